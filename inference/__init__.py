@@ -1,0 +1,1 @@
+"""Statistical analysis from one YAML file."""

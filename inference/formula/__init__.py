@@ -1,0 +1,1 @@
+"""The formula language: text -> tree (`parser`) -> value (`scope`)."""

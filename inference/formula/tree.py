@@ -1,0 +1,158 @@
+"""The tree of a formula, and ways to walk it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Text:
+    value: str
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function, distribution or operator. `[a, b]` calls "vector", and `-a` calls "negative"."""
+
+    function: str
+    arguments: tuple["Node", ...] = ()
+    keywords: tuple[tuple[str, "Node"], ...] = ()
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: "Node | None" = None
+    stop: "Node | None" = None
+    step: "Node | None" = None
+
+
+@dataclass(frozen=True)
+class NewAxis:
+    """`None` among indices."""
+
+
+@dataclass(frozen=True)
+class Index:
+    target: "Node"
+    indices: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Lambda:
+    """A formula as a function of one variable: the first argument of `integral` and `density`."""
+
+    variable: str
+    body: "Node"
+
+
+Node: TypeAlias = Number | Text | Name | Call | Slice | NewAxis | Index | Lambda
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Call(_, arguments, keywords):
+            return (*arguments, *(value for _, value in keywords))
+        case Index(target, indices):
+            return (target, *indices)
+        case Slice(start, stop, step):
+            return tuple(part for part in (start, stop, step) if part is not None)
+        case Lambda(_, body):
+            return (body,)
+    return ()
+
+
+def map_children(node: Node, change: Callable[[Node], Node]) -> Node:
+    match node:
+        case Call(function, arguments, keywords):
+            return Call(function, tuple(map(change, arguments)), tuple((k, change(v)) for k, v in keywords))
+        case Index(target, indices):
+            return Index(change(target), tuple(map(change, indices)))
+        case Slice(start, stop, step):
+            return Slice(*(None if part is None else change(part) for part in (start, stop, step)))
+        case Lambda(variable, body):
+            return Lambda(variable, change(body))
+    return node
+
+
+def walk(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        yield (current := pending.pop())
+        pending.extend(reversed(children(current)))
+
+
+def names(node: Node) -> list[str]:
+    """The names that a formula reads, in order of appearance, less those that it binds itself."""
+    if isinstance(node, Name):
+        return [node.name]
+    found = dict.fromkeys(name for child in children(node) for name in names(child))
+    return [name for name in found if not (isinstance(node, Lambda) and name == node.variable)]
+
+
+def reachable(node: Node, definitions: Mapping[str, Node]) -> list[str]:
+    """The names that a formula reads, directly or through definitions."""
+    found = dict.fromkeys(pending := names(node))
+    while pending:
+        name = pending.pop()
+        new = [n for n in names(definitions[name]) if n not in found] if name in definitions else []
+        found.update(dict.fromkeys(new))
+        pending.extend(new)
+    return list(found)
+
+
+# How tightly each operator binds.
+PRECEDENCE = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 4),
+    **dict.fromkeys(("+", "-"), 5),
+    **dict.fromkeys(("*", "/", "@"), 6),
+    "negative": 7,
+    "^": 8,
+}
+
+
+def unparse(node: Node, outer: int = 0) -> str:
+    """The formula as text, for messages."""
+    match node:
+        case Number(value):
+            return f"{value:.15g}"
+        case Text(value):
+            return f'"{value}"'
+        case Name(name):
+            return name
+        case NewAxis():
+            return "None"
+        case Lambda(_, body):
+            return unparse(body)
+        case Slice(start, stop, step):
+            parts = (start, stop) if step is None else (start, stop, step)
+            return ":".join("" if part is None else unparse(part) for part in parts)
+        case Index(target, indices):
+            return f"{unparse(target, 9)}[{', '.join(map(unparse, indices))}]"
+        case Call("vector", items):
+            return f"[{', '.join(map(unparse, items))}]"
+        case Call(operator, operands) if operator in PRECEDENCE:
+            rank = PRECEDENCE[operator]
+            if len(operands) == 1:
+                text = ("-" if operator == "negative" else "not ") + unparse(operands[0], rank)
+            elif operator == "^":
+                text = f"{unparse(operands[0], rank + 1)}^{unparse(operands[1], rank)}"
+            else:
+                text = f"{unparse(operands[0], rank)} {operator} {unparse(operands[1], rank + 1)}"
+            return f"({text})" if rank < outer else text
+        case Call("integral", (Lambda(variable, body), *limits)):
+            return unparse(Call("integral", (body, Name(variable), *limits)))
+    shown = [*map(unparse, node.arguments), *(f"{k}={unparse(v)}" for k, v in node.keywords)]
+    return f"{node.function}({', '.join(shown)})"

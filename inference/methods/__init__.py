@@ -1,0 +1,1 @@
+"""One module per output kind, each with `run(options, context) -> Result`."""
