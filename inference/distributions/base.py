@@ -1,12 +1,17 @@
 """What every distribution can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, fields
+from functools import reduce
+from typing import Any, ClassVar
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace
+
+# Pairs (a, w) that stand for the sum of w grad(a) grad(a)^T.
+Information = list[tuple[Array, Array]]
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,19 @@ class Condition:
     requirement: str
     # Whether zero itself is allowed, so that a best fit may lie there.
     closed: bool = False
+
+    @property
+    def holds(self) -> Array:
+        return self.slack >= 0 if self.closed else self.slack > 0
+
+
+def positive(**arguments: Array) -> list[Condition]:
+    return [Condition(value, f"{name} must be positive") for name, value in arguments.items()]
+
+
+def cross_term(a: Array, b: Array, weight: Array) -> Information:
+    """An off-diagonal entry of the information, since 2 da db = ((da + db)^2 - (da - db)^2) / 2."""
+    return [(a + b, weight / 2), (a - b, -weight / 2)]
 
 
 @dataclass(frozen=True)
@@ -34,24 +52,32 @@ class Distribution(ABC):
     event_ndim: ClassVar[int] = 0
 
     @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]:
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+
+    @property
+    def shape(self) -> Shape:
         """The shape of the data that the arguments imply."""
+        return np.broadcast_shapes(*(getattr(value, "shape", ()) for value in self.arguments.values()))
 
     @abstractmethod
     def log_kernel(self, x: Array) -> Array:
         """Each row's log density less `log_base`; -inf outside the support or the parameter space."""
 
     def log_base(self, x: Array) -> Array:
-        """The part of each row's log density that no argument affects, which fits leave out."""
+        """The part of each row's log density that no parameter affects, which fits leave out."""
         return 0.0
 
     def log_density(self, x: Array) -> Array:
         return self.log_kernel(x) + self.log_base(x)
 
-    @abstractmethod
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    def log_count_term(self) -> Array:
+        """What a line adds to the log likelihood once, whatever its number of rows."""
+        return 0.0
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         """Draws of that shape, (toys, *the data's shape). NumPy only."""
+        return self.quantile(rng.random(shape))
 
     @abstractmethod
     def support(self) -> tuple[Array, Array]:
@@ -61,21 +87,46 @@ class Distribution(ABC):
     def conditions(self) -> list[Condition]:
         """What the arguments must satisfy."""
 
-    @abstractmethod
-    def log_cdf(self, x: Array) -> Array:
-        """ln P(X <= x)."""
+    def allowed(self) -> Array:
+        """Whether each row's arguments meet the conditions."""
+        return reduce(lambda a, b: a & b, (condition.holds for condition in self.conditions()), np.True_)
 
     @abstractmethod
+    def log_tails(self, x: Array) -> tuple[Array, Array]:
+        """ln P(X <= x) and ln P(X > x), each accurate when it is small."""
+
+    def log_cdf(self, x: Array) -> Array:
+        return self.log_tails(x)[0]
+
     def log_sf(self, x: Array) -> Array:
-        """ln P(X > x)."""
+        return self.log_tails(x)[1]
+
+    def cdf(self, x: Array) -> Array:
+        return self.xp.exp(self.log_cdf(x))
 
     @abstractmethod
     def quantile(self, p: Array) -> Floats:
         """The inverse of the cdf. NumPy only."""
 
-    def information(self) -> list[tuple[Array, Array]] | None:
+    def information(self) -> Information | None:
         """The Fisher information of each row, as pairs (a, w) with I = sum of w grad(a) grad(a)^T.
 
-        For a normal they are (mu, 1 / sigma^2) and (sigma, 2 / sigma^2). None where no closed form exists.
+        For a normal they are (mu, 1 / sigma^2) and (sigma, 2 / sigma^2). Both broadcast against the data,
+        and a weight may be negative. None where no closed form exists.
         """
         return None
+
+    def mean(self) -> Array | None:
+        """Each row's mean, or None where it has no closed form."""
+        return None
+
+    def variance(self) -> Array | None:
+        return None
+
+    def typical(self) -> tuple[Array, Array]:
+        """Roughly where each row's values lie, and how widely they spread."""
+        mean, variance = self.mean(), self.variance()
+        if mean is not None and variance is not None:
+            return mean, self.xp.sqrt(variance)
+        low, high = self.support()
+        return (low + high) / 2, (high - low) / 4

@@ -1,0 +1,155 @@
+"""Continuous distributions between two limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Array, Floats, special
+from inference.distributions.base import Condition, Information, Shape, positive
+from inference.distributions.incomplete import Tails, beta_tails
+from inference.distributions.logs import log_binomial, log_exprel, trigamma, x_log
+from inference.distributions.plain import Plain
+
+
+def ordered(low: Array, high: Array) -> Condition:
+    return Condition(high - low, "high must be above low")
+
+
+@dataclass(frozen=True)
+class Uniform(Plain):
+    low: Array
+    high: Array
+
+    def support(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def conditions(self) -> list[Condition]:
+        finite = self.xp.where(self.xp.isfinite(self.high - self.low), 1.0, -1.0)
+        return [ordered(self.low, self.high), Condition(finite, "low and high must be finite")]
+
+    def kernel(self, x: Array) -> Array:
+        return -self.xp.log(self.high - self.low)
+
+    def tails(self, x: Array) -> Tails:
+        width = self.high - self.low
+        return self.xp.log((x - self.low) / width), self.xp.log((self.high - x) / width)
+
+    def quantile(self, p: Array) -> Floats:
+        return np.asarray(self.low + p * (self.high - self.low))
+
+    def mean(self) -> Array:
+        return (self.low + self.high) / 2
+
+    def variance(self) -> Array:
+        return (self.high - self.low) ** 2 / 12
+
+
+@dataclass(frozen=True)
+class PowerLaw(Plain):
+    """Falls as x^-index, so that ln x is exponential with rate index - 1."""
+
+    index: Array
+    low: Array
+    high: Array
+
+    def support(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def conditions(self) -> list[Condition]:
+        where = self.xp.where
+        return [
+            Condition(
+                where(self.index < 1, where(self.low == 0, 1.0, self.low), self.low), "low must be positive"
+            ),
+            ordered(self.low, self.high),
+            Condition(
+                where(self.high == np.inf, self.index - 1, 1.0),
+                "without an upper limit, the index must be above 1",
+            ),
+        ]
+
+    def log_area(self, low: Array, high: Array) -> Array:
+        """ln of the integral of x^-index between the limits, of which one may be 0 or infinite."""
+        xp, power = self.xp, 1 - self.index
+        from_zero, endless = low == 0, high == np.inf
+        opened = from_zero | endless
+        start = xp.where(from_zero, high, low)
+        span = xp.log1p((xp.where(opened, 2 * start, high) - start) / start)
+        closed = xp.log(span) + log_exprel(xp, power * span)
+        return power * xp.log(start) + xp.where(opened, -xp.log(xp.abs(xp.where(opened, power, 1.0))), closed)
+
+    def kernel(self, x: Array) -> Array:
+        return x_log(self.xp, -self.index, x) - self.log_area(self.low, self.high)
+
+    def tails(self, x: Array) -> Tails:
+        whole = self.log_area(self.low, self.high)
+        return self.log_area(self.low, x) - whole, self.log_area(x, self.high) - whole
+
+    def quantile(self, p: Array) -> Floats:
+        with np.errstate(all="ignore"):
+            power, span = 1 - self.index, np.log(self.high / self.low)
+            # Measured from the end at which ln x is densest, so that nothing overflows.
+            share = np.where(power > 0, 1 - p, p)
+            step = np.log1p(share * np.expm1(-np.abs(power) * span)) / power
+            x = np.where(power > 0, self.high, self.low) * np.exp(np.where(power == 0, p * span, step))
+        return np.asarray(np.clip(x, self.low, self.high))
+
+    def moment(self, order: int) -> Array:
+        area = PowerLaw(self.xp, self.index - order, self.low, self.high).log_area(self.low, self.high)
+        diverges = (self.high == np.inf) & (self.index - order <= 1)
+        return self.xp.where(diverges, np.inf, self.xp.exp(area - self.log_area(self.low, self.high)))
+
+    def mean(self) -> Array:
+        return self.moment(1)
+
+    def variance(self) -> Array:
+        second = self.moment(2)
+        return second - self.xp.where(second == np.inf, 0.0, self.moment(1)) ** 2
+
+    def typical(self) -> tuple[Array, Array]:
+        xp = self.xp
+        middle = xp.where(self.low == 0, self.high / 2, xp.minimum((self.low + self.high) / 2, 2 * self.low))
+        return middle, middle - self.low
+
+
+@dataclass(frozen=True)
+class Beta(Plain):
+    a: Array
+    b: Array
+
+    def support(self) -> tuple[Array, Array]:
+        return 0.0, 1.0
+
+    def interior(self) -> Array:
+        return 0.5
+
+    def conditions(self) -> list[Condition]:
+        return positive(a=self.a, b=self.b)
+
+    def kernel(self, x: Array) -> Array:
+        xp, a, b = self.xp, self.a, self.b
+        at_end = (x == 0) | (x == 1)
+        p = xp.where(at_end, 0.5, x)
+        inside = log_binomial(xp, a, b, p, 1 - p) + xp.log(a * b / (a + b)) - xp.log(p * (1 - p))
+        near, far = xp.where(x == 0, a, b), xp.where(x == 0, b, a)
+        return xp.where(at_end, x_log(xp, near - 1, 0.0) + xp.log(far), inside)
+
+    def tails(self, x: Array) -> Tails:
+        return beta_tails(self.xp, self.a, self.b, x, 1 - x)
+
+    def quantile(self, p: Array) -> Floats:
+        return np.asarray(special(np).betaincinv(self.a, self.b, p))
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        # With tiny arguments, draws round to an end, where the density is infinite.
+        return np.asarray(np.clip(rng.beta(self.a, self.b, shape), 1e-300, 1 - 2**-53))
+
+    def information(self) -> Information:
+        xp, a, b = self.xp, self.a, self.b
+        return [(a, trigamma(xp, a)), (b, trigamma(xp, b)), (a + b, -trigamma(xp, a + b))]
+
+    def mean(self) -> Array:
+        return self.a / (self.a + self.b)
+
+    def variance(self) -> Array:
+        return self.mean() * (1 - self.mean()) / (self.a + self.b + 1)

@@ -1,0 +1,84 @@
+"""Logarithms of sums, differences and factorials that lose no digits, in value or in gradient."""
+
+import math
+
+import numpy as np
+
+from inference.arrays import Array, Namespace, special
+
+LOG_2 = math.log(2)
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+
+
+def log_or_minus_inf(xp: Namespace, x: Array) -> Array:
+    return xp.where(x > 0, xp.log(xp.where(x > 0, x, 1.0)), -np.inf)
+
+
+def x_log(xp: Namespace, x: Array, y: Array) -> Array:
+    """x ln y, which is 0 where both are 0."""
+    at_zero = xp.where(x == 0, 0.0, xp.where(x > 0, -np.inf, np.inf))
+    return xp.where(y == 0, at_zero, x * xp.log(xp.where(y == 0, 1.0, y)))
+
+
+def log_complement(xp: Namespace, log_p: Array) -> Array:
+    """ln(1 - p) (Maechler 2012)."""
+    large = log_p > -LOG_2
+    near = log_or_minus_inf(xp, -xp.expm1(xp.where(large, log_p, -1.0)))
+    return xp.where(large, near, xp.log1p(-xp.exp(xp.where(large, -1.0, log_p))))
+
+
+def log_difference(xp: Namespace, larger: Array, smaller: Array) -> Array:
+    """ln(e^larger - e^smaller), or -inf where that is not positive."""
+    apart = larger > smaller
+    gap = xp.where(apart, smaller, -1.0) - xp.where(apart, larger, 0.0)
+    return xp.where(apart, larger + log_complement(xp, gap), -np.inf)
+
+
+def softplus(xp: Namespace, x: Array) -> Array:
+    """ln(1 + e^x), with the right second derivative at 0."""
+    return xp.where(x > 0, x, 0.0) + xp.log1p(xp.exp(xp.where(x > 0, -x, x)))
+
+
+def both_tails(xp: Namespace, log_tail: Array, is_lower: Array) -> tuple[Array, Array]:
+    """The lower and upper tails, from one of them."""
+    other = log_complement(xp, log_tail)
+    return xp.where(is_lower, log_tail, other), xp.where(is_lower, other, log_tail)
+
+
+def poisson_kernel(xp: Namespace, count: Array, mean: Array) -> Array:
+    """ln of Poisson(count | mean) / Poisson(count | count). Rounding the ratio barely moves it."""
+    regular = (count > 0) & (mean > 0)
+    ratio = xp.where(regular, mean / xp.where(count > 0, count, 1.0), 1.0)
+    return xp.where(regular, count * (xp.log(ratio) - (ratio - 1)), xp.where(count > 0, -np.inf, -mean))
+
+
+def poisson_peak(xp: Namespace, count: Array) -> Array:
+    """ln Poisson(count | count), by Stirling's series where the direct form cancels (Loader 2000)."""
+    large = count > 20
+    n, m = xp.where(large, count, 21.0), xp.where(large | ~(count > 0), 0.0, count)
+    r = 1 / (n * n)
+    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / n
+    direct = x_log(xp, m, m) - m - special(xp).gammaln(m + 1)
+    return xp.where(large, -LOG_ROOT_2PI - xp.log(n) / 2 - series, direct)
+
+
+def log_poisson(xp: Namespace, count: Array, mean: Array) -> Array:
+    return poisson_kernel(xp, count, mean) + poisson_peak(xp, count)
+
+
+def log_binomial(xp: Namespace, a: Array, b: Array, p: Array, q: Array) -> Array:
+    """ln of the probability of a successes and b failures, neither necessarily whole; q is 1 - p."""
+    n = a + b
+    return log_poisson(xp, a, n * p) + log_poisson(xp, b, n * q) - poisson_peak(xp, n)
+
+
+def log_exprel(xp: Namespace, z: Array) -> Array:
+    """ln((e^z - 1) / z), smooth through z = 0."""
+    small = xp.abs(z) < 0.1
+    size, s = xp.where(small, 1.0, xp.abs(z)), z * z
+    series = z / 2 + s * (1 / 24 - s * (1 / 2880 - s * (1 / 181440 - s / 9676800)))
+    return xp.where(small, series, xp.where(z > 0, z, 0.0) + xp.log(-xp.expm1(-size) / size))
+
+
+def trigamma(xp: Namespace, x: Array) -> Array:
+    return special(xp).polygamma(1, x)

@@ -1,0 +1,54 @@
+"""The distributions by their names in formulas."""
+
+from inference.arrays import Array, Namespace
+from inference.distributions.bounded import Beta, PowerLaw, Uniform
+from inference.distributions.counts import (
+    Binomial,
+    ContinuousPoisson,
+    DiscreteUniform,
+    NegativeBinomial,
+    Poisson,
+)
+from inference.distributions.positive import (
+    Chi2,
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    InverseGamma,
+    LogNormal,
+    Weibull,
+)
+from inference.distributions.real import Cauchy, CrystalBall, Laplace, Normal, StudentT
+from inference.distributions.signature import Builtin
+
+
+def as_rate(xp: Namespace, rate: Array = None, scale: Array = None) -> Array:
+    return 1 / scale if rate is None else rate
+
+
+DISTRIBUTIONS = {
+    "normal": Builtin(Normal, "mu sigma"),
+    "lognormal": Builtin(LogNormal, "mu sigma"),
+    "student_t": Builtin(lambda xp, nu, mu, sigma: StudentT(xp, mu, sigma, nu), "nu mu sigma"),
+    "cauchy": Builtin(Cauchy, "mu scale"),
+    "laplace": Builtin(Laplace, "mu scale"),
+    "half_normal": Builtin(HalfNormal, "sigma"),
+    "half_cauchy": Builtin(HalfCauchy, "scale"),
+    "uniform": Builtin(Uniform, "low high"),
+    "log_uniform": Builtin(lambda xp, low, high: PowerLaw(xp, xp.ones(()), low, high), "low high"),
+    "exponential": Builtin(lambda xp, **named: Exponential(xp, as_rate(xp, **named)), "", ("rate", "scale")),
+    "gamma": Builtin(lambda xp, k, **named: Gamma(xp, k, as_rate(xp, **named)), "shape", ("rate", "scale")),
+    "inverse_gamma": Builtin(InverseGamma, "shape scale"),
+    "weibull": Builtin(Weibull, "shape scale"),
+    "beta": Builtin(Beta, "a b"),
+    "chi2": Builtin(lambda xp, dof: Chi2(xp, dof / 2, xp.asarray(0.5)), "dof"),
+    "power_law": Builtin(PowerLaw, "index low high"),
+    "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n"),
+    "poisson": Builtin(Poisson, "mean"),
+    "continuous_poisson": Builtin(ContinuousPoisson, "mean"),
+    "binomial": Builtin(Binomial, "n p"),
+    "bernoulli": Builtin(lambda xp, p: Binomial(xp, xp.ones(()), p, known_n=True), "p"),
+    "negative_binomial": Builtin(NegativeBinomial, "mean shape"),
+    "discrete_uniform": Builtin(DiscreteUniform, "low high"),
+}

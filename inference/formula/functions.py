@@ -1,0 +1,168 @@
+"""Calls: checking their arguments, and making them."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations, cycle
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Namespace
+from inference.distributions.base import Distribution
+from inference.distributions.registry import DISTRIBUTIONS
+from inference.errors import FormulaError, nearest
+from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
+from inference.formula.tree import PRECEDENCE, Call, Node, unparse
+from inference.formula.vectors import VECTORS, check_size, describe
+
+BUILTINS = {**ELEMENTWISE, **VECTORS, **DISTRIBUTIONS}
+# What the parser and the model call, beside the names that users write.
+INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky"}
+FUNCTIONS = tuple(name for name in BUILTINS if name not in {*INTERNAL, *DISTRIBUTIONS} and " " not in name)
+
+# The most arguments and the usage of those whose arguments repeat.
+REPEATING = {
+    "min": (2, "`min(x)` or `min(a, b)`"),
+    "max": (2, "`max(x)` or `max(a, b)`"),
+    "arange": (3, "`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`"),
+    "vector": (math.inf, "`[a, b, …]`"),
+    "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
+    "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
+}
+OTHER_SPELLINGS = {
+    "ln": "log",
+    "gaussian": "normal",
+    "gauss": "normal",
+    "std": "sd",
+    "sigmoid": "logistic",
+    "expit": "logistic",
+    "lgamma": "gammaln",
+    "if": "where",
+}
+
+
+def shown(node: Node) -> str:
+    text = unparse(node)
+    return f"`{text if len(text) <= 100 else text[:97] + '...'}`"
+
+
+def usage(name: str) -> str:
+    if name in REPEATING:
+        return REPEATING[name][1]
+    builtin = BUILTINS[name]
+    forms = [
+        [*builtin.positional.split(), *(f"{key}=…" for key in group.split() if key != "recorded")]
+        for group in builtin.named or ("",)
+    ]
+    return " or ".join(f"`{name}({', '.join(form)})`" for form in forms)
+
+
+def check_call(node: Call, own_functions: Collection[str] = ()) -> None:
+    """Refuse a call whose name or arguments cannot be right, whatever their values."""
+    name = node.function
+    if name in own_functions:
+        return
+    if name not in BUILTINS:
+        known = [*FUNCTIONS, *(key for key in DISTRIBUTIONS if " " not in key), *own_functions]
+        remedy = (
+            "Write `a^b`." if name in ("pow", "power") else nearest(OTHER_SPELLINGS.get(name, name), known)
+        )
+        raise FormulaError(f"`{name}` is not a function or distribution.", remedy)
+    builtin = BUILTINS[name]
+    positional, count = builtin.positional.split(), len(node.arguments)
+    keywords = {key for key, _ in node.keywords}
+    extra = keywords - set(positional[count:])
+    if builtin.repeats:
+        fits = not keywords and 0 < count <= REPEATING[name][0] and count % len(positional) == 0
+    else:
+        fits = count <= len(positional) and keywords >= set(positional[count:])
+    if builtin.named:
+        fits &= bool(extra - {"recorded"}) and any(extra <= set(group.split()) for group in builtin.named)
+    if fits and (builtin.named or not extra):
+        return
+    cause = f"{shown(node)} has the wrong arguments."
+    if "rate" in builtin.named and not keywords & {"rate", "scale"}:
+        cause = f"{shown(node)} must name its `rate` or `scale`, since libraries disagree on which is meant."
+    raise FormulaError(cause, f"Write {usage(name)}.")
+
+
+def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """The value of a call, from the values of its arguments."""
+    check_call(node)
+    name, builtin = node.function, BUILTINS[node.function]
+    positional = builtin.positional.split()
+    roles = [role for role, _ in zip(cycle(positional), given)] + list(named)
+    nodes = [*node.arguments, *(dict(node.keywords)[key] for key in named)]
+    values = [*given, *named.values()]
+    for role, part, value in zip(roles, nodes, values, strict=True):
+        check_kind(node, role, part, value)
+    check_text(node, roles, nodes, values)
+    if name not in DISTRIBUTIONS and all(
+        isinstance(v, float | int | str | np.ndarray | np.generic) for v in values
+    ):
+        xp = np
+    if name not in ELEMENTWISE and name != "arange" and name != "linspace":
+        values = [
+            v if callable(v) or isinstance(v, Distribution) or is_text(v) else xp.asarray(v, dtype=float)
+            for v in values
+        ]
+    keywords = dict(zip(named, values[len(given) :], strict=True))
+    arguments = [*values[: len(given)], *(keywords.pop(key) for key in positional[len(given) :])]
+    try:
+        if builtin.rowwise:
+            check_lengths(nodes, values)
+        return builtin.build(xp, *arguments, **keywords)
+    except FormulaError as error:
+        if not error.cause[0].islower():
+            raise
+        raise FormulaError(f"{shown(node)} {error.cause}", error.remedy) from None
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.kind in "USOT")
+
+
+def check_kind(call: Call, role: str, node: Node, value: Any) -> None:
+    if role == "dist" and not isinstance(value, Distribution):
+        raise FormulaError(
+            f"{shown(call)} has {shown(node)} where a distribution goes.", f"Write {usage(call.function)}."
+        )
+    if role != "dist" and isinstance(value, Distribution):
+        raise FormulaError(
+            f"{shown(call)} has the distribution {shown(node)} where a number goes.",
+            "Use `pdf(dist, x)` for its density, or `mixture` to add distributions.",
+        )
+    if role == "formula" and not callable(value):
+        raise FormulaError(f"{shown(call)} has no variable here.", "Use it in a line of `model` or `priors`.")
+
+
+def check_text(call: Call, roles: list[str], nodes: list[Node], values: list[Any]) -> None:
+    texts = [node for node, value in zip(nodes, values, strict=True) if is_text(value)]
+    if not texts or call.function == "len":
+        return
+    if call.function in (*COMPARISONS, "vector") and len(texts) == len(values):
+        return
+    if call.function == "where" and [is_text(v) for v in values] == [role != "condition" for role in roles]:
+        return
+    raise FormulaError(
+        f"{shown(call)} uses the text {shown(texts[0])} as a number.",
+        'Text can only be compared with text, as in `band == "r"`.',
+    )
+
+
+def check_lengths(nodes: list[Node], values: list[Any]) -> None:
+    shapes = [
+        (node, shape) for node, v in zip(nodes, values, strict=True) if (shape := getattr(v, "shape", ()))
+    ]
+    for (a, first), (b, second) in combinations(shapes, 2):
+        # A column such as x[:, None] stretches along its rows, but a vector of one value does not.
+        stretch = len(first) > 1 or len(second) > 1
+        if any(
+            m != n and not (stretch and 1 in (m, n)) for m, n in zip(first[::-1], second[::-1], strict=False)
+        ):
+            raise FormulaError(
+                f"{shown(a)} has {describe(first)} and {shown(b)} has {describe(second)}, so their lengths differ.",
+                "Give both the same length, or make one a single number.",
+            )
+    if len({shape for _, shape in shapes}) > 1:
+        check_size(math.prod(np.broadcast_shapes(*(shape for _, shape in shapes))))

@@ -1,0 +1,138 @@
+"""Functions of whole vectors and matrices. Their errors continue a sentence that begins with the call."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Array, Namespace
+from inference.distributions.signature import Builtin
+from inference.errors import FormulaError
+
+MAX_ELEMENTS = 50_000_000
+
+
+def describe(shape: tuple[int, ...]) -> str:
+    if len(shape) == 1:
+        return f"{shape[0]:,} value{'' if shape[0] == 1 else 's'}"
+    return " by ".join(f"{length:,}" for length in shape) + " values" if shape else "a single number"
+
+
+def check_size(size: float) -> None:
+    if size > MAX_ELEMENTS:
+        raise FormulaError(f"would have {size:.3g} values, and the limit is {MAX_ELEMENTS:,}.", "Use fewer.")
+
+
+def need_vector(shortest: int = 0, **values: Array) -> None:
+    for name, value in values.items():
+        if np.ndim(value) != 1 or len(value) < shortest:
+            wanted = f"a vector of {shortest} values or more" if shortest else "a vector"
+            raise FormulaError(f"needs {wanted} as `{name}`, and has {describe(np.shape(value))}.")
+
+
+def constant(value: Array) -> float:
+    if not isinstance(value, float | np.ndarray) or np.ndim(value) or not np.isfinite(value):
+        raise FormulaError("needs single, finite numbers that depend on no parameter or observed data.")
+    return float(value)
+
+
+def vector(xp: Namespace, *items: Array) -> Array:
+    if len(shapes := {np.shape(item) for item in items}) > 1:
+        raise FormulaError(f"mixes entries of {' and '.join(map(describe, sorted(shapes)))}.")
+    check_size(len(items) * np.size(items[0]))
+    return xp.stack(items)
+
+
+def product(xp: Namespace, a: Array, b: Array) -> Array:
+    left, right = np.shape(a), np.shape(b)
+    if not (0 < len(left) <= 2 and 0 < len(right) <= 2 and left[-1] == right[0]):
+        raise FormulaError(
+            f"multiplies {describe(left)} with {describe(right)}.",
+            "`@` needs vectors or matrices, with as many columns on its left as rows on its right.",
+        )
+    check_size(math.prod(left[:-1] + right[1:]))
+    return xp.matmul(a, b)
+
+
+def reduction(reduce: Callable[[Namespace, Array], Array], fewest: int = 1) -> Builtin:
+    def build(xp: Namespace, x: Array) -> Array:
+        return reduce(xp, x) if np.size(x) >= fewest else np.float64(np.nan)
+
+    return Builtin(build, "x")
+
+
+def extreme(of_one: str, of_two: str) -> Builtin:
+    def build(xp: Namespace, *values: Array) -> Array:
+        if len(values) == 2:
+            return getattr(xp, of_two)(*values)
+        return getattr(xp, of_one)(values[0]) if np.size(values[0]) else np.float64(np.nan)
+
+    return Builtin(build, "x", repeats=True)
+
+
+def arange(xp: Namespace, *values: Array) -> Array:
+    ends = [constant(value) for value in values]
+    start, stop, step = (0.0, ends[0], 1.0) if len(ends) == 1 else (*ends, 1.0)[:3]
+    if step == 0:
+        raise FormulaError("has a step of 0.")
+    check_size((stop - start) / step)
+    return np.arange(start, stop, step) if (stop - start) / step > 0 else np.zeros(0)
+
+
+def linspace(xp: Namespace, start: Array, stop: Array, number: Array) -> Array:
+    if np.ndim(start) or np.ndim(stop) or constant(number) < 1 or constant(number) % 1:
+        raise FormulaError("needs two single numbers and a whole, positive number of points.")
+    check_size(constant(number))
+    return xp.linspace(start, stop, int(number))
+
+
+def diag(xp: Namespace, x: Array) -> Array:
+    if np.ndim(x) != 2:
+        need_vector(x=x)
+        check_size(len(x) ** 2)
+    return xp.diag(x)
+
+
+def outer(xp: Namespace, a: Array, b: Array) -> Array:
+    need_vector(a=a, b=b)
+    check_size(len(a) * len(b))
+    return xp.outer(a, b)
+
+
+def interp(xp: Namespace, x: Array, xs: Array, ys: Array) -> Array:
+    """Straight lines between the points, in whatever order they come, and level beyond them."""
+    need_vector(1, xs=xs, ys=ys)
+    if len(xs) != len(ys):
+        raise FormulaError(f"has {len(xs):,} values in `xs` and {len(ys):,} in `ys`.")
+    order = xp.argsort(xs, stable=True)
+    return xp.interp(x, xp.asarray(xs)[order], xp.asarray(ys)[order])
+
+
+def histogram(xp: Namespace, values: Array, edges: Array) -> Array:
+    """Counts in each bin. The last includes its upper edge, and NaN is in none."""
+    need_vector(2, edges=edges)
+    values, bins = xp.ravel(values), len(edges) - 1
+    inside = (values >= edges[0]) & (values <= edges[-1])
+    index = xp.where(inside, xp.minimum(xp.searchsorted(edges, values, side="right") - 1, bins - 1), bins)
+    counts = np.bincount(index, minlength=bins + 1) if xp is np else xp.bincount(index, length=bins + 1)
+    return counts[:bins].astype(float)
+
+
+VECTORS = {
+    "vector": Builtin(vector, "x", repeats=True, rowwise=False),
+    "@": Builtin(product, "a b", rowwise=False),
+    "min": extreme("min", "minimum"),
+    "max": extreme("max", "maximum"),
+    "sum": reduction(lambda xp, x: xp.sum(x), fewest=0),
+    "mean": reduction(lambda xp, x: xp.mean(x)),
+    "sd": reduction(lambda xp, x: xp.std(x, ddof=1), fewest=2),
+    "median": reduction(lambda xp, x: xp.median(x)),
+    "cumsum": Builtin(lambda xp, x: xp.cumsum(xp.atleast_1d(x), axis=-1), "x"),
+    "len": Builtin(lambda xp, x: np.float64(np.shape(x)[0] if np.ndim(x) else 1), "x"),
+    "arange": Builtin(arange, "x", repeats=True),
+    "linspace": Builtin(linspace, "start stop number"),
+    "diag": Builtin(diag, "x"),
+    "outer": Builtin(outer, "a b", rowwise=False),
+    "interp": Builtin(interp, "x xs ys", rowwise=False),
+    "histogram": Builtin(histogram, "values edges", rowwise=False),
+}
