@@ -1,0 +1,147 @@
+"""From the cells below a header to a table: which rows are data, and what was left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from inference.arrays import Flags, Indices
+from inference.study.tables.cells import SPREADSHEET_ERRORS, is_number
+from inference.study.tables.columns import TextColumn
+from inference.study.tables.layout import Layout, is_rule
+from inference.study.tables.numbers import MARK_NAMES, Notation, marks_shown
+from inference.study.tables.options import ReadOptions
+from inference.study.tables.refusals import excerpt, refusal
+from inference.study.tables.table import Field, Table, counted
+from inference.study.tables.texts import Texts
+from inference.study.tables.totals import totals_rows
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: list[Texts]
+    lines: Indices
+
+    def without(self, rows: Flags) -> "Grid":
+        if not rows.any():
+            return self
+        return Grid([column.where(~rows) for column in self.columns], self.lines[~rows])
+
+    def cells(self, row: int) -> list[str]:
+        return [column[row].strip() for column in self.columns]
+
+
+def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, separator: str = "") -> Table:
+    """`form` describes the file, and `separator` is empty for a sheet."""
+    first = grid.columns[0].stripped()
+    comments = _comment_rows(grid, first, layout, options) if separator else np.zeros(len(first), bool)
+    left_out = {"comments": grid.lines[comments], "`skip`": np.array(sorted(options.skip or []))}
+    grid = grid.without(comments | _empty_rows(grid, first))
+    if not len(grid.lines):
+        line = layout.header.line if layout.header else None
+        raise refusal("The table has no rows of data.", "Check that the file was saved in full.", line)
+    _check_named(grid, layout)
+    notation = Notation(options, _marks_seen(grid, layout, separator), semicolons=separator == ";")
+    if options.totals != "keep":
+        totals = totals_rows(grid.columns, notation)
+        if totals.any() and options.totals is None:
+            row = int(totals.argmax())
+            raise refusal(
+                f"The row `{excerpt(' '.join(filter(None, grid.cells(row))))}` looks like totals, not data.",
+                "Add `totals: drop` to leave it out, or `totals: keep` if it is data.",
+                int(grid.lines[row]),
+            )
+        left_out["totals"], grid = grid.lines[totals], grid.without(totals)
+    reading = [form, *_describe(layout, notation)]
+    reading += [f"{_listed(lines)} left out ({why})" for why, lines in left_out.items() if len(lines)]
+    header_line = layout.header.line if layout.header else None
+    return Table(_fields(grid, layout, notation), len(grid.lines), reading, grid.lines, header_line)
+
+
+def _empty_rows(grid: Grid, first: Texts) -> Flags:
+    empty = first.lengths() == 0
+    drawn = first.starts_with("--") | first.starts_with("==") | first.starts_with("```")
+    for column in grid.columns[1:]:
+        if empty.any():
+            cells = column.where(empty).stripped()
+            drawn[empty] |= cells.matches(":?---+:?")
+            empty[empty] = cells.lengths() == 0
+    for row in np.flatnonzero(drawn):
+        cells_of_row = grid.cells(row)
+        # Three dashes in every cell may mean missing values, except just below the header.
+        empty[row] = is_rule(cells_of_row) and (row == 0 or set(cells_of_row) != {"---"})
+    return empty
+
+
+def _comment_rows(grid: Grid, first: Texts, layout: Layout, options: ReadOptions) -> Flags:
+    marked = first.starts_with("#") & (options.comments is not False)
+    if not marked.any():
+        return marked
+    marked &= ~first.among(SPREADSHEET_ERRORS)
+    if options.comments:
+        return marked
+    bare = first.among(["#"])
+    if (marked & ~bare).any() and not ((first.lengths() > 0) & ~marked).any():
+        return bare  # Every label starts with the sign.
+    if 0 not in layout.numeric:
+        for row in np.flatnonzero(marked & ~bare):
+            cells = grid.cells(row)
+            if any(map(is_number, cells)) or not (layout.numeric or cells[0].startswith("# ")):
+                raise refusal(
+                    f"`{excerpt(cells[0])}` may be a label, or the start of a comment.",
+                    "Add `comments: false` if such rows are data, or `comments: true` to leave them out.",
+                    int(grid.lines[row]),
+                )
+    return marked
+
+
+def _check_named(grid: Grid, layout: Layout) -> None:
+    """Cells past the header's end mean that the names may sit over the wrong columns."""
+    for column in grid.columns[len(layout.names) :] if layout.names else []:
+        cells = column.stripped()
+        filled = (cells.lengths() > 0) & ~cells.starts_with("#")
+        if filled.any():
+            row = int(filled.argmax())
+            raise refusal(
+                f"The row has more cells than the header's {counted(len(layout.names), 'name')}: "
+                f"`{excerpt(cells[row])}` is left over.",
+                "Quote cells that hold the separator, such as numbers with decimal commas, "
+                "or name every column with `header: [a, b, …]`.",
+                int(grid.lines[row]),
+            )
+
+
+def _marks_seen(grid: Grid, layout: Layout, separator: str) -> frozenset[str]:
+    cells = (cell for place in layout.numeric[:100] for cell in grid.columns[place].head(200).tolist())
+    marks = marks_shown(Texts.of(cells).stripped())
+    # Between commas, a quoted `1,2` may well be a list, which says nothing of the other columns.
+    return marks - {","} if separator == "," and "." in marks else marks
+
+
+def _fields(grid: Grid, layout: Layout, notation: Notation) -> list[Field]:
+    places = range(len(grid.columns))
+    names = layout.names + [""] * len(places)
+    units = layout.units.at(places) if layout.units else [""] * len(places)
+    return [
+        Field(name, partial(TextColumn, column, notation), unit.strip("()[]-"))
+        for name, column, unit in zip(names, grid.columns, units, strict=False)
+        if name or column.head(1).stripped().lengths().any() or column.stripped().lengths().any()
+    ]
+
+
+def _describe(layout: Layout, notation: Notation) -> list[str]:
+    marks = notation.stated_decimal or sorted(notation.marks_seen, reverse=True) or "."
+    phrases = ["decimal " + " and ".join(MARK_NAMES[mark] for mark in marks)]
+    top = layout.header.line if layout.header else layout.first_line
+    phrases.append(f"header on line {top}" if layout.header else "no header")
+    if layout.units:
+        phrases.append(f"units on line {layout.units.line}")
+    if top > 1:
+        phrases.append(f"{counted(top - 1, 'line')} above it skipped")
+    return phrases
+
+
+def _listed(lines: Sequence[int] | Indices) -> str:
+    more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{more}"

@@ -1,0 +1,119 @@
+"""Reading a table or a matrix, in the format that the file's extension names."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import InvalidStudy, nearest
+from inference.study.tables import binary
+from inference.study.tables.delimited import read_delimited
+from inference.study.tables.frames import arrays_of_frame, table_of_arrays
+from inference.study.tables.json_tables import read_json
+from inference.study.tables.options import ReadOptions
+from inference.study.tables.refusals import reading, refusal
+from inference.study.tables.sheets import read_sheet
+from inference.study.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    read: Callable[[Path, ReadOptions], Table]
+    suffixes: str
+    # The keys that it takes, besides those on the spelling of cells.
+    keys: str = ""
+    gzipped: bool = False
+
+
+_SPELLING_KEYS = {"decimal", "thousands", "dates", "date_format"}
+_TEXT = Format("text", read_delimited, "", "separator encoding header skip comments totals ragged", True)
+_FORMATS = [
+    Format("a workbook", read_sheet, ".xlsx .xlsm", "sheet header skip totals"),
+    Format("JSON", read_json, ".json .jsonl .ndjson", "group encoding header", True),
+    Format("Parquet", binary.read_parquet, ".parquet .pq"),
+    Format("npy", binary.read_npy, ".npy", "header"),
+    Format("npz", binary.read_npz, ".npz", "group header"),
+    Format("HDF5", binary.read_hdf5, ".h5 .hdf5 .hdf .he5", "group header"),
+    Format("FITS", binary.read_fits, ".fits .fit .fts", "hdu header", True),
+    Format("ROOT", binary.read_root, ".root", "tree"),
+]
+
+
+def read_table(path: Path | str, **keys: Any) -> Table:
+    """The table in a file. The keys are those of `ReadOptions`."""
+    options = ReadOptions(**keys)
+    with reading(str(path)):
+        format_ = _format_of(Path(path))
+        _check_keys(options, format_)
+        table = format_.read(Path(path), options)
+        if options.header is not None and table.lines is None and not table.renamed:
+            raise refusal("`header` does not apply: this file names its own columns.", "Use `columns`.")
+    table.file = str(path)
+    return table
+
+
+def table_from_frame(frame: Any) -> Table:
+    """The table for a data frame, a record array or a mapping of names to arrays."""
+    with reading(""):
+        return table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given in Python")
+
+
+def read_matrix(path: Path | str, **keys: Any) -> Floats:
+    """The numbers in a file, without any names of rows and columns."""
+    if _format_for(Path(path)).read in (read_delimited, read_sheet):
+        keys["totals"] = keys.get("totals") or "keep"
+    table = read_table(path, **keys)
+    headers = table.headers
+    unnamed_index = not table.fields[0].name and any(field.name for field in table.fields)
+    if len(headers) > 1 and (unnamed_index or not table.is_numeric(headers[0])):
+        headers = headers[1:]
+    columns = [table.numbers(header) for header in headers]
+    if len(columns) > 1 and any(column.ndim > 1 for column in columns):
+        with reading(table.file):
+            raise refusal(
+                f"The file holds several arrays: {', '.join(headers[:20])}.", "Choose one with `group`."
+            )
+    matrix = np.column_stack(columns)
+    for row, column in np.argwhere(np.isnan(matrix))[:1]:
+        cause = f"The matrix has a missing value in column {column + 1}."
+        raise InvalidStudy(table.problem(int(row), cause, "Write out every element, zeros included."))
+    # Supernova covariances come as their size, and then one element a line.
+    size = math.isqrt(len(matrix) - 1)
+    if matrix.shape == (size**2 + 1, 1) and size > 1 and matrix[0, 0] == size:
+        return matrix[1:].reshape(size, size)
+    return matrix
+
+
+def _format_for(path: Path) -> Format:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return next((format_ for format_ in _FORMATS if suffix in format_.suffixes.split()), _TEXT)
+
+
+def _format_of(path: Path) -> Format:
+    if not path.exists():
+        beside = [entry.name for entry in path.parent.glob("*")]
+        remedy = nearest(path.name, beside) or "Paths are relative to the study file."
+        raise refusal("There is no such file.", remedy)
+    if not path.is_file():
+        raise refusal("This is not an ordinary file.", "Give the path of one data file.")
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers", ".pkl", ".pickle", ".zip", ".bz2", ".xz"):
+        raise refusal(f"Files of type {path.suffix} are not read.", "Save the table as CSV, xlsx or Parquet.")
+    format_ = _format_for(path)
+    if path.suffix.lower() == ".gz" and not format_.gzipped:
+        raise refusal(f"Gzipped {format_.name} is not read.", "Unpack it first.")
+    return format_
+
+
+def _check_keys(options: ReadOptions, format_: Format) -> None:
+    for key in options.model_dump(exclude_none=True):
+        if key not in _SPELLING_KEYS and key not in format_.keys.split():
+            raise refusal(f"`{key}` does not apply: the file is read as {format_.name}.", "Remove the key.")
+    if options.decimal and options.decimal == options.thousands:
+        raise refusal("`decimal` and `thousands` are the same mark.", "Give only one of them.")
+    if options.date_format and not options.dates:
+        raise refusal("`date_format` needs `dates`.", "Add `dates: days` (or `seconds`, or `years`).")
