@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -47,9 +47,19 @@ class Distribution(ABC):
 
     xp: Namespace
 
-    discrete: ClassVar[bool] = False
-    # How many trailing axes of the data make one observation: 1 for mvnormal and multinomial.
-    event_ndim: ClassVar[int] = 0
+    @property
+    def discrete(self) -> bool:
+        return False
+
+    @property
+    def event_ndim(self) -> int:
+        """How many trailing axes of the data make one observation: 1 for mvnormal and multinomial."""
+        return 0
+
+    @property
+    def own_axes(self) -> dict[str, int]:
+        """The arguments that have more axes than the data, and how many more."""
+        return {}
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -102,11 +112,24 @@ class Distribution(ABC):
         return self.log_tails(x)[1]
 
     def cdf(self, x: Array) -> Array:
-        return self.xp.exp(self.log_cdf(x))
+        return self.tail_shares(x)[0]
+
+    def tail_shares(self, x: Array) -> tuple[Array, Array]:
+        """P(X <= x) and P(X > x)."""
+        lower, upper = self.log_tails(x)
+        return self.xp.exp(lower), self.xp.exp(upper)
+
+    def before(self, x: Array) -> Array:
+        """The point whose cdf is P(X < x)."""
+        return self.xp.ceil(x) - 1 if self.discrete else x
 
     @abstractmethod
     def quantile(self, p: Array) -> Floats:
         """The inverse of the cdf. NumPy only."""
+
+    def tail_quantile(self, log_tail: Array, upper: Array) -> Floats | None:
+        """The inverse of `log_cdf`, or of `log_sf` where `upper`; None without a closed form. NumPy only."""
+        return None
 
     def information(self) -> Information | None:
         """The Fisher information of each row, as pairs (a, w) with I = sum of w grad(a) grad(a)^T.

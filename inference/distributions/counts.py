@@ -12,9 +12,6 @@ from inference.distributions.inversion import CountTable, count_table, search_qu
 from inference.distributions.logs import log_binomial, poisson_kernel, poisson_peak, softplus
 from inference.distributions.plain import Plain
 
-# Past this NumPy cannot draw counts, and a normal is right to one part in a billion.
-LARGEST_DRAWN = 1e18
-
 
 def reciprocal(xp: Namespace, variance: Array) -> Array:
     """The weight of a row in the information. A row that cannot vary has none."""

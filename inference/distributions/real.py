@@ -74,6 +74,17 @@ class Normal(LocationScale):
     def standard_quantile(self, p: Array) -> Array:
         return special(np).ndtri(p)
 
+    def tail_shares(self, x: Array) -> Tails:
+        xp, far = self.xp, self.xp.isinf(x)
+        z = xp.where(far, x, (xp.where(far, 0.0, x) - self.mu) / self.scale)
+        tail = special(xp).erfc(xp.minimum(xp.where(z < 0, -z, z), 50.0) / math.sqrt(2)) / 2
+        return xp.where(z < 0, tail, 1 - tail), xp.where(z < 0, 1 - tail, tail)
+
+    def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
+        return np.asarray(
+            self.mu + np.where(upper, -self.scale, self.scale) * special(np).ndtri_exp(log_tail)
+        )
+
     def standard_sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.standard_normal(shape)
 

@@ -1,6 +1,9 @@
 """The distributions by their names in formulas."""
 
+import math
+
 from inference.arrays import Array, Namespace
+from inference.distributions import constructors
 from inference.distributions.bounded import Beta, PowerLaw, Uniform
 from inference.distributions.counts import (
     Binomial,
@@ -9,6 +12,7 @@ from inference.distributions.counts import (
     NegativeBinomial,
     Poisson,
 )
+from inference.distributions.density import density
 from inference.distributions.positive import (
     Chi2,
     Exponential,
@@ -51,4 +55,14 @@ DISTRIBUTIONS = {
     "bernoulli": Builtin(lambda xp, p: Binomial(xp, xp.ones(()), p, known_n=True), "p"),
     "negative_binomial": Builtin(NegativeBinomial, "mean shape"),
     "discrete_uniform": Builtin(DiscreteUniform, "low high"),
+    "categorical": Builtin(constructors.categorical, "p"),
+    "multinomial": Builtin(constructors.multinomial, "n p", rowwise=False),
+    "mvnormal": Builtin(constructors.mvnormal, "mean cov", internal="factor inverse", rowwise=False),
+    "truncated": Builtin(
+        constructors.truncated, "dist low high", defaults={"low": -math.inf, "high": math.inf}
+    ),
+    "censored": Builtin(constructors.censored, "dist", ("low high", "above below"), internal="recorded"),
+    "mixture": Builtin(constructors.mixture, "weight dist", repeats=True, rowwise=False),
+    "extended": Builtin(constructors.extended, "yield dist", repeats=True, rowwise=False),
+    "density": Builtin(density, "formula low high", internal="smooth breaks"),
 }

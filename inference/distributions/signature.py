@@ -1,7 +1,7 @@
 """How a function or distribution is called from a formula."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -18,6 +18,10 @@ class Builtin:
     positional: str
     # Groups of further arguments that must be named. A call uses some or all of exactly one group.
     named: tuple[str, ...] = ()
+    # Optional named arguments that the product adds, and users need not know.
+    internal: str = ""
+    # Values for positional arguments that are left out.
+    defaults: Mapping[str, float] = field(default_factory=dict)
     # Whether the positional arguments may come any number of times.
     repeats: bool = False
     # Whether the arguments are matched row by row, so that their lengths must agree.

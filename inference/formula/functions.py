@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations, cycle
+from itertools import combinations, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ from inference.distributions.base import Distribution
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError, nearest
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
+from inference.formula.probabilities import PROBABILITIES
 from inference.formula.tree import PRECEDENCE, Call, Node, unparse
 from inference.formula.vectors import VECTORS, check_size, describe
 
-BUILTINS = {**ELEMENTWISE, **VECTORS, **DISTRIBUTIONS}
+BUILTINS = {**ELEMENTWISE, **VECTORS, **PROBABILITIES, **DISTRIBUTIONS}
 # What the parser and the model call, beside the names that users write.
 INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky"}
 FUNCTIONS = tuple(name for name in BUILTINS if name not in {*INTERNAL, *DISTRIBUTIONS} and " " not in name)
+PLAIN = (float, int, str, np.ndarray, np.generic)
 
 # The most arguments and the usage of those whose arguments repeat.
 REPEATING = {
@@ -51,7 +53,7 @@ def usage(name: str) -> str:
         return REPEATING[name][1]
     builtin = BUILTINS[name]
     forms = [
-        [*builtin.positional.split(), *(f"{key}=…" for key in group.split() if key != "recorded")]
+        [*builtin.positional.split(), *(f"{key}=…" for key in group.split())]
         for group in builtin.named or ("",)
     ]
     return " or ".join(f"`{name}({', '.join(form)})`" for form in forms)
@@ -71,13 +73,13 @@ def check_call(node: Call, own_functions: Collection[str] = ()) -> None:
     builtin = BUILTINS[name]
     positional, count = builtin.positional.split(), len(node.arguments)
     keywords = {key for key, _ in node.keywords}
-    extra = keywords - set(positional[count:])
+    extra = keywords - {*positional[count:], *builtin.internal.split()}
     if builtin.repeats:
         fits = not keywords and 0 < count <= REPEATING[name][0] and count % len(positional) == 0
     else:
-        fits = count <= len(positional) and keywords >= set(positional[count:])
+        fits = count <= len(positional) and {*keywords, *builtin.defaults} >= set(positional[count:])
     if builtin.named:
-        fits &= bool(extra - {"recorded"}) and any(extra <= set(group.split()) for group in builtin.named)
+        fits &= bool(extra) and any(extra <= set(group.split()) for group in builtin.named)
     if fits and (builtin.named or not extra):
         return
     cause = f"{shown(node)} has the wrong arguments."
@@ -91,31 +93,42 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
     check_call(node)
     name, builtin = node.function, BUILTINS[node.function]
     positional = builtin.positional.split()
-    roles = [role for role, _ in zip(cycle(positional), given)] + list(named)
+    roles = [*islice(cycle(positional), len(given)), *named]
     nodes = [*node.arguments, *(dict(node.keywords)[key] for key in named)]
     values = [*given, *named.values()]
     for role, part, value in zip(roles, nodes, values, strict=True):
         check_kind(node, role, part, value)
     check_text(node, roles, nodes, values)
-    if name not in DISTRIBUTIONS and all(
-        isinstance(v, float | int | str | np.ndarray | np.generic) for v in values
-    ):
+    # Plain numbers stay plain under JAX, so that they can still be exponents, indices and sizes.
+    if name not in DISTRIBUTIONS and all(isinstance(value, PLAIN) for value in values):
         xp = np
-    if name not in ELEMENTWISE and name != "arange" and name != "linspace":
-        values = [
-            v if callable(v) or isinstance(v, Distribution) or is_text(v) else xp.asarray(v, dtype=float)
-            for v in values
-        ]
-    keywords = dict(zip(named, values[len(given) :], strict=True))
+    if name not in ELEMENTWISE and name not in ("arange", "linspace"):
+        values = [as_argument(xp, value) for value in values]
+    left_out = {
+        key: xp.asarray(builtin.defaults[key]) for key in positional[len(given) :] if key in builtin.defaults
+    }
+    keywords = left_out | dict(zip(named, values[len(given) :], strict=True))
     arguments = [*values[: len(given)], *(keywords.pop(key) for key in positional[len(given) :])]
     try:
         if builtin.rowwise:
-            check_lengths(nodes, values)
+            check_lengths(
+                [
+                    (part, value)
+                    for role, part, value in zip(roles, nodes, values, strict=True)
+                    if role != "breaks"
+                ]
+            )
         return builtin.build(xp, *arguments, **keywords)
     except FormulaError as error:
         if not error.cause[0].islower():
             raise
         raise FormulaError(f"{shown(node)} {error.cause}", error.remedy) from None
+
+
+def as_argument(xp: Namespace, value: Any) -> Any:
+    if callable(value) or isinstance(value, Distribution) or is_text(value):
+        return value
+    return xp.asarray(value, dtype=float)
 
 
 def is_text(value: Any) -> bool:
@@ -150,10 +163,8 @@ def check_text(call: Call, roles: list[str], nodes: list[Node], values: list[Any
     )
 
 
-def check_lengths(nodes: list[Node], values: list[Any]) -> None:
-    shapes = [
-        (node, shape) for node, v in zip(nodes, values, strict=True) if (shape := getattr(v, "shape", ()))
-    ]
+def check_lengths(operands: list[tuple[Node, Any]]) -> None:
+    shapes = [(node, shape) for node, value in operands if (shape := getattr(value, "shape", ()))]
     for (a, first), (b, second) in combinations(shapes, 2):
         # A column such as x[:, None] stretches along its rows, but a vector of one value does not.
         stretch = len(first) > 1 or len(second) > 1

@@ -1,0 +1,89 @@
+"""Distributions whose arguments need checking. Errors continue a sentence that begins with the call."""
+
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Array, Namespace
+from inference.distributions.base import Distribution
+from inference.distributions.censored import Censored, Flagged
+from inference.distributions.mixture import Extended, Mixture
+from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
+from inference.distributions.truncated import Truncated
+from inference.errors import FormulaError
+
+
+def check_nesting(inner: Distribution, single_values: bool = True) -> None:
+    if isinstance(inner, Extended):
+        raise FormulaError(
+            "has `extended` inside it, which leaves unclear what its yields count.",
+            "Put `extended` outermost, as in `extended(n, truncated(dist, low, high))`.",
+        )
+    if isinstance(inner, Flagged):
+        raise FormulaError("has flags inside it.", "Put `censored` outermost: its flags belong to the data.")
+    if single_values and inner.event_ndim:
+        raise FormulaError("needs a distribution of single values, and has one of vectors.")
+
+
+def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Truncated:
+    check_nesting(inner)
+    return Truncated(xp, inner, low, high)
+
+
+def censored(xp: Namespace, inner: Distribution, recorded: Array = None, **sides: Array) -> Distribution:
+    check_nesting(inner)
+    if sides.keys() & {"above", "below"}:
+        return Flagged(xp, inner, recorded=recorded, **sides)
+    return Censored(xp, inner, **sides)
+
+
+def mixture(xp: Namespace, *arguments: Any) -> Mixture:
+    weights, parts = arguments[::2], arguments[1::2]
+    for part in parts:
+        check_nesting(part, single_values=False)
+    if len({(part.discrete, part.event_ndim) for part in parts}) > 1:
+        raise FormulaError(
+            "mixes distributions of different kinds, whose densities cannot be added.",
+            "Make all continuous or all discrete, and all of single values or all of vectors.",
+        )
+    built = Mixture(xp, weights, parts)
+    try:
+        built.shape  # noqa: B018
+    except ValueError:
+        raise FormulaError("has weights and distributions whose lengths differ.") from None
+    return built
+
+
+def extended(xp: Namespace, *arguments: Any) -> Extended:
+    one_event = mixture(xp, *arguments)
+    if len(one_event.shape) > one_event.event_ndim:
+        raise FormulaError(
+            "has arguments that differ by row, though the number of rows is itself random.",
+            "Use `mixture` for the events, and a `poisson` line for their number.",
+        )
+    return Extended(xp, one_event.weights, one_event.parts)
+
+
+def mvnormal(
+    xp: Namespace, mean: Array, cov: Array, factor: Array = None, inverse: Array = None
+) -> MultivariateNormal:
+    factor = cholesky(xp, cov) if factor is None else factor
+    if mean.ndim and mean.shape[-1] != len(factor):
+        raise FormulaError(
+            f"has a mean of {mean.shape[-1]:,} values and a covariance of {len(factor):,} rows.",
+            "If the table drops rows, give the matrix `rows:` with the table's name.",
+        )
+    return MultivariateNormal(xp, mean, factor, inverse)
+
+
+def categorical(xp: Namespace, p: Array) -> Categorical:
+    if not np.ndim(p) or not p.shape[-1]:
+        raise FormulaError("needs a vector of probabilities, one for each category.")
+    return Categorical(xp, p)
+
+
+def multinomial(xp: Namespace, n: Array, p: Array) -> Multinomial:
+    rows = categorical(xp, p).shape
+    if n.shape and rows and n.shape != rows:
+        raise FormulaError(f"has {n.size:,} values of n for {rows[0]:,} rows of probabilities.")
+    return Multinomial(xp, n[..., None], p)

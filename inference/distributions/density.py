@@ -1,0 +1,125 @@
+"""A distribution of any shape, normalised numerically."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Namespace, detached
+from inference.distributions.base import Condition, Distribution, Shape
+from inference.distributions.bounded import ordered
+from inference.distributions.incomplete import Tails
+from inference.distributions.logs import log_or_minus_inf
+from inference.distributions.quadrature.integrand import Integrand
+from inference.distributions.quadrature.integrate import Integral, integrate, pieces
+from inference.distributions.quadrature.panels import DENSE, Panels, Span
+from inference.distributions.tabulated import Tabulated, tabulate
+
+# Past this many values NumPy reads the cdf from the table, and no longer integrates for each.
+MOST_INTEGRATED = 200
+SHARES = np.linspace(1e-12, 1 - 1e-12, 64)
+# Where the sign of the formula is tested, in the variable of `Span`.
+FINITE_PROBES, OPEN_PROBES = np.log(SHARES / (1 - SHARES)), np.linspace(-8, 8, len(SHARES))
+
+
+@dataclass(frozen=True)
+class Density(Distribution):
+    formula: Integrand
+    low: Array
+    high: Array
+    smooth: bool
+    breaks: Array
+    area: Integral
+
+    @property
+    def shape(self) -> Shape:
+        return np.shape(self.area.value)
+
+    def support(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def probes(self) -> tuple[Array, Array]:
+        """Points across the range, and the formula there, without derivatives."""
+        xp, axes = self.xp, (-1,) + (1,) * len(self.shape)
+        span = Span(xp, self.formula, *(xp.broadcast_to(end, self.shape) for end in self.support()))
+        with np.errstate(all="ignore"):
+            x = span.position(xp.where(span.finite, FINITE_PROBES.reshape(axes), OPEN_PROBES.reshape(axes)))[
+                0
+            ]
+            heights = self.formula(x)
+        return detached(xp, (x, xp.where(xp.isfinite(heights), heights, 0.0)))
+
+    def conditions(self) -> list[Condition]:
+        xp, (x, heights) = self.xp, self.probes()
+        top = xp.maximum(xp.max(xp.abs(heights), axis=0), 1e-300)
+        # A tail that merely fades to 0 is no boundary of the parameter space.
+        seen = xp.abs(heights) > 1e-30 * top
+        lowest = self.formula(at(xp, x, xp.argmin(xp.where(seen, heights, np.inf), axis=0))) / top
+        slack = xp.where(xp.any(seen, axis=0), lowest, 1.0)
+        dips = self.area.mass - self.area.value > 1e-9 * self.area.mass
+        return [
+            ordered(self.low, self.high),
+            Condition(xp.where(dips & (slack >= 0), -1.0, slack), "the density must not be negative", True),
+            Condition(self.area.value, "the density must have a finite, positive integral"),
+        ]
+
+    def interior(self) -> Array:
+        x, heights = self.probes()
+        return at(self.xp, x, self.xp.argmax(heights, axis=0))
+
+    def log_kernel(self, x: Array) -> Array:
+        xp = self.xp
+        with np.errstate(all="ignore"):
+            inside = (x >= self.low) & (x <= self.high) & xp.isfinite(x)
+            height = log_or_minus_inf(xp, self.formula(xp.where(inside, x, self.interior())))
+            return xp.where(inside & self.allowed(), height - xp.log(self.area.value), -np.inf)
+
+    def log_tails(self, x: Array) -> Tails:
+        xp = self.xp
+        if xp is np and np.size(x) > MOST_INTEGRATED * np.size(self.area.value):
+            return self.table.log_tails(x)
+        before, after = x <= self.low, x >= self.high
+        inner = xp.where(before | after, self.interior(), x)
+        low, high, inner, _ = xp.broadcast_arrays(self.low, self.high, inner, self.area.value)
+        parts = integrate(
+            self.formula, xp.stack([low, inner]), xp.stack([inner, high]), self.smooth, self.breaks
+        )
+        with np.errstate(all="ignore"):
+            lower, upper = log_or_minus_inf(xp, parts.value / xp.sum(parts.value, axis=0))
+        return (
+            xp.where(before, -np.inf, xp.where(after, 0.0, lower)),
+            xp.where(before, 0.0, xp.where(after, -np.inf, upper)),
+        )
+
+    def tabulated(self) -> Tabulated:
+        with np.errstate(all="ignore"):
+            return tabulate(Panels(pieces(self.formula, self.low, self.high, self.breaks), DENSE))
+
+    @cached_property
+    def table(self) -> Tabulated:
+        return self.tabulated()
+
+    def quantile(self, p: Array) -> Floats:
+        return self.table.quantile(p)
+
+    def typical(self) -> tuple[Array, Array]:
+        return (self.table if self.xp is np else self.tabulated()).typical()
+
+
+def at(xp: Namespace, values: Array, index: Array) -> Array:
+    return xp.take_along_axis(values, index[None], axis=0)[0]
+
+
+def density(
+    xp: Namespace,
+    formula: Callable[[Array], Array],
+    low: Array,
+    high: Array,
+    smooth: Array = None,
+    breaks: Array = None,
+) -> Density:
+    integrand, is_smooth = Integrand(xp, formula), smooth is not None
+    return Density(
+        xp, integrand, low, high, is_smooth, breaks, integrate(integrand, low, high, is_smooth, breaks)
+    )

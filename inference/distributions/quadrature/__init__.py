@@ -1,0 +1,1 @@
+"""Integrals of formulas, in arrays of fixed shape so that JAX can differentiate and batch them."""

@@ -1,0 +1,55 @@
+"""A formula of one variable, evaluated at many points."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from inference.arrays import Array, Namespace, map_rows
+from inference.errors import FormulaError
+
+
+class Integrand:
+    """To the formula its variable is a single number. If it uses vectors, it has a value for each row."""
+
+    def __init__(self, xp: Namespace, formula: Callable[[Array], Array]) -> None:
+        self.xp = xp
+        self.formula = formula
+        value = formula(xp.ones(()))
+        if not isinstance(value, float) and getattr(value, "dtype", np.dtype(object)).kind not in "fiub":
+            raise FormulaError(
+                "needs a formula whose value is a number.", "Use `pdf(dist, x)` for a density."
+            )
+        self.shape: tuple[int, ...] = np.shape(value)
+
+    def __call__(self, x: Array) -> Array:
+        """The values at points whose last axes are the rows."""
+        xp, shape = self.xp, np.broadcast_shapes(np.shape(x), self.shape)
+        rows = shape[len(shape) - len(self.shape) :]
+        if 0 in shape:
+            return xp.zeros(shape)
+        points = xp.broadcast_to(x, shape).reshape(-1, *rows)
+        if xp is np:
+            return self.at_once(points).reshape(shape)
+        return map_rows(xp, lambda point: xp.broadcast_to(self.formula(point), rows), points).reshape(shape)
+
+    def at_once(self, points: Array) -> Array:
+        """NumPy has no `vmap`, but broadcasting does the same unless the variable is inside a sum."""
+        with suppress(FormulaError):
+            values = np.asarray(self.formula(points), dtype=float)
+            if values.shape in (points.shape, self.shape) and self.agrees(points, values):
+                return np.broadcast_to(values, points.shape)
+        values = np.stack([np.broadcast_to(self.formula(point), point.shape) for point in points])
+        if not self.agrees(points, values):
+            raise FormulaError(
+                "has a value for each row, and also sums over its variable.",
+                "Write the sum out term by term.",
+            )
+        return values
+
+    def agrees(self, points: Array, values: Array) -> bool:
+        """Whether the largest value is what the formula gives for that point alone."""
+        values = np.broadcast_to(values, points.shape)
+        index = np.unravel_index(np.argmax(np.where(np.isfinite(values), np.abs(values), -1)), points.shape)
+        alone = np.broadcast_to(self.formula(points[index]), points.shape[1:])[index[1:]]
+        return bool(np.isclose(alone, values[index], rtol=1e-7, atol=0, equal_nan=True))

@@ -1,0 +1,71 @@
+"""Functions of distributions and of formulas. Their errors continue a sentence that begins with the call."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Array, Namespace
+from inference.distributions.base import Distribution
+from inference.distributions.mixture import Extended
+from inference.distributions.multivariate import cholesky, inverse_factor
+from inference.distributions.quadrature.integrand import Integrand
+from inference.distributions.quadrature.integrate import integrate
+from inference.distributions.signature import Builtin
+from inference.errors import FormulaError
+from inference.formula.vectors import describe, need_vector
+
+
+def pdf(xp: Namespace, distribution: Distribution, x: Array) -> Array:
+    one = distribution.one_event() if isinstance(distribution, Extended) else distribution
+    return xp.where(one.allowed(), xp.exp(one.log_density(x)), np.nan)
+
+
+def need_single_values(distribution: Distribution) -> None:
+    if distribution.event_ndim:
+        raise FormulaError("needs a distribution of single values, and has one of vectors.")
+
+
+def cdf(xp: Namespace, distribution: Distribution, x: Array) -> Array:
+    need_single_values(distribution)
+    return xp.where(distribution.allowed() & ~xp.isnan(x), distribution.cdf(x), np.nan)
+
+
+def binned(xp: Namespace, distribution: Distribution, edges: Array) -> Array:
+    """Each bin's probability. As in a histogram, a bin has its lower edge, and the last has both."""
+    need_single_values(distribution)
+    need_vector(2, edges=edges)
+    rows, bins = distribution.shape, len(edges) - 1
+    if rows and rows[-1] != bins and (len(rows) == 1 or rows[-1] != 1):
+        raise FormulaError(f"has {bins:,} bins, and a distribution of {describe(rows)}.")
+    rising = edges[1:] >= edges[:-1]
+    edges = xp.where(np.arange(bins + 1) == bins, edges, distribution.before(edges))
+    if rows and rows[-1] != 1:
+        start, stop = distribution.tail_shares(edges[:-1]), distribution.tail_shares(edges[1:])
+    else:
+        lower, upper = distribution.tail_shares(edges)
+        start, stop = (lower[..., :-1], upper[..., :-1]), (lower[..., 1:], upper[..., 1:])
+    share = xp.where(stop[0] < start[1], stop[0] - start[0], start[1] - stop[1])
+    return xp.where(distribution.allowed() & rising, xp.where(share < 0, 0.0, share), np.nan)
+
+
+def integral(
+    xp: Namespace,
+    formula: Callable[[Array], Array],
+    low: Array,
+    high: Array,
+    smooth: Array = None,
+    breaks: Array = None,
+) -> Array:
+    return integrate(Integrand(xp, formula), low, high, smooth is not None, breaks).value
+
+
+PROBABILITIES = {
+    "pdf": Builtin(pdf, "dist x"),
+    "cdf": Builtin(cdf, "dist x"),
+    "binned": Builtin(binned, "dist edges", rowwise=False),
+    "integral": Builtin(integral, "formula low high", internal="smooth breaks"),
+    "cholesky": Builtin(cholesky, "matrix"),
+    "inverse factor": Builtin(inverse_factor, "factor"),
+    "lowest value": Builtin(lambda xp, distribution: distribution.support()[0], "dist"),
+    "highest value": Builtin(lambda xp, distribution: distribution.support()[1], "dist"),
+}
