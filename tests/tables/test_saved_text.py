@@ -101,6 +101,31 @@ def test_small_tables(column, content, values):
     assert column(content) == values
 
 
+def test_a_header_of_words_that_are_units_too(column):
+    assert column("Bench test\ncounts\n5\n7\n", "counts") == [5, 7]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("middle", "label", "lines"),
+    [
+        ("b,2", "b", 1),
+        ('"b, c",2', "b, c", 1),
+        (' "b",2', "b", 1),
+        ('"b\nc",2', "b\nc", 2),
+        ("\n# note\nb,2,", "b", 3),
+        (",\nZoë,2", "Zoë", 2),
+    ],
+)
+def test_a_large_file_reads_as_a_small_one(saved, middle, label, lines, line_end):
+    rows = ("a" * 100 + ",1.5\n") * 12_000
+    text = f"\ufeffTitle é\nname,y\n{rows}{middle}\n{rows}".replace("\n", line_end)
+    table = read_table(saved(text))
+    assert table.numbers("y").tolist() == [1.5] * 12_000 + [2] + [1.5] * 12_000
+    assert table.labels("name")[12_000] == label
+    assert table.line(table.rows - 1) == 24_002 + lines
+
+
 def test_no_header(saved, column):
     table = read_table(saved("Some readings taken\n1 2\n3 4\n"))
     assert table.headers == ["column1", "column2"]

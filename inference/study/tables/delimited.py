@@ -24,6 +24,7 @@ from inference.study.tables.refusals import (
     excerpt,
     refusal,
 )
+from inference.study.tables.regular import read_regular
 from inference.study.tables.separators import WHITESPACE, Separator, lines_of, settle
 from inference.study.tables.source import read_text
 from inference.study.tables.table import Table, counted
@@ -31,8 +32,11 @@ from inference.study.tables.texts import Texts
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Table:
-    body, separator, layout = _prepare(read_text(path, options.encoding), options)
-    grid = _parse(body, separator, layout, options)
+    if regular := read_regular(path, options):
+        grid, separator, layout = regular
+    else:
+        body, separator, layout = _prepare(read_text(path, options.encoding), options)
+        grid = _parse(body, separator, layout, options)
     return table_of_grid(grid, layout, options, separator.name, separator.character)
 
 
@@ -53,7 +57,7 @@ def _prepare(text: str, options: ReadOptions) -> tuple[bytes, Separator, Layout]
                 (separator.character.join(line.split()) if plain else separator.delimit(line)) + "\n"
             )
         text = delimited.getvalue()
-    elif '"' in text and re.search(rf'(?:^|[\n{re.escape(separator.character)}]) +"', text[:100_000]):
+    elif separator.pads_quotes(text):
         # Arrow sees a quote only at the very start of a cell.
         edge = rf"(?<![^\n{re.escape(separator.character)}])"
         text = re.sub(rf'{edge} *+("(?:[^"]|"")*+")', r"\1", text)

@@ -34,10 +34,9 @@ class Grid:
 
 def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, separator: str = "") -> Table:
     """`form` describes the file, and `separator` is empty for a sheet."""
-    first = grid.columns[0].stripped()
-    comments = _comment_rows(grid, first, layout, options) if separator else np.zeros(len(first), bool)
+    comments, empty = _rows_without_data(grid, layout, options, has_comments=bool(separator))
     left_out = {"comments": grid.lines[comments], "`skip`": np.array(sorted(options.skip or []))}
-    grid = grid.without(comments | _empty_rows(grid, first))
+    grid = grid.without(comments | empty)
     if not len(grid.lines):
         line = layout.header.line if layout.header else None
         raise refusal("The table has no rows of data.", "Check that the file was saved in full.", line)
@@ -59,30 +58,41 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
     return Table(_fields(grid, layout, notation), len(grid.lines), reading, grid.lines, header_line)
 
 
-def _empty_rows(grid: Grid, first: Texts) -> Flags:
-    empty = first.lengths() == 0
-    drawn = first.starts_with("--") | first.starts_with("==") | first.starts_with("```")
-    for column in grid.columns[1:]:
+def _rows_without_data(
+    grid: Grid, layout: Layout, options: ReadOptions, has_comments: bool
+) -> tuple[Flags, Flags]:
+    """The comments, and the rows that are empty or only a line drawn across the table."""
+    comments, empty = np.zeros((2, len(grid.lines)), bool)
+    first = grid.columns[0]
+    if first.floats is None and (odd := ~first.starts_plainly()).any():
+        rows = grid.without(~odd)
+        empty[odd] = _empty_rows(rows)
+        if has_comments and options.comments is not False:
+            comments[odd] = _comment_rows(rows, layout, options, alone=bool(odd.all()))
+    return comments, empty
+
+
+def _empty_rows(grid: Grid) -> Flags:
+    empty = np.ones(len(grid.lines), bool)
+    drawn = np.zeros_like(empty)
+    for column in grid.columns:
         if empty.any():
-            cells = column.where(empty).stripped()
-            drawn[empty] |= cells.matches(":?---+:?")
-            empty[empty] = cells.lengths() == 0
+            cells = column.where(empty)
+            drawn[empty] = cells.matches(r"\s*(:?---|===|```).*")
+            empty[empty] = ~cells.filled()
     for row in np.flatnonzero(drawn):
-        cells_of_row = grid.cells(row)
-        # Three dashes in every cell may mean missing values, except just below the header.
-        empty[row] = is_rule(cells_of_row) and (row == 0 or set(cells_of_row) != {"---"})
+        empty[row] = is_rule(grid.cells(row))
     return empty
 
 
-def _comment_rows(grid: Grid, first: Texts, layout: Layout, options: ReadOptions) -> Flags:
-    marked = first.starts_with("#") & (options.comments is not False)
-    if not marked.any():
-        return marked
-    marked &= ~first.among(SPREADSHEET_ERRORS)
+def _comment_rows(grid: Grid, layout: Layout, options: ReadOptions, alone: bool) -> Flags:
+    """`alone` says that the table has no other rows than these."""
+    first = grid.columns[0].stripped()
+    marked = first.starts_with("#") & ~first.among(SPREADSHEET_ERRORS)
     if options.comments:
         return marked
     bare = first.among(["#"])
-    if (marked & ~bare).any() and not ((first.lengths() > 0) & ~marked).any():
+    if alone and not (first.filled() & ~marked).any():
         return bare  # Every label starts with the sign.
     if 0 not in layout.numeric:
         for row in np.flatnonzero(marked & ~bare):
@@ -100,7 +110,7 @@ def _check_named(grid: Grid, layout: Layout) -> None:
     """Cells past the header's end mean that the names may sit over the wrong columns."""
     for column in grid.columns[len(layout.names) :] if layout.names else []:
         cells = column.stripped()
-        filled = (cells.lengths() > 0) & ~cells.starts_with("#")
+        filled = cells.filled() & ~cells.starts_with("#")
         if filled.any():
             row = int(filled.argmax())
             raise refusal(
@@ -126,7 +136,7 @@ def _fields(grid: Grid, layout: Layout, notation: Notation) -> list[Field]:
     return [
         Field(name, partial(TextColumn, column, notation), unit.strip("()[]-"))
         for name, column, unit in zip(names, grid.columns, units, strict=False)
-        if name or column.head(1).stripped().lengths().any() or column.stripped().lengths().any()
+        if name or column.head(1).filled().any() or column.filled().any()
     ]
 
 

@@ -15,7 +15,7 @@ from inference.study.tables.options import ReadOptions
 from inference.study.tables.refusals import refusal
 
 SAMPLE_ROWS = 400
-_RULE = re.compile(r"[-=+:|_ ]*[-=_]{4}[-=+:|_ ]*|:?---:?|```\w*")
+_RULE = re.compile(r"(?=.*[-=_]{4})[-=+:|_ ]+|:?---:?|```\w*")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Layout:
 def is_rule(cells: Sequence[str]) -> bool:
     """Whether a row is only a line drawn across the table."""
     drawn = [cell for cell in cells if cell]
-    return all(len(cell) < 2000 and _RULE.fullmatch(cell) for cell in drawn) and drawn not in ([], ["---"])
+    # One cell of three dashes is a missing value.
+    return drawn not in ([], ["---"]) and all(_RULE.fullmatch(cell) for cell in drawn)
 
 
 def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = False) -> Layout:
@@ -66,7 +67,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
         if header is None:
             raise refusal(f"`header: {stated}` names a line with no names on it.", "Lines count from 1.")
     else:
-        header = None if options.header is False else _find_header(rows, data, layout, spaced)
+        header = None if options.header is False else _find_header(rows, data, layout, spaced, options)
     if header:
         layout = _below(header, rows, layout, spaced)
     elif options.header is not False:
@@ -97,7 +98,9 @@ def _profile(rows: list[Row]) -> tuple[int, list[int]]:
     ]
 
 
-def _find_header(rows: list[Row], data: list[Row], layout: Layout, spaced: bool) -> Row | None:
+def _find_header(
+    rows: list[Row], data: list[Row], layout: Layout, spaced: bool, options: ReadOptions
+) -> Row | None:
     if not layout.numeric:
         full = [row for row in data if len(row.cells) >= layout.width]
         return _as_header(max(full[:20], key=lambda row: row.extent), layout, spaced)
@@ -106,7 +109,7 @@ def _find_header(rows: list[Row], data: list[Row], layout: Layout, spaced: bool)
     if start.cells[1:] == [str(place) for place in range(layout.width - 1)] and not start.cells[0]:
         return start  # as pandas heads unnamed columns
     above = [row for row in rows if row.line < start.line]
-    plain = [row for row in above if not is_commented(row.cells[0])]
+    plain = [row for row in above if options.comments is False or not is_commented(row.cells[0])]
     for candidates in (plain, above):
         headers = [_as_header(row, layout, spaced) for row in candidates]
         headers = [row for row in headers if _could_head(row, layout, spaced)]

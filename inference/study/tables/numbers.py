@@ -60,7 +60,7 @@ def parse_numbers(texts: Texts, notation: Notation) -> Floats:
 
 
 def mostly_numbers(texts: Texts) -> bool:
-    if texts.floats() is not None:
+    if texts.floats is not None:
         return True
     texts = texts.stripped()
     texts = texts.where(~texts.among(cells.MISSING))
@@ -71,7 +71,7 @@ def _parse_plain(texts: Texts, notation: Notation) -> Floats | None:
     doubtful_points = notation.semicolons or "," in notation.marks_seen
     if notation.stated_decimal == "," or (doubtful_points and "." not in notation.marks_seen):
         return None
-    values = texts.floats()
+    values = texts.floats
     return None if values is None or np.isinf(values).any() else values
 
 
@@ -87,10 +87,10 @@ def _parse_spelt(texts: Texts, notation: Notation) -> Floats:
             valid |= grouped
         _refuse_first(texts, ~valid, lambda cell: _why_not(cell, decimal))
     texts = texts.replace(other, "").replace(decimal, ".")
-    values = texts.floats()
+    values = texts.floats
     if values is None:
         texts = texts.substitute(cells.GAP, "").substitute(cells.MINUS, "-")
-        values = texts.substitute("[dD]", "e").replace("\N{INFINITY}", "inf").floats()
+        values = texts.substitute("[dD]", "e").replace("\N{INFINITY}", "inf").floats
     assert values is not None
     if np.isinf(values).any():
         too_large = np.isinf(values) & texts.matches(".*[0-9]")

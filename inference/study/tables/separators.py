@@ -26,6 +26,10 @@ class Separator:
         """The line with exactly one `character` between its cells."""
         return self.character.join(self.cell.findall(line)) if self.cell else line
 
+    def pads_quotes(self, text: str) -> bool:
+        """Whether spaces come before some cell's opening quote."""
+        return ' "' in text and re.search(rf'(?:^|[\n{re.escape(self.character)}]) +"', text) is not None
+
     def split(self, text: str) -> list[str]:
         cells = next(csv.reader([text], delimiter=self.character, skipinitialspace=True), [])
         return [cell.strip() for cell in cells]
@@ -147,7 +151,7 @@ def _score(rows: list[Row], layout: Layout, separator: Separator) -> float:
         score += (0.6 if fits else 0.3) * wholeness(header)
     # A reading that makes a title of rows with numbers in them is the worse for it.
     lost = [row for row in rows if row.line < layout.first_line and any(map(is_number, row.cells))]
-    return score + 0.3 * bool(layout.numeric) - 0.1 * len(lost) / len(rows)
+    return score + 0.5 * bool(layout.numeric) - 0.1 * len(lost) / len(rows)
 
 
 def _first_cell(rows: list[Row], line: int) -> str:

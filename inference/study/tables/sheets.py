@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from inference.study.tables.cells import spell
 from inference.study.tables.grid import Grid, table_of_grid
@@ -29,7 +29,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Table:
     _check_extent(path)
     with CalamineWorkbook.from_path(path) as workbook:
         name = _choose_sheet(workbook, options.sheet)
-        values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        values = _load(workbook, name).to_python(skip_empty_area=False)
     cells = [[spell(value, options.decimal) for value in row] for row in values]
     for line in options.skip or []:
         if line > len(cells):
@@ -45,6 +45,10 @@ def read_sheet(path: Path, options: ReadOptions) -> Table:
     return table_of_grid(grid, layout, options, f"sheet `{excerpt(name)}`")
 
 
+def _load(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None) -> str:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
@@ -54,7 +58,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None) -> str:
         return choose_part("sheet", str(wanted), names)
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(visible) > 1:
-        visible = [name for name in visible if workbook.get_sheet_by_name(name).start is not None]
+        visible = [name for name in visible if _load(workbook, name).start is not None]
     return choose_part("sheet", None, visible)
 
 

@@ -22,8 +22,11 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def read_text(path: Path, encoding: str | None, limit: int = MAX_BYTES) -> str:
+    return decode(read_bytes(path, limit), encoding)
+
+
+def decode(data: bytes, encoding: str | None) -> str:
     """The text, with every line end as a newline and every undecodable byte as U+FFFD."""
-    data = read_bytes(path, limit)
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding or json.detect_encoding(data), "replace").read()
     except LookupError:

@@ -56,7 +56,11 @@ class Table:
         """The header that a name stands for, whatever its case, spacing or unit."""
         if name in self._fields:
             return name
-        found = [self.headers[place] for place in places_of(tidy(name), self._names)]
+        places = places_of(tidy(name), self._names)
+        if not places and self.header_line and name.isalpha() and len(name) > 3:
+            # Under a title, a header such as `year, counts` passes for a row of units.
+            places = [place for place, field in enumerate(self.fields) if field.unit.lower() == name.lower()]
+        found = [self.headers[place] for place in places]
         if len(found) > 1:
             listed = " and ".join(f"`{excerpt(header)}`" for header in found[:5])
             cause = f"The header `{name}` is repeated or ambiguous: it fits {listed}."

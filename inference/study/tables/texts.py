@@ -3,8 +3,11 @@
 Arrays cross to and from NumPy as buffers, because Arrow's own converters import pandas.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +18,27 @@ from numpy.typing import NDArray
 from inference.arrays import Flags, Floats, Indices
 
 
-def _to_numpy(values: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:
-    chunks = values.cast(pa.from_numpy_dtype(dtype)).chunks
-    return np.concatenate([np.empty(0, dtype), *(np.from_dlpack(chunk) for chunk in chunks if len(chunk))])
+def _per_cell(
+    cells: pa.ChunkedArray, function: Callable[[pa.Array], pa.Array], dtype: type[np.generic]
+) -> NDArray[Any]:
+    """An Arrow function of the cells, as a NumPy array, with the chunks shared among threads."""
+    chunks = [chunk for chunk in cells.chunks if len(chunk)]
+    result = np.empty(len(cells), dtype)
+
+    def fill(chunk: pa.Array, end: int) -> None:
+        result[end - len(chunk) : end] = np.from_dlpack(function(chunk).cast(pa.from_numpy_dtype(dtype)))
+
+    ends = accumulate(map(len, chunks))
+    if len(chunks) < 4:
+        list(map(fill, chunks, ends))
+    else:
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            list(threads.map(fill, chunks, ends))
+    return result
 
 
-def _flags(values: pa.ChunkedArray) -> Flags:
-    return _to_numpy(values, np.uint8).view(np.bool_)
+def _first_bytes(chunk: pa.Array) -> pa.Array:
+    return pc.binary_slice(chunk.view(pa.binary()), 0, 1).view(pa.string())
 
 
 @dataclass(frozen=True)
@@ -71,30 +88,45 @@ class Texts:
 
     def matches(self, pattern: str) -> Flags:
         """Which cells match from end to end, whatever their case."""
-        return _flags(pc.match_substring_regex(self.cells, f"(?is)^(?:{pattern})$"))
+        return self._test(lambda chunk: pc.match_substring_regex(chunk, f"(?is)^(?:{pattern})$"))
 
     def among(self, words: Iterable[str]) -> Flags:
-        return _flags(pc.is_in(pc.ascii_lower(self.cells), value_set=Texts.of(words).cells))
+        lower_case = Texts.of(words).cells
+        return self._test(lambda chunk: pc.is_in(pc.ascii_lower(chunk), value_set=lower_case))
 
     def starts_with(self, prefix: str) -> Flags:
-        return _flags(pc.starts_with(self.cells, prefix))
+        return self._test(lambda chunk: pc.starts_with(chunk, prefix))
+
+    def starts_plainly(self) -> Flags:
+        """Which cells start with an ASCII letter or digit."""
+        return self._test(lambda chunk: pc.ascii_is_alnum(_first_bytes(chunk)))
+
+    def holds(self, letters: bytes) -> bool:
+        """Whether any of these letters occurs anywhere in a column that Arrow has just parsed."""
+        contents = (chunk.buffers()[2].to_pybytes() for chunk in self.cells.chunks)
+        return any(letter in content for content in contents for letter in letters)
 
     def count(self, text: str) -> Indices:
-        return _to_numpy(pc.count_substring(self.cells, text), np.intp)
+        return _per_cell(self.cells, lambda chunk: pc.count_substring(chunk, text), np.intp)
 
-    def lengths(self) -> Indices:
-        return _to_numpy(pc.binary_length(self.cells), np.intp)
+    def filled(self) -> Flags:
+        return self._test(lambda chunk: pc.binary_length(pc.utf8_trim_whitespace(chunk)).cast(pa.bool_()))
 
     def distinct(self) -> tuple[list[str], Indices]:
         """The distinct cells, and each row's place among them."""
-        values = pc.unique(self.cells)
-        return values.to_pylist(), _to_numpy(pc.index_in(self.cells, value_set=values), np.intp)
+        encoded = self.cells.dictionary_encode()
+        places = _per_cell(encoded, lambda chunk: chunk.indices, np.intp)
+        return encoded.chunks[-1].dictionary.to_pylist() if len(self) else [], places
 
+    @cached_property
     def floats(self) -> Floats | None:
         """The cells correctly rounded, if each is a number as a program would write it."""
         try:
             # A cast that fails is slow, and most fail early.
             self.cells.slice(0, 1000).cast(pa.float64())
-            return _to_numpy(self.cells, np.float64)
+            return _per_cell(self.cells, lambda chunk: chunk, np.float64)
         except pa.ArrowInvalid:
             return None
+
+    def _test(self, function: Callable[[pa.Array], pa.Array]) -> Flags:
+        return _per_cell(self.cells, function, np.uint8).view(np.bool_)

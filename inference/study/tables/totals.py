@@ -22,7 +22,8 @@ def totals_rows(columns: list[Texts], notation: Notation) -> Flags:
     totals = np.zeros(rows, bool)
     if rows < 2:
         return totals
-    if not _is_label_in_use(columns[0], _TOTAL):
+    # A table that opens with nothing but totals uses the word as a label.
+    if columns[0].floats is None and not columns[0].head(2).matches(_TOTAL).all():
         totals = columns[0].matches(_TOTAL)
     closing = np.arange(max(1, rows - _CLOSING_ROWS), rows)
     named = totals[closing]
@@ -33,11 +34,6 @@ def totals_rows(columns: list[Texts], notation: Notation) -> Flags:
     totals[closing] |= np.logical_and.accumulate(named[::-1])[::-1]
     totals[-1] |= rows <= _MAX_SUMMED_ROWS and _ends_in_sums(columns, notation)
     return totals
-
-
-def _is_label_in_use(column: Texts, pattern: str) -> bool:
-    """A table does not open with its totals, or at least not with nothing else."""
-    return column.floats() is not None or bool(column.head(2).matches(pattern).all())
 
 
 def _ends_in_sums(columns: list[Texts], notation: Notation) -> bool:
