@@ -4,32 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
 from inference.errors import Problem
-from inference.formula.tree import Node
+from inference.study.data.data import Data
 from inference.study.outputs.base import Options
 from inference.study.sections import Hypothesis, Parameter
+from inference.study.source import Source
 
-
-@dataclass(frozen=True)
-class Data:
-    # Everything that has a value, derived data too: float64 arrays, or arrays of str for text.
-    # A table's columns in use are here as `runs.x`; a histogram adds `n.edges` and `n.centres`.
-    values: Mapping[str, NDArray[Any]]
-    # The formulas of derived data; a histogram's is `histogram(mass, n.edges)`. Those that read
-    # planned data have no value.
-    formulas: Mapping[str, Node] = field(default_factory=dict)
-    # Other spellings, as from `x` to `runs.x`.
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    # Planned data, with the number of rows where it is given.
-    planned: Mapping[str, int | None] = field(default_factory=dict)
-    # The `where` of each table that has one, in terms of `runs.x`.
-    filters: Mapping[str, Node] = field(default_factory=dict)
-
-    def place(self, name: str, row: int) -> str:
-        """Where a value came from, for messages: "runs.csv, line 7" or "row 3"."""
-        return f"row {row}"
+__all__ = ["Data", "Study"]
 
 
 @dataclass(frozen=True)
@@ -46,13 +27,25 @@ class Study:
     priors: Mapping[str, str]
     hypotheses: Mapping[str, Hypothesis]
     outputs: Mapping[str, Options]
-    # The functions of the `python` file.
+    source: Source = field(repr=False)
+    # The functions of the `python` file, and the sha256 of that file.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    python_digest: str = ""
+
+    @property
+    def raw(self) -> Mapping[str, Any]:
+        """The study as written, with the changes that lead to this point. It may hold NumPy arrays."""
+        return self.source.raw
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""
-        raise NotImplementedError
+        return self.source.problem(path, cause, remedy)
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
-        raise NotImplementedError
+        from inference.study.build import build_study
+        from inference.study.changes import with_changes
+
+        return build_study(
+            with_changes(self.source, changes, dict.fromkeys(changes, (self.source.file, None)))
+        )

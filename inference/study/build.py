@@ -1,0 +1,118 @@
+"""A Source to a Study, with everything that is wrong with it reported at once.
+
+Each step is reused while the sections that it reads stay the same, so a sweep point costs only what it changes.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from inference.errors import InvalidStudy, Problem, nearest
+from inference.study.data.build import DataBuilder
+from inference.study.fields import Constants, shown
+from inference.study.formulas import Formulas, find_formulas
+from inference.study.limits import MAX_PROBLEMS
+from inference.study.outputs.base import Options
+from inference.study.outputs.kinds import KINDS
+from inference.study.python import NO_PYTHON, load_python
+from inference.study.sections import Hypothesis, Outline, Parameter
+from inference.study.source import Source, mapping
+from inference.study.study import Study
+from inference.study.validation import Model, Validated, validate
+from inference.study.variants import Variants, find_variants
+
+FORMULA_SECTIONS = ("parameters", "define", "model", "priors", "hypotheses", "outputs")
+
+
+@dataclass
+class Sections:
+    """What could be validated of the sections that hold named mappings."""
+
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
+    outputs: dict[str, Options] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def take(self, into: dict[str, Model], name: str, result: Validated[Model]) -> None:
+        self.problems += result.problems
+        if result.value is not None:
+            into[name] = result.value
+
+
+def build_study(source: Source) -> Study:
+    problems: list[Problem] = []
+    written = tuple(source.raw.get(name) for name in FORMULA_SECTIONS)
+    variants, formulas = find_all(source)
+    try:
+        python = load_python(source)
+    except InvalidStudy as error:
+        python, problems = NO_PYTHON, list(error.problems)
+    builder = DataBuilder(source, formulas, python.functions)
+    top = {
+        key: value
+        for key, value in source.raw.items()
+        if value is not None or key not in Outline.model_fields
+    }
+    outline = validate(Outline, top, (), source, builder.constant)
+    inputs = (*written, builder.data if formulas.has_numbers_from_data else None)
+    sections = source.reuse("sections", inputs, lambda: read_sections(source, variants, builder.constant))
+    problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
+    if problems or source.slips or outline.value is None:
+        raise refusal(source, problems)
+    top_level = outline.value
+    return Study(
+        *(top_level.title, top_level.description, top_level.seed, builder.data, sections.parameters),
+        *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
+        *(source, python.functions, python.digest),
+    )
+
+
+def find_all(source: Source) -> tuple[Variants, Formulas]:
+    def find() -> tuple[Variants, Formulas]:
+        variants = find_variants(source)
+        return variants, find_formulas(source, variants)
+
+    seed = source.raw.get("seed")
+    inputs = (*(source.raw.get(name) for name in FORMULA_SECTIONS), seed if isinstance(seed, str) else None)
+    return source.reuse("formulas", inputs, find)
+
+
+def read_sections(source: Source, variants: Variants, constants: Constants) -> Sections:
+    found = Sections()
+    for name, keys in source.section("parameters").items():
+        result = validate(Parameter, {} if keys is None else keys, ("parameters", name), source, constants)
+        found.take(found.parameters, name, result)
+    for name, (path, keys) in variants.hypotheses.items():
+        found.take(found.hypotheses, name, validate(Hypothesis, keys, path, source, constants))
+    for name, keys in variants.outputs.items():
+        found.take(found.outputs, name, read_output(source, name, keys, constants))
+    return found
+
+
+def read_output(source: Source, name: str, keys: Any, constants: Constants) -> Validated[Options]:
+    path, kind = ("outputs", name), mapping(keys).get("kind")
+    if not isinstance(kind, str) or kind not in KINDS:
+        cause = (
+            f"`outputs.{name}` has no `kind`." if kind is None else f"{shown(kind)} is not a kind of output."
+        )
+        remedy = nearest(str(kind or ""), KINDS)
+        remedy = f"Write `{name}: {{kind: …}}`. {remedy}" if kind is None else remedy
+        return Validated(None, (source.problem((*path, "kind"), cause, remedy),), False)
+    result = validate(KINDS[kind], keys, path, source, constants)
+    if result.value is None or not result.whole:
+        return result
+    conflicts = [
+        source.problem((*path, key), f"`outputs.{name}`: {cause}", remedy)
+        for key, cause, remedy in result.value.conflicts()
+    ]
+    return Validated(result.value, (*result.problems, *conflicts))
+
+
+def refusal(source: Source, problems: Iterable[Problem]) -> InvalidStudy:
+    """The problems in the order of their lines, less those that only follow from YAML cutting a line."""
+    cut = {(slip.file, slip.line) for slip in source.slips if slip.cause.startswith("YAML")}
+    kept = [*source.slips, *(problem for problem in problems if (problem.file, problem.line) not in cut)]
+    files = {file: order for order, file in enumerate(dict.fromkeys(problem.file for problem in kept))}
+    return InvalidStudy(
+        *sorted(dict.fromkeys(kept), key=lambda p: (files[p.file], p.line or 0))[:MAX_PROBLEMS]
+    )

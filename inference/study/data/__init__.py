@@ -1,0 +1,1 @@
+"""The `data` section: from its written forms (`forms`) to values (`build`)."""

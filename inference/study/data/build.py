@@ -1,0 +1,266 @@
+"""The entries of `data` to values, each after those that it reads."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.errors import FormulaError
+from inference.formula.scope import Scope
+from inference.formula.tree import Call, Name, Node, Number, map_children, names, reachable, unparse, walk
+from inference.study.data.columns import DataTable, Mode, Selection
+from inference.study.data.data import Data, FileRecord
+from inference.study.data.entries import CONSTANTS, Entries, substituted
+from inference.study.data.files import open_file
+from inference.study.data.forms import Histogram, Matrix
+from inference.study.data.shapes import bin_edges, kept_block, outside_note
+from inference.study.fields import Slip, tree
+from inference.study.formulas import Formulas, circle, how_read, in_order
+from inference.study.limits import MAX_DERIVED_VALUES
+from inference.study.source import Source
+from inference.study.validation import Unavailable
+
+MAX_FILTER_SIZE = 10_000
+
+
+class DataBuilder:
+    def __init__(
+        self, source: Source, formulas: Formulas, functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self.source = source
+        self.functions = functions
+        self.entries = entries = Entries(source, formulas)
+        entries.read()
+        for name in sorted(formulas.wanted):
+            with entries.reporting(name):
+                entries.column(name)
+        self.values = dict(entries.arrays)
+        self.formulas: dict[str, Node] = {}
+        self.planned: dict[str, int | None] = {}
+        self.filters: dict[str, Node] = {}
+        self.selections: dict[str, Selection] = {}
+        self.files: dict[str, FileRecord] = {}
+        self.notes: list[str] = []
+        self.units: dict[str, str] = {}
+        self.places: dict[str, Callable[[int], str]] = {}
+        self.written: dict[str, Callable[[], NDArray[np.str_]]] = {}
+        self.derived_size = 0
+        self.build()
+        aliases = {name: target for name, target in entries.spellings.items() if name != target}
+        files = tuple(self.files[name] for name in source.section("data") if name in self.files)
+        self.data = Data(
+            *(self.values, self.formulas, aliases, self.planned, self.filters),
+            *(files, tuple(self.notes), self.units, self.places, self.written),
+        )
+
+    def build(self) -> None:
+        entries, reads = self.entries, self.dependencies()
+        order, cycles = in_order(reads)
+        for cycle in cycles:
+            with entries.reporting(cycle[0]):
+                entries.failed.update(cycle)
+                raise Slip(
+                    circle(cycle), "Give each a name of its own; a table's column is also `table.column`."
+                )
+        entries.failed.update(reads.keys() - set(order))
+        for name in order:
+            if name in entries.failed or name not in reads:
+                continue
+            with entries.reporting(name):
+                if name in entries.tables:
+                    self.table(entries.tables[name])
+                elif name in entries.derived:
+                    self.derive(name, entries.derived[name])
+                else:
+                    {"matrix": self.matrix, "histogram": self.histogram, "planned": self.plan}[
+                        entries.later[name]
+                    ](name)
+
+    def dependencies(self) -> dict[str, list[str]]:
+        entries = self.entries
+        nodes: dict[str, list[Node]] = {}
+        for name, node in entries.derived.items():
+            with entries.reporting(name):
+                entries.derived[name] = entries.resolved(node)
+                nodes[name] = [entries.derived[name]]
+        for name, key in entries.later.items():
+            with entries.reporting(name):
+                nodes[name] = [entries.resolved(node) for node in entries.numbers_in(name)]
+                if key == "matrix":
+                    nodes[name] = [Name(str(self.source.raw["data"][name].get("rows")))]
+        self.reading = how_read(node for group in nodes.values() for node in group)
+        self.in_use = {*entries.spellings.values()}
+        for name, table in entries.tables.items():
+            with entries.reporting(name):
+                if where := entries.where(table):
+                    self.filters[name] = self.in_columns(where, name)
+                nodes[name] = [self.filters[name]] if where else []
+        reads = {
+            name: [n.partition(".")[0] for node in group for n in names(node)]
+            for name, group in nodes.items()
+        }
+        return {
+            name: [n for n in read if n != name or name not in entries.tables] for name, read in reads.items()
+        }
+
+    def in_columns(self, where: Node, table: str) -> Node:
+        """A filter with the data derived from its own table spelt out, since they come after it."""
+        derived = self.entries.derived
+        for _ in range(50):
+            own = [n for n in names(where) if n in derived]
+            own = [n for n in own if any(r.startswith(f"{table}.") for r in reachable(Name(n), derived))]
+            if not own:
+                return where
+            where = substituted(where, {name: derived[name] for name in own})
+            if sum(1 for _ in zip(walk(where), range(MAX_FILTER_SIZE), strict=False)) >= MAX_FILTER_SIZE:
+                break
+        raise Slip(
+            "Its `where` depends on derived data too deeply, or in a cycle.", "Write it with the columns."
+        )
+
+    def table(self, table: DataTable) -> None:
+        entries, where = self.entries, self.filters.get(table.name)
+        headers = {spelt: header for spelt, (owner, header) in entries.columns.items() if owner == table.name}
+        read = names(where) if where else []
+        in_where = {headers[n]: entries.mode(n, how_read([where])) for n in read if n in headers and where}
+        in_use: dict[str, Mode] = {table.required(name): "text" for name in table.form.only}
+        for spelt in sorted(self.in_use & headers.keys()):
+            in_use[headers[spelt]] = entries.mode(spelt, entries.formulas.reading, self.reading)
+
+        def holds(columns: Mapping[str, NDArray[Any]]) -> Any:
+            assert where is not None
+            return self.evaluate(where, {spelt: columns[h] for spelt, h in headers.items() if h in columns})
+
+        choices = repr((where, table.form.missing, in_use, in_where))
+        inputs = (table.opened, choices, self.functions, *(self.values.get(name) for name in read))
+        selection = self.source.reuse(
+            ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds)
+        )
+        selection = self.selections[table.name] = table.narrowed(selection)
+        self.files[table.name] = table.record(selection)
+        for spelt, header in headers.items():
+            if header in selection.values:
+                self.values[spelt] = selection.values[header]
+                self.values[spelt].flags.writeable = False
+                self.places[spelt] = partial(table.place, selection)
+                self.written[spelt] = partial(lambda h: table.labels(h)[selection.rows], header)
+                if unit := table.table.unit(header):
+                    self.units[spelt] = unit
+
+    def derive(self, name: str, node: Node) -> None:
+        node = self.formulas[name] = self.counted(node)
+        read = names(node)
+        if any(self.awaits(other) for other in read):
+            self.require(other for other in read if not self.awaits(other))
+            return
+        inputs = (repr(node), self.functions, *(self.values.get(other) for other in read))
+        value = self.source.reuse(("derived", name), inputs, lambda: np.asarray(self.evaluate(node)).view())
+        value.flags.writeable = False
+        origins = [
+            other for other in read if other in self.places and self.values[other].shape == value.shape
+        ]
+        if origins:
+            self.places[name] = self.places[origins[0]]
+        if isinstance(node, Name) and node.name in self.written:
+            self.written[name] = self.written[node.name]
+        if value.dtype.kind == "f" and (undefined := np.isnan(value)).any():
+            row = int(np.argwhere(np.atleast_1d(undefined))[0][0])
+            place = f" at {self.places[name](row) if origins else f'row {row + 1}'}" if value.ndim else ""
+            raise Slip(
+                f"`{unparse(node)[:120]}` has no value{place}.", "Check for 0 / 0, or a root or log below 0."
+            )
+        self.derived_size += value.size
+        if not value.size or self.derived_size > MAX_DERIVED_VALUES:
+            cause = (
+                f"Derived data hold over {MAX_DERIVED_VALUES:,} values."
+                if value.size
+                else "It holds no values."
+            )
+            raise Slip(cause, "Check the sizes in its formula.")
+        self.values[name] = value
+
+    def histogram(self, name: str) -> None:
+        form: Histogram = self.entries.form(name, "histogram", self.constant)
+        inputs = (repr((form.bins, form.range)),)
+        edges, centres = self.source.reuse(("edges", name), inputs, lambda: bin_edges(form))
+        self.values[f"{name}.edges"], self.values[f"{name}.centres"] = edges, centres
+        counted = self.entries.resolved(tree(form.histogram))
+        self.derive(name, Call("histogram", (counted, Name(f"{name}.edges"))))
+        if name in self.values:
+            inputs = (self.values[name],)
+            self.notes += self.source.reuse(
+                ("outside", name), inputs, lambda: outside_note(name, form, self.evaluate(counted), edges)
+            )
+
+    def matrix(self, name: str) -> None:
+        from inference.study.tables.read import read_matrix
+
+        form: Matrix = self.entries.form(name, "matrix")
+        opened = open_file(self.source, ("data", name, "matrix"), form.matrix, read_matrix, form)
+        value = whole = opened.content
+        if form.rows is not None:
+            if form.rows in self.entries.failed:
+                raise Unavailable("")
+            selection = self.selections.get(form.rows)
+            block = partial(kept_block, whole, form.rows, self.entries.tables, selection)
+            value = self.source.reuse(("block", name), (opened, selection), block)
+        value.flags.writeable = False
+        self.values[name] = value
+        dropped = {f"`rows: {form.rows}`": len(whole) - len(value)} if len(value) < len(whole) else {}
+        how = f"a matrix of {whole.shape[0]:,} by {whole.shape[1]:,}"
+        self.files[name] = FileRecord(name, form.matrix, opened.sha256, how, len(whole), len(value), dropped)
+
+    def plan(self, name: str) -> None:
+        has_size = isinstance(self.source.raw["data"][name], dict)
+        self.planned[name] = self.entries.form(name, "planned", self.constant).planned if has_size else None
+
+    def awaits(self, name: str) -> bool:
+        """Whether this is planned data, or derived from some."""
+        return (
+            name not in self.values
+            and name not in self.entries.failed
+            and (name in self.planned or name in self.formulas)
+        )
+
+    def counted(self, node: Node) -> Node:
+        """The formula with the length of planned data filled in, where that is known."""
+        match node:
+            case Call("len", (Name(name),)) if rows := self.planned.get(name):
+                return Number(float(rows))
+        return map_children(node, self.counted) if self.planned else node
+
+    def require(self, read: Any) -> None:
+        for name in read:
+            if name in self.values or name in CONSTANTS:
+                continue
+            if self.awaits(name):
+                raise Slip(f"`{name}` is planned, so it has no value yet.", "Use a number, or constant data.")
+            if (
+                name not in self.entries.tables
+                and self.entries.is_taken(name)
+                and not self.entries.is_entry(name)
+            ):
+                remedy = (
+                    "A formula of parameters belongs under `define`; a column of that name is `table.column`."
+                )
+                raise Slip(f"`{name}` is not data, and only data can be used here.", remedy)
+            raise self.entries.unknown(name)
+
+    def evaluate(self, node: Node, columns: Mapping[str, NDArray[Any]] = {}) -> Any:
+        self.require(name for name in names(node) if name not in columns)
+        values = {**self.values, **columns} if columns else self.values
+        result = np.asarray(Scope(np, values, functions=self.functions).evaluate(node))
+        if result.dtype.kind not in "biufU":
+            raise Slip(
+                f"`{unparse(node)}` is not a value.", "A distribution belongs under `model` or `priors`."
+            )
+        return result if result.dtype.kind == "U" else result.astype(float, copy=False)
+
+    def constant(self, formula: str) -> Any:
+        """The value of a formula that stands for a number."""
+        try:
+            return self.evaluate(self.counted(self.entries.resolved(tree(formula))))
+        except FormulaError as error:
+            raise Slip(error.cause, error.remedy) from None

@@ -1,0 +1,180 @@
+"""A table in a study: which names mean its columns, and which of its rows are kept."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.arrays import Flags, Indices
+from inference.errors import InvalidStudy, nearest
+from inference.study.data.data import FileRecord
+from inference.study.data.files import Opened, open_file
+from inference.study.data.forms import FileTable, InlineTable
+from inference.study.fields import Slip
+from inference.study.source import Source
+
+if TYPE_CHECKING:
+    from inference.study.tables.table import Table
+
+Mode = Literal["numbers", "text", "either"]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Rows of a table, with the reasons why the others were left out."""
+
+    rows: Indices
+    # The columns in use by header, at those rows.
+    values: Mapping[str, NDArray[Any]]
+    dropped: Mapping[str, int]
+    # For a header, the positions in `rows` of each of its labels.
+    groups: dict[str, dict[str, Indices]] = field(default_factory=dict)
+
+    def at(self, positions: Indices, reason: str) -> "Selection":
+        values = {header: column[positions] for header, column in self.values.items()}
+        dropped = {**self.dropped, reason: len(self.rows) - len(positions)}
+        return Selection(self.rows[positions], values, dropped)
+
+
+@dataclass(frozen=True)
+class DataTable:
+    name: str
+    form: FileTable | InlineTable
+    opened: "Opened[Table]"
+    source: Source
+
+    @property
+    def table(self) -> "Table":
+        return self.opened.content
+
+    def header(self, name: str) -> str | None:
+        """The header that a name in a formula stands for."""
+        step, written = ("header", self.name, name), self.form.columns.get(name, name)
+        return self.source.reuse(step, (self.opened, written), lambda: self.table.find(written))
+
+    def required(self, name: str) -> str:
+        if (header := self.header(name)) is None:
+            written = self.form.columns.get(name, name)
+            raise Slip(f"The table has no column `{written}`.", nearest(written, self.table.headers))
+        return header
+
+    def spelling(self, header: str, asked: str) -> str:
+        """The one name of a column, however it is asked for."""
+        renamed = next((name for name in self.form.columns if self.header(name) == header), None)
+        is_plain = header.isidentifier() and header not in self.form.columns
+        return f"{self.name}.{renamed or (header if is_plain else asked)}"
+
+    def labels(self, header: str) -> NDArray[np.str_]:
+        step = ("labels", self.name, header)
+        return self.source.reuse(step, (self.opened,), lambda: self.table.labels(header).astype(str))
+
+    def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
+        if mode == "text" or (mode == "either" and not self.table.is_numeric(header)):
+            return self.labels(header) if rows is None else self.labels(header)[rows]
+        return self.table.numbers(header) if rows is None else self.table.numbers(header)[rows]
+
+    def select(
+        self,
+        in_use: Mapping[str, Mode],
+        in_where: Mapping[str, Mode],
+        where: Callable[[Mapping[str, NDArray[Any]]], Any],
+    ) -> Selection:
+        """Applies `where`, then `missing`: a row that is cut anyway may lack values."""
+        selection = Selection(np.arange(self.table.rows), {}, {})
+        if self.form.where is not None:
+            selection = self.complete(selection, in_where)
+            holds = np.asarray(where(selection.values))
+            if holds.shape != selection.rows.shape or not np.isin(holds, (0, 1)).all():
+                cause = f"`where: {self.form.where}` is not true or false for each row."
+                raise Slip(cause, "Compare a column with something, as in `x > 0`.")
+            selection = selection.at(np.flatnonzero(holds), f"`where: {self.form.where}`")
+            if not selection.rows.size:
+                raise Slip(
+                    f"`where: {self.form.where}` leaves none of the {self.table.rows:,} rows.", "Loosen it."
+                )
+        return self.complete(selection, {**in_where, **in_use})
+
+    def complete(self, selection: Selection, modes: Mapping[str, Mode]) -> Selection:
+        """Those of the rows that have a value in each of some columns."""
+        rows = None if len(selection.rows) == self.table.rows else selection.rows
+        values, problems = {}, []
+        for header, mode in modes.items():
+            try:
+                values[header] = self.column(header, mode, rows)
+            except InvalidStudy as error:
+                problems += error.problems
+        selection = Selection(selection.rows, values, selection.dropped)
+        for header in values:
+            if not (absent := is_missing(selection.values[header])).any():
+                continue
+            if self.form.missing == "drop":
+                selection = selection.at(np.flatnonzero(~absent), f"`{header}` is missing")
+                continue
+            others = f", and in {absent.sum() - 1:,} more rows" if absent.sum() > 1 else ""
+            remedy = f"Fill it in, or add `missing: drop` to `data.{self.name}` to leave out such rows."
+            row = int(selection.rows[absent.argmax()])
+            problems.append(self.table.problem(row, f"The value of `{header}` is missing{others}.", remedy))
+        if problems:
+            raise InvalidStudy(*problems)
+        if not selection.rows.size:
+            raise Slip("No row has a value in every column in use.", "Check the file and its empty cells.")
+        return selection
+
+    def groups(self, selection: Selection, header: str) -> dict[str, Indices]:
+        """The positions of each label's rows, in order of first appearance."""
+        if header not in selection.groups:
+            labels, inverse = np.unique(self.labels(header)[selection.rows], return_inverse=True)
+            parts = np.split(np.argsort(inverse, kind="stable"), np.cumsum(np.bincount(inverse))[:-1])
+            pairs = sorted(zip(labels.tolist(), parts, strict=True), key=lambda pair: pair[1][0])
+            selection.groups[header] = dict(pairs)
+        return selection.groups[header]
+
+    def narrowed(self, selection: Selection) -> Selection:
+        for name, label in self.form.only.items():
+            groups = self.groups(selection, self.required(name))
+            if label not in groups:
+                raise Slip(
+                    f"No row that is kept has `{label}` in `{name}`.", nearest(label, list(groups)[:1000])
+                )
+            selection = selection.at(groups[label], f"`{name}` is not `{label}`")
+        return selection
+
+    def record(self, selection: Selection) -> FileRecord:
+        path = self.form.file if isinstance(self.form, FileTable) else ""
+        how = self.source.reuse(("how", self.name), (self.opened,), self.table.describe)
+        dropped = {reason: count for reason, count in selection.dropped.items() if count}
+        counts = self.table.rows, len(selection.rows)
+        return FileRecord(self.name, path, self.opened.sha256, how, *counts, dropped, tuple(selection.values))
+
+    def place(self, selection: Selection, position: int) -> str:
+        row = int(selection.rows[position])
+        line = self.table.line(row)
+        file = self.form.file if isinstance(self.form, FileTable) else f"`{self.name}`"
+        return f"{file}, line {line}" if line else f"{file}, row {row + 1}"
+
+
+def is_missing(column: NDArray[Any]) -> Flags:
+    absent = column == "" if column.dtype.kind == "U" else np.isnan(column)
+    return np.asarray(absent.any(axis=tuple(range(1, absent.ndim))) if absent.ndim > 1 else absent)
+
+
+def open_table(source: Source, name: str, form: FileTable | InlineTable) -> DataTable:
+    from inference.study.tables.read import read_table, table_from_frame
+
+    if isinstance(form, FileTable):
+        opened = open_file(source, ("data", name, "file"), form.file, read_table, form)
+    else:
+        columns = source.raw["data"][name]["table"]
+        lengths = {len(c) if isinstance(c, list | np.ndarray) else None for c in columns.values()}
+        if len(lengths) != 1 or not all(lengths):
+            raise Slip(
+                "The columns of `table` must be lists of one length.",
+                "Write `table: {x: [1, 2], y: [3, 4]}`.",
+            )
+        opened = source.reuse(("frame", name), (columns,), lambda: Opened(table_from_frame(columns)))
+    table = DataTable(name, form, opened, source)
+    for column in (*form.columns, *form.only):
+        table.required(column)
+    return table

@@ -1,0 +1,202 @@
+"""The entries of `data` as they are written, and the columns that the study's names stand for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.errors import FormulaError, InvalidStudy, Problem, nearest
+from inference.formula.tree import Lambda, Name, Node, map_children, names
+from inference.study.data.columns import DataTable, Mode, open_table
+from inference.study.data.forms import FORMS, FileTable, InlineTable
+from inference.study.data.inline import inline
+from inference.study.fields import Slip, tree
+from inference.study.formulas import Formulas, Reading, how_read, texts, trees
+from inference.study.source import Source
+from inference.study.validation import Unavailable, key_remedy, validate
+
+CONSTANTS = ("pi", "inf")
+
+
+@dataclass
+class Entries:
+    source: Source
+    formulas: Formulas
+    tables: dict[str, DataTable] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    derived: dict[str, Node] = field(default_factory=dict)
+    # Matrices, histograms and planned data, by the key that marks their form. These may read other data.
+    later: dict[str, str] = field(default_factory=dict)
+    # From each spelling of a column to its one name, and from that to its table and header.
+    spellings: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Names that two tables have a column for.
+    ambiguous: dict[str, list[str]] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+    # Whether a table could not be read, so that any name might have been one of its columns.
+    open_ended: bool = False
+    problems: list[Problem] = field(default_factory=list)
+
+    @contextmanager
+    def reporting(self, name: str) -> Iterator[None]:
+        """Records what goes wrong with an entry, and carries on to the next."""
+        try:
+            yield
+        except (Slip, FormulaError, InvalidStudy) as error:
+            self.failed.add(name)
+            if isinstance(error, InvalidStudy):
+                self.problems += error.problems
+            elif not isinstance(error, Unavailable):
+                self.problems.append(
+                    self.source.problem(("data", name), f"`data.{name}`: {error.cause}", error.remedy)
+                )
+
+    def form(self, name: str, key: str, constants: Any = None) -> Any:
+        result = validate(FORMS[key], self.source.raw["data"][name], ("data", name), self.source, constants)
+        if result.problems or not result.whole:
+            raise InvalidStudy(*result.problems)
+        return result.value
+
+    def read(self) -> None:
+        written = self.source.section("data")
+        for name, value in written.items():
+            if isinstance(value, dict):
+                with self.reporting(name):
+                    self.read_mapping(name, value)
+        self.open_ended = bool(self.failed)
+        own = how_read(trees(value for value in written.values() if isinstance(value, str)))
+        labels = self.formulas.indexed | self.formulas.reading.as_text | own.as_text
+        for name, value in written.items():
+            if isinstance(value, str) and value == "planned":
+                self.later[name] = "planned"
+            elif not isinstance(value, dict):
+                with self.reporting(name):
+                    self.read_inline(name, value, name in labels)
+
+    def read_mapping(self, name: str, keys: Mapping[str, Any]) -> None:
+        key = next((key for key in FORMS if key in keys), None)
+        if key is None:
+            remedy = key_remedy(next(iter(keys), ""), "", FORMS)
+            raise Slip(f"It has none of the keys {', '.join(f'`{key}`' for key in FORMS)}.", remedy)
+        if key in ("file", "table"):
+            form: FileTable | InlineTable = self.form(name, key)
+            self.tables[name] = open_table(self.source, name, form)
+        else:
+            self.later[name] = key
+
+    def read_inline(self, name: str, value: Any, is_text: bool) -> None:
+        def is_data(other: str) -> bool:
+            is_entry = other.partition(".")[0] in self.source.section("data")
+            return other != name and (is_entry or other in CONSTANTS or self.column(other) != other)
+
+        inputs = (
+            value,
+            is_text,
+            frozenset(self.source.section("data")),
+            *(t.opened for t in self.tables.values()),
+        )
+        result = self.source.reuse(("inline", name), inputs, lambda: inline(value, is_text, is_data))
+        if isinstance(result, np.ndarray):
+            self.arrays[name] = result
+        else:
+            self.derived[name] = result
+
+    def is_taken(self, name: str) -> bool:
+        definitions = (world.lines["define"] for world in self.formulas.worlds.values())
+        sections = (self.source.section("parameters"), *definitions, CONSTANTS)
+        return self.is_entry(name) or any(name in section for section in sections)
+
+    def is_entry(self, name: str) -> bool:
+        """A table has no value of its own, so a column may share its name."""
+        return name in self.source.section("data") and name not in self.tables
+
+    def column(self, name: str, own: str = "") -> str:
+        """The one name of the column that a name stands for, or else the name itself.
+
+        In the `where` of the table `own`, that table's columns come before all but other data.
+        """
+        prefix, dot, rest = name.partition(".")
+        if dot:
+            asked, tables = rest, [self.tables[prefix]] if prefix in self.tables else []
+        elif own and not self.is_entry(name) and name not in CONSTANTS and self.tables[own].header(name):
+            asked, tables = name, [self.tables[own]]
+        else:
+            asked, tables = name, [] if self.is_taken(name) else list(self.tables.values())
+        found = [(table, header) for table in tables if (header := table.header(asked)) is not None]
+        if len(found) > 1:
+            found = [pair for pair in found if pair[1] == asked or asked in pair[0].form.columns] or found
+        if len(found) > 1:
+            self.ambiguous[name] = [f"{table.name}.{asked}" for table, _ in found]
+        if len(found) != 1:
+            return name
+        table, header = found[0]
+        earlier = (spelt for spelt, column in self.columns.items() if column == (table.name, header))
+        spelt = next(earlier, None) or table.spelling(header, asked)
+        self.columns[spelt] = table.name, header
+        if not own:
+            self.spellings[name] = spelt
+        return spelt
+
+    def resolved(self, node: Node, own: str = "") -> Node:
+        return substituted(node, {name: Name(self.column(name, own)) for name in names(node)})
+
+    def numbers_in(self, name: str) -> list[Node]:
+        """The formulas in a histogram or in planned data."""
+        value = self.source.raw["data"][name]
+        return trees(texts(value)) if isinstance(value, dict) and self.later[name] != "matrix" else []
+
+    def where(self, table: DataTable) -> Node | None:
+        return None if table.form.where is None else self.resolved(tree(table.form.where), table.name)
+
+    def mode(self, spelt: str, *readings: Reading) -> Mode:
+        asked = {spelt, *(name for name, target in self.spellings.items() if target == spelt)}
+        if any(asked & reading.as_numbers for reading in readings):
+            return "numbers"
+        return "text" if any(asked & reading.as_text for reading in readings) else "either"
+
+    def candidates(self) -> list[str]:
+        """The names that a misspelt one may have meant."""
+        found = [name for name in self.source.section("data") if name not in self.tables]
+        found += [
+            f"{n}.{part}"
+            for n, key in self.later.items()
+            if key == "histogram"
+            for part in ("edges", "centres")
+        ]
+        for table in self.tables.values():
+            columns = [name for name in (*table.form.columns, *table.table.headers) if name.isidentifier()]
+            found += [*columns, *(f"{table.name}.{name}" for name in columns)]
+        return found
+
+    def unknown(self, name: str, others: tuple[str, ...] = ()) -> Slip:
+        """Why a name is not data."""
+        if name in self.ambiguous:
+            choices = " or ".join(f"`{choice}`" for choice in self.ambiguous[name])
+            return Slip(f"Several tables have a column `{name}`.", f"Write {choices}.")
+        if name in self.tables:
+            columns = [c for c in self.candidates() if c.startswith(f"{name}.")]
+            return Slip(
+                f"`{name}` is a table, not a value.", f"Name one of its columns. {nearest('', columns)}"
+            )
+        if self.open_ended or name.partition(".")[0] in self.failed:
+            return Unavailable("")
+        known = [*others, *self.candidates()]
+        remedy = nearest(name, known if "." in name else [other for other in known if "." not in other])
+        awkward = [h for table in self.tables.values() for h in table.table.headers if not h.isidentifier()]
+        if awkward and (remedy.startswith("Choose") or not remedy):
+            header = nearest(name, awkward).split("`")[1]
+            remedy += f' To name a header such as `{header}`, add `columns: {{{name.split(".")[-1]}: "{header}"}}` to its table.'
+        return Slip(
+            f"`{name}` is not defined.", remedy.strip() or "Add it under `data`, `parameters` or `define`."
+        )
+
+
+def substituted(node: Node, replacements: Mapping[str, Node]) -> Node:
+    if isinstance(node, Name):
+        return replacements.get(node.name, node)
+    if isinstance(node, Lambda):
+        replacements = {name: value for name, value in replacements.items() if name != node.variable}
+    return map_children(node, lambda child: substituted(child, replacements))

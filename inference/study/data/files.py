@@ -1,0 +1,55 @@
+"""Data files, each read once however many sweep points use it."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from inference.errors import InvalidStudy
+from inference.study.document import KeyPath
+from inference.study.extends import nearest_file
+from inference.study.source import Source
+from inference.study.tables.options import ReadOptions
+
+T = TypeVar("T")
+# A sweep over many large files keeps the latest, up to this total size on disk.
+KEPT_BYTES = 256_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Opened(Generic[T]):
+    content: T
+    sha256: str = ""
+    size: int = 0
+
+
+def full_path(source: Source, name: str) -> Path:
+    return source.folder / os.path.expanduser(name)  # noqa: PTH111 - it leaves `~name` alone if that is no user
+
+
+def open_file(
+    source: Source, key: KeyPath, name: str, read: Callable[..., T], options: ReadOptions
+) -> Opened[T]:
+    keys = options.model_dump(include=set(ReadOptions.model_fields), exclude_unset=True)
+    kept: dict[Any, Opened[Any]] = source.memo.setdefault("files", {})
+    if (identity := (name, read, repr(keys))) in kept:
+        return kept[identity]
+    path = full_path(source, name)
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InvalidStudy(
+            source.problem(key, f"There is no file `{name}` in {source.folder}.", nearest_file(path))
+        )
+    try:
+        content = read(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, **keys)
+    except InvalidStudy as error:
+        place = dict(zip(("file", "line"), source.place(key), strict=True))
+        raise InvalidStudy(*(p if p.file else replace(p, **place) for p in error.problems)) from None
+    with path.open("rb") as stream:
+        opened = Opened(content, hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell())
+    total = source.memo.get("bytes", 0) + opened.size
+    while len(kept) > 8 and total > KEPT_BYTES:
+        total -= kept.pop(next(iter(kept))).size
+    kept[identity], source.memo["bytes"] = opened, total
+    return opened

@@ -1,0 +1,69 @@
+"""The forms of an entry of `data` that are written as mappings."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from inference.study.fields import NUMBER, Formula, Numbers, Section, Span, Text, Whole, array_of, either
+from inference.study.limits import MAX_PLANNED_ROWS
+from inference.study.tables.options import ReadOptions
+
+
+class Rows(Section):
+    columns: dict[str, Text] = Field({}, description='Names for awkward headers, as `z: "Redshift (CMB)"`.')
+    where: Formula | None = Field(None, description="Keeps the rows for which this formula holds.")
+    only: dict[str, Text] = Field(
+        {}, description="Keeps the rows with this label in a column, as `site: Oslo`."
+    )
+    missing: Literal["error", "drop"] = Field(
+        "error", description="What to do with a row that lacks a value in a column in use."
+    )
+
+
+class FileTable(ReadOptions, Rows):
+    """A table in a file. Under the key `runs`, its column `x` is `runs.x`, or plain `x`."""
+
+    file: Text = Field(description="The file, from the folder of the study.")
+
+
+class InlineTable(Rows):
+    """A table written in the study, or given as a DataFrame."""
+
+    table: Annotated[
+        dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": {"type": "array"}})
+    ] = Field(description="The values of each column.")
+
+
+class Matrix(ReadOptions, Section):
+    """A matrix in a file."""
+
+    matrix: Text = Field(description="The file, from the folder of the study.")
+    rows: Text | None = Field(None, description="A table: keeps the rows and columns that it keeps.")
+
+
+class Histogram(Section):
+    """Counts in bins. Under the key `n`, `n.edges` and `n.centres` exist too."""
+
+    histogram: Formula = Field(description="The values to count.")
+    bins: Annotated[Numbers, WithJsonSchema(either(NUMBER, array_of(NUMBER)))] = Field(
+        description="The number of equal bins, or a list of the edges."
+    )
+    range: Span | None = Field(None, description="The ends of equal bins, as `[low, high]`.")
+
+
+class Planned(Section):
+    """Data not yet observed. The word `planned` alone takes its shape from the model line."""
+
+    planned: Annotated[Whole, Field(ge=1, le=MAX_PLANNED_ROWS)] = Field(
+        description="The number of independent rows."
+    )
+
+
+# Each form by the key that marks it.
+FORMS: dict[str, type[Section]] = {
+    "file": FileTable,
+    "table": InlineTable,
+    "matrix": Matrix,
+    "histogram": Histogram,
+    "planned": Planned,
+}

@@ -1,0 +1,130 @@
+"""A file or a dict to a Source, merged with the studies that it extends."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inference.errors import InvalidStudy, Problem, nearest
+from inference.study.document import KeyPath, read_document
+from inference.study.limits import MAX_EXTENDS, MAX_FILE_BYTES
+from inference.study.objects import from_python
+from inference.study.source import Source, dotted
+
+REMOVE = "remove"
+# The dotted paths that hold the name of a file, in the study or in one of its sweeps.
+FILE_KEY = re.compile(
+    r"((outputs\.[^.]+\.)?sweep\.)?(python|data\.[^.]+\.(file|matrix))|(outputs\.[^.]+\.)?sweep\.table"
+)
+
+
+def read_source(source: str | os.PathLike[str] | Mapping[str, Any], trust: bool) -> Source:
+    if isinstance(source, Mapping):
+        chain = [Source(from_python(source), Path.cwd())]
+    else:
+        chain = [read_file(Path(source), lambda cause, remedy: Problem(cause, remedy, str(source)))]
+    while "extends" in chain[-1].raw:
+        chain.append(read_base(chain))
+    merged = Source({}, chain[0].folder)
+    for study in reversed(chain):
+        merged = extended(merged, study)
+    return replace(merged, file=chain[0].file, trust=trust)
+
+
+def read_file(path: Path, problem: Callable[[str, str], Problem]) -> Source:
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it never raises
+        raise InvalidStudy(problem(f"There is no study file `{path}`.", nearest_file(path)))
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidStudy(
+            problem(f"`{path}` cannot be read: {error.strerror}.", "Check its permissions.")
+        ) from None
+    if len(content) > MAX_FILE_BYTES:
+        cause = f"`{path}` is over {MAX_FILE_BYTES // 10**6} MB, the limit for a study file."
+        raise InvalidStudy(problem(cause, "Keep long data in a file of their own: `{file: runs.csv}`."))
+    document = read_document(content, str(path))
+    if not isinstance(document.value, dict):
+        remedy = "A study has the keys `data`, `parameters`, `model` and `outputs`: see `inference new`."
+        raise InvalidStudy(Problem("This file holds no keys, so it is not a study.", remedy, str(path), 1))
+    places = {key: (str(path), line) for key, line in document.lines.items()}
+    folder = path.absolute().parent.resolve()
+    return Source(document.value, folder, str(path), places=places, slips=tuple(document.problems))
+
+
+def nearest_file(path: Path) -> str:
+    try:
+        return (
+            nearest(path.name, [file.name for file in path.parent.glob(f"*{path.suffix}")])
+            or "Check the path."
+        )
+    except (OSError, ValueError):
+        return "Check the path."
+
+
+def read_base(chain: list[Source]) -> Source:
+    child = chain[-1]
+
+    def problem(cause: str, remedy: str) -> Problem:
+        return child.problem(("extends",), cause, remedy)
+
+    if not isinstance(name := child.raw["extends"], str):
+        raise InvalidStudy(problem("`extends` must name one study file.", "Write `extends: base.yaml`."))
+    base = read_file(Path(child.file).parent / name, problem)
+    if any(study.file and Path(study.file).samefile(base.file) for study in chain):
+        circle = " -> ".join(Path(study.file).name for study in [*chain, base] if study.file)
+        raise InvalidStudy(problem(f"`extends` goes round in a cycle: {circle}.", "Remove one `extends`."))
+    if len(chain) > MAX_EXTENDS:
+        raise InvalidStudy(problem(f"`extends` goes over {MAX_EXTENDS} files deep.", "Merge some of them."))
+    return base
+
+
+def extended(base: Source, child: Source) -> Source:
+    slips = [*base.slips, *child.slips]
+
+    def merge(old: Any, new: Any, path: KeyPath) -> Any:
+        if not isinstance(new, dict):
+            return old if new is None and len(path) == 1 and isinstance(old, dict) else new
+        merged = dict(old) if isinstance(old, dict) else {}
+        for key, value in new.items():
+            if not removes((*path, key), value, key in merged):
+                merged[key] = merge(merged.get(key), value, (*path, key))
+            elif key in merged:
+                del merged[key]
+            else:
+                cause = f"There is no `{dotted((*path, key))}` in an extended study to remove."
+                slips.append(child.problem((*path, key), cause, nearest(key, merged) or "Delete this key."))
+        return merged
+
+    own = {key: value for key, value in child.raw.items() if key != "extends"}
+    if child.folder != base.folder:
+        own = with_files(own, "", lambda name: seen_from(base.folder, child.folder, name))
+    raw = merge(base.raw, own, ())
+    return replace(base, raw=raw, places={**base.places, **child.places}, slips=tuple(slips))
+
+
+def removes(path: KeyPath, value: Any, exists: bool) -> bool:
+    """In a hypothesis, `remove` is otherwise kept: it deletes a line of the study under that hypothesis."""
+    is_hypothesis_line = (
+        len(path) == 4 and path[0] == "hypotheses" and path[2] in ("define", "model", "priors")
+    )
+    return isinstance(value, str) and value == REMOVE and (exists or not is_hypothesis_line)
+
+
+def seen_from(folder: Path, origin: Path, name: str) -> str:
+    """A path written in `origin`, as it would be written in `folder`."""
+    if Path(name).is_absolute() or name.startswith("~"):
+        return name
+    return (Path(os.path.relpath(origin, folder)) / name).as_posix()
+
+
+def with_files(value: Any, path: str, change: Callable[[str], str]) -> Any:
+    """The value at a dotted path, with the name of every file in it changed."""
+    if isinstance(value, dict):
+        return {key: with_files(item, f"{path}.{key}".lstrip("."), change) for key, item in value.items()}
+    if isinstance(value, list) and "sweep." in path:
+        return [with_files(item, path, change) for item in value]
+    return change(value) if isinstance(value, str) and value != REMOVE and FILE_KEY.fullmatch(path) else value

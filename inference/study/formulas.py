@@ -1,0 +1,253 @@
+"""Every formula of a study outside `data`, and the names that they need from it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Literal
+
+from inference.errors import InvalidStudy, Problem
+from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text, children, names
+from inference.study.document import KeyPath
+from inference.study.fields import Slip, formula_text, tree
+from inference.study.limits import MAX_DEFINITION_DEPTH
+from inference.study.outputs.kinds import REFERENCES
+from inference.study.source import Source, listed, mapping
+from inference.study.variants import HYPOTHESIS_KEYS, Variants
+
+Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number"]
+LINE_ROLES: tuple[Role, ...] = ("define", "model", "priors")
+NAMED_STATISTICS = ("likelihood_ratio", "bayes_factor")
+BARE_PRIORS = ("flat", "jeffreys", "log_uniform")
+TEXT_KEYS = {
+    *REFERENCES,
+    *[
+        "kind",
+        "method",
+        "via",
+        "side",
+        "errors",
+        "of",
+        "from",
+        "sweep",
+        "statistic",
+        "statistics",
+        "estimator",
+        "proposal",
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Use:
+    path: KeyPath
+    role: Role
+    node: Node
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How names are read, which decides whether a column is taken as numbers or as text."""
+
+    as_numbers: frozenset[str] = frozenset()
+    as_text: frozenset[str] = frozenset()
+
+
+@dataclass
+class World:
+    """The lines of the study under one hypothesis."""
+
+    lines: dict[Role, dict[str, Use]]
+    # What each definition reads in the end, once those inside it are spelt out.
+    leaves: dict[str, set[str]] = field(default_factory=dict)
+    # The formulas that are evaluated by themselves, and so may not read the variable of an integral.
+    roots: list[Use] = field(default_factory=list)
+
+    def free(self, node: Node) -> set[str]:
+        if isinstance(node, Name):
+            return self.leaves.get(node.name, {node.name})
+        found = set[str]().union(*map(self.free, children(node)))
+        return found - {node.variable} if isinstance(node, Lambda) else found
+
+
+@dataclass(frozen=True)
+class Formulas:
+    uses: list[Use]
+    worlds: dict[str, World]
+    # The names that must be data, if they are not parameters.
+    wanted: frozenset[str]
+    indexed: frozenset[str]
+    reading: Reading
+    # Whether every formula could be read, so that what none of them names is really unused.
+    complete: bool
+    problems: list[Problem]
+
+    @property
+    def has_numbers_from_data(self) -> bool:
+        return any(use.role == "number" and names(use.node) for use in self.uses)
+
+
+def find_formulas(source: Source, variants: Variants) -> Formulas:
+    uses: list[Use] = []
+    unreadable: list[KeyPath] = []
+
+    def read(path: KeyPath, role: Role, value: Any) -> Use:
+        try:
+            node = tree(formula_text(value))
+        except Slip:
+            node = Number(0)
+            unreadable.append(path)
+        else:
+            node = Number(0) if role == "priors" and value in BARE_PRIORS else node
+            uses.extend([] if role == "priors" and value in BARE_PRIORS else [Use(path, role, node)])
+        return Use(path, role, node)
+
+    def changed(base: Mapping[Role, dict[str, Use]], path: KeyPath, keys: Mapping[str, Any]) -> World:
+        lines = {role: dict(base.get(role, {})) for role in LINE_ROLES}
+        for role in LINE_ROLES:
+            for name, value in mapping(keys.get(role)).items():
+                if value == "remove":
+                    lines[role].pop(name, None)
+                else:
+                    lines[role][name] = read((*path, role, name), role, value)
+        return World(lines)
+
+    worlds = {"full": (full := changed({}, (), source.raw))}
+    for name, (path, keys) in variants.hypotheses.items():
+        if any(role in mapping(keys) for role in LINE_ROLES):
+            worlds.setdefault(name, changed(full.lines, path, keys))
+    full.roots += [read(*formula) for formula in output_formulas(variants.outputs)]
+    uses += number_formulas(source, variants)
+    problems = [problem for world in worlds.values() for problem in spell_out(world, source)]
+    read_by_any = {name for use in uses for name in names(use.node)}
+    asked = {
+        name.partition("[")[0] for o in variants.outputs.values() for name in texts(mapping(o).get("of"))
+    }
+    wanted = {name for use in uses if use.role == "number" for name in names(use.node)}
+    for world in worlds.values():
+        lines = world.lines["define"].items()
+        alone = [use for name, use in lines if name in asked or name not in read_by_any]
+        alone = [use for use in alone if world is full or use.path[0] != "define"]
+        world.roots += [*alone, *world.lines["model"].values(), *world.lines["priors"].values()]
+        wanted.update(world.lines["model"], *(world.free(use.node) for use in world.roots))
+    indexed = {
+        name for keys in source.section("parameters").values() for name in texts(mapping(keys).get("index"))
+    }
+    observed = [Call("+", (Name(name),)) for world in worlds.values() for name in world.lines["model"]]
+    reading = how_read([*(use.node for use in uses), *observed])
+    return Formulas(
+        uses, worlds, frozenset(wanted | indexed), frozenset(indexed), reading, not unreadable, problems
+    )
+
+
+def output_formulas(outputs: Mapping[str, Any]) -> Iterator[tuple[KeyPath, Role, Any]]:
+    for output, written in outputs.items():
+        options, path = mapping(written), ("outputs", output)
+        for key in ("statistic", "estimator"):
+            is_named = options.get("kind") == "goodness_of_fit" or options.get(key) in NAMED_STATISTICS
+            if options.get(key) is not None and not is_named:
+                yield (*path, key), "statistic", options[key]
+        for name, value in mapping(options.get("statistics")).items():
+            yield (*path, "statistics", name), "check", value
+        for name, value in mapping(options.get("proposal")).items():
+            yield (*path, "proposal", name), "proposal", value
+
+
+def number_formulas(source: Source, variants: Variants) -> list[Use]:
+    """The formulas that stand for numbers. Whoever evaluates one reports what is wrong with it."""
+    values = [source.raw.get("seed")]
+    for keys in source.section("parameters").values():
+        values += [mapping(keys).get(key) for key in ("min", "max", "start", "fixed", "size")]
+    for _, keys in variants.hypotheses.values():
+        values += [mapping(keys).get(key) for key in ("fix", "range", "odds")]
+    for options in variants.outputs.values():
+        for key, value in mapping(options).items():
+            if key in HYPOTHESIS_KEYS:
+                values += [item for item in listed(value) if isinstance(item, dict)]
+            elif key not in TEXT_KEYS:
+                values += [{**value, "for": None} if isinstance(value, dict) else value]
+    return [Use((), "number", node) for node in trees(text for text in texts(values) if text != "prior")]
+
+
+def texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts(item)
+
+
+def trees(formulas: Iterable[str]) -> list[Node]:
+    found = []
+    for formula in formulas:
+        with suppress(Slip):
+            found.append(tree(formula))
+    return found
+
+
+def spell_out(world: World, source: Source) -> Iterator[Problem]:
+    definitions = world.lines["define"]
+    graph = {name: [n for n in names(use.node) if n in definitions] for name, use in definitions.items()}
+    order, cycles = in_order(graph)
+    for cycle in cycles:
+        yield source.problem(
+            definitions[cycle[0]].path, circle(cycle), "Write one of them without the others."
+        )
+    depths: dict[str, int] = {}
+    world.leaves.update({name: set() for name in definitions})
+    for name in order:
+        depths[name] = depth(definitions[name].node, depths)
+        if depths[name] > MAX_DEFINITION_DEPTH:
+            cause = (
+                f"`{name}` is over {MAX_DEFINITION_DEPTH} operations deep, with the definitions inside it."
+            )
+            raise InvalidStudy(
+                source.problem(definitions[name].path, cause, "Use vectors, `sum` or `cumsum`.")
+            )
+        world.leaves[name] = world.free(definitions[name].node)
+
+
+def depth(node: Node, depths: Mapping[str, int]) -> int:
+    if isinstance(node, Name):
+        return 1 + depths.get(node.name, 0)
+    return 1 + max((depth(child, depths) for child in children(node)), default=0)
+
+
+def in_order(graph: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[str]]]:
+    """The names, each after those that it reads, and the cycles that had to be broken for that."""
+    graph = dict(graph)
+    cycles: list[list[str]] = []
+    while len(cycles) < 10:
+        try:
+            return list(TopologicalSorter(graph).static_order()), cycles
+        except CycleError as error:
+            cycles.append(error.args[1][::-1])
+            graph.update(dict.fromkeys(cycles[-1], ()))
+    return [], cycles
+
+
+def circle(cycle: list[str]) -> str:
+    if len(cycle) == 2:
+        return f"`{cycle[0]}` is written in terms of itself."
+    steps = [f"`{name}`" for name in cycle] if len(cycle) < 12 else [f"`{cycle[0]}`", f"`{cycle[1]}`", "…"]
+    return f"These depend on each other in a cycle: {' -> '.join(steps)}."
+
+
+def how_read(nodes: Iterable[Node]) -> Reading:
+    """A name that is only counted, used as an index or compared with another name may be of either kind."""
+    numbers, text = set(), set()
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        pending += (parts := children(node))
+        read = {part.name for part in parts if isinstance(part, Name)}
+        match node:
+            case Call("==" | "!=") if any(isinstance(part, Text) for part in parts):
+                text |= read
+            case Call("==" | "!=") if not any(isinstance(part, Number) for part in parts):
+                pass
+            case Index() | Call("len"):
+                pass
+            case _:
+                numbers |= read
+    return Reading(frozenset(numbers), frozenset(text))

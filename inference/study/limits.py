@@ -1,0 +1,17 @@
+"""How large a study may be. Each limit is far above real use, and is checked before the work that it bounds."""
+
+MAX_FILE_BYTES = 5_000_000
+MAX_NESTING = 32
+MAX_KEYS = 20_000
+MAX_ALIASED_VALUES = 200_000
+MAX_EXTENDS = 20
+MAX_DEFINITION_DEPTH = 200
+MAX_POINTS = 100_000
+MAX_GRID = 100_000
+MAX_ELEMENTS = 1_000_000
+MAX_BINS = 1_000_000
+MAX_PLANNED_ROWS = 100_000_000
+MAX_DERIVED_VALUES = 200_000_000
+MAX_TOYS = 10**12
+# Past this many problems, the rest wait for the next attempt.
+MAX_PROBLEMS = 100

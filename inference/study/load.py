@@ -1,0 +1,63 @@
+"""A path or a dict to a validated study, or to its sweep points. All that is wrong raises InvalidStudy."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from inference.errors import InvalidStudy, Problem
+from inference.study.build import build_study
+from inference.study.changes import with_changes
+from inference.study.extends import read_source, seen_from, with_files
+from inference.study.objects import from_python
+from inference.study.points import Check, Points
+from inference.study.source import Source
+from inference.study.study import Study
+
+StudyLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Source
+
+
+def load_study(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Study:
+    """The study as it stands, with no sweep applied."""
+    return build_study(load_source(source, changes, trust))
+
+
+def load_points(
+    source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False, check: Check | None = None
+) -> Points:
+    """The sweep points, every one of them validated, by `check` too."""
+    points = open_points(source, changes, trust)
+    points.validate(check)
+    return points
+
+
+def open_points(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Points:
+    """The sweep points, each validated only when its study is asked for."""
+    return Points(load_source(source, changes, trust))
+
+
+def load_source(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Source:
+    read = (
+        replace(source, trust=trust or source.trust)
+        if isinstance(source, Source)
+        else read_source(source, trust)
+    )
+
+    def located(name: str) -> str:
+        """A file named in a change may be seen from the study's folder, or from the working one."""
+        here, there = Path(name), read.folder / name
+        if not os.path.exists(here):  # noqa: PTH110 - unlike Path.exists, it never raises
+            return name
+        if not there.exists():
+            return seen_from(read.folder, Path.cwd(), name)
+        if not here.samefile(there):
+            cause = f"`{name}` is both in the working folder and in the study's."
+            raise InvalidStudy(Problem(cause, "Give the whole path.", "--set"))
+        return name
+
+    values = {
+        path: with_files(from_python(value, tuple(path.split("."))), path, located)
+        for path, value in changes.items()
+    }
+    return with_changes(read, values) if changes else read

@@ -1,0 +1,128 @@
+"""The sweep points of each output, and the study at any one of them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from inference.errors import InvalidStudy, Problem
+from inference.study.build import build_study, refusal
+from inference.study.changes import split, with_changes
+from inference.study.formulas import texts
+from inference.study.limits import MAX_POINTS, MAX_PROBLEMS
+from inference.study.outputs.kinds import REFERENCES
+from inference.study.source import Source, dotted, mapping
+from inference.study.study import Study
+from inference.study.sweep import Axis, Point, Product, SweepReader, overlap, too_many
+
+# Further checks of the study at a point, given the outputs that are computed there.
+Check: TypeAlias = Callable[[Point, Study, tuple[str, ...]], Iterable[Problem]]
+# After this many invalid points, the rest are likely to be invalid alike.
+MAX_INVALID_POINTS = 20
+
+
+class Points:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        written = {name: mapping(options) for name, options in source.section("outputs").items()}
+        # Each output's kind.
+        self.outputs: dict[str, str] = {name: str(options.get("kind")) for name, options in written.items()}
+        reader = SweepReader(source)
+        self.shared = Product(tuple(reader.axes(("sweep",), source.raw.get("sweep"))))
+        self.own: dict[str, Product] = {}
+        for name, options in written.items():
+            if axes := reader.axes(("outputs", name, "sweep"), options.get("sweep")):
+                self.own[name] = Product((*self.inherited(name, axes, reader.problems), *axes))
+        self.axes = [*self.shared.axes, *(axis for product in self.own.values() for axis in product.axes)]
+        self.places = {axis.target or path: axis.place for axis in self.axes for path in axis.paths}
+        self.targets = {axis.paths[0]: axis.target for axis in self.axes if axis.target}
+        # The sha256 of each table of points.
+        self.files: dict[str, str] = dict(axis.file for axis in self.axes if axis.file)
+        if (count := sum(product.size for product, _ in self.groups())) > MAX_POINTS:
+            slip, path = (
+                too_many(count),
+                ("outputs", next(iter(self.own)), "sweep") if self.own else ("sweep",),
+            )
+            raise refusal(source, [source.problem(path, slip.cause, slip.remedy)])
+        if problems := [*reader.problems, *self.overridden()]:
+            raise refusal(source, [*problems, *self.problems_at(self.shared[0])])
+
+    def inherited(self, output: str, own: list[Axis], problems: list[Problem]) -> Iterator[Axis]:
+        """The study's axes, less any that an output's own sweep replaces."""
+        paths = [path for axis in own for path in axis.paths]
+        read = self.read_by(output)
+        for axis in own:
+            for parts in map(split, axis.paths):
+                if parts[0] == "outputs" and not axis.target and parts[1] not in read:
+                    cause = f"`{output}` does not depend on `{'.'.join(parts)}`, which it sweeps."
+                    problems.append(Problem(cause, f"Move that sweep to `{parts[1]}`.", *axis.place))
+        for axis in self.shared.axes:
+            shared = [path for path in axis.paths if any(overlap(path, other) for other in paths)]
+            if not shared:
+                yield axis
+            elif not set(axis.paths) <= set(paths):
+                cause = f"`{shared[0]}` is swept both here and by `{output}`."
+                problems.append(Problem(cause, "Sweep it in one place.", *axis.place))
+
+    def read_by(self, output: str) -> set[str]:
+        options = mapping(self.source.section("outputs")[output])
+        return {output, *texts([options.get(key) for key in REFERENCES])}
+
+    def overridden(self) -> Iterator[Problem]:
+        for keys, place in self.source.changed.items():
+            for path in (path for axis in self.shared.axes for path in axis.paths):
+                if f"{dotted(keys)}.".startswith(f"{path}."):
+                    remedy = f"Change the sweep instead, as in `--set sweep.{path}=[1,2]`."
+                    yield Problem(f"`{path}` is swept, which would undo this change.", remedy, *place)
+
+    def groups(self) -> list[tuple[Product, tuple[str, ...]]]:
+        """Each list of points, with the outputs that are computed at them."""
+        others = tuple(name for name in self.outputs if name not in self.own)
+        shared = [(self.shared, others)] if others or not self.own else []
+        return [*shared, *((product, (name,)) for name, product in self.own.items())]
+
+    def of(self, output: str) -> Sequence[Point]:
+        return self.own.get(output, self.shared)
+
+    def source_at(self, point: Point) -> Source:
+        changes = {self.targets.get(path, path): value for path, value in point.items()}
+        return with_changes(self.source, changes, self.places) if changes else self.source
+
+    def study(self, point: Point) -> Study:
+        return build_study(self.source_at(point))
+
+    def __iter__(self) -> Iterator[tuple[Point, Study, tuple[str, ...]]]:
+        return (
+            (point, self.study(point), outputs) for product, outputs in self.groups() for point in product
+        )
+
+    def problems_at(
+        self, point: Point, outputs: tuple[str, ...] = (), check: Check | None = None
+    ) -> list[Problem]:
+        try:
+            study = self.study(point)
+            return list(check(point, study, outputs)) if check else []
+        except InvalidStudy as error:
+            return list(error.problems)
+
+    def validate(self, check: Check | None = None) -> None:
+        """Raises the problems of all points. One that only some points have says at which it first arose."""
+        first: dict[Problem, Point] = {}
+        counts: dict[Problem, int] = {}
+        seen = invalid = 0
+        for point, outputs in ((point, outputs) for product, outputs in self.groups() for point in product):
+            problems = dict.fromkeys(self.problems_at(point, outputs, check))
+            for problem in problems:
+                first.setdefault(problem, point)
+                counts[problem] = counts.get(problem, 0) + 1
+            seen, invalid = seen + 1, invalid + bool(problems)
+            if invalid >= MAX_INVALID_POINTS or len(first) >= MAX_PROBLEMS:
+                break
+        if first:
+            raise InvalidStudy(
+                *(p if counts[p] == seen else at_point(p, point) for p, point in first.items())
+            )
+
+
+def at_point(problem: Problem, point: Mapping[str, Any]) -> Problem:
+    values = ", ".join(f"{path} = {str(value)[:60]}" for path, value in point.items())
+    return replace(problem, cause=f"At {values}: {problem.cause}") if point else problem

@@ -1,0 +1,66 @@
+"""The study's own functions, from its `python` file."""
+
+import hashlib
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from inference.errors import InvalidStudy, Problem
+from inference.study.data.files import full_path
+from inference.study.extends import nearest_file
+from inference.study.source import Source
+
+
+@dataclass(frozen=True)
+class Python:
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    digest: str = ""
+
+
+NO_PYTHON = Python()
+
+
+def load_python(source: Source) -> Python:
+    if not isinstance(name := source.raw.get("python"), str):
+        return NO_PYTHON
+    if not source.trust:
+        cause = f"This study would run the Python code in `{name}`."
+        remedy = "Read that file, then allow it with `--trust` (in Python, `trust=True`)."
+        raise InvalidStudy(source.problem(("python",), cause, remedy))
+    if ("python", name) not in source.memo:
+        source.memo["python", name] = imported(source, name)
+    python: Python = source.memo["python", name]
+    return python
+
+
+def imported(source: Source, name: str) -> Python:
+    path = full_path(source, name)
+    try:
+        code = path.read_bytes()
+    except (OSError, ValueError):
+        raise InvalidStudy(
+            source.problem(("python",), f"`{name}` cannot be read.", nearest_file(path))
+        ) from None
+    digest = hashlib.sha256(code).hexdigest()
+    # Run from the very bytes that were hashed: an import could take stale bytecode.
+    module = sys.modules[f"study_{digest[:16]}"] = ModuleType(f"study_{digest[:16]}")
+    module.__file__ = str(path)
+    try:
+        if b"jax" in code:
+            # Its constants must be made in double precision, like everything else.
+            import jax
+
+            jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+        exec(compile(code, str(path), "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        cause = f"Importing it raised {type(error).__name__}: {error}"
+        raise InvalidStudy(Problem(cause, "Correct the Python file.", name, line)) from None
+    public = {key: value for key, value in vars(module).items() if not key.startswith("_")}
+    return Python({key: value for key, value in public.items() if callable(value)}, digest)

@@ -1,0 +1,239 @@
+"""A `sweep` as axes, whose product is indexed without being built."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias, overload
+
+from inference.errors import InvalidStudy, Problem, nearest
+from inference.formula.tree import names
+from inference.study import fields
+from inference.study.build import find_all
+from inference.study.changes import parse_value, split, with_changes
+from inference.study.data.build import DataBuilder
+from inference.study.data.files import open_file
+from inference.study.document import KeyPath
+from inference.study.extends import FILE_KEY, seen_from
+from inference.study.fields import Slip
+from inference.study.limits import MAX_POINTS
+from inference.study.python import load_python
+from inference.study.sections import Outline
+from inference.study.source import Place, Source, dotted, mapping, plain
+from inference.study.tables.options import ReadOptions
+from inference.study.validation import Unavailable
+
+# The swept paths and their values. For `each`, the column's dotted name and a label.
+Point: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Paths that change together, and their values at each step."""
+
+    paths: tuple[str, ...]
+    steps: Sequence[tuple[Any, ...]]
+    place: Place
+    # For `each`: the path in the study that takes the label.
+    target: str = ""
+    # For `table`: the file as written, and its sha256.
+    file: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Product(Sequence[Point]):
+    """Every combination of steps, the last axis changing fastest. With no axes, the one point `{}`."""
+
+    axes: tuple[Axis, ...] = ()
+
+    def __len__(self) -> int:
+        return self.size
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(len(axis.steps) for axis in self.axes)
+
+    @overload
+    def __getitem__(self, index: int) -> Point: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Point]: ...
+    def __getitem__(self, index: int | slice) -> Point | list[Point]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(self.size)[index]]
+        rest, stride = range(self.size)[index], self.size
+        point: dict[str, Any] = {}
+        for axis in self.axes:
+            stride //= len(axis.steps)
+            step, rest = divmod(rest, stride)
+            point.update(zip(axis.paths, axis.steps[step], strict=True))
+        return point
+
+
+@dataclass
+class SweepReader:
+    source: Source
+    problems: list[Problem] = field(default_factory=list)
+
+    def axes(self, path: KeyPath, written: Any) -> list[Axis]:
+        found: list[Axis] = []
+        # A sweep may supply what the study alone lacks, so `each` reads the data at the other axes' first step.
+        for key, value in sorted(mapping(written).items(), key=lambda pair: pair[0] == "each"):
+            try:
+                if key == "each":
+                    axis = self.each(value, (*path, key), found)
+                else:
+                    axis = (
+                        self.table(value, (*path, key))
+                        if key == "table"
+                        else self.grid(key, value, (*path, key))
+                    )
+                    for swept in axis.paths:
+                        check_path(swept, [earlier for other in found for earlier in other.paths])
+                fields.distinct([step[0] if len(step) == 1 else step for step in axis.steps])
+                found.append(axis)
+            except InvalidStudy as error:
+                self.problems += error.problems
+            except Slip as slip:
+                self.problems.append(
+                    self.source.problem((*path, key), f"`{dotted((*path, key))}`: {slip.cause}", slip.remedy)
+                )
+        return sorted(found, key=lambda axis: not axis.target)
+
+    def data(self, source: Source, wanted: frozenset[str] = frozenset()) -> DataBuilder:
+        formulas = find_all(source)[1]
+        return DataBuilder(
+            source, replace(formulas, wanted=formulas.wanted | wanted), load_python(source).functions
+        )
+
+    def constant(self, formula: str) -> Any:
+        builder = self.data(self.source, frozenset(names(fields.tree(formula))))
+        try:
+            return builder.constant(formula)
+        except Unavailable:
+            raise InvalidStudy(*builder.entries.problems) from None
+
+    def grid(self, key: str, value: Any, path: KeyPath) -> Axis:
+        if isinstance(value, dict | str):
+            value = fields.grid(value, Context(self.constant))  # type: ignore[arg-type]
+        elif not isinstance(value, list):
+            raise Slip(
+                f"This is {fields.shown(value)}, where a grid should be.",
+                "Write a list, or `{from, to, steps}`.",
+            )
+        return Axis((key,), [(tidy(step),) for step in value], self.source.place(path))
+
+    def table(self, name: Any, path: KeyPath) -> Axis:
+        from inference.study.tables.read import read_table
+
+        opened = open_file(self.source, path, name := fields.text(name), read_table, ReadOptions())
+        table, columns = opened.content, []
+        if table.rows > MAX_POINTS:
+            raise too_many(table.rows)
+        for header in table.headers:
+            cells = table.labels(header).tolist()
+            if "" in cells:
+                raise InvalidStudy(
+                    table.problem(cells.index(""), f"`{header}` has no value here.", "Fill it in.")
+                )
+            if FILE_KEY.fullmatch(header):
+                folder = (self.source.folder / name).parent
+                cells = (
+                    cells
+                    if Path(name).parent == Path()
+                    else [seen_from(self.source.folder, folder, c) for c in cells]
+                )
+            elif ".only." not in header:
+                numbers = table.numbers(header).tolist() if table.is_numeric(header) else cells
+                exact = [parse_value(cell, name) for cell in cells]
+                cells = [
+                    tidy(
+                        e
+                        if (type(e) is int and e == n) or n != n or numbers is cells or abs(n) >= 2**53
+                        else n
+                    )
+                    for e, n in zip(exact, numbers, strict=True)
+                ]
+            columns.append(cells)
+        steps = list(zip(*columns, strict=True))
+        return Axis(tuple(table.headers), steps, self.source.place(path), file=(name, opened.sha256))
+
+    def each(self, column: Any, path: KeyPath, others: list[Axis]) -> Axis:
+        column, place = fields.text(column), self.source.place(path)
+        first = Product(tuple(others))[0]
+        source = with_changes(self.source, first, dict.fromkeys(first, place))
+        entries = (builder := self.data(source)).entries
+        spelt = entries.column(column)
+        if spelt not in entries.columns:
+            slip = entries.unknown(column)
+            if isinstance(slip, Unavailable):
+                raise InvalidStudy(*entries.problems)
+            raise Slip(f"`{column}` is not a column of a table.", slip.remedy)
+        name, header = entries.columns[spelt]
+        if swept := [
+            p
+            for p in first
+            if split(p)[:2] == ("data", name) and split(p)[2:] not in (("where",), ("missing",))
+        ]:
+            raise Slip(f"The groups of `{name}` would change with `{swept[0]}`.", "Sweep one or the other.")
+        table = entries.tables[name]
+        if name not in builder.selections:
+            raise InvalidStudy(*entries.problems)
+        labels = table.labels(header)
+        # Where the cut may change from point to point, no group is left out for being cut at the first.
+        if table.form.where is None or not any(p.startswith("data.") for p in first):
+            labels = labels[builder.selections[name].rows]
+        groups = [label for label in dict.fromkeys(labels.tolist()) if label]
+        if len(groups) > MAX_POINTS:
+            raise too_many(len(groups))
+        return Axis(
+            (column,), [(label,) for label in groups], place, f"data.{name}.only.{spelt.partition('.')[2]}"
+        )
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the readers of numbers ask of pydantic."""
+
+    context: fields.Constants
+
+
+def tidy(value: Any) -> Any:
+    """A value as plain JSON, and the same whether it is written as 2 or 2.0, since it seeds the random numbers."""
+    return (
+        int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else plain(value)
+    )
+
+
+def too_many(count: int) -> Slip:
+    return Slip(
+        f"The sweep has {count:,} points; the limit is {MAX_POINTS:,}.",
+        "Use coarser grids, or several studies.",
+    )
+
+
+def check_path(path: str, earlier: list[str]) -> None:
+    parts = split(path)
+    if parts[0] not in Outline.model_fields:
+        known = [
+            *(name for name in Outline.model_fields if name not in ("sweep", "extends")),
+            "table",
+            "each",
+        ]
+        remedy = (
+            nearest(parts[0], known) if len(parts) > 1 else f"Write its whole path, such as `data.{path}`."
+        )
+        raise Slip(f"`{path}` is not a path in the study.", remedy)
+    is_layout = parts[0] == "outputs" and (len(parts) < 3 or parts[2] in ("kind", "sweep"))
+    if parts[0] in ("sweep", "extends", "title", "description") or is_layout:
+        raise Slip(
+            f"`{path}` cannot be swept.",
+            "Sweep a value that the results depend on, or write several outputs.",
+        )
+    for other in earlier:
+        if overlap(path, other):
+            raise Slip(f"`{path}` is already swept as `{other}`.", "Sweep it once.")
+
+
+def overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
