@@ -133,7 +133,7 @@ def test_several_parts_need_their_key(tmp_path, refused):
 def test_a_sheet_as_people_lay_it_out(tmp_path, refused):
     day = datetime.date(1970, 1, 3)
     rows = [["Bench test"], [], ["# of runs", "Y", "day"], [None, "mm"], [1, 2.5, day], [], [2, "3.5", day]]
-    path = workbook(tmp_path / "a.xlsx", data=[*rows, ["Total", 6]])
+    path = workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=[*rows, ["Total", 6]])
     assert refused(read_table, path).line == 8
     table = read_table(path, totals="drop")
     assert table.numbers("Y").tolist() == [2.5, 3.5]

@@ -44,6 +44,9 @@ SAME = {
     "units in names": CLEAN.replace("x,y", "X [m],y (m/s)"),
     "units in aligned names": "x (m) y (s)\n1 2.1\n2 -3.9\n3 1006.25\n",
     "aligned labels": "run name   x   y\nRun #1     1   2.1\nRun #2     2   -3.9\nlast       3   1006.25\n",
+    "printed by pandas": "    name  x        y\n0  Run a  1     2.10\n1      b  2    -3.90\n2      c  3  1006.25\n",
+    "fixed widths with a gap": "x z   y\n1 0.5 2.1\n2     -3.9\n3 0.7 1006.25\n",
+    "dashes for units": "name,x,y\n,-,-\na,1,2.1\nb,2,-3.9\nc,3,1006.25\n",
     "aligned by tabs": "x\t\ty\n1\t2.1\n2\t\t-3.9\n3\t1006.25\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in rows": "x,y\n1,2.1,\n2,-3.9,\n3,1006.25,\n",
@@ -90,6 +93,8 @@ def test_gzip(saved):
         ("x;y\n0,5;1,234\n1,5;2,345\n", [1.234, 2.345]),
         ("x;y\n1;1.234\n2;2.345\n", [1.234, 2.345]),
         ('x,y\n1,"1,234"\n2,"1,234,567"\n', [1234, 1234567]),
+        ('x,y\n"1,000.5","1,234"\n2,5\n', [1234, 5]),
+        ("x;y\n1.000,5;1.234\n2;5\n", [1234, 5]),
         ("x,y\n1,TRUE\n2,false\n", [1, 0]),
         ("x,y\n1,-inf\n2,Infinity\n", [-np.inf, np.inf]),
         ("Device,ABC\nGain,2.5\n\nname,y\na,1\nb,2\n", [1, 2]),
@@ -124,6 +129,18 @@ def test_a_large_file_reads_as_a_small_one(saved, middle, label, lines, line_end
     assert table.numbers("y").tolist() == [1.5] * 12_000 + [2] + [1.5] * 12_000
     assert table.labels("name")[12_000] == label
     assert table.line(table.rows - 1) == 24_002 + lines
+
+
+def test_a_large_file_keeps_its_gaps_and_its_spelling(saved, refused):
+    rows = "007,0.12500000000000000000000000000000000000,a\n" * 15_000
+    path = saved(f"id,y,name\n{rows}NA,,b\n{rows}8,1e999,a\n\n")
+    table = read_table(path)
+    assert table.rows == 30_002
+    assert np.flatnonzero(np.isnan(table.numbers("id"))).tolist() == [15_000]
+    assert table.labels("id")[[0, 15_000]].tolist() == ["007", "NA"]
+    assert table.labels("name")[[0, 15_000]].tolist() == ["a", "b"]
+    assert refused(table.numbers, "y").line == 30_003
+    assert refused(read_table, saved(f"id,y,name\n{rows}{rows},1,Total\n")).line == 30_002
 
 
 def test_no_header(saved, column):

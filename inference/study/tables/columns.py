@@ -33,7 +33,7 @@ class TextColumn:
         return parse_numbers(self.texts, self.notation)
 
     def labels(self) -> Labels:
-        distinct, places = self.texts.distinct()
+        distinct, places = self.texts.distinct
         for place, label in enumerate(distinct):
             # Two names that differ in one undecodable letter would become one group.
             if "\N{REPLACEMENT CHARACTER}" in label:

@@ -13,7 +13,7 @@ from inference.study.tables.texts import Texts
 
 
 def parse_dates(texts: Texts, options: ReadOptions) -> Floats:
-    distinct, places = texts.stripped().distinct()
+    distinct, places = texts.stripped().distinct
     values = np.empty(len(distinct))
     for place, cell in enumerate(distinct):
         try:

@@ -10,7 +10,7 @@ from inference.arrays import Flags, Indices
 from inference.study.tables.cells import SPREADSHEET_ERRORS, is_number
 from inference.study.tables.columns import TextColumn
 from inference.study.tables.layout import Layout, is_rule
-from inference.study.tables.numbers import MARK_NAMES, Notation, marks_shown
+from inference.study.tables.numbers import MARK_NAMES, Notation, groupings_shown, marks_shown
 from inference.study.tables.options import ReadOptions
 from inference.study.tables.refusals import excerpt, refusal
 from inference.study.tables.table import Field, Table, counted
@@ -41,7 +41,7 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
         line = layout.header.line if layout.header else None
         raise refusal("The table has no rows of data.", "Check that the file was saved in full.", line)
     _check_named(grid, layout)
-    notation = Notation(options, _marks_seen(grid, layout, separator), semicolons=separator == ";")
+    notation = _notation(grid, layout, options, separator)
     if options.totals != "keep":
         totals = totals_rows(grid.columns, notation)
         if totals.any() and options.totals is None:
@@ -63,8 +63,12 @@ def _rows_without_data(
 ) -> tuple[Flags, Flags]:
     """The comments, and the rows that are empty or only a line drawn across the table."""
     comments, empty = np.zeros((2, len(grid.lines)), bool)
-    first = grid.columns[0]
-    if first.floats is None and (odd := ~first.starts_plainly()).any():
+    first, *others = grid.columns
+    odd = ~first.starts_plainly() if first.floats is None else np.isnan(first.floats)
+    for column in others if first.floats is not None else []:
+        if odd.any() and column.floats is not None:
+            odd &= np.isnan(column.floats)
+    if odd.any():
         rows = grid.without(~odd)
         empty[odd] = _empty_rows(rows)
         if has_comments and options.comments is not False:
@@ -122,11 +126,10 @@ def _check_named(grid: Grid, layout: Layout) -> None:
             )
 
 
-def _marks_seen(grid: Grid, layout: Layout, separator: str) -> frozenset[str]:
+def _notation(grid: Grid, layout: Layout, options: ReadOptions, separator: str) -> Notation:
     cells = (cell for place in layout.numeric[:100] for cell in grid.columns[place].head(200).tolist())
-    marks = marks_shown(Texts.of(cells).stripped())
-    # Between commas, a quoted `1,2` may well be a list, which says nothing of the other columns.
-    return marks - {","} if separator == "," and "." in marks else marks
+    sample = Texts.of(cells).stripped()
+    return Notation(options, marks_shown(sample), groupings_shown(sample), semicolons=separator == ";")
 
 
 def _fields(grid: Grid, layout: Layout, notation: Notation) -> list[Field]:

@@ -166,6 +166,11 @@ def _is_units(row: Row, layout: Layout) -> bool:
     filled = [cell for cell in row.cells if not is_missing(cell) and cell != "1"]
     if not all(is_word(cell) or (is_unit(cell) and not re.fullmatch(r"[\d\W]+", cell)) for cell in filled):
         return False
+    if not filled:
+        # Dashes for pure numbers: only where a label is absent too, or this is a row of missing values.
+        return (
+            len(row.cells) > len(layout.numeric) and set(row.at(layout.numeric)) == {"-"} and "" in row.cells
+        )
     units = [cell for cell in row.at(layout.numeric) if cell in filled and is_unit(cell)]
     if "1" in row.cells:
         return len(units) == len(filled) > 1
@@ -177,7 +182,7 @@ def _as_header(row: Row, layout: Layout, spaced: bool) -> Row:
     first = re.sub(r"^(#+|//|%+(?=\s|$))\s*" if spaced else r"^(#+|//)\s*(?=[^#])", "", row.cells[0])
     cells = [first, *row.cells[1:]]
     if spaced:
-        cells = cells if first or len(cells) == 1 else cells[1:]
+        cells = cells[1:] if row.cells[0] and not first and len(cells) > 1 else cells
         if len(cells) > layout.width:
             cells = re.findall(r"\S+(?: \([^()]*\)| \[[^][]*\])?", " ".join(cells)) or cells
     return replace(row, cells=cells)

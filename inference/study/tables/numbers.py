@@ -14,6 +14,7 @@ from inference.study.tables.texts import Texts
 
 OTHER_MARK = {".": ",", ",": "."}
 MARK_NAMES = {".": "point", ",": "comma"}
+_JUDGED_ROWS = 20_000
 ENCODING_REMEDY = "The file is not in UTF-8: give its `encoding`, such as `encoding: cp1252`."
 
 
@@ -24,8 +25,14 @@ class Notation:
     options: ReadOptions
     # The decimal marks that the first rows show beyond doubt, in any column.
     marks_seen: frozenset[str] = frozenset()
+    # Likewise the marks that they show between thousands.
+    groupings_seen: frozenset[str] = frozenset()
     # Semicolons between cells hint at a country where a point groups thousands.
     semicolons: bool = False
+
+    def groupings(self) -> frozenset[str]:
+        """The marks that group thousands, and mark decimals nowhere."""
+        return self.groupings_seen - self.marks_seen
 
     @property
     def stated_decimal(self) -> str | None:
@@ -41,6 +48,17 @@ def marks_shown(texts: Texts) -> frozenset[str]:
         if (spelt & ~_either_way(marked, mark)).any():
             shown.add(mark)
     return frozenset(shown)
+
+
+def groupings_shown(texts: Texts) -> frozenset[str]:
+    """The marks that some cell uses as only a mark between thousands can be used: `1,234.5`, `1,234,567`."""
+    return frozenset(
+        mark
+        for mark, other in OTHER_MARK.items()
+        if texts.matches(
+            f"{cells.SIGN}{cells.grouped(f'[{mark}]')}([{mark}][0-9]{{3}}|[{other}][0-9]+)"
+        ).any()
+    )
 
 
 def parse_numbers(texts: Texts, notation: Notation) -> Floats:
@@ -62,7 +80,7 @@ def parse_numbers(texts: Texts, notation: Notation) -> Floats:
 def mostly_numbers(texts: Texts) -> bool:
     if texts.floats is not None:
         return True
-    texts = texts.stripped()
+    texts = texts.take(np.arange(0, len(texts), len(texts) // _JUDGED_ROWS + 1)).stripped()
     texts = texts.where(~texts.among(cells.MISSING))
     return _are_flags(texts) or 2 * int(texts.matches(cells.ANY_NUMBER).sum()) >= len(texts)
 
@@ -82,9 +100,8 @@ def _parse_spelt(texts: Texts, notation: Notation) -> Floats:
     other = OTHER_MARK[decimal]
     valid = texts.matches(cells.number(decimal))
     if not valid.all():
-        grouped = texts.matches(cells.number(decimal, f"[{other}]")) & ~valid
-        if notation.options.thousands == other or (grouped & ~_either_way(texts, other)).any():
-            valid |= grouped
+        if other in {notation.options.thousands, *notation.groupings(), *groupings_shown(texts)}:
+            valid |= texts.matches(cells.number(decimal, f"[{other}]"))
         _refuse_first(texts, ~valid, lambda cell: _why_not(cell, decimal))
     texts = texts.replace(other, "").replace(decimal, ".")
     values = texts.floats
@@ -101,9 +118,11 @@ def _parse_spelt(texts: Texts, notation: Notation) -> Floats:
 def _decimal_mark(texts: Texts, notation: Notation) -> str:
     """The column's own evidence comes first, and then that of the other columns."""
     shown = marks_shown(texts.head(1000)) or marks_shown(texts)
+    if len(shown) == 1:
+        return next(iter(shown))
     if shown:
         return max(sorted(shown, reverse=True), key=lambda mark: (texts.count(mark) > 0).sum())
-    if texts.matches(cells.SIGN + cells.grouped("[.]") + "[.][0-9]{3}").any():
+    if "." in groupings_shown(texts) | notation.groupings():
         return ","
     commas, points = _either_way(texts, ","), _either_way(texts, ".")
     if "," in notation.marks_seen or (notation.semicolons and not points.all()):

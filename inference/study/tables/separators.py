@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, pairwise, takewhile
 
 from inference.study.tables.cells import is_commented, is_number
 from inference.study.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
@@ -21,9 +22,14 @@ class Separator:
     character: str
     # Where runs of spaces part the cells, the pattern of a cell.
     cell: re.Pattern[str] | None = None
+    # In a table of fixed widths, where each column but the first begins.
+    cuts: tuple[int, ...] = ()
 
     def delimit(self, line: str) -> str:
         """The line with exactly one `character` between its cells."""
+        if self.cuts and all(line[cut : cut + 1] in " " for cut in self.cuts):
+            cells = (line[start:end].strip() for start, end in pairwise([0, *self.cuts, len(line)]))
+            return self.character.join(cells).rstrip(self.character)
         return self.character.join(self.cell.findall(line)) if self.cell else line
 
     def pads_quotes(self, text: str) -> bool:
@@ -78,7 +84,10 @@ def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
             and separator.character != options.decimal
         ]
         # A file with decimal commas may still have commas between its cells, if it quotes them.
-        candidates += [_NAMED["comma"]] * (options.decimal == "," and '"' in sample) + [NONE]
+        candidates += [_NAMED["comma"]] * (options.decimal == "," and '"' in sample) + [
+            *_fixed_widths(lines),
+            NONE,
+        ]
     readings = []
     for separator in candidates:
         rows = _rows(lines, separator)
@@ -88,6 +97,25 @@ def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
                 readings.append((_score(rows, layout, separator), separator, rows))
     _, separator, rows = max(readings, key=lambda reading: round(reading[0], 6))
     return separator, find_layout(rows, options, spaced=separator.cell is not None)
+
+
+def _fixed_widths(lines: list[str]) -> list[Separator]:
+    """Columns parted where the last lines are all blank, which allows empty cells and spaces in labels."""
+    table = list(
+        takewhile(
+            lambda line: line.strip() and line[0] != "#",
+            dropwhile(lambda line: not line.strip(), lines[::-1]),
+        )
+    )
+    if len(table) < 3 or any(len(line) > 1000 or "\t" in line for line in table):
+        return []
+    filled = {place for line in table for place, letter in enumerate(line) if letter != " "}
+    cuts = [place for place in sorted(filled)[1:] if place - 1 not in filled]
+    separator = replace(WHITESPACE, name="in columns of fixed width", cuts=tuple(cut - 1 for cut in cuts))
+    first, *names = separator.delimit(table[-1]).split(separator.character)
+    # A column without a name is likelier a piece of its neighbour, unless it numbers the rows.
+    named = first or table[0].split()[0].isdigit()
+    return [separator] if cuts and named and all(names) and len(names) == len(cuts) else []
 
 
 def _unnamed(options: ReadOptions) -> ReadOptions:

@@ -2,12 +2,13 @@
 
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from inference.study.tables.cells import spell
+from inference.study.tables.cells import is_number, spell
 from inference.study.tables.grid import Grid, table_of_grid
 from inference.study.tables.layout import SAMPLE_ROWS, Row, find_layout
 from inference.study.tables.options import ReadOptions
@@ -58,8 +59,14 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None) -> str:
         return choose_part("sheet", str(wanted), names)
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(visible) > 1:
-        visible = [name for name in visible if _load(workbook, name).start is not None]
+        tops = {name: _load(workbook, name).to_python(nrows=SAMPLE_ROWS) for name in visible}
+        # A sheet of notes beside the only sheet of numbers is no rival to it.
+        visible = [name for name in visible if _has_numbers(tops[name])] or [n for n in visible if tops[n]]
     return choose_part("sheet", None, visible)
+
+
+def _has_numbers(rows: Sequence[Sequence[object]]) -> bool:
+    return any(is_number(spell(value).strip()) for row in rows for value in row)
 
 
 def _check_extent(path: Path) -> None:

@@ -5,10 +5,9 @@ Arrays cross to and from NumPy as buffers, because Arrow's own converters import
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from inference.arrays import Flags, Floats, Indices
 
 
-def _per_cell(
+def per_cell(
     cells: pa.ChunkedArray, function: Callable[[pa.Array], pa.Array], dtype: type[np.generic]
 ) -> NDArray[Any]:
     """An Arrow function of the cells, as a NumPy array, with the chunks shared among threads."""
@@ -41,16 +40,16 @@ def _first_bytes(chunk: pa.Array) -> pa.Array:
     return pc.binary_slice(chunk.view(pa.binary()), 0, 1).view(pa.string())
 
 
-@dataclass(frozen=True)
 class Texts:
-    cells: pa.ChunkedArray
+    def __init__(self, cells: pa.ChunkedArray) -> None:
+        self.cells = cells
 
-    @classmethod
-    def of(cls, cells: Iterable[str]) -> Self:
+    @staticmethod
+    def of(cells: Iterable[str]) -> "Texts":
         encoded = [cell.encode(errors="replace") for cell in cells]
         offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-        return cls(pa.chunked_array([pa.Array.from_buffers(pa.string(), len(encoded), buffers)]))
+        return Texts(pa.chunked_array([pa.Array.from_buffers(pa.string(), len(encoded), buffers)]))
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -101,32 +100,28 @@ class Texts:
         """Which cells start with an ASCII letter or digit."""
         return self._test(lambda chunk: pc.ascii_is_alnum(_first_bytes(chunk)))
 
-    def holds(self, letters: bytes) -> bool:
-        """Whether any of these letters occurs anywhere in a column that Arrow has just parsed."""
-        contents = (chunk.buffers()[2].to_pybytes() for chunk in self.cells.chunks)
-        return any(letter in content for content in contents for letter in letters)
-
     def count(self, text: str) -> Indices:
-        return _per_cell(self.cells, lambda chunk: pc.count_substring(chunk, text), np.intp)
+        return per_cell(self.cells, lambda chunk: pc.count_substring(chunk, text), np.intp)
 
     def filled(self) -> Flags:
         return self._test(lambda chunk: pc.binary_length(pc.utf8_trim_whitespace(chunk)).cast(pa.bool_()))
 
+    @cached_property
     def distinct(self) -> tuple[list[str], Indices]:
         """The distinct cells, and each row's place among them."""
         encoded = self.cells.dictionary_encode()
-        places = _per_cell(encoded, lambda chunk: chunk.indices, np.intp)
+        places = per_cell(encoded, lambda chunk: chunk.indices, np.intp)
         return encoded.chunks[-1].dictionary.to_pylist() if len(self) else [], places
 
     @cached_property
     def floats(self) -> Floats | None:
-        """The cells correctly rounded, if each is a number as a program would write it."""
+        """The cells correctly rounded, if each is a number (or NaN) as a program would write it."""
         try:
             # A cast that fails is slow, and most fail early.
-            self.cells.slice(0, 1000).cast(pa.float64())
-            return _per_cell(self.cells, lambda chunk: chunk, np.float64)
+            self.head(1000).cells.cast(pa.float64())
+            return per_cell(self.cells, lambda chunk: chunk, np.float64)
         except pa.ArrowInvalid:
             return None
 
     def _test(self, function: Callable[[pa.Array], pa.Array]) -> Flags:
-        return _per_cell(self.cells, function, np.uint8).view(np.bool_)
+        return per_cell(self.cells, function, np.uint8).view(np.bool_)

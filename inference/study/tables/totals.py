@@ -27,7 +27,7 @@ def totals_rows(columns: list[Texts], notation: Notation) -> Flags:
         totals = columns[0].matches(_TOTAL)
     closing = np.arange(max(1, rows - _CLOSING_ROWS), rows)
     named = totals[closing]
-    for column in columns[:20]:
+    for column in (column for column in columns[:20] if column.floats is None):
         found = column.take(closing).matches(f"{_TOTAL}|{_SUMMARY}")
         if found.any() and not column.head(closing[found][0]).matches(f"{_TOTAL}|{_SUMMARY}").any():
             named |= found
