@@ -1,0 +1,1 @@
+"""Stored results as tables, sentences, plots and a page."""

@@ -1,0 +1,115 @@
+"""The limits, ticks and labels of one panel."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+
+from inference.records import Layer, Panel
+from inference.report import rounding
+from inference.report.marks import Array, bar_width, edges, finite
+from inference.report.outputs import printable, shorten
+
+LONGEST_TICK = 22
+# Inches.
+TICK_CHARACTER = 0.07
+TICK_SPACING = 0.62
+MARGIN = 0.04
+
+
+def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
+    width, height = axes.bbox.size / axes.figure.dpi
+    for name, axis, length, log in (
+        ("x", axes.xaxis, width, panel.log_x),
+        ("y", axes.yaxis, height, panel.log_y),
+    ):
+        log = log and not labels[name]
+        values = _extent(layers, name, log)
+        low, high = _limits(values, log, tight=any(layer.mark == "image" for layer in layers))
+        grounded = name == "y" and not log and any(layer.mark in ("bars", "steps") for layer in layers)
+        if grounded and values.size and values.min() == 0:
+            low = 0.0
+        if labels[name]:
+            low, high = -0.5, len(labels[name]) - 0.5
+        if log:
+            axes.set(**{f"{name}scale": "log"})
+        axes.set(**{f"{name}lim": (low, high)})
+        ticks = max(3, min(7, round(length / (TICK_SPACING if name == "x" else 0.7 * TICK_SPACING))))
+        if labels[name]:
+            _label_ticks(axis, labels[name], length, slanted=name == "x" and is_slanted(labels[name], length))
+        elif log:
+            _log_ticks(axis, low, high, ticks)
+        else:
+            whole = bool(values.size and np.all(values == np.round(values)) and high - low > 2)
+            axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
+
+
+def _extent(layers: Sequence[Layer], name: str, log: bool) -> Array:
+    """The finite values that an axis must show."""
+    parts = [np.empty(0)]
+    for layer in layers:
+        centres = finite(layer.x if name == "x" else layer.y)
+        if not len(centres) and name == "x":
+            continue
+        parts += [centres] if name == "x" else [centres, finite(layer.low), finite(layer.high)]
+        if layer.mark == "image" and np.isfinite(centres).any():
+            parts.append(edges(centres[np.isfinite(centres)], log))
+        elif layer.mark == "bars" and name == "x" and not log:
+            parts += [centres - bar_width(centres) / 2, centres + bar_width(centres) / 2]
+        elif layer.mark in ("bars", "steps") and name == "y" and not log:
+            parts.append(np.zeros(1))
+    values = np.concatenate(parts)
+    return values[np.isfinite(values)]
+
+
+def _limits(values: Array, log: bool, tight: bool) -> tuple[float, float]:
+    if not values.size:
+        return (1.0, 10.0) if log else (0.0, 1.0)
+    low, high = (math.log10(v) if log else float(v) for v in (values.min(), values.max()))
+    margin = 0.0 if tight else MARGIN * (high - low)
+    if high - low <= 1e-13 * abs(high):
+        margin = 0.5 if log or not high else 0.1 * abs(high)
+    low, high = low - margin, high + margin
+    return (10 ** max(low, -307), 10 ** min(high, 307)) if log else (low, high)
+
+
+def _log_ticks(axis: Axis, low: float, high: float, count: int) -> None:
+    """In plain text: matplotlib's own labels need its slow mathematics parser."""
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    step = max(1, math.ceil((last - first) / (count + 1)))
+    powers = range(first - first % step, last + 1, step)
+    for multiples in ((1,), (1, 2, 5), range(1, 10)):
+        ticks = [tick for p in powers for m in multiples if low <= (tick := float(f"{m}e{p}")) <= high]
+        if len(ticks) >= 3 or step > 1:
+            break
+    axis.set_major_locator(FixedLocator(ticks) if len(ticks) > 1 else MaxNLocator(3))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _log_label(value, powers_only=last - first > 4)))
+
+
+def _log_label(value: float, powers_only: bool) -> str:
+    mantissa, _, exponent = f"{value:.5e}".partition("e")
+    if float(mantissa) == 1 and (powers_only or not -3 <= int(exponent) <= 4):
+        return "10" + str(int(exponent)).translate(rounding.SUPERSCRIPTS)
+    return rounding.typeset(rounding.brief(value))
+
+
+def tick_length(labels: Sequence[str]) -> float:
+    """Inches that the longest takes."""
+    return TICK_CHARACTER * min(max(map(len, labels), default=0), LONGEST_TICK)
+
+
+def is_slanted(labels: Sequence[str], width: float) -> bool:
+    return len(labels) * (tick_length(labels) + 0.05) > width
+
+
+def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:
+    step = math.ceil(len(labels) * 0.17 / length)
+    texts = [shorten(printable(label), LONGEST_TICK) for label in labels[::step]]
+    axis.set_ticks(range(0, len(labels), step), texts)
+    if slanted:
+        for text in axis.get_ticklabels():
+            text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")

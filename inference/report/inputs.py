@@ -1,0 +1,143 @@
+"""What went into a study, as the page shows it: the model, the priors and the data."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+from markupsafe import Markup
+
+from inference.report.mathml import equation
+from inference.report.outputs import listed, shorten, shown, spelled
+from inference.report.tables import Column, Table
+
+MOST_LINES = 60
+MOST_VALUES = 8
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Equations:
+    lines: list[Markup]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    name: str
+    changes: str
+    equations: list[tuple[str, Equations]]
+
+
+def equations(formulas: Record, relation: str) -> Equations:
+    first = islice(formulas.items(), MOST_LINES)
+    lines = [equation(name, relation, str(formula)) for name, formula in first]
+    return Equations(lines, len(formulas) - len(lines))
+
+
+def hypotheses(study: Record) -> Iterator[Hypothesis]:
+    for name, changes in islice(study.get("hypotheses", {}).items(), MOST_LINES):
+        words = [spelled(changes.get("fix", {}))]
+        words += [
+            f"{shown(low)} ≤ {of} ≤ {shown(high)}" for of, (low, high) in changes.get("range", {}).items()
+        ]
+        if changes.get("odds", 1) != 1:
+            words.append(f"prior odds {shown(changes['odds'])}")
+        parts = []
+        for key, title, relation in (
+            ("model", "Model", "~"),
+            ("define", "With", "="),
+            ("priors", "Priors", "~"),
+        ):
+            formulas = changes.get(key, {})
+            words += [f"without {of} in {key}" for of, formula in formulas.items() if formula == "remove"]
+            if kept := {of: formula for of, formula in formulas.items() if formula != "remove"}:
+                parts.append((title, equations(kept, relation)))
+        text = shorten("; ".join(filter(None, words)), 400)
+        yield Hypothesis(name, text or ("" if parts else "the study as it stands"), parts)
+
+
+def parameters(study: Record) -> Table:
+    rows = [
+        (
+            name,
+            keys.get("label", ""),
+            keys.get("unit", ""),
+            _values_allowed(keys, name in study.get("model", {})),
+        )
+        for name, keys in study.get("parameters", {}).items()
+    ]
+    return _table(("name", "meaning", "unit", "values"), rows)
+
+
+def _values_allowed(keys: Record, latent: bool) -> str:
+    low, high = float(keys.get("min", -math.inf)), float(keys.get("max", math.inf))
+    span = {
+        (True, True): f"from {shown(low)} to {shown(high)}",
+        (True, False): f"at least {shown(low)}",
+        (False, True): f"at most {shown(high)}",
+        (False, False): "any",
+    }[math.isfinite(low), math.isfinite(high)]
+    parts = (
+        span if keys.get("fixed") is None else f"fixed at {shown(keys['fixed'])}",
+        keys.get("integer") and "whole numbers",
+        keys.get("size") and f"{keys['size']:,} elements",
+        keys.get("index") and f"one for each {keys['index']}",
+        keys.get("ordered") and "increasing",
+        latent and "latent",
+    )
+    return "; ".join(filter(None, parts))
+
+
+def data(study: Record) -> Table:
+    rows = []
+    for name, about in study.get("data", {}).items():
+        observed = {name, name.rpartition(".")[2]} & set(study.get("model", {}))
+        role = "planned" if about.get("planned") else "observed" if observed else "given"
+        if formula := about.get("formula"):
+            role += f", as {shorten(formula, 80)}"
+        shape, values = about.get("shape") or (), about.get("values")
+        values = values if isinstance(values, list) else [] if values is None else [values]
+        first = ", ".join(map(shown, values[:MOST_VALUES]))
+        more = ", …" if values and math.prod(shape) > MOST_VALUES else ""
+        rows.append((name, role, " by ".join(f"{size:,}" for size in shape), first + more))
+    return _table(("name", "role", "size", "values"), rows)
+
+
+def files(study: Record) -> Iterator[tuple[str, str]]:
+    """Each data file, and how it was read."""
+    for record in islice(study.get("tables", ()), MOST_LINES):
+        text = f"Read as {record['how'].rstrip('.')}. " if record["how"] else ""
+        text += f"Rows used: {record['kept']:,} of {record['rows']:,}."
+        if dropped := "; ".join(f"{count:,} ({why})" for why, count in record["dropped"].items() if count):
+            text += f" Left out: {dropped}."
+        yield _file(record), text
+
+
+def _file(record: Record) -> str:
+    """Without its folders, which are no business of the report's readers."""
+    return PurePath(record["path"]).name or str(record["name"])
+
+
+def provenance(record: Record) -> Table:
+    timings = record.get("timings", {})
+    seconds = timings.get("output_seconds", {})
+    rows = [
+        ("study file", record.get("study_file")),
+        ("run at", record.get("created")),
+        ("seed", record.get("seed")),
+        ("software", ", ".join(f"{name} {version}" for name, version in record.get("versions", {}).items())),
+        ("platform", " ".join(record.get("platform", {}).values())),
+        ("device", ", ".join(record.get("device", {}).get("names", ()))),
+        ("computing time", listed([f"{name} {value:.1f} s" for name, value in seconds.items()], most=12)),
+        ("SHA-256 of summary.csv", record.get("summary_sha256")),
+        *((f"SHA-256 of {_file(file)}", file["sha256"]) for file in record.get("data", ()) if file["sha256"]),
+    ]
+    return _table(("item", "value"), [(item, str(value)) for item, value in rows if value not in (None, "")])
+
+
+def _table(headings: tuple[str, ...], rows: list[Any]) -> Table:
+    columns = [Column(heading, [row[i] for row in rows[:MOST_LINES]]) for i, heading in enumerate(headings)]
+    return Table([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_LINES, 0))

@@ -1,0 +1,142 @@
+"""The rows of a run, gathered into lines that can be tabulated, put into words or plotted."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from inference.records import Row, Status
+from inference.report import rounding
+from inference.store import Run, Task
+
+GRAVITY = get_args(Status)
+# They are stored as at a sweep's first point, and may follow swept data.
+NUMERIC_OPTIONS = ("h0", "h1", "alpha", "threshold", "solve")
+
+
+@dataclass(frozen=True)
+class Line:
+    """The quantities that share a sweep point, a subject and every setting."""
+
+    task: Task
+    under: str
+    truth: Mapping[str, float | str]
+    of: str
+    level: float | None
+    piece: int | None
+    rows: dict[str, Row] = field(default_factory=dict)
+
+    def value(self, quantity: str) -> float | None:
+        row = self.rows.get(quantity)
+        return None if row is None or row.value is None or math.isnan(row.value) else float(row.value)
+
+    def mc_error(self, quantity: str) -> float:
+        error = self.rows[quantity].mc_error if quantity in self.rows else None
+        return error if error and rounding.is_scale(error) else 0.0
+
+    @property
+    def status(self) -> str:
+        return str(max((row.status for row in self.rows.values()), key=GRAVITY.index))
+
+    @property
+    def method(self) -> str:
+        return next(iter(self.rows.values())).method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What sets it apart from the other lines about its subject, the level aside."""
+        under = {"under": self.under} if self.under not in ("", "full") else {}
+        return {**self.task.point, **under, **{f"true {name}": value for name, value in self.truth.items()}}
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    kind: str
+    tasks: Sequence[Task]
+    lines: Sequence[Line]
+    study: Mapping[str, Any]
+
+    @property
+    def swept(self) -> bool:
+        return len(self.tasks) > 1
+
+    def option(self, key: str, of_output: str = "") -> Any:
+        """An option of this output or of one that it names; None if it may differ between sweep points."""
+        name = of_output or self.name
+        if self.swept and (key in NUMERIC_OPTIONS or f"outputs.{name}.{key}" in self.tasks[0].point):
+            return None
+        return self.study.get("outputs", {}).get(name, {}).get(key)
+
+    @property
+    def how(self) -> str:
+        """The kind, and the methods and routes that were used."""
+        rows = [row for line in self.lines for row in line.rows.values()]
+        methods = " or ".join(dict.fromkeys(row.method for row in rows if row.method))
+        routes = " or ".join(dict.fromkeys(row.via for row in rows if row.via))
+        return ", ".join(filter(None, (self.kind, methods, routes and f"via {routes}"))).replace("_", " ")
+
+    def unit(self, of: str) -> str:
+        """The unit of a parameter, of one of its elements, or of the subject of a named interval."""
+        if self.kind == "coverage":
+            subjects = self.option("of", of) or ()
+            of = subjects[0] if len(subjects) == 1 else ""
+        return str(self._parameter(of).get("unit", ""))
+
+    def label(self, of: str) -> str:
+        name, bracket, element = of.partition("[")
+        return f"{self._parameter(of).get('label') or name}{bracket}{element}"
+
+    def axis_label(self, of: str) -> str:
+        return f"{self.label(of)} ({self.unit(of)})" if self.unit(of) else self.label(of)
+
+    def _parameter(self, of: str) -> Mapping[str, Any]:
+        return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}
+
+
+def gather(run: Run) -> list[Output]:
+    tasks: dict[str, list[Task]] = {}
+    for task in run.tasks:
+        tasks.setdefault(task.output, []).append(task)
+    return [
+        Output(name, own[0].kind, own, [line for t in own for line in _lines(t, run.task_rows(t))], run.study)
+        for name, own in tasks.items()
+    ]
+
+
+def _lines(task: Task, rows: Sequence[Row]) -> list[Line]:
+    lines: dict[tuple[Any, ...], Line] = {}
+    for row in rows:
+        key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece)
+        if key not in lines:
+            lines[key] = Line(task, row.under, row.truth, row.of, row.level, row.piece)
+        lines[key].rows[row.quantity] = row
+    return list(lines.values())
+
+
+def shown(value: Any) -> str:
+    """A setting as short text."""
+    if isinstance(value, float):
+        return rounding.brief(value, 12 if abs(value) >= 1000 else 7)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shorten(text, 80)
+
+
+def spelled(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {shown(value)}" for name, value in settings.items())
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """On one line, with nothing that a terminal, a font or a typesetter would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)

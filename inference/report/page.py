@@ -1,0 +1,112 @@
+"""The report of a run: one page, its plots as files, and its tables for LaTeX and Markdown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from inference.records import Figure, Result
+from inference.report import attention, exports, inputs, pictures, rounding
+from inference.report.outputs import Output, gather, spelled
+from inference.report.sentences.answers import answers
+from inference.report.sweeps import sweep_figures
+from inference.report.tables import MC_NOTE, Table, tabulate
+from inference.store import Run, Task, file_name
+
+MOST_ROWS = 40
+MOST_NOTES = 8
+MOST_FAILURES = 50
+# A sweep's points show their own plots while these hold no more panels than this.
+SWEEP_PANELS = 12
+
+
+@dataclass(frozen=True)
+class Section:
+    """All that the page says of one output."""
+
+    output: Output
+    answers: list[str]
+    notices: list[attention.Notice]
+    misleading: str
+    procedure: str
+    tables: list[Table]
+    failures: list[tuple[str, str, str]]
+    pictures: list[pictures.Picture]
+
+
+def write_report(run: Run, into: Path) -> None:
+    outputs = gather(run)
+    study = run.study
+    title = study.get("title") or run.folder.name
+    templates = Environment(
+        loader=PackageLoader("inference.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["typeset"] = rounding.typeset
+    page = templates.get_template("report.html").render(
+        title=title,
+        description=study.get("description", ""),
+        sections=[
+            _section(run, output, into) for output in outputs if output.lines or output.kind == "simulate"
+        ],
+        swept=any(task.point for task in run.tasks),
+        model=inputs.equations(study.get("model", {}), "~"),
+        definitions=inputs.equations(study.get("define", {}), "="),
+        priors=inputs.equations(study.get("priors", {}), "~"),
+        parameters=inputs.parameters(study),
+        hypotheses=list(inputs.hypotheses(study)),
+        data=inputs.data(study),
+        files=list(inputs.files(study)),
+        data_notes=study.get("notes", ()),
+        dropped=[record for record in study.get("tables", ()) if record["kept"] < record["rows"]],
+        provenance=inputs.provenance(run.provenance),
+        mc_note=MC_NOTE,
+        most_failures=MOST_FAILURES,
+    )
+    (into / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    (into / "results.tex").write_text(exports.latex(title, outputs), encoding="utf-8")
+    (into / "results.md").write_text(exports.markdown(title, outputs), encoding="utf-8")
+
+
+def _section(run: Run, output: Output, into: Path) -> Section:
+    # A task that failed may not say what was done.
+    task = next((line.task for line in output.lines if line.status != "failed"), output.tasks[0])
+    result = run.result(task)
+    folder = file_name(output.name)
+    return Section(
+        output,
+        answers(output),
+        attention.notices(output, MOST_NOTES),
+        attention.misleading(output),
+        _procedure(output, task, result),
+        tabulate(output, MOST_ROWS),
+        attention.failures(output),
+        [pictures.save(f, into, f"{folder}/{file_name(f.name)}") for f in _figures(run, output, result)],
+    )
+
+
+def _procedure(output: Output, task: Task, result: Result) -> str:
+    if not output.swept or not result.procedure:
+        return result.procedure
+    return f"{result.procedure} That describes {spelled(task.point)}; summary.csv gives each point's method."
+
+
+def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:
+    if not output.swept:
+        yield from result.figures()
+        return
+    yield from sweep_figures(output)
+    panels = 0
+    for number, task in enumerate(output.tasks[:SWEEP_PANELS], 1):
+        figures = run.result(task).figures()
+        own = sum(bool(panel) for figure in figures for panel in figure.panels)
+        if panels and panels + own > SWEEP_PANELS:
+            return
+        panels += own
+        for figure in figures:
+            caption = f"At {spelled(task.point)} (point {number} of {len(output.tasks)}). {figure.caption}"
+            yield replace(figure, name=f"{figure.name}-{number}", caption=caption)

@@ -1,0 +1,123 @@
+"""How each quantity is named and rounded."""
+
+import math
+
+from inference.report import rounding
+from inference.report.outputs import Line
+from inference.report.rounding import is_scale, last_place
+
+HEADINGS = {
+    "log_likelihood": "log likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+    "lower_asymptotic": "asymptotic lower",
+    "upper_asymptotic": "asymptotic upper",
+    "expected_m2": "expected -2 sd",
+    "expected_m1": "expected -1 sd",
+    "expected_p1": "expected +1 sd",
+    "expected_p2": "expected +2 sd",
+    "p_asymptotic": "asymptotic p",
+    "p_local": "local p",
+    "z_local": "local z",
+    "p_adjusted": "adjusted p",
+    "q05": "5%",
+    "q95": "95%",
+    "ess_bulk": "bulk ESS",
+    "ess_tail": "tail ESS",
+    "r_hat": "R-hat",
+    "log_occam": "log Occam factor",
+    "log_bayes_factor": "log Bayes factor",
+    "auc": "AUC",
+    "rmse": "RMSE",
+}
+SHARES = {"p", "p_asymptotic", "p_local", "p_adjusted", "probability", "power", "size", "coverage", "auc"}
+SHARES |= {"acceptance", "correlation"}
+PLACES = {
+    **dict.fromkeys(
+        ("log_likelihood", "aic", "bic", "log10_p", "z", "z_local", "median_z", "signed_root"), -2
+    ),
+    **dict.fromkeys(("log_evidence", "log_max_likelihood", "log_occam", "log_bayes_factor", "log_odds"), -2),
+    **dict.fromkeys(("elpd_loo", "pull_mean", "pull_sd"), -2),
+    **dict.fromkeys(("r_hat", "prior_sensitivity"), -3),
+    **dict.fromkeys(("ess_bulk", "ess_tail", "divergences"), 0),
+}
+# The spread that each is rounded to, and to how many of its digits.
+SPREADS = {
+    **dict.fromkeys(("estimate", "error"), ("error", 2)),
+    **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse"), ("sd", 2)),
+}
+ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
+EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
+IN_UNITS = {*SPREADS, *ENDS, *EXPECTED, "mean_width"}
+# The quantities that answer each kind's question.
+HEADLINES = {
+    "estimate": ("estimate",),
+    "fisher": ("error",),
+    "interval": ("upper", "lower"),
+    "region": ("area",),
+    "test": ("p", "z"),
+    "adjust": ("p_adjusted",),
+    "goodness_of_fit": ("p",),
+    "posterior": ("mean",),
+    "compare": ("log_bayes_factor",),
+    "predictive": ("p", "elpd_loo"),
+    "power": ("required", "power"),
+    "roc": ("auc",),
+    "coverage": ("coverage",),
+    "recovery": ("bias", "rmse"),
+    "calibration": ("p",),
+}
+MISSING = "\N{EM DASH}"
+
+
+def heading(quantity: str) -> str:
+    return HEADINGS.get(quantity, quantity.replace("_", " "))
+
+
+def rounded(line: Line, quantity: str) -> tuple[str, str]:
+    """The value, and its Monte Carlo error where that reaches the digits shown."""
+    value = line.value(quantity)
+    if value is None:
+        return MISSING, ""
+    if quantity == "reject":
+        return "yes" if value else "no", ""
+    if quantity == "p" and value < 1e-300 and (log10 := line.value("log10_p")) is not None:
+        return rounding.from_log10(log10), ""
+    if not math.isfinite(value):
+        return str(value), ""
+    place, mc_error = _place(line, quantity, value), line.mc_error(quantity)
+    if mc_error and (place is None or last_place(mc_error, 1) >= place):
+        place = last_place(mc_error, 1)
+        if quantity in SHARES | {"sd", "error", *ENDS} and value:
+            place = min(place, last_place(value, 1))
+        if quantity in ENDS and is_scale(width := _width(line)):
+            place = min(place, last_place(width, 2))
+        return rounding.at_place(value, place), rounding.significant(mc_error, 1)
+    return rounding.brief(value) if place is None else rounding.at_place(value, place), ""
+
+
+def _place(line: Line, quantity: str, value: float) -> int | None:
+    """The power of ten of the last digit worth showing. None where nothing sets a scale."""
+    if quantity in SHARES:
+        return rounding.share_place(abs(value)) if 0 < abs(value) < 1 else None
+    if quantity in PLACES:
+        return max(PLACES[quantity], last_place(value, 12)) if value else PLACES[quantity]
+    if quantity in SPREADS:
+        name, digits = SPREADS[quantity]
+        spread = line.value(name) or 0.0
+        return last_place(spread, digits) if is_scale(spread) else None
+    if value == round(value) and abs(value) < 1e15:
+        return None
+    if quantity in ENDS and is_scale(width := _width(line)):
+        return min(last_place(width, 3), last_place(value, 2))
+    return last_place(value, 4 if quantity in ("statistic", *ENDS) else 3)
+
+
+def _width(line: Line) -> float:
+    lower, upper = line.value("lower"), line.value("upper")
+    return math.inf if lower is None or upper is None else upper - lower
+
+
+def number(line: Line, quantity: str) -> str:
+    """For a sentence."""
+    return rounding.typeset(rounded(line, quantity)[0])

@@ -1,0 +1,35 @@
+"""A long sweep in a few sentences."""
+
+from inference.report import rounding
+from inference.report.attention import failures
+from inference.report.outputs import Line, Output, listed, spelled
+from inference.report.quantities import HEADLINES, IN_UNITS, heading, number
+
+MOST_RANGES = 4
+
+
+def overview(output: Output) -> str:
+    sentences = [f"It was run at {len(output.tasks):,} settings of {listed(list(output.tasks[0].point))}."]
+    if failed := failures(output):
+        sentences.append(f"{len(failed):,} of them gave no trustworthy answer.")
+    if verdicts := [value for line in output.lines if (value := line.value("reject")) is not None]:
+        sentences.append(
+            f"The null hypothesis is rejected in {int(sum(verdicts)):,} of {len(verdicts):,} tests."
+        )
+    series: dict[tuple[str, str, float | None], list[tuple[float, Line]]] = {}
+    for line in output.lines:
+        for quantity in HEADLINES.get(output.kind, ()):
+            if (value := line.value(quantity)) is not None:
+                series.setdefault((quantity, line.of, line.level), []).append((value, line))
+    for (quantity, of, level), points in list(series.items())[:MOST_RANGES]:
+        (low, least), (high, most) = (pick(points, key=lambda pair: pair[0]) for pick in (min, max))
+        name = f"{heading(quantity)}{' end' * (output.kind == 'interval')}"
+        name = f"{rounding.level(level)} {name}" if level and output.kind != "coverage" else name
+        subject = f"The {name} of {output.label(of)}" if of else f"The value of {name}"
+        unit = f" {output.unit(of)}" if quantity in IN_UNITS and output.unit(of) else ""
+        if low == high:
+            sentences.append(f"{subject} is {number(least, quantity)}{unit} throughout.")
+        else:
+            ends = [f"{number(line, quantity)}{unit} ({spelled(line.settings)})" for line in (least, most)]
+            sentences.append(f"{subject} runs from {ends[0]} to {ends[1]}.")
+    return " ".join(sentences)

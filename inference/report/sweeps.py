@@ -1,0 +1,246 @@
+"""Results against what is swept: curves, limit bands and heat maps."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from inference.records import Figure, Layer, Panel
+from inference.report import rounding
+from inference.report.outputs import Line, Output, listed, shown, spelled
+from inference.report.quantities import HEADLINES, IN_UNITS, heading
+from inference.store import Task
+
+MOST_PANELS = 6
+MOST_CURVES = 6
+# Up to this many points, a curve shows its markers.
+MOST_MARKERS = 40
+LOGARITHMIC = ("p", "p_adjusted")
+BARS = {"estimate": "one standard error", "mean": "the central 90% of the posterior"}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One setting that varies, and where each of its values is drawn."""
+
+    name: str
+    places: dict[str, float] | dict[str, str]
+    numeric: bool
+    log: bool
+
+    def place(self, line: Line) -> Any:
+        return self.places[repr(_settings(line).get(self.name, ""))]
+
+
+def sweep_figures(output: Output) -> list[Figure]:
+    if not output.swept:
+        return []
+    subjects: dict[tuple[str, str], list[Line]] = {}
+    for line in output.lines:
+        present = [
+            quantity for quantity in HEADLINES.get(output.kind, ()) if line.value(quantity) is not None
+        ]
+        for quantity in present[:1] if output.kind == "interval" else present:
+            subjects.setdefault(("upper" if output.kind == "interval" else quantity, line.of), []).append(
+                line
+            )
+    panels = [
+        panel
+        for (quantity, _), lines in list(subjects.items())[:MOST_PANELS]
+        for panel in _panels(output, quantity, lines, _gaps(output, lines))
+    ]
+    if not panels:
+        return []
+    caption = f"Results against {listed(list(output.tasks[0].point))}."
+    bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
+    if any(len(layer.low) for panel in panels for layer in panel.layers) and output.kind != "interval":
+        caption += f" Bars and bands show {bars or 'one Monte Carlo standard error'}."
+    if any(layer.mark == "image" for panel in panels for layer in panel.layers):
+        caption += " Cells with no finite value are blank."
+    if len(subjects) > MOST_PANELS or len(panels) > 2 * MOST_PANELS:
+        caption += " The other results are in summary.csv."
+    return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns=1 if len(panels) == 1 else 2)]
+
+
+def _gaps(output: Output, lines: Sequence[Line]) -> list[Task]:
+    answered = {id(line.task) for line in lines}
+    return [task for task in output.tasks if id(task) not in answered]
+
+
+def _settings(line: Line) -> dict[str, Any]:
+    level = {"level": rounding.level(line.level)} if line.level else {}
+    swept_level = f"outputs.{line.task.output}.level" in line.task.point
+    return {**line.settings, **({} if swept_level else level), "piece": line.piece or 1}
+
+
+def _axes(lines: Sequence[Line]) -> list[Axis]:
+    """The settings that vary: swept ones first, numbers before text, and then the longest first."""
+    found: dict[str, dict[str, Any]] = {}
+    settings = list(map(_settings, lines))
+    for name in dict.fromkeys(name for each in settings for name in each):
+        found[name] = {repr(value): value for value in (each.get(name, "") for each in settings)}
+    axes = [_axis(name, values) for name, values in found.items() if len(values) > 1]
+    return sorted(axes, key=lambda a: (a.name not in lines[0].task.point, not a.numeric, -len(a.places)))
+
+
+def _axis(name: str, values: dict[str, Any]) -> Axis:
+    if not all(type(value) in (int, float) and math.isfinite(value) for value in values.values()):
+        labels = {key: shown(value) if value != "" else "full" for key, value in values.items()}
+        if len(set(labels.values())) < len(labels):
+            labels = {key: f"{number}: {label}" for number, (key, label) in enumerate(labels.items(), 1)}
+        return Axis(name, labels, False, False)
+    low, middle, high = np.quantile(list(values.values()), [0, 0.5, 1])
+    geometric = low > 0 and high > 30 * low and middle < 0.25 * high
+    return Axis(name, {key: float(value) for key, value in values.items()}, True, bool(geometric))
+
+
+def _panels(output: Output, quantity: str, lines: Sequence[Line], gaps: Sequence[Task]) -> Iterator[Panel]:
+    # A point with no answer gets an empty line in each series, so that no curve is drawn through it.
+    series = {(line.under, repr(line.truth), line.level): line for line in lines}
+    examples = list(series.values()) if len(series) <= MOST_CURVES else []
+    lines = [*lines, *(replace(line, task=task, rows={}) for task in gaps for line in examples)]
+    axes, of = _axes(lines), lines[0].of
+    if not axes:
+        return
+    label = f"{heading(quantity)} of {of}" if of else heading(quantity)
+    if quantity in IN_UNITS:
+        label = (
+            output.axis_label(of)
+            if quantity in (*BARS, "upper")
+            else f"{heading(quantity)} of {output.axis_label(of)}"
+        )
+    across, *others = axes
+    log_y = quantity in LOGARITHMIC and _spans_decades(line.value(quantity) for line in lines)
+    groups = _grouped(lines, others)
+    if len(groups) <= MOST_CURVES and (len(groups) < len(lines) or not others):
+        layers = [
+            layer
+            for colour, (name, group) in enumerate(groups.items())
+            for layer in _curve(group, quantity, across, name, colour, alone=len(groups) == 1)
+        ]
+        yield Panel(layers, across.name, label, log_x=across.log, log_y=log_y)
+        return
+    maps = _grouped(lines, others[1:])
+    if len(maps) <= MOST_CURVES and len(lines) >= 0.5 * len(maps) * len(across.places) * len(
+        others[0].places
+    ):
+        ends = ("upper", "lower") if quantity == "upper" else (quantity,)
+        for name, group in maps.items():
+            for end in ends:
+                if len({line.value(end) for line in group}) > 1 or end == quantity:
+                    text = f"{end} end of {label}" if quantity == "upper" else label
+                    yield replace(_heat_map(group, end, across, others[0], text, log_y), title=name)
+        return
+    for axis in axes[:4]:
+        yield Panel([_points(lines, quantity, axis)], axis.name, label, log_x=axis.log, log_y=log_y)
+
+
+def _spans_decades(values: Iterable[float | None]) -> bool:
+    positive = [value for value in values if value]
+    return bool(positive) and max(positive) > 30 * min(positive)
+
+
+def _grouped(lines: Sequence[Line], axes: Sequence[Axis]) -> dict[str, list[Line]]:
+    groups: dict[tuple[Any, ...], list[Line]] = {}
+    for line in lines:
+        groups.setdefault(tuple(axis.place(line) for axis in axes), []).append(line)
+    return {
+        spelled({a.name: v for a, v in zip(axes, key, strict=True)}): group for key, group in groups.items()
+    }
+
+
+def _column(lines: Sequence[Line], quantity: str) -> Any:
+    return np.array([line.value(quantity) for line in lines], float)
+
+
+def _points(lines: Sequence[Line], quantity: str, across: Axis) -> Layer:
+    x, y = [across.place(line) for line in lines], _column(lines, quantity)
+    if quantity == "upper":
+        lower = _column(lines, "lower")
+        # A limit has one end to mark, and an interval has two.
+        low, high = np.where(np.isnan(lower), y, lower), np.where(np.isnan(y), lower, y)
+        return Layer("points", x, np.where(np.isfinite(high), high, low), low, high)
+    if quantity == "mean":
+        return Layer("points", x, y, _column(lines, "q05"), _column(lines, "q95"))
+    error = (
+        _column(lines, "error") if quantity == "estimate" else np.array([v.mc_error(quantity) for v in lines])
+    )
+    return Layer("points", x, y, y - error, y + error) if error.any() else Layer("points", x, y)
+
+
+def _curve(
+    lines: Sequence[Line], quantity: str, across: Axis, name: str, colour: int, alone: bool
+) -> list[Layer]:
+    if not across.numeric:
+        points = replace(_points(lines, quantity, across), label=name, colour=colour)
+        return (
+            [points, Layer("points", points.x, points.low, colour=colour)]
+            if quantity == "upper"
+            else [points]
+        )
+    lines = sorted(lines, key=across.place)
+    points = replace(_points(lines, quantity, across), label=name, colour=colour)
+    x = points.x
+    if quantity == "upper":
+        return _limit_bands(lines, x, name, colour, alone)
+    curve = Layer("line", x, points.y, label=name, colour=colour)
+    if len(lines) <= MOST_MARKERS:
+        return [points, curve]
+    return (
+        [Layer("band", x, low=points.low, high=points.high, colour=colour), curve]
+        if len(points.low)
+        else [curve]
+    )
+
+
+def _limit_bands(lines: Sequence[Line], x: Any, name: str, colour: int, alone: bool) -> list[Layer]:
+    lower, upper, expected = (_column(lines, quantity) for quantity in ("lower", "upper", "expected"))
+    if np.isnan(expected).all():
+        return [
+            Layer("band", x, low=lower, high=upper, colour=colour),
+            Layer("line", x, upper, label=name, colour=colour),
+            Layer("line", x, lower, colour=colour),
+        ]
+    if not alone:
+        return [
+            Layer("line", x, upper, label=name, colour=colour),
+            Layer("dashed", x, expected, label=f"{name}, expected", colour=colour),
+        ]
+    bands = [
+        Layer(
+            "band",
+            x,
+            (),
+            _column(lines, f"expected_m{sd}"),
+            _column(lines, f"expected_p{sd}"),
+            (),
+            label,
+            shade,
+        )
+        for sd, label, shade in ((2, "expected ± 2 sd", 4), (1, "expected ± 1 sd", 2))
+    ]
+    return [
+        *bands,
+        Layer("dashed", x, expected, label="expected", colour=-1),
+        Layer("line", x, upper, label="observed", colour=-1),
+    ]
+
+
+def _heat_map(lines: Sequence[Line], quantity: str, across: Axis, up: Axis, label: str, log: bool) -> Panel:
+    x, y = (
+        {
+            place: i
+            for i, place in enumerate(sorted(set(a.places.values())) if a.numeric else a.places.values())
+        }
+        for a in (across, up)
+    )
+    z = np.full((len(y), len(x)), np.nan)
+    z[[y[up.place(line)] for line in lines], [x[across.place(line)] for line in lines]] = _column(
+        lines, quantity
+    )
+    if log:
+        z, label = np.log10(np.where(z > 0, z, np.nan)), f"log10 {label}"
+    image = Layer("image", list(x), list(y), z=z, label=label)
+    return Panel([image], across.name, up.name, log_x=across.log, log_y=up.log)

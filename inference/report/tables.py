@@ -1,0 +1,97 @@
+"""An output's numbers as small tables of text, for the terminal, the page, LaTeX and Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inference.report import quantities, rounding
+from inference.report.outputs import GRAVITY, Line, Output, shown
+
+MC_NOTE = "Figures in brackets are Monte Carlo standard errors."
+DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "prior_sensitivity"}
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: Sequence[str]
+    # Whether the cells are our own rounded numbers, rather than anyone's text.
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    # The columns that say what a row is about, and then its numbers and status.
+    keys: Sequence[Column]
+    values: Sequence[Column]
+    left_out: int = 0
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.keys, *self.values]
+
+    @property
+    def has_mc_errors(self) -> bool:
+        return any("±" in cell for column in self.values for cell in column.cells)
+
+    @property
+    def remark(self) -> str:
+        return f"{self.left_out:,} more rows are in summary.csv." if self.left_out else ""
+
+
+def tabulate(output: Output, most_rows: int) -> list[Table]:
+    """One table for each set of quantities that are about the same things."""
+    families: dict[tuple[object, ...], tuple[dict[str, None], list[Line]]] = {}
+    for line in output.lines:
+        for quantity in line.rows:
+            apart = (
+                quantity in DIAGNOSTICS,
+                quantity == "correlation",
+                quantity in ("log_bayes_factor", "log_odds"),
+            )
+            key = (bool(line.of), bool(line.truth), line.level is None, *apart)
+            names, lines = families.setdefault(key, ({}, []))
+            names[quantity] = None
+            if not lines or lines[-1] is not line:
+                lines.append(line)
+    return [_table(output, list(names), lines, most_rows) for names, lines in families.values()]
+
+
+def _table(output: Output, names: list[str], lines: list[Line], most_rows: int) -> Table:
+    if names == ["correlation"] and not output.swept:
+        lines = sorted(lines, key=lambda line: -abs(line.value("correlation") or 0))
+        most_rows = min(most_rows, 10)
+    left_out, lines = max(len(lines) - most_rows, 0), lines[:most_rows]
+    values = [Column(quantities.heading(q), [_cell(line, q) for line in lines], numeric=True) for q in names]
+    statuses = [
+        max((line.rows[q].status for q in names if q in line.rows), key=GRAVITY.index) for line in lines
+    ]
+    keys = _keys(output, lines, with_units=bool(quantities.IN_UNITS.intersection(names)))
+    if not keys and len(lines) == 1:
+        keys = [Column("quantity", [column.heading for column in values])]
+        values = [Column("value", [column.cells[0] for column in values], numeric=True)]
+        statuses = [lines[0].rows[quantity].status for quantity in names]
+    if set(statuses) != {"ok"}:
+        values.append(Column("status", [status.replace("_", " ") for status in statuses]))
+    return Table(keys, values, left_out)
+
+
+def _keys(output: Output, lines: list[Line], with_units: bool) -> list[Column]:
+    settings = [line.settings for line in lines]
+    columns = [
+        Column(name, [shown(each.get(name, "full" if name == "under" else "")) for each in settings])
+        for name in dict.fromkeys(name for each in settings for name in each)
+    ]
+    columns.append(Column("of", [line.of for line in lines]))
+    if with_units:
+        columns.append(Column("unit", [output.unit(line.of) for line in lines]))
+    columns.append(Column("level", [rounding.level(line.level) if line.level else "" for line in lines]))
+    if any((line.piece or 1) > 1 for line in lines):
+        columns.append(Column("piece", [str(line.piece or "") for line in lines]))
+    return [column for column in columns if any(column.cells)]
+
+
+def _cell(line: Line, quantity: str) -> str:
+    if quantity not in line.rows:
+        return ""
+    value, mc_error = quantities.rounded(line, quantity)
+    return f"{value} (±{mc_error})" if mc_error else value
