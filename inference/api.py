@@ -1,0 +1,120 @@
+"""The Python API: `run` is the command, and `load` computes outputs in the calling process."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inference.answers import Answers
+from inference.errors import InvalidStudy
+from inference.records import Result
+from inference.store import Task
+
+if TYPE_CHECKING:
+    from inference.study.load import Points
+
+StudyPath = str | os.PathLike[str]
+
+
+def run(
+    path: StudyPath,
+    *,
+    results: StudyPath = "results",
+    cores: int | None = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    only: str | Sequence[str] = (),
+    report: bool = True,
+    no_report: bool = False,
+    dry_run: bool = False,
+    profile: str | None = None,
+    trust: bool = False,
+    device: str | None = None,
+    quiet: bool = False,
+) -> Answers:
+    """Runs a study through Snakemake, as `inference run` does, and returns its results.
+
+    Raises InvalidStudy if nothing could run, and RunStopped if the run did not reach its end.
+    """
+    from inference.pipeline.running import Session, Settings
+
+    outputs = [only] if isinstance(only, str) else only
+    settings = Settings(
+        Path(results), cores, set, outputs, report and not no_report, profile, trust, device, quiet
+    )
+    with Session([Path(path)], settings, dry_run) as session:
+        (planner,) = session.planners
+        if dry_run:
+            return Answers((), lambda task: (), lambda task: Result(()), plan=planner.explain())
+        return Answers.of(session.carry_out(planner))
+
+
+def load(
+    study: StudyPath | Mapping[str, Any], *, set: Mapping[str, Any] | None = None, trust: bool = False
+) -> "Analysis":
+    """Reads and validates a study: a YAML file, or a dict whose data may be arrays and DataFrames."""
+    from inference.pipeline.survey import check_point
+    from inference.study.load import load_points
+
+    source = dict(study) if isinstance(study, Mapping) else Path(study)
+    return Analysis(load_points(source, set or {}, trust, check=check_point), trust)
+
+
+class Analysis:
+    """A valid study, whose outputs can be computed one at a time. It writes no results."""
+
+    def __init__(self, points: "Points", trust: bool) -> None:
+        self._points, self._trust = points, trust
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """The kind of each output, by name."""
+        return dict(self._points.outputs)
+
+    def compute(
+        self, name: str, *, data: Mapping[str, Any] | None = None, set: Mapping[str, Any] | None = None
+    ) -> Answers:
+        """One output, at each of its sweep points.
+
+        `data` replaces data by name and `set` any value by its dotted path, for this call alone.
+        New numbers of the same shapes reuse the compiled program.
+        """
+        from inference.pipeline.survey import check_point, no_such_output
+        from inference.study.load import load_points
+
+        points = self._points
+        if changes := {f"data.{key}": value for key, value in (data or {}).items()} | dict(set or {}):
+            points = load_points(points.source, changes, self._trust, check=check_point)
+        if name not in points.outputs:
+            raise InvalidStudy(no_such_output(name, points.outputs))
+        found = _adjust(points, name) if points.outputs[name] == "adjust" else _compute(points, name)
+        results = {task.key: result for task, result in found}
+        return Answers([task for task, _ in found], lambda t: results[t.key].rows, lambda t: results[t.key])
+
+    def __repr__(self) -> str:
+        return f"<study with outputs {', '.join(f'{name} ({kind})' for name, kind in self.outputs.items())}>"
+
+
+def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
+    from inference.methods.compute import compute
+    from inference.methods.context import Context
+
+    return [
+        (
+            Task(name, points.outputs[name], point, str(number)),
+            compute(Context(points.study(point), name, point)),
+        )
+        for number, point in enumerate(points.of(name))
+    ]
+
+
+def _adjust(points: "Points", name: str) -> list[tuple[Task, Result]]:
+    from inference.methods.compute import compute
+    from inference.methods.context import Context
+    from inference.pipeline.adjusting import adjusted
+    from inference.pipeline.survey import survey
+
+    found = survey(points.source, {}, points.source.trust, software="", check=False)
+    mine = {task.key: found.adjustments[task.key] for task in found.tasks if task.output == name}
+    return list(
+        adjusted(found.tasks, mine, lambda t: compute(Context(points.study(t.point), t.output, t.point)).rows)
+    )

@@ -1,0 +1,48 @@
+"""Rough costs of tasks. They decide packing and what is asked of a cluster, never a number."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from inference.study.study import Study
+
+FIT_SECONDS = 0.004
+SIMULATION_SECONDS = {"test": 2.0, "goodness_of_fit": 2.0, "interval": 3.0, "simulate": 0.1}
+OTHER_SECONDS = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    seconds: float
+    memory_mb: int
+    # Whether it may work in blocks, which shards can share.
+    may_simulate: bool
+    # Whether its options promise toys, so that a shard need not wait to see the first of them.
+    will_simulate: bool
+
+
+def estimate_cost(study: "Study", output: str) -> Cost:
+    options = vars(study.outputs[output])
+    kind, via, method = options["kind"], options.get("via"), options.get("method")
+    rows = max([1, *(a.size for a in study.data.values.values()), *filter(None, study.data.planned.values())])
+    parameters = sum(one.size or (30 if one.index else 1) for one in study.parameters.values())
+    toy_seconds = 5e-6 + 3e-8 * rows * parameters
+    memory_mb = 1500 + math.ceil(2e-4 * rows * min(parameters, 100))
+    only_fits = (
+        kind in ("fisher", "adjust")
+        or (kind == "estimate" and options["errors"] != "bootstrap")
+        or via == "asymptotic"
+        or method in ("profile", "wald")
+    )
+    if only_fits:
+        return Cost(
+            (FIT_SECONDS + 10 * toy_seconds) * (1 if kind == "estimate" else 5), memory_mb, False, False
+        )
+    toys = options.get("toys") or options.get("max_toys") or 0
+    seconds = SIMULATION_SECONDS.get(kind, OTHER_SECONDS)
+    seconds += toys * toy_seconds * (1 if kind in ("test", "goodness_of_fit", "simulate") else 10)
+    promised = (
+        bool(toys or options.get("precision")) and via != "exact" and kind not in ("simulate", "compare")
+    )
+    return Cost(seconds, memory_mb, True, promised or via in ("toys", "importance"))

@@ -1,0 +1,52 @@
+"""Snakemake as a child process. It loads while its parent plans, and stops when its parent does."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+
+
+def main() -> None:
+    from snakemake.cli import main as snakemake
+
+    if not (line := sys.stdin.readline()):
+        os._exit(0)
+    order = json.loads(line)
+    log = os.open(order["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.chdir(order["directory"])
+    signal.signal(signal.SIGINT, _interrupt_once)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        snakemake(order["arguments"])
+    except SystemExit as end:
+        sys.stderr.flush()
+        os._exit(1 if end.code else 0)
+
+
+def _interrupt_once(number: int, frame: object) -> None:
+    """Ctrl-C arrives directly and through the parent, and a second one would cut the clean-up short."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _stop_with_parent() -> None:
+    """The pipe closes when the parent wants an end, or is killed."""
+    import psutil
+
+    os.read(0, 1)
+    jobs = psutil.Process().children(recursive=True)
+    # On this signal Snakemake cancels the jobs that it has sent to a cluster.
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    for job in jobs:
+        with contextlib.suppress(psutil.Error):
+            job.kill()
+
+
+if __name__ == "__main__":
+    # Until there is something to stop, Ctrl-C is the parent's to answer.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    main()

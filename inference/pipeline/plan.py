@@ -1,0 +1,102 @@
+"""The frozen plan of one run: its tasks, and the jobs that Snakemake is to schedule."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inference.pipeline.costs import Cost
+from inference.store import Task, read_json, write_json
+
+RULE_OF_KIND = {
+    **dict.fromkeys(("estimate", "fisher"), "estimate"),
+    **dict.fromkeys(("interval", "region"), "interval"),
+    **dict.fromkeys(("test", "goodness_of_fit"), "test"),
+    **dict.fromkeys(("power", "roc"), "power"),
+    **dict.fromkeys(("posterior", "predictive"), "mcmc"),
+    **dict.fromkeys(("coverage", "recovery", "calibration", "simulate"), "simulation"),
+    "compare": "evidence",
+}
+# A job has to be worth its start: that of a process here, and a wait in the queue on a cluster.
+LOCAL_JOB_SECONDS = 1.5
+CLUSTER_JOB_SECONDS = 120.0
+CLUSTER_WORKERS = 1000
+MOST_TASKS_IN_A_JOB = 2500
+
+
+@dataclass(frozen=True)
+class Job:
+    # Positions in the plan's tasks. A shard has none of its own.
+    tasks: Sequence[int]
+    seconds: float
+    memory_mb: int
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Sets this run apart from any job that an earlier one left behind.
+    token: str
+    folder: str
+    source: Mapping[str, Any]
+    trust: bool
+    report: bool
+    software: str
+    tasks: Sequence[Task]
+    # By name, such as "test-0": the rule and a number.
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+    # The keys of the tasks that shards join at once.
+    simulating: Sequence[str] = ()
+    adjustments: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What publishing needs beside the results.
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+    def save(self, work: Path) -> None:
+        work.mkdir(parents=True, exist_ok=True)
+        jobs = {name: vars(job) for name, job in self.jobs.items()}
+        write_json(work / "plan.json", vars(self) | {"tasks": [vars(t) for t in self.tasks], "jobs": jobs})
+
+    @classmethod
+    def load(cls, work: Path) -> "Plan":
+        saved = read_json(work / "plan.json")
+        jobs = {name: Job(**job) for name, job in saved["jobs"].items()}
+        return cls(**saved | {"tasks": [Task(**task) for task in saved["tasks"]], "jobs": jobs})
+
+
+def pack_jobs(
+    tasks: Sequence[Task], pending: Mapping[str, Cost], workers: int | None, gpu: bool
+) -> dict[str, Job]:
+    """Jobs for the pending tasks. With no number of workers, as many as the work would keep busy."""
+    position = {task.key: number for number, task in enumerate(tasks)}
+    by_rule: dict[str, list[str]] = {}
+    for key in pending:
+        by_rule.setdefault(RULE_OF_KIND[tasks[position[key]].kind], []).append(key)
+
+    jobs = {}
+    for rule, keys in by_rule.items():
+        seconds = sum(pending[key].seconds for key in keys)
+        worthwhile = int(seconds / (LOCAL_JOB_SECONDS if workers else CLUSTER_JOB_SECONDS))
+        count = min(worthwhile, workers or CLUSTER_WORKERS, len(keys))
+        count = max(count, math.ceil(len(keys) / MOST_TASKS_IN_A_JOB))
+        for number in range(count):
+            pack = keys[number * len(keys) // count : (number + 1) * len(keys) // count]
+            costs = [pending[key] for key in pack]
+            jobs[f"{rule}-{number}"] = Job(
+                [position[key] for key in pack],
+                sum(cost.seconds for cost in costs),
+                max(cost.memory_mb for cost in costs),
+                gpu and any(cost.may_simulate for cost in costs),
+            )
+    # Blocks from two kinds of device would make the bytes depend on the order of the jobs.
+    return jobs if gpu else jobs | _shards(list(pending.values()), workers, len(jobs))
+
+
+def _shards(costs: Sequence[Cost], workers: int | None, packs: int) -> dict[str, Job]:
+    seconds = sum(cost.seconds for cost in costs)
+    if workers is None:
+        count = min(int(seconds / CLUSTER_JOB_SECONDS), CLUSTER_WORKERS) - packs
+    else:
+        count = workers - 1 if any(cost.may_simulate for cost in costs) else min(workers, len(costs)) - 1
+    memory_mb = max((cost.memory_mb for cost in costs), default=0)
+    return {f"shard-{number}": Job((), 2 * seconds / (packs + count), memory_mb) for number in range(count)}

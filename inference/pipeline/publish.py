@@ -1,0 +1,89 @@
+"""The last job of a run: stored results to the files that people read, which replace the old ones."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from inference import packing
+from inference.pipeline.folder import Folder
+from inference.pipeline.plan import Plan
+from inference.pipeline.provenance import provenance
+from inference.store import Run, Task, file_name, read_result, read_rows, stored_path
+from inference.tabular import summary_columns, summary_record, write_csv
+
+
+def publish(plan: Plan, work: Path) -> None:
+    folder = Folder(Path(plan.folder))
+    for abandoned in folder.store.glob("staging-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    staging = folder.store / f"staging-{plan.token}"
+    staging.mkdir()
+    try:
+        run = _write_numbers(plan, staging)
+        report = None
+        try:
+            if plan.report:
+                from inference.report.page import write_report
+
+                write_report(run, staging)
+                report = plan.record["report_code"]
+        except OSError:
+            raise
+        except Exception:
+            # A fault in the report must not withhold the numbers.
+            _commit(plan, run, staging, None)
+            raise
+        _commit(plan, run, staging, report)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    shutil.copyfile(folder.path / "summary.csv", work / "summary.csv")
+
+
+def _write_numbers(plan: Plan, staging: Path) -> Run:
+    folder = Path(plan.folder)
+
+    def records() -> Iterator[dict[str, Any]]:
+        for task in plan.tasks:
+            for row in read_rows(folder, task.key):
+                yield summary_record(task.output, task.kind, task.point, row)
+
+    columns = summary_columns(records())
+    write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in records()))
+
+    seconds = dict.fromkeys((task.output for task in plan.tasks), 0.0)
+    devices, numbers = set(), Counter[str]()
+    swept: dict[str, dict[str, Task]] = {}
+    for task in plan.tasks:
+        stored = packing.read(stored_path(folder, task.key), arrays=False)
+        seconds[task.output] += stored["about"].get("seconds", 0)
+        devices.add(stored["about"].get("device", "cpu"))
+        numbers[task.output] += 1
+        if stored["tables"] or stored["draws"]:
+            from inference.pipeline.exports import export
+
+            inner = f"point-{numbers[task.output]}" if task.point else ""
+            export(read_result(folder, task.key), staging / file_name(task.output) / inner)
+            if inner:
+                swept.setdefault(task.output, {})[inner] = task
+    for output, tasks in swept.items():
+        paths = list(dict.fromkeys(path for task in tasks.values() for path in task.point))
+        rows = ([inner, *map(task.point.get, paths)] for inner, task in tasks.items())
+        write_csv(staging / file_name(output) / "points.csv", ["folder", *paths], rows)
+
+    record = provenance(plan, staging / "summary.csv", seconds, devices)
+    (staging / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
+    return Run(folder, record, plan.tasks, plan.record["description"])
+
+
+def _commit(plan: Plan, run: Run, staging: Path, report: str | None) -> None:
+    folder = Folder(run.folder)
+    # The results of the run before are kept too, so that undoing a slip costs nothing.
+    keys = {task.key for task in [*plan.tasks, *folder.last_tasks()]}
+    record = {"provenance": run.provenance, "study": run.study, "tasks": [vars(task) for task in run.tasks]}
+    folder.commit(staging, record, plan.record["identity"], report)
+    left_out = set(plan.record["left_out"])
+    unfinished = {path.stem for path in (folder.store / "tasks").glob("*.once")}
+    folder.prune(results=keys | left_out, checkpoints=left_out | unfinished)

@@ -1,0 +1,156 @@
+"""From what a user asks for to a plan: which tasks are to run, and why."""
+
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from inference import packing
+from inference.pipeline import software
+from inference.pipeline.folder import Folder
+from inference.pipeline.keys import changed_parts, digest
+from inference.pipeline.plan import Plan, pack_jobs
+from inference.pipeline.survey import Survey, survey
+from inference.store import Task, result_path
+
+
+@dataclass(frozen=True)
+class Request:
+    study: Path
+    results: Path = Path("results")
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    only: Sequence[str] = ()
+    report: bool = True
+    trust: bool = False
+    # The processes to spread the work over; None leaves that to the amount of work, for a cluster.
+    workers: int | None = 1
+    device: str = "cpu"
+    # A frozen study, to run in place of the file.
+    source: Any = None
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder.of(self.study, self.results)
+
+
+class Planner:
+    """Validates on creation, and writes nothing until `freeze`."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.folder = request, request.folder
+        self.started = time.time()
+        self.software = f"{software.numbers_digest()} {request.device}"
+        # Checking the model is the slow part, and needless if this very study has been run.
+        unchanged = self.folder.seems_to_hold(request.study)
+        self.found = self._survey(check=not unchanged)
+        if unchanged and self.identity(self.found.tasks) != self.folder.written().get("identity"):
+            self.found = self._survey(check=True)
+        self.asked = self.found.needed_by(request.only or [task.output for task in self.found.tasks])
+        self.folder.check_owner(request.study)
+
+    def _survey(self, check: bool) -> Survey:
+        request = self.request
+        return survey(request.source or request.study, request.changes, request.trust, self.software, check)
+
+    def identity(self, tasks: Sequence[Task]) -> str:
+        """Of all that the published files depend on, the report's code apart."""
+        return digest([[task.key for task in tasks], self.found.source["study"], self.found.digests])
+
+    @cached_property
+    def missing(self) -> set[str]:
+        keys = (task.key for task in self.found.tasks)
+        return {key for key in keys if not packing.is_whole(result_path(self.folder.path, key))}
+
+    @cached_property
+    def left_out(self) -> list[str]:
+        """The outputs that were not asked for, and have no current result."""
+        outputs = (task.output for task in self.found.tasks if task.key in self.missing)
+        return [output for output in dict.fromkeys(outputs) if output not in self.asked]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return [task for task in self.found.tasks if task.output not in self.left_out]
+
+    @cached_property
+    def pending(self) -> list[Task]:
+        return [task for task in self.tasks if task.key in self.missing]
+
+    @cached_property
+    def up_to_date(self) -> bool:
+        report = software.report_digest() if self.request.report else None
+        return not self.pending and self.folder.holds(self.identity(self.tasks), report)
+
+    def explain(self) -> list[str]:
+        """A line for each output, on what would run and why."""
+        before = {(task.output, digest(task.point)): task for task in self.folder.last_tasks()}
+        known = {output for output, _ in before}
+        reasons: dict[str, Counter[str]] = {task.output: Counter() for task in self.tasks}
+        for task in self.pending:
+            reasons[task.output][_reason(task, before.get((task.output, digest(task.point))), known)] += 1
+        points = Counter(task.output for task in self.tasks)
+        lines = []
+        for output, counts in reasons.items():
+            share = f" at {counts.total()} of {points[output]} points" if points[output] > 1 else ""
+            lines.append(
+                f"{output}: would run{share} ({'; '.join(counts)})" if counts else f"{output}: up to date"
+            )
+        lines += [f"{output}: not asked for, and has no current result" for output in self.left_out]
+        lines += [
+            f"{output}: would leave the results" for output in sorted(known - {*points, *self.left_out})
+        ]
+        files = "The summary and the report" if self.request.report else "The summary"
+        return [*lines, "Nothing to do." if self.up_to_date else f"{files} would be written."]
+
+    def plan(self) -> Plan:
+        request, found = self.request, self.found
+        keys = {task.key for task in self.pending}
+        costs = {key: cost for key, cost in found.costs.items() if key in keys}
+        record = {
+            "identity": self.identity(self.tasks),
+            "report_code": software.report_digest() if request.report else None,
+            "description": found.description,
+            "files": list(found.files.values()),
+            "digests": found.digests,
+            "started": self.started,
+            "computed": len(self.pending),
+            "left_out": [task.key for task in found.tasks if task.output in self.left_out],
+        }
+        return Plan(
+            token=os.urandom(4).hex(),
+            folder=str(self.folder.path),
+            source=found.source,
+            trust=request.trust,
+            report=request.report,
+            software=self.software,
+            tasks=self.tasks,
+            jobs=pack_jobs(self.tasks, costs, request.workers, request.device == "gpu"),
+            simulating=[key for key, cost in costs.items() if cost.will_simulate],
+            adjustments={key: options for key, options in found.adjustments.items() if key in keys},
+            record=record,
+        )
+
+    def freeze(self, work: Path) -> Plan:
+        """Saves the plan in place of any earlier one. The caller holds the folder's lock."""
+        self.folder.claim(self.request.study)
+        for task in self.pending:
+            result_path(self.folder.path, task.key).unlink(missing_ok=True)
+            result_path(self.folder.path, task.key, lasting=False).unlink(missing_ok=True)
+        shutil.rmtree(work, ignore_errors=True)
+        plan = self.plan()
+        plan.save(work)
+        return plan
+
+
+def _reason(task: Task, before: Task | None, known_outputs: set[str]) -> str:
+    if before is None:
+        return "new sweep point" if task.output in known_outputs else "no earlier result"
+    if before.key == task.key:
+        return "its stored result is missing, or it failed for lack of memory"
+    if task.kind == "adjust":
+        return "its tests or options changed"
+    return f"changed: {', '.join(changed_parts(before, task))}"

@@ -1,0 +1,132 @@
+"""One command's runs: validate every study, then for each lock, plan, and let Snakemake do the rest."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inference.errors import InvalidStudy, Problem
+from inference.pipeline import RunStopped, launch
+from inference.pipeline.folder import Folder
+from inference.pipeline.software import default_device
+from inference.store import Run
+
+if TYPE_CHECKING:
+    from inference.pipeline.request import Planner
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `inference run`."""
+
+    results: Path = Path("results")
+    cores: int | None = None
+    # Values by dotted path, or texts such as "data.n=3".
+    changes: Mapping[str, Any] | Sequence[str] = ()
+    only: Sequence[str] = ()
+    report: bool = True
+    profile: str | None = None
+    trust: bool = False
+    device: str | None = None
+    quiet: bool = False
+
+
+class Session:
+    """On entry, raises InvalidStudy unless all the studies can run."""
+
+    def __init__(
+        self, studies: Sequence[Path], settings: Settings, dry_run: bool = False, source: Any = None
+    ) -> None:
+        self.studies, self.settings, self.dry_run, self.source = studies, settings, dry_run, source
+        self.engine = launch.Engine()
+        self.planners: list[Planner] = []
+
+    def __enter__(self) -> "Session":
+        first = self.studies[0]
+        if not self.dry_run and not Folder.of(first, self.settings.results).seems_to_hold(first):
+            self.engine.start()
+        try:
+            self._validate()
+        except BaseException:
+            self.engine.stop()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.engine.stop()
+
+    def _validate(self) -> None:
+        from inference.pipeline.request import Planner, Request
+
+        settings = self.settings
+        if settings.cores is not None and settings.cores < 1:
+            raise InvalidStudy(Problem("A run needs at least one core.", "", "--cores"))
+        if settings.device not in (None, "cpu", "gpu"):
+            raise InvalidStudy(
+                Problem(f"`{settings.device}` is no device.", "Choose `cpu` or `gpu`.", "--device")
+            )
+        profile = launch.find_profile(settings.profile or "local", shipped_only=not settings.profile)
+        remote = launch.is_remote(profile)
+        workers = settings.cores or (None if remote else launch.available_cores())
+        device = settings.device or default_device(remote)
+        self.arguments = launch.snakemake_arguments(profile, None if remote else workers, device == "gpu")
+
+        changes, problems = read_changes(settings.changes), []
+        owners: dict[Path, Path] = {}
+        for study in dict.fromkeys(self.studies):
+            request = Request(
+                study,
+                settings.results,
+                changes,
+                settings.only,
+                settings.report,
+                settings.trust,
+                workers,
+                device,
+                self.source,
+            )
+            if (other := owners.setdefault(request.folder.path, study)) != study:
+                cause = f"This study and {other} would share the folder {request.folder.path}."
+                problems.append(
+                    Problem(cause, "Rename one, or run them with different `--results`.", str(study))
+                )
+            try:
+                self.planners.append(Planner(request))
+            except InvalidStudy as error:
+                problems += error.problems
+        if problems:
+            raise InvalidStudy(*problems)
+
+    def carry_out(self, planner: "Planner") -> Run:
+        folder = planner.folder
+        try:
+            with folder.lock(), ExitStack() as stack:
+                if planner.up_to_date:
+                    folder.claim(planner.request.study)
+                    return Run.open(folder.path)
+                # Whatever happens, Snakemake ends before the lock does.
+                stack.callback(self.engine.stop)
+                plan, tick = planner.freeze(folder.store / launch.WORK), None
+                if sys.stderr.isatty() and not self.settings.quiet:
+                    from inference.pipeline.progress import progress_bars
+
+                    tick = stack.enter_context(progress_bars(plan))
+                self.engine.run(folder.store, self.arguments, tick)
+                return Run.open(folder.path)
+        except OSError as error:
+            place = error.filename or folder.path
+            raise RunStopped(f"The run stopped: {place}: {error.strerror}.\n  {launch.CARRY_ON}") from error
+
+
+def read_changes(changes: Mapping[str, Any] | Sequence[str]) -> Mapping[str, Any]:
+    from inference.study.changes import parse_change
+
+    if isinstance(changes, Mapping):
+        return changes
+    return dict(map(parse_change, [changes] if isinstance(changes, str) else changes))
+
+
+def has_failed(run: Run) -> bool:
+    return any(row.status in ("failed", "not_converged") for _, row in run.rows())

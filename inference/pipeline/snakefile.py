@@ -1,0 +1,103 @@
+"""The plan for a Snakefile, whether `inference run` made it or plain `snakemake` has to."""
+
+import hashlib
+import math
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from inference.errors import InvalidStudy, Problem, nearest
+from inference.pipeline.folder import Folder, file_digest
+from inference.pipeline.plan import Plan
+from inference.pipeline.running import has_failed
+from inference.pipeline.software import default_device, shipped
+from inference.store import Run
+
+SETTINGS = ("study", "results", "set", "only", "report", "trust", "device")
+# Open until Snakemake exits.
+_locks: dict[Path, IO[bytes]] = {}
+
+
+class Workload:
+    """No path or name of a user's is in the graph or in a command: those are in the plan alone."""
+
+    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+        self.launched = "plan" in config
+        self.settled = False
+        if self.launched:
+            self.work = Path(config["plan"])
+            self.plan = Plan.load(self.work)
+            return
+        study = Path(str(config.get("study", shipped("config") / "challenger.yaml")))
+        results = Path(str(config.get("results", "results")))
+        name = hashlib.sha256(bytes(Folder.of(study, results).path)).hexdigest()[:12]
+        self.work = Path(".snakemake/inference") / name
+        try:
+            self.plan = (
+                self._plan(study, results, config, workflow)
+                if workflow.is_main_process
+                else Plan.load(self.work)
+            )
+        except InvalidStudy as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+
+    def _plan(self, study: Path, results: Path, config: Mapping[str, Any], workflow: Any) -> Plan:
+        from inference.pipeline.request import Planner, Request
+
+        if unknown := [key for key in config if key not in SETTINGS]:
+            raise InvalidStudy(
+                *(Problem(f"`{k}` is not a setting.", nearest(k, SETTINGS), "config") for k in unknown)
+            )
+        cores, only = workflow.resource_settings.cores, config.get("only", [])
+        on_cluster = workflow.resource_settings.nodes not in (None, cores)
+        request = Request(
+            study,
+            results,
+            changes=config.get("set", {}),
+            only=only if isinstance(only, list) else [only],
+            report=str(config.get("report")).lower() != "false",
+            trust=str(config.get("trust")).lower() == "true",
+            workers=None if on_cluster else cores or 1,
+            device=config.get("device") or default_device(on_cluster),
+        )
+        planner, folder = Planner(request), request.folder
+        dry_run = workflow.output_settings.dryrun
+        if not dry_run and folder.path not in _locks:
+            _locks[folder.path] = folder.lock()
+            self._drop_stale_locks()
+        self.settled = (
+            planner.up_to_date
+            and file_digest(self.work / "summary.csv") == file_digest(folder.path / "summary.csv")
+            and not has_failed(Run.open(folder.path))
+        )
+        return planner.plan() if dry_run or self.settled else planner.freeze(self.work)
+
+    def _drop_stale_locks(self) -> None:
+        """We hold the folder, so a lock of Snakemake's on our files is that of a run that was killed."""
+        for lock in Path(".snakemake/locks").glob("*.output.lock"):
+            if f"{self.work}/" in lock.read_text():
+                lock.with_name(lock.name.replace("output", "input")).unlink(missing_ok=True)
+                lock.unlink()
+
+    def path(self, name: str) -> str:
+        return f"{self.work}/{self.plan.token}/{name}"
+
+    def memory_mb(self, job: str, attempt: int) -> int:
+        return int(self.plan.jobs[job].memory_mb * 2 ** (attempt - 1))
+
+    def minutes(self, job: str, attempt: int) -> int:
+        """Generous, since the estimate is rough. A job that still runs out resumes from its checkpoints."""
+        return min(int((15 + math.ceil(self.plan.jobs[job].seconds / 6)) * 3 ** (attempt - 1)), 24 * 60)
+
+    def conclude(self) -> None:
+        """Prints the results, as `inference run` does, and ends with its exit status."""
+        if not self.launched:
+            from inference.report.terminal import print_results
+
+            run = Run.open(Path(self.plan.folder))
+            print_results(run)
+            print(f"Results: {run.folder}")
+            if has_failed(run):
+                sys.exit(1)

@@ -1,0 +1,136 @@
+"""Validates every point of a study, and lists its tasks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from inference.errors import InvalidStudy, Problem, nearest
+from inference.packing import plain
+from inference.pipeline.costs import Cost, estimate_cost
+from inference.pipeline.keys import Keys, digest
+from inference.store import Task
+from inference.study.load import load_points
+from inference.study.study import Study
+
+SHOWN_VALUES = 20
+
+
+@dataclass
+class Survey:
+    # The study after `extends` and changes, from which jobs and `verify` load it.
+    source: dict[str, Any] = field(default_factory=dict)
+    # By output, then by point.
+    tasks: list[Task] = field(default_factory=list)
+    # By task key, in the order of the points.
+    costs: dict[str, Cost] = field(default_factory=dict)
+    # The options of each `adjust` task.
+    adjustments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The first point as the report describes it.
+    description: dict[str, Any] = field(default_factory=dict)
+    # How each data file was read, by its name in the study and its path.
+    files: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    # The sha256 of every data file and table of sweep points, by its path from the study's folder.
+    digests: dict[str, str] = field(default_factory=dict)
+
+    def needed_by(self, outputs: Iterable[str]) -> set[str]:
+        """Those outputs, and the tests that they adjust."""
+        needed, known = set(outputs), {task.output for task in self.tasks}
+        if unknown := sorted(needed - known):
+            raise InvalidStudy(*(no_such_output(name, known, "--only") for name in unknown))
+        adjusting = [task.key for task in self.tasks if task.kind == "adjust" and task.output in needed]
+        return needed.union(*(self.adjustments[key]["tests"] for key in adjusting))
+
+
+def no_such_output(name: str, known: Iterable[str], place: str = "") -> Problem:
+    return Problem(f"The study has no output `{name}`.", nearest(name, known), place)
+
+
+def check_point(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
+    from inference.methods.checks import check_study
+
+    return check_study(study)
+
+
+def survey(source: Any, changes: Mapping[str, Any], trust: bool, software: str, check: bool = True) -> Survey:
+    """Without `check`, the model is taken to be valid, as it is when all its results exist."""
+    found, keys = Survey(), Keys(software)
+
+    def visit(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
+        if check and (problems := check_point(point, study, outputs)):
+            return problems
+        found.description = found.description or _describe(study)
+        for record in study.data.files:
+            if (record.name, record.path) not in found.files:
+                found.files[record.name, record.path] = plain(record)
+        for output in outputs:
+            task = keys.task(study, output, point)
+            found.tasks.append(task)
+            found.costs[task.key] = estimate_cost(study, output)
+            if task.kind == "adjust":
+                found.adjustments[task.key] = study.outputs[output].model_dump(exclude={"sweep"})
+        return []
+
+    points = load_points(source, changes, trust, check=visit)
+    found.digests = {path: file["sha256"] for (_, path), file in found.files.items() if path} | points.files
+    found.source = points.source.to_json()
+    order = {output: number for number, output in enumerate(points.outputs)}
+    found.tasks.sort(key=lambda task: order[task.output])
+    _key_adjustments(found)
+    return found
+
+
+def _key_adjustments(found: Survey) -> None:
+    """An adjustment has a task at each point of its tests, and each reads all of their results."""
+    tasks = [task for task in found.tasks if task.kind != "adjust"]
+    families: dict[tuple[str, str], list[Task]] = {}
+    for task in found.tasks:
+        if task.kind == "adjust":
+            families.setdefault((task.output, digest(found.adjustments[task.key])), []).append(task)
+    order = list(dict.fromkeys(task.output for task in found.tasks))
+    adjustments, adjusted = {}, []
+    for (output, _), family in families.items():
+        options = found.adjustments[family[0].key]
+        others = [
+            t.point for (name, _), ts in families.items() if name == output and ts is not family for t in ts
+        ]
+        members = [task for task in tasks if task.output in options["tests"] and task.point not in others]
+        name = digest([output, options, [task.key for task in members]])
+        for point in {digest(task.point): task.point for task in members}.values():
+            task = replace(family[0], point=point, key=digest([name, point])[:32])
+            adjusted.append(task)
+            adjustments[task.key] = options | {"family": name}
+    found.tasks = sorted(tasks + adjusted, key=lambda task: order.index(task.output))
+    found.adjustments = adjustments
+
+
+def _describe(study: Study) -> dict[str, Any]:
+    data = {
+        name: {"shape": array.shape, "values": array.flat[:SHOWN_VALUES], "planned": False}
+        for name, array in study.data.values.items()
+    }
+    for name, rows in study.data.planned.items():
+        data[name] = {"shape": [rows] if rows else [], "values": [], "planned": True}
+    for name in study.data.units.keys() & data.keys():
+        data[name]["unit"] = study.data.units[name]
+    for name, written in study.source.section("data").items():
+        if name in data and name in study.data.formulas and isinstance(written, str):
+            data[name]["formula"] = written
+    sections = (
+        "title",
+        "description",
+        "seed",
+        "parameters",
+        "define",
+        "model",
+        "priors",
+        "hypotheses",
+        "outputs",
+    )
+    described = {name: getattr(study, name) for name in sections}
+    described |= {
+        "data": data,
+        "tables": study.data.files,
+        "notes": study.data.notes,
+        "python_digest": study.python_digest,
+    }
+    return dict(plain(described))

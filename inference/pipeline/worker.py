@@ -1,0 +1,150 @@
+"""The work of one job: its own tasks, or for a shard whatever is left of any other job's."""
+
+import errno
+import os
+import shutil
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from inference.pipeline import RunStopped
+from inference.pipeline.folder import Folder
+from inference.pipeline.plan import Plan
+from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner
+from inference.records import Figure, Result, Row
+from inference.store import STORE, Task, result_path, stored_path, write_result
+
+if TYPE_CHECKING:
+    from inference.pipeline.keys import Keys
+    from inference.study.load import Points
+
+MOST_POINTS_WITH_FIGURES = 12
+POLL_SECONDS = 0.03
+# Shards wake one by one, so that a short run on many cores does not start a process on each.
+SHARD_DELAY_SECONDS = 3.0
+SHARD_STAGGER_SECONDS = 0.1
+SHARD_IDLE_SECONDS = 120.0
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+TRACEBACKS = f"{STORE}/tracebacks.log"
+
+
+class Worker:
+    def __init__(self, plan: Plan, name: str) -> None:
+        self.plan, self.folder = plan, Folder(Path(plan.folder))
+        rule, _, number = name.partition("-")
+        self.shard = int(number) if rule == "shard" else None
+        jobs = [plan.jobs[name]] if self.shard is None else plan.jobs.values()
+        self.tasks = [plan.tasks[position] for job in jobs for position in job.tasks]
+        if self.shard is not None:
+            self.tasks.reverse()
+        self.claims = Claims(self.folder.store / "claims")
+        self.points_of = Counter(task.output for task in plan.tasks)
+        self.simulating = set(plan.simulating)
+
+    def run(self) -> None:
+        threading.Thread(target=self._exit_when_all_are_finished, daemon=True).start()
+        if self.shard is not None and (self.shard or not self.simulating):
+            self._wait_for_long_work(min(SHARD_DELAY_SECONDS + self.shard * SHARD_STAGGER_SECONDS, 10))
+        waiting, busy = self.tasks, time.monotonic()
+        while waiting := [task for task in waiting if not self.is_finished(task)]:
+            if self._take_free_tasks(waiting) or self._join_a_task(waiting):
+                busy = time.monotonic()
+            elif self.shard is not None and time.monotonic() > busy + SHARD_IDLE_SECONDS:
+                return
+            else:
+                time.sleep(POLL_SECONDS)
+
+    def is_finished(self, task: Task) -> bool:
+        return stored_path(self.folder.path, task.key).exists()
+
+    def _exit_when_all_are_finished(self) -> None:
+        """A process that is still compiling must not hold up a run whose results are all there."""
+        for task in sorted(self.tasks, key=lambda task: task.key):
+            while not self.is_finished(task):
+                time.sleep(POLL_SECONDS)
+        os._exit(0)
+
+    def _wait_for_long_work(self, seconds: float) -> None:
+        """The first shard starts as soon as any task has begun on its blocks."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and (self.shard or not any(self.folder.checkpoints("").iterdir())):
+            time.sleep(POLL_SECONDS)
+
+    def _take_free_tasks(self, tasks: Sequence[Task]) -> bool:
+        worked = False
+        for task in tasks:
+            if self.claims.take(task.key):
+                if not self.is_finished(task):
+                    self._compute(task)
+                    worked = True
+                self.claims.release(task.key)
+        return worked
+
+    def _join_a_task(self, tasks: Sequence[Task]) -> bool:
+        shared = [t for t in tasks if t.key in self.simulating or self.folder.checkpoints(t.key).exists()]
+        if shared:
+            self._compute(shared[(self.shard or 0) % len(shared)])
+        return bool(shared)
+
+    @cached_property
+    def _study(self) -> tuple["Points", "Keys"]:
+        from inference.pipeline.keys import Keys
+        from inference.study.load import open_points
+        from inference.study.source import Source
+
+        source = Source.from_json(self.plan.source, self.plan.trust)
+        return open_points(source, trust=self.plan.trust), Keys(self.plan.software)
+
+    def _compute(self, task: Task) -> None:
+        from inference.methods.compute import compute
+        from inference.methods.context import Context
+
+        points, keys = self._study
+        study = points.study(task.point)
+        if keys.task(study, task.output, task.point).key != task.key:
+            raise RunStopped("A file that the study reads was changed during the run.")
+        checkpoints = self.folder.checkpoints(task.key)
+        runner = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
+        start, lasting = time.perf_counter(), True
+        result: Result | None = None
+        figures: Sequence[Figure] = ()
+        try:
+            result = compute(Context(study, task.output, task.point, runner))
+            if self.points_of[task.output] <= MOST_POINTS_WITH_FIGURES:
+                figures = list(result.figures())
+        except FinishedElsewhere:
+            return
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+                raise
+            self._log(task)
+            lasting = not (isinstance(error, MemoryError | OSError) or "RESOURCE_EXHAUSTED" in str(error))
+            # A fault in drawing spares the numbers.
+            result = result or _failure(error, lasting)
+        about = {"seconds": time.perf_counter() - start, "device": _device()}
+        write_result(result_path(self.folder.path, task.key, lasting), result, figures, about)
+        if lasting:
+            shutil.rmtree(checkpoints, ignore_errors=True)
+
+    def _log(self, task: Task) -> None:
+        text = f"{task.output} {dict(task.point) or ''}\n{traceback.format_exc()}\n"
+        print(text, file=sys.stderr)
+        with (self.folder.path / TRACEBACKS).open("a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def _failure(error: Exception, lasting: bool) -> Result:
+    cause = "A fault in this program" if lasting else "A lack of memory or of another resource"
+    note = f"{cause} stopped this output ({type(error).__name__}). The details are in {TRACEBACKS}."
+    return Result([Row("", None, status="failed", note=note)])
+
+
+def _device() -> str:
+    jax = sys.modules.get("jax")
+    return str(jax.devices()[0].device_kind) if jax else "cpu"

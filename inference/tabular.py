@@ -1,0 +1,49 @@
+"""The records of the summary, and CSV files whose text no spreadsheet takes for a formula."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from inference.records import Row
+
+COLUMNS = (
+    *("output", "kind", "method", "via", "of", "quantity", "value", "mc_error", "status", "note"),
+    *("level", "piece", "under"),
+)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)")
+
+
+def summary_record(output: str, kind: str, point: Mapping[str, Any], row: Row) -> dict[str, Any]:
+    """One line of the summary. It has a key for a truth or a swept path only where that applies."""
+    record: dict[str, Any] = {"output": output, "kind": kind}
+    record |= {name: getattr(row, name) for name in COLUMNS[2:]}
+    record |= {
+        name: float(record[name]) for name in ("value", "mc_error", "level") if record[name] is not None
+    }
+    record |= {f"truth.{name}": value for name, value in row.truth.items()}
+    for path, value in point.items():
+        record[path] = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    return record
+
+
+def summary_columns(records: Iterable[Mapping[str, Any]]) -> list[str]:
+    extra = dict.fromkeys(name for record in records for name in record if name not in COLUMNS)
+    return [*COLUMNS, *sorted(extra, key=lambda name: not name.startswith("truth."))]
+
+
+def cell(value: Any) -> str:
+    """Numbers at full precision. Text that would start a formula gets an apostrophe, as OWASP advises."""
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+    return "" if value is None or value != value else str(value)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(cell, header))
+        writer.writerows(map(cell, row) for row in rows)
