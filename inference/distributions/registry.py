@@ -9,6 +9,7 @@ from inference.distributions.counts import (
     Binomial,
     ContinuousPoisson,
     DiscreteUniform,
+    LogPoisson,
     NegativeBinomial,
     Poisson,
 )
@@ -31,6 +32,10 @@ def as_rate(xp: Namespace, rate: Array = None, scale: Array = None) -> Array:
     return 1 / scale if rate is None else rate
 
 
+def binomial(xp: Namespace, n: Array, p: Array, **flags: Array) -> Binomial:
+    return Binomial(xp, n, p, logit="logit" in flags, known_n="known_n" in flags)
+
+
 DISTRIBUTIONS = {
     "normal": Builtin(Normal, "mu sigma"),
     "lognormal": Builtin(LogNormal, "mu sigma"),
@@ -50,8 +55,9 @@ DISTRIBUTIONS = {
     "power_law": Builtin(PowerLaw, "index low high"),
     "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n"),
     "poisson": Builtin(Poisson, "mean"),
+    "poisson of log": Builtin(LogPoisson, "x"),
     "continuous_poisson": Builtin(ContinuousPoisson, "mean"),
-    "binomial": Builtin(Binomial, "n p"),
+    "binomial": Builtin(binomial, "n p", internal="logit known_n"),
     "bernoulli": Builtin(lambda xp, p: Binomial(xp, xp.ones(()), p, known_n=True), "p"),
     "negative_binomial": Builtin(NegativeBinomial, "mean shape"),
     "discrete_uniform": Builtin(DiscreteUniform, "low high"),

@@ -89,7 +89,7 @@ class Tabulated(Distribution):
 
 
 def tabulate(panels: Panels) -> Tabulated:
-    """Cut the panels, whose second axis is their pieces, into cells, each integrated by Gauss's two points."""
+    """Cut the panels, whose second axis is their pieces, into cells, each with two Gauss points."""
     span = panels.span
     xp, rows = span.xp, panels.start.shape[2:]
     starts, stops = (span.position(end)[0].reshape(-1, *rows) for end in (panels.start, panels.stop))

@@ -80,6 +80,7 @@ ELEMENTWISE = {
     **{name: from_special(name) for name in ("erf", "erfc", "gammaln", "logit")},
     "sqrt": Builtin(sqrt, "x"),
     "logistic": Builtin(logistic, "x"),
+    "only where": Builtin(lambda xp, taken, x: xp.where(taken != 0, x, detached(xp, x)), "condition x"),
     "arctan2": from_namespace("arctan2", "y x"),
     "where": Builtin(lambda xp, condition, a, b: xp.where(condition != 0, a, b), "condition a b"),
 }

@@ -27,6 +27,7 @@ REPEATING = {
     "min": (2, "`min(x)` or `min(a, b)`"),
     "max": (2, "`max(x)` or `max(a, b)`"),
     "arange": (3, "`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`"),
+    "break points": (math.inf, "three numbers for each line"),
     "vector": (math.inf, "`[a, b, …]`"),
     "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
     "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
@@ -172,7 +173,7 @@ def check_lengths(operands: list[tuple[Node, Any]]) -> None:
             m != n and not (stretch and 1 in (m, n)) for m, n in zip(first[::-1], second[::-1], strict=False)
         ):
             raise FormulaError(
-                f"{shown(a)} has {describe(first)} and {shown(b)} has {describe(second)}, so their lengths differ.",
+                f"Lengths differ: {shown(a)} has {describe(first)} and {shown(b)} has {describe(second)}.",
                 "Give both the same length, or make one a single number.",
             )
     if len({shape for _, shape in shapes}) > 1:

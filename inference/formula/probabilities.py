@@ -59,11 +59,26 @@ def integral(
     return integrate(Integrand(xp, formula), low, high, smooth is not None, breaks).value
 
 
+def break_points(xp: Namespace, *lines: Array) -> Array:
+    """Where each line, given as slope, intercept and levels, meets its levels, on a first axis."""
+    try:
+        rows = np.broadcast_shapes(*map(np.shape, (*lines[::3], *lines[1::3])))
+    except ValueError:
+        raise FormulaError("An integral compares its variable with vectors whose lengths differ.") from None
+    points = []
+    for slope, intercept, levels in zip(lines[::3], lines[1::3], lines[2::3], strict=True):
+        meets = xp.broadcast_to((slope != 0) & xp.isfinite(intercept), rows)
+        rise = levels.reshape(-1, *[1] * len(rows)) - xp.where(meets, intercept, 0.0)
+        points.append(xp.where(meets, rise / xp.where(meets, slope, 1.0), -np.inf))
+    return xp.concatenate(points)
+
+
 PROBABILITIES = {
     "pdf": Builtin(pdf, "dist x"),
     "cdf": Builtin(cdf, "dist x"),
     "binned": Builtin(binned, "dist edges", rowwise=False),
     "integral": Builtin(integral, "formula low high", internal="smooth breaks"),
+    "break points": Builtin(break_points, "slope intercept levels", repeats=True, rowwise=False),
     "cholesky": Builtin(cholesky, "matrix"),
     "inverse factor": Builtin(inverse_factor, "factor"),
     "lowest value": Builtin(lambda xp, distribution: distribution.support()[0], "dist"),

@@ -1,9 +1,122 @@
 """Formulas in forms that are faster or more accurate, and equal in value."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from inference.formula.tree import Node
+from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
+from inference.formula.features import ONE, call, hints
+from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children, names, reachable, walk
+
+# Definitions can double a tree at each level, so larger ones are left as they are written.
+MAX_NODES, MAX_DEPTH = 400, 60
+# Finite, with a finite slope, wherever their arguments are finite.
+HARMLESS = {"+", "-", "*", "negative", "abs", "sin", "cos", "tanh", "logistic", "vector"}
 
 
-def simplify(node: Node, definitions: Mapping[str, Node], parameters: Collection[str] | None = None) -> Node:
-    return node
+def simplify(node: Node, definitions: Mapping[str, Node], parameters: Collection[str]) -> Node:
+    """`parameters` are all that the study declares. Definitions are simplified by calls of their own."""
+    return Rewriter(definitions, frozenset(parameters)).rewrite(node)
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    definitions: Mapping[str, Node]
+    # The names that derivatives flow to.
+    variables: frozenset[str]
+
+    def varies(self, node: Node) -> bool:
+        return not self.variables.isdisjoint(reachable(node, self.definitions))
+
+    def rewrite(self, node: Node) -> Node:
+        match node:
+            case Lambda(variable, body):
+                return Lambda(variable, replace(self, variables=self.variables | {variable}).rewrite(body))
+            case Call("where", (condition, a, b)) if self.varies(node) and is_small(condition):
+                condition = self.rewrite(condition)
+                return call(
+                    "where", condition, self.branch(a, condition), self.branch(b, call("not", condition))
+                )
+            case Call("integral" | "density", (Lambda(variable, body), *_), keywords):
+                written = self.written_out(body, lambda name: variable in reachable(name, self.definitions))
+                node = replace(
+                    node, keywords=keywords + (() if written is None else hints(variable, written))
+                )
+            case Call("mvnormal", (_, cov), ()) if not self.varies(cov):
+                factor = call("cholesky", cov)
+                node = replace(
+                    node, keywords=(("factor", factor), ("inverse", call("inverse factor", factor)))
+                )
+            case Call("poisson", (mean,), ()) if (log := self.argument_of("exp", mean)) is not None:
+                node = call("poisson of log", log)
+            case Call("bernoulli", (p,), ()):
+                node = node if self.argument_of("logistic", p) is None else self.binomial(ONE, p)
+            case Call("binomial", (n, p), ()):
+                node = self.binomial(n, p)
+        return map_children(node, self.rewrite)
+
+    def binomial(self, n: Node, p: Node) -> Node:
+        logit = self.argument_of("logistic", p)
+        flags = [("logit", logit is not None), ("known_n", not self.varies(n))]
+        return Call("binomial", (n, logit or p), tuple((flag, ONE) for flag, applies in flags if applies))
+
+    def argument_of(self, function: str, node: Node) -> Node | None:
+        while isinstance(node, Name) and node.name in self.definitions:
+            node = self.definitions[node.name]
+        match node:
+            case Call(called, (argument,), ()) if called == function:
+                return argument
+            case Call("/", (Number(1), Call("+", (Number(1), Call("exp", (odds,)))))) if (
+                function == "logistic"
+            ):
+                return call("negative", odds)
+        return None
+
+    def written_out(self, node: Node, wanted: Callable[[Name], bool]) -> Node | None:
+        """The tree with the wanted definitions in place of their names; None if that is too large."""
+        room = MAX_NODES
+
+        def expand(part: Node, depth: int) -> Node:
+            nonlocal room
+            room = room - 1 if depth < MAX_DEPTH else -1
+            # Inside a Lambda a name may mean something else.
+            if room < 0 or isinstance(part, Lambda):
+                return part
+            if isinstance(part, Name) and part.name in self.definitions and wanted(part):
+                return expand(self.definitions[part.name], depth + 1)
+            return map_children(part, lambda child: expand(child, depth + 1))
+
+        expanded = expand(node, 0)
+        hidden = (Name(name) for name in names(expanded) if name in self.definitions)
+        return expanded if room >= 0 and not any(map(wanted, hidden)) else None
+
+    def branch(self, node: Node, taken: Node) -> Node:
+        """A branch of `where`, which passes no gradient back from its unused rows: 0 * NaN would be NaN."""
+        written = self.written_out(node, self.varies)
+        if not isinstance(written, Call):
+            return self.rewrite(node)
+        return self.guarded(self.rewrite(written), taken)
+
+    def guarded(self, node: Node, taken: Node) -> Node:
+        if not self.varies(node):
+            return node
+        match node:
+            case Call(function) if function in (*COMPARISONS, "and", "or", "not"):
+                return node
+            case Call(function) if (function in ELEMENTWISE or is_pairwise(node)) and not self.is_harmless(
+                node
+            ):
+                return map_children(node, lambda child: self.guarded(child, taken))
+        return call("only where", taken, node)
+
+    def is_harmless(self, node: Node) -> bool:
+        calls = {part.function for part in walk(node) if isinstance(part, Call)}
+        return calls <= HARMLESS and self.variables.issuperset(names(node))
+
+
+def is_pairwise(node: Call) -> bool:
+    return node.function in ("min", "max") and len(node.arguments) == 2
+
+
+def is_small(node: Node) -> bool:
+    return not any(islice(walk(node), MAX_NODES // 8, None))

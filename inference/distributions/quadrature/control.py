@@ -18,7 +18,7 @@ def any_in_batch() -> Callable[[Array], Array]:
     """`any`, also across `vmap`, which would otherwise compute both sides of a branch."""
     import jax
 
-    reduce: Any = jax.custom_batching.custom_vmap(jax.numpy.any)
+    reduce: Any = jax.custom_batching.custom_vmap(lambda flags: jax.numpy.any(flags))
     reduce.def_vmap(lambda size, batched, flags: (reduce(flags), False))
     return reduce  # type: ignore[no-any-return]
 
@@ -70,4 +70,4 @@ def put(xp: Namespace, array: Array, index: Array, values: Array) -> Array:
     if xp is np:
         np.put_along_axis(array, index, values, axis=0)
         return array
-    return xp.put_along_axis(array, index, values, axis=0, inplace=False)
+    return xp.put_along_axis(array, xp.broadcast_to(index, values.shape), values, axis=0, inplace=False)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from inference.arrays import Array, Namespace, map_rows
+from inference.distributions.quadrature.doubts import doubts_to
 from inference.errors import FormulaError
 
 
@@ -14,8 +15,11 @@ class Integrand:
 
     def __init__(self, xp: Namespace, formula: Callable[[Array], Array]) -> None:
         self.xp = xp
-        self.formula = formula
-        value = formula(xp.ones(()))
+        # An integral inside is not checked: it is also taken at points that do not matter.
+        self.formula = doubts_to(None)(formula)
+        # Whether NumPy had to take the points one at a time.
+        self.is_slow = False
+        value = self.formula(xp.ones(()))
         if not isinstance(value, float) and getattr(value, "dtype", np.dtype(object)).kind not in "fiub":
             raise FormulaError(
                 "needs a formula whose value is a number.", "Use `pdf(dist, x)` for a density."
@@ -39,6 +43,7 @@ class Integrand:
             values = np.asarray(self.formula(points), dtype=float)
             if values.shape in (points.shape, self.shape) and self.agrees(points, values):
                 return np.broadcast_to(values, points.shape)
+        self.is_slow = True
         values = np.stack([np.broadcast_to(self.formula(point), point.shape) for point in points])
         if not self.agrees(points, values):
             raise FormulaError(

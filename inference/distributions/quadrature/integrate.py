@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array, detached
 from inference.distributions.quadrature.control import branch
+from inference.distributions.quadrature.doubts import DOUBTS, doubts_to
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import DENSE, SPARSE, TOLERANCE, Panels, Rule, Span
 from inference.errors import FormulaError
@@ -18,20 +18,16 @@ DOUBTFUL, USELESS = 1e-6, 1e-3
 MAX_ROWS = 200_000
 # A check scans up to this many times as finely, as long as that makes no more rows than these.
 CHECK_FINER, CHECK_ROWS = 32, 2_000
-GAUSS = Rule(np.polynomial.legendre.leggauss(24)[0])
-
-DOUBTS: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
+# Tried first, on the whole range.
+QUICK = Rule(24)
 
 
 @contextmanager
 def checked_integrals() -> Iterator[list[str]]:
-    """Within this, NumPy repeats each integral more finely, and lists a sentence for each that is in doubt."""
+    """Within this, NumPy repeats each integral more finely, and lists a sentence for each one in doubt."""
     doubts: list[str] = []
-    token = DOUBTS.set(doubts)
-    try:
+    with doubts_to(doubts):
         yield doubts
-    finally:
-        DOUBTS.reset(token)
 
 
 class Integral(NamedTuple):
@@ -63,20 +59,18 @@ def integrate(
 def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span:
     """The stretches between the breaks, on a first axis."""
     xp = integrand.xp
-    cuts = (
-        []
-        if breaks is None
-        else [xp.where(cut > low, xp.where(cut < high, cut, high), low) for cut in breaks]
-    )
     try:
-        rows = np.broadcast_shapes(integrand.shape, *map(np.shape, (low, high, *cuts)))
+        rows = np.broadcast_shapes(integrand.shape, np.shape(low), np.shape(high))
     except ValueError:
         raise FormulaError(
             f"has {np.prod(integrand.shape):,} rows in its formula and {np.size(low):,} in its limits.",
             "Give both the same length.",
         ) from None
-    edges = xp.stack([xp.broadcast_to(edge, rows) for edge in (low, *cuts, high)])
-    edges = xp.sort(edges, axis=0) if len(cuts) > 1 else edges
+    edges = xp.stack([xp.broadcast_to(low, rows), xp.broadcast_to(high, rows)])
+    if breaks is not None:
+        cuts = xp.sort(breaks, axis=0).reshape(-1, *[1] * (edges.ndim - breaks.ndim), *breaks.shape[1:])
+        cuts = xp.where(cuts > edges[0], xp.where(cuts < edges[1], cuts, edges[1]), edges[0])
+        edges = xp.concatenate([edges[:1], cuts, edges[1:]])
     # A piece from infinity to infinity is empty, as is one between any two equal numbers.
     empty = xp.isinf(edges[:-1]) & (edges[:-1] == edges[1:])
     anywhere = detached(xp, xp.clip(1.0, low, high))
@@ -92,33 +86,26 @@ def over_span(span: Span, smooth: bool) -> Integral:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
     if not (smooth or shared):
         return adaptive(span, DENSE)
-    _, mass, error = detached(xp, GAUSS.measure(xp, gauss_values(span)))
+    _, mass, error = detached(xp, QUICK.measure(xp, quick_values(span)))
     enough = span.finite & (error <= TOLERANCE * mass) & xp.isfinite(mass)
     return branch(
         xp,
         ~enough if smooth else ~enough | ~featureless(span),
         lambda: adaptive(span, SPARSE if smooth else DENSE),
-        lambda: Integral(GAUSS.total(xp, gauss_values(span)), mass, error),
+        lambda: Integral(QUICK.total(xp, quick_values(span)), mass, error),
     )
 
 
-def gauss_values(span: Span) -> Array:
-    width = span.high - span.low
-    return (
-        span.xp.where(
-            width == 0,
-            span.xp.nan_to_num(values := span.integrand(GAUSS.points(span.low, span.high))),
-            values,
-        )
-        * width
-    )
+def quick_values(span: Span) -> Array:
+    width, values = span.high - span.low, span.integrand(QUICK.points(span.low, span.high))
+    return span.xp.where((width == 0) & ~span.xp.isfinite(values), 0.0, values) * width
 
 
 def featureless(span: Span) -> Array:
-    """Whether one Gauss rule over all the rows' ranges finds what a dense scan finds."""
+    """Whether the quick rule over all the rows' ranges finds what a dense scan finds."""
     xp = span.xp
     hull = Span(xp, span.integrand, *detached(xp, (xp.min(span.low), xp.max(span.high))))
-    value, mass, error = detached(xp, GAUSS.measure(xp, gauss_values(hull)))
+    value, mass, error = detached(xp, QUICK.measure(xp, quick_values(hull)))
     return error + xp.abs(Panels(hull, DENSE).estimate - value) <= TOLERANCE * mass
 
 
@@ -133,23 +120,18 @@ def adaptive(span: Span, middle: int, finer: int = 1) -> Integral:
 
 
 def check(span: Span, found: Integral) -> list[str]:
-    error, mass = found.error, found.mass
     if not span.low.size:
         return []
-    if span.integrand.shape or span.low[0].size == 1:
-        finer = adaptive(span, DENSE, int(np.clip(CHECK_ROWS // span.low.size, 1, CHECK_FINER)))
-        error, mass = (
-            error + np.abs(finer.value.sum(axis=0) - found.value),
-            np.maximum(mass, finer.mass.sum(axis=0)),
-        )
-    else:
+    low, high, rows = span.low, span.high, np.arange(np.size(found.value))
+    if not span.integrand.shape:
         # Of rows that share a formula, the widest stands for all.
-        widest = np.argmax((span.high[-1] - span.low[0]).ravel())
-        low, high = (end.reshape(len(end), -1)[:, widest] for end in (span.low, span.high))
-        finer = adaptive(Span(np, span.integrand, low, high), DENSE, CHECK_FINER)
-        error, mass = np.array(error), np.array(mass)
-        error.flat[widest] += np.abs(finer.value.sum() - found.value.flat[widest])
-        mass.flat[widest] = max(mass.flat[widest], finer.mass.sum())
+        rows = np.argmax((high[-1] - low[0]).ravel(), keepdims=True)
+        low, high = (end.reshape(len(end), -1)[:, rows] for end in (low, high))
+    finer = int(np.clip(CHECK_ROWS // low.size, 1, 2 if span.integrand.is_slow else CHECK_FINER))
+    again = adaptive(Span(np, span.integrand, low, high), DENSE, finer)
+    error, mass = np.array(found.error), np.array(found.mass)
+    error.flat[rows] += np.abs(again.value.sum(axis=0).ravel() - np.ravel(found.value)[rows])
+    mass.flat[rows] = np.maximum(mass.flat[rows], again.mass.sum(axis=0).ravel())
     bad = np.flatnonzero(~(error <= DOUBTFUL * mass))
     if not bad.size:
         return []

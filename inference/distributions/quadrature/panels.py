@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 
-from inference.arrays import Array, Floats, Namespace, detached
+from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.control import branch, in_chunks, put, repeat
 from inference.distributions.quadrature.integrand import Integrand
 
@@ -24,9 +24,11 @@ OPEN_ENDS = np.r_[14:49:2, 56, 70, 100, 150, 230]
 
 
 class Rule:
-    """Interpolatory quadrature on [0, 1]. Its error estimate is the last two Legendre coefficients."""
+    """Lobatto's rule on [0, 1]. Its error estimate is the last two Legendre coefficients."""
 
-    def __init__(self, points: Floats) -> None:
+    def __init__(self, size: int) -> None:
+        # With nodes at the ends no step can hide between panels. They stand just inside, clear of a 0 / 0.
+        points = np.r_[-1 + 1e-10, legendre.Legendre.basis(size - 1).deriv().roots(), 1 - 1e-10]
         coefficients = np.linalg.inv(legendre.legvander(points, len(points) - 1))
         self.nodes, self.weights, self.last = (points + 1) / 2, coefficients[0], coefficients[-2:]
 
@@ -42,8 +44,7 @@ class Rule:
         return self.total(xp, values), self.total(xp, xp.abs(values)), error
 
 
-# With nodes at the ends no step can hide between panels. They stand just inside, clear of a 0 / 0.
-LOBATTO = Rule(np.r_[-1 + 1e-10, legendre.Legendre.basis(15).deriv().roots(), 1 - 1e-10])
+LOBATTO = Rule(16)
 
 
 @dataclass(frozen=True)
