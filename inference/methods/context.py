@@ -1,7 +1,7 @@
 """What a method may ask of its surroundings: models, other outputs' options, and random numbers."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,6 +17,7 @@ Tally: TypeAlias = dict[str, Any]
 # Yields block(number) for each number, in order. The label names that work within one task, so
 # a runner may take tallies from a checkpoint, or from another process that runs the same task.
 Runner: TypeAlias = Callable[[str, range, Callable[[int], Tally]], Iterator[Tally]]
+Made = TypeVar("Made")
 Kind = TypeVar("Kind", bound=Options)
 
 
@@ -33,12 +34,16 @@ class Context:
     runner: Runner = run_here
     # Sets apart the work of a study that was changed on the way, or of another output's procedure.
     part: str = ""
-    models: dict[str, Model] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        if key not in self.memory:
+            self.memory[key] = make()
+        made: Made = self.memory[key]
+        return made
 
     def model(self, under: Under = "full") -> Model:
-        if (key := repr(under)) not in self.models:
-            self.models[key] = build_model(self.study, under)
-        return self.models[key]
+        return self.once(("model", repr(under)), lambda: build_model(self.study, under))
 
     def options(self, output: str, kind: type[Kind]) -> Kind:
         options = self.study.outputs[output]
@@ -48,7 +53,7 @@ class Context:
     def within(self, part: str, changes: Mapping[str, Any] | None = None) -> "Context":
         """A context for one part of the work, on the study with some dotted paths changed."""
         inner = replace(self, part=f"{self.part}/{part}")
-        return replace(inner, study=self.study.with_changes(changes), models={}) if changes else inner
+        return replace(inner, study=self.study.with_changes(changes), memory={}) if changes else inner
 
     def rng(self, purpose: str, number: int = 0) -> np.random.Generator:
         """Random numbers that depend on nothing but the seed, the output, the point and the arguments."""

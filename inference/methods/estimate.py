@@ -1,0 +1,199 @@
+"""Maximum likelihood and MAP estimates, with errors, correlations and propagation to definitions."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.context import Context
+from inference.methods.figures.fit import fit_figures
+from inference.methods.fitting.best import Best, best_fit
+from inference.methods.fitting.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.methods.rows import Verdict, under_each
+from inference.methods.soundness import fit_verdict, observed_fit
+from inference.model.model import Model, Quantity
+from inference.model.structure import fitted_scale
+from inference.records import Result, Row
+from inference.study.outputs.kinds import Estimate
+
+# Another maximum this close, in log likelihood, is a rival.
+CLOSE = 3.0
+# Past this many quantities, correlations are given as a table only.
+MOST_CORRELATED = 40
+ERRORS = {
+    "hessian": "Errors are from the observed information, the curvature of the log likelihood at its maximum.",
+    "least_squares": "Errors are from the expected information, with the scatter estimated on n - p degrees of freedom.",
+    "fisher": "Errors are from the expected information at the estimate.",
+    "bootstrap": "Errors are the spread of refits to data simulated at the estimate (Efron 1979).",
+}
+
+
+def run(options: Estimate, context: Context) -> Result:
+    return under_each(options, context, lambda model, context: estimate(options, model, context))
+
+
+def errors_of(options: Estimate, model: Model) -> str:
+    if options.errors:
+        return options.errors
+    return "least_squares" if options.method == "mle" and fitted_scale(model) is not None else "hessian"
+
+
+def prior_of(options: Estimate, model: Model) -> object:
+    if options.method == "mle":
+        return None
+    from inference.model.priors import build_prior
+
+    return build_prior(model)
+
+
+def estimate(options: Estimate, model: Model, context: Context) -> Result:
+    best = (
+        observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
+    )
+    quantities, errors = model.quantities(options.of), errors_of(options, model)
+    values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
+    uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
+    spread, mc_share, general = spreads(
+        options, errors, context, best, uncertainty, quantities, slopes[..., 0]
+    )
+    general += fit_verdict(context, best)
+
+    rows: list[Row] = []
+    sound: list[int] = []
+    for i, quantity in enumerate(quantities):
+        value, error, verdict = judged(best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i])
+        sound += [i] if error else []
+        mc_error = error * mc_share[i] if error and mc_share is not None else None
+        rows += [
+            verdict.on(Row("estimate", value, quantity.name)),
+            verdict.on(Row("error", error, quantity.name, mc_error)),
+        ]
+    names = [quantities[i].name for i in sound]
+    correlation = correlations(spread[sound])
+    rows += correlation_rows(names, correlation, None if mc_share is None else float(np.max(mc_share)))
+    rows += summary_rows(best, uncertainty)
+    rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
+    maximised = (
+        "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
+    )
+    return Result(
+        rows,
+        f"The {maximised} was maximised from dispersed starts by Newton steps in a trust region. {ERRORS[errors]} "
+        "A definition's error is propagated through its gradient.",
+        {"correlation": {"quantity": names, **dict(zip(names, correlation, strict=True))}}
+        if len(names) > 1
+        else {},
+        lambda: fit_figures(best, uncertainty.factor, context.rng("figure")),
+    )
+
+
+def spreads(
+    options: Estimate,
+    errors: str,
+    context: Context,
+    best: Best,
+    uncertainty: Uncertainty,
+    quantities: Sequence[Quantity],
+    slopes: Floats,
+) -> tuple[Floats, Floats | None, Verdict]:
+    """Rows whose inner products are the covariances, and each error's relative Monte Carlo error."""
+    likelihood = best.fitter.likelihood
+    if errors == "bootstrap":
+        from inference.methods.bootstrap import bootstrap_spread
+
+        return bootstrap_spread(options, context, best, quantities)
+    if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):
+        from inference.methods.fisher import forecast
+
+        found = forecast(context, likelihood, best.theta, best.space.free & ~uncertainty.at_limit)
+        return slopes @ found.uncertainty.factor, np.full(len(slopes), found.relative_error), Verdict()
+    if errors == "least_squares":
+        freedom = likelihood.model.rows - (uncertainty.factor.shape[1] - 1)
+        return (
+            slopes @ uncertainty.factor * math.sqrt(likelihood.model.rows / max(freedom, 1)),
+            None,
+            Verdict(),
+        )
+    note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
+    return (
+        slopes @ uncertainty.factor,
+        None,
+        Verdict(note=note if uncertainty.substituted and uncertainty.factor.size else ""),
+    )
+
+
+def judged(
+    best: Best, uncertainty: Uncertainty, quantity: Quantity, values: Floats, slope: Floats, spread: Floats
+) -> tuple[float | None, float | None, Verdict]:
+    """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
+    model = best.fitter.likelihood.model
+    size = best.fitter.likelihood.size
+    value, error = float(values[0]), float(np.linalg.norm(spread))
+    read = model.layout.mask([n for n in model.reads(quantity.node) if n in model.layout.positions])[:size]
+    if quantity.element is not None:
+        read = slope != 0
+    if (read & model.dropped[:size]).any() or uncertainty.undetermined(slope[None])[0]:
+        note = f"The data do not determine `{quantity.name}`: the likelihood is level, or keeps rising, along it."
+        return None, None, Verdict("unidentified", note)
+    verdict = rivals(best, quantity, values, error)
+    if (read & best.space.free & best.fitter.likelihood.integer).any():
+        return (
+            value,
+            None,
+            verdict + Verdict(note="An integer has no error of this kind: ask for an `interval`."),
+        )
+    if (
+        (limited := uncertainty.at_limit & (slope != 0)).any()
+        or (uncertainty.at_limit & read).any()
+        and not error
+    ):
+        name = model.layout.names[int((limited if limited.any() else uncertainty.at_limit & read).argmax())]
+        note = f"`{name}` is at a limit, where an error bar means nothing: ask for an `interval`."
+        return value, None, verdict + Verdict("boundary", note)
+    if not error:
+        moves = (read & best.space.free).any()
+        note = "It has no slope at the estimate, so no error can be propagated." if moves else "It is fixed."
+        return value, None, verdict + Verdict(note=note)
+    if uncertainty.at_limit.any():
+        name = model.layout.names[int(uncertainty.at_limit.argmax())]
+        verdict += Verdict(note=f"The error holds `{name}` at its limit.")
+    return value, error, verdict
+
+
+def rivals(best: Best, quantity: Quantity, values: Floats, error: float) -> Verdict:
+    gaps = best.modes.value - best.value
+    apart = np.abs(values - values[0]) > max(error, 1e-9 * abs(values[0]))
+    if not len(close := np.flatnonzero((gaps < CLOSE) & apart)):
+        return Verdict()
+    gap = gaps[close[0]]
+    height = "as high" if gap < 1e-4 else f"only {gap:.2g} lower in log likelihood"
+    return Verdict(
+        "multimodal", f"Another maximum, at {quantity.name} = {values[close[0]]:.6g}, is {height}."
+    )
+
+
+def correlations(spread: Floats) -> Floats:
+    unit = spread / np.linalg.norm(spread, axis=1, keepdims=True)
+    return np.asarray(np.clip(unit @ unit.T, -1, 1))
+
+
+def correlation_rows(
+    names: Sequence[str], correlation: Floats, relative_error: float | None
+) -> Iterator[Row]:
+    for i, j in combinations(range(len(names) if len(names) <= MOST_CORRELATED else 0), 2):
+        value = correlation[i, j]
+        error = None if relative_error is None else math.sqrt(2) * relative_error * (1 - value**2)
+        yield Row("correlation", value, f"{names[i]},{names[j]}", error)
+
+
+def summary_rows(best: Best, uncertainty: Uncertainty) -> list[Row]:
+    log_likelihood, rows = best.log_likelihood, best.fitter.likelihood.model.rows
+    fitted = int(best.space.free.sum()) - uncertainty.flat.shape[1]
+    return [
+        Row("log_likelihood", log_likelihood),
+        Row("aic", 2 * fitted - 2 * log_likelihood),
+        Row("bic", fitted * math.log(max(rows, 1)) - 2 * log_likelihood),
+    ]

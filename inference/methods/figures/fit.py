@@ -1,0 +1,182 @@
+"""The data, the fit and its band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.distributions.base import Distribution
+from inference.distributions.mixture import Extended
+from inference.errors import FormulaError
+from inference.formula.scope import Scope
+from inference.methods.fitting.best import Best
+from inference.methods.soundness import with_latent
+from inference.model.likelihood import Line
+from inference.model.model import Model
+from inference.records import Figure, Layer, Panel
+
+MOST_LINES = 6
+MOST_POINTS = 2000
+HISTOGRAM_FROM = 20
+NEUTRAL = -1
+BAND = "68% band"
+
+
+@dataclass(frozen=True)
+class Shown:
+    model: Model
+    theta: Floats
+    # Thetas drawn from the fit's covariance.
+    nearby: Sequence[Floats]
+
+    def distributions(self, name: str, changes: dict[str, Floats] | None = None) -> list[Distribution]:
+        """A line's distribution at the fit, then at each nearby theta, with some constants replaced."""
+        model, known = self.model, self.model.compiler.known
+        scopes: list[Scope] = [
+            known.where({**{b.name: b.of(theta) for b in model.layout.blocks}, **(changes or {})})
+            for theta in (self.theta, *self.nearby)
+        ]
+        return [scope.evaluate(model.lines[name]) for scope in scopes]
+
+
+def fit_figures(best: Best, factor: Floats, rng: np.random.Generator) -> list[Figure]:
+    model = best.fitter.likelihood.model
+    theta = with_latent(model, best.theta)
+    draws = 0 if model.has_latent or not factor.size else int(np.clip(3e6 // max(model.rows, 1), 0, 120))
+    moves = factor @ rng.normal(size=(factor.shape[1], draws // 2 if draws >= 20 else 0))
+    nearby = np.clip(best.theta[:, None] + np.hstack([moves, -moves]), best.space.lower, best.space.upper).T
+    lines = [line for line in model.evaluated(theta) if line.name in model.data]
+    panels = [panel_of(Shown(model, theta, list(nearby)), line) for line in lines[:MOST_LINES]]
+    return [Figure("fit", "The data, and the model at its best fit.", panels, min(len(panels), 2))]
+
+
+def short(model: Model, name: str) -> str:
+    data = model.compiler.study.data
+    text = next((alias for alias, full in data.aliases.items() if full == name and "." not in alias), name)
+    return f"{text} ({unit})" if (unit := data.units.get(name)) else text
+
+
+def centre(distribution: Distribution) -> Floats:
+    mean = distribution.mean()
+    return np.asarray(distribution.typical()[0] if mean is None else mean)
+
+
+def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
+    """The fit, which comes first, and the band that the others span."""
+    layers = [Layer("line", x, heights[0], label="fit", colour=0)]
+    if len(heights) > 1:
+        low, high = np.nanquantile(np.array(heights[1:]), [0.16, 0.84], axis=0)
+        layers.insert(0, Layer("band", x, low=low, high=high, label=BAND, colour=0))
+    return layers
+
+
+def panel_of(shown: Shown, line: Line) -> Panel:
+    alike = not line.distribution.shape and not line.distribution.event_ndim
+    if alike and (np.size(line.x) >= HISTOGRAM_FROM or isinstance(line.distribution, Extended)):
+        return histogram_panel(shown, line)
+    if np.size(line.x) == 1 and not line.distribution.event_ndim:
+        return single_panel(shown, line)
+    return row_panel(shown, line)
+
+
+def histogram_panel(shown: Shown, line: Line) -> Panel:
+    values = np.ravel(line.x)
+    low, high = np.quantile(values, [0.0005, 0.9995]) if values.size > 5000 else (values.min(), values.max())
+    bins = int(np.clip(np.sqrt(values.size), 8, 80))
+    edges = np.linspace(low, high, bins + 1) if high > low else low + np.array([-0.5, 0.5])
+    if line.distribution.discrete:
+        edges = np.arange(low - 0.5, high + (step := np.ceil((high - low + 1) / 80)), step)
+    counts = np.histogram(values, edges)[0]
+    width = edges[1] - edges[0]
+    centres = edges[:-1] + width / 2
+    x = centres if line.distribution.discrete else np.linspace(edges[0], edges[-1], 300)
+
+    def expected(distribution: Distribution) -> Floats:
+        total = distribution.mean_count() if isinstance(distribution, Extended) else values.size
+        if distribution.discrete:
+            return np.asarray(total * np.diff(distribution.cdf(edges)))
+        one = distribution.one_event() if isinstance(distribution, Extended) else distribution
+        return np.asarray(total * width * np.exp(one.log_density(x)))
+
+    points = Layer(
+        "points",
+        centres,
+        counts,
+        counts - np.sqrt(counts),
+        counts + np.sqrt(counts),
+        label="data",
+        colour=NEUTRAL,
+    )
+    layers = curves(x, [expected(d) for d in shown.distributions(line.name)])
+    return Panel([*layers, points], short(shown.model, line.name), "rows per bin")
+
+
+def single_panel(shown: Shown, line: Line) -> Panel:
+    """One observation, within the distribution that the fit gives it."""
+    value = float(np.ravel(line.x)[0])
+    ends = np.ravel(line.distribution.quantile(np.array([0.001, 0.999])))
+    x = np.linspace(min(ends[0], value), max(ends[1], value) + (ends[0] == ends[1]), 200)
+    x = np.unique(np.round(x)) if line.distribution.discrete else x
+    density = Layer(
+        "bars" if len(x) < 60 else "line", x, np.exp(line.distribution.log_density(x)), label="fit", colour=0
+    )
+    observed = Layer("vline", [value], label="data", colour=NEUTRAL)
+    return Panel([density, observed], short(shown.model, line.name), "probability")
+
+
+def covariates(model: Model, line: Line) -> list[str]:
+    """The constant vectors that say where each row's distribution lies."""
+    values, node = model.compiler.study.data.values, model.lines[line.name]
+    parts = getattr(node, "arguments", ())
+    located = parts[1:2] if getattr(node, "function", "") == "binomial" else parts[:1]
+    read = [
+        n.removesuffix(".edges") + ".centres" if n.endswith(".edges") else n
+        for part in located or [node]
+        for n in model.reads(part)
+    ]
+    return [
+        n
+        for n in dict.fromkeys(read)
+        if n in values and values[n].dtype.kind == "f" and values[n].shape == np.shape(line.x)
+    ]
+
+
+def row_panel(shown: Shown, line: Line) -> Panel:
+    model, y = shown.model, np.ravel(line.x)
+    names = covariates(model, line)
+    values = {name: model.compiler.study.data.values[name] for name in names}
+    # Among several, one that runs in order, like an energy or a time, is the natural axis.
+    axis = names[0] if len(names) == 1 else next((n for n in names if np.all(np.diff(values[n]) > 0)), None)
+    x = np.arange(y.size, dtype=float) if axis is None or np.ndim(line.x) != 1 else values[axis]
+    order = np.argsort(x, kind="stable")[:: max(1, y.size // MOST_POINTS)]
+    heights = [
+        np.broadcast_to(centre(d), np.shape(line.x)).ravel()[order] for d in shown.distributions(line.name)
+    ]
+    layers = curves(x[order], heights)
+    if axis is None and line.distribution.shape:
+        spread = np.nanquantile(np.array(heights), [0.16, 0.84], axis=0)
+        layers = [Layer("points", x[order] + 0.15, heights[0], spread[0], spread[1], label="fit", colour=0)]
+    elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
+        layers = smooth_curves(shown, line, axis, x) or layers
+    variance = None if line.distribution.discrete else line.distribution.variance()
+    points = Layer("points", x[order], y[order], label="data", colour=NEUTRAL)
+    if variance is not None and y.size <= 300:
+        bar = np.sqrt(np.broadcast_to(variance, np.shape(line.x))).ravel()[order]
+        points = Layer(
+            "points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL
+        )
+    return Panel([*layers, points], "row" if axis is None else short(model, axis), short(model, line.name))
+
+
+def smooth_curves(shown: Shown, line: Line, axis: str, x: Floats) -> list[Layer]:
+    """Between the rows too, where the model is a formula of each row's own x."""
+    grid = np.linspace(x.min(), x.max(), 200)
+    try:
+        both = [centre(d) for d in shown.distributions(line.name, {axis: np.r_[x[:50], grid]})]
+    except (FormulaError, ValueError):
+        return []
+    rows = np.broadcast_to(centre(line.distribution), x.shape)[:50]
+    if both[0].shape != (len(rows) + len(grid),) or not np.allclose(both[0][: len(rows)], rows, atol=0):
+        return []
+    return curves(grid, [heights[len(rows) :] for heights in both])

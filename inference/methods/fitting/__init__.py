@@ -1,0 +1,1 @@
+"""Maximum-likelihood fits, of one data set or of millions."""

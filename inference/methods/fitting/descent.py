@@ -1,0 +1,140 @@
+"""From a start to a local maximum of the likelihood, by ever slower and surer means."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.fitting.surface import Derivatives, Surface
+from inference.numerics import simplex
+from inference.numerics.linear import diagonal
+from inference.numerics.newton import Minimum, Objective, Point, minimise
+
+SCORING_STEPS = 30
+NEWTON_STEPS = 60
+# A member that can go no lower, with no more than this left to gain, has met the rounding of its likelihood.
+ROUNDING = 1e-3
+SIMPLEX_MOST_PARAMETERS = 12
+
+
+@dataclass(frozen=True)
+class Descent:
+    """`lower` and `upper` limit x, and are (parameters, members)."""
+
+    surface: Surface
+    lower: Floats
+    upper: Floats
+    tolerance: float
+    # Further terms to minimise.
+    extras: tuple[Objective, ...] = ()
+
+    def among(self, members: Indices) -> "Descent":
+        def narrowed(extra: Objective) -> Objective:
+            return lambda x, some: extra(x, members[some])
+
+        return Descent(
+            self.surface.among(members),
+            self.lower[:, members],
+            self.upper[:, members],
+            self.tolerance,
+            tuple(map(narrowed, self.extras)),
+        )
+
+    def objective(self, curvature: str, push: float = 0.0) -> Objective:
+        likelihood = self.surface.objective(curvature, push)
+
+        def total(x: Floats, members: Indices) -> Derivatives:
+            value, gradient, bend = likelihood(x, members)
+            for extra in self.extras:
+                more = extra(x, members)
+                value, gradient, bend = value + more[0], gradient + more[1], bend + more[2]
+            return value, gradient, bend
+
+        return total
+
+    @property
+    def usual(self) -> str:
+        return "scoring" if self.surface.likelihood.can_score else "hessian"
+
+    def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0) -> Minimum:
+        return minimise(
+            self.objective(self.usual), start, self.lower, self.upper, self.tolerance, steps, quorum
+        )
+
+    def surely(self, start: Floats | Point) -> Minimum:
+        found = self.quickly(start)
+        return self.retry(found, start.x if isinstance(start, Point) else start)
+
+    def retry(self, found: Minimum, start: Floats) -> Minimum:
+        """Takes each member that has not converged through the other means, keeping whatever is lowest."""
+        means: list[Callable[[Descent, Minimum, Floats], Minimum]] = [
+            Descent.by_newton,
+            Descent.without_fixed,
+            Descent.by_barrier,
+            Descent.by_simplex,
+        ]
+        for mean in means:
+            left = np.flatnonzero(~found.converged & np.isfinite(found.value))
+            if not len(left):
+                break
+            again = mean(self.among(left), found.pick(left), start[:, left])
+            allowance = np.where(again.converged, max(self.tolerance, 1e-7), 0.0)
+            better = np.flatnonzero(again.estimate <= found.value[left] + allowance)
+            found.put(left[better], again.pick(better))
+        return found
+
+    def newton(
+        self,
+        x: Floats,
+        curvature: str = "hessian",
+        push: float = 0.0,
+        tolerance: float = 0.0,
+        steps: int = NEWTON_STEPS,
+    ) -> Minimum:
+        objective, tolerance = self.objective(curvature, push), tolerance or self.tolerance
+        return minimise(objective, x, self.lower, self.upper, tolerance, steps)
+
+    def by_newton(self, last: Minimum, start: Floats) -> Minimum:
+        found = self.newton(last.x)
+        found.converged |= (found.remaining < ROUNDING) & found.stuck
+        return found
+
+    def without_fixed(self, last: Minimum, start: Floats) -> Minimum:
+        """An infinite derivative in a fixed parameter, as of sqrt(v) at 0, spoils those in all the others."""
+        blocks = self.surface.likelihood.model.layout.blocks
+        held = tuple(
+            b.name for b in blocks if not b.latent and np.all(self.lower[b.span] == self.upper[b.span])
+        )
+        if not held or last.is_finite.all():
+            return last
+        return replace(self, surface=replace(self.surface, held=held)).by_newton(last, start)
+
+    def by_barrier(self, last: Minimum, start: Floats) -> Minimum:
+        """For a maximum on a limit that the model implies (Fiacco and McCormick 1968)."""
+        x = np.clip(last.x + 0.01 * (start - last.x), self.lower, self.upper)
+        rows = sum(values[0].size for values in self.surface.batch.values())
+        final = max(self.tolerance, 1e-9) / (10 * rows)
+        for push in np.geomspace(0.1 / rows, final, int(np.log10(0.1 / rows / final) / 1.5) + 2):
+            found = self.newton(x, "barrier", push, tolerance=push / 10)
+            x = found.x
+        found.value = self.objective("barrier")(x, np.arange(x.shape[1]))[0]
+        found.stuck[:] = True
+        return found
+
+    def by_simplex(self, last: Minimum, start: Floats) -> Minimum:
+        moves = self.lower < self.upper
+        if moves.any(axis=1).sum() > SIMPLEX_MOST_PARAMETERS:
+            return last
+        objective = self.objective(self.usual)
+        with np.errstate(all="ignore"):
+            widths = np.abs(diagonal(objective(last.x, np.arange(len(last.value)))[2])) ** -0.5
+        widths = np.where(np.isfinite(widths) & (widths > 0), widths, 0.1 * np.abs(last.x) + (last.x == 0))
+
+        def value(x: Floats, members: Indices) -> Floats:
+            return objective(np.clip(x, self.lower[:, members], self.upper[:, members]), members)[0]
+
+        x, converged = simplex.search(value, last.x, widths * moves, max(self.tolerance, 1e-10))
+        found = self.quickly(x, steps=0)
+        found.remaining[:], found.converged, found.stuck[:] = 0.0, converged, True
+        return found

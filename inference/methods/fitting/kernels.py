@@ -1,0 +1,174 @@
+"""The compiled part of a fit: value, gradient and curvature of minus the log likelihood, for a batch.
+
+Derivatives are taken along the rows of `directions`. Along well-chosen ones, no digits are lost to
+parameters that are almost perfectly correlated.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+from inference.arrays import Array
+from inference.model import likelihood
+from inference.model.formulas import DataSet, Formulas
+from inference.model.likelihood import Line
+from inference.model.traced import jax, jnp
+
+# scoring: the information, from first derivatives alone. hessian: the exact curvature.
+# barrier: the same, with a push away from the limits that the distributions imply.
+Curvature = Literal["scoring", "hessian", "barrier"]
+
+# An empty bin whose mean is next to nothing has a huge expected information, but no real curvature.
+NEAR_CERTAIN, CAPPED_WEIGHT = -0.01, 100.0
+LOG_OF_ZERO = -700.0
+
+
+def packed(value: Array, gradient: Array, curvature: Array) -> Array:
+    return jnp.concatenate([value[None], gradient, curvature.ravel()])
+
+
+def second_order(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
+    def slopes(point: Array) -> tuple[Array, Array]:
+        return jax.vmap(lambda d: jax.jvp(function, (point,), (d,)), out_axes=(None, 0))(directions)  # type: ignore[no-any-return]
+
+    def slopes_in_reverse(point: Array) -> tuple[Array, Array]:
+        value, gradient = jax.value_and_grad(function)(point)
+        return value, directions @ gradient
+
+    first = slopes if len(theta) <= 4 else slopes_in_reverse
+    along = jax.vmap(lambda d: jax.jvp(first, (theta,), (d,)), out_axes=(None, 0))
+    (value, gradient), (_, curvature) = along(directions)
+    return packed(value, gradient, curvature)
+
+
+def factors(line: Line, capped: bool) -> list[tuple[Array, Array]]:
+    """Pairs (a, w) with information sum w grad(a) grad(a)^T; failing a closed form, the rows' own scores."""
+    distribution = line.distribution
+    pairs = distribution.information()
+    if pairs is None:
+        return [(rows := line.log_kernels(), jnp.ones_like(rows))]
+    found = []
+    for argument, weight in pairs:
+        shape = jnp.broadcast_shapes(jnp.shape(argument), jnp.shape(weight), line.x.shape)
+        if capped and distribution.discrete and not distribution.event_ndim:
+            low, high = distribution.support()
+            certain = ((line.x == low) | (line.x == high)) & (line.log_kernels() > NEAR_CERTAIN)
+            weight = jnp.where(certain, jnp.minimum(weight, CAPPED_WEIGHT), weight)
+        weight = line.masked(jnp.broadcast_to(weight, shape))
+        found.append(
+            (jnp.broadcast_to(argument, shape), weight) if jnp.ndim(argument) else (argument, weight.sum())
+        )
+    return found
+
+
+def in_order(formulas: Formulas, theta: Array) -> Array:
+    """Zero, or infinity where an ordered parameter is out of order."""
+    return sum(jnp.where((gap < 0).any(), jnp.inf, 0.0) for gap in likelihood.gaps(jnp, formulas, theta))
+
+
+def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, capped: bool) -> Array:
+    def parts(point: Array) -> tuple[tuple[Array, list[Array]], list[Array]]:
+        lines = likelihood.lines(jnp, formulas, point, data)
+        pairs = [pair for line in lines for pair in factors(line, capped)]
+        value = -sum(line.log_kernel() for line in lines)
+        return (value, [jnp.ravel(jnp.asarray(a, float)) for a, _ in pairs]), [jnp.ravel(w) for _, w in pairs]
+
+    along = jax.vmap(lambda d: jax.jvp(parts, (theta,), (d,), has_aux=True), out_axes=(None, 0, None))
+    (value, _), (gradient, jacobians), weights = along(directions)
+    information = sum(
+        (jacobian * weight) @ jacobian.T for jacobian, weight in zip(jacobians, weights, strict=True)
+    )
+    return packed(value + in_order(formulas, theta), gradient, information)
+
+
+def slacks(formulas: Formulas, theta: Array, data: DataSet) -> list[Array]:
+    """Whatever must not be negative, yet may be zero at the best fit."""
+    found = likelihood.gaps(jnp, formulas, theta)
+    if any(block.latent for block in formulas.program.blocks):
+        return found
+    for line in likelihood.lines(jnp, formulas, theta, data):
+        found += [condition.slack for condition in line.distribution.conditions() if condition.closed]
+        if not line.distribution.discrete and not line.distribution.event_ndim:
+            low, high = line.distribution.support()
+            for slack in (line.x - low, high - line.x):
+                found.append(jnp.where(jnp.isfinite(slack), slack, 1.0))
+    return found
+
+
+def log_barrier(formulas: Formulas, theta: Array, data: DataSet) -> Array:
+    logs = (
+        jnp.where(slack > 0, jnp.log(jnp.where(slack > 0, slack, 1.0)), LOG_OF_ZERO).sum()
+        for slack in slacks(formulas, theta, data)
+    )
+    return -sum(logs)
+
+
+@partial(jax.jit, static_argnames="curvature")
+def derivatives(
+    formulas: Formulas,
+    marginal: Any,
+    thetas: Array,
+    batch: DataSet,
+    directions: Array,
+    push: Array,
+    curvature: Curvature | Literal["information"],
+) -> Array:
+    """One packed column for each row of `thetas`."""
+
+    def one(theta: Array, data: DataSet) -> Array:
+        if curvature in ("scoring", "information"):
+            return scoring(formulas, theta, data, directions, curvature == "scoring")
+
+        def value(point: Array) -> Array:
+            if marginal is None:
+                kernel = likelihood.log_kernel(jnp, formulas, point, data)
+            else:
+                kernel = marginal.log_kernel(formulas, point, data)
+            barrier = push * log_barrier(formulas, point, data) if curvature == "barrier" else 0.0
+            return barrier - kernel + in_order(formulas, point)
+
+        return second_order(value, theta, directions)
+
+    return jax.vmap(one, out_axes=1)(thetas, batch)
+
+
+@jax.jit
+def quantity_derivatives(formulas: Formulas, thetas: Array, batch: DataSet, directions: Array) -> Array:
+    def one(theta: Array, data: DataSet) -> Array:
+        return second_order(lambda point: formulas.vector(jnp, point, data)[0], theta, directions)
+
+    return jax.vmap(one, out_axes=1)(thetas, batch)
+
+
+@jax.jit
+def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Array) -> Array:
+    def one(theta: Array) -> Array:
+        return second_order(lambda point: -prior.log_density(jnp, point), theta, directions)
+
+    return jax.vmap(one, out_axes=1)(thetas)
+
+
+@jax.jit
+def log_constants(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
+    """What the log likelihood has that its kernel lacks."""
+
+    def one(theta: Array, data: DataSet) -> Array:
+        return sum(line.log_base() for line in likelihood.lines(jnp, formulas, theta, data))
+
+    return jax.vmap(one)(thetas, batch)
+
+
+@jax.jit
+def values(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
+    return jax.vmap(lambda theta, data: formulas.vector(jnp, theta, data), out_axes=1)(thetas, batch)
+
+
+@jax.jit
+def values_and_slopes(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
+    """Shaped (values, 1 + parameters, members): each value, then its derivatives."""
+
+    def one(theta: Array, data: DataSet) -> Array:
+        slopes = jax.jacfwd(lambda point: formulas.vector(jnp, point, data))(theta)
+        return jnp.hstack([formulas.vector(jnp, theta, data)[:, None], slopes])
+
+    return jax.vmap(one, out_axes=2)(thetas, batch)

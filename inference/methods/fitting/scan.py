@@ -1,0 +1,118 @@
+"""Maxima over what no gradient can find: integer parameters, and the position of a peak."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.model.simulate import Batch
+
+# An integer parameter with up to this many values has each of them tried.
+ALL_VALUES = 2000
+MEMBERS_AT_ONCE = 16_384
+MOST_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Ranks the points of a grid after a few steps, and finishes only the most promising."""
+
+    steps: int
+    kept: int
+
+
+def over_grid(
+    fitter: Fitter,
+    batch: Batch,
+    rows: Indices,
+    start: Floats,
+    space: Space,
+    elements: Indices,
+    grid: Floats,
+    screen: Screen | None = None,
+) -> Fits:
+    """The best fit of each member from the points of a grid, shaped (elements, points, 1 or members).
+
+    Continuous elements are held at their point at first, and then set free.
+    """
+    points, count = grid.shape[1], len(rows)
+    start = np.broadcast_to(start, (len(start), count))
+    grid = np.broadcast_to(grid, (*grid.shape[:2], count))
+    if count > (most := max(1, MEMBERS_AT_ONCE // points)):
+        parts = [np.arange(first, min(first + most, count)) for first in range(0, count, most)]
+        return Fits.joined(
+            [
+                over_grid(fitter, batch, rows[p], start[:, p], space.among(p), elements, grid[..., p], screen)
+                for p in parts
+            ]
+        )
+    owner = np.tile(np.arange(count), points)
+    held = space.among(owner).holding(elements, grid.reshape(len(elements), -1))
+    screened = screen is not None and points > screen.kept
+    fits = fitter.fit(
+        batch, start[:, owner], held, rows[owner], screen.steps if screen and screened else None
+    )
+    continuous = not fitter.likelihood.integer[elements].all()
+    if not screened and not continuous:
+        return fits.lowest_of(points)
+    kept = min(points, screen.kept if screen else 12)
+    values = fits.value.reshape(points, count)
+    chosen = (most_promising(values, kept, continuous) * count + np.arange(count)).ravel()
+    fits, owner = fits.pick(chosen), owner[chosen]
+    if screened and continuous:
+        fits = fitter.fit(batch, fits.theta, held.among(chosen), rows[owner], steps=3)
+    return fitter.fit(batch, fits.theta, space.among(owner), rows[owner]).lowest_of(kept)
+
+
+def most_promising(values: Floats, kept: int, continuous: bool) -> Indices:
+    if continuous:
+        # Neighbours on one slope lead to the same maximum, so separate dips go first.
+        padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
+        values = values + 1e3 * ((values > padded[:-2]) | (values >= padded[2:]))
+    return np.argsort(values, axis=0, kind="stable")[:kept]
+
+
+def over_integers(
+    fitter: Fitter, batch: Batch, rows: Indices, fits: Fits, space: Space, screen: Screen | None = None
+) -> Fits:
+    """Moves one integer parameter at a time, refitting the continuous ones, until none gains."""
+    elements = np.flatnonzero(fitter.likelihood.integer & space.free)
+    lower, upper = space.lower.min(axis=1), space.upper.max(axis=1)
+    spans = upper[elements] - lower[elements] + 1
+    if len(elements) and spans.prod() <= ALL_VALUES:
+        grid = product([np.arange(lower[e], upper[e] + 1) for e in elements])
+        fits.improve(over_grid(fitter, batch, rows, fits.theta, space, elements, grid, screen))
+        return fits
+    going = np.arange(len(rows) if len(elements) else 0)
+    for _ in range(MOST_ROUNDS):
+        if not len(going):
+            return fits
+        before = fits.value[going]
+        for element, span in zip(elements, spans, strict=True):
+            theta = fits.theta[:, going]
+            if span <= ALL_VALUES:
+                values = np.arange(lower[element], upper[element] + 1)[:, None]
+            else:
+                jumps = 3.0 ** np.arange(int(np.log(np.abs(theta[element]).max() + 1) / np.log(3)) + 3)
+                values = np.clip(
+                    theta[element] + np.r_[-jumps, jumps][:, None], lower[element], upper[element]
+                )
+            moved = over_grid(
+                fitter,
+                batch,
+                rows[going],
+                theta,
+                space.among(going),
+                np.array([element]),
+                values[None],
+                screen,
+            )
+            fits.improve(moved, going)
+        going = going[fits.value[going] < before - 1e-9]
+    fits.converged[going] = False
+    return fits
+
+
+def product(axes: list[Floats]) -> Floats:
+    return np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])[..., None]

@@ -1,0 +1,83 @@
+"""Starting points, guessed from the sizes of the numbers in the data and the model."""
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.formula.tree import Number, walk
+from inference.model.model import Model
+
+MOST_ARRAYS = 40
+
+
+def numbers_in(model: Model) -> tuple[list[Floats], Floats]:
+    """Samples of each array, which a position may be like, and magnitudes that a scale may be like."""
+    arrays = [*model.data.values(), *model.formulas.constants.values()][:MOST_ARRAYS]
+    samples, scales = [], [1.0]
+    for array in map(np.ravel, arrays):
+        sample = array[:: max(1, array.size // 200)]
+        sample = sample[np.isfinite(sample)] if sample.dtype.kind == "f" else sample[:0]
+        if sample.size:
+            samples.append(sample)
+            mean = np.abs(sample).mean()
+            scales += [mean, sample.std(), np.ptp(sample) / 20, np.abs(sample).max()]
+    for name in model.lines.keys() & model.data.keys():
+        values = model.data[name]
+        scales += [values.size, np.abs(values.ravel()[:1000]).mean() * values.size] if values.size > 1 else []
+    program = model.formulas.program
+    trees = [*program.roots.values(), *program.definitions.values()]
+    scales += [abs(node.value) for tree in trees for node in walk(tree) if isinstance(node, Number)][:10]
+    sizes = np.array(sorted(scales))
+    return samples or [np.ones(1)], sizes[np.isfinite(sizes) & (sizes > 0)]
+
+
+def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    samples, scales = numbers_in(model)
+    pool = np.concatenate([rng.choice(sample, 64) for sample in samples])
+    sizes = rng.choice(scales, (3, *shape))
+    factor = np.exp(rng.normal(0, 0.8, shape)) * rng.choice([1, 1, 1, -1], shape)
+    kinds = [
+        0.0 * factor,
+        factor,
+        rng.choice(pool, shape),
+        factor * sizes[0],
+        factor / sizes[0],
+        factor * sizes[1] / sizes[2],
+        factor * 10.0 ** rng.uniform(-8, 8, shape),
+    ]
+    return np.choose(rng.choice(len(kinds), shape, p=[0.1, 0.2, 0.22, 0.24, 0.09, 0.11, 0.04]), kinds)
+
+
+def brought_inside(values: Floats, lower: Floats, upper: Floats, rng: np.random.Generator) -> Floats:
+    """Guesses are read as distances from a single limit. Between two, many are just spread over the range."""
+    share = rng.random(values.shape)
+    width = upper - lower
+    geometric = np.where(lower > 0, lower * (upper / lower) ** share, lower + width * 1e-6**share)
+    spread = np.where(rng.random(values.shape) < 0.75, lower + width * share, geometric)
+    distance = np.where(values == 0, 1.0, np.abs(values))
+    outside = (values <= lower) | (values >= upper)
+    moved = np.where(outside, np.where(np.isfinite(lower), lower + distance, upper - distance), values)
+    return np.where(np.isfinite(width) & (outside | (rng.random(values.shape) < 0.6)), spread, moved)
+
+
+@np.errstate(all="ignore")
+def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
+    """(count, parameters): dispersed thetas within the limits, the first being the plainest guess.
+
+    The likelihood need not exist at them.
+    """
+    values = guesses(model, rng, (count, len(model.lower)))
+    for block in model.layout.blocks:
+        if block.size:
+            # The elements of a vector tend to be alike.
+            alike = rng.random(count) < (0.4 if block.size < 6 else 0.9)
+            jitter = 1 + 0.01 * rng.normal(size=(alike.sum(), block.size))
+            values[alike, block.span] = values[alike, block.offset, None] * jitter
+    values = brought_inside(values, model.lower, model.upper, rng)
+    hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
+    values = np.where(hinted, model.start, values)
+    values[0] = model.example
+    values = np.where(model.layout.integer, np.round(values), values)
+    for block in model.layout.blocks:
+        if block.ordered:
+            values[:, block.span] = np.sort(values[:, block.span])
+    return np.clip(np.where(model.dropped, model.example, values), model.lower, model.upper)

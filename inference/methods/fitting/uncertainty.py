@@ -1,0 +1,147 @@
+"""Errors from the curvature at a maximum, and the cases in which there are none to give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.methods.fitting import kernels
+from inference.methods.fitting.best import Best, curvature_at, root_at, same
+from inference.methods.fitting.fitter import FLAT
+from inference.methods.fitting.surface import Likelihood, Surface
+from inference.model.model import Quantity
+from inference.model.simulate import Batch, batch_of
+from inference.numerics.whitening import Root, root_of
+
+# A flat valley shows in the Hessian only as closely as the fit found its floor.
+FLAT_IN_HESSIAN = 3e-5
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    # The covariance is factor @ factor.T.
+    factor: Floats
+    # Columns: directions that the data do not determine, in `unit`s.
+    flat: Floats
+    unit: Floats
+    at_limit: Flags
+    # Parameters whose likelihood keeps rising, or stays level, towards infinity.
+    runaway: Flags
+    # Whether the expected information stood in for a Hessian that does not exist.
+    substituted: bool = False
+
+    def undetermined(self, slopes: Floats) -> Flags:
+        """For each row of slopes in the parameters."""
+        scaled = slopes * self.unit
+        along = np.linalg.norm(scaled @ self.flat, axis=1) > 1e-6 * np.linalg.norm(scaled, axis=1)
+        return np.asarray(along | (slopes[:, self.runaway] != 0).any(axis=1))
+
+
+def flatness(likelihood: Likelihood) -> float:
+    return FLAT if likelihood.can_score else FLAT_IN_HESSIAN
+
+
+def curvature_factor(
+    likelihood: Likelihood, batch: Batch, theta: Floats, root: Root, kind: str
+) -> Floats | None:
+    """A root of the inverse curvature, over the directions that the data determine."""
+    directions = root.whitened(flatness(likelihood))
+    count = directions.shape[1]
+    basis = np.pad(directions, ((0, 0), (0, len(theta) - count)))
+    curvature = curvature_at(likelihood, batch, theta, kind, basis)[:count, :count]
+    if not np.isfinite(curvature).all():
+        return None
+    values, vectors = np.linalg.eigh(curvature)
+    return None if (values <= 1e-6).any() else directions @ vectors / np.sqrt(values)
+
+
+def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
+    """`kind` is "hessian" or "information"."""
+    likelihood, theta, batch = best.fitter.likelihood, best.theta, best.batch
+    free = best.space.free & ~likelihood.integer
+    at_limit = free & on_limits(best)
+    root = root_at(likelihood, batch, theta, free & ~at_limit)
+    factor = curvature_factor(likelihood, batch, theta, root, kind)
+    if substituted := factor is None or (kind == "hessian" and best.modes.stuck[0] and not at_limit.any()):
+        factor = curvature_factor(likelihood, batch, theta, root, "scoring") if likelihood.can_score else None
+    if factor is None:
+        factor, at_limit = np.zeros((len(theta), 0)), free
+    flat = root.flat(flatness(likelihood))
+    return Uncertainty(factor, flat, root.unit, at_limit, runaways(best, factor), bool(substituted))
+
+
+def on_limits(best: Best) -> Flags:
+    """Parameters on a stated limit, or that cannot move a little to one side because the model ends there."""
+    likelihood, theta = best.fitter.likelihood, best.theta
+    lower, upper = best.space.lower[:, 0], best.space.upper[:, 0]
+    with np.errstate(all="ignore"):
+        curvature = np.abs(np.diag(curvature_at(likelihood, best.batch, theta, "hessian")))
+        nudge = np.where(curvature > 0, 1e-3 / np.sqrt(curvature), 0.0)
+    nudge = np.where(np.isfinite(nudge), nudge, 0.0)
+    found = (theta <= lower) | (theta >= upper)
+    near = np.flatnonzero(~found & (np.minimum(theta - lower, upper - theta) < nudge))
+    for element in near:
+        moved = theta.copy()
+        moved[element] = (
+            lower[element] if theta[element] - lower[element] < nudge[element] else upper[element]
+        )
+        found[element] = rise(best, moved[:, None])[0] < 1e-5
+    if best.modes.stuck[0]:
+        step = np.diag(np.where(nudge > 0, nudge, 1e-6 * np.maximum(np.abs(theta), 1)))
+        found |= ~np.isfinite(rise(best, theta[:, None] + step) + rise(best, theta[:, None] - step))
+    return np.asarray(found)
+
+
+def rise(best: Best, thetas: Floats) -> Floats:
+    likelihood = best.fitter.likelihood
+    objective = Surface(likelihood, best.batch, same(thetas.shape[1])).objective("hessian")
+    return objective(thetas, np.arange(thetas.shape[1]))[0] - best.value
+
+
+def runaways(best: Best, factor: Floats) -> Flags:
+    """One error away, the log likelihood should have fallen by about a half."""
+    errors, theta = np.linalg.norm(factor, axis=1), best.theta
+    found = np.zeros(len(theta), bool)
+    suspects = np.flatnonzero(errors > 10 * np.abs(theta))
+    suspects = suspects[np.argsort(-np.abs(theta[suspects]))][:32]
+    if len(suspects):
+        moves = factor @ factor[suspects].T / errors[suspects]
+        probes = theta[:, None] + np.hstack([moves, -moves])
+        inside = ((probes >= best.space.lower) & (probes <= best.space.upper)).all(axis=0)
+        found[suspects] = (inside & (rise(best, probes) < 1e-3)).reshape(2, -1).any(axis=0)
+    return found
+
+
+def values_and_slopes(
+    likelihood: Likelihood, batch: Batch, quantities: Sequence[Quantity], thetas: Floats
+) -> tuple[Floats, Floats]:
+    """(quantities, members) and (quantities, parameters, members). One data set may serve all members."""
+    count = thetas.shape[1]
+    values, slopes = np.empty((len(quantities), count)), np.zeros((len(quantities), *thetas.shape))
+    derived = [i for i, quantity in enumerate(quantities) if quantity.element is None]
+    for i, quantity in enumerate(quantities):
+        if quantity.element is not None:
+            values[i], slopes[i, quantity.element] = thetas[quantity.element], 1.0
+    if derived:
+        formulas = likelihood.model.values_of([quantities[i] for i in derived])
+        shared = all(len(data) == 1 for data in batch.values())
+        surface = Surface(likelihood, batch, same(count) if shared else np.arange(count))
+        both = surface.each(kernels.values_and_slopes, formulas, thetas)
+        values[derived], slopes[derived] = both[:, 0], both[:, 1:]
+    return values, slopes
+
+
+def expected_root(likelihood: Likelihood, theta: Floats, free: Flags, toys: Batch | None) -> Root:
+    """The expected information: in closed form, or as the mean over toys drawn at theta."""
+    if toys is None:
+        batch = batch_of(likelihood.model.data)
+        return root_of(lambda basis: curvature_at(likelihood, batch, theta, "information", basis), free)
+    count = len(next(iter(toys.values())))
+
+    def mean_along(basis: Floats | None) -> Floats:
+        kind = "information" if likelihood.can_score else "hessian"
+        objective = Surface(likelihood, toys, np.arange(count), basis).objective(kind, on_theta=True)
+        return np.asarray(objective(np.repeat(theta[:, None], count, 1), np.arange(count))[2].mean(axis=-1))
+
+    return root_of(mean_along, free)

@@ -1,0 +1,220 @@
+"""Study and hypothesis to Model."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from inference.arrays import Array, Flags, Floats
+from inference.distributions.base import Distribution
+from inference.errors import FormulaError, InvalidStudy, nearest
+from inference.formula.parser import parse
+from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
+from inference.model.compiler import Compiler, canonical
+from inference.model.influence import Influence
+from inference.model.layout import Layout, make_layout
+from inference.model.model import Model, example_theta
+from inference.model.ragged import ragged_source
+from inference.study.outputs.base import Under
+from inference.study.sections import Hypothesis
+from inference.study.study import Study
+
+FLAGS = ("above", "below")
+
+
+def hypothesis_of(study: Study, under: Under) -> Hypothesis:
+    if not isinstance(under, str):
+        return Hypothesis.model_construct(fix=dict(under))
+    return Hypothesis.model_construct() if under == "full" else study.hypotheses[under]
+
+
+def name_of(under: Under) -> str:
+    return under if isinstance(under, str) else ", ".join(f"{k}={v:.12g}" for k, v in under.items())
+
+
+@contextmanager
+def located(study: Study, *path: str) -> Iterator[None]:
+    """Places a formula's error at the key that holds the formula."""
+    try:
+        yield
+    except FormulaError as error:
+        raise InvalidStudy(study.problem(path, error.cause, error.remedy)) from None
+
+
+def place_of(study: Study, under: Under, section: str, name: str) -> tuple[str, ...]:
+    """The key, as the user wrote it, that gives this line under this hypothesis."""
+    own = getattr(hypothesis_of(study, under), section)
+    for path, keys in ((("hypotheses", str(under), section), own), ((section,), getattr(study, section))):
+        for key in keys:
+            if study.data.aliases.get(key, key) == name:
+                return (*path, key)
+    return (section,)
+
+
+def section_of(study: Study, under: Under, section: str) -> dict[str, Node]:
+    aliases = study.data.aliases
+    layers = (getattr(study, section), getattr(hypothesis_of(study, under), section))
+    written = {aliases.get(key, key): text for layer in layers for key, text in layer.items()}
+    trees = {}
+    for name, text in written.items():
+        if text != "remove":
+            with located(study, *place_of(study, under, section, name)):
+                trees[name] = canonical(parse(text), aliases, "" if section == "define" else name)
+    return trees
+
+
+def build_model(study: Study, under: Under = "full") -> Model:
+    hypothesis = hypothesis_of(study, under)
+    lines = section_of(study, under, "model")
+    layout = make_layout(study, [name for name in lines if name in study.parameters])
+    lower, upper = limits(study, under, layout)
+    start = layout.spread(study, "start")
+    theta = example_theta(lower, upper, start, layout)
+
+    formulas = {n: canonical(f, study.data.aliases) for n, f in study.data.formulas.items() if n not in lines}
+    follow_toys = {n: f for n, f in formulas.items() if set(reachable(f, formulas)) & set(lines)}
+    definitions = {**follow_toys, **section_of(study, under, "define")}
+    parameters = {block.name: block.of(theta) for block in layout.blocks}
+    compiler = Compiler(study, layout, definitions, parameters, {})
+
+    # Each line is settled before those that read it, since planned data take their shape from it.
+    data: dict[str, Array] = {}
+    lines = {name: lines[name] for name in in_order(study, under, lines, definitions)}
+    for name in lines:
+        with located(study, *place_of(study, under, "model", name)):
+            if name in study.parameters:
+                lines[name] = within_limits(name, lines[name], compiler, theta, data)
+                continue
+            data[name] = observation(name, lines[name], compiler, theta, data)
+            lines[name] = with_flags_as_data(name, lines[name], compiler, data)
+            is_extended = isinstance(node := lines[name], Call) and node.function == "extended"
+            source = name if is_extended else ragged_source(lines[name], compiler.ragged, definitions)
+            ragged = {**compiler.ragged, name: source} if source else compiler.ragged
+            compiler = replace(compiler, examples={**parameters, **data}, ragged=ragged)
+            distribution_of(name, lines[name], compiler, theta, data)
+
+    return Model(
+        name=name_of(under),
+        compiler=compiler,
+        lines=lines,
+        formulas=compiler.formulas(lines),
+        data=data,
+        planned=any(name not in study.data.values for name in lines if name not in study.parameters),
+        lower=lower,
+        upper=upper,
+        start=start,
+        dropped=without_effect(lines, compiler, lower, upper),
+        priors=section_of(study, under, "priors"),
+        odds=hypothesis.odds,
+    )
+
+
+def limits(study: Study, under: Under, layout: Layout) -> tuple[Floats, Floats]:
+    fixed = layout.spread(study, "fixed")
+    lower, upper = (np.where(np.isnan(fixed), layout.spread(study, end), fixed) for end in ("min", "max"))
+    hypothesis = hypothesis_of(study, under)
+    for name, (low, high) in {**hypothesis.range, **{n: (v, v) for n, v in hypothesis.fix.items()}}.items():
+        place = ("hypotheses", under) if isinstance(under, str) else ("outputs",)
+        if name not in layout.positions:
+            remedy = nearest(name, layout.positions)
+            raise InvalidStudy(study.problem(place, f"There is no parameter `{name}`.", remedy))
+        where = layout.positions[name]
+        if where[0] >= layout.ordinary:
+            cause = f"`{name}` is latent, so a hypothesis cannot fix or limit it."
+            raise InvalidStudy(study.problem(place, cause, "Fix the parameters of its line in `model`."))
+        declared = study.parameters[layout.block_of(where[0]).name]
+        lower[where], upper[where] = max(low, declared.min), min(high, declared.max)
+    return np.where(layout.integer, np.ceil(lower), lower), np.where(layout.integer, np.floor(upper), upper)
+
+
+def in_order(study: Study, under: Under, lines: Mapping[str, Node], defined: Mapping[str, Node]) -> list[str]:
+    def read_by(name: str) -> list[str]:
+        # A line may ask for its own length, and a density is written in its own name.
+        return [other for other in reachable(lines[name], defined) if other in lines and other != name]
+
+    try:
+        return list(TopologicalSorter({name: read_by(name) for name in lines}).static_order())
+    except CycleError as error:
+        cycle = error.args[1]
+        cause = f"The lines of {' and '.join(f'`{name}`' for name in cycle[1:])} read each other."
+        remedy = "Give each observed name a distribution that reads only earlier ones."
+        raise InvalidStudy(study.problem(place_of(study, under, "model", cycle[0]), cause, remedy)) from None
+
+
+def distribution_of(
+    name: str, node: Node, compiler: Compiler, theta: Floats, data: Mapping[str, Array]
+) -> Distribution:
+    value = compiler.formulas({name: node}).evaluate(np, theta, data)[name]
+    if not isinstance(value, Distribution):
+        raise FormulaError(
+            f"The line of `{name}` is `{unparse(node)}`, which is not a distribution.",
+            "Say how the data scatter, as in `normal(mean, sigma)` or `poisson(mean)`.",
+        )
+    return value
+
+
+def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: Mapping[str, Array]) -> Array:
+    """The observed values, or ones of the planned shape."""
+    given = compiler.study.data
+    if name in given.values:
+        if given.values[name].dtype.kind != "f":
+            raise FormulaError(
+                f"`{name}` is text, so it cannot have a distribution.",
+                f'Model a formula of it, such as `{name} == "yes"`, given a name under `data`.',
+            )
+        is_extended = isinstance(node, Call) and node.function == "extended"
+        return np.atleast_1d(given.values[name]) if is_extended else given.values[name]
+    rows = given.planned.get(name)
+    if isinstance(node, Call) and node.function == "extended":
+        if rows is not None:
+            raise FormulaError(f"`extended` draws the number of events.", f"Write `{name}: planned`.")
+        return np.ones(1)
+    if rows is not None:
+        compiler = replace(compiler, examples={**compiler.examples, name: np.ones(rows)})
+    distribution = distribution_of(name, node, compiler, theta, {**data, name: np.ones(rows or 1)})
+    shape = distribution.shape
+    by_row = len(shape) > distribution.event_ndim and shape[0] == rows
+    return np.ones(
+        shape if rows is None or by_row else (rows, *shape[len(shape) - distribution.event_ndim :])
+    )
+
+
+def with_flags_as_data(name: str, node: Node, compiler: Compiler, data: dict[str, Array]) -> Node:
+    """Toys draw the flags of censored data anew, so the flags join the data."""
+    if not (isinstance(node, Call) and node.function == "censored" and set(dict(node.keywords)) & set(FLAGS)):
+        return node
+    if name not in compiler.study.data.values:
+        raise FormulaError("Planned data have no censoring flags.", "Give the limits, as `low=` or `high=`.")
+    keywords = dict(node.keywords)
+    known = compiler.known.where(data)
+    for side in set(FLAGS) & set(keywords):
+        if set(reachable(keywords[side], compiler.definitions)) & set(compiler.study.parameters):
+            raise FormulaError(f"The flags `{side}=` depend on a parameter.", "Give a formula of the data.")
+        flags = np.asarray(known.evaluate(keywords[side]))
+        if flags.dtype.kind not in "fb" or flags.shape not in ((), data[name].shape):
+            raise FormulaError(f"`{side}=` needs one flag, 0 or 1, for each row of `{name}`.")
+        data[f"{name}#{side}"] = np.broadcast_to(flags, data[name].shape).astype(float)
+        keywords[side] = Name(f"{name}#{side}")
+    return replace(node, keywords=(*keywords.items(), ("recorded", Name(name))))
+
+
+def within_limits(
+    name: str, node: Node, compiler: Compiler, theta: Floats, data: Mapping[str, Array]
+) -> Node:
+    """A latent parameter's distribution, cut to the parameter's limits."""
+    declared = compiler.study.parameters[name]
+    distribution = distribution_of(name, node, compiler, theta, data)
+    low, high = distribution.support()
+    if np.all(low >= declared.min) and np.all(high <= declared.max):
+        return node
+    return Call("truncated", (node, Number(declared.min), Number(declared.max)))
+
+
+def without_effect(lines: Mapping[str, Node], compiler: Compiler, lower: Floats, upper: Floats) -> Flags:
+    blocks = compiler.layout.blocks
+    fixed = {block.name for block in blocks if np.all(lower[block.span] == upper[block.span])}
+    influence = Influence(compiler.known, set(compiler.examples) - fixed)
+    read = set(lines).union(*map(influence.on, lines.values()))
+    return compiler.layout.mask([b.name for b in blocks if b.name not in read and b.name not in fixed])

@@ -1,0 +1,183 @@
+"""From a study's formulas to Formulas: names resolved, and whatever is constant computed once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.distributions.base import Distribution
+from inference.errors import FormulaError, nearest
+from inference.formula.rewrite import simplify
+from inference.formula.scope import Scope
+from inference.formula.tree import (
+    Call,
+    Index,
+    Lambda,
+    Name,
+    NewAxis,
+    Node,
+    Number,
+    Slice,
+    Text,
+    map_children,
+    reachable,
+    unparse,
+    walk,
+)
+from inference.model.formulas import Formulas, Program
+from inference.model.layout import Layout
+from inference.model.ragged import mask_reductions, ragged_source
+from inference.study.study import Study
+
+# Their arguments set a shape, so they are evaluated before anything is traced.
+SHAPING = ("len", "arange", "linspace")
+
+
+def canonical(node: Node, aliases: Mapping[str, str], own_name: str = "") -> Node:
+    """The tree with each alias spelt out, and each `density` made a function of the line's own name."""
+    if isinstance(node, Name):
+        return Name(aliases.get(node.name, node.name))
+    node = map_children(node, lambda child: canonical(child, aliases, own_name))
+    match node:
+        case Lambda(variable, body):
+            return Lambda(aliases.get(variable, variable), body)
+        case Call("density", (body, *limits), keywords) if not isinstance(body, Lambda):
+            if not own_name:
+                raise FormulaError("`density` is written in the name of a line of `model` or `priors`.")
+            return Call("density", (Lambda(own_name, body), *limits), keywords)
+    return node
+
+
+@dataclass(frozen=True)
+class Compiler:
+    study: Study
+    layout: Layout
+    # Definitions, and the formulas of data that follow the toys.
+    definitions: Mapping[str, Node]
+    # A value of the right shape for each parameter and each observed name: all that varies.
+    examples: Mapping[str, Array]
+    # For each observed name of random length, the `extended` line whose events it follows.
+    ragged: Mapping[str, str]
+
+    @cached_property
+    def known(self) -> Scope:
+        values = {name: v for name, v in self.study.data.values.items() if name not in self.definitions}
+        return Scope(np, {**values, **self.examples}, self.definitions, self.study.functions)
+
+    def formulas(self, roots: Mapping[str, Node]) -> Formulas:
+        """Roots must have been through `canonical`."""
+        trees = [*roots.values(), *self.definitions.values()]
+        bound = {part.variable for tree in trees for part in walk(tree) if isinstance(part, Lambda)}
+        lifting = Lifting(self, bound)
+        lifted = {name: lifting.prepare(node) for name, node in roots.items()}
+        program = Program(
+            lifted, lifting.definitions, self.layout.blocks, tuple(self.ragged), self.study.functions
+        )
+        return Formulas(program, lifting.constants)
+
+    def group_codes(self, target: Node, index: Node) -> Array | None:
+        """The positions meant by `a[county]` or `a["Aitkin"]`; None for an ordinary index."""
+        parameters, values = self.study.parameters, self.study.data.values
+        grouped = {
+            name: self.study.data.aliases.get(column, column)
+            for name in reachable(target, self.definitions)
+            if name in parameters and (column := parameters[name].index) is not None
+        }
+        direct = isinstance(target, Name) and target.name in grouped
+        if isinstance(index, Name) and index.name in values and index.name not in self.examples:
+            owners = [name for name, column in grouped.items() if column == index.name]
+            if not owners and not (direct or (grouped and values[index.name].dtype.kind in "UO")):
+                return None
+            wanted = np.asarray(self.study.data.labels(index.name), str)
+        elif grouped and isinstance(index, Text):
+            owners, wanted = [], np.asarray(index.value)
+        elif direct and isinstance(index, Number):
+            owners, wanted = [], np.asarray(unparse(index))
+        else:
+            return None
+        owner = (owners or list(grouped))[0]
+        positions = {label: i for i, label in enumerate(self.layout.labels[owner])}
+        distinct, inverse = np.unique(wanted, return_inverse=True)
+        for label in distinct:
+            if label not in positions:
+                raise FormulaError(f"`{owner}` has no element for `{label}`.", nearest(label, positions))
+        return np.array([positions[label] for label in distinct])[inverse].reshape(wanted.shape)
+
+
+@dataclass
+class Lifting:
+    """Replaces each largest constant part of a tree by a name, so that new numbers need no new program."""
+
+    compiler: Compiler
+    # The variables of integrals and densities.
+    bound: set[str]
+    definitions: dict[str, Node] = field(default_factory=dict)
+    constants: dict[str, Array] = field(default_factory=dict)
+
+    def prepare(self, node: Node) -> Node:
+        definitions = self.compiler.definitions
+        node = mask_reductions(node, self.compiler.ragged, definitions)
+        return self.lift(simplify(node, definitions, self.compiler.study.parameters))
+
+    def is_constant(self, node: Node) -> bool:
+        read = reachable(node, self.compiler.definitions)
+        return not any(name in self.compiler.examples or name in self.bound or "#" in name for name in read)
+
+    def constant(self, value: Array) -> Node:
+        name = f"#{len(self.constants)}"
+        self.constants[name] = np.asarray(value)
+        return Name(name)
+
+    def lift(self, node: Node) -> Node:
+        known = self.compiler.known
+        match node:
+            case Number() | Text() | NewAxis():
+                return node
+            case Slice():
+                return map_children(node, lambda end: Number(float(known.index(end))))
+            case Call(function, arguments) if function in SHAPING:
+                for argument in () if function == "len" else arguments:
+                    self.require_constant(argument, function)
+                return self.constant(known.evaluate(node))
+            case Index(target, (index,)) if (codes := self.compiler.group_codes(target, index)) is not None:
+                return Index(self.lift(target), (self.constant(codes),))
+        if not isinstance(node, Lambda) and self.is_constant(node):
+            value = known.evaluate(node)
+            if not isinstance(value, Distribution):
+                if np.asarray(value).dtype.kind not in "fiub":
+                    raise FormulaError(
+                        f"`{unparse(node)}` is text, where a number is needed.",
+                        'Compare it with quoted text, as in `state == "censored"`, or use it as an `index`.',
+                    )
+                return self.constant(np.asarray(value, float))
+        if isinstance(node, Name):
+            self.keep(node.name)
+        if isinstance(node, Index):
+            self.check_indices(node)
+        return map_children(node, self.lift)
+
+    def keep(self, name: str) -> None:
+        if name in self.compiler.definitions and name not in self.definitions:
+            self.definitions[name] = self.prepare(self.compiler.definitions[name])
+        elif name not in self.compiler.examples and name in self.compiler.known.values:
+            # The variable of an integral may share its name with data.
+            self.constants[name] = self.compiler.known[name]
+
+    def check_indices(self, node: Index) -> None:
+        if ragged_source(node.target, self.compiler.ragged, self.compiler.definitions):
+            raise FormulaError(f"`{unparse(node)}` picks from events whose number is random.")
+
+    def require_constant(self, argument: Node, function: str) -> None:
+        def without_lengths(node: Node) -> Node:
+            is_length = isinstance(node, Call) and node.function == "len"
+            if isinstance(node, Name) and node.name in self.compiler.definitions:
+                return without_lengths(self.compiler.definitions[node.name])
+            return Number(0.0) if is_length else map_children(node, without_lengths)
+
+        if not self.is_constant(without_lengths(argument)):
+            raise FormulaError(
+                f"`{function}` is given `{unparse(argument)}`, which varies with the parameters or the toys.",
+                "Give it constants, and scale or shift its result.",
+            )

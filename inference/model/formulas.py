@@ -1,0 +1,86 @@
+"""Formulas ready to run on parameters and data, with NumPy or inside a compiled program."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from inference.arrays import Array, Namespace, detached
+from inference.formula.scope import Scope
+from inference.formula.tree import Node, reachable
+from inference.model.layout import Block
+
+# One data set by name. In a batch, each array has a leading axis of toys.
+DataSet: TypeAlias = Mapping[str, Array]
+
+
+def presence(name: str) -> str:
+    """The name of the flags that tell a random number of events from their padding."""
+    return f"{name}#present"
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Trees without their constants. Equal programs share their compiled code."""
+
+    roots: Mapping[str, Node]
+    definitions: Mapping[str, Node]
+    blocks: tuple[Block, ...]
+    # Observed data whose length is random, and which are padded with NaN.
+    ragged: tuple[str, ...]
+    functions: Mapping[str, Callable[..., Any]]
+
+    @cached_property
+    def key(self) -> str:
+        return repr((self.roots, self.definitions, self.blocks, self.ragged, self.functions))
+
+    def only(self, root: str) -> "Program":
+        return replace(self, roots={root: self.roots[root]})
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self.key == other.key
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """A program and its constants. `model.traced` lets it be an argument of a jitted function."""
+
+    program: Program
+    constants: Mapping[str, Array]
+
+    def reads(self, node: Node) -> list[str]:
+        return reachable(node, self.program.definitions)
+
+    def holding(self, names: Collection[str]) -> "Formulas":
+        """These formulas with some parameters kept out of all derivatives."""
+        blocks = tuple(replace(b, fixed=True) if b.name in names else b for b in self.program.blocks)
+        return replace(self, program=replace(self.program, blocks=blocks))
+
+    def scope(self, xp: Namespace, theta: Array, data: DataSet) -> Scope:
+        """Every name's value at one theta and one data set. Theta may stop short of the latent parameters."""
+        values = {**self.constants, **data}
+        for block in self.program.blocks:
+            if block.offset < theta.shape[0]:
+                value = block.of(theta)
+                values[block.name] = detached(xp, value) if block.fixed or block.integer else value
+        for name in self.program.ragged:
+            if name in data:
+                present = ~xp.isnan(data[name])
+                values[presence(name)] = present.astype(float)
+                # Formulas see a real value in place of padding, so that no NaN enters a derivative.
+                values[name] = xp.where(present, data[name], xp.nan_to_num(data[name][0], nan=1.0))
+        return Scope(xp, values, self.program.definitions, self.program.functions)
+
+    def evaluate(self, xp: Namespace, theta: Array, data: DataSet) -> dict[str, Any]:
+        """The value of each root."""
+        scope = self.scope(xp, theta, data)
+        return {name: scope.evaluate(node) for name, node in self.program.roots.items()}
+
+    def vector(self, xp: Namespace, theta: Array, data: DataSet) -> Array:
+        """The values of all roots, end to end."""
+        return xp.concatenate(
+            [xp.ravel(xp.asarray(v, float)) for v in self.evaluate(xp, theta, data).values()]
+        )

@@ -1,0 +1,100 @@
+"""Which parameters still affect a model once others are fixed: with s = 0, `s * peak(m)` loses m."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inference.formula.scope import Scope
+from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
+
+# Zero whenever their first argument is.
+KEEP_ZERO = {
+    *("/", "negative", "sum", "mean", "cumsum", "integral", "diag", "sqrt", "abs", "expm1", "log1p"),
+    *("sin", "tan", "sinh", "tanh", "arcsin", "arctan", "erf"),
+}
+
+
+@dataclass
+class Influence:
+    """`scope` holds the fixed values; `varying` names the free parameters and the observed data."""
+
+    scope: Scope
+    varying: set[str]
+    cache: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def definitions(self) -> Mapping[str, Node]:
+        return self.scope.definitions
+
+    def value(self, node: Node) -> np.ndarray | None:
+        """The formula's value, if nothing in it can vary."""
+        read = reachable(node, self.definitions)
+        settled = (*self.scope.values, *self.definitions, "pi", "inf")
+        if isinstance(node, Lambda) or any(name in self.varying or name not in settled for name in read):
+            return None
+        value = np.asarray(self.scope.evaluate(node))
+        return value if value.dtype.kind == "f" else None
+
+    def is_zero(self, node: Node) -> bool:
+        if (value := self.value(node)) is not None:
+            return not value.any()
+        match node:
+            case Name(name) if name in self.definitions:
+                return self.is_zero(self.definitions[name])
+            case Call("*" | "@" | "outer", factors):
+                return any(map(self.is_zero, factors))
+            case Call("+" | "-" | "vector", terms) | Call("where", (_, *terms)):
+                return all(map(self.is_zero, terms))
+            case Call(function, (first, *_)) if function in KEEP_ZERO or function == "^":
+                return self.is_zero(first)
+            case Index(inner) | Lambda(_, inner):
+                return self.is_zero(inner)
+        return False
+
+    def on(self, node: Node) -> set[str]:
+        """The varying names that the formula's value depends on."""
+        if isinstance(node, Name):
+            if node.name in self.definitions and node.name not in self.cache:
+                self.cache[node.name] = self.on(self.definitions[node.name])
+            return self.cache.get(node.name, {node.name} & self.varying)
+        return set().union(*map(self.on, self.live_parts(node)))
+
+    def live_parts(self, node: Node) -> tuple[Node, ...]:
+        match node:
+            case Call("*" | "@" | "outer" | "/" | "^") if self.is_zero(node):
+                return ()
+            case Call("^", (_, exponent)) if self.is_zero(exponent):
+                return ()
+            case Call("mixture" | "extended", parts):
+                pairs = zip(parts[::2], parts[1::2], strict=False)
+                return tuple(part for pair in pairs if not self.is_zero(pair[0]) for part in pair)
+            case Call("where", (condition, yes, no)):
+                if (value := self.value(condition)) is not None and (value.all() or not value.any()):
+                    return (yes,) if value.all() else (no,)
+                if self.same(yes, no):
+                    return (yes,)
+        return children(node)
+
+    def same(self, a: Node, b: Node) -> bool:
+        """Whether two formulas agree, once terms of zero and factors of one are left out."""
+        if (first := self.value(a)) is not None and (second := self.value(b)) is not None:
+            return np.array_equal(first, second)
+        return self.reduced(a) == self.reduced(b)
+
+    def reduced(self, node: Node) -> Node:
+        match node:
+            case Name(name) if name in self.definitions:
+                return self.reduced(self.definitions[name])
+            case Call("+" | "-", (kept, other)) if self.is_zero(other):
+                return self.reduced(kept)
+            case Call("+", (other, kept)) if self.is_zero(other):
+                return self.reduced(kept)
+            case Call("*" | "/", (kept, other)) if self.is_one(other):
+                return self.reduced(kept)
+            case Call("*", (other, kept)) if self.is_one(other):
+                return self.reduced(kept)
+        return node
+
+    def is_one(self, node: Node) -> bool:
+        return (value := self.value(node)) is not None and bool((value == 1).all())

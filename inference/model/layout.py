@@ -1,0 +1,104 @@
+"""Where each parameter sits in the vector theta."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array, Flags, Floats, Indices
+from inference.study.study import Study
+
+
+@dataclass(frozen=True)
+class Block:
+    """One declared parameter. `size` is None for a scalar."""
+
+    name: str
+    offset: int
+    size: int | None
+    integer: bool = False
+    ordered: bool = False
+    latent: bool = False
+    # Declared `fixed`, so never differentiated.
+    fixed: bool = False
+
+    @property
+    def span(self) -> slice:
+        return slice(self.offset, self.offset + (self.size or 1))
+
+    def of(self, theta: Array) -> Array:
+        return theta[self.offset] if self.size is None else theta[self.span]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Latent parameters come last, so that theta[:ordinary] is what frequentist fits vary."""
+
+    blocks: tuple[Block, ...]
+    # The labels of each vector's elements.
+    labels: dict[str, tuple[str, ...]]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each element, as reported: `mu`, `theta[0]`, `a[Aitkin]`."""
+        return [name for block in self.blocks for name in self.element_names(block)]
+
+    @cached_property
+    def positions(self) -> dict[str, Indices]:
+        """The elements that a parameter's name, or one element's, stands for."""
+        everything = np.arange(len(self.names))
+        elements = {name: everything[i : i + 1] for i, name in enumerate(self.names)}
+        return elements | {block.name: everything[block.span] for block in self.blocks}
+
+    @property
+    def ordinary(self) -> int:
+        return sum(block.size or 1 for block in self.blocks if not block.latent)
+
+    @property
+    def integer(self) -> Flags:
+        return self.mask([block.name for block in self.blocks if block.integer])
+
+    def element_names(self, block: Block) -> list[str]:
+        return [block.name] if block.size is None else [f"{block.name}[{k}]" for k in self.labels[block.name]]
+
+    def block_of(self, element: int) -> Block:
+        return next(block for block in self.blocks if element < block.span.stop)
+
+    def mask(self, names: Collection[str]) -> Flags:
+        chosen = np.zeros(len(self.names), bool)
+        for name in names:
+            chosen[self.positions[name]] = True
+        return chosen
+
+    def spread(self, study: Study, key: str) -> Floats:
+        """One key of each parameter's declaration, element by element; NaN where it is not given."""
+        values = np.empty(len(self.names))
+        for block in self.blocks:
+            values[block.span] = np.asarray(getattr(study.parameters[block.name], key), float)
+        return values
+
+
+def group_labels(study: Study, column: str) -> tuple[str, ...]:
+    """A column's distinct values, sorted so that the order of the rows does not matter."""
+    distinct = [str(label) for label in dict.fromkeys(study.data.labels(column))]
+    try:
+        return tuple(sorted(distinct, key=lambda label: (float(label), label)))
+    except ValueError:
+        return tuple(sorted(distinct))
+
+
+def make_layout(study: Study, latent: Collection[str]) -> Layout:
+    blocks: list[Block] = []
+    labels = {}
+    for name in sorted(study.parameters, key=lambda name: name in latent):
+        declared = study.parameters[name]
+        if declared.index is not None:
+            labels[name] = group_labels(study, declared.index)
+        elif declared.size is not None:
+            labels[name] = tuple(map(str, range(declared.size)))
+        offset = blocks[-1].span.stop if blocks else 0
+        size = len(labels[name]) if name in labels else None
+        fixed = declared.fixed is not None
+        blocks.append(Block(name, offset, size, declared.integer, declared.ordered, name in latent, fixed))
+    return Layout(tuple(blocks), labels)

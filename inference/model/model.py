@@ -1,0 +1,180 @@
+"""A study under one hypothesis: something that can score data and simulate them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.errors import FormulaError, nearest
+from inference.formula.parser import parse
+from inference.formula.tree import Call, Index, Name, Node, Number, reachable, walk
+from inference.model import likelihood
+from inference.model.compiler import Compiler, canonical
+from inference.model.formulas import DataSet, Formulas
+from inference.model.layout import Layout
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One number to report: an element of a parameter, or of a definition."""
+
+    name: str
+    # The parameter or definition that it belongs to.
+    parent: str
+    node: Node
+    # Its position in theta, if it is a parameter.
+    element: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Theta holds every parameter. A fixed one has `lower == upper`, so nested hypotheses share a program."""
+
+    # What the `under` column shows.
+    name: str
+    compiler: Compiler
+    # The lines, each after those whose observed or latent names it reads.
+    lines: Mapping[str, Node]
+    formulas: Formulas
+    # The observed data; where they are planned, stand-ins of the right shape.
+    data: DataSet
+    planned: bool
+    lower: Floats
+    upper: Floats
+    # The `start` hints, or NaN.
+    start: Floats
+    # Parameters without effect under this hypothesis.
+    dropped: Flags
+    # Each parameter's prior, as written.
+    priors: Mapping[str, Node]
+    odds: float = 1.0
+
+    @property
+    def layout(self) -> Layout:
+        return self.compiler.layout
+
+    @property
+    def free(self) -> Flags:
+        """The elements of theta that can vary and that matter, latent ones included."""
+        return (self.lower < self.upper) & ~self.dropped
+
+    @property
+    def has_latent(self) -> bool:
+        return self.layout.ordinary < len(self.lower)
+
+    @property
+    def rows(self) -> int:
+        return sum(int(np.size(self.data[name])) for name in self.lines if name in self.data)
+
+    @property
+    def reads_observed(self) -> bool:
+        """Whether one line's distribution depends on another line's data."""
+        roots = self.formulas.program.roots
+        return any(set(self.formulas.reads(node)) & (set(roots) - {name}) for name, node in roots.items())
+
+    def log_likelihood(self, theta: Floats, data: DataSet | None = None) -> float:
+        with np.errstate(all="ignore"):
+            return float(likelihood.log_likelihood(np, self.formulas, theta, data or self.data))
+
+    def evaluated(self, theta: Floats, data: DataSet | None = None) -> list[likelihood.Line]:
+        with np.errstate(all="ignore"):
+            return likelihood.lines(np, self.formulas, theta, data or self.data)
+
+    def limited(self, lower: Floats, upper: Floats) -> "Model":
+        return replace(self, lower=lower, upper=upper)
+
+    def parse(self, text: str, own_name: str = "") -> Node:
+        return canonical(parse(text), self.compiler.study.data.aliases, own_name)
+
+    def compile(self, roots: Mapping[str, Node]) -> Formulas:
+        """Further formulas of this model's parameters and data: priors, statistics, proposals."""
+        return self.compiler.formulas(roots)
+
+    def values_of(self, quantities: Sequence[Quantity]) -> Formulas:
+        """Formulas whose `vector` has one entry per quantity."""
+        runs: list[list[Quantity]] = []
+        for quantity in quantities:
+            if runs and runs[-1][0].parent == quantity.parent:
+                runs[-1].append(quantity)
+            else:
+                runs.append([quantity])
+        roots: dict[str, Node] = {}
+        for run in runs:
+            # A whole vector is one root, however long it is.
+            if len(run) > 1 and run == self.elements(run[0].parent):
+                roots[str(len(roots))] = Name(run[0].parent)
+            else:
+                roots.update({str(len(roots) + i): quantity.node for i, quantity in enumerate(run)})
+        return self.compile(roots)
+
+    def reads(self, node: Node) -> list[str]:
+        return reachable(node, self.compiler.definitions)
+
+    def quantities(self, of: Sequence[str] | None = None, latent: bool = False) -> list[Quantity]:
+        """What `of` names, element by element; by default every free parameter."""
+        if of is None:
+            wanted = self.free & (latent | (np.arange(len(self.lower)) < self.layout.ordinary))
+            every = [q for block in self.layout.blocks for q in self.elements(block.name)]
+            return [quantity for quantity, chosen in zip(every, wanted, strict=True) if chosen]
+        found = []
+        for name in dict.fromkeys(of):
+            parent = name.partition("[")[0]
+            elements = self.elements(parent)
+            chosen = [quantity for quantity in elements if name in (parent, quantity.name)]
+            if not chosen:
+                raise FormulaError(f"There is no `{name}`.", nearest(name, [q.name for q in elements]))
+            found += chosen
+        return found
+
+    def elements(self, parent: str) -> list[Quantity]:
+        layout = self.layout
+        labels: Sequence[str] | None = layout.labels.get(parent)
+        if parent in layout.positions:
+            places: list[int | None] = list(layout.positions[parent].tolist())
+        else:
+            value = self.compile({parent: Name(parent)}).evaluate(np, self.example, self.data)[parent]
+            if not isinstance(value, float | np.ndarray | np.generic) or np.ndim(value) > 1:
+                raise FormulaError(f"`{parent}` is not a number or a vector, so it cannot be reported.")
+            labels = self.labels_like(parent, len(value)) if np.ndim(value) else None  # type: ignore[arg-type]
+            places = [None] * int(np.size(value))
+        if labels is None:
+            return [Quantity(parent, parent, Name(parent), places[0])]
+        # The sum keeps the position from being read as a group's label.
+        nodes = [
+            Index(Name(parent), (Call("+", (Number(float(i)), Number(0.0))),)) for i in range(len(labels))
+        ]
+        return [
+            Quantity(f"{parent}[{label}]", parent, node, place)
+            for label, node, place in zip(labels, nodes, places, strict=True)
+        ]
+
+    def labels_like(self, definition: str, size: int) -> Sequence[str]:
+        """A definition made element by element from a parameter with one element per group has its labels."""
+        read = self.reads(Name(definition))
+        trees = [self.compiler.definitions[n] for n in read if n in self.compiler.definitions]
+        indexed = any(isinstance(part, Index) for tree in trees for part in walk(tree))
+        alike = {labels for name in read if len(labels := self.layout.labels.get(name, ())) == size}
+        return alike.pop() if len(alike) == 1 and not indexed else tuple(map(str, range(size)))
+
+    @property
+    def example(self) -> Floats:
+        """Some theta within the limits. The likelihood need not exist there."""
+        return example_theta(self.lower, self.upper, self.start, self.layout)
+
+    def label(self, name: str) -> str:
+        """The axis label of a parameter, an element or a definition."""
+        parent, bracket, rest = name.partition("[")
+        declared = self.compiler.study.parameters.get(parent)
+        if declared is None:
+            return name
+        text = f"{declared.label or parent}{bracket}{rest}"
+        return f"{text} ({declared.unit})" if declared.unit else text
+
+
+def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:
+    with np.errstate(invalid="ignore"):
+        both, only_lower, only_upper = np.isfinite(upper - lower), np.isfinite(lower), np.isfinite(upper)
+        inside = [(lower + upper) / 2, lower + np.maximum(1, abs(lower)), upper - np.maximum(1, abs(upper))]
+    theta = np.where(np.isnan(start), np.select([both, only_lower, only_upper], inside, 1.0), start)
+    return np.asarray(np.clip(np.where(layout.integer, np.floor(theta), theta), lower, upper))

@@ -1,0 +1,131 @@
+"""Simulating: data sets drawn from the model, each line after those that it reads."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from inference.arrays import Array, Floats
+from inference.distributions.base import Distribution
+from inference.distributions.batch import leaves, with_leaves
+from inference.distributions.censored import Flagged
+from inference.distributions.mixture import Extended
+from inference.errors import OutputFailed
+from inference.model.formulas import DataSet, Formulas
+from inference.model.model import Model
+
+# Data sets by name, with a leading axis of toys.
+Batch: TypeAlias = dict[str, Floats]
+
+
+def batch_of(data: DataSet) -> Batch:
+    """One data set as a batch, so that real data go through the same code as toys."""
+    return {name: np.asarray(values)[None] for name, values in data.items()}
+
+
+def size_of(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def rows_of(batch: Batch, chosen: Any) -> Batch:
+    return {name: values[chosen] for name, values in batch.items()}
+
+
+def capacity(events: float) -> int:
+    """Room for that many events, from few enough sizes that toys seldom need a new program."""
+    step = max(32, 2 ** int(np.log2(max(events, 1)) - 3))
+    return int(max(np.ceil(events / step), 1) * step)
+
+
+class Simulator:
+    """Draws toys at one theta, or at a theta for each toy. Latent parameters are drawn anew."""
+
+    def __init__(self, model: Model, theta: Floats) -> None:
+        self.model = model
+        self.theta = theta[..., : model.layout.ordinary]
+        first = self.theta.reshape(-1, self.theta.shape[-1])[0] if self.theta.size else self.theta.reshape(0)
+        self.first = np.concatenate([first, model.example[len(first) :]])
+        self.lines = {line.name: line for line in model.evaluated(self.first)}
+        # A line that is alike in all toys keeps its distribution, and with it any tables for drawing.
+        drawn = set(model.lines)
+        self.alike = {
+            name
+            for name, node in model.formulas.program.roots.items()
+            if theta.ndim == 1 and not (set(model.formulas.reads(node)) - {name}) & drawn
+        }
+
+    def draw(self, rng: np.random.Generator, count: int) -> Batch:
+        return self.draw_with_latent(rng, count)[0]
+
+    def draw_with_latent(
+        self, rng: np.random.Generator, count: int, given: Batch | None = None
+    ) -> tuple[Batch, Batch]:
+        """The data, and the latent values behind them. `given` are latent values to keep."""
+        drawn = dict(given or {})
+        for name, line in self.lines.items():
+            if name not in drawn:
+                with np.errstate(all="ignore"):
+                    drawn |= self.draw_line(name, line.distribution, rng, count, drawn)
+        data = {name: values for name, values in drawn.items() if name in self.model.data}
+        return data, {name: values for name, values in drawn.items() if name not in data}
+
+    def draw_line(
+        self, name: str, first: Distribution, rng: np.random.Generator, count: int, drawn: Batch
+    ) -> Batch:
+        source = self.model.compiler.ragged.get(name)
+        shape = (count, *np.shape(self.lines[name].x)) if source in (None, name) else drawn[source].shape
+        if name in self.alike:
+            if not np.all(first.allowed()):
+                raise OutputFailed(self.undefined(name, first))
+            distribution = first
+        else:
+            thetas = np.broadcast_to(self.theta, (count, self.theta.shape[-1]))
+            rest = {key: value for key, value in self.model.data.items() if key not in drawn}
+            line = replace(self.model.formulas, program=self.model.formulas.program.only(name))
+            varying = [np.asarray(leaf) for leaf in compiled_leaves()(line, thetas, drawn, rest)]
+            if source not in (None, name):
+                first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
+            distribution = with_leaves(first, varying, shape)
+        if isinstance(distribution, Flagged):
+            values, flags = distribution.sample_flagged(rng, shape)
+            return {name: values, **{f"{name}#{side}": flag for side, flag in flags.items()}}
+        values = distribution.sample(rng, shape)
+        if isinstance(distribution, Extended):
+            return {name: padded(values, float(np.max(distribution.mean_count())))}
+        if source is not None:
+            return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
+        if name not in self.alike and np.isnan(values).any():
+            raise OutputFailed(f"Toys cannot be drawn: in some, the distribution of `{name}` is undefined.")
+        return {name: values}
+
+    def undefined(self, name: str, distribution: Distribution) -> str:
+        broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))
+        values = zip(self.model.layout.names[:8], self.theta, strict=False)
+        return f"Toys cannot be drawn at {', '.join(f'{n} = {v:.6g}' for n, v in values)}: for `{name}`, {broken}."
+
+
+def padded(events: Floats, expected: float) -> Floats:
+    room = capacity(max(events.shape[1], expected + 4.5 * np.sqrt(expected)))
+    return np.pad(
+        events, [(0, 0), (0, room - events.shape[1]), *[(0, 0)] * (events.ndim - 2)], constant_values=np.nan
+    )
+
+
+def simulate_each(model: Model, thetas: Floats, rng: np.random.Generator) -> Batch:
+    """One data set for each theta. Latent values in the thetas are kept; if there are none, they are drawn."""
+    blocks = [block for block in model.layout.blocks if block.latent and block.offset < thetas.shape[1]]
+    given = {block.name: block.of(thetas.T).T for block in blocks}
+    return Simulator(model, thetas).draw_with_latent(rng, len(thetas), given)[0]
+
+
+@cache
+def compiled_leaves() -> Any:
+    from inference.model.traced import jax, jnp
+
+    def arguments(line: Formulas, theta: Array, drawn: Mapping[str, Array], rest: DataSet) -> list[Array]:
+        (distribution,) = line.evaluate(jnp, theta, {**rest, **drawn}).values()
+        return leaves(distribution)
+
+    return jax.jit(jax.vmap(arguments, (None, 0, 0, None)))

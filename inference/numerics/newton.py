@@ -1,0 +1,217 @@
+"""Bounded minimisation of a batch of functions: Newton steps in a trust region.
+
+Steps are measured against each coordinate's own curvature, so units do not matter. A member has converged
+when the fall still expected from a full Newton step, g.H^-1.g / 2, is under the tolerance. For a negative log
+likelihood, that puts it within sqrt(2 * tolerance) standard errors of its minimum.
+
+The loop runs in NumPy and asks only for the members still at work, so a slow one holds up no other.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.numerics.linear import diagonal, dot, solve_definite, times, within_radius
+
+# Values, gradients and curvatures at x, for the given members. Members lie along the last axis.
+Objective: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats, Floats]]
+
+# Keeps a direction that changes nothing from making the curvature singular.
+RIDGE = 1e-14
+# Changes of value this small may be rounding.
+NOISE = 1e-7
+
+
+@dataclass
+class Members:
+    """Arrays that share their last axis."""
+
+    def pick(self, chosen: Indices) -> Self:
+        return type(self)(*(getattr(self, f.name).take(chosen, axis=-1) for f in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, f.name) for part in parts], axis=-1) for f in fields(cls)))
+
+    def put(self, places: Indices, other: Self) -> None:
+        for f in fields(self):
+            getattr(self, f.name)[..., places] = getattr(other, f.name)
+
+
+@dataclass
+class Point(Members):
+    x: Floats
+    value: Floats
+    gradient: Floats
+    curvature: Floats
+
+    @property
+    def is_finite(self) -> Flags:
+        finite: Flags = np.isfinite(self.value + self.gradient.sum(axis=0) + self.curvature.sum(axis=(0, 1)))
+        return finite
+
+
+@dataclass
+class Minimum(Point):
+    # The fall still expected; infinite where the curvature is not that of a minimum.
+    remaining: Floats
+    converged: Flags
+    # Whether no step, however short, went lower.
+    stuck: Flags
+
+    @property
+    def estimate(self) -> Floats:
+        """The value at the minimum itself."""
+        return self.value - np.where(self.converged, self.remaining, 0.0)
+
+    @property
+    def point(self) -> Point:
+        return Point(self.x, self.value, self.gradient, self.curvature)
+
+
+@dataclass
+class Walk(Point):
+    place: Indices
+    lower: Floats
+    upper: Floats
+    scale: Floats
+    radius: Floats
+
+
+@np.errstate(all="ignore")
+def minimise(
+    objective: Objective,
+    start: Floats | Point,
+    lower: Floats,
+    upper: Floats,
+    tolerance: float,
+    steps: int,
+    quorum: float = 1.0,
+) -> Minimum:
+    """`start`, `lower` and `upper` are (size, members). A Point saves the first evaluation.
+
+    Once the share `quorum` of the members has converged, the rest get only a few more steps.
+    """
+    if not isinstance(start, Point):
+        x = np.clip(start, lower, upper)
+        start = Point(x, *objective(x, np.arange(x.shape[1])))
+    count = len(start.value)
+    everyone = np.arange(count)
+    copies = (np.array(getattr(start, f.name)) for f in fields(Point))
+    found = Minimum(*copies, np.full(count, np.inf), *np.zeros((2, count), bool))
+    found.value[np.isnan(found.value)] = np.inf
+    walk = Walk(
+        *(start.x, start.value, start.gradient, start.curvature),
+        *(everyone, lower, upper, np.zeros_like(start.x), np.full(count, np.inf)),
+    )
+    if not (finite := start.is_finite).all():
+        walk = walk.pick(everyone[finite])
+    for taken in range(steps + 1):
+        if not len(walk.place):
+            break
+        model = Quadratic.at(walk)
+        converged = model.remaining < tolerance
+        stuck = walk.radius < 1e-9 * np.sqrt(tolerance)
+        if quorum < 1 and found.converged.sum() + converged.sum() >= quorum * count:
+            steps = min(steps, taken + 2 + taken // 2)
+        if (done := converged | stuck | (taken == steps)).any():
+            reached = Minimum(
+                walk.x, walk.value, walk.gradient, walk.curvature, model.remaining, converged, stuck
+            )
+            found.put(walk.place[done], reached.pick(np.flatnonzero(done)))
+            if done.all():
+                break
+            going = np.flatnonzero(~done)
+            walk, model = walk.pick(going), model.pick(going)
+        walk = advance(objective, walk, model)
+    return found
+
+
+@dataclass
+class Quadratic(Members):
+    """The local model, in scaled coordinates, with those that cannot move taken out."""
+
+    gradient: Floats
+    curvature: Floats
+    newton: Floats
+    remaining: Floats
+
+    @classmethod
+    def at(cls, walk: Walk) -> Self:
+        natural = np.sqrt(np.abs(diagonal(walk.curvature)))
+        # A curvature that vanishes for a moment must not allow a step without limit.
+        now = np.where(natural > 0, natural, np.abs(walk.gradient))
+        walk.scale = np.clip(walk.scale / 4, now, 1e3 * now)
+        pressed = ((walk.x <= walk.lower) & (walk.gradient > 0)) | (
+            (walk.x >= walk.upper) & (walk.gradient < 0)
+        )
+        moves = ~pressed & (walk.lower < walk.upper) & (now > 1e-150)
+        unit = np.where(moves, 1 / walk.scale, 0.0)
+        gradient, curvature = walk.gradient * unit, walk.curvature * unit * unit[:, None]
+        if (saddle := (gradient == 0) & (diagonal(curvature) < 0)).any():
+            # As for a width that enters squared, at zero: the way down is away from the limit.
+            gradient += saddle * np.where(walk.x >= walk.upper, 1e-4, -1e-4)
+        diagonal(curvature)[...] += np.where(moves, RIDGE, 1.0)
+        newton, definite = solve_definite(curvature, -gradient)
+        remaining = np.where(definite, -0.5 * dot(gradient, newton), np.inf)
+        if not definite.all():
+            # Along a flat valley, the curvature is negative by as much as the gradient is not yet zero.
+            level = np.flatnonzero(~definite & (dot(gradient, gradient) < 1e-12))
+            lifted = curvature[..., level] + 1e-5 * np.eye(len(unit))[..., None]
+            newton[:, level], flat = solve_definite(lifted, -gradient[:, level])
+            remaining[level] = np.where(flat, -0.5 * dot(gradient[:, level], newton[:, level]), np.inf)
+        return cls(gradient, curvature, newton, remaining)
+
+
+def advance(objective: Objective, walk: Walk, model: Quadratic) -> Walk:
+    step, radius = model.newton, walk.radius
+    limited = ~(np.isfinite(model.remaining) & (dot(step, step) <= radius**2))
+    if limited.any():
+        some = np.flatnonzero(limited)
+        first = np.maximum(np.sqrt(dot(model.gradient[:, some], model.gradient[:, some])), 1.0)
+        radius[some] = np.where(np.isfinite(radius[some]), radius[some], first)
+        step[:, some] = within_radius(model.curvature[..., some], model.gradient[:, some], radius[some])
+    length = np.sqrt(dot(step, step))
+    x = stay_inside(walk, model, step)
+    taken = (x - walk.x) * walk.scale
+    expected = -dot(taken, model.gradient + 0.5 * times(model.curvature, taken))
+
+    trial = Point(x, *objective(x, walk.place))
+    fall = walk.value - trial.value
+    noise = NOISE + 1e-14 * np.abs(walk.value)
+    # The last digits of a minimum are told by the gradient alone.
+    unmeasurable = ~limited & (expected < noise) & (fall > -noise) & (expected > 0)
+    accepted = trial.is_finite & ((fall > 1e-4 * np.abs(expected)) | unmeasurable)
+    poor = ~accepted | (~unmeasurable & (fall < 0.25 * expected))
+    good = np.where(fall > 0.75 * expected, np.maximum(radius, 3 * length), radius)
+    radius = np.where(poor, np.where(accepted, 0.5, 0.25) * length, good)
+    if not accepted.all():
+        back = np.flatnonzero(~accepted)
+        trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
+    return Walk(
+        *(trial.x, trial.value, trial.gradient, trial.curvature),
+        *(walk.place, walk.lower, walk.upper, walk.scale, np.nan_to_num(radius, nan=0.0, posinf=np.inf)),
+    )
+
+
+def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
+    """Where a step leaves the limits, it stops on them and the other coordinates make up for it."""
+    unit = np.where((walk.scale > 1e-150) & (np.abs(step) > 0), 1 / walk.scale, 0.0)
+    wanted = walk.x + step * unit
+    x = np.clip(wanted, walk.lower, walk.upper)
+    some = np.flatnonzero(((x != wanted) & (walk.lower < walk.upper)).any(axis=0))
+    if not len(some) or len(x) == 1:
+        return x
+    part, local, step, unit = walk.pick(some), model.pick(some), step[:, some], unit[:, some]
+    moves = (x == wanted)[:, some] & (unit > 0)
+    short = np.where(moves, 0.0, (x[:, some] - part.x) * part.scale - step)
+    curvature = local.curvature * moves * moves[:, None]
+    # Damped as the step itself was, so that a weak direction does not run away.
+    damping = -dot(step, local.gradient + times(local.curvature, step)) / dot(step, step)
+    diagonal(curvature)[...] += np.where(moves, np.maximum(damping, 0), 1.0)
+    correction, _ = solve_definite(curvature, -times(local.curvature, short) * moves)
+    x[:, some] = np.clip(x[:, some] + correction * unit, part.lower, part.upper)
+    return x
