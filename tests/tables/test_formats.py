@@ -148,6 +148,11 @@ def test_typed_numbers_are_not_reread_under_a_decimal_comma(tmp_path):
     assert read_table(path, decimal=",").numbers("y").tolist() == [1.234, 2.5]
 
 
+def test_an_error_in_a_sheet_is_a_missing_value_and_not_an_empty_row(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["y"], [1], ["#DIV/0!"], [2]])
+    np.testing.assert_array_equal(read_table(path).numbers("y"), [1, np.nan, 2])
+
+
 def test_nulls_of_whole_numbers_are_missing(tmp_path):
     AstropyTable([MaskedColumn([1, 2], "n", mask=[False, True], unit="ct")]).write(tmp_path / "a.fits")
     pd.DataFrame({"n": pd.array([1, None], "Int64")}).to_parquet(tmp_path / "a.parquet")

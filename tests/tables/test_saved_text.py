@@ -86,6 +86,7 @@ def test_gzip(saved):
         ("y\n1,5\n2,25\n", [1.5, 2.25]),
         ("A title\ny\n1\n2\n", [1, 2]),
         ("# y\n1.5\n2\n", [1.5, 2]),
+        ("y\n# checked, again\n1,5\n2,25\n", [1.5, 2.25]),
         ("y\nmm\n1\n2\n", [1, 2]),
         ("x,y\n1,5\n", [5]),
         ("x y\n1 234\n2 345\n", [234, 345]),
@@ -108,6 +109,7 @@ def test_small_tables(column, content, values):
 
 def test_a_header_of_words_that_are_units_too(column):
     assert column("Bench test\ncounts\n5\n7\n", "counts") == [5, 7]
+    assert column("Results of the test\nm\n5\n7\n", "m") == [5, 7]
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])

@@ -157,6 +157,8 @@ def _could_head(row: Row, layout: Layout, spaced: bool) -> bool:
 def _are_names(upper: Row, lower: Row) -> bool:
     """Names such as `m` and `s` look like units, so the row above must pass for their header."""
     names = [cell for cell in upper.cells if cell]
+    if len(names) == 1 and len(names[0].split()) > 2:
+        return False
     return (
         lower.line == upper.last_line + 1 and len(set(names)) == len(names) and upper.extent >= lower.extent
     )

@@ -174,9 +174,10 @@ def _score(rows: list[Row], layout: Layout, separator: Separator) -> float:
 
     score = sum((len(row.cells) == layout.width) + wholeness(row) for row in body) / max(len(body), 1)
     header = layout.header
-    if header and body and not (separator is NONE and is_commented(_first_cell(rows, header.line))):
+    commented = header and is_commented(_first_cell(rows, header.line))
+    if header and body and not (commented and separator is NONE):
         fits = header.extent <= layout.width <= len(layout.names) + (not body[-1].cells[-1])
-        score += (0.6 if fits else 0.3) * wholeness(header)
+        score += (0.6 if fits else 0.3) * (0.8 if commented else 1) * wholeness(header)
     # A reading that makes a title of rows with numbers in them is the worse for it.
     lost = [row for row in rows if row.line < layout.first_line and any(map(is_number, row.cells))]
     return score + 0.5 * bool(layout.numeric) - 0.1 * len(lost) / len(rows)

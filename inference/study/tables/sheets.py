@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from inference.study.tables.cells import is_number, spell
 from inference.study.tables.grid import Grid, table_of_grid
@@ -30,8 +30,11 @@ def read_sheet(path: Path, options: ReadOptions) -> Table:
     _check_extent(path)
     with CalamineWorkbook.from_path(path) as workbook:
         name = _choose_sheet(workbook, options.sheet)
-        values = _load(workbook, name).to_python(skip_empty_area=False)
-    cells = [[spell(value, options.decimal) for value in row] for row in values]
+        values = _load(workbook, name).to_python(skip_empty_area=False, preserve_errors=True)
+    cells = [
+        [value.value if isinstance(value, CellError) else spell(value, options.decimal) for value in row]
+        for row in values
+    ]
     for line in options.skip or []:
         if line > len(cells):
             raise refusal(f"`skip` names row {line}, which is past the end.", "Rows count from 1.")
