@@ -9,8 +9,10 @@ from inference.arrays import Array, Floats, Namespace, special
 from inference.distributions.base import Condition, Information, Shape, positive
 from inference.distributions.incomplete import Tails, beta_tails, gamma_tails
 from inference.distributions.inversion import CountTable, count_table, search_quantile
-from inference.distributions.logs import log_binomial, poisson_kernel, poisson_peak, softplus
+from inference.distributions.logs import log_binomial, poisson_kernel, poisson_peak
 from inference.distributions.plain import Plain
+
+FAR_LOGIT = 200.0
 
 
 def reciprocal(xp: Namespace, variance: Array) -> Array:
@@ -146,22 +148,23 @@ class Binomial(Count):
         ]
 
     def coefficient(self, x: Array) -> Array:
-        """What the binomial coefficient adds to the form that `kernel` uses."""
+        """What the binomial coefficient adds to the two Poisson kernels."""
         xp, n = self.xp, self.n
-        peaks = poisson_peak(xp, x) + poisson_peak(xp, n - x) - poisson_peak(xp, n)
-        if not self.logit:
-            return peaks
-        share = xp.where((x > 0) & (x < n), x / xp.where(n > 0, n, 1.0), 0.5)
-        return peaks - xp.where((x > 0) & (x < n), x * xp.log(share) + (n - x) * xp.log1p(-share), 0.0)
+        return poisson_peak(xp, x) + poisson_peak(xp, n - x) - poisson_peak(xp, n)
 
     def kernel(self, x: Array) -> Array:
-        xp, n, p = self.xp, self.n, self.p
+        xp, n = self.xp, self.n
+        value = 0.0 if self.known_n else self.coefficient(x)
         if self.logit:
-            against = xp.where(p > 0, n - x, -x)
-            value = -xp.where(against == 0, 0.0, against * p) - n * softplus(xp, xp.where(p > 0, -p, p))
+            # Further out a chance would underflow, and its logarithm is a straight line.
+            near = xp.where(xp.abs(self.p) > FAR_LOGIT, FAR_LOGIT * xp.sign(self.p), self.p)
+            up, against = self.p > 0, xp.where(self.p > 0, n - x, -x)
+            odds = xp.exp(xp.where(up, -near, near))
+            p, q = xp.where(up, 1.0, odds) / (1 + odds), xp.where(up, odds, 1.0) / (1 + odds)
+            value -= xp.where(against == 0, 0.0, against * (self.p - near))
         else:
-            value = poisson_kernel(xp, x, n * p) + poisson_kernel(xp, n - x, n * (1 - p))
-        return value if self.known_n else value + self.coefficient(x)
+            p, q = self.chances()
+        return value + poisson_kernel(xp, x, n * p) + poisson_kernel(xp, n - x, n * q)
 
     def log_base(self, x: Array) -> Array:
         return self.coefficient(x) if self.known_n else 0.0
@@ -194,6 +197,21 @@ class Binomial(Count):
 
     def variance(self) -> Array:
         return self.mean() * self.chances()[1]
+
+
+@dataclass(frozen=True)
+class LogitBernoulli(Binomial):
+    """One trial, for which the direct form is quicker and cancels nothing."""
+
+    def kernel(self, x: Array) -> Array:
+        xp, up = self.xp, self.p > 0
+        against = xp.where(up, 1 - x, -x)
+        return -xp.where(against == 0, 0.0, against * self.p) - xp.log1p(
+            xp.exp(xp.where(up, -self.p, self.p))
+        )
+
+    def log_base(self, x: Array) -> Array:
+        return 0.0
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,6 @@ def log_difference(xp: Namespace, larger: Array, smaller: Array) -> Array:
     return xp.where(apart, larger + log_complement(xp, gap), -np.inf)
 
 
-def softplus(xp: Namespace, x: Array) -> Array:
-    """ln(1 + e^x), with the right second derivative at 0."""
-    return xp.where(x > 0, x, 0.0) + xp.log1p(xp.exp(xp.where(x > 0, -x, x)))
-
-
 def both_tails(xp: Namespace, log_tail: Array, is_lower: Array) -> tuple[Array, Array]:
     """The lower and upper tails, from one of them."""
     other = log_complement(xp, log_tail)
@@ -55,7 +50,7 @@ def poisson_kernel(xp: Namespace, count: Array, mean: Array) -> Array:
 def poisson_peak(xp: Namespace, count: Array) -> Array:
     """ln Poisson(count | count), by Stirling's series where the direct form cancels (Loader 2000)."""
     large = count > 20
-    n, m = xp.where(large, count, 21.0), xp.where(large | ~(count > 0), 0.0, count)
+    n, m = xp.where(large, count, 21.0), xp.where(large | (count < 0), 0.0, count)
     r = 1 / (n * n)
     series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / n
     direct = x_log(xp, m, m) - m - special(xp).gammaln(m + 1)

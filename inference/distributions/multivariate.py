@@ -11,6 +11,7 @@ from inference.distributions.base import Condition, Distribution, Information, S
 from inference.distributions.counts import Binomial, reciprocal, whole
 from inference.distributions.incomplete import Tails
 from inference.distributions.logs import LOG_ROOT_2PI, log_or_minus_inf, poisson_kernel, poisson_peak
+from inference.distributions.plain import countable
 from inference.distributions.real import Normal
 from inference.errors import FormulaError
 
@@ -171,9 +172,8 @@ class Multinomial(Multivariate):
     def log_kernel(self, x: Array) -> Array:
         xp = self.xp
         with np.errstate(all="ignore"):
-            counts = (
-                (x >= 0) & (x == xp.floor(x)) & (xp.sum(xp.atleast_1d(x), axis=-1, keepdims=True) == self.n)
-            )
+            complete = xp.abs(xp.sum(xp.atleast_1d(x), axis=-1, keepdims=True) - self.n) < 0.5
+            counts = (x >= 0) & countable(xp, x) & complete
             value = xp.sum(poisson_kernel(xp, xp.where(counts, x, 0.0), self.mean()), axis=-1)
             return xp.where(xp.all(counts, axis=-1) & self.allowed(), value, -np.inf)
 

@@ -6,8 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from inference.arrays import Array, detached
+from inference.arrays import Array, Namespace, detached
 from inference.distributions.base import Distribution
+
+
+def countable(xp: Namespace, x: Array) -> Array:
+    """Whether x is whole. NumPy validates the data; compiled fits may also score expected counts."""
+    return x == np.floor(x) if xp is np else np.True_
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Plain(Distribution):
     def contains(self, x: Array) -> Array:
         low, high = self.support()
         inside = (x >= low) & (x <= high) if self.closed else (x > low) & (x < high)
-        return inside & (x == self.xp.floor(x)) if self.discrete else inside
+        return inside & countable(self.xp, x) if self.discrete else inside
 
     def log_kernel(self, x: Array) -> Array:
         xp = self.xp

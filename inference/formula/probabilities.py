@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
+from inference.distributions.counts import ContinuousPoisson
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import cholesky, inverse_factor
 from inference.distributions.quadrature.integrand import Integrand
@@ -17,7 +18,10 @@ from inference.formula.vectors import describe, need_vector
 
 def pdf(xp: Namespace, distribution: Distribution, x: Array) -> Array:
     one = distribution.one_event() if isinstance(distribution, Extended) else distribution
-    return xp.where(one.allowed(), xp.exp(one.log_density(x)), np.nan)
+    value = xp.exp(one.log_density(x))
+    if one.discrete and not one.event_ndim and not isinstance(one, ContinuousPoisson):
+        value = xp.where(x == xp.floor(x), value, 0.0)
+    return xp.where(one.allowed(), value, np.nan)
 
 
 def need_single_values(distribution: Distribution) -> None:

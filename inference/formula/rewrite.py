@@ -49,8 +49,8 @@ class Rewriter:
                 )
             case Call("poisson", (mean,), ()) if (log := self.argument_of("exp", mean)) is not None:
                 node = call("poisson of log", log)
-            case Call("bernoulli", (p,), ()):
-                node = node if self.argument_of("logistic", p) is None else self.binomial(ONE, p)
+            case Call("bernoulli", (p,), ()) if (log := self.argument_of("logistic", p)) is not None:
+                node = call("bernoulli of logit", log)
             case Call("binomial", (n, p), ()):
                 node = self.binomial(n, p)
         return map_children(node, self.rewrite)

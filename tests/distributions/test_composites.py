@@ -17,7 +17,7 @@ def rng():
 
 def test_table_inversion_is_the_quantile_function(evaluate, rng):
     means = np.array([0, 1e-9, 0.4, 7, 300, 1e5])
-    u = np.r_[rng.random((3000, 6)), np.full((1, 6), 1 - 1e-9)]
+    u = np.r_[rng.random((3000, 6)), np.full((1, 6), 1 - 3e-10)]
     table = evaluate("poisson(m)", m=means).table
     assert np.array_equal(table.invert(u), stats.poisson.ppf(u, means))
 

@@ -52,7 +52,7 @@ def integrate(
         value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, smooth))
         if xp is np and (doubts := DOUBTS.get()) is not None:
             doubts.extend(doubt for doubt in check(span, Integral(value, mass, error)) if doubt not in doubts)
-        usable = (error <= USELESS * mass) & ~xp.isnan(low) & ~xp.isnan(high)
+        usable = (error <= USELESS * mass) & (mass < np.inf) & ~xp.isnan(low) & ~xp.isnan(high)
         return Integral(xp.where(usable, xp.where(forward, value, -value), np.nan), mass, error)
 
 
@@ -132,12 +132,11 @@ def check(span: Span, found: Integral) -> list[str]:
     error, mass = np.array(found.error), np.array(found.mass)
     error.flat[rows] += np.abs(again.value.sum(axis=0).ravel() - np.ravel(found.value)[rows])
     mass.flat[rows] = np.maximum(mass.flat[rows], again.mass.sum(axis=0).ravel())
-    bad = np.flatnonzero(~(error <= DOUBTFUL * mass))
+    bad = np.flatnonzero(~(error <= DOUBTFUL * mass) | np.isinf(mass))
     if not bad.size:
         return []
     row, share = bad[0], np.ravel(error / mass)[bad[0]]
     where = f"from {span.low[0].flat[row]:g} to {span.high[-1].flat[row]:g}"
     where += f" in row {row + 1}" if np.size(error) > 1 else ""
-    if share <= USELESS:
-        return [f"The integral {where} is only accurate to {share:.1g} of its size."]
-    return [f"The integral {where} diverges, is undefined, or has a peak too narrow for that range."]
+    flaw = f"is off by {share:.1g} of its size" if share <= USELESS else "diverges or is undefined"
+    return [f"The integral {where} {flaw}, or has a feature too narrow for that range."]
