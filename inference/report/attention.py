@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from inference.records import Status
 from inference.report.outputs import GRAVITY, Line, Output, listed, spelled
 from inference.report.quantities import number
 
@@ -21,7 +22,7 @@ class Notice:
 
 def notices(output: Output, most: int) -> list[Notice]:
     """Each distinct status and note, with where it applies, the gravest first; at most so many a status."""
-    found: dict[str, dict[str, list[Line]]] = {}
+    found: dict[Status, dict[str, list[Line]]] = {}
     for line in output.lines:
         for status, note in dict.fromkeys((row.status, row.note) for row in line.rows.values()):
             if note or status != "ok":

@@ -21,7 +21,7 @@ MARGIN = 0.04
 
 
 def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = (pixels / axes.figure.dpi for pixels in axes.bbox.size)
     for name, axis, length, log in (
         ("x", axes.xaxis, width, panel.log_x),
         ("y", axes.yaxis, height, panel.log_y),

@@ -86,7 +86,7 @@ def _values_allowed(keys: Record, latent: bool) -> str:
         keys.get("size") and f"{keys['size']:,} elements",
         keys.get("index") and f"one for each {keys['index']}",
         keys.get("ordered") and "increasing",
-        latent and "latent",
+        "latent" if latent else "",
     )
     return "; ".join(filter(None, parts))
 

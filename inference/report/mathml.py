@@ -10,7 +10,10 @@ from inference.formula.tree import PRECEDENCE, Call, Index, Lambda, Name, Node, 
 from inference.report import rounding
 from inference.report.outputs import shorten
 
+# Characters of a formula.
+ONE_LINE = 50
 LONGEST = 1500
+OWN_NOTATION = ("vector", "sqrt", "abs", "integral")
 ATOM = max(PRECEDENCE.values()) + 1
 GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -33,10 +36,28 @@ SIGNS = {
 
 def equation(name: str, relation: str, formula: str) -> Markup:
     """`name ~ formula` or `name = formula`."""
-    # Long lists of numbers are not worth typesetting.
-    right = _tag("mtext", shorten(formula, 200)) if len(formula) > LONGEST else _math(parse(formula))
+    if len(formula) > LONGEST:
+        pieces = [_tag("mtext", shorten(formula, 60))]
+    else:
+        pieces = _pieces(parse(formula)) if len(formula) > ONE_LINE else [_math(parse(formula))]
     sign = _tag("mo", "\N{TILDE OPERATOR}" if relation == "~" else relation)
-    return Markup('<math displaystyle="true">{}</math>').format(_row(_name(name), sign, right))
+    pieces[0] = _row(_name(name), sign, pieces[0])
+    return Markup().join(Markup('<math displaystyle="true">{}</math>').format(piece) for piece in pieces)
+
+
+def _pieces(node: Node) -> list[Markup]:
+    """The node in parts between which a line may break, as browsers break none within one."""
+    match node:
+        case Call("+" | "-" as operator, (left, right)):
+            sign = Markup('<mo form="infix">{}</mo>').format(SIGNS.get(operator, operator))
+            return [*_pieces(left), _row(sign, _math(right, PRECEDENCE["+"] + 1))]
+        case Call(function, (_, *_) as arguments, ()) if function not in (*PRECEDENCE, *OWN_NOTATION):
+            groups = list(map(_pieces, arguments))
+            for group in groups:
+                group[-1] = _row(group[-1], _tag("mtext", ")") if group is groups[-1] else _tag("mo", ","))
+            groups[0][0] = _row(_tag("mtext", f"{function}("), groups[0][0])
+            return [piece for group in groups for piece in group]
+    return [_math(node)]
 
 
 def _tag(tag: str, *parts: str) -> Markup:

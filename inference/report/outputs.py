@@ -80,7 +80,7 @@ class Output:
     def unit(self, of: str) -> str:
         """The unit of a parameter, of one of its elements, or of the subject of a named interval."""
         if self.kind == "coverage":
-            subjects = self.option("of", of) or ()
+            subjects: Sequence[str] = self.option("of", of) or []
             of = subjects[0] if len(subjects) == 1 else ""
         return str(self._parameter(of).get("unit", ""))
 

@@ -1,12 +1,8 @@
-"""A figure's record, drawn by matplotlib.
-
-Margins are reckoned from the labels' lengths: matplotlib's layout engines would draw everything twice more.
-"""
+"""A figure's record, drawn by matplotlib."""
 
 import math
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import matplotlib as mpl
 import numpy as np
@@ -20,25 +16,12 @@ from matplotlib.ticker import MaxNLocator
 from inference.records import Figure, Layer, Panel
 from inference.report import axes as framing
 from inference.report import marks, style
+from inference.report.layout import CHARACTER, fitted, lay_out
 from inference.report.outputs import printable, shorten
 
 MOST_PANELS = 40
 MOST_POINTS = 20_000
 MOST_KEYS = 16
-# Inches.
-WIDTH = 6.4
-NARROWEST_PANEL = 1.7
-CHARACTER = 0.072
-LINE = 0.16
-COLOUR_BAR = 0.85
-
-
-@dataclass(frozen=True)
-class Margins:
-    left: float
-    right: float
-    bottom: float
-    top: float
 
 
 def bounded(figure: Figure) -> Figure:
@@ -74,42 +57,33 @@ def draw(figure: Figure) -> Drawing:
 
 
 def _draw(figure: Figure) -> Drawing:
-    columns = max(1, min(figure.columns, len(figure.panels)))
-    rows = max(1, math.ceil(len(figure.panels) / columns))
-    width = max(WIDTH, NARROWEST_PANEL * columns)
-    cell = width / columns
     panels = {place: (panel, *marks.numeric(panel)) for place, panel in enumerate(figure.panels) if panel}
-    margins = _margins(list(panels.values()), cell)
-    inner = cell - margins.left - margins.right
-    tall = min(inner * 0.8, 2.9 if rows == 1 else 1.9 if rows < 4 else 1.3)
-    row_height = tall + margins.bottom + margins.top
-
+    grid = lay_out(panels, max(1, min(figure.columns, len(figure.panels))))
     labels = _key_labels([panel for panel, _, _ in panels.values()])
-    key_columns = max(1, int((width - 0.3) / (0.6 + 0.9 * CHARACTER * max(map(len, labels), default=0))))
-    height = rows * row_height + (math.ceil(len(labels) / key_columns) * 0.18 + 0.08 if labels else 0)
-    drawing = Drawing(figsize=(width, height))
+    key_width = 0.55 + 0.85 * CHARACTER * max(map(len, labels), default=0)
+    key_columns = max(1, int((grid.width - 0.3) / key_width))
+    height = grid.height + (math.ceil(len(labels) / key_columns) * 0.18 + 0.1 if labels else 0)
+    drawing = Drawing(figsize=(grid.width, height))
     FigureCanvasAgg(drawing)
 
     def add_axes(left: float, bottom: float, across: float) -> Axes:
-        return drawing.add_axes((left / width, bottom / height, across / width, tall / height))
+        return drawing.add_axes((left / grid.width, bottom / height, across / grid.width, grid.up / height))
 
     keys: dict[str, Artist] = {}
     for place, (panel, layers, ticks) in panels.items():
-        row, column = divmod(place, columns)
-        left, bottom = column * cell + margins.left, (rows - 1 - row) * row_height + margins.bottom
-        axes = add_axes(left, bottom, inner)
+        left, bottom = grid.corner(place)
+        axes = add_axes(left, bottom, grid.across)
         framing.frame(axes, panel, layers, ticks)
-        axes.set_xlabel(_fitted(panel.x_label, inner + 0.3))
-        axes.set_ylabel(_fitted(panel.y_label, tall + 0.4))
-        axes.set_title(_fitted(panel.title, inner + 0.3))
+        axes.set_xlabel(fitted(panel.x_label, grid.across))
+        axes.set_ylabel(fitted(panel.y_label, grid.up))
+        axes.set_title(fitted(panel.title, grid.across))
         for layer, artist in _draw_layers(axes, layers):
             if layer.mark != "image":
                 keys.setdefault(_key_label(layer), artist)
             elif layer.label and isinstance(artist, ScalarMappable):
-                bar = drawing.colorbar(
-                    artist, add_axes(left + inner + 0.08, bottom, 0.1), ticks=MaxNLocator(5)
-                )
-                bar.set_label(_fitted(layer.label, tall + 0.4, lines=1))
+                beside = add_axes(left + grid.across + 0.08, bottom, 0.1)
+                bar = drawing.colorbar(artist, beside, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]))
+                bar.set_label(fitted(layer.label, grid.up))
     if shown := [label for label in labels if label in keys]:
         drawing.legend([keys[label] for label in shown], shown, loc="upper center", ncols=key_columns)
     return drawing
@@ -135,23 +109,3 @@ def _key_label(layer: Layer) -> str:
 def _key_labels(panels: Sequence[Panel]) -> list[str]:
     labels = (_key_label(layer) for panel in panels for layer in panel.layers if layer.mark != "image")
     return [label for label in dict.fromkeys(labels) if label][:MOST_KEYS]
-
-
-def _fitted(text: str, inches: float, lines: int = 2) -> str:
-    characters = max(8, int(inches / CHARACTER))
-    return "\n".join(textwrap.wrap(printable(text), characters, max_lines=lines, placeholder="…"))
-
-
-def _margins(panels: Sequence[tuple[Panel, list[Layer], dict[str, list[str]]]], cell: float) -> Margins:
-    """Room for the longest labels of any panel, so that all the panels line up."""
-    left, right, bottom, top = 0.85, 0.15, 0.5, 0.2
-    for panel, layers, ticks in panels:
-        left = max(left, min(framing.tick_length(ticks["y"]) + 0.45, cell / 2))
-        if any(layer.mark == "image" and layer.label for layer in layers):
-            right = COLOUR_BAR
-        inner = cell - left - right
-        slant = 0.7 * framing.tick_length(ticks["x"]) * framing.is_slanted(ticks["x"], inner)
-        left = max(left, slant)
-        bottom = max(bottom, 0.5 + slant + LINE * _fitted(panel.x_label, inner + 0.3).count("\n"))
-        top = max(top, 0.12 + LINE * len(_fitted(panel.title, inner + 0.3).splitlines()))
-    return Margins(left, right, bottom, top)

@@ -26,7 +26,7 @@ class Axis:
     """One setting that varies, and where each of its values is drawn."""
 
     name: str
-    places: dict[str, float] | dict[str, str]
+    places: dict[str, Any]
     numeric: bool
     log: bool
 
@@ -53,15 +53,22 @@ def sweep_figures(output: Output) -> list[Figure]:
     ]
     if not panels:
         return []
-    caption = f"Results against {listed(list(output.tasks[0].point))}."
-    bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
-    if any(len(layer.low) for panel in panels for layer in panel.layers) and output.kind != "interval":
+    layers = [layer for panel in panels for layer in panel.layers]
+    has_maps = any(layer.mark == "image" for layer in layers)
+    levels = listed(
+        [rounding.level(level) for level in sorted({line.level or 0 for line in output.lines} - {0})]
+    )
+    what = f"The ends of the {levels} interval" if output.kind == "interval" else "Results"
+    caption = f"{what} against {listed(list(output.tasks[0].point))}."
+    if any(len(layer.low) for layer in layers) and output.kind != "interval":
+        bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
         caption += f" Bars and bands show {bars or 'one Monte Carlo standard error'}."
-    if any(layer.mark == "image" for panel in panels for layer in panel.layers):
+    if has_maps:
         caption += " Cells with no finite value are blank."
     if len(subjects) > MOST_PANELS or len(panels) > 2 * MOST_PANELS:
         caption += " The other results are in summary.csv."
-    return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns=1 if len(panels) == 1 else 2)]
+    columns = 1 if len(panels) <= (3 if has_maps else 1) else 2
+    return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns)]
 
 
 def _gaps(output: Output, lines: Sequence[Line]) -> list[Task]:
@@ -111,6 +118,9 @@ def _panels(output: Output, quantity: str, lines: Sequence[Line], gaps: Sequence
             if quantity in (*BARS, "upper")
             else f"{heading(quantity)} of {output.axis_label(of)}"
         )
+    # A few long curves read better than a map with few columns.
+    if len(axes) > 1 and axes[1].numeric and len(axes[0].places) <= MOST_CURVES < len(axes[1].places):
+        axes[:2] = axes[1], axes[0]
     across, *others = axes
     log_y = quantity in LOGARITHMIC and _spans_decades(line.value(quantity) for line in lines)
     groups = _grouped(lines, others)

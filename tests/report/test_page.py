@@ -26,7 +26,14 @@ def run(stored, rows, every_mark):
     fit = Result(rows(of="s", estimate=126.14, error=16.94), "We maximised it.", figures=lambda: [every_mark])
     test = rows(p=(2.1e-5, 1e-6), p_asymptotic=3e-6, z=4.1, reject=1, status="imprecise", note="Few toys.")
     wide = rows(of="s", mean=(127.1, 2), sd=(17, 1), median=(126, 2), q05=(99, 3), q95=(155, 3))
-    file = dict(name="runs", path="/home/ada/runs.csv", how="text", rows=9, kept=7, dropped={"missing x": 2})
+    file = {
+        "name": "runs",
+        "path": "/home/ada/runs.csv",
+        "how": "text",
+        "rows": 9,
+        "kept": 7,
+        "dropped": {"missing x": 2},
+    }
     entries = ("fit", "estimate", {}, fit), ("find", "test", {}, test), ("belief", "posterior", {}, wide)
     return stored(*entries, tables=[file], define={"long": " + ".join(["exp(-s / b)"] * 12)})
 
@@ -80,6 +87,7 @@ def test_latex_gets_commands_for_special_and_greek_characters():
     [
         ("a - (b - c)", "a-(b-c)"),
         ("(a - b) - c", "a-b-c"),
+        ("normal(a - (b - c) + d, (e + f) * g)", "normal(a-(b-c)+d,(e+f)⋅g)"),
         ("(a + b) * c", "(a+b)⋅c"),
         ("(a + b) / (c * d)", "mfrac{a+b|c⋅d}"),
         ("(a / b)^2", "msup{(mfrac{a|b})|2}"),
@@ -94,17 +102,18 @@ def test_latex_gets_commands_for_special_and_greek_characters():
         ("integral(1 + t, t, 0, z)", "msubsup{∫|0|z}(1+t)dt"),
     ],
 )
-def test_mathematics_means_what_the_formula_means(formula, expected):
+@pytest.mark.parametrize("one_line", [0, 100])
+def test_mathematics_means_what_the_formula_means(formula, expected, one_line, monkeypatch):
+    monkeypatch.setattr("inference.report.mathml.ONE_LINE", one_line)
+
     def flat(element):
         parts = list(map(flat, element))
         if element.tag in ("mfrac", "msup", "msub", "msubsup", "msqrt"):
             return f"{element.tag}{{{'|'.join(parts)}}}"
         return (element.text or "") + "".join(parts)
 
-    assert (
-        flat(ElementTree.fromstring(equation("y", "=", formula))).replace("\N{MINUS SIGN}", "-")
-        == f"y={expected}"
-    )
+    typeset = flat(ElementTree.fromstring(f"<p>{equation('y', '=', formula)}</p>"))
+    assert typeset.replace("\N{MINUS SIGN}", "-") == f"y={expected}"
 
 
 def test_five_hundred_parameters_keep_the_page_small(stored, rows):
@@ -127,7 +136,8 @@ def test_a_long_sweep_lists_its_failures_and_stays_small(stored, rows):
     assert "runs from 1.0 counts (data.n = 1) to 1999.0 counts (data.n = 1999)" in page
 
 
-PROBE = """<!doctype html><iframe src="report.html" width="360" height="640" style="border: 0"></iframe><pre></pre>
+PROBE = """<!doctype html>
+<iframe src="report.html" width="360" height="640" style="border: 0"></iframe><pre></pre>
 <script>onload = () => {
   const page = frames[0].document, top = selector => page.querySelector(selector).getBoundingClientRect().top;
   document.querySelector("pre").textContent = JSON.stringify({

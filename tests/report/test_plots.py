@@ -104,7 +104,7 @@ def test_a_sweep_of_two_numbers_is_a_heat_map(stored, rows):
 
 
 def test_swept_cls_limits_have_their_expected_bands(stored, rows):
-    ends = dict(upper=9, expected_m2=1, expected_m1=2, expected=3, expected_p1=4, expected_p2=5)
+    ends = {"upper": 9, "expected_m2": 1, "expected_m1": 2, "expected": 3, "expected_p1": 4, "expected_p2": 5}
     points = [("limit", "interval", {"data.m": m}, rows(of="s", level=0.95, **ends)) for m in (1, 2, 3)]
     (figure,) = sweep_figures(gather(stored(*points))[0])
     outer, inner, expected, observed = figure.panels[0].layers

@@ -36,7 +36,7 @@ def test_a_narrow_terminal_cuts_no_number(stored, rows, capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "40")
-    values = dict(mean=11111.25, sd=0.25, median=22222.25, q05=33333.25, q95=44444.25)
+    values = {"mean": 11111.25, "sd": 0.25, "median": 22222.25, "q05": 33333.25, "q95": 44444.25}
     print_results(stored(("belief", "posterior", {}, rows(of="s", **values))))
     out = capsys.readouterr().out
     assert all(str(value) in out for value in values.values())

@@ -94,14 +94,14 @@ def test(output: Output, lines: Lines) -> Iterator[str]:
         if line.value("p_local") is not None:
             yield (
                 f"That allows for the search: at the best position alone, p = {number(line, 'p_local')}"
-                f" ({number(line, 'z_local')} sigma), so the trials factor is {number(line, 'trials_factor')}."
+                f" ({number(line, 'z_local')} sigma); the trials factor is {number(line, 'trials_factor')}."
             )
 
 
 def adjust(output: Output, lines: Lines) -> Iterator[str]:
     for line, _ in having(lines, "p_adjusted"):
         verdict = {None: "is undecided", 0.0: "does not reject", 1.0: "rejects"}[line.value("reject")]
-        yield f"Allowing for the other tests, {line.of} {verdict}: adjusted p = {number(line, 'p_adjusted')}."
+        yield f"After adjustment, {line.of} {verdict}: adjusted p = {number(line, 'p_adjusted')}."
 
 
 def goodness_of_fit(output: Output, lines: Lines) -> Iterator[str]:
