@@ -1,6 +1,6 @@
 """A Source to a Study, with everything that is wrong with it reported at once.
 
-Each step is reused while the sections that it reads stay the same, so a sweep point costs only what it changes.
+Each step is reused while what it reads stays the same, so a sweep point costs only what it changes.
 """
 
 from collections.abc import Iterable
@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.study.checks.across import check_formulas, check_values
+from inference.study.checks.values import Values
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import Formulas, find_formulas
@@ -32,6 +34,8 @@ class Sections:
     hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
     outputs: dict[str, Options] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    # The parameters of which no key had to be left out.
+    whole_parameters: list[str] = field(default_factory=list)
 
     def take(self, into: dict[str, Model], name: str, result: Validated[Model]) -> None:
         self.problems += result.problems
@@ -54,9 +58,31 @@ def build_study(source: Source) -> Study:
         if value is not None or key not in Outline.model_fields
     }
     outline = validate(Outline, top, (), source, builder.constant)
-    inputs = (*written, builder.data if formulas.has_numbers_from_data else None)
+    inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
     sections = source.reuse("sections", inputs, lambda: read_sections(source, variants, builder.constant))
     problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
+    data, entries = builder.data, builder.entries
+    functions = None if "python" in source.raw and python is NO_PYTHON else python.functions
+    layout = repr(
+        (list(source.section("data")), list(data.values), data.structure(), entries.failed, source.added)
+    )
+    problems += source.reuse(
+        "check formulas",
+        (formulas, functions, layout),
+        lambda: list(check_formulas(source, variants, formulas, builder, functions)),
+    )
+    values = Values(source, data, {name: sections.parameters[name] for name in sections.whole_parameters})
+    problems += source.reuse(
+        "check values",
+        (
+            sections,
+            layout,
+            data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()]),
+        ),
+        lambda: list(
+            check_values(values, variants, formulas, builder, sections.hypotheses, sections.outputs)
+        ),
+    )
     if problems or source.slips or outline.value is None:
         raise refusal(source, problems)
     top_level = outline.value
@@ -82,6 +108,7 @@ def read_sections(source: Source, variants: Variants, constants: Constants) -> S
     for name, keys in source.section("parameters").items():
         result = validate(Parameter, {} if keys is None else keys, ("parameters", name), source, constants)
         found.take(found.parameters, name, result)
+        found.whole_parameters += [name] if result.whole and not result.problems else []
     for name, (path, keys) in variants.hypotheses.items():
         found.take(found.hypotheses, name, validate(Hypothesis, keys, path, source, constants))
     for name, keys in variants.outputs.items():

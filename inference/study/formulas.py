@@ -144,7 +144,9 @@ def output_formulas(outputs: Mapping[str, Any]) -> Iterator[tuple[KeyPath, Role,
     for output, written in outputs.items():
         options, path = mapping(written), ("outputs", output)
         for key in ("statistic", "estimator"):
-            is_named = options.get("kind") == "goodness_of_fit" or options.get(key) in NAMED_STATISTICS
+            is_named = options.get("kind") == "goodness_of_fit" or (
+                options.get("kind") == "test" and options.get(key) in NAMED_STATISTICS
+            )
             if options.get(key) is not None and not is_named:
                 yield (*path, key), "statistic", options[key]
         for name, value in mapping(options.get("statistics")).items():

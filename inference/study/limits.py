@@ -1,4 +1,4 @@
-"""How large a study may be. Each limit is far above real use, and is checked before the work that it bounds."""
+"""How large a study may be: far above real use, and checked before the work that each limit bounds."""
 
 MAX_FILE_BYTES = 5_000_000
 MAX_NESTING = 32
@@ -12,6 +12,8 @@ MAX_ELEMENTS = 1_000_000
 MAX_BINS = 1_000_000
 MAX_PLANNED_ROWS = 100_000_000
 MAX_DERIVED_VALUES = 200_000_000
+# The number of labels times the length of the longest.
+MAX_LABEL_CHARACTERS = 500_000_000
 MAX_TOYS = 10**12
 # Past this many problems, the rest wait for the next attempt.
 MAX_PROBLEMS = 100

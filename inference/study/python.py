@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem
+from inference.formula.functions import BUILTINS
 from inference.study.data.files import full_path
 from inference.study.extends import nearest_file
 from inference.study.source import Source
@@ -63,4 +64,7 @@ def imported(source: Source, name: str) -> Python:
         cause = f"Importing it raised {type(error).__name__}: {error}"
         raise InvalidStudy(Problem(cause, "Correct the Python file.", name, line)) from None
     public = {key: value for key, value in vars(module).items() if not key.startswith("_")}
-    return Python({key: value for key, value in public.items() if callable(value)}, digest)
+    own = {key for key, value in public.items() if getattr(value, "__module__", "") == module.__name__}
+    # An import, such as SciPy's `gamma`, must not displace what that name means in a study.
+    offered = [key for key in public if key in own or key not in BUILTINS]
+    return Python({key: public[key] for key in offered if callable(public[key])}, digest)

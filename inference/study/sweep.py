@@ -1,11 +1,11 @@
 """A `sweep` as axes, whose product is indexed without being built."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.formula.tree import names
@@ -23,6 +23,9 @@ from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
 from inference.study.tables.options import ReadOptions
 from inference.study.validation import Unavailable
+
+if TYPE_CHECKING:
+    from inference.study.tables.table import Table
 
 # The swept paths and their values. For `each`, the column's dotted name and a label.
 Point: TypeAlias = Mapping[str, Any]
@@ -77,7 +80,7 @@ class SweepReader:
 
     def axes(self, path: KeyPath, written: Any) -> list[Axis]:
         found: list[Axis] = []
-        # A sweep may supply what the study alone lacks, so `each` reads the data at the other axes' first step.
+        # A sweep may supply what the study lacks, so `each` reads the data at the other axes' first step.
         for key, value in sorted(mapping(written).items(), key=lambda pair: pair[0] == "each"):
             try:
                 if key == "each":
@@ -127,36 +130,32 @@ class SweepReader:
         from inference.study.tables.read import read_table
 
         opened = open_file(self.source, path, name := fields.text(name), read_table, ReadOptions())
-        table, columns = opened.content, []
+        table = opened.content
         if table.rows > MAX_POINTS:
             raise too_many(table.rows)
-        for header in table.headers:
-            cells = table.labels(header).tolist()
-            if "" in cells:
-                raise InvalidStudy(
-                    table.problem(cells.index(""), f"`{header}` has no value here.", "Fill it in.")
-                )
-            if FILE_KEY.fullmatch(header):
-                folder = (self.source.folder / name).parent
-                cells = (
-                    cells
-                    if Path(name).parent == Path()
-                    else [seen_from(self.source.folder, folder, c) for c in cells]
-                )
-            elif ".only." not in header:
-                numbers = table.numbers(header).tolist() if table.is_numeric(header) else cells
-                exact = [parse_value(cell, name) for cell in cells]
-                cells = [
-                    tidy(
-                        e
-                        if (type(e) is int and e == n) or n != n or numbers is cells or abs(n) >= 2**53
-                        else n
-                    )
-                    for e, n in zip(exact, numbers, strict=True)
-                ]
-            columns.append(cells)
-        steps = list(zip(*columns, strict=True))
+        steps = list(zip(*(self.cells(table, header, name) for header in table.headers), strict=True))
         return Axis(tuple(table.headers), steps, self.source.place(path), file=(name, opened.sha256))
+
+    def cells(self, table: "Table", header: str, file: str) -> list[Any]:
+        cells: list[str] = table.labels(header).tolist()
+        if "" in cells:
+            raise InvalidStudy(
+                table.problem(cells.index(""), f"`{header}` has no value here.", "Fill it in.")
+            )
+        if FILE_KEY.fullmatch(header):
+            return [seen_from(self.source.folder, (self.source.folder / file).parent, cell) for cell in cells]
+        if ".only." in header:
+            return cells
+        values = [parse_value(cell, file) for cell in cells]
+        # The table's reader knows its decimal mark; whole numbers, such as long seeds, stay exact.
+        if table.is_numeric(header) and not any(
+            isinstance(v, str) and re.search("[*^(/]", v) for v in values
+        ):
+            pairs = zip(values, table.numbers(header).tolist(), strict=True)
+            values = [
+                v if n != n or type(v) is bool or (type(v) is int and v >= 2**53) else n for v, n in pairs
+            ]
+        return list(map(tidy, values))
 
     def each(self, column: Any, path: KeyPath, others: list[Axis]) -> Axis:
         column, place = fields.text(column), self.source.place(path)
@@ -199,7 +198,7 @@ class Context:
 
 
 def tidy(value: Any) -> Any:
-    """A value as plain JSON, and the same whether it is written as 2 or 2.0, since it seeds the random numbers."""
+    """A value as plain JSON, and the same for 2 and 2.0, since it seeds the random numbers."""
     return (
         int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else plain(value)
     )

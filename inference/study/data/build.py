@@ -1,6 +1,6 @@
 """The entries of `data` to values, each after those that it reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -57,6 +57,9 @@ class DataBuilder:
 
     def build(self) -> None:
         entries, reads = self.entries, self.dependencies()
+        self.read = {name for read in reads.values() for name in read} | {
+            t for t, _ in entries.columns.values()
+        }
         order, cycles = in_order(reads)
         for cycle in cycles:
             with entries.reporting(cycle[0]):
@@ -125,9 +128,12 @@ class DataBuilder:
         headers = {spelt: header for spelt, (owner, header) in entries.columns.items() if owner == table.name}
         read = names(where) if where else []
         in_where = {headers[n]: entries.mode(n, how_read([where])) for n in read if n in headers and where}
-        in_use: dict[str, Mode] = {table.required(name): "text" for name in table.form.only}
+        in_use: dict[str, Mode] = {}
         for spelt in sorted(self.in_use & headers.keys()):
             in_use[headers[spelt]] = entries.mode(spelt, entries.formulas.reading, self.reading)
+
+        for name in table.form.only:
+            in_use.setdefault(table.required(name), "text")
 
         def holds(columns: Mapping[str, NDArray[Any]]) -> Any:
             assert where is not None
@@ -231,7 +237,7 @@ class DataBuilder:
                 return Number(float(rows))
         return map_children(node, self.counted) if self.planned else node
 
-    def require(self, read: Any) -> None:
+    def require(self, read: Iterable[str]) -> None:
         for name in read:
             if name in self.values or name in CONSTANTS:
                 continue

@@ -12,13 +12,15 @@ from inference.errors import InvalidStudy, nearest
 from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
+from inference.study.data.inline import label_array
 from inference.study.fields import Slip
 from inference.study.source import Source
 
 if TYPE_CHECKING:
     from inference.study.tables.table import Table
 
-Mode = Literal["numbers", "text", "either"]
+# `either` is numbers if most cells are; `labels` only if all are.
+Mode = Literal["numbers", "text", "either", "labels"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class DataTable:
     def required(self, name: str) -> str:
         if (header := self.header(name)) is None:
             written = self.form.columns.get(name, name)
-            raise Slip(f"The table has no column `{written}`.", nearest(written, self.table.headers))
+            raise Slip(f"The table has no column `{written}`.", self.table.hint(written))
         return header
 
     def spelling(self, header: str, asked: str) -> str:
@@ -68,12 +70,19 @@ class DataTable:
 
     def labels(self, header: str) -> NDArray[np.str_]:
         step = ("labels", self.name, header)
-        return self.source.reuse(step, (self.opened,), lambda: self.table.labels(header).astype(str))
+        return self.source.reuse(step, (self.opened,), lambda: label_array(self.table.labels(header)))
 
     def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
-        if mode == "text" or (mode == "either" and not self.table.is_numeric(header)):
-            return self.labels(header) if rows is None else self.labels(header)[rows]
-        return self.table.numbers(header) if rows is None else self.table.numbers(header)[rows]
+        if mode == "numbers" or (mode != "text" and self.table.is_numeric(header)):
+            try:
+                numbers = self.source.reuse(
+                    ("numbers", self.name, header), (self.opened,), lambda: self.table.numbers(header)
+                )
+                return numbers if rows is None else numbers[rows]
+            except InvalidStudy:
+                if mode != "labels":
+                    raise
+        return self.labels(header) if rows is None else self.labels(header)[rows]
 
     def select(
         self,

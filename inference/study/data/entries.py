@@ -155,7 +155,9 @@ class Entries:
         asked = {spelt, *(name for name, target in self.spellings.items() if target == spelt)}
         if any(asked & reading.as_numbers for reading in readings):
             return "numbers"
-        return "text" if any(asked & reading.as_text for reading in readings) else "either"
+        if any(asked & reading.as_text for reading in readings):
+            return "text"
+        return "labels" if asked & self.formulas.indexed else "either"
 
     def candidates(self) -> list[str]:
         """The names that a misspelt one may have meant."""
@@ -185,10 +187,14 @@ class Entries:
             return Unavailable("")
         known = [*others, *self.candidates()]
         remedy = nearest(name, known if "." in name else [other for other in known if "." not in other])
+        for table in self.tables.values() if not remedy.startswith("Did") else ():
+            hint = table.table.hint(name.rpartition(".")[2])
+            remedy = hint if "`header`" in hint or "`encoding" in hint else remedy
         awkward = [h for table in self.tables.values() for h in table.table.headers if not h.isidentifier()]
         if awkward and (remedy.startswith("Choose") or not remedy):
             header = nearest(name, awkward).split("`")[1]
-            remedy += f' To name a header such as `{header}`, add `columns: {{{name.split(".")[-1]}: "{header}"}}` to its table.'
+            columns = f'columns: {{{name.rpartition(".")[2]}: "{header}"}}'
+            remedy += f" To use a header such as `{header}`, add `{columns}` to its table."
         return Slip(
             f"`{name}` is not defined.", remedy.strip() or "Add it under `data`, `parameters` or `define`."
         )

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -29,6 +30,11 @@ def full_path(source: Source, name: str) -> Path:
     return source.folder / os.path.expanduser(name)  # noqa: PTH111 - it leaves `~name` alone if that is no user
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def open_file(
     source: Source, key: KeyPath, name: str, read: Callable[..., T], options: ReadOptions
 ) -> Opened[T]:
@@ -41,13 +47,14 @@ def open_file(
         raise InvalidStudy(
             source.problem(key, f"There is no file `{name}` in {source.folder}.", nearest_file(path))
         )
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     try:
-        content = read(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, **keys)
+        with ThreadPoolExecutor(1) as beside:
+            digest = beside.submit(sha256, path)
+            opened = Opened(read(shown, **keys), digest.result(), path.stat().st_size)
     except InvalidStudy as error:
         place = dict(zip(("file", "line"), source.place(key), strict=True))
         raise InvalidStudy(*(p if p.file else replace(p, **place) for p in error.problems)) from None
-    with path.open("rb") as stream:
-        opened = Opened(content, hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell())
     total = source.memo.get("bytes", 0) + opened.size
     while len(kept) > 8 and total > KEPT_BYTES:
         total -= kept.pop(next(iter(kept))).size

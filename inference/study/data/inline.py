@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from inference.formula.tree import Call, Node, Number, names
 from inference.study.fields import Slip, shown, text, tree
+from inference.study.limits import MAX_LABEL_CHARACTERS
 
 NUMBER_TYPES = {int, float, bool}
 MISSING_WORDS = {"nan", "na", "n/a", "none", "null", "-", ""}
@@ -31,7 +32,7 @@ def inline(value: Any, is_text: bool, is_data: Callable[[str], bool]) -> NDArray
         remedy = MISSING_REMEDY if cell is None else "Give numbers or labels; quote text that holds `: `."
         raise Slip(f"Value {row + 1} is {'missing' if cell is None else shown(cell)}.", remedy)
     if is_text or (kinds == {str} and not are_formulas(cells, is_data)):
-        return checked(np.array([text(cell) for cell in cells]).reshape(shape))
+        return checked(label_array([text(cell) for cell in cells]).reshape(shape))
     for row, cell in enumerate(cells):
         if isinstance(cell, str) and cell.lower() in MISSING_WORDS and not is_data(cell):
             raise Slip(f"Value {row + 1}, `{cell}`, is missing.", MISSING_REMEDY)
@@ -55,6 +56,14 @@ def flattened(value: Any) -> tuple[list[Any], list[int]]:
         shape.append(lengths[0])
         cells = [cell for row in rows for cell in row]
     return cells, shape
+
+
+def label_array(labels: Any) -> NDArray[np.str_]:
+    if (longest := max(map(len, labels), default=0)) * len(labels) > MAX_LABEL_CHARACTERS:
+        raise Slip(
+            f"There are {len(labels):,} labels of up to {longest:,} characters.", "Shorten the longest."
+        )
+    return np.array(labels, dtype=f"U{longest or 1}")
 
 
 def floats(cells: list[Any]) -> NDArray[np.float64]:

@@ -64,6 +64,8 @@ def kept_block(
     if selection is None:
         raise Slip(f"`rows: {name}` does not name a table.", nearest(name, tables) or "Remove `rows`.")
     if matrix.shape != (rows := tables[name].table.rows, rows):
-        cause = f"The matrix is {matrix.shape[0]} by {matrix.shape[1]}, but `{name}` has {rows} rows before any are cut."
+        cause = (
+            f"The matrix is {len(matrix)} by {matrix.shape[1]}, but the whole of `{name}` has {rows} rows."
+        )
         raise Slip(cause, "Give a square matrix with one row for each row of that table.")
     return matrix[np.ix_(selection.rows, selection.rows)]

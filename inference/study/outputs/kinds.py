@@ -198,7 +198,7 @@ class Posterior(WithOf, WithUnder):
     )
     proposal: dict[str, Formula] | None = Field(
         None,
-        description="For `via: metropolis`: the distribution of a parameter's new value, given the current ones.",
+        description="For `via: metropolis`: the distribution of each new value, given the current ones.",
     )
 
     def conflicts(self) -> Iterator[Conflict]:

@@ -1,0 +1,1 @@
+"""Checks across the sections of a study that need no model to be evaluated."""

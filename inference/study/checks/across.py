@@ -1,0 +1,67 @@
+"""All the checks across sections, in the two groups that a sweep point may or may not have to repeat."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from inference.errors import Problem
+from inference.study.checks import names
+from inference.study.checks.lines import Lines, removals
+from inference.study.checks.outputs import Outputs
+from inference.study.checks.values import Values
+from inference.study.data.build import DataBuilder
+from inference.study.formulas import Formulas
+from inference.study.outputs.base import Options
+from inference.study.sections import Hypothesis
+from inference.study.source import Source
+from inference.study.variants import Variants
+
+
+def check_formulas(
+    source: Source,
+    variants: Variants,
+    formulas: Formulas,
+    builder: DataBuilder,
+    functions: Collection[str] | None,
+) -> Iterator[Problem]:
+    """What depends on the data's names, but not on their values. `functions` is None if unknown."""
+    entries, data = builder.entries, builder.data
+    for section, example in (("model", "y: normal(mu, 1)"), ("outputs", "fit: {kind: estimate}")):
+        if source.raw.get(section) == {}:
+            yield source.problem((section,), f"`{section}` is empty.", f"Add a line such as `{example}`.")
+    yield from names.declared_names(source, formulas, entries.tables)
+    yield from names.hypothesis_names(source)
+    yield from names.output_names(source)
+    yield from removals(source, variants)
+    if functions is not None:
+        yield from names.calls(source, formulas, functions)
+    known = {*data.values, *data.aliases, *entries.columns, *source.section("parameters")}
+    known.update(filter(entries.is_entry, source.section("data")))
+    full = Lines(entries, data, formulas.worlds["full"])
+    for name, world in formulas.worlds.items():
+        lines = Lines(entries, data, world)
+        yield from names.unknown_names(entries, world, known)
+        yield from lines.model(known)
+        yield from lines.priors()
+        if name != "full" and not entries.open_ended:
+            yield from lines.same_data(full, variants.hypotheses[name][0])
+    for use in formulas.uses:
+        if use.role == "statistic" and not entries.failed:
+            yield from full.statistic(use, known)
+    if formulas.complete and not formulas.problems and full.world.lines["model"]:
+        yield from full.planned()
+        yield from names.unused_parameters(source, formulas)
+        yield from names.unused_changes(source, formulas, builder.read)
+
+
+def check_values(
+    values: Values,
+    variants: Variants,
+    formulas: Formulas,
+    builder: DataBuilder,
+    hypotheses: Mapping[str, Hypothesis],
+    outputs: Mapping[str, Options],
+) -> Iterator[Problem]:
+    yield from values.declarations(builder.entries)
+    for name, hypothesis in hypotheses.items():
+        yield from values.hypothesis(hypothesis, variants.hypotheses[name][0])
+    for name, options in outputs.items():
+        yield from Outputs(values, variants, formulas).check(name, options)

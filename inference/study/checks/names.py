@@ -1,0 +1,154 @@
+"""Whether each name can be used as it is declared, and each name in a formula is declared."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+
+from inference.errors import FormulaError, Problem, nearest
+from inference.formula.functions import BUILTINS, check_call, usage
+from inference.formula.parser import WORD
+from inference.formula.tree import Call, names, walk
+from inference.study.data.entries import CONSTANTS, Entries
+from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, Formulas, Use, World, texts
+from inference.study.source import Source, dotted, mapping
+from inference.study.validation import Unavailable
+
+RESERVED_WORDS = ("and", "or", "not", "None", "inf")
+FOLDER_NAME = re.compile(r"\w([\w .+-]*[\w+-])?")
+# What else the results folder holds, and the names that Windows keeps for devices.
+RESERVED_FOLDERS = re.compile(
+    r"summary\.csv|report\.html|provenance\.json|results\.(tex|md)|(con|prn|aux|nul|com[1-9]|lpt[1-9])(\..*)?"
+)
+
+
+def declared_names(source: Source, formulas: Formulas, tables: Collection[str]) -> Iterator[Problem]:
+    definitions = [use.path for use in formulas.uses if use.role == "define"]
+    owners: dict[str, str] = {}
+    for path in [
+        *((key, name) for key in ("data", "parameters") for name in source.section(key)),
+        *definitions,
+    ]:
+        section, name = str(path[-2]), str(path[-1])
+        if not re.fullmatch(WORD, name) or name in RESERVED_WORDS:
+            usable = re.sub(r"\W+", "_", name).strip("_")
+            usable = usable if re.fullmatch(WORD, usable) and usable != name else f"x_{usable}"
+            remedy = f"Use letters, digits and `_`, starting with a letter, as in `{usable}`."
+            yield source.problem(path, f"`{name}` cannot be a name in formulas.", remedy)
+        elif not (section == "data" and name in tables) and owners.setdefault(name, section) != section:
+            cause = f"`{name}` is under both `{owners[name]}` and `{section}`."
+            yield source.problem(path, cause, "Rename or remove one of them.")
+
+
+def hypothesis_names(source: Source) -> Iterator[Problem]:
+    for name in source.section("hypotheses"):
+        if name == "full":
+            cause = "`full` is the name of the unchanged study."
+        elif name.lower() in ("null", "~", ""):
+            cause = f"A hypothesis cannot be named `{name}`: as a value, YAML reads that as nothing."
+        elif "/" in name:
+            cause = f"A hypothesis cannot be named `{name}`: `/` joins the two of a Bayes factor."
+        else:
+            continue
+        yield source.problem(("hypotheses", name), cause, "Give it another name, such as `no_effect`.")
+
+
+def output_names(source: Source) -> Iterator[Problem]:
+    folders: dict[str, str] = {}
+    for name in source.section("outputs"):
+        path, folder = ("outputs", name), unicodedata.normalize("NFKC", name).casefold()
+        if not FOLDER_NAME.fullmatch(name) or len(name.encode()) > 100:
+            cause = f"The output name `{name[:100]}` cannot be the name of its folder."
+            yield source.problem(
+                path, cause, "Use up to 100 letters, digits, `_` and `-`, starting with a letter."
+            )
+        elif RESERVED_FOLDERS.fullmatch(folder):
+            yield source.problem(
+                path, f"The name `{name}` is taken in the results folder.", "Rename the output."
+            )
+        elif folders.setdefault(folder, name) != name:
+            cause = f"The outputs `{folders[folder]}` and `{name}` differ only in case, as folders may not."
+            yield source.problem(path, cause, "Rename one of them.")
+
+
+def calls(source: Source, formulas: Formulas, functions: Collection[str]) -> Iterator[Problem]:
+    for use in formulas.uses:
+        for node in walk(use.node) if use.role != "number" else ():
+            if not isinstance(node, Call) or (use.role == "priors" and is_open_density(node)):
+                continue
+            try:
+                check_call(node, functions)
+            except FormulaError as error:
+                is_bare = use.role == "priors" and node.function in BARE_PRIORS and not node.arguments
+                remedy = f"Write `{node.function}` alone." if is_bare else error.remedy
+                yield source.problem(use.path, f"`{dotted(use.path)}`: {error.cause}", remedy)
+
+
+def is_open_density(node: Call) -> bool:
+    return node.function == "density" and len(node.arguments) == 1 and not node.keywords
+
+
+def unknown_names(entries: Entries, world: World, known: Collection[str]) -> Iterator[Problem]:
+    source = entries.source
+    unknown = {name for use in world.roots for name in world.free(use.node) if name not in known}
+    unknown -= set(CONSTANTS)
+    if not unknown:
+        return
+    declared = (*source.section("parameters"), *world.lines["define"])
+    for use in {use.path: use for use in (*world.lines["define"].values(), *world.roots)}.values():
+        for name in names(use.node):
+            if name in unknown and not isinstance(
+                slip := entries.unknown(name, (*declared, *words(use))), Unavailable
+            ):
+                is_call = (
+                    name in BUILTINS and not slip.remedy.startswith("Did") and use.role in ("model", "priors")
+                )
+                remedy = f"If the function is meant, write {usage(name)}." if is_call else slip.remedy
+                yield source.problem(use.path, f"`{dotted(use.path)}`: {slip.cause}", remedy)
+
+
+def words(use: Use) -> tuple[str, ...]:
+    return BARE_PRIORS if use.role == "priors" else NAMED_STATISTICS if use.role == "statistic" else ()
+
+
+def unused_parameters(source: Source, formulas: Formulas) -> Iterator[Problem]:
+    used: set[str] = set()
+    for world in formulas.worlds.values():
+        read = set(world.lines["model"]).union(
+            *(world.free(use.node) for use in world.lines["model"].values())
+        )
+        # A parameter that the data do not bear on may still carry its prior, or its value, into a definition.
+        settled = {
+            n for n, keys in source.section("parameters").items() if mapping(keys).get("fixed") is not None
+        }
+        read |= (settled | set(world.lines["priors"])) & set().union(*world.leaves.values())
+        pending = list(read)
+        while pending:
+            if prior := world.lines["priors"].get(pending.pop()):
+                pending += (new := world.free(prior.node) - read)
+                read |= new
+        used |= read
+    for name in source.section("parameters"):
+        if name not in used:
+            cause = f"The parameter `{name}` is not used in the model."
+            yield source.problem(("parameters", name), cause, "Use it in a line of `model`, or remove it.")
+
+
+def unused_changes(source: Source, formulas: Formulas, read_by_data: Collection[str]) -> Iterator[Problem]:
+    """A change to a misspelt name would add a value that nothing reads."""
+    added = [path for path in source.added if path[0] in ("data", "define") and len(path) > 1]
+    if not added:
+        return
+    asked = texts([mapping(options).get("of") for options in source.section("outputs").values()])
+    read = {
+        *formulas.wanted,
+        *read_by_data,
+        *asked,
+        *(name for use in formulas.uses for name in names(use.node)),
+    }
+    read = {re.split(r"[.\[]", name)[0] for name in read}
+    for section, name in dict.fromkeys((str(path[0]), str(path[1])) for path in added if len(path) == 2):
+        if name not in read and name in source.section(section):
+            remedy = nearest(name, set(source.section(section)) - {name}) or "Check its name."
+            yield source.problem(
+                (section, name), f"There is no `{name}` under `{section}` to change.", remedy
+            )
