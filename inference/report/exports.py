@@ -20,7 +20,7 @@ TEX_SPECIALS = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    '"': r"\textquotedbl{}",
+    '"': "''",
     # A row that began with either would be taken for an option of the line break before it.
     "[": "{[}",
     "*": "{*}",
@@ -37,7 +37,10 @@ TEX_GREEK = re.compile(
 
 
 def latex(title: str, outputs: Sequence[Output]) -> str:
-    lines = [f"% {printable(title)}", r"% For \input, with \usepackage{booktabs}."]
+    lines = [
+        f"% {printable(title)}",
+        r"% For \input, with \usepackage{booktabs}. Names in other scripts need LuaLaTeX.",
+    ]
     for output in outputs:
         for number, table in enumerate(tables := tabulate(output, MOST_ROWS), 1):
             remarks = [*_remarks(table), *(_notes(output) if number == len(tables) else ())]

@@ -102,8 +102,10 @@ def data(study: Record) -> Table:
         values = values if isinstance(values, list) else [] if values is None else [values]
         first = ", ".join(map(shown, values[:MOST_VALUES]))
         more = ", …" if values and math.prod(shape) > MOST_VALUES else ""
-        rows.append((name, role, " by ".join(f"{size:,}" for size in shape), first + more))
-    return _table(("name", "role", "size", "values"), rows)
+        rows.append(
+            (name, role, about.get("unit", ""), " by ".join(f"{size:,}" for size in shape), first + more)
+        )
+    return _table(("name", "role", "unit", "size", "values"), rows)
 
 
 def files(study: Record) -> Iterator[tuple[str, str]]:

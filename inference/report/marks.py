@@ -75,7 +75,7 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
                 x,
                 y if len(y) else x * np.nan,
                 ls="",
-                marker=MARKERS[max(colour_number, 0) % len(MARKERS)],
+                marker=MARKERS[(colour_number + 1) % len(MARKERS)],
                 ms=1.5 if crowded else 3 if len(x) > 60 else 4.5,
                 mew=0,
                 color=colour,

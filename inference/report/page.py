@@ -1,10 +1,12 @@
 """The report of a run: one page, its plots as files, and its tables for LaTeX and Markdown."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from inference.records import Figure, Result
 from inference.report import attention, exports, inputs, pictures, rounding
@@ -47,6 +49,7 @@ def write_report(run: Run, into: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters["typeset"] = rounding.typeset
+    templates.filters["with_code"] = _with_code
     page = templates.get_template("report.html").render(
         title=title,
         description=study.get("description", ""),
@@ -70,6 +73,11 @@ def write_report(run: Run, into: Path) -> None:
     (into / "report.html").write_text(page, encoding="utf-8", errors="replace")
     (into / "results.tex").write_text(exports.latex(title, outputs), encoding="utf-8")
     (into / "results.md").write_text(exports.markdown(title, outputs), encoding="utf-8")
+
+
+def _with_code(text: str) -> Markup:
+    """Notes put names between backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 def _section(run: Run, output: Output, into: Path) -> Section:

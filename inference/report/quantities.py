@@ -31,7 +31,7 @@ HEADINGS = {
     "rmse": "RMSE",
 }
 SHARES = {"p", "p_asymptotic", "p_local", "p_adjusted", "probability", "power", "size", "coverage", "auc"}
-SHARES |= {"acceptance", "correlation"}
+SHARES |= {"acceptance"}
 PLACES = {
     **dict.fromkeys(
         ("log_likelihood", "aic", "bic", "log10_p", "z", "z_local", "median_z", "signed_root"), -2
@@ -98,8 +98,10 @@ def rounded(line: Line, quantity: str) -> tuple[str, str]:
 
 def _place(line: Line, quantity: str, value: float) -> int | None:
     """The power of ten of the last digit worth showing. None where nothing sets a scale."""
+    if quantity == "correlation":
+        return rounding.share_place(max(abs(value), 0.5)) if abs(value) < 1 else -3
     if quantity in SHARES:
-        return rounding.share_place(abs(value)) if 0 < abs(value) < 1 else None
+        return rounding.share_place(value) if 0 < value < 1 else None
     if quantity in PLACES:
         return max(PLACES[quantity], last_place(value, 12)) if value else PLACES[quantity]
     if quantity in SPREADS:

@@ -51,7 +51,7 @@ def share_place(share: float) -> int:
     """Three digits of a probability, and enough that one near 1 is not shown as 1."""
     if not 0 < share < 1:
         return 0
-    return min(last_place(share, 3), last_place(1 - share, 1))
+    return min(last_place(share, 3), max(last_place(1 - share, 1), -6))
 
 
 def percent(share: float) -> str:
@@ -59,7 +59,7 @@ def percent(share: float) -> str:
 
 
 def level(share: float) -> str:
-    return f"{brief(100 * share, max(4, -share_place(share) + 1))}%"
+    return f"{brief(100 * share, max(4, -last_place(1 - share, 2)))}%"
 
 
 def from_log10(log10: float) -> str:

@@ -10,8 +10,9 @@ from inference.report.sentences.answers import WRITERS, answers
 
 # For each: the kind, its options, its lines, and what the answer must say.
 CASES = [
-    ("estimate", {}, [dict(of="s", estimate=126.14, error=16.94)], "signal (s) is 126 ± 17 counts."),
-    ("estimate", {}, [dict(of="b", estimate=0.0, error=None, status="boundary")], "0 (boundary), with no"),
+    ("estimate", {}, [dict(of="s", estimate=126.14, error=16.94)], "signal (s) = 126 ± 17 counts."),
+    ("estimate", {}, [dict(of="b", estimate=0.0, error=None, status="boundary")], "b = 0 (boundary)."),
+    ("estimate", {}, [dict(of="b", estimate=None, status="unidentified")], "do not determine b."),
     ("fisher", {}, [dict(of="s", error=2.345, truth={"s": 5})], "is 2.3 counts when s = 5."),
     ("interval", {}, [dict(of="s", level=0.9, lower=99.12, upper=155.01)], "from 99.1 to 155.0 counts."),
     (
