@@ -44,7 +44,7 @@ SAME = {
     "units in names": CLEAN.replace("x,y", "X [m],y (m/s)"),
     "units in aligned names": "x (m) y (s)\n1 2.1\n2 -3.9\n3 1006.25\n",
     "aligned labels": "run name   x   y\nRun #1     1   2.1\nRun #2     2   -3.9\nlast       3   1006.25\n",
-    "printed by pandas": "    name  x        y\n0  Run a  1     2.10\n1      b  2    -3.90\n2      c  3  1006.25\n",
+    "printed by pandas": "    name x       y\n0  Run a 1    2.10\n1      b 2   -3.90\n2      c 3 1006.25\n",
     "fixed widths with a gap": "x z   y\n1 0.5 2.1\n2     -3.9\n3 0.7 1006.25\n",
     "dashes for units": "name,x,y\n,-,-\na,1,2.1\nb,2,-3.9\nc,3,1006.25\n",
     "aligned by tabs": "x\t\ty\n1\t2.1\n2\t\t-3.9\n3\t1006.25\n",

@@ -76,9 +76,9 @@ def read_parquet(path: Path, options: ReadOptions) -> Table:
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             present = np.from_dlpack(column.is_valid().cast(pa.uint8()).combine_chunks()).view(bool)
             filled = np.from_dlpack(column.drop_null().combine_chunks())
-            values = np.ma.masked_all(len(column), filled.dtype)
+            values = np.zeros(len(column), filled.dtype)
             values[present] = filled
-            return values
+            return np.ma.masked_array(values, ~present)
         return np.fromiter(column.to_pylist(), object, len(column))
 
     with pyarrow.parquet.ParquetFile(path) as file:

@@ -176,7 +176,7 @@ def _parse(body: bytes, separator: Separator, layout: Layout, options: ReadOptio
 
 def _allow_for_line_breaks(lines: Indices, columns: list[Texts], separator: Separator) -> Indices:
     breaks = np.array([column.count("\n") for column in columns])
-    lines = lines + np.cumsum(breaks.sum(axis=0)) - breaks.sum(axis=0)
+    lines += np.cumsum(breaks.sum(axis=0)) - breaks.sum(axis=0)
     for row, place in np.argwhere(breaks.T):
         text = columns[place][row]
         pieces = re.split(f"[\n{re.escape(separator.character)}]", text.partition("\n")[2])

@@ -84,7 +84,7 @@ def _empty_rows(grid: Grid) -> Flags:
             cells = column.where(empty)
             drawn[empty] = cells.matches(r"\s*(:?---|===|```).*")
             empty[empty] = ~cells.filled()
-    for row in np.flatnonzero(drawn):
+    for row in np.flatnonzero(drawn).tolist():
         empty[row] = is_rule(grid.cells(row))
     return empty
 
@@ -99,7 +99,7 @@ def _comment_rows(grid: Grid, layout: Layout, options: ReadOptions, alone: bool)
     if alone and not (first.filled() & ~marked).any():
         return bare  # Every label starts with the sign.
     if 0 not in layout.numeric:
-        for row in np.flatnonzero(marked & ~bare):
+        for row in np.flatnonzero(marked & ~bare).tolist():
             cells = grid.cells(row)
             if any(map(is_number, cells)) or not (layout.numeric or cells[0].startswith("# ")):
                 raise refusal(

@@ -93,7 +93,7 @@ def _table_of_object(content: dict[str, Any], options: ReadOptions) -> Table:
     if records:
         return _table(content[choose_part("group", None, records)], options)
     if len(lists) == 1 and _all_are(list, *lists.values()):
-        return _table(*lists.values(), options)
+        return _table(next(iter(lists.values())), options)
     if lists:
         columns = [Stored.of(name, as_array(values)) for name, values in lists.items()]
         return table_of_arrays(columns, options, "JSON columns")

@@ -51,5 +51,5 @@ def _ends_in_sums(columns: list[Texts], notation: Notation) -> bool:
             with np.errstate(all="ignore"):
                 if not np.isclose(above.sum(), total, rtol=1e-9, atol=0):
                     return False
-            sums += np.count_nonzero(above) >= 3 and total not in above and total != 0
+            sums += bool(np.count_nonzero(above) >= 3 and total not in above and total != 0)
     return sums > 0 and sums + evidence >= 2
