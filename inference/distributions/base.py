@@ -23,14 +23,25 @@ class Condition:
     requirement: str
     # Whether zero itself is allowed, so that a best fit may lie there.
     closed: bool = False
+    # Whether infinity is allowed, as it is for the width of a range.
+    endless: bool = False
 
     @property
     def holds(self) -> Array:
-        return self.slack >= 0 if self.closed else self.slack > 0
+        above = self.slack >= 0 if self.closed else self.slack > 0
+        return above if self.endless else above & (self.slack < np.inf)
 
 
 def positive(**arguments: Array) -> list[Condition]:
-    return [Condition(value, f"{name} must be positive") for name, value in arguments.items()]
+    return [Condition(value, f"{name} must be positive and finite") for name, value in arguments.items()]
+
+
+def finite(name: str, value: Array) -> Condition:
+    return Condition(abs(value) + 1, f"{name} must be a finite number")
+
+
+def ordered(low: Array, high: Array, closed: bool = False) -> Condition:
+    return Condition(high - low, "high must be above low", closed, endless=True)
 
 
 def cross_term(a: Array, b: Array, weight: Array) -> Information:

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array, Floats, special
-from inference.distributions.base import Condition, Information, Shape, positive
+from inference.distributions.base import Condition, Information, Shape, finite, ordered, positive
 from inference.distributions.incomplete import Tails, beta_tails
 from inference.distributions.logs import log_binomial, log_exprel, trigamma, x_log
 from inference.distributions.plain import Plain
-
-
-def ordered(low: Array, high: Array) -> Condition:
-    return Condition(high - low, "high must be above low")
 
 
 @dataclass(frozen=True)
@@ -24,8 +20,7 @@ class Uniform(Plain):
         return self.low, self.high
 
     def conditions(self) -> list[Condition]:
-        finite = self.xp.where(self.xp.isfinite(self.high - self.low), 1.0, -1.0)
-        return [ordered(self.low, self.high), Condition(finite, "low and high must be finite")]
+        return [ordered(self.low, self.high), finite("each limit", self.high - self.low)]
 
     def kernel(self, x: Array) -> Array:
         return -self.xp.log(self.high - self.low)
@@ -62,6 +57,7 @@ class PowerLaw(Plain):
                 where(self.index < 1, where(self.low == 0, 1.0, self.low), self.low), "low must be positive"
             ),
             ordered(self.low, self.high),
+            finite("the index", self.index),
             Condition(
                 where(self.high == np.inf, self.index - 1, 1.0),
                 "without an upper limit, the index must be above 1",

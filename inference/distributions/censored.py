@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array, Flags, Floats
-from inference.distributions.base import Condition, Distribution, Shape
+from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 
 
@@ -29,8 +29,7 @@ class Censored(Distribution):
         return self.xp.where(low >= first, -np.inf, first), self.xp.where(high <= last, np.inf, last)
 
     def conditions(self) -> list[Condition]:
-        low, high = self.limits()
-        return [*self.inner.conditions(), Condition(high - low, "high must be above low")]
+        return [*self.inner.conditions(), ordered(*self.limits())]
 
     def log_kernel(self, x: Array) -> Array:
         xp, inner = self.xp, self.inner

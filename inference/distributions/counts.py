@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, special
-from inference.distributions.base import Condition, Information, Shape, positive
+from inference.distributions.base import Condition, Information, Shape, finite, positive
 from inference.distributions.incomplete import Tails, beta_tails, gamma_tails
 from inference.distributions.inversion import CountTable, count_table, search_quantile
 from inference.distributions.logs import log_binomial, poisson_kernel, poisson_peak
@@ -54,7 +54,7 @@ class Count(Plain):
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         # Arguments with an axis of toys would need a table for each single draw.
         if len(self.shape) < len(shape) and self.table is not None:
-            return self.table.invert(rng.random(shape))
+            return self.table.sample(rng, shape)
         return self.draw(rng, shape)
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
@@ -140,7 +140,7 @@ class Binomial(Count):
         if self.known_n:
             of_n.append(whole(self.xp, self.n, "n"))
         if self.logit:
-            return of_n
+            return [*of_n, Condition(self.xp.where(self.xp.isnan(self.p), -1.0, 1.0), "p must be a number")]
         return [
             Condition(self.p, "p must not be negative", closed=True),
             Condition(1 - self.p, "p must not be above 1", closed=True),
@@ -167,7 +167,7 @@ class Binomial(Count):
         return value + poisson_kernel(xp, x, n * p) + poisson_kernel(xp, n - x, n * q)
 
     def log_base(self, x: Array) -> Array:
-        return self.coefficient(x) if self.known_n else 0.0
+        return self.xp.nan_to_num(self.coefficient(x)) if self.known_n else 0.0
 
     def tails(self, x: Array) -> Tails:
         xp, (p, q) = self.xp, self.chances()
@@ -254,7 +254,7 @@ class DiscreteUniform(Plain):
     def conditions(self) -> list[Condition]:
         return [
             Condition(self.high - self.low, "high must not be below low", closed=True),
-            Condition(self.xp.where(self.xp.isfinite(self.size), 1.0, -1.0), "low and high must be finite"),
+            finite("each limit", self.size),
         ]
 
     @property

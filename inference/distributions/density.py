@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, detached
-from inference.distributions.base import Condition, Distribution, Shape
-from inference.distributions.bounded import ordered
+from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.quadrature.integrand import Integrand
@@ -48,7 +47,7 @@ class Density(Distribution):
                 0
             ]
             heights = self.formula(x)
-        return detached(xp, (x, xp.where(xp.isfinite(heights), heights, 0.0)))
+        return detached(xp, x), detached(xp, xp.where(xp.isfinite(heights), heights, 0.0))
 
     def conditions(self) -> list[Condition]:
         xp, (x, heights) = self.xp, self.probes()

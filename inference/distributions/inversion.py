@@ -1,14 +1,17 @@
 """Quantiles without a closed form: by search, or for counts from a table. NumPy only."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inference.arrays import Array, Floats, Indices
-from inference.distributions.base import Distribution
+from inference.distributions.base import Distribution, Shape
 
 MAX_TABLE = 1_000_000
 MAX_ROW = 20_000
+BATCH = 64_000
 SIGN_BIT = np.int64(-(2**63))
 
 
@@ -18,14 +21,14 @@ def rank(x: Array) -> Array:
     return np.where(bits < 0, SIGN_BIT - bits, bits)
 
 
-def search_quantile(distribution: Distribution, p: Array, upper: Array = False) -> Floats:
-    """The least value whose cdf reaches p; where `upper`, whose upper tail has fallen to p."""
+def search_quantile(distribution: Distribution, p: Array) -> Floats:
+    """The least value whose cdf reaches p."""
     with np.errstate(divide="ignore"):
-        return search_log_quantile(distribution, np.log(p), upper)
+        return search_log_quantile(distribution, np.log(p), upper=False)
 
 
 def search_log_quantile(distribution: Distribution, log_p: Array, upper: Array) -> Floats:
-    """Bisection on the floats' ranks, which ends within 64 steps at any scale."""
+    """Inverts the lower tail, or where `upper` the upper one, by halving the floats' ranks 64 times."""
     shape = np.broadcast_shapes(np.shape(log_p), distribution.shape)
     first, last = (np.broadcast_to(np.asarray(end, dtype=float), shape) for end in distribution.support())
     low, high = rank(first) - 1, rank(last)
@@ -51,24 +54,35 @@ class CountTable:
 
     cdf: Floats
     values: Floats
-    # For each of a row's equal cells of probability, its first entry; and its value, or -1 if it has several.
-    starts: Indices
-    guide: Floats
+    length: int
+    # The cdf plus twice the row's number, which rises throughout.
+    ranks: Floats
+    # For each of a row's equal cells of probability: its count, or if it has several, ~(its first entry).
+    guide: NDArray[np.int32]
     offsets: Indices
     cells: int
 
-    def invert(self, u: Floats) -> Floats:
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        """Draws, in batches that stay in the processor's cache."""
+        counts = np.empty(shape)
+        step = max(1, BATCH // max(math.prod(shape[1:]), 1))
+        for start in range(0, shape[0], step):
+            self.invert(rng.random(out=counts[start : start + step]))
+        return counts
+
+    def invert(self, u: Floats) -> None:
+        """Replace each uniform number by its count."""
         cell = (u * self.cells).astype(np.intp)
         cell += self.offsets
-        counts = self.guide.take(cell)
-        pending = np.flatnonzero(counts < 0)
-        target, entry = u.take(pending), self.starts.take(cell.take(pending))
+        found = self.guide.take(cell, mode="clip")
+        pending = np.flatnonzero(found < 0)
+        target, entry = u.take(pending), ~found.take(pending)
+        entry += self.cdf.take(entry) <= target
         short = np.flatnonzero(self.cdf.take(entry) <= target)
-        while short.size:
-            entry[short] += 1
-            short = short[self.cdf.take(entry[short]) <= target[short]]
-        counts.put(pending, self.values.take(entry))
-        return counts
+        # The few that remain lie in a tail, where a cell holds many counts.
+        entry[short] = np.searchsorted(self.ranks, 2 * (entry[short] // self.length) + target[short])
+        u[...] = found
+        u.put(pending, self.values.take(entry))
 
 
 def count_table(distribution: Distribution) -> CountTable | None:
@@ -80,7 +94,7 @@ def count_table(distribution: Distribution) -> CountTable | None:
     length = np.max(
         centre + 9 * width + 20 + 40 * (width**2 / np.maximum(centre, 1e-300) - 1).clip(0) - first, initial=1
     )
-    if not (length <= MAX_ROW and 0 < length * centre.size <= MAX_TABLE):
+    if not (length <= MAX_ROW and 0 < length * centre.size <= MAX_TABLE and first.max() < 2**30):
         return None
     size, rows = int(length) + 1, np.arange(centre.size)
     values = first + np.arange(size).reshape(-1, *[1] * len(shape))
@@ -95,5 +109,6 @@ def count_table(distribution: Distribution) -> CountTable | None:
     )
     starts, flat_cdf, flat_values = entries[:, :-1], cdf.ravel(), values.reshape(size, -1).T.ravel()
     single = flat_cdf[starts] >= np.arange(1, cells + 1) / cells
-    guide = np.where(single, flat_values[starts], -1.0).ravel()
-    return CountTable(flat_cdf, flat_values, starts.ravel(), guide, (rows * cells).reshape(shape), cells)
+    guide = np.where(single, flat_values[starts], ~starts).astype(np.int32).ravel()
+    ranks = (cdf + 2 * rows[:, None]).ravel()
+    return CountTable(flat_cdf, flat_values, size, ranks, guide, (rows * cells).reshape(shape), cells)

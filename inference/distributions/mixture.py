@@ -13,9 +13,11 @@ from inference.distributions.counts import draw_poisson
 from inference.distributions.incomplete import Tails
 from inference.distributions.inversion import search_quantile
 from inference.distributions.logs import log_or_minus_inf
+from inference.errors import OutputFailed
 
 # Caps the slope in a weight of 0 whose part would dwarf the others, so that its square is finite.
 LARGEST_EXPONENT = 150.0
+MAX_EVENTS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,10 @@ class Extended(Mixture):
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         """The length of the axis of events in `shape` is ignored: it becomes that of the longest toy."""
+        if np.max(self.total()) > MAX_EVENTS:
+            raise OutputFailed(
+                f"A toy would hold over {MAX_EVENTS:,} events. Fit a histogram of them instead."
+            )
         axis = len(shape) - 1 - self.event_ndim
         counts = draw_poisson(rng, self.total(), (*shape[:axis], 1))
         longest = int(counts.max(initial=1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, detached
-from inference.distributions.base import Condition, Distribution, Information, Shape
+from inference.distributions.base import Condition, Distribution, Information, Shape, finite
 from inference.distributions.counts import Binomial, reciprocal, whole
 from inference.distributions.incomplete import Tails
 from inference.distributions.logs import LOG_ROOT_2PI, log_or_minus_inf, poisson_kernel, poisson_peak
@@ -107,7 +107,8 @@ class MultivariateNormal(Multivariate):
         return self.xp.diagonal(self.factor, axis1=-2, axis2=-1)
 
     def conditions(self) -> list[Condition]:
-        return [Condition(self.diagonal(), "the covariance must be symmetric and positive definite")]
+        definite = Condition(self.diagonal(), "the covariance must be symmetric and positive definite")
+        return [definite, finite("the mean", self.mu)]
 
     def whiten(self, residuals: Array) -> Array:
         """Residuals as independent standard normals."""
@@ -165,7 +166,7 @@ class Multinomial(Multivariate):
         return [
             Condition(self.weights, "probabilities must not be negative", closed=True),
             Condition(xp.sum(self.weights, axis=-1, keepdims=True), "a probability must be positive"),
-            Condition(xp.where(self.n >= 0, 1.0, -1.0), "n must not be negative"),
+            Condition(self.n, "n must not be negative", closed=True),
             whole(xp, self.n, "n"),
         ]
 

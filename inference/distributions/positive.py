@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from inference.arrays import Array, Floats, special
-from inference.distributions.base import Condition, Information, Shape, cross_term, positive
+from inference.distributions.base import Condition, Information, Shape, cross_term, finite, positive
 from inference.distributions.incomplete import Tails, gamma_tails, normal_tails
 from inference.distributions.logs import (
     LOG_ROOT_2PI,
@@ -41,7 +41,9 @@ class LogNormal(Positive):
     sigma: Array
 
     closed = False
-    positives: ClassVar = {"sigma": "sigma"}
+
+    def conditions(self) -> list[Condition]:
+        return [finite("mu", self.mu), *positive(sigma=self.sigma)]
 
     def kernel(self, x: Array) -> Array:
         return -0.5 * ((self.xp.log(x) - self.mu) / self.sigma) ** 2 - self.xp.log(self.sigma)
@@ -149,7 +151,7 @@ class Exponential(Positive):
             return np.asarray(-np.log1p(-p) / self.rate)
 
     def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
-        return np.asarray(-np.where(upper, log_tail, log_complement(np, log_tail)) / self.rate)
+        return np.asarray(np.where(upper, log_tail, log_complement(np, log_tail)) / -self.rate)
 
     def tail_shares(self, x: Array) -> Tails:
         xp, endless = self.xp, x == np.inf

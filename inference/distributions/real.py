@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from inference.arrays import Array, Floats, special
-from inference.distributions.base import Condition, Information, Shape, cross_term, positive
+from inference.distributions.base import Condition, Information, Shape, cross_term, finite, positive
 from inference.distributions.incomplete import Tails, beta_tails, normal_tails
 from inference.distributions.logs import LOG_2, LOG_ROOT_2PI, both_tails, poisson_peak, trigamma
 from inference.distributions.plain import Plain
@@ -38,7 +38,7 @@ class LocationScale(Plain):
         return -np.inf, np.inf
 
     def conditions(self) -> list[Condition]:
-        return positive(**{self.scale_name: self.scale})
+        return [finite("mu", self.mu), *positive(**{self.scale_name: self.scale})]
 
     def interior(self) -> Array:
         return 0.0
@@ -103,7 +103,7 @@ class StudentT(LocationScale):
     nu: Array
 
     def conditions(self) -> list[Condition]:
-        return positive(nu=self.nu, sigma=self.scale)
+        return [*super().conditions(), *positive(nu=self.nu)]
 
     def standard_kernel(self, z: Array) -> Array:
         xp, nu = self.xp, self.nu
@@ -204,7 +204,7 @@ class CrystalBall(LocationScale):
 
     def conditions(self) -> list[Condition]:
         return [
-            *positive(sigma=self.scale),
+            *super().conditions(),
             Condition(self.xp.abs(self.alpha), "alpha must not be 0"),
             Condition(self.n - 1, "n must be above 1"),
         ]

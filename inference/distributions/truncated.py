@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace
-from inference.distributions.base import Condition, Distribution, Shape
+from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 from inference.distributions.inversion import CountTable, count_table, search_log_quantile
 from inference.distributions.logs import log_difference
@@ -48,7 +48,7 @@ class Truncated(Distribution):
         holds_some = self.xp.where(self.log_share() > -np.inf, 1.0, -1.0)
         return [
             *self.inner.conditions(),
-            Condition(self.high - self.low, "high must be above low", closed=self.discrete),
+            ordered(self.low, self.high, closed=self.discrete),
             Condition(holds_some, "the window must hold some probability"),
         ]
 
@@ -83,8 +83,8 @@ class Truncated(Distribution):
                 from_below = np.logaddexp(start[0], np.log(p) + share)
                 from_above = np.logaddexp(stop[1], np.log1p(-p) + share)
                 log_tail = np.minimum(np.where(upper, from_above, from_below), 0)
-                x = self.inner.tail_quantile(log_tail, upper)
-                x = search_log_quantile(self.inner, log_tail, upper) if x is None else x
+                closed = self.inner.tail_quantile(log_tail, upper)
+                x = search_log_quantile(self.inner, log_tail, upper) if closed is None else closed
         return np.asarray(np.clip(x, *self.support()))
 
     @cached_property
@@ -93,7 +93,7 @@ class Truncated(Distribution):
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         if len(self.shape) < len(shape) and self.table is not None:
-            return self.table.invert(rng.random(shape))
+            return self.table.sample(rng, shape)
         if isinstance(self.inner, Mixture):
             # Its parts invert far more quickly than it does.
             parts = tuple(Truncated(np, part, self.low, self.high) for part in self.inner.parts)

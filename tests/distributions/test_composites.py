@@ -18,8 +18,9 @@ def rng():
 def test_table_inversion_is_the_quantile_function(evaluate, rng):
     means = np.array([0, 1e-9, 0.4, 7, 300, 1e5])
     u = np.r_[rng.random((3000, 6)), np.full((1, 6), 1 - 3e-10)]
-    table = evaluate("poisson(m)", m=means).table
-    assert np.array_equal(table.invert(u), stats.poisson.ppf(u, means))
+    expected = stats.poisson.ppf(u, means)
+    evaluate("poisson(m)", m=means).table.invert(u)
+    assert np.array_equal(u, expected)
 
 
 def test_nearby_means_share_their_random_numbers(evaluate):

@@ -44,8 +44,8 @@ class Integrand:
             if values.shape in (points.shape, self.shape) and self.agrees(points, values):
                 return np.broadcast_to(values, points.shape)
         self.is_slow = True
-        values = np.stack([np.broadcast_to(self.formula(point), point.shape) for point in points])
-        if not self.agrees(points, values):
+        values = np.stack([self.formula(point) for point in points])
+        if values.shape != points.shape or not self.agrees(points, values):
             raise FormulaError(
                 "has a value for each row, and also sums over its variable.",
                 "Write the sum out term by term.",
