@@ -1,7 +1,9 @@
 import json
+import math
 import os
 import re
 import shutil
+import string
 import subprocess
 from html import unescape
 from xml.etree import ElementTree
@@ -76,6 +78,23 @@ def test_users_text_stays_text_everywhere(stored, rows):
     tex = [line for line in (run.folder / "results.tex").read_text().splitlines() if not line.startswith("%")]
     assert r"\input" not in "".join(tex) and tex_text(AWKWARD) in "".join(tex)
     assert not re.search(r"(?<!\\)[<$]", (run.folder / "results.md").read_text())
+
+
+def test_the_latex_compiles(stored, rows):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    text = string.punctuation + " é µ ± ° χ Ω ² ≤ \N{MINUS SIGN} \x00"
+    found = [
+        *rows(of=text, lower=-math.inf, upper=(2e-9, 1e-10), level=0.9, note=text),
+        *rows(of=f"[{text}", lower=None, upper=None, level=0.9, status="not_converged"),
+    ]
+    run = stored((text, "interval", {}, found), title=f"{text}\n{text}")
+    page_of(run)
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{results}\end{document}"
+    (run.folder / "paper.tex").write_text(paper)
+    command = ["pdflatex", "-halt-on-error", "-draftmode", "paper"]
+    done = subprocess.run(command, cwd=run.folder, capture_output=True, stdin=subprocess.DEVNULL, timeout=120)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")
 
 
 def test_latex_gets_commands_for_special_and_greek_characters():
