@@ -1,0 +1,139 @@
+"""How far the integration may have moved a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Array, Floats, special
+from inference.model.formulas import DataSet, Formulas
+from inference.model.latent import laplace
+from inference.model.latent.marginal import Marginal, marginal_of, survey
+from inference.model.latent.peak import Peak
+from inference.model.latent.rules import Ladder
+from inference.model.model import Model
+from inference.model.traced import jax, on_device
+
+# An error in the log likelihood that is too small to ask how it varies.
+HARMLESS = 1e-4
+MOST_PARAMETERS_VARIED = 12
+# Rows times nodes, or draws, that the check may spend on one theta.
+WORK = 30_000_000
+DRAWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    method: str
+    # How much the log likelihood's error changes within one standard error of the fit. That is about the
+    # shift of an estimate, in standard errors.
+    error: float
+    note: str
+
+
+def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
+    """At the best fit to the observed data."""
+    marginal, theta = marginal_of(model), np.asarray(theta[: model.layout.ordinary], float)
+    if not marginal.plan.size:
+        return Accuracy("sum", 0.0, "The latent integers were summed over exactly.")
+    check = Check(model, on_device(marginal))
+    if marginal.ladder is None:
+        errors = check.by_sampling([theta, *check.neighbours(theta)], rng)
+        method, how, against = "laplace", "Laplace's method", "Importance sampling"
+    else:
+        rule = int(check.at(theta)[2])
+        finer = finer_than(marginal.ladder, rule, marginal.plan.rows)
+        errors = check.by_rule([theta], finer)
+        if not abs(errors[0]) < HARMLESS:
+            errors = np.r_[errors, check.by_rule(check.neighbours(theta), finer)]
+        nodes = np.diff(marginal.ladder.edges)[rule]
+        method, how, against = "quadrature", f"adaptive quadrature with {nodes:,} nodes", "A finer rule"
+    changes = errors[1:] - errors[0] if len(errors) > 1 else errors
+    error = float(np.nan_to_num(np.abs(changes).max(), nan=np.inf, posinf=np.inf))
+    effect = (
+        f"moves the estimates by about {error:.1g} standard errors, and the log likelihood by {errors[0]:.2g}"
+        if max(error, abs(errors[0])) > 10 * HARMLESS
+        else "agrees"
+    )
+    return Accuracy(method, error, f"Latent values were integrated out by {how}. {against} {effect}.")
+
+
+def finer_than(ladder: Ladder, rule: int, rows: int) -> Ladder:
+    affordable = int((np.diff(ladder.edges) * rows <= WORK).sum()) - 1
+    chosen = np.int64(max(rule + 1, affordable))
+    return ladder._replace(first=chosen, last=chosen)
+
+
+@jax.jit
+def log_weights(
+    marginal: Marginal,
+    formulas: Formulas,
+    data: DataSet,
+    theta: Array,
+    peak: Peak,
+    local: Array,
+    shared: Array,
+) -> Array:
+    both_ways = jax.numpy.concatenate([local, -local])
+    return laplace.log_weights(marginal.integrand(formulas, data), theta, peak, both_ways, shared)
+
+
+@dataclass(frozen=True)
+class Check:
+    model: Model
+    marginal: Marginal
+
+    def at(self, theta: Floats, ladder: Ladder | None = None) -> tuple[Array, ...]:
+        marginal = self.marginal if ladder is None else replace(self.marginal, ladder=on_device(ladder))
+        return tuple(survey(marginal, self.model.formulas, theta, self.model.data))
+
+    def by_rule(self, thetas: list[Floats], finer: Ladder) -> Floats:
+        return np.array([float(self.at(theta, finer)[0]) - float(self.at(theta)[0]) for theta in thetas])
+
+    def by_sampling(self, thetas: list[Floats], rng: np.random.Generator) -> Floats:
+        """The same draws serve every theta, so that their noise cancels from the differences."""
+        plan, model, log_sum = self.marginal.plan, self.model, special(np).logsumexp
+        peaks, found = [self.at(theta)[2] for theta in thetas], []
+        for _ in range(int(np.clip(WORK / plan.rows / DRAWS_AT_ONCE / 8, 8, 64))):
+            shared = rng.standard_normal(plan.shared)
+            for sign in (1, -1):
+                draws = rng.standard_normal((DRAWS_AT_ONCE // 2, plan.slots, plan.groups)), sign * shared
+                places = zip(thetas, peaks, strict=True)
+                found.append(
+                    [log_weights(self.marginal, model.formulas, model.data, *p, *draws) for p in places]
+                )
+        # Groups are independent only once the shared values are given.
+        logs = np.array(found).sum(axis=2, keepdims=True) if plan.shared else np.array(found)
+        return np.asarray((log_sum(logs, axis=0) - np.log(len(logs))).sum(axis=1))
+
+    def neighbours(self, theta: Floats) -> list[Floats]:
+        """Points on either side of the fit, along each parameter, where the log likelihood is about 1/2 lower."""
+        model, best = self.model, float(self.at(theta)[0])
+        free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)])
+        # Scalars come first, since the scales of the latent lines are what an approximation moves most.
+        free = sorted(free, key=lambda i: model.layout.block_of(i).size or 0)[:MOST_PARAMETERS_VARIED]
+        found = []
+        for i in free:
+            for limit in (model.lower[i], model.upper[i]):
+                along = np.sign(limit - theta[i]) * (np.arange(len(theta)) == i)
+
+                def fall(distance: float, along: Floats = along) -> float:
+                    return best - float(self.at(theta + distance * along)[0])
+
+                if distance := distance_to_half(fall, 0.1 * abs(theta[i]) or 1.0, abs(limit - theta[i])):
+                    found.append(theta + distance * along)
+        return found
+
+
+def distance_to_half(fall: Callable[[float], float], distance: float, room: float) -> float:
+    """Roughly where the fall is 1/2, or the furthest point found before that."""
+    inside, outside = 0.0, np.inf
+    for _ in range(20 if room else 0):
+        distance = min(distance, 0.99 * room)
+        height = fall(distance)
+        if 0.25 < abs(height) < 1 or (abs(height) < 1 and distance == 0.99 * room):
+            return distance
+        inside, outside = (distance, outside) if abs(height) < 1 else (inside, distance)
+        distance *= np.sqrt(0.5 / np.clip(np.nan_to_num(abs(height), nan=1e4), 1e-6, 1e6))
+        distance = distance if inside < distance < outside else np.sqrt(inside * outside)
+    return inside

@@ -1,0 +1,96 @@
+"""The joint density of the data and the latent coordinates, group by group."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.distributions.multivariate import MultivariateNormal, cholesky
+from inference.formula.scope import Scope
+from inference.formula.tree import Call, Node
+from inference.model.formulas import DataSet, Formulas
+from inference.model.latent.coordinates import chance, log_normal, place
+from inference.model.latent.plan import Latent, Plan
+from inference.model.likelihood import lines_in
+from inference.model.traced import jax, jnp
+
+# Stands for a variance of 0, which has no Cholesky factor.
+NO_VARIANCE = 1e-100
+
+
+class Joint(NamedTuple):
+    """Each group's density is factor * exp(log)."""
+
+    logs: Array
+    factors: Array
+    values: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Integrand:
+    plan: Plan
+    arrays: Mapping[str, Any]
+    formulas: Formulas
+    data: DataSet
+
+    def logs(self, theta: Array, z: Array, whole: Array = None) -> Array:
+        return self.joint(theta, z, whole).logs
+
+    def joint(self, theta: Array, z: Array, whole: Array = None) -> Joint:
+        """`whole` is (integer slots, groups), and counts from each integer's lowest value."""
+        plan, roots = self.plan, self.formulas.program.roots
+        scope = self.formulas.scope(jnp, theta, {**self.data, **self.arrays["fixed"]})
+        latents = {latent.name: latent for latent in plan.latents}
+        values, rows, factors = {}, {}, jnp.ones(len(plan.ranges) * plan.groups)
+        for name in filter(latents.__contains__, roots):
+            latent, distribution = latents[name], distribution_of(scope, roots[name])
+            if latent.lowest is None:
+                value, rows[name] = place(
+                    distribution, z[self.places(latent)].reshape(latent.shape), latent.ends
+                )
+            else:
+                value = latent.lowest + whole.ravel()[self.places(latent)].reshape(latent.shape)
+                rows[name], factor = chance(distribution, value)
+                factors = factors.at[self.places(latent)].set(factor.ravel())
+            values[name] = value
+            scope = scope.where({name: value})
+        for name in roots.keys() - latents.keys():
+            one = Formulas(self.formulas.program.only(name), self.formulas.constants)
+            (line,) = lines_in(one, scope, self.data)
+            alike = dict(plan.lines)[name].kind == "one"
+            rows[name] = line.log_density() if alike else line.log_densities()
+        logs = self.by_group(rows)
+        if plan.has_empty:
+            local = z[: plan.slots * plan.groups].reshape(plan.slots, plan.groups)
+            logs += (self.arrays["empty"] * log_normal(local)).sum(axis=0)
+        if plan.ranges:
+            logs = jnp.where((whole < self.arrays["widths"]).all(axis=0), logs, -np.inf)
+        factors = factors.reshape(len(plan.ranges), plan.groups).prod(axis=0)
+        return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, values)
+
+    def places(self, latent: Latent) -> Any:
+        if latent.route.kind == "listed":
+            return self.arrays["places"][latent.name]
+        return slice(latent.route.first, latent.route.first + int(np.prod(latent.shape)))
+
+    def by_group(self, rows: Mapping[str, Array]) -> Array:
+        count = self.plan.groups
+        total = jnp.zeros(count)
+        for name, route in self.plan.lines:
+            terms = rows[name].sum(keepdims=True).ravel() if route.kind == "one" else rows[name].ravel()
+            if route.kind == "listed":
+                total += jax.ops.segment_sum(terms, self.arrays["groups"][name], count)
+            else:
+                total += jnp.pad(terms, (route.first, count - route.first - len(terms)))
+        return total
+
+
+def distribution_of(scope: Scope, node: Node) -> Any:
+    match node:
+        case Call("mvnormal", (mean, covariance), ()):
+            matrix = scope.evaluate(covariance)
+            matrix = matrix + jnp.diag(jnp.where(jnp.diagonal(matrix) == 0, NO_VARIANCE, 0.0))
+            return MultivariateNormal(jnp, jnp.asarray(scope.evaluate(mean)), cholesky(jnp, matrix))
+    return scope.evaluate(node)

@@ -1,0 +1,50 @@
+"""Laplace's method (Tierney and Kadane 1986), differentiated through the mode as in Kristensen et al. 2016."""
+
+from functools import partial
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.distributions.logs import LOG_ROOT_2PI
+from inference.model.latent.curvature import Curvature, expand
+from inference.model.latent.integrand import Integrand
+from inference.model.latent.peak import Peak, find_peak
+from inference.model.traced import jax, jnp
+
+# A search that could still gain more than this has not found the mode.
+REACHED = 1e-4
+
+
+def peak_of(integrand: Integrand, theta: Array) -> Peak:
+    return find_peak(integrand.plan, partial(integrand.logs, jax.lax.stop_gradient(theta)))
+
+
+def approximation(integrand: Integrand, logs: Array, curvature: Curvature) -> Array:
+    widths = curvature.log_widths().sum() + curvature.log_shared_width()
+    return logs.sum() + widths + integrand.plan.size * LOG_ROOT_2PI
+
+
+def log_likelihood(integrand: Integrand, theta: Array) -> Array:
+    peak, logs = peak_of(integrand, theta), partial(integrand.logs, theta)
+
+    # Each step with the curvature held makes one more derivative of the mode exact.
+    def step(_: Array, z: Array) -> Array:
+        return z + peak.curvature.solve(jax.grad(lambda point: logs(point).sum())(z))
+
+    values, _, curvature = expand(integrand.plan, logs, jax.lax.fori_loop(0, 2, step, peak.z + peak.step))
+    found = (curvature.definite & (peak.gain < REACHED)).all()
+    return jnp.where(found, approximation(integrand, values, curvature), -np.inf)
+
+
+def log_weights(integrand: Integrand, theta: Array, peak: Peak, local: Array, shared: Array) -> Array:
+    """For each group, the log mean ratio of its integrand to the normal approximation.
+
+    `local` holds standard normal draws, (draws, slots, groups), and `shared` one draw of the shared values.
+    """
+
+    def one(draw: Array) -> Array:
+        logs = integrand.logs(theta, peak.z + peak.curvature.spread(draw, shared))
+        return logs - peak.logs + (draw**2).sum(axis=0) / 2
+
+    means = jax.nn.logsumexp(jax.vmap(one)(local), axis=0) - np.log(len(local))
+    return means + (shared**2).sum() / 2 / len(means)

@@ -1,0 +1,71 @@
+"""What a fit sees of a model with latent parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Array, Floats
+from inference.model.formulas import DataSet, Formulas
+from inference.model.latent import laplace, quadrature
+from inference.model.latent.integrand import Integrand
+from inference.model.latent.plan import Plan, plan_of
+from inference.model.latent.rules import Ladder, ladder_for
+from inference.model.model import Model
+from inference.model.traced import jax
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """An argument of jitted functions. Equal plans share their compiled code."""
+
+    plan: Plan
+    arrays: dict[str, Any]
+    # None for Laplace's method.
+    ladder: Ladder | None
+
+    @property
+    def cost(self) -> float:
+        """Roughly how many plain evaluations one of these takes."""
+        plan = self.plan
+        return 8.0 * (plan.slots + plan.shared + 1) * float(np.prod(plan.ranges))
+
+    def integrand(self, formulas: Formulas, data: DataSet) -> Integrand:
+        return Integrand(self.plan, self.arrays, formulas, data)
+
+    def log_kernel(self, formulas: Formulas, theta: Array, data: DataSet) -> Array:
+        """The log likelihood of the ordinary parameters, with all constants. It has two derivatives."""
+        integrand = self.integrand(formulas, data)
+        if self.ladder is None:
+            return laplace.log_likelihood(integrand, theta)
+        return quadrature.log_likelihood(integrand, self.ladder, theta)
+
+
+jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], meta_fields=["plan"])
+
+
+def marginal_of(model: Model) -> Marginal:
+    """Raises OutputFailed where the latent parameters cannot be integrated out."""
+    plan, arrays = plan_of(model)
+    return Marginal(plan, arrays, None if plan.by_laplace else ladder_for(plan))
+
+
+@jax.jit
+def survey(marginal: Marginal, formulas: Formulas, theta: Array, data: DataSet) -> tuple[Array, Any, Any]:
+    """The log likelihood, the latent values at the mode, and the rule used or else Laplace's peak."""
+    integrand = marginal.integrand(formulas, data)
+    if marginal.ladder is None:
+        peak = laplace.peak_of(integrand, theta)
+        value = laplace.approximation(integrand, peak.logs, peak.curvature)
+        return value, integrand.joint(theta, peak.z).values, peak
+    logs, cases = quadrature.integrate(integrand, marginal.ladder, theta)
+    return logs.sum(), integrand.joint(theta, *quadrature.likeliest(cases)).values, cases.rule.max()
+
+
+def modes(model: Model, theta: Floats) -> Floats:
+    """The whole of theta, with each latent value where its coordinate is likeliest given the data."""
+    full, ordinary = model.example.copy(), model.layout.ordinary
+    full[:ordinary] = theta[:ordinary]
+    for name, values in survey(marginal_of(model), model.formulas, full[:ordinary], model.data)[1].items():
+        full[model.layout.positions[name]] = np.asarray(values)
+    return full

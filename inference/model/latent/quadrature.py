@@ -1,0 +1,159 @@
+"""Adaptive Gauss-Hermite quadrature of each group (Liu and Pierce 1994), summed over any integer values.
+
+The rule is refined at each theta until two agree. Nodes are taken one at a time, so memory grows only with
+the rows.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.model.latent.curvature import Curvature
+from inference.model.latent.integrand import Integrand
+from inference.model.latent.peak import find_peak
+from inference.model.latent.rules import Ladder
+from inference.model.traced import jax, jnp
+
+# Between two rules, in the mean group's log likelihood. The finer one is used, and is some 100 times closer.
+AGREEMENT = 1e-5
+# A node with a smaller log share of its group is left out of the derivatives.
+NEGLIGIBLE = -50.0
+LARGEST_EXPONENT = 150.0
+
+
+class Case(NamedTuple):
+    """The integrals at one combination of integer values. Without integers there is just one."""
+
+    whole: Array
+    centre: Array
+    curvature: Curvature
+    rule: Array
+    logs: Array
+    factors: Array
+
+
+def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Array) -> Case:
+    plan, logs = integrand.plan, partial(integrand.logs, theta, whole=whole)
+    if not plan.slots:
+        joint, nothing = integrand.joint(theta, jnp.zeros(0), whole), jnp.zeros((0, 0, plan.groups))
+        curvature = Curvature(nothing, nothing, jnp.zeros((0, 0)), jnp.ones(plan.groups, bool))
+        return Case(whole, jnp.zeros(0), curvature, jnp.zeros((), int), joint.logs, joint.factors)
+    peak = find_peak(plan, logs)
+    possible = peak.logs > -np.inf
+
+    def add_node(node: Array, total: Array) -> Array:
+        heights = logs(peak.z + offset(peak.curvature, ladder.nodes[node])) - peak.logs
+        return total + jnp.exp(jnp.minimum(heights + ladder.log_weights[node], LARGEST_EXPONENT))
+
+    def refine(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        rule, coarser = state[0] + 1, state[1]
+        total = jax.lax.fori_loop(
+            ladder.edges[rule], ladder.edges[rule + 1], add_node, jnp.zeros(plan.groups)
+        )
+        finer = jnp.log(total)
+        change = jnp.abs(finer - coarser) - 1e-12 * jnp.abs(peak.logs)
+        return rule, finer, jnp.where(possible, change, 0.0).mean()
+
+    def unsettled(state: tuple[Array, Array, Array]) -> Array:
+        return (state[0] < ladder.first) | ((state[0] < ladder.last) & ~(state[2] < AGREEMENT))
+
+    start = ladder.first - 1, jnp.full(plan.groups, np.inf), jnp.asarray(np.inf)
+    rule, relative, _ = jax.lax.while_loop(unsettled, refine, start)
+    found = jnp.where(possible, peak.logs + relative + peak.curvature.log_widths(), -np.inf)
+    return Case(whole, peak.z, peak.curvature, rule, found, integrand.joint(theta, peak.z, whole).factors)
+
+
+def offset(curvature: Curvature, node: Array) -> Array:
+    return curvature.spread(node[: len(curvature.roots), None], None)
+
+
+def integrate(integrand: Integrand, ladder: Ladder, theta: Array) -> tuple[Array, Case]:
+    """Each group's log likelihood, and the cases along a first axis."""
+    ranges, groups = integrand.plan.ranges, integrand.plan.groups
+    table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
+    wholes = jnp.broadcast_to(table[..., None], (*table.shape, groups))
+    cases = jax.vmap(partial(integrate_case, integrand, ladder, theta))(wholes)
+    return jax.nn.logsumexp(counted(cases), axis=0) if ranges else cases.logs[0], cases
+
+
+def counted(cases: Case) -> Array:
+    return jnp.where(cases.factors > 0, cases.logs, -np.inf)
+
+
+def likeliest(cases: Case) -> tuple[Array, Array]:
+    """The coordinates and integers of each group's likeliest case."""
+    best = counted(cases).argmax(axis=0)[None, None]
+    centres = cases.centre.reshape(len(cases.logs), -1, best.size)
+    return jnp.take_along_axis(centres, best, 0).ravel(), jnp.take_along_axis(cases.whole, best, 0)[0]
+
+
+def derivatives(
+    integrand: Integrand, ladder: Ladder, theta: Array, logs: Array, cases: Case
+) -> tuple[Array, Array]:
+    """The gradient and Hessian of the log likelihood, by differentiating under the integral (Louis 1982)."""
+    plan, identity = integrand.plan, jnp.eye(len(theta))
+    safe_z, safe_whole = likeliest(cases)
+
+    def of_case(case: Case) -> tuple[Array, Array]:
+        drift = peak_drift(integrand, theta, case)
+
+        def add_node(node: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            z = case.centre + offset(case.curvature, ladder.nodes[node])
+            scale = (ladder.log_weights[node] if plan.slots else 0.0) + case.curvature.log_widths() - logs
+            # A node that does not count is moved to where its derivatives are finite.
+            counts = integrand.logs(theta, z, case.whole) + scale > NEGLIGIBLE
+            z = jnp.where(jnp.tile(counts, plan.slots), z, safe_z)
+            whole = jnp.where(counts, case.whole, safe_whole)
+
+            def shares(change: Array) -> Array:
+                joint = integrand.joint(theta + change, z + (change[:, None] * drift).sum(axis=0), whole)
+                exponent = jnp.where(counts, jnp.minimum(joint.logs + scale, LARGEST_EXPONENT), -np.inf)
+                return joint.factors * jnp.exp(exponent)
+
+            def with_slope(change: Array) -> tuple[Array, Array]:
+                values, pull = jax.vjp(shares, change)
+                return values, pull(jnp.ones_like(values))[0]
+
+            slopes, bend = jax.vmap(lambda d: jax.jvp(with_slope, (jnp.zeros_like(theta),), (d,))[1])(
+                identity
+            )
+            return sums[0] + slopes, sums[1] + bend
+
+        start = jnp.zeros((len(theta), plan.groups)), jnp.zeros_like(identity)
+        return jax.lax.fori_loop(ladder.edges[case.rule], ladder.edges[case.rule + 1], add_node, start)  # type: ignore[no-any-return]
+
+    slopes, bend = (part.sum(axis=0) for part in jax.vmap(of_case)(cases))
+    return slopes.sum(axis=1), bend - slopes @ slopes.T
+
+
+def peak_drift(integrand: Integrand, theta: Array, case: Case) -> Array:
+    """How the peak moves with theta. Nodes that follow it keep the derivatives of a narrow peak accurate."""
+    if not integrand.plan.slots:
+        return jnp.zeros((len(theta), 0))
+    slope = jax.grad(lambda z, point: integrand.logs(point, z, case.whole).sum())
+    pulls = jax.jacfwd(partial(slope, case.centre))(theta).T
+    drift = jax.vmap(case.curvature.solve)(pulls)
+    return jnp.where(
+        jnp.isfinite(drift) & jnp.tile(case.curvature.definite, integrand.plan.slots), drift, 0.0
+    )
+
+
+@jax.custom_jvp
+def expansion(theta: Array, value: Array, gradient: Array, hessian: Array) -> Array:
+    """The value, as a function of theta that has these first two derivatives."""
+    return value
+
+
+@expansion.defjvp
+def expansion_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    theta, _, gradient, hessian = primals
+    return expansion(*primals), (gradient + hessian @ (theta - jax.lax.stop_gradient(theta))) @ tangents[0]
+
+
+def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
+    here = jax.lax.stop_gradient(theta)
+    logs, cases = integrate(integrand, ladder, here)
+    return expansion(theta, logs.sum(), *derivatives(integrand, ladder, here, logs, cases))
