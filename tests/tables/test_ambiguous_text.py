@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from inference.study.tables.read import read_table
@@ -70,6 +71,12 @@ def test_a_slip_does_not_make_a_column_text(saved):
     table = read_table(saved("name,y\na,1\nb,6.2?\n3,2\n"))
     assert table.is_numeric("y")
     assert not table.is_numeric("name")
+
+
+def test_only_the_rows_in_use_need_be_numbers(saved, refused):
+    table = read_table(saved("x,y\n1,2.5\n2,failed\n3,4\n4,6.2?\n"))
+    assert table.numbers("y", np.array([0, 2])).tolist() == [2.5, 4]
+    assert refused(table.numbers, "y", np.array([2, 3])).line == 5
 
 
 def test_a_repeated_header_is_reached_by_its_place(column):

@@ -175,6 +175,16 @@ def test_awkward_columns_count_only_when_used(tmp_path, refused):
     assert table.numbers("pairs").tolist() == [[1, 2], [3, 4]]
 
 
+def test_damaged_offsets_in_a_root_file_are_refused(tmp_path, refused):
+    path = tmp_path / "a.root"
+    with uproot.recreate(path, compression=None) as file:
+        file.mkrntuple("events", {"name": NAMES})
+    offsets = np.cumsum([len(name) for name in NAMES], dtype="<i8")
+    assert offsets.tobytes() in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(offsets.tobytes(), (offsets * [-(10**9), 1, 1]).tobytes()))
+    assert "damaged" in refused(read_table(path).labels, "name").cause
+
+
 def test_timestamps_are_not_silently_numbers(refused):
     table = table_from_frame(pd.DataFrame({"t": pd.to_datetime(["2024-01-02", None])}))
     assert refused(table.numbers, "t").cause.startswith("Row 1: `2024-01-02")

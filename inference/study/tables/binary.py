@@ -161,6 +161,9 @@ def read_root(path: Path, options: ReadOptions) -> Table:
     def read(tree: str, branch: str) -> Any:
         with path.open("rb") as stream, uproot.open(stream) as file:
             values = file[tree][branch].array()
+            # Damaged offsets would crash the conversion.
+            if _import_extra("awkward", "root").validity_error(values):
+                raise refusal("Its stored values are damaged.", "Check that the file is whole.")
             try:
                 return values.to_numpy()
             except ValueError:

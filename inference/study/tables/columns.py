@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.study.tables import cells
 from inference.study.tables.dates import fits_format, parse_dates
 from inference.study.tables.numbers import ENCODING_REMEDY, Notation, mostly_numbers, parse_numbers
@@ -69,6 +69,18 @@ class NumberColumn:
 
 
 Column: TypeAlias = TextColumn | NumberColumn
+
+
+def numbers_at(column: Column, rows: Indices) -> Floats:
+    try:
+        # The whole column is the better witness to its decimal mark.
+        return column.numbers()[rows]
+    except BadCell:
+        assert isinstance(column, TextColumn)
+        try:
+            return TextColumn(column.texts.take(rows), column.notation).numbers()
+        except BadCell as bad:
+            raise BadCell(int(rows[bad.row]), bad.cause, bad.remedy) from None
 
 
 def tidy(text: str) -> str:

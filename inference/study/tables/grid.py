@@ -21,12 +21,17 @@ from inference.study.tables.totals import totals_rows
 @dataclass(frozen=True)
 class Grid:
     columns: list[Texts]
-    lines: Indices
+    lines: Indices | range
+
+    def lines_at(self, rows: Flags) -> Indices:
+        if isinstance(self.lines, range):
+            return self.lines.start + np.flatnonzero(rows)
+        return self.lines[rows]
 
     def without(self, rows: Flags) -> "Grid":
         if not rows.any():
             return self
-        return Grid([column.where(~rows) for column in self.columns], self.lines[~rows])
+        return Grid([column.where(~rows) for column in self.columns], self.lines_at(~rows))
 
     def cells(self, row: int) -> list[str]:
         return [column[row].strip() for column in self.columns]
@@ -35,7 +40,7 @@ class Grid:
 def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, separator: str = "") -> Table:
     """`form` describes the file, and `separator` is empty for a sheet."""
     comments, empty = _rows_without_data(grid, layout, options, has_comments=bool(separator))
-    left_out = {"comments": grid.lines[comments], "`skip`": np.array(sorted(options.skip or []))}
+    left_out = {"comments": grid.lines_at(comments), "`skip`": np.array(sorted(options.skip or []))}
     grid = grid.without(comments | empty)
     if not len(grid.lines):
         line = layout.header.line if layout.header else None
@@ -51,7 +56,7 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
                 "Add `totals: drop` to leave it out, or `totals: keep` if it is data.",
                 int(grid.lines[row]),
             )
-        left_out["totals"], grid = grid.lines[totals], grid.without(totals)
+        left_out["totals"], grid = grid.lines_at(totals), grid.without(totals)
     reading = [form, *_describe(layout, notation)]
     reading += [f"{_listed(lines)} left out ({why})" for why, lines in left_out.items() if len(lines)]
     header_line = layout.header.line if layout.header else None

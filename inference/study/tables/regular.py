@@ -50,7 +50,7 @@ def read_regular(path: Path, options: ReadOptions) -> tuple[Grid, Separator, Lay
         columns = _Blocks(path, edges, separator.character, layout.width).columns()
     except pa.ArrowInvalid:
         return None
-    lines = np.arange(layout.first_line, layout.first_line + len(columns[0]))
+    lines = range(layout.first_line, layout.first_line + len(columns[0]))
     return Grid(columns, lines), separator, layout
 
 

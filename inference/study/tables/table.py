@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from inference.arrays import Floats, Indices
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.study.tables.columns import Column, Labels, TextColumn, tidy
+from inference.study.tables.columns import Column, Labels, TextColumn, numbers_at, tidy
 from inference.study.tables.names import places_of, positional, split_unit
 from inference.study.tables.numbers import ENCODING_REMEDY
 from inference.study.tables.refusals import BadCell, excerpt, reading
@@ -32,7 +32,7 @@ class Table:
     # Phrases on how the file was read.
     reading: list[str]
     # Each row's line in the file, for formats that have lines.
-    lines: Indices | None = None
+    lines: Indices | range | None = None
     header_line: int | None = None
     # Whether `header` could name the columns of a format without lines.
     renamed: bool = False
@@ -83,9 +83,11 @@ class Table:
         """Whether most cells are numbers, so that the others are slips and not labels."""
         return self._convert(header, lambda column: column.is_numeric())
 
-    def numbers(self, header: str) -> Floats:
-        """The values, with NaN for missing cells."""
-        return self._convert(header, lambda column: column.numbers())
+    def numbers(self, header: str, rows: Indices | None = None) -> Floats:
+        """The values, with NaN for missing cells. Given `rows`, only the cells there need be numbers."""
+        return self._convert(
+            header, lambda column: column.numbers() if rows is None else numbers_at(column, rows)
+        )
 
     def labels(self, header: str) -> Labels:
         """The cells as written, less surrounding spaces. A missing one is empty."""
