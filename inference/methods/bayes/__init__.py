@@ -1,0 +1,1 @@
+"""What the Bayesian outputs share: posteriors, evidence and their summaries."""

@@ -1,0 +1,134 @@
+"""A posterior as weighted points, however they were found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.formula.tree import Name
+from inference.methods.bayes.target import Target, evaluated
+from inference.methods.rows import Verdict
+from inference.model.model import Model, Quantity
+from inference.model.priors import build_prior
+from inference.numerics.integration.marginal import Marginal
+from inference.numerics.sampling.diagnostics import Diagnostics
+from inference.numerics.sampling.sampler import Run
+from inference.numerics.sampling.state import resample
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of a posterior."""
+
+    quantities: Sequence[Quantity] = ()
+    via: str = "auto"
+    ess: int = 4000
+    chains: int | None = None
+    draws: int | None = None
+    warmup: int | None = None
+    proposal: dict[str, str] | None = None
+    # How many times as many draws the caller's own precision still needs.
+    shortfall: Callable[["Belief"], float] | None = None
+    # The share of the usual search and of the usual points, for the many posteriors of a simulation study.
+    effort: float = 1.0
+
+
+@dataclass(frozen=True)
+class Chains:
+    run: Run
+    # The thetas of the first few chains during the warm-up, shaped (iterations, chains, elements).
+    warmup: Callable[[], Floats]
+    # Of the quantities wanted, then of the other parameters.
+    diagnostics: Diagnostics
+    thin: int
+
+
+@dataclass(frozen=True)
+class Belief:
+    """Draws come chain after chain, so that a stretch of them is a batch that is independent of the others."""
+
+    target: Target
+    thetas: Floats
+    weights: Floats
+    # (quantities, points)
+    values: Floats
+    quantities: Sequence[Quantity]
+    via: str
+    procedure: str
+    verdict: Verdict = field(default_factory=Verdict)
+    # How many batches of equal length the points form; 0 if they hold no randomness.
+    batches: int = 0
+    chains: Chains | None = None
+    separated: bool = False
+
+    def effective(self, index: int) -> float:
+        if self.chains is None:
+            return float(len(self.weights)) if self.batches else np.inf
+        return float(
+            np.clip(np.nan_to_num(self.chains.diagnostics.ess_bulk[index], nan=np.inf), 1, len(self.weights))
+        )
+
+    def marginal(self, index: int) -> Marginal:
+        element = self.quantities[index].element
+        ends = [] if element is None else [float(end[element]) for end in self.target.space.limits]
+        return Marginal.of(self.values[index], self.weights, self.effective(index), *ends)
+
+    def error_of_mean(self, values: Floats) -> float | None:
+        """By batch means."""
+        if not self.batches:
+            return None
+        return float(np.std(self.by_batch(values), ddof=1) / np.sqrt(self.batches))
+
+    def by_batch(self, values: Floats) -> Floats:
+        return np.asarray(
+            np.add.reduceat(values, self.firsts, axis=-1) / np.diff(self.firsts, append=len(self.weights))
+        )
+
+    @cached_property
+    def firsts(self) -> Floats:
+        return np.arange(self.batches) * len(self.weights) // self.batches
+
+    def bootstrap(self, rng: np.random.Generator, count: int) -> Floats:
+        """(count, points): factors on the weights that mimic other runs, by resampling the batches."""
+        picks = rng.multinomial(self.batches, np.full(self.batches, 1 / self.batches), count)
+        return np.repeat(picks, np.diff(self.firsts, append=len(self.weights)), axis=1)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        """The positions of that many points of equal weight."""
+        return resample(self.weights, count, rng)
+
+    def shape_verdict(self, marginal: Marginal) -> Verdict:
+        if not self.separated or marginal.is_discrete or not (valleys := marginal.valleys()):
+            return Verdict()
+        shares = ", ".join(f"{share:.1%}" for share in np.diff([0, *valleys, 1])[:8])
+        return Verdict("multimodal", f"The posterior has separate modes, which hold {shares} of it.")
+
+
+def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) -> Floats:
+    values = np.empty((len(quantities), len(thetas)))
+    derived = [i for i, quantity in enumerate(quantities) if quantity.element is None]
+    for i, quantity in enumerate(quantities):
+        if quantity.element is not None:
+            values[i] = thetas[:, quantity.element]
+    if derived:
+        values[derived] = target.over(
+            evaluated, target.model.values_of([quantities[i] for i in derived]), thetas
+        ).T
+    return values
+
+
+def wanted(model: Model, of: Sequence[str] | None) -> list[Quantity]:
+    """By default every free parameter, with those that only other priors read."""
+    if of is not None:
+        return model.quantities(of)
+    varies = build_prior(model).varies
+    every = [quantity for block in model.layout.blocks for quantity in model.elements(block.name)]
+    return [quantity for quantity, chosen in zip(every, varies, strict=True) if chosen]
+
+
+def read_by(model: Model, quantities: Sequence[Quantity]) -> list[str]:
+    """The names that the quantities depend on, whether or not the model does."""
+    parents = dict.fromkeys(quantity.parent for quantity in quantities)
+    return [name for parent in parents for name in model.reads(Name(parent))]

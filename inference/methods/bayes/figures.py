@@ -1,0 +1,218 @@
+"""Pictures of a posterior: beside its prior and likelihood, in pairs, and the chains that found it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import OutputFailed
+from inference.methods.bayes.belief import Belief, values_at
+from inference.methods.bayes.target import weighed
+from inference.numerics.integration.marginal import Marginal
+from inference.numerics.sampling.diagnostics import autocorrelation
+from inference.records import Figure, Layer, Panel
+
+MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
+BINS = 60
+
+
+def posterior_figures(belief: Belief, rng: np.random.Generator) -> list[Figure]:
+    shown = [i for i, row in enumerate(belief.values) if np.isfinite(row).all() and np.ptp(row) > 0]
+    # Scalars come first: in a hierarchy they say more than any one element.
+    shown.sort(key=lambda i: belief.quantities[i].name != belief.quantities[i].parent)
+    if not shown:
+        return []
+    figures = [marginals_figure(belief, shown[:MOST_MARGINALS], rng)]
+    if len(shown) > 1:
+        figures.append(corner(belief, shown[:MOST_PAIRED]))
+    if belief.chains:
+        slowest = sorted(shown, key=lambda i: belief.effective(i))[:MOST_TRACES]
+        figures.append(chains_figure(belief, sorted(slowest)))
+    return figures
+
+
+def label(belief: Belief, index: int) -> str:
+    return belief.target.model.label(belief.quantities[index].name)
+
+
+def edges_of(marginal: Marginal, bins: int = BINS) -> Floats:
+    low, high = marginal.quantile(np.array([0.002, 0.998]))
+    if marginal.is_discrete and not np.any(marginal.values % 1):
+        low, high = (marginal.values[0], marginal.values[-1]) if low == high else (low, high)
+        width = np.ceil((high - low + 1) / (2 * bins))
+        return np.arange(low - 0.5, high + width, width)
+    first, last = marginal.quantile(np.array([0.05, 0.95]))
+    room = 1.5 * (last - first) or high - low or 1.0
+    low, high = max(low, first - room), min(high, last + room)
+    margin = 0.1 * (high - low) or room
+    return np.linspace(max(low - margin, marginal.low), min(high + margin, marginal.high), bins + 1)
+
+
+def heights(values: Floats, weights: Floats | None, edges: Floats) -> Floats:
+    """A density over bins of equal width, normalised over all the values."""
+    places = (
+        np.clip(np.floor((values - edges[0]) / (edges[1] - edges[0])), -1, len(edges) - 1).astype(int) + 1
+    )
+    masses = np.bincount(places, weights, len(edges) + 1)
+    return np.asarray(masses[1:-1] / masses.sum() / np.diff(edges))
+
+
+def density_layer(belief: Belief, index: int, marginal: Marginal) -> Layer:
+    smooth = not belief.batches and not marginal.is_discrete
+    edges = edges_of(marginal, 200 if smooth else 40)
+    density = heights(belief.values[index], belief.weights, edges)
+    x = (edges[1:] + edges[:-1]) / 2 if smooth else edges
+    return Layer("line" if smooth else "steps", x, density, label="posterior", colour=0)
+
+
+def marginals_figure(belief: Belief, shown: Sequence[int], rng: np.random.Generator) -> Figure:
+    drawn = prior_values(belief, shown, rng)
+    panels = []
+    for place, index in enumerate(shown):
+        marginal = belief.marginal(index)
+        posterior = density_layer(belief, index, marginal)
+        factors = factor_layers(belief, index, marginal, posterior, None if drawn is None else drawn[place])
+        panels.append(Panel([posterior, *factors], label(belief, index), "density"))
+    caption = (
+        "The posterior of each quantity, with its prior and the likelihood (posterior over prior, the other parameters "
+        "averaged out). The likelihood and any improper prior are scaled to fit."
+    )
+    return Figure("posterior", caption, panels, min(len(panels), 3))
+
+
+def prior_values(belief: Belief, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:
+    target, prior = belief.target, belief.target.prior
+    if all(own_prior(belief, index) for index in shown) or (prior.improper | prior.unnormalised).any():
+        return None
+    with suppress(OutputFailed):
+        thetas = prior.draw(
+            rng, max(2000, min(40_000, 2_000_000 // target.size)), prior.names(prior.varies), belief.thetas[0]
+        )
+        return values_at(target, [belief.quantities[index] for index in shown], thetas)
+    return None
+
+
+def own_prior(belief: Belief, index: int) -> bool:
+    """Whether the quantity is a parameter whose prior stands alone."""
+    quantity, prior = belief.quantities[index], belief.target.prior
+    if quantity.element is None or quantity.parent not in belief.target.model.priors:
+        return False
+    block = belief.target.model.layout.block_of(quantity.element)
+    read = belief.target.model.reads(belief.target.model.priors[quantity.parent])
+    return not block.ordered and not (set(read) - {block.name}) & set(prior.names(prior.varies))
+
+
+def factor_layers(
+    belief: Belief, index: int, marginal: Marginal, posterior: Layer, drawn: Floats | None
+) -> Iterator[Layer]:
+    target, element, density = belief.target, belief.quantities[index].element, np.asarray(posterior.y)
+    x = np.asarray(posterior.x)
+    x = x if posterior.mark == "line" else (x[1:] + x[:-1]) / 2
+    if element is not None and own_prior(belief, index):
+        prior = target.prior
+        block = target.model.layout.block_of(element)
+        thetas = np.repeat(belief.thetas[[belief.weights.argmax()]], len(x), axis=0)
+        thetas[:, element] = np.rint(x) if block.integer else x
+        if element in prior.jeffreys:
+            logs = target.over(weighed, prior, thetas)
+        else:
+            term = prior.formulas.program.roots[block.name]
+            alone = prior._replace(varies=np.arange(len(prior.varies)) == element)
+            scopes = (prior.formulas.scope(np, theta, target.model.data) for theta in thetas)
+            logs = np.array(
+                [alone.log_term(np, block, s.evaluate(term), t) for s, t in zip(scopes, thetas, strict=True)]
+            )
+        shape = np.exp(logs)
+        if (prior.improper | prior.unnormalised)[element]:
+            shape = np.exp(logs - logs[density.argmax()]) * density.max() / 4
+    elif drawn is not None and len(x) > 1:
+        coarse = np.linspace(x[0] - (x[1] - x[0]) / 2, x[-1] + (x[1] - x[0]) / 2, min(len(x), 20) + 1)
+        counts = heights(drawn[np.isfinite(drawn)], None, coarse)
+        if counts.sum() * np.diff(coarse)[0] * len(drawn) < 1000:
+            return
+        shape = np.interp(x, (coarse[1:] + coarse[:-1]) / 2, counts)
+    else:
+        return
+    likelihood = np.where(
+        (shape > 0) & ((density > 0.02 * density.max()) | (not belief.batches)), density / shape, np.nan
+    )
+    yield Layer("dashed", x, np.where(shape < 2 * density.max(), shape, np.nan), label="prior", colour=1)
+    yield Layer(
+        "dashed",
+        x,
+        likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max(),
+        label="likelihood",
+        colour=2,
+    )
+
+
+def corner(belief: Belief, shown: Sequence[int]) -> Figure:
+    edges = {i: edges_of(belief.marginal(i), 24 if belief.batches else 48) for i in shown}
+    panels: list[Panel | None] = []
+    for row in shown[1:]:
+        for column in shown[:-1]:
+            if shown.index(column) >= shown.index(row):
+                panels.append(None)
+                continue
+            pair = belief.values[row], belief.values[column]
+            masses = np.histogram2d(*pair, [edges[row], edges[column]], weights=belief.weights)[0]
+            x, y = ((edges[i][1:] + edges[i][:-1]) / 2 for i in (column, row))
+            panels.append(
+                Panel(
+                    [Layer("image", x, y, z=masses / masses.max())], label(belief, column), label(belief, row)
+                )
+            )
+    return Figure("corner", "The joint posterior of each pair, relative to its peak.", panels, len(shown) - 1)
+
+
+def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
+    assert belief.chains
+    draws, chains = belief.chains.run.acceptance.shape
+    warmup = belief.chains.warmup()
+    early = np.zeros((len(shown), 0))
+    if len(warmup):
+        early = values_at(
+            belief.target, [belief.quantities[i] for i in shown], warmup.reshape(-1, warmup.shape[-1])
+        )
+    panels: list[Panel | None] = []
+    for place, index in enumerate(shown):
+        name, series = label(belief, index), belief.values[index].reshape(chains, draws)
+        marginal = belief.marginal(index)
+        edges = edges_of(marginal, 20)
+        # The first steps of a warm-up may lie far outside the posterior.
+        before = early[place].reshape(len(warmup), min(chains, 4)).T
+        before = np.where(np.abs(before - edges.mean()) < 2 * np.ptp(edges), before, np.nan)
+        whole, steps = np.hstack([before, series[:4]]), np.arange(-len(warmup), draws)
+        every = 1 + len(steps) // 400
+        traces = [Layer("line", steps[::every], trace[::every], colour=c) for c, trace in enumerate(whole)]
+        panels.append(Panel([Layer("span", [-len(warmup), 0], label="warm-up"), *traces], "iteration", name))
+        ranks = (
+            np.searchsorted(marginal.values, series) + np.searchsorted(marginal.values, series, "right")
+        ) / 2
+        tenths = np.linspace(0, 1, 11)
+        groups = np.array_split(ranks / (series.size + 1), min(chains, 4))
+        layers = [
+            Layer("steps", tenths, heights(group.ravel(), None, tenths), colour=c)
+            for c, group in enumerate(groups)
+        ]
+        panels.append(Panel([*layers, Layer("hline", y=[1.0])], f"rank of {name}", "density"))
+        correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
+        panels.append(
+            Panel(
+                [Layer("line", np.arange(len(correlation)), correlation, colour=0)],
+                "lag",
+                f"autocorrelation of {name}",
+            )
+        )
+        halves = zip(("first half", "second half"), np.array_split(series, 2, axis=1), strict=True)
+        layers = [
+            Layer("steps", edges, heights(h.ravel(), None, edges), label=n, colour=4 + c)
+            for c, (n, h) in enumerate(halves)
+        ]
+        panels.append(Panel(layers, name, "density"))
+    caption = (
+        "The slowest quantities. From the left: four chains, with the warm-up shaded; ranks in four groups of chains, "
+        "which should be flat; the autocorrelation; and the first half of the draws against the second."
+    )
+    return Figure("chains", caption, panels, 4)

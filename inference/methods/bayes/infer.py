@@ -1,0 +1,79 @@
+"""A posterior by whichever method is asked for, or suits it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import OutputFailed
+from inference.methods.bayes.belief import Belief, Request, read_by, values_at
+from inference.methods.bayes.integrated import SOUND_ERROR, Integral, can_integrate, integrate
+from inference.methods.bayes.laplace import approximate
+from inference.methods.bayes.sampled import by_chains, chain_count
+from inference.methods.bayes.search import Search, search
+from inference.methods.bayes.tails import check_tails
+from inference.methods.bayes.target import Target
+from inference.methods.rows import Verdict
+from inference.model.model import Model
+from inference.numerics.sampling.state import normalised
+
+QUADRATURE = (
+    "The posterior was integrated by adaptive Gauss-Lobatto quadrature, starting from the modes found by a global "
+    "search, and by sums over any whole-number parameters."
+)
+
+
+def target_for(model: Model, request: Request) -> Target:
+    return Target.of(model, read_by(model, request.quantities), plain=bool(request.proposal))
+
+
+def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Search:
+    found = search(target, rng, effort)
+    check_tails(target, found.peaks, rng)
+    return found
+
+
+def by_quadrature(
+    target: Target, via: str, rng: np.random.Generator, effort: float = 1.0
+) -> tuple[Integral | None, Search]:
+    """No integral if `auto` should turn to another method."""
+    found = locate(target, rng, 4 * effort)
+    integral = integrate(target, found, effort)
+    if integral is None and via == "quadrature":
+        raise OutputFailed("The whole-number parameters spread over too many values to sum. Use `via: mcmc`.")
+    return integral if integral and (integral.error < SOUND_ERROR or via == "quadrature") else None, found
+
+
+def quadrature_verdict(integral: Integral) -> Verdict:
+    note = f"The quadrature may be off by {integral.error:.1g} of the posterior's mass. Try `via: smc`."
+    return Verdict() if integral.error < SOUND_ERROR else Verdict("imprecise", note)
+
+
+@np.errstate(all="ignore")
+def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
+    def weighted(x: Floats, log_weights: Floats, via: str, procedure: str, verdict: Verdict) -> Belief:
+        thetas = target.thetas(x)
+        values = values_at(target, request.quantities, thetas)
+        return Belief(
+            target, thetas, normalised(log_weights), values, request.quantities, via, procedure, verdict
+        )
+
+    if not target.size:
+        return weighted(np.zeros((1, 0)), np.zeros(1), "quadrature", "No parameter is free.", Verdict())
+    tuned_by_hand = request.chains or request.draws or request.warmup is not None
+    if request.via == "quadrature" or (request.via == "auto" and can_integrate(target) and not tuned_by_hand):
+        target = target.widened()
+        integral, found = by_quadrature(target, request.via, rng, request.effort)
+        if integral is not None:
+            points = integral.points(request.effort**2)
+            return replace(
+                weighted(*points, "quadrature", QUADRATURE, quadrature_verdict(integral)), separated=True
+            )
+        return by_chains(target, found, replace(request, via="smc"), rng)
+    if request.via == "laplace":
+        target = target.widened()
+        laplace = approximate(target, locate(target, rng), rng, max(4 * request.ess, 16_000))
+        belief = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure, Verdict())
+        return replace(belief, verdict=laplace.verdict_on(belief.values), batches=32)
+    target = replace(target, width=chain_count(target, request))
+    return by_chains(target, locate(target, rng, request.effort), request, rng)

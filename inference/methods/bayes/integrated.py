@@ -1,0 +1,123 @@
+"""A posterior by quadrature: up to two continuous parameters, summed over the values of whole numbers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.bayes.search import Search, first_scales
+from inference.methods.bayes.target import Target
+from inference.numerics.integration.cubature import Cubature
+from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
+from inference.numerics.sampling.state import State, log_sum
+
+# The most combinations of whole numbers, by the number of continuous parameters beside them.
+MOST_SLICES = (2_000_000, 3000, 300)
+# Numbers handled, beyond which chains are quicker.
+WORK = 3e9
+FIRST_POINTS = (1, 600, 9000)
+# The estimate of the relative error is a pessimistic one.
+SOUND_ERROR = 2e-3
+
+
+@dataclass(frozen=True)
+class Integral:
+    log_integral: float
+    error: float
+    # Points and log weights, given the share of the usual number of them.
+    points: Callable[[float], tuple[Floats, Floats]]
+
+
+def slice_count(target: Target) -> float:
+    """With the least window for each whole number that has no limits."""
+    return math.prod(span + 1 if span < 1e6 else 64 for span in target.spans.tolist())
+
+
+def can_integrate(target: Target, at_any_cost: bool = False) -> bool:
+    if target.smooth > 2 or slice_count(target) > MOST_SLICES[target.smooth] * (10 if at_any_cost else 1):
+        return False
+    return at_any_cost or slice_count(target) * FIRST_POINTS[target.smooth] * target.cost < WORK
+
+
+def integrate(target: Target, found: Search, effort: float = 1.0) -> Integral | None:
+    """None if whole numbers without limits spread over too many values."""
+    if not len(target.spans):
+        peaks = found.peaks
+        return over_slices(
+            target, peaks.pick(np.arange(1)), peaks, np.zeros(len(peaks.x), int), found, effort
+        )
+    low, high = (end[target.columns[target.smooth :]] for end in target.space.limits)
+    centre, reach = np.rint(found.peaks.x[0, target.smooth :]), np.where(target.spans < 1e6, np.inf, 32.0)
+    while True:
+        first, last = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
+        if np.prod(last - first + 1) > 10 * MOST_SLICES[target.smooth]:
+            return None
+        grids = np.meshgrid(*(np.arange(a, b + 1) for a, b in zip(first, last, strict=True)), indexing="ij")
+        whole = np.stack([grid.ravel() for grid in grids], axis=1)
+        peaks, owners = slice_peaks(target, found, whole)
+        mass = np.nan_to_num(peaks.log_mass, nan=-np.inf, neginf=-np.inf)
+        cut = ((whole == first) & (first > low) | (whole == last) & (last < high))[owners].any(axis=1)
+        # A tail may be long, so it is its height times the window's width that must be negligible.
+        if not cut.any() or log_sum(mass[cut]) + np.log(len(whole)) < log_sum(mass) - 14:
+            break
+        centre, reach = whole[owners[mass.argmax()]], reach * 3
+    if not target.smooth:
+        total = float(log_sum(mass))
+        return Integral(total, 0.0, lambda _: (peaks.x[mass > -np.inf], mass[mass > -np.inf] - total))
+    order = np.flatnonzero(mass > mass.max() - 25)
+    order = order[np.argsort(-mass[order], kind="stable")]
+    _, leaders, slices = np.unique(owners[order], return_index=True, return_inverse=True)
+    return over_slices(
+        target,
+        polished(shared(target.density), peaks.pick(order[leaders])),
+        peaks.pick(order),
+        slices,
+        None,
+        effort,
+    )
+
+
+def slice_peaks(target: Target, found: Search, whole: Floats) -> tuple[Peaks, Indices]:
+    """For each combination of whole numbers, the peaks reached from its best few starts."""
+    smooth = target.smooth
+    if not smooth:
+        return climb(shared(target.density), guessed(whole, np.zeros((len(whole), 0)))), np.arange(len(whole))
+    spread = found.screened.x[np.linspace(0, len(found.screened.x) - 1, 60).astype(int)]
+    starts = np.vstack([found.peaks.x, found.screened.x[:20], spread])[:, :smooth]
+    x = np.concatenate(
+        [np.broadcast_to(starts, (len(whole), *starts.shape)), np.repeat(whole[:, None], len(starts), 1)], 2
+    )
+    values = target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:2])
+    best = np.argsort(-values, axis=1, kind="stable")[:, [0, 4, 15]]
+    x = np.take_along_axis(x, best[..., None], axis=1).reshape(-1, target.size)
+    return climb(shared(target.density), guessed(x, first_scales(target, x))), np.repeat(
+        np.arange(len(whole)), 3
+    )
+
+
+def over_slices(
+    target: Target, slices: Peaks, peaks: Peaks, owners: Indices, found: Search | None, effort: float
+) -> Integral:
+    around = np.vstack([np.zeros(target.smooth), *(r * np.eye(target.smooth) for r in (-3, 3))])
+    seeds = State.at(target.density, peaks.offset(around).reshape(-1, target.size))
+    owners = np.repeat(owners, len(around))
+    if found is not None:
+        high = found.screened.pick(
+            np.flatnonzero(found.screened.log_density > slices.log_density[0] - 15)[:300]
+        )
+        seeds = State(*map(np.concatenate, zip(seeds, high, strict=True)))
+        owners = np.zeros(len(seeds.x), int)
+    budget = int(np.clip(effort * WORK / target.cost, 20_000, 800_000 * effort))
+    cubature = Cubature(target.density, upright(slices), seeds, owners, budget)
+    return Integral(cubature.log_integral, cubature.error, cubature.fine)
+
+
+def upright(peaks: Peaks) -> Peaks:
+    """Edges and long tails run along the parameters' own axes, so the boxes lean only for a strong correlation."""
+    triangle = np.linalg.qr(peaks.factor, mode="r")
+    widths = np.linalg.norm(triangle, axis=1)
+    leaning = np.abs(triangle[:, -1, -1]) < 0.4 * widths[:, -1]
+    straight = widths[..., None] * np.eye(widths.shape[1])
+    return replace(peaks, factor=np.where(leaning[:, None, None], triangle, straight))

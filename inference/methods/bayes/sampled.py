@@ -1,0 +1,228 @@
+"""A posterior by Markov chains, tuned and run until they have converged."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.bayes.belief import Belief, Chains, Request, values_at
+from inference.methods.bayes.centring import recentred
+from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
+from inference.methods.bayes.proposals import own_move
+from inference.methods.bayes.search import Search, broad
+from inference.methods.bayes.tails import check_tails
+from inference.methods.bayes.target import Target
+from inference.numerics.sampling.diagnostics import diagnose
+from inference.numerics.sampling.hamiltonian import Tuning
+from inference.numerics.sampling.metric import LowRank, metric_of
+from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
+from inference.numerics.sampling.sampler import KERNELS, Run, Sampler
+from inference.numerics.sampling.state import State, normalised, resample
+from inference.numerics.sampling.tempering import anneal, temper
+
+# The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
+WORK = 8e9
+OVERHEAD = 12_000
+MOST_STORED = 16_000_000
+MOST_TO_JUMP = 40
+MOST_RETUNES = 4
+
+
+def chain_count(target: Target, request: Request) -> int:
+    """Enough to fill the processor's vectors, yet few enough for each to be long."""
+    many = 2 ** int(np.log2(np.clip(request.ess / 200, 32, 256)))
+    return request.chains or int(min(many, max(8, target.widest)))
+
+
+def particle_count(target: Target, effort: float = 1.0) -> int:
+    return int(
+        np.clip(effort * 4e6 / target.cost, max(256, 25 * target.size), max(1024 * effort, 25 * target.size))
+    )
+
+
+def explore(
+    target: Target, found: Search, rng: np.random.Generator, effort: float = 1.0
+) -> tuple[Floats, Mixture]:
+    """Points in each mode in proportion to its mass, and a mixture that fits them."""
+    count = particle_count(target, effort)
+    particles = temper(target.density, broad(target, found, rng), target.spans, count, rng)
+    # Tempering may pass by a narrow mode that Newton's method found, and the other way round.
+    mixture = particles.mixture.joined(found.mixture(), 0.3)
+    for attempt in range(2):
+        x, log_weights = anneal(target.density, mixture, target.spans, 4 * count, [], rng)
+        weights = normalised(log_weights)
+        if not 1 / (weights @ weights) > 15 * (target.size + 2):
+            break
+        mixture = refitted(mixture, x, weights, 3).joined(mixture.widened(1 + attempt), 0.1)
+        particles = replace(particles, x=x[resample(weights, count, rng)])
+    return particles.x, mixture
+
+
+@dataclass
+class Session:
+    target: Target
+    request: Request
+    rng: np.random.Generator
+    calls: int = 0
+    tempered: bool = False
+    # The target and the first chains' points, for each stretch of warm-up.
+    discarded: list[tuple[Target, Floats]] = field(default_factory=list)
+
+    def density(self, x: Floats) -> tuple[Floats, Floats]:
+        self.calls += 1
+        return self.target.density(x)
+
+    @property
+    def calls_left(self) -> float:
+        allowed = WORK * max(1.0, self.request.ess / 4000) * self.request.effort
+        return max(allowed / (OVERHEAD + self.target.width * self.target.cost), 1500) - self.calls
+
+    def discard(self, x: Floats) -> None:
+        self.discarded.append((self.target, x[:, :4].copy()))
+
+    def start(self, found: Search, chains: int) -> Sampler:
+        target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
+        hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
+        self.tempered = (
+            hard and not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
+        )
+        if self.tempered:
+            x, mixture = explore(target.widened(), found, rng, request.effort)
+            state = State.at(target.density, x[np.arange(chains) % len(x)])
+        else:
+            mixture, state = None, scattered(target, found, chains, rng)
+        tuning = Tuning(
+            metric_of(peaks.x[0, : target.smooth], peaks.factor[0]), 0.7 / max(target.smooth, 1) ** 0.25
+        )
+        sampler = Sampler(
+            self.density, state, tuning, KERNELS.get(request.via, KERNELS["mcmc"]), target.spans, mixture
+        )
+        if request.proposal:
+            sampler.own, covers_all = own_move(target, request.proposal, self.density)
+            sampler.kernel = None if covers_all else sampler.kernel
+        return sampler
+
+    def warm_up(self, sampler: Sampler, patience: float = 1.0, seen: Floats | None = None) -> None:
+        """A hierarchy is recentred, and the warm-up repeated, until its coordinates suit the data."""
+        length = self.request.warmup
+        lengths = (
+            [None] * 4
+            if length is None
+            else [length // 2, length - length // 2]
+            if self.target.space.shifted
+            else [length]
+        )
+        for attempt, length in enumerate(lengths):
+            if seen is not None and not self.recentre(sampler, seen) and attempt and length is None:
+                break
+            seen = sampler.warm_up(self.rng, length, patience)
+            self.discard(seen[1:])
+
+    def recentre(self, sampler: Sampler, seen: Floats) -> bool:
+        recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
+        found = None if sampler.mixture else recentred(self.target, recent[-600:], sampler.state.x)
+        if found is not None:
+            self.target, x = found
+            sampler.state = State.at(self.target.density, x[-len(sampler.state.x) :])
+            x, gradient = x[:, : sampler.smooth], self.target.density(x)[1][:, : sampler.smooth]
+            scales = LowRank(x[0], np.ones(x.shape[1]), x[:0], np.zeros(0)).fitted(x, None).scale
+            scales = np.fmin(scales, np.sqrt(scales / gradient.std(axis=0)))
+            sampler.tuning = Tuning(metric_of(x.mean(axis=0), np.diag(scales)), 0.2)
+        return found is not None
+
+    def retune(self, sampler: Sampler, run: Run, attempt: int, found: Search) -> None:
+        """Draws that mixed badly become part of the warm-up."""
+        self.discard(run.x)
+        target, rng = self.target, self.rng
+        if run.divergent.mean() > MOST_DIVERGENT / 2:
+            sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
+        self.warm_up(sampler, 2.0 ** (attempt + 1), run.x)
+        if attempt and target.size <= MOST_TO_JUMP and target is self.target and not self.request.proposal:
+            x = run.x.reshape(-1, target.size)
+            x = x[:: 1 + len(x) // 6000]
+            fitted = fit_mixture(x, np.zeros(len(x)), rng)
+            sampler.mixture = fitted.joined(sampler.mixture or fitted.widened(2), 0.2)
+
+    def belief(self, run: Run, thin: int) -> Belief:
+        target, quantities = self.target, self.request.quantities
+        draws, chains, size = run.x.shape
+        thetas = target.thetas(run.x.swapaxes(0, 1).reshape(-1, size))
+        values = values_at(target, quantities, thetas)
+        others = np.setdiff1d(target.columns, [q.element for q in quantities if q.element is not None])
+        watched = np.vstack([values, thetas.T[others]]) if len(others) else values
+        discarded = list(self.discarded)
+
+        def warmup() -> Floats:
+            parts = [
+                old.thetas(x.reshape(-1, size)).reshape(*x.shape[:2], -1) for old, x in discarded if len(x)
+            ]
+            return np.concatenate([np.empty((0, min(chains, 4), thetas.shape[1])), *parts])
+
+        record = Chains(run, warmup, diagnose(watched.reshape(-1, chains, draws)), thin)
+        batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
+        weights = np.full(len(thetas), 1 / len(thetas))
+        return Belief(target, thetas, weights, values, quantities, "", "", batches=batches, chains=record)
+
+
+def scattered(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
+    """Starts about every mode, spread more widely than the posterior is."""
+    peaks = (
+        found.peaks.pick(np.arange(chains) % len(found.peaks.x)) if len(found.peaks.x) > 1 else found.peaks
+    )
+    state = State.at(target.density, np.broadcast_to(peaks.x, (chains, target.size)).copy())
+    z, waiting = (
+        rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth)),
+        np.ones(chains, bool),
+    )
+    for spread in (1.5, 0.7, 0.2, 0.02):
+        trial = State.at(target.density, peaks.offset(spread * z).reshape(chains, -1))
+        good = waiting & (trial.log_density > state.log_density - 10 - 3 * target.smooth)
+        state, waiting = state.updated(good, trial), waiting & ~good
+        if not waiting.any():
+            break
+    return state
+
+
+def by_chains(target: Target, found: Search, request: Request, rng: np.random.Generator) -> Belief:
+    chains = chain_count(target, request)
+    session = Session(replace(target, width=chains), request, rng)
+    sampler = session.start(found, chains)
+    session.warm_up(sampler)
+    room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
+    first = request.draws or int(min(max(1.25 * request.ess / chains, 128 * request.effort, 40), room))
+    thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
+    before = session.calls
+    run = sampler.run(first, rng, thin)
+    while True:
+        belief = session.belief(run, thin)
+        assert belief.chains
+        r_hat, bulk, tail = belief.chains.diagnostics
+        least = max(float(np.fmin.reduce([*bulk, *tail], initial=np.inf)), 1.0)
+        excess = float(np.fmax.reduce(r_hat, initial=1.0)) - 1
+        need = max(request.ess / least, excess / (R_HAT - 1))
+        need = max(need, request.shortfall(belief)) if request.shortfall and need <= 1 else need
+        poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() > MOST_DIVERGENT / 2
+        if poor and retunes == 0:
+            check_tails(
+                session.target, found.peaks, rng, run.x[-1]
+            ) if session.target.space is target.space else None
+        affordable = session.calls_left / max(session.calls - before, 1)
+        if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
+            session.retune(sampler, run, retunes, found)
+            retunes, before = retunes + 1, session.calls
+            run = sampler.run(request.draws or min(int(first * 1.5**retunes), room), rng, thin)
+            continue
+        if request.draws or need <= 1 or affordable < 0.1:
+            break
+        more = int(len(run.x) * min(1.15 * need - 1, 4, affordable)) + 1
+        while len(run.x) + more > room:
+            run, thin, more = Run(*(array[::2] for array in run)), 2 * thin, (more + 1) // 2
+        run = Run.joined([run, sampler.run(more, rng, thin)])
+    separated = len(found.peaks.x) > 1 or session.tempered
+    via = "mcmc" if request.via == "auto" else request.via
+    via = "smc" if request.via == "auto" and session.tempered and not len(target.spans) else via
+    iterations = sum(len(x) for _, x in session.discarded)
+    procedure = describe(belief, sampler, session.tempered, iterations)
+    return replace(
+        belief, via=via, procedure=procedure, verdict=judge(belief, request, need), separated=separated
+    )

@@ -1,0 +1,110 @@
+"""The numbers that sum up one quantity's posterior, each with its Monte Carlo error."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.bayes.belief import Belief
+from inference.methods.rows import Verdict
+from inference.numerics.integration.marginal import Marginal
+from inference.numerics.sampling.pareto import tail_shape
+from inference.records import Row
+
+QUANTILES = {"median": 0.5, "q05": 0.05, "q95": 0.95}
+SENSITIVE = 0.05
+
+
+def undefined(belief: Belief, index: int) -> Verdict | None:
+    """Points of no weight may lie where a definition overflows; they are given a harmless value."""
+    values = belief.values[index]
+    if not (bad := ~np.isfinite(values)).any():
+        return None
+    if (share := belief.weights @ bad) > 1e-6:
+        return Verdict(
+            "failed",
+            f"`{belief.quantities[index].name}` is undefined or infinite over {share:.2g} of the posterior.",
+        )
+    values[bad] = values[np.argmax(belief.weights * ~bad)]
+    return None
+
+
+def quantile_with_error(
+    belief: Belief, index: int, marginal: Marginal, p: float
+) -> tuple[float, float | None]:
+    value = float(marginal.quantile(p))
+    error = belief.error_of_mean((belief.values[index] <= value).astype(float))
+    if error is None:
+        return value, None
+    # The slope of the quantile function is taken over a range wide enough to be steady.
+    reach = max(2 * error, 1e-12) if marginal.is_discrete else max(min(p, 1 - p) / 4, 2 * error)
+    low, high = np.clip([p - reach, p + reach], 0, 1)
+    return value, float(np.diff(marginal.quantile(np.array([low, high])))[0] * error / (high - low))
+
+
+def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]:
+    name, values, weights = belief.quantities[index].name, belief.values[index], belief.weights
+    low, centre, high = marginal.quantile(np.array([0.05, 0.5, 0.95]))
+    unit = (high - low) or float(np.ptp(values)) or 1.0
+    z = (values - centre) / unit
+    shift = weights @ z
+    squares = (z - shift) ** 2
+    sd, error = np.sqrt(weights @ squares), belief.error_of_mean(squares)
+    mean_error = belief.error_of_mean(z)
+    rows = [
+        Row("mean", centre + unit * shift, name, None if mean_error is None else unit * mean_error),
+        Row("sd", unit * sd, name, None if error is None else unit * error / (2 * sd) if sd else 0.0),
+    ]
+    for order, row in enumerate(rows, 1):
+        if marginal.is_discrete or not sd or not is_heavy(belief, np.abs(z), order):
+            yield row
+        elif belief.batches:
+            note = "The posterior's tail is so heavy that its mean or sd may not exist. Quote the median and quantiles."
+            yield Verdict("imprecise", note).on(row)
+        else:
+            note = f"The posterior's tail is too heavy for it to have a finite {row.quantity}. Quote its quantiles."
+            yield Row(row.quantity, None, name, status="unidentified", note=note)
+
+
+def is_heavy(belief: Belief, distances: Floats, order: int) -> bool:
+    """Whether the moment of that order rests on the remotest points."""
+    terms = belief.weights * (distances if order == 1 else distances * distances)
+    total = terms.sum()
+    if belief.batches:
+        return terms.max() > 0.01 * total and tail_shape(distances) > (0.9 if order == 1 else 0.6)
+    return not (terms[distances > 1e8].sum() < 1e-3 * total and terms.max() < 0.02 * total)
+
+
+def sensitivity(marginal: Marginal, log_factor: Floats) -> float:
+    """How fast the marginal moves as a factor of the posterior is raised to a power (Kallioinen et al. 2023).
+
+    This is the limit of their cumulative Jensen-Shannon distance over log2 of the power, as the power nears 1.
+    """
+    logs, weights = log_factor[marginal.order], marginal.weights
+    drift = np.cumsum(weights * (logs - weights @ logs))[:-1]
+    below, widths = marginal.sums[:-1], np.diff(marginal.values)
+    widths = np.where((below > 1e-7) & (below < 1 - 1e-7), widths, 0.0)
+    squares = widths * drift**2
+    found = [(squares @ (1 / np.maximum(side, 1e-7))) / (widths @ side) for side in (below, 1 - below)]
+    return float(np.sqrt(np.log(2) / 8 * max(found))) if widths.any() else 0.0
+
+
+def sensitivity_row(
+    belief: Belief, index: int, marginal: Marginal, log_prior: Floats, log_likelihood: Callable[[], Floats]
+) -> Row:
+    name, value = belief.quantities[index].name, sensitivity(marginal, log_prior)
+    error = None
+    if belief.batches:
+        groups = (marginal.order * 8) // len(log_prior)
+        parts = []
+        for group in range(8 if value > 1e-12 else 0):
+            order = marginal.order[inside := groups == group]
+            part = Marginal(marginal.values[inside], order, np.full(len(order), 1 / len(order)), 0.0)
+            parts.append(sensitivity(part, log_prior))
+        error = float(np.std(parts, ddof=1) / np.sqrt(8)) if parts else 0.0
+    note = ""
+    if value > SENSITIVE and sensitivity(marginal, log_likelihood()) < max(SENSITIVE, value / 2):
+        note = "The prior dominates this posterior: the data say little about it."
+    elif value > SENSITIVE:
+        note = "Both the prior and the data shape this posterior, so another prior would change it."
+    return Row("prior_sensitivity", value, name, error, note=note)

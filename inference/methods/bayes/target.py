@@ -1,0 +1,192 @@
+"""The posterior density as a function of free real numbers, compiled once for every method that needs it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Indices
+from inference.methods.bayes.space import Space, build_space
+from inference.model.formulas import DataSet, Formulas
+from inference.model.likelihood import lines
+from inference.model.model import Model
+from inference.model.priors import Prior, build_prior
+from inference.model.traced import jax, jnp, on_device
+
+# Numbers in flight in one compiled call, at most.
+CALL_SIZE = 400_000
+
+
+class Parts(NamedTuple):
+    """All that a compiled call reads, but for the data. Without lines, the target is the prior."""
+
+    space: Space
+    prior: Prior
+    lines: Formulas | None
+
+
+def log_posterior(parts: Parts, data: DataSet, v: Array, with_constants: bool = False) -> Array:
+    theta, total = parts.space.outwards(jnp, v, data)
+    standardised = [block.name for block in parts.space.shifted]
+    total += parts.prior.log_density(jnp, theta, data, without=standardised)
+    for line in lines(jnp, parts.lines, theta, data) if parts.lines else ():
+        if line.name not in standardised:
+            total += line.log_kernel() if line.name in data and not with_constants else line.log_density()
+    return total
+
+
+def with_gradient(parts: Parts, data: DataSet, v: Array, with_constants: bool = False) -> Array:
+    """The log density, then its gradient.
+
+    Where theta would round to a limit, the log density goes on as a straight line in v: a power law in theta.
+    """
+    held = jnp.clip(v, parts.space.least, parts.space.most)
+    value, gradient = jax.value_and_grad(log_posterior, 2)(parts, data, held, with_constants)
+    value += jnp.sum(jnp.where(v == held, 0.0, gradient * (v - held)))
+    possible = jnp.isfinite(value)
+    gradient = jnp.where(possible & jnp.isfinite(gradient), gradient, 0.0)
+    return jnp.concatenate([jnp.where(possible, value, -np.inf)[None], gradient])
+
+
+def theta_at(space: Space, data: DataSet, v: Array) -> Array:
+    return space.outwards(jnp, jnp.clip(v, space.least, space.most), data)[0]
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of its constants, the data and one row."""
+    return jax.jit(jax.vmap(function, (None, None, 0)))
+
+
+scored, mapped = compiled(with_gradient), compiled(theta_at)
+evaluated = compiled(lambda formulas, data, theta: formulas.vector(jnp, theta, data))
+weighed = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data))
+
+
+@compiled
+def likelihoods(formulas: Formulas, data: DataSet, theta: Array) -> Array:
+    """Of the observed lines alone, without constants."""
+    return sum(line.log_kernel() for line in lines(jnp, formulas, theta, data) if line.name in data)
+
+
+def in_calls(function: Callable[[Floats], Array], rows: Floats, width: int) -> Floats:
+    """Calls of one width, so that there is one program."""
+    if len(rows) == width:
+        return np.asarray(function(rows))
+    padded = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % width, axis=0)])
+    return np.concatenate(
+        [np.asarray(function(padded[i : i + width])) for i in range(0, len(padded), width)]
+    )[: len(rows)]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Its points x hold only the elements that vary, with whole numbers last."""
+
+    model: Model
+    parts: Parts
+    # How many points one call scores.
+    width: int = 32
+
+    @classmethod
+    def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
+        prior = build_prior(model, also)
+        return cls(model, Parts(build_space(model, prior, plain), prior, model.formulas))
+
+    @property
+    def prior(self) -> Prior:
+        return self.parts.prior
+
+    @property
+    def space(self) -> Space:
+        return self.parts.space
+
+    @cached_property
+    def columns(self) -> Indices:
+        """The element of theta behind each coordinate."""
+        varying = np.flatnonzero(self.prior.varies)
+        return varying[np.argsort(self.model.layout.integer[varying], kind="stable")]
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def smooth(self) -> int:
+        return int(np.sum(~self.model.layout.integer[self.columns]))
+
+    @property
+    def spans(self) -> Floats:
+        """How far each whole number can range; one without limits moves by up to a million."""
+        low, high = (end[self.columns[self.smooth :]] for end in self.space.limits)
+        return np.minimum(high - low, 1e6)
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly how many numbers it takes to score one point."""
+        arrays = (
+            [*self.model.formulas.constants.values(), *self.model.data.values()] if self.parts.lines else []
+        )
+        sizes = [np.size(array) for array in arrays]
+        squares = [
+            len(self.model.data[n]) ** 2
+            for n, node in self.model.lines.items()
+            if n in self.model.data and getattr(node, "function", "") == "mvnormal"
+        ]
+        return int(max([*sizes, *squares, self.model.rows if self.parts.lines else 0]) + 4 * self.size + 20)
+
+    @property
+    def widest(self) -> int:
+        return int(np.clip(2 ** int(np.log2(CALL_SIZE / self.cost + 1)), 4, 1024))
+
+    def widened(self) -> "Target":
+        return replace(self, width=self.widest)
+
+    @cached_property
+    def placed(self) -> tuple[Parts, DataSet]:
+        return on_device((self.parts, dict(self.model.data)))
+
+    @cached_property
+    def rest(self) -> Floats | None:
+        """The values of the elements that do not vary; None if x is all of theta, in order."""
+        example = self.model.example
+        return None if np.array_equal(self.columns, np.arange(len(example))) else example
+
+    def filled(self, x: Floats) -> Floats:
+        if self.rest is None:
+            return x
+        v = np.empty((*x.shape[:-1], len(self.rest)))
+        v[...] = self.rest
+        v[..., self.columns] = x
+        return v
+
+    def density(self, x: Floats) -> tuple[Floats, Floats]:
+        """The log density, less `log_constant`, and its gradient."""
+        both = in_calls(partial(scored, *self.placed), self.filled(x), self.width)
+        return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
+
+    @cached_property
+    def log_constant(self) -> float:
+        observed = [line for line in self.model.evaluated(self.model.example) if line.name in self.model.data]
+        total = 0.0
+        for line in observed if self.parts.lines else ():
+            rows = np.zeros(np.shape(line.log_kernels()))
+            total += float(np.sum(line.masked(rows + line.distribution.log_base(line.x))))
+        return total
+
+    def thetas(self, x: Floats) -> Floats:
+        space, v = self.space, self.filled(x)
+        if not space.followers:
+            return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
+        return in_calls(partial(mapped, self.placed[0].space, self.placed[1]), v, self.widest)
+
+    def over(self, function: Callable[..., Any], constants: Any, thetas: Floats) -> Floats:
+        """A `compiled` function of each theta."""
+        return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, self.widest)
+
+    def inwards(self, thetas: Floats) -> Floats:
+        return np.clip(self.space.inwards(thetas), self.space.least, self.space.most)[:, self.columns]
+
+    def given(self, data: DataSet) -> "Target":
+        return replace(self, model=replace(self.model, data=data))

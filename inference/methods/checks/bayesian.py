@@ -1,0 +1,2 @@
+def check(study, name, options, model_of):
+    return []

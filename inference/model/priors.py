@@ -1,0 +1,305 @@
+"""The joint prior of a model's parameters, cut to their limits."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array, Flags, Floats, Indices, Namespace
+from inference.distributions.base import Distribution
+from inference.errors import FormulaError, OutputFailed
+from inference.formula.tree import Call, Lambda, Name, Node, Number, unparse
+from inference.model.formulas import DataSet, Formulas
+from inference.model.jeffreys import log_jeffreys
+from inference.model.layout import Block
+from inference.model.likelihood import gaps
+from inference.model.model import Model
+from inference.model.prior_draws import draw_from
+from inference.model.shapes import diverges, log_of
+
+FLAT, LOG_UNIFORM, JEFFREYS = Name("flat"), Name("log_uniform"), Name("jeffreys")
+
+
+class Prior(NamedTuple):
+    """A tuple of arrays and Formulas, so that it can be the argument of a jitted function."""
+
+    # One root per parameter, after those that it reads: a distribution, or the log of a bare shape.
+    # A latent parameter's root is its line.
+    formulas: Formulas
+    # The observed data, for the priors that read them.
+    data: DataSet
+    lower: Floats
+    upper: Floats
+    # The elements that a posterior is over: the free ones, and those that their priors read.
+    varies: Flags
+    # The elements with the Jeffreys prior, and the lines whose information defines it.
+    jeffreys: Indices
+    lines: Formulas | None
+    log_constant: float
+    missing: Flags
+    improper: Flags
+    # Proper, but `log_density` lacks their constant.
+    unnormalised: Flags
+
+    @property
+    def blocks(self) -> list[Block]:
+        by_name = {block.name: block for block in self.formulas.program.blocks}
+        return [by_name[name] for name in self.formulas.program.roots]
+
+    def names(self, elements: Flags) -> list[str]:
+        """The parameters to which the flagged elements belong, as in `names(prior.improper)`."""
+        return [block.name for block in self.formulas.program.blocks if elements[block.span].any()]
+
+    def log_term(self, xp: Namespace, block: Block, term: Distribution | Array, theta: Array) -> Array:
+        if isinstance(term, Distribution):
+            if term.event_ndim:
+                return xp.sum(term.log_density(block.of(theta)))
+            term = term.log_density(block.of(theta))
+        return xp.sum(xp.where(block.of(self.varies), term, 0.0))
+
+    def log_density(
+        self, xp: Namespace, theta: Array, data: DataSet | None = None, without: Collection[str] = ()
+    ) -> Array:
+        """In the parameters as declared. Latent parameters are left to their lines."""
+        data = self.data if data is None else data
+        with np.errstate(all="ignore"):
+            scope, total = self.formulas.scope(xp, theta, data), self.log_constant
+            for block in (b for b in self.blocks if not b.latent and b.name not in without):
+                total = total + self.log_term(
+                    xp, block, scope.evaluate(self.formulas.program.roots[block.name]), theta
+                )
+            if self.lines is not None:
+                total = total + log_jeffreys(
+                    xp, self.lines, theta, data, self.jeffreys, self.lower, self.upper
+                )
+        size = theta.shape[0]
+        inside = xp.all((theta >= self.lower[:size]) & (theta <= self.upper[:size]) | ~self.varies[:size])
+        for steps in gaps(xp, self.formulas, theta):
+            inside &= xp.all(steps >= 0)
+        return xp.where(inside & ~xp.isnan(total), total, -np.inf)
+
+    def draw(self, rng: np.random.Generator, count: int, names: Collection[str], theta: Floats) -> Floats:
+        """Thetas with the named parameters or elements drawn, and the others as in `theta`."""
+        parents = {name.partition("[")[0] for name in names}
+        for name in self.names(self.missing | self.improper):
+            if name in parents:
+                raise OutputFailed(f"`{name}` cannot be drawn, since its prior is missing or improper.")
+        return draw_from(self, rng, count, parents, theta)
+
+
+def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] | None = None) -> Prior:
+    """The prior of the free parameters, or of `only` these; `also` adds some that the model does not read."""
+    blocks = {block.name: block for block in model.layout.blocks}
+    can_vary = model.lower < model.upper
+    wanted = (
+        [name for name, block in blocks.items() if model.free[block.span].any()] if only is None else only
+    )
+    order = parents_first(model, [name for name in (*wanted, *also) if name in blocks])
+    varies = model.layout.mask(order) & can_vary
+    ordinary = [name for name in order if not blocks[name].latent]
+    roots: dict[str, Node] = {}
+    limits: dict[str, Array] = {}
+    improper, unnormalised, log_constant = [], [], 0.0
+    for name in (name for name in ordinary if name in model.priors):
+        block, declared = blocks[name], model.compiler.study.parameters[name]
+        # A fixed element has no term, but must not make that of the others undefined.
+        low = block.of(np.where(can_vary, model.lower, declared.min))
+        high = block.of(np.where(can_vary, model.upper, declared.max))
+        limits |= {f"{name}#low": low, f"{name}#high": high}
+        try:
+            roots[name], exact, proper = term_of(model, block, low, high)
+        except FormulaError as error:
+            raise PriorError(name, error.cause, error.remedy) from None
+        if block.ordered:
+            exact = exact and is_exchangeable(model, block)
+            log_constant += math.lgamma((block.size or 1) + 1) if exact else 0.0
+        improper += [] if proper else [name]
+        unnormalised += [] if exact or not proper else [name]
+    marked = model.layout.mask([name for name in roots if model.priors[name] == JEFFREYS]) & varies
+    roots = {name: node for name in order if (node := roots.get(name) or model.lines.get(name))}
+    formulas = model.compile(roots)
+    prior = Prior(
+        formulas=replace(formulas, constants={**formulas.constants, **limits}),
+        data=model.data if marked.any() or reads_data(model, roots) else {},
+        lower=model.lower,
+        upper=model.upper,
+        varies=varies,
+        jeffreys=np.flatnonzero(marked),
+        lines=model.formulas if marked.any() else None,
+        log_constant=log_constant,
+        missing=model.layout.mask([name for name in ordinary if name not in roots]),
+        improper=model.layout.mask(improper) & varies,
+        unnormalised=model.layout.mask(unnormalised) & varies,
+    )
+    if marked.any() and jeffreys_diverges(model, prior):
+        return prior._replace(improper=prior.improper | marked, unnormalised=prior.unnormalised & ~marked)
+    return prior
+
+
+class PriorError(FormulaError):
+    def __init__(self, parameter: str, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.parameter = parameter
+
+
+def parents_of(model: Model, name: str) -> list[str]:
+    """The other parameters, not fixed, that this one's prior or line reads."""
+    node = model.lines.get(name) or model.priors.get(name)
+    if node is None or node in (FLAT, LOG_UNIFORM, JEFFREYS):
+        return []
+    return [other for other in model.reads(node) if other != name and can_vary(model, other)]
+
+
+def can_vary(model: Model, name: str) -> bool:
+    where = model.layout.positions.get(name)
+    return where is not None and bool(np.any(model.lower[where] < model.upper[where]))
+
+
+def parents_first(model: Model, wanted: Sequence[str]) -> list[str]:
+    graph: dict[str, list[str]] = {}
+    pending = [name for name in wanted if can_vary(model, name)]
+    for name in pending:
+        if name not in graph:
+            graph[name] = parents_of(model, name)
+            pending += graph[name]
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = error.args[1]
+        cause = f"The priors of {' and '.join(f'`{name}`' for name in cycle[1:])} read each other."
+        raise PriorError(
+            cycle[0], cause, "Let each prior read only parameters that come before it."
+        ) from None
+
+
+def reads_data(model: Model, roots: Mapping[str, Node]) -> bool:
+    return any(read in model.data for node in roots.values() for read in model.reads(node))
+
+
+def term_of(model: Model, block: Block, low: Array, high: Array) -> tuple[Node, bool, bool]:
+    """One parameter's root, whether it is normalised, and whether it is proper."""
+    name, node = block.name, model.priors[block.name]
+    own, ends = Name(name), (Name(f"{name}#low"), Name(f"{name}#high"))
+    bounded = bool(np.all(np.isfinite(high - low)))
+    if node == JEFFREYS:
+        if block.integer or model.has_latent:
+            raise FormulaError(
+                "The Jeffreys prior needs a continuous parameter, in a model with no latent ones.",
+                f"Give `{name}` another prior.",
+            )
+        return Number(0.0), False, True
+    if node == FLAT:
+        uniform = Call("discrete_uniform" if block.integer else "uniform", ends)
+        return uniform if bounded else Number(0.0), bounded, bounded
+    if node == LOG_UNIFORM:
+        if np.any(low < 0) or (block.integer and np.any(low == 0)):
+            least = 1 if block.integer else 0
+            raise FormulaError("`log_uniform` is for positive parameters.", f"Give `{name}` `min: {least}`.")
+        proper = bounded and bool(np.all(low > 0))
+        if proper and not block.integer:
+            return Call("log_uniform", ends), True, True
+        return Call("negative", (Call("log", (own,)),)), False, proper
+    match node:
+        case Call("density", (Lambda(_, body) as shape,)):
+            proper = not shape_diverges(model, block, body, low, high)
+            if proper and parents_of(model, name):
+                return Call("density", (shape, *ends)), True, True
+            return log_of(body), False, proper
+    return cut_to_limits(model, block, low, high)
+
+
+def distribution_of(model: Model, name: str) -> Distribution:
+    node = model.priors[name]
+    value = model.compile({name: node}).evaluate(np, model.example, model.data)[name]
+    if not isinstance(value, Distribution):
+        raise FormulaError(
+            f"The prior of `{name}` is `{unparse(node)}`, which is not a distribution.",
+            "Give one such as `normal(0, 10)`, `flat` or `density(formula)`; `fixed` holds a parameter.",
+        )
+    return value
+
+
+def cut_to_limits(model: Model, block: Block, low: Array, high: Array) -> tuple[Node, bool, bool]:
+    name, node = block.name, model.priors[block.name]
+    distribution, shape = distribution_of(model, name), np.shape(low)
+    dependent = bool(parents_of(model, name))
+    if name in model.reads(node):
+        raise FormulaError(f"The prior of `{name}` reads `{name}` itself.", "Use `density(formula)`.")
+    if distribution.shape not in (shape, ()) and (distribution.shape != (1,) or not shape):
+        raise FormulaError(
+            f"The prior of `{name}` is for {math.prod(distribution.shape)} values, but `{name}` has "
+            f"{block.size or 1}.",
+            "Give it scalar arguments, or one for each element.",
+        )
+    if distribution.discrete and not block.integer:
+        raise FormulaError(f"The prior of `{name}` is discrete.", f"Declare `{name}` with `integer: true`.")
+    for condition in () if dependent else distribution.conditions():
+        if not np.all(condition.holds):
+            raise FormulaError(f"In the prior of `{name}`, {condition.requirement}.")
+    first, last = distribution.support()
+    if not dependent and np.any(
+        (first > high) | (last < low) if block.integer else (first >= high) | (last <= low)
+    ):
+        raise FormulaError(
+            f"The prior of `{name}` lies wholly outside its limits.", "Change one or the other."
+        )
+    # A support that moves with other parameters may cross the limits at any time.
+    moves = dependent and np.any(np.isfinite(first) & (first != 0) | np.isfinite(last) & (last != 1))
+    moves = moves or (
+        dependent and isinstance(node, Call) and node.function in ("uniform", "discrete_uniform")
+    )
+    limited = np.any(np.isfinite(low) | np.isfinite(high))
+    cut = bool(np.any((first < low) | (last > high)) or (moves and limited))
+    whole = bool(np.all(model.lower[block.span] < model.upper[block.span]))
+    if block.integer != distribution.discrete or (distribution.event_ndim and (cut or not whole)):
+        if dependent:
+            raise FormulaError(
+                f"The prior of `{name}` reads other parameters, and cannot be renormalised to its values.",
+                "Give an integer a discrete prior, and a vector with an `mvnormal` prior no limits.",
+            )
+        return node, False, True
+    return Call("truncated", (node, Name(f"{name}#low"), Name(f"{name}#high"))) if cut else node, True, True
+
+
+def is_exchangeable(model: Model, block: Block) -> bool:
+    """Whether the elements are alike and independent, so that one order in n! is increasing."""
+    node = model.priors[block.name]
+    alike = np.ptp(np.nan_to_num([model.lower[block.span], model.upper[block.span]]), axis=1).max() == 0
+    shared = isinstance(node, Name) or distribution_of(model, block.name).shape == ()
+    return bool(alike and shared and not block.integer)
+
+
+def shape_diverges(model: Model, block: Block, body: Node, low: Array, high: Array) -> bool:
+    formulas = model.compile({"shape": log_of(body), "value": body})
+    scope = formulas.scope(np, model.example, model.data)
+
+    def evaluated(root: str, x: float) -> Floats:
+        at = scope.where({block.name: np.full(np.shape(low), x)})
+        return np.asarray(at.evaluate(formulas.program.roots[root]), float)
+
+    if np.any(evaluated("value", float(np.mean(block.of(model.example)))) < 0):
+        raise FormulaError(
+            f"The density of `{block.name}` is negative within its limits.", "Narrow the limits."
+        )
+    return diverges(lambda x: float(np.max(evaluated("shape", x))), np.min(low), np.max(high), block.integer)
+
+
+def jeffreys_diverges(model: Model, prior: Prior) -> bool:
+    def along(element: int) -> bool:
+        def log_shape(x: float) -> float:
+            theta = model.example
+            theta[element] = x
+            return float(log_jeffreys(np, model.formulas, theta, model.data, prior.jeffreys, *limits))
+
+        return diverges(log_shape, model.lower[element], model.upper[element], False)
+
+    limits = (model.lower, model.upper)
+    try:
+        with np.errstate(all="ignore"):
+            return any(map(along, prior.jeffreys[:20]))
+    except FormulaError as error:
+        name = model.layout.block_of(prior.jeffreys[0]).name
+        raise PriorError(name, error.cause, error.remedy) from None

@@ -1,0 +1,1 @@
+"""Finding the mass of a density, integrating it, and summarising weighted points."""

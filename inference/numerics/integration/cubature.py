@@ -1,0 +1,176 @@
+"""Adaptive quadrature in one or two dimensions, summed over slices such as the values of an integer.
+
+Each slice is measured from its own peak, as z = sinh(t), and is cut into boxes of Gauss-Lobatto nodes.
+A box is halved while its polynomial has not converged, or while there are signs of mass between its nodes.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from inference.arrays import Flags, Floats, Indices
+from inference.numerics.integration.modes import Peaks
+from inference.numerics.sampling.state import Density, State, log_sum
+
+ORDER = 9
+NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots(), [1]])
+TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
+# The first boxes reach 1e15 widths from the peak.
+EDGES = np.array([-35, -12, -5, -2.2, 0, 2.2, 5, 12, 35])
+TOLERANCE = {1: 1e-8, 2: 2e-5}
+FINE_POINTS = {1: 60_000, 2: 200_000}
+FIBONACCI = np.array([21, 34, 55, 89, 144, 233, 377, 610, 987, 1597, 2584, 4181, 6765, 10946, 17711, 28657])
+
+
+@dataclass(frozen=True)
+class Boxes:
+    owner: Indices
+    middle: Floats
+    half: Floats
+    # The log of the density in t, at each node.
+    values: Floats
+    log_mass: Floats
+    # The log of the error that is put down to each axis.
+    log_error: Floats
+
+    def pick(self, chosen: Indices | Flags) -> "Boxes":
+        return Boxes(*(array[chosen] for array in vars(self).values()))
+
+    def joined(self, other: "Boxes") -> "Boxes":
+        return Boxes(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def tensor(matrix: Floats, size: int) -> Floats:
+    return reduce(np.kron, [matrix] * size)
+
+
+def roughness(values: Floats, size: int) -> Floats:
+    """(boxes, axes): the size of the two highest Legendre coefficients along each axis."""
+    terms = np.abs(values @ tensor(TO_COEFFICIENTS, size).T).reshape(-1, *[ORDER] * size)
+    return np.stack(
+        [np.moveaxis(terms, 1 + a, 1)[:, -2:].reshape(len(terms), -1).max(axis=1) for a in range(size)], 1
+    )
+
+
+class Cubature:
+    """`seeds` are points of known density, each in the slice `owners`, that the nodes must not overlook."""
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, density: Density, slices: Peaks, seeds: State, owners: Indices, most_points: int
+    ) -> None:
+        self.density, self.slices, self.size = density, slices, slices.factor.shape[-1]
+        self.log_volume = np.linalg.slogdet(slices.factor)[1]
+        self.top = slices.log_density.max()
+        shift = (seeds.x - slices.x[owners])[:, None, : self.size]
+        self.seeds = owners, np.arcsinh(shift @ np.linalg.inv(slices.factor)[owners])[:, 0], seeds.log_density
+        cells = np.array(list(product(range(len(EDGES) - 1), repeat=self.size)))
+        middle, half = (
+            np.tile(a[cells] / 2, (len(slices.x), 1)) for a in (EDGES[1:] + EDGES[:-1], np.diff(EDGES))
+        )
+        boxes = self.measured(np.repeat(np.arange(len(slices.x)), len(cells)), middle, half)
+        spent = 0
+        while True:
+            self.log_integral = float(log_sum(boxes.log_mass))
+            errors = np.exp(np.minimum(boxes.log_error.max(axis=1) - self.log_integral, 100))
+            self.error = float(errors.sum())
+            errors[
+                np.take_along_axis(boxes.half, boxes.log_error.argmax(axis=1)[:, None], 1)[:, 0] < 1e-13
+            ] = 0
+            room = (most_points - spent) // (2 * ORDER**self.size)
+            if not errors.sum() > TOLERANCE[self.size] or room < 1:
+                break
+            # The fewest boxes that leave under half of the tolerance in the rest.
+            order = np.argsort(errors, kind="stable")
+            left = np.cumsum(errors[order]) < max(TOLERANCE[self.size] / 2, 1e-3 * min(errors.sum(), 1))
+            left[: max(len(order) - room, 0)] = True
+            boxes = boxes.pick(order[left]).joined(self.halved(boxes.pick(order[~left])))
+            spent += 2 * ORDER**self.size * int(np.sum(~left))
+        self.boxes = boxes.pick(boxes.log_mass > self.log_integral - 500)
+
+    def points(self, owner: Indices, t: Floats) -> Floats:
+        return self.slices.pick(owner).offset(np.sinh(t))
+
+    def halved(self, boxes: Boxes) -> Boxes:
+        along = np.arange(self.size) == boxes.log_error.argmax(axis=1)[:, None]
+        half = np.where(along, boxes.half / 2, boxes.half)
+        middles = np.concatenate([boxes.middle - along * half, boxes.middle + along * half])
+        return self.measured(np.tile(boxes.owner, 2), middles, np.tile(half, (2, 1)))
+
+    def measured(self, owner: Indices, middle: Floats, half: Floats) -> Boxes:
+        t = middle[:, None] + half[:, None] * np.array(list(product(NODES, repeat=self.size)))
+        x = self.points(owner, t)
+        flat, gradient = self.density(x.reshape(-1, x.shape[-1]))
+        logs = flat.reshape(t.shape[:2])
+        log_stretch = np.log(np.cosh(t)).sum(axis=-1) + self.log_volume[owner, None]
+        values = logs + log_stretch
+        top = np.where(np.isfinite(values.max(axis=1)), values.max(axis=1), 0.0)
+        heights, log_size = np.exp(values - top[:, None]), np.log(2 * half).sum(axis=1)
+        log_mass = np.log(heights @ tensor(TO_COEFFICIENTS, self.size)[0]) + top + log_size
+        log_error = np.log(roughness(heights, self.size)) + (top + log_size)[:, None]
+        slopes = gradient.reshape(x.shape)[..., : self.size] @ self.slices.factor[owner].mT
+        unseen = np.maximum(
+            self.ridges(logs, slopes, np.sinh(t)), self.missed_seeds(owner, middle, half, logs)
+        )
+        unseen = np.minimum(unseen, self.top) + (log_stretch.min(axis=1) + log_size)[:, None]
+        return Boxes(owner, middle, half, values, log_mass, np.maximum(log_error, unseen))
+
+    def ridges(self, logs: Floats, slopes: Floats, z: Floats) -> Floats:
+        """For each axis, the height of any peak that the slopes put between two nodes and well above both."""
+        found = []
+        for axis in range(self.size):
+            f, g, x = (
+                np.moveaxis(a.reshape(-1, *[ORDER] * self.size), 1 + axis, -1)
+                for a in (logs, slopes[..., axis], z[..., axis])
+            )
+            rise, fall = g[..., :-1], -g[..., 1:]
+            reach = np.diff(x) / (rise + fall) / 2
+            peak = np.minimum(f[..., :-1] + rise**2 * reach, f[..., 1:] + fall**2 * reach)
+            # Far from the peak, both estimates are only as good as a small share of the drop.
+            peak += 0.02 * (peak - np.maximum(f[..., :-1], f[..., 1:]))
+            hidden = (rise > 0) & (fall > 0) & (peak > np.maximum(f[..., :-1], f[..., 1:]) + 2)
+            found.append(np.where(hidden, peak, -np.inf).reshape(len(logs), -1).max(axis=1))
+        return np.stack(found, axis=1)
+
+    def missed_seeds(self, owner: Indices, middle: Floats, half: Floats, logs: Floats) -> Floats:
+        """The height of any seed well above all of its box's nodes, put down to the longest axis."""
+        owners, t, heights = self.seeds
+        boxes, seeds = np.nonzero((owner[:, None] == owners) & (heights > logs.max(axis=1)[:, None] + 1))
+        inside = np.all(np.abs(t[seeds] - middle[boxes]) <= half[boxes] * (1 + 1e-9), axis=1)
+        found = np.full(len(owner), -np.inf)
+        np.maximum.at(found, boxes[inside], heights[seeds[inside]])
+        return np.where(half == half.max(axis=1, keepdims=True), found[:, None], -np.inf)
+
+    @np.errstate(all="ignore")
+    def fine(self, share: float = 1.0) -> tuple[Floats, Floats]:
+        """Many more points, with log weights, from the boxes' polynomials. Any function of them has smooth quantiles."""
+        boxes = self.boxes
+        wanted = np.exp((boxes.log_mass - self.log_integral) / 2)
+        wanted *= share * FINE_POINTS[self.size] / wanted.sum()
+        ranks = np.clip(np.searchsorted(FIBONACCI, wanted), 1, len(FIBONACCI) - 1)
+        parts = [self.filled(boxes.pick(ranks == rank), rank) for rank in np.unique(ranks)]
+        x, log_weights = map(np.concatenate, zip(*parts, strict=True))
+        return x[log_weights > -np.inf], log_weights[log_weights > -np.inf] - self.log_integral
+
+    def filled(self, boxes: Boxes, rank: int) -> tuple[Floats, Floats]:
+        count = FIBONACCI[rank]
+        lattice = (
+            np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]][: self.size] % count + 0.5
+        ) / count * 2 - 1
+        basis = [legendre.legvander(column, ORDER - 1) @ TO_COEFFICIENTS for column in lattice.T]
+        spread = basis[0] if self.size == 1 else (basis[0][:, :, None] * basis[1][:, None]).reshape(count, -1)
+        top = boxes.values.max(axis=1, keepdims=True)
+        logs = boxes.values - top
+        # A tail is close to a polynomial only in its logarithm.
+        by_logs = roughness(np.maximum(logs, -1e100), self.size).max(axis=1) < 1e-3
+        values = np.where(
+            by_logs[:, None], logs @ spread.T, np.log(np.maximum(np.exp(logs) @ spread.T, 1e-300))
+        )
+        values += top + np.log(2 * boxes.half).sum(axis=1, keepdims=True) - np.log(count)
+        scaled = ~by_logs | (boxes.log_error.max(axis=1) < boxes.log_mass - 5)
+        values += np.where(scaled, boxes.log_mass - log_sum(values), 0.0)[:, None]
+        x = self.points(boxes.owner, boxes.middle[:, None] + boxes.half[:, None] * lattice)
+        return x.reshape(-1, x.shape[-1]), values.ravel()

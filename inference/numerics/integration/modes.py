@@ -1,0 +1,164 @@
+"""The modes of a density and their widths, from its gradient alone.
+
+Curvatures are differences of gradients, so that the sampler's one compiled program serves here too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.numerics.newton import minimise
+from inference.numerics.sampling.state import Density
+
+# Log densities and gradients at points shaped (members, points, coordinates), for those members.
+Densities: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
+
+# Modes with less than e^-this of the mass of the greatest are dropped.
+NEGLIGIBLE = 18.0
+MOST_MODES = 24
+
+
+def shared(density: Density) -> Densities:
+    def densities(x: Floats, members: Indices) -> tuple[Floats, Floats]:
+        value, gradient = density(x.reshape(-1, x.shape[-1]))
+        return value.reshape(x.shape[:-1]), gradient.reshape(x.shape)
+
+    return densities
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """Only the first coordinates move. Near a peak they are normal, as x + z @ factor (Laplace 1774)."""
+
+    x: Floats
+    log_density: Floats
+    factor: Floats
+    converged: Flags
+    # Whether the curvature was told well from rounding in every direction.
+    resolved: Flags
+
+    @property
+    def log_mass(self) -> Floats:
+        size = self.factor.shape[-1]
+        return np.asarray(self.log_density + np.linalg.slogdet(self.factor)[1] + size / 2 * np.log(2 * np.pi))
+
+    def pick(self, chosen: Indices) -> "Peaks":
+        return Peaks(*(array[chosen] for array in vars(self).values()))
+
+    def offset(self, z: Floats) -> Floats:
+        """The points at z, which is (points, moving coordinates) or has a first axis of peaks."""
+        x = np.repeat(self.x[:, None], z.shape[-2], axis=1)
+        x[..., : z.shape[-1]] += z @ self.factor
+        return x
+
+
+def guessed(x: Floats, scales: Floats) -> Peaks:
+    """Starting points, with a first guess at the size of each coordinate that moves."""
+    no = np.zeros(len(x), bool)
+    return Peaks(
+        x,
+        np.full(len(x), -np.inf),
+        np.ones((len(x), 1, 1)) * (scales[..., None] * np.eye(scales.shape[-1])),
+        no,
+        no,
+    )
+
+
+@np.errstate(all="ignore")
+def climb(
+    densities: Densities, starts: Peaks, tolerance: float = 1e-3, steps: int = 80, quorum: float = 1.0
+) -> Peaks:
+    """Newton's method, in the coordinates of each start's own factor."""
+    count, size = starts.factor.shape[:2]
+    if not size:
+        value = densities(starts.x[:, None], np.arange(count))[0][:, 0]
+        return Peaks(starts.x, value, starts.factor, value > -np.inf, value > -np.inf)
+    finest = 2e-13 * np.einsum("mi,mij->mj", np.abs(starts.x[:, :size]), np.abs(np.linalg.inv(starts.factor)))
+    spacing = np.maximum(np.where(starts.converged[:, None], 1e-4, 1e-6), finest)
+    stencil = np.eye(size + 1, size, k=-1)
+
+    def objective(z: Floats, members: Indices) -> tuple[Floats, Floats, Floats]:
+        some, step = starts.pick(members), spacing[members]
+        value, gradient = densities(some.offset(z.T[:, None] + stencil * step[:, None]), members)
+        slopes = gradient[..., :size] @ some.factor.mT
+        possible = value[:, 1:] > -np.inf
+        curvature = np.where(possible[..., None], (slopes[:, :1] - slopes[:, 1:]) / step[..., None], 0.0)
+        ideal = np.where(possible, 1e-4 / np.sqrt(np.abs(np.einsum("mii->mi", curvature))), 0.0)
+        ideal = np.clip(np.nan_to_num(ideal), step / 100, np.minimum(step * 30, 1e60))
+        floor = np.maximum(finest[members], 1e-12 * np.abs(z.T))
+        spacing[members] = np.where(possible.any(axis=1, keepdims=True), np.maximum(ideal, floor), step)
+        return -value[:, 0], -slopes[:, 0].T, np.moveaxis(curvature + curvature.mT, 0, -1) / 2
+
+    free = np.full((size, count), np.inf)
+    found = minimise(objective, np.zeros((size, count)), -free, free, tolerance, steps, quorum)
+    curvature = np.nan_to_num(np.moveaxis(found.curvature, -1, 0), nan=0.0, posinf=0.0, neginf=0.0)
+    scale = np.sqrt(np.abs(np.einsum("mii->mi", curvature)))
+    scale = np.where(scale > 1e-100, scale, 1.0)
+    values, vectors = np.linalg.eigh(curvature / scale[:, None] / scale[..., None] + 0 * np.eye(size))
+    widths = np.where(values.any(axis=1, keepdims=True), np.maximum(np.abs(values), 1e-7) ** -0.5, 1.0)
+    factor = (vectors * widths[:, None]) @ vectors.mT / scale[:, None] @ starts.factor
+    x = starts.offset(found.x.T[:, None])[:, 0]
+    return Peaks(x, -found.value, factor, found.converged, values[:, 0] > 1e-3)
+
+
+def polished(densities: Densities, peaks: Peaks, tolerance: float = 1e-6) -> Peaks:
+    """Each pass resolves a correlation that was too close to one for the pass before."""
+    for _ in range(4):
+        peaks = climb(densities, peaks, tolerance, steps=60)
+        if peaks.resolved.all():
+            break
+    return with_true_widths(densities, peaks)
+
+
+@np.errstate(all="ignore")
+def with_true_widths(densities: Densities, peaks: Peaks) -> Peaks:
+    """At a kink, a wall or a flat top, the curvature says little of the width, so that is measured."""
+    size = peaks.factor.shape[-1]
+    if not size:
+        return peaks
+
+    def holds(members: Indices, distances: Floats) -> Flags:
+        """(members, distances, coordinates): whether the density is still high on either side."""
+        some = peaks.pick(members)
+        z = distances[:, None, None, None] * np.stack([np.eye(size), -np.eye(size)])
+        value = densities(some.offset(z.reshape(-1, size)), members)[0].reshape(len(members), -1, 2, size)
+        high: Flags = value.max(axis=2) > some.log_density[:, None, None] - 1
+        return high
+
+    near, far = holds(np.arange(len(peaks.x)), np.array([0.35, 8.0])).transpose(1, 0, 2)
+    if not len(members := np.flatnonzero((~near | far).any(axis=1))):
+        return peaks
+    ladder = 2.0 ** np.concatenate([np.arange(-100, -20, 4), np.arange(-20, 21)])
+    reach = ladder[np.maximum(np.cumprod(holds(members, ladder), axis=1).sum(axis=1) - 1, 0)]
+    factor = peaks.factor.copy()
+    factor[members] *= np.where((~near | far)[members], reach, 1.0)[..., None]
+    return Peaks(peaks.x, peaks.log_density, factor, peaks.converged, peaks.resolved)
+
+
+def distinct(density: Density, peaks: Peaks) -> Peaks:
+    """The highest of each set of peaks with no dip between them."""
+    order = np.argsort(-peaks.log_density, kind="stable")
+    height, kept = peaks.log_density, []
+    order = order[
+        (peaks.converged[order] & (height[order] > height.max() - 3 * NEGLIGIBLE)) | (order == order[0])
+    ]
+    while len(order) and len(kept) < MOST_MODES:
+        kept.append(leader := order[0])
+        if len(order := order[1:]):
+            shares = np.array([0.1, 0.5, 0.85])[:, None, None]
+            between = peaks.x[leader] + shares * (peaks.x[order] - peaks.x[leader])
+            lowest = density(between.reshape(-1, between.shape[-1]))[0].reshape(3, -1).min(axis=0)
+            order = order[lowest < height[order] - 0.3]
+    return peaks.pick(np.array(kept))
+
+
+def find_modes(density: Density, starts: Peaks) -> Peaks:
+    """Those that hold any mass, the heaviest first."""
+    peaks = distinct(density, climb(shared(density), starts, quorum=0.6))
+    peaks = distinct(density, polished(shared(density), peaks))
+    mass = np.nan_to_num(peaks.log_mass, nan=-np.inf)
+    order = np.argsort(-mass, kind="stable")
+    return peaks.pick(order[mass[order] >= mass.max() - NEGLIGIBLE])

@@ -1,0 +1,1 @@
+"""Markov chains that run in lock-step, and their diagnostics."""

@@ -1,0 +1,91 @@
+"""Rank-normalised R-hat and effective sample sizes (Vehtari et al. 2021), for (quantities, chains, draws)."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.arrays import Floats, special
+
+# Numbers handled at once, which keeps the work in the processor's cache.
+CHUNK = 60_000
+
+
+class Diagnostics(NamedTuple):
+    """NaN for a quantity that never changes."""
+
+    r_hat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+
+
+@np.errstate(all="ignore")
+def diagnose(draws: Floats) -> Diagnostics:
+    count = max(1, CHUNK // draws[0].size)
+    parts = [diagnose_some(halves(draws[i : i + count])) for i in range(0, len(draws), count)]
+    return Diagnostics(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def diagnose_some(draws: Floats) -> Diagnostics:
+    scores, ordered = normal_scores(draws)
+    low, median, high = (ordered[:, int(p * (ordered.shape[1] - 1)), None, None] for p in (0.05, 0.5, 0.95))
+    folded = normal_scores(np.abs(draws - median))[0]
+    bulk, lower, upper = (effective_size(series) for series in (scores, draws <= low, draws <= high))
+    tail = np.fmin(lower, upper)
+    return Diagnostics(np.fmax(r_hat(scores), r_hat(folded)), bulk, np.where(np.isnan(tail), bulk, tail))
+
+
+def halves(draws: Floats) -> Floats:
+    half = draws.shape[-1] // 2
+    return np.concatenate([draws[..., :half], draws[..., draws.shape[-1] - half :]], axis=-2)
+
+
+@lru_cache(maxsize=2)
+def score_table(count: int) -> Floats:
+    """The normal score of each rank and half rank (Blom 1958)."""
+    return np.asarray(special(np).ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4)))
+
+
+def normal_scores(draws: Floats) -> tuple[Floats, Floats]:
+    """The scores, with ties given their mean rank, and the sorted draws."""
+    flat = draws.reshape(len(draws), -1)
+    scores, ordered, table = np.empty(flat.shape), np.empty(flat.shape), score_table(flat.shape[1])
+    for row, values in enumerate(flat):
+        order = np.argsort(values)
+        ordered[row] = values[order]
+        edges = np.flatnonzero(np.concatenate([[True], ordered[row, 1:] != ordered[row, :-1], [True]]))
+        scores[row, order] = np.repeat(table[edges[:-1] + edges[1:] - 1], np.diff(edges))
+    return scores.reshape(draws.shape), ordered
+
+
+def r_hat(series: Floats) -> Floats:
+    length = series.shape[-1]
+    within, between = series.var(axis=-1, ddof=1).mean(axis=-1), series.mean(axis=-1).var(axis=-1, ddof=1)
+    ratio = np.sqrt((length - 1) / length + between / within)
+    return np.where(within + between > 1e-20, ratio, np.nan)
+
+
+def autocorrelation(series: Floats) -> Floats:
+    """(quantities, lags), with differences between the chains counting as correlation."""
+    chains, length = series.shape[-2:]
+    means = series.mean(axis=-1, keepdims=True)
+    size = (
+        min(base * 2 ** int(np.ceil(np.log2(2 * length / base))) for base in (2, 3, 5)) if length > 4 else 16
+    )
+    spectrum = np.fft.rfft(series - means, size)
+    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2), size)[:, :length] / length
+    total = covariance[:, :1] + (means.var(axis=-2, ddof=1) if chains > 1 else 0)
+    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / np.where(
+        total > 1e-20, total, np.nan
+    )
+    correlation[:, 0] = 1
+    return np.asarray(correlation)
+
+
+def effective_size(series: Floats) -> Floats:
+    """By Geyer's (1992) initial monotone sequence."""
+    total, correlation = series[0].size, autocorrelation(series)
+    even = correlation.shape[1] // 2 * 2
+    pairs = correlation[:, 0:even:2] + correlation[:, 1:even:2]
+    time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=1), 0).sum(axis=1) - 1
+    return np.asarray(total / np.maximum(time, 1 / np.log10(total)))

@@ -1,0 +1,111 @@
+"""Linear maps under which a posterior looks like a standard normal: the mass matrix of a sampler.
+
+They are fitted to draws and gradients together, as the geometric mean of the draws' covariance and the
+inverse of the gradients' (Seyboldt, Carlson and Carpenter 2026). For a normal that is exact from few draws.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from inference.arrays import Floats
+
+LARGEST_DENSE = 120
+MOST_DIRECTIONS = 64
+# With the rows of (draws, size) arrays as points, x = centre + z @ factor.
+
+
+@dataclass(frozen=True)
+class Dense:
+    centre: Floats
+    factor: Floats
+
+    @cached_property
+    def inverse(self) -> Floats:
+        scale = np.abs(self.factor).max(axis=0)
+        return np.asarray(np.linalg.inv(self.factor / scale) / scale[:, None])
+
+    def colour(self, z: Floats) -> Floats:
+        return z @ self.factor
+
+    def pull(self, gradient: Floats) -> Floats:
+        return gradient @ self.factor.T
+
+    def whiten(self, x: Floats) -> Floats:
+        return (x - self.centre) @ self.inverse
+
+    def fitted(self, x: Floats, gradient: Floats | None) -> "Dense":
+        """Works in the present coordinates, so that repeated fits resolve any correlation."""
+        pulled = None if gradient is None else self.pull(gradient)
+        return Dense(x.mean(axis=0), root_of_spread(self.whiten(x), pulled) @ self.factor)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """A scale for each coordinate, and a further stretch along a few orthonormal directions."""
+
+    centre: Floats
+    scale: Floats
+    directions: Floats
+    stretch: Floats
+
+    def stretched(self, z: Floats, factors: Floats) -> Floats:
+        return z + ((z @ self.directions.T) * (factors - 1)) @ self.directions if len(factors) else z
+
+    def colour(self, z: Floats) -> Floats:
+        return self.stretched(z, self.stretch) * self.scale
+
+    def pull(self, gradient: Floats) -> Floats:
+        return self.stretched(gradient * self.scale, self.stretch)
+
+    def whiten(self, x: Floats) -> Floats:
+        return self.stretched((x - self.centre) / self.scale, 1 / self.stretch)
+
+    def fitted(self, x: Floats, gradient: Floats | None) -> "LowRank":
+        centre, spread = x.mean(axis=0), x.std(axis=0)
+        scale = spread if gradient is None else np.sqrt(spread / gradient.std(axis=0))
+        scale = np.where(np.isfinite(scale) & (scale > 0), scale, self.scale)
+        if gradient is None:
+            return LowRank(centre, scale, self.directions[:0], self.stretch[:0])
+        z, pulled = (x - centre) / scale, (gradient - gradient.mean(axis=0)) * scale
+        basis = np.linalg.qr(np.vstack([widest(z), widest(pulled)]).T)[0]
+        stretch, turn = np.linalg.eigh(root_of_spread(z @ basis, pulled @ basis))
+        kept = np.abs(np.log(stretch)) > 0.35
+        return LowRank(centre, scale, (basis @ turn[:, kept]).T, stretch[kept])
+
+
+Metric: TypeAlias = Dense | LowRank
+
+
+def metric_of(centre: Floats, factor: Floats) -> Metric:
+    if len(centre) <= LARGEST_DENSE:
+        return Dense(centre, factor)
+    return LowRank(centre, np.linalg.norm(factor, axis=0), factor[:0], np.zeros(0))
+
+
+def widest(rows: Floats) -> Floats:
+    """Roughly the leading principal directions, by subspace iteration from some of the rows."""
+    directions = rows[:: max(1, len(rows) // MOST_DIRECTIONS)][:MOST_DIRECTIONS].T
+    for _ in range(2):
+        directions = np.linalg.qr(rows.T @ (rows @ directions))[0]
+    return directions.T
+
+
+def power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray((vectors * np.maximum(values, 1e-15 * values[-1] + 1e-300) ** exponent) @ vectors.T)
+
+
+def root_of_spread(z: Floats, gradient: Floats | None) -> Floats:
+    def covariance(rows: Floats, pull: float) -> Floats:
+        centred = rows - rows.mean(axis=0)
+        return np.asarray(centred.T @ centred / len(rows) + pull * np.eye(rows.shape[1]))
+
+    if gradient is None:
+        return power(covariance(z, z.shape[1] / len(z) * float(z.var(axis=0).min()) + 1e-6), 0.5)
+    # The ridge leaves alone the directions that too few draws have not seen.
+    spread, precision = covariance(z, 1e-5), covariance(gradient, 1e-5)
+    root, inverse_root = power(precision, 0.5), power(precision, -0.5)
+    return power(inverse_root @ power(root @ spread @ root, 0.5) @ inverse_root, 0.5)

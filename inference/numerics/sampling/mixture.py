@@ -1,0 +1,113 @@
+"""Mixtures of multivariate t distributions, fitted to weighted points to serve as proposals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.numerics.sampling.metric import Dense
+from inference.numerics.sampling.state import log_sum, normalised, squared
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Floats
+    parts: Sequence[Dense]
+    dof: float = 5.0
+
+    @cached_property
+    def log_heights(self) -> Floats:
+        size, dof = len(self.parts[0].centre), self.dof
+        constant = math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) - size / 2 * math.log(dof * math.pi)
+        volumes = np.array([np.linalg.slogdet(part.factor)[1] for part in self.parts])
+        return np.asarray(np.log(self.weights / self.weights.sum()) - volumes + constant)
+
+    def log_terms(self, x: Floats) -> Floats:
+        """(parts, points)"""
+        distances = np.array([squared(part.whiten(x)) for part in self.parts])
+        return self.log_heights[:, None] - (self.dof + x.shape[1]) / 2 * np.log1p(distances / self.dof)
+
+    def log_density(self, x: Floats) -> Floats:
+        return log_sum(self.log_terms(x), axis=0)
+
+    def with_gradient(self, x: Floats) -> tuple[Floats, Floats]:
+        terms = self.log_terms(x)
+        total, gradient = log_sum(terms, axis=0), np.zeros_like(x)
+        for part, share in zip(self.parts, np.exp(terms - total), strict=True):
+            z = part.whiten(x)
+            gradient -= (
+                z * (share * (self.dof + x.shape[1]) / (self.dof + squared(z)))[:, None]
+            ) @ part.inverse.T
+        return total, gradient
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        x = rng.standard_normal((count, len(self.parts[0].centre)))
+        x *= np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))
+        sums = np.cumsum(self.weights)
+        owners = np.searchsorted(sums, rng.random(count) * sums[-1])
+        for k, part in enumerate(self.parts):
+            x[owners == k] = part.centre + part.colour(x[owners == k])
+        return x
+
+    def widened(self, factor: float) -> "Mixture":
+        return replace(self, parts=[Dense(part.centre, factor * part.factor) for part in self.parts])
+
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """With that share of the other mixture."""
+        weights = [
+            (1 - share) * self.weights / self.weights.sum(),
+            share * other.weights / other.weights.sum(),
+        ]
+        return Mixture(np.concatenate(weights), [*self.parts, *other.parts], self.dof)
+
+
+def part_of(x: Floats, weights: Floats, effective: float) -> Dense:
+    """From a QR factorisation, which keeps correlations that a covariance matrix would round to one."""
+    centre = weights @ x / weights.sum()
+    residuals = (x - centre) * np.sqrt(weights / weights.sum())[:, None]
+    spread = np.sqrt(squared(residuals.T)) + 1e-15 * np.abs(centre) + 1e-150
+    ridge = 1e-10 if effective > 3 * len(centre) else 0.3
+    return Dense(centre, np.linalg.qr(np.vstack([residuals, np.diag(ridge * spread)]), mode="r"))
+
+
+def refitted(mixture: Mixture, x: Floats, weights: Floats, rounds: int) -> Mixture:
+    """Expectation and maximisation on weighted points (Cappe et al. 2008). Parts with too few are let go."""
+    size = x.shape[1]
+    for _ in range(rounds):
+        terms = mixture.log_terms(x)
+        shares = np.exp(terms - log_sum(terms, axis=0)) * weights
+        masses = shares.sum(axis=1)
+        effective = masses**2 / (squared(shares) + 1e-300)
+        kept = np.flatnonzero((effective > 2 * size + 4) & (masses > 1e-5) | (masses == masses.max()))
+        parts = []
+        for k in kept:
+            near = np.flatnonzero(shares[k] > 1e-4 * shares[k].max())
+            pull = (mixture.dof + size) / (mixture.dof + squared(mixture.parts[k].whiten(x[near])))
+            parts.append(part_of(x[near], shares[k, near] * pull, effective[k]))
+        mixture = Mixture(masses[kept], parts, mixture.dof)
+    return mixture
+
+
+def fit_mixture(
+    x: Floats, log_weights: Floats, rng: np.random.Generator, seeds: Sequence[Dense] = (), most: int = 8
+) -> Mixture:
+    """As many parts as the points can support, started from the seeds and by k-means++."""
+    weights, size = normalised(log_weights), x.shape[1]
+    x, weights = x[weights > 0], weights[weights > 0]
+    effective = 1 / (weights @ weights)
+    whole = part_of(x, weights, effective)
+    count = int(np.clip(effective / (12 * (size + 1) * (size + 2)), 1, most))
+    z, parts = whole.whiten(x), list(seeds)
+    distances = np.ones(len(x))
+    for k in range(count if count > 1 else 0):
+        sums = np.cumsum(weights * distances)
+        chosen = np.searchsorted(sums, rng.random() * sums[-1])
+        distances = np.minimum(distances if k else np.inf, squared(z - z[chosen]))
+        parts.append(Dense(x[chosen], whole.factor * 0.5))
+    parts += [whole] if count == 1 else []
+    # In many dimensions, a t with few degrees of freedom is far from any posterior.
+    start = Mixture(np.ones(len(parts)), parts, max(5.0, float(size)))
+    return refitted(start, x, weights, 2 if len(parts) == 1 else 7)

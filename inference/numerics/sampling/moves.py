@@ -1,0 +1,36 @@
+"""Moves that need no gradient: a random walk, hops of whole numbers, and jumps between modes."""
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.numerics.sampling.hamiltonian import Tuning
+from inference.numerics.sampling.mixture import Mixture
+from inference.numerics.sampling.state import Density, State, Step, metropolis
+
+
+def walk(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
+    shift = tuning.metric.colour(tuning.step * rng.standard_normal(state.x.shape))
+    taken = metropolis(state, State.at(density, state.x + shift), 0.0, rng)
+    return taken._replace(blocked=taken.divergent)
+
+
+def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Generator) -> Step:
+    """The independence sampler (Tierney 1994). It gives each mode its mass, whatever the mixture's weights."""
+    x = mixture.draw(rng, len(state.x))
+    return metropolis(state, State.at(density, x), mixture.log_density(state.x) - mixture.log_density(x), rng)
+
+
+def hop(density: Density, state: State, spans: Floats, rng: np.random.Generator) -> Step:
+    """Moves each of the last coordinates in turn, by a whole number of any size up to its span."""
+    chains, size = state.x.shape
+    steps = []
+    for column in np.tile(np.arange(size - len(spans), size), max(1, 3 // len(spans))):
+        x = state.x.copy()
+        length = np.floor((spans[column - size] + 1) ** rng.random(chains))
+        # The fraction is drawn afresh, since the density is the same all over a whole number's cell.
+        x[:, column] = np.rint(x[:, column]) + rng.uniform(-0.5, 0.5, chains)
+        state = state._replace(x=x.copy())
+        x[:, column] += length * rng.choice([-1, 1], chains)
+        steps.append(metropolis(state, State.at(density, x), 0.0, rng))
+        state = steps[-1].state
+    return steps[-1]._replace(acceptance=np.mean([step.acceptance for step in steps], axis=0))

@@ -1,0 +1,196 @@
+"""A sampler and its warm-up: step, trajectory length and metric are tuned on all chains together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.numerics.sampling.hamiltonian import Tuning, hmc, turning_time
+from inference.numerics.sampling.mixture import Mixture
+from inference.numerics.sampling.moves import hop, jump, walk
+from inference.numerics.sampling.nuts import nuts
+from inference.numerics.sampling.state import Density, Move, State, Step, squared
+
+Kernel: TypeAlias = Callable[[Density, State, Tuning, np.random.Generator], Step]
+KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": walk}
+# Iterations of each window of the warm-up, for 32 chains. The last comes again while the fit still moves.
+WINDOWS = (5, 6, 9, 14)
+MOST_WINDOWS = 40
+
+
+class Run(NamedTuple):
+    """Arrays shaped (draws, chains, …)."""
+
+    x: Floats
+    log_density: Floats
+    acceptance: Floats
+    divergent: Flags
+
+    @classmethod
+    def joined(cls, runs: Sequence["Run"]) -> "Run":
+        return cls(*map(np.concatenate, zip(*runs, strict=True)))
+
+
+@dataclass
+class Sampler:
+    """Coordinates that stand for whole numbers come last, one for each of the `spans`."""
+
+    density: Density
+    state: State
+    tuning: Tuning
+    kernel: Kernel | None = hmc
+    spans: Floats = field(default_factory=lambda: np.zeros(0))
+    # Where there is one, each iteration also proposes a jump to anywhere in it.
+    mixture: Mixture | None = None
+    # A further move, which then gives the acceptance rate.
+    own: Move | None = None
+    wanted_acceptance: float = 0.85
+
+    @property
+    def smooth(self) -> int:
+        return self.state.x.shape[1] - len(self.spans)
+
+    def restricted(self) -> tuple[Density, State]:
+        """The density and state of the continuous coordinates, with the whole numbers held."""
+        if not len(self.spans):
+            return self.density, self.state
+        size, (x, value, gradient) = self.smooth, self.state
+
+        def density(moving: Floats) -> tuple[Floats, Floats]:
+            value, gradient = self.density(np.hstack([moving, x[:, size:]]))
+            return value, gradient[:, :size]
+
+        return density, State(x[:, :size], value, gradient[:, :size])
+
+    def advance(self, rng: np.random.Generator) -> tuple[Step, Step]:
+        """The step to tune on, and the step to report."""
+        steps = []
+        if self.kernel and self.smooth:
+            steps.append(self.kernel(*self.restricted(), self.tuning, rng))
+            (x, value, gradient), held = steps[0].state, self.state.x[:, self.smooth :]
+            self.state = (
+                State(np.hstack([x, held]), value, np.hstack([gradient, 0 * held]))
+                if held.size
+                else steps[0].state
+            )
+        if self.kernel and len(self.spans):
+            steps.append(hop(self.density, self.state, self.spans, rng))
+            self.state = steps[-1].state
+        if self.mixture:
+            self.state = jump(self.density, self.state, self.mixture, rng).state
+        if self.own:
+            steps.append(self.own(self.state, rng))
+            self.state = steps[-1].state
+        return steps[0], steps[-1 if self.own else 0]
+
+    @np.errstate(all="ignore")
+    def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Run:
+        chains, size = self.state.x.shape
+        shape = (count, chains)
+        run = Run(np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.zeros(shape, bool))
+        for i in range(count):
+            for _ in range(thin):
+                step = self.advance(rng)[1]
+                run.divergent[i] |= step.divergent
+            run.x[i], run.log_density[i], run.acceptance[i] = (
+                self.state.x,
+                self.state.log_density,
+                step.acceptance,
+            )
+        return run
+
+    @np.errstate(all="ignore")
+    def tune_step(self, count: int, rng: np.random.Generator) -> tuple[State, float]:
+        """The states visited, shaped (iterations, chains, …), and the share of blocked proposals."""
+        states, blocked, log_steps = [], 0.0, []
+        wanted = 0.25 + 0.19 / max(self.smooth, 1) if self.kernel is walk else self.wanted_acceptance
+        for i in range(count):
+            step = self.advance(rng)[0]
+            states.append(self.state)
+            free = len(step.blocked) - np.count_nonzero(step.blocked)
+            blocked += 1 - free / len(step.blocked)
+            rate = (step.acceptance @ ~step.blocked) / free if free else 0.0
+            # Robbins and Monro (1951), on a scale that makes each wanted rate as quick to reach.
+            miss = np.clip((rate - wanted) / (1 - wanted), -4, 1)
+            gain = 0.4 * min(1.0, free / 16 + 0.3) / np.sqrt(1 + i / 4)
+            largest = np.inf if self.kernel is walk else 0.7 * self.tuning.turning_time
+            log_steps.append(min(np.log(self.tuning.step) + gain * miss, np.log(largest)))
+            self.tuning = replace(self.tuning, step=float(np.exp(max(log_steps[-1], -50))))
+        self.tuning = replace(self.tuning, step=float(np.exp(max(np.mean(log_steps[count // 2 :]), -50))))
+        return State(*map(np.array, zip(*states, strict=True))), blocked / count
+
+    @np.errstate(all="ignore")
+    def tune_metric(self, seen: State, blocked: float, rng: np.random.Generator) -> float:
+        """Returns the factor by which the metric changed, in a typical direction or along a coordinate."""
+        size, old = self.smooth, self.tuning
+        x, gradient = (a.reshape(-1, a.shape[-1])[:, :size] for a in (seen.x, seen.gradient))
+        if not size or len(x) < 4:
+            return 1.0
+        if self.mixture:
+            # Each draw is measured from its own mode, or the metric would span the gaps between them.
+            owners = self.mixture.log_terms(seen.x.reshape(len(x), -1)).argmax(axis=0)
+            x = x - np.array([part.centre[:size] for part in self.mixture.parts])[owners]
+        walls = blocked > 0.03 or not gradient.std(axis=0).all()
+        try:
+            metric = old.metric.fitted(x, None if walls else gradient)
+            probe = rng.standard_normal((16, size))
+            ratios = np.sqrt(squared(old.metric.colour(probe).T) / squared(metric.colour(probe).T))
+            moved = np.sqrt(squared(metric.whiten(metric.centre + old.metric.colour(probe))).mean() / size)
+        except np.linalg.LinAlgError:
+            return np.inf
+        change = float(np.exp(np.abs(np.log([*ratios, moved])).max()))
+        if not np.isfinite(change):
+            return np.inf
+        remainder = float(np.mean(squared(metric.pull(gradient) + metric.whiten(x))))
+        split = remainder < 0.3 + 0.05 * size and self.kernel is hmc and not (walls or self.mixture)
+        step = (
+            old.step if change < 2 else max(old.step, 0.5 / size**0.25 if old.step > 0.01 else 5 * old.step)
+        )
+        self.tuning = Tuning(metric, step, np.pi if split else old.turning_time, split)
+        if self.kernel is hmc and not split and change < 4:
+            self.tuning = replace(
+                self.tuning, turning_time=turning_time(*self.restricted(), self.tuning, rng)
+            )
+        return change
+
+    def warm_up(self, rng: np.random.Generator, length: int | None = None, patience: float = 1.0) -> Floats:
+        """Returns the points visited. Without a length, it goes on until metric and density have settled."""
+        chains, visited, level = len(self.state.x), [self.state.x[None]], -np.inf
+        stretch = patience * max(1.0, (32 / chains) ** 0.7) * (1.0 + self.smooth / 100) ** 0.5
+        stretch *= 4 + 2 * self.smooth if self.kernel is walk or self.own else 1
+        windows = list(fixed_windows(length)) if length is not None else [round(w * stretch) for w in WINDOWS]
+        for number, count in enumerate(windows):
+            seen, blocked = self.tune_step(count, rng)
+            visited.append(seen.x)
+            if length is not None and number == len(windows) - 1:
+                break
+            change = self.tune_metric(State(*(a[count // 4 :] for a in seen)), blocked, rng)
+            recent = seen.log_density[count // 2 :]
+            rising, level = np.median(recent) - level > 1 + 0.7 * np.sqrt(self.smooth), np.median(recent)
+            lagging = self.kernel is not None and self.recall_stragglers(recent, rng)
+            if (
+                length is None
+                and number == len(windows) - 1 < MOST_WINDOWS
+                and (change > 2 or rising or lagging)
+            ):
+                windows.append(count)
+        if length is None:
+            visited.append(self.tune_step(round(10 * stretch), rng)[0].x)
+        return np.concatenate(visited)
+
+    def recall_stragglers(self, log_density: Floats, rng: np.random.Generator) -> bool:
+        """Chains stranded far below all that a posterior's bulk spans restart from where the others are."""
+        best = log_density.max(axis=0)
+        lost = best < np.quantile(best, 0.75) - 30 - 3 * self.state.x.shape[1]
+        if lost.any():
+            self.state = self.state.pick(
+                np.where(lost, rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
+            )
+        return bool(lost.any())
+
+
+def fixed_windows(length: int) -> Iterator[int]:
+    ends = np.unique(np.rint(length * np.array([0, 0.04, 0.1, 0.2, 0.4, 0.85, 1])).astype(int))
+    return iter(np.diff(ends).tolist())
