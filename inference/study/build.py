@@ -4,11 +4,13 @@ Each step is reused while what it reads stays the same, so a sweep point costs o
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.checks.across import check_formulas, check_values
+from inference.study.checks.labels import check_labels
 from inference.study.checks.values import Values
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
@@ -64,12 +66,21 @@ def build_study(source: Source) -> Study:
     data, entries = builder.data, builder.entries
     functions = None if "python" in source.raw and python is NO_PYTHON else python.functions
     layout = repr(
-        (list(source.section("data")), list(data.values), data.structure(), entries.failed, source.added)
+        (
+            list(source.section("data")),
+            list(data.values),
+            data.formulas,
+            data.aliases,
+            data.planned,
+            data.filters,
+            entries.failed,
+            source.added,
+        )
     )
     problems += source.reuse(
         "check formulas",
         (formulas, functions, layout),
-        lambda: list(check_formulas(source, variants, formulas, builder, functions)),
+        lambda: some(check_formulas(source, variants, formulas, builder, functions)),
     )
     values = Values(source, data, {name: sections.parameters[name] for name in sections.whole_parameters})
     problems += source.reuse(
@@ -79,18 +90,30 @@ def build_study(source: Source) -> Study:
             layout,
             data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()]),
         ),
-        lambda: list(
+        lambda: some(
             check_values(values, variants, formulas, builder, sections.hypotheses, sections.outputs)
         ),
     )
+    misspelt, notes = check_labels(builder, formulas)
+    problems += misspelt
     if problems or source.slips or outline.value is None:
         raise refusal(source, problems)
     top_level = outline.value
     return Study(
-        *(top_level.title, top_level.description, top_level.seed, builder.data, sections.parameters),
+        *(
+            top_level.title,
+            top_level.description,
+            top_level.seed,
+            replace(data, notes=(*data.notes, *notes)) if notes else data,
+            sections.parameters,
+        ),
         *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
         *(source, python.functions, python.digest),
     )
+
+
+def some(problems: Iterable[Problem]) -> list[Problem]:
+    return list(islice(problems, MAX_PROBLEMS))
 
 
 def find_all(source: Source) -> tuple[Variants, Formulas]:

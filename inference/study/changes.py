@@ -55,7 +55,7 @@ def with_changes(source: Source, changes: Mapping[str, Any], places: Mapping[str
             if removes(keys, value, exists) and not exists:
                 raise LookupError(f"There is no `{path}` to remove.", "Check the path.")
         except LookupError as error:
-            problems.append(Problem(*error.args, *place))
+            problems.append(Problem(error.args[0], error.args[1], *place))
             continue
         raw = replaced(raw, keys, value, removes(keys, value, exists))
         changed[keys] = place

@@ -43,6 +43,10 @@ def scalar(text: str) -> Any:
     return WORDS.get(text, text)
 
 
+def line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 def read_document(content: bytes | str, file: str) -> Document:
     reader = Reader(yaml.parse(content, LOADER), file)
     try:
@@ -66,7 +70,7 @@ class Reader:
     deepest: int = 0
 
     def report(self, event: Any, cause: str, remedy: str) -> None:
-        self.problems.append(Problem(cause, remedy, self.file, event.start_mark.line + 1))
+        self.problems.append(Problem(cause, remedy, self.file, line_of(event)))
         if len(self.problems) >= MAX_PROBLEMS:
             raise InvalidStudy(*self.problems)
 
@@ -105,8 +109,7 @@ class Reader:
     def reach(self, event: Any, depth: int) -> None:
         self.deepest = max(self.deepest, depth)
         if depth > MAX_NESTING:
-            cause = f"The YAML is nested over {MAX_NESTING} levels deep."
-            raise self.refusal(event, cause, "Check its brackets and indentation.")
+            raise self.refusal(event, *pitfalls.TOO_DEEP)
 
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
@@ -160,12 +163,12 @@ class Reader:
             if name in found:
                 cause = f"The key `{name}` is repeated: it is also on line {self.lines[*path, name]}."
                 self.report(key, cause, "Keep one of them, or merge them.")
-            self.lines[*path, name] = key.start_mark.line + 1
+            self.lines[*path, name] = line_of(key)
             self.count += len(name) // 20
             value = self.value(event, (*path, name), start.flow_style)
             lone = start.flow_style and value is None and not key.style
             if lone and (slip := pitfalls.lone_key(name)):
-                if not self.problems or self.problems[-1].line != key.start_mark.line + 1:
+                if not self.problems or self.problems[-1].line != line_of(key):
                     self.report(key, *slip)
             else:
                 found[name] = value

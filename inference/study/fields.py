@@ -48,6 +48,8 @@ class Section(BaseModel):
 def shown(value: Any) -> str:
     if value is None or isinstance(value, dict | list | np.ndarray):
         return "empty" if value is None else "a mapping" if isinstance(value, dict) else "a list"
+    if isinstance(value, float):
+        return f"`{value:.15g}`"
     return f"`{str(value).lower() if isinstance(value, bool) else str(value)[:80]}`"
 
 

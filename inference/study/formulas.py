@@ -77,6 +77,8 @@ class Formulas:
     # The names that must be data, if they are not parameters.
     wanted: frozenset[str]
     indexed: frozenset[str]
+    # The names in any output's `of`.
+    asked: frozenset[str]
     reading: Reading
     # Whether every formula could be read, so that what none of them names is really unused.
     complete: bool
@@ -136,7 +138,14 @@ def find_formulas(source: Source, variants: Variants) -> Formulas:
     observed = [Call("+", (Name(name),)) for world in worlds.values() for name in world.lines["model"]]
     reading = how_read([*(use.node for use in uses), *observed])
     return Formulas(
-        uses, worlds, frozenset(wanted | indexed), frozenset(indexed), reading, not unreadable, problems
+        uses,
+        worlds,
+        frozenset(wanted | indexed),
+        frozenset(indexed),
+        frozenset(asked),
+        reading,
+        not unreadable,
+        problems,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from inference.errors import Problem
+from inference.study.limits import MAX_NESTING
 
 QUOTE = (
     "Put a formula or text in quotes if it starts with a bracket or a symbol, holds `: `, "
@@ -14,6 +15,7 @@ QUOTE = (
 TAG_REMEDY = "Remove the tag, or quote text that starts with `!`."
 NUMBER_REMEDY = "Write numbers with a decimal point and no thousands separator, and a space after each comma."
 COLON_REMEDY = "Put a space after each colon, as in `min: 0`."
+TOO_DEEP = f"The YAML is nested over {MAX_NESTING} levels deep.", "Check its brackets and indentation."
 UNSPACED_COLON = re.compile(r"(?:^|[{,])\s*[\w.]+:[^\s]")
 THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]*)?")
 
@@ -79,6 +81,8 @@ class Commas:
 def syntax_problem(error: Exception, content: bytes | str, file: str) -> Problem:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return Problem("This is not UTF-8 text, or holds control characters.", "Save it as UTF-8.", file)
+    if "nesting" in str(error.problem):
+        return Problem(*TOO_DEEP, file, error.problem_mark.line + 1)
     lines = (content if isinstance(content, str) else content.decode(errors="replace")).splitlines()
     mark, context = error.problem_mark, error.context or ""
     unclosed = mark.line >= len(lines) or "simple key" in context or "quoted" in context or "flow" in context

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from inference.errors import InvalidStudy, Problem
+from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.formula.functions import BUILTINS
 from inference.study.data.files import full_path
 from inference.study.extends import nearest_file
@@ -49,12 +49,10 @@ def imported(source: Source, name: str) -> Python:
     # Run from the very bytes that were hashed: an import could take stale bytecode.
     module = sys.modules[f"study_{digest[:16]}"] = ModuleType(f"study_{digest[:16]}")
     module.__file__ = str(path)
-    try:
-        if b"jax" in code:
-            # Its constants must be made in double precision, like everything else.
-            import jax
+    # The file's own use of JAX must find it in double precision and on one thread.
+    import inference.numerics.jax_setup  # noqa: F401
 
-            jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+    try:
         exec(compile(code, str(path), "exec"), vars(module))
     except (Exception, SystemExit) as error:
         lines = [
@@ -67,4 +65,21 @@ def imported(source: Source, name: str) -> Python:
     own = {key for key, value in public.items() if getattr(value, "__module__", "") == module.__name__}
     # An import, such as SciPy's `gamma`, must not displace what that name means in a study.
     offered = [key for key in public if key in own or key not in BUILTINS]
-    return Python({key: public[key] for key in offered if callable(public[key])}, digest)
+    return Python({key: explained(key, public[key]) for key in offered if callable(public[key])}, digest)
+
+
+def explained(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, with its failures told as those of the formula that calls it."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except Exception as error:
+            said = str(error).partition("\n")[0]
+            cause = f"The Python function `{name}` raised {type(error).__name__}: {said}"
+            remedy = (
+                "Check its arguments, and that JAX can trace it: use `jax.numpy`, and no `if` on a value."
+            )
+            raise FormulaError(cause, remedy) from error
+
+    return call

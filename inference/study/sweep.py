@@ -77,11 +77,15 @@ class Product(Sequence[Point]):
 class SweepReader:
     source: Source
     problems: list[Problem] = field(default_factory=list)
+    steps: int = 0
 
     def axes(self, path: KeyPath, written: Any) -> list[Axis]:
         found: list[Axis] = []
         # A sweep may supply what the study lacks, so `each` reads the data at the other axes' first step.
         for key, value in sorted(mapping(written).items(), key=lambda pair: pair[0] == "each"):
+            if self.steps > 2 * MAX_POINTS:
+                slip = too_many(self.steps)
+                raise InvalidStudy(self.source.problem(path, slip.cause, slip.remedy))
             try:
                 if key == "each":
                     axis = self.each(value, (*path, key), found)
@@ -95,6 +99,7 @@ class SweepReader:
                         check_path(swept, [earlier for other in found for earlier in other.paths])
                 fields.distinct([step[0] if len(step) == 1 else step for step in axis.steps])
                 found.append(axis)
+                self.steps += len(axis.steps)
             except InvalidStudy as error:
                 self.problems += error.problems
             except Slip as slip:
@@ -117,6 +122,8 @@ class SweepReader:
             raise InvalidStudy(*builder.entries.problems) from None
 
     def grid(self, key: str, value: Any, path: KeyPath) -> Axis:
+        if isinstance(value, dict) and key in self.source.raw and key != "seed":
+            raise Slip("A sweep's keys are dotted paths.", f"Write `{key}.{next(iter(value), 'name')}: […]`.")
         if isinstance(value, dict | str):
             value = fields.grid(value, Context(self.constant))  # type: ignore[arg-type]
         elif not isinstance(value, list):
@@ -167,7 +174,8 @@ class SweepReader:
             slip = entries.unknown(column)
             if isinstance(slip, Unavailable):
                 raise InvalidStudy(*entries.problems)
-            raise Slip(f"`{column}` is not a column of a table.", slip.remedy)
+            remedy = "Make it one, as in `runs: {table: {…}}`." if entries.is_entry(column) else slip.remedy
+            raise Slip(f"`{column}` is not a column of a table.", remedy)
         name, header = entries.columns[spelt]
         if swept := [
             p

@@ -36,9 +36,12 @@ def check_formulas(
     known = {*data.values, *data.aliases, *entries.columns, *source.section("parameters")}
     known.update(filter(entries.is_entry, source.section("data")))
     full = Lines(entries, data, formulas.worlds["full"])
+    suggestions: set[str] = set()
     for name, world in formulas.worlds.items():
         lines = Lines(entries, data, world)
-        yield from names.unknown_names(entries, world, known)
+        for problem in names.unknown_names(entries, world, known):
+            suggestions.add(problem.remedy)
+            yield problem
         yield from lines.model(known)
         yield from lines.priors()
         if name != "full" and not entries.open_ended:
@@ -48,7 +51,8 @@ def check_formulas(
             yield from full.statistic(use, known)
     if formulas.complete and not formulas.problems and full.world.lines["model"]:
         yield from full.planned()
-        yield from names.unused_parameters(source, formulas)
+        yield from names.unused_parameters(source, formulas, suggestions)
+        yield from names.unused_definitions(source, formulas)
         yield from names.unused_changes(source, formulas, builder.read)
 
 

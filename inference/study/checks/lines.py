@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from inference.errors import Problem, nearest
 from inference.formula.tree import Call, Lambda, Name, Node, children
@@ -30,7 +31,7 @@ class Lines:
     def name(self, written: str) -> str:
         return self.data.aliases.get(written, written)
 
-    @property
+    @cached_property
     def observed(self) -> set[str]:
         return {self.name(key) for key in self.world.lines["model"] if key not in self.parameters}
 

@@ -9,7 +9,7 @@ from inference.formula.functions import BUILTINS, check_call, usage
 from inference.formula.parser import WORD
 from inference.formula.tree import Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
-from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, Formulas, Use, World, texts
+from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, Formulas, Use, World
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 
@@ -110,7 +110,8 @@ def words(use: Use) -> tuple[str, ...]:
     return BARE_PRIORS if use.role == "priors" else NAMED_STATISTICS if use.role == "statistic" else ()
 
 
-def unused_parameters(source: Source, formulas: Formulas) -> Iterator[Problem]:
+def unused_parameters(source: Source, formulas: Formulas, suggestions: Collection[str]) -> Iterator[Problem]:
+    """Less those that are already suggested for a misspelt name."""
     used: set[str] = set()
     for world in formulas.worlds.values():
         read = set(world.lines["model"]).union(
@@ -128,9 +129,20 @@ def unused_parameters(source: Source, formulas: Formulas) -> Iterator[Problem]:
                 read |= new
         used |= read
     for name in source.section("parameters"):
-        if name not in used:
+        if name not in used and nearest(name, [name]) not in suggestions:
             cause = f"The parameter `{name}` is not used in the model."
             yield source.problem(("parameters", name), cause, "Use it in a line of `model`, or remove it.")
+
+
+def unused_definitions(source: Source, formulas: Formulas) -> Iterator[Problem]:
+    """A hypothesis that misspells the definition it means to replace would change nothing."""
+    read = {name for use in formulas.uses for name in names(use.node)} | formulas.asked
+    for use in formulas.uses:
+        if use.role == "define" and use.path[0] != "define" and (name := str(use.path[-1])) not in read:
+            remedy = nearest(name, source.section("define")) or "Use it, or remove it."
+            yield source.problem(
+                use.path, f"Nothing reads `{name}`, so defining it here has no effect.", remedy
+            )
 
 
 def unused_changes(source: Source, formulas: Formulas, read_by_data: Collection[str]) -> Iterator[Problem]:
@@ -138,11 +150,10 @@ def unused_changes(source: Source, formulas: Formulas, read_by_data: Collection[
     added = [path for path in source.added if path[0] in ("data", "define") and len(path) > 1]
     if not added:
         return
-    asked = texts([mapping(options).get("of") for options in source.section("outputs").values()])
     read = {
         *formulas.wanted,
         *read_by_data,
-        *asked,
+        *formulas.asked,
         *(name for use in formulas.uses for name in names(use.node)),
     }
     read = {re.split(r"[.\[]", name)[0] for name in read}

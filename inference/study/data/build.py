@@ -1,18 +1,17 @@
 """The entries of `data` to values, each after those that it reads."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.errors import FormulaError
-from inference.formula.scope import Scope
-from inference.formula.tree import Call, Name, Node, Number, map_children, names, reachable, unparse, walk
+from inference.formula.tree import Call, Name, Node, names, reachable, unparse, walk
 from inference.study.data.columns import DataTable, Mode, Selection
 from inference.study.data.data import Data, FileRecord
-from inference.study.data.entries import CONSTANTS, Entries, substituted
+from inference.study.data.entries import Entries, substituted
+from inference.study.data.evaluator import Evaluator
 from inference.study.data.files import open_file
 from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
@@ -25,20 +24,17 @@ from inference.study.validation import Unavailable
 MAX_FILTER_SIZE = 10_000
 
 
-class DataBuilder:
+class DataBuilder(Evaluator):
     def __init__(
         self, source: Source, formulas: Formulas, functions: Mapping[str, Callable[..., Any]]
     ) -> None:
         self.source = source
-        self.functions = functions
-        self.entries = entries = Entries(source, formulas)
+        entries = Entries(source, formulas)
         entries.read()
         for name in sorted(formulas.wanted):
             with entries.reporting(name):
                 entries.column(name)
-        self.values = dict(entries.arrays)
-        self.formulas: dict[str, Node] = {}
-        self.planned: dict[str, int | None] = {}
+        super().__init__(entries, functions)
         self.filters: dict[str, Node] = {}
         self.selections: dict[str, Selection] = {}
         self.files: dict[str, FileRecord] = {}
@@ -195,9 +191,10 @@ class DataBuilder:
         counted = self.entries.resolved(tree(form.histogram))
         self.derive(name, Call("histogram", (counted, Name(f"{name}.edges"))))
         if name in self.values:
-            inputs = (self.values[name],)
             self.notes += self.source.reuse(
-                ("outside", name), inputs, lambda: outside_note(name, form, self.evaluate(counted), edges)
+                ("outside", name),
+                (self.values[name],),
+                lambda: outside_note(name, form, self.evaluate(counted), edges),
             )
 
     def matrix(self, name: str) -> None:
@@ -221,52 +218,3 @@ class DataBuilder:
     def plan(self, name: str) -> None:
         has_size = isinstance(self.source.raw["data"][name], dict)
         self.planned[name] = self.entries.form(name, "planned", self.constant).planned if has_size else None
-
-    def awaits(self, name: str) -> bool:
-        """Whether this is planned data, or derived from some."""
-        return (
-            name not in self.values
-            and name not in self.entries.failed
-            and (name in self.planned or name in self.formulas)
-        )
-
-    def counted(self, node: Node) -> Node:
-        """The formula with the length of planned data filled in, where that is known."""
-        match node:
-            case Call("len", (Name(name),)) if rows := self.planned.get(name):
-                return Number(float(rows))
-        return map_children(node, self.counted) if self.planned else node
-
-    def require(self, read: Iterable[str]) -> None:
-        for name in read:
-            if name in self.values or name in CONSTANTS:
-                continue
-            if self.awaits(name):
-                raise Slip(f"`{name}` is planned, so it has no value yet.", "Use a number, or constant data.")
-            if (
-                name not in self.entries.tables
-                and self.entries.is_taken(name)
-                and not self.entries.is_entry(name)
-            ):
-                remedy = (
-                    "A formula of parameters belongs under `define`; a column of that name is `table.column`."
-                )
-                raise Slip(f"`{name}` is not data, and only data can be used here.", remedy)
-            raise self.entries.unknown(name)
-
-    def evaluate(self, node: Node, columns: Mapping[str, NDArray[Any]] = {}) -> Any:
-        self.require(name for name in names(node) if name not in columns)
-        values = {**self.values, **columns} if columns else self.values
-        result = np.asarray(Scope(np, values, functions=self.functions).evaluate(node))
-        if result.dtype.kind not in "biufU":
-            raise Slip(
-                f"`{unparse(node)}` is not a value.", "A distribution belongs under `model` or `priors`."
-            )
-        return result if result.dtype.kind == "U" else result.astype(float, copy=False)
-
-    def constant(self, formula: str) -> Any:
-        """The value of a formula that stands for a number."""
-        try:
-            return self.evaluate(self.counted(self.entries.resolved(tree(formula))))
-        except FormulaError as error:
-            raise Slip(error.cause, error.remedy) from None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.arrays import Flags, Indices
-from inference.errors import InvalidStudy, nearest
+from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
@@ -75,10 +75,7 @@ class DataTable:
     def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
         if mode == "numbers" or (mode != "text" and self.table.is_numeric(header)):
             try:
-                numbers = self.source.reuse(
-                    ("numbers", self.name, header), (self.opened,), lambda: self.table.numbers(header)
-                )
-                return numbers if rows is None else numbers[rows]
+                return self.table.numbers(header, rows)
             except InvalidStudy:
                 if mode != "labels":
                     raise
@@ -108,7 +105,8 @@ class DataTable:
     def complete(self, selection: Selection, modes: Mapping[str, Mode]) -> Selection:
         """Those of the rows that have a value in each of some columns."""
         rows = None if len(selection.rows) == self.table.rows else selection.rows
-        values, problems = {}, []
+        values: dict[str, NDArray[Any]] = {}
+        problems: list[Problem] = []
         for header, mode in modes.items():
             try:
                 values[header] = self.column(header, mode, rows)

@@ -1,6 +1,5 @@
 """The data of a study, with a record of where they came from."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,14 +62,3 @@ class Data:
             return self.written[name]()
         values = self.values[name]
         return values if values.dtype.kind == "U" else np.char.mod("%.15g", values)
-
-    def digest(self) -> str:
-        """A hash of all that the model can read."""
-        digest = hashlib.sha256(repr([sorted(part.items()) for part in self.structure()]).encode())
-        for name, values in sorted(self.values.items()):
-            digest.update(repr((name, values.dtype.str, values.shape)).encode())
-            digest.update(np.ascontiguousarray(values).data if values.size else b"")
-        return digest.hexdigest()
-
-    def structure(self) -> list[Mapping[str, Any]]:
-        return [self.formulas, self.aliases, self.planned, self.filters]

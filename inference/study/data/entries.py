@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from inference.study.data.forms import FORMS, FileTable, InlineTable
 from inference.study.data.inline import inline
 from inference.study.fields import Slip, tree
 from inference.study.formulas import Formulas, Reading, how_read, texts, trees
+from inference.study.limits import MAX_PROBLEMS
 from inference.study.source import Source
 from inference.study.validation import Unavailable, key_remedy, validate
 
@@ -45,6 +47,10 @@ class Entries:
         """Records what goes wrong with an entry, and carries on to the next."""
         try:
             yield
+        except MemoryError:
+            self.failed.add(name)
+            cause = f"`data.{name}` does not fit in memory."
+            self.problems.append(self.source.problem(("data", name), cause, "Use less data, or more memory."))
         except (Slip, FormulaError, InvalidStudy) as error:
             self.failed.add(name)
             if isinstance(error, InvalidStudy):
@@ -92,17 +98,18 @@ class Entries:
             is_entry = other.partition(".")[0] in self.source.section("data")
             return other != name and (is_entry or other in CONSTANTS or self.column(other) != other)
 
-        inputs = (
-            value,
-            is_text,
-            frozenset(self.source.section("data")),
-            *(t.opened for t in self.tables.values()),
-        )
+        inputs = (value, is_text, self.layout, *(table.opened for table in self.tables.values()))
         result = self.source.reuse(("inline", name), inputs, lambda: inline(value, is_text, is_data))
         if isinstance(result, np.ndarray):
             self.arrays[name] = result
         else:
             self.derived[name] = result
+
+    @cached_property
+    def layout(self) -> frozenset[str]:
+        """The names under `data`, as the same object while they stay the same: that is quick to compare."""
+        found = frozenset(self.source.section("data"))
+        return self.source.reuse("names", (found,), lambda: found)
 
     def is_taken(self, name: str) -> bool:
         definitions = (world.lines["define"] for world in self.formulas.worlds.values())
@@ -183,7 +190,7 @@ class Entries:
             return Slip(
                 f"`{name}` is a table, not a value.", f"Name one of its columns. {nearest('', columns)}"
             )
-        if self.open_ended or name.partition(".")[0] in self.failed:
+        if self.open_ended or len(self.problems) > MAX_PROBLEMS or name.partition(".")[0] in self.failed:
             return Unavailable("")
         known = [*others, *self.candidates()]
         remedy = nearest(name, known if "." in name else [other for other in known if "." not in other])
@@ -193,8 +200,8 @@ class Entries:
         awkward = [h for table in self.tables.values() for h in table.table.headers if not h.isidentifier()]
         if awkward and (remedy.startswith("Choose") or not remedy):
             header = nearest(name, awkward).split("`")[1]
-            columns = f'columns: {{{name.rpartition(".")[2]}: "{header}"}}'
-            remedy += f" To use a header such as `{header}`, add `{columns}` to its table."
+            key = f'columns: {{{name.rpartition(".")[2]}: "{header}"}}'
+            remedy += f" To use a header such as `{header}`, add `{key}` to its table."
         return Slip(
             f"`{name}` is not defined.", remedy.strip() or "Add it under `data`, `parameters` or `define`."
         )

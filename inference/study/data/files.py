@@ -53,8 +53,10 @@ def open_file(
             digest = beside.submit(sha256, path)
             opened = Opened(read(shown, **keys), digest.result(), path.stat().st_size)
     except InvalidStudy as error:
-        place = dict(zip(("file", "line"), source.place(key), strict=True))
-        raise InvalidStudy(*(p if p.file else replace(p, **place) for p in error.problems)) from None
+        file, line = source.place(key)
+        raise InvalidStudy(
+            *(p if p.file else replace(p, file=file, line=line) for p in error.problems)
+        ) from None
     total = source.memo.get("bytes", 0) + opened.size
     while len(kept) > 8 and total > KEPT_BYTES:
         total -= kept.pop(next(iter(kept))).size
