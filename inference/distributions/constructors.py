@@ -9,7 +9,8 @@ from inference.distributions.base import Distribution
 from inference.distributions.censored import Censored, Flagged
 from inference.distributions.mixture import Extended, Mixture
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
-from inference.distributions.truncated import Truncated
+from inference.distributions.positive import Exponential
+from inference.distributions.truncated import Truncated, TruncatedExponential
 from inference.errors import FormulaError
 
 
@@ -27,6 +28,8 @@ def check_nesting(inner: Distribution, single_values: bool = True) -> None:
 
 def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Truncated:
     check_nesting(inner)
+    if isinstance(inner, Exponential):
+        return TruncatedExponential(xp, inner, low, high)
     return Truncated(xp, inner, low, high)
 
 

@@ -9,7 +9,7 @@ from inference.arrays import Array, Floats, Namespace, special
 from inference.distributions.base import Condition, Information, Shape, finite, positive
 from inference.distributions.incomplete import Tails, beta_tails, gamma_tails
 from inference.distributions.inversion import CountTable, count_table, search_quantile
-from inference.distributions.logs import log_binomial, poisson_kernel, poisson_peak
+from inference.distributions.logs import poisson_kernel, poisson_peak
 from inference.distributions.plain import Plain
 
 FAR_LOGIT = 200.0
@@ -223,8 +223,13 @@ class NegativeBinomial(Count):
         return [Condition(self.mu, "the mean must not be negative", closed=True), *positive(shape=self.k)]
 
     def kernel(self, x: Array) -> Array:
-        xp, total = self.xp, self.mu + self.k
-        return log_binomial(xp, x, self.k, self.mu / total, self.k / total) - xp.log1p(x / self.k)
+        xp, k = self.xp, self.k
+        stretch = (x + k) / (self.mu + k)
+        kernels = poisson_kernel(xp, x, self.mu * stretch) + poisson_kernel(xp, k, k * stretch)
+        return kernels + poisson_peak(xp, k) - poisson_peak(xp, x + k) - xp.log1p(x / k)
+
+    def log_base(self, x: Array) -> Array:
+        return poisson_peak(self.xp, x)
 
     def tails(self, x: Array) -> Tails:
         xp, mu = self.xp, self.xp.where(self.mu == 0, 1.0, self.mu)

@@ -15,8 +15,8 @@ from inference.distributions.quadrature.integrate import Integral, integrate, pi
 from inference.distributions.quadrature.panels import DENSE, Panels, Span
 from inference.distributions.tabulated import Tabulated, tabulate
 
-# Past this many values NumPy reads the cdf from the table, and no longer integrates for each.
-MOST_INTEGRATED = 200
+# Past this many values NumPy reads the table, whose error is absolute, and does not integrate for each.
+MOST_FOR_CDF, MOST_FOR_TAILS = 200, 2_000
 SHARES = np.linspace(1e-12, 1 - 1e-12, 64)
 # Where the sign of the formula is tested, in the variable of `Span`.
 FINITE_PROBES, OPEN_PROBES = np.log(SHARES / (1 - SHARES)), np.linspace(-8, 8, len(SHARES))
@@ -30,6 +30,8 @@ class Density(Distribution):
     smooth: bool
     breaks: Array
     area: Integral
+    # The logarithm of the formula, in a form that does not underflow.
+    log_formula: Integrand | None
 
     @property
     def shape(self) -> Shape:
@@ -71,12 +73,20 @@ class Density(Distribution):
         xp = self.xp
         with np.errstate(all="ignore"):
             inside = (x >= self.low) & (x <= self.high) & xp.isfinite(x)
-            height = log_or_minus_inf(xp, self.formula(xp.where(inside, x, self.interior())))
-            return xp.where(inside & self.allowed(), height - xp.log(self.area.value), -np.inf)
+            x = xp.where(inside, x, self.interior())
+            height = self.log_formula(x) if self.log_formula else log_or_minus_inf(xp, self.formula(x))
+            inside = inside & self.allowed() & ~xp.isnan(height)
+            return xp.where(inside, height - xp.log(self.area.value), -np.inf)
+
+    def cdf(self, x: Array) -> Array:
+        return self.table.cdf(x) if self.has_many(x, MOST_FOR_CDF) else super().cdf(x)
+
+    def has_many(self, x: Array, most: int) -> bool:
+        return self.xp is np and np.size(x) > most * np.size(self.area.value)
 
     def log_tails(self, x: Array) -> Tails:
         xp = self.xp
-        if xp is np and np.size(x) > MOST_INTEGRATED * np.size(self.area.value):
+        if self.has_many(x, MOST_FOR_TAILS):
             return self.table.log_tails(x)
         before, after = x <= self.low, x >= self.high
         inner = xp.where(before | after, self.interior(), x)
@@ -117,8 +127,8 @@ def density(
     high: Array,
     smooth: Array = None,
     breaks: Array = None,
+    log: Callable[[Array], Array] | None = None,
 ) -> Density:
     integrand, is_smooth = Integrand(xp, formula), smooth is not None
-    return Density(
-        xp, integrand, low, high, is_smooth, breaks, integrate(integrand, low, high, is_smooth, breaks)
-    )
+    area = integrate(integrand, low, high, is_smooth, breaks)
+    return Density(xp, integrand, low, high, is_smooth, breaks, area, Integrand(xp, log) if log else None)

@@ -150,9 +150,6 @@ class Exponential(Positive):
         with np.errstate(divide="ignore"):
             return np.asarray(-np.log1p(-p) / self.rate)
 
-    def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
-        return np.asarray(np.where(upper, log_tail, log_complement(np, log_tail)) / -self.rate)
-
     def tail_shares(self, x: Array) -> Tails:
         xp, endless = self.xp, x == np.inf
         exponent = -self.rate * xp.where((x > 0) & ~endless, x, 0.0)

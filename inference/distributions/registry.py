@@ -72,5 +72,5 @@ DISTRIBUTIONS = {
     "censored": Builtin(constructors.censored, "dist", ("low high", "above below"), internal="recorded"),
     "mixture": Builtin(constructors.mixture, "weight dist", repeats=True, rowwise=False),
     "extended": Builtin(constructors.extended, "yield dist", repeats=True, rowwise=False),
-    "density": Builtin(density, "formula low high", internal="smooth breaks"),
+    "density": Builtin(density, "formula low high", internal="smooth breaks log"),
 }

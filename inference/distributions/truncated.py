@@ -9,8 +9,9 @@ from inference.arrays import Array, Floats, Namespace
 from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 from inference.distributions.inversion import CountTable, count_table, search_log_quantile
-from inference.distributions.logs import log_difference
+from inference.distributions.logs import log_difference, log_or_minus_inf
 from inference.distributions.mixture import Mixture
+from inference.distributions.positive import Exponential
 
 # Below this probability of the window, 1 - p has too few digits to invert an upper tail.
 SMALLEST_INVERTED = 1e-6
@@ -108,3 +109,32 @@ class Truncated(Distribution):
         (centre, width), (low, high) = self.inner.typical(), self.support()
         width = self.xp.minimum(width, (high - low) / 4)
         return self.xp.clip(centre, low + width / 2, high - width / 2), width
+
+
+@dataclass(frozen=True)
+class TruncatedExponential(Truncated):
+    """The usual background. Having no memory, it has forms that are several times quicker."""
+
+    inner: Exponential
+
+    def fall(self, start: Array, stop: Array) -> Array:
+        """The probability of stopping short of `stop`, given that `start` is reached."""
+        xp, endless = self.xp, stop == np.inf
+        return xp.where(endless, 1.0, -xp.expm1(-self.inner.rate * xp.where(endless, 0.0, stop - start)))
+
+    def log_share(self) -> Array:
+        low = self.xp.maximum(self.low, 0.0)
+        with np.errstate(all="ignore"):
+            return log_or_minus_inf(self.xp, self.fall(low, self.high)) - self.inner.rate * low
+
+    def tail_shares(self, x: Array) -> Tails:
+        xp, (low, high) = self.xp, self.support()
+        before, after = x <= low, x >= high
+        x, whole = xp.where(before | after, low, x), self.fall(low, high)
+        upper = xp.exp(-self.inner.rate * (x - low)) * self.fall(x, high) / whole
+        return xp.where(after, 1.0, self.fall(low, x) / whole), xp.where(after, 0.0, upper)
+
+    def quantile(self, p: Array) -> Floats:
+        low, high = self.support()
+        with np.errstate(all="ignore"):
+            return np.asarray(np.minimum(low - np.log1p(p * -self.fall(low, high)) / self.inner.rate, high))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from inference.arrays import Array, Namespace, detached, special
+from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.signature import Builtin
 
 # Stands for the infinite slope of a root at 0, so that a row which stays at 0 has slope 0 and not NaN.
@@ -81,6 +82,7 @@ ELEMENTWISE = {
     "sqrt": Builtin(sqrt, "x"),
     "logistic": Builtin(logistic, "x"),
     "only where": Builtin(lambda xp, taken, x: xp.where(taken != 0, x, detached(xp, x)), "condition x"),
+    "log of positive": Builtin(log_or_minus_inf, "x"),
     "arctan2": from_namespace("arctan2", "y x"),
     "where": Builtin(lambda xp, condition, a, b: xp.where(condition != 0, a, b), "condition a b"),
 }

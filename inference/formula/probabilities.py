@@ -31,7 +31,7 @@ def need_single_values(distribution: Distribution) -> None:
 
 def cdf(xp: Namespace, distribution: Distribution, x: Array) -> Array:
     need_single_values(distribution)
-    return xp.where(distribution.allowed() & ~xp.isnan(x), distribution.cdf(x), np.nan)
+    return xp.where(distribution.allowed() & ~xp.isnan(x), distribution.tail_shares(x)[0], np.nan)
 
 
 def binned(xp: Namespace, distribution: Distribution, edges: Array) -> Array:

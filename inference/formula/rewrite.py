@@ -1,11 +1,12 @@
 """Formulas in forms that are faster or more accurate, and equal in value."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
-from inference.formula.features import ONE, call, hints
+from inference.formula.features import ONE, ZERO, Features, call, hints
 from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children, names, reachable, walk
 
 # Definitions can double a tree at each level, so larger ones are left as they are written.
@@ -31,17 +32,14 @@ class Rewriter:
     def rewrite(self, node: Node) -> Node:
         match node:
             case Lambda(variable, body):
-                return Lambda(variable, replace(self, variables=self.variables | {variable}).rewrite(body))
+                return Lambda(variable, self.inside(variable).rewrite(body))
             case Call("where", (condition, a, b)) if self.varies(node) and is_small(condition):
                 condition = self.rewrite(condition)
                 return call(
                     "where", condition, self.branch(a, condition), self.branch(b, call("not", condition))
                 )
-            case Call("integral" | "density", (Lambda(variable, body), *_), keywords):
-                written = self.written_out(body, lambda name: variable in reachable(name, self.definitions))
-                node = replace(
-                    node, keywords=keywords + (() if written is None else hints(variable, written))
-                )
+            case Call("integral" | "density", (Lambda(variable, body), *_)):
+                node = self.inside(variable).with_hints(node, variable, body)
             case Call("mvnormal", (_, cov), ()) if not self.varies(cov):
                 factor = call("cholesky", cov)
                 node = replace(
@@ -54,6 +52,28 @@ class Rewriter:
             case Call("binomial", (n, p), ()):
                 node = self.binomial(n, p)
         return map_children(node, self.rewrite)
+
+    def inside(self, variable: str) -> "Rewriter":
+        definitions = {name: tree for name, tree in self.definitions.items() if name != variable}
+        return Rewriter(definitions, self.variables | {variable})
+
+    def with_hints(self, node: Call, variable: str, body: Node) -> Node:
+        written = self.written_out(body, lambda name: variable in reachable(name, self.definitions))
+        if written is None:
+            return node
+        found = hints(variable, written)
+        factor, exponent = exponential_form(written)
+        if node.function == "integral" or len(node.arguments) < 3 or exponent == ZERO:
+            return replace(node, keywords=node.keywords + found)
+        _, low, high = node.arguments
+        if list(dict(found)) == ["smooth"] and len(lines := Features(variable).lines(exponent)) == 1:
+            # A constant factor cancels, so measure from the higher end, where nothing overflows or vanishes.
+            end = call("where", call(">", lines[0].slope, ZERO), high, low)
+            origin = call("where", call("<", call("abs", end), Number(math.inf)), end, ZERO)
+            exponent = call("*", lines[0].slope, call("-", Name(variable), origin))
+            body = call("*", factor, call("exp", exponent))
+        log = Lambda(variable, call("+", call("log of positive", factor), exponent))
+        return Call("density", (Lambda(variable, body), low, high), (*node.keywords, *found, ("log", log)))
 
     def binomial(self, n: Node, p: Node) -> Node:
         logit = self.argument_of("logistic", p)
@@ -112,6 +132,18 @@ class Rewriter:
     def is_harmless(self, node: Node) -> bool:
         calls = {part.function for part in walk(node) if isinstance(part, Call)}
         return calls <= HARMLESS and self.variables.issuperset(names(node))
+
+
+def exponential_form(node: Node) -> tuple[Node, Node]:
+    """A product as factor * exp(exponent)."""
+    match node:
+        case Call("exp", (exponent,)):
+            return ONE, exponent
+        case Call("*" | "/" as operator, (a, b)):
+            (left, first), (right, second) = exponential_form(a), exponential_form(b)
+            if (first, second) != (ZERO, ZERO):
+                return call(operator, left, right), call("+" if operator == "*" else "-", first, second)
+    return node, ZERO
 
 
 def is_pairwise(node: Call) -> bool:

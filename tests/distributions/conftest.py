@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -6,6 +7,14 @@ from inference.formula.parser import parse
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Lambda, map_children
+
+
+@pytest.fixture(autouse=True)
+def quick_compiling():
+    """These programs run once, on a few numbers."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def in_terms_of_x(node):

@@ -74,8 +74,8 @@ def test_draws_of_huge_counts(evaluate):
 
 
 def with_derivatives(function, at):
-    slope = jax.grad(function)
-    return [float(v) for v in jax.jit(lambda a: (function(a), slope(a), jax.jacfwd(slope)(a)))(at)]
+    (value, slope), (_, curvature) = jax.jit(lambda a: jax.jvp(jax.value_and_grad(function), [a], [1.0]))(at)
+    return [float(value), float(slope), float(curvature)]
 
 
 LOG_10 = np.log(10)
@@ -102,6 +102,8 @@ TWICE_NORMAL = 2 * stats.norm.pdf(0.5)
         ("mixture(1, lognormal(a, 1), 1, normal(-1, 1))", -1, 0.0, [np.log(stats.norm.pdf(0) / 2), 0, 0]),
         ("mixture(1, normal(a, 1), 1, normal(-a, 1))", 100, 1.0, [stats.norm.logpdf(99) - np.log(2), 99, -1]),
         ("truncated(exponential(rate=a), 1000, inf)", 1001, 2.0, [np.log(2) - 2, -0.5, -0.25]),
+        ("density(exp(-a * x), 1000, 2000)", 1001, 2.0, [np.log(2) - 2, -0.5, -0.25]),
+        ("density(2 / exp((x - a)^2 / 2), -99, 99)", 50, 0.0, [stats.norm.logpdf(50), 50, -1]),
         ("student_t(1e14, a, 1)", 1, 0.0, [stats.norm.logpdf(1), 1, -1]),
     ],
 )
@@ -145,6 +147,9 @@ def test_derivatives_of_functions(evaluate, formula, at, expected):
         ("binomial(3, 1.1)", 3),
         ("binomial(3, 0.5)", 4),
         ("bernoulli(logistic(inf))", 0),
+        ("binomial(inf, 2)", 1),
+        ("mixture(inf, chi2(1))", 1),
+        ("censored(poisson(inf), below=1)", 1),
         ("uniform(0, inf)", 1),
         ("power_law(1, 1, inf)", 2),
         ("log_uniform(0, 1)", 0.5),

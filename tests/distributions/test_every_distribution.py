@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from inference.distributions.base import Distribution
 from inference.distributions.batch import leaves, sample_each
 from inference.distributions.registry import DISTRIBUTIONS
 
@@ -51,6 +52,7 @@ CASES = [
     Case("categorical([a, b, 0.5])", (0.2, 0.3), stats.rv_discrete(values=([0, 1, 2], [0.2, 0.3, 0.5]))),
     Case("truncated(normal(a, b), 0, c)", (1, 2, 4), stats.truncnorm(-0.5, 1.5, 1, 2)),
     Case("truncated(normal(a, b), low=50)", (0, 1), stats.truncnorm(50, np.inf)),
+    Case("truncated(exponential(scale=a), b, c)", (2, 1, 4), stats.truncexpon(1.5, 1, 2)),
     Case("truncated(gamma(a, scale=b), 60, 70)", (2, 1)),
     Case("truncated(poisson(a), 1, inf)", (1.5,)),
     Case("mixture(a, normal(b, 0.5), 2, exponential(rate=c))", (1, 3, 0.7)),
@@ -145,9 +147,11 @@ def test_jax_values_and_gradients(at, theta):
 
     def values(point, xp=np):
         ours = at(point, xp)
-        return xp.stack([ours.log_density(x), *ours.log_tails(x)])
+        own_shares = ours.tail_shares(x) if type(ours).tail_shares is not Distribution.tail_shares else ()
+        return xp.stack([ours.log_density(x), *ours.log_tails(x), *own_shares])
 
     expected = values(theta)
+    assert np.array(at(theta).tail_shares(x)) == pytest.approx(np.exp(expected[1:3]), rel=1e-9, abs=0)
     finite = np.isfinite(expected)
     mix = np.where(finite, np.random.default_rng(3).uniform(1, 2, finite.shape), 0)
 

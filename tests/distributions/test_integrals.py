@@ -154,3 +154,7 @@ def test_a_density_for_each_row_and_toy(evaluate):
     batched = jax.jit(jax.vmap(lambda a: leaves(at(a, jnp))))(thetas)
     draws = sample_each(first, batched, rng, (40, 200, 2))
     assert stats.kstest(((draws - k) / thetas[:, None, None]).ravel(), "norm").pvalue > 1e-3
+
+
+def test_the_variable_hides_a_definition_of_the_same_name(evaluate):
+    assert evaluate("integral(where(u > 1, u, 0), u, 0, 3)", define={"u": "2 * a"}, a=5.0) == pytest.approx(4)

@@ -70,6 +70,7 @@ def test_every_function_has_a_known_value():
         ("2 * normal(0, 1)", "the distribution `normal(0, 1)` where a number goes"),
         ("pdf(x, 1)", "`x` where a distribution goes"),
         ("integral(normal(u, 1), u, 0, 1)", "value is a number"),
+        ("integral(u[None], u, -1, x)", "has a value for each row"),
         ("arange(1e12)", "limit is 50,000,000"),
         ("linspace(0, 1, 1e12)", "limit is 50,000,000"),
         ("diag(arange(1e5))", "limit is 50,000,000"),
