@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inference.answers import Answers
-from inference.errors import InvalidStudy
+from inference.errors import InvalidStudy, Problem
 from inference.records import Result
 from inference.store import Task
 
 if TYPE_CHECKING:
-    from inference.study.load import Points
+    from inference.study.points import Points
+    from inference.study.study import Study
 
 StudyPath = str | os.PathLike[str]
 
@@ -81,9 +82,12 @@ class Analysis:
         from inference.pipeline.survey import check_point, no_such_output
         from inference.study.load import load_points
 
+        def check(point: Mapping[str, Any], study: "Study", outputs: Sequence[str]) -> list[Problem]:
+            return check_point(point, study, [name] if name in outputs else [])
+
         points = self._points
         if changes := {f"data.{key}": value for key, value in (data or {}).items()} | dict(set or {}):
-            points = load_points(points.source, changes, self._trust, check=check_point)
+            points = load_points(points.source, changes, self._trust, check)
         if name not in points.outputs:
             raise InvalidStudy(no_such_output(name, points.outputs))
         found = _adjust(points, name) if points.outputs[name] == "adjust" else _compute(points, name)

@@ -29,7 +29,7 @@ def reference():
 
 @pytest.fixture
 def command(tmp_path):
-    """Runs `inference ARGUMENTS` in the test's folder, and checks the exit status and that nothing crashed."""
+    """Runs `inference ARGUMENTS` in the test's folder, and checks its exit status."""
 
     def call(*arguments, status=0, **options):
         line = [sys.executable, "-P", "-m", "inference", *map(str, arguments)]

@@ -4,15 +4,21 @@ import os
 import sys
 from pathlib import Path
 
-from inference.errors import InvalidStudy
-from inference.pipeline import RunStopped
 from inference.pipeline.plan import Plan
 
+THREAD_SETTINGS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "PJRT_NPROC",
+)
 
-def run_job(work: Path, token: str, name: str) -> None:
+
+def run_job(work: Path, token: str, name: str) -> int:
     plan = Plan.load(work)
     if plan.token != token:
-        raise RunStopped("This job belongs to a run that a later one has replaced.")
+        sys.exit("This job belongs to a run that a later one has replaced.")
     if name == "adjust":
         from inference.pipeline.adjusting import store_adjustments
 
@@ -22,26 +28,18 @@ def run_job(work: Path, token: str, name: str) -> None:
 
         publish(plan, work)
     else:
-        from inference.pipeline.worker import Worker
+        from inference.pipeline.supervisor import supervise
 
-        if not plan.jobs[name].gpu:
-            os.environ["JAX_PLATFORMS"] = "cpu"
-        Worker(plan, name).run()
-
-
-def main(work: str, token: str, name: str) -> None:
-    # Set before NumPy loads: threads change the last bits of sums, and a process a core is faster anyway.
-    for library in ("OMP", "OPENBLAS", "MKL"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
-    try:
-        run_job(Path(work), token, name)
-    except (RunStopped, InvalidStudy, OSError) as error:
-        sys.exit(str(error))
-    # Taking JAX or matplotlib apart would only keep the next job waiting.
-    sys.stderr.flush()
-    os._exit(0)
+        return supervise(plan, name)
+    return 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # Before NumPy loads: threads change the last bits of sums, and a process a core is faster anyway.
+    os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
+    try:
+        status = run_job(Path(sys.argv[1]), *sys.argv[2:])
+    except OSError as error:
+        sys.exit(str(error))
+    # Taking the libraries apart would only keep the next job waiting.
+    os._exit(1 if status else 0)

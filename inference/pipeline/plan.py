@@ -42,6 +42,8 @@ class Plan:
     source: Mapping[str, Any]
     trust: bool
     report: bool
+    # Whether jobs go to other machines.
+    remote: bool
     software: str
     tasks: Sequence[Task]
     # By name, such as "test-0": the rule and a number.

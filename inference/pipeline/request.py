@@ -30,6 +30,7 @@ class Request:
     # The processes to spread the work over; None leaves that to the amount of work, for a cluster.
     workers: int | None = 1
     device: str = "cpu"
+    remote: bool = False
     # A frozen study, to run in place of the file.
     source: Any = None
 
@@ -126,6 +127,7 @@ class Planner:
             source=found.source,
             trust=request.trust,
             report=request.report,
+            remote=request.remote,
             software=self.software,
             tasks=self.tasks,
             jobs=pack_jobs(self.tasks, costs, request.workers, request.device == "gpu"),

@@ -85,6 +85,7 @@ class Session:
                 settings.trust,
                 workers,
                 device,
+                remote,
                 self.source,
             )
             if (other := owners.setdefault(request.folder.path, study)) != study:

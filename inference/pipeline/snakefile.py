@@ -61,6 +61,7 @@ class Workload:
             trust=str(config.get("trust")).lower() == "true",
             workers=None if on_cluster else cores or 1,
             device=config.get("device") or default_device(on_cluster),
+            remote=on_cluster,
         )
         planner, folder = Planner(request), request.folder
         dry_run = workflow.output_settings.dryrun

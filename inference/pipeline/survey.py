@@ -48,7 +48,7 @@ def no_such_output(name: str, known: Iterable[str], place: str = "") -> Problem:
 def check_point(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
     from inference.methods.checks import check_study
 
-    return check_study(study)
+    return check_study(study, outputs)
 
 
 def survey(source: Any, changes: Mapping[str, Any], trust: bool, software: str, check: bool = True) -> Survey:

@@ -4,11 +4,10 @@ import errno
 import os
 import shutil
 import sys
-import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ from inference.store import STORE, Task, result_path, stored_path, write_result
 
 if TYPE_CHECKING:
     from inference.pipeline.keys import Keys
-    from inference.study.load import Points
+    from inference.study.points import Points
 
 MOST_POINTS_WITH_FIGURES = 12
 POLL_SECONDS = 0.03
@@ -35,8 +34,8 @@ TRACEBACKS = f"{STORE}/tracebacks.log"
 
 
 class Worker:
-    def __init__(self, plan: Plan, name: str) -> None:
-        self.plan, self.folder = plan, Folder(Path(plan.folder))
+    def __init__(self, plan: Plan, name: str, on_start: Callable[[Task], None] = lambda task: None) -> None:
+        self.plan, self.folder, self.on_start = plan, Folder(Path(plan.folder)), on_start
         rule, _, number = name.partition("-")
         self.shard = int(number) if rule == "shard" else None
         jobs = [plan.jobs[name]] if self.shard is None else plan.jobs.values()
@@ -48,7 +47,6 @@ class Worker:
         self.simulating = set(plan.simulating)
 
     def run(self) -> None:
-        threading.Thread(target=self._exit_when_all_are_finished, daemon=True).start()
         if self.shard is not None and (self.shard or not self.simulating):
             self._wait_for_long_work(min(SHARD_DELAY_SECONDS + self.shard * SHARD_STAGGER_SECONDS, 10))
         waiting, busy = self.tasks, time.monotonic()
@@ -63,7 +61,7 @@ class Worker:
     def is_finished(self, task: Task) -> bool:
         return stored_path(self.folder.path, task.key).exists()
 
-    def _exit_when_all_are_finished(self) -> None:
+    def exit_when_all_are_finished(self) -> None:
         """A process that is still compiling must not hold up a run whose results are all there."""
         for task in sorted(self.tasks, key=lambda task: task.key):
             while not self.is_finished(task):
@@ -102,8 +100,10 @@ class Worker:
         return open_points(source, trust=self.plan.trust), Keys(self.plan.software)
 
     def _compute(self, task: Task) -> None:
+        self.on_start(task)
         from inference.methods.compute import compute
         from inference.methods.context import Context
+        from inference.methods.rows import failed_rows
 
         points, keys = self._study
         study = points.study(task.point)
@@ -111,11 +111,12 @@ class Worker:
             raise RunStopped("A file that the study reads was changed during the run.")
         checkpoints = self.folder.checkpoints(task.key)
         runner = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
+        context = Context(study, task.output, task.point, runner)
         start, lasting = time.perf_counter(), True
         result: Result | None = None
         figures: Sequence[Figure] = ()
         try:
-            result = compute(Context(study, task.output, task.point, runner))
+            result = compute(context)
             if self.points_of[task.output] <= MOST_POINTS_WITH_FIGURES:
                 figures = list(result.figures())
         except FinishedElsewhere:
@@ -126,11 +127,16 @@ class Worker:
             self._log(task)
             lasting = not (isinstance(error, MemoryError | OSError) or "RESOURCE_EXHAUSTED" in str(error))
             # A fault in drawing spares the numbers.
-            result = result or _failure(error, lasting)
+            result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
         about = {"seconds": time.perf_counter() - start, "device": _device()}
         write_result(result_path(self.folder.path, task.key, lasting), result, figures, about)
         if lasting:
             shutil.rmtree(checkpoints, ignore_errors=True)
+
+    def store_crash(self, task: Task, signal: str) -> None:
+        note = f"Its process died twice ({signal}), most likely for lack of memory. The next run tries again."
+        result = Result([Row(task.kind, None, status="failed", note=note)])
+        write_result(result_path(self.folder.path, task.key, lasting=False), result, (), {})
 
     def _log(self, task: Task) -> None:
         text = f"{task.output} {dict(task.point) or ''}\n{traceback.format_exc()}\n"
@@ -139,10 +145,9 @@ class Worker:
             file.write(text)
 
 
-def _failure(error: Exception, lasting: bool) -> Result:
-    cause = "A fault in this program" if lasting else "A lack of memory or of another resource"
-    note = f"{cause} stopped this output ({type(error).__name__}). The details are in {TRACEBACKS}."
-    return Result([Row("", None, status="failed", note=note)])
+def _note(error: Exception, lasting: bool) -> str:
+    cause = "An unexpected error" if lasting else "A lack of memory or of another resource"
+    return f"{cause} stopped this output ({type(error).__name__}). The details are in {TRACEBACKS}."
 
 
 def _device() -> str:

@@ -1,0 +1,74 @@
+#!/bin/bash
+# Runs a sweep and a sharded test on a real one-node SLURM, and compares summary.csv with a local run.
+# SLURM lives in namespaces of its own: it sees only a loopback network, and its configuration and its
+# daemons end with this script. Debian's packages stay installed.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+bin=$here/../../../.venv/bin
+apart=(unshare --net --mount --uts --pid --fork --kill-child --mount-proc)
+
+can_run() {
+    [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null && "${apart[@]}" true 2>/dev/null &&
+        # A machine that belongs to a cluster is left alone.
+        [ ! -e /etc/slurm/slurm.conf ]
+}
+
+install_slurm() {
+    if ! (command -v slurmctld && command -v slurmd && command -v sbatch && command -v ip) >/dev/null; then
+        apt-get update -qq
+        # Any service that a package starts ends with this namespace.
+        DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 unshare --pid --fork --mount-proc \
+            apt-get install -qq --yes --no-install-recommends slurmctld slurmd slurm-client munge iproute2 >/dev/null
+    fi
+    # Kept out of .venv, where it would slow every start of Snakemake.
+    "$bin/python" -m pip install --quiet --no-deps --target "$work/plugin" \
+        snakemake-executor-plugin-slurm==2.8.0 snakemake-executor-plugin-slurm-jobstep==0.6.1
+}
+
+start_slurm() {
+    hostname localhost
+    ip link set lo up
+    # Names resolve only where there is an address other than 127.0.0.1.
+    ip address add 127.0.0.2/8 dev lo
+    mount -t tmpfs tmpfs /etc/slurm
+    mount -t tmpfs -o mode=755 tmpfs /run
+    mkdir -p /run/munge /run/slurm/{state,spool}
+    sed "s/@CPUS@/$(nproc)/" "$here/slurm.conf" >/etc/slurm/slurm.conf
+    mungekey --create --keyfile /run/munge/key
+    munged --force --key-file /run/munge/key --log-file /run/munge/log --seed-file /run/munge/seed
+    slurmctld
+    slurmd
+    for _ in $(seq 60); do
+        [ "$(sinfo --noheader --format %T 2>/dev/null)" = idle ] && return
+        sleep 0.5
+    done
+    cat /run/slurm/*.log
+    return 1
+}
+
+compare_runs() {
+    cd "$work"
+    "$bin/inference" run "$here/study.yaml" --no-report --quiet --results local
+    start_slurm
+    PYTHONPATH=$work/plugin${PYTHONPATH:+:$PYTHONPATH} timeout 400 \
+        "$bin/inference" run "$here/study.yaml" --no-report --quiet --results cluster --profile slurm --cores 2 ||
+        { tail -n 40 cluster/study/.store/snakemake.log /run/slurm/*.log && exit 1; }
+    for rule in estimate test shard; do
+        grep -q "JobState=COMPLETED.*rule_$rule" <(scontrol --oneliner show jobs) ||
+            { echo "SLURM completed no job of rule $rule" && exit 1; }
+    done
+    cmp local/study/summary.csv cluster/study/summary.csv
+    echo "SLURM gave the same $(wc -l <local/study/summary.csv) lines of summary.csv as the local run."
+}
+
+case ${1-} in
+--can-run) can_run ;;
+--inside) work=$2 && compare_runs ;;
+*)
+    can_run || { echo "This needs root, apt-get and namespaces, on a machine with no SLURM set up." && exit 1; }
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    install_slurm
+    "${apart[@]}" "$0" --inside "$work"
+    ;;
+esac

@@ -1,0 +1,95 @@
+"""Exactly the tasks whose inputs changed get a new key."""
+
+import os
+
+import pytest
+
+from inference.pipeline.survey import survey
+
+STUDY = {
+    "data": {"n": 5, "b": "2 * half", "half": 1, "widest": 50, "scale": 3},
+    "parameters": {"s": {"min": 0}},
+    "define": {"flux": "s / scale"},
+    "model": {"n": "poisson(s + b)"},
+    "priors": {"s": "uniform(0, widest)"},
+    "hypotheses": {"none": {"fix": {"s": 0}}},
+    "outputs": {
+        "fit": {"kind": "estimate"},
+        "flux": {"kind": "estimate", "of": "flux"},
+        "mode": {"kind": "estimate", "method": "map"},
+        "seen": {"kind": "test", "h0": "none"},
+        "reach": {"kind": "power", "test": "seen", "truth": {"s": 3}},
+        "odds": {"kind": "power", "test": "seen", "truth": {"s": "prior"}},
+        "belief": {"kind": "posterior"},
+        "family": {"kind": "adjust", "tests": ["seen"]},
+    },
+}
+ALL = set(STUDY["outputs"])
+
+
+def keys(study=STUDY, changes=(), software="1"):
+    found = survey(study, dict(changes), False, software, check=False)
+    return {(task.output, *task.point.values()): task.key for task in found.tasks}
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "rerun"),
+    [
+        ("title", "Another title", set()),
+        ("outputs.more", {"kind": "estimate"}, set()),
+        ("define", {"flux": "s / scale", "unused": "2 * s"}, set()),
+        ("data.n", 6, ALL),
+        ("data.half", 2, ALL),
+        ("seed", 2, ALL),
+        ("model.n", "poisson(2 * s + b)", ALL),
+        ("parameters.s.max", 40, ALL),
+        ("data.scale", 4, {"flux"}),
+        ("define.flux", "s * scale", {"flux"}),
+        ("priors.s", "exponential(scale=widest)", {"mode", "odds", "belief"}),
+        ("data.widest", 60, {"mode", "odds", "belief"}),
+        ("hypotheses.none.fix.s", 1, {"seen", "reach", "odds", "family"}),
+        ("outputs.seen.precision", 0.01, {"seen", "reach", "odds", "family"}),
+        ("outputs.reach.precision", 0.001, {"reach"}),
+        ("outputs.family.method", "bonferroni", {"family"}),
+    ],
+)
+def test_a_change_touches_only_the_tasks_that_read_it(path, value, rerun):
+    before, after = keys(), keys(changes={path: value})
+    assert {name[0] for name in before if before[name] != after[name]} == rerun
+
+
+def test_other_software_changes_every_key():
+    assert not set(keys().values()) & set(keys(software="2").values())
+
+
+def test_a_new_sweep_point_changes_only_the_adjustment():
+    before, after = (keys(STUDY | {"sweep": {"data.n": grid}}) for grid in ([1, 3], [1, 2, 3]))
+    assert {name[0] for name in before if before[name] != after[name]} == {"family"}
+
+
+def test_a_formula_over_several_lines_is_followed():
+    study = STUDY | {"model": {"n": "poisson(s +\nb)"}}
+    assert keys(study)["fit",] != keys(study, {"data.half": 2})["fit",]
+
+
+def test_a_data_file_is_judged_by_the_columns_in_use_and_not_by_its_date(bench):
+    table = bench.folder / "runs.csv"
+    bench.write(data={"runs": {"file": "runs.csv"}}, model={"x": "normal(mu, 1)"})
+
+    def key_with(text):
+        table.write_text(text)
+        os.utime(table, (0, 0))
+        return keys(bench.path)["fit",]
+
+    first = key_with("x,remark\n1,a\n2,b\n")
+    assert key_with("x,remark\n1,a\n2,c\n") == first
+    assert key_with("x,remark\n1,a\n3,b\n") != first
+
+
+def test_an_edit_to_the_python_file_changes_the_key(bench):
+    bench.write(python="own.py", model={"x": "normal(shifted(mu), sigma)"})
+    found = []
+    for shift in (1, 2):
+        (bench.folder / "own.py").write_text(f"def shifted(x):\n    return x + {shift}\n")
+        found.append(survey(bench.path, {}, True, "", check=False).tasks[0].key)
+    assert found[0] != found[1]

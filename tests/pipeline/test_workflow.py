@@ -1,0 +1,84 @@
+"""The workflow under plain Snakemake, and how tasks become its jobs."""
+
+import os
+import signal
+import subprocess
+import sys
+
+from inference.pipeline.costs import Cost
+from inference.pipeline.plan import pack_jobs
+from inference.store import Task
+
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "2"]
+IMPORTING = """
+module analysis:
+    snakefile: {snakefile!r}
+    config: {{"study": "study.yaml", "report": False, "set": {{"data.shift": 1}}}}
+
+use rule * from analysis as analysis_*
+
+rule copy:
+    input: rules.analysis_all.input.summary
+    output: "copy.csv"
+    shell: "cp {{input}} {{output}}"
+"""
+
+
+def snakemake(*arguments, status=0):
+    done = subprocess.run([*SNAKEMAKE, *arguments], capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_plain_snakemake_carries_on_after_a_kill_with_no_unlocking(bench, root):
+    arguments = ["--snakefile", root / "Snakefile", "--config", "study=study.yaml", "report=false"]
+    killed = subprocess.Popen([*SNAKEMAKE, *arguments], stderr=subprocess.PIPE, process_group=0)
+    bench.started.append(killed)
+    bench.wait_until(lambda: any(bench.folder.glob(".snakemake/inference/*/*/*.log")), killed)
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.wait()
+    assert any(bench.folder.glob(".snakemake/locks/*"))
+    assert "1.33" in snakemake(*arguments)
+    assert "Nothing to be done" in snakemake(*arguments)
+    bench.write(model={"x": "normal(muu, sigma)"})
+    said = snakemake(*arguments, status=2)
+    assert "study.yaml:" in said
+    assert "Traceback" not in said
+
+
+def test_each_of_the_five_steps_has_a_rule(bench, root):
+    said = snakemake("--snakefile", root / "Snakefile", "--dry-run")
+    assert all(
+        f"rule {name}:" in said for name in ("estimate", "interval", "test", "power", "mcmc", "report")
+    )
+    assert not (bench.folder / "results").exists()
+
+
+def test_the_workflow_can_be_imported_as_a_module(bench, root):
+    (bench.folder / "Snakefile").write_text(IMPORTING.format(snakefile=str(root / "workflow" / "Snakefile")))
+    snakemake("copy.csv")
+    assert (bench.folder / "copy.csv").read_bytes() == bench.summary()
+    assert bench.rows(quantity="estimate")[0]["value"].startswith("0.3333")
+
+
+def test_gpu_jobs_ask_for_the_resource(bench, root):
+    bench.write(outputs={"zero": {"kind": "test", "h0": {"mu": 0}}})
+    said = snakemake("-n", "--snakefile", root / "Snakefile", "--config", "study=study.yaml", "device=gpu")
+    assert "gpu=1" in said
+    assert "rule shard" not in said
+
+
+def jobs(kind, count, cost, workers):
+    tasks = [Task("output", kind, {"point": number}, str(number)) for number in range(count)]
+    found = pack_jobs(tasks, {task.key: cost for task in tasks}, workers, gpu=False)
+    assert sorted(position for job in found.values() for position in job.tasks) == list(range(count))
+    return list(found)
+
+
+def test_small_tasks_are_packed_and_long_ones_get_shards():
+    fit, day = Cost(0.004, 1500, False, False), Cost(86400, 1500, True, True)
+    assert jobs("estimate", 1, fit, workers=64) == ["estimate-0"]
+    assert jobs("estimate", 1000, fit, workers=2) == ["estimate-0", "estimate-1", "shard-0"]
+    assert jobs("estimate", 1000, fit, workers=None) == ["estimate-0"]
+    assert jobs("test", 1, day, workers=3) == ["test-0", "shard-0", "shard-1"]
+    assert len(jobs("test", 1, day, workers=None)) == 720
