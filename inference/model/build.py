@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from inference.arrays import Array, Flags, Floats
+from inference.arrays import Array, Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.parser import parse
@@ -210,6 +210,20 @@ def within_limits(
     if np.all(low >= declared.min) and np.all(high <= declared.max):
         return node
     return Call("truncated", (node, Number(declared.min), Number(declared.max)))
+
+
+def limited(model: Model, lower: Floats, upper: Floats) -> Model:
+    """The model within other limits, where other parameters may drop out."""
+    theta = example_theta(lower, upper, model.start, model.layout)
+    examples = {**model.compiler.examples, **{block.name: block.of(theta) for block in model.layout.blocks}}
+    dropped = without_effect(model.lines, replace(model.compiler, examples=examples), lower, upper)
+    return replace(model, lower=lower, upper=upper, dropped=dropped)
+
+
+def fixing(model: Model, elements: Indices | Flags, values: Floats | float) -> Model:
+    lower, upper = model.lower.copy(), model.upper.copy()
+    lower[elements] = upper[elements] = values
+    return limited(model, lower, upper)
 
 
 def without_effect(lines: Mapping[str, Node], compiler: Compiler, lower: Floats, upper: Floats) -> Flags:

@@ -1,6 +1,6 @@
 """Simulating: data sets drawn from the model, each line after those that it reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeAlias
@@ -31,6 +31,15 @@ def size_of(batch: Batch) -> int:
 
 def rows_of(batch: Batch, chosen: Any) -> Batch:
     return {name: values[chosen] for name, values in batch.items()}
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Batches end to end, padded alike where their numbers of events differ."""
+    longest = {name: max(np.shape(b[name])[1:2] for b in batches) for name in batches[0]}
+    return {
+        n: np.concatenate([padded(b[n], *room) if room else b[n] for b in batches])
+        for n, room in longest.items()
+    }
 
 
 def capacity(events: float) -> int:
@@ -93,7 +102,8 @@ class Simulator:
             return {name: values, **{f"{name}#{side}": flag for side, flag in flags.items()}}
         values = distribution.sample(rng, shape)
         if isinstance(distribution, Extended):
-            return {name: padded(values, float(np.max(distribution.mean_count())))}
+            expected = float(np.max(distribution.mean_count()))
+            return {name: padded(values, capacity(max(values.shape[1], expected + 4.5 * np.sqrt(expected))))}
         if source is not None:
             return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
         if name not in self.alike and np.isnan(values).any():
@@ -106,8 +116,7 @@ class Simulator:
         return f"Toys cannot be drawn at {', '.join(f'{n} = {v:.6g}' for n, v in values)}: for `{name}`, {broken}."
 
 
-def padded(events: Floats, expected: float) -> Floats:
-    room = capacity(max(events.shape[1], expected + 4.5 * np.sqrt(expected)))
+def padded(events: Floats, room: int) -> Floats:
     return np.pad(
         events, [(0, 0), (0, room - events.shape[1]), *[(0, 0)] * (events.ndim - 2)], constant_values=np.nan
     )

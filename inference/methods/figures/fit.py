@@ -1,7 +1,7 @@
 """The data, the fit and its band."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,8 +33,11 @@ class Shown:
     def distributions(self, name: str, changes: dict[str, Floats] | None = None) -> list[Distribution]:
         """A line's distribution at the fit, then at each nearby theta, with some constants replaced."""
         model, known = self.model, self.model.compiler.known
+        if changes is None:
+            line = replace(model.formulas, program=model.formulas.program.only(name))
+            return [line.evaluate(np, theta, model.data)[name] for theta in (self.theta, *self.nearby)]
         scopes: list[Scope] = [
-            known.where({**{b.name: b.of(theta) for b in model.layout.blocks}, **(changes or {})})
+            known.where({**{b.name: b.of(theta) for b in model.layout.blocks}, **changes})
             for theta in (self.theta, *self.nearby)
         ]
         return [scope.evaluate(model.lines[name]) for scope in scopes]

@@ -24,6 +24,10 @@ MOST_MODES = 8
 TIE = 1e-6
 
 
+class Impossible(OutputFailed):
+    """No parameter value allows the data."""
+
+
 @dataclass(frozen=True)
 class Best:
     # Ready for toys like these data.
@@ -49,8 +53,9 @@ class Best:
         likelihood = self.fitter.likelihood
         if likelihood.marginal is None:
             return likelihood.model.log_likelihood(self.theta, {n: v[0] for n, v in self.batch.items()})
-        plain = Surface(Likelihood(likelihood.model), self.batch, np.zeros(1, int)).objective("hessian")
-        return -float(plain(self.theta[:, None], np.zeros(1, int))[0][0])
+        if likelihood.prior is None:
+            return -self.value
+        return float(likelihood.log_kernels(self.batch, self.theta[:, None])[0, 0])
 
 
 def space_of(model: Model) -> Space:
@@ -113,7 +118,7 @@ class Search:
                 attempt >= 2 and np.isfinite(fits.value).any()
             ):
                 return fits
-        raise OutputFailed(
+        raise Impossible(
             "No parameter values were found at which the data are possible. "
             "Check the model and the limits, or give each parameter a `start`."
         )
@@ -160,7 +165,7 @@ class Search:
             fits.put(slow, self.fit(fits.theta[:, slow], steps=1500, quorum=0.6))
         fits = self.distinct(fits, hinted)
         if not np.isfinite(fits.value[0]):
-            raise OutputFailed("The data are impossible at the parameter values that are fixed.")
+            raise Impossible("The data are impossible at the parameter values that are fixed.")
         search = self.conditioned(fits.theta[:, 0])
         fits = search.polished(fits)
         search = self.conditioned(fits.theta[:, 0])
@@ -247,6 +252,12 @@ class Search:
             f"The likelihood has no maximum that could be found: it still rises{culprit}, at {where}. "
             "If the model can pass through every point, fix or limit its scatter."
         )
+
+
+def fitter_at(model: Model, theta: Floats, toy: Batch) -> Fitter:
+    """A fitter for toys like this one, which was drawn at theta."""
+    search = Search(Fitter(Likelihood(model)), toy, space_of(model))
+    return search.conditioned(theta).fitter
 
 
 def same(count: int) -> Indices:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting import kernels
 from inference.methods.fitting.descent import Descent
 from inference.methods.fitting.surface import Derivatives, Likelihood, Surface
 from inference.model.formulas import Formulas
@@ -130,16 +129,6 @@ class Fitter:
 
         x = np.where(far[:, None], np.linalg.solve(basis, start), start)
         return Descent(replace(surface, basis=basis), *unlimited, self.tolerance, (walls,)), x
-
-    def log_likelihoods(self, batch: Batch, fits: Fits) -> Floats:
-        """With all constants, so that different models can be compared."""
-        surface, marginal = (
-            Surface(self.likelihood, batch, np.arange(len(fits.value))),
-            self.likelihood.marginal,
-        )
-        if marginal is not None:
-            return -fits.value
-        return surface.each(kernels.log_constants, self.likelihood.formulas, fits.theta) - fits.value
 
 
 def constrained(

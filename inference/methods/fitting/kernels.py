@@ -81,6 +81,12 @@ def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, 
     return packed(value + in_order(formulas, theta), gradient, information)
 
 
+def log_kernel(formulas: Formulas, marginal: Any, theta: Array, data: DataSet) -> Array:
+    if marginal is None:
+        return likelihood.log_kernel(jnp, formulas, theta, data)
+    return marginal.log_kernel(formulas, theta, data)
+
+
 def slacks(formulas: Formulas, theta: Array, data: DataSet) -> list[Array]:
     """Whatever must not be negative, yet may be zero at the best fit."""
     found = likelihood.gaps(jnp, formulas, theta)
@@ -120,12 +126,8 @@ def derivatives(
             return scoring(formulas, theta, data, directions, curvature == "scoring")
 
         def value(point: Array) -> Array:
-            if marginal is None:
-                kernel = likelihood.log_kernel(jnp, formulas, point, data)
-            else:
-                kernel = marginal.log_kernel(formulas, point, data)
             barrier = push * log_barrier(formulas, point, data) if curvature == "barrier" else 0.0
-            return barrier - kernel + in_order(formulas, point)
+            return barrier - log_kernel(formulas, marginal, point, data) + in_order(formulas, point)
 
         return second_order(value, theta, directions)
 
@@ -146,6 +148,11 @@ def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Arr
         return second_order(lambda point: -prior.log_density(jnp, point), theta, directions)
 
     return jax.vmap(one, out_axes=1)(thetas)
+
+
+@jax.jit
+def log_kernels(formulas: Formulas, marginal: Any, thetas: Array, batch: DataSet) -> Array:
+    return jax.vmap(partial(log_kernel, formulas, marginal))(thetas, batch)
 
 
 @jax.jit

@@ -74,7 +74,13 @@ def most_promising(values: Floats, kept: int, continuous: bool) -> Indices:
 
 
 def over_integers(
-    fitter: Fitter, batch: Batch, rows: Indices, fits: Fits, space: Space, screen: Screen | None = None
+    fitter: Fitter,
+    batch: Batch,
+    rows: Indices,
+    fits: Fits,
+    space: Space,
+    screen: Screen | None = None,
+    start: Floats | None = None,
 ) -> Fits:
     """Moves one integer parameter at a time, refitting the continuous ones, until none gains."""
     elements = np.flatnonzero(fitter.likelihood.integer & space.free)
@@ -82,7 +88,11 @@ def over_integers(
     spans = upper[elements] - lower[elements] + 1
     if len(elements) and spans.prod() <= ALL_VALUES:
         grid = product([np.arange(lower[e], upper[e] + 1) for e in elements])
-        fits.improve(over_grid(fitter, batch, rows, fits.theta, space, elements, grid, screen))
+        fits.improve(
+            over_grid(
+                fitter, batch, rows, fits.theta if start is None else start, space, elements, grid, screen
+            )
+        )
         return fits
     going = np.arange(len(rows) if len(elements) else 0)
     for _ in range(MOST_ROUNDS):

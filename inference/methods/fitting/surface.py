@@ -76,6 +76,29 @@ class Likelihood:
         rows = sum(values[0].size for values in batch.values())
         return int((rows + 8) * max(self.size, 1) * (1 if self.marginal is None else self.marginal.cost))
 
+    def cost(self, batch: Batch) -> float:
+        """The operations in one step of one member's fit, the optimiser's own included."""
+        return self.work(batch) * (1 + self.size / 40) + 60 * self.size
+
+    def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
+        """(thetas, data sets): each data set's log likelihood, less its constants, at each column of thetas."""
+        count = size_of(batch)
+        surface = Surface(self, batch, np.tile(np.arange(count), thetas.shape[1]))
+        values = surface.each(
+            lambda formulas, t, data: kernels.log_kernels(formulas, self.marginal, t, data),
+            self.formulas,
+            thetas.repeat(count, axis=1),
+        )
+        return np.where(np.isnan(values), -np.inf, values).reshape(-1, count)
+
+    def log_constants(self, batch: Batch, thetas: Floats) -> Floats:
+        """What each data set's kernel lacks, so that different models can be compared."""
+        count = size_of(batch)
+        if self.marginal is not None:
+            return np.zeros(count)
+        thetas = np.broadcast_to(thetas, (self.size, count))
+        return Surface(self, batch, np.arange(count)).each(kernels.log_constants, self.formulas, thetas)
+
 
 @dataclass(frozen=True)
 class Surface:

@@ -1,0 +1,186 @@
+"""The global maximum for each toy of a batch, by the cheapest plan that finds it on a trial batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.scan import Screen, over_grid, over_integers, product
+from inference.methods.fitting.starts import candidates
+from inference.model.build import fixing
+from inference.model.model import Model
+from inference.model.simulate import Batch, rows_of, size_of
+
+# A plan has missed a maximum if it falls short by this much in log likelihood.
+MISSED = 0.02
+MOST_STARTS = 6
+RESERVE = 16
+STEPS_PER_FIT = 4
+# Points on a grid of one, two, and more positions, from coarse to fine.
+GRID_POINTS = ((24, 48, 96, 192, 384, 768), (8, 12, 18, 27, 40), (4, 6, 9))
+SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
+TRIAL_WORK = 3e8
+
+
+@dataclass(frozen=True)
+class Maximiser:
+    fitter: Fitter
+    space: Space
+    # Further starts, as columns, beside those that the caller gives.
+    starts: Floats
+    # Positions to search over, and the points at which to try them.
+    positions: Indices
+    grid: Floats | None = None
+    screen: Screen | None = None
+
+    @classmethod
+    def plain(cls, fitter: Fitter, space: Space) -> "Maximiser":
+        return cls(fitter, space, np.empty((fitter.likelihood.size, 0)), np.empty(0, int))
+
+    def __call__(
+        self, batch: Batch, starts: Sequence[Floats], space: Space | None = None, rows: Indices | None = None
+    ) -> Fits:
+        """Each start is (parameters, members), or one column. `space` narrows this maximiser's own."""
+        fitter, space = self.fitter, space or self.space
+        rows = np.arange(size_of(batch)) if rows is None else rows
+        if not space.free.any() and space.definition is None:
+            return fitter.fit(batch, starts[0], space, rows, steps=0)
+        fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
+        if len(lost := np.flatnonzero(~np.isfinite(fits.value) | ~fits.converged)):
+            fits.improve(
+                self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost
+            )
+        if self.grid is not None:
+            fits.improve(
+                over_grid(fitter, batch, rows, starts[0], space, self.positions, self.grid, self.screen)
+            )
+        return over_integers(fitter, batch, rows, fits, space, self.screen, starts[0])
+
+    def from_starts(self, batch: Batch, starts: Sequence[Floats], space: Space, rows: Indices) -> Fits:
+        if len(starts) == 1:
+            return self.fitter.fit(batch, starts[0], space, rows)
+        every = np.hstack([np.broadcast_to(start, (len(start), len(rows))) for start in starts])
+        owner = np.tile(np.arange(len(rows)), len(starts))
+        fits = self.fitter.fit(batch, every, space.among(owner), rows[owner], steps=30).lowest_of(len(starts))
+        if len(left := np.flatnonzero(~fits.converged & np.isfinite(fits.value))):
+            fits.put(left, self.fitter.fit(batch, fits.theta[:, left], space.among(left), rows[left]))
+        return fits
+
+    @cached_property
+    def reserve(self) -> Floats:
+        """Starts for data that are impossible at the usual ones."""
+        return candidates(self.fitter.likelihood.model, np.random.default_rng(0), RESERVE).T[
+            : len(self.starts)
+        ]
+
+    def cost(self, batch: Batch) -> float:
+        """The operations for one toy."""
+        steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (1 if self.space.definition is None else 3)
+        integer = self.fitter.likelihood.integer & self.space.free
+        values = (
+            min(np.prod((self.space.upper - self.space.lower).max(axis=1)[integer] + 1), 2000) * integer.any()
+        )
+        for points in (0 if self.grid is None else self.grid.shape[1], values):
+            each, kept = (self.screen.steps + 1, self.screen.kept) if self.screen else (STEPS_PER_FIT, 0)
+            steps += points * each + 2 * STEPS_PER_FIT * min(kept, points)
+        return float(steps if self.space.free.any() else 1) * self.fitter.likelihood.cost(batch)
+
+    def thorough(self, anchors: Floats, positions: Indices) -> "Maximiser":
+        """For a few data sets, whatever it costs."""
+        grids = grids_over(self.space, positions)
+        grid = grids[min(2, len(grids) - 1)] if grids else None
+        return replace(
+            self, starts=anchors, positions=positions, grid=grid, screen=SCREENS[-1] if grids else None
+        )
+
+    def tuned(self, batch: Batch, start: Floats, anchors: Floats, positions: Indices) -> "Maximiser":
+        """`anchors` are maxima known from real data. All but the first are always tried."""
+        if not self.space.free.any():
+            return self
+        plan = replace(self, starts=anchors[:, 1:])
+        fits = plan(batch, [start])
+        lowest = plan.from_afar(batch, anchors[:, :1], fits)
+        if len(positions) or (self.fitter.likelihood.integer & self.space.free).any():
+            plan, fits = plan.with_search(batch, start, positions, lowest)
+        while plan.starts.shape[1] < MOST_STARTS and (short := shortfall(fits, lowest)).max() > MISSED:
+            extra = lowest.theta[:, [short.argmax()]]
+            plan = replace(plan, starts=np.hstack([plan.starts, extra]))
+            fits.improve(plan.from_starts(batch, [extra], plan.space, np.arange(len(short))))
+            fits.value[short.argmax()] = lowest.value[short.argmax()]
+        return plan
+
+    def from_afar(self, batch: Batch, anchor: Floats, fits: Fits) -> Fits:
+        """The fits, improved from the anchor and from points that differ from it in a parameter or a few."""
+        count, rng = len(fits.value), np.random.default_rng(1)
+        guesses = candidates(self.fitter.likelihood.model, rng, 5 * count).T[: len(anchor)]
+        changed = rng.random(guesses.shape) < min(0.5, 2 / len(anchor))
+        changed[:, :count] = False
+        owner = np.tile(np.arange(count), 5)
+        starts = np.where(changed, guesses, anchor)
+        found = self.fitter.fit(batch, starts, self.space.among(owner), owner, steps=20, quorum=0.7)
+        found.value[~found.converged] = np.inf
+        lowest = fits.pick(np.arange(count))
+        lowest.improve(found.lowest_of(5))
+        return lowest
+
+    def with_search(
+        self, batch: Batch, start: Floats, positions: Indices, lowest: Fits
+    ) -> tuple["Maximiser", Fits]:
+        grids: list[Floats | None] = [None, *grids_over(self.space, positions)]
+        screens = (*SCREENS, None)
+        plans = [
+            replace(self, positions=positions, grid=g, screen=s)
+            for g in grids
+            for s in screens[: None if g is not None or not len(positions) else 1]
+        ]
+        plans.sort(key=lambda plan: plan.cost(batch))
+        # The dearest plan that the trial can afford sets the standard.
+        affordable = [plan for plan in plans if plan.cost(batch) * size_of(batch) < TRIAL_WORK] or plans[:2]
+        lowest.improve(affordable[-1](batch, [start]))
+        for plan in affordable:
+            fits = plan(batch, [start])
+            if shortfall(fits, lowest).max() <= MISSED:
+                break
+        return plan, fits
+
+
+def shortfall(fits: Fits, lowest: Fits) -> Floats:
+    return np.where(lowest.converged & (fits.value > lowest.value), fits.value - lowest.value, 0.0)
+
+
+def grids_over(space: Space, positions: Indices) -> list[Floats]:
+    def axis(low: float, high: float, points: int) -> Floats:
+        # Over decades, a feature is as likely to be narrow in proportion as narrow outright.
+        if low > 0 and high > 30 * low:
+            return np.sort(
+                np.r_[np.geomspace(low, high, points // 2), np.linspace(low, high, points // 2 + 2)[1:-1]]
+            )
+        return np.linspace(low, high, points)
+
+    limits = list(zip(space.lower.min(axis=1)[positions], space.upper.max(axis=1)[positions], strict=True))
+    sizes = GRID_POINTS[min(len(positions), 3) - 1] if len(positions) else ()
+    grids = [product([axis(*pair, n) for pair in limits]) for n in sizes if n ** len(limits) <= 20_000]
+    return grids or ([product([axis(*pair, 2) for pair in limits[:12]])] if 0 < len(limits) <= 12 else [])
+
+
+def search_positions(model: Model, space: Space) -> Indices:
+    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position."""
+    size = model.layout.ordinary
+    found = np.zeros(size, bool)
+    for block in model.layout.blocks[:50]:
+        if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
+            found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]
+    return searchable(model, space, found)
+
+
+def searchable(model: Model, space: Space, chosen: np.ndarray) -> Indices:
+    limited = np.isfinite(space.upper - space.lower).all(axis=1)
+    return np.flatnonzero(chosen & limited & space.free & ~model.layout.integer[: len(limited)])
+
+
+def trial_batch(batch: Batch, fitter: Fitter) -> Batch:
+    """As much of a batch as tuning can afford."""
+    return rows_of(batch, slice(int(np.clip(1e6 / fitter.likelihood.cost(batch), 4, 128))))

@@ -1,0 +1,123 @@
+"""A test as a procedure, ready for real data and toys alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.context import Context
+from inference.methods.fitting.best import fitter_at, space_of
+from inference.methods.fitting.fitter import Space
+from inference.methods.fitting.maximiser import Maximiser, search_positions, searchable, trial_batch
+from inference.methods.frequentist.hypotheses import Pair
+from inference.methods.frequentist.importance import Alternatives
+from inference.methods.frequentist.statistics import LikelihoodRatio, OfData, Statistic, formula_statistic
+from inference.methods.frequentist.tails import Null
+from inference.model.model import Model
+from inference.model.simulate import Batch, Simulator, joined, rows_of
+from inference.study.outputs.kinds import Test
+
+RANGE_POINTS = 7
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`thetas` are typical of the data to come, under h0 and under h1: a best fit and its rivals, or truths."""
+
+    context: Context
+    options: Test
+    pair: Pair
+    thetas: tuple[Floats, Floats]
+
+    @cached_property
+    def sample(self) -> Batch:
+        """Toys of both hypotheses, in turn, on which the fits are tuned."""
+        rng = self.context.rng("tuning")
+        count = int(np.clip(3e5 / (self.pair.h0.rows + 1), 4, 128))
+        null, other = (
+            Simulator(m, t[:, 0]).draw(rng, count)
+            for m, t in zip((self.pair.h0, self.pair.h1), self.thetas, strict=True)
+        )
+        turns = np.arange(count)
+        return rows_of(joined([null, other]), turns + count * (turns % 4 == 3))
+
+    def maximiser(self, model: Model, thetas: Floats) -> Maximiser:
+        return Maximiser.plain(
+            fitter_at(model, thetas[:, 0], rows_of(self.sample, slice(1))), space_of(model)
+        )
+
+    @cached_property
+    def null_fit(self) -> Maximiser:
+        h0, thetas = self.pair.h0, self.thetas[0]
+        plain = self.maximiser(h0, thetas)
+        return plain.tuned(
+            trial_batch(self.sample, plain.fitter), thetas[:, :1], thetas, search_positions(h0, plain.space)
+        )
+
+    @cached_property
+    def statistic(self) -> Statistic:
+        pair, (null, other) = self.pair, self.thetas
+        if self.options.statistic == "bayes_factor":
+            from inference.methods.bayes.factor import prepare
+
+            return OfData(
+                prepare(self.context, pair.h0, pair.h1),
+                1e-7,
+                60 * self.null_fit.fitter.likelihood.cost(self.sample),
+            )
+        if self.options.statistic != "likelihood_ratio":
+            formulas = pair.h0.compile({"statistic": pair.h0.parse(self.options.statistic)})
+            return formula_statistic(self.null_fit.fitter.likelihood, formulas, self.sample)
+        plain = self.maximiser(pair.h1, other)
+        batch = trial_batch(self.sample, plain.fitter)
+        start = self.null_fit(batch, [null[:, :1]]).theta if pair.nested else other[:, :1]
+        positions = np.union1d(
+            search_positions(pair.h1, plain.space), searchable(pair.h1, plain.space, pair.searched)
+        )
+        alternative = plain.tuned(batch, start, other, positions)
+        return LikelihoodRatio(self.null_fit, alternative, null[:, :1], None if pair.nested else other[:, :1])
+
+    @cached_property
+    def alternatives(self) -> Alternatives | None:
+        if not self.pair.same_model:
+            return None
+        null, other = self.null_fit.space, space_of(self.pair.h1)
+        wider = Space(np.minimum(null.lower, other.lower), np.maximum(null.upper, other.upper))
+        if not self.pair.nested:
+            # Between two points, the tail may lie well past the alternative.
+            full = space_of(self.context.model())
+            differs = ((null.lower != other.lower) | (null.upper != other.upper)) & ~self.pair.searched[
+                :, None
+            ]
+            wider = Space(
+                np.where(differs, full.lower, wider.lower), np.where(differs, full.upper, wider.upper)
+            )
+        return Alternatives(self.null_fit.fitter, null, wider, np.flatnonzero(self.pair.searched))
+
+    def null_at(self, theta: Floats, label: str = "null") -> Null:
+        return Null(
+            self.context, label, self.statistic, self.null_fit.fitter.likelihood, theta, self.alternatives
+        )
+
+    def range_points(self, theta: Floats, points: int = RANGE_POINTS) -> Floats:
+        """Columns: theta, and theta moved over the range that h0 allows, where the worst case is sought."""
+        ranged: Indices = self.pair.ranged
+        each = points if len(ranged) == 1 else 3 if len(ranged) == 2 else 2
+        axes = []
+        for e in ranged[:6]:
+            ends = [end for end in (self.pair.h0.lower[e], self.pair.h0.upper[e]) if np.isfinite(end)]
+            values = np.linspace(ends[0], ends[-1], each if len(ends) == 2 else 1)
+            axes.append(np.unique(np.round(values) if self.pair.h0.layout.integer[e] else values))
+        found = [theta]
+        for values in product(*axes) if axes else ():
+            found.append(moved := theta.copy())
+            moved[ranged[:6]] = values
+        possible = [
+            t
+            for t in found
+            if self.pair.h0.has_latent
+            or all(np.all(line.distribution.allowed()) for line in self.pair.h0.evaluated(t))
+        ]
+        return np.unique(np.array(possible or found[:1]), axis=0).T
