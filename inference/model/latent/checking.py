@@ -107,7 +107,7 @@ class Check:
         return np.asarray((log_sum(logs, axis=0) - np.log(len(logs))).sum(axis=1))
 
     def neighbours(self, theta: Floats) -> list[Floats]:
-        """Points on either side of the fit, along each parameter, where the log likelihood is about 1/2 lower."""
+        """Points along each parameter, on either side, where the log likelihood is about 1/2 lower."""
         model, best = self.model, float(self.at(theta)[0])
         free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)])
         # Scalars come first, since the scales of the latent lines are what an approximation moves most.

@@ -21,10 +21,11 @@ NO_VARIANCE = 1e-100
 
 
 class Joint(NamedTuple):
-    """Each group's density is factor * exp(log)."""
+    """Each group's density is factor * exp(log), but for a constant that no parameter affects."""
 
     logs: Array
     factors: Array
+    log_constant: Array
     values: dict[str, Array]
 
 
@@ -56,11 +57,13 @@ class Integrand:
                 factors = factors.at[self.places(latent)].set(factor.ravel())
             values[name] = value
             scope = scope.where({name: value})
-        for name in roots.keys() - latents.keys():
+        log_constant = 0.0
+        for name in (name for name in roots if name not in latents):
             one = Formulas(self.formulas.program.only(name), self.formulas.constants)
             (line,) = lines_in(one, scope, self.data)
             alike = dict(plan.lines)[name].kind == "one"
-            rows[name] = line.log_density() if alike else line.log_densities()
+            rows[name] = line.log_kernel() if alike else line.log_kernels()
+            log_constant += line.log_base()
         logs = self.by_group(rows)
         if plan.has_empty:
             local = z[: plan.slots * plan.groups].reshape(plan.slots, plan.groups)
@@ -68,7 +71,7 @@ class Integrand:
         if plan.ranges:
             logs = jnp.where((whole < self.arrays["widths"]).all(axis=0), logs, -np.inf)
         factors = factors.reshape(len(plan.ranges), plan.groups).prod(axis=0)
-        return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, values)
+        return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, log_constant, values)
 
     def places(self, latent: Latent) -> Any:
         if latent.route.kind == "listed":

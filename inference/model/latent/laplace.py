@@ -1,4 +1,4 @@
-"""Laplace's method (Tierney and Kadane 1986), differentiated through the mode as in Kristensen et al. 2016."""
+"""Laplace's method (Tierney and Kadane 1986), differentiated through the mode (Kristensen et al. 2016)."""
 
 from functools import partial
 
@@ -19,9 +19,10 @@ def peak_of(integrand: Integrand, theta: Array) -> Peak:
     return find_peak(integrand.plan, partial(integrand.logs, jax.lax.stop_gradient(theta)))
 
 
-def approximation(integrand: Integrand, logs: Array, curvature: Curvature) -> Array:
+def approximation(integrand: Integrand, theta: Array, z: Array, curvature: Curvature) -> Array:
     widths = curvature.log_widths().sum() + curvature.log_shared_width()
-    return logs.sum() + widths + integrand.plan.size * LOG_ROOT_2PI
+    joint = integrand.joint(theta, z)
+    return joint.logs.sum() + joint.log_constant + widths + integrand.plan.size * LOG_ROOT_2PI
 
 
 def log_likelihood(integrand: Integrand, theta: Array) -> Array:
@@ -31,9 +32,10 @@ def log_likelihood(integrand: Integrand, theta: Array) -> Array:
     def step(_: Array, z: Array) -> Array:
         return z + peak.curvature.solve(jax.grad(lambda point: logs(point).sum())(z))
 
-    values, _, curvature = expand(integrand.plan, logs, jax.lax.fori_loop(0, 2, step, peak.z + peak.step))
+    z = jax.lax.fori_loop(0, 2, step, peak.z + peak.step)
+    curvature = expand(integrand.plan, logs, z)[2]
     found = (curvature.definite & (peak.gain < REACHED)).all()
-    return jnp.where(found, approximation(integrand, values, curvature), -np.inf)
+    return jnp.where(found, approximation(integrand, theta, z, curvature), -np.inf)
 
 
 def log_weights(integrand: Integrand, theta: Array, peak: Peak, local: Array, shared: Array) -> Array:

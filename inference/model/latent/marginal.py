@@ -56,10 +56,11 @@ def survey(marginal: Marginal, formulas: Formulas, theta: Array, data: DataSet) 
     integrand = marginal.integrand(formulas, data)
     if marginal.ladder is None:
         peak = laplace.peak_of(integrand, theta)
-        value = laplace.approximation(integrand, peak.logs, peak.curvature)
+        value = laplace.approximation(integrand, theta, peak.z, peak.curvature)
         return value, integrand.joint(theta, peak.z).values, peak
     logs, cases = quadrature.integrate(integrand, marginal.ladder, theta)
-    return logs.sum(), integrand.joint(theta, *quadrature.likeliest(cases)).values, cases.rule.max()
+    joint = integrand.joint(theta, *quadrature.likeliest(cases))
+    return logs.sum() + joint.log_constant, joint.values, cases.rule.max()
 
 
 def modes(model: Model, theta: Floats) -> Floats:

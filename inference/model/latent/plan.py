@@ -187,8 +187,8 @@ def grouping(
 
 def too_many_cases(integers: Mapping[str, object]) -> str:
     return (
-        f"The latent integers {', '.join(f'`{name}`' for name in integers)} have too many combinations to sum: "
-        f"the limit is {MOST_CASES:,} for each row or group, and fewer with many rows. "
+        f"The latent integers {', '.join(f'`{name}`' for name in integers)} have too many combinations "
+        f"to sum: the limit is {MOST_CASES:,} for each row or group, and fewer with many rows. "
         "Narrow their `min` and `max`, write the sum as a `mixture`, or use a `posterior`."
     )
 

@@ -17,7 +17,7 @@ from inference.model.latent.peak import find_peak
 from inference.model.latent.rules import Ladder
 from inference.model.traced import jax, jnp
 
-# Between two rules, in the mean group's log likelihood. The finer one is used, and is some 100 times closer.
+# Between two rules, in the mean group's log likelihood. The finer one is used.
 AGREEMENT = 1e-5
 # A node with a smaller log share of its group is left out of the derivatives.
 NEGLIGIBLE = -50.0
@@ -33,6 +33,7 @@ class Case(NamedTuple):
     rule: Array
     logs: Array
     factors: Array
+    log_constant: Array
 
 
 def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Array) -> Case:
@@ -40,7 +41,9 @@ def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Ar
     if not plan.slots:
         joint, nothing = integrand.joint(theta, jnp.zeros(0), whole), jnp.zeros((0, 0, plan.groups))
         curvature = Curvature(nothing, nothing, jnp.zeros((0, 0)), jnp.ones(plan.groups, bool))
-        return Case(whole, jnp.zeros(0), curvature, jnp.zeros((), int), joint.logs, joint.factors)
+        return Case(
+            whole, jnp.zeros(0), curvature, jnp.zeros((), int), joint.logs, joint.factors, joint.log_constant
+        )
     peak = find_peak(plan, logs)
     possible = peak.logs > -np.inf
 
@@ -63,7 +66,8 @@ def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Ar
     start = ladder.first - 1, jnp.full(plan.groups, np.inf), jnp.asarray(np.inf)
     rule, relative, _ = jax.lax.while_loop(unsettled, refine, start)
     found = jnp.where(possible, peak.logs + relative + peak.curvature.log_widths(), -np.inf)
-    return Case(whole, peak.z, peak.curvature, rule, found, integrand.joint(theta, peak.z, whole).factors)
+    joint = integrand.joint(theta, peak.z, whole)
+    return Case(whole, peak.z, peak.curvature, rule, found, joint.factors, joint.log_constant)
 
 
 def offset(curvature: Curvature, node: Array) -> Array:
@@ -71,7 +75,7 @@ def offset(curvature: Curvature, node: Array) -> Array:
 
 
 def integrate(integrand: Integrand, ladder: Ladder, theta: Array) -> tuple[Array, Case]:
-    """Each group's log likelihood, and the cases along a first axis."""
+    """Each group's log likelihood less the constant, and the cases along a first axis."""
     ranges, groups = integrand.plan.ranges, integrand.plan.groups
     table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
     wholes = jnp.broadcast_to(table[..., None], (*table.shape, groups))
@@ -156,4 +160,5 @@ def expansion_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> 
 def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
     here = jax.lax.stop_gradient(theta)
     logs, cases = integrate(integrand, ladder, here)
-    return expansion(theta, logs.sum(), *derivatives(integrand, ladder, here, logs, cases))
+    value = logs.sum() + cases.log_constant[0]
+    return expansion(theta, value, *derivatives(integrand, ladder, here, logs, cases))

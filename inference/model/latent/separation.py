@@ -149,7 +149,7 @@ class Tracer:
         return np.asarray(highest[:, 0])
 
     def keeps_rows_apart(self, node: Call, parts: list[Indices]) -> bool:
-        """For the study's own function, whose code is not read: whether changing some rows leaves the rest."""
+        """For the study's own function, which is not read: whether changing some rows leaves the rest."""
         values, rng = [self.scope.evaluate(child) for child in children(node)], np.random.default_rng(0)
         count, keywords = len(node.arguments), [keyword for keyword, _ in node.keywords]
 
