@@ -29,7 +29,7 @@ def measure() -> list[Measurement]:
         timed([INFERENCE, "new", "challenger"], folder)
 
         def median(*arguments: str) -> float:
-            """A `#` stands for the number of the repeat, so that a cold run has a results folder of its own."""
+            """A `#` stands for the number of the repeat, to give each cold run its own folder."""
             lines = [[INFERENCE, *(word.replace("#", str(n)) for word in arguments)] for n in range(REPEATS)]
             return statistics.median(timed(line, folder).seconds for line in lines)
 

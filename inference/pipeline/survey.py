@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.formula.tree import unparse
 from inference.packing import plain
 from inference.pipeline.costs import Cost, estimate_cost
 from inference.pipeline.keys import Keys, digest
@@ -112,9 +113,8 @@ def _describe(study: Study) -> dict[str, Any]:
         data[name] = {"shape": [rows] if rows else [], "values": [], "planned": True}
     for name in study.data.units.keys() & data.keys():
         data[name]["unit"] = study.data.units[name]
-    for name, written in study.source.section("data").items():
-        if name in data and name in study.data.formulas and isinstance(written, str):
-            data[name]["formula"] = written
+    for name, tree in study.data.formulas.items():
+        data.setdefault(name, {"shape": [], "values": [], "planned": True})["formula"] = unparse(tree)
     sections = (
         "title",
         "description",
