@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from inference.study.data.files import open_file
 from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
 from inference.study.fields import Slip, tree
-from inference.study.formulas import Formulas, circle, how_read, in_order
-from inference.study.limits import MAX_DERIVED_VALUES
+from inference.study.formulas import Formulas, circle, depth, how_read, in_order
+from inference.study.limits import MAX_DEFINITION_DEPTH, MAX_DERIVED_VALUES
 from inference.study.source import Source
 from inference.study.validation import Unavailable
 
@@ -113,7 +114,8 @@ class DataBuilder(Evaluator):
             if not own:
                 return where
             where = substituted(where, {name: derived[name] for name in own})
-            if sum(1 for _ in zip(walk(where), range(MAX_FILTER_SIZE), strict=False)) >= MAX_FILTER_SIZE:
+            is_large = next(islice(walk(where), MAX_FILTER_SIZE, None), None) is not None
+            if is_large or depth(where, {}) > MAX_DEFINITION_DEPTH:
                 break
         raise Slip(
             "Its `where` depends on derived data too deeply, or in a cycle.", "Write it with the columns."
