@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.bayes.belief import Belief, Request, wanted
+from inference.methods.bayes.belief import Belief, Request
 from inference.methods.bayes.figures import posterior_figures
 from inference.methods.bayes.infer import infer, target_for
 from inference.methods.bayes.summaries import (
@@ -18,6 +18,7 @@ from inference.methods.bayes.summaries import (
     undefined,
 )
 from inference.methods.bayes.target import likelihoods, weighed
+from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
 from inference.methods.rows import under_each
 from inference.model.model import Model

@@ -7,11 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
-from inference.formula.tree import Name
 from inference.methods.bayes.target import Target, evaluated
 from inference.methods.rows import Verdict
-from inference.model.model import Model, Quantity
-from inference.model.priors import build_prior
+from inference.model.model import Quantity
 from inference.numerics.integration.marginal import Marginal
 from inference.numerics.sampling.diagnostics import Diagnostics
 from inference.numerics.sampling.sampler import Run
@@ -117,18 +115,3 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
             evaluated, target.model.values_of([quantities[i] for i in derived]), thetas
         ).T
     return values
-
-
-def wanted(model: Model, of: Sequence[str] | None) -> list[Quantity]:
-    """By default every free parameter, with those that only other priors read."""
-    if of is not None:
-        return model.quantities(of)
-    varies = build_prior(model).varies
-    every = [quantity for block in model.layout.blocks for quantity in model.elements(block.name)]
-    return [quantity for quantity, chosen in zip(every, varies, strict=True) if chosen]
-
-
-def read_by(model: Model, quantities: Sequence[Quantity]) -> list[str]:
-    """The names that the quantities depend on, whether or not the model does."""
-    parents = dict.fromkeys(quantity.parent for quantity in quantities)
-    return [name for parent in parents for name in model.reads(Name(parent))]

@@ -6,13 +6,14 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Belief, Request, read_by, values_at
+from inference.methods.bayes.belief import Belief, Request, values_at
 from inference.methods.bayes.integrated import SOUND_ERROR, Integral, can_integrate, integrate
 from inference.methods.bayes.laplace import approximate
 from inference.methods.bayes.sampled import by_chains, chain_count
 from inference.methods.bayes.search import Search, search
 from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
+from inference.methods.bayes.wanted import read_by
 from inference.methods.rows import Verdict
 from inference.model.model import Model
 from inference.numerics.sampling.state import normalised

@@ -13,7 +13,7 @@ from inference.numerics.integration.cubature import Cubature
 from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
 from inference.numerics.sampling.state import State, log_sum
 
-# The most combinations of whole numbers, by the number of continuous parameters beside them.
+# The most combinations of whole numbers to sum over, by the number of continuous parameters beside them.
 MOST_SLICES = (2_000_000, 3000, 300)
 # Numbers handled, beyond which chains are quicker.
 WORK = 3e9
@@ -35,10 +35,10 @@ def slice_count(target: Target) -> float:
     return math.prod(span + 1 if span < 1e6 else 64 for span in target.spans.tolist())
 
 
-def can_integrate(target: Target, at_any_cost: bool = False) -> bool:
-    if target.smooth > 2 or slice_count(target) > MOST_SLICES[target.smooth] * (10 if at_any_cost else 1):
+def can_integrate(target: Target) -> bool:
+    if target.smooth > 2 or slice_count(target) > MOST_SLICES[target.smooth]:
         return False
-    return at_any_cost or slice_count(target) * FIRST_POINTS[target.smooth] * target.cost < WORK
+    return slice_count(target) * FIRST_POINTS[target.smooth] * target.cost < WORK
 
 
 def integrate(target: Target, found: Search, effort: float = 1.0) -> Integral | None:

@@ -64,8 +64,8 @@ def dispersed(target: Target, rng: np.random.Generator, count: int) -> Floats:
     """Half from the priors, and half on the scales of the data."""
     model, (low, high) = target.model, target.space.limits
     varies = target.prior.varies
-    limited = model.limited(np.where(varies, low, model.lower), np.where(varies, high, model.upper))
-    thetas = candidates(replace(limited, dropped=model.dropped & ~varies), rng, count)
+    lower, upper = np.where(varies, low, model.lower), np.where(varies, high, model.upper)
+    thetas = candidates(replace(model, lower=lower, upper=upper, dropped=model.dropped & ~varies), rng, count)
     guesses = with_residuals(target, target.inwards(thetas[: count // 2]), rng, 0.1)
     x = np.vstack([guesses, from_priors(target, thetas[count // 2 :], rng)])
     return x[np.isfinite(x).all(axis=1)]

@@ -1,0 +1,179 @@
+"""The posteriors and evidences of a batch of data sets, as a fixed function of each data set."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Indices
+from inference.errors import OutputFailed
+from inference.methods.bayes.search import dispersed, drawable, first_scales, from_priors
+from inference.methods.bayes.target import Parts, Target, log_posterior, with_gradient
+from inference.model.formulas import DataSet
+from inference.model.simulate import Batch, rows_of, size_of
+from inference.model.traced import jax, jnp
+from inference.numerics.integration.incremental import MOST_PARTS, Rule, integrate_each
+from inference.numerics.integration.modes import Peaks, climb, guessed
+from inference.numerics.sampling.state import log_sum
+
+MOST_VALUES = 20_000
+NODES_AT_ONCE = 100_000
+# Points that one row of a compiled call scores on one data set.
+ROW = 32
+REMEMBERED = 100_000
+
+
+def value_at(parts: Parts, data: DataSet, v: Array) -> Array:
+    value = log_posterior(parts, data, v, with_constants=True)
+    inside = jnp.all((v >= parts.space.least) & (v <= parts.space.most))
+    return jnp.where(inside & jnp.isfinite(value), value, -np.inf)
+
+
+def by_toy(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(jax.vmap(jax.vmap(function, (None, None, 0)), (None, 0, 0)))
+
+
+each_value, each_gradient = by_toy(value_at), by_toy(partial(with_gradient, with_constants=False))
+
+
+@dataclass(frozen=True)
+class Integrator:
+    target: Target
+    # Every combination of the whole numbers, and places to look for the peak of the others.
+    whole: Floats
+    starts: Floats
+    rule: Rule | None
+    # The centre and width of each continuous coordinate's prior; NaN where it cannot be drawn from.
+    centre: Floats
+    width: Floats
+
+    @classmethod
+    def of(cls, target: Target, rng: np.random.Generator, fineness: float = 1) -> "Integrator":
+        size = target.smooth
+        with np.errstate(all="ignore"):
+            drawn = from_priors(target, np.tile(target.model.example, (4000, 1)), rng)
+            low, centre, high = np.where(
+                drawable(target)[target.columns], np.quantile(drawn, [0.2, 0.5, 0.8], axis=0), np.nan
+            )
+            whole = combinations(target, drawn)
+            starts = dispersed(target, rng, ROW * (1 if size == 1 or len(whole) > 8 else 4))
+        starts = np.resize(starts[:, :size], (ROW * -(-len(starts) // ROW), size))
+        count = fineness * (32, 233, 512)[min(size, 3) - 1] / np.clip(np.sqrt(len(whole)), 1, 4)
+        return cls(
+            target,
+            whole,
+            starts,
+            Rule.of(size, count) if size else None,
+            centre[:size],
+            (high - low)[:size] / 2,
+        )
+
+    @property
+    def points(self) -> int:
+        """Roughly how many points each data set is scored at."""
+        return len(self.whole) * (1 if self.rule is None else 3 * len(self.rule.nodes) + len(self.starts))
+
+    def call(self, function: Callable[..., Any], batch: Batch, x: Floats, toys: Indices) -> Floats:
+        width = max(1, 4 * self.target.widest // x.shape[1])
+        places = np.minimum(np.arange(-(-len(x) // width) * width), len(x) - 1).reshape(-1, width)
+        v, parts = self.target.filled(x), self.target.placed[0]
+        return np.concatenate([np.asarray(function(parts, rows_of(batch, toys[p]), v[p])) for p in places])[
+            : len(x)
+        ]
+
+    def values(self, batch: Batch, x: Floats, toys: Indices) -> Floats:
+        members, count, size = x.shape
+        row = min(ROW, count)
+        rows = -(-count // row)
+        padded = x if rows * row == count else x[:, np.minimum(np.arange(rows * row), count - 1)]
+        found = self.call(each_value, batch, padded.reshape(members * rows, row, size), np.repeat(toys, rows))
+        return found.reshape(members, -1)[:, :count]
+
+    def posteriors(self, batch: Batch) -> Iterator[tuple[Batch, Floats, Floats]]:
+        """For some toys at a time: their data, points (toys, points, coordinates) and log weights."""
+        step = max(1, NODES_AT_ONCE // self.points)
+        for first in range(0, size_of(batch), step):
+            part = rows_of(batch, slice(first, first + step))
+            x, log_weights = self.weighted(part)
+            yield (
+                part,
+                x.reshape(size_of(part), log_weights.size // size_of(part), self.target.size),
+                log_weights.reshape(size_of(part), -1),
+            )
+
+    def log_evidence(self, batch: Batch) -> Floats:
+        return np.concatenate([log_sum(log_weights) for _, _, log_weights in self.posteriors(batch)])
+
+    @np.errstate(all="ignore")
+    def weighted(self, batch: Batch) -> tuple[Floats, Floats]:
+        target, count = self.target, size_of(batch)
+        if self.rule is None:
+            x = np.broadcast_to(self.whole, (count, *self.whole.shape))
+            return x, self.values(batch, x, np.arange(count))
+        toys = np.repeat(np.arange(count), len(self.whole))
+
+        def densities(x: Floats, members: Indices) -> tuple[Floats, Floats]:
+            both = self.call(each_gradient, batch, x, toys[members])
+            return both[..., 0], both[..., 1 + target.columns]
+
+        x = np.empty((len(toys), len(self.starts), target.size))
+        x[..., : target.smooth], x[..., target.smooth :] = (
+            self.starts,
+            np.tile(self.whole, (count, 1))[:, None],
+        )
+        x = x[np.arange(len(x)), self.values(batch, x, toys).argmax(axis=1)]
+        peaks = climb(densities, climb(densities, guessed(x, first_scales(target, x)), 1e-2), 1e-4, 20)
+        parts = [peaks, *self.wider(peaks)]
+        most = MOST_PARTS if len(self.whole) < 8 else len(parts) + 1
+        return integrate_each(
+            lambda x, members: self.values(batch, x, toys[members]), densities, parts, self.rule, most
+        )
+
+    def wider(self, peaks: Peaks) -> list[Peaks]:
+        """A part that spans the priors of the two loosest coordinates, where other modes would be."""
+        if np.isnan(self.width).all():
+            return []
+        own = np.linalg.norm(peaks.factor, axis=1)
+        looseness = np.nan_to_num(own / self.width, nan=-1.0)
+        second = np.sort(looseness, axis=1)[:, -min(2, own.shape[1]), None]
+        spans = (looseness >= np.maximum(second, 0.02)) | (looseness == looseness.max(axis=1, keepdims=True))
+        x = peaks.x.copy()
+        x[:, : own.shape[1]] = np.where(spans, self.centre, x[:, : own.shape[1]])
+        return [guessed(x, np.where(spans, self.width, 1.3 * own))]
+
+
+def combinations(target: Target, drawn: Floats) -> Floats:
+    columns = target.columns[target.smooth :]
+    low, high = (end[columns] for end in target.space.limits)
+    # Without limits, a whole number is followed as far again as its prior's draws go.
+    seen, known = drawn[:, target.smooth :], drawable(target)[columns]
+    reach = np.where(known & (high - low > 1000), np.ptp(seen, axis=0) + 2, np.inf)
+    low, high = np.maximum(low, seen.min(axis=0) - reach), np.minimum(high, seen.max(axis=0) + reach)
+    if np.prod(high - low + 1) > MOST_VALUES:
+        raise OutputFailed(
+            f"The whole-number parameters take over {MOST_VALUES:,} values, too many to sum in every toy. Narrow their limits."
+        )
+    counts = (high - low + 1).astype(int)
+    return np.asarray(low + np.indices(counts).reshape(len(counts), int(counts.prod())).T)
+
+
+def each_distinct(function: Callable[[Batch], Floats]) -> Callable[[Batch], Floats]:
+    """Counts repeat, so each data set of a few whole numbers is worked out once."""
+    known: dict[bytes, Floats] = {}
+
+    def remembering(batch: Batch) -> Floats:
+        rows = np.hstack([values.reshape(len(values), -1) for values in batch.values()])
+        if rows.shape[1] > 4 or np.any(rows % 1):
+            return function(batch)
+        if len(known) > REMEMBERED:
+            known.clear()
+        distinct, firsts, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        if new := [i for i, row in enumerate(distinct) if row.tobytes() not in known]:
+            known.update(
+                zip((distinct[i].tobytes() for i in new), function(rows_of(batch, firsts[new])), strict=True)
+            )
+        return np.array([known[row.tobytes()] for row in distinct])[inverse]
+
+    return remembering

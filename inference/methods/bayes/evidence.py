@@ -1,0 +1,195 @@
+"""The evidence of a model: by quadrature, by tempering and importance sampling, or by Laplace's method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.bayes.belief import Request
+from inference.methods.bayes.infer import by_quadrature, locate, quadrature_verdict
+from inference.methods.bayes.integrated import can_integrate
+from inference.methods.bayes.laplace import approximate
+from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains, explore
+from inference.methods.bayes.search import Search
+from inference.methods.bayes.space import build_space
+from inference.methods.bayes.target import Parts, Target
+from inference.methods.rows import Verdict
+from inference.model.model import Model
+from inference.model.priors import build_prior
+from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
+from inference.numerics.sampling.pareto import tail_shape
+from inference.numerics.sampling.state import State, log_sum, normalised, resample
+from inference.numerics.sampling.tempering import anneal, efficiency, local_sampler
+
+PRECISION = 0.02
+# Weights less efficient than this, or with a heavier tail, are mended by annealing.
+LEAST_EFFICIENCY, HEAVIEST_TAIL = 0.04, 0.7
+KEPT_POINTS = 20_000
+QUADRATURE = (
+    "Evidence was integrated by adaptive Gauss-Lobatto quadrature, and by sums over any whole numbers."
+)
+SMC = (
+    "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and large "
+    "models, Markov chains, followed by importance sampling from a mixture of t distributions fitted to their "
+    "points, annealed where its weights were uneven (Neal 2001). The error is that of the independent weights."
+)
+LAPLACE = (
+    "Evidence was approximated by Laplace's method (Tierney and Kadane 1986), in coordinates that remove the limits. "
+    "The error given is its distance from an importance-sampling estimate."
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    log_value: float
+    error: float | None
+    via: str
+    procedure: str
+    verdict: Verdict
+    # Thetas and their weights.
+    posterior: Callable[[], tuple[Floats, Floats]]
+
+
+def evidence(model: Model, via: str, precision: float, rng: np.random.Generator) -> Evidence:
+    """An improper prior is given the constant 1."""
+    target = Target.of(model).widened()
+    found = integral_of(target, via, precision, rng)
+    constant, error = log_prior_mass(model, rng)
+    total = found.error if error is None else float(np.hypot(found.error or 0.0, error))
+    return replace(found, log_value=found.log_value + target.log_constant - constant, error=total)
+
+
+def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float | None]:
+    """The integral of the proper priors that were given without their constant, and its error."""
+    prior = build_prior(model)
+    if not prior.unnormalised.any():
+        return 0.0, None
+    prior = build_prior(model, only=prior.names(prior.unnormalised))
+    # An improper prior among those that they read is held at one value, since it adds only a constant.
+    if prior.improper.any():
+        lower, upper = (np.where(prior.improper, model.example, end) for end in (model.lower, model.upper))
+        model = replace(model, lower=lower, upper=upper)
+        prior = build_prior(model, only=prior.names(prior.unnormalised))
+    target = Target(model, Parts(build_space(model, prior), prior, None)).widened()
+    found = integral_of(target, "auto", 0.003, rng)
+    return found.log_value, found.error
+
+
+@np.errstate(all="ignore")
+def integral_of(target: Target, via: str, precision: float, rng: np.random.Generator) -> Evidence:
+    def posterior(x: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+        return target.thetas(x), normalised(log_weights)
+
+    if not target.size:
+        nothing = np.zeros((1, 0))
+        value = target.model.log_likelihood(target.model.example) - target.log_constant
+        return Evidence(
+            value,
+            None,
+            "quadrature" if via == "auto" else via,
+            "",
+            Verdict(),
+            lambda: posterior(nothing, np.zeros(1)),
+        )
+    if via == "laplace":
+        laplace = approximate(target, locate(target, rng, 2), rng, 16_000)
+        note = f"Laplace's approximation is off by about {laplace.error:.1g} here. Use `via: auto`."
+        verdict = Verdict() if laplace.error < 0.1 else Verdict("imprecise", note)
+        return Evidence(
+            laplace.log_integral,
+            laplace.error,
+            via,
+            LAPLACE,
+            verdict,
+            lambda: posterior(laplace.x, laplace.log_ratios),
+        )
+    if via == "quadrature" or (via == "auto" and can_integrate(target)):
+        integral, found = by_quadrature(target, via, rng)
+        if integral is not None:
+            points, verdict = integral.points, quadrature_verdict(integral)
+            return Evidence(
+                integral.log_integral,
+                None,
+                "quadrature",
+                QUADRATURE,
+                verdict,
+                lambda: posterior(*points(0.1)),
+            )
+    else:
+        found = locate(target, rng, 3)
+    target, mixture, verdict = proposal_for(target, found, rng)
+    x, log_weights, steadiness = weigh(target, mixture, precision, rng)
+    value = float(log_sum(log_weights) - np.log(len(log_weights)))
+    return Evidence(
+        value,
+        error_of(log_weights),
+        "smc",
+        SMC,
+        verdict + steadiness,
+        lambda: posterior(x, log_weights[: len(x)]),
+    )
+
+
+def error_of(log_weights: Floats) -> float:
+    return float(np.sqrt(max(1 / efficiency(log_weights) - 1, 0) / len(log_weights)))
+
+
+def proposal_for(target: Target, found: Search, rng: np.random.Generator) -> tuple[Target, Mixture, Verdict]:
+    if target.size <= MOST_TO_JUMP and not target.space.shifted:
+        return target, explore(target, found, rng)[1], Verdict()
+    # Chains also find the coordinates in which a hierarchy is most nearly normal.
+    belief = by_chains(target, found, Request(via="mcmc", ess=max(4000, 40 * target.size)), rng)
+    assert belief.chains
+    x = belief.chains.run.x.reshape(-1, target.size)
+    x = x[:: 1 + len(x) // max(KEPT_POINTS, 200 * target.size)]
+    verdict = belief.verdict if belief.verdict.status == "not_converged" else Verdict()
+    return belief.target.widened(), fit_mixture(x, np.zeros(len(x)), rng, most=4), verdict
+
+
+def weigh(
+    target: Target, mixture: Mixture, precision: float, rng: np.random.Generator
+) -> tuple[Floats, Floats, Verdict]:
+    """The first points, and all the log weights. None of them had a part in choosing the proposal."""
+    allowed = WORK * max(1.0, PRECISION / precision) / (target.cost + target.size**2 / 4 + 100)
+    block = int(np.clip(allowed / 40, 512, 4096))
+    steps: list[float] = []
+
+    def draw(count: int) -> tuple[Floats, Floats]:
+        return anneal(target.density, mixture, target.spans, count, steps, rng)
+
+    def is_steady(log_weights: Floats, least: float) -> bool:
+        share = efficiency(log_weights)
+        return share > 0.3 or (share > least and tail_shape(normalised(log_weights)) < HEAVIEST_TAIL)
+
+    x, log_weights = draw(2 * block)
+    if 30 * target.size**2 < len(x) * efficiency(log_weights) < 0.6 * len(x):
+        mixture = refitted(mixture, x, normalised(log_weights), 4).joined(mixture, 0.2)
+    mixture = mixture.joined(mixture.widened(1 + 3 / target.size**0.5), 0.05)
+    x, log_weights = draw(block)
+    while (
+        not is_steady(log_weights, LEAST_EFFICIENCY * (3 if steps else 1))
+        and 80 * (len(steps) + 1) * 1024 < allowed
+    ):
+        state = State.at(target.density, x[resample(normalised(log_weights), 64, rng)])
+        sampler = local_sampler(target.density, state, mixture, target.spans, steps[0] if steps else 0.5)
+        sampler.tune_step(12, rng)
+        steps = [sampler.tuning.step] * max(6, 3 * len(steps))
+        x, log_weights = draw(block := 1024)
+    blocks = [draw(block) for _ in range(2 if steps else 4)]
+    x, logs = np.concatenate([b[0] for b in blocks]), np.concatenate([b[1] for b in blocks])
+    most = allowed / (1 + 6 * len(steps))
+    while (excess := error_of(logs) / precision) > 1 and len(logs) < most:
+        more = min(len(logs) * min(1.2 * excess**2 - 1, 3), most - len(logs))
+        logs = np.concatenate([logs, *(draw(block)[1] for _ in range(int(more // block) + 1))])
+    if not is_steady(logs, LEAST_EFFICIENCY / 20):
+        return (
+            x,
+            logs,
+            Verdict("imprecise", "A few weights dominate the evidence, so its error may be understated."),
+        )
+    return (
+        x,
+        logs,
+        Verdict() if excess <= 1 else Verdict("imprecise", "The work limit came before the precision."),
+    )

@@ -1,0 +1,75 @@
+"""The highest-density region of two quantities."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inference.errors import OutputFailed
+from inference.methods.bayes.belief import Request
+from inference.methods.bayes.figures import label
+from inference.methods.bayes.infer import infer, target_for
+from inference.methods.bayes.summaries import undefined
+from inference.methods.bayes.wanted import wanted
+from inference.methods.context import Context
+from inference.methods.rows import Verdict, under_each
+from inference.model.model import Model
+from inference.numerics.integration.plane import Plane
+from inference.records import Figure, Layer, Panel, Result, Row
+from inference.study.outputs.kinds import Region
+
+# A density in two dimensions needs this many times the draws of a mean.
+MORE_DRAWS = 8
+PROCEDURE = "The region is the smallest with the stated posterior probability (Hyndman 1996), from the density on a grid of quantiles."
+
+
+def run(options: Region, context: Context) -> Result:
+    def under(model: Model, context: Context) -> Result:
+        ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
+        request = Request(wanted(model, options.of), options.via, ess)
+        belief = infer(target_for(model, request), request, context.rng("posterior"))
+        a, b = (quantity.name for quantity in belief.quantities)
+        for index, name in enumerate((a, b)):
+            if verdict := undefined(belief, index):
+                raise OutputFailed(verdict.note)
+            if belief.marginal(index).is_discrete:
+                raise OutputFailed(
+                    f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
+                )
+        plane = Plane.of(belief.values, belief.weights, min(belief.effective(0), belief.effective(1)))
+        factors = belief.bootstrap(context.rng("errors"), 24) if belief.batches else []
+        others = [plane.reweighted(each) for each in factors]
+        rows, lines = [], []
+        for level in options.level:
+            pieces = plane.contours(level)
+            lines += [(level, number, piece) for number, piece in enumerate(pieces, 1)]
+            error = float(np.std([other.area(level) for other in others], ddof=1)) if others else None
+            row = Row("area", plane.area(level), f"{a},{b}", error, method="hdi", via=belief.via, level=level)
+            verdict = (
+                belief.verdict
+                + belief.shape_verdict(belief.marginal(0))
+                + belief.shape_verdict(belief.marginal(1))
+            )
+            if (1 - level) * min(plane.effective, 1e6) < 100:
+                verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
+            rows.append(verdict.on(row))
+        table = {
+            "level": np.concatenate([np.full(len(piece), level) for level, _, piece in lines]),
+            "piece": np.concatenate([np.full(len(piece), number) for _, number, piece in lines]),
+            **dict(zip((a, b), np.concatenate([piece for *_, piece in lines]).T, strict=True)),
+        }
+        layers = [
+            Layer("line", *piece.T, label=f"{100 * level:.6g}%", colour=options.level.index(level))
+            for level, _, piece in lines
+        ]
+        layers = [
+            layer if number == 1 else replace(layer, label="")
+            for layer, (_, number, _) in zip(layers, lines, strict=True)
+        ]
+        figure = Figure(
+            "region",
+            "The highest-density credible region.",
+            [Panel(layers, label(belief, 0), label(belief, 1))],
+        )
+        return Result(rows, f"{belief.procedure} {PROCEDURE}", {"contours": table}, lambda: [figure])
+
+    return under_each(options, context, under)

@@ -1,0 +1,171 @@
+"""`predictive`: data replicated from the posterior or the prior (Gelman, Meng and Stern 1996)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.methods.bayes.belief import Request
+from inference.methods.bayes.infer import infer
+from inference.methods.bayes.loo import leave_one_out
+from inference.methods.bayes.target import Target, evaluated
+from inference.methods.context import Context, Tally
+from inference.methods.rows import Verdict, under_each
+from inference.model.model import Model
+from inference.model.simulate import simulate_each
+from inference.model.traced import jax, jnp
+from inference.records import Figure, Layer, Panel, Result, Row
+from inference.study.outputs.kinds import Predictive
+
+# Of the smaller of p and 1 - p.
+PRECISION = 0.05
+# Numbers drawn in one block, and by default in all.
+BLOCK_WORK, WORK = 1_000_000, 100_000_000
+TIE = 1e-10
+
+each_toy = jax.jit(jax.vmap(lambda formulas, data, theta: formulas.vector(jnp, theta, data), (None, 0, 0)))
+# Thetas, and the batch of the chains that each came from.
+Source = Callable[[np.random.Generator, int], tuple[Floats, Indices]]
+
+
+def run(options: Predictive, context: Context) -> Result:
+    def under(model: Model, context: Context) -> Result:
+        read = [name for text in options.statistics.values() for name in model.reads(model.parse(text))]
+        target = Target.of(model, read)
+        if options.source == "prior":
+
+            def from_prior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
+                return target.prior.draw(
+                    rng, count, target.prior.names(target.prior.varies), model.example
+                ), np.zeros(count, int)
+
+            result = replicate(options, context, target, from_prior, 1)
+            return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
+        belief = infer(target, Request(via=options.via, ess=options.ess), context.rng("posterior"))
+
+        def from_posterior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
+            chosen = belief.sample(rng, count)
+            return belief.thetas[chosen], chosen * belief.batches // len(belief.thetas)
+
+        checks = replicate(options, context, target, from_posterior, max(belief.batches, 1))
+        loo = leave_one_out(belief, context.rng("loo"))
+        rows = [
+            belief.verdict.on(replace(row, method="posterior", via=belief.via))
+            for row in (*checks.rows, *loo.rows)
+        ]
+        procedure = f"{belief.procedure} {checks.procedure} {loo.procedure}"
+        return Result(rows, procedure, loo.tables, lambda: [*checks.figures(), *loo.figures()])
+
+    return under_each(options, context, under)
+
+
+def replicate(options: Predictive, context: Context, target: Target, source: Source, batches: int) -> Result:
+    model, names = target.model, list(options.statistics)
+    size = int(np.clip(BLOCK_WORK / max(model.rows, 1), 8, 4000))
+    thetas = source(context.rng("shown"), size)[0]
+    shown = simulate_each(model, thetas, context.rng("shown", 1))
+    if not names:
+        return Result([], "", figures=lambda: [data_figure(model, shown)])
+    formulas = model.compile({name: model.parse(text) for name, text in options.statistics.items()})
+
+    def block(count: int) -> Callable[[np.random.Generator], Tally]:
+        def tally(rng: np.random.Generator) -> Tally:
+            thetas, owners = source(rng, count)
+            again, seen = (
+                np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas)),
+                target.over(evaluated, formulas, thetas),
+            )
+            flags = np.hstack(
+                [
+                    again >= seen - TIE * np.abs(np.nan_to_num(seen, posinf=0, neginf=0)),
+                    ~np.isnan(again + 0 * np.sign(seen)),
+                ]
+            )
+            return {"sums": np.array([np.bincount(owners, column, batches) for column in flags.T])}
+
+        return tally
+
+    most = options.toys or options.max_toys or int(np.clip(WORK / max(model.rows, 1), 1000, 400_000))
+    sums, toys, goal = np.zeros((2 * len(names), batches)), 0, options.toys or min(most, 8000)
+    while toys < goal:
+        whole = range(toys // size, goal // size)
+        tallies = [*context.repeat("toys", block(size), whole)]
+        tallies += (
+            context.repeat(f"last {goal % size}", block(goal % size), range(1))
+            if goal == most and goal % size
+            else []
+        )
+        sums, toys = (
+            sums + sum(tally["sums"] for tally in tallies),
+            goal if goal == most else whole.stop * size,
+        )
+        p, binomial, error = shares(sums[: len(names)], sums[len(names) :])
+        excess = binomial / (options.precision or PRECISION * np.maximum(np.minimum(p, 1 - p), 1 / toys))
+        need = float(np.fmax.reduce(excess, initial=0.0)) ** 2
+        goal = min(most, size * int(toys * min(1.2 * need, 8) / size + 1)) if need > 1 else toys
+
+    def rows() -> Iterator[Row]:
+        for k, name in enumerate(names):
+            verdict = Verdict()
+            if (lost := 1 - sums[len(names) + k].sum() / toys) > 1e-9:
+                verdict = Verdict(
+                    "imprecise" if lost < 1 else "failed",
+                    f"The statistic is undefined in {lost:.2%} of the replicates, which are left out.",
+                )
+            elif p[k] == 0 or (excess[k] > 1 and not options.toys and p[k] < 0.5):
+                verdict = Verdict(
+                    "imprecise", f"Few or none of {toys:,} replicates reached the observed value."
+                )
+            yield verdict.on(Row("p", p[k], name, error[k]))
+
+    def figures() -> list[Figure]:
+        again, seen = np.asarray(each_toy(formulas, shown, thetas)), target.over(evaluated, formulas, thetas)
+        panels = [statistic_panel(*both) for both in zip(names[:9], again.T, seen.T, strict=False)]
+        caption = "Each statistic over the replicated data sets, and its observed value."
+        return [Figure("statistics", caption, panels, min(len(panels), 3)), data_figure(model, shown)]
+
+    procedure = f"Each p-value is the share of {toys:,} data sets, replicated from the {options.source}, whose statistic is at least the observed one (Gelman, Meng and Stern 1996)."
+    return Result(list(rows()), procedure, figures=figures)
+
+
+def shares(hits: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each p, its binomial error, and its error with that of the chains, from sums by batch."""
+    total, batches = counts.sum(axis=1), hits.shape[1]
+    p = hits.sum(axis=1) / total
+    binomial = np.sqrt(np.maximum(p * (1 - p), 1 / total) / total)
+    between = np.sqrt(((hits - p[:, None] * counts) ** 2).sum(axis=1) * batches / max(batches - 1, 1)) / total
+    return p, binomial, np.maximum(binomial, between)
+
+
+def statistic_panel(name: str, again: Floats, seen: Floats) -> Panel:
+    varies = np.ptp(seen) > 0
+    values = (again - seen if varies else again)[np.isfinite(again)]
+    low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 1)
+    whole = high - low < 60 and not np.any(values % 1)
+    counts, edges = np.histogram(values, np.arange(low // 1 - 0.5, high + 1) if whole else 40, (low, high))
+    layers = [
+        Layer("steps", edges, counts / max(len(values), 1), label="replicated"),
+        Layer("vline", [0.0 if varies else seen[0]], label="observed"),
+    ]
+    return Panel(layers, f"{name}, replicated less observed" if varies else name, "share")
+
+
+def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
+    panels = []
+    for name in [name for name in model.lines if name in model.data][:6]:
+        seen, again = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
+        x, words = np.arange(len(seen)), "row"
+        if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
+            x, words = np.linspace(0.01, 0.99, 50), "quantile"
+            seen, again = np.quantile(seen, x), np.nanquantile(again[:200], x, axis=1).T
+        low, middle, high = np.nanquantile(again, [0.05, 0.5, 0.95], axis=0)
+        band = (
+            Layer("band", x, low=low, high=high, label="replicated, 90%")
+            if len(x) > 3
+            else Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
+        )
+        panels.append(Panel([band, Layer("points", x, seen, label="observed", colour=-1)], words, name))
+    return Figure(
+        "replicates", "The observed data, and the range of the replicated ones.", panels, min(len(panels), 3)
+    )

@@ -1,0 +1,106 @@
+"""Many integrals at once, by incremental mixture importance sampling on fixed quasi-random nodes.
+
+Each member's proposal starts at its peak, and grows wherever one node weighs too much (Raftery and Bao 2010).
+Nothing is random, so a member's integral depends on that member alone.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices, special
+from inference.numerics.integration.cubature import FIBONACCI
+from inference.numerics.integration.modes import Densities, Peaks, climb
+from inference.numerics.sampling.state import log_sum
+
+MOST_PARTS = 7
+# The heaviest node may weigh this many times what it would if all in one part weighed the same.
+HEAVY = 3.0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Nodes spread as independent Student t variables."""
+
+    nodes: Floats
+    dof: float
+
+    @classmethod
+    def of(cls, size: int, count: float) -> "Rule":
+        if size <= 2:
+            rank = int(np.clip(np.searchsorted(FIBONACCI, count), 1, len(FIBONACCI) - 1))
+            total = FIBONACCI[rank] if size == 2 else 32 * int(np.ceil(count / 32))
+            shares = (np.arange(total)[:, None] * [1, FIBONACCI[rank - 1]][:size] % total + 0.5) / total
+        else:
+            from scipy.stats import qmc
+
+            shares = qmc.Sobol(size, rng=0).random_base2(int(np.ceil(np.log2(count))))
+        dof = 2.0 if size == 1 else 2.0 * size - 1
+        return cls(special(np).stdtrit(dof, shares), dof)
+
+    def log_density(self, part: Peaks, x: Floats) -> Floats:
+        size, dof = self.nodes.shape[1], self.dof
+        z = (x[..., :size] - part.x[:, None, :size]) @ np.linalg.inv(part.factor)
+        constant = -special(np).betaln(dof / 2, 0.5) - np.log(dof) / 2
+        logs = -(dof + 1) / 2 * np.log(np.prod(1 + z * z / dof, axis=-1))
+        return np.asarray(logs + (size * constant - np.linalg.slogdet(part.factor)[1])[:, None])
+
+
+@np.errstate(all="ignore")
+def integrate_each(
+    values: Callable[[Floats, Indices], Floats],
+    densities: Densities,
+    parts: list[Peaks],
+    rule: Rule,
+    most: int = MOST_PARTS,
+) -> tuple[Floats, Floats]:
+    """Points shaped (members, points, coordinates), and log weights that sum to each member's integral."""
+    count, size = rule.nodes.shape
+    active = np.arange(len(parts[0].x))
+    x = np.concatenate([part.offset(rule.nodes) for part in parts], axis=1)
+    logs = values(x, active)
+    proposal = np.logaddexp.reduce([rule.log_density(part, x) for part in parts])
+    all_x, log_weights = x, logs - proposal - np.log(count)
+    while len(parts) < most:
+        own = log_weights[active]
+        weights = np.exp(own - log_sum(own)[:, None])
+        if not len(going := np.flatnonzero(weights.max(axis=1) * count > HEAVY * size**0.75)):
+            break
+        active, x, logs, proposal, weights = (a[going] for a in (active, x, logs, proposal, weights))
+        parts = [part.pick(going) for part in parts]
+        heaviest = replace(parts[0], x=x[np.arange(len(x)), weights.argmax(axis=1)])
+        if len(parts) % 2:
+            part = matched(heaviest, x, weights)
+        else:
+            part = climb(
+                lambda points, members, among=active: densities(points, among[members]), heaviest, 1e-2, 15
+            )  # type: ignore[misc]
+            # A climb that ends in a known part adds nothing; the mass was where it began.
+            known = np.max([rule.log_density(old, part.x[:, None])[:, 0] for old in parts], axis=0)
+            is_new = part.converged & (rule.log_density(part, part.x[:, None])[:, 0] > known + 1)
+            part = replace(
+                part,
+                x=np.where(is_new[:, None], part.x, heaviest.x),
+                factor=np.where(is_new[:, None, None], part.factor, heaviest.factor),
+            )
+        parts.append(part)
+        new = part.offset(rule.nodes)
+        at_new = np.logaddexp.reduce([rule.log_density(each, new) for each in parts])
+        proposal = np.hstack([np.logaddexp(proposal, rule.log_density(part, x)), at_new])
+        x, logs = np.concatenate([x, new], axis=1), np.hstack([logs, values(new, active)])
+        all_x = np.concatenate([all_x, all_x[:, :count]], axis=1)
+        log_weights = np.pad(log_weights, ((0, 0), (0, count)), constant_values=-np.inf)
+        all_x[active], log_weights[active] = x, logs - proposal - np.log(count)
+    return all_x, np.fmax(log_weights, -np.inf)
+
+
+def matched(like: Peaks, x: Floats, weights: Floats) -> Peaks:
+    """A part with the mean and covariance of the weighted points."""
+    size = like.factor.shape[-1]
+    z = (x[..., :size] - like.x[:, None, :size]) @ np.linalg.inv(like.factor)
+    mean = weights[:, None] @ z
+    covariance = ((z - mean) * weights[..., None]).mT @ (z - mean)
+    ridge = weights.max(axis=1) ** 2 + 1e-9 * np.einsum("mii->m", covariance)
+    root = np.linalg.cholesky(np.nan_to_num(covariance) + ridge[:, None, None] * np.eye(size)).mT
+    return replace(like, x=like.offset(mean)[:, 0], factor=root @ like.factor)

@@ -1,0 +1,117 @@
+"""The joint density of two quantities, from weighted points, on a grid of their own quantiles."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats, Indices, special
+from inference.errors import OutputFailed
+from inference.numerics.integration.marginal import Marginal
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The second coordinate is sheared by `slope`, which keeps areas and takes out a strong correlation."""
+
+    edges: tuple[Floats, Floats]
+    cells: Indices
+    weights: Floats
+    effective: float
+    slope: float
+    origin: float
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, effective: float) -> "Plane":
+        x, y = values
+        spans = [Marginal.of(v, weights, effective).quantile(np.array([0.001, 0.999])) for v in values]
+        bulk = (x >= spans[0][0]) & (x <= spans[0][1]) & (y >= spans[1][0]) & (y <= spans[1][1])
+        covariance = np.cov(values[:, bulk], aweights=weights[bulk], ddof=0)
+        squared = covariance[0, 1] ** 2 / covariance[0, 0] / covariance[1, 1]
+        if not squared < 1 - 1e-13:
+            raise OutputFailed(
+                "One quantity determines the other, so the region has no area. Use an `interval`."
+            )
+        slope, origin = covariance[0, 1] / covariance[0, 0] * (squared > 0.6), spans[0].mean()
+        reach, count = (
+            (4.8, 120)
+            if np.isinf(effective)
+            else (-special(np).ndtri(min(1 / effective, 0.01)), int(9 * effective ** (1 / 6)))
+        )
+        shares = special(np).ndtr(np.linspace(-reach, reach, count + 1))
+        edges, places = [], []
+        for v in (x, y - slope * (x - origin)):
+            marginal = Marginal.of(v, weights, effective)
+            # Each mode gets its own quantiles, so that the flanks that face a gap are resolved too.
+            valleys = [0.0, *marginal.valleys(), 1.0]
+            own = np.concatenate([a + (b - a) * shares for a, b in zip(valleys, valleys[1:], strict=False)])
+            edges.append(np.unique(marginal.quantile(own)))
+            places.append(np.searchsorted(edges[-1], v))
+        cells = np.ravel_multi_index(places, [len(e) + 1 for e in edges])
+        return cls((edges[0], edges[1]), cells, weights, effective, float(slope), float(origin))
+
+    def reweighted(self, factors: Floats) -> "Plane":
+        return replace(self, weights=self.weights * factors)
+
+    @cached_property
+    def masses(self) -> Floats:
+        shape = [len(e) + 1 for e in self.edges]
+        return np.asarray(
+            np.bincount(self.cells, self.weights, shape[0] * shape[1]).reshape(shape)[1:-1, 1:-1]
+            / self.weights.sum()
+        )
+
+    @cached_property
+    def areas(self) -> Floats:
+        return np.outer(*map(np.diff, self.edges))
+
+    @cached_property
+    def density(self) -> Floats:
+        """The two marginals and the copula are smoothed apart, so that an edge stays an edge."""
+        width = 0.7 if np.isinf(self.effective) else 1.5
+        left, right = (smoother(n, width) for n in self.masses.shape)
+        rows, columns = self.masses.sum(axis=1) + 1e-300, self.masses.sum(axis=0) + 1e-300
+        copula = (left @ self.masses @ right.T) / np.outer(left @ rows, right @ columns)
+        parts = zip((left, right), (rows, columns), self.edges, strict=True)
+        marginals = [
+            np.exp(s @ np.log((m + 1e-12) / np.diff(e))) if width > 1 else m / np.diff(e) for s, m, e in parts
+        ]
+        return np.asarray(np.nan_to_num(copula) * np.outer(*marginals))
+
+    def ranked(self, level: float, cumulated: Floats, cumulate: bool) -> float:
+        order = np.argsort(-self.density, axis=None, kind="stable")
+        values = cumulated.ravel()[order]
+        return float(
+            np.interp(level, np.cumsum(self.masses.ravel()[order]), np.cumsum(values) if cumulate else values)
+        )
+
+    def area(self, level: float) -> float:
+        """The density only ranks the cells, so its noise enters at second order."""
+        return self.ranked(level, self.areas, True)
+
+    def contours(self, level: float) -> list[Floats]:
+        """Closed lines, as rows of points."""
+        from contourpy import contour_generator
+
+        x, y = (np.concatenate([e[:1], (e[1:] + e[:-1]) / 2, e[-1:]]) for e in self.edges)
+        heights = np.log(np.pad(self.density, 1, mode="edge") + 1e-300) - np.log(
+            self.ranked(level, self.density, False)
+        )
+        shapes, offsets = contour_generator(x, y, np.maximum(heights.T, -10), fill_type="OuterOffset").filled(
+            0, np.inf
+        )  # type: ignore[misc]
+        lines = [
+            line
+            for points, cuts in zip(shapes, offsets, strict=True)
+            for line in np.split(points, cuts[1:-1])
+        ]
+        # Specks come from noise.
+        lines = [line for line in lines if len(line) > min(12, max(map(len, lines)) - 1)]
+        return [
+            np.column_stack([u, v + self.slope * (u - self.origin)]) for u, v in (line.T for line in lines)
+        ]
+
+
+def smoother(size: int, width: float) -> Floats:
+    kernel = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / width) ** 2)
+    return np.asarray(kernel / kernel.sum(axis=1, keepdims=True))
