@@ -12,6 +12,7 @@ from inference.methods.context import Context
 from inference.methods.figures.fit import fit_figures
 from inference.methods.fitting.best import Best, best_fit
 from inference.methods.fitting.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.methods.frequentist.refits import least_squares_factor
 from inference.methods.rows import Verdict, under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model, Quantity
@@ -35,10 +36,12 @@ def run(options: Estimate, context: Context) -> Result:
     return under_each(options, context, lambda model, context: estimate(options, model, context))
 
 
+def default_errors(model: Model) -> str:
+    return "hessian" if fitted_scale(model) is None else "least_squares"
+
+
 def errors_of(options: Estimate, model: Model) -> str:
-    if options.errors:
-        return options.errors
-    return "least_squares" if options.method == "mle" and fitted_scale(model) is not None else "hessian"
+    return options.errors or (default_errors(model) if options.method == "mle" else "hessian")
 
 
 def prior_of(options: Estimate, model: Model) -> object:
@@ -109,14 +112,10 @@ def spreads(
         from inference.methods.fisher import forecast
 
         found = forecast(context, likelihood, best.theta, best.space.free & ~uncertainty.at_limit)
-        return slopes @ found.uncertainty.factor, np.full(len(slopes), found.relative_error), Verdict()
+        return slopes @ found.uncertainty.factor, found.relative_errors(slopes), Verdict()
     if errors == "least_squares":
-        freedom = likelihood.model.rows - (uncertainty.factor.shape[1] - 1)
-        return (
-            slopes @ uncertainty.factor * math.sqrt(likelihood.model.rows / max(freedom, 1)),
-            None,
-            Verdict(),
-        )
+        factor = least_squares_factor(likelihood.model, uncertainty.factor.shape[1])
+        return slopes @ uncertainty.factor * factor, None, Verdict()
     note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
     return (
         slopes @ uncertainty.factor,
@@ -135,7 +134,9 @@ def judged(
     read = model.layout.mask([n for n in model.reads(quantity.node) if n in model.layout.positions])[:size]
     if quantity.element is not None:
         read = slope != 0
-    if (read & model.dropped[:size]).any() or uncertainty.undetermined(slope[None])[0]:
+    if (
+        read & model.dropped[:size] & ~best.space.free & (quantity.element is not None)
+    ).any() or uncertainty.undetermined(slope[None])[0]:
         note = f"The data do not determine `{quantity.name}`: the likelihood is level, or keeps rising, along it."
         return None, None, Verdict("unidentified", note)
     verdict = rivals(best, quantity, values, error)

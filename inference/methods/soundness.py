@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from inference.methods.fitting.best import Best
 
 MOST_CUT = 0.01
+# How far the integral over latent parameters may move an estimate, in its standard errors.
+MOST_SHIFT = 0.05
 ROWS_TO_DRAW = 200_000
 
 
@@ -83,6 +85,5 @@ def fit_verdict(context: Context, best: "Best") -> Verdict:
         found = context.once(
             ("accuracy", model), lambda: accuracy(model, best.theta, np.random.default_rng(0))
         )
-        if not found.error < 0.1:
-            verdict += Verdict("imprecise", found.note)
+        verdict += Verdict("ok" if found.error < MOST_SHIFT else "imprecise", found.note)
     return verdict

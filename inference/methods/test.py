@@ -11,9 +11,10 @@ from inference.errors import OutputFailed
 from inference.methods.context import Context
 from inference.methods.figures.test import test_figures
 from inference.methods.fitting.best import Best, Impossible, best_fit
-from inference.methods.frequentist.hypotheses import Pair
-from inference.methods.frequentist.laws import ZERO, Law, z_of
-from inference.methods.frequentist.tails import Tail, permitted
+from inference.methods.frequentist.hypotheses import Pair, asymptotic_law, closed_law, pair_of
+from inference.methods.frequentist.laws import ZERO
+from inference.methods.frequentist.tails import Tail, significance
+from inference.methods.frequentist.toys import permitted
 from inference.methods.frequentist.trial import Trial
 from inference.methods.rows import Verdict
 from inference.methods.soundness import fit_verdict, observed_fit
@@ -35,23 +36,6 @@ class Finding:
     # The fits to the observed data. There is none under a hypothesis that rules them out.
     null: Best | None
     alternative: Best
-
-
-def pair_of(options: Test, context: Context) -> Pair:
-    return Pair(context.model(options.h0), context.model(options.h1), context.model())
-
-
-def asymptotic_law(options: Test, pair: Pair) -> Law | None:
-    return pair.asymptotic if options.statistic == "likelihood_ratio" else None
-
-
-def closed_law(options: Test, pair: Pair) -> tuple[Law, str] | None:
-    """The law by which this test is calibrated, if it needs neither sums nor toys, and the `via` of that."""
-    via = permitted(options.via, options)
-    law = pair.pivot if via in ("auto", "exact") else pair.asymptotic if via == "asymptotic" else None
-    if law is None or options.statistic != "likelihood_ratio":
-        return None
-    return law, "asymptotic" if via == "asymptotic" else "exact"
 
 
 def run(options: Test, context: Context) -> Result:
@@ -134,18 +118,6 @@ def hardest_point(trial: Trial, theta: Floats, observed: float) -> Floats:
         for values in samples
     ]
     return np.asarray(points[max(range(len(points)), key=heights.__getitem__)])
-
-
-def significance(tail: Tail) -> tuple[float, float | None]:
-    z = float(z_of(tail.log_p))
-    if tail.relative_error is None:
-        return max(z, 0.0), None
-    per_log_p = (
-        math.exp(min(tail.log_p, math.log(0.5)) + max(z, 0) ** 2 / 2) * math.sqrt(2 * math.pi)
-        if z < 1e4
-        else 1 / z
-    )
-    return max(z, 0.0), tail.relative_error * per_log_p
 
 
 def tail_rows(tail: Tail, suffix: str = "") -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """From a study's formulas to Formulas: names resolved, and whatever is constant computed once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -66,6 +67,15 @@ class Compiler:
         values = {name: v for name, v in self.study.data.values.items() if name not in self.definitions}
         return Scope(np, {**values, **self.examples}, self.definitions, self.study.functions)
 
+    @cached_property
+    def masked_definitions(self) -> dict[str, Node]:
+        """Those that cannot be masked are refused only if something reads them."""
+        masked = {}
+        for name, node in self.definitions.items():
+            with suppress(FormulaError):
+                masked[name] = mask_reductions(node, self.ragged, self.definitions)
+        return {**self.definitions, **masked}
+
     def formulas(self, roots: Mapping[str, Node]) -> Formulas:
         """Roots must have been through `canonical`."""
         trees = [*roots.values(), *self.definitions.values()]
@@ -117,9 +127,9 @@ class Lifting:
     constants: dict[str, Array] = field(default_factory=dict)
 
     def prepare(self, node: Node) -> Node:
-        definitions = self.compiler.definitions
-        node = mask_reductions(node, self.compiler.ragged, definitions)
-        return self.lift(simplify(node, definitions, self.compiler.study.parameters))
+        compiler = self.compiler
+        node = mask_reductions(node, compiler.ragged, compiler.definitions)
+        return self.lift(simplify(node, compiler.masked_definitions, compiler.study.parameters))
 
     def is_constant(self, node: Node) -> bool:
         read = reachable(node, self.compiler.definitions)

@@ -1,7 +1,7 @@
 """A study under one hypothesis: something that can score data and simulate them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -80,9 +80,6 @@ class Model:
     def evaluated(self, theta: Floats, data: DataSet | None = None) -> list[likelihood.Line]:
         with np.errstate(all="ignore"):
             return likelihood.lines(np, self.formulas, theta, data or self.data)
-
-    def limited(self, lower: Floats, upper: Floats) -> "Model":
-        return replace(self, lower=lower, upper=upper)
 
     def parse(self, text: str, own_name: str = "") -> Node:
         return canonical(parse(text), self.compiler.study.data.aliases, own_name)

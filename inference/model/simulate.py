@@ -86,8 +86,6 @@ class Simulator:
         source = self.model.compiler.ragged.get(name)
         shape = (count, *np.shape(self.lines[name].x)) if source in (None, name) else drawn[source].shape
         if name in self.alike:
-            if not np.all(first.allowed()):
-                raise OutputFailed(self.undefined(name, first))
             distribution = first
         else:
             thetas = np.broadcast_to(self.theta, (count, self.theta.shape[-1]))
@@ -97,6 +95,9 @@ class Simulator:
             if source not in (None, name):
                 first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
             distribution = with_leaves(first, varying, shape)
+        # A latent parameter may have no spread at all, which no density allows.
+        if name in self.model.data and not np.all(distribution.allowed()):
+            raise OutputFailed(self.undefined(name, distribution))
         if isinstance(distribution, Flagged):
             values, flags = distribution.sample_flagged(rng, shape)
             return {name: values, **{f"{name}#{side}": flag for side, flag in flags.items()}}
@@ -106,14 +107,14 @@ class Simulator:
             return {name: padded(values, capacity(max(values.shape[1], expected + 4.5 * np.sqrt(expected))))}
         if source is not None:
             return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
-        if name not in self.alike and np.isnan(values).any():
+        if name not in self.model.data and np.isnan(values).any():
             raise OutputFailed(f"Toys cannot be drawn: in some, the distribution of `{name}` is undefined.")
         return {name: values}
 
     def undefined(self, name: str, distribution: Distribution) -> str:
         broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))
-        values = zip(self.model.layout.names[:8], self.theta, strict=False)
-        return f"Toys cannot be drawn at {', '.join(f'{n} = {v:.6g}' for n, v in values)}: for `{name}`, {broken}."
+        values = zip(self.model.layout.names[:8], self.first, strict=False)
+        return f"Toys cannot be drawn at or near {', '.join(f'{n} = {v:.6g}' for n, v in values)}: for `{name}`, {broken}."
 
 
 def padded(events: Floats, room: int) -> Floats:

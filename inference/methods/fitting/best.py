@@ -28,7 +28,7 @@ class Impossible(OutputFailed):
     """No parameter value allows the data."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Best:
     # Ready for toys like these data.
     fitter: Fitter
@@ -58,11 +58,13 @@ class Best:
         return float(likelihood.log_kernels(self.batch, self.theta[:, None])[0, 0])
 
 
-def space_of(model: Model) -> Space:
-    size = model.layout.ordinary
-    lower, upper = (
-        np.where(model.dropped, model.example, end)[:size, None] for end in (model.lower, model.upper)
+def space_of(model: Model, prior: Any = None) -> Space:
+    """A parameter that only a prior reads is free too, when there is one."""
+    size, idle = (
+        model.layout.ordinary,
+        model.dropped if prior is None else model.dropped & ~np.asarray(prior.varies),
     )
+    lower, upper = (np.where(idle, model.example, end)[:size, None] for end in (model.lower, model.upper))
     return Space(lower, upper)
 
 
@@ -71,7 +73,7 @@ def best_fit(
 ) -> Best:
     """`hints` are further starts, shaped (parameters, starts). Raises OutputFailed if there is no maximum."""
     model = model if data is None else replace(model, data=data)
-    search = Search(Fitter(Likelihood(model, prior), 1e-7), batch_of(model.data), space_of(model))
+    search = Search(Fitter(Likelihood(model, prior), 1e-7), batch_of(model.data), space_of(model, prior))
     fits = search.explore(hints)
     return search.settle(fits)
 
@@ -90,7 +92,11 @@ class Search:
         return self.fitter.fit(self.batch, starts, self.space, same(starts.shape[1]), steps, quorum)
 
     def values(self, thetas: Floats) -> Floats:
-        surface = Surface(self.fitter.likelihood, self.batch, same(thetas.shape[1]))
+        likelihood = self.fitter.likelihood
+        if likelihood.marginal is not None and likelihood.prior is None:
+            # Only here do derivatives cost more than compiling a program without them.
+            return -likelihood.log_kernels(self.batch, thetas)[:, 0]
+        surface = Surface(likelihood, self.batch, same(thetas.shape[1]))
         curvature = "scoring" if self.fitter.likelihood.can_score else "hessian"
         values = surface.objective(curvature)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
@@ -254,9 +260,9 @@ class Search:
         )
 
 
-def fitter_at(model: Model, theta: Floats, toy: Batch) -> Fitter:
+def fitter_at(model: Model, theta: Floats, toy: Batch, prior: Any = None) -> Fitter:
     """A fitter for toys like this one, which was drawn at theta."""
-    search = Search(Fitter(Likelihood(model)), toy, space_of(model))
+    search = Search(Fitter(Likelihood(model, prior)), toy, space_of(model, prior))
     return search.conditioned(theta).fitter
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.methods.fitting.constraints import constrained
 from inference.methods.fitting.descent import Descent
 from inference.methods.fitting.surface import Derivatives, Likelihood, Surface
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
-from inference.numerics.linear import diagonal, dot, solve_definite
-from inference.numerics.newton import Members, Minimum, Objective, Point
+from inference.numerics.newton import Members
 from inference.numerics.whitening import Root
 
 # In the log likelihood. With the expected fall added back, a toy's maximum is some ten times closer.
@@ -18,9 +18,6 @@ TOY_TOLERANCE = 1e-5
 FINE_TOLERANCE = 1e-11
 # A singular value under this is a direction that changes nothing.
 FLAT = 1e-13
-# The penalty on a definition's distance from its value is this much narrower than its error.
-STIFFNESS = 0.05
-PENALTY_ROUNDS = 30
 
 
 @dataclass
@@ -51,16 +48,15 @@ class Space:
 
     lower: Floats
     upper: Floats
-    # A definition, and the value at which it is held: one for all, or one for each member.
-    definition: Formulas | None = None
-    target: Floats | None = None
+    # Definitions, and the values at which they are held: one for all members, or one for each.
+    definitions: tuple[tuple[Formulas, Floats], ...] = ()
 
     def among(self, members: Indices) -> "Space":
         def pick(values: Floats) -> Floats:
             return values if values.shape[-1] == 1 else values[..., members]
 
-        target = None if self.target is None else pick(self.target)
-        return Space(pick(self.lower), pick(self.upper), self.definition, target)
+        definitions = tuple((formulas, pick(target)) for formulas, target in self.definitions)
+        return Space(pick(self.lower), pick(self.upper), definitions)
 
     def holding(self, elements: Indices | Flags, values: Floats) -> "Space":
         """`values` is (elements, members) or (elements, 1)."""
@@ -101,11 +97,10 @@ class Fitter:
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
         descent, x = self.descent(Surface(self.likelihood, batch, rows), start, space)
-        if space.definition is None:
-            found = descent.surely(x) if steps is None else descent.quickly(x, steps, quorum)
+        if space.definitions:
+            found = constrained(descent, x, space.definitions, steps)
         else:
-            assert space.target is not None
-            found = constrained(descent, x, space.definition, np.broadcast_to(space.target, len(rows)), steps)
+            found = descent.surely(x) if steps is None else descent.quickly(x, steps, quorum)
         value = found.estimate
         if steps is not None and steps <= 2:
             value = found.value - np.where(np.isfinite(found.remaining), found.remaining, 0.0)
@@ -129,62 +124,3 @@ class Fitter:
 
         x = np.where(far[:, None], np.linalg.solve(basis, start), start)
         return Descent(replace(surface, basis=basis), *unlimited, self.tolerance, (walls,)), x
-
-
-def constrained(
-    descent: Descent, x: Floats, definition: Formulas, target: Floats, steps: int | None
-) -> Minimum:
-    """The method of multipliers (Hestenes 1969), with each penalty scaled to the definition's error."""
-    quantity = descent.surface.quantity(definition)
-    going = np.arange(x.shape[1])
-    found = descent.quickly(x, steps=0)
-    found.converged[:] = False
-    multiplier, closest = np.zeros(len(going)), np.full(len(going), np.inf)
-    variance = variance_of(found, quantity(found.x, going)[1], descent)
-    width = STIFFNESS**2 * variance
-    for _ in range(PENALTY_ROUNDS if steps is None else 1):
-        term = penalty(quantity, target, multiplier.copy(), width.copy())
-        part = replace(descent, extras=(*descent.extras, term)).among(going)
-        reached = part.surely(found.x[:, going]) if steps is None else part.quickly(found.x[:, going], steps)
-        value, slope, _ = quantity(reached.x, going)
-        miss, scale = value - target[going], width[going]
-        # The penalty's own curvature is in this variance, which is thus under `scale` by the true one's share.
-        loose = variance_of(reached, slope, part)
-        with np.errstate(all="ignore"):
-            variance = np.where(loose < scale * (1 - 1e-9), 1 / (1 / loose - 1 / scale), scale / STIFFNESS**2)
-            met = miss**2 <= descent.tolerance * np.minimum(variance, scale / STIFFNESS**2)
-        reached.value += np.where(met, miss**2 / (2 * scale), 0.0)
-        reached.converged &= met
-        found.put(going, reached)
-        multiplier[going] += miss / scale
-        slow = np.abs(miss) > 0.25 * closest[going]
-        closest[going] = np.minimum(closest[going], np.abs(miss))
-        width[going] = np.where(slow, scale / 30, STIFFNESS**2 * np.minimum(variance, 1e4 * scale))
-        # A value that costs this much to approach lies beyond what the parameters can reach.
-        beyond = ~met & ~(np.abs(multiplier[going] * miss) < 1e9)
-        found.value[going[beyond]], found.converged[going[beyond]] = np.inf, True
-        if not len(going := going[~met & ~beyond & np.isfinite(reached.value)]):
-            break
-    return found
-
-
-def variance_of(point: Point, slope: Floats, descent: Descent) -> Floats:
-    with np.errstate(all="ignore"):
-        size = np.sqrt(np.abs(diagonal(point.curvature)))
-        unit = np.where((descent.lower < descent.upper) & (size > 1e-150), 1 / size, 0.0)
-        scaled = np.nan_to_num(point.curvature * unit * unit[:, None])
-        diagonal(scaled)[...] = 1 + 1e-10
-        solution, definite = solve_definite(scaled, slope * unit)
-        variance = dot(slope * unit, np.where(definite, solution, slope * unit))
-    return np.where((variance > 1e-290) & np.isfinite(variance), variance, 1.0)
-
-
-def penalty(quantity: Objective, target: Floats, multiplier: Floats, width: Floats) -> Objective:
-    def term(x: Floats, members: Indices) -> Derivatives:
-        value, slope, bend = quantity(x, members)
-        miss, scale = value - target[members], width[members]
-        pull = multiplier[members] + miss / scale
-        cost = miss * (multiplier[members] + miss / (2 * scale))
-        return cost, pull * slope, slope * slope[:, None] / scale + pull * bend
-
-    return term

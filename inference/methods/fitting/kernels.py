@@ -144,10 +144,10 @@ def quantity_derivatives(formulas: Formulas, thetas: Array, batch: DataSet, dire
 
 @jax.jit
 def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Array) -> Array:
-    def one(theta: Array) -> Array:
-        return second_order(lambda point: -prior.log_density(jnp, point), theta, directions)
+    def one(theta: Array, data: DataSet) -> Array:
+        return second_order(lambda point: -prior.log_density(jnp, point, data), theta, directions)
 
-    return jax.vmap(one, out_axes=1)(thetas)
+    return jax.vmap(one, out_axes=1)(thetas, batch)
 
 
 @jax.jit

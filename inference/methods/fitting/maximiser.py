@@ -46,7 +46,7 @@ class Maximiser:
         """Each start is (parameters, members), or one column. `space` narrows this maximiser's own."""
         fitter, space = self.fitter, space or self.space
         rows = np.arange(size_of(batch)) if rows is None else rows
-        if not space.free.any() and space.definition is None:
+        if not space.free.any() and not space.definitions:
             return fitter.fit(batch, starts[0], space, rows, steps=0)
         fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
         if len(lost := np.flatnonzero(~np.isfinite(fits.value) | ~fits.converged)):
@@ -78,7 +78,7 @@ class Maximiser:
 
     def cost(self, batch: Batch) -> float:
         """The operations for one toy."""
-        steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (1 if self.space.definition is None else 3)
+        steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (3 if self.space.definitions else 1)
         integer = self.fitter.likelihood.integer & self.space.free
         values = (
             min(np.prod((self.space.upper - self.space.lower).max(axis=1)[integer] + 1), 2000) * integer.any()

@@ -80,4 +80,4 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     for block in model.layout.blocks:
         if block.ordered:
             values[:, block.span] = np.sort(values[:, block.span])
-    return np.clip(np.where(model.dropped, model.example, values), model.lower, model.upper)
+    return np.clip(values, model.lower, model.upper)

@@ -11,8 +11,8 @@ from inference.methods.fitting.best import Best, curvature_at, root_at, same
 from inference.methods.fitting.fitter import FLAT
 from inference.methods.fitting.surface import Likelihood, Surface
 from inference.model.model import Quantity
-from inference.model.simulate import Batch, batch_of
-from inference.numerics.whitening import Root, root_of
+from inference.model.simulate import Batch
+from inference.numerics.whitening import Root
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
 FLAT_IN_HESSIAN = 3e-5
@@ -130,18 +130,3 @@ def values_and_slopes(
         both = surface.each(kernels.values_and_slopes, formulas, thetas)
         values[derived], slopes[derived] = both[:, 0], both[:, 1:]
     return values, slopes
-
-
-def expected_root(likelihood: Likelihood, theta: Floats, free: Flags, toys: Batch | None) -> Root:
-    """The expected information: in closed form, or as the mean over toys drawn at theta."""
-    if toys is None:
-        batch = batch_of(likelihood.model.data)
-        return root_of(lambda basis: curvature_at(likelihood, batch, theta, "information", basis), free)
-    count = len(next(iter(toys.values())))
-
-    def mean_along(basis: Floats | None) -> Floats:
-        kind = "information" if likelihood.can_score else "hessian"
-        objective = Surface(likelihood, toys, np.arange(count), basis).objective(kind, on_theta=True)
-        return np.asarray(objective(np.repeat(theta[:, None], count, 1), np.arange(count))[2].mean(axis=-1))
-
-    return root_of(mean_along, free)

@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Indices
+from inference.methods.context import Context
 from inference.methods.frequentist.laws import Law, NormalLaw
 from inference.methods.frequentist.pivots import LinearModel, linear_model
+from inference.methods.frequentist.toys import permitted
 from inference.model.model import Model
+from inference.study.outputs.kinds import Test
 
 
 @dataclass(frozen=True)
@@ -77,3 +80,20 @@ class Pair:
         if no_room.sum() > 1 or h0.free[tested].any():
             return None
         return NormalLaw(len(tested), 0.0 if no_room.any() else np.inf)
+
+
+def pair_of(options: Test, context: Context) -> Pair:
+    return Pair(context.model(options.h0), context.model(options.h1), context.model())
+
+
+def asymptotic_law(options: Test, pair: Pair) -> Law | None:
+    return pair.asymptotic if options.statistic == "likelihood_ratio" else None
+
+
+def closed_law(options: Test, pair: Pair) -> tuple[Law, str] | None:
+    """The law by which this test is calibrated, if it needs neither sums nor toys, and the `via` of that."""
+    via = permitted(options.via, options)
+    law = pair.pivot if via in ("auto", "exact") else pair.asymptotic if via == "asymptotic" else None
+    if law is None or options.statistic != "likelihood_ratio":
+        return None
+    return law, "asymptotic" if via == "asymptotic" else "exact"

@@ -13,14 +13,15 @@ from inference.errors import OutputFailed
 from inference.methods.context import Context, Tally
 from inference.methods.fitting.surface import Likelihood
 from inference.methods.frequentist.importance import Alternatives, Mixture
-from inference.methods.frequentist.laws import Law
+from inference.methods.frequentist.laws import Law, z_of
 from inference.methods.frequentist.outcomes import DEPTH, outcomes_at
-from inference.methods.frequentist.statistics import Statistic, less_ties
+from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic, less_ties
 from inference.methods.frequentist.toys import (
     Effort,
     Sums,
     effort_of,
     failure_verdict,
+    permitted,
     share_error,
     sums_above,
 )
@@ -60,9 +61,16 @@ class Tail:
         return math.exp(self.log_p)
 
 
-def permitted(via: str, options: WithToys) -> str:
-    """A fixed number of toys rules out the routes that draw none."""
-    return "toys" if via == "auto" and options.toys is not None else via
+def significance(tail: Tail) -> tuple[float, float | None]:
+    z = float(z_of(tail.log_p))
+    if tail.relative_error is None:
+        return max(z, 0.0), None
+    per_log_p = (
+        math.exp(min(tail.log_p, math.log(0.5)) + max(z, 0) ** 2 / 2) * math.sqrt(2 * math.pi)
+        if z < 1e4
+        else 1 / z
+    )
+    return max(z, 0.0), tail.relative_error * per_log_p
 
 
 def most_outcomes(via: str, cost: float) -> int:
@@ -129,9 +137,25 @@ class Null:
         return (checked(law, observed, plain, tail) if law else None) or tail
 
     def by_sum(self, observed: float, via: str) -> Tail | None:
+        """Outcomes are added until those left out are negligible beside p itself."""
+        log_least = (
+            max(-5 - observed / 2, -1e4)
+            if isinstance(self.statistic, LikelihoodRatio) and observed > 0
+            else -5.0
+        )
+        while (
+            (tail := self.summed(observed, via, log_least)) is not None
+            and tail.log_p < log_least - 5
+            and log_least > -1e4
+        ):
+            log_least = (
+                max(tail.log_p, 4 * log_least - DEPTH) if tail.log_p > -math.inf else 4 * log_least - DEPTH
+            )
+        return tail
+
+    def summed(self, observed: float, via: str, log_least: float) -> Tail | None:
         model, statistic = self.likelihood.model, self.statistic.finer()
-        # The observed outcome is in the tail, so p is at least its probability.
-        depth = DEPTH if model.planned else max(DEPTH, 18 - max(model.log_likelihood(self.theta), -1e5))
+        depth = DEPTH - min(log_least, 0.0)
         outcomes = outcomes_at(model, self.theta[:, None], most_outcomes(via, self.cost), depth)
         if outcomes is None:
             return None

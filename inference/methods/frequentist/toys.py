@@ -42,6 +42,11 @@ class Effort:
         return Verdict("imprecise", f"The limit of {self.most:,} toys was reached first: raise `max_toys`.")
 
 
+def permitted(via: str, options: WithToys) -> str:
+    """A fixed number of toys rules out the routes that draw none."""
+    return "toys" if via == "auto" and options.toys is not None else via
+
+
 def effort_of(options: WithToys, cost: float, precision: float, parts: float = 1) -> Effort:
     """`cost` is the operations for one toy, and `parts` the number of simulations that share the limit."""
     block = int(np.clip(2 ** np.floor(np.log2(BLOCK_WORK / cost)), 4, LARGEST_BLOCK))

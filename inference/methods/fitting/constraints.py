@@ -1,0 +1,97 @@
+"""Fits with definitions held at given values, by the method of multipliers (Hestenes 1969)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.methods.fitting.descent import Descent
+from inference.methods.fitting.surface import Derivatives
+from inference.model.formulas import Formulas
+from inference.numerics.linear import diagonal, dot, solve_definite
+from inference.numerics.newton import Minimum, Objective, Point
+
+# The variance of the penalty on a definition's distance from its value, over that of the definition.
+SLACK = 0.05**2
+ROUNDS = 30
+# A value that costs this much log likelihood to approach lies beyond what the parameters can reach.
+UNREACHABLE = 1e9
+
+
+@dataclass
+class Penalty:
+    quantity: Objective
+    target: Floats
+    multiplier: Floats
+    variance: Floats
+    closest: Floats
+
+    def __call__(self, x: Floats, members: Indices) -> Derivatives:
+        value, slope, bend = self.quantity(x, members)
+        miss, variance, multiplier = (
+            value - self.target[members],
+            self.variance[members],
+            self.multiplier[members],
+        )
+        pull = multiplier + miss / variance
+        return (
+            miss * (multiplier + miss / (2 * variance)),
+            pull * slope,
+            slope * slope[:, None] / variance + pull * bend,
+        )
+
+    def update(self, reached: Minimum, members: Indices, descent: Descent) -> tuple[Flags, Flags]:
+        """Which members hold the value closely enough, and which never can."""
+        value, slope, _ = self.quantity(reached.x, members)
+        miss, variance = value - self.target[members], self.variance[members]
+        # The curvature includes the penalty's own, which is taken out again.
+        both = variance_along(slope, reached, descent)
+        natural = np.where(both < variance * (1 - 1e-9), 1 / (1 / both - 1 / variance), variance / SLACK)
+        met = miss**2 <= descent.tolerance * np.minimum(natural, variance / SLACK)
+        reached.value += np.where(met, miss**2 / (2 * variance), 0.0)
+        self.multiplier[members] += miss / variance
+        slow = ~met & (np.abs(miss) > 0.25 * self.closest[members])
+        self.closest[members] = np.abs(miss)
+        self.variance[members] = np.where(slow, variance / 30, SLACK * np.minimum(natural, 1e4 * variance))
+        return met, ~met & ~(np.abs(self.multiplier[members] * miss) < UNREACHABLE)
+
+
+@np.errstate(all="ignore")
+def constrained(
+    descent: Descent, x: Floats, definitions: Sequence[tuple[Formulas, Floats]], steps: int | None
+) -> Minimum:
+    count = x.shape[1]
+    going, found = np.arange(count), descent.quickly(x, steps=0)
+    penalties = []
+    for formulas, target in definitions:
+        quantity = descent.surface.quantity(formulas)
+        variance = SLACK * variance_along(quantity(found.x, going)[1], found, descent)
+        penalties.append(
+            Penalty(
+                quantity, np.broadcast_to(target, count), np.zeros(count), variance, np.full(count, np.inf)
+            )
+        )
+    penalised = replace(descent, extras=(*descent.extras, *penalties))
+    for _ in range(ROUNDS if steps is None else 3):
+        part, x = penalised.among(going), found.x[:, going]
+        reached = part.surely(x) if steps is None else part.quickly(x, steps)
+        met, beyond = np.array([penalty.update(reached, going, part) for penalty in penalties]).transpose(
+            1, 0, 2
+        )
+        reached.converged &= met.all(axis=0)
+        reached.value[beyond.any(axis=0)] = np.inf
+        found.put(going, reached)
+        if not len(going := going[~met.all(axis=0) & np.isfinite(reached.value)]):
+            break
+    return found
+
+
+def variance_along(slope: Floats, point: Point, descent: Descent) -> Floats:
+    size = np.sqrt(np.abs(diagonal(point.curvature)))
+    unit = np.where((descent.lower < descent.upper) & (size > 1e-150), 1 / size, 0.0)
+    scaled = np.nan_to_num(point.curvature * unit * unit[:, None])
+    diagonal(scaled)[...] = 1 + 1e-10
+    solution, definite = solve_definite(scaled, slope * unit)
+    variance = dot(slope * unit, np.where(definite, solution, slope * unit))
+    return np.where((variance > 1e-290) & np.isfinite(variance), variance, 1.0)

@@ -1,0 +1,57 @@
+"""The statistic of a typical data set (Cowan et al. 2011), which sets the scale of the asymptotic formulas."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.distributions.counts import Binomial, Poisson
+from inference.distributions.multivariate import MultivariateNormal
+from inference.distributions.real import Normal
+from inference.methods.context import Context
+from inference.methods.fitting.best import best_fit
+from inference.methods.frequentist.family import Family, moved
+from inference.methods.frequentist.profile import Profile
+from inference.model.formulas import DataSet
+from inference.model.model import Model
+from inference.model.simulate import Simulator
+from inference.model.structure import Degree, free_names, normal_parts
+
+
+def asimov_data(model: Model, theta: Floats) -> DataSet | None:
+    """The expected data, where the log likelihood is linear in them and a fit to them returns theta."""
+    if model.has_latent or model.reads_observed or model.compiler.ragged:
+        return None
+    degree, data = Degree(free_names(model), model.compiler.definitions), {}
+    for line in model.evaluated(theta):
+        parts = normal_parts(model.lines[line.name], model)
+        known_spread = (
+            isinstance(line.distribution, Normal | MultivariateNormal)
+            and parts is not None
+            and not degree.of(parts[2])
+        )
+        if not known_spread and not isinstance(line.distribution, Poisson | Binomial):
+            return None
+        data[line.name] = np.broadcast_to(line.distribution.mean(), np.shape(line.x)).astype(float)
+    return data
+
+
+def typical_statistic(
+    context: Context, family: Family, theta: Floats
+) -> tuple[Callable[[float], float], float | None]:
+    """The median likelihood ratio against each value when theta is true, and the error of its root."""
+    if (data := asimov_data(family.model, theta)) is not None:
+        profile = Profile(best_fit(family.model, data=data, hints=theta[:, None]), family.quantity)
+        return lambda value: float(profile.q(value)[0]), None
+    toys = int(np.clip(1e6 / family.model.rows, 64, 2048))
+    batch = Simulator(family.model, theta).draw(context.rng("typical"), toys)
+    truth = float(family.estimates(batch, np.zeros(1, int), theta[:, None])[0])
+    ratios = {
+        side: family.ratio(truth, theta, theta[:, None], side, context.rng("tuning")) for side in (-1, 1)
+    }
+
+    def median(value: float) -> float:
+        ratio = moved(ratios[1 if value > truth else -1], family.held(value), theta)
+        return max(float(np.nanmedian(ratio(batch).values)), 0.0)
+
+    return median, 1.253 / np.sqrt(toys)

@@ -1,0 +1,141 @@
+"""The end of an interval: where the p-value of the quantity's value falls through alpha."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.frequentist.toys import Effort
+from inference.methods.rows import Verdict
+from inference.numerics.roots import Crossing, last_inside
+
+# Past where p has fallen to this share of alpha, its sawtooth cannot lift it back.
+LOG_SAFELY_OUT = math.log(0.4)
+EMPTY = Verdict(
+    "empty",
+    "Every allowed value is excluded, as when fewer events are seen than the background alone should give. "
+    "Use the unified interval (`side: both`), or `method: cls`.",
+)
+
+
+@dataclass(frozen=True)
+class End:
+    value: float | None
+    via: str
+    error: float | None = None
+    verdict: Verdict = field(default_factory=Verdict)
+
+    def agrees_with(self, other: "End") -> bool:
+        if self.value is None or other.value is None or not self.error:
+            return False
+        return abs(self.value - other.value) < 2.5 * self.error
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Where to look for an end."""
+
+    outward: int
+    guess: float
+    # The interval's rough width.
+    width: float
+    inmost: float
+    outmost: float
+    whole: bool
+
+    def crossing(self, gap: Callable[[float], float]) -> Crossing:
+        return Crossing(gap, self.outward, self.whole)
+
+    def beyond(self, inside: float | None, via: str) -> End:
+        """The end when no crossing was found."""
+        if inside is None:
+            return End(None, via, verdict=EMPTY)
+        if math.isinf(self.outmost):
+            return End(self.outmost, via, verdict=Verdict("boundary", "The data set no limit on this side."))
+        return End(
+            self.outmost,
+            via,
+            verdict=Verdict("boundary", "The interval reaches the end of the allowed range."),
+        )
+
+
+def smooth_end(gap: Callable[[float], float], stretch: Stretch, via: str) -> End:
+    """`gap` is not negative inside the interval."""
+    crossing = stretch.crossing(gap)
+    inside, outside = crossing.bracket(stretch.guess, 0.02 * stretch.width, stretch.inmost, stretch.outmost)
+    if inside is None or outside is None:
+        return stretch.beyond(inside, via)
+    return End(crossing.root(*crossing.narrow(inside, outside, 1e-5 * stretch.width)), via)
+
+
+def stepped_end(gaps: Callable[[Floats], Floats], stretch: Stretch, points: int) -> End:
+    """For discrete data, where `gaps` is ln(p / alpha): the last value that is accepted, whatever lies between."""
+    crossing = stretch.crossing(lambda x: float(gaps(np.array([x]))[0]))
+    inside, outside = crossing.bracket(stretch.guess, 0.1 * stretch.width, stretch.inmost, stretch.outmost)
+    if inside is None or outside is None:
+        return stretch.beyond(inside, "exact")
+    further = stretch.crossing(lambda x: crossing.at(x) - LOG_SAFELY_OUT)
+    far = outside
+    if further.at(outside) >= 0:
+        last, past = further.bracket(outside, 0.1 * stretch.width, outside, stretch.outmost)
+        far = (
+            past
+            if past is not None
+            else last
+            if last is not None and math.isfinite(stretch.outmost)
+            else outside
+        )
+    grid = np.linspace(inside, far, 8 * points)
+    grid = np.unique(np.round(grid))[:: stretch.outward] if stretch.whole else grid
+    found = gaps(grid)
+    last_one = int(np.flatnonzero(np.r_[True, found[1:] >= 0])[-1])
+    if last_one == len(grid) - 1:
+        return stretch.beyond(far, "exact")
+    if stretch.whole:
+        return End(crossing.narrow(grid[last_one], grid[last_one + 1], 1)[0], "exact")
+    # A jump up to just under alpha may hide a sliver above it.
+    jumps = [i for i in range(last_one + 1, len(grid) - 1) if found[i] < found[i + 1] > -0.1]
+    inside, outside = grid[last_one], grid[last_one + 1]
+    for i in jumps[-3:]:
+        cell = np.linspace(grid[i], grid[i + 1], 2 * points)
+        if (accepted := gaps(cell) >= 0).any():
+            inside, outside = cell[accepted][-1], grid[i + 1]
+    return End(last_inside(gaps, inside, outside, points, 1e-8 * stretch.width), "exact")
+
+
+def noisy_end(
+    gap: Callable[[float, int], tuple[float, float]], stretch: Stretch, effort: Effort, first: int, via: str
+) -> End:
+    """`gap` gives a value and its error from that many toys, on common random numbers."""
+    wanted, toys = effort.precision * stretch.width, effort.first(first)
+    guess, step = stretch.guess, 0.06 * stretch.width
+    while True:
+        crossing = stretch.crossing(lambda x, toys=toys: gap(x, toys)[0])  # type: ignore[misc]
+        inside, outside = crossing.bracket(guess, step, stretch.inmost, stretch.outmost)
+        if inside is None or outside is None:
+            value, noise = gap(next(x for x in (inside, outside) if x is not None), toys)
+            if (
+                abs(value) > 3 * noise
+                or (more := effort.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))) <= toys
+                or toys > 30 * first
+            ):
+                return stretch.beyond(inside, via)
+            toys = more
+            continue
+        inside, outside = crossing.narrow(inside, outside, wanted / 2)
+        root, noise = crossing.root(inside, outside), gap(inside, toys)[1]
+        if stretch.whole:
+            doubt = min(crossing.at(inside), -crossing.at(outside)) / noise
+            error, excess = float(doubt < 2), min(2 / (doubt + 1e-9), 2.0)
+        else:
+            reaches = [
+                crossing.reach(root, side * 2 * noise, 2 * wanted, end)
+                for side, end in ((1, stretch.inmost), (-1, stretch.outmost))
+            ]
+            error = math.hypot(max(sum(reaches) / 4, max(reaches) / 3), (outside - inside) / math.sqrt(12))
+            excess = error / wanted
+        if (more := effort.more(toys, excess)) <= toys:
+            return End(root, via, error, effort.verdict(excess))
+        toys, guess, step = more, root, max(2 * error, wanted)

@@ -1,0 +1,119 @@
+"""The hypotheses that hold one quantity, or two, at each of their values. Intervals invert their tests."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.methods.context import Context
+from inference.methods.fitting import kernels
+from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.maximiser import Maximiser, search_positions, trial_batch
+from inference.methods.fitting.surface import Surface
+from inference.methods.frequentist.importance import Alternatives
+from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic
+from inference.methods.frequentist.tails import Null
+from inference.model.formulas import Formulas
+from inference.model.model import Model, Quantity
+from inference.model.simulate import Batch, Simulator
+
+
+@dataclass(frozen=True)
+class Family:
+    fitter: Fitter
+    space: Space
+    quantity: Quantity
+
+    @property
+    def model(self) -> Model:
+        return self.fitter.likelihood.model
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return self.model.values_of([self.quantity])
+
+    @cached_property
+    def positions(self) -> Indices:
+        return search_positions(self.model, self.space)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if (element := self.quantity.element) is None:
+            return -np.inf, np.inf
+        return float(self.space.lower[element, 0]), float(self.space.upper[element, 0])
+
+    @property
+    def is_whole(self) -> bool:
+        return self.quantity.element is not None and bool(
+            self.fitter.likelihood.integer[self.quantity.element]
+        )
+
+    def held(self, values: Floats | float, space: Space | None = None) -> Space:
+        values, space = np.atleast_1d(np.asarray(values, float)), space or self.space
+        if self.quantity.element is None:
+            return replace(space, definitions=(*space.definitions, (self.formulas, values)))
+        return space.holding(np.array([self.quantity.element]), values[None])
+
+    def estimates(self, batch: Batch, rows: Indices, thetas: Floats) -> Floats:
+        if self.quantity.element is not None:
+            return np.asarray(thetas[self.quantity.element])
+        return Surface(self.fitter.likelihood, batch, rows).each(kernels.values, self.formulas, thetas)[0]
+
+    def ratio(
+        self, value: float, theta: Floats, anchors: Floats, outward: int, rng: np.random.Generator
+    ) -> LikelihoodRatio:
+        """The statistic for toys drawn at theta. With an `outward` side, estimates on that side count for the value."""
+        ratio = tuned_ratio(self.fitter, self.held(value), self.space, theta, anchors, self.positions, rng)
+
+        def is_against(batch: Batch, rows: Indices, fits: Fits, space: Space) -> Flags:
+            held = (
+                space.definitions[-1][1]
+                if self.quantity.element is None
+                else space.lower[self.quantity.element]
+            )
+            return np.asarray(outward * (held - self.estimates(batch, rows, fits.theta)) > 0)
+
+        return replace(ratio, is_against=is_against) if outward else ratio
+
+    def null(
+        self,
+        context: Context,
+        label: str,
+        statistic: Statistic,
+        value: float,
+        theta: Floats,
+        stream: str = "",
+    ) -> Null:
+        """The statistic's distribution when the quantity has that value."""
+        space = self.held(value)
+        if isinstance(statistic, LikelihoodRatio):
+            statistic = moved(statistic, space, theta)
+        alternatives = Alternatives(self.fitter, space, self.space, np.empty(0, int))
+        return Null(context, label, statistic, self.fitter.likelihood, theta, alternatives, stream)
+
+
+def moved(ratio: LikelihoodRatio, space: Space, theta: Floats) -> LikelihoodRatio:
+    return replace(ratio, null=replace(ratio.null, space=space), start=theta[:, None])
+
+
+def tuned_ratio(
+    fitter: Fitter,
+    held: Space,
+    space: Space,
+    theta: Floats,
+    anchors: Floats,
+    positions: Indices,
+    rng: np.random.Generator,
+) -> LikelihoodRatio:
+    model, start = fitter.likelihood.model, theta[:, None]
+    batch = trial_batch(
+        Simulator(model, theta).draw(rng, int(np.clip(3e5 / (model.rows + 1), 4, 128))), fitter
+    )
+    null = Maximiser.plain(fitter, held).tuned(
+        batch, start, np.hstack([start, anchors[:, 1:]]), positions[held.free[positions]]
+    )
+    # A toy's maximum may be near any of the real data's, and the held fit is near only one of them.
+    rivals = np.hstack([anchors[:, :1], anchors]) if anchors.shape[1] > 1 else anchors
+    alternative = Maximiser.plain(fitter, space).tuned(batch, null(batch, [start]).theta, rivals, positions)
+    return LikelihoodRatio(null, alternative, start)

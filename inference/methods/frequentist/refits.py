@@ -1,0 +1,90 @@
+"""An estimate as a procedure: the fit of each toy, and the errors that it would report."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.methods.fitting.best import fitter_at, root_at, space_of
+from inference.methods.fitting.fitter import Fits
+from inference.methods.fitting.maximiser import Maximiser, search_positions, trial_batch
+from inference.methods.fitting.surface import Surface
+from inference.methods.fitting.uncertainty import flatness, values_and_slopes
+from inference.model.model import Model, Quantity
+from inference.model.simulate import Batch, Simulator, rows_of
+
+
+@dataclass(frozen=True)
+class Refits:
+    model: Model
+    quantities: Sequence[Quantity]
+    # Columns: where the toys are drawn, then any rival maxima.
+    thetas: Floats
+    prior: Any = None
+
+    @cached_property
+    def sample(self) -> Batch:
+        count = int(np.clip(3e5 / (self.model.rows + 1), 4, 128))
+        return Simulator(self.model, self.thetas[:, 0]).draw(np.random.default_rng(0), count)
+
+    @cached_property
+    def maximiser(self) -> Maximiser:
+        fitter = fitter_at(self.model, self.thetas[:, 0], rows_of(self.sample, slice(1)), self.prior)
+        plain = Maximiser.plain(fitter, space_of(self.model, self.prior))
+        return plain.tuned(
+            trial_batch(self.sample, fitter),
+            self.thetas[:, :1],
+            self.thetas,
+            search_positions(self.model, plain.space),
+        )
+
+    @property
+    def cost(self) -> float:
+        return self.maximiser.cost(self.sample) + 4 * self.model.rows
+
+    def fit(self, batch: Batch, start: Floats | None = None) -> Fits:
+        return self.maximiser(batch, [self.thetas[:, :1] if start is None else start])
+
+    def values(self, batch: Batch, thetas: Floats) -> Floats:
+        """(quantities, toys)"""
+        return values_and_slopes(self.maximiser.fitter.likelihood, batch, self.quantities, thetas)[0]
+
+    @cached_property
+    def basis(self) -> Floats:
+        likelihood = self.maximiser.fitter.likelihood
+        free: Flags = self.maximiser.space.free & ~likelihood.integer
+        return root_at(likelihood, rows_of(self.sample, slice(1)), self.thetas[:, 0], free).whitened(
+            flatness(likelihood)
+        )
+
+    def errors(self, batch: Batch, fits: Fits, method: str) -> Floats:
+        """(quantities, toys); NaN where the estimate would give none."""
+        likelihood, space, count = self.maximiser.fitter.likelihood, self.maximiser.space, len(fits.value)
+        rank, members = self.basis.shape[1], np.arange(count)
+        surface = Surface(
+            likelihood, batch, members, np.pad(self.basis, ((0, 0), (0, likelihood.size - rank)))
+        )
+        kind = "hessian" if method in ("hessian", "bootstrap") or not likelihood.can_score else "information"
+        curvature = np.nan_to_num(
+            surface.objective(kind, on_theta=True)(fits.theta, members)[2][:rank, :rank]
+        )
+        slopes = values_and_slopes(likelihood, batch, self.quantities, fits.theta)[1]
+        at_limit = space.free[:, None] & ((fits.theta <= space.lower) | (fits.theta >= space.upper))
+        # A parameter on its limit is held there, as by a curvature without bound.
+        rigid = self.basis / np.maximum(np.linalg.norm(self.basis, axis=1, keepdims=True), 1e-300)
+        curvature += 1e9 * np.einsum("pi,pj,pb->ijb", rigid, rigid, at_limit)
+        values, vectors = np.linalg.eigh(np.moveaxis(curvature, -1, 0))
+        along = np.einsum("qpb,pi,bij->qbj", slopes, self.basis, vectors, optimize=True)
+        errors = np.sqrt((along**2 / np.where(values > 0, values, np.nan)).sum(axis=2))
+        if method == "least_squares":
+            errors *= least_squares_factor(self.model, rank)
+        return np.where(((slopes != 0) & at_limit).any(axis=1) | (errors == 0), np.nan, errors)
+
+
+def least_squares_factor(model: Model, determined: int) -> float:
+    """From the fitted scale to the one on n - p degrees of freedom. `determined` counts the scale too."""
+    return math.sqrt(model.rows / max(model.rows - (determined - 1), 1))

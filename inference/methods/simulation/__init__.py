@@ -1,0 +1,1 @@
+"""What the studies that analyse toys share: truths, decision rules and their rates."""

@@ -1,0 +1,119 @@
+"""The parameter values at which a study simulates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import OutputFailed
+from inference.methods.context import Context
+from inference.model.build import limited
+from inference.model.model import Model
+from inference.model.simulate import Batch, Simulator
+from inference.study.outputs.base import Truth as Written
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    model: Model
+    # The values given, as the `truth.<name>` columns show them.
+    shown: Mapping[str, float | str]
+    # For parameters drawn from their priors, a typical draw.
+    theta: Floats
+
+    @property
+    def label(self) -> str:
+        return repr(dict(self.shown))
+
+    @cached_property
+    def from_prior(self) -> list[str]:
+        return [name for name, value in self.shown.items() if value == "prior"]
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        return Simulator(self.model, self.theta)
+
+    def check(self) -> None:
+        self.simulator.draw(np.random.default_rng(0), 1)
+
+    def thetas(self, rng: np.random.Generator, count: int) -> Floats:
+        """(parameters, count), or one column if none is drawn from its prior."""
+        if not self.from_prior:
+            return self.theta[:, None]
+        from inference.model.priors import build_prior
+
+        whole = np.r_[self.theta, self.model.example[len(self.theta) :]]
+        return build_prior(self.model).draw(rng, count, self.from_prior, whole).T[: len(self.theta)]
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+        """Toys, and the thetas behind them."""
+        thetas = self.thetas(rng, count)
+        return (Simulator(self.model, thetas.T) if self.from_prior else self.simulator).draw(
+            rng, count
+        ), thetas
+
+    def under(self, null: Model, theta: Floats) -> "Truth":
+        """This truth's nuisance parameters, in a hypothesis that fixes the others at theta."""
+        free = {
+            name
+            for name in self.from_prior
+            if name in null.layout.positions and null.free[null.layout.positions[name]].all()
+        }
+        return Truth(null, {**{name: "prior" for name in sorted(free)}, "#": repr(theta.tolist())}, theta)
+
+
+def points_of(written: Written) -> list[dict[str, float | str]]:
+    axes = [["prior"] if values == "prior" else values for values in written.values()]
+    return [dict(zip(written, values, strict=True)) for values in product(*axes)]
+
+
+def given(model: Model, point: Mapping[str, float | str]) -> Model:
+    """The model with the numbers of a truth fixed."""
+    lower, upper = model.lower.copy(), model.upper.copy()
+    for name, value in point.items():
+        if not isinstance(value, str):
+            lower[model.layout.positions[name]] = upper[model.layout.positions[name]] = value
+    return limited(model, lower, upper)
+
+
+def left_out(model: Model, point: Mapping[str, float | str]) -> list[str]:
+    """The elements that matter at this truth, but that it does not give."""
+    missing = (given(model, point).free & ~model.layout.mask(list(point)))[: model.layout.ordinary]
+    return [model.layout.names[i] for i in np.flatnonzero(missing)]
+
+
+def truth_at(point: Mapping[str, float | str], model: Model, context: Context) -> Truth:
+    """Whatever is left out takes its best fit to the observed data, given the rest."""
+    fixed, size = given(model, point), model.layout.ordinary
+    theta = fixed.example[:size]
+    if left_out(model, point):
+        from inference.methods.fitting.best import best_fit
+
+        try:
+            theta = best_fit(fixed).theta
+        except OutputFailed as error:
+            raise OutputFailed(
+                f"Give a `truth` for every parameter: those left out could not be fitted. {error}"
+            ) from None
+    truth = Truth(model, point, theta)
+    if not truth.from_prior:
+        return truth
+    draws = truth.thetas(context.rng("typical truth"), 65)
+    return Truth(
+        model, point, draws[:, np.abs(draws.argsort(axis=1).argsort(axis=1) - 32).sum(axis=0).argmin()]
+    )
+
+
+def truths_of(written: Written, model: Model, context: Context) -> list[Truth]:
+    return [truth_at(point, model, context) for point in points_of(written)]
+
+
+def in_model(truth: Truth, other: Model) -> Floats:
+    """The truth's theta, as nearly as another hypothesis allows it."""
+    theta, size = other.example, other.layout.ordinary
+    for name, value in zip(truth.model.layout.names, truth.theta, strict=False):
+        theta[other.layout.positions[name]] = value
+    return np.asarray(np.clip(theta, other.lower, other.upper)[:size])
