@@ -12,6 +12,8 @@ from inference.report.quantities import number
 P_RATIO = 1.5
 SHARE_OF_WIDTH = 0.1
 NOISE = 3
+# Kallioinen et al. 2023.
+SENSITIVE = 0.05
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ def failures(output: Output) -> list[tuple[str, str, str]]:
             if line.task.point and row.status in ("failed", "not_converged")
         }.values()
     )
+
+
+def prior_matters(output: Output) -> str:
+    lines = [line for line in output.lines if (line.value("prior_sensitivity") or 0) >= SENSITIVE]
+    return f"{_where(output, lines)}Another prior would change the posterior." if lines else ""
 
 
 def misleading(output: Output) -> str:

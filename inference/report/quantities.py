@@ -27,6 +27,10 @@ HEADINGS = {
     "r_hat": "R-hat",
     "log_occam": "log Occam factor",
     "log_bayes_factor": "log Bayes factor",
+    "elpd_loo": "LOO elpd",
+    "elpd_loo_se": "its standard error",
+    "p_loo": "effective parameters",
+    "pareto_k_max": "largest Pareto k",
     "auc": "AUC",
     "rmse": "RMSE",
 }
@@ -37,7 +41,7 @@ PLACES = {
         ("log_likelihood", "aic", "bic", "log10_p", "z", "z_local", "median_z", "signed_root"), -2
     ),
     **dict.fromkeys(("log_evidence", "log_max_likelihood", "log_occam", "log_bayes_factor", "log_odds"), -2),
-    **dict.fromkeys(("elpd_loo", "pull_mean", "pull_sd"), -2),
+    **dict.fromkeys(("log_prior_odds", "elpd_loo", "pull_mean", "pull_sd"), -2),
     **dict.fromkeys(("r_hat", "prior_sensitivity"), -3),
     **dict.fromkeys(("ess_bulk", "ess_tail", "divergences"), 0),
 }
@@ -106,7 +110,7 @@ def _place(line: Line, quantity: str, value: float) -> int | None:
         return max(PLACES[quantity], last_place(value, 12)) if value else PLACES[quantity]
     if quantity in SPREADS:
         name, digits = SPREADS[quantity]
-        spread = line.value(name) or 0.0
+        spread = line.value(name) or (line.value("q95") or 0.0) - (line.value("q05") or 0.0)
         return last_place(spread, digits) if is_scale(spread) else None
     if value == round(value) and abs(value) < 1e15:
         return None

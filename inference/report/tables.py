@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from inference.report import quantities, rounding
 from inference.report.outputs import GRAVITY, Line, Output, shown
 
-MC_NOTE = "Figures in brackets are Monte Carlo standard errors."
+MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
+RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
 DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "prior_sensitivity"}
 
 
@@ -46,7 +47,7 @@ def tabulate(output: Output, most_rows: int) -> list[Table]:
             apart = (
                 quantity in DIAGNOSTICS,
                 quantity == "correlation",
-                quantity in ("log_bayes_factor", "log_odds"),
+                quantity in RATIOS,
             )
             key = (bool(line.of), bool(line.truth), line.level is None, *apart)
             names, lines = families.setdefault(key, ({}, []))

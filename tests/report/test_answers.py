@@ -159,3 +159,9 @@ def test_the_asymptotic_answer_is_faulted_only_where_it_misleads(stored, rows, l
     (output,) = gather(stored(("out", "test", {}, rows(**line)), outputs={"out": {"alpha": 0.05}}))
     text = attention.misleading(output)
     assert expected in text if expected else not text
+
+
+def test_a_posterior_that_leans_on_its_prior_is_pointed_out(stored, rows):
+    found = [*rows(of="s", prior_sensitivity=0.2), *rows(of="b", prior_sensitivity=0.01)]
+    (output,) = gather(stored(("out", "posterior", {}, found)))
+    assert attention.prior_matters(output) == "For s: Another prior would change the posterior."
