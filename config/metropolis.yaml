@@ -18,6 +18,6 @@ priors:
   mu: flat
 
 outputs:  # the same number of draws for each
-  too_small: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 0.15)"}, chains: 8, draws: 40000}
-  too_large: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 25)"}, chains: 8, draws: 40000}
-  right: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 1.2)"}, chains: 8, draws: 40000}
+  too_small: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 0.15)"}, chains: 16, draws: 20000}
+  too_large: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 25)"}, chains: 16, draws: 20000}
+  right: {kind: posterior, via: metropolis, proposal: {mu: "normal(mu, 1.2)"}, chains: 16, draws: 20000}

@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
 from inference.records import Layer, Panel
-from inference.report.style import COLOUR_MAP, COLOURS, MARKERS, NEUTRAL
+from inference.report.style import COLOUR_MAP, COLOURS, DASHES, MARKERS, NEUTRAL
 
 Array = NDArray[np.float64]
 # Past this, marks are small, and pixels in a PDF.
@@ -64,8 +64,9 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
         return None
     match layer.mark:
         case "line" | "dashed":
-            style, marker = "-" if layer.mark == "line" else "--", "o" if len(x) == 1 else ""
-            return axes.plot(x, y, ls=style, marker=marker, color=colour, lw=0.7 if len(x) > 300 else 1.5)[0]
+            dashes = "-" if layer.mark == "line" else DASHES[max(colour_number, 0) % len(DASHES)]
+            marker = "o" if len(x) == 1 else ""
+            return axes.plot(x, y, ls=dashes, marker=marker, color=colour, lw=0.7 if len(x) > 300 else 1.5)[0]
         case "points":
             if len(low) and len(high):
                 ends = np.column_stack(np.broadcast_arrays(low, high, x * np.nan)).ravel()

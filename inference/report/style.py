@@ -11,6 +11,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3
 NEUTRAL = "#333333"
 # Series differ in more than colour, for print in grey.
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+DASHES = ((0, (4, 1.6)), (0, (2.4, 1.4)), (0, (5, 1.3, 1, 1.3)))
 COLOUR_MAP = "viridis"
 FONT_SIZE = 9
 # Used, where installed, for the characters that matplotlib's own font lacks.
