@@ -90,7 +90,8 @@ class Distribution(ABC):
         return 0.0
 
     def log_density(self, x: Array) -> Array:
-        return self.log_kernel(x) + self.log_base(x)
+        with np.errstate(all="ignore"):
+            return self.log_kernel(x) + self.log_base(x)
 
     def log_count_term(self) -> Array:
         """What a line adds to the log likelihood once, whatever its number of rows."""

@@ -158,3 +158,35 @@ def test_a_density_for_each_row_and_toy(evaluate):
 
 def test_the_variable_hides_a_definition_of_the_same_name(evaluate):
     assert evaluate("integral(where(u > 1, u, 0), u, 0, 3)", define={"u": "2 * a"}, a=5.0) == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "closed"),
+    [
+        ("integral(u^-a, u, 0, z)", lambda a, z: z ** (1 - a) / (1 - a)),
+        ("integral(exp(-100 * a * u), u, z, inf)", lambda a, z: jnp.exp(-100 * a * z) / (100 * a)),
+        ("integral(where(u < a, 1, 0), u, z, 0)", lambda a, z: -jnp.minimum(a, z)),
+        ("integral(1 + pdf(normal(a, 0.0003), u), u, a * z - 3, z + 1)", lambda a, z: z + 5 - a * z),
+    ],
+)
+def test_many_rows_of_one_formula(evaluate, formula, closed):
+    z = np.random.default_rng(0).uniform(0, 2, 300)
+
+    def both(function):
+        return jax.jit(lambda a: (function(a), jax.grad(lambda a: jnp.log(function(a) ** 2).sum())(a)))(0.7)
+
+    values, slope = both(lambda a: evaluate(formula, jnp, a=a, z=z))
+    expected, expected_slope = both(lambda a: closed(a, z))
+    with checked_integrals() as doubts:
+        assert evaluate(formula, a=0.7, z=z) == pytest.approx(np.asarray(expected), rel=1e-8, abs=0)
+    assert not doubts
+    assert np.asarray(values) == pytest.approx(np.asarray(expected), rel=1e-8, abs=0)
+    assert float(slope) == pytest.approx(float(expected_slope), rel=1e-6)
+
+
+def test_an_undefined_stretch_spoils_only_the_rows_that_cross_it(evaluate):
+    z = np.linspace(0, 2, 200)
+    assert evaluate("integral(sqrt(1 - u), u, 0, z)", z=z)[:99] == pytest.approx(
+        (1 - (1 - z[:99]) ** 1.5) / 1.5
+    )
+    assert np.isnan(evaluate("integral(sqrt(1 - u), u, 0, z)", z=z)[101:]).all()

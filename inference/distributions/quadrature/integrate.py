@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from inference.arrays import Array, detached
 from inference.distributions.quadrature.control import branch
 from inference.distributions.quadrature.doubts import DOUBTS, doubts_to
 from inference.distributions.quadrature.integrand import Integrand
-from inference.distributions.quadrature.panels import DENSE, SPARSE, TOLERANCE, Panels, Rule, Span
+from inference.distributions.quadrature.panels import DENSE, SPARSE, TOLERANCE, Integral, Panels, Rule, Span
+from inference.distributions.quadrature.shared import shared_integrals
 from inference.errors import FormulaError
 
 # Errors, as shares of the integral of |f|, past which a result is doubted, and past which it is NaN.
 DOUBTFUL, USELESS = 1e-6, 1e-3
-MAX_ROWS = 200_000
+MANY_ROWS, MAX_ROWS = 128, 200_000
 # A check scans up to this many times as finely, as long as that makes no more rows than these.
 CHECK_FINER, CHECK_ROWS = 32, 2_000
 # Tried first, on the whole range.
@@ -28,13 +28,6 @@ def checked_integrals() -> Iterator[list[str]]:
     doubts: list[str] = []
     with doubts_to(doubts):
         yield doubts
-
-
-class Integral(NamedTuple):
-    value: Array
-    # The integral of |f|, without derivatives.
-    mass: Array
-    error: Array
 
 
 def integrate(
@@ -84,28 +77,25 @@ def over_span(span: Span, smooth: bool) -> Integral:
     shared = not span.integrand.shape and span.low[0].size > 1
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
+    if shared and span.low[0].size > MANY_ROWS:
+        return shared_integrals(span, lambda worst: adaptive(worst, SPARSE if smooth else DENSE))
     if not (smooth or shared):
         return adaptive(span, DENSE)
-    _, mass, error = detached(xp, QUICK.measure(xp, quick_values(span)))
+    _, mass, error = detached(xp, QUICK.measure(xp, span.samples(QUICK)))
     enough = span.finite & (error <= TOLERANCE * mass) & xp.isfinite(mass)
     return branch(
         xp,
         ~enough if smooth else ~enough | ~featureless(span),
         lambda: adaptive(span, SPARSE if smooth else DENSE),
-        lambda: Integral(QUICK.total(xp, quick_values(span)), mass, error),
+        lambda: Integral(QUICK.total(xp, span.samples(QUICK)), mass, error),
     )
-
-
-def quick_values(span: Span) -> Array:
-    width, values = span.high - span.low, span.integrand(QUICK.points(span.low, span.high))
-    return span.xp.where((width == 0) & ~span.xp.isfinite(values), 0.0, values) * width
 
 
 def featureless(span: Span) -> Array:
     """Whether the quick rule over all the rows' ranges finds what a dense scan finds."""
     xp = span.xp
     hull = Span(xp, span.integrand, *detached(xp, (xp.min(span.low), xp.max(span.high))))
-    value, mass, error = detached(xp, QUICK.measure(xp, quick_values(hull)))
+    value, mass, error = detached(xp, QUICK.measure(xp, hull.samples(QUICK)))
     return error + xp.abs(Panels(hull, DENSE).estimate - value) <= TOLERANCE * mass
 
 

@@ -5,6 +5,7 @@ and singular ends alike. Arrays have the panels on their first axis, then the ro
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -21,6 +22,13 @@ SPLITS = 144
 DENSE, SPARSE = 130, 18
 FINITE_ENDS = np.r_[6:37:2, 42, 50, 64, 80, 110, 160, 230]
 OPEN_ENDS = np.r_[14:49:2, 56, 70, 100, 150, 230]
+
+
+class Integral(NamedTuple):
+    value: Array
+    # The integral of |f|, without derivatives.
+    mass: Array
+    error: Array
 
 
 class Rule:
@@ -74,6 +82,11 @@ class Span:
             xp.where(no_low | no_high, low + high + up - down, between),
             xp.where(no_low | no_high, up + down, (high - low) * below * above),
         )
+
+    def samples(self, rule: Rule) -> Array:
+        """What one rule across the whole of a finite span adds up."""
+        width, values = self.high - self.low, self.integrand(rule.points(self.low, self.high))
+        return self.xp.where((width == 0) & ~self.xp.isfinite(values), 0.0, values) * width
 
     def values(self, start: Array, stop: Array) -> Array:
         x, slope = self.position(LOBATTO.points(start, stop))

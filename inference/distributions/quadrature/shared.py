@@ -1,0 +1,74 @@
+"""Many integrals of one formula: each stretch between neighbouring limits is integrated once, and summed."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Array, Namespace, detached
+from inference.distributions.quadrature.control import branch, put
+from inference.distributions.quadrature.panels import LOBATTO, TOLERANCE, Integral, Span
+
+# Further cuts, evenly spaced, so that no stretch is wide enough to hide a peak.
+EVEN_CUTS = np.arange(1, 257) / 257
+# How many of the worst stretches are refined. The errors of the rest are reported as they are.
+REFINED = 8
+
+
+def shared_integrals(span: Span, refine: Callable[[Span], Integral]) -> Integral:
+    xp, size = span.xp, span.low.size
+    limits = xp.concatenate([span.low.ravel(), span.high.ravel()])
+    finite = detached(xp, xp.where(xp.isfinite(limits), limits, np.nan))
+    first, last = xp.nan_to_num(xp.nanmin(finite)), xp.nan_to_num(xp.nanmax(finite))
+    cuts = xp.concatenate([limits, first + (last - first) * EVEN_CUTS])
+    order = xp.argsort(detached(xp, cuts))
+    places = put(xp, xp.zeros_like(order), order, xp.arange(len(order)))
+    parts = stretches(Span(xp, span.integrand, cuts[order[:-1]], cuts[order[1:]]), refine)
+
+    defined = xp.isfinite(parts.mass + parts.error)
+    columns = xp.stack([*(xp.where(defined, part, 0.0) for part in parts), 1.0 * ~defined], axis=1)
+    sums, carried = sums_between(xp, columns, places[:size], places[size : 2 * size])
+    value, mass, error, undefined = sums.T
+    error = xp.where(undefined == 0, xp.abs(error) + 1e-15 * carried, np.nan)
+    empty = (span.low == span.high).ravel()
+    results = value, detached(xp, mass), detached(xp, xp.where(empty, 0.0, error))
+    return Integral(*(result.reshape(span.low.shape) for result in results))
+
+
+def stretches(span: Span, refine: Callable[[Span], Integral]) -> Integral:
+    xp, low, high = span.xp, span.low, span.high
+    _, mass, error = detached(xp, LOBATTO.measure(xp, span.samples(LOBATTO)))
+    empty, defined = low == high, span.finite & xp.isfinite(mass)
+    badness = xp.where(empty | (defined & (error <= TOLERANCE * mass)), 0.0, xp.where(defined, error, np.inf))
+    # Those left out stand at a point where the formula has a derivative.
+    safe = detached(xp, xp.nan_to_num((low + high)[xp.argmax(xp.where(defined, mass, -1.0))] / 2))
+
+    def only(chosen: Array, index: Array) -> Span:
+        return Span(
+            xp, span.integrand, xp.where(chosen, low[index], safe), xp.where(chosen, high[index], safe)
+        )
+
+    value = LOBATTO.total(xp, only(defined, slice(None)).samples(LOBATTO))
+    quick = Integral(
+        value, *(xp.where(empty, 0.0, xp.where(defined, part, np.nan)) for part in (mass, error))
+    )
+
+    def improved() -> Integral:
+        worst = xp.argpartition(-badness, REFINED)[:REFINED]
+        needed = badness[worst] > 0
+        pairs = zip(quick, refine(only(needed, worst)), strict=True)
+        return Integral(*(put(xp, old, worst, xp.where(needed, new, old[worst])) for old, new in pairs))
+
+    return branch(xp, badness > 0, improved, lambda: quick)
+
+
+def sums_between(xp: Namespace, columns: Array, start: Array, stop: Array) -> tuple[Array, Array]:
+    """Differences of running sums, from the end with less mass (column 1) before them; and that mass."""
+    zero = xp.zeros_like(columns[:1])
+    forward = xp.concatenate([zero, xp.cumsum(columns, axis=0)])
+    backward = xp.concatenate([xp.cumsum(columns[::-1], axis=0)[::-1], zero])
+    before, after = forward[start, 1], backward[stop, 1]
+    sums = xp.where(
+        (before <= after)[:, None], forward[stop] - forward[start], backward[start] - backward[stop]
+    )
+    # Stretches without mass add exactly nothing.
+    return sums, xp.where(sums[:, 1] == 0, 0.0, xp.minimum(before, after))
