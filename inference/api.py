@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from inference.answers import Answers
 from inference.errors import InvalidStudy, Problem
-from inference.records import Result
+from inference.records import Result, Row
 from inference.store import Task
 
 if TYPE_CHECKING:
@@ -117,8 +117,10 @@ def _adjust(points: "Points", name: str) -> list[tuple[Task, Result]]:
     from inference.pipeline.adjusting import adjusted
     from inference.pipeline.survey import survey
 
+    def rows_of(test: Task) -> Sequence[Row]:
+        return compute(Context(points.study(test.point), test.output, test.point)).rows
+
     found = survey(points.source, {}, points.source.trust, software="", check=False)
-    mine = {task.key: found.adjustments[task.key] for task in found.tasks if task.output == name}
-    return list(
-        adjusted(found.tasks, mine, lambda t: compute(Context(points.study(t.point), t.output, t.point)).rows)
-    )
+    mine = {task.key for task in found.tasks if task.output == name}
+    families = [family for family in found.families if mine.intersection(family["tasks"])]
+    return [pair for family in families for pair in adjusted(family, found.tasks, rows_of)]

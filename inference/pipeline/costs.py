@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from inference.study.study import Study
 
-FIT_SECONDS = 0.004
+FIT_SECONDS = 0.01
 SIMULATION_SECONDS = {"test": 2.0, "goodness_of_fit": 2.0, "interval": 3.0, "simulate": 0.1}
 OTHER_SECONDS = 10.0
 

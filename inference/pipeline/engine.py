@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 
 def main() -> None:
@@ -38,12 +39,14 @@ def _stop_with_parent() -> None:
     import psutil
 
     os.read(0, 1)
-    jobs = psutil.Process().children(recursive=True)
-    # On this signal Snakemake cancels the jobs that it has sent to a cluster.
+    # On this signal Snakemake cancels the jobs that it has sent to a cluster, and waits for those here.
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    for job in jobs:
-        with contextlib.suppress(psutil.Error):
-            job.kill()
+    while True:
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if "inference.pipeline.job" in child.cmdline():
+                    child.kill()
+        time.sleep(0.1)
 
 
 if __name__ == "__main__":

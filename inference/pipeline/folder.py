@@ -21,6 +21,8 @@ ELSEWHERE = "Give another folder with `--results`, rename the study, or move tha
 
 def file_digest(path: Path) -> str | None:
     try:
+        if not path.is_file():
+            return None
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
@@ -82,12 +84,24 @@ class Folder:
             "sha256": file_digest(place),
         }
 
+    def _recorded_owner(self) -> dict[str, Any]:
+        """From provenance.json, for a folder that was copied without its hidden store."""
+        try:
+            record = read_json(self.path / "provenance.json")
+            absolute, relative = (
+                str(Path(record["study_folder"][way], record["study_file"]))
+                for way in ("absolute", "relative")
+            )
+        except (OSError, ValueError, LookupError, TypeError):
+            return {}
+        return {"path": absolute, "relative": relative, "sha256": ""}
+
     def seems_to_hold(self, study: Path) -> bool:
         return bool(self.written()) and self._record("owner.json").get("sha256") == file_digest(study)
 
     def check_owner(self, study: Path) -> None:
         """The study may have been edited or moved, with or without its results, but not both at once."""
-        owner, mine = self._record("owner.json"), self._owner(study)
+        owner, mine = self._record("owner.json") or self._recorded_owner(), self._owner(study)
         if owner:
             moved = owner["sha256"] == mine["sha256"] and not Path(owner["path"]).exists()
             if not (moved or owner["path"] == mine["path"] or owner["relative"] == mine["relative"]):
@@ -119,6 +133,10 @@ class Folder:
         new = {path.relative_to(staging).as_posix(): [file_digest(path)] for path in paths}
         old = self.written().get("files", {})
         targets = {name: self._inside(name) for name in new}
+        if old or not self._recorded_owner():
+            for name in new.keys() - old.keys():
+                if targets[name].exists() and file_digest(targets[name]) not in new[name]:
+                    raise OSError(errno.EEXIST, "Move away this file, which is not ours", str(targets[name]))
         write_json(staging / ".run", {"format": FORMAT, **run})
         write_json(
             staging / ".written", {"format": FORMAT, "identity": identity, "report": report, "files": new}

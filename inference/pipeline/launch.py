@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped
@@ -46,15 +47,14 @@ def _profile_files(profile: Path) -> list[Path]:
     return sorted([*profile.glob("config*.yaml"), *profile.glob("profile*.yaml")])
 
 
-def is_remote(profile: Path) -> bool:
-    """Whether the profile sends jobs to other machines."""
+def profile_settings(profile: Path) -> dict[str, Any]:
     import yaml
 
     try:
-        settings = [yaml.safe_load(file.read_bytes()) for file in _profile_files(profile)]
+        files = [yaml.safe_load(file.read_bytes()) for file in _profile_files(profile)]
     except yaml.YAMLError as error:
         raise InvalidStudy(Problem(f"This profile is not valid YAML: {error}", "", str(profile))) from None
-    return any(isinstance(one, dict) and one.get("executor", "local") != "local" for one in settings)
+    return {key: value for file in files if isinstance(file, dict) for key, value in file.items()}
 
 
 def snakemake_arguments(profile: Path, local_cores: int | None, gpu: bool) -> list[str]:

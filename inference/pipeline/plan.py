@@ -50,7 +50,8 @@ class Plan:
     jobs: Mapping[str, Job] = field(default_factory=dict)
     # The keys of the tasks that shards join at once.
     simulating: Sequence[str] = ()
-    adjustments: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The families of tests that are to be adjusted.
+    adjustments: Sequence[Mapping[str, Any]] = ()
     # What publishing needs beside the results.
     record: Mapping[str, Any] = field(default_factory=dict)
 

@@ -34,9 +34,9 @@ def publish(plan: Plan, work: Path) -> None:
             raise
         except Exception:
             # A fault in the report must not withhold the numbers.
-            _commit(plan, run, staging, None)
+            _commit(plan, work, run, staging, None)
             raise
-        _commit(plan, run, staging, report)
+        _commit(plan, work, run, staging, report)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     shutil.copyfile(folder.path / "summary.csv", work / "summary.csv")
@@ -78,7 +78,9 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
     return Run(folder, record, plan.tasks, plan.record["description"])
 
 
-def _commit(plan: Plan, run: Run, staging: Path, report: str | None) -> None:
+def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None) -> None:
+    if Plan.load(work).token != plan.token:
+        raise SystemExit("A later run has replaced this one.")
     folder = Folder(run.folder)
     # The results of the run before are kept too, so that undoing a slip costs nothing.
     keys = {task.key for task in [*plan.tasks, *folder.last_tasks()]}

@@ -132,7 +132,7 @@ class Planner:
             tasks=self.tasks,
             jobs=pack_jobs(self.tasks, costs, request.workers, request.device == "gpu"),
             simulating=[key for key, cost in costs.items() if cost.will_simulate],
-            adjustments={key: options for key, options in found.adjustments.items() if key in keys},
+            adjustments=[family for family in found.families if keys.intersection(family["tasks"])],
             record=record,
         )
 

@@ -68,8 +68,10 @@ class Session:
                 Problem(f"`{settings.device}` is no device.", "Choose `cpu` or `gpu`.", "--device")
             )
         profile = launch.find_profile(settings.profile or "local", shipped_only=not settings.profile)
-        remote = launch.is_remote(profile)
-        workers = settings.cores or (None if remote else launch.available_cores())
+        given = launch.profile_settings(profile)
+        remote = given.get("executor", "local") != "local"
+        local_cores = given["cores"] if isinstance(given.get("cores"), int) else launch.available_cores()
+        workers = settings.cores or (None if remote else local_cores)
         device = settings.device or default_device(remote)
         self.arguments = launch.snakemake_arguments(profile, None if remote else workers, device == "gpu")
 

@@ -24,8 +24,10 @@ class Survey:
     tasks: list[Task] = field(default_factory=list)
     # By task key, in the order of the points.
     costs: dict[str, Cost] = field(default_factory=dict)
-    # The options of each `adjust` task.
-    adjustments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For each adjustment, its options and the keys of its `tests` and its own `tasks`.
+    families: list[dict[str, Any]] = field(default_factory=list)
+    # The tests that each `adjust` output names.
+    adjusts: dict[str, set[str]] = field(default_factory=dict)
     # The first point as the report describes it.
     description: dict[str, Any] = field(default_factory=dict)
     # How each data file was read, by its name in the study and its path.
@@ -38,8 +40,7 @@ class Survey:
         needed, known = set(outputs), {task.output for task in self.tasks}
         if unknown := sorted(needed - known):
             raise InvalidStudy(*(no_such_output(name, known, "--only") for name in unknown))
-        adjusting = [task.key for task in self.tasks if task.kind == "adjust" and task.output in needed]
-        return needed.union(*(self.adjustments[key]["tests"] for key in adjusting))
+        return needed.union(*(self.adjusts.get(output, ()) for output in needed))
 
 
 def no_such_output(name: str, known: Iterable[str], place: str = "") -> Problem:
@@ -55,6 +56,7 @@ def check_point(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) 
 def survey(source: Any, changes: Mapping[str, Any], trust: bool, software: str, check: bool = True) -> Survey:
     """Without `check`, the model is taken to be valid, as it is when all its results exist."""
     found, keys = Survey(), Keys(software)
+    adjust_options: dict[str, dict[str, Any]] = {}
 
     def visit(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
         if check and (problems := check_point(point, study, outputs)):
@@ -68,7 +70,7 @@ def survey(source: Any, changes: Mapping[str, Any], trust: bool, software: str, 
             found.tasks.append(task)
             found.costs[task.key] = estimate_cost(study, output)
             if task.kind == "adjust":
-                found.adjustments[task.key] = study.outputs[output].model_dump(exclude={"sweep"})
+                adjust_options[task.key] = study.outputs[output].model_dump(exclude={"sweep"})
         return []
 
     points = load_points(source, changes, trust, check=visit)
@@ -76,32 +78,41 @@ def survey(source: Any, changes: Mapping[str, Any], trust: bool, software: str, 
     found.source = points.source.to_json()
     order = {output: number for number, output in enumerate(points.outputs)}
     found.tasks.sort(key=lambda task: order[task.output])
-    _key_adjustments(found)
+    _families(found, adjust_options)
     return found
 
 
-def _key_adjustments(found: Survey) -> None:
-    """An adjustment has a task at each point of its tests, and each reads all of their results."""
-    tasks = [task for task in found.tasks if task.kind != "adjust"]
-    families: dict[tuple[str, str], list[Task]] = {}
-    for task in found.tasks:
-        if task.kind == "adjust":
-            families.setdefault((task.output, digest(found.adjustments[task.key])), []).append(task)
+def _families(found: Survey, options_of: Mapping[str, dict[str, Any]]) -> None:
+    """An adjustment has a task at each point of its tests, and each reads all of their results.
+
+    Where its own options are swept, each of their values makes a family of its own.
+    """
     order = list(dict.fromkeys(task.output for task in found.tasks))
-    adjustments, adjusted = {}, []
-    for (output, _), family in families.items():
-        options = found.adjustments[family[0].key]
-        others = [
-            t.point for (name, _), ts in families.items() if name == output and ts is not family for t in ts
+    tasks = [task for task in found.tasks if task.kind != "adjust"]
+    firsts = {(t.output, digest(_own_values(t.output, t))): t for t in found.tasks if t.kind == "adjust"}
+    adjusted = []
+    for first in firsts.values():
+        options, own = options_of[first.key], _own_values(first.output, first)
+        tests = [
+            t for t in tasks if t.output in options["tests"] and _own_values(first.output, t) in (own, {})
         ]
-        members = [task for task in tasks if task.output in options["tests"] and task.point not in others]
-        name = digest([output, options, [task.key for task in members]])
-        for point in {digest(task.point): task.point for task in members}.values():
-            task = replace(family[0], point=point, key=digest([name, point])[:32])
-            adjusted.append(task)
-            adjustments[task.key] = options | {"family": name}
+        name = digest([first.output, options, [test.key for test in tests]])
+        points = {digest(test.point): {**test.point, **own} for test in tests}
+        family = [replace(first, point=point, key=digest([name, point])[:32]) for point in points.values()]
+        found.families.append(
+            {
+                "options": options,
+                "tests": [test.key for test in tests],
+                "tasks": [task.key for task in family],
+            }
+        )
+        found.adjusts.setdefault(first.output, set()).update(options["tests"])
+        adjusted += family
     found.tasks = sorted(tasks + adjusted, key=lambda task: order.index(task.output))
-    found.adjustments = adjustments
+
+
+def _own_values(output: str, task: Task) -> dict[str, Any]:
+    return {path: value for path, value in task.point.items() if f"{path}.".startswith(f"outputs.{output}.")}
 
 
 def _describe(study: Study) -> dict[str, Any]:

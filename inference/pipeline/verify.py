@@ -23,6 +23,10 @@ ROUNDING = 1e-6
 MOST_SHOWN = 10
 # These describe one random run, and have no error of their own to be held to.
 DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "acceptance", "divergences", "prior_sensitivity"}
+NEEDED = {
+    *("study", "study_file", "study_folder", "outputs", "versions", "platform", "device"),
+    *("file_sha256", "python_sha256", "summary_sha256", "code_sha256"),
+}
 FINDINGS = ("via", "value", "mc_error", "status", "note")
 
 
@@ -122,7 +126,7 @@ def _read_record(path: Path) -> dict[str, Any]:
         record = dict(read_json(path))
     except (ValueError, TypeError):
         record = {}
-    if record.get("format") != FORMAT:
+    if record.get("format") != FORMAT or not record.keys() >= NEEDED:
         cause = f"This is not a record in format {FORMAT}, which this version reads."
         raise InvalidStudy(Problem(cause, "Verify it with the version that wrote it.", str(path)))
     return record

@@ -165,3 +165,28 @@ def test_a_simulated_table_reads_back_as_data(bench):
     bench.write(data={"toy": {"file": "toy.csv"}}, model={"x": "normal(mu, 1)"}, outputs={"fit": TWO["fit"]})
     bench.run_here()
     assert float(bench.rows(quantity="estimate")[0]["value"]) == pytest.approx(toy["x"].mean())
+
+
+def test_a_file_of_the_users_is_not_overwritten(bench):
+    bench.run_here()
+    (bench.results / "results.md").write_text("mine")
+    with pytest.raises(FileExistsError, match="not ours"):
+        bench.run_here(report=True)
+    assert (bench.results / "results.md").read_text() == "mine"
+
+
+def test_a_folder_without_its_store_is_computed_afresh(bench):
+    bench.run_here()
+    shutil.rmtree(bench.results / ".store")
+    assert bench.run_here(changes={"data.shift": 1}) == ["fit"]
+
+
+def test_each_value_of_an_adjustments_own_option_has_its_own_family(bench):
+    zero = {"kind": "test", "h0": {"mu": 0}, "via": "asymptotic"}
+    bench.write(
+        outputs={"zero": zero, "family": {"kind": "adjust", "tests": ["zero"], "method": "bonferroni"}},
+        sweep={"data.shift": [0, 0.1, 0.2], "outputs.family.alpha": [0.01, 0.05]},
+    )
+    assert set(bench.run_here(only=["family"])) == {"zero", "family"}
+    raw, adjusted = ([float(row["value"]) for row in bench.rows(quantity=q)] for q in ("p", "p_adjusted"))
+    assert sorted(adjusted) == pytest.approx(sorted(3 * p for p in raw))

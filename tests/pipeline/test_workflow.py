@@ -10,18 +10,6 @@ from inference.pipeline.plan import pack_jobs
 from inference.store import Task
 
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "2"]
-IMPORTING = """
-module analysis:
-    snakefile: {snakefile!r}
-    config: {{"study": "study.yaml", "report": False, "set": {{"data.shift": 1}}}}
-
-use rule * from analysis as analysis_*
-
-rule copy:
-    input: rules.analysis_all.input.summary
-    output: "copy.csv"
-    shell: "cp {{input}} {{output}}"
-"""
 
 
 def snakemake(*arguments, status=0):
@@ -55,7 +43,9 @@ def test_each_of_the_five_steps_has_a_rule(bench, root):
 
 
 def test_the_workflow_can_be_imported_as_a_module(bench, root):
-    (bench.folder / "Snakefile").write_text(IMPORTING.format(snakefile=str(root / "workflow" / "Snakefile")))
+    page = (root / "docs" / "sweeps-and-clusters.md").read_text()
+    importing = page.split("```snakefile\n")[1].split("```")[0]
+    (bench.folder / "Snakefile").write_text(importing.replace("path/to/checkout", str(root)))
     snakemake("copy.csv")
     assert (bench.folder / "copy.csv").read_bytes() == bench.summary()
     assert bench.rows(quantity="estimate")[0]["value"].startswith("0.3333")
