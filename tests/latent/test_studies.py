@@ -68,12 +68,12 @@ def maximum(log_likelihood, start):
 def test_a_line_with_errors_in_both_variables_scatter_and_upper_limits(tmp_path):
     rng, truth = np.random.default_rng(0), np.array([0.5, 1.0, 0.4, 1.0, 1.2])
     true_x, x_error, y_error = (
-        rng.normal(1.0, 1.2, 300),
-        rng.uniform(0.3, 0.9, 300),
-        rng.uniform(0.1, 0.4, 300),
+        rng.normal(1.0, 1.2, 150),
+        rng.uniform(0.3, 0.9, 150),
+        rng.uniform(0.1, 0.4, 150),
     )
     x, y = rng.normal(true_x, x_error), rng.normal(0.5 + true_x, np.hypot(0.4, y_error))
-    limit = rng.uniform(0, 1, 300)
+    limit = rng.uniform(0, 1, 150)
     y, unseen = np.maximum(y, limit), y < limit
     study = load(
         tmp_path, LINE, "sources.csv", x=x, y=y, x_error=x_error, y_error=y_error, upper_limit=unseen

@@ -46,7 +46,7 @@ def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
         errors = check.by_rule([theta], finer)
         if not abs(errors[0]) < HARMLESS:
             errors = np.r_[errors, check.by_rule(check.neighbours(theta), finer)]
-        nodes = np.diff(marginal.ladder.edges)[rule]
+        nodes = marginal.ladder.sizes[rule]
         method, how, against = "quadrature", f"adaptive quadrature with {nodes:,} nodes", "A finer rule"
     changes = errors[1:] - errors[0] if len(errors) > 1 else errors
     error = float(np.nan_to_num(np.abs(changes).max(), nan=np.inf, posinf=np.inf))
@@ -59,7 +59,7 @@ def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
 
 
 def finer_than(ladder: Ladder, rule: int, rows: int) -> Ladder:
-    affordable = int((np.diff(ladder.edges) * rows <= WORK).sum()) - 1
+    affordable = int((ladder.sizes * rows <= WORK).sum()) - 1
     chosen = np.int64(max(rule + 1, affordable))
     return ladder._replace(first=chosen, last=chosen)
 

@@ -39,6 +39,8 @@ class Integrand:
     def logs(self, theta: Array, z: Array, whole: Array = None) -> Array:
         return self.joint(theta, z, whole).logs
 
+    # Jitted so that its many uses share one trace.
+    @jax.jit
     def joint(self, theta: Array, z: Array, whole: Array = None) -> Joint:
         """`whole` is (integer slots, groups), and counts from each integer's lowest value."""
         plan, roots = self.plan, self.formulas.program.roots
@@ -88,6 +90,9 @@ class Integrand:
             else:
                 total += jnp.pad(terms, (route.first, count - route.first - len(terms)))
         return total
+
+
+jax.tree_util.register_dataclass(Integrand, data_fields=["arrays", "formulas", "data"], meta_fields=["plan"])
 
 
 def distribution_of(scope: Scope, node: Node) -> Any:

@@ -1,27 +1,28 @@
 """Adaptive Gauss-Hermite quadrature of each group (Liu and Pierce 1994), summed over any integer values.
 
-The rule is refined at each theta until two agree. Nodes are taken one at a time, so memory grows only with
+The rule is refined at each theta until two agree. Nodes are taken a few at a time, so memory grows only with
 the rows.
 """
 
 import math
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array
+from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.curvature import Curvature
 from inference.model.latent.integrand import Integrand
 from inference.model.latent.peak import find_peak
-from inference.model.latent.rules import Ladder
+from inference.model.latent.rules import AGREEMENT, Ladder
 from inference.model.traced import jax, jnp
 
-# Between two rules, in the mean group's log likelihood. The finer one is used.
-AGREEMENT = 1e-5
 # A node with a smaller log share of its group is left out of the derivatives.
 NEGLIGIBLE = -50.0
 LARGEST_EXPONENT = 150.0
+ROUNDING = 1e-12
 
 
 class Case(NamedTuple):
@@ -47,31 +48,36 @@ def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Ar
     peak = find_peak(plan, logs)
     possible = peak.logs > -np.inf
 
-    def add_node(node: Array, total: Array) -> Array:
-        heights = logs(peak.z + offset(peak.curvature, ladder.nodes[node])) - peak.logs
-        return total + jnp.exp(jnp.minimum(heights + ladder.log_weights[node], LARGEST_EXPONENT))
+    def height(node: Array, log_weight: Array) -> Array:
+        exponent = logs(peak.z + offset(peak.curvature, node)) - peak.logs + log_weight
+        return jnp.exp(jnp.minimum(exponent, LARGEST_EXPONENT))
 
     def refine(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         rule, coarser = state[0] + 1, state[1]
-        total = jax.lax.fori_loop(
-            ladder.edges[rule], ladder.edges[rule + 1], add_node, jnp.zeros(plan.groups)
-        )
-        finer = jnp.log(total)
-        change = jnp.abs(finer - coarser) - 1e-12 * jnp.abs(peak.logs)
-        return rule, finer, jnp.where(possible, change, 0.0).mean()
+        finer = jnp.log(summed(height, ladder, rule, jnp.zeros(plan.groups)))
+        change = jnp.where(possible, jnp.abs(finer - coarser) - ROUNDING * jnp.abs(peak.logs), 0.0)
+        return rule, finer, (rule == ladder.last) | (change.mean() < jnp.asarray(AGREEMENT)[rule])
 
-    def unsettled(state: tuple[Array, Array, Array]) -> Array:
-        return (state[0] < ladder.first) | ((state[0] < ladder.last) & ~(state[2] < AGREEMENT))
-
-    start = ladder.first - 1, jnp.full(plan.groups, np.inf), jnp.asarray(np.inf)
-    rule, relative, _ = jax.lax.while_loop(unsettled, refine, start)
+    by_one_node = jnp.full(plan.groups, plan.slots * LOG_ROOT_2PI)
+    start = ladder.first - 1, by_one_node, False
+    rule, relative, _ = jax.lax.while_loop(lambda state: ~state[2], refine, start)
     found = jnp.where(possible, peak.logs + relative + peak.curvature.log_widths(), -np.inf)
     joint = integrand.joint(theta, peak.z, whole)
     return Case(whole, peak.z, peak.curvature, rule, found, joint.factors, joint.log_constant)
 
 
+def summed(term: Callable[[Array, Array], Any], ladder: Ladder, rule: Array, zero: Any) -> Any:
+    """The sum, over one rule, of a function of the node and its log weight."""
+
+    def add(bunch: Array, total: Any) -> Any:
+        terms = jax.vmap(term)(ladder.nodes[bunch], ladder.log_weights[bunch])
+        return jax.tree.map(lambda so_far, more: so_far + more.sum(axis=0), total, terms)
+
+    return jax.lax.fori_loop(ladder.edges[rule], ladder.edges[rule + 1], add, zero)
+
+
 def offset(curvature: Curvature, node: Array) -> Array:
-    return curvature.spread(node[: len(curvature.roots), None], None)
+    return curvature.spread(node[:, None], None)
 
 
 def integrate(integrand: Integrand, ladder: Ladder, theta: Array) -> tuple[Array, Case]:
@@ -79,8 +85,15 @@ def integrate(integrand: Integrand, ladder: Ladder, theta: Array) -> tuple[Array
     ranges, groups = integrand.plan.ranges, integrand.plan.groups
     table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
     wholes = jnp.broadcast_to(table[..., None], (*table.shape, groups))
-    cases = jax.vmap(partial(integrate_case, integrand, ladder, theta))(wholes)
+    cases = each_case(partial(integrate_case, integrand, ladder, theta), wholes)
     return jax.nn.logsumexp(counted(cases), axis=0) if ranges else cases.logs[0], cases
+
+
+def each_case(function: Callable[[Any], Any], cases: Any) -> Any:
+    """Mapping over a single case would only lengthen the compilation."""
+    if len(jax.tree.leaves(cases)[0]) > 1:
+        return jax.vmap(function)(cases)
+    return jax.tree.map(lambda part: part[None], function(jax.tree.map(lambda part: part[0], cases)))
 
 
 def counted(cases: Case) -> Array:
@@ -101,12 +114,12 @@ def derivatives(
     plan, identity = integrand.plan, jnp.eye(len(theta))
     safe_z, safe_whole = likeliest(cases)
 
-    def of_case(case: Case) -> tuple[Array, Array]:
+    def of_case(case: Case) -> Any:
         drift = peak_drift(integrand, theta, case)
 
-        def add_node(node: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            z = case.centre + offset(case.curvature, ladder.nodes[node])
-            scale = (ladder.log_weights[node] if plan.slots else 0.0) + case.curvature.log_widths() - logs
+        def at_node(node: Array, log_weight: Array) -> Any:
+            z = case.centre + offset(case.curvature, node)
+            scale = log_weight + case.curvature.log_widths() - logs
             # A node that does not count is moved to where its derivatives are finite.
             counts = integrand.logs(theta, z, case.whole) + scale > NEGLIGIBLE
             z = jnp.where(jnp.tile(counts, plan.slots), z, safe_z)
@@ -121,15 +134,12 @@ def derivatives(
                 values, pull = jax.vjp(shares, change)
                 return values, pull(jnp.ones_like(values))[0]
 
-            slopes, bend = jax.vmap(lambda d: jax.jvp(with_slope, (jnp.zeros_like(theta),), (d,))[1])(
-                identity
-            )
-            return sums[0] + slopes, sums[1] + bend
+            return jax.vmap(lambda d: jax.jvp(with_slope, (jnp.zeros_like(theta),), (d,))[1])(identity)
 
-        start = jnp.zeros((len(theta), plan.groups)), jnp.zeros_like(identity)
-        return jax.lax.fori_loop(ladder.edges[case.rule], ladder.edges[case.rule + 1], add_node, start)  # type: ignore[no-any-return]
+        zero = jnp.zeros((len(theta), plan.groups)), jnp.zeros_like(identity)
+        return summed(at_node, ladder, case.rule, zero)
 
-    slopes, bend = (part.sum(axis=0) for part in jax.vmap(of_case)(cases))
+    slopes, bend = (part.sum(axis=0) for part in each_case(of_case, cases))
     return slopes.sum(axis=1), bend - slopes @ slopes.T
 
 
@@ -159,6 +169,12 @@ def expansion_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> 
 
 def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
     here = jax.lax.stop_gradient(theta)
-    logs, cases = integrate(integrand, ladder, here)
+    logs, cases = in_turn(integrate)(integrand, ladder, here)
     value = logs.sum() + cases.log_constant[0]
-    return expansion(theta, value, *derivatives(integrand, ladder, here, logs, cases))
+    return expansion(theta, value, *in_turn(derivatives)(integrand, ladder, here, logs, cases))
+
+
+@cache
+def in_turn(function: Callable[..., Any]) -> Any:
+    """Under `vmap`, takes the members one by one, so that none waits for another's finer rule."""
+    return jax.custom_batching.sequential_vmap(jax.jit(function))

@@ -8,22 +8,27 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.model.latent.plan import Plan
 
-# It takes three more nodes to gain an order of accuracy (Jin and Andersson 2020), so closer rules may agree
-# and both be wrong.
-HERMITE_ORDERS = (1, 4, 8, 16)
-# Beyond those the peak is far from normal, and the trapezoid rule in x = 2 sinh(t) is better (Takahasi and
-# Mori 1974). Each pair is the steps per unit of t, and the largest t.
-STRETCHED = ((4, 4.5), (8, 5.0), (16, 5.5), (32, 6.0), (96, 6.5))
+# Gauss-Hermite rules, after that of one node. It takes three more nodes to gain an order of accuracy (Jin and
+# Andersson 2020), so closer rules may agree and both be wrong.
+HERMITE_ORDERS = (4, 8, 16)
+# Beyond those the peak is far from normal, and the trapezoid rule in x = c sinh(t) is better (Takahasi and
+# Mori 1974). Each entry is the number of nodes, c, and the largest x.
+STRETCHED = ((32, 4, 14), (64, 3, 30), (128, 2, 80), (384, 2, 300), (1248, 2, 700))
+# A rule is used if the mean group's log likelihood is this close to that by the rule before. For smooth
+# integrands, its own error is then about 1e-6 or less.
+AGREEMENT = (1e-6, 1e-5, 3e-5, 3e-5, 1e-4, 1e-4, 1e-4, 1e-4)
 # The corners of a product of Gauss-Hermite rules are left out where their weight is below this.
 NEGLIGIBLE = 1e-13
 LARGEST_GRID = 70_000
 # A fit stops refining at this many nodes or, beyond the smaller rules, at this many nodes times rows.
 MOST_NODES_IN_FIT, MOST_WORK_IN_FIT, ALWAYS_AFFORDABLE = 8_000, 4_000_000, 250
+NODES_AT_ONCE = 4
 
 
 class Ladder(NamedTuple):
-    """The rules end to end. Rule i has the nodes from edges[i] to edges[i + 1]."""
+    """The rules end to end, in bunches of nodes. Rule i has the bunches from edges[i] to edges[i + 1]."""
 
+    # (bunches, nodes, slots)
     nodes: Array
     log_weights: Array
     edges: Array
@@ -31,39 +36,45 @@ class Ladder(NamedTuple):
     first: Array
     last: Array
 
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.edges) * self.nodes.shape[1]
+
 
 def hermite(order: int) -> tuple[Floats, Floats]:
     nodes, weights = np.polynomial.hermite_e.hermegauss(order)
     return nodes, np.log(weights) + nodes**2 / 2
 
 
-def stretched(density: int, reach: float) -> tuple[Floats, Floats]:
-    t = np.arange(-reach * density, reach * density + 1) / density
-    return 2 * np.sinh(t), np.log(2 * np.cosh(t) / density)
+def stretched(count: int, bend: float, reach: float) -> tuple[Floats, Floats]:
+    end = np.arcsinh(reach / bend)
+    t, step = np.linspace(-end, end, count, retstep=True)
+    return bend * np.sinh(t), np.log(bend * np.cosh(t) * step)
 
 
 @cache
-def rules(dimensions: int) -> list[tuple[Floats, Floats]]:
+def rules(slots: int) -> list[tuple[Floats, Floats]]:
     found = []
-    for rung, (nodes, log_weights) in enumerate(
-        [*map(hermite, HERMITE_ORDERS), *(stretched(*s) for s in STRETCHED)]
-    ):
-        if len(nodes) ** dimensions > LARGEST_GRID:
+    for nodes, log_weights in (*map(hermite, HERMITE_ORDERS), *(stretched(*rule) for rule in STRETCHED)):
+        if len(nodes) ** slots > LARGEST_GRID:
             break
-        grid = np.indices([len(nodes)] * dimensions).reshape(dimensions, -1).T
+        grid = np.indices([len(nodes)] * slots).reshape(slots, -1).T
         points, logs = nodes[grid], log_weights[grid].sum(axis=1)
-        kept = (logs - (points**2).sum(axis=1) / 2 > np.log(NEGLIGIBLE)) | (rung >= len(HERMITE_ORDERS))
-        found.append((points[kept], logs[kept]))
+        # By symmetry, what is kept still fills whole bunches.
+        kept = (logs - (points**2).sum(axis=1) / 2 > np.log(NEGLIGIBLE)) | (len(nodes) > HERMITE_ORDERS[-1])
+        found.append((points[kept].reshape(-1, NODES_AT_ONCE, slots), logs[kept].reshape(-1, NODES_AT_ONCE)))
     return found
 
 
 def ladder_for(plan: Plan) -> Ladder:
     """The finest rule is kept back, to check the others."""
-    found = rules(max(plan.slots, 1))
-    sizes = np.array([len(nodes) for nodes, _ in found])
-    affordable = sizes <= np.clip(MOST_WORK_IN_FIT / plan.rows, ALWAYS_AFFORDABLE, MOST_NODES_IN_FIT)
-    last = np.clip(affordable.sum() - 1, 2, len(found) - 2)
+    if not plan.slots:
+        return Ladder(np.zeros((1, 1, 0)), np.zeros((1, 1)), np.arange(2), np.int64(0), np.int64(0))
+    found = rules(plan.slots)
+    bunches = np.array([len(nodes) for nodes, _ in found])
+    most = np.clip(MOST_WORK_IN_FIT / plan.rows, ALWAYS_AFFORDABLE, MOST_NODES_IN_FIT)
+    last = np.clip((bunches * NODES_AT_ONCE <= most).sum() - 1, 1, len(found) - 2)
     # Two small rules may agree only because neither reaches a second peak.
-    first = min(len(HERMITE_ORDERS) if plan.slots == 1 else 2, last - 1) if plan.heavy else 0
+    first = min(len(HERMITE_ORDERS) + 1 if plan.slots == 1 else 1, last) if plan.heavy else 0
     nodes, log_weights = map(np.concatenate, zip(*found, strict=True))
-    return Ladder(nodes, log_weights, np.r_[0, np.cumsum(sizes)], np.int64(first), np.int64(last))
+    return Ladder(nodes, log_weights, np.r_[0, np.cumsum(bunches)], np.int64(first), np.int64(last))
