@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -42,7 +43,11 @@ def integrate(
     with np.errstate(all="ignore"):
         forward = low <= high
         span = pieces(integrand, xp.where(forward, low, high), xp.where(forward, high, low), breaks)
-        value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, smooth))
+        if not integrand.shape and np.size(forward) > MANY_ROWS:
+            refine = partial(adaptive, middle=SPARSE if smooth else DENSE)
+            value, mass, error = shared_integrals(integrand, low, high, breaks, refine)
+        else:
+            value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, smooth))
         if xp is np and (doubts := DOUBTS.get()) is not None:
             doubts.extend(doubt for doubt in check(span, Integral(value, mass, error)) if doubt not in doubts)
         usable = (error <= USELESS * mass) & (mass < np.inf) & ~xp.isnan(low) & ~xp.isnan(high)
@@ -77,8 +82,6 @@ def over_span(span: Span, smooth: bool) -> Integral:
     shared = not span.integrand.shape and span.low[0].size > 1
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
-    if shared and span.low[0].size > MANY_ROWS:
-        return shared_integrals(span, lambda worst: adaptive(worst, SPARSE if smooth else DENSE))
     if not (smooth or shared):
         return adaptive(span, DENSE)
     _, mass, error = detached(xp, QUICK.measure(xp, span.samples(QUICK)))

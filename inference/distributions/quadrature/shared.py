@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.control import branch, put
+from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import LOBATTO, TOLERANCE, Integral, Span
 
 # Further cuts, evenly spaced, so that no stretch is wide enough to hide a peak.
@@ -14,24 +15,31 @@ EVEN_CUTS = np.arange(1, 257) / 257
 REFINED = 8
 
 
-def shared_integrals(span: Span, refine: Callable[[Span], Integral]) -> Integral:
-    xp, size = span.xp, span.low.size
-    limits = xp.concatenate([span.low.ravel(), span.high.ravel()])
-    finite = detached(xp, xp.where(xp.isfinite(limits), limits, np.nan))
+def shared_integrals(
+    integrand: Integrand, low: Array, high: Array, breaks: Array, refine: Callable[[Span], Integral]
+) -> Integral:
+    """Each from the lesser of its limits to the greater."""
+    xp = integrand.xp
+    limits = xp.concatenate([xp.ravel(low), xp.ravel(high)])
+    fixed = detached(xp, limits)
+    finite = xp.where(xp.isfinite(fixed), fixed, np.nan)
     first, last = xp.nan_to_num(xp.nanmin(finite)), xp.nan_to_num(xp.nanmax(finite))
-    cuts = xp.concatenate([limits, first + (last - first) * EVEN_CUTS])
+    inner = [] if breaks is None else [xp.clip(xp.ravel(breaks), xp.nanmin(fixed), xp.nanmax(fixed))]
+    cuts = xp.concatenate([limits, *inner, first + (last - first) * EVEN_CUTS])
     order = xp.argsort(detached(xp, cuts))
     places = put(xp, xp.zeros_like(order), order, xp.arange(len(order)))
-    parts = stretches(Span(xp, span.integrand, cuts[order[:-1]], cuts[order[1:]]), refine)
+    parts = stretches(Span(xp, integrand, cuts[order[:-1]], cuts[order[1:]]), refine)
 
+    start = places[: np.size(low)].reshape(np.shape(low))
+    stop = places[np.size(low) : len(limits)].reshape(np.shape(high))
     defined = xp.isfinite(parts.mass + parts.error)
     columns = xp.stack([*(xp.where(defined, part, 0.0) for part in parts), 1.0 * ~defined], axis=1)
-    sums, carried = sums_between(xp, columns, places[:size], places[size : 2 * size])
-    value, mass, error, undefined = sums.T
-    error = xp.where(undefined == 0, xp.abs(error) + 1e-15 * carried, np.nan)
-    empty = (span.low == span.high).ravel()
-    results = value, detached(xp, mass), detached(xp, xp.where(empty, 0.0, error))
-    return Integral(*(result.reshape(span.low.shape) for result in results))
+    sums, carried = sums_between(xp, columns, xp.minimum(start, stop), xp.maximum(start, stop))
+    value, mass, error, undefined = xp.moveaxis(sums, -1, 0)
+    error = xp.where(low == high, 0.0, xp.where(undefined == 0, xp.abs(error) + 1e-15 * carried, np.nan))
+    # Equal limits may have been sorted either way round.
+    value = xp.where((low == high) & (start > stop), -value, value)
+    return Integral(value, detached(xp, mass), detached(xp, error))
 
 
 def stretches(span: Span, refine: Callable[[Span], Integral]) -> Integral:
@@ -68,7 +76,7 @@ def sums_between(xp: Namespace, columns: Array, start: Array, stop: Array) -> tu
     backward = xp.concatenate([xp.cumsum(columns[::-1], axis=0)[::-1], zero])
     before, after = forward[start, 1], backward[stop, 1]
     sums = xp.where(
-        (before <= after)[:, None], forward[stop] - forward[start], backward[start] - backward[stop]
+        (before <= after)[..., None], forward[stop] - forward[start], backward[start] - backward[stop]
     )
     # Stretches without mass add exactly nothing.
-    return sums, xp.where(sums[:, 1] == 0, 0.0, xp.minimum(before, after))
+    return sums, xp.where(sums[..., 1] == 0, 0.0, xp.minimum(before, after))
