@@ -141,18 +141,14 @@ class WithNumPyro:
 
 
 def summary(draws):
-    from arviz_stats.base import array_stats
+    import arviz
 
     kept = {
         name: np.atleast_3d(values)
         for name, values in draws.items()
         if name != "z" and not name.endswith("__")
     }
-    ess = min(
-        float(array_stats.ess(v[..., k], chain_axis=0, draw_axis=1))
-        for v in kept.values()
-        for k in range(v.shape[2])
-    )
+    ess = min(float(arviz.ess(v[..., k])) for v in kept.values() for k in range(v.shape[2]))
     return {"ess": ess, "means": {name: v.mean(axis=(0, 1)).tolist() for name, v in kept.items()}}
 
 
@@ -170,7 +166,7 @@ def with_nutpie(name):
     began = time.process_time()
     nutpie, compiled = compiled_for_nutpie(name)
     compiling, runs = time.process_time() - began, []
-    for adaptation in ("diag", "diag", "low_rank"):
+    for low_rank in (False, False, True):
         began = time.process_time()
         trace = nutpie.sample(
             compiled,
@@ -179,7 +175,7 @@ def with_nutpie(name):
             cores=1,
             seed=1,
             progress_bar=False,
-            adaptation=adaptation,
+            low_rank_modified_mass_matrix=low_rank,
             save_warmup=False,
         )
         seconds = time.process_time() - began

@@ -24,9 +24,8 @@ from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import limited
 from inference.model.model import Model, Quantity
 from inference.records import Result, Row
-from inference.study.outputs.kinds import Interval
+from inference.study.outputs.kinds import BAYESIAN_METHODS, Interval
 
-BAYESIAN = ("credible", "hdi", "mode_centred")
 PROCEDURES = {
     "neyman": "The interval holds the values that a likelihood-ratio test does not reject (Neyman 1937; Feldman and Cousins 1998).",
     "central": "Each end is a one-sided limit (Neyman 1937), as in the intervals of Garwood and of Clopper and Pearson.",
@@ -38,7 +37,7 @@ PROCEDURES = {
 
 
 def run(options: Interval, context: Context) -> Result:
-    if options.method in BAYESIAN:
+    if options.method in BAYESIAN_METHODS:
         from inference.methods.bayes import intervals
 
         return intervals.run(options, context)

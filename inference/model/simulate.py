@@ -88,13 +88,7 @@ class Simulator:
         if name in self.alike:
             distribution = first
         else:
-            thetas = np.broadcast_to(self.theta, (count, self.theta.shape[-1]))
-            rest = {key: value for key, value in self.model.data.items() if key not in drawn}
-            line = replace(self.model.formulas, program=self.model.formulas.program.only(name))
-            varying = [np.asarray(leaf) for leaf in compiled_leaves()(line, thetas, drawn, rest)]
-            if source not in (None, name):
-                first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
-            distribution = with_leaves(first, varying, shape)
+            distribution = self.given(name, drawn, shape)
         # A latent parameter may have no spread at all, which no density allows.
         if name in self.model.data and not np.all(distribution.allowed()):
             raise OutputFailed(self.undefined(name, distribution))
@@ -110,6 +104,17 @@ class Simulator:
         if name not in self.model.data and np.isnan(values).any():
             raise OutputFailed(f"Toys cannot be drawn: in some, the distribution of `{name}` is undefined.")
         return {name: values}
+
+    def given(self, name: str, drawn: Batch, shape: tuple[int, ...]) -> Distribution:
+        """A line's distribution in each toy, given that toy's values of other lines."""
+        thetas = np.broadcast_to(self.theta, (shape[0], self.theta.shape[-1]))
+        rest = {key: value for key, value in self.model.data.items() if key not in drawn}
+        line = replace(self.model.formulas, program=self.model.formulas.program.only(name))
+        varying = [np.asarray(leaf) for leaf in compiled_leaves()(line, thetas, drawn, rest)]
+        first = self.lines[name].distribution
+        if self.model.compiler.ragged:
+            first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
+        return with_leaves(first, varying, shape)
 
     def undefined(self, name: str, distribution: Distribution) -> str:
         broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))

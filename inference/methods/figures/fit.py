@@ -145,13 +145,35 @@ def covariates(model: Model, line: Line) -> list[str]:
     ]
 
 
+def axis_of(model: Model, line: Line) -> tuple[str | None, Floats]:
+    names, values = covariates(model, line), model.compiler.study.data.values
+    # Among several, one that runs in order, like an energy or a time, is the natural axis.
+    axis = names[0] if len(names) == 1 else next((n for n in names if np.all(np.diff(values[n]) > 0)), None)
+    return (
+        (None, np.arange(np.size(line.x), dtype=float))
+        if axis is None or np.ndim(line.x) != 1
+        else (axis, values[axis])
+    )
+
+
+def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
+    line = next(line for line in model.evaluated(model.example) if line.name == name)
+    pulls, label = np.ravel(pulls), f"pull of {short(model, name)}"
+    if pulls.size > MOST_POINTS or (not line.distribution.shape and pulls.size >= HISTOGRAM_FROM):
+        heights, edges = np.histogram(np.clip(pulls, -5, 5), np.linspace(-5, 5, 41), density=True)
+        normal = Layer(
+            "dashed", edges, np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), label="unit normal", colour=NEUTRAL
+        )
+        return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
+    axis, x = axis_of(model, line)
+    layers = [Layer("points", x, pulls, colour=0), Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)]
+    return Panel(layers, "row" if axis is None else short(model, axis), label)
+
+
 def row_panel(shown: Shown, line: Line) -> Panel:
     model, y = shown.model, np.ravel(line.x)
     names = covariates(model, line)
-    values = {name: model.compiler.study.data.values[name] for name in names}
-    # Among several, one that runs in order, like an energy or a time, is the natural axis.
-    axis = names[0] if len(names) == 1 else next((n for n in names if np.all(np.diff(values[n]) > 0)), None)
-    x = np.arange(y.size, dtype=float) if axis is None or np.ndim(line.x) != 1 else values[axis]
+    axis, x = axis_of(model, line)
     order = np.argsort(x, kind="stable")[:: max(1, y.size // MOST_POINTS)]
     heights = [
         np.broadcast_to(centre(d), np.shape(line.x)).ravel()[order] for d in shown.distributions(line.name)

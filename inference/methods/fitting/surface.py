@@ -83,13 +83,16 @@ class Likelihood:
     def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
         """(thetas, data sets): each data set's log likelihood, less its constants, at each column of thetas."""
         count = size_of(batch)
-        surface = Surface(self, batch, np.tile(np.arange(count), thetas.shape[1]))
+        rows = np.tile(np.arange(count), thetas.shape[1])
+        return self.log_kernels_each(batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
+
+    def log_kernels_each(self, batch: Batch, thetas: Floats, rows: Indices | None = None) -> Floats:
+        """Each data set at a theta of its own."""
+        surface = Surface(self, batch, np.arange(size_of(batch)) if rows is None else rows)
         values = surface.each(
-            lambda formulas, t, data: kernels.log_kernels(formulas, self.marginal, t, data),
-            self.formulas,
-            thetas.repeat(count, axis=1),
+            lambda f, t, data: kernels.log_kernels(f, self.marginal, t, data), self.formulas, thetas
         )
-        return np.where(np.isnan(values), -np.inf, values).reshape(-1, count)
+        return np.where(np.isnan(values), -np.inf, values)
 
     def log_constants(self, batch: Batch, thetas: Floats) -> Floats:
         """What each data set's kernel lacks, so that different models can be compared."""

@@ -51,6 +51,25 @@ def law_gap(law: Law, statistic: float, alpha: float, signed: bool) -> float:
     return float(np.clip(z_of(math.log(alpha) + half) - z_of(law.log_tail(statistic) + half), -np.inf, 40))
 
 
+def ordered_by(
+    text: str, profile: Profile, value: float, error: float, outward: int, context: Context
+) -> Statistic:
+    """A formula, signed so that large values count against a value too far `outward`."""
+    family = profile.family
+    # Whether it rises with the quantity shows in toys at two values.
+    nearby = np.clip(value + error * np.array([-1, 1]), *family.limits)
+    other = float(nearby[np.abs(nearby - value).argmax()])
+    toys = [
+        Simulator(family.model, profile.theta(x)).draw(context.rng("ordering"), 1000) for x in (value, other)
+    ]
+    statistic = formula_statistic(
+        family.fitter.likelihood, family.model.compile({"statistic": family.model.parse(text)}), toys[0]
+    )
+    first, second = (statistic(batch).values for batch in toys)
+    rises = np.nanmean(np.sign(first - second)) * (value - other) >= 0
+    return replace(statistic, sign=-outward if rises else outward)
+
+
 @dataclass
 class Construction:
     """The tests of one quantity's values. With an `outward` side they are one-sided, for the end on that side."""
@@ -73,21 +92,13 @@ class Construction:
     @cached_property
     def statistic(self) -> Statistic:
         profile, rng = self.profile, self.context.rng(f"{self.label}/tuning")
-        family, theta = profile.family, profile.theta(self.typical)
-        if self.options.statistic is None:
-            return family.ratio(self.typical, theta, profile.best.modes.theta, self.outward, rng)
-        formulas = family.model.compile({"statistic": family.model.parse(self.options.statistic)})
-        # Whether the statistic rises with the quantity shows in toys at two values.
-        nearby = np.clip(self.typical + profile.error * np.array([-1, 1]), *family.limits)
-        other = float(nearby[np.abs(nearby - self.typical).argmax()])
-        toys = [
-            Simulator(family.model, t).draw(self.context.rng("ordering"), 1000)
-            for t in (theta, profile.theta(other))
-        ]
-        statistic = formula_statistic(family.fitter.likelihood, formulas, toys[0])
-        first, second = (statistic(batch).values for batch in toys)
-        rises = np.mean(np.sign(first - second)) * (self.typical - other) >= 0
-        return replace(statistic, sign=-self.outward if rises else self.outward)
+        if self.options.statistic is not None:
+            return ordered_by(
+                self.options.statistic, profile, self.typical, profile.error, self.outward, self.context
+            )
+        return profile.family.ratio(
+            self.typical, profile.theta(self.typical), profile.best.modes.theta, self.outward, rng
+        )
 
     def observed(self, values: Floats | float) -> Floats:
         if self.options.statistic is None:

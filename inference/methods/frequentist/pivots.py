@@ -76,6 +76,14 @@ class LinearModel:
         size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T, mode="r").T, gap))
         return float(size * np.sign(gap[0]) if len(tested) == 1 else size)
 
+    def is_linear(self, quantity: Quantity) -> bool:
+        """In the parameters of the means."""
+        model, read = self.model, set(self.model.reads(quantity.node))
+        scale = set() if self.scale is None else {model.layout.block_of(self.scale).name}
+        return Degree(free_names(model), model.compiler.definitions).of(quantity.node) == 1 and not read & (
+            scale | set(model.data)
+        )
+
     def interval_law(
         self, quantity: Quantity, slope: Floats, values: Floats | float, side: int
     ) -> Law | None:
@@ -83,14 +91,8 @@ class LinearModel:
         model, j = self.model, quantity.element
         if j is not None and j == self.scale:
             return ScaleLaw(self.rows, self.residual, side) if self.unlimited(np.array([j])) else None
-        if j is None:
-            linear = Degree(free_names(model), model.compiler.definitions).of(quantity.node) == 1
-            if (
-                not linear
-                or set(model.reads(quantity.node)) & set(model.data)
-                or (self.scale is not None and slope[self.scale])
-            ):
-                return None
+        if not self.is_linear(quantity):
+            return None
         if self.unlimited(np.empty(0, int)):
             return NormalLaw(1, side=side, rows=self.rows, residual=self.residual)
         if j is None or self.scale is not None or not self.unlimited(np.array([j])):

@@ -1,5 +1,6 @@
 """An estimate as a procedure: the fit of each toy, and the errors that it would report."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ class Refits:
     # Columns: where the toys are drawn, then any rival maxima.
     thetas: Floats
     prior: Any = None
+    # For a bootstrap within each toy.
+    resamples: int = 199
 
     @cached_property
     def sample(self) -> Batch:
@@ -52,6 +55,18 @@ class Refits:
     def values(self, batch: Batch, thetas: Floats) -> Floats:
         """(quantities, toys)"""
         return values_and_slopes(self.maximiser.fitter.likelihood, batch, self.quantities, thetas)[0]
+
+    def resampled(self, batch: Batch, fits: Fits) -> Floats:
+        """(quantities, toys, resamples): each toy's own bootstrap."""
+        seed = hashlib.sha256(b"".join(values.tobytes() for values in batch.values())).digest()
+        rng, parts = np.random.default_rng(list(seed)), []
+        for thetas in np.array_split(
+            fits.theta, math.ceil(len(fits.value) * self.resamples * (self.model.rows + 50) / 2e6), axis=1
+        ):
+            if (thetas := thetas.repeat(self.resamples, axis=1)).size:
+                toys = Simulator(self.model, thetas.T).draw(rng, thetas.shape[1])
+                parts.append(self.values(toys, self.fit(toys, thetas).theta))
+        return np.hstack(parts).reshape(len(self.quantities), -1, self.resamples)
 
     @cached_property
     def basis(self) -> Floats:

@@ -47,7 +47,12 @@ class Rate:
 
 
 def rates(
-    subject: Subject, truths: Sequence[Truth], options: WithToys, via: str, failures_reject: Sequence[bool]
+    subject: Subject,
+    truths: Sequence[Truth],
+    options: WithToys,
+    via: str,
+    failures_reject: Sequence[bool],
+    parts: int = 1,
 ) -> tuple[list[Rate], Rule]:
     """`failures_reject` says, for each truth, which way a toy that cannot be analysed counts against us."""
     via = permitted(via, options)
@@ -58,7 +63,7 @@ def rates(
         return found
     if via == "exact":
         raise OutputFailed(NOT_EXACT)
-    return ToyRates(subject, truths, options, failures_reject).run()
+    return ToyRates(subject, truths, options, failures_reject, parts).run()
 
 
 def summed_rates(
@@ -89,7 +94,6 @@ def summed_rates(
     )
     rule = Rule.over(fine, subject.fits(scores), MOST_DISTINCT // 2)
     if subject.closed is not None:
-        rule = rule if subject.background else Rule.over(fine, subject.start, 1)
         rule.close()
     elif not rule.is_complete or not rule.sum_exactly():
         return None
@@ -115,20 +119,23 @@ class ToyRates:
     truths: Sequence[Truth]
     options: WithToys
     failures_reject: Sequence[bool]
+    # How many such studies share the limit on work.
+    parts: int
 
     def run(self) -> tuple[list[Rate], Rule]:
         subject = self.subject
         cost = subject.null_at(subject.start[:, 0], "cost").cost
         # The truths share half of the work, and the critical values the rest.
-        effort = effort_of(self.options, cost, PRECISION, len(self.truths) * (1 if subject.closed else 1.5))
+        effort = effort_of(
+            self.options, cost, PRECISION, self.parts * len(self.truths) * (1 if subject.closed else 1.5)
+        )
         size = int(np.clip(min(2e7 / cost, effort.most), 32, PILOT))
-        needs_fits = subject.closed is None or subject.background is not None
         pilots = [
-            subject.scores(truth.draw(subject.context.rng(f"pilot {truth.label}"), size)[0], needs_fits)
+            subject.scores(*truth.draw(subject.context.rng(f"pilot {truth.label}"), size))
             for truth in self.truths
         ]
         fits = np.hstack([subject.fits(pilot) for pilot in pilots])
-        rule = self.calibrated(fits if needs_fits else subject.start, pilots, cost)
+        rule = self.calibrated(fits, pilots, cost)
         each = zip(self.truths, pilots, self.failures_reject, strict=True)
         return [self.rate(rule, effort, *one) for one in each], rule
 
@@ -148,7 +155,7 @@ class ToyRates:
         occupancy = np.array(
             [np.bincount(rule.cells_of(pilot), minlength=rule.cells) / len(pilot.values) for pilot in pilots]
         )
-        effort = effort_of(self.options, cost, PRECISION, 1.5 * rule.cells)
+        effort = effort_of(self.options, cost, PRECISION, 1.5 * self.parts * rule.cells)
         least = 1000 if is_weighted(subject) else max(1000, 100 / subject.alpha)
         if effort.is_fixed:
             rule.simulate(effort, np.maximum(occupancy.max(axis=0) * effort.most, min(least, effort.most)))
@@ -175,7 +182,7 @@ class ToyRates:
         edges = np.unique(pilot.values[np.isfinite(pilot.values)])
 
         def block(rng: np.random.Generator, count: int) -> Tally:
-            scores = subject.scores(truth.draw(rng, count)[0], rule.cells > 1)
+            scores = subject.scores(*truth.draw(rng, count))
             cells = rule.cells_of(scores)
             rejected = np.where(scores.failed, against, rule.rejects(scores, cells))
             return {

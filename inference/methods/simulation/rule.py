@@ -47,9 +47,14 @@ class Subject:
     # For CLs: a fit, moved to the background alone.
     background: Callable[[Floats], Floats] | None = None
 
-    def scores(self, batch: Batch, needs_fits: bool = True) -> Scores:
-        scores = self.statistic(batch)
-        if scores.null is None and needs_fits and self.nuisance.any():
+    # Where the value tested is each toy's own truth: the statistic for toys drawn at those thetas.
+    at_truths: Callable[[Floats], Statistic] | None = None
+
+    def scores(self, batch: Batch, truths: Floats | None = None) -> Scores:
+        scores = (self.statistic if self.at_truths is None or truths is None else self.at_truths(truths))(
+            batch
+        )
+        if scores.null is None and self.nuisance.any():
             return replace(scores, null=self.null_fit(batch, [self.start]))
         return scores
 
@@ -148,9 +153,9 @@ class Rule:
         )
         return np.asarray(KDTree(anchors.T).query(np.nan_to_num(fits.T))[1])
 
-    def rejects(self, scores: Scores, cells: Indices, statistic: Statistic | None = None) -> Flags:
+    def rejects(self, scores: Scores, cells: Indices) -> Flags:
         """(3, toys): as calibrated, and at the two bounds of the critical value."""
-        least = less_ties(scores.values, statistic or self.subject.statistic)
+        least = less_ties(scores.values, self.subject.statistic)
         return np.asarray(least > self.critical[:, cells])
 
     def close(self) -> None:
@@ -229,7 +234,7 @@ class Rule:
             batch, log_weights = (
                 (null.simulator.draw(rng, count), None) if mixture is None else mixture.draw(rng, count)
             )
-            scores = subject.statistic(batch)
+            scores = null.statistic(batch)
             tally = {
                 "values": np.where(scores.failed, np.inf, scores.values),
                 "failed": np.count_nonzero(scores.failed),

@@ -58,7 +58,7 @@ def subject_of(trial: Trial, via: str = "auto") -> Subject:
         trial.statistic,
         trial.null_fit,
         trial.thetas[0][:, :1],
-        nuisance,
+        nuisance & (critical is None),
         trial.null_at,
         options.alpha,
         "importance" if via == "importance" else permitted(options.via, options),

@@ -1,0 +1,175 @@
+"""The profile likelihood of two quantities, on a grid that follows its valley."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from contourpy import contour_generator
+
+from inference.arrays import Floats
+from inference.methods.fitting.best import Best, same
+from inference.methods.fitting.fitter import Fits, Space
+from inference.methods.fitting.maximiser import Maximiser
+from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.methods.frequentist.family import Family
+from inference.methods.frequentist.profile import Profile
+from inference.model.model import Quantity
+
+POINTS = 81
+COARSE = 13
+WORK = 1.5e9
+# An open side is drawn out to this many errors.
+OPEN_REACH = 10
+
+
+@dataclass(frozen=True)
+class Plane:
+    best: Best
+    families: tuple[Family, Family]
+    estimate: Floats
+    # Each (columns, rows). A column has one x, and its own stretch of y.
+    x: Floats
+    y: Floats
+    q: Floats
+    thetas: Floats
+
+    def held(self, points: Floats) -> Space:
+        return self.families[1].held(points[:, 1], self.families[0].held(points[:, 0]))
+
+    def fits(self, points: Floats, starts: Floats | None = None) -> Fits:
+        if starts is None:
+            grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
+            distances = ((grid[:, None] - self.scaled(points)) ** 2).sum(axis=2) + np.where(
+                np.isfinite(self.q), 0, np.inf
+            ).reshape(-1, 1)
+            starts = self.thetas[:, distances.argmin(axis=0)]
+        modes, first = self.best.modes.theta, self.families[0]
+        space = self.held(points)
+        maximiser = Maximiser.plain(replace(self.best.fitter, tolerance=1e-7), space)
+        maximiser = maximiser.thorough(
+            modes if modes.shape[1] > 1 else modes[:, :0], first.positions[space.free[first.positions]]
+        )
+        return maximiser(self.best.batch, [starts], space, same(len(points)))
+
+    def scaled(self, points: Floats) -> Floats:
+        """Coordinates in which the region is roughly round."""
+        inside = np.isfinite(self.q)
+        covariance = np.cov(self.x[inside] - self.estimate[0], self.y[inside] - self.estimate[1])
+        size = np.sqrt(np.diag(covariance))
+        return np.linalg.solve(
+            np.linalg.cholesky(covariance / np.outer(size, size) + 1e-14 * np.eye(2)),
+            ((points - self.estimate) / size).T,
+        ).T
+
+    def contours(self, critical: Floats | float) -> list[Floats]:
+        """Closed curves around where q is under its critical value: outlines anticlockwise, holes clockwise."""
+        excess = np.minimum(np.sqrt(self.q) - np.sqrt(np.maximum(critical, 0)), 1e3)
+        points, offsets = contour_generator(self.x.T, self.y.T, excess.T, fill_type="OuterOffset").filled(
+            -1e3, 0
+        )
+        return [
+            curve
+            for outline, cuts in zip(points, offsets, strict=True)
+            for curve in np.split(outline, cuts[1:-1])
+        ]  # type: ignore[arg-type, index]
+
+    def along(self, contours: Sequence[Floats], count: int) -> Floats:
+        """Points evenly spaced along the contours."""
+        points = np.vstack(contours)
+        steps = np.concatenate(
+            [np.r_[0, np.linalg.norm(np.diff(self.scaled(c), axis=0), axis=1)] for c in contours]
+        )
+        return points[np.searchsorted(np.cumsum(steps), (np.arange(count) + 0.5) / count * steps.sum())]
+
+    def interpolated(self, anchors: Floats, values: Floats) -> Floats:
+        """Over the grid, by inverse distance (Shepard 1968)."""
+        grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
+        weights = (((grid[:, None] - self.scaled(anchors)) ** 2).sum(axis=2) + 1e-12) ** -2.0
+        return np.asarray(weights @ values / weights.sum(axis=1)).reshape(self.x.shape)
+
+    def is_open(self, contours: Sequence[Floats]) -> bool:
+        """Whether a contour runs along an edge of the grid that is no limit."""
+        points = np.vstack([np.empty((0, 2)), *contours])
+        on_x = np.isin(points[:, 0], np.setdiff1d(self.x[[0, -1], 0], self.families[0].limits))
+        edges = {
+            (x, y)
+            for side in (0, -1)
+            for x, y in zip(self.x[:, side], self.y[:, side], strict=True)
+            if y not in self.families[1].limits
+        }
+        return bool(on_x.any()) or any((x, y) in edges for x, y in points)
+
+
+def area_of(contours: Sequence[Floats]) -> float:
+    centred = [curve - curve[0] for curve in contours]
+    return abs(sum(float(c[:-1, 0] @ c[1:, 1] - c[1:, 0] @ c[:-1, 1]) for c in centred)) / 2
+
+
+def reach_of(profile: Profile, highest: float) -> list[tuple[float, float]]:
+    """The stretches of one quantity in which the profile is under `highest`, and a little more."""
+    profile.scan(highest)
+    found = []
+    for piece in profile.pieces(highest):
+        ends = [
+            piece.outside[side]
+            if piece.outside[side] is not None
+            else profile.edges.get(side, side * math.inf)
+            for side in (-1, 1)
+        ]
+        near = [piece.centre + side * OPEN_REACH * profile.error for side in (-1, 1)]
+        low, high = (
+            end if end is not None and math.isfinite(end) else other
+            for end, other in zip(ends, near, strict=True)
+        )
+        found.append((low, high))
+    return found
+
+
+def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plane:
+    uncertainty = uncertainty_of(best)
+    first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
+    points = int(np.clip(math.sqrt(WORK / first.maximiser.cost(best.batch)), 25, POINTS))
+    x = np.unique(np.concatenate([np.linspace(*stretch, points) for stretch in reach_of(first, highest)]))
+    stretches = reach_of(second, highest)
+    valley = first.fits(x).theta
+    floor = second.family.estimates(best.batch, same(len(x)), valley)
+    low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
+    floor = np.clip(floor, low, high)
+    nothing = np.empty((0, 0))
+    plane = Plane(
+        best,
+        (first.family, second.family),
+        np.array([first.estimate, second.estimate]),
+        nothing,
+        nothing,
+        nothing,
+        nothing,
+    )
+
+    def over(rows: int) -> Plane:
+        y = np.linspace(low, high, rows, axis=1)
+        columns = x[:, None].repeat(rows, axis=1)
+        fits = plane.fits(np.stack([columns.ravel(), y.ravel()], axis=1), valley.repeat(rows, axis=1))
+        return replace(
+            plane,
+            x=columns,
+            y=y,
+            q=np.maximum(2 * (fits.value - best.value), 0).reshape(y.shape),
+            thetas=fits.theta,
+        )
+
+    # Each column closes in on its own part of the valley, unless another valley may cross it.
+    for _ in range(14 if len(stretches) == 1 and len(second.peaks) == 1 else 0):
+        coarse, step = over(COARSE), (high - low) / (COARSE - 1)
+        inside = np.where(coarse.q < highest, coarse.y, floor[:, None])
+        widths = high - low
+        low, high = np.maximum(low, inside.min(axis=1) - step), np.minimum(high, inside.max(axis=1) + step)
+        if ((high - low) / widths).max() > 0.5:
+            break
+    widest = (floor - low).max(), (high - floor).max()
+    low, high = (
+        np.maximum(floor - widest[0], stretches[0][0]),
+        np.minimum(floor + widest[1], stretches[-1][1]),
+    )
+    return over(points * len(stretches))
