@@ -11,8 +11,8 @@ from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.quadrature.integrand import Integrand
-from inference.distributions.quadrature.integrate import Integral, integrate, pieces
-from inference.distributions.quadrature.panels import DENSE, Panels, Span
+from inference.distributions.quadrature.integrate import integrate, pieces
+from inference.distributions.quadrature.panels import DENSE, Integral, Panels, Span
 from inference.distributions.tabulated import Tabulated, tabulate
 
 # Past this many values NumPy reads the table, whose error is absolute, and does not integrate for each.
