@@ -31,6 +31,9 @@ def supervise(plan: Plan, name: str) -> int:
         if (child := os.fork()) == 0:
             os._exit(_work(worker))
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if worker.shard is not None and -status in CRASHES | {signal.SIGKILL}:
+            # A shard only helps: each task has a job of its own, which sees it through.
+            return 0
         if -status not in survivable or (key := current[:]) not in tasks:
             return status
         deaths[key] += 1
@@ -47,6 +50,8 @@ def _work(worker: Worker) -> int:
     except (RunStopped, InvalidStudy, OSError) as error:
         print(error, file=sys.stderr, flush=True)
         return 1
+    except SystemExit as end:
+        return 1 if end.code else 0
     except BaseException:
         traceback.print_exc()
         return 1

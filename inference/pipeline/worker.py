@@ -126,6 +126,9 @@ class Worker:
                 raise
             self._log(task)
             lasting = not (isinstance(error, MemoryError | OSError) or "RESOURCE_EXHAUSTED" in str(error))
+            if not lasting and self.shard is not None:
+                # The task's own job may well succeed, and the more likely with this one's memory.
+                sys.exit(0)
             # A fault in drawing spares the numbers.
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
         about = {"seconds": time.perf_counter() - start, "device": _device()}

@@ -1,12 +1,15 @@
 """The runner: tallies in order, whoever computed them."""
 
+import re
 import subprocess
 import sys
 import tracemalloc
+from itertools import islice
 
 import numpy as np
 import pytest
 
+from inference.pipeline.progress import progress_bars
 from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner
 
 # Claims block 1, says so, and never finishes it.
@@ -90,3 +93,17 @@ def test_memory_does_not_grow_with_the_blocks(runner):
     tracemalloc.stop()
     assert total == 200
     assert peak < 20 * 80_000
+
+
+def test_the_progress_of_a_long_task_reaches_the_terminal(bench, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("inference.pipeline.sharing.PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("inference.pipeline.progress.QUIET_SECONDS", 0)
+    planner = bench.planner()
+    with planner.folder.lock(), progress_bars(plan := planner.plan()) as tick:
+        claims = Claims(bench.folder / "claims")
+        runner = SharedRunner(planner.folder.checkpoints(plan.tasks[0].key), claims, lambda: False)
+        list(islice(runner("toys", range(40), lambda number: {}), 7))
+        tick()
+    assert re.search(r"fit.* 7/40.*0:00:\d\d left", capsys.readouterr().err)
