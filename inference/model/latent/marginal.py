@@ -1,6 +1,6 @@
 """What a fit sees of a model with latent parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from inference.model.formulas import DataSet, Formulas
 from inference.model.latent import laplace, quadrature
 from inference.model.latent.integrand import Integrand
 from inference.model.latent.plan import Plan, plan_of
-from inference.model.latent.rules import Ladder, ladder_for
+from inference.model.latent.rules import MOST_NODES_IN_FIT, Ladder, ladder_for
 from inference.model.model import Model
 from inference.model.traced import jax
 
@@ -28,7 +28,16 @@ class Marginal:
     def cost(self) -> float:
         """Roughly how many plain evaluations one of these takes."""
         plan = self.plan
-        return 8.0 * (plan.slots + plan.shared + 1) * float(np.prod(plan.ranges))
+        if plan.by_laplace:
+            return 8.0 * (plan.slots + plan.shared + 1)
+        nodes = min((4 if plan.all_normal else 24) ** plan.slots, MOST_NODES_IN_FIT)
+        return float(4 * nodes * np.prod(plan.ranges))
+
+    def rough(self) -> "Marginal":
+        """With the smallest rule alone, to rank starting values. It shares this one's compiled code."""
+        if self.ladder is None:
+            return self
+        return replace(self, ladder=self.ladder._replace(last=self.ladder.first))
 
     def integrand(self, formulas: Formulas, data: DataSet) -> Integrand:
         return Integrand(self.plan, self.arrays, formulas, data)

@@ -16,6 +16,7 @@ from inference.distributions.base import Distribution
 from inference.distributions.censored import Censored, Flagged
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import Multinomial
+from inference.distributions.real import Normal
 from inference.errors import OutputFailed
 from inference.formula.tree import Call, walk
 from inference.model.latent.coordinates import Ends
@@ -70,6 +71,7 @@ class Plan:
     has_empty: bool
     by_laplace: bool
     heavy: bool
+    all_normal: bool
 
     @property
     def size(self) -> int:
@@ -134,6 +136,7 @@ def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
         rows=rows,
         has_empty=bool(empty.any()),
         by_laplace=by_laplace,
+        all_normal=all(isinstance(distribution, Normal) for distribution in distributions.values()),
         heavy=any(isinstance(node, Call) and node.function in HEAVY for node in calls),
     )
     arrays = {

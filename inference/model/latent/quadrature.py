@@ -23,6 +23,7 @@ from inference.model.traced import jax, jnp
 NEGLIGIBLE = -50.0
 LARGEST_EXPONENT = 150.0
 ROUNDING = 1e-12
+FAR_OUT, MANY_GROUPS = 3.0, 10
 
 
 class Case(NamedTuple):
@@ -47,6 +48,8 @@ def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Ar
         )
     peak = find_peak(plan, logs)
     possible = peak.logs > -np.inf
+    # Where the typical group's peak is far out in its latent line's tail, no fit will stay.
+    leeway = jnp.maximum(1, (peak.z**2).mean() / FAR_OUT**2) ** 3 if plan.groups >= MANY_GROUPS else 1.0
 
     def height(node: Array, log_weight: Array) -> Array:
         exponent = logs(peak.z + offset(peak.curvature, node)) - peak.logs + log_weight
@@ -56,7 +59,7 @@ def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Ar
         rule, coarser = state[0] + 1, state[1]
         finer = jnp.log(summed(height, ladder, rule, jnp.zeros(plan.groups)))
         change = jnp.where(possible, jnp.abs(finer - coarser) - ROUNDING * jnp.abs(peak.logs), 0.0)
-        return rule, finer, (rule == ladder.last) | (change.mean() < jnp.asarray(AGREEMENT)[rule])
+        return rule, finer, (rule == ladder.last) | (change.mean() < leeway * jnp.asarray(AGREEMENT)[rule])
 
     by_one_node = jnp.full(plan.groups, plan.slots * LOG_ROOT_2PI)
     start = ladder.first - 1, by_one_node, False

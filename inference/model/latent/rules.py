@@ -21,7 +21,7 @@ AGREEMENT = (1e-6, 1e-5, 3e-5, 3e-5, 1e-4, 1e-4, 1e-4, 1e-4)
 NEGLIGIBLE = 1e-13
 LARGEST_GRID = 70_000
 # A fit stops refining at this many nodes or, beyond the smaller rules, at this many nodes times rows.
-MOST_NODES_IN_FIT, MOST_WORK_IN_FIT, ALWAYS_AFFORDABLE = 8_000, 4_000_000, 250
+MOST_NODES_IN_FIT, MOST_WORK_IN_FIT, ALWAYS_AFFORDABLE = 3_000, 4_000_000, 250
 NODES_AT_ONCE = 4
 
 
