@@ -42,16 +42,17 @@ def test_a_dry_run_gives_reasons(bench):
 
 
 def test_a_removed_output_leaves_and_takes_only_our_files(bench):
-    bench.write(outputs=TWO)
+    bench.write(outputs=TWO | {"more": TWO["toys"]})
     bench.run_here()
-    edited, *untouched = sorted((bench.results / "toys").glob("*.csv"))
+    edited = min((bench.results / "toys").glob("*.csv"))
+    assert (bench.results / "more").is_dir()
     edited.write_text("my own notes")
     (bench.results / "notes.txt").write_text("mine")
     bench.write(outputs={"fit": TWO["fit"]})
     assert "toys: would leave the results" in bench.planner().explain()
     assert bench.run_here() == []
     assert not bench.rows(output="toys")
-    assert untouched and not any(path.exists() for path in untouched)
+    assert not (bench.results / "more").exists()
     assert edited.read_text() == "my own notes"
     assert (bench.results / "notes.txt").exists()
 
