@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from inference.methods.fitting.best import space_of
+from inference.methods.fitting.fitter import Fitter
+from inference.methods.fitting.surface import Likelihood
 from inference.model.latent import accuracy, modes
 
 Y = np.array([0.1, 0.9, -0.4, 0.6, 1.5, 0.3])
@@ -173,3 +176,23 @@ def test_an_indicator_beside_a_continuous_latent(integrated, share):
         return np.log((1 - f) * usual + f * odd).sum()
 
     integrated({"y": Y, "se": SE}, parameters, lines).check(exact, (0.4, share))
+
+
+@pytest.mark.parametrize("line", ["normal(mu, tau)", "normal(mu, sqrt(tau))"])
+def test_fits_of_toys_leave_a_start_with_no_spread(integrated, line):
+    model, y = effects(integrated, line).model, np.random.default_rng(0).normal(0.3, SE, (200, 6))
+    fits = Fitter(Likelihood(model)).fit({"y": y}, np.array([[0.3], [0.0]]), space_of(model))
+    weights = 1 / (np.linspace(0, 1, 4001)[:, None] ** 2 + SE**2)
+    deviance = y**2 @ weights.T - (y @ weights.T) ** 2 / weights.sum(axis=1) - np.log(weights).sum(axis=1)
+    # A fit climbs to the first maximum along tau.
+    first = deviance[np.arange(200), (np.diff(deviance) > 0).argmax(axis=1)]
+    assert np.all(fits.value < first / 2 + 3 * np.log(2 * np.pi) + 1e-3)
+    assert (fits.theta[1] > 0).sum() > 30
+
+
+def test_a_frailty_of_no_variance_is_poisson(integrated):
+    parameters = {"m": POSITIVE, "v": POSITIVE, "f": {"size": 12}}
+    model = integrated({"n": COUNTS % 14}, parameters, {"f": "gamma(1 / v, scale=v)", "n": "poisson(m * f)"})
+    value, gradient, _ = model.derivatives(2, 0)
+    assert value == pytest.approx(stats.poisson.logpmf(COUNTS % 14, 2).sum(), abs=1e-4)
+    assert gradient[1] == pytest.approx(((COUNTS % 14 - 2) ** 2 - COUNTS % 14).sum() / 2, rel=1e-4)

@@ -8,6 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats, special
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent import laplace
+from inference.model.latent.edges import off_edges
 from inference.model.latent.marginal import Marginal, marginal_of, survey
 from inference.model.latent.peak import Peak
 from inference.model.latent.rules import Ladder
@@ -75,7 +76,10 @@ def log_weights(
     shared: Array,
 ) -> Array:
     both_ways = jax.numpy.concatenate([local, -local])
-    return laplace.log_weights(marginal.integrand(formulas, data), theta, peak, both_ways, shared)
+    integrand = marginal.integrand(formulas, data)
+    return laplace.log_weights(
+        integrand, off_edges(integrand, marginal.edges, theta), peak, both_ways, shared
+    )
 
 
 @dataclass(frozen=True)

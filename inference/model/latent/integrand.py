@@ -26,6 +26,8 @@ class Joint(NamedTuple):
     logs: Array
     factors: Array
     log_constant: Array
+    # The observed lines' part of the logs, in all.
+    log_data: Array
     values: dict[str, Array]
 
 
@@ -59,13 +61,13 @@ class Integrand:
                 factors = factors.at[self.places(latent)].set(factor.ravel())
             values[name] = value
             scope = scope.where({name: value})
-        log_constant = 0.0
+        log_constant, log_data = 0.0, 0.0
         for name in (name for name in roots if name not in latents):
             one = Formulas(self.formulas.program.only(name), self.formulas.constants)
             (line,) = lines_in(one, scope, self.data)
             alike = dict(plan.lines)[name].kind == "one"
             rows[name] = line.log_kernel() if alike else line.log_kernels()
-            log_constant += line.log_base()
+            log_constant, log_data = log_constant + line.log_base(), log_data + rows[name].sum()
         logs = self.by_group(rows)
         if plan.has_empty:
             local = z[: plan.slots * plan.groups].reshape(plan.slots, plan.groups)
@@ -73,7 +75,7 @@ class Integrand:
         if plan.ranges:
             logs = jnp.where((whole < self.arrays["widths"]).all(axis=0), logs, -np.inf)
         factors = factors.reshape(len(plan.ranges), plan.groups).prod(axis=0)
-        return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, log_constant, values)
+        return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, log_constant, log_data, values)
 
     def places(self, latent: Latent) -> Any:
         if latent.route.kind == "listed":

@@ -8,6 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent import laplace, quadrature
+from inference.model.latent.edges import Edge, find_edges, off_edges
 from inference.model.latent.integrand import Integrand
 from inference.model.latent.plan import Plan, plan_of
 from inference.model.latent.rules import MOST_NODES_IN_FIT, Ladder, ladder_for
@@ -20,6 +21,7 @@ class Marginal:
     """An argument of jitted functions. Equal plans share their compiled code."""
 
     plan: Plan
+    edges: tuple[Edge, ...]
     arrays: dict[str, Any]
     # None for Laplace's method.
     ladder: Ladder | None
@@ -45,24 +47,28 @@ class Marginal:
     def log_kernel(self, formulas: Formulas, theta: Array, data: DataSet) -> Array:
         """The log likelihood of the ordinary parameters, with all constants. It has two derivatives."""
         integrand = self.integrand(formulas, data)
+        theta = off_edges(integrand, self.edges, theta)
         if self.ladder is None:
             return laplace.log_likelihood(integrand, theta)
         return quadrature.log_likelihood(integrand, self.ladder, theta)
 
 
-jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], meta_fields=["plan"])
+jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], meta_fields=["plan", "edges"])
 
 
 def marginal_of(model: Model) -> Marginal:
     """Raises OutputFailed where the latent parameters cannot be integrated out."""
     plan, arrays = plan_of(model)
-    return Marginal(plan, arrays, None if plan.by_laplace else ladder_for(plan))
+    return Marginal(
+        plan, tuple(find_edges(model, plan)), arrays, None if plan.by_laplace else ladder_for(plan)
+    )
 
 
 @jax.jit
 def survey(marginal: Marginal, formulas: Formulas, theta: Array, data: DataSet) -> tuple[Array, Any, Any]:
     """The log likelihood, the latent values at the mode, and the rule used or else Laplace's peak."""
     integrand = marginal.integrand(formulas, data)
+    theta = off_edges(integrand, marginal.edges, theta)
     if marginal.ladder is None:
         peak = laplace.peak_of(integrand, theta)
         value = laplace.approximation(integrand, theta, peak.z, peak.curvature)

@@ -22,7 +22,7 @@ from inference.model.traced import jax, jnp
 # A node with a smaller log share of its group is left out of the derivatives.
 NEGLIGIBLE = -50.0
 LARGEST_EXPONENT = 150.0
-ROUNDING = 1e-12
+ROUNDING = 1e-11
 FAR_OUT, MANY_GROUPS = 3.0, 10
 
 
@@ -143,7 +143,9 @@ def derivatives(
         return summed(at_node, ladder, case.rule, zero)
 
     slopes, bend = (part.sum(axis=0) for part in each_case(of_case, cases))
-    return slopes.sum(axis=1), bend - slopes @ slopes.T
+    gradient, hessian = slopes.sum(axis=1), bend - slopes @ slopes.T
+    # At a scale of 0 the slope is 0 by symmetry, and the sign of its rounding must not hold a fit there.
+    return jnp.where(gradient**2 < ROUNDING**2 * jnp.abs(jnp.diagonal(hessian)), 0.0, gradient), hessian
 
 
 def peak_drift(integrand: Integrand, theta: Array, case: Case) -> Array:
