@@ -104,4 +104,7 @@ def _wrong_ends(line: Line) -> str:
         if (approximate := line.value(f"{end}_asymptotic")) is not None
         and abs(approximate - value) > max(SHARE_OF_WIDTH * width, NOISE * line.mc_error(end))
     ]
+    beside = [name for end in ends if (name := f"{end}_asymptotic") in line.rows]
+    if beside and all(line.value(name) is None for name in beside):
+        return f"no interval for {line.of}"
     return f"{' and '.join(wrong)} of {line.of}" if wrong else ""

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from inference.records import Row, Status
@@ -72,7 +72,7 @@ class Output:
     @property
     def how(self) -> str:
         """The kind, and the methods and routes that were used."""
-        rows = [row for line in self.lines for row in line.rows.values()]
+        rows = [row for line in self.lines for name, row in line.rows.items() if "asymptotic" not in name]
         methods = " or ".join(dict.fromkeys(row.method for row in rows if row.method))
         routes = " or ".join(dict.fromkeys(row.via for row in rows if row.via))
         return ", ".join(filter(None, (self.kind, methods, routes and f"via {routes}"))).replace("_", " ")
@@ -111,7 +111,9 @@ def _lines(task: Task, rows: Sequence[Row]) -> list[Line]:
         key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece)
         if key not in lines:
             lines[key] = Line(task, row.under, row.truth, row.of, row.level, row.piece)
-        lines[key].rows[row.quantity] = row
+        # The asymptotic answer is only a comparison: that it is empty says nothing of the interval.
+        beside = row.quantity.endswith("_asymptotic") and row.status == "empty"
+        lines[key].rows[row.quantity] = replace(row, status="ok", note="") if beside else row
     return list(lines.values())
 
 

@@ -45,7 +45,7 @@ CASES = [
         "test",
         {"h0": {"s": 0.0}, "alpha": 0.05},
         [dict(p=0.0149, z=2.173, reject=1)],
-        "The hypothesis s = 0 is rejected at alpha = 0.05: p = 0.0149, or 2.17 sigma.",
+        "The hypothesis s = 0 is rejected at alpha = 0.05: the p-value is 0.0149, or 2.17 sigma.",
     ),
     ("test", {"h0": "quiet", "alpha": 0.05}, [dict(p=0.6, z=0, reject=0)], "“quiet” is not rejected"),
     (
@@ -135,7 +135,7 @@ def test_options_of_the_first_sweep_point_are_not_claimed_for_the_others(stored,
     (output,) = gather(stored(*points, outputs={"out": {"alpha": 0.05}}))
     assert (
         answers(output)[1]
-        == "With outputs.out.alpha = 0.01: The null hypothesis is not rejected: p = 0.0200."
+        == "With outputs.out.alpha = 0.01: The null hypothesis is not rejected: the p-value is 0.0200."
     )
 
 
@@ -165,3 +165,14 @@ def test_a_posterior_that_leans_on_its_prior_is_pointed_out(stored, rows):
     found = [*rows(of="s", prior_sensitivity=0.2), *rows(of="b", prior_sensitivity=0.01)]
     (output,) = gather(stored(("out", "posterior", {}, found)))
     assert attention.prior_matters(output) == "For s: Another prior would change the posterior."
+
+
+def test_an_interval_is_not_called_empty_because_its_asymptotic_form_is(stored, rows):
+    found = [
+        *rows(of="s", level=0.9, upper=0.3897, via="exact"),
+        *rows(of="s", level=0.9, upper_asymptotic=None, status="empty", via="asymptotic"),
+    ]
+    (output,) = gather(stored(("out", "interval", {}, found)))
+    assert answers(output) == ["The 90% confidence upper limit on signal (s) is 0.3897 counts."]
+    assert output.how == "interval, via exact"
+    assert "no interval for s" in attention.misleading(output)

@@ -86,7 +86,7 @@ def _hypothesis(hypothesis: Any) -> str:
 def test(output: Output, lines: Lines) -> Iterator[str]:
     for line, _ in having(lines, "p"):
         sigma = f", or {number(line, 'z')} sigma" if line.value("z") else ""
-        evidence = f"p = {number(line, 'p')}{flag(line, 'p')}{sigma}"
+        evidence = f"the p-value is {number(line, 'p')}{flag(line, 'p')}{sigma}"
         null, alpha, threshold = _hypothesis(output.option("h0")), *map(output.option, ("alpha", "threshold"))
         rule = f" at alpha = {typeset(rounding.brief(alpha, 3))}" if alpha else ""
         if threshold is not None:

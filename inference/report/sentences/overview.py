@@ -12,6 +12,8 @@ def overview(output: Output) -> str:
     sentences = [f"It was run at {len(output.tasks):,} settings of {listed(list(output.tasks[0].point))}."]
     if failed := failures(output):
         sentences.append(f"{len(failed):,} of them gave no trustworthy answer.")
+    if empty := {id(line.task) for line in output.lines if line.status == "empty"}:
+        sentences.append(f"The interval is empty at {len(empty):,} of them.")
     if verdicts := [value for line in output.lines if (value := line.value("reject")) is not None]:
         sentences.append(
             f"The null hypothesis is rejected in {int(sum(verdicts)):,} of {len(verdicts):,} tests."
