@@ -37,13 +37,16 @@ def summary_columns(records: Iterable[Mapping[str, Any]]) -> list[str]:
 
 def cell(value: Any) -> str:
     """Numbers at full precision. Text that would start a formula gets an apostrophe, as OWASP advises."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str):
         return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
     return "" if value is None or value != value else str(value)
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]], append: bool = False) -> None:
+    with path.open("a" if append else "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(cell, header))
+        if not file.tell():
+            writer.writerow(map(cell, header))
         writer.writerows(map(cell, row) for row in rows)

@@ -1,6 +1,8 @@
 """An output's tables as CSV, and its draws as NetCDF in ArviZ's layout."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,17 +11,33 @@ from inference.store import file_name
 from inference.tabular import write_csv
 
 
-def export(result: Result, into: Path) -> None:
-    into.mkdir(parents=True, exist_ok=True)
-    for name, table in result.tables.items():
-        write_table(into / f"{file_name(name)}.csv", table)
-    if result.draws:
-        write_draws(into / "draws.nc", result.draws)
+def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> None:
+    """One output at its points. Draws and simulated data get a folder a point; other tables are stacked."""
+    into.mkdir()
+    files: dict[tuple[str, ...], Path] = {}
+    for number, (point, result) in enumerate(results, 1):
+        own = into / f"point-{number}" if point else into
+        for name, table in result.tables.items():
+            if name.startswith("data-"):
+                own.mkdir(exist_ok=True)
+                write_csv(own / f"{file_name(name)}.csv", list(table), _rows(table))
+                continue
+            if (layout := (name, *point, *table)) not in files:
+                # A table's columns can differ between points, as when the model is swept.
+                others = sum(known[0] == name for known in files)
+                files[layout] = into / f"{file_name(name)}{f'.{others + 1}' if others else ''}.csv"
+            write_csv(
+                files[layout], layout[1:], ((*point.values(), *row) for row in _rows(table)), append=True
+            )
+        if result.draws:
+            own.mkdir(exist_ok=True)
+            write_draws(own / "draws.nc", result.draws)
+        if point and own.exists():
+            write_csv(into / "points.csv", ["folder", *point], [[own.name, *point.values()]], append=True)
 
 
-def write_table(path: Path, table: Table) -> None:
-    columns = [column.tolist() if isinstance(column, np.ndarray) else column for column in table.values()]
-    write_csv(path, list(table), zip(*columns, strict=True))
+def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(c.tolist() if isinstance(c, np.ndarray) else c for c in table.values()), strict=True)
 
 
 def write_draws(path: Path, draws: Draws) -> None:

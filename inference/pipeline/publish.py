@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -54,24 +53,18 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
     write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in records()))
 
     seconds = dict.fromkeys((task.output for task in plan.tasks), 0.0)
-    devices, numbers = set(), Counter[str]()
-    swept: dict[str, dict[str, Task]] = {}
+    devices = set()
+    exported: dict[str, list[Task]] = {}
     for task in plan.tasks:
         stored = packing.read(stored_path(folder, task.key), arrays=False)
         seconds[task.output] += stored["about"].get("seconds", 0)
         devices.add(stored["about"].get("device", "cpu"))
-        numbers[task.output] += 1
         if stored["tables"] or stored["draws"]:
-            from inference.pipeline.exports import export
+            exported.setdefault(task.output, []).append(task)
+    for output, tasks in exported.items():
+        from inference.pipeline.exports import export
 
-            inner = f"point-{numbers[task.output]}" if task.point else ""
-            export(read_result(folder, task.key), staging / file_name(task.output) / inner)
-            if inner:
-                swept.setdefault(task.output, {})[inner] = task
-    for output, tasks in swept.items():
-        paths = list(dict.fromkeys(path for task in tasks.values() for path in task.point))
-        rows = ([inner, *map(task.point.get, paths)] for inner, task in tasks.items())
-        write_csv(staging / file_name(output) / "points.csv", ["folder", *paths], rows)
+        export(((task.point, read_result(folder, task.key)) for task in tasks), staging / file_name(output))
 
     record = provenance(plan, staging / "summary.csv", seconds, devices)
     (staging / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")

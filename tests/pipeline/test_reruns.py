@@ -191,3 +191,19 @@ def test_each_value_of_an_adjustments_own_option_has_its_own_family(bench):
     assert set(bench.run_here(only=["family"])) == {"zero", "family"}
     raw, adjusted = ([float(row["value"]) for row in bench.rows(quantity=q)] for q in ("p", "p_adjusted"))
     assert sorted(adjusted) == pytest.approx(sorted(3 * p for p in raw))
+
+
+def test_a_sweep_stacks_its_tables_and_keeps_simulated_data_apart(bench):
+    bench.write(
+        parameters={"mu": None, "scale": {"min": 0}},
+        model={"x": "normal(mu + shift, scale * sigma)"},
+        outputs={**TWO, "toys": TWO["toys"] | {"truth": {"mu": 1, "scale": 1}}},
+        sweep={"data.shift": [-1, 2]},
+    )
+    bench.run_here()
+    header, *lines = (bench.results / "fit" / "correlation.csv").read_text().splitlines()
+    assert header.startswith("data.shift,")
+    assert [line.split(",")[0] for line in lines] == ["-1", "-1", "2", "2"]
+    index = (bench.results / "toys" / "points.csv").read_text().split()
+    assert index == ["folder,data.shift", "point-1,-1", "point-2,2"]
+    assert any((bench.results / "toys" / "point-2").glob("data-*.csv"))
