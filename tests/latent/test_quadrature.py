@@ -12,12 +12,23 @@ from inference.model.latent import accuracy, modes
 Y = np.array([0.1, 0.9, -0.4, 0.6, 1.5, 0.3])
 SE = np.array([0.2, 0.3, 0.25, 0.2, 0.4, 0.15])
 COUNTS = np.array([0, 1, 0, 5, 2, 9, 0, 3, 1, 140, 0, 2])
+HITS = np.array([0, 3, 20, 7, 19, 1])
 POSITIVE = {"min": 0}
 
 
 def effects(integrated, line="normal(mu, tau)", y=Y, se=SE, **declared):
     parameters = {"mu": {}, "tau": POSITIVE, "u": {"size": len(y), **declared}}
     return integrated({"y": y, "se": se}, parameters, {"u": line, "y": "normal(u, se)"})
+
+
+def gamma_poisson(integrated):
+    parameters = {"m": POSITIVE, "k": POSITIVE, "rate": {"size": 12}}
+    return integrated({"n": COUNTS}, parameters, {"rate": "gamma(k, rate=k / m)", "n": "poisson(rate)"})
+
+
+def beta_binomial(integrated):
+    parameters = {"a": POSITIVE, "b": POSITIVE, "p": {"size": 6, "min": 0, "max": 1}}
+    return integrated({"k": HITS}, parameters, {"p": "beta(a, b)", "k": "binomial(20, p)"})
 
 
 def normal_normal(mu, tau, y=Y, se=SE):
@@ -64,8 +75,7 @@ def test_modes_are_the_shrunken_estimates(integrated):
 
 @pytest.mark.parametrize("shape", [0.15, 2, 300])
 def test_gamma_poisson_is_negative_binomial(integrated, shape):
-    parameters = {"m": POSITIVE, "k": POSITIVE, "rate": {"size": 12}}
-    model = integrated({"n": COUNTS}, parameters, {"rate": "gamma(k, rate=k / m)", "n": "poisson(rate)"})
+    model = gamma_poisson(integrated)
     model.check(
         lambda m, k: stats.nbinom.logpmf(COUNTS, k, k / (k + m)).sum(), (9, shape), (0.003, shape / 1e3)
     )
@@ -73,10 +83,8 @@ def test_gamma_poisson_is_negative_binomial(integrated, shape):
 
 @pytest.mark.parametrize("theta", [(2, 5), (0.3, 0.2)])
 def test_beta_binomial(integrated, theta):
-    k = np.array([0, 3, 20, 7, 19, 1])
-    parameters = {"a": POSITIVE, "b": POSITIVE, "p": {"size": 6, "min": 0, "max": 1}}
-    model = integrated({"k": k}, parameters, {"p": "beta(a, b)", "k": "binomial(20, p)"})
-    model.check(lambda a, b: stats.betabinom.logpmf(k, 20, a, b).sum(), theta)
+    model = beta_binomial(integrated)
+    model.check(lambda a, b: stats.betabinom.logpmf(HITS, 20, a, b).sum(), theta)
 
 
 @pytest.mark.parametrize("tau", [0, 1, 12])
@@ -196,3 +204,13 @@ def test_a_frailty_of_no_variance_is_poisson(integrated):
     value, gradient, _ = model.derivatives(2, 0)
     assert value == pytest.approx(stats.poisson.logpmf(COUNTS % 14, 2).sum(), abs=1e-4)
     assert gradient[1] == pytest.approx(((COUNTS % 14 - 2) ** 2 - COUNTS % 14).sum() / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e20, 1e40])
+def test_a_very_narrow_latent_is_as_good_as_fixed(integrated, size):
+    assert gamma_poisson(integrated).value(9, size) == pytest.approx(
+        stats.poisson.logpmf(COUNTS, 9).sum(), abs=1e-7 + 1e4 / size
+    )
+    assert beta_binomial(integrated).value(size, 3 * size) == pytest.approx(
+        stats.binom.logpmf(HITS, 20, 0.25).sum(), abs=1e-7 + 1e4 / size
+    )

@@ -13,7 +13,7 @@ from inference.distributions.base import Distribution
 from inference.distributions.bounded import Beta, Uniform
 from inference.distributions.counts import Binomial
 from inference.distributions.incomplete import normal_tails
-from inference.distributions.logs import LOG_2, LOG_ROOT_2PI, log_binomial, poisson_peak
+from inference.distributions.logs import LOG_2, LOG_ROOT_2PI, poisson_kernel, poisson_peak
 from inference.distributions.multivariate import Categorical, MultivariateNormal
 from inference.distributions.positive import Gamma, HalfCauchy, HalfNormal, LogNormal
 from inference.distributions.real import Laplace, LocationScale, Normal
@@ -24,6 +24,8 @@ from inference.model.traced import jax, jnp
 LARGEST_LOG = 230.0
 # In scales from the centre: a limit that is out of reach, and a window whose density has lost its digits.
 OUT_OF_REACH, TOO_REMOTE = 1e12, 1e4
+# Relative to its centre, a width that floating point still resolves.
+NARROWEST = 1e-10
 
 
 class Ends(NamedTuple):
@@ -66,16 +68,30 @@ def place(d: Distribution, z: Array, ends: Ends) -> tuple[Array, Array]:
             return d.scale * t, provided(d.scale >= 0, log_density)
         case Gamma():
             s = z / jnp.sqrt(d.k)
-            log_density = d.k * (s - jnp.expm1(s)) + poisson_peak(jnp, d.k) + jnp.log(d.k) / 2
-            return d.k / d.rate * bounded_exp(s), provided(d.allowed(), log_density)
+            fall = fall_from_peak(z, s, d.k * (jnp.expm1(s) - s), 1.0, 1.0)
+            log_peak = poisson_peak(jnp, d.k) + jnp.log(d.k) / 2
+            return d.k / d.rate * bounded_exp(s), provided(d.allowed(), log_peak - fall)
         case Beta():
-            information = d.a * d.b / (d.a + d.b)
-            s = jnp.log(d.a / d.b) + z / jnp.sqrt(information)
-            p, q = special(jnp).expit(s), special(jnp).expit(-s)
-            return p, provided(d.allowed(), log_binomial(jnp, d.a, d.b, p, q) + jnp.log(information) / 2)
+            return by_logit(d, z)
         case Truncated(inner=LocationScale() as inner):
             return in_window(inner, d.low, d.high, z, ends)
     return by_support(d, z, ends)
+
+
+def fall_from_peak(z: Array, s: Array, direct: Array, skew: Array, kurtosis: Array) -> Array:
+    """In a log density of s. Near the peak the direct form cancels, and a narrow one would come out flat."""
+    return jnp.where(jnp.abs(s) < 1e-3, z * z / 2 * (1 + s * (skew / 3 + s * kurtosis / 12)), direct)
+
+
+def by_logit(d: Beta, z: Array) -> tuple[Array, Array]:
+    a, b, n = d.a, d.b, d.a + d.b
+    information = a * b / n
+    s = z / jnp.sqrt(information)
+    p, q = special(jnp).expit(jnp.log(a / b) + s), special(jnp).expit(jnp.log(b / a) - s)
+    direct = -poisson_kernel(jnp, a, n * p) - poisson_kernel(jnp, b, n * q)
+    fall = fall_from_peak(z, s, direct, (b - a) / n, 1 - 6 * information / n)
+    log_peak = poisson_peak(jnp, a) + poisson_peak(jnp, b) - poisson_peak(jnp, n) + jnp.log(information) / 2
+    return p, provided(d.allowed(), log_peak - fall)
 
 
 def standard(d: LocationScale, z: Array) -> tuple[Array, Array]:
@@ -125,7 +141,7 @@ def by_support(d: Distribution, z: Array, ends: Ends) -> tuple[Array, Array]:
         step = width / jnp.hypot(width, centre - end)
         value = end + (centre - end) * jnp.exp(step * z)
         log_slope = jnp.log(step * jnp.abs(centre - end)) + step * z
-    return value, d.log_density(value) + log_slope
+    return value, provided(width > NARROWEST * jnp.abs(centre), d.log_density(value) + log_slope)
 
 
 def chance(d: Distribution, k: Array) -> tuple[Array, Array]:
