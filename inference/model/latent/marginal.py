@@ -13,7 +13,7 @@ from inference.model.latent.integrand import Integrand
 from inference.model.latent.plan import Plan, plan_of
 from inference.model.latent.rules import MOST_NODES_IN_FIT, Ladder, ladder_for
 from inference.model.model import Model
-from inference.model.traced import jax, jnp
+from inference.model.traced import jax
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,13 @@ class Marginal:
     def integrand(self, formulas: Formulas, data: DataSet) -> Integrand:
         return Integrand(self.plan, self.arrays, formulas, data)
 
-    def log_kernel(self, formulas: Formulas, theta: Array, data: DataSet, directions: Array = None) -> Array:
-        """The log likelihood of the ordinary parameters, with all constants.
-
-        It has two derivatives, which lose no digits to correlation if taken along the rows of `directions`.
-        """
+    def log_kernel(self, formulas: Formulas, theta: Array, data: DataSet) -> Array:
+        """The log likelihood of the ordinary parameters, with all constants. It has two derivatives."""
         integrand = self.integrand(formulas, data)
         theta = off_edges(integrand, self.edges, theta)
         if self.ladder is None:
             return laplace.log_likelihood(integrand, theta)
-        directions = jnp.eye(len(theta)) if directions is None else directions
-        return quadrature.log_likelihood(integrand, self.ladder, theta, directions)
+        return quadrature.log_likelihood(integrand, self.ladder, theta)
 
 
 jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], meta_fields=["plan", "edges"])

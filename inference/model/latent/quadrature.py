@@ -111,14 +111,14 @@ def likeliest(cases: Case) -> tuple[Array, Array]:
 
 
 def derivatives(
-    integrand: Integrand, ladder: Ladder, theta: Array, basis: Array, logs: Array, cases: Case
+    integrand: Integrand, ladder: Ladder, theta: Array, logs: Array, cases: Case
 ) -> tuple[Array, Array]:
-    """Gradient and Hessian along the rows of `basis`, by differentiating under the integral (Louis 1982)."""
+    """The gradient and Hessian of the log likelihood, by differentiating under the integral (Louis 1982)."""
     plan, identity = integrand.plan, jnp.eye(len(theta))
     safe_z, safe_whole = likeliest(cases)
 
     def of_case(case: Case) -> Any:
-        drift = peak_drift(integrand, theta, basis, case)
+        drift = peak_drift(integrand, theta, case)
 
         def at_node(node: Array, log_weight: Array) -> Any:
             z = case.centre + offset(case.curvature, node)
@@ -129,8 +129,7 @@ def derivatives(
             whole = jnp.where(counts, case.whole, safe_whole)
 
             def shares(change: Array) -> Array:
-                moved, followed = ((change[:, None] * rows).sum(axis=0) for rows in (basis, drift))
-                joint = integrand.joint(theta + moved, z + followed, whole)
+                joint = integrand.joint(theta + change, z + (change[:, None] * drift).sum(axis=0), whole)
                 exponent = jnp.where(counts, jnp.minimum(joint.logs + scale, LARGEST_EXPONENT), -np.inf)
                 return joint.factors * jnp.exp(exponent)
 
@@ -149,12 +148,12 @@ def derivatives(
     return jnp.where(gradient**2 < ROUNDING**2 * jnp.abs(jnp.diagonal(hessian)), 0.0, gradient), hessian
 
 
-def peak_drift(integrand: Integrand, theta: Array, basis: Array, case: Case) -> Array:
+def peak_drift(integrand: Integrand, theta: Array, case: Case) -> Array:
     """How the peak moves with theta. Nodes that follow it keep the derivatives of a narrow peak accurate."""
     if not integrand.plan.slots:
         return jnp.zeros((len(theta), 0))
     slope = jax.grad(lambda z, point: integrand.logs(point, z, case.whole).sum())
-    pulls = jax.vmap(lambda d: jax.jvp(partial(slope, case.centre), (theta,), (d,))[1])(basis)
+    pulls = jax.jacfwd(partial(slope, case.centre))(theta).T
     drift = jax.vmap(case.curvature.solve)(pulls)
     return jnp.where(
         jnp.isfinite(drift) & jnp.tile(case.curvature.definite, integrand.plan.slots), drift, 0.0
@@ -162,25 +161,22 @@ def peak_drift(integrand: Integrand, theta: Array, basis: Array, case: Case) -> 
 
 
 @jax.custom_jvp
-def expansion(step: Array, value: Array, gradient: Array, hessian: Array) -> Array:
-    """The value, as a function of a step from 0 that has these first two derivatives."""
+def expansion(theta: Array, value: Array, gradient: Array, hessian: Array) -> Array:
+    """The value, as a function of theta that has these first two derivatives."""
     return value
 
 
 @expansion.defjvp
 def expansion_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    step, _, gradient, hessian = primals
-    return expansion(*primals), (gradient + hessian @ step) @ tangents[0]
+    theta, _, gradient, hessian = primals
+    return expansion(*primals), (gradient + hessian @ (theta - jax.lax.stop_gradient(theta))) @ tangents[0]
 
 
-def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array, directions: Array) -> Array:
+def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
     here = jax.lax.stop_gradient(theta)
     logs, cases = in_turn(integrate)(integrand, ladder, here)
     value = logs.sum() + cases.log_constant[0]
-    # A parameter that is held may have no direction.
-    basis = directions + jnp.diag(1.0 * ~directions.any(axis=1))
-    found = in_turn(derivatives)(integrand, ladder, here, basis, logs, cases)
-    return expansion((theta - here) @ jnp.linalg.inv(basis), value, *found)
+    return expansion(theta, value, *in_turn(derivatives)(integrand, ladder, here, logs, cases))
 
 
 @cache
