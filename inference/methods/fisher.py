@@ -8,7 +8,8 @@ from inference.arrays import Flags, Floats
 from inference.methods.context import Context
 from inference.methods.estimate import correlation_rows, correlations
 from inference.methods.figures.simulation import against_truth
-from inference.methods.fitting.best import curvature_at, space_of
+from inference.methods.fitting.best import space_of
+from inference.methods.fitting.curvature import curvature_at
 from inference.methods.fitting.fitter import FLAT
 from inference.methods.fitting.surface import Likelihood, Surface
 from inference.methods.fitting.uncertainty import FLAT_IN_HESSIAN, Uncertainty, values_and_slopes

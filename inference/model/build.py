@@ -13,6 +13,7 @@ from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
 from inference.model.compiler import Compiler, canonical
+from inference.model.degenerate import allowing_no_spread
 from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
@@ -85,7 +86,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
     for name in lines:
         with located(study, *place_of(study, under, "model", name)):
             if name in study.parameters:
-                lines[name] = within_limits(name, lines[name], compiler, theta, data)
+                lines[name] = allowing_no_spread(within_limits(name, lines[name], compiler, theta, data))
                 continue
             data[name] = observation(name, lines[name], compiler, theta, data)
             lines[name] = with_flags_as_data(name, lines[name], compiler, data)

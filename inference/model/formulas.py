@@ -14,6 +14,10 @@ from inference.model.layout import Block
 DataSet: TypeAlias = Mapping[str, Array]
 
 
+# Among data cut into pieces: how many rows each row stands for.
+ROW_WEIGHTS = "#weights"
+
+
 def presence(name: str) -> str:
     """The name of the flags that tell a random number of events from their padding."""
     return f"{name}#present"

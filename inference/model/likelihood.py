@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
 from inference.formula.scope import Scope
 from inference.formula.tree import Call
-from inference.model.formulas import DataSet, Formulas, presence
+from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas, presence
 
 
 @dataclass(frozen=True)
@@ -16,11 +18,15 @@ class Line:
     name: str
     distribution: Distribution
     x: Array
-    # For a line with one row per event of an `extended` one: which rows are not padding.
-    present: Array | None = None
+    # What each row counts for: nothing if it is padding, and more than one in a piece of longer data.
+    weights: Array | None = None
 
     def masked(self, rows: Array) -> Array:
-        return rows if self.present is None else self.distribution.xp.where(self.present > 0, rows, 0.0)
+        return (
+            rows
+            if self.weights is None
+            else self.distribution.xp.where(self.weights > 0, rows * self.weights, 0.0)
+        )
 
     def log_kernels(self) -> Array:
         return self.masked(self.distribution.log_kernel(self.x))
@@ -33,7 +39,12 @@ class Line:
 
     def log_base(self) -> Array:
         xp = self.distribution.xp
-        return xp.sum(self.masked(self.distribution.log_base(self.x) + xp.zeros_like(self.log_kernels())))
+        return xp.sum(
+            self.masked(
+                self.distribution.log_base(self.x)
+                + xp.zeros(np.shape(self.x)[: np.ndim(self.x) - self.distribution.event_ndim])
+            )
+        )
 
     def log_density(self) -> Array:
         return self.distribution.xp.sum(self.log_densities()) + self.distribution.log_count_term()
@@ -43,10 +54,11 @@ def lines_in(formulas: Formulas, scope: Scope, data: DataSet) -> list[Line]:
     found = []
     for name, node in formulas.program.roots.items():
         distribution = scope.evaluate(node)
-        if isinstance(node, Call) and node.function == "extended":
-            found.append(Line(name, distribution, data[name]))
-        else:
-            found.append(Line(name, distribution, scope[name], scope.values.get(presence(name))))
+        is_extended = isinstance(node, Call) and node.function == "extended"
+        x, weights = (data[name], None) if is_extended else (scope[name], scope.values.get(presence(name)))
+        if ROW_WEIGHTS in data and np.shape(x) == data[ROW_WEIGHTS].shape:
+            weights = data[ROW_WEIGHTS]
+        found.append(Line(name, distribution, x, weights))
     return found
 
 

@@ -89,8 +89,7 @@ class Simulator:
             distribution = first
         else:
             distribution = self.given(name, drawn, shape)
-        # A latent parameter may have no spread at all, which no density allows.
-        if name in self.model.data and not np.all(distribution.allowed()):
+        if not np.all(distribution.allowed()):
             raise OutputFailed(self.undefined(name, distribution))
         if isinstance(distribution, Flagged):
             values, flags = distribution.sample_flagged(rng, shape)
@@ -101,8 +100,6 @@ class Simulator:
             return {name: padded(values, capacity(max(values.shape[1], expected + 4.5 * np.sqrt(expected))))}
         if source is not None:
             return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
-        if name not in self.model.data and np.isnan(values).any():
-            raise OutputFailed(f"Toys cannot be drawn: in some, the distribution of `{name}` is undefined.")
         return {name: values}
 
     def given(self, name: str, drawn: Batch, shape: tuple[int, ...]) -> Distribution:

@@ -90,10 +90,14 @@ def minimise(
     tolerance: float,
     steps: int,
     quorum: float = 1.0,
+    noise: float = 0.0,
+    wary: bool = False,
 ) -> Minimum:
     """`start`, `lower` and `upper` are (size, members). A Point saves the first evaluation.
 
     Once the share `quorum` of the members has converged, the rest get only a few more steps.
+    `noise` is the rounding of the values, if that is more than usual. If `wary`, every other member begins
+    with short steps, which keep to the basin that it starts in.
     """
     if not isinstance(start, Point):
         x = np.clip(start, lower, upper)
@@ -113,6 +117,8 @@ def minimise(
         if not len(walk.place):
             break
         model = Quadratic.at(walk)
+        if wary and not taken:
+            walk.radius[::2] = np.maximum(0.03 * np.sqrt(dot(model.gradient, model.gradient)), 1e-3)[::2]
         converged = model.remaining < tolerance
         stuck = walk.radius < 1e-9 * np.sqrt(tolerance)
         if quorum < 1 and found.converged.sum() + converged.sum() >= quorum * count:
@@ -126,7 +132,7 @@ def minimise(
                 break
             going = np.flatnonzero(~done)
             walk, model = walk.pick(going), model.pick(going)
-        walk = advance(objective, walk, model)
+        walk = advance(objective, walk, model, max(noise, NOISE))
     return found
 
 
@@ -166,7 +172,7 @@ class Quadratic(Members):
         return cls(gradient, curvature, newton, remaining)
 
 
-def advance(objective: Objective, walk: Walk, model: Quadratic) -> Walk:
+def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float) -> Walk:
     step, radius = model.newton, walk.radius
     limited = ~(np.isfinite(model.remaining) & (dot(step, step) <= radius**2))
     if limited.any():
@@ -181,7 +187,7 @@ def advance(objective: Objective, walk: Walk, model: Quadratic) -> Walk:
 
     trial = Point(x, *objective(x, walk.place))
     fall = walk.value - trial.value
-    noise = NOISE + 1e-14 * np.abs(walk.value)
+    noise = rounding + 1e-14 * np.abs(walk.value)
     # The last digits of a minimum are told by the gradient alone.
     unmeasurable = ~limited & (expected < noise) & (fall > -noise) & (expected > 0)
     accepted = trial.is_finite & ((fall > 1e-4 * np.abs(expected)) | unmeasurable)

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inference.methods.fitting.best import Best, same
+from inference.methods.fitting.best import Best
+from inference.methods.fitting.surface import same
 from inference.methods.frequentist.hypotheses import Pair
 from inference.methods.frequentist.laws import Law
 from inference.methods.frequentist.tails import Tail

@@ -26,6 +26,7 @@ class Descent:
     lower: Floats
     upper: Floats
     tolerance: float
+    noise: float = 0.0
     # Further terms to minimise.
     extras: tuple[Objective, ...] = ()
 
@@ -38,6 +39,7 @@ class Descent:
             self.lower[:, members],
             self.upper[:, members],
             self.tolerance,
+            self.noise,
             tuple(map(narrowed, self.extras)),
         )
 
@@ -55,11 +57,19 @@ class Descent:
 
     @property
     def usual(self) -> str:
-        return "scoring" if self.surface.likelihood.can_score else "hessian"
+        return self.surface.likelihood.usual
 
     def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0) -> Minimum:
         return minimise(
-            self.objective(self.usual), start, self.lower, self.upper, self.tolerance, steps, quorum
+            self.objective(self.usual),
+            start,
+            self.lower,
+            self.upper,
+            self.tolerance,
+            steps,
+            quorum,
+            self.noise,
+            quorum < 1,
         )
 
     def surely(self, start: Floats | Point) -> Minimum:
@@ -93,7 +103,7 @@ class Descent:
         steps: int = NEWTON_STEPS,
     ) -> Minimum:
         objective, tolerance = self.objective(curvature, push), tolerance or self.tolerance
-        return minimise(objective, x, self.lower, self.upper, tolerance, steps)
+        return minimise(objective, x, self.lower, self.upper, tolerance, steps, noise=self.noise)
 
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
         found = self.newton(last.x)

@@ -77,6 +77,8 @@ class Fitter:
     # For an ill-conditioned model: its curvature at a typical fit, and that fit.
     root: Root | None = None
     centre: Floats | None = None
+    # The rounding of the log likelihood, where it is more than usual.
+    noise: float = 0.0
 
     def fit(
         self,
@@ -110,7 +112,7 @@ class Fitter:
     def descent(self, surface: Surface, start: Floats, space: Space) -> tuple[Descent, Floats]:
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
         if self.root is None or self.centre is None:
-            return Descent(surface, lower, upper, self.tolerance), start
+            return Descent(surface, lower, upper, self.tolerance, self.noise), start
         # Only parameters far from their limits are mixed with others, so that near limits stay a box.
         reach = 10 * np.linalg.norm(self.root.whitened(FLAT), axis=1)
         far = (lower.max(axis=1) < self.centre - reach) & (upper.min(axis=1) > self.centre + reach)
@@ -123,4 +125,4 @@ class Fitter:
             return np.where(outside, np.inf, 0.0), np.zeros((1, 1)), np.zeros((1, 1, 1))
 
         x = np.where(far[:, None], np.linalg.solve(basis, start), start)
-        return Descent(replace(surface, basis=basis), *unlimited, self.tolerance, (walls,)), x
+        return Descent(replace(surface, basis=basis), *unlimited, self.tolerance, self.noise, (walls,)), x

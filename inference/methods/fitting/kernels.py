@@ -46,13 +46,13 @@ def factors(line: Line, capped: bool) -> list[tuple[Array, Array]]:
     distribution = line.distribution
     pairs = distribution.information()
     if pairs is None:
-        return [(rows := line.log_kernels(), jnp.ones_like(rows))]
+        return [(rows := distribution.log_kernel(line.x), line.masked(jnp.ones_like(rows)))]
     found = []
     for argument, weight in pairs:
         shape = jnp.broadcast_shapes(jnp.shape(argument), jnp.shape(weight), line.x.shape)
         if capped and distribution.discrete and not distribution.event_ndim:
             low, high = distribution.support()
-            certain = ((line.x == low) | (line.x == high)) & (line.log_kernels() > NEAR_CERTAIN)
+            certain = ((line.x == low) | (line.x == high)) & (distribution.log_kernel(line.x) > NEAR_CERTAIN)
             weight = jnp.where(certain, jnp.minimum(weight, CAPPED_WEIGHT), weight)
         weight = line.masked(jnp.broadcast_to(weight, shape))
         found.append(
@@ -152,7 +152,9 @@ def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Arr
 
 @jax.jit
 def log_kernels(formulas: Formulas, marginal: Any, thetas: Array, batch: DataSet) -> Array:
-    return jax.vmap(partial(log_kernel, formulas, marginal))(thetas, batch)
+    return jax.vmap(lambda t, data: log_kernel(formulas, marginal, t, data) - in_order(formulas, t))(
+        thetas, batch
+    )
 
 
 @jax.jit

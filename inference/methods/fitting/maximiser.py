@@ -8,10 +8,8 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.scan import Screen, over_grid, over_integers, product
+from inference.methods.fitting.scan import Screen, grids_over, over_grid, over_integers
 from inference.methods.fitting.starts import candidates
-from inference.model.build import fixing
-from inference.model.model import Model
 from inference.model.simulate import Batch, rows_of, size_of
 
 # A plan has missed a maximum if it falls short by this much in log likelihood.
@@ -19,8 +17,6 @@ MISSED = 0.02
 MOST_STARTS = 6
 RESERVE = 16
 STEPS_PER_FIT = 4
-# Points on a grid of one, two, and more positions, from coarse to fine.
-GRID_POINTS = ((24, 48, 96, 192, 384, 768), (8, 12, 18, 27, 40), (4, 6, 9))
 SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
 TRIAL_WORK = 3e8
 
@@ -149,36 +145,6 @@ class Maximiser:
 
 def shortfall(fits: Fits, lowest: Fits) -> Floats:
     return np.where(lowest.converged & (fits.value > lowest.value), fits.value - lowest.value, 0.0)
-
-
-def grids_over(space: Space, positions: Indices) -> list[Floats]:
-    def axis(low: float, high: float, points: int) -> Floats:
-        # Over decades, a feature is as likely to be narrow in proportion as narrow outright.
-        if low > 0 and high > 30 * low:
-            return np.sort(
-                np.r_[np.geomspace(low, high, points // 2), np.linspace(low, high, points // 2 + 2)[1:-1]]
-            )
-        return np.linspace(low, high, points)
-
-    limits = list(zip(space.lower.min(axis=1)[positions], space.upper.max(axis=1)[positions], strict=True))
-    sizes = GRID_POINTS[min(len(positions), 3) - 1] if len(positions) else ()
-    grids = [product([axis(*pair, n) for pair in limits]) for n in sizes if n ** len(limits) <= 20_000]
-    return grids or ([product([axis(*pair, 2) for pair in limits[:12]])] if 0 < len(limits) <= 12 else [])
-
-
-def search_positions(model: Model, space: Space) -> Indices:
-    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position."""
-    size = model.layout.ordinary
-    found = np.zeros(size, bool)
-    for block in model.layout.blocks[:50]:
-        if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
-            found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]
-    return searchable(model, space, found)
-
-
-def searchable(model: Model, space: Space, chosen: np.ndarray) -> Indices:
-    limited = np.isfinite(space.upper - space.lower).all(axis=1)
-    return np.flatnonzero(chosen & limited & space.free & ~model.layout.integer[: len(limited)])
 
 
 def trial_batch(batch: Batch, fitter: Fitter) -> Batch:

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.model.build import fixing
+from inference.model.model import Model
 from inference.model.simulate import Batch
 
 # An integer parameter with up to this many values has each of them tried.
 ALL_VALUES = 2000
 MEMBERS_AT_ONCE = 16_384
 MOST_ROUNDS = 60
+# Points on a grid of one, two, and more positions, from coarse to fine.
+GRID_POINTS = ((24, 48, 96, 192, 384, 768), (8, 12, 18, 27, 40), (4, 6, 9))
 
 
 @dataclass(frozen=True)
@@ -126,3 +130,33 @@ def over_integers(
 
 def product(axes: list[Floats]) -> Floats:
     return np.stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])[..., None]
+
+
+def grids_over(space: Space, positions: Indices) -> list[Floats]:
+    def axis(low: float, high: float, points: int) -> Floats:
+        # Over decades, a feature is as likely to be narrow in proportion as narrow outright.
+        if low > 0 and high > 30 * low:
+            return np.sort(
+                np.r_[np.geomspace(low, high, points // 2), np.linspace(low, high, points // 2 + 2)[1:-1]]
+            )
+        return np.linspace(low, high, points)
+
+    limits = list(zip(space.lower.min(axis=1)[positions], space.upper.max(axis=1)[positions], strict=True))
+    sizes = GRID_POINTS[min(len(positions), 3) - 1] if len(positions) else ()
+    grids = [product([axis(*pair, n) for pair in limits]) for n in sizes if n ** len(limits) <= 20_000]
+    return grids or ([product([axis(*pair, 2) for pair in limits[:12]])] if 0 < len(limits) <= 12 else [])
+
+
+def search_positions(model: Model, space: Space) -> Indices:
+    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position."""
+    size = model.layout.ordinary
+    found = np.zeros(size, bool)
+    for block in model.layout.blocks[:50]:
+        if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
+            found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]
+    return searchable(model, space, found)
+
+
+def searchable(model: Model, space: Space, chosen: Flags) -> Indices:
+    limited = np.isfinite(space.upper - space.lower).all(axis=1)
+    return np.flatnonzero(chosen & limited & space.free & ~model.layout.integer[: len(limited)])

@@ -74,7 +74,7 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
             values[alike, block.span] = values[alike, block.offset, None] * jitter
     values = brought_inside(values, model.lower, model.upper, rng)
     hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
-    values = np.where(hinted, model.start, values)
+    values = np.where(hinted, model.start * np.exp(rng.normal(0, 0.4, values.shape)), values)
     values[0] = model.example
     values = np.where(model.layout.integer, np.round(values), values)
     for block in model.layout.blocks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,8 +11,10 @@ from inference.arrays import Array, Flags, Floats, Indices
 from inference.methods.fitting import kernels
 from inference.model.formulas import Formulas
 from inference.model.model import Model
-from inference.model.simulate import Batch, size_of
+from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
+from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.traced import on_device
+from inference.model.work import weight_of
 from inference.numerics.newton import Objective
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
@@ -31,6 +33,9 @@ class Likelihood:
 
     model: Model
     prior: Any = None
+    # For data in pieces: how many of them to use, if not all; and the data last cut, with their pieces.
+    sampled: int | None = None
+    cuts: list[tuple[Batch, Formulas, Batch]] = field(default_factory=list)
 
     @cached_property
     def formulas(self) -> Formulas:
@@ -71,10 +76,35 @@ class Likelihood:
         unseen = self.model.planned and bool(self.model.compiler.ragged)
         return unseen or all(np.size(line.x) >= ROWS_FOR_SCORES * self.size for line in rest)
 
+    @property
+    def usual(self) -> str:
+        return "scoring" if self.can_score else "hessian"
+
+    @cached_property
+    def weight(self) -> float:
+        return weight_of(self.model) * (1 if self.marginal is None else self.marginal.cost)
+
+    @cached_property
+    def long_rows(self) -> int:
+        return long_rows(self.model)
+
+    def pieces_of(self, batch: Batch) -> int:
+        """How many pieces the batch is evaluated in; 0 unless it is one long data set."""
+        is_long = self.long_rows and any(values.shape == (1, self.long_rows) for values in batch.values())
+        return self.sampled or -(-self.long_rows // ROWS_PER_PIECE) if is_long else 0
+
+    def in_pieces(self, batch: Batch) -> tuple[Formulas, Batch]:
+        if not self.cuts or self.cuts[0][0] is not batch:
+            formulas, pieces = cut(self.model.formulas, rows_of(batch, 0), self.long_rows)
+            self.cuts[:] = [(batch, on_device(formulas), pieces)]
+        return self.cuts[0][1:]
+
     def work(self, batch: Batch) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
-        rows = sum(values[0].size for values in batch.values())
-        return int((rows + 8) * max(self.size, 1) * (1 if self.marginal is None else self.marginal.cost))
+        rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
+            v[0].size for n, v in batch.items() if "#" not in n
+        )
+        return int((rows * self.weight + 8) * max(self.size, 1))
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
@@ -88,11 +118,7 @@ class Likelihood:
 
     def log_kernels_each(self, batch: Batch, thetas: Floats, rows: Indices | None = None) -> Floats:
         """Each data set at a theta of its own."""
-        surface = Surface(self, batch, np.arange(size_of(batch)) if rows is None else rows)
-        values = surface.each(
-            lambda f, t, data: kernels.log_kernels(f, self.marginal, t, data), self.formulas, thetas
-        )
-        return np.where(np.isnan(values), -np.inf, values)
+        return Surface(self, batch, np.arange(size_of(batch)) if rows is None else rows).log_kernels(thetas)
 
     def log_constants(self, batch: Batch, thetas: Floats) -> Floats:
         """What each data set's kernel lacks, so that different models can be compared."""
@@ -123,7 +149,7 @@ class Surface:
 
     @cached_property
     def directions(self) -> Array:
-        return on_device(np.eye(self.likelihood.size) if self.basis is None else self.basis.T)
+        return identity(self.likelihood.size) if self.basis is None else on_device(self.basis.T)
 
     @cached_property
     def width(self) -> int:
@@ -146,17 +172,33 @@ class Surface:
             self._shared[len(rows)] = on_device({n: v.repeat(len(rows), 0) for n, v in self.batch.items()})
         return self._shared[len(rows)]
 
-    def derivatives(self, kernel: Kernel, thetas: Floats, members: Indices) -> Derivatives:
-        size, packed = len(thetas), self.apply(kernel, thetas, members)
-        return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(size, size, len(members))
+    def over_rows(
+        self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
+    ) -> Floats:
+        """A kernel of the likelihood, which for data in pieces is its mean over them."""
+        likelihood = self.likelihood
+        formulas, surface = likelihood.formulas, self
+        if pieces := likelihood.pieces_of(self.batch):
+            formulas, batch = likelihood.in_pieces(self.batch)
+            surface = Surface(likelihood, batch, np.tile(np.arange(pieces), len(members)), self.basis)
+            thetas, members = thetas.repeat(pieces, axis=1), np.arange(pieces * len(members))
+        formulas = formulas.holding(self.held) if self.held else formulas
+        found = surface.apply(partial(kernel, formulas), thetas, members)
+        return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
+
+    def log_kernels(self, thetas: Floats, roughly: bool = False) -> Floats:
+        marginal = self.likelihood.marginal
+        marginal = marginal.rough() if roughly and marginal is not None else marginal
+        values = self.over_rows(
+            lambda f, t, data: kernels.log_kernels(f, marginal, t, data), thetas, np.arange(len(self.rows))
+        )
+        return np.where(np.isnan(values), -np.inf, values)
 
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:
         """A function of x or, with `on_theta`, of the parameters; its derivatives are always in x."""
-        likelihood = self.likelihood
-        formulas = likelihood.formulas.holding(self.held) if self.held else likelihood.formulas
-        marginal, prior, strength = likelihood.marginal, likelihood.prior, on_device(np.float64(push))
+        marginal, prior, strength = self.likelihood.marginal, self.likelihood.prior, constant(push)
 
-        def kernel(thetas: Floats, batch: Batch) -> Array:
+        def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
             found = kernels.derivatives(
                 formulas, marginal, thetas, batch, self.directions, strength, curvature
             )
@@ -166,7 +208,9 @@ class Surface:
                 kernels.prior_derivatives(prior, thetas, batch, self.directions)
             )
 
-        return lambda x, members: self.derivatives(kernel, x if on_theta else self.theta(x), members)
+        return lambda x, members: unpacked(
+            self.over_rows(kernel, x if on_theta else self.theta(x), members), len(x)
+        )
 
     def quantity(self, formulas: Formulas) -> Objective:
         """The derivatives of one definition."""
@@ -174,10 +218,29 @@ class Surface:
         def kernel(thetas: Floats, batch: Batch) -> Array:
             return kernels.quantity_derivatives(formulas, thetas, batch, self.directions)
 
-        return lambda x, members: self.derivatives(kernel, self.theta(x), members)
+        return lambda x, members: unpacked(self.apply(kernel, self.theta(x), members), len(x))
 
     def each(
         self, kernel: Callable[[Formulas, Floats, Batch], Array], formulas: Formulas, thetas: Floats
     ) -> Floats:
         """A kernel of some formulas, for every member. `thetas` is (parameters, members)."""
         return self.apply(lambda t, batch: kernel(formulas, t, batch), thetas, np.arange(len(self.rows)))
+
+
+def same(count: int) -> Indices:
+    """Rows that give every member the one data set."""
+    return np.zeros(count, int)
+
+
+def unpacked(packed: Floats, size: int) -> Derivatives:
+    return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(size, size, packed.shape[1])
+
+
+@lru_cache(maxsize=32)
+def constant(value: float) -> Array:
+    return on_device(np.float64(value))
+
+
+@lru_cache(maxsize=8)
+def identity(size: int) -> Array:
+    return on_device(np.eye(size))

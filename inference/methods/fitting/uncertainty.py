@@ -7,9 +7,11 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.methods.fitting import kernels
-from inference.methods.fitting.best import Best, curvature_at, root_at, same
+from inference.methods.fitting.best import Best
+from inference.methods.fitting.curvature import curvature_at, root_at
+from inference.methods.fitting.exploring import Search
 from inference.methods.fitting.fitter import FLAT
-from inference.methods.fitting.surface import Likelihood, Surface
+from inference.methods.fitting.surface import Likelihood, Surface, same
 from inference.model.model import Quantity
 from inference.model.simulate import Batch
 from inference.numerics.whitening import Root
@@ -76,7 +78,7 @@ def on_limits(best: Best) -> Flags:
     likelihood, theta = best.fitter.likelihood, best.theta
     lower, upper = best.space.lower[:, 0], best.space.upper[:, 0]
     with np.errstate(all="ignore"):
-        curvature = np.abs(np.diag(curvature_at(likelihood, best.batch, theta, "hessian")))
+        curvature = np.abs(np.diag(curvature_at(likelihood, best.batch, theta, exact_unless_dear(best))))
         nudge = np.where(curvature > 0, 1e-3 / np.sqrt(curvature), 0.0)
     nudge = np.where(np.isfinite(nudge), nudge, 0.0)
     found = (theta <= lower) | (theta >= upper)
@@ -93,10 +95,12 @@ def on_limits(best: Best) -> Flags:
     return np.asarray(found)
 
 
+def exact_unless_dear(best: Best) -> str:
+    return best.fitter.likelihood.usual if best.fitter.likelihood.pieces_of(best.batch) else "hessian"
+
+
 def rise(best: Best, thetas: Floats) -> Floats:
-    likelihood = best.fitter.likelihood
-    objective = Surface(likelihood, best.batch, same(thetas.shape[1])).objective("hessian")
-    return objective(thetas, np.arange(thetas.shape[1]))[0] - best.value
+    return Search(best.fitter, best.batch, best.space).values(thetas) - best.value
 
 
 def runaways(best: Best, factor: Floats) -> Flags:

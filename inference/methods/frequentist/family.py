@@ -9,7 +9,8 @@ from inference.arrays import Flags, Floats, Indices
 from inference.methods.context import Context
 from inference.methods.fitting import kernels
 from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.maximiser import Maximiser, search_positions, trial_batch
+from inference.methods.fitting.maximiser import Maximiser, trial_batch
+from inference.methods.fitting.scan import search_positions
 from inference.methods.fitting.surface import Surface
 from inference.methods.frequentist.importance import Alternatives
 from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic

@@ -8,9 +8,10 @@ import numpy as np
 from contourpy import contour_generator
 
 from inference.arrays import Floats
-from inference.methods.fitting.best import Best, same
+from inference.methods.fitting.best import Best
 from inference.methods.fitting.fitter import Fits, Space
 from inference.methods.fitting.maximiser import Maximiser
+from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.methods.frequentist.family import Family
 from inference.methods.frequentist.profile import Profile

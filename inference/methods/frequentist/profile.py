@@ -8,10 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.fitting.best import Best, same
+from inference.methods.fitting.best import Best
 from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.scan import ALL_VALUES
+from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import Uncertainty, values_and_slopes
 from inference.methods.frequentist.family import Family
 from inference.model.model import Quantity

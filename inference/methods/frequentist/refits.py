@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.methods.fitting.best import fitter_at, root_at, space_of
+from inference.methods.fitting.best import fitter_at, space_of
+from inference.methods.fitting.curvature import root_at
 from inference.methods.fitting.fitter import Fits
-from inference.methods.fitting.maximiser import Maximiser, search_positions, trial_batch
+from inference.methods.fitting.maximiser import Maximiser, trial_batch
+from inference.methods.fitting.scan import search_positions
 from inference.methods.fitting.surface import Surface
 from inference.methods.fitting.uncertainty import flatness, values_and_slopes
 from inference.model.model import Model, Quantity

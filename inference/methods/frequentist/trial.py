@@ -10,7 +10,8 @@ from inference.arrays import Floats, Indices
 from inference.methods.context import Context
 from inference.methods.fitting.best import fitter_at, space_of
 from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.maximiser import Maximiser, search_positions, searchable, trial_batch
+from inference.methods.fitting.maximiser import Maximiser, trial_batch
+from inference.methods.fitting.scan import search_positions, searchable
 from inference.methods.frequentist.hypotheses import Pair
 from inference.methods.frequentist.importance import Alternatives
 from inference.methods.frequentist.statistics import LikelihoodRatio, OfData, Statistic, formula_statistic

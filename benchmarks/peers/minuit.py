@@ -1,0 +1,177 @@
+"""iminuit's side of the frequentist benchmarks, with numba costs and one process per core.
+
+`python -m benchmarks.peers.minuit WORK COUNT` prints JSON: the seconds for the fits, those for start-up and
+compiling, and the answer.
+"""
+
+import json
+import math
+import multiprocessing
+import sys
+import time
+
+BEGAN = time.perf_counter()
+
+import numba  # noqa: E402
+import numpy as np  # noqa: E402
+from iminuit import Minuit  # noqa: E402
+
+from benchmarks import models  # noqa: E402
+from benchmarks.harness import CORES  # noqa: E402
+
+jit = numba.njit(fastmath=True, error_model="numpy")
+X, PEAK, WIDTH = models.X, models.PEAK, models.WIDTH
+SHAPES, SIGNAL, BACKGROUND = models.systematics(200, 30)
+
+
+@jit
+def spectrum_cost(p, counts, peak):
+    total = 0.0
+    for i in range(len(counts)):
+        mean = p[0] * peak[i] + p[1] * math.exp(-p[2] * X[i])
+        total += mean - counts[i] * math.log(mean)
+    return total
+
+
+@jit
+def systematics_cost(p, counts, measured):
+    nuisances = p[1:]
+    mean = p[0] * SIGNAL + BACKGROUND * np.exp(SHAPES @ nuisances)
+    return (mean - counts * np.log(mean)).sum() + 0.5 * ((nuisances - measured) ** 2).sum()
+
+
+@jit
+def events_cost(p, events):
+    share, mean, width, rate = p[0], p[1], p[2], p[3]
+    peak, falling = share / (width * math.sqrt(2 * math.pi)), (1 - share) * rate
+    total = 0.0
+    for x in events:
+        total -= math.log(peak * math.exp(-0.5 * ((x - mean) / width) ** 2) + falling * math.exp(-rate * x))
+    return total
+
+
+class Fit:
+    """One Minuit object, reset for each toy: quicker than making a new one."""
+
+    def __init__(self, cost, start, errors, limits, *data):
+        self.data = data
+        self.minuit = Minuit(lambda p: cost(p, *self.data), np.array(start, float))
+        self.minuit.errordef, self.minuit.strategy = Minuit.LIKELIHOOD, 0
+        self.start, self.errors, self.limits = start, errors, limits
+
+    def __call__(self, start=None, fix_first=False):
+        minuit = self.minuit.reset()
+        minuit.values, minuit.errors, minuit.limits = start or self.start, self.errors, self.limits
+        minuit.fixed[0] = fix_first
+        return minuit.migrad().fval
+
+
+def ratio(fit, peaks=()):
+    """The likelihood ratio for the first parameter being 0, at the best of some peak shapes."""
+    null = fit(fix_first=True)
+    start = [fit.errors[0] / 2, *fit.minuit.values[1:]]
+    counts, lowest = fit.data[0], null
+    for peak in peaks or fit.data[1:]:
+        fit.data = (counts, peak)
+        lowest = min(lowest, fit(start))
+    return 2 * (null - lowest)
+
+
+def spectrum_fit(counts):
+    fit = Fit(
+        spectrum_cost, [0, models.LEVEL, models.SLOPE], [5, 4, 0.1], [(0, None), None, None], counts, PEAK
+    )
+    fit(fix_first=True)
+    fit.start = list(fit.minuit.values)
+    return fit
+
+
+def spectrum_toys(rng, count, peaks=(), counts=None):
+    fit = spectrum_fit(models.spectrum() if counts is None else counts)
+    observed, mean = ratio(fit, peaks), fit.start[1] * np.exp(-fit.start[2] * X)
+    hits = 0
+    for toy in rng.poisson(mean, (count, len(X))).astype(float):
+        fit.data = (toy, PEAK)
+        hits += ratio(fit, peaks) >= observed
+    return hits / max(count, 1)
+
+
+def search_toys(rng, count):
+    return spectrum_toys(rng, count, [np.exp(-0.5 * ((X - m) / WIDTH) ** 2) for m in models.POSITIONS])
+
+
+def power_toys(rng, count):
+    """Toys at each signal in turn, against the asymptotic critical value."""
+    fit, rejected = spectrum_fit(models.spectrum()), 0
+    for signal in np.resize(models.SIGNALS, count):
+        fit.data = (rng.poisson(signal * PEAK + models.LEVEL * np.exp(-models.SLOPE * X)).astype(float), PEAK)
+        rejected += ratio(fit) > 2.7055
+    return rejected / max(count, 1)
+
+
+def systematics_toys(rng, count):
+    size = SHAPES.shape[1]
+    data = (models.systematic_counts(200, 30), np.zeros(size))
+    fit = Fit(systematics_cost, [0.0] * (size + 1), [0.3] * (size + 1), [(0, None)] + [None] * size, *data)
+    fit(fix_first=True)
+    fit.start = list(fit.minuit.values)
+    observed, truth, hits = ratio(fit), np.array(fit.start[1:]), 0
+    for _ in range(count):
+        fit.data = (rng.poisson(BACKGROUND * np.exp(SHAPES @ truth)).astype(float), rng.normal(truth))
+        hits += ratio(fit) >= observed
+    return hits / max(count, 1)
+
+
+def events_fit(events):
+    return Fit(
+        events_cost,
+        list(models.EVENT_TRUTH),
+        [0.02, 0.03, 0.03, 0.02],
+        [(0, 1), (0, 10), (0, None), (0, None)],
+        events,
+    )
+
+
+def event_toys(rng, count):
+    """The spread of the fitted share."""
+    fit, shares = events_fit(models.events(1000, rng)), []
+    for _ in range(count + 1):
+        fit.data = (models.events(1000, rng),)
+        fit()
+        shares.append(fit.minuit.values[0])
+    return float(np.std(shares))
+
+
+def one_fit(events):
+    """From the true values, which we are not given, and with errors."""
+    fit = events_fit(events)
+    fit()
+    return fit.minuit.hesse().values[0]
+
+
+WORKS = {
+    work.__name__: work for work in (spectrum_toys, search_toys, power_toys, systematics_toys, event_toys)
+}
+
+
+def share(job):
+    name, seed, count = job
+    return WORKS[name](np.random.default_rng(seed), count)
+
+
+def main(name, count):
+    if name == "one_fit":
+        events, imported = models.events(count, np.random.default_rng(1)), time.perf_counter()
+        events_cost(np.array(models.EVENT_TRUTH), events[:10])
+        compiled = time.perf_counter()
+        answer = one_fit(events)
+        return {"seconds": time.perf_counter() - compiled, "start": compiled - imported, "answer": answer}
+    share((name, 0, 0))
+    compiled = time.perf_counter()
+    with multiprocessing.get_context("fork").Pool(CORES) as pool:
+        answers = pool.map(share, [(name, seed + 1, count // CORES) for seed in range(CORES)])
+    return {"seconds": time.perf_counter() - compiled, "start": compiled - BEGAN, "answer": np.mean(answers)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(sys.argv[1], int(sys.argv[2]))))

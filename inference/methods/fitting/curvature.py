@@ -1,0 +1,33 @@
+"""The curvature of one data set's likelihood at a point."""
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.methods.fitting.surface import Likelihood, Surface, same
+from inference.model.simulate import Batch
+from inference.numerics.whitening import Root, root_of
+
+# In standard errors. With as many rows as make pieces, the curvature barely changes over such a step.
+DIFFERENCE = 1e-3
+
+
+def curvature_at(
+    likelihood: Likelihood, batch: Batch, theta: Floats, kind: str, basis: Floats | None = None
+) -> Floats:
+    """Along the columns of the basis, if there is one; they should be about one standard error long."""
+    if kind == "hessian" and basis is not None and likelihood.can_score and likelihood.pieces_of(batch):
+        # Differences of the gradient cost less than compiling second derivatives.
+        thetas = theta[:, None] + DIFFERENCE * np.hstack([0 * basis[:, :1], basis])
+        objective = Surface(likelihood, batch, same(thetas.shape[1]), basis).objective(
+            "scoring", on_theta=True
+        )
+        gradients = objective(thetas, np.arange(thetas.shape[1]))[1]
+        curvature = (gradients[:, 1:] - gradients[:, :1]) / DIFFERENCE
+    else:
+        objective = Surface(likelihood, batch, same(1), basis).objective(kind, on_theta=True)
+        curvature = objective(theta[:, None], same(1))[2][..., 0]
+    return (curvature + curvature.T) / 2
+
+
+def root_at(likelihood: Likelihood, batch: Batch, theta: Floats, free: Flags) -> Root:
+    return root_of(lambda basis: curvature_at(likelihood, batch, theta, likelihood.usual, basis), free)

@@ -1,0 +1,159 @@
+"""Local maxima of one data set's likelihood, from many dispersed starts at once."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.methods.fitting.curvature import root_at
+from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.scan import grids_over, most_promising, search_positions
+from inference.methods.fitting.starts import candidates
+from inference.methods.fitting.surface import Surface, same
+from inference.model.model import Model
+from inference.model.simulate import Batch
+
+# The operations for scoring the candidates, which set how many there are.
+SEARCH_WORK = 4e6
+FEWEST, MOST = 24, 384
+# While this share of the starts that converge agree, no other maximum is suspected.
+CONSENSUS = 0.7
+FURTHER_ROUNDS = 10
+EXPONENTS = [0, 1, -1, 2, -2, 4, -4, 7, -7, 11, -11, 16, -16, 22, -22, 29, -29]
+
+
+@dataclass(frozen=True)
+class Search:
+    fitter: Fitter
+    batch: Batch
+    space: Space
+
+    @property
+    def model(self) -> Model:
+        return self.fitter.likelihood.model
+
+    def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0) -> Fits:
+        return self.fitter.fit(self.batch, starts, self.space, same(starts.shape[1]), steps, quorum)
+
+    def values(self, thetas: Floats, roughly: bool = False) -> Floats:
+        likelihood = self.fitter.likelihood
+        surface = Surface(likelihood, self.batch, same(thetas.shape[1]))
+        # A program without derivatives repays its compiling only where they are dear.
+        if likelihood.prior is None and (
+            likelihood.marginal is not None or likelihood.cost(self.batch) > 1e5
+        ):
+            return -surface.log_kernels(thetas, roughly)
+        values = surface.objective(likelihood.usual)(thetas, np.arange(thetas.shape[1]))[0]
+        return np.where(np.isnan(values), np.inf, values)
+
+    def guesses(self, rng: np.random.Generator, count: int) -> Floats:
+        thetas = candidates(self.model, rng, count).T[: self.fitter.likelihood.size]
+        return np.clip(thetas, self.space.lower, self.space.upper)
+
+    def conditioned(self, theta: Floats) -> "Search":
+        likelihood = self.fitter.likelihood
+        root = root_at(likelihood, self.batch, theta, self.space.free & ~likelihood.integer)
+        return (
+            replace(self, fitter=replace(self.fitter, root=root, centre=theta))
+            if root.ill_conditioned
+            else self
+        )
+
+    def with_noise_at(self, theta: Floats) -> "Search":
+        """Measures the rounding of the likelihood, which is large where data lie very close to the model."""
+        jitter = (
+            1 + 4e-16 * np.random.default_rng(0).integers(-2, 3, (len(theta), 6)) * self.space.free[:, None]
+        )
+        values = self.values(
+            np.where(self.fitter.likelihood.integer[:, None], theta[:, None], theta[:, None] * jitter)
+        )
+        noise = 3 * float(values.std()) if np.isfinite(values).all() else 0.0
+        return replace(self, fitter=replace(self.fitter, noise=noise)) if 1e-7 < noise < 0.5 else self
+
+    def explore(self, hints: Floats | None) -> Fits:
+        """The first two fits come from the user's own start. All are infinite if the data seem impossible."""
+        if not self.space.free.any():
+            return self.fit(self.space.lower, steps=0)
+        rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
+        count = int(np.clip(SEARCH_WORK / cost, FEWEST, MOST))
+        starts = self.promising(rng, count)
+        fits = self.fit(starts if hints is None else np.hstack([starts, hints]), steps=100, quorum=0.5)
+        for _ in range(0 if np.isfinite(fits.value).any() else FURTHER_ROUNDS):
+            if np.isfinite(
+                (fits := self.fit(self.promising(rng, 4 * count), steps=100, quorum=0.5)).value
+            ).any():
+                break
+        if not np.isfinite(fits.value).any():
+            return fits
+        fits = Fits.joined([fits, *self.along_positions(fits.theta[:, [fits.value.argmin()]], 40 * count)])
+        idle, patience = 0, 3 if count == MOST else 1
+        for _ in range(FURTHER_ROUNDS):
+            lowest = fits.value.min()
+            agreeing = np.count_nonzero(fits.converged & (fits.value < lowest + 1e-3))
+            if agreeing >= max(2, CONSENSUS * fits.converged.sum()) or idle >= (
+                patience if agreeing < 12 else 1
+            ):
+                break
+            fits = Fits.joined([fits, self.fit(self.hops(rng, fits, count), steps=60, quorum=0.5)])
+            idle = 0 if fits.value.min() < lowest - 1e-2 else idle + 1
+        return fits
+
+    def promising(self, rng: np.random.Generator, count: int) -> Floats:
+        """The best candidates, a few of them improved, and as many again that are merely possible."""
+        thetas = self.guesses(rng, count)
+        values, wanted = self.values(thetas, roughly=True), max(2, count // 20)
+        ranked = np.argsort(values[1:], kind="stable") + 1
+        others = rng.permutation(np.setdiff1d(np.flatnonzero(np.isfinite(values)), ranked[:wanted]))[
+            : wanted - 1
+        ]
+        hinted = ~np.isnan(self.model.start[: len(thetas)])
+        # The user's start is tried twice, since members take turns at short and long first steps.
+        leaders = thetas[:, [0, *([0] if hinted.any() else []), *ranked[: wanted // 6]]]
+        improved = self.by_coordinates(leaders, rng, int(np.clip(count // 8, 6, 32)), hinted)
+        return np.hstack([improved, thetas[:, ranked[:wanted]], thetas[:, others]])
+
+    def by_coordinates(self, thetas: Floats, rng: np.random.Generator, tries: int, kept: Flags) -> Floats:
+        """Tries other values, and other orders of magnitude, for one parameter at a time."""
+        blocks = [
+            b for b in self.model.layout.blocks if not b.latent and (self.space.free & ~kept)[b.span].any()
+        ]
+        size, count = thetas.shape
+        guesses, factors = self.guesses(rng, tries), 10.0 ** np.array(EXPONENTS[: tries // 2 * 2 + 1])
+        for block in blocks[:24]:
+            trials = np.repeat(thetas[:, None], tries + len(factors), axis=1)
+            trials[block.span, : len(factors)] *= 1 if block.integer else factors[:, None]
+            trials[block.span, len(factors) :] = guesses[block.span, :, None]
+            trials = np.clip(trials.reshape(size, -1), self.space.lower, self.space.upper)
+            values = self.values(trials, roughly=True).reshape(-1, count)
+            # A gain too small to matter would only send a parameter to where it has no effect.
+            values[0] -= 0.5
+            thetas = trials[:, values.argmin(axis=0) * count + np.arange(count)]
+        return thetas
+
+    def hops(self, rng: np.random.Generator, fits: Fits, count: int) -> Floats:
+        """The best maxima so far, each with a few of its parameters guessed afresh (Wales and Doye 1997)."""
+        leaders = np.unique(np.round(fits.value, 2), return_index=True)[1][:3]
+        guesses = self.guesses(rng, count)
+        changed = rng.random(guesses.shape) < rng.uniform(1, 3.5, count) / self.space.free.sum()
+        thetas = np.where(changed, guesses, fits.theta[:, rng.choice(leaders, count)])
+        values = np.where(
+            (changed & self.space.free[:, None]).any(axis=0), self.values(thetas, roughly=True), np.inf
+        )
+        # The very best of them tend to lead straight back.
+        return thetas[
+            :, rng.permutation(np.argsort(values, kind="stable")[: count // 2])[: max(count // 6, 3)]
+        ]
+
+    def along_positions(self, theta: Floats, most: int) -> list[Fits]:
+        """A narrow peak is found only from nearby, so every position is tried."""
+        positions = search_positions(self.model, self.space)
+        if not (grids := grids_over(self.space, positions)):
+            return []
+        grid = next(
+            (grid for grid in reversed(grids) if 20 * grid.shape[1] <= most), grids[min(1, len(grids) - 1)]
+        )[..., 0]
+        held = self.fitter.fit(
+            self.batch, theta, self.space.holding(positions, grid), same(grid.shape[1]), steps=4
+        )
+        chosen = most_promising(held.value[:, None], int(np.clip(most // 400, 3, 12)), continuous=True)[:, 0]
+        return [self.fit(held.theta[:, chosen], steps=60, quorum=0.7)]

@@ -1,0 +1,122 @@
+"""From rough local maxima to the few that matter, each found as closely as rounding allows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import OutputFailed
+from inference.methods.fitting.exploring import Search
+from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
+from inference.methods.fitting.scan import over_integers
+from inference.methods.fitting.surface import Surface, same
+from inference.model.model import Model
+
+# Maxima further below the best than this, in log likelihood, are forgotten.
+FORGOTTEN = 15.0
+MOST_MODES = 8
+TIE = 1e-6
+SLOW_STEPS = 1500
+NOISY_STEPS = 32
+
+
+def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
+    """Follows long, curved valleys to their ends, for the fits that may yet win."""
+    order = np.argsort(fits.value, kind="stable")[:6]
+    contenders = order[fits.value[order] < fits.value[fits.converged].min(initial=np.inf) - 1e-3]
+    slow = np.array([i for i in dict.fromkeys([*hinted, *contenders]) if not fits.converged[i]], int)
+    if len(slow):
+        steps = int(np.clip(1e9 / (len(slow) * search.fitter.likelihood.cost(search.batch)), 50, SLOW_STEPS))
+        fits.put(slow, search.fit(fits.theta[:, slow], steps=steps, quorum=0.6))
+    return fits
+
+
+def distinct(search: Search, fits: Fits, preferred: list[int], forgotten: float = FORGOTTEN) -> Fits:
+    """One fit for each separate maximum. Of equal ones, a preferred one or the most positive leads."""
+    lowest, noise = fits.value.min(), 10 * search.fitter.noise
+    tied = fits.value < lowest + TIE + noise + 1e-12 * abs(lowest)
+    places = np.full(len(tied), len(preferred))
+    places[preferred] = range(len(preferred))
+    # The first key counts least, and only makes the choice among mirror images the same on any machine.
+    keys = (*fits.theta[:1], (fits.theta < 0).sum(axis=0), places, ~fits.converged)
+    ranked = np.lexsort((*keys, np.where(tied, lowest, fits.value)))
+    cutoff = fits.value[fits.converged].min(initial=np.inf) + forgotten
+    order = [i for i in ranked if i == ranked[0] or (fits.converged[i] and fits.value[i] < cutoff)]
+    kept: list[int] = []
+    while order and len(kept) < MOST_MODES:
+        kept.append(leader := order.pop(0))
+        here = fits.theta[:, [leader]]
+        order = [i for i in order if not np.allclose(fits.theta[:, i], here[:, 0], rtol=1e-9, atol=0)]
+        if order:
+            between = [(1 - share) * here + share * fits.theta[:, order] for share in (0.5, 0.15)]
+            ridges = search.values(np.hstack(between)).reshape(2, -1).max(axis=0)
+            order = [
+                i for i, ridge in zip(order, ridges, strict=True) if ridge > fits.value[i] + 1e-2 + noise
+            ]
+    return fits.pick(np.array(kept))
+
+
+def polished(search: Search, fits: Fits) -> Fits:
+    batch, rows = search.batch, same(len(fits.value))
+    fitter = replace(search.fitter, tolerance=max(FINE_TOLERANCE, search.fitter.noise**2))
+    likelihood = fitter.likelihood
+    fits = over_integers(fitter, batch, rows, fitter.fit(batch, fits.theta, search.space, rows), search.space)
+    if likelihood.pieces_of(batch):
+        return fits
+    if fitter.noise:
+        return averaged(replace(search, fitter=fitter), fits)
+    # Scoring closes in slowly, and cannot tell a saddle from a maximum.
+    space = search.space.holding(likelihood.integer, fits.theta[likelihood.integer])
+    descent, x = fitter.descent(Surface(likelihood, batch, rows), fits.theta, space)
+    found = descent.newton(x, tolerance=1e-17, steps=12)
+    found.converged = found.remaining < 1e-8
+    found = descent.retry(found, x) if fits.converged.all() else found
+    theta = np.clip(descent.surface.theta(found.x), space.lower, space.upper)
+    better = np.flatnonzero(found.converged & (found.estimate < fits.value + TIE))
+    rough = (found.stuck & (found.remaining > 1e-8)) | fits.stuck
+    fits.put(better, Fits(theta, found.estimate, found.converged, rough).pick(better))
+    return fits
+
+
+def averaged(search: Search, fits: Fits) -> Fits:
+    """Where rounding moves the maximum about, the mean of many further steps lies closer to it than any one."""
+    fitter, thetas = replace(search.fitter, tolerance=1e-17), [fits.theta]
+    for _ in range(NOISY_STEPS):
+        thetas.append(
+            fitter.fit(search.batch, thetas[-1], search.space, same(len(fits.value)), steps=1).theta
+        )
+    centre = thetas[-1] + np.mean(np.array(thetas[2:]) - thetas[-1], axis=0)
+    return Fits(centre, fits.value, fits.converged, np.zeros(len(fits.value), bool))
+
+
+def without_runaways(search: Search, fits: Fits) -> tuple[Fits, str]:
+    """Fails where the likelihood has no maximum, unless that is only a mixture's spike on one point."""
+    model, space = search.model, search.space
+    sound = fits.converged & np.array([not collapsed(model, theta) for theta in fits.theta.T])
+    if sound[0]:
+        return fits.pick(np.flatnonzero(sound)), ""
+    theta, names = fits.theta[space.free, 0], np.array(model.layout.names[: len(space.free)])[space.free]
+    near = np.minimum(theta - space.lower[space.free, 0], space.upper[space.free, 0] - theta)
+    culprit = (
+        f" as `{names[near.argmin()]}` nears its limit" if near.min() < 1e-6 * np.abs(theta).max() else ""
+    )
+    if sound.any() and not search.fitter.likelihood.has_information:
+        caution = f"The likelihood also rises without bound{culprit}; this is its highest proper maximum."
+        return fits.pick(np.flatnonzero(sound)), caution
+    where = ", ".join(f"{name} = {value:.4g}" for name, value in zip(names[:12], theta, strict=False))
+    raise OutputFailed(
+        f"The likelihood has no maximum that could be found: it still rises{culprit}, at {where}. "
+        "If the model can pass through every point, fix or limit its scatter."
+    )
+
+
+def collapsed(model: Model, theta: Floats) -> bool:
+    """Whether a continuous distribution has shrunk to the rounding of its data."""
+    if model.has_latent or model.rows > 50_000 or not model.free.any():
+        return False
+    with np.errstate(all="ignore"):
+        return any(
+            np.any(line.log_densities() + np.log(np.nanmax(np.abs(line.x), initial=0) * 2e-15 + 1e-140) > -1)
+            for line in model.evaluated(theta)
+            if not line.distribution.discrete and not line.distribution.event_ndim
+        )

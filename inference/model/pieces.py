@@ -1,0 +1,67 @@
+"""A long data set cut into interleaved pieces, each of which stands for the whole.
+
+Pieces fit in the processor's cache, keep memory flat, and let a search start on a few of them.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.formula.tree import Call, Index, Name, walk
+from inference.model.formulas import ROW_WEIGHTS, Formulas
+from inference.model.model import Model
+
+ROWS_PER_PIECE = 4096
+FEWEST_ROWS = 16 * ROWS_PER_PIECE
+# Functions whose value for one row may depend on other rows.
+ACROSS_ROWS = {
+    "sum",
+    "mean",
+    "sd",
+    "median",
+    "cumsum",
+    "@",
+    "diag",
+    "outer",
+    "histogram",
+    "binned",
+    "interp",
+    "vector",
+}
+
+
+def long_rows(model: Model) -> int:
+    """The number of rows, if there are many and each one's term depends on that row alone. Otherwise 0."""
+    rows = max(np.size(values) for values in model.data.values())
+    program = model.formulas.program
+    if rows < FEWEST_ROWS or model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
+        return 0
+    parameters = {Name(block.name) for block in program.blocks}
+    for node in (
+        part for tree in (*program.roots.values(), *program.definitions.values()) for part in walk(tree)
+    ):
+        if isinstance(node, Index) and node.target not in parameters:
+            return 0
+        if isinstance(node, Call) and (
+            node.function in ACROSS_ROWS or "mvnormal" in node.function or "multinomial" in node.function
+        ):
+            return 0
+        if isinstance(node, Call) and node.function in ("min", "max") and len(node.arguments) == 1:
+            return 0
+    return int(rows)
+
+
+def cut(formulas: Formulas, data: Mapping[str, Array], rows: int) -> tuple[Formulas, dict[str, Array]]:
+    """The formulas without their long constants, and those with the data as a batch of pieces."""
+    count = -(-rows // ROWS_PER_PIECE)
+
+    def interleaved(values: Array, filler: Array) -> Array:
+        filled = np.concatenate([values, np.repeat(filler, count * ROWS_PER_PIECE - rows, axis=0)])
+        return np.ascontiguousarray(filled.reshape(ROWS_PER_PIECE, count, *values.shape[1:]).swapaxes(0, 1))
+
+    long = {name: v for name, v in {**formulas.constants, **data}.items() if np.shape(v)[:1] == (rows,)}
+    batch = {name: interleaved(values, values[:1]) for name, values in long.items()}
+    batch |= {name: np.broadcast_to(v, (count, *np.shape(v))) for name, v in data.items() if name not in long}
+    batch[ROW_WEIGHTS] = interleaved(np.full(rows, count, np.float32), np.zeros(1, np.float32))
+    return Formulas(formulas.program, {n: v for n, v in formulas.constants.items() if n not in long}), batch
