@@ -58,7 +58,7 @@ def rows_of(belief: Belief) -> Iterator[Row]:
         return np.where(np.isfinite(logs) & (belief.weights > 1e-30), logs, logs[belief.weights.argmax()])
 
     log_prior = finite(target.over(weighed, target.prior, belief.thetas))
-    log_likelihood = cache(lambda: finite(target.over(likelihoods, target.model.formulas, belief.thetas)))
+    log_likelihood = cache(lambda: finite(target.over(likelihoods, target.parts, belief.thetas)))
     for index, quantity in enumerate(belief.quantities):
         if verdict := undefined(belief, index):
             yield from (verdict.on(Row(name, None, quantity.name)) for name in ("mean", "sd", *QUANTILES))

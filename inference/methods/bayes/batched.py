@@ -51,7 +51,7 @@ class Integrator:
 
     @classmethod
     def of(cls, target: Target, rng: np.random.Generator, fineness: float = 1) -> "Integrator":
-        size = target.smooth
+        target, size = target.for_any_data(), target.smooth
         with np.errstate(all="ignore"):
             drawn = from_priors(target, np.tile(target.model.example, (4000, 1)), rng)
             low, centre, high = np.where(

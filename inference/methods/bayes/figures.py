@@ -15,6 +15,8 @@ from inference.records import Figure, Layer, Panel
 
 MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
 BINS = 60
+# Traces are of consecutive draws, since thinning would hide slow mixing.
+TRACED = 500
 
 
 def posterior_figures(belief: Belief, rng: np.random.Generator) -> list[Figure]:
@@ -132,6 +134,7 @@ def factor_layers(
         if counts.sum() * np.diff(coarse)[0] * len(drawn) < 1000:
             return
         shape = np.interp(x, (coarse[1:] + coarse[:-1]) / 2, counts)
+        shape[(x < np.nanmin(drawn)) | (x > np.nanmax(drawn))] = np.nan
     else:
         return
     likelihood = np.where(
@@ -143,7 +146,7 @@ def factor_layers(
         x,
         likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max(),
         label="likelihood",
-        colour=2,
+        colour=-1,
     )
 
 
@@ -183,10 +186,11 @@ def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
         # The first steps of a warm-up may lie far outside the posterior.
         before = early[place].reshape(len(warmup), min(chains, 4)).T
         before = np.where(np.abs(before - edges.mean()) < 2 * np.ptp(edges), before, np.nan)
-        whole, steps = np.hstack([before, series[:4]]), np.arange(-len(warmup), draws)
-        every = 1 + len(steps) // 400
-        traces = [Layer("line", steps[::every], trace[::every], colour=c) for c, trace in enumerate(whole)]
-        panels.append(Panel([Layer("span", [-len(warmup), 0], label="warm-up"), *traces], "iteration", name))
+        before = before[:, -TRACED // 2 :]
+        whole = np.hstack([before, series[:4, :TRACED]])
+        steps = np.arange(whole.shape[1]) - before.shape[1]
+        traces = [Layer("line", steps, trace, colour=c) for c, trace in enumerate(whole)]
+        panels.append(Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", name))
         ranks = (
             np.searchsorted(marginal.values, series) + np.searchsorted(marginal.values, series, "right")
         ) / 2
@@ -196,13 +200,14 @@ def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
             Layer("steps", tenths, heights(group.ravel(), None, tenths), colour=c)
             for c, group in enumerate(groups)
         ]
-        panels.append(Panel([*layers, Layer("hline", y=[1.0])], f"rank of {name}", "density"))
+        panels.append(Panel([*layers, Layer("hline", y=[1.0])], "rank", "density", name))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
         panels.append(
             Panel(
                 [Layer("line", np.arange(len(correlation)), correlation, colour=0)],
                 "lag",
-                f"autocorrelation of {name}",
+                "autocorrelation",
+                name,
             )
         )
         halves = zip(("first half", "second half"), np.array_split(series, 2, axis=1), strict=True)
@@ -212,7 +217,7 @@ def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
         ]
         panels.append(Panel(layers, name, "density"))
     caption = (
-        "The slowest quantities. From the left: four chains, with the warm-up shaded; ranks in four groups of chains, "
+        "The slowest quantities. From the left: the start of four chains, the warm-up shaded; ranks in four groups of chains, "
         "which should be flat; the autocorrelation; and the first half of the draws against the second."
     )
     return Figure("chains", caption, panels, 4)

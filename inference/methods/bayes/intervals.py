@@ -186,7 +186,7 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
                 found.append(ends)
                 if not kept.any():
                     continue
-                own, weights = target.given(rows_of(part, toy)), np.exp(logs[kept] - logs.max())
+                own, weights = integrator.target.given(rows_of(part, toy)), np.exp(logs[kept] - logs.max())
                 values = values_at(own, quantities, own.thetas(points[kept]))
                 belief = Belief(own, points, weights, values, quantities, "", "")
                 for index in range(len(quantities)):

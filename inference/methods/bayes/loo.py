@@ -42,7 +42,7 @@ def pointwise(formulas: Formulas, data: DataSet, theta: Array) -> Array:
 
 
 def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
-    target, model = belief.target, belief.target.model
+    target, model = belief.target.for_any_data(), belief.target.model
     observed = [
         line for line in model.evaluated(belief.thetas[belief.weights.argmax()]) if line.name in model.data
     ]

@@ -22,10 +22,12 @@ from inference.numerics.sampling.tempering import anneal, temper
 
 # The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
 WORK = 8e9
-OVERHEAD = 12_000
+OVERHEAD = 50_000
 MOST_STORED = 16_000_000
 MOST_TO_JUMP = 40
 MOST_RETUNES = 4
+# How many times its `ess` a caller's own precision may call for.
+MOST_BEYOND = 40
 
 
 def chain_count(target: Target, request: Request) -> int:
@@ -200,7 +202,9 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
         least = max(float(np.fmin.reduce([*bulk, *tail], initial=np.inf)), 1.0)
         excess = float(np.fmax.reduce(r_hat, initial=1.0)) - 1
         need = max(request.ess / least, excess / (R_HAT - 1))
-        need = max(need, request.shortfall(belief)) if request.shortfall and need <= 1 else need
+        if request.shortfall and need <= 1:
+            need = max(need, request.shortfall(belief))
+        exhausted = least > MOST_BEYOND * request.ess
         poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() > MOST_DIVERGENT / 2
         if poor and retunes == 0:
             check_tails(
@@ -212,7 +216,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             retunes, before = retunes + 1, session.calls
             run = sampler.run(request.draws or min(int(first * 1.5**retunes), room), rng, thin)
             continue
-        if request.draws or need <= 1 or affordable < 0.1:
+        if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
         more = int(len(run.x) * min(1.15 * need - 1, 4, affordable)) + 1
         while len(run.x) + more > room:

@@ -9,10 +9,19 @@ from inference.arrays import Flags, Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.target import Target
 from inference.methods.fitting.starts import candidates
-from inference.numerics.integration.modes import Peaks, find_modes, guessed
+from inference.numerics.integration.modes import (
+    NEGLIGIBLE,
+    Peaks,
+    climb,
+    distinct,
+    find_modes,
+    guessed,
+    shared,
+    with_true_widths,
+)
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import Mixture, fit_mixture
-from inference.numerics.sampling.state import State, normalised
+from inference.numerics.sampling.state import Density, State, normalised, squared
 
 # Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
 SCREENING_WORK = 1_500_000
@@ -103,15 +112,42 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
             24 * effort,
         )
     )
-    best = min(wanted // 2 + 1, len(screened.x))
-    # The rest are spread over the better half, where lesser modes have their slopes.
+    best = min(wanted // 3 + 1, len(screened.x))
+    # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
     others = (
-        np.linspace(best, len(screened.x) // 2, wanted - best).astype(int)
-        if len(screened.x) > 4 * wanted
+        np.linspace(best, 0.85 * len(screened.x), wanted - best).astype(int)
+        if len(screened.x) > 2 * wanted
         else []
     )
     x = screened.x[[*range(best), *others]]
-    return Search(find_modes(target.density, guessed(x, first_scales(target, x))), screened)
+    starts = guessed(x, first_scales(target, x))
+    if not target.space.shifted:
+        return Search(find_modes(target.density, starts), screened)
+    peaks = climb(shared(on_shells(target)), starts, 0.01, quorum=0.6)
+    peaks = peaks.pick(np.flatnonzero(peaks.log_density > peaks.log_density.max() - NEGLIGIBLE))
+    measured = replace(climb(shared(target.density), peaks, steps=0), converged=peaks.converged)
+    return Search(with_true_widths(shared(target.density), distinct(target.density, measured)), screened)
+
+
+def on_shells(target: Target) -> Density:
+    """The density with each vector of standardised residuals in polar coordinates.
+
+    The plain density of a hierarchy is highest where the scale is huge and the residuals vanish, far from its mass.
+    """
+    groups = [
+        np.flatnonzero(np.isin(target.columns, np.arange(b.offset, b.span.stop)))
+        for b in target.space.shifted
+    ]
+
+    def density(x: Floats) -> tuple[Floats, Floats]:
+        value, gradient = map(np.array, target.density(x))
+        for group in groups:
+            radius = squared(x[:, group])
+            value += (len(group) - 1) / 2 * np.log(radius)
+            gradient[:, group] += (len(group) - 1) * x[:, group] / radius[:, None]
+        return value, gradient
+
+    return density
 
 
 def without_newton(target: Target, screened: State) -> Peaks:

@@ -103,7 +103,7 @@ def sensitivity_row(
             parts.append(sensitivity(part, log_prior))
         error = float(np.std(parts, ddof=1) / np.sqrt(8)) if parts else 0.0
     note = ""
-    if value > SENSITIVE and sensitivity(marginal, log_likelihood()) < max(SENSITIVE, value / 2):
+    if value > SENSITIVE and sensitivity(marginal, log_likelihood()) < SENSITIVE:
         note = "The prior dominates this posterior: the data say little about it."
     elif value > SENSITIVE:
         note = "Both the prior and the data shape this posterior, so another prior would change it."

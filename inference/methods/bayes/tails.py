@@ -12,6 +12,8 @@ from inference.numerics.integration.modes import Peaks, climb, guessed, shared
 # In widths of the posterior, or in e-folds of a transformed parameter.
 DISTANCES = np.array([1e4, 1e6])
 MOST_RAYS = 200
+# Further below the peak than this, a slope is lost in rounding.
+DEEPEST = 1e9
 
 
 def improper(target: Target, direction: Floats) -> OutputFailed:
@@ -51,32 +53,33 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     near, far = (
         target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:-1]) + np.log(DISTANCES)[:, None]
     ).swapaxes(0, 1)
-    if (level := ((far > -np.inf) & (far > near - 0.01)).all(axis=0)).any():
+    if (level := ((far > peak.log_density - DEEPEST) & (far > near - 0.01)).all(axis=0)).any():
         raise improper(target, directions[level.argmax()] / widths)
     # With data to spare, the likelihood falls faster than the other parameters' room can grow.
-    if 1 < smooth <= 40 and (target.model.rows <= 2 * smooth + 3 or target.space.shifted):
-        for column in np.flatnonzero((loose & transformed)[:smooth]):
+    scarce = target.model.rows <= 2 * smooth + 3 or bool(target.space.shifted)
+    if 1 < target.size <= 40:
+        for column in np.flatnonzero(loose & (transformed & scarce | (np.arange(target.size) >= smooth))):
             check_margin(target, peak, int(column))
 
 
 def check_margin(target: Target, peak: Peaks, column: int) -> None:
-    """The same for a scale's marginal density, with the other parameters integrated by Laplace's method."""
-    order = np.array(
-        [*(c for c in range(target.smooth) if c != column), column, *range(target.smooth, target.size)]
-    )
-    back, moving = np.argsort(order), target.smooth - 1
+    """The same for the marginal of a scale or a whole number, with the rest integrated by Laplace's method."""
+    moving = [c for c in range(target.smooth) if c != column]
+    order = np.array([*moving, *(c for c in range(target.size) if c not in moving)])
+    back, is_whole = np.argsort(order), column >= target.smooth
 
     def density(x: Floats) -> tuple[Floats, Floats]:
         value, gradient = target.density(x[:, back])
         return value, gradient[:, order]
 
-    signs = np.array([1.0, -1.0])
-    scales = np.linalg.norm(peak.factor[0], axis=0)[order[:moving]]
+    scales = np.linalg.norm(peak.factor[0], axis=0)[moving]
     peaks, masses = guessed(np.repeat(peak.x[:, order], 2, axis=0), np.tile(scales, (2, 1))), []
-    for _ in range(6):
-        x = peaks.x.copy()
-        x[:, moving] += 2.5 * signs
+    origin = peak.x[0, column]
+    for decade in 2.5 * np.arange(1, 7):
+        x, distance = peaks.x.copy(), (1 + abs(origin)) * np.exp(decade) if is_whole else decade
+        x[:, back[column]] = origin + np.array([distance, -distance])
         peaks = climb(shared(density), climb(shared(density), replace(peaks, x=x), steps=30), 1e-6, steps=10)
-        masses.append(np.where(peaks.converged & peaks.resolved, peaks.log_mass, np.nan))
-    if np.any((masses[-1] > masses[-2] - 0.05) & (masses[-2] > masses[-3] - 0.05)):
-        raise improper(target, np.arange(target.size) == column)
+        masses.append(np.where(peaks.converged & peaks.resolved, peaks.log_mass + decade * is_whole, np.nan))
+    rises = np.diff(masses[-3:], axis=0)
+    if np.any(np.all(rises > -0.05, axis=0)):
+        raise improper(target, 1.0 * (np.arange(target.size) == column))

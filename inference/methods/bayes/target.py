@@ -1,6 +1,6 @@
 """The posterior density as a function of free real numbers, compiled once for every method that needs it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
+from inference.methods.bayes.linear import Triangle, triangles
 from inference.methods.bayes.space import Space, build_space
 from inference.model.formulas import DataSet, Formulas
-from inference.model.likelihood import lines
+from inference.model.likelihood import Line, lines
 from inference.model.model import Model
 from inference.model.priors import Prior, build_prior
 from inference.model.traced import jax, jnp, on_device
@@ -25,15 +26,27 @@ class Parts(NamedTuple):
     space: Space
     prior: Prior
     lines: Formulas | None
+    # Stand-ins for some lines, which hold for one data set only.
+    triangles: Mapping[str, Triangle] = {}
+
+
+def lines_of(parts: Parts, theta: Array, data: DataSet) -> list[Line]:
+    return lines(jnp, parts.lines, theta, data) if parts.lines else []
+
+
+def kernel_of(parts: Parts, line: Line, theta: Array) -> Array:
+    triangle = parts.triangles.get(line.name)
+    return line.log_kernel() if triangle is None else triangle.log_kernel(jnp, line, theta)
 
 
 def log_posterior(parts: Parts, data: DataSet, v: Array, with_constants: bool = False) -> Array:
     theta, total = parts.space.outwards(jnp, v, data)
     standardised = [block.name for block in parts.space.shifted]
     total += parts.prior.log_density(jnp, theta, data, without=standardised)
-    for line in lines(jnp, parts.lines, theta, data) if parts.lines else ():
-        if line.name not in standardised:
-            total += line.log_kernel() if line.name in data and not with_constants else line.log_density()
+    for line in (line for line in lines_of(parts, theta, data) if line.name not in standardised):
+        total += (
+            kernel_of(parts, line, theta) if line.name in data and not with_constants else line.log_density()
+        )
     return total
 
 
@@ -65,9 +78,13 @@ weighed = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data
 
 
 @compiled
-def likelihoods(formulas: Formulas, data: DataSet, theta: Array) -> Array:
+def likelihoods(parts: Parts, data: DataSet, theta: Array) -> Array:
     """Of the observed lines alone, without constants."""
-    return sum(line.log_kernel() for line in lines(jnp, formulas, theta, data) if line.name in data)
+    return sum(kernel_of(parts, line, theta) for line in lines_of(parts, theta, data) if line.name in data)
+
+
+def width_for(cost: int) -> int:
+    return int(np.clip(2 ** int(np.log2(CALL_SIZE / cost + 1)), 4, 1024))
 
 
 def in_calls(function: Callable[[Floats], Array], rows: Floats, width: int) -> Floats:
@@ -92,7 +109,7 @@ class Target:
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
         prior = build_prior(model, also)
-        return cls(model, Parts(build_space(model, prior, plain), prior, model.formulas))
+        return cls(model, Parts(build_space(model, prior, plain), prior, model.formulas, triangles(model)))
 
     @property
     def prior(self) -> Prior:
@@ -125,6 +142,12 @@ class Target:
     @cached_property
     def cost(self) -> int:
         """Roughly how many numbers it takes to score one point."""
+        if self.parts.triangles.keys() >= self.model.lines.keys() & self.model.data.keys():
+            return sum(len(each.data) for each in self.parts.triangles.values()) + 4 * self.size + 20
+        return self.full_cost
+
+    @cached_property
+    def full_cost(self) -> int:
         arrays = (
             [*self.model.formulas.constants.values(), *self.model.data.values()] if self.parts.lines else []
         )
@@ -138,7 +161,7 @@ class Target:
 
     @property
     def widest(self) -> int:
-        return int(np.clip(2 ** int(np.log2(CALL_SIZE / self.cost + 1)), 4, 1024))
+        return width_for(self.cost)
 
     def widened(self) -> "Target":
         return replace(self, width=self.widest)
@@ -183,10 +206,18 @@ class Target:
 
     def over(self, function: Callable[..., Any], constants: Any, thetas: Floats) -> Floats:
         """A `compiled` function of each theta."""
-        return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, self.widest)
+        return in_calls(
+            partial(function, on_device(constants), self.placed[1]), thetas, width_for(self.full_cost)
+        )
 
     def inwards(self, thetas: Floats) -> Floats:
         return np.clip(self.space.inwards(thetas), self.space.least, self.space.most)[:, self.columns]
 
     def given(self, data: DataSet) -> "Target":
-        return replace(self, model=replace(self.model, data=data))
+        model = replace(self.model, data=data)
+        return replace(
+            self, model=model, parts=self.parts._replace(triangles=self.parts.triangles and triangles(model))
+        )
+
+    def for_any_data(self) -> "Target":
+        return replace(self, parts=self.parts._replace(triangles={}))

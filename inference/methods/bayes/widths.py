@@ -61,7 +61,7 @@ def changes(
     thetas, weights = thetas[weights > 1e-12], weights[weights > 1e-12]
     for name in names[:3]:
         alone, span = build_prior(model, only=[name]), model.layout.positions[name]
-        drawn = alone.draw(rng, 4000, [name], thetas[0])[:, span]
+        drawn = alone.draw(rng, max(2000, 200_000 // len(thetas[0])), [name], thetas[0])[:, span]
         low, high, first, last = (end[span] for end in (model.lower, model.upper, *target.space.limits))
         pivot = np.where(np.isfinite(low) & (low == first) & np.isinf(high), low, np.median(drawn, axis=0))
         pivot = np.where(other.lower[span] == other.upper[span], other.lower[span], pivot)

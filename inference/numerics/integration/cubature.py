@@ -47,6 +47,11 @@ def tensor(matrix: Floats, size: int) -> Floats:
     return reduce(np.kron, [matrix] * size)
 
 
+def by_rows(axes: list[Floats]) -> Floats:
+    """From each axis's weights on its nodes to the weights on a box's nodes, point by point."""
+    return axes[0] if len(axes) == 1 else (axes[0][:, :, None] * axes[1][:, None]).reshape(len(axes[0]), -1)
+
+
 def roughness(values: Floats, size: int) -> Floats:
     """(boxes, axes): the size of the two highest Legendre coefficients along each axis."""
     terms = np.abs(values @ tensor(TO_COEFFICIENTS, size).T).reshape(-1, *[ORDER] * size)
@@ -129,8 +134,8 @@ class Cubature:
             rise, fall = g[..., :-1], -g[..., 1:]
             reach = np.diff(x) / (rise + fall) / 2
             peak = np.minimum(f[..., :-1] + rise**2 * reach, f[..., 1:] + fall**2 * reach)
-            # Far from the peak, both estimates are only as good as a small share of the drop.
-            peak += 0.02 * (peak - np.maximum(f[..., :-1], f[..., 1:]))
+            # Both estimates take the density to be a parabola, so they are given the benefit of the doubt.
+            peak += 0.6 * (peak - np.maximum(f[..., :-1], f[..., 1:]))
             hidden = (rise > 0) & (fall > 0) & (peak > np.maximum(f[..., :-1], f[..., 1:]) + 2)
             found.append(np.where(hidden, peak, -np.inf).reshape(len(logs), -1).max(axis=1))
         return np.stack(found, axis=1)
@@ -160,17 +165,20 @@ class Cubature:
         lattice = (
             np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]][: self.size] % count + 0.5
         ) / count * 2 - 1
-        basis = [legendre.legvander(column, ORDER - 1) @ TO_COEFFICIENTS for column in lattice.T]
-        spread = basis[0] if self.size == 1 else (basis[0][:, :, None] * basis[1][:, None]).reshape(count, -1)
-        top = boxes.values.max(axis=1, keepdims=True)
-        logs = boxes.values - top
-        # A tail is close to a polynomial only in its logarithm.
-        by_logs = roughness(np.maximum(logs, -1e100), self.size).max(axis=1) < 1e-3
-        values = np.where(
-            by_logs[:, None], logs @ spread.T, np.log(np.maximum(np.exp(logs) @ spread.T, 1e-300))
+        curved = by_rows([legendre.legvander(t, ORDER - 1) @ TO_COEFFICIENTS for t in lattice.T])
+        straight = by_rows(
+            [np.stack([np.interp(t, NODES, hat) for hat in np.eye(ORDER)], 1) for t in lattice.T]
         )
+        top = boxes.values.max(axis=1, keepdims=True)
+        logs = np.maximum(boxes.values - top, -1e100)
+        # A tail is close to a polynomial only in its logarithm.
+        by_logs = roughness(logs, self.size).max(axis=1) < 1e-3
+        values = logs @ curved.T
+        # Elsewhere, the ripples of a polynomial must not put mass where the nodes show none.
+        rippled = np.log(np.maximum(np.exp(logs[~by_logs]) @ curved.T, 1e-300))
+        values[~by_logs] = np.minimum(rippled, logs[~by_logs] @ straight.T + 3)
         values += top + np.log(2 * boxes.half).sum(axis=1, keepdims=True) - np.log(count)
         scaled = ~by_logs | (boxes.log_error.max(axis=1) < boxes.log_mass - 5)
-        values += np.where(scaled, boxes.log_mass - log_sum(values), 0.0)[:, None]
+        values += np.where(scaled, np.minimum(boxes.log_mass - log_sum(values), 5), 0.0)[:, None]
         x = self.points(boxes.owner, boxes.middle[:, None] + boxes.half[:, None] * lattice)
         return x.reshape(-1, x.shape[-1]), values.ravel()

@@ -69,6 +69,7 @@ class Marginal:
     def cdf(self, x: Array) -> Floats:
         return np.asarray(np.interp(x, self.values, self.sums - self.weights / 2))
 
+    @cached_property
     def atoms(self) -> tuple[Floats, Floats]:
         firsts = np.flatnonzero(np.diff(self.values, prepend=-np.inf))
         return self.values[firsts], np.add.reduceat(self.weights, firsts)
@@ -87,11 +88,17 @@ class Marginal:
             (places[1:-1] > places[:-2]) & (places[1:-1] < places[-1] - 1) & (places[1:-1] > places[0] + 1)
         ]
         shares = np.array([first, *inner, last])
-        edges = self.quantile(shares)
+        # A chain that stays put repeats a value, which must count as one heavy point and not as a spike.
+        values, masses = self.atoms
+        sums = np.cumsum(masses)
+        edges = np.interp(shares, sums - masses / 2, values)
         with np.errstate(divide="ignore"):
             log_density = np.minimum(np.log(np.diff(shares) / np.diff(edges)), 700)
         points = np.maximum(np.diff(np.searchsorted(self.sums, shares)), 1)
-        noise = 0.01 + 3 / points**0.75 if exact else 1.2 / np.sqrt(np.diff(shares) * self.effective)
+        if exact:
+            return Histogram(shares, edges, log_density, 0.01 + 3 / points**0.75)
+        squares = np.diff(np.interp(shares, sums, np.cumsum(masses**2)))
+        noise = 1.3 * np.sqrt(np.maximum(np.diff(shares) / self.effective, squares)) / np.diff(shares)
         return Histogram(shares, edges, log_density, noise)
 
     def valleys(self) -> list[float]:
@@ -116,7 +123,7 @@ class Marginal:
     def highest_density(self, level: float) -> Pieces:
         """The set of that probability with the least length (Hyndman 1996)."""
         if self.is_discrete:
-            values, masses = self.atoms()
+            values, masses = self.atoms
             order = np.argsort(-masses, kind="stable")
             chosen = np.sort(order[: np.searchsorted(np.cumsum(masses[order]), level - 1e-12) + 1])
             ends = np.flatnonzero(
@@ -163,7 +170,7 @@ class Marginal:
     def mode(self) -> float:
         """The top of a cubic through the log density near its highest bin."""
         if self.is_discrete:
-            values, masses = self.atoms()
+            values, masses = self.atoms
             return float(values[masses.argmax()])
         parts = [self.histogram(first, last) for first, last in pairwise([0.0, *self.valleys(), 1.0])]
         bins = max(parts, key=lambda part: np.max(part.log_density - 2 * part.noise))

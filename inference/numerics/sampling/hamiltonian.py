@@ -71,10 +71,10 @@ def leapfrog(density: Density, phase: Phase, tuning: Tuning, step: Floats, count
 def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
     """Lengths and steps vary at random, so that no orbit repeats and no narrow place holds a chain."""
     length, cautious = rng.random(2)
-    duration = tuning.turning_time * (0.5 + 0.15 * length if tuning.split else 0.3 + 0.55 * length)
-    largest = tuning.step / 3 if cautious < 0.06 else tuning.step
+    duration = tuning.turning_time * (0.58 + 0.12 * length if tuning.split else 0.35 + 0.8 * length)
+    largest = tuning.step / 3 if cautious < 0.08 else tuning.step
     count = int(min(np.ceil(duration / largest), MOST_STEPS))
-    step = min(duration / count, largest) * rng.uniform(0.75, 1.1, (len(state.x), 1))
+    step = min(duration / count, largest) * rng.uniform(0.8, 1.1, (len(state.x), 1))
     start = Phase.launched(state, tuning, rng)
     end = leapfrog(density, start, tuning, step, count)
     taken = metropolis(state, end.state, (squared(start.momentum) - squared(end.momentum)) / 2, rng)

@@ -1,0 +1,94 @@
+"""Twelve posteriors of posteriordb (Magnusson et al. 2025) as studies, with their reference summaries."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parents[2] / "shared" / "reference" / "posteriordb"
+POSITIVE = {"min": 0}
+# Response, predictors, and the priors of the coefficients and of sigma.
+REGRESSIONS = {
+    "earnings-logearn_height": ("log(earn)", ["1", "height"], "flat", "flat"),
+    "earnings-logearn_interaction": ("log(earn)", ["1", "height", "male", "height * male"], "flat", "flat"),
+    "kidiq-kidscore_momiq": ("kid_score", ["1", "mom_iq"], "flat", "half_cauchy(2.5)"),
+    "kidiq-kidscore_interaction": (
+        "kid_score",
+        ["1", "mom_hs", "mom_iq", "mom_hs * mom_iq"],
+        "flat",
+        "half_cauchy(2.5)",
+    ),
+    "mesquite-logmesquite": (
+        "log(weight)",
+        [
+            "1",
+            *(f"log({x})" for x in ("diam1", "diam2", "canopy_height", "total_height", "density")),
+            "group",
+        ],
+        "flat",
+        "flat",
+    ),
+    "nes2000-nes": (
+        "partyid7",
+        ["1", "real_ideo", "race_adj", "age30_44", "age45_64", "age65up", "educ1", "gender", "income"],
+        "flat",
+        "flat",
+    ),
+    "sblrc-blr": ("y", [f"x{k}" for k in range(5)], "normal(0, 10)", "half_normal(10)"),
+}
+OTHERS: dict[str, dict[str, Any]] = {
+    "arK-arK": {
+        "parameters": {"alpha": {}, "beta": {"size": 5}, "sigma": POSITIVE},
+        "model": {"y": f"normal(alpha + {' + '.join(f'beta[{k}] * lag{k + 1}' for k in range(5))}, sigma)"},
+        "priors": {"alpha": "normal(0, 10)", "beta": "normal(0, 10)", "sigma": "half_cauchy(2.5)"},
+    },
+    "eight_schools-eight_schools_noncentered": {
+        "parameters": {"mu": {}, "tau": POSITIVE, "theta": {"size": 8}},
+        "model": {"theta": "normal(mu, tau)", "y": "normal(theta, sigma)"},
+        "priors": {"mu": "normal(0, 5)", "tau": "half_cauchy(5)"},
+    },
+    "gp_pois_regr-gp_regr": {
+        "parameters": {"rho": POSITIVE, "alpha": POSITIVE, "sigma": POSITIVE},
+        "model": {
+            "y": "mvnormal(0 * x, alpha^2 * exp(-(x[:, None] - x)^2 / (2 * rho^2)) + sigma * (x[:, None] == x))"
+        },
+        "priors": {"rho": "gamma(25, rate=4)", "alpha": "half_normal(2)", "sigma": "half_normal(1)"},
+    },
+    "kilpisjarvi_mod-kilpisjarvi": {
+        "parameters": {"alpha": {}, "beta": {}, "sigma": POSITIVE},
+        "model": {"y": "normal(alpha + beta * x, sigma)"},
+        "priors": {"alpha": "normal(9.31290322580645, 100)", "beta": "normal(0, 1 / 30)", "sigma": "flat"},
+    },
+    "low_dim_gauss_mix-low_dim_gauss_mix": {
+        "parameters": {
+            "mu": {"size": 2, "ordered": True},
+            "sigma": {"size": 2, "min": 0},
+            "theta": {"min": 0, "max": 1},
+        },
+        "model": {"y": "mixture(theta, normal(mu[0], sigma[0]), 1 - theta, normal(mu[1], sigma[1]))"},
+        "priors": {"mu": "normal(0, 2)", "sigma": "half_normal(2)", "theta": "beta(5, 5)"},
+    },
+}
+NAMES = sorted([*REGRESSIONS, *OTHERS])
+
+
+def study(name: str, **options: Any) -> dict[str, Any]:
+    data = {"table": {"file": str(FOLDER / name / "data.csv")}}
+    outputs = {"belief": {"kind": "posterior", **options}}
+    if name in OTHERS:
+        return {"data": data, **OTHERS[name], "outputs": outputs}
+    response, predictors, beta, sigma = REGRESSIONS[name]
+    mean = " + ".join(f"beta[{k}] * ({x})" for k, x in enumerate(predictors))
+    return {
+        "data": {**data, "response": response},
+        "parameters": {"beta": {"size": len(predictors)}, "sigma": POSITIVE},
+        "model": {"response": f"normal({mean}, sigma)"},
+        "priors": {"beta": beta, "sigma": sigma},
+        "outputs": outputs,
+    }
+
+
+def reference(name: str) -> dict[str, dict[str, float]]:
+    summaries: dict[str, dict[str, float]] = json.loads((FOLDER / name / "reference.json").read_text())[
+        "parameters"
+    ]
+    return summaries
