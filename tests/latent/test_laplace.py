@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from inference.model.latent import accuracy
+from inference.model.simulate import Simulator
 
 POSITIVE = {"min": 0}
 
@@ -55,3 +56,10 @@ def test_importance_sampling_measures_the_error(integrated):
     found = accuracy(model.model, np.array([-1.1]), np.random.default_rng(0))
     assert float(found.note.split()[-1].rstrip(".")) == pytest.approx(error(-1.1), abs=0.1)
     assert 0.5 < found.error / max(abs(error(-1.1 + side) - error(-1.1)) for side in (-0.9, 0.9)) < 2
+
+
+def test_toys_of_a_process_with_no_spread_sit_at_its_mean(integrated):
+    lines = {"f": "mvnormal(mu, tau^2 * [[1, 0.5], [0.5, 1]])", "y": "normal(f, 0.3)"}
+    model = integrated({"y": [0, 1]}, {"mu": {}, "tau": POSITIVE, "f": {"size": 2}}, lines).model
+    latent = Simulator(model, np.array([0.4, 0.0])).draw_with_latent(np.random.default_rng(0), 3)[1]
+    assert latent["f"] == pytest.approx(np.full((3, 2), 0.4))

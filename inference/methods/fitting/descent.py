@@ -122,6 +122,9 @@ class Descent:
 
     def by_barrier(self, last: Minimum, start: Floats) -> Minimum:
         """For a maximum on a limit that the model implies (Fiacco and McCormick 1968)."""
+        model = self.surface.likelihood.model
+        if model.has_latent and not any(block.ordered for block in model.layout.blocks):
+            return last
         x = np.clip(last.x + 0.01 * (start - last.x), self.lower, self.upper)
         rows = sum(values[0].size for values in self.surface.batch.values())
         final = max(self.tolerance, 1e-9) / (10 * rows)

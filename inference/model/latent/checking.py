@@ -113,7 +113,7 @@ class Check:
     def neighbours(self, theta: Floats) -> list[Floats]:
         """Points along each parameter, on either side, where the log likelihood is about 1/2 lower."""
         model, best = self.model, float(self.at(theta)[0])
-        free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)])
+        free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)]).tolist()
         # Scalars come first, since the scales of the latent lines are what an approximation moves most.
         free = sorted(free, key=lambda i: model.layout.block_of(i).size or 0)[:MOST_PARAMETERS_VARIED]
         found = []

@@ -60,7 +60,7 @@ def expand(plan: Plan, logs: Callable[[Array], Array], z: Array) -> tuple[Array,
     column = jnp.concatenate([jnp.arange(local) // plan.groups, slots + jnp.arange(plan.shared)])
     seeds = (column == jnp.arange(slots + plan.shared)[:, None]).astype(float)
     along = jax.vmap(lambda seed: jax.jvp(slope, (z,), (-seed,), has_aux=True), out_axes=(None, 0, None))
-    gradient, rows, values = along(seeds)
+    gradient, rows, values = along(seeds)  # type: ignore[no-untyped-call]
     columns = rows[:, :local].reshape(len(rows), slots, plan.groups)
     roots, definite = inverse_factors(columns[:slots])
     if not plan.shared:

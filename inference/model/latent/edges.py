@@ -42,7 +42,9 @@ def find_edges(model: Model, plan: Plan) -> Iterator[Edge]:
             if np.isfinite(limit):
                 step = side * (1e-12 * abs(limit) or 1e-90)
                 with np.errstate(all="ignore"):
-                    ratios = np.divide(*(spreads(block.offset, limit + n * step) for n in (4, 1)))
+                    ratios = np.divide(
+                        spreads(block.offset, limit + 4 * step), spreads(block.offset, limit + step)
+                    )
                 for found in np.flatnonzero(np.abs(ratios - 2) < 0.01):
                     if plan.latents[found].lowest is None:
                         yield Edge(block.offset, float(limit), float(step), int(found))

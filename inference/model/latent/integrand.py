@@ -7,17 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.arrays import Array
-from inference.distributions.multivariate import MultivariateNormal, cholesky
-from inference.formula.scope import Scope
-from inference.formula.tree import Call, Node
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.coordinates import chance, log_normal, place
 from inference.model.latent.plan import Latent, Plan
 from inference.model.likelihood import lines_in
 from inference.model.traced import jax, jnp
-
-# Stands for a variance of 0, which has no Cholesky factor.
-NO_VARIANCE = 1e-100
 
 
 class Joint(NamedTuple):
@@ -50,7 +44,7 @@ class Integrand:
         latents = {latent.name: latent for latent in plan.latents}
         values, rows, factors = {}, {}, jnp.ones(len(plan.ranges) * plan.groups)
         for name in filter(latents.__contains__, roots):
-            latent, distribution = latents[name], distribution_of(scope, roots[name])
+            latent, distribution = latents[name], scope.evaluate(roots[name])
             if latent.lowest is None:
                 value, rows[name] = place(
                     distribution, z[self.places(latent)].reshape(latent.shape), latent.ends
@@ -95,12 +89,3 @@ class Integrand:
 
 
 jax.tree_util.register_dataclass(Integrand, data_fields=["arrays", "formulas", "data"], meta_fields=["plan"])
-
-
-def distribution_of(scope: Scope, node: Node) -> Any:
-    match node:
-        case Call("mvnormal", (mean, covariance), ()):
-            matrix = scope.evaluate(covariance)
-            matrix = matrix + jnp.diag(jnp.where(jnp.diagonal(matrix) == 0, NO_VARIANCE, 0.0))
-            return MultivariateNormal(jnp, jnp.asarray(scope.evaluate(mean)), cholesky(jnp, matrix))
-    return scope.evaluate(node)

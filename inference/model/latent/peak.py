@@ -68,10 +68,8 @@ def find_peak(plan: Plan, logs: Callable[[Array], Array]) -> Peak:
         return count + 1, jax.tree.map(chosen, trial, best), length
 
     slots, groups, shared = plan.slots, plan.groups, plan.shared
-    blank = Curvature(
-        *map(jnp.zeros, ((slots, slots, groups), (shared, slots, groups), (shared, shared))),  # type: ignore[call-arg]
-        definite=jnp.zeros(groups, bool),
-    )
+    roots, border = jnp.zeros((slots, slots, groups)), jnp.zeros((shared, slots, groups))
+    blank = Curvature(roots, border, jnp.zeros((shared, shared)), jnp.zeros(groups, bool))
     start = Peak(jnp.zeros(plan.size), jnp.zeros(groups), blank, jnp.zeros(plan.size), jnp.zeros(groups))
     peak: Peak = jax.lax.while_loop(unfinished, advance, (0, start, jnp.ones(groups)))[1]
     return peak

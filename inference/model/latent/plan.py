@@ -108,8 +108,7 @@ def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
         empty[taken] = 0
     for name, taken in whole_places.items():
         widths[taken] = spans[name][1]
-    widths = widths.reshape(whole_slots, count)
-    ranges = tuple(int(width) for width in widths.max(axis=1))
+    ranges = tuple(int(width) for width in widths.reshape(whole_slots, count).max(axis=1))
     if math.prod(ranges) > min(MOST_CASES, MOST_NUMBERS / rows):
         raise OutputFailed(too_many_cases(spans))
 
@@ -144,7 +143,7 @@ def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
         "groups": {name: of_rows[name] for name, route in plan.lines if route.kind == "listed"},
         "fixed": {block.name: block.of(model.lower) for block in latent if block.fixed},
         "empty": empty[: slots * count].reshape(slots, count),
-        "widths": widths,
+        "widths": widths.reshape(whole_slots, count),
     }
     return plan, arrays
 

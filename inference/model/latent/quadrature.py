@@ -182,4 +182,4 @@ def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
 @cache
 def in_turn(function: Callable[..., Any]) -> Any:
     """Under `vmap`, takes the members one by one, so that none waits for another's finer rule."""
-    return jax.custom_batching.sequential_vmap(jax.jit(function))
+    return jax.custom_batching.sequential_vmap(jax.jit(function))  # type: ignore[no-untyped-call]
