@@ -1,7 +1,10 @@
 """From what a user asks for to a plan: which tasks are to run, and why."""
 
 import os
+import re
+import shlex
 import shutil
+import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from inference import packing
+from inference.errors import InvalidStudy, Problem
 from inference.pipeline import software
 from inference.pipeline.folder import Folder
 from inference.pipeline.keys import changed_parts, digest
@@ -45,6 +49,8 @@ class Planner:
     def __init__(self, request: Request) -> None:
         self.request, self.folder = request, request.folder
         self.started = time.time()
+        if request.remote:
+            _check_cluster_paths(self.folder.path)
         self.software = f"{software.numbers_digest()} {request.device}"
         # Checking the model is the slow part, and needless if this very study has been run.
         unchanged = self.folder.seems_to_hold(request.study)
@@ -146,6 +152,16 @@ class Planner:
         plan = self.plan()
         plan.save(work)
         return plan
+
+
+def _check_cluster_paths(results: Path) -> None:
+    """Snakemake's executors put these into shell commands, with little or no quoting."""
+    if odd := re.search(r"[^\w ./@+=,:-]", str(results)):
+        cause = f"A cluster's job scripts cannot safely hold the `{odd[0]}` in this path."
+        raise InvalidStudy(Problem(cause, "Rename the study, or choose another `--results`.", str(results)))
+    if shlex.quote(sys.executable) != sys.executable:
+        cause = "Snakemake cannot start jobs on a cluster from a Python with a space or such in its path."
+        raise InvalidStudy(Problem(cause, "Install it elsewhere, or call it through a link.", sys.executable))
 
 
 def _reason(task: Task, before: Task | None, known_outputs: set[str]) -> str:

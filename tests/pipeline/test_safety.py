@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from inference.errors import InvalidStudy
 from inference.pipeline.folder import Folder
 from inference.store import file_name
 from inference.tabular import cell
@@ -67,3 +68,9 @@ def test_awkward_names_stay_text_through_a_whole_run(bench, command):
     rows = bench.rows(quantity="estimate")
     assert {row["runs.label"] for row in rows} == {f"'{x}" if x[0] in "=@-" else x for x in LABELS}
     assert [float(row["value"]) for row in rows] == pytest.approx([-1.5] * len(LABELS))
+
+
+def test_a_name_that_a_clusters_job_script_could_run_is_refused(bench):
+    bench.path = bench.path.rename(bench.folder / "a'$(touch shell)'.yaml")
+    with pytest.raises(InvalidStudy, match="job scripts"):
+        bench.planner(remote=True)

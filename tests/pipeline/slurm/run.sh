@@ -48,16 +48,19 @@ start_slurm() {
 
 compare_runs() {
     cd "$work"
-    "$bin/inference" run "$here/study.yaml" --no-report --quiet --results local
+    # The checkout's path may have a space, which Snakemake does not quote in that of Python.
+    ln -s "$bin/.." venv
+    run=("$work/venv/bin/python" -P -m inference run "$here/study.yaml" --no-report --quiet)
+    "${run[@]}" --results local
     start_slurm
     PYTHONPATH=$work/plugin${PYTHONPATH:+:$PYTHONPATH} timeout 400 \
-        "$bin/inference" run "$here/study.yaml" --no-report --quiet --results cluster --profile slurm --cores 2 ||
-        { tail -n 40 cluster/study/.store/snakemake.log /run/slurm/*.log && exit 1; }
+        "${run[@]}" --results "on slurm" --profile slurm --cores 2 ||
+        { tail -n 40 "on slurm"/study/.store/snakemake.log && exit 1; }
     for rule in estimate test shard; do
         grep -q "JobState=COMPLETED.*rule_$rule" <(scontrol --oneliner show jobs) ||
             { echo "SLURM completed no job of rule $rule" && exit 1; }
     done
-    cmp local/study/summary.csv cluster/study/summary.csv
+    cmp local/study/summary.csv "on slurm"/study/summary.csv
     echo "SLURM gave the same $(wc -l <local/study/summary.csv) lines of summary.csv as the local run."
 }
 
