@@ -132,7 +132,10 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
 
 
 def error_of(log_weights: Floats) -> float:
-    return float(np.sqrt(max(1 / efficiency(log_weights) - 1, 0) / len(log_weights)))
+    """Weights with a heavy tail show too little of their variance in any one sample, so it is doubled."""
+    spread = max(1 / efficiency(log_weights) - 1, 0)
+    heavy = spread > 1 and tail_shape(normalised(log_weights)) > 0.5
+    return float(np.sqrt(spread * (2 if heavy else 1) / len(log_weights)))
 
 
 def proposal_for(target: Target, found: Search, rng: np.random.Generator) -> tuple[Target, Mixture, Verdict]:
@@ -182,7 +185,7 @@ def weigh(
     while (excess := error_of(logs) / precision) > 1 and len(logs) < most:
         more = min(len(logs) * min(1.2 * excess**2 - 1, 3), most - len(logs))
         logs = np.concatenate([logs, *(draw(block)[1] for _ in range(int(more // block) + 1))])
-    if not is_steady(logs, LEAST_EFFICIENCY / 20):
+    if efficiency(logs) < 0.3 and tail_shape(normalised(logs)) > 0.9:
         return (
             x,
             logs,

@@ -15,7 +15,7 @@ from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
 
 # How far the observed log evidence may move when the nodes are made four times as many.
-STEADY_IN_A_PLANE, STEADY, UNSTEADY = 3e-4, 0.02, 0.3
+STEADY_IN_A_PLANE, STEADY, UNSTEADY = 3e-4, 0.02, 0.1
 
 
 def prepare(context: Context, h0_model: Model, h1_model: Model) -> Callable[[Batch], Floats]:

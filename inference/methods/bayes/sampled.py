@@ -26,6 +26,10 @@ OVERHEAD = 50_000
 MOST_STORED = 16_000_000
 MOST_TO_JUMP = 40
 MOST_RETUNES = 4
+# Iterations that are enough to tell how a hierarchy should be centred.
+GLIMPSE = 20
+# In a hierarchy, the curvature changes from place to place.
+CAUTIOUS_ACCEPTANCE = 0.91
 # How many times its `ess` a caller's own precision may call for.
 MOST_BEYOND = 40
 
@@ -99,6 +103,8 @@ class Session:
         sampler = Sampler(
             self.density, state, tuning, KERNELS.get(request.via, KERNELS["mcmc"]), target.spans, mixture
         )
+        if target.space.shifted:
+            sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
         if request.proposal:
             sampler.own, covers_all = own_move(target, request.proposal, self.density)
             sampler.kernel = None if covers_all else sampler.kernel
@@ -107,15 +113,14 @@ class Session:
     def warm_up(self, sampler: Sampler, patience: float = 1.0, seen: Floats | None = None) -> None:
         """A hierarchy is recentred, and the warm-up repeated, until its coordinates suit the data."""
         length = self.request.warmup
-        lengths = (
-            [None] * 4
-            if length is None
-            else [length // 2, length - length // 2]
-            if self.target.space.shifted
-            else [length]
-        )
-        for attempt, length in enumerate(lengths):
-            if seen is not None and not self.recentre(sampler, seen) and attempt and length is None:
+        if self.target.space.shifted and seen is None:
+            glimpse = GLIMPSE if length is None else length // 3
+            seen = sampler.warm_up(self.rng, glimpse)
+            self.discard(seen[1:])
+            length = length and length - glimpse
+        for attempt in range(4 if length is None else 1):
+            moved = seen is not None and self.recentre(sampler, seen)
+            if attempt and not moved:
                 break
             seen = sampler.warm_up(self.rng, length, patience)
             self.discard(seen[1:])

@@ -10,18 +10,13 @@ from inference.errors import OutputFailed
 from inference.methods.bayes.target import Target
 from inference.methods.fitting.starts import candidates
 from inference.numerics.integration.modes import (
-    NEGLIGIBLE,
     Peaks,
-    climb,
-    distinct,
     find_modes,
     guessed,
-    shared,
-    with_true_widths,
 )
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import Mixture, fit_mixture
-from inference.numerics.sampling.state import Density, State, normalised, squared
+from inference.numerics.sampling.state import Density, State, normalised
 
 # Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
 SCREENING_WORK = 1_500_000
@@ -121,31 +116,24 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
     )
     x = screened.x[[*range(best), *others]]
     starts = guessed(x, first_scales(target, x))
-    if not target.space.shifted:
-        return Search(find_modes(target.density, starts), screened)
-    peaks = climb(shared(on_shells(target)), starts, 0.01, quorum=0.6)
-    peaks = peaks.pick(np.flatnonzero(peaks.log_density > peaks.log_density.max() - NEGLIGIBLE))
-    measured = replace(climb(shared(target.density), peaks, steps=0), converged=peaks.converged)
-    return Search(with_true_widths(shared(target.density), distinct(target.density, measured)), screened)
+    return Search(find_modes(blurred(target, rng), starts), screened)
 
 
-def on_shells(target: Target) -> Density:
-    """The density with each vector of standardised residuals in polar coordinates.
+def blurred(target: Target, rng: np.random.Generator) -> Density:
+    """The log density, averaged over a unit step of every standardised residual.
 
-    The plain density of a hierarchy is highest where the scale is huge and the residuals vanish, far from its mass.
+    A hierarchy's own density peaks where its scale is huge and its residuals vanish, far from its mass.
     """
-    groups = [
-        np.flatnonzero(np.isin(target.columns, np.arange(b.offset, b.span.stop)))
-        for b in target.space.shifted
+    residuals = target.model.layout.mask([b.name for b in target.space.shifted if (b.size or 1) > 1])[
+        target.columns
     ]
+    if not residuals.any() or target.size <= 2:
+        return target.density
+    step = residuals * rng.choice([-1.0, 1.0], target.size)
 
     def density(x: Floats) -> tuple[Floats, Floats]:
-        value, gradient = map(np.array, target.density(x))
-        for group in groups:
-            radius = squared(x[:, group])
-            value += (len(group) - 1) / 2 * np.log(radius)
-            gradient[:, group] += (len(group) - 1) * x[:, group] / radius[:, None]
-        return value, gradient
+        value, gradient = target.density(np.vstack([x + step, x - step]))
+        return (value[: len(x)] + value[len(x) :]) / 2, (gradient[: len(x)] + gradient[len(x) :]) / 2
 
     return density
 

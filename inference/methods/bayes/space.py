@@ -65,7 +65,9 @@ class Space:
             room = xp.where(xp.isfinite(high), high - first, 1.0)
             left = xp.cumsum(-xp.logaddexp(0.0, steps), axis=-1)
             rises = xp.where(xp.isfinite(high), -room * xp.expm1(left), xp.cumsum(xp.exp(steps), axis=-1))
-            jacobian = steps + xp.where(xp.isfinite(high), xp.log(room) + left, 0.0)
+            jacobian = steps + xp.where(
+                xp.isfinite(high), xp.log(room) + left - xp.logaddexp(0.0, steps), 0.0
+            )
             theta = with_block(xp, theta, block, xp.concatenate([first, first + rises], axis=-1))
             logs = with_block(
                 xp, logs, block, xp.concatenate([logs[..., block.offset, None], jacobian], axis=-1)

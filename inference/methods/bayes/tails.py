@@ -14,6 +14,8 @@ DISTANCES = np.array([1e4, 1e6])
 MOST_RAYS = 200
 # Further below the peak than this, a slope is lost in rounding.
 DEEPEST = 1e9
+# A ridge this many times longer than it is wide is level, as far as rounding can tell.
+LONGEST = 1e11
 
 
 def improper(target: Target, direction: Floats) -> OutputFailed:
@@ -39,9 +41,17 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     rays = [np.diag(np.where(transformed, 1.0, widths))[loose][:MOST_RAYS]]
     if loose[:smooth].sum() > 1:
         # The least determined directions, and that in which a separated logistic fit runs off.
-        weakest = np.linalg.svd(peak.factor[0] / widths[:smooth])[2][:3] * widths[:smooth]
-        outward = peak.x[:, :smooth] * ~transformed[:smooth]
-        rays.append(np.pad(np.vstack([weakest, outward]), ((0, 0), (0, target.size - smooth))) * loose)
+        _, lengths, axes = np.linalg.svd(peak.factor[0] / widths[:smooth])
+        if lengths[0] > LONGEST * lengths[-1]:
+            raise improper(target, np.pad(axes[0], (0, target.size - smooth)))
+        weakest = axes[:3] * widths[:smooth]
+        rays.append(
+            np.pad(
+                np.vstack([weakest, peak.x[:, :smooth]]) * ~transformed[:smooth],
+                ((0, 0), (0, target.size - smooth)),
+            )
+            * loose
+        )
     if draws is not None:
         rays.append(
             (draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)) * loose * ~transformed
@@ -56,7 +66,7 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     if (level := ((far > peak.log_density - DEEPEST) & (far > near - 0.01)).all(axis=0)).any():
         raise improper(target, directions[level.argmax()] / widths)
     # With data to spare, the likelihood falls faster than the other parameters' room can grow.
-    scarce = target.model.rows <= 2 * smooth + 3 or bool(target.space.shifted)
+    scarce = (target.model.rows <= 2 * smooth + 3 or bool(target.space.shifted)) | (widths > 3)
     if 1 < target.size <= 40:
         for column in np.flatnonzero(loose & (transformed & scarce | (np.arange(target.size) >= smooth))):
             check_margin(target, peak, int(column))

@@ -57,7 +57,7 @@ def with_gradient(parts: Parts, data: DataSet, v: Array, with_constants: bool = 
     """
     held = jnp.clip(v, parts.space.least, parts.space.most)
     value, gradient = jax.value_and_grad(log_posterior, 2)(parts, data, held, with_constants)
-    value += jnp.sum(jnp.where(v == held, 0.0, gradient * (v - held)))
+    value += jnp.sum(jnp.where(v == held, 0.0, jnp.minimum(gradient * (v - held), 0.0)))
     possible = jnp.isfinite(value)
     gradient = jnp.where(possible & jnp.isfinite(gradient), gradient, 0.0)
     return jnp.concatenate([jnp.where(possible, value, -np.inf)[None], gradient])

@@ -20,6 +20,7 @@ NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots()
 TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
 # The first boxes reach 1e15 widths from the peak.
 EDGES = np.array([-35, -12, -5, -2.2, 0, 2.2, 5, 12, 35])
+BISECTIONS, FARTHEST_RIDGE = 16, 11.0
 TOLERANCE = {1: 1e-8, 2: 2e-5}
 FINE_POINTS = {1: 60_000, 2: 200_000}
 FIBONACCI = np.array([21, 34, 55, 89, 144, 233, 377, 610, 987, 1597, 2584, 4181, 6765, 10946, 17711, 28657])
@@ -117,28 +118,41 @@ class Cubature:
         log_mass = np.log(heights @ tensor(TO_COEFFICIENTS, self.size)[0]) + top + log_size
         log_error = np.log(roughness(heights, self.size)) + (top + log_size)[:, None]
         slopes = gradient.reshape(x.shape)[..., : self.size] @ self.slices.factor[owner].mT
-        unseen = np.maximum(
-            self.ridges(logs, slopes, np.sinh(t)), self.missed_seeds(owner, middle, half, logs)
-        )
+        unseen = np.maximum(self.ridges(owner, t, logs, slopes), self.missed_seeds(owner, middle, half, logs))
         unseen = np.minimum(unseen, self.top) + (log_stretch.min(axis=1) + log_size)[:, None]
         return Boxes(owner, middle, half, values, log_mass, np.maximum(log_error, unseen))
 
-    def ridges(self, logs: Floats, slopes: Floats, z: Floats) -> Floats:
-        """For each axis, the height of any peak that the slopes put between two nodes and well above both."""
-        found = []
+    def ridges(self, owner: Indices, t: Floats, logs: Floats, slopes: Floats) -> Floats:
+        """For each axis, the height of any crest that crosses a box's edge well above the nodes beside it."""
+        places = np.arange(ORDER**self.size).reshape([ORDER] * self.size)
+        found = np.full((len(logs), self.size), -np.inf)
         for axis in range(self.size):
-            f, g, x = (
-                np.moveaxis(a.reshape(-1, *[ORDER] * self.size), 1 + axis, -1)
-                for a in (logs, slopes[..., axis], z[..., axis])
-            )
-            rise, fall = g[..., :-1], -g[..., 1:]
-            reach = np.diff(x) / (rise + fall) / 2
-            peak = np.minimum(f[..., :-1] + rise**2 * reach, f[..., 1:] + fall**2 * reach)
-            # Both estimates take the density to be a parabola, so they are given the benefit of the doubt.
-            peak += 0.6 * (peak - np.maximum(f[..., :-1], f[..., 1:]))
-            hidden = (rise > 0) & (fall > 0) & (peak > np.maximum(f[..., :-1], f[..., 1:]) + 2)
-            found.append(np.where(hidden, peak, -np.inf).reshape(len(logs), -1).max(axis=1))
-        return np.stack(found, axis=1)
+            lines = np.moveaxis(places, axis, -1).reshape(-1, ORDER)[:: ORDER - 1]
+            pairs = np.stack([lines[:, :-1].ravel(), lines[:, 1:].ravel()], axis=1)
+            rise, fall = np.moveaxis(slopes[:, pairs, axis] * [1, -1], -1, 0)
+            boxes, which = np.nonzero((rise >= 0) & (fall >= 0) & (rise + fall > 0))
+            ends = boxes[:, None], pairs[which]
+            crest = self.crests(owner[boxes], axis, t[ends], logs[ends], slopes[ends][..., axis])
+            np.maximum.at(found[:, axis], boxes, np.where(crest > logs[ends].max(axis=1) + 2, crest, -np.inf))
+        return found
+
+    def crests(self, owner: Indices, axis: int, t: Floats, logs: Floats, slopes: Floats) -> Floats:
+        """Bisects each bracket until the parabolas from its two ends agree on the height between them."""
+        found, left = logs.max(axis=1), np.arange(len(owner))
+        for _ in range(BISECTIONS):
+            reach = np.diff(np.sinh(t[left, :, axis])) / np.abs(slopes[left]).sum(axis=1, keepdims=True) / 2
+            low, high = np.sort(logs[left] + slopes[left] ** 2 * reach).T
+            settled = high - low < 0.5 + 0.1 * np.maximum(self.top - high, 0)
+            found[left] = np.where(settled, low, logs[left].max(axis=1))
+            # Beyond the reach of any ridge that matters, a bracket need not be followed.
+            if not len(left := left[~settled & (np.abs(t[left]).min(axis=1).max(axis=1) < FARTHEST_RIDGE)]):
+                break
+            middle = t[left].mean(axis=1)
+            value, gradient = self.density(self.points(owner[left], middle[:, None])[:, 0])
+            slope = np.einsum("ni,ni->n", gradient[:, : self.size], self.slices.factor[owner[left], axis])
+            side = np.where(slope == 0, logs[left].argmin(axis=1), slope < 0)
+            t[left, side], logs[left, side], slopes[left, side] = middle, value, slope
+        return found
 
     def missed_seeds(self, owner: Indices, middle: Floats, half: Floats, logs: Floats) -> Floats:
         """The height of any seed well above all of its box's nodes, put down to the longest axis."""

@@ -151,7 +151,11 @@ def distinct(density: Density, peaks: Peaks) -> Peaks:
             shares = np.array([0.1, 0.5, 0.85])[:, None, None]
             between = peaks.x[leader] + shares * (peaks.x[order] - peaks.x[leader])
             lowest = density(between.reshape(-1, between.shape[-1]))[0].reshape(3, -1).min(axis=0)
-            order = order[lowest < height[order] - 0.3]
+            # In a narrow, curved valley there is a dip even between neighbours.
+            widths = np.linalg.norm(peaks.factor[leader], axis=0)
+            gaps = np.abs(peaks.x[order] - peaks.x[leader])
+            apart = (gaps > np.pad(widths, (0, gaps.shape[1] - len(widths)))).any(axis=1)
+            order = order[apart & (lowest < height[order] - 0.3)]
     return peaks.pick(np.array(kept))
 
 

@@ -22,6 +22,8 @@ class Tuning:
     # Whether the integrator follows the standard normal exactly, and takes steps only for the remainder
     # (Shahbaba et al. 2014; Casas, Sanz-Serna and Shaw 2022).
     split: bool = False
+    # While the metric is still far off, long trajectories are wasted.
+    most_steps: int = 12
 
 
 class Phase(NamedTuple):
@@ -73,7 +75,7 @@ def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator
     length, cautious = rng.random(2)
     duration = tuning.turning_time * (0.58 + 0.12 * length if tuning.split else 0.35 + 0.8 * length)
     largest = tuning.step / 3 if cautious < 0.08 else tuning.step
-    count = int(min(np.ceil(duration / largest), MOST_STEPS))
+    count = int(min(np.ceil(duration / largest), tuning.most_steps))
     step = min(duration / count, largest) * rng.uniform(0.8, 1.1, (len(state.x), 1))
     start = Phase.launched(state, tuning, rng)
     end = leapfrog(density, start, tuning, step, count)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.numerics.sampling.hamiltonian import Tuning, hmc, turning_time
+from inference.numerics.sampling.hamiltonian import MOST_STEPS, Tuning, hmc, turning_time
 from inference.numerics.sampling.mixture import Mixture
 from inference.numerics.sampling.moves import hop, jump, walk
 from inference.numerics.sampling.nuts import nuts
@@ -148,7 +148,9 @@ class Sampler:
         step = (
             old.step if change < 2 else max(old.step, 0.5 / size**0.25 if old.step > 0.01 else 5 * old.step)
         )
-        self.tuning = Tuning(metric, step, np.pi if split else old.turning_time, split)
+        self.tuning = Tuning(
+            metric, step, np.pi if split else old.turning_time, split, MOST_STEPS if change < 2 else 24
+        )
         if self.kernel is hmc and not split and change < 4:
             self.tuning = replace(
                 self.tuning, turning_time=turning_time(*self.restricted(), self.tuning, rng)
@@ -169,7 +171,7 @@ class Sampler:
             change = self.tune_metric(State(*(a[count // 4 :] for a in seen)), blocked, rng)
             recent = seen.log_density[count // 2 :]
             rising, level = np.median(recent) - level > 1 + 0.7 * np.sqrt(self.smooth), np.median(recent)
-            lagging = self.kernel is not None and self.recall_stragglers(recent, rng)
+            lagging = self.kernel is not None and self.recall_stragglers(seen, rng)
             if (
                 length is None
                 and number == len(windows) - 1 < MOST_WINDOWS
@@ -180,10 +182,12 @@ class Sampler:
             visited.append(self.tune_step(round(10 * stretch), rng)[0].x)
         return np.concatenate(visited)
 
-    def recall_stragglers(self, log_density: Floats, rng: np.random.Generator) -> bool:
-        """Chains stranded far below all that a posterior's bulk spans restart from where the others are."""
-        best = log_density.max(axis=0)
+    def recall_stragglers(self, seen: State, rng: np.random.Generator) -> bool:
+        """Chains that are stuck, or stranded far below the others, restart from where the others are."""
+        best = seen.log_density[len(seen.x) // 2 :].max(axis=0)
         lost = best < np.quantile(best, 0.75) - 30 - 3 * self.state.x.shape[1]
+        stuck = np.all(seen.x == seen.x[0], axis=(0, 2))
+        lost |= stuck & (len(seen.x) > 8) & (np.mean(stuck | lost) < 0.5)
         if lost.any():
             self.state = self.state.pick(
                 np.where(lost, rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))

@@ -1,0 +1,179 @@
+"""Sampling speed beside PyMC with nutpie and NumPyro, and the memory of a large model.
+
+Over the reference posteriors every sampler has one core, and is timed by the processor time it takes, warm-up
+included and compiling left out. Ours includes its search for modes, its diagnostics and its summaries.
+INFERENCE_PEERS names a Python with the peers installed, if this one lacks them.
+"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import posteriordb
+from benchmarks.harness import INFERENCE, Measurement, number, run_study, timed
+from benchmarks.peers.samplers import groups
+
+ROOT = Path(__file__).parents[1]
+PEER_PYTHON = os.environ.get("INFERENCE_PEERS", sys.executable)
+ONE_CORE = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "PJRT_NPROC=1", "RAYON_NUM_THREADS=1"]
+# Rates are shown as the time that this many effective draws take.
+UNIT = 10_000
+LARGE_ESS = 50_000
+
+
+def ours(name: str) -> dict[str, Any]:
+    """The median of five seeds."""
+    import inference
+
+    analysis, runs = inference.load(posteriordb.study(name)), []
+    for seed in range(6):
+        began = time.process_time()
+        rows = analysis.compute("belief", set={"seed": seed}).rows
+        seconds = time.process_time() - began
+        ess = min(row["value"] for row in rows if row["quantity"] == "ess_bulk")
+        means: dict[str, list[float]] = {}
+        for row in (row for row in rows if row["quantity"] == "mean"):
+            means.setdefault(row["of"].partition("[")[0], []).append(row["value"])
+        runs.append({"name": name, "seconds": seconds, "ess": ess, "means": means})
+    median = sorted(runs[1:], key=time_per_unit)[2]
+    return {**median, "compiling": runs[0]["seconds"] - median["seconds"]}
+
+
+def time_per_unit(run: dict[str, Any]) -> float:
+    return float(UNIT * run["seconds"] / run["ess"])
+
+
+def lines_of(*command: str) -> dict[str, dict[str, Any]]:
+    output = timed([*ONE_CORE, *command], ROOT).output
+    return {
+        (run := json.loads(line))["name"]: run for line in output.splitlines() if line.startswith('{"name"')
+    }
+
+
+def matches(run: dict[str, Any]) -> bool:
+    """Whether every mean is within a tenth of a standard deviation of the reference."""
+    for name, right in posteriordb.reference(run["name"]).items():
+        parent, _, index = name.rstrip("]").partition("[")
+        if abs(run["means"][parent][int(index or 0)] - right["mean"]) > 0.1 * right["sd"]:
+            return False
+    return True
+
+
+def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Measurement]:
+    found = []
+    for name in posteriordb.NAMES:
+        best = min(peers, key=lambda peer: time_per_unit(peers[peer][name]))
+        note = (
+            f"compiling: ours {own[name]['compiling']:.1f} s, theirs {peers[best][name]['compiling']:.1f} s"
+        )
+        times = time_per_unit(own[name]), time_per_unit(peers[best][name])
+        found.append(
+            Measurement(
+                f"{UNIT:,} bulk ESS, {name}",
+                times[0],
+                best,
+                times[1],
+                1,
+                matches(own[name]) and matches(peers[best][name]),
+                note,
+            )
+        )
+    mean, agree, work = (
+        statistics.geometric_mean,
+        all(each.agree for each in found),
+        f"{UNIT:,} bulk ESS, geometric mean of the 12",
+    )
+    ours_mean = mean(each.ours for each in found)
+    return [
+        *found,
+        Measurement(work, ours_mean, "nutpie", mean(map(time_per_unit, peers["nutpie"].values())), 2, agree),
+        Measurement(
+            work,
+            ours_mean,
+            "the faster of nutpie and NumPyro",
+            mean(each.theirs or 0 for each in found),
+            4,
+            agree,
+        ),
+    ]
+
+
+def hierarchy(data: dict[str, Any], ess: int) -> str:
+    return json.dumps(
+        {
+            "data": {name: values.tolist() for name, values in data.items()},
+            "parameters": {"mu": {}, "tau": {"min": 0}, "theta": {"size": len(data["y"])}},
+            "model": {"theta": "normal(mu, tau)", "y": "normal(theta, sigma)"},
+            "priors": {"mu": "normal(0, 5)", "tau": "half_cauchy(5)"},
+            "outputs": {"belief": {"kind": "posterior", "ess": ess}},
+        }
+    )
+
+
+def twenty_groups() -> Measurement:
+    """Each side runs twice, to fill its cache. The peer's first run tells it how many draws it needs."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "study.yaml").write_text(hierarchy(groups(), LARGE_ESS))
+        for results in ("first", "second"):
+            timing = timed(
+                [INFERENCE, "run", "study.yaml", "--no-report", "--results", results],
+                folder,
+                folder / "cache",
+            )
+        summary = (folder / "second" / "study" / "summary.csv").read_text().splitlines()
+    header = summary[0].lstrip("\ufeff").split(",")
+    tau = number(
+        [dict(zip(header, line.split(","), strict=False)) for line in summary[1:]], of="tau", quantity="mean"
+    )
+    draws = 10_000
+    for _ in range(2):
+        theirs = timed([PEER_PYTHON, "-m", "benchmarks.peers.samplers", "whole", "groups", str(draws)], ROOT)
+        run = json.loads(theirs.output.splitlines()[-1])
+        draws = int(draws * LARGE_ESS / run["ess"])
+    note = f"nutpie reached {run['ess']:,.0f}"
+    return Measurement(
+        f"20 groups to ESS {LARGE_ESS:,}, whole, caches warm",
+        timing.seconds,
+        "nutpie",
+        theirs.seconds,
+        2,
+        abs(run["means"]["tau"][0] - tau) < 0.03,
+        note,
+    )
+
+
+def thousand_parameters() -> Measurement:
+    rng = np.random.default_rng(0)
+    sigma = rng.uniform(0.5, 5, 998)
+    timing, rows = run_study(hierarchy({"y": rng.normal(rng.normal(5, 2, 998), sigma), "sigma": sigma}, 4000))
+    sound = timing.megabytes < 2048 and all(row["status"] == "ok" for row in rows)
+    return Measurement(
+        "1,000 parameters to ESS 4,000, whole",
+        timing.seconds,
+        agree=sound,
+        note=f"{timing.megabytes:.0f} MB, of 2 GB allowed",
+    )
+
+
+def measure() -> list[Measurement]:
+    found = []
+    if posteriordb.FOLDER.is_dir():
+        peers = {
+            label: lines_of(PEER_PYTHON, "-m", "benchmarks.peers.samplers", label.lower(), *posteriordb.NAMES)
+            for label in ("nutpie", "NumPyro")
+        }
+        found = compared(lines_of(sys.executable, "-m", "benchmarks.posteriors"), peers)
+    return [*found, twenty_groups(), thousand_parameters()]
+
+
+if __name__ == "__main__":
+    for each in posteriordb.NAMES:
+        print(json.dumps(ours(each)), flush=True)
