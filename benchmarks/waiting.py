@@ -34,17 +34,16 @@ def measure() -> list[Measurement]:
             return statistics.median(timed(line, folder).seconds for line in lines)
 
         demo = median("run", "challenger.yaml", "--results", "demo#")
-        numbers = median("run", "challenger.yaml", "--results", "numbers#", "--no-report")
+        unchanged = median("run", "challenger.yaml", "--results", "demo#")
+        report = median("run", "challenger.yaml", "--results", "demo#", "--set", "title=Another title")
         fit = median("run", "fit.yaml", "--results", "fit#", "--no-report")
         return [
             Measurement("`inference --help`", median("--help"), target=0.3),
             Measurement("`inference check` of the demo", median("check", "challenger.yaml"), target=1.5),
             Measurement("one small fit, cold, no report", fit, target=4),
             Measurement("the demo, cold", demo, target=15),
-            Measurement("what the report adds to the demo", demo - numbers, target=5),
-            Measurement(
-                "the demo, unchanged", median("run", "challenger.yaml", "--results", "demo0"), target=1
-            ),
+            Measurement("the demo's report alone, whole", report, target=5),
+            Measurement("the demo, unchanged", unchanged, target=1),
             repeated_compute(folder / "fit.yaml"),
         ]
 

@@ -93,9 +93,9 @@ class Answers:
 
         from inference.pipeline.exports import write_draws
 
-        with tempfile.TemporaryDirectory() as scratch, arviz.rc_context({"data.load": "eager"}):
+        with tempfile.TemporaryDirectory() as scratch:
             write_draws(path := Path(scratch, "draws.nc"), self.draws(output, point))
-            return arviz.from_netcdf(path)
+            return arviz.from_netcdf(path).load()
 
     def _shown(self) -> "pd.DataFrame":
         table = self.summary.astype(object).fillna("")

@@ -168,7 +168,7 @@ def _reason(task: Task, before: Task | None, known_outputs: set[str]) -> str:
     if before is None:
         return "new sweep point" if task.output in known_outputs else "no earlier result"
     if before.key == task.key:
-        return "its stored result is missing, or it failed for lack of memory"
+        return "its stored result is missing, or its failure may not last"
     if task.kind == "adjust":
         return "its tests or options changed"
     return f"changed: {', '.join(changed_parts(before, task))}"

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,14 @@ class SharedRunner:
             warming_up = ahead == 0
             try:
                 while not packing.is_whole(path(position)):
-                    if ahead < len(numbers):
-                        ahead = max(ahead, position) + 1
-                        compute(ahead - 1)
+                    if ahead <= position:
+                        ahead = position + 1
+                        compute(position)
+                    elif ahead < len(numbers):
+                        # An error is raised again in its block's turn, so the first is the one reported.
+                        with suppress(Exception):
+                            compute(ahead)
+                        ahead += 1
                     elif not self._arrives(path(position)):
                         compute(position, even_if_claimed=True)
                     # If the process that claimed this block has died, the claim is free again.

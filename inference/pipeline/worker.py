@@ -125,7 +125,9 @@ class Worker:
             if isinstance(error, OSError) and error.errno in DISK_ERRORS:
                 raise
             self._log(task)
-            lasting = not (isinstance(error, MemoryError | OSError) or "RESOURCE_EXHAUSTED" in str(error))
+            lasting = not (
+                isinstance(error, MemoryError | OSError | ImportError) or "RESOURCE_EXHAUSTED" in str(error)
+            )
             if not lasting and self.shard is not None:
                 # The task's own job may well succeed, and the more likely with this one's memory.
                 sys.exit(0)
@@ -149,7 +151,7 @@ class Worker:
 
 
 def _note(error: Exception, lasting: bool) -> str:
-    cause = "An unexpected error" if lasting else "A lack of memory or of another resource"
+    cause = "An unexpected error" if lasting else "A lack of memory, a file or a library"
     return f"{cause} stopped this output ({type(error).__name__}). The details are in {TRACEBACKS}."
 
 

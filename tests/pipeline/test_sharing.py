@@ -78,6 +78,18 @@ def test_a_stuck_or_killed_process_holds_nobody_up(runner, tmp_path, killed):
     assert computed == ([1, 2, 3, 4, 5] if killed else [2, 3, 4, 5, 1])
 
 
+def test_errors_come_in_the_order_of_their_blocks(runner, tmp_path):
+    def block(number):
+        raise ValueError(f"block {number}")
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", STUCK, tmp_path], **pipes) as other:
+        other.stdout.readline()
+        with pytest.raises(ValueError, match="block 1"):
+            list(runner("toys", range(6), block))
+        other.kill()
+
+
 def test_work_stops_once_the_result_exists(runner):
     tallies = runner("toys", range(3), lambda number: {})
     next(tallies)
