@@ -32,7 +32,7 @@ def same_share(ours: float, theirs: float, toys: int) -> bool:
     return abs(ours - theirs) < 4 * math.sqrt(ours * (1 - ours) / toys)
 
 
-def spectrum_study(output: dict, position: object = 0.5, signal: float = 12.0, **more: dict) -> str:
+def spectrum_study(output: dict, position: object = 0.5, signal: float = 6.0, **more: dict) -> str:
     searched = isinstance(position, dict)
     return json.dumps(
         {

@@ -1,4 +1,4 @@
-"""The peers' side of the sampling benchmarks: `python -m benchmarks.peers.samplers PEER MODEL…` prints JSON lines.
+"""The peers' side of the sampling benchmarks: given a peer and models, it prints lines of JSON.
 
 Each model is written once, against a small interface that PyMC and NumPyro both fill.
 """

@@ -184,7 +184,7 @@ def median_tail(trial: Trial, rule: Rule, truth: Truth, rate: Rate) -> Tail | No
             return Tail(min(math.log(tails[0]), 0.0), rate.via, None if rate.error is None else error)
     theta = rule.anchors[:, rate.cell] if rule.samples else null_theta(truth, trial.pair, trial.context)
     null = replace(trial.null_at(theta, f"median {truth.label}"), statistic=statistic)
-    tail = null.tail(float(rate.median[0]), "auto", WithToys.model_construct(precision=0.15))
+    tail = null.tail(float(rate.median[0]), "auto", WithToys.model_construct(precision=0.15, max_toys=20_000))
     own = (rate.median[2] - rate.median[1]) / 2 * abs(tail.log_p) / max(abs(rate.median[0]), 1e-300)
     return (
         tail

@@ -66,6 +66,6 @@ def within_radius(matrices: Floats, gradients: Floats, radius: Floats) -> Floats
         steps = along / (values + shift[:, None])
         squared = (steps**2).sum(axis=1)
         slope = (steps**2 / (values + shift[:, None])).sum(axis=1)
-        shift += np.nan_to_num(np.maximum(np.sqrt(squared) / radius - 1, 0) * squared / slope)
+        shift += np.fmax((np.sqrt(squared) / radius - 1) * squared / slope, 0.0)
     step: Floats = -np.einsum("bij,bj->ib", vectors, along / (values + shift[:, None]))
     return step

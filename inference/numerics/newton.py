@@ -79,6 +79,8 @@ class Walk(Point):
     upper: Floats
     scale: Floats
     radius: Floats
+    # Whether a step onto a limit has found the function undefined there.
+    shy: Flags
 
 
 @np.errstate(all="ignore")
@@ -109,14 +111,14 @@ def minimise(
     found.value[np.isnan(found.value)] = np.inf
     walk = Walk(
         *(start.x, start.value, start.gradient, start.curvature),
-        *(everyone, lower, upper, np.zeros_like(start.x), np.full(count, np.inf)),
+        *(everyone, lower, upper, np.zeros_like(start.x), np.full(count, np.inf), np.zeros(count, bool)),
     )
     if not (finite := start.is_finite).all():
         walk = walk.pick(everyone[finite])
     for taken in range(steps + 1):
         if not len(walk.place):
             break
-        model = Quadratic.at(walk)
+        model = Quadratic.at(walk, tolerance)
         if wary and not taken:
             walk.radius[::2] = np.maximum(0.03 * np.sqrt(dot(model.gradient, model.gradient)), 1e-3)[::2]
         converged = model.remaining < tolerance
@@ -146,14 +148,16 @@ class Quadratic(Members):
     remaining: Floats
 
     @classmethod
-    def at(cls, walk: Walk) -> Self:
+    def at(cls, walk: Walk, tolerance: float) -> Self:
         natural = np.sqrt(np.abs(diagonal(walk.curvature)))
         # A curvature that vanishes for a moment must not allow a step without limit.
         now = np.where(natural > 0, natural, np.abs(walk.gradient))
         walk.scale = np.clip(walk.scale / 4, now, 1e3 * now)
-        pressed = ((walk.x <= walk.lower) & (walk.gradient > 0)) | (
-            (walk.x >= walk.upper) & (walk.gradient < 0)
-        )
+        room = np.where(walk.gradient > 0, walk.x - walk.lower, walk.upper - walk.x)
+        pressed = (room <= 0) & (walk.gradient != 0)
+        if walk.shy.any():
+            slope = np.abs(walk.gradient)
+            pressed |= walk.shy & (room * slope < 0.1 * tolerance) & (room * natural**2 < slope)
         moves = ~pressed & (walk.lower < walk.upper) & (now > 1e-150)
         unit = np.where(moves, 1 / walk.scale, 0.0)
         gradient, curvature = walk.gradient * unit, walk.curvature * unit * unit[:, None]
@@ -182,6 +186,9 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         step[:, some] = within_radius(model.curvature[..., some], model.gradient[:, some], radius[some])
     length = np.sqrt(dot(step, step))
     x = stay_inside(walk, model, step)
+    on_limit = ((x == walk.lower) | (x == walk.upper)) & (x != walk.x)
+    if walk.shy.any():
+        x = np.where(on_limit & walk.shy, x + 0.01 * (walk.x - x), x)
     taken = (x - walk.x) * walk.scale
     expected = -dot(taken, model.gradient + 0.5 * times(model.curvature, taken))
 
@@ -194,12 +201,15 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
     poor = ~accepted | (~unmeasurable & (fall < 0.25 * expected))
     good = np.where(fall > 0.75 * expected, np.maximum(radius, 3 * length), radius)
     radius = np.where(poor, np.where(accepted, 0.5, 0.25) * length, good)
+    shy = walk.shy
     if not accepted.all():
+        shy = shy | (~np.isfinite(trial.value) & on_limit.any(axis=0))
+        radius = np.where(shy & ~walk.shy, walk.radius, radius)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
     return Walk(
         *(trial.x, trial.value, trial.gradient, trial.curvature),
-        *(walk.place, walk.lower, walk.upper, walk.scale, np.nan_to_num(radius, nan=0.0, posinf=np.inf)),
+        *(walk.place, walk.lower, walk.upper, walk.scale, np.fmax(radius, 0.0), shy),
     )
 
 

@@ -75,7 +75,14 @@ def constrained(
     penalised = replace(descent, extras=(*descent.extras, *penalties))
     for _ in range(ROUNDS if steps is None else 3):
         part, x = penalised.among(going), found.x[:, going]
-        reached = part.surely(x) if steps is None else part.quickly(x, steps)
+        reached = part.quickly(x, steps or 20)
+        if steps is None and not reached.converged.all():
+            # The slower means are spent only where the values held are within reach.
+            near = [
+                (p.quantity(reached.x, going)[0] - p.target[going]) ** 2 * SLACK < p.variance[going]
+                for p in penalties
+            ]
+            reached = part.retry(reached, x, np.all(near, axis=0))
         met, beyond = np.array([penalty.update(reached, going, part) for penalty in penalties]).transpose(
             1, 0, 2
         )

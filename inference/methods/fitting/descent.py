@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.surface import Derivatives, Surface
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
 from inference.numerics.newton import Minimum, Objective, Point, minimise
 
-SCORING_STEPS = 30
+SCORING_STEPS = 12
 NEWTON_STEPS = 60
 # A member that can go no lower, with no more than this left to gain, has met the rounding of its likelihood.
 ROUNDING = 1e-3
 SIMPLEX_MOST_PARAMETERS = 12
+COLLAPSE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,13 @@ class Descent:
         found = self.quickly(start)
         return self.retry(found, start.x if isinstance(start, Point) else start)
 
-    def retry(self, found: Minimum, start: Floats) -> Minimum:
+    def is_collapsing(self, x: Floats, start: Floats) -> Flags:
+        """Whether a member is closing in on a limit that it cannot reach, as a width does on zero."""
+        with np.errstate(all="ignore"):
+            shares = np.fmin((x - self.lower) / (start - self.lower), (self.upper - x) / (self.upper - start))
+        return np.asarray(((shares > 0) & (shares < COLLAPSE)).any(axis=0))
+
+    def retry(self, found: Minimum, start: Floats, wanted: Flags | bool = True) -> Minimum:
         """Takes each member that has not converged through the other means, keeping whatever is lowest."""
         means: list[Callable[[Descent, Minimum, Floats], Minimum]] = [
             Descent.by_newton,
@@ -85,7 +92,9 @@ class Descent:
             Descent.by_simplex,
         ]
         for mean in means:
-            left = np.flatnonzero(~found.converged & np.isfinite(found.value))
+            left = np.flatnonzero(
+                wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
+            )
             if not len(left):
                 break
             again = mean(self.among(left), found.pick(left), start[:, left])
@@ -149,5 +158,9 @@ class Descent:
 
         x, converged = simplex.search(value, last.x, widths * moves, max(self.tolerance, 1e-10))
         found = self.quickly(x, steps=0)
-        found.remaining[:], found.converged, found.stuck[:] = 0.0, converged, True
+        found.remaining[:], found.converged, found.stuck[:] = (
+            0.0,
+            converged & ~self.is_collapsing(x, start),
+            True,
+        )
         return found

@@ -30,15 +30,18 @@ class Fits(Members):
     # Whether the maximum is at a kink, or on a limit that the model implies.
     stuck: Flags
 
-    def lowest_of(self, tries: int) -> "Fits":
+    def ranks(self) -> Floats:
+        """A fit that went on falling without end, as onto a mixture's spike, ranks behind any that converged."""
+        return np.where(self.converged | np.isinf(self.value), self.value, 1e300)
+
+    def lowest_of(self, tries: int, finished: bool = True) -> "Fits":
         """Members are `tries` runs of all the data sets, one after another. Keeps each data set's best."""
-        # A converged try is preferred to one that is lower only by rounding.
-        ranks = (self.value + 1e-4 * ~self.converged).reshape(tries, -1)
+        ranks = (self.ranks() if finished else self.value + 1e-4 * ~self.converged).reshape(tries, -1)
         return self.pick(ranks.argmin(axis=0) * ranks.shape[1] + np.arange(ranks.shape[1]))
 
     def improve(self, other: "Fits", places: Indices | None = None) -> None:
         places = np.arange(len(self.value)) if places is None else places
-        better = other.value + 1e-4 * ~other.converged < self.value[places] + 1e-4 * ~self.converged[places]
+        better = other.ranks() < self.ranks()[places]
         self.put(places[better], other.pick(np.flatnonzero(better)))
 
 

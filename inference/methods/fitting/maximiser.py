@@ -60,9 +60,12 @@ class Maximiser:
             return self.fitter.fit(batch, starts[0], space, rows)
         every = np.hstack([np.broadcast_to(start, (len(start), len(rows))) for start in starts])
         owner = np.tile(np.arange(len(rows)), len(starts))
-        fits = self.fitter.fit(batch, every, space.among(owner), rows[owner], steps=30).lowest_of(len(starts))
-        if len(left := np.flatnonzero(~fits.converged & np.isfinite(fits.value))):
-            fits.put(left, self.fitter.fit(batch, fits.theta[:, left], space.among(left), rows[left]))
+        tries = self.fitter.fit(batch, every, space.among(owner), rows[owner], steps=20, quorum=0.98)
+        fits, lowest = tries.lowest_of(len(starts)), tries.lowest_of(len(starts), finished=False)
+        if len(left := np.flatnonzero(~lowest.converged & np.isfinite(lowest.value))):
+            again = self.fitter.fit(batch, lowest.theta[:, left], space.among(left), rows[left])
+            fits.put(left[~fits.converged[left]], again.pick(np.flatnonzero(~fits.converged[left])))
+            fits.improve(again, left)
         return fits
 
     @cached_property
@@ -126,9 +129,10 @@ class Maximiser:
         self, batch: Batch, start: Floats, positions: Indices, lowest: Fits
     ) -> tuple["Maximiser", Fits]:
         grids: list[Floats | None] = [None, *grids_over(self.space, positions)]
-        screens = (*SCREENS, None)
+        # A grid finds the rival maxima by itself.
+        screens, bare = (*SCREENS, None), replace(self, starts=self.starts[:, :0])
         plans = [
-            replace(self, positions=positions, grid=g, screen=s)
+            replace(self if g is None else bare, positions=positions, grid=g, screen=s)
             for g in grids
             for s in screens[: None if g is not None or not len(positions) else 1]
         ]

@@ -66,7 +66,16 @@ def over_grid(
     fits, owner = fits.pick(chosen), owner[chosen]
     if screened and continuous:
         fits = fitter.fit(batch, fits.theta, held.among(chosen), rows[owner], steps=3)
-    return fitter.fit(batch, fits.theta, space.among(owner), rows[owner]).lowest_of(kept)
+    # Setting a position free gains only a part of what its peak has gained over the rest of the grid.
+    lowest = fits.value.reshape(kept, count).min(axis=0)
+    margin = (
+        0.25 + 0.4 * np.maximum(np.median(values, axis=0) - lowest, 0) if screened and continuous else np.inf
+    )
+    contenders = np.flatnonzero(~(fits.value.reshape(kept, count) > lowest + margin))
+    fits.value[:] = np.inf
+    owner = owner[contenders]
+    fits.put(contenders, fitter.fit(batch, fits.theta[:, contenders], space.among(owner), rows[owner]))
+    return fits.lowest_of(kept)
 
 
 def most_promising(values: Floats, kept: int, continuous: bool) -> Indices:

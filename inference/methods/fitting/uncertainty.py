@@ -1,7 +1,7 @@
 """Errors from the curvature at a maximum, and the cases in which there are none to give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from inference.numerics.whitening import Root
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
 FLAT_IN_HESSIAN = 3e-5
+# In standard errors.
+PROBE = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def curvature_factor(
     likelihood: Likelihood, batch: Batch, theta: Floats, root: Root, kind: str
 ) -> Floats | None:
     """A root of the inverse curvature, over the directions that the data determine."""
-    directions = root.whitened(flatness(likelihood))
+    directions = root.whitened(FLAT)
     count = directions.shape[1]
     basis = np.pad(directions, ((0, 0), (0, len(theta) - count)))
     curvature = curvature_at(likelihood, batch, theta, kind, basis)[:count, :count]
@@ -63,13 +65,13 @@ def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
     likelihood, theta, batch = best.fitter.likelihood, best.theta, best.batch
     free = best.space.free & ~likelihood.integer
     at_limit = free & on_limits(best)
-    root = root_at(likelihood, batch, theta, free & ~at_limit)
+    root = confirmed(best, root_at(likelihood, batch, theta, free & ~at_limit))
     factor = curvature_factor(likelihood, batch, theta, root, kind)
     if substituted := factor is None or (kind == "hessian" and best.modes.stuck[0] and not at_limit.any()):
         factor = curvature_factor(likelihood, batch, theta, root, "scoring") if likelihood.can_score else None
     if factor is None:
         factor, at_limit = np.zeros((len(theta), 0)), free
-    flat = root.flat(flatness(likelihood))
+    flat = root.flat(FLAT)
     return Uncertainty(factor, flat, root.unit, at_limit, runaways(best, factor), bool(substituted))
 
 
@@ -77,13 +79,18 @@ def on_limits(best: Best) -> Flags:
     """Parameters on a stated limit, or that cannot move a little to one side because the model ends there."""
     likelihood, theta = best.fitter.likelihood, best.theta
     lower, upper = best.space.lower[:, 0], best.space.upper[:, 0]
-    with np.errstate(all="ignore"):
-        curvature = np.abs(np.diag(curvature_at(likelihood, best.batch, theta, exact_unless_dear(best))))
-        nudge = np.where(curvature > 0, 1e-3 / np.sqrt(curvature), 0.0)
-    nudge = np.where(np.isfinite(nudge), nudge, 0.0)
-    found = (theta <= lower) | (theta >= upper)
-    near = np.flatnonzero(~found & (np.minimum(theta - lower, upper - theta) < nudge))
-    for element in near:
+    objective = Surface(likelihood, best.batch, same(1)).objective(exact_unless_dear(best))
+    _, gradient, curvature = (part[..., 0] for part in objective(theta[:, None], same(1)))
+    bend = np.abs(np.diag(curvature))
+    nudge = np.nan_to_num(1e-3 / np.sqrt(bend), posinf=0.0)
+    # The second kind of limit is approached but never reached, as by a rate that must stay positive.
+    room = np.where(gradient > 0, theta - lower, upper - theta)
+    found = (
+        (theta <= lower)
+        | (theta >= upper)
+        | ((room * bend < np.abs(gradient)) & (room * np.abs(gradient) < 1e-6))
+    )
+    for element in np.flatnonzero(~found & (np.minimum(theta - lower, upper - theta) < nudge)):
         moved = theta.copy()
         moved[element] = (
             lower[element] if theta[element] - lower[element] < nudge[element] else upper[element]
@@ -93,6 +100,17 @@ def on_limits(best: Best) -> Flags:
         step = np.diag(np.where(nudge > 0, nudge, 1e-6 * np.maximum(np.abs(theta), 1)))
         found |= ~np.isfinite(rise(best, theta[:, None] + step) + rise(best, theta[:, None] - step))
     return np.asarray(found)
+
+
+def confirmed(best: Best, root: Root) -> Root:
+    """A Hessian cannot tell a very weak direction from a flat one, but the likelihood along it can."""
+    doubtful = np.flatnonzero((root.singular > FLAT) & (root.singular <= flatness(best.fitter.likelihood)))
+    singular = root.singular.copy()
+    if len(doubtful):
+        moves = root.unit[:, None] * root.axes[doubtful].T / singular[doubtful] * PROBE
+        rises = rise(best, best.theta[:, None] + np.hstack([moves, -moves])).reshape(2, -1) / (PROBE**2 / 2)
+        singular[doubtful[~(np.abs(rises - 1) < 0.3).all(axis=0)]] = 0.0
+    return replace(root, singular=singular)
 
 
 def exact_unless_dear(best: Best) -> str:

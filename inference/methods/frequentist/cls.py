@@ -113,7 +113,7 @@ class CLs(Construction):
             mixture.draw(self.context.rng("edges"), int(np.clip(5e6 / self.cost, 64, 400)))[0]
         ).values
         edges = self.edges[value] = np.unique(
-            less_ties(np.r_[looked[np.isfinite(looked)], self.observed(value)], null.statistic)
+            less_ties(np.r_[-np.inf, looked[np.isfinite(looked)], self.observed(value)], null.statistic)
         )
 
         def block(rng: np.random.Generator, count: int) -> Tally:
@@ -134,26 +134,32 @@ class CLs(Construction):
         if math.isinf(observed := float(self.observed(value)[0])):
             return -math.inf, 0.0
         sums = self.sums_at(value).reach(toys)
-        above, edges = sums.mean("above"), self.edges[value]
+        edges, (signal, background, *squares) = self.edges[value], sums.mean("above")
+        # A large tail of the background is known better from the toys that fall short of it.
+        large = background > 0.5
+        background = np.where(large, 1 - (background[0] - background), background)
         if self.sigmas is None:
-            moments = above[:, np.searchsorted(edges, less_ties(observed, self.statistic))]
-            ratio = moments[0] / moments[1]
+            at = int(np.searchsorted(edges, less_ties(observed, self.statistic)))
+            tails, slope = (signal[at], background[at]), signal[at] / background[at]
         else:
-            # The last edge that leaves the wanted share of the background above it, and its neighbours.
-            at = max(int(np.count_nonzero(above[1] >= ndtr(self.sigmas))) - 1, 0)
-            before, after = above[:, max(at - 8, 0)], above[:, min(at + 8, len(edges) - 1)]
-            moments, step = above[:, at], above[:, at] - above[:, min(at + 1, len(edges) - 1)]
-            if 0 < step[1] < ATOM:
-                moments = moments - step * (moments[1] - ndtr(self.sigmas)) / step[1]
-            ratio = (
-                (before[0] - after[0]) / (before[1] - after[1])
-                if 0 < step[1] < ATOM
-                else moments[0] / moments[1]
+            at, tails, slope = expected_tails(signal, background, ndtr(self.sigmas))
+        # The error is that of signal - slope * background.
+        if large[at]:
+            variance = (
+                squares[0][at]
+                + slope**2 * (squares[2][0] - squares[2][at])
+                - (signal[at] + slope * (1 - background[at])) ** 2
             )
-        signal, background, squares = moments[0], moments[1], moments[2:]
-        variance = squares @ [1, -2 * ratio, ratio**2] - (signal - ratio * background) ** 2
-        if not (signal > 0 and background > 0 and squares[2] * 10 < 2 * sums.toys * background**2):
-            return (-math.inf if background > 0 else 0.0), math.inf
+        else:
+            variance = (
+                squares[0][at]
+                - 2 * slope * squares[1][at]
+                + slope**2 * squares[2][at]
+                - (signal[at] - slope * background[at]) ** 2
+            )
+        if not (min(tails) > 0 and 5 * squares[2][at] < sums.toys * background[at] ** 2):
+            return (-math.inf if tails[1] > 0 else 0.0), math.inf
+        signal, background = tails
         self.curve[value] = math.log(signal / background)
         return self.curve[value], math.sqrt(max(variance, 0) / (2 * sums.toys)) / signal
 
@@ -180,6 +186,19 @@ class CLs(Construction):
     @property
     def toys(self) -> int:
         return 2 * super().toys
+
+
+def expected_tails(
+    signal: Floats, background: Floats, share: float
+) -> tuple[int, tuple[float, float], float]:
+    """At the edge that leaves that share of the background above it: both tails, and how one moves with the other."""
+    at, last = max(int(np.count_nonzero(background >= share)) - 1, 0), len(signal) - 1
+    step = background[at] - background[min(at + 1, last)]
+    if not 0 < step < ATOM:
+        return at, (signal[at], background[at]), signal[at] / background[at]
+    before, after = max(at - 4, 0), min(at + 5, last)
+    slope = (signal[before] - signal[after]) / (background[before] - background[after])
+    return at, (signal[at] - (signal[at] - signal[at + 1]) * (background[at] - share) / step, share), slope
 
 
 def scaled_gap(log_cls: float, alpha: float) -> float:

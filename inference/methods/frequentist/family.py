@@ -1,11 +1,14 @@
 """The hypotheses that hold one quantity, or two, at each of their values. Intervals invert their tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.formula.tree import Call, Name
 from inference.methods.context import Context
 from inference.methods.fitting import kernels
 from inference.methods.fitting.fitter import Fits, Fitter, Space
@@ -18,6 +21,19 @@ from inference.methods.frequentist.tails import Null
 from inference.model.formulas import Formulas
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator
+
+
+class Link(NamedTuple):
+    inverse: Callable[[Floats], Floats]
+    low: float
+    high: float
+
+
+LINKS = {
+    "logistic": Link(lambda p: np.clip(np.log(p) - np.log1p(-p), -700, 40), 0.0, 1.0),
+    "exp": Link(lambda x: np.maximum(np.log(x), -700), 0.0, np.inf),
+    "tanh": Link(lambda x: np.clip(np.arctanh(x), -20, 20), -1.0, 1.0),
+}
 
 
 @dataclass(frozen=True)
@@ -35,13 +51,23 @@ class Family:
         return self.model.values_of([self.quantity])
 
     @cached_property
+    def unwrapped(self) -> tuple[Formulas, Link]:
+        """A definition that levels off is held through its argument, on which a fit keeps its grip."""
+        node = self.quantity.node
+        while isinstance(node, Name) and node.name in self.model.compiler.definitions:
+            node = self.model.compiler.definitions[node.name]
+        if isinstance(node, Call) and node.function in LINKS:
+            return self.model.compile({"argument": node.arguments[0]}), LINKS[node.function]
+        return self.formulas, Link(np.asarray, -np.inf, np.inf)
+
+    @cached_property
     def positions(self) -> Indices:
         return search_positions(self.model, self.space)
 
     @property
     def limits(self) -> tuple[float, float]:
         if (element := self.quantity.element) is None:
-            return -np.inf, np.inf
+            return self.unwrapped[1].low, self.unwrapped[1].high
         return float(self.space.lower[element, 0]), float(self.space.upper[element, 0])
 
     @property
@@ -53,7 +79,8 @@ class Family:
     def held(self, values: Floats | float, space: Space | None = None) -> Space:
         values, space = np.atleast_1d(np.asarray(values, float)), space or self.space
         if self.quantity.element is None:
-            return replace(space, definitions=(*space.definitions, (self.formulas, values)))
+            formulas, link = self.unwrapped
+            return replace(space, definitions=(*space.definitions, (formulas, link.inverse(values))))
         return space.holding(np.array([self.quantity.element]), values[None])
 
     def estimates(self, batch: Batch, rows: Indices, thetas: Floats) -> Floats:
@@ -68,12 +95,19 @@ class Family:
         ratio = tuned_ratio(self.fitter, self.held(value), self.space, theta, anchors, self.positions, rng)
 
         def is_against(batch: Batch, rows: Indices, fits: Fits, space: Space) -> Flags:
-            held = (
-                space.definitions[-1][1]
-                if self.quantity.element is None
-                else space.lower[self.quantity.element]
+            if self.quantity.element is not None:
+                return np.asarray(outward * (space.lower - fits.theta)[self.quantity.element] > 0)
+            formulas, held = space.definitions[-1]
+            return np.asarray(
+                outward
+                * (
+                    held
+                    - Surface(self.fitter.likelihood, batch, rows).each(kernels.values, formulas, fits.theta)[
+                        0
+                    ]
+                )
+                > 0
             )
-            return np.asarray(outward * (held - self.estimates(batch, rows, fits.theta)) > 0)
 
         return replace(ratio, is_against=is_against) if outward else ratio
 

@@ -77,17 +77,25 @@ class Alternatives:
             return np.asarray(np.sqrt(rise) if is_ratio else rise)
 
         lengths = np.full(directions.shape[1], max(float(np.sqrt(max(level, 1))), 1.0) if is_ratio else 3.0)
-        for _ in range(ROUNDS):
-            thetas = self.allowed(origins, directions * lengths)
-            toys = Simulator(model, thetas.T.repeat(TOYS_PER_PART, axis=0)).draw(
-                rng, len(lengths) * TOYS_PER_PART
-            )
-            reached = np.median(height(statistic(toys).values).reshape(len(lengths), -1), axis=1) / height(
-                level
-            )
-            if (np.abs(reached - 1) * np.sqrt(max(level, 1) if is_ratio else 9) < 1.2).mean() > 0.9:
+        each = max(TOYS_PER_PART, 128 // len(lengths))
+        for taken in range(ROUNDS):
+            thetas = self.allowed(theta, origins, directions * lengths)
+            toys = Simulator(model, thetas.T.repeat(each, axis=0)).draw(rng, len(lengths) * each)
+            scores = statistic(toys)
+            reached = np.median(height(scores.values).reshape(len(lengths), -1), axis=1) / height(level)
+            near = np.abs(reached - 1) * np.sqrt(max(level, 1) if is_ratio else 9) < 1.2
+            if (
+                (near.mean() > 0.9 and taken > 1)
+                or (near.mean() > 0.9 and each == TOYS_PER_PART)
+                or taken == ROUNDS - 1
+            ):
                 break
             lengths = lengths * np.clip(1 / np.nan_to_num(reached), 0.25, 3) ** (1 if is_ratio else 0.7)
+            if each > TOYS_PER_PART and self.null.free.any():
+                # The tail's toys look like the null in their nuisance parameters, so the parts' toys should too.
+                fits = scores.null or self.fitter.fit(toys, theta[:, None], self.null)
+                drift = np.median(fits.theta.reshape(len(theta), len(lengths), each), axis=2) - theta[:, None]
+                origins = origins - drift * self.null.free[:, None]
         useful = reached > 0.5
         if not useful.any():
             return None
@@ -129,13 +137,16 @@ class Alternatives:
             [np.unique(np.round(a)) if integer[e] else a for e, a in zip(self.positions, axes, strict=True)]
         )[..., 0]
 
-    def allowed(self, origins: Floats, moves: Floats) -> Floats:
-        """The moves, shortened where they would leave the model."""
+    def allowed(self, theta: Floats, origins: Floats, moves: Floats) -> Floats:
+        """The parts, drawn back towards theta where they would leave the model."""
         likelihood = self.fitter.likelihood
-        toy = Simulator(likelihood.model, origins[:, 0]).draw(np.random.default_rng(0), 1)
+        toy = Simulator(likelihood.model, theta).draw(np.random.default_rng(0), 1)
+        home = theta[:, None].repeat(origins.shape[1], axis=1)
+        home[self.positions] = origins[self.positions]
+        moves = origins + moves - home
         for _ in range(40):
-            thetas = np.clip(origins + moves, self.wider.lower, self.wider.upper)
+            thetas = np.clip(home + moves, self.wider.lower, self.wider.upper)
             if not (outside := np.isinf(likelihood.log_kernels(toy, thetas)[:, 0])).any():
                 return thetas
             moves = np.where(outside, 0.8 * moves, moves)
-        return np.where(outside, origins, thetas)
+        return np.where(outside, home, thetas)

@@ -13,7 +13,7 @@ from inference.study.outputs.base import WithToys
 
 # The default limit on an output's work, in operations: some 30 seconds on one core.
 WORK = 1.2e10
-BLOCK_WORK = 2e7
+BLOCK_WORK = 4e7
 LARGEST_BLOCK = 4096
 FEWEST_TOYS = 200
 
