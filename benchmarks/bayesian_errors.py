@@ -1,4 +1,4 @@
-"""Whether Bayesian numbers scatter over 50 seeds as their `mc_error` says: `python -m benchmarks.bayesian_errors`."""
+"""`python -m benchmarks.bayesian_errors`: whether numbers scatter over 50 seeds as their errors say."""
 
 import json
 from collections import defaultdict
@@ -52,7 +52,8 @@ def main() -> None:
             error = np.sqrt(np.mean([row["mc_error"] ** 2 for row in found]))
             unsound = sum(row["status"] not in ("ok", "boundary", "multimodal") for row in found)
             print(
-                f"| {name} | {of} | {quantity} | {scatter:.3g} | {error:.3g} | {scatter / error:.2f} | {unsound} |",
+                f"| {name} | {of} | {quantity} | {scatter:.3g} | {error:.3g} | {scatter / error:.2f} | "
+                f"{unsound} |",
                 flush=True,
             )
 

@@ -43,7 +43,7 @@ def peer(name: str, size: int) -> tuple[float, float, float]:
 
 def measure() -> list[Measurement]:
     found = []
-    # With 15 parameters the other two take long even at their default precision, which is some 20 times coarser.
+    # With 15 parameters the other two take long even at their own, far coarser, precision.
     for size, names in ((4, list(nested.PEERS)), (15, ["nautilus"])):
         timing, rows = run_study(study(size))
         value, error = (number(rows, column, quantity="log_evidence") for column in ("value", "mc_error"))

@@ -49,7 +49,10 @@ OTHERS: dict[str, dict[str, Any]] = {
     "gp_pois_regr-gp_regr": {
         "parameters": {"rho": POSITIVE, "alpha": POSITIVE, "sigma": POSITIVE},
         "model": {
-            "y": "mvnormal(0 * x, alpha^2 * exp(-(x[:, None] - x)^2 / (2 * rho^2)) + sigma * (x[:, None] == x))"
+            "y": (
+                "mvnormal(0 * x, alpha^2 * exp(-(x[:, None] - x)^2 / (2 * rho^2)) + sigma * (x[:, None] == "
+                "x))"
+            )
         },
         "priors": {"rho": "gamma(25, rate=4)", "alpha": "half_normal(2)", "sigma": "half_normal(1)"},
     },

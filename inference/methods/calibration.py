@@ -76,9 +76,9 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
         )
         rows.append(verdict.on(Row("p", p, quantity.name, note=note, via=via)))
     procedure = (
-        f"True values were drawn from the prior {toys} times, data simulated from each, and the posterior found as in "
-        f"`{options.posterior}` (Talts et al. 2018). The ranks of the true values were tested for uniformity with "
-        f"Neyman's (1937) smooth test of order {ORDER}."
+        f"True values were drawn from the prior {toys} times, data simulated from each, and the posterior "
+        f"found as in `{options.posterior}` (Talts et al. 2018). The ranks of the true values were tested "
+        f"for uniformity with Neyman's (1937) smooth test of order {ORDER}."
     )
     names = [quantity.name for quantity in quantities]
     worst = np.sort(np.argsort([row.value or 0.0 for row in rows], kind="stable")[:9])

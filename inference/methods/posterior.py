@@ -100,7 +100,7 @@ def draws_of(belief: Belief, rng: np.random.Generator, count: int) -> Draws:
             dimensions[block.name] = (f"{block.name}_element", layout.labels[block.name])
     for parent in dict.fromkeys(q.parent for q in belief.quantities if q.element is None):
         members = [i for i, quantity in enumerate(belief.quantities) if quantity.parent == parent]
-        labels = [belief.quantities[i].name[len(parent) + 1 : -1] for i in members]
+        labels = tuple(belief.quantities[i].name[len(parent) + 1 : -1] for i in members)
         is_scalar = belief.quantities[members[0]].name == parent
         posterior[parent] = values[members].T.reshape(shape if is_scalar else (*shape, -1))
         dimensions |= {} if is_scalar else {parent: (f"{parent}_element", labels)}

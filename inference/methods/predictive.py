@@ -125,7 +125,10 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         caption = "Each statistic over the replicated data sets, and its observed value."
         return [Figure("statistics", caption, panels, min(len(panels), 3)), data_figure(model, shown)]
 
-    procedure = f"Each p-value is the share of {toys:,} data sets, replicated from the {options.source}, whose statistic is at least the observed one (Gelman, Meng and Stern 1996)."
+    procedure = (
+        f"Each p-value is the share of {toys:,} data sets, replicated from the {options.source}, whose "
+        "statistic is at least the observed one (Gelman, Meng and Stern 1996)."
+    )
     return Result(list(rows()), procedure, figures=figures)
 
 
@@ -155,7 +158,7 @@ def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
     panels = []
     for name in [name for name in model.lines if name in model.data][:6]:
         seen, again = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
-        x, words = np.arange(len(seen)), "row"
+        x, words = np.linspace(0, len(seen) - 1, len(seen)), "row"
         if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
             seen, again = np.quantile(seen, x), np.nanquantile(again[:200], x, axis=1).T

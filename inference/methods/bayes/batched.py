@@ -153,7 +153,8 @@ def combinations(target: Target, drawn: Floats) -> Floats:
     low, high = np.maximum(low, seen.min(axis=0) - reach), np.minimum(high, seen.max(axis=0) + reach)
     if np.prod(high - low + 1) > MOST_VALUES:
         raise OutputFailed(
-            f"The whole-number parameters take over {MOST_VALUES:,} values, too many to sum in every toy. Narrow their limits."
+            f"The whole-number parameters take over {MOST_VALUES:,} values, too many to sum in every toy. "
+            "Narrow their limits."
         )
     counts = (high - low + 1).astype(int)
     return np.asarray(low + np.indices(counts).reshape(len(counts), int(counts.prod())).T)

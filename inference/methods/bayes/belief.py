@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.methods.bayes.target import Target, evaluated
 from inference.methods.rows import Verdict
 from inference.model.model import Quantity
@@ -45,7 +45,7 @@ class Chains:
 
 @dataclass(frozen=True)
 class Belief:
-    """Draws come chain after chain, so that a stretch of them is a batch that is independent of the others."""
+    """Draws come chain after chain, so that each stretch of them is an independent batch."""
 
     target: Target
     thetas: Floats
@@ -85,15 +85,15 @@ class Belief:
         )
 
     @cached_property
-    def firsts(self) -> Floats:
+    def firsts(self) -> Indices:
         return np.arange(self.batches) * len(self.weights) // self.batches
 
     def bootstrap(self, rng: np.random.Generator, count: int) -> Floats:
         """(count, points): factors on the weights that mimic other runs, by resampling the batches."""
         picks = rng.multinomial(self.batches, np.full(self.batches, 1 / self.batches), count)
-        return np.repeat(picks, np.diff(self.firsts, append=len(self.weights)), axis=1)
+        return np.repeat(1.0 * picks, np.diff(self.firsts, append=len(self.weights)), axis=1)
 
-    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+    def sample(self, rng: np.random.Generator, count: int) -> Indices:
         """The positions of that many points of equal weight."""
         return resample(self.weights, count, rng)
 

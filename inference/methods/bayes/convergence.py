@@ -24,7 +24,10 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
         float(np.fmin.reduce([*bulk, *tail], initial=np.inf)),
     )
     if request.proposal:
-        remedy = f"The proposal is accepted {run.acceptance.mean():.0%} of the time; aim for 20% to 60%, or drop it."
+        remedy = (
+            f"The proposal is accepted {run.acceptance.mean():.0%} of the time; aim for 20% to 60%, or drop "
+            "it."
+        )
     elif request.draws or request.warmup is not None:
         remedy = "Raise `draws` and `warmup`, or leave them out."
     else:
@@ -37,16 +40,17 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
             "The chains never moved."
             if frozen
             else (
-                f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it should be under "
-                f"{R_HAT}), and the least effective sample size is {least:.0f}."
+                f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it "
+                f"should be under {R_HAT}), and the least effective sample size is {least:.0f}."
             )
         )
         return Verdict("not_converged", f"{state} {remedy}")
     if run.divergent.mean() > MOST_DIVERGENT:
         return Verdict(
             "not_converged",
-            f"{run.divergent.mean():.1%} of the trajectories diverged, so the chains may have missed a narrow part of "
-            "the posterior. Keep scales away from zero with their priors, or rewrite the model's parameters.",
+            f"{run.divergent.mean():.1%} of the trajectories diverged, so the chains may have missed a "
+            "narrow part of the posterior. Keep scales away from zero with their priors, or rewrite the "
+            "model's parameters.",
         )
     if need > 1 and not request.draws:
         return Verdict("imprecise", f"The work limit was reached at an effective sample size of {least:.0f}.")
@@ -59,7 +63,10 @@ def describe(belief: Belief, sampler: Sampler, tempered: bool, warmup: int) -> s
     if sampler.own:
         kernel = "the Metropolis-Hastings algorithm with the given proposal (Hastings 1970)"
     elif sampler.kernel is hmc and sampler.smooth:
-        kernel = "Hamiltonian Monte Carlo (Neal 2011), with the step, the trajectory length and the mass matrix tuned"
+        kernel = (
+            "Hamiltonian Monte Carlo (Neal 2011), with the step, the trajectory length and the mass matrix "
+            "tuned"
+        )
     elif sampler.kernel is nuts and sampler.smooth:
         kernel = "the No-U-Turn sampler (Hoffman and Gelman 2014), with the step and the mass matrix tuned"
     else:
@@ -67,7 +74,8 @@ def describe(belief: Belief, sampler: Sampler, tempered: bool, warmup: int) -> s
     thinned = f", one in {belief.chains.thin} being kept," if belief.chains.thin > 1 else ""
     sentences = [
         f"The posterior was sampled by {kernel}.",
-        "The chains started from the particles of a tempered sequential Monte Carlo run (Del Moral et al. 2006)."
+        "The chains started from the particles of a tempered sequential Monte Carlo run (Del Moral et al. "
+        "2006)."
         if tempered
         else "The chains started from dispersed points, after a search for modes.",
         "Each iteration also proposed a jump from a fitted mixture, which weights the modes."

@@ -30,13 +30,14 @@ QUADRATURE = (
     "Evidence was integrated by adaptive Gauss-Lobatto quadrature, and by sums over any whole numbers."
 )
 SMC = (
-    "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and large "
-    "models, Markov chains, followed by importance sampling from a mixture of t distributions fitted to their "
-    "points, annealed where its weights were uneven (Neal 2001). The error is that of the independent weights."
+    "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and "
+    "large models, Markov chains, followed by importance sampling from a mixture of t distributions fitted "
+    "to their points, annealed where its weights were uneven (Neal 2001). The error is that of the "
+    "independent weights."
 )
 LAPLACE = (
-    "Evidence was approximated by Laplace's method (Tierney and Kadane 1986), in coordinates that remove the limits. "
-    "The error given is its distance from an importance-sampling estimate."
+    "Evidence was approximated by Laplace's method (Tierney and Kadane 1986), in coordinates that remove "
+    "the limits. The error given is its distance from an importance-sampling estimate."
 )
 
 

@@ -77,8 +77,8 @@ def marginals_figure(belief: Belief, shown: Sequence[int], rng: np.random.Genera
         factors = factor_layers(belief, index, marginal, posterior, None if drawn is None else drawn[place])
         panels.append(Panel([posterior, *factors], label(belief, index), "density"))
     caption = (
-        "The posterior of each quantity, with its prior and the likelihood (posterior over prior, the other parameters "
-        "averaged out). The likelihood and any improper prior are scaled to fit."
+        "The posterior of each quantity, with its prior and the likelihood (posterior over prior, the "
+        "other parameters averaged out). The likelihood and any improper prior are scaled to fit."
     )
     return Figure("posterior", caption, panels, min(len(panels), 3))
 
@@ -217,7 +217,8 @@ def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
         ]
         panels.append(Panel(layers, name, "density"))
     caption = (
-        "The slowest quantities. From the left: the start of four chains, the warm-up shaded; ranks in four groups of chains, "
-        "which should be flat; the autocorrelation; and the first half of the draws against the second."
+        "The slowest quantities. From the left: the start of four chains, the warm-up shaded; ranks in "
+        "four groups of chains, which should be flat; the autocorrelation; and the first half of the draws "
+        "against the second."
     )
     return Figure("chains", caption, panels, 4)

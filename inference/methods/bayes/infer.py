@@ -19,8 +19,8 @@ from inference.model.model import Model
 from inference.numerics.sampling.state import normalised
 
 QUADRATURE = (
-    "The posterior was integrated by adaptive Gauss-Lobatto quadrature, starting from the modes found by a global "
-    "search, and by sums over any whole-number parameters."
+    "The posterior was integrated by adaptive Gauss-Lobatto quadrature, starting from the modes found by a "
+    "global search, and by sums over any whole-number parameters."
 )
 
 

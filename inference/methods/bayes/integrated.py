@@ -11,6 +11,7 @@ from inference.methods.bayes.search import Search, first_scales
 from inference.methods.bayes.target import Target
 from inference.numerics.integration.cubature import Cubature
 from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
+from inference.numerics.sampling.metric import triangle_of
 from inference.numerics.sampling.state import State, log_sum
 
 # The most combinations of whole numbers to sum over, by the number of continuous parameters beside them.
@@ -115,8 +116,8 @@ def over_slices(
 
 
 def upright(peaks: Peaks) -> Peaks:
-    """Edges and long tails run along the parameters' own axes, so the boxes lean only for a strong correlation."""
-    triangle = np.linalg.qr(peaks.factor, mode="r")
+    """Edges and long tails run along the axes, so the boxes lean only for a strong correlation."""
+    triangle = triangle_of(peaks.factor)
     widths = np.linalg.norm(triangle, axis=1)
     leaning = np.abs(triangle[:, -1, -1]) < 0.4 * widths[:, -1]
     straight = widths[..., None] * np.eye(widths.shape[1])

@@ -27,7 +27,9 @@ RESAMPLINGS = 24
 WORDS = {
     "credible": "Limits are quantiles of the marginal posterior.",
     "hdi": "The intervals are the shortest sets with the stated posterior probability (Hyndman 1996).",
-    "mode_centred": "The intervals reach equally far on both sides of the marginal posterior's mode, within the limits.",
+    "mode_centred": (
+        "The intervals reach equally far on both sides of the marginal posterior's mode, within the limits."
+    ),
 }
 
 
@@ -157,7 +159,7 @@ def figures(belief: Belief, rows: list[Row]) -> list[Figure]:
 def prepare(
     options: Interval, context: Context
 ) -> Callable[[Batch, np.random.Generator], tuple[Floats, Floats]]:
-    """The outer ends for each toy, shaped (toys, quantities, levels); NaN where its posterior was not found."""
+    """The outer ends for each toy, shaped (toys, quantities, levels); NaN where it has no posterior."""
     pieces = prepare_pieces(options, context)
 
     def outer_ends(batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats]:

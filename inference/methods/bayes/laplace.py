@@ -26,13 +26,13 @@ class Laplace:
     # The share of the mass in other modes.
     elsewhere: float
     procedure = (
-        "The posterior was approximated by a normal distribution at its mode, in coordinates that remove the limits "
-        "(Tierney and Kadane 1986). The approximation was checked by importance sampling."
+        "The posterior was approximated by a normal distribution at its mode, in coordinates that remove "
+        "the limits (Tierney and Kadane 1986). The approximation was checked by importance sampling."
     )
 
     @property
     def error(self) -> float:
-        """The distance from the importance-sampling estimate of the log integral, with that estimate's own error."""
+        """The distance from an importance-sampling estimate, together with that estimate's error."""
         miss = log_sum(self.log_ratios) - np.log(len(self.x)) - self.log_integral - np.log1p(-self.elsewhere)
         return float(np.sqrt(miss**2 + max(1 / efficiency(self.log_ratios) - 1, 0) / len(self.x)))
 

@@ -11,6 +11,7 @@ from inference.formula.tree import Call, Index, Name, Node
 from inference.model.formulas import Formulas
 from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.numerics.sampling.metric import triangle_of
 
 MOST_NUMBERS = 50_000_000
 # A step so long that no offset can round a slope away.
@@ -60,7 +61,7 @@ def triangle(model: Model, name: str, mean: Node, sigma: Node, elements: Indices
     offset, errors = at(means, np.zeros(size)), at(model.compile({name: sigma}), model.example)
     columns = [(at(means, FAR * (np.arange(size) == element)) - offset) / FAR for element in elements]
     weights = errors[0] / errors
-    factor = np.linalg.qr(np.column_stack([*columns, y.ravel() - offset]) * weights[:, None], mode="r")
+    factor = triangle_of(np.column_stack([*columns, y.ravel() - offset]) * weights[:, None])
     design = np.zeros((len(factor), size))
     design[:, elements] = factor[:, :-1]
     return Triangle(design, factor[:, -1], float(y.size), float(np.log(weights).sum()))

@@ -78,7 +78,10 @@ def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
         [part.mean() for part in np.array_split(influence, belief.batches or 64)], ddof=1
     ) / np.sqrt(belief.batches or 64)
     heavy = int(np.sum(shapes > HEAVIEST_TAIL))
-    note = f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HEAVIEST_TAIL}) to be left out reliably."
+    note = (
+        f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HEAVIEST_TAIL}) "
+        "to be left out reliably."
+    )
     verdict = Verdict("imprecise", note) if heavy else Verdict()
     shapes[np.isinf(shapes)] = np.nan
     rows_found = [

@@ -18,7 +18,7 @@ def arguments(formulas: Formulas, data: DataSet, theta: Array) -> dict[str, list
 
 def log_hastings(formulas: Formulas, data: DataSet, old: Array, new: Array, moving: Array) -> Array:
     """ln q(old | new) - ln q(new | old)"""
-    total = 0.0
+    total: Array = 0.0
     for sign, start, end in ((1, new, old), (-1, old, new)):
         proposals = formulas.evaluate(jnp, start, data)
         for block in (block for block in formulas.program.blocks if block.name in proposals):
@@ -55,7 +55,7 @@ def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> t
             )
         new = np.where(moving, new, old)
         x = space.inwards(new)[:, target.columns]
-        inside = np.isfinite(x).all(axis=1)
+        inside = np.asarray(np.isfinite(x).all(axis=1))
         x = np.where(inside[:, None] & moving[target.columns], x, state.x)
         # The chain's density is that of x, and the proposal's that of theta.
         correction = (

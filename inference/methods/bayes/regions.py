@@ -1,7 +1,5 @@
 """The highest-density region of two quantities."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from inference.errors import OutputFailed
@@ -19,7 +17,10 @@ from inference.study.outputs.kinds import Region
 
 # A density in two dimensions needs this many times the draws of a mean.
 MORE_DRAWS = 8
-PROCEDURE = "The region is the smallest with the stated posterior probability (Hyndman 1996), from the density on a grid of quantiles."
+PROCEDURE = (
+    "The region is the smallest with the stated posterior probability (Hyndman 1996), from the density on "
+    "a grid of quantiles."
+)
 
 
 def run(options: Region, context: Context) -> Result:
@@ -36,8 +37,9 @@ def run(options: Region, context: Context) -> Result:
                     f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
                 )
         plane = Plane.of(belief.values, belief.weights, min(belief.effective(0), belief.effective(1)))
-        factors = belief.bootstrap(context.rng("errors"), 24) if belief.batches else []
-        others = [plane.reweighted(each) for each in factors]
+        others = (
+            list(map(plane.reweighted, belief.bootstrap(context.rng("errors"), 24))) if belief.batches else []
+        )
         rows, lines = [], []
         for level in options.level:
             pieces = plane.contours(level)
@@ -58,12 +60,14 @@ def run(options: Region, context: Context) -> Result:
             **dict(zip((a, b), np.concatenate([piece for *_, piece in lines]).T, strict=True)),
         }
         layers = [
-            Layer("line", *piece.T, label=f"{100 * level:.6g}%", colour=options.level.index(level))
-            for level, _, piece in lines
-        ]
-        layers = [
-            layer if number == 1 else replace(layer, label="")
-            for layer, (_, number, _) in zip(layers, lines, strict=True)
+            Layer(
+                "line",
+                piece[:, 0],
+                piece[:, 1],
+                label=f"{100 * level:.6g}%" * (number == 1),
+                colour=options.level.index(level),
+            )
+            for level, number, piece in lines
         ]
         figure = Figure(
             "region",

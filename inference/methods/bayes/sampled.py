@@ -225,7 +225,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             break
         more = int(len(run.x) * min(1.15 * need - 1, 4, affordable)) + 1
         while len(run.x) + more > room:
-            run, thin, more = Run(*(array[::2] for array in run)), 2 * thin, (more + 1) // 2
+            run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
         run = Run.joined([run, sampler.run(more, rng, thin)])
     separated = len(found.peaks.x) > 1 or session.tempered
     via = "mcmc" if request.via == "auto" else request.via

@@ -88,7 +88,7 @@ def screen(target: Target, rng: np.random.Generator, count: int) -> State:
 
 
 def first_scales(target: Target, x: Floats) -> Floats:
-    """A transformed coordinate is of order one. Any other is taken to be about as uncertain as it is large."""
+    """A transformed coordinate is of order one. Any other is taken to be as uncertain as it is large."""
     columns = target.columns[: target.smooth]
     size = np.abs(x[:, : target.smooth])
     return np.where(np.isfinite(target.space.least[columns]) | (size == 0), 1.0, size)
@@ -109,12 +109,8 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
     )
     best = min(wanted // 3 + 1, len(screened.x))
     # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
-    others = (
-        np.linspace(best, 0.85 * len(screened.x), wanted - best).astype(int)
-        if len(screened.x) > 2 * wanted
-        else []
-    )
-    x = screened.x[[*range(best), *others]]
+    others = np.linspace(best, 0.85 * len(screened.x), wanted - best).astype(int)
+    x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
     return Search(find_modes(blurred(target, rng), starts), screened)
 

@@ -13,7 +13,8 @@ from inference.distributions.real import LocationScale, Normal
 from inference.model.formulas import DataSet, Formulas
 from inference.model.layout import Block
 from inference.model.model import Model
-from inference.model.priors import Prior, parents_of
+from inference.model.prior_terms import parents_of
+from inference.model.priors import Prior
 from inference.model.traced import jax
 
 # A logarithm beyond this could overflow in a gradient.

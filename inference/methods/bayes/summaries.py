@@ -59,10 +59,16 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
         if marginal.is_discrete or not sd or not is_heavy(belief, np.abs(z), order):
             yield row
         elif belief.batches:
-            note = "The posterior's tail is so heavy that its mean or sd may not exist. Quote the median and quantiles."
+            note = (
+                "The posterior's tail is so heavy that its mean or sd may not exist. Quote the median and "
+                "quantiles."
+            )
             yield Verdict("imprecise", note).on(row)
         else:
-            note = f"The posterior's tail is too heavy for it to have a finite {row.quantity}. Quote its quantiles."
+            note = (
+                f"The posterior's tail is too heavy for it to have a finite {row.quantity}. Quote its "
+                "quantiles."
+            )
             yield Row(row.quantity, None, name, status="unidentified", note=note)
 
 
@@ -78,7 +84,7 @@ def is_heavy(belief: Belief, distances: Floats, order: int) -> bool:
 def sensitivity(marginal: Marginal, log_factor: Floats) -> float:
     """How fast the marginal moves as a factor of the posterior is raised to a power (Kallioinen et al. 2023).
 
-    This is the limit of their cumulative Jensen-Shannon distance over log2 of the power, as the power nears 1.
+    It is their cumulative Jensen-Shannon distance over log2 of the power, as the power nears 1.
     """
     logs, weights = log_factor[marginal.order], marginal.weights
     drift = np.cumsum(weights * (logs - weights @ logs))[:-1]

@@ -24,8 +24,8 @@ def improper(target: Target, direction: Floats) -> OutputFailed:
     names = list(dict.fromkeys(target.model.layout.block_of(c).name for c in target.columns[involved]))
     listed = " and ".join(f"`{name}`" for name in names[:4])
     return OutputFailed(
-        f"The posterior is improper: with an improper prior, these data do not make it fall off in {listed}, so it "
-        f"has no finite integral. Give {listed} a proper prior or finite limits."
+        "The posterior is improper: with an improper prior, these data do not make it fall off in "
+        f"{listed}, so it has no finite integral. Give {listed} a proper prior or finite limits."
     )
 
 
@@ -73,7 +73,7 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
 
 
 def check_margin(target: Target, peak: Peaks, column: int) -> None:
-    """The same for the marginal of a scale or a whole number, with the rest integrated by Laplace's method."""
+    """The same for the marginal of a scale or a whole number, the rest integrated by Laplace's method."""
     moving = [c for c in range(target.smooth) if c != column]
     order = np.array([*moving, *(c for c in range(target.size) if c not in moving)])
     back, is_whole = np.argsort(order), column >= target.smooth

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
+from inference.distributions.multivariate import MultivariateNormal
 from inference.methods.bayes.linear import Triangle, triangles
 from inference.methods.bayes.space import Space, build_space
 from inference.model.formulas import DataSet, Formulas
@@ -15,6 +16,7 @@ from inference.model.likelihood import Line, lines
 from inference.model.model import Model
 from inference.model.priors import Prior, build_prior
 from inference.model.traced import jax, jnp, on_device
+from inference.model.work import weight_of
 
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
@@ -148,16 +150,20 @@ class Target:
 
     @cached_property
     def full_cost(self) -> int:
-        arrays = (
-            [*self.model.formulas.constants.values(), *self.model.data.values()] if self.parts.lines else []
+        model = self.model
+        if not self.parts.lines:
+            return 4 * self.size + 20
+        largest = max(map(np.size, model.formulas.constants.values()), default=0)
+        # A covariance that the parameters change is factored at every point.
+        changing = (
+            [line.distribution for line in model.evaluated(model.example)]
+            if "mvnormal" in repr(model.lines)
+            else []
         )
-        sizes = [np.size(array) for array in arrays]
-        squares = [
-            len(self.model.data[n]) ** 2
-            for n, node in self.model.lines.items()
-            if n in self.model.data and getattr(node, "function", "") == "mvnormal"
-        ]
-        return int(max([*sizes, *squares, self.model.rows if self.parts.lines else 0]) + 4 * self.size + 20)
+        factors = [d.factor.size for d in changing if isinstance(d, MultivariateNormal) and d.inverse is None]
+        return int(
+            max(model.rows * max(1, weight_of(model) / 2), largest) + 15 * sum(factors) + 4 * self.size + 20
+        )
 
     @property
     def widest(self) -> int:

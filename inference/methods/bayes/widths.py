@@ -8,7 +8,8 @@ from inference.arrays import Floats
 from inference.methods.bayes.evidence import Evidence
 from inference.methods.bayes.target import Target, weighed
 from inference.model.model import Model
-from inference.model.priors import build_prior, parents_of
+from inference.model.prior_terms import parents_of
+from inference.model.priors import build_prior
 from inference.records import Figure, Layer, Panel
 
 FACTORS = np.logspace(-1.5, 1.5, 25)

@@ -119,7 +119,10 @@ class Checker:
             cause = f"Quadrature is for one or two continuous parameters, and this model has {size}."
             yield self.problem(cause, "Remove `via`.", "via")
         if via == "laplace" and whole.any():
-            cause = f"Laplace's approximation does not apply to whole numbers, such as {listed(prior.names(whole))}."
+            cause = (
+                "Laplace's approximation does not apply to whole numbers, such as "
+                f"{listed(prior.names(whole))}."
+            )
             yield self.problem(cause, "Remove `via`.", "via")
 
     def proposal(self, options: kinds.Posterior, model: Model) -> Iterator[Problem]:
@@ -136,7 +139,10 @@ class Checker:
                 cause = f"The proposal for `{name}` is not a distribution of its shape."
                 yield self.problem(cause, f"Write it as `normal({name}, 0.5)`.", "proposal", name)
             elif value.discrete != blocks[name].integer:
-                cause = f"The proposal for `{name}` must be {'discrete' if blocks[name].integer else 'continuous'}, as it is."
+                cause = (
+                    f"The proposal for `{name}` must be "
+                    f"{'discrete' if blocks[name].integer else 'continuous'}, as it is."
+                )
                 remedy = (
                     f"Try `discrete_uniform({name} - 2, {name} + 2)`."
                     if blocks[name].integer
@@ -185,8 +191,9 @@ class Checker:
                 if not (cancels and all(m.priors[name] == model.priors[name] for m in models)):
                     yield self.study.problem(
                         place_of(self.study, under, "priors", name),
-                        f"The prior of `{name}` is improper, so the evidence in `{self.name}` would hold an arbitrary "
-                        "constant. That cancels only if every hypothesis shares the parameter, its prior and the model.",
+                        f"The prior of `{name}` is improper, so the evidence in `{self.name}` would hold an "
+                        "arbitrary constant. That cancels only if every hypothesis shares the parameter, "
+                        "its prior and the model.",
                         f"Give `{name}` {PROPER}.",
                     )
 

@@ -5,7 +5,6 @@ A box is halved while its polynomial has not converged, or while there are signs
 """
 
 from dataclasses import dataclass
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -45,7 +44,7 @@ class Boxes:
 
 
 def tensor(matrix: Floats, size: int) -> Floats:
-    return reduce(np.kron, [matrix] * size)
+    return matrix if size == 1 else np.asarray(np.kron(matrix, matrix))
 
 
 def by_rows(axes: list[Floats]) -> Floats:
@@ -138,7 +137,8 @@ class Cubature:
 
     def crests(self, owner: Indices, axis: int, t: Floats, logs: Floats, slopes: Floats) -> Floats:
         """Bisects each bracket until the parabolas from its two ends agree on the height between them."""
-        found, left = logs.max(axis=1), np.arange(len(owner))
+        found: Floats = logs.max(axis=1)
+        left = np.arange(len(owner))
         for _ in range(BISECTIONS):
             reach = np.diff(np.sinh(t[left, :, axis])) / np.abs(slopes[left]).sum(axis=1, keepdims=True) / 2
             low, high = np.sort(logs[left] + slopes[left] ** 2 * reach).T
@@ -165,7 +165,7 @@ class Cubature:
 
     @np.errstate(all="ignore")
     def fine(self, share: float = 1.0) -> tuple[Floats, Floats]:
-        """Many more points, with log weights, from the boxes' polynomials. Any function of them has smooth quantiles."""
+        """Many more points, with log weights from the boxes' polynomials, so that quantiles are smooth."""
         boxes = self.boxes
         wanted = np.exp((boxes.log_mass - self.log_integral) / 2)
         wanted *= share * FINE_POINTS[self.size] / wanted.sum()

@@ -67,15 +67,13 @@ def integrate_each(
         weights = np.exp(own - log_sum(own)[:, None])
         if not len(going := np.flatnonzero(weights.max(axis=1) * count > HEAVY * size**0.75)):
             break
-        active, x, logs, proposal, weights = (a[going] for a in (active, x, logs, proposal, weights))
+        active, (x, logs, proposal, weights) = active[going], (a[going] for a in (x, logs, proposal, weights))
         parts = [part.pick(going) for part in parts]
         heaviest = replace(parts[0], x=x[np.arange(len(x)), weights.argmax(axis=1)])
         if len(parts) % 2:
             part = matched(heaviest, x, weights)
         else:
-            part = climb(
-                lambda points, members, among=active: densities(points, among[members]), heaviest, 1e-2, 15
-            )  # type: ignore[misc]
+            part = climb(among(densities, active), heaviest, 1e-2, 15)
             # A climb that ends in a known part adds nothing; the mass was where it began.
             known = np.max([rule.log_density(old, part.x[:, None])[:, 0] for old in parts], axis=0)
             is_new = part.converged & (rule.log_density(part, part.x[:, None])[:, 0] > known + 1)
@@ -93,6 +91,10 @@ def integrate_each(
         log_weights = np.pad(log_weights, ((0, 0), (0, count)), constant_values=-np.inf)
         all_x[active], log_weights[active] = x, logs - proposal - np.log(count)
     return all_x, np.fmax(log_weights, -np.inf)
+
+
+def among(densities: Densities, chosen: Indices) -> Densities:
+    return lambda points, members: densities(points, chosen[members])
 
 
 def matched(like: Peaks, x: Floats, weights: Floats) -> Peaks:

@@ -57,7 +57,7 @@ class Marginal:
         """Whole numbers, or so few values that each is an atom."""
         if not np.any(self.values[:: 1 + len(self.values) // 50] % 1) and np.abs(self.values).max() < 1e12:
             return not np.any(self.values % 1)
-        return np.count_nonzero(np.diff(self.values)) < len(self.values) / 100
+        return int(np.count_nonzero(np.diff(self.values))) < len(self.values) / 100
 
     def quantile(self, p: Array) -> Floats:
         if self.is_discrete:
@@ -132,8 +132,8 @@ class Marginal:
             return [(values[run[0]], values[run[-1]]) for run in np.split(chosen, ends + 1)]
         flanks = [self.flanks(first, last) for first, last in pairwise([0.0, *self.valleys(), 1.0])]
         heights = np.sort(np.concatenate([side[0] for both in flanks for side in both]))[::-1]
-        masses = sum(np.interp(heights, *right) - np.interp(heights, *left) for left, right in flanks)
-        threshold = np.interp(level, masses, heights)
+        above = [np.interp(heights, *right) - np.interp(heights, *left) for left, right in flanks]
+        threshold = np.interp(level, np.sum(above, axis=0), heights)
         shares: Pieces = []
         for left, right in flanks:
             start, stop = float(np.interp(threshold, *left)), float(np.interp(threshold, *right))

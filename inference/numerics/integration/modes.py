@@ -141,7 +141,8 @@ def with_true_widths(densities: Densities, peaks: Peaks) -> Peaks:
 def distinct(density: Density, peaks: Peaks) -> Peaks:
     """The highest of each set of peaks with no dip between them."""
     order = np.argsort(-peaks.log_density, kind="stable")
-    height, kept = peaks.log_density, []
+    height = peaks.log_density
+    kept: list[int] = []
     order = order[
         (peaks.converged[order] & (height[order] > height.max() - 3 * NEGLIGIBLE)) | (order == order[0])
     ]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +46,7 @@ class Plane:
             marginal = Marginal.of(v, weights, effective)
             # Each mode gets its own quantiles, so that the flanks that face a gap are resolved too.
             valleys = [0.0, *marginal.valleys(), 1.0]
-            own = np.concatenate([a + (b - a) * shares for a, b in zip(valleys, valleys[1:], strict=False)])
+            own = np.concatenate([a + (b - a) * shares for a, b in pairwise(valleys)])
             edges.append(np.unique(marginal.quantile(own)))
             places.append(np.searchsorted(edges[-1], v))
         cells = np.ravel_multi_index(places, [len(e) + 1 for e in edges])
@@ -97,9 +99,8 @@ class Plane:
         heights = np.log(np.pad(self.density, 1, mode="edge") + 1e-300) - np.log(
             self.ranked(level, self.density, False)
         )
-        shapes, offsets = contour_generator(x, y, np.maximum(heights.T, -10), fill_type="OuterOffset").filled(
-            0, np.inf
-        )  # type: ignore[misc]
+        tracer: Any = contour_generator(x, y, np.maximum(heights.T, -10), fill_type="OuterOffset")
+        shapes, offsets = tracer.filled(0, np.inf)
         lines = [
             line
             for points, cuts in zip(shapes, offsets, strict=True)

@@ -30,7 +30,10 @@ def diagnose_some(draws: Floats) -> Diagnostics:
     scores, ordered = normal_scores(draws)
     low, median, high = (ordered[:, int(p * (ordered.shape[1] - 1)), None, None] for p in (0.05, 0.5, 0.95))
     folded = normal_scores(np.abs(draws - median))[0]
-    bulk, lower, upper = (effective_size(series) for series in (scores, draws <= low, draws <= high))
+    bulk, lower, upper = (
+        effective_size(series)
+        for series in (scores, (draws <= low).astype(float), (draws <= high).astype(float))
+    )
     tail = np.fmin(lower, upper)
     return Diagnostics(np.fmax(r_hat(scores), r_hat(folded)), bulk, np.where(np.isnan(tail), bulk, tail))
 

@@ -1,4 +1,4 @@
-"""Hamiltonian Monte Carlo (Duane et al. 1987; Neal 2011), with every chain taking the same number of steps."""
+"""Hamiltonian Monte Carlo (Duane et al. 1987; Neal 2011), every chain taking as many steps as the rest."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """Linear maps under which a posterior looks like a standard normal: the mass matrix of a sampler.
 
 They are fitted to draws and gradients together, as the geometric mean of the draws' covariance and the
-inverse of the gradients' (Seyboldt, Carlson and Carpenter 2026). For a normal that is exact from few draws.
+inverse of the gradients' (as the nutpie sampler does). For a normal that is exact from few draws.
 """
 
 from dataclasses import dataclass
@@ -83,6 +83,11 @@ def metric_of(centre: Floats, factor: Floats) -> Metric:
     if len(centre) <= LARGEST_DENSE:
         return Dense(centre, factor)
     return LowRank(centre, np.linalg.norm(factor, axis=0), factor[:0], np.zeros(0))
+
+
+def triangle_of(rows: Floats) -> Floats:
+    """An upper triangle with the same inner products between its columns."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def widest(rows: Floats) -> Floats:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
-from inference.numerics.sampling.metric import Dense
+from inference.numerics.sampling.metric import Dense, triangle_of
 from inference.numerics.sampling.state import log_sum, normalised, squared
 
 
@@ -28,7 +28,8 @@ class Mixture:
     def log_terms(self, x: Floats) -> Floats:
         """(parts, points)"""
         distances = np.array([squared(part.whiten(x)) for part in self.parts])
-        return self.log_heights[:, None] - (self.dof + x.shape[1]) / 2 * np.log1p(distances / self.dof)
+        falls: Floats = (self.dof + x.shape[1]) / 2 * np.log1p(distances / self.dof)
+        return self.log_heights[:, None] - falls
 
     def log_density(self, x: Floats) -> Floats:
         return log_sum(self.log_terms(x), axis=0)
@@ -70,7 +71,7 @@ def part_of(x: Floats, weights: Floats, effective: float) -> Dense:
     residuals = (x - centre) * np.sqrt(weights / weights.sum())[:, None]
     spread = np.sqrt(squared(residuals.T)) + 1e-15 * np.abs(centre) + 1e-150
     ridge = 1e-10 if effective > 3 * len(centre) else 0.3
-    return Dense(centre, np.linalg.qr(np.vstack([residuals, np.diag(ridge * spread)]), mode="r"))
+    return Dense(centre, triangle_of(np.vstack([residuals, np.diag(ridge * spread)])))
 
 
 def refitted(mixture: Mixture, x: Floats, weights: Floats, rounds: int) -> Mixture:
@@ -83,7 +84,7 @@ def refitted(mixture: Mixture, x: Floats, weights: Floats, rounds: int) -> Mixtu
         effective = masses**2 / (squared(shares) + 1e-300)
         kept = np.flatnonzero((effective > 2 * size + 4) & (masses > 1e-5) | (masses == masses.max()))
         parts = []
-        for k in kept:
+        for k in kept.tolist():
             near = np.flatnonzero(shares[k] > 1e-4 * shares[k].max())
             pull = (mixture.dof + size) / (mixture.dof + squared(mixture.parts[k].whiten(x[near])))
             parts.append(part_of(x[near], shares[k, near] * pull, effective[k]))
@@ -97,7 +98,7 @@ def fit_mixture(
     """As many parts as the points can support, started from the seeds and by k-means++."""
     weights, size = normalised(log_weights), x.shape[1]
     x, weights = x[weights > 0], weights[weights > 0]
-    effective = 1 / (weights @ weights)
+    effective = float(1 / (weights @ weights))
     whole = part_of(x, weights, effective)
     count = int(np.clip(effective / (12 * (size + 1) * (size + 2)), 1, most))
     z, parts = whole.whiten(x), list(seeds)

@@ -15,7 +15,7 @@ def walk(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
 
 
 def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Generator) -> Step:
-    """The independence sampler (Tierney 1994). It gives each mode its mass, whatever the mixture's weights."""
+    """The independence sampler (Tierney 1994). Each mode gets its mass, whatever its weight here."""
     x = mixture.draw(rng, len(state.x))
     return metropolis(state, State.at(density, x), mixture.log_density(state.x) - mixture.log_density(x), rng)
 

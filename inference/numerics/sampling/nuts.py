@@ -24,9 +24,8 @@ class Tree(NamedTuple):
 
 
 def blend(chosen: Flags, a: Phase, b: Phase) -> Phase:
-    return Phase(
-        b.state.updated(chosen, a.state), *(np.where(chosen[:, None], a[i], b[i]) for i in (1, 2, 3))
-    )  # type: ignore[arg-type]
+    arrays = (np.where(chosen[:, None], x, y) for x, y in zip(a[1:], b[1:], strict=True))
+    return Phase(b.state.updated(chosen, a.state), *arrays)
 
 
 def goes_on(first: Floats, last: Floats, momentum_sum: Floats) -> Flags:

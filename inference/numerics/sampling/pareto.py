@@ -34,7 +34,7 @@ def tail_shape(values: Floats) -> float:
 
 @np.errstate(all="ignore")
 def smoothed(log_weights: Floats) -> tuple[Floats, Floats]:
-    """For each row, normalised log weights whose largest are replaced by the fit's quantiles, and the shape."""
+    """For each row, normalised log weights with their tail smoothed, and the tail's shape."""
     logs = log_weights - log_weights.max(axis=1, keepdims=True)
     count = tail_length(logs.shape[1])
     order = np.argsort(logs, axis=1)[:, -count - 1 :]

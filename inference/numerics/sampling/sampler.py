@@ -1,6 +1,6 @@
 """A sampler and its warm-up: step, trajectory length and metric are tuned on all chains together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -32,6 +32,9 @@ class Run(NamedTuple):
     def joined(cls, runs: Sequence["Run"]) -> "Run":
         return cls(*map(np.concatenate, zip(*runs, strict=True)))
 
+    def thinned(self) -> "Run":
+        return Run(self.x[::2], self.log_density[::2], self.acceptance[::2], self.divergent[::2])
+
 
 @dataclass
 class Sampler:
@@ -50,7 +53,7 @@ class Sampler:
 
     @property
     def smooth(self) -> int:
-        return self.state.x.shape[1] - len(self.spans)
+        return len(self.state.x.T) - len(self.spans)
 
     def restricted(self) -> tuple[Density, State]:
         """The density and state of the continuous coordinates, with the whole numbers held."""
@@ -162,7 +165,7 @@ class Sampler:
         chains, visited, level = len(self.state.x), [self.state.x[None]], -np.inf
         stretch = patience * max(1.0, (32 / chains) ** 0.7) * (1.0 + self.smooth / 100) ** 0.5
         stretch *= 4 + 2 * self.smooth if self.kernel is walk or self.own else 1
-        windows = list(fixed_windows(length)) if length is not None else [round(w * stretch) for w in WINDOWS]
+        windows = fixed_windows(length) if length is not None else [round(w * stretch) for w in WINDOWS]
         for number, count in enumerate(windows):
             seen, blocked = self.tune_step(count, rng)
             visited.append(seen.x)
@@ -195,6 +198,6 @@ class Sampler:
         return bool(lost.any())
 
 
-def fixed_windows(length: int) -> Iterator[int]:
+def fixed_windows(length: int) -> list[int]:
     ends = np.unique(np.rint(length * np.array([0, 0.04, 0.1, 0.2, 0.4, 0.85, 1])).astype(int))
-    return iter(np.diff(ends).tolist())
+    return list(map(int, np.diff(ends)))

@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.numerics.sampling.hamiltonian import Tuning, hmc
-from inference.numerics.sampling.metric import Dense
+from inference.numerics.sampling.metric import Dense, triangle_of
 from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
 from inference.numerics.sampling.sampler import Sampler
 from inference.numerics.sampling.state import Density, State, normalised, resample
@@ -80,7 +80,7 @@ def temper(
 def local_sampler(density: Density, state: State, mixture: Mixture, spans: Floats, step: float) -> Sampler:
     """Short trajectories, on the scale of the mixture's heaviest part."""
     smooth, part = state.x.shape[1] - len(spans), mixture.parts[int(mixture.weights.argmax())]
-    metric = Dense(part.centre[:smooth], np.linalg.qr(part.factor[:, :smooth], mode="r"))
+    metric = Dense(part.centre[:smooth], triangle_of(part.factor[:, :smooth]))
     return Sampler(
         density, state, Tuning(metric, step, min(2.5, 8 * step)), hmc, spans, wanted_acceptance=0.7
     )
