@@ -7,10 +7,11 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.bayes.belief import Request
-from inference.methods.bayes.infer import by_quadrature, locate, quadrature_verdict
+from inference.methods.bayes.exploring import MOST_DIMENSIONS, explore
+from inference.methods.bayes.infer import by_quadrature, locate, numerically, quadrature_verdict
 from inference.methods.bayes.integrated import can_integrate
 from inference.methods.bayes.laplace import approximate
-from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains, explore
+from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.space import build_space
 from inference.methods.bayes.target import Parts, Target
@@ -77,7 +78,7 @@ def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float
     return found.log_value, found.error
 
 
-@np.errstate(all="ignore")
+@numerically()
 def integral_of(target: Target, via: str, precision: float, rng: np.random.Generator) -> Evidence:
     def posterior(x: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
         return target.thetas(x), normalised(log_weights)
@@ -167,7 +168,9 @@ def weigh(
         return share > 0.3 or (share > least and tail_shape(normalised(log_weights)) < HEAVIEST_TAIL)
 
     x, log_weights = draw(2 * block)
-    if 30 * target.size**2 < len(x) * efficiency(log_weights) < 0.6 * len(x):
+    if target.size > MOST_DIMENSIONS and 30 * target.size**2 < len(x) * efficiency(log_weights) < 0.6 * len(
+        x
+    ):
         mixture = refitted(mixture, x, normalised(log_weights), 4).joined(mixture, 0.2)
     mixture = mixture.joined(mixture.widened(1 + 3 / target.size**0.5), 0.05)
     x, log_weights = draw(block)

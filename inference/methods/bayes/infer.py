@@ -1,5 +1,7 @@
 """A posterior by whichever method is asked for, or suits it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +52,19 @@ def quadrature_verdict(integral: Integral) -> Verdict:
     return Verdict() if integral.error < SOUND_ERROR else Verdict("imprecise", note)
 
 
-@np.errstate(all="ignore")
+@contextmanager
+def numerically() -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except np.linalg.LinAlgError:
+        raise OutputFailed(
+            "The posterior is too thin in some direction to be told from rounding. "
+            "Check that the data determine each parameter, or give narrower priors."
+        ) from None
+
+
+@numerically()
 def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
     def weighted(x: Floats, log_weights: Floats, via: str, procedure: str, verdict: Verdict) -> Belief:
         thetas = target.thetas(x)

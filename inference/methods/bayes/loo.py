@@ -28,7 +28,7 @@ def given_the_rest(line: Line) -> Array:
     """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021)."""
     distribution, xp = line.distribution, line.distribution.xp
     if not isinstance(distribution, MultivariateNormal) or line.x.ndim > 1:
-        return xp.ravel(line.log_densities())
+        return xp.ravel(line.log_densities()) + distribution.log_count_term() / line.x.size
     inverse = inverse_factor(xp, distribution.factor)
     precision, pull = xp.sum(inverse**2, axis=0), inverse.T @ (inverse @ (line.x - distribution.mu))
     return xp.log(precision) / 2 - pull**2 / precision / 2 - LOG_ROOT_2PI

@@ -8,21 +8,23 @@ from inference.arrays import Floats
 from inference.methods.bayes.belief import Belief, Chains, Request, values_at
 from inference.methods.bayes.centring import recentred
 from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
+from inference.methods.bayes.exploring import explore
 from inference.methods.bayes.proposals import own_move
-from inference.methods.bayes.search import Search, broad
+from inference.methods.bayes.search import Search
 from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import LowRank, metric_of
-from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
+from inference.numerics.sampling.mixture import fit_mixture
 from inference.numerics.sampling.sampler import KERNELS, Run, Sampler
-from inference.numerics.sampling.state import State, normalised, resample
-from inference.numerics.sampling.tempering import anneal, temper
+from inference.numerics.sampling.state import State
 
 # The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
 WORK = 8e9
 OVERHEAD = 50_000
+# Under this cost, a call takes hardly longer for twice the chains.
+CHEAP = 200
 MOST_STORED = 16_000_000
 MOST_TO_JUMP = 40
 MOST_RETUNES = 4
@@ -36,32 +38,9 @@ MOST_BEYOND = 40
 
 def chain_count(target: Target, request: Request) -> int:
     """Enough to fill the processor's vectors, yet few enough for each to be long."""
-    many = 2 ** int(np.log2(np.clip(request.ess / 200, 32, 256)))
+    least = 64 if target.cost < CHEAP and request.ess >= 4000 and not request.draws else 32
+    many = 2 ** int(np.log2(np.clip(request.ess / 200, least, 256)))
     return request.chains or int(min(many, max(8, target.widest)))
-
-
-def particle_count(target: Target, effort: float = 1.0) -> int:
-    return int(
-        np.clip(effort * 4e6 / target.cost, max(256, 25 * target.size), max(1024 * effort, 25 * target.size))
-    )
-
-
-def explore(
-    target: Target, found: Search, rng: np.random.Generator, effort: float = 1.0
-) -> tuple[Floats, Mixture]:
-    """Points in each mode in proportion to its mass, and a mixture that fits them."""
-    count = particle_count(target, effort)
-    particles = temper(target.density, broad(target, found, rng), target.spans, count, rng)
-    # Tempering may pass by a narrow mode that Newton's method found, and the other way round.
-    mixture = particles.mixture.joined(found.mixture(), 0.3)
-    for attempt in range(2):
-        x, log_weights = anneal(target.density, mixture, target.spans, 4 * count, [], rng)
-        weights = normalised(log_weights)
-        if not 1 / (weights @ weights) > 15 * (target.size + 2):
-            break
-        mixture = refitted(mixture, x, weights, 3).joined(mixture.widened(1 + attempt), 0.1)
-        particles = replace(particles, x=x[resample(weights, count, rng)])
-    return particles.x, mixture
 
 
 @dataclass
@@ -143,12 +122,13 @@ class Session:
         target, rng = self.target, self.rng
         if run.divergent.mean() > MOST_DIVERGENT / 2:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
+        sampler.tries = 3 * (attempt + 1)
         self.warm_up(sampler, 2.0 ** (attempt + 1), run.x)
         if attempt and target.size <= MOST_TO_JUMP and target is self.target and not self.request.proposal:
             x = run.x.reshape(-1, target.size)
             x = x[:: 1 + len(x) // 6000]
             fitted = fit_mixture(x, np.zeros(len(x)), rng)
-            sampler.mixture = fitted.joined(sampler.mixture or fitted.widened(2), 0.2)
+            sampler.mixture = fitted.joined(sampler.mixture or fitted.widened(2), 0.5)
 
     def belief(self, run: Run, thin: int) -> Belief:
         target, quantities = self.target, self.request.quantities
@@ -196,7 +176,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
     sampler = session.start(found, chains)
     session.warm_up(sampler)
     room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
-    first = request.draws or int(min(max(1.25 * request.ess / chains, 128 * request.effort, 40), room))
+    first = request.draws or int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
     thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
     before = session.calls
     run = sampler.run(first, rng, thin)

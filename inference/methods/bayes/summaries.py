@@ -56,7 +56,12 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
         Row("sd", unit * sd, name, None if error is None else unit * error / (2 * sd) if sd else 0.0),
     ]
     for order, row in enumerate(rows, 1):
-        if marginal.is_discrete or not sd or not is_heavy(belief, np.abs(z), order):
+        if (
+            marginal.is_discrete
+            or np.isfinite(marginal.high - marginal.low)
+            or not sd
+            or not is_heavy(belief, np.abs(z), order)
+        ):
             yield row
         elif belief.batches:
             note = (

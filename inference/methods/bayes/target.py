@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
-from inference.distributions.multivariate import MultivariateNormal
 from inference.methods.bayes.linear import Triangle, triangles
 from inference.methods.bayes.space import Space, build_space
 from inference.model.formulas import DataSet, Formulas
@@ -154,16 +153,12 @@ class Target:
         if not self.parts.lines:
             return 4 * self.size + 20
         largest = max(map(np.size, model.formulas.constants.values()), default=0)
-        # A covariance that the parameters change is factored at every point.
-        changing = (
-            [line.distribution for line in model.evaluated(model.example)]
-            if "mvnormal" in repr(model.lines)
-            else []
+        # A latent vector's covariance is factored at every point.
+        lines = {block: model.lines.get(block.name) for block in model.layout.blocks}
+        factors = sum(
+            (b.size or 1) ** 2 for b, line in lines.items() if getattr(line, "function", "") == "mvnormal"
         )
-        factors = [d.factor.size for d in changing if isinstance(d, MultivariateNormal) and d.inverse is None]
-        return int(
-            max(model.rows * max(1, weight_of(model) / 2), largest) + 15 * sum(factors) + 4 * self.size + 20
-        )
+        return int(max(model.rows * weight_of(model), largest) + 15 * factors + 4 * self.size + 20)
 
     @property
     def widest(self) -> int:

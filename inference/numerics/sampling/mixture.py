@@ -25,33 +25,37 @@ class Mixture:
         volumes = np.array([np.linalg.slogdet(part.factor)[1] for part in self.parts])
         return np.asarray(np.log(self.weights / self.weights.sum()) - volumes + constant)
 
+    @cached_property
+    def stacked(self) -> tuple[Floats, Floats, Floats]:
+        """The parts' centres, factors and inverse factors."""
+        centres, factors, inverses = zip(*((p.centre, p.factor, p.inverse) for p in self.parts), strict=True)
+        return np.array(centres), np.array(factors), np.array(inverses)
+
+    def whitened(self, x: Floats) -> Floats:
+        """(parts, points, coordinates)"""
+        return (x - self.stacked[0][:, None]) @ self.stacked[2]
+
     def log_terms(self, x: Floats) -> Floats:
         """(parts, points)"""
-        distances = np.array([squared(part.whiten(x)) for part in self.parts])
-        falls: Floats = (self.dof + x.shape[1]) / 2 * np.log1p(distances / self.dof)
+        falls: Floats = (self.dof + x.shape[1]) / 2 * np.log1p(squared(self.whitened(x)) / self.dof)
         return self.log_heights[:, None] - falls
 
     def log_density(self, x: Floats) -> Floats:
         return log_sum(self.log_terms(x), axis=0)
 
     def with_gradient(self, x: Floats) -> tuple[Floats, Floats]:
-        terms = self.log_terms(x)
-        total, gradient = log_sum(terms, axis=0), np.zeros_like(x)
-        for part, share in zip(self.parts, np.exp(terms - total), strict=True):
-            z = part.whiten(x)
-            gradient -= (
-                z * (share * (self.dof + x.shape[1]) / (self.dof + squared(z)))[:, None]
-            ) @ part.inverse.T
-        return total, gradient
+        terms, z = self.log_terms(x), self.whitened(x)
+        total = log_sum(terms, axis=0)
+        pulls = np.exp(terms - total) * (self.dof + x.shape[1]) / (self.dof + squared(z))
+        return total, -((z * pulls[..., None]) @ self.stacked[2].mT).sum(axis=0)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        x = rng.standard_normal((count, len(self.parts[0].centre)))
-        x *= np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))
+        centres, factors, _ = self.stacked
+        z = rng.standard_normal((count, centres.shape[1]))
+        z *= np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))
         sums = np.cumsum(self.weights)
         owners = np.searchsorted(sums, rng.random(count) * sums[-1])
-        for k, part in enumerate(self.parts):
-            x[owners == k] = part.centre + part.colour(x[owners == k])
-        return x
+        return np.asarray(centres[owners] + (z @ factors)[owners, np.arange(count)])
 
     def widened(self, factor: float) -> "Mixture":
         return replace(self, parts=[Dense(part.centre, factor * part.factor) for part in self.parts])

@@ -5,7 +5,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.mixture import Mixture
-from inference.numerics.sampling.state import Density, State, Step, metropolis
+from inference.numerics.sampling.state import Density, State, Step, log_sum, metropolis
 
 
 def walk(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
@@ -14,10 +14,20 @@ def walk(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
     return taken._replace(blocked=taken.divergent)
 
 
-def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Generator) -> Step:
-    """The independence sampler (Tierney 1994). Each mode gets its mass, whatever its weight here."""
-    x = mixture.draw(rng, len(state.x))
-    return metropolis(state, State.at(density, x), mixture.log_density(state.x) - mixture.log_density(x), rng)
+def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Generator, tries: int = 1) -> Step:
+    """The independence sampler (Tierney 1994), with several tries (Liu, Liang and Wong 2000).
+
+    Each mode gets its own mass, whatever weight the mixture gives it.
+    """
+    chains = len(state.x)
+    offered = State.at(density, mixture.draw(rng, tries * chains))
+    logs = mixture.log_density(np.vstack([state.x, offered.x])).reshape(-1, chains)
+    logs = np.vstack([state.log_density, offered.log_density.reshape(tries, chains)]) - logs
+    chosen = (logs[1:] + rng.gumbel(size=(tries, chains))).argmax(axis=0)
+    proposal = offered.pick(chosen * chains + np.arange(chains))
+    others = np.where(np.arange(tries + 1)[:, None] == chosen + 1, -np.inf, logs)
+    log_ratio = log_sum(logs[1:], axis=0) - log_sum(others, axis=0)
+    return metropolis(state, proposal, log_ratio + state.log_density - proposal.log_density, rng)
 
 
 def hop(density: Density, state: State, spans: Floats, rng: np.random.Generator) -> Step:

@@ -47,6 +47,7 @@ class Sampler:
     spans: Floats = field(default_factory=lambda: np.zeros(0))
     # Where there is one, each iteration also proposes a jump to anywhere in it.
     mixture: Mixture | None = None
+    tries: int = 1
     # A further move, which then gives the acceptance rate.
     own: Move | None = None
     wanted_acceptance: float = 0.85
@@ -82,7 +83,7 @@ class Sampler:
             steps.append(hop(self.density, self.state, self.spans, rng))
             self.state = steps[-1].state
         if self.mixture:
-            self.state = jump(self.density, self.state, self.mixture, rng).state
+            self.state = jump(self.density, self.state, self.mixture, rng, self.tries).state
         if self.own:
             steps.append(self.own(self.state, rng))
             self.state = steps[-1].state
@@ -155,8 +156,10 @@ class Sampler:
             metric, step, np.pi if split else old.turning_time, split, MOST_STEPS if change < 2 else 24
         )
         if self.kernel is hmc and not split and change < 4:
+            time = turning_time(*self.restricted(), self.tuning, rng)
+            # Where there are jumps, they cover the long distances.
             self.tuning = replace(
-                self.tuning, turning_time=turning_time(*self.restricted(), self.tuning, rng)
+                self.tuning, turning_time=min(time, 3.5, 12 * step) if self.mixture else time
             )
         return change
 
