@@ -41,3 +41,56 @@ def command(tmp_path):
         return done
 
     return call
+
+
+class Found:
+    """The rows of one output. `found("p")` is a value, and `found.row("p")` its whole row."""
+
+    def __init__(self, result):
+        self.result, self.rows = result, result.rows
+
+    def all(self, quantity, **columns):
+        return [
+            r
+            for r in self.rows
+            if r.quantity == quantity and all(getattr(r, k) == v for k, v in columns.items())
+        ]
+
+    def row(self, quantity, of=None, **columns):
+        (row,) = self.all(quantity, **columns, **({} if of is None else {"of": of}))
+        return row
+
+    def __call__(self, quantity, of=None, **columns):
+        return self.row(quantity, of, **columns).value
+
+    def near(self, right, quantity, of=None, **columns):
+        """Whether a simulated number is sound, and within four of its own errors of the right one."""
+        row = self.row(quantity, of, **columns)
+        assert row.status in ("ok", "boundary"), row
+        assert abs(row.value - right) <= 4 * row.mc_error, row
+        return True
+
+
+@pytest.fixture(scope="session")
+def analyse():
+    """Computes one output, given as keywords, of a study given as YAML or a dict. Its figures are made too."""
+    import yaml
+
+    from inference.errors import InvalidStudy
+    from inference.methods.checks import check_study
+    from inference.methods.compute import compute
+    from inference.methods.context import Context
+    from inference.study.load import load_study
+
+    def call(study, data=None, **output):
+        study = yaml.safe_load(study) if isinstance(study, str) else dict(study)
+        study["data"] = {**study.get("data", {}), **(data or {})}
+        study["outputs"] = {**study.get("outputs", {}), "it": output}
+        loaded = load_study(study)
+        if problems := check_study(loaded):
+            raise InvalidStudy(*problems)
+        result = compute(Context(loaded, "it"))
+        result.figures()
+        return Found(result)
+
+    return call

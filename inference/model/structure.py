@@ -75,3 +75,31 @@ def common_scale(model: Model) -> int | None:
 def fitted_scale(model: Model) -> int | None:
     """As `common_scale`, for a model of one line: the setting of least squares."""
     return common_scale(model) if len(model.lines) == 1 else None
+
+
+def has_one_maximum(model: Model) -> bool:
+    """True of generalised linear models with their usual links, whose log likelihood is concave."""
+    if model.has_latent or (model.layout.integer & model.free).any():
+        return False
+    definitions = model.compiler.definitions
+    degree = Degree({block.name for block in model.layout.blocks if not block.fixed}, definitions)
+    scaled = common_scale(model) is not None
+
+    def is_linear(node: Node, link: str = "") -> bool:
+        while isinstance(node, Name) and node.name in definitions:
+            node = definitions[node.name]
+        return degree.of(node.arguments[0] if isinstance(node, Call) and node.function == link else node) <= 1
+
+    def is_concave(node: Node) -> bool:
+        if (parts := normal_parts(node, model)) is not None:
+            return is_linear(parts[1]) and (scaled or not degree.of(parts[2]))
+        match node:
+            case Call("poisson" | "continuous_poisson", (mean,)):
+                return is_linear(mean, "exp")
+            case Call("bernoulli", (p,)):
+                return is_linear(p, "logistic")
+            case Call("binomial", (n, p)):
+                return not degree.of(n) and is_linear(p, "logistic")
+        return False
+
+    return all(map(is_concave, model.lines.values()))

@@ -2,16 +2,14 @@
 
 import os
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 # Threads change the last bits of sums, and one process per core is faster anyway.
 os.environ.setdefault("PJRT_NPROC", "1")
-# XLA's plain CPU code generator compiles and runs small reductions faster than its library calls.
-CPU_FLAGS = (
-    "--xla_cpu_prefer_vector_width=512 --xla_cpu_use_fusion_emitters=false "
-    "--xla_cpu_experimental_ynn_fusion_type="
-)
-os.environ.setdefault("XLA_FLAGS", CPU_FLAGS)
+# Twice the speed where the processor has such vectors. XLA aborts on a flag that it does not know.
+if version("jaxlib").startswith(("0.10.", "0.11.", "0.12.")):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
 
 import jax  # noqa: E402
 

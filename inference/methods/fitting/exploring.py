@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.methods.fitting.curvature import root_at
+from inference.methods.fitting.curvature import curvature_at, root_at
 from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.methods.fitting.scan import grids_over, most_promising, search_positions
 from inference.methods.fitting.starts import candidates
@@ -74,6 +74,13 @@ class Search:
         """The first two fits come from the user's own start. All are infinite if the data seem impossible."""
         if not self.space.free.any():
             return self.fit(self.space.lower, steps=0)
+        if self.fitter.likelihood.has_one_maximum:
+            # Any start that converges has found it.
+            plain = np.clip(
+                self.model.example[: len(self.space.lower), None], self.space.lower, self.space.upper
+            )
+            if (fits := self.fit(plain, steps=25)).converged[0] and self.is_stationary(fits):
+                return fits
         rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
         count = int(np.clip(SEARCH_WORK / cost, FEWEST, MOST))
         starts = self.promising(rng, count)
@@ -97,6 +104,16 @@ class Search:
             fits = Fits.joined([fits, self.fit(self.hops(rng, fits, count), steps=60, quorum=0.5)])
             idle = 0 if fits.value.min() < lowest - 1e-2 else idle + 1
         return fits
+
+    def is_stationary(self, fits: Fits) -> bool:
+        """False on a plateau, where a fit stops for want of any slope: as a logistic does, far from its data."""
+        likelihood = self.fitter.likelihood
+        curvature = curvature_at(likelihood, self.batch, fits.theta[:, 0], likelihood.usual)
+        return bool(
+            (np.diag(curvature) * fits.theta[:, 0] ** 2 > 1e-12)[
+                self.space.free & (fits.theta[:, 0] != 0)
+            ].all()
+        )
 
     def promising(self, rng: np.random.Generator, count: int) -> Floats:
         """The best candidates, a few of them improved, and as many again that are merely possible."""

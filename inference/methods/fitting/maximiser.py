@@ -97,7 +97,9 @@ class Maximiser:
 
     def tuned(self, batch: Batch, start: Floats, anchors: Floats, positions: Indices) -> "Maximiser":
         """`anchors` are maxima known from real data. All but the first are always tried."""
-        if not self.space.free.any():
+        if not self.space.free.any() or (
+            self.fitter.likelihood.has_one_maximum and not self.space.definitions
+        ):
             return self
         plan = replace(self, starts=anchors[:, 1:])
         fits = plan(batch, [start])

@@ -13,6 +13,7 @@ from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of, size_of
+from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
 from inference.model.work import weight_of
 from inference.numerics.newton import Objective
@@ -79,6 +80,10 @@ class Likelihood:
     @property
     def usual(self) -> str:
         return "scoring" if self.can_score else "hessian"
+
+    @cached_property
+    def has_one_maximum(self) -> bool:
+        return self.prior is None and has_one_maximum(self.model)
 
     @cached_property
     def weight(self) -> float:

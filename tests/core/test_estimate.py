@@ -1,0 +1,235 @@
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import optimize, stats
+
+LINE = """
+data: {x: [1, 2, 3, 4], y: [2.1, 3.9, 6.2, 7.8]}
+parameters: {a: , b: }
+model: {y: "normal(a + b * x, 0.2)"}
+"""
+
+
+def study(model, parameters, **more):
+    return {"parameters": parameters, "model": model, **more}
+
+
+def test_a_line_against_its_closed_form(analyse):
+    found = analyse(LINE, kind="estimate")
+    assert (found("estimate", "b"), found("error", "b")) == approx((1.94, 0.2 / math.sqrt(5)))
+    assert found("correlation", "a,b") == approx(-2.5 / math.sqrt(7.5))
+    log_likelihood = stats.norm.logpdf([2.1, 3.9, 6.2, 7.8], 0.15 + 1.94 * np.arange(1, 5), 0.2).sum()
+    assert (found("log_likelihood"), found("aic"), found("bic")) == approx(
+        [log_likelihood, 4 - 2 * log_likelihood, 2 * math.log(4) - 2 * log_likelihood]
+    )
+
+
+@pytest.mark.parametrize(
+    ("errors", "divisor"), [(None, 2), ("least_squares", 2), ("hessian", 4), ("fisher", 4)]
+)
+def test_errors_with_a_fitted_scale(analyse, errors, divisor):
+    fitted = study({"y": "normal(a + b * x, sigma)"}, {"a": None, "b": None, "sigma": {"min": 0}})
+    found = analyse(
+        fitted,
+        {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]},
+        kind="estimate",
+        **({"errors": errors} if errors else {}),
+    )
+    assert found("error", "b") == approx(math.sqrt(0.082 / divisor / 5))
+
+
+def test_bootstrap_errors(analyse):
+    found = analyse(LINE, kind="estimate", errors="bootstrap")
+    assert found.near(0.2 / math.sqrt(5), "error", "b") and found.near(
+        -2.5 / math.sqrt(7.5), "correlation", "a,b"
+    )
+
+
+def test_map_is_the_mode_as_declared(analyse):
+    decay = study(
+        {"x": "exponential(scale=scale)"}, {"scale": {"min": 0}}, priors={"scale": "density(1 / scale^2)"}
+    )
+    assert analyse(decay, {"x": [1, 2, 4]}, kind="estimate", method="map")("estimate") == approx(1.4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_neither_row_order_nor_units_matter(analyse, seed):
+    rng = np.random.default_rng(seed)
+    t = np.linspace(0, 5, 30)
+    y = rng.normal(4 * np.exp(-t / 1.5) + 1, 0.1)
+    decay = study({"y": "normal(a * exp(-t / tau) + c, error)"}, {"a": None, "tau": {"min": 0}, "c": None})
+    plain = analyse(decay, {"t": t, "y": y, "error": 0.1}, kind="estimate")
+    order, (u, v) = rng.permutation(30), 10.0 ** rng.uniform(-20, 20, 2)
+    scaled = analyse(decay, {"t": u * t[order], "y": v * y[order], "error": 0.1 * v}, kind="estimate")
+    for name, unit in {"a": v, "tau": u, "c": v}.items():
+        assert [scaled(q, name) / unit for q in ("estimate", "error")] == approx(
+            [plain(q, name) for q in ("estimate", "error")]
+        )
+
+
+@pytest.mark.parametrize("offset", [1.7e9, 1.7e12])
+def test_timestamps_as_x(analyse, offset):
+    found = analyse(LINE, {"x": offset + np.arange(4)}, kind="estimate")
+    assert (found("estimate", "b"), found("error", "b")) == approx((1.94, 0.2 / math.sqrt(5)), rel=1e-3)
+
+
+def test_julian_dates_with_latent_values(analyse):
+    rng = np.random.default_rng(0)
+    x, y = np.arange(20.0), rng.normal(np.arange(20.0), 2)
+    hidden = study(
+        {"u": "normal(0, tau)", "y": "normal(a + b * x + u, 1)"},
+        {"a": None, "b": None, "tau": {"min": 0}, "u": {"size": 20}},
+    )
+    near, far = (analyse(hidden, {"x": x + offset, "y": y}, kind="estimate") for offset in (0, 2.45e6))
+    for name in ("b", "tau"):
+        assert (far("estimate", name), far("error", name)) == approx(
+            (near("estimate", name), near("error", name)), rel=2e-3
+        )
+
+
+@pytest.mark.parametrize("total", ["a + b", "a * b"])
+def test_only_a_combination_is_determined(analyse, total):
+    both = study({"y": "normal(total * x, 0.2)"}, {"a": None, "b": None}, define={"total": total})
+    found = analyse(both, {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}, kind="estimate", of=["a", "total"])
+    assert found.row("estimate", "a").status == "unidentified" and found("error", "a") is None
+    assert (found("estimate", "total"), found("error", "total")) == approx((1.99, 0.2 / math.sqrt(30)))
+
+
+def test_a_limit_that_the_model_implies(analyse):
+    found = analyse(
+        study({"n": "poisson(a + b * x)"}, {"a": None, "b": None}),
+        {"n": [0, 1, 8], "x": [0, 1, 2]},
+        kind="estimate",
+    )
+    assert (found("estimate", "a"), found("estimate", "b")) == approx((0, 3), abs=1e-6)
+    assert found.row("error", "a").status == "boundary" and found("error", "a") is None
+
+
+def test_the_end_of_a_support(analyse):
+    found = analyse(
+        study({"x": "uniform(0, top)"}, {"top": {"min": 0}}), {"x": [0.3, 1.7, 0.9]}, kind="estimate"
+    )
+    assert found("estimate") == approx(1.7) and found.row("error").status == "boundary"
+
+
+def test_a_rate_that_only_approaches_zero(analyse):
+    censored = study({"t": "censored(exponential(rate=r), high=5)"}, {"r": {"min": 0}})
+    found = analyse(censored, {"t": [5, 5, 5]}, kind="estimate")
+    assert found("estimate") == approx(0, abs=1e-8) and found.row("error").status == "boundary"
+
+
+def test_a_kink(analyse):
+    found = analyse(
+        study({"x": "laplace(mu, 1)"}, {"mu": None}), {"x": [0.1, 0.7, 1.1, 4.0, 9.0]}, kind="estimate"
+    )
+    assert (found("estimate"), found("error")) == approx((1.1, 1 / math.sqrt(5)))
+
+
+def test_separated_outcomes(analyse):
+    logistic = study({"y": "bernoulli(logistic(a + b * x))"}, {"a": None, "b": None})
+    found = analyse(logistic, {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, kind="estimate")
+    assert {(row.status, row.value) for row in found.all("estimate")} == {("unidentified", None)}
+
+
+@pytest.mark.parametrize("y", [[2, 2, 2], [0.3, 0.6, 0.9]])
+def test_a_perfect_fit_has_no_maximum(analyse, y):
+    exact = study({"y": "normal(a + b * x, sigma)"}, {"a": None, "b": None, "sigma": {"min": 0}})
+    rows = analyse(exact, {"x": [1, 2, 3], "y": y}, kind="estimate").rows
+    assert {row.status for row in rows} == {"failed"} and "sigma" in rows[0].note
+
+
+def test_mirror_images_are_reported(analyse):
+    found = analyse(study({"y": "normal(t^2, 0.2)"}, {"t": None}), {"y": 4}, kind="estimate")
+    assert found("estimate") == approx(2) and found.row("estimate").status == "multimodal"
+
+
+def test_a_narrow_peak_in_a_wide_range(analyse):
+    x = np.arange(1000.0)
+    n = np.random.default_rng(0).poisson(20 + 30 * np.exp(-0.5 * ((x - 731.4) / 1.5) ** 2))
+    peak = study(
+        {"n": "poisson(b + s * exp(-0.5 * ((x - m) / 1.5)^2))"},
+        {"b": {"min": 0}, "s": {"min": 0}, "m": {"min": 0, "max": 999}},
+    )
+    assert analyse(peak, {"x": x, "n": n}, kind="estimate")("estimate", "m") == approx(731.4, abs=1)
+
+
+def test_integers_are_searched(analyse):
+    counts = np.array([16, 18, 22, 25, 27])
+    trials = study({"k": "binomial(n, p)"}, {"n": {"min": 1, "integer": True}, "p": {"min": 0, "max": 1}})
+    right = max(range(27, 2000), key=lambda n: stats.binom.logpmf(counts, n, counts.mean() / n).sum())
+    assert analyse(trials, {"k": counts}, kind="estimate")("estimate", "n") == right
+
+
+def test_ordered_parameters_pool_what_is_out_of_order(analyse):
+    rising = study({"y": "normal(mu, 1)"}, {"mu": {"size": 3, "ordered": True}})
+    found = analyse(rising, {"y": [1, 4, 3]}, kind="estimate")
+    assert [row.value for row in found.all("estimate")] == approx([1, 3.5, 3.5], abs=1e-6)
+
+
+def test_a_mixture_is_not_fitted_to_one_point(analyse):
+    rng = np.random.default_rng(2)
+    x = np.r_[rng.normal(0, 1, 60), rng.normal(5, 0.5, 40)]
+    parameters = {"f": {"min": 0, "max": 1}, "mu": {"size": 2, "ordered": True}, "w": {"size": 2, "min": 0}}
+    found = analyse(
+        study({"x": "mixture(f, normal(mu[0], w[0]), 1 - f, normal(mu[1], w[1]))"}, parameters),
+        {"x": x},
+        kind="estimate",
+    )
+    assert (found("estimate", "f"), found("estimate", "mu[1]")) == approx((0.6, x[60:].mean()), abs=0.01)
+
+
+def test_many_rows_in_pieces_match_a_direct_fit(analyse):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 3, 70_001))
+    n = rng.poisson(2 + 5 * np.exp(-x / 0.7))
+    decay = study(
+        {"n": "poisson(b + a * exp(-x / tau))", "side": "normal(b, 0.01)"},
+        {"a": None, "b": None, "tau": {"min": 0}},
+    )
+    found = analyse(decay, {"x": x, "n": n, "side": 2.02}, kind="estimate")
+
+    def cost(p):
+        return -stats.poisson.logpmf(n, p[1] + p[0] * np.exp(-x / p[2])).sum() - stats.norm.logpdf(
+            2.02, p[1], 0.01
+        )
+
+    ours = np.array([row.value for row in found.all("estimate")])
+    errors = np.array([row.value for row in found.all("error")])
+    assert found("log_likelihood") == approx(-cost(ours), abs=1e-6)
+    assert optimize.approx_fprime(ours, cost, 1e-4 * errors) * errors == approx(0, abs=0.01)
+    steps = np.diag(errors)
+    hessian = (
+        np.array(
+            [
+                [
+                    cost(ours + u + v) - cost(ours + u - v) - cost(ours - u + v) + cost(ours - u - v)
+                    for u in steps
+                ]
+                for v in steps
+            ]
+        )
+        / 4
+    )
+    assert np.diag(np.linalg.inv(hessian)) == approx(1, abs=0.01)
+
+
+def test_a_small_peak_among_many_events(analyse):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, 10, 200_000), rng.normal(7.3, 0.05, 600)]
+    peak = study(
+        {"x": "extended(s, normal(m, 0.05), b, uniform(0, 10))"},
+        {"s": {"min": 0}, "b": {"min": 0}, "m": {"min": 1, "max": 9}},
+    )
+    found = analyse(peak, {"x": x}, kind="estimate")
+    assert found("estimate", "m") == approx(7.3, abs=0.03)
+    assert found("estimate", "s") + found("estimate", "b") == approx(len(x))
+
+
+def test_each_hypothesis_has_its_own_rows(analyse):
+    found = analyse(LINE, kind="estimate", of="b", under=["full", {"a": 0}])
+    assert [(row.under, row.value) for row in found.all("estimate")] == [
+        ("full", approx(1.94)),
+        ("a=0", approx(1.99)),
+    ]
