@@ -127,7 +127,7 @@ def unparse(node: Node, outer: int = 0) -> str:
     """The formula as text, for messages."""
     match node:
         case Number(value):
-            return f"{value:.15g}"
+            return f"({value:.15g})" if value < 0 and outer > PRECEDENCE["negative"] else f"{value:.15g}"
         case Text(value):
             return f'"{value}"'
         case Name(name):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inference.errors import FormulaError
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
 
@@ -33,7 +34,11 @@ class Influence:
         settled = (*self.scope.values, *self.definitions, "pi", "inf")
         if isinstance(node, Lambda) or any(name in self.varying or name not in settled for name in read):
             return None
-        value = np.asarray(self.scope.evaluate(node))
+        try:
+            value = np.asarray(self.scope.evaluate(node))
+        except FormulaError:
+            # A group's label is no position until the formula is compiled.
+            return None
         return value if value.dtype.kind == "f" else None
 
     def is_zero(self, node: Node) -> bool:

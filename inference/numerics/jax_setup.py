@@ -2,14 +2,11 @@
 
 import os
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 
 # Threads change the last bits of sums, and one process per core is faster anyway.
 os.environ.setdefault("PJRT_NPROC", "1")
-# Twice the speed where the processor has such vectors. XLA aborts on a flag that it does not know.
-if version("jaxlib").startswith(("0.10.", "0.11.", "0.12.")):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
+# Leave XLA's flags alone: with 512-bit vectors preferred, jaxlib 0.10 compiles arctan wrongly.
 
 import jax  # noqa: E402
 

@@ -26,8 +26,6 @@ from inference.methods.rows import Verdict
 EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
-# A step in the background's tail that is larger than this is one outcome's own probability.
-ATOM = 0.02
 
 
 def asymptotic_log_cls(statistic: float, typical: float, sigmas: int | None) -> float:
@@ -50,6 +48,8 @@ class CLs(Construction):
     sigmas: int | None = None
     curves: dict[int | None, dict[float, float]] = field(default_factory=dict)
     edges: dict[float, Floats] = field(default_factory=dict)
+    # Whether the statistic takes so few values that each has a probability of its own.
+    is_stepped: bool = False
 
     def for_curve(self, sigmas: int | None) -> "CLs":
         self.sigmas = sigmas
@@ -116,6 +116,8 @@ class CLs(Construction):
             less_ties(np.r_[-np.inf, looked[np.isfinite(looked)], self.observed(value)], null.statistic)
         )
 
+        self.is_stepped = np.count_nonzero(np.diff(edges) > null.statistic.tie) < len(looked) / 4
+
         def block(rng: np.random.Generator, count: int) -> Tally:
             batch, log_weights = mixture.draw(rng, 2 * count)
             scores, (signal, background) = null.statistic(batch), np.exp(log_weights)
@@ -142,7 +144,7 @@ class CLs(Construction):
             at = int(np.searchsorted(edges, less_ties(observed, self.statistic)))
             tails, slope = (signal[at], background[at]), signal[at] / background[at]
         else:
-            at, tails, slope = expected_tails(signal, background, ndtr(self.sigmas))
+            at, tails, slope = expected_tails(signal, background, ndtr(self.sigmas), self.is_stepped)
         # The error is that of signal - slope * background.
         if large[at]:
             variance = (
@@ -159,9 +161,15 @@ class CLs(Construction):
             )
         if not (min(tails) > 0 and 5 * squares[2][at] < sums.toys * background[at] ** 2):
             return (-math.inf if tails[1] > 0 else 0.0), math.inf
-        signal, background = tails
-        self.curve[value] = math.log(signal / background)
-        return self.curve[value], math.sqrt(max(variance, 0) / (2 * sums.toys)) / signal
+        self.curve[value] = math.log(tails[0] / tails[1])
+        error = math.sqrt(max(variance, 0) / (2 * sums.toys)) / tails[0]
+        if self.is_stepped and self.sigmas is not None:
+            # The outcome at that quantile may itself be in doubt.
+            share = ndtr(self.sigmas)
+            doubt = 2.5 * math.sqrt(share * (1 - share) / sums.toys)
+            near = [expected_tails(signal, background, share + shift, True)[1] for shift in (-doubt, doubt)]
+            error = math.hypot(error, np.ptp(np.log([a / b for a, b in near])) / 2)
+        return self.curve[value], error
 
     def by_toys(self, alpha: float, stretch: Stretch, via: str) -> End:
         effort = self.effort(2 * self.cost)
@@ -189,12 +197,12 @@ class CLs(Construction):
 
 
 def expected_tails(
-    signal: Floats, background: Floats, share: float
+    signal: Floats, background: Floats, share: float, is_stepped: bool
 ) -> tuple[int, tuple[float, float], float]:
     """At the edge that leaves that share of the background above it: both tails, and how one moves with the other."""
     at, last = max(int(np.count_nonzero(background >= share)) - 1, 0), len(signal) - 1
     step = background[at] - background[min(at + 1, last)]
-    if not 0 < step < ATOM:
+    if is_stepped or not step > 0:
         return at, (signal[at], background[at]), signal[at] / background[at]
     before, after = max(at - 4, 0), min(at + 5, last)
     slope = (signal[before] - signal[after]) / (background[before] - background[after])
