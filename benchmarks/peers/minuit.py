@@ -143,9 +143,9 @@ def event_toys(rng, count):
 
 
 def one_fit(events):
-    """From the true values, which we are not given, and with errors."""
+    """From values as read off a histogram, where we are given none, and with errors."""
     fit = events_fit(events)
-    fit()
+    fit([0.25, 2.9, 0.4, 0.5])
     return fit.minuit.hesse().values[0]
 
 

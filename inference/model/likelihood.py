@@ -34,8 +34,11 @@ class Line:
     def log_densities(self) -> Array:
         return self.masked(self.distribution.log_density(self.x))
 
+    def total(self, rows: Array) -> Array:
+        return self.distribution.xp.sum(self.masked(rows)) + self.distribution.log_count_term()
+
     def log_kernel(self) -> Array:
-        return self.distribution.xp.sum(self.log_kernels()) + self.distribution.log_count_term()
+        return self.total(self.distribution.log_kernel(self.x))
 
     def log_base(self) -> Array:
         xp = self.distribution.xp
@@ -47,7 +50,7 @@ class Line:
         )
 
     def log_density(self) -> Array:
-        return self.distribution.xp.sum(self.log_densities()) + self.distribution.log_count_term()
+        return self.total(self.distribution.log_density(self.x))
 
 
 def lines_in(formulas: Formulas, scope: Scope, data: DataSet) -> list[Line]:

@@ -12,8 +12,8 @@ from inference.formula.tree import Call, Index, Name, walk
 from inference.model.formulas import ROW_WEIGHTS, Formulas
 from inference.model.model import Model
 
-ROWS_PER_PIECE = 4096
-FEWEST_ROWS = 16 * ROWS_PER_PIECE
+ROWS_PER_PIECE = 2048
+FEWEST_ROWS = 32 * ROWS_PER_PIECE
 # Functions whose value for one row may depend on other rows.
 ACROSS_ROWS = {
     "sum",

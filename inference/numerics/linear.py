@@ -1,5 +1,7 @@
 """Many small symmetric systems at once. The members of a batch lie along the last axis."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from inference.arrays import Flags, Floats
@@ -27,8 +29,12 @@ def times(matrices: Floats, vectors: Floats) -> Floats:
 def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     """The solutions, and which matrices are positive definite. The other solutions are zero."""
     size, count = vectors.shape
-    if size > SMALL or count < size:
+    if size > SMALL:
         return solve_by_member(matrices, vectors)
+    if count < size:
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(stack := np.moveaxis(matrices, -1, 0))
+            return np.linalg.solve(stack, vectors.T[..., None])[..., 0].T, np.ones(count, bool)
     reduced, solution = matrices.copy(), vectors.copy()
     for k in range(size - 1):
         factors = reduced[k + 1 :, k] / reduced[k, k]

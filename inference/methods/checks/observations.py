@@ -1,5 +1,6 @@
 """Each line of the model against its data: shapes, arguments that are never valid, impossible values."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from inference.study.outputs.base import Under
 from inference.study.study import Study
 
 NUMBERS_TO_TRY = 2_000_000
+LONG = 100_000
 
 
 def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[Problem]:
@@ -30,7 +32,7 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
         ]
     lines = model.evaluated(model.example)
     faults = [(line.name, *fault) for line in lines for fault in shape_faults(model, line)]
-    if not faults:
+    if not faults and not passes_on_a_sample(model, lines):
         faults = list(value_faults(model, lines))
     return [problem(*fault) for fault in faults]
 
@@ -77,6 +79,19 @@ def described(shape: tuple[int, ...]) -> str:
         if len(shape) == 1
         else f"{' by '.join(map(str, shape))} values"
     )
+
+
+def passes_on_a_sample(model: Model, lines: list[Line]) -> bool:
+    """Of very many events from one continuous distribution, the extremes and a sample tell enough."""
+    long = [line for line in lines if np.size(line.x) > LONG]
+    if not long or any(
+        line.distribution.shape or line.distribution.discrete or np.ndim(line.x) > 1 for line in long
+    ):
+        return False
+    if model.reads_observed or len(lines) < len(model.data):
+        return False
+    sample = {line.name: np.r_[line.x.min(), line.x.max(), line.x[:: line.x.size // 1000]] for line in long}
+    return math.isfinite(model.log_likelihood(model.example, {**model.data, **sample}))
 
 
 def trial_thetas(model: Model) -> Iterator[Floats]:

@@ -17,12 +17,12 @@ def curvature_at(
     """Along the columns of the basis, if there is one; they should be about one standard error long."""
     if kind == "hessian" and basis is not None and likelihood.can_score and likelihood.pieces_of(batch):
         # Differences of the gradient cost less than compiling second derivatives.
-        thetas = theta[:, None] + DIFFERENCE * np.hstack([0 * basis[:, :1], basis])
-        objective = Surface(likelihood, batch, same(thetas.shape[1]), basis).objective(
-            "scoring", on_theta=True
-        )
-        gradients = objective(thetas, np.arange(thetas.shape[1]))[1]
-        curvature = (gradients[:, 1:] - gradients[:, :1]) / DIFFERENCE
+        size = len(theta)
+        here = Surface(likelihood, batch, same(1)).objective("scoring")(theta[:, None], same(1))[1]
+        objective = Surface(likelihood, batch, same(size), basis).objective("scoring", on_theta=True)
+        curvature = (
+            objective(theta[:, None] + DIFFERENCE * basis, np.arange(size))[1] - basis.T @ here
+        ) / DIFFERENCE
     else:
         objective = Surface(likelihood, batch, same(1), basis).objective(kind, on_theta=True)
         curvature = objective(theta[:, None], same(1))[2][..., 0]

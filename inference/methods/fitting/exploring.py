@@ -39,9 +39,10 @@ class Search:
         likelihood = self.fitter.likelihood
         surface = Surface(likelihood, self.batch, same(thetas.shape[1]))
         # A program without derivatives repays its compiling only where they are dear.
-        if likelihood.prior is None and (
-            likelihood.marginal is not None or likelihood.cost(self.batch) > 1e5
-        ):
+        dear = likelihood.cost(self.batch) > 1e5 and (
+            likelihood.size > 8 or not likelihood.pieces_of(self.batch)
+        )
+        if likelihood.prior is None and (likelihood.marginal is not None or dear):
             return -surface.log_kernels(thetas, roughly)
         values = surface.objective(likelihood.usual)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
@@ -82,7 +83,7 @@ class Search:
             if (fits := self.fit(plain, steps=25)).converged[0] and self.is_stationary(fits):
                 return fits
         rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
-        count = int(np.clip(SEARCH_WORK / cost, FEWEST, MOST))
+        count = int(np.clip(SEARCH_WORK / cost / (1 + bool(self.fitter.likelihood.sampled)), FEWEST, MOST))
         starts = self.promising(rng, count)
         fits = self.fit(starts if hints is None else np.hstack([starts, hints]), steps=100, quorum=0.5)
         for _ in range(0 if np.isfinite(fits.value).any() else FURTHER_ROUNDS):
@@ -167,10 +168,14 @@ class Search:
         if not (grids := grids_over(self.space, positions)):
             return []
         grid = next(
-            (grid for grid in reversed(grids) if 20 * grid.shape[1] <= most), grids[min(1, len(grids) - 1)]
+            (grid for grid in reversed(grids) if 20 * grid.shape[1] <= most), grids[min(2, len(grids) - 1)]
         )[..., 0]
         held = self.fitter.fit(
-            self.batch, theta, self.space.holding(positions, grid), same(grid.shape[1]), steps=4
+            self.batch,
+            theta,
+            self.space.holding(positions, grid),
+            same(grid.shape[1]),
+            steps=2 if most < 40 * MOST else 4,
         )
         chosen = most_promising(held.value[:, None], int(np.clip(most // 400, 3, 12)), continuous=True)[:, 0]
         return [self.fit(held.theta[:, chosen], steps=60, quorum=0.7)]

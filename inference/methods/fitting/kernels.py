@@ -41,18 +41,18 @@ def second_order(function: Callable[[Array], Array], theta: Array, directions: A
     return packed(value, gradient, curvature)
 
 
-def factors(line: Line, capped: bool) -> list[tuple[Array, Array]]:
+def factors(line: Line, rows: Array, capped: bool) -> list[tuple[Array, Array]]:
     """Pairs (a, w) with information sum w grad(a) grad(a)^T; failing a closed form, the rows' own scores."""
     distribution = line.distribution
     pairs = distribution.information()
     if pairs is None:
-        return [(rows := distribution.log_kernel(line.x), line.masked(jnp.ones_like(rows)))]
+        return [(rows, line.masked(jnp.ones_like(rows)))]
     found = []
     for argument, weight in pairs:
         shape = jnp.broadcast_shapes(jnp.shape(argument), jnp.shape(weight), line.x.shape)
         if capped and distribution.discrete and not distribution.event_ndim:
             low, high = distribution.support()
-            certain = ((line.x == low) | (line.x == high)) & (distribution.log_kernel(line.x) > NEAR_CERTAIN)
+            certain = ((line.x == low) | (line.x == high)) & (rows > NEAR_CERTAIN)
             weight = jnp.where(certain, jnp.minimum(weight, CAPPED_WEIGHT), weight)
         weight = line.masked(jnp.broadcast_to(weight, shape))
         found.append(
@@ -68,9 +68,11 @@ def in_order(formulas: Formulas, theta: Array) -> Array:
 
 def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, capped: bool) -> Array:
     def parts(point: Array) -> tuple[tuple[Array, list[Array]], list[Array]]:
-        lines = likelihood.lines(jnp, formulas, point, data)
-        pairs = [pair for line in lines for pair in factors(line, capped)]
-        value = -sum(line.log_kernel() for line in lines)
+        value, pairs = 0.0, []
+        for line in likelihood.lines(jnp, formulas, point, data):
+            rows = line.distribution.log_kernel(line.x)
+            value -= line.total(rows)
+            pairs += factors(line, rows, capped)
         return (value, [jnp.ravel(jnp.asarray(a, float)) for a, _ in pairs]), [jnp.ravel(w) for _, w in pairs]
 
     along = jax.vmap(lambda d: jax.jvp(parts, (theta,), (d,), has_aux=True), out_axes=(None, 0, None))

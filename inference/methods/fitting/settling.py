@@ -18,6 +18,8 @@ MOST_MODES = 8
 TIE = 1e-6
 SLOW_STEPS = 1500
 NOISY_STEPS = 32
+# A ten-thousandth of a standard error.
+MANY_ROWS_TOLERANCE = 5e-9
 
 
 def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
@@ -58,8 +60,9 @@ def distinct(search: Search, fits: Fits, preferred: list[int], forgotten: float 
 
 def polished(search: Search, fits: Fits) -> Fits:
     batch, rows = search.batch, same(len(fits.value))
-    fitter = replace(search.fitter, tolerance=max(FINE_TOLERANCE, search.fitter.noise**2))
-    likelihood = fitter.likelihood
+    likelihood = search.fitter.likelihood
+    tolerance = MANY_ROWS_TOLERANCE if likelihood.pieces_of(batch) else FINE_TOLERANCE
+    fitter = replace(search.fitter, tolerance=max(tolerance, search.fitter.noise**2))
     fits = over_integers(fitter, batch, rows, fitter.fit(batch, fits.theta, search.space, rows), search.space)
     if likelihood.pieces_of(batch):
         return fits

@@ -22,7 +22,7 @@ Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
 Kernel: TypeAlias = Callable[[Floats, Batch], Array]
 
 # A compiled call takes as many members as keep its arrays of about this size, within the processor's cache.
-NUMBERS_PER_CALL = 100_000
+NUMBERS_PER_CALL = 140_000
 MOST_PER_CALL = 512
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
@@ -37,6 +37,8 @@ class Likelihood:
     # For data in pieces: how many of them to use, if not all; and the data last cut, with their pieces.
     sampled: int | None = None
     cuts: list[tuple[Batch, Formulas, Batch]] = field(default_factory=list)
+    # The last pass over all the pieces, which the next step of the analysis often repeats.
+    last_pass: dict[tuple[object, ...], Floats] = field(default_factory=dict)
 
     @cached_property
     def formulas(self) -> Formulas:
@@ -213,9 +215,18 @@ class Surface:
                 kernels.prior_derivatives(prior, thetas, batch, self.directions)
             )
 
-        return lambda x, members: unpacked(
-            self.over_rows(kernel, x if on_theta else self.theta(x), members), len(x)
-        )
+        def evaluate(x: Floats, members: Indices) -> Derivatives:
+            thetas, last = x if on_theta else self.theta(x), self.likelihood.last_pass
+            if len(members) > 1 or self.basis is not None or not self.likelihood.pieces_of(self.batch):
+                return unpacked(self.over_rows(kernel, thetas, members), len(x))
+            if (
+                key := (thetas.tobytes(), curvature, push, self.held, self.likelihood.sampled, id(self.batch))
+            ) not in last:
+                last.clear()
+                last[key] = self.over_rows(kernel, thetas, members)
+            return unpacked(last[key].copy(), len(x))
+
+        return evaluate
 
     def quantity(self, formulas: Formulas) -> Objective:
         """The derivatives of one definition."""
