@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.methods.bayes.belief import Belief, Request
 from inference.methods.bayes.figures import posterior_figures
 from inference.methods.bayes.infer import infer, target_for
@@ -17,7 +17,7 @@ from inference.methods.bayes.summaries import (
     sensitivity_row,
     undefined,
 )
-from inference.methods.bayes.target import likelihoods, weighed
+from inference.methods.bayes.target import likelihoods
 from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
 from inference.methods.rows import under_each
@@ -30,7 +30,10 @@ def run(options: Posterior, context: Context) -> Result:
     def under(model: Model, context: Context) -> Result:
         request = request_of(options, model)
         belief = infer(target_for(model, request), request, context.rng("posterior"))
-        rows = [belief.verdict.on(replace(row, via=belief.via)) for row in rows_of(belief)]
+        rows = [
+            belief.verdict.on(replace(row, via=belief.via))
+            for row in rows_of(belief, context.rng("sensitivity"))
+        ]
         draws = draws_of(belief, context.rng("draws"), options.ess)
         return Result(
             rows, belief.procedure, {}, lambda: posterior_figures(belief, context.rng("figures")), draws
@@ -51,14 +54,17 @@ def request_of(options: Posterior, model: Model) -> Request:
     )
 
 
-def rows_of(belief: Belief) -> Iterator[Row]:
+def rows_of(belief: Belief, rng: np.random.Generator) -> Iterator[Row]:
     target = belief.target
 
-    def finite(logs: Floats) -> Floats:
-        return np.where(np.isfinite(logs) & (belief.weights > 1e-30), logs, logs[belief.weights.argmax()])
+    logs = target.log_priors(target.prior, belief.thetas)
+    log_prior = np.where(np.isfinite(logs) & (belief.weights > 1e-30), logs, logs[belief.weights.argmax()])
 
-    log_prior = finite(target.over(weighed, target.prior, belief.thetas))
-    log_likelihood = cache(lambda: finite(target.over(likelihoods, target.parts, belief.thetas)))
+    @cache
+    def some_likelihoods() -> tuple[Indices, Floats]:
+        chosen = belief.sample(rng, int(np.clip(2e8 / target.cost, 500, 8000)))
+        return chosen, target.over(likelihoods, target.parts, belief.thetas[chosen], target.cost)
+
     for index, quantity in enumerate(belief.quantities):
         if verdict := undefined(belief, index):
             yield from (verdict.on(Row(name, None, quantity.name)) for name in ("mean", "sd", *QUANTILES))
@@ -74,7 +80,7 @@ def rows_of(belief: Belief) -> Iterator[Row]:
             value = getattr(belief.chains.diagnostics, name)[index]
             constant = "It has the same value in every draw." if np.isnan(value) else ""
             yield Row(name, None if constant else value, quantity.name, note=constant)
-        yield sensitivity_row(belief, index, marginal, log_prior, log_likelihood)
+        yield sensitivity_row(belief, index, marginal, log_prior, some_likelihoods)
     if belief.chains:
         acceptance = belief.chains.run.acceptance.T.ravel()
         yield Row("acceptance", acceptance.mean(), mc_error=belief.error_of_mean(acceptance))

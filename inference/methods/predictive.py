@@ -9,7 +9,7 @@ from inference.arrays import Floats, Indices
 from inference.methods.bayes.belief import Request
 from inference.methods.bayes.infer import infer
 from inference.methods.bayes.loo import leave_one_out
-from inference.methods.bayes.target import Target, evaluated
+from inference.methods.bayes.target import Target
 from inference.methods.context import Context, Tally
 from inference.methods.rows import Verdict, under_each
 from inference.model.model import Model
@@ -74,7 +74,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
             thetas, owners = source(rng, count)
             again, seen = (
                 np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas)),
-                target.over(evaluated, formulas, thetas),
+                target.values(formulas, thetas),
             )
             flags = np.hstack(
                 [
@@ -120,7 +120,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
             yield verdict.on(Row("p", p[k], name, error[k]))
 
     def figures() -> list[Figure]:
-        again, seen = np.asarray(each_toy(formulas, shown, thetas)), target.over(evaluated, formulas, thetas)
+        again, seen = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
         panels = [statistic_panel(*both) for both in zip(names[:9], again.T, seen.T, strict=False)]
         caption = "Each statistic over the replicated data sets, and its observed value."
         return [Figure("statistics", caption, panels, min(len(panels), 3)), data_figure(model, shown)]

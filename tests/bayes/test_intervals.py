@@ -145,3 +145,17 @@ def test_toys_get_the_intervals_that_real_data_would(compute, rate, method):
         found = compute(rate(n, background=2), "interval", **options)
         ends = [found("lower"), found("upper")]
         assert [lower[toy, 0, 0], upper[toy, 0, 0]] == pytest.approx(ends, abs=0.005 * np.ptp(ends))
+
+
+def test_toys_with_a_nuisance_parameter_get_student_intervals():
+    study = {
+        "data": {"x": {"planned": 5}},
+        "parameters": {"m": None, "s": {"min": 0}},
+        "model": {"x": "normal(m, s)"},
+        "priors": {"m": "flat", "s": "log_uniform"},
+        "outputs": {"out": {"kind": "interval", "method": "credible", "of": "m", "level": 0.9}},
+    }
+    context, x = Context(load_study(study), "out"), np.random.default_rng(0).normal(1e3, 0.01, (600, 5))
+    lower, upper = intervals.prepare(context.study.outputs["out"], context)({"x": x}, None)
+    law = stats.t(4, x.mean(axis=1), stats.sem(x, axis=1))
+    assert np.mean(law.cdf(upper.ravel()) - law.cdf(lower.ravel())) == pytest.approx(0.9, abs=0.002)

@@ -1,7 +1,8 @@
 """The posteriors and evidences of a batch of data sets, as a fixed function of each data set."""
 
+import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -91,12 +92,18 @@ class Integrator:
         found = self.call(each_value, batch, padded.reshape(members * rows, row, size), np.repeat(toys, rows))
         return found.reshape(members, -1)[:, :count]
 
-    def posteriors(self, batch: Batch) -> Iterator[tuple[Batch, Floats, Floats]]:
-        """For some toys at a time: their data, points (toys, points, coordinates) and log weights."""
+    def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[tuple[Batch, Floats, Floats]]:
+        """For some toys at a time: their data, points (toys, points, coordinates) and log weights.
+
+        With `vary`, the nodes shift from one lot to the next, so that their small errors do not add up.
+        """
         step = max(1, NODES_AT_ONCE // self.points)
         for first in range(0, size_of(batch), step):
             part = rows_of(batch, slice(first, first + step))
-            x, log_weights = self.weighted(part)
+            rule = self.rule
+            if vary and rule:
+                rule = rule.shifted(np.random.default_rng([zlib.crc32(v.tobytes()) for v in part.values()]))
+            x, log_weights = replace(self, rule=rule).weighted(part)
             yield (
                 part,
                 x.reshape(size_of(part), log_weights.size // size_of(part), self.target.size),

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
-from inference.methods.bayes.target import Target, evaluated
+from inference.methods.bayes.target import Target
 from inference.methods.rows import Verdict
 from inference.model.model import Quantity
 from inference.numerics.integration.marginal import Marginal
@@ -111,7 +111,5 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
         if quantity.element is not None:
             values[i] = thetas[:, quantity.element]
     if derived:
-        values[derived] = target.over(
-            evaluated, target.model.values_of([quantities[i] for i in derived]), thetas
-        ).T
+        values[derived] = target.values(target.model.values_of([quantities[i] for i in derived]), thetas).T
     return values

@@ -134,10 +134,10 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
 
 
 def error_of(log_weights: Floats) -> float:
-    """Weights with a heavy tail show too little of their variance in any one sample, so it is doubled."""
+    """Weights with a heavy tail show too little of their variance in any one sample, so it is tripled."""
     spread = max(1 / efficiency(log_weights) - 1, 0)
     heavy = spread > 1 and tail_shape(normalised(log_weights)) > 0.5
-    return float(np.sqrt(spread * (2 if heavy else 1) / len(log_weights)))
+    return float(np.sqrt(spread * (3 if heavy else 1) / len(log_weights)))
 
 
 def proposal_for(target: Target, found: Search, rng: np.random.Generator) -> tuple[Target, Mixture, Verdict]:

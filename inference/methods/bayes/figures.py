@@ -8,7 +8,6 @@ import numpy as np
 from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.belief import Belief, values_at
-from inference.methods.bayes.target import weighed
 from inference.numerics.integration.marginal import Marginal
 from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import Figure, Layer, Panel
@@ -117,7 +116,7 @@ def factor_layers(
         thetas = np.repeat(belief.thetas[[belief.weights.argmax()]], len(x), axis=0)
         thetas[:, element] = np.rint(x) if block.integer else x
         if element in prior.jeffreys:
-            logs = target.over(weighed, prior, thetas)
+            logs = target.log_priors(prior, thetas)
         else:
             term = prior.formulas.program.roots[block.name]
             alone = prior._replace(varies=np.arange(len(prior.varies)) == element)

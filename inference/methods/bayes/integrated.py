@@ -17,8 +17,9 @@ from inference.numerics.sampling.state import State, log_sum
 # The most combinations of whole numbers to sum over, by the number of continuous parameters beside them.
 MOST_SLICES = (2_000_000, 3000, 300)
 # Numbers handled, beyond which chains are quicker.
-WORK = 3e9
-FIRST_POINTS = (1, 600, 9000)
+WORK = 1e9
+# The points that a slice takes, and those that chains do.
+USUAL_POINTS, CHAIN_POINTS = (1, 1200, 25_000), 10_000
 # The estimate of the relative error is a pessimistic one.
 SOUND_ERROR = 2e-3
 
@@ -39,7 +40,8 @@ def slice_count(target: Target) -> float:
 def can_integrate(target: Target) -> bool:
     if target.smooth > 2 or slice_count(target) > MOST_SLICES[target.smooth]:
         return False
-    return slice_count(target) * FIRST_POINTS[target.smooth] * target.cost < WORK
+    points = slice_count(target) * USUAL_POINTS[target.smooth]
+    return points < CHAIN_POINTS or points * target.cost < WORK
 
 
 def integrate(target: Target, found: Search, effort: float = 1.0) -> Integral | None:
@@ -110,7 +112,7 @@ def over_slices(
         )
         seeds = State(*map(np.concatenate, zip(seeds, high, strict=True)))
         owners = np.zeros(len(seeds.x), int)
-    budget = int(np.clip(effort * WORK / target.cost, 20_000, 800_000 * effort))
+    budget = int(np.clip(3 * effort * WORK / target.cost, 20_000, 800_000 * effort))
     cubature = Cubature(target.density, upright(slices), seeds, owners, budget)
     return Integral(cubature.log_integral, cubature.error, cubature.fine)
 

@@ -174,12 +174,12 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
     model = context.model(options.under[0])
     quantities = wanted(model, options.of)
     target = target_for(model, Request(quantities))
-    fineness = 4 if target.smooth > 1 or options.method == "credible" else 16
+    fineness = (4 if target.smooth == 1 else 1.5) * (1 if options.method == "credible" else 4)
     integrator = Integrator.of(target, context.rng("nodes"), fineness)
 
     def of_each(batch: Batch) -> Floats:
         found = []
-        for part, x, log_weights in integrator.posteriors(batch):
+        for part, x, log_weights in integrator.posteriors(batch, vary=target.smooth > 1):
             for toy, (points, logs) in enumerate(zip(x, log_weights, strict=True)):
                 ends, kept = (
                     np.full((len(quantities), len(options.level), most, 2), np.nan),

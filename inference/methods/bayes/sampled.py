@@ -128,7 +128,9 @@ class Session:
             x = run.x.reshape(-1, target.size)
             x = x[:: 1 + len(x) // 6000]
             fitted = fit_mixture(x, np.zeros(len(x)), rng)
-            sampler.mixture = fitted.joined(sampler.mixture or fitted.widened(2), 0.5)
+            # The wide copies reach into tails that are too heavy for trajectories.
+            wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
+            sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
 
     def belief(self, run: Run, thin: int) -> Belief:
         target, quantities = self.target, self.request.quantities

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.methods.bayes.belief import Belief
 from inference.methods.rows import Verdict
 from inference.numerics.integration.marginal import Marginal
@@ -60,7 +60,7 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
             marginal.is_discrete
             or np.isfinite(marginal.high - marginal.low)
             or not sd
-            or not is_heavy(belief, np.abs(z), order)
+            or not is_heavy(marginal, np.abs(z), order)
         ):
             yield row
         elif belief.batches:
@@ -77,13 +77,15 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
             yield Row(row.quantity, None, name, status="unidentified", note=note)
 
 
-def is_heavy(belief: Belief, distances: Floats, order: int) -> bool:
+def is_heavy(marginal: Marginal, distances: Floats, order: int) -> bool:
     """Whether the moment of that order rests on the remotest points."""
-    terms = belief.weights * (distances if order == 1 else distances * distances)
+    distances, weights = distances[marginal.order], marginal.weights
+    terms = weights * (distances if order == 1 else distances * distances)
     total = terms.sum()
-    if belief.batches:
-        return terms.max() > 0.01 * total and tail_shape(distances) > (0.9 if order == 1 else 0.6)
-    return not (terms[distances > 1e8].sum() < 1e-3 * total and terms.max() < 0.02 * total)
+    if np.isfinite(marginal.effective):
+        return terms.max() > 0.01 * total and tail_shape(distances) > (0.85 if order == 1 else 0.55)
+    remote = np.minimum(marginal.sums, np.cumsum(weights[::-1])[::-1]) < 1e-10
+    return not (terms[remote].sum() < 0.02 * total and terms.max() < 0.02 * total)
 
 
 def sensitivity(marginal: Marginal, log_factor: Floats) -> float:
@@ -101,7 +103,11 @@ def sensitivity(marginal: Marginal, log_factor: Floats) -> float:
 
 
 def sensitivity_row(
-    belief: Belief, index: int, marginal: Marginal, log_prior: Floats, log_likelihood: Callable[[], Floats]
+    belief: Belief,
+    index: int,
+    marginal: Marginal,
+    log_prior: Floats,
+    some_likelihoods: Callable[[], tuple[Indices, Floats]],
 ) -> Row:
     name, value = belief.quantities[index].name, sensitivity(marginal, log_prior)
     error = None
@@ -113,9 +119,13 @@ def sensitivity_row(
             part = Marginal(marginal.values[inside], order, np.full(len(order), 1 / len(order)), 0.0)
             parts.append(sensitivity(part, log_prior))
         error = float(np.std(parts, ddof=1) / np.sqrt(8)) if parts else 0.0
-    note = ""
-    if value > SENSITIVE and sensitivity(marginal, log_likelihood()) < SENSITIVE:
+    if not value > SENSITIVE:
+        return Row("prior_sensitivity", value, name, error)
+    chosen, log_likelihood = some_likelihoods()
+    note = "Both the prior and the data shape this posterior, so another prior would change it."
+    if (
+        sensitivity(Marginal.of(belief.values[index, chosen], np.ones(len(chosen)), 0.0), log_likelihood)
+        < SENSITIVE
+    ):
         note = "The prior dominates this posterior: the data say little about it."
-    elif value > SENSITIVE:
-        note = "Both the prior and the data shape this posterior, so another prior would change it."
     return Row("prior_sensitivity", value, name, error, note=note)

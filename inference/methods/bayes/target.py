@@ -205,11 +205,22 @@ class Target:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
         return in_calls(partial(mapped, self.placed[0].space, self.placed[1]), v, self.widest)
 
-    def over(self, function: Callable[..., Any], constants: Any, thetas: Floats) -> Floats:
-        """A `compiled` function of each theta."""
-        return in_calls(
-            partial(function, on_device(constants), self.placed[1]), thetas, width_for(self.full_cost)
-        )
+    def over(self, function: Callable[..., Any], constants: Any, thetas: Floats, cost: int = 0) -> Floats:
+        """A `compiled` function of each theta. Unless told its cost, it is taken to read all the data."""
+        width = width_for(cost or self.full_cost)
+        return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, width)
+
+    def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
+        return self.over(weighed, prior, thetas, 0 if prior.data else 4 * thetas.shape[1])
+
+    def values(self, formulas: Formulas, thetas: Floats) -> Floats:
+        read = [
+            self.model.data.get(name)
+            for root in formulas.program.roots.values()
+            for name in formulas.reads(root)
+        ]
+        largest = max(map(np.size, [*read, *formulas.constants.values()]), default=1)
+        return self.over(evaluated, formulas, thetas, largest + 4 * thetas.shape[1])
 
     def inwards(self, thetas: Floats) -> Floats:
         return np.clip(self.space.inwards(thetas), self.space.least, self.space.most)[:, self.columns]

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.bayes.evidence import Evidence
-from inference.methods.bayes.target import Target, weighed
+from inference.methods.bayes.target import Target
 from inference.model.model import Model
 from inference.model.prior_terms import parents_of
 from inference.model.priors import build_prior
@@ -71,11 +71,11 @@ def changes(
         margin = 0.02 * np.ptp(drawn, axis=0)
         at_edge = (first > low) & (first != pivot) & (thetas[:, span] < first + margin)
         at_edge |= (last < high) & (last != pivot) & (thetas[:, span] > last - margin)
-        base, curve = target.over(weighed, alone, thetas), np.full(len(FACTORS), np.nan)
+        base, curve = target.log_priors(alone, thetas), np.full(len(FACTORS), np.nan)
         for k, factor in enumerate(FACTORS):
             moved = thetas.copy()
             moved[:, span] = pivot + (thetas[:, span] - pivot) / factor
-            ratios = weights * np.exp(target.over(weighed, alone, moved) - base)
+            ratios = weights * np.exp(target.log_priors(alone, moved) - base)
             inside = np.abs(np.clip(spread := pivot + (drawn - pivot) * factor, low, high) - spread) == 0
             kept = inside.mean(axis=0)[prior.varies[span]]
             if (

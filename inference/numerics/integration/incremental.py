@@ -6,6 +6,7 @@ Nothing is random, so a member's integral depends on that member alone.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ HEAVY = 3.0
 class Rule:
     """Nodes spread as independent Student t variables."""
 
-    nodes: Floats
+    shares: Floats
     dof: float
 
     @classmethod
@@ -37,7 +38,15 @@ class Rule:
 
             shares = qmc.Sobol(size, rng=0).random_base2(int(np.ceil(np.log2(count))))
         dof = 2.0 if size == 1 else 2.0 * size - 1
-        return cls(special(np).stdtrit(dof, shares), dof)
+        return cls(shares, dof)
+
+    @cached_property
+    def nodes(self) -> Floats:
+        return np.asarray(special(np).stdtrit(self.dof, np.maximum(self.shares, 1e-12)))
+
+    def shifted(self, rng: np.random.Generator) -> "Rule":
+        """As good a rule, whose errors are others (Cranley and Patterson 1976)."""
+        return Rule((self.shares + rng.random(self.shares.shape[1])) % 1, self.dof)
 
     def log_density(self, part: Peaks, x: Floats) -> Floats:
         size, dof = self.nodes.shape[1], self.dof
