@@ -11,7 +11,7 @@ SIGNALS = np.linspace(1, 20, 20)
 EVENT_TRUTH = (0.2, 3.0, 0.3, 0.4)
 
 
-def spectrum(signal: float = 12.0) -> np.ndarray:
+def spectrum(signal: float = 6.0) -> np.ndarray:
     return np.random.default_rng(3).poisson(signal * PEAK + LEVEL * np.exp(-SLOPE * X)).astype(float)
 
 
@@ -24,7 +24,7 @@ def systematics(bins: int, nuisances: int) -> tuple[np.ndarray, np.ndarray, np.n
 
 def systematic_counts(bins: int, nuisances: int) -> np.ndarray:
     _, signal, background = systematics(bins, nuisances)
-    return np.random.default_rng(2).poisson(0.5 * signal + background).astype(float)
+    return np.random.default_rng(1).poisson(signal + background).astype(float)
 
 
 def events(count: int, rng: np.random.Generator) -> np.ndarray:

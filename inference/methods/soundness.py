@@ -22,7 +22,8 @@ ROWS_TO_DRAW = 200_000
 def observed_fit(context: Context, model: Model) -> "Best":
     from inference.methods.fitting.best import best_fit
 
-    return context.once(("fit", model), lambda: best_fit(model))
+    for_toys = context.study.outputs[context.output].kind != "estimate"
+    return context.once(("fit", model), lambda: best_fit(model, for_toys=for_toys))
 
 
 def check_soundness(context: Context) -> None:

@@ -5,11 +5,27 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from inference.formula.tree import Call, Index, Name, Node, children
+from inference.formula.tree import Call, Index, Name, Node, children, walk
 from inference.model.model import Model
 
 CURVED = 2
 ADDITIVE = ("+", "-", "negative", "vector", "sum", "mean", "cumsum")
+MONOTONE = (
+    *ADDITIVE,
+    "*",
+    "/",
+    "@",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log10",
+    "sqrt",
+    "logistic",
+    "tanh",
+    "erf",
+)
+MANY_PEAKED = ("mixture", "extended", "density", "cauchy", "student_t", "crystal_ball")
 
 
 @dataclass
@@ -103,3 +119,25 @@ def has_one_maximum(model: Model) -> bool:
         return False
 
     return all(map(is_concave, model.lines.values()))
+
+
+def is_tame(model: Model) -> bool:
+    """Whether the free parameters are few, and enter through nothing that peaks, folds or repeats."""
+    definitions = model.compiler.definitions
+    degree = Degree(free_names(model), definitions)
+    read = {name for line in model.lines.values() for name in model.reads(line)}
+    trees = [
+        *(part for line in model.lines.values() for part in children(line)),
+        *(definitions[n] for n in read if n in definitions),
+    ]
+    for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
+        has_constant_base = call.function == "^" and not degree.of(call.arguments[0])
+        if call.function not in MONOTONE and not has_constant_base and degree.of(call):
+            return False
+    plain = all(isinstance(line, Call) and line.function not in MANY_PEAKED for line in model.lines.values())
+    return (
+        plain
+        and not model.has_latent
+        and model.free.sum() <= 3
+        and not (model.layout.integer & model.free).any()
+    )

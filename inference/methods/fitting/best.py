@@ -10,7 +10,7 @@ from inference.errors import OutputFailed
 from inference.methods.fitting.exploring import Search
 from inference.methods.fitting.fitter import TOY_TOLERANCE, Fits, Fitter, Space
 from inference.methods.fitting.settling import FORGOTTEN, distinct, finished, polished, without_runaways
-from inference.methods.fitting.surface import Likelihood
+from inference.methods.fitting.surface import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
@@ -66,13 +66,16 @@ def space_of(model: Model, prior: Any = None) -> Space:
 
 
 def best_fit(
-    model: Model, prior: Any = None, data: DataSet | None = None, hints: Floats | None = None
+    model: Model,
+    prior: Any = None,
+    data: DataSet | None = None,
+    hints: Floats | None = None,
+    for_toys: bool = True,
 ) -> Best:
     """`hints` are further starts, shaped (parameters, starts). Raises OutputFailed if there is no maximum."""
     model = model if data is None else replace(model, data=data)
-    search = Search(
-        Fitter(Likelihood(model, prior), ROUGH_TOLERANCE), batch_of(model.data), space_of(model, prior)
-    )
+    likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
+    search = Search(Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model, prior))
     fits = from_a_sample(search, hints)
     if fits is None:
         fits = search.explore(hints)

@@ -60,7 +60,9 @@ class Descent:
     def usual(self) -> str:
         return self.surface.likelihood.usual
 
-    def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0) -> Minimum:
+    def quickly(
+        self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0, wary: bool = False
+    ) -> Minimum:
         return minimise(
             self.objective(self.usual),
             start,
@@ -70,7 +72,7 @@ class Descent:
             steps,
             quorum,
             self.noise,
-            quorum < 1,
+            wary,
         )
 
     def surely(self, start: Floats | Point) -> Minimum:

@@ -12,12 +12,15 @@ from inference.methods.fitting.starts import candidates
 from inference.methods.fitting.surface import Surface, same
 from inference.model.model import Model
 from inference.model.simulate import Batch
+from inference.model.structure import is_tame
 
 # The operations for scoring the candidates, which set how many there are.
 SEARCH_WORK = 4e6
 FEWEST, MOST = 24, 384
 # While this share of the starts that converge agree, no other maximum is suspected.
 CONSENSUS = 0.7
+# A tame model needs no more than the best of this many candidates, if they all agree.
+FIRST_LOOK = 192
 FURTHER_ROUNDS = 10
 EXPONENTS = [0, 1, -1, 2, -2, 4, -4, 7, -7, 11, -11, 16, -16, 22, -22, 29, -29]
 
@@ -32,8 +35,8 @@ class Search:
     def model(self) -> Model:
         return self.fitter.likelihood.model
 
-    def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0) -> Fits:
-        return self.fitter.fit(self.batch, starts, self.space, same(starts.shape[1]), steps, quorum)
+    def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0, wary: bool = True) -> Fits:
+        return self.fitter.fit(self.batch, starts, self.space, same(starts.shape[1]), steps, quorum, wary)
 
     def values(self, thetas: Floats, roughly: bool = False) -> Floats:
         likelihood = self.fitter.likelihood
@@ -71,17 +74,35 @@ class Search:
         noise = 3 * float(values.std()) if np.isfinite(values).all() else 0.0
         return replace(self, fitter=replace(self.fitter, noise=noise)) if 1e-7 < noise < 0.5 else self
 
+    def at_a_glance(self) -> Fits | None:
+        """The maximum, where the form of the model lets a few starts settle it."""
+        likelihood = self.fitter.likelihood
+        if likelihood.has_one_maximum:
+            starts = np.clip(self.model.example[: likelihood.size, None], self.space.lower, self.space.upper)
+        elif (
+            likelihood.prior is None
+            and likelihood.cost(self.batch) < SEARCH_WORK / MOST
+            and is_tame(self.model)
+        ):
+            thetas = self.guesses(np.random.default_rng(0), FIRST_LOOK)
+            starts = thetas[:, np.argsort(self.values(thetas), kind="stable")[:6]]
+        else:
+            return None
+        fits = self.fit(starts, steps=25, quorum=0.6, wary=False)
+        agreeing = np.flatnonzero(fits.converged & (fits.value < fits.value.min() + 1e-3))
+        if not len(agreeing) == fits.converged.sum() > starts.shape[1] / 2:
+            return None
+        return fits.pick(agreeing[:1]) if self.is_stationary(fits.theta[:, agreeing[0]]) else None
+
     def explore(self, hints: Floats | None) -> Fits:
         """The first two fits come from the user's own start. All are infinite if the data seem impossible."""
         if not self.space.free.any():
             return self.fit(self.space.lower, steps=0)
-        if self.fitter.likelihood.has_one_maximum:
-            # Any start that converges has found it.
-            plain = np.clip(
-                self.model.example[: len(self.space.lower), None], self.space.lower, self.space.upper
-            )
-            if (fits := self.fit(plain, steps=25)).converged[0] and self.is_stationary(fits):
-                return fits
+        hinted = hints is not None or not np.isnan(self.model.start).all()
+        if (self.fitter.likelihood.has_one_maximum or not hinted) and (
+            found := self.at_a_glance()
+        ) is not None:
+            return found
         rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
         count = int(np.clip(SEARCH_WORK / cost / (1 + bool(self.fitter.likelihood.sampled)), FEWEST, MOST))
         starts = self.promising(rng, count)
@@ -106,15 +127,11 @@ class Search:
             idle = 0 if fits.value.min() < lowest - 1e-2 else idle + 1
         return fits
 
-    def is_stationary(self, fits: Fits) -> bool:
+    def is_stationary(self, theta: Floats) -> bool:
         """False on a plateau, where a fit stops for want of any slope: as a logistic does, far from its data."""
         likelihood = self.fitter.likelihood
-        curvature = curvature_at(likelihood, self.batch, fits.theta[:, 0], likelihood.usual)
-        return bool(
-            (np.diag(curvature) * fits.theta[:, 0] ** 2 > 1e-12)[
-                self.space.free & (fits.theta[:, 0] != 0)
-            ].all()
-        )
+        curvature = np.diag(curvature_at(likelihood, self.batch, theta, likelihood.usual))
+        return bool((curvature * theta**2 > 1e-12)[self.space.free & (theta != 0)].all())
 
     def promising(self, rng: np.random.Generator, count: int) -> Floats:
         """The best candidates, a few of them improved, and as many again that are merely possible."""

@@ -91,11 +91,12 @@ class Fitter:
         rows: Indices | None = None,
         steps: int | None = None,
         quorum: float = 1.0,
+        wary: bool = False,
     ) -> Fits:
         """Integer parameters keep their starting values.
 
         With `steps`, takes at most that many by the quickest means, and the value of a member that has not
-        converged is a forecast.
+        converged is a forecast. `quorum` and `wary` are then as for `minimise`.
         """
         rows = np.arange(size_of(batch)) if rows is None else rows
         start = np.clip(np.broadcast_to(start, (self.likelihood.size, len(rows))), space.lower, space.upper)
@@ -105,7 +106,7 @@ class Fitter:
         if space.definitions:
             found = constrained(descent, x, space.definitions, steps)
         else:
-            found = descent.surely(x) if steps is None else descent.quickly(x, steps, quorum)
+            found = descent.surely(x) if steps is None else descent.quickly(x, steps, quorum, wary)
         value = found.estimate
         if steps is not None and steps <= 2:
             value = found.value - np.where(np.isfinite(found.remaining), found.remaining, 0.0)

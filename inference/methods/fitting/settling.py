@@ -63,7 +63,16 @@ def polished(search: Search, fits: Fits) -> Fits:
     likelihood = search.fitter.likelihood
     tolerance = MANY_ROWS_TOLERANCE if likelihood.pieces_of(batch) else FINE_TOLERANCE
     fitter = replace(search.fitter, tolerance=max(tolerance, search.fitter.noise**2))
-    fits = over_integers(fitter, batch, rows, fitter.fit(batch, fits.theta, search.space, rows), search.space)
+    if (
+        not fits.converged.all()
+        or fitter.noise
+        or fitter.root
+        or likelihood.pieces_of(batch)
+        or likelihood.integer.any()
+    ):
+        fits = over_integers(
+            fitter, batch, rows, fitter.fit(batch, fits.theta, search.space, rows), search.space
+        )
     if likelihood.pieces_of(batch):
         return fits
     if fitter.noise:

@@ -23,7 +23,7 @@ Kernel: TypeAlias = Callable[[Floats, Batch], Array]
 
 # A compiled call takes as many members as keep its arrays of about this size, within the processor's cache.
 NUMBERS_PER_CALL = 140_000
-MOST_PER_CALL = 512
+MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
 
@@ -34,6 +34,8 @@ class Likelihood:
 
     model: Model
     prior: Any = None
+    # The most members in a compiled call. Where no toys will follow, fewer are quicker.
+    widest: int = MOST_PER_CALL
     # For data in pieces: how many of them to use, if not all; and the data last cut, with their pieces.
     sampled: int | None = None
     cuts: list[tuple[Batch, Formulas, Batch]] = field(default_factory=list)
@@ -42,7 +44,11 @@ class Likelihood:
 
     @cached_property
     def formulas(self) -> Formulas:
-        return on_device(self.model.formulas)
+        formulas = self.model.formulas
+        # Small constants travel with each call for less than it costs to place them.
+        return (
+            on_device(formulas) if any(np.size(v) > 1000 for v in formulas.constants.values()) else formulas
+        )
 
     @cached_property
     def marginal(self) -> Any:
@@ -146,7 +152,7 @@ class Surface:
     basis: Floats | None = None
     # Parameters to keep out of the derivatives.
     held: tuple[str, ...] = ()
-    _shared: dict[int, Batch] = field(default_factory=dict)
+    _shared: Batch = field(default_factory=dict)
 
     def among(self, members: Indices) -> "Surface":
         return replace(self, rows=self.rows[members])
@@ -156,12 +162,12 @@ class Surface:
 
     @cached_property
     def directions(self) -> Array:
-        return identity(self.likelihood.size) if self.basis is None else on_device(self.basis.T)
+        return identity(self.likelihood.size) if self.basis is None else np.ascontiguousarray(self.basis.T)
 
     @cached_property
     def width(self) -> int:
         fitting = NUMBERS_PER_CALL / self.likelihood.work(self.batch)
-        return int(np.clip(2 ** np.floor(np.log2(fitting)), 1, MOST_PER_CALL))
+        return int(np.clip(2 ** np.floor(np.log2(fitting)), 1, self.likelihood.widest))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """Calls a kernel on members in groups of one size, so that it is compiled once."""
@@ -175,9 +181,9 @@ class Surface:
     def data_of(self, rows: Indices) -> Batch:
         if size_of(self.batch) > 1:
             return {name: values.take(rows, axis=0) for name, values in self.batch.items()}
-        if len(rows) not in self._shared:
-            self._shared[len(rows)] = on_device({n: v.repeat(len(rows), 0) for n, v in self.batch.items()})
-        return self._shared[len(rows)]
+        if not self._shared:
+            self._shared.update({name: values.repeat(len(rows), 0) for name, values in self.batch.items()})
+        return self._shared
 
     def over_rows(
         self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
