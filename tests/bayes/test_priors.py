@@ -6,6 +6,8 @@ from scipy import integrate, stats
 
 import inference
 from inference.errors import InvalidStudy
+from inference.methods.bayes.infer import locate
+from inference.methods.bayes.target import Target
 from inference.model.build import build_model
 from inference.model.priors import build_prior
 from inference.study.load import load_study
@@ -186,3 +188,21 @@ def test_a_log_uniform_scale_of_a_hierarchy_diverges(compute, schools):
     found = compute({**schools, "priors": {"mu": "flat", "tau": "log_uniform"}})
     assert found.rows[0]["status"] == "failed"
     assert "`tau`" in found.rows[0]["note"]
+
+
+@pytest.mark.parametrize("rows", [5, 8, 1000])
+def test_a_proper_posterior_under_improper_priors_is_never_failed(rows):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        t = rng.normal(rng.choice([0, 70]), 3, rows)
+        study = study_of(
+            {**SCATTER, "b": None}, {"a": "flat", "b": "flat", "s": "log_uniform"}, "normal(a + b * t, s)"
+        )
+        study |= {
+            "data": {"t": t, "x": rng.normal(0, 10.0 ** rng.integers(-3, 4), rows)},
+            "outputs": {"out": POSTERIOR},
+        }
+        found = locate(Target.of(build_model(load_study(study))), rng)
+        assert found.peaks.x[0, 2] == pytest.approx(
+            np.polyfit(t, study["data"]["x"], 1)[0], abs=0.01 * np.abs(found.peaks.factor[0, :, 2]).max()
+        )

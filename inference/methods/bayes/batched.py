@@ -74,7 +74,7 @@ class Integrator:
     @property
     def points(self) -> int:
         """Roughly how many points each data set is scored at."""
-        return len(self.whole) * (1 if self.rule is None else 3 * len(self.rule.nodes) + len(self.starts))
+        return len(self.whole) * (1 if self.rule is None else 4 * len(self.rule.nodes) + len(self.starts))
 
     def call(self, function: Callable[..., Any], batch: Batch, x: Floats, toys: Indices) -> Floats:
         width = max(1, 4 * self.target.widest // x.shape[1])
@@ -132,7 +132,11 @@ class Integrator:
         )
         x = x[np.arange(len(x)), self.values(batch, x, toys).argmax(axis=1)]
         peaks = climb(densities, climb(densities, guessed(x, first_scales(target, x)), 1e-2), 1e-4, 20)
-        parts = [peaks, *self.wider(peaks)]
+        # With an unknown scale, the tails are far heavier than the peak suggests.
+        tails = (
+            [replace(peaks, factor=2.5 * peaks.factor)] if target.smooth > 1 and len(self.whole) < 8 else []
+        )
+        parts = [peaks, *tails, *self.wider(peaks)]
         most = MOST_PARTS if len(self.whole) < 8 else len(parts) + 1
         return integrate_each(
             lambda x, members: self.values(batch, x, toys[members]), densities, parts, self.rule, most

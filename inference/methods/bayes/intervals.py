@@ -174,7 +174,7 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
     model = context.model(options.under[0])
     quantities = wanted(model, options.of)
     target = target_for(model, Request(quantities))
-    fineness = (4 if target.smooth == 1 else 1.5) * (1 if options.method == "credible" else 4)
+    fineness = (4 if target.smooth == 1 else 1) * (1 if options.method == "credible" else 4)
     integrator = Integrator.of(target, context.rng("nodes"), fineness)
 
     def of_each(batch: Batch) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from inference.arrays import Array, Floats
+from inference.arrays import Array, Flags, Floats
 from inference.distributions.batch import leaves, sample_each
 from inference.methods.bayes.target import Target
 from inference.model.formulas import DataSet, Formulas
@@ -33,8 +33,8 @@ each_arguments = jax.jit(jax.vmap(arguments, (None, None, 0)))
 each_hastings = jax.jit(jax.vmap(log_hastings, (None, None, 0, 0, None)))
 
 
-def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> tuple[Move, bool]:
-    """The move, and whether it covers every parameter. Those named are proposed together."""
+def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> tuple[Move, Flags]:
+    """The move, and the coordinates that it leaves alone. Those named are proposed together."""
     model, space = target.model, target.space
     blocks = [b for b in model.layout.blocks if b.name in proposal and target.prior.varies[b.span].any()]
     formulas = model.compile({block.name: model.parse(proposal[block.name]) for block in blocks})
@@ -65,4 +65,4 @@ def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> t
         )
         return metropolis(state, State.at(density, x), np.where(inside, correction, -np.inf), rng)
 
-    return move, bool(np.all(moving == target.prior.varies))
+    return move, ~moving[target.columns]

@@ -85,8 +85,8 @@ class Session:
         if target.space.shifted:
             sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
         if request.proposal:
-            sampler.own, covers_all = own_move(target, request.proposal, self.density)
-            sampler.kernel = None if covers_all else sampler.kernel
+            sampler.own, sampler.left = own_move(target, request.proposal, self.density)
+            sampler.kernel = sampler.kernel if sampler.left[: target.smooth].any() else None
         return sampler
 
     def warm_up(self, sampler: Sampler, patience: float = 1.0, seen: Floats | None = None) -> None:

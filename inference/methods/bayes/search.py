@@ -109,7 +109,7 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
     )
     best = min(wanted // 3 + 1, len(screened.x))
     # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
-    others = np.linspace(best, 0.85 * len(screened.x), wanted - best).astype(int)
+    others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
     x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
     return Search(find_modes(blurred(target, rng), starts), screened)

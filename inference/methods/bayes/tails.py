@@ -58,6 +58,7 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
         )
     directions = np.vstack([*rays, *(-ray for ray in rays)])
     directions = directions[directions.any(axis=1)]
+    directions /= np.abs(directions / np.where(transformed, 1.0, widths)).max(axis=1, keepdims=True)
     bases = peak.offset(0.1 * rng.standard_normal((2, smooth)))[0]
     x = bases[:, None, None] + DISTANCES[:, None, None] * directions
     near, far = (

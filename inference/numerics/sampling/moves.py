@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Flags, Floats
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.mixture import Mixture
 from inference.numerics.sampling.state import Density, State, Step, log_sum, metropolis
 
 
-def walk(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
+def walk(
+    density: Density, state: State, tuning: Tuning, rng: np.random.Generator, moving: Flags | bool = True
+) -> Step:
     shift = tuning.metric.colour(tuning.step * rng.standard_normal(state.x.shape))
-    taken = metropolis(state, State.at(density, state.x + shift), 0.0, rng)
+    taken = metropolis(state, State.at(density, state.x + shift * moving), 0.0, rng)
     return taken._replace(blocked=taken.divergent)
 
 
@@ -34,7 +36,7 @@ def hop(density: Density, state: State, spans: Floats, rng: np.random.Generator)
     """Moves each of the last coordinates in turn, by a whole number of any size up to its span."""
     chains, size = state.x.shape
     steps = []
-    for column in np.tile(np.arange(size - len(spans), size), max(1, 3 // len(spans))):
+    for column in np.tile(size - len(spans) + np.flatnonzero(spans), max(1, 3 // len(spans))):
         x = state.x.copy()
         length = np.floor((spans[column - size] + 1) ** rng.random(chains))
         # The fraction is drawn afresh, since the density is the same all over a whole number's cell.

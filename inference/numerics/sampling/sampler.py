@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -48,8 +49,9 @@ class Sampler:
     # Where there is one, each iteration also proposes a jump to anywhere in it.
     mixture: Mixture | None = None
     tries: int = 1
-    # A further move, which then gives the acceptance rate.
+    # A further move, which then gives the acceptance rate, and the coordinates that it leaves to the walk.
     own: Move | None = None
+    left: Flags = field(default_factory=lambda: np.zeros(0, bool))
     wanted_acceptance: float = 0.85
 
     @property
@@ -71,16 +73,18 @@ class Sampler:
     def advance(self, rng: np.random.Generator) -> tuple[Step, Step]:
         """The step to tune on, and the step to report."""
         steps = []
+        spans = self.spans * self.left[self.smooth :] if self.own else self.spans
         if self.kernel and self.smooth:
-            steps.append(self.kernel(*self.restricted(), self.tuning, rng))
+            kernel = partial(walk, moving=self.left[: self.smooth]) if self.own else self.kernel
+            steps.append(kernel(*self.restricted(), self.tuning, rng))
             (x, value, gradient), held = steps[0].state, self.state.x[:, self.smooth :]
             self.state = (
                 State(np.hstack([x, held]), value, np.hstack([gradient, 0 * held]))
                 if held.size
                 else steps[0].state
             )
-        if self.kernel and len(self.spans):
-            steps.append(hop(self.density, self.state, self.spans, rng))
+        if len(spans) and spans.any():
+            steps.append(hop(self.density, self.state, spans, rng))
             self.state = steps[-1].state
         if self.mixture:
             self.state = jump(self.density, self.state, self.mixture, rng, self.tries).state
