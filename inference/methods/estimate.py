@@ -135,8 +135,14 @@ def judged(
     if quantity.element is not None:
         read = slope != 0
     if (
-        read & model.dropped[:size] & ~best.space.free & (quantity.element is not None)
-    ).any() or uncertainty.undetermined(slope[None])[0]:
+        quantity.element is not None
+        and uncertainty.in_steps is not None
+        and uncertainty.in_steps[quantity.element]
+    ):
+        note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
+        return value, None, Verdict("unidentified", note)
+    is_idle = quantity.element is not None and (read & model.dropped[:size] & ~best.space.free).any()
+    if is_idle or uncertainty.undetermined(slope[None])[0]:
         note = f"The data do not determine `{quantity.name}`: the likelihood is level, or keeps rising, along it."
         return None, None, Verdict("unidentified", note)
     verdict = rivals(best, quantity, values, error)

@@ -25,6 +25,7 @@ MONOTONE = (
     "tanh",
     "erf",
 )
+STEPS = ("<", "<=", ">", ">=", "floor", "sign")
 MANY_PEAKED = ("mixture", "extended", "density", "cauchy", "student_t", "crystal_ball")
 
 
@@ -121,15 +122,22 @@ def has_one_maximum(model: Model) -> bool:
     return all(map(is_concave, model.lines.values()))
 
 
+def trees_of(model: Model) -> list[Node]:
+    """The arguments of the lines, and the definitions that they read."""
+    definitions = model.compiler.definitions
+    read = dict.fromkeys(
+        name for line in model.lines.values() for name in model.reads(line) if name in definitions
+    )
+    return [
+        *(part for line in model.lines.values() for part in children(line)),
+        *map(definitions.__getitem__, read),
+    ]
+
+
 def is_tame(model: Model) -> bool:
     """Whether the free parameters are few, and enter through nothing that peaks, folds or repeats."""
-    definitions = model.compiler.definitions
-    degree = Degree(free_names(model), definitions)
-    read = {name for line in model.lines.values() for name in model.reads(line)}
-    trees = [
-        *(part for line in model.lines.values() for part in children(line)),
-        *(definitions[n] for n in read if n in definitions),
-    ]
+    degree = Degree(free_names(model), model.compiler.definitions)
+    trees = trees_of(model)
     for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
         has_constant_base = call.function == "^" and not degree.of(call.arguments[0])
         if call.function not in MONOTONE and not has_constant_base and degree.of(call):
@@ -141,3 +149,10 @@ def is_tame(model: Model) -> bool:
         and model.free.sum() <= 3
         and not (model.layout.integer & model.free).any()
     )
+
+
+def stepwise(model: Model) -> list[str]:
+    """The continuous parameters that enter a comparison or a rounding, as a threshold does."""
+    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
+    read = {name for call in calls if call.function in STEPS for name in model.reads(call)}
+    return [block.name for block in model.layout.blocks if block.name in read and not block.integer]

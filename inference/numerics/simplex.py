@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 
-RESTARTS = 6
+RESTARTS = 10
 
 
 @np.errstate(all="ignore")
@@ -15,19 +15,23 @@ def search(
 ) -> tuple[Floats, Flags]:
     """`start` and `widths` are (size, members); a width of zero holds that coordinate.
 
-    A member has converged when a fresh simplex, turned at random, finds nothing lower.
+    A member has converged when fresh simplexes, a large and a small one turned at random, find nothing lower.
     """
     x, moving = start.copy(), np.flatnonzero(widths.any(axis=1))
     members = np.arange(x.shape[1])
     value, converged = function(x, members), np.zeros(x.shape[1], bool)
     rng = np.random.default_rng(0)
+    calm = np.zeros(x.shape[1], int)
     for _ in range(RESTARTS):
         if not len(going := members[~converged]):
             break
         corners = np.zeros((len(moving) + 1, len(x), 1))
         corners[1:, moving, 0] = np.linalg.qr(rng.normal(size=(len(moving),) * 2))[0]
-        x[:, going], lowest = collapse(function, x[:, going] + corners * widths[:, going], going, tolerance)
-        converged[going] = value[going] - lowest < tolerance
+        x[:, going], lowest = collapse(
+            function, x[:, going] + corners * widths[:, going] * 0.01 ** calm[going], going, tolerance
+        )
+        calm[going] = np.where(value[going] - lowest < tolerance, calm[going] + 1, 0)
+        converged[going] = calm[going] == 2
         value[going] = lowest
     return x, converged
 

@@ -27,6 +27,11 @@ def model(line, **parameters):
         (model("binomial(5, p)", p={"min": 0, "max": 1}), {"y": 7}, ["7", "impossible"]),
         (model("uniform(0, top)", top={"min": 0, "max": 5}), {"y": [1, 7]}, ["7", "impossible"]),
         (model("mvnormal(mu, cov)"), {"y": [1, 2], "cov": [[1, 2], [2, 1]]}, ["positive definite", "row"]),
+        (
+            {**MEAN, "model": {**MEAN["model"], "total": "normal(3 * mu, 1)"}},
+            {**CLEAN, "total": "sum(y)"},
+            ["count twice"],
+        ),
         (model("mu + 1"), {"y": 1}, ["not a distribution"]),
         (model("normal(mu[3], 1)", mu={"size": 2}), {"y": 1}, ["outside"]),
     ],

@@ -233,3 +233,45 @@ def test_each_hypothesis_has_its_own_rows(analyse):
         ("full", approx(1.94)),
         ("a=0", approx(1.99)),
     ]
+
+
+def test_a_corner_of_the_support_leaves_other_parameters_right(analyse):
+    both = study({"y": "exponential(rate=r)", "z": "uniform(a, b)"}, {"r": {"min": 0}, "a": None, "b": None})
+    found = analyse(both, {"y": [1, 2], "z": [1.5, 3, 2.2]}, kind="estimate")
+    assert [row.value for row in found.all("estimate")] == approx([2 / 3, 1.5, 3])
+
+
+def test_shares_that_must_not_pass_one(analyse):
+    shares = study({"n": "multinomial(10, [a, b, 1 - a - b])"}, {"a": {"min": 0}, "b": {"min": 0}})
+    rows = analyse(shares, {"n": [3, 7, 0]}, kind="estimate").all("estimate")
+    assert [(row.value, row.status) for row in rows] == [(approx(0.3), "boundary"), (approx(0.7), "boundary")]
+
+
+def test_a_shape_that_runs_off_leaves_the_mean_its_error(analyse):
+    counts = study({"n": "negative_binomial(mean, k)"}, {"mean": {"min": 0}, "k": {"min": 0}})
+    found = analyse(counts, {"n": [3, 4, 3, 4, 5, 3]}, kind="estimate")
+    assert found.row("estimate", "k").status == "unidentified"
+    assert found("error", "mean") == approx(math.sqrt(22 / 36), rel=1e-3)
+
+
+def test_a_threshold_between_two_rows(analyse):
+    x = np.arange(40.0)
+    step = study(
+        {"y": "normal(where(x < edge, a, b), 0.2)"}, {"edge": {"min": 0, "max": 39}, "a": None, "b": None}
+    )
+    found = analyse(step, {"x": x, "y": np.random.default_rng(0).normal(x > 26, 0.2)}, kind="estimate")
+    assert 26 < found("estimate", "edge") <= 27 and found("error", "edge") is None
+
+
+def test_a_peak_of_many_shape_parameters_needs_no_start(analyse):
+    rng = np.random.default_rng(0)
+    mass = np.r_[
+        stats.crystalball.rvs(1.3, 4, 3.097, 0.02, size=500, random_state=rng),
+        2.6 + rng.exponential(0.5, 700),
+    ]
+    line = "extended(s, truncated(crystal_ball(mu, w, alpha, 4), 2.6, 3.4), b, truncated(exponential(rate=k), 2.6, 3.4))"
+    parameters = {"mu": None, **{name: {"min": 0} for name in ("s", "b", "w", "alpha", "k")}}
+    found = analyse(
+        study({"mass": line}, parameters), {"mass": mass[(mass > 2.6) & (mass < 3.4)]}, kind="estimate"
+    )
+    assert (found("estimate", "mu"), found("estimate", "w")) == approx((3.097, 0.02), abs=0.004)

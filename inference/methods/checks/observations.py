@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.errors import Problem
-from inference.formula.tree import Call, Node, Number, children, map_children, unparse
+from inference.formula.tree import Call, Node, Number, children, map_children, reachable, unparse
 from inference.methods.fitting.starts import candidates
 from inference.model.build import place_of
 from inference.model.likelihood import Line
@@ -44,6 +44,13 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
             f"The distribution of `{line.name}` reads `{line.name}` itself, so it could not be simulated.",
             "Put what it needs, such as error bars, under `data` as numbers or a column of their own.",
         )
+    derived = model.compiler.study.data.formulas
+    for source in reachable(derived[line.name], derived) if line.name in derived else ():
+        if source in model.lines and line.name not in model.reads(model.lines[source]):
+            yield (
+                f"`{line.name}` is computed from `{source}`, and both have a line, so the same data would count twice.",
+                "Keep one of the two lines.",
+            )
     given, implied = np.shape(line.x), distribution.shape
     fits = given[len(given) - len(implied) :] == implied or (
         len(given) == len(implied) > 1 and np.broadcast_shapes(given, implied) == given

@@ -119,6 +119,7 @@ class Descent:
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
         found = self.newton(last.x)
         found.converged |= (found.remaining < ROUNDING) & found.stuck
+        found.stuck[:] = False
         return found
 
     def without_fixed(self, last: Minimum, start: Floats) -> Minimum:
@@ -139,6 +140,7 @@ class Descent:
         x = np.clip(last.x + 0.01 * (start - last.x), self.lower, self.upper)
         rows = sum(values[0].size for values in self.surface.batch.values())
         final = max(self.tolerance, 1e-9) / (10 * rows)
+        x = self.off_the_walls(x, 0.1 / rows)
         for push in np.geomspace(0.1 / rows, final, int(np.log10(0.1 / rows / final) / 1.5) + 2):
             found = self.newton(x, "barrier", push, tolerance=push / 10)
             x = found.x
@@ -146,14 +148,26 @@ class Descent:
         found.stuck[:] = True
         return found
 
+    def off_the_walls(self, x: Floats, push: float) -> Floats:
+        """Exactly on an implied limit the barrier has no slope, so each coordinate is nudged if that helps."""
+        objective, members = self.objective("barrier", push), np.arange(x.shape[1])
+        lowest, _, curvature = objective(x, members)
+        widths = natural_widths(x, curvature)
+        for i in np.flatnonzero((self.lower < self.upper).any(axis=1))[:30]:
+            for side in (-1e-4, 1e-4):
+                moved = x.copy()
+                moved[i] = np.clip(x[i] + side * widths[i], self.lower[i], self.upper[i])
+                value = objective(moved, members)[0]
+                freed = value < lowest - 100 * push
+                x, lowest = np.where(freed, moved, x), np.where(freed, value, lowest)
+        return x
+
     def by_simplex(self, last: Minimum, start: Floats) -> Minimum:
         moves = self.lower < self.upper
         if moves.any(axis=1).sum() > SIMPLEX_MOST_PARAMETERS:
             return last
         objective = self.objective(self.usual)
-        with np.errstate(all="ignore"):
-            widths = np.abs(diagonal(objective(last.x, np.arange(len(last.value)))[2])) ** -0.5
-        widths = np.where(np.isfinite(widths) & (widths > 0), widths, 0.1 * np.abs(last.x) + (last.x == 0))
+        widths = natural_widths(last.x, objective(last.x, np.arange(len(last.value)))[2])
 
         def value(x: Floats, members: Indices) -> Floats:
             return objective(np.clip(x, self.lower[:, members], self.upper[:, members]), members)[0]
@@ -166,3 +180,9 @@ class Descent:
             True,
         )
         return found
+
+
+@np.errstate(all="ignore")
+def natural_widths(x: Floats, curvature: Floats) -> Floats:
+    widths = np.abs(diagonal(curvature)) ** -0.5
+    return np.where(np.isfinite(widths) & (widths > 0), widths, 0.1 * np.abs(x) + (x == 0))

@@ -15,7 +15,7 @@ from inference.model.simulate import Batch
 from inference.model.structure import is_tame
 
 # The operations for scoring the candidates, which set how many there are.
-SEARCH_WORK = 4e6
+SEARCH_WORK, SAMPLED_WORK, TAME_COST = 3e7, 2e6, 1e4
 FEWEST, MOST = 24, 384
 # While this share of the starts that converge agree, no other maximum is suspected.
 CONSENSUS = 0.7
@@ -79,11 +79,7 @@ class Search:
         likelihood = self.fitter.likelihood
         if likelihood.has_one_maximum:
             starts = np.clip(self.model.example[: likelihood.size, None], self.space.lower, self.space.upper)
-        elif (
-            likelihood.prior is None
-            and likelihood.cost(self.batch) < SEARCH_WORK / MOST
-            and is_tame(self.model)
-        ):
+        elif likelihood.prior is None and likelihood.cost(self.batch) < TAME_COST and is_tame(self.model):
             thetas = self.guesses(np.random.default_rng(0), FIRST_LOOK)
             starts = thetas[:, np.argsort(self.values(thetas), kind="stable")[:6]]
         else:
@@ -104,7 +100,11 @@ class Search:
         ) is not None:
             return found
         rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
-        count = int(np.clip(SEARCH_WORK / cost / (1 + bool(self.fitter.likelihood.sampled)), FEWEST, MOST))
+        count = int(
+            np.clip(
+                (SAMPLED_WORK if self.fitter.likelihood.sampled == 1 else SEARCH_WORK) / cost, FEWEST, MOST
+            )
+        )
         starts = self.promising(rng, count)
         fits = self.fit(starts if hints is None else np.hstack([starts, hints]), steps=100, quorum=0.5)
         for _ in range(0 if np.isfinite(fits.value).any() else FURTHER_ROUNDS):
@@ -115,7 +115,7 @@ class Search:
         if not np.isfinite(fits.value).any():
             return fits
         fits = Fits.joined([fits, *self.along_positions(fits.theta[:, [fits.value.argmin()]], 40 * count)])
-        idle, patience = 0, 3 if count == MOST else 1
+        idle, patience = 0, 3 if count > 2 * FEWEST and not self.fitter.likelihood.sampled else 1
         for _ in range(FURTHER_ROUNDS):
             lowest = fits.value.min()
             agreeing = np.count_nonzero(fits.converged & (fits.value < lowest + 1e-3))

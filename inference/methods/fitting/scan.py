@@ -9,6 +9,7 @@ from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.model.simulate import Batch
+from inference.model.structure import stepwise
 
 # An integer parameter with up to this many values has each of them tried.
 ALL_VALUES = 2000
@@ -157,13 +158,13 @@ def grids_over(space: Space, positions: Indices) -> list[Floats]:
 
 
 def search_positions(model: Model, space: Space) -> Indices:
-    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position."""
+    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position; or that act in steps."""
     size = model.layout.ordinary
     found = np.zeros(size, bool)
     for block in model.layout.blocks[:50]:
         if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
             found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]
-    return searchable(model, space, found)
+    return searchable(model, space, found | model.layout.mask(stepwise(model))[:size])
 
 
 def searchable(model: Model, space: Space, chosen: Flags) -> Indices:

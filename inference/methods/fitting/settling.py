@@ -81,12 +81,11 @@ def polished(search: Search, fits: Fits) -> Fits:
     space = search.space.holding(likelihood.integer, fits.theta[likelihood.integer])
     descent, x = fitter.descent(Surface(likelihood, batch, rows), fits.theta, space)
     found = descent.newton(x, tolerance=1e-17, steps=12)
-    found.converged = found.remaining < 1e-8
+    found.converged, found.stuck[:] = found.remaining < 1e-8, False
     found = descent.retry(found, x) if fits.converged.all() else found
     theta = np.clip(descent.surface.theta(found.x), space.lower, space.upper)
     better = np.flatnonzero(found.converged & (found.estimate < fits.value + TIE))
-    rough = (found.stuck & (found.remaining > 1e-8)) | fits.stuck
-    fits.put(better, Fits(theta, found.estimate, found.converged, rough).pick(better))
+    fits.put(better, Fits(theta, found.estimate, found.converged, found.stuck | fits.stuck).pick(better))
     return fits
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.formula.tree import Number, walk
+from inference.methods.fitting.roles import roles_in
 from inference.model.model import Model
 
 MOST_ARRAYS = 40
@@ -66,13 +67,23 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     The likelihood need not exist at them.
     """
     values = guesses(model, rng, (count, len(model.lower)))
+    roles = roles_in(model)
+    played = np.zeros(values.shape, bool)
+    # Most candidates follow every role at once, since one poor guess would hide the merit of the rest.
+    in_role = rng.random(count) < 0.7
     for block in model.layout.blocks:
-        if block.size:
+        if block.name in roles:
+            values[in_role, block.span] = roles[block.name].guesses(
+                rng, (int(in_role.sum()), block.size or 1)
+            )
+            played[in_role, block.span] = True
+        if block.size and (block.size >= 6 or block.name not in roles):
             # The elements of a vector tend to be alike.
             alike = rng.random(count) < (0.4 if block.size < 6 else 0.9)
             jitter = 1 + 0.01 * rng.normal(size=(alike.sum(), block.size))
             values[alike, block.span] = values[alike, block.offset, None] * jitter
-    values = brought_inside(values, model.lower, model.upper, rng)
+    played &= (values > model.lower) & (values < model.upper)
+    values = np.where(played, values, brought_inside(values, model.lower, model.upper, rng))
     hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
     values = np.where(hinted, model.start * np.exp(rng.normal(0, 0.4, values.shape)), values)
     values[0] = model.example

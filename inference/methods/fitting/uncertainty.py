@@ -14,6 +14,7 @@ from inference.methods.fitting.fitter import FLAT
 from inference.methods.fitting.surface import Likelihood, Surface, same
 from inference.model.model import Quantity
 from inference.model.simulate import Batch
+from inference.model.structure import stepwise
 from inference.numerics.whitening import Root
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
@@ -32,13 +33,15 @@ class Uncertainty:
     at_limit: Flags
     # Parameters whose likelihood keeps rising, or stays level, towards infinity.
     runaway: Flags
+    # Parameters that change the likelihood only in steps, so that it is level around their estimates.
+    in_steps: Flags | None = None
     # Whether the expected information stood in for a Hessian that does not exist.
     substituted: bool = False
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
         scaled = slopes * self.unit
-        along = np.linalg.norm(scaled @ self.flat, axis=1) > 1e-6 * np.linalg.norm(scaled, axis=1)
+        along = np.linalg.norm(scaled @ self.flat, axis=1) > 1e-4 * np.linalg.norm(scaled, axis=1)
         return np.asarray(along | (slopes[:, self.runaway] != 0).any(axis=1))
 
 
@@ -46,33 +49,35 @@ def flatness(likelihood: Likelihood) -> float:
     return FLAT if likelihood.can_score else FLAT_IN_HESSIAN
 
 
-def curvature_factor(
-    likelihood: Likelihood, batch: Batch, theta: Floats, root: Root, kind: str
-) -> Floats | None:
-    """A root of the inverse curvature, over the directions that the data determine."""
-    directions = root.whitened(FLAT)
+def curvature_factor(best: Best, root: Root, kind: str) -> tuple[Floats, Floats]:
+    """A root of the inverse curvature, and the directions in which there is no curvature to invert."""
+    directions, size = root.whitened(FLAT), len(best.theta)
     count = directions.shape[1]
-    basis = np.pad(directions, ((0, 0), (0, len(theta) - count)))
-    curvature = curvature_at(likelihood, batch, theta, kind, basis)[:count, :count]
-    if not np.isfinite(curvature).all():
-        return None
-    values, vectors = np.linalg.eigh(curvature)
-    return None if (values <= 1e-6).any() else directions @ vectors / np.sqrt(values)
+    basis = np.pad(directions, ((0, 0), (0, size - count)))
+    curvature = curvature_at(best.fitter.likelihood, best.batch, best.theta, kind, basis)[:count, :count]
+    values, vectors = np.linalg.eigh(curvature if np.isfinite(curvature).all() else np.zeros((count, count)))
+    curved = values > 1e-6
+    level = directions @ vectors[:, ~curved] / root.unit[:, None]
+    return directions @ vectors[:, curved] / np.sqrt(values[curved]), level / np.linalg.norm(level, axis=0)
 
 
 def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
     """`kind` is "hessian" or "information"."""
-    likelihood, theta, batch = best.fitter.likelihood, best.theta, best.batch
+    likelihood = best.fitter.likelihood
     free = best.space.free & ~likelihood.integer
     at_limit = free & on_limits(best)
-    root = confirmed(best, root_at(likelihood, batch, theta, free & ~at_limit))
-    factor = curvature_factor(likelihood, batch, theta, root, kind)
-    if substituted := factor is None or (kind == "hessian" and best.modes.stuck[0] and not at_limit.any()):
-        factor = curvature_factor(likelihood, batch, theta, root, "scoring") if likelihood.can_score else None
-    if factor is None:
-        factor, at_limit = np.zeros((len(theta), 0)), free
-    flat = root.flat(FLAT)
-    return Uncertainty(factor, flat, root.unit, at_limit, runaways(best, factor), bool(substituted))
+    root = confirmed(best, root_at(likelihood, best.batch, best.theta, free & ~at_limit))
+    factor, level = curvature_factor(best, root, kind)
+    at_kink = bool(level.size or (best.modes.stuck[0] and not at_limit.any()))
+    if substituted := at_kink and kind == "hessian" and likelihood.can_score:
+        factor, level = curvature_factor(best, root, "scoring")
+    flat = np.hstack([root.flat(FLAT), level])
+    in_steps = (
+        free
+        & likelihood.model.layout.mask(stepwise(likelihood.model))[: len(free)]
+        & (np.linalg.norm(flat, axis=1) > 0.99)
+    )
+    return Uncertainty(factor, flat, root.unit, at_limit, runaways(best, factor), in_steps, substituted)
 
 
 def on_limits(best: Best) -> Flags:

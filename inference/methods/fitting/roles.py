@@ -1,0 +1,85 @@
+"""What part a parameter plays, where a formula shows it: a peak's position, a width, a rate or a yield."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.distributions.registry import DISTRIBUTIONS
+from inference.formula.tree import Call, Index, Name, Node, children
+from inference.model.model import Model
+
+Part = Literal["position", "width", "rate", "yield", "shape"]
+PARTS: dict[str, Part] = {
+    "mu": "position",
+    "sigma": "width",
+    "scale": "width",
+    "rate": "rate",
+    "yield": "yield",
+    **dict.fromkeys(("alpha", "n", "nu", "shape", "index", "a", "b"), "shape"),
+}
+SAMPLE = 2000
+
+
+@dataclass(frozen=True)
+class Role:
+    part: Part
+    # The values that it describes, or is compared with.
+    among: Floats
+
+    def guesses(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        sample = self.among[:: max(1, len(self.among) // SAMPLE)]
+        spread = float(sample.std()) or 1.0
+        if self.part == "position":
+            return rng.choice(sample, shape)
+        low, high = {
+            "width": (spread / 50, 2 * spread),
+            "rate": (0.1 / spread, 3 / spread),
+            "yield": (0.05 * len(self.among), len(self.among)),
+            "shape": (0.7, 6.0),
+        }[self.part]
+        return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+
+
+def roles_in(model: Model) -> dict[str, Role]:
+    values = {**model.compiler.study.data.values, **model.data}
+    vectors = {Name(n): np.ravel(v) for n, v in values.items() if np.size(v) > 1 and v.dtype.kind == "f"}
+    found: dict[str, Role] = {}
+    seen: set[str] = set()
+
+    def visit(node: Node, among: Floats | None) -> None:
+        definitions = model.compiler.definitions
+        if isinstance(node, Name) and node.name in definitions and node.name not in seen:
+            seen.add(node.name)
+            visit(definitions[node.name], among)
+        if isinstance(node, Call):
+            if node.function in ("binned", "pdf", "cdf") and len(node.arguments) == 2:
+                among = vectors.get(node.arguments[1])
+            for argument, role in played(node, among, vectors):
+                target = argument.target if isinstance(argument, Index) else argument
+                if isinstance(target, Name) and target.name in model.layout.positions:
+                    found.setdefault(target.name, role)
+        for child in children(node):
+            visit(child, among)
+
+    for name, line in model.lines.items():
+        visit(line, None if model.planned else vectors.get(Name(name)))
+    return found
+
+
+def played(call: Call, among: Floats | None, vectors: Mapping[Name, Floats]) -> Iterator[tuple[Node, Role]]:
+    if call.function in ("-", "<", "<=", ">", ">=") and len(call.arguments) == 2:
+        for one, other in (call.arguments, call.arguments[::-1]):
+            if isinstance(one, Name) and one in vectors:
+                yield other, Role("position", vectors[one])
+    elif (
+        call.function in DISTRIBUTIONS
+        and among is not None
+        and call.function not in ("lognormal", "binomial")
+    ):
+        names = DISTRIBUTIONS[call.function].positional.split() * len(call.arguments)
+        for name, argument in (*zip(names, call.arguments, strict=False), *call.keywords):
+            if name in PARTS:
+                yield argument, Role(PARTS[name], among[np.isfinite(among)])
