@@ -1,12 +1,13 @@
 """The limits, ticks and labels of one panel."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator, ScalarFormatter
 
 from inference.records import Layer, Panel
 from inference.report import rounding
@@ -18,6 +19,18 @@ LONGEST_TICK = 22
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62
 MARGIN = 0.04
+
+
+class Decimals(ScalarFormatter):
+    """Writes an axis's common factor as a power of ten, and its offset as a plain number."""
+
+    def get_offset(self) -> str:
+        factor = re.match(r"1(e.\d*)", super().get_offset().replace(rounding.MINUS, "-"))
+        scale = rounding.typeset(factor[1]) if factor else ""
+        shift = (
+            f"{'+' if self.offset > 0 else ''}{rounding.brief(float(self.offset), 15)}" if self.offset else ""
+        )
+        return f"{scale} {rounding.typeset(shift)}".strip()
 
 
 def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
@@ -45,6 +58,7 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
         else:
             whole = bool(values.size and np.all(values == np.round(values)) and high - low > 2)
             axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
+            axis.set_major_formatter(Decimals())
 
 
 def _extent(layers: Sequence[Layer], name: str, log: bool) -> Array:

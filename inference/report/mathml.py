@@ -10,8 +10,8 @@ from inference.formula.tree import PRECEDENCE, Call, Index, Lambda, Name, Node, 
 from inference.report import rounding
 from inference.report.outputs import shorten
 
-# Characters of a formula.
-ONE_LINE = 50
+# The characters of an equation that fit a phone's line.
+ONE_LINE = 36
 LONGEST = 1500
 OWN_NOTATION = ("vector", "sqrt", "abs", "integral")
 ATOM = max(PRECEDENCE.values()) + 1
@@ -39,7 +39,8 @@ def equation(name: str, relation: str, formula: str) -> Markup:
     if len(formula) > LONGEST:
         pieces = [_tag("mtext", shorten(formula, 60))]
     else:
-        pieces = _pieces(parse(formula)) if len(formula) > ONE_LINE else [_math(parse(formula))]
+        tree = parse(formula)
+        pieces = _pieces(tree) if len(name + formula) > ONE_LINE else [_math(tree)]
     sign = _tag("mo", "\N{TILDE OPERATOR}" if relation == "~" else relation)
     pieces[0] = _row(_name(name), sign, pieces[0])
     return Markup().join(Markup('<math displaystyle="true">{}</math>').format(piece) for piece in pieces)

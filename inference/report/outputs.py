@@ -125,6 +125,10 @@ def shown(value: Any) -> str:
     return shorten(text, 80)
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def spelled(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {shown(value)}" for name, value in settings.items())
 

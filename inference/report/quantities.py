@@ -33,6 +33,7 @@ HEADINGS = {
     "pareto_k_max": "largest Pareto k",
     "auc": "AUC",
     "rmse": "RMSE",
+    "cramer_rao": "Cramér-Rao bound",
 }
 SHARES = {"p", "p_asymptotic", "p_local", "p_adjusted", "probability", "power", "size", "coverage", "auc"}
 SHARES |= {"acceptance"}
@@ -48,7 +49,7 @@ PLACES = {
 # The spread that each is rounded to, and to how many of its digits.
 SPREADS = {
     **dict.fromkeys(("estimate", "error"), ("error", 2)),
-    **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse"), ("sd", 2)),
+    **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse", "cramer_rao"), ("sd", 2)),
 }
 ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")

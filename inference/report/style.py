@@ -34,6 +34,7 @@ def settings() -> dict[Any, Any]:
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.formatter.limits": (-4, 5),
+        "axes.formatter.offset_threshold": 5,
         "axes.xmargin": 0.03,
         "xtick.labelsize": FONT_SIZE - 1,
         "ytick.labelsize": FONT_SIZE - 1,

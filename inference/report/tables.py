@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
-from inference.report.outputs import GRAVITY, Line, Output, shown
+from inference.report.outputs import GRAVITY, Line, Output, is_number, shown
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
@@ -78,10 +78,10 @@ def _table(output: Output, names: list[str], lines: list[Line], most_rows: int) 
 
 def _keys(output: Output, lines: list[Line], with_units: bool) -> list[Column]:
     settings = [line.settings for line in lines]
-    columns = [
-        Column(name, [shown(each.get(name, "full" if name == "under" else "")) for each in settings])
-        for name in dict.fromkeys(name for each in settings for name in each)
-    ]
+    columns = []
+    for name in dict.fromkeys(name for each in settings for name in each):
+        values = [each.get(name, "full" if name == "under" else "") for each in settings]
+        columns.append(Column(name, list(map(shown, values)), numeric=all(map(is_number, values))))
     columns.append(Column("of", [line.of for line in lines]))
     if with_units:
         columns.append(Column("unit", [output.unit(line.of) for line in lines]))

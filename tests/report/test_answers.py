@@ -40,7 +40,7 @@ CASES = [
         [dict(of="b", level=0.95, method="cls", upper=4, expected=3, expected_m1=2, expected_p1=5)],
         "95% CLs upper limit on b is 4. With no signal, the median limit would be 3 (68% band: 2 to 5).",
     ),
-    ("region", {}, [dict(of="s,b", level=0.68, area=12.345)], "68% region for (s,b) has an area of 12.3."),
+    ("region", {}, [dict(of="s,b", level=0.68, area=12.345)], "68% region for s and b has an area of 12.3."),
     (
         "test",
         {"h0": {"s": 0.0}, "alpha": 0.05},
@@ -70,7 +70,7 @@ CASES = [
         "adjust",
         {},
         [dict(of="first", p_adjusted=0.12, reject=0)],
-        "first does not reject: adjusted p = 0.120",
+        "“first” does not reject: adjusted p = 0.120",
     ),
     ("goodness_of_fit", {}, [dict(p=0.00125, statistic=23.77, dof=7)], "poorly: p = 0.00125"),
     ("goodness_of_fit", {}, [dict(p=0.3, statistic=0.5, dof=None)], "finds no misfit"),
@@ -82,7 +82,7 @@ CASES = [
         "favour “quiet” over “full” by a Bayes factor of 20.0. The most probable hypothesis is “quiet”",
     ),
     ("compare", {}, [dict(of="full/quiet", log_bayes_factor=1000 * math.log(10))], "10¹⁰⁰⁰"),
-    ("predictive", {}, [dict(of="peak", p=0.995), dict(elpd_loo=-30.71)], "peak is unusual"),
+    ("predictive", {}, [dict(of="peak", p=0.995), dict(elpd_loo=-30.71)], "“peak” is unusual"),
     (
         "power",
         {},
@@ -92,8 +92,14 @@ CASES = [
         ],
         "from 5.00% when s = 0 to 99.0% when s = 2. Of the truths tried, the first to reach 80% gives 85.0%",
     ),
-    ("power", {"solve": {"for": "data.n", "power": 0.8}}, [dict(required=64)], "80% needs data.n = 64."),
-    ("roc", {}, [dict(of="first", auc=0.9123)], "curve of first is 0.912."),
+    ("power", {"solve": {"for": "data.n", "power": 0.8}}, [dict(required=64)], "80% needs n = 64."),
+    (
+        "power",
+        {"solve": {"for": "truth.s", "power": 0.8}},
+        [dict(required=12.5, truth={"b": -2.5})],
+        "needs signal (s) = 12.5 counts when b = \N{MINUS SIGN}2.5.",
+    ),
+    ("roc", {}, [dict(of="first", auc=0.9123)], "curve of “first” is 0.912."),
     (
         "coverage",
         {},

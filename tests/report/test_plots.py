@@ -44,6 +44,20 @@ def test_labels_stay_within_the_figure(every_mark):
     assert not spilled(plots.draw(Figure("long", "", [Panel(layers, long, long, long)] * 2, columns=2)))
 
 
+@pytest.mark.parametrize(
+    ("values", "beside"),
+    [
+        ([0.46849, 0.46854], ""),
+        ([1e-7, 3e-7], "\N{MULTIPLICATION SIGN}10⁻⁷"),
+        ([2450001, 2450004], "+2450000"),
+    ],
+)
+def test_what_an_axis_has_in_common_is_written_as_a_number(values, beside):
+    drawing = plots.draw(Figure("f", "", [Panel([Layer("line", [0, 1], values)], "x", "y")]))
+    assert not spilled(drawing)
+    assert drawing.axes[0].yaxis.get_offset_text().get_text() == beside
+
+
 def test_users_text_is_not_taken_for_mathematics(tmp_path):
     text = r"_cost in $ \frac{ and $ 日本"
     panel = Panel([Layer("bars", [r"$\a$"], [1], label=text)], text, text, text)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from inference.report.outputs import Line, Output, spelled
+from inference.report.outputs import Line, Output
 from inference.report.sentences import bayesian, frequentist, simulation
 from inference.report.sentences.overview import overview
-from inference.report.sentences.phrases import Lines
+from inference.report.sentences.phrases import Lines, equalities
 
 MOST_CASES = 4
 MOST_SUBJECTS = 6
+# Their sentences are long and alike, so each gets a line.
+LINE_EACH = ("posterior", "coverage", "recovery")
 WRITERS: dict[str, Callable[[Output, Lines], Iterator[str]]] = {
     "estimate": frequentist.estimate,
     "fisher": frequentist.fisher,
@@ -42,11 +44,12 @@ def answers(output: Output) -> list[str]:
         if len(sentences) > MOST_SUBJECTS + 1:
             sentences[MOST_SUBJECTS:] = [f"{len(sentences) - MOST_SUBJECTS:,} more results are tabulated."]
         under = lines[0].under if len(cases) > len(output.tasks) or lines[0].under != "full" else ""
-        point = spelled(lines[0].task.point)
+        point = equalities(lines[0].task.point)
         setting = ", ".join(filter(None, (point and f"with {point}", under and f"under “{under}”")))
-        paragraphs.append(
-            " ".join([f"{setting[0].upper()}{setting[1:]}:", *sentences] if setting else sentences)
-        )
+        if setting:
+            paragraphs.append(" ".join([f"{setting[0].upper()}{setting[1:]}:", *sentences]))
+        else:
+            paragraphs += sentences if output.kind in LINE_EACH else [" ".join(sentences)]
     return paragraphs
 
 

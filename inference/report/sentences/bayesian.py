@@ -37,8 +37,8 @@ def compare(output: Output, lines: Lines) -> Iterator[str]:
 def predictive(output: Output, lines: Lines) -> Iterator[str]:
     for line, p in having(lines, "p"):
         verdict = "typical of" if 0.025 < p < 0.975 else "unusual for"
-        share = f"{percent(p)} are at least as large{flag(line, 'p')}"
-        yield f"The observed {line.of} is {verdict} the model's predictions: {share}."
+        share = f"{percent(p)} of them are at least as large{flag(line, 'p')}"
+        yield f"The observed value of “{line.of}” is {verdict} the model's predictions: {share}."
     for line, _ in having(lines, "elpd_loo"):
         density = f"{number(line, 'elpd_loo')}{flag(line, 'elpd_loo')}"
         yield f"The leave-one-out log predictive density is {density}."

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.report import rounding
-from inference.report.outputs import Line, Output, listed, spelled
+from inference.report.outputs import Line, Output, listed
 from inference.report.quantities import number
 from inference.report.rounding import typeset
-from inference.report.sentences.phrases import Lines, at_truth, flag, having, named, unit_of
+from inference.report.sentences.phrases import Lines, at_truth, equalities, flag, having, named, unit_of
 
 INTERVAL_NAMES = {
     "cls": "CLs",
@@ -74,12 +74,13 @@ def _only_end(line: Line, side: str | None) -> str:
 def region(output: Output, lines: Lines) -> Iterator[str]:
     for line, _ in having(lines, "area"):
         level = f"{rounding.level(line.level)} " if line.level else ""
-        yield f"The {level}region for ({line.of}) has an area of {number(line, 'area')}{flag(line, 'area')}."
+        area = f"{number(line, 'area')}{flag(line, 'area')}"
+        yield f"The {level}region for {listed(line.of.split(','))} has an area of {area}."
 
 
 def _hypothesis(hypothesis: Any) -> str:
     if isinstance(hypothesis, Mapping):
-        return f"The hypothesis {spelled(hypothesis)}"
+        return f"The hypothesis {equalities(hypothesis)}"
     return f"The hypothesis “{hypothesis}”" if hypothesis else "The null hypothesis"
 
 
@@ -105,7 +106,7 @@ def test(output: Output, lines: Lines) -> Iterator[str]:
 def adjust(output: Output, lines: Lines) -> Iterator[str]:
     for line, _ in having(lines, "p_adjusted"):
         verdict = {None: "is undecided", 0.0: "does not reject", 1.0: "rejects"}[line.value("reject")]
-        yield f"After adjustment, {line.of} {verdict}: adjusted p = {number(line, 'p_adjusted')}."
+        yield f"After adjustment, the test “{line.of}” {verdict}: adjusted p = {number(line, 'p_adjusted')}."
 
 
 def goodness_of_fit(output: Output, lines: Lines) -> Iterator[str]:

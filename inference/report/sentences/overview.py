@@ -2,8 +2,9 @@
 
 from inference.report import rounding
 from inference.report.attention import failures
-from inference.report.outputs import Line, Output, listed, spelled
+from inference.report.outputs import Line, Output, listed
 from inference.report.quantities import HEADLINES, IN_UNITS, heading, number
+from inference.report.sentences.phrases import equalities
 
 MOST_RANGES = 4
 
@@ -32,6 +33,6 @@ def overview(output: Output) -> str:
         if low == high:
             sentences.append(f"{subject} is {number(least, quantity)}{unit} throughout.")
         else:
-            ends = [f"{number(line, quantity)}{unit} ({spelled(line.settings)})" for line in (least, most)]
+            ends = [f"{number(line, quantity)}{unit} ({equalities(line.settings)})" for line in (least, most)]
             sentences.append(f"{subject} runs from {ends[0]} to {ends[1]}.")
     return " ".join(sentences)

@@ -1,8 +1,10 @@
 """Parts that many sentences share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from inference.report.outputs import Line, Output, listed, spelled
+from inference.report.outputs import Line, Output, is_number, listed, shown
+from inference.report.rounding import typeset
 
 Lines = Sequence[Line]
 
@@ -19,11 +21,17 @@ def unit_of(output: Output, line: Line) -> str:
     return f" {output.unit(line.of)}" if output.unit(line.of) else ""
 
 
+def equalities(settings: Mapping[str, Any]) -> str:
+    """As `spelled`, with the numbers typeset like the others in a sentence."""
+    texts = {k: typeset(shown(v)) if is_number(v) else shown(v) for k, v in settings.items()}
+    return ", ".join(f"{name} = {text}" for name, text in texts.items())
+
+
 def at_truth(line: Line, among: Lines = ()) -> str:
     """The true values, less those that all the lines share."""
     varied = {k: v for k, v in line.truth.items() if any(other.truth.get(k) != v for other in among)}
     truth = varied or line.truth
-    parts = [f"{k} is drawn from its prior" if v == "prior" else spelled({k: v}) for k, v in truth.items()]
+    parts = [f"{k} is drawn from its prior" if v == "prior" else equalities({k: v}) for k, v in truth.items()]
     return f" when {listed(parts)}" if parts else ""
 
 

@@ -22,8 +22,10 @@ def power(output: Output, lines: Lines) -> Iterator[str]:
     solve = output.option("solve")
     for line, _ in having(lines, "required"):
         aim = f"A power of {rounding.level(solve['power'])}" if solve else "The wanted power"
-        needed = f"{solve['for']} = " if solve else "a value of "
-        yield f"{aim} needs {needed}{number(line, 'required')}{at_truth(line)}{flag(line, 'required')}."
+        name = solve["for"].partition(".")[2] if solve else ""
+        needed = f"{named(output, name)} = " if name else "a value of "
+        value = f"{number(line, 'required')} {output.unit(name)}".rstrip()
+        yield f"{aim} needs {needed}{value}{at_truth(line)}{flag(line, 'required')}."
     points = sorted(having(lines, "power"), key=lambda pair: pair[1])
     among = [line for line, _ in points]
     texts = [f"{_share(line, 'power')}{at_truth(line, among)}" for line in among]
@@ -35,12 +37,13 @@ def power(output: Output, lines: Lines) -> Iterator[str]:
         yield f"The chance that the test rejects is {listed(texts)}."
     if sizes := having(lines, "size"):
         line, _ = max(sizes, key=lambda pair: pair[1])
-        yield f"When the null hypothesis is true, it rejects in up to {_share(line, 'size')} of experiments."
+        share = f"{'about' if line.mc_error('size') else 'up to'} {_share(line, 'size')}"
+        yield f"When the null hypothesis is true, it rejects in {share} of experiments."
 
 
 def roc(output: Output, lines: Lines) -> Iterator[str]:
     for line, _ in sorted(having(lines, "auc"), key=lambda pair: -pair[1]):
-        yield f"The area under the ROC curve of {line.of} is {number(line, 'auc')}{at_truth(line, lines)}."
+        yield f"The area under the ROC curve of “{line.of}” is {number(line, 'auc')}{at_truth(line, lines)}."
 
 
 def coverage(output: Output, lines: Lines) -> Iterator[str]:
@@ -52,7 +55,7 @@ def coverage(output: Output, lines: Lines) -> Iterator[str]:
         worst = f"{'at worst ' * (len(points) > 1)}{_share(line, 'coverage')} of experiments"
         short = level and share + 3 * line.mc_error("coverage") < level - 1e-9
         verdict = f", {'short of' if short else 'for'} a stated {rounding.level(level)}" if level else ""
-        yield f"The interval {name} covers the true value in {worst}{at_truth(line, lines)}{verdict}."
+        yield f"The interval “{name}” covers the true value in {worst}{at_truth(line, lines)}{verdict}."
 
 
 def recovery(output: Output, lines: Lines) -> Iterator[str]:
