@@ -64,7 +64,10 @@ def draw_block(prior: "Prior", block: Block, rng: np.random.Generator, thetas: F
     if not parents:
         return term.sample(rng, shape if block.size else shape[:1]).reshape(shape)
     parts = [part for tree in (node, *map(program.definitions.get, read)) if tree for part in walk(tree)]
-    if not any(isinstance(p, Index) or (isinstance(p, Call) and p.function not in ROWWISE) for p in parts):
+    if not any(
+        isinstance(p, Index) or (isinstance(p, Call) and p.function.partition(" ")[0] not in ROWWISE)
+        for p in parts
+    ):
         columns = scope.where({parent.name: thetas[:, parent.span] for parent in parents})
         return np.asarray(columns.evaluate(node).sample(rng, shape))
     return np.concatenate([draw_block(prior, block, rng, theta[None]) for theta in thetas])

@@ -1,4 +1,4 @@
-"""How far to centre each member of a hierarchy: by the share of its precision that comes from the data."""
+"""Better coordinates, judged from the draws of a warm-up."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from inference.methods.bayes.space import Space, standard_form, with_block
 from inference.methods.bayes.target import Parts, Target, compiled
 from inference.model.formulas import DataSet
 from inference.model.traced import jnp
+from inference.numerics.sampling.knees import best_knees
 
 
 @compiled
@@ -25,8 +26,19 @@ def anchors(space: Space, data: DataSet, theta: Array) -> Array:
     return jnp.stack([mus, log_scales])
 
 
+def improved(target: Target, seen: Floats, x: Floats, settled: bool) -> tuple[Target, Floats] | None:
+    """The target in better coordinates, and the points seen and then x in them; None if these will do."""
+    found = recentred(target, seen, x)
+    if target.knees or not settled:
+        return found
+    target, points = found or (target, np.vstack([seen, x]))
+    limited = np.isfinite(target.space.least[target.columns[: target.smooth]])
+    knees = best_knees(points, np.flatnonzero(limited))
+    return (replace(target, knees=knees), knees.softened(points)) if knees else found
+
+
 def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] | None:
-    """The target in better coordinates, judged from the points seen, and x in them; None if these will do."""
+    """Each member of a hierarchy is centred by the share of its precision that comes from the data."""
     space = target.space
     if not space.shifted:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.bayes.belief import Belief, Chains, Request, values_at
-from inference.methods.bayes.centring import recentred
+from inference.methods.bayes.centring import improved
 from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
 from inference.methods.bayes.exploring import explore
 from inference.methods.bayes.proposals import own_move
@@ -15,7 +15,7 @@ from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
-from inference.numerics.sampling.metric import LowRank, metric_of
+from inference.numerics.sampling.metric import metric_of
 from inference.numerics.sampling.mixture import fit_mixture
 from inference.numerics.sampling.sampler import KERNELS, Run, Sampler
 from inference.numerics.sampling.state import State
@@ -98,22 +98,23 @@ class Session:
             self.discard(seen[1:])
             length = length and length - glimpse
         for attempt in range(4 if length is None else 1):
-            moved = seen is not None and self.recentre(sampler, seen)
+            moved = seen is not None and self.recentre(sampler, seen, attempt > 0 or patience > 1)
             if attempt and not moved:
                 break
             seen = sampler.warm_up(self.rng, length, patience)
             self.discard(seen[1:])
 
-    def recentre(self, sampler: Sampler, seen: Floats) -> bool:
+    def recentre(self, sampler: Sampler, seen: Floats, settled: bool) -> bool:
         recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
-        found = None if sampler.mixture else recentred(self.target, recent[-600:], sampler.state.x)
+        keep = sampler.mixture or sampler.own
+        found = None if keep else improved(self.target, recent[-1200:], sampler.state.x, settled)
         if found is not None:
             self.target, x = found
-            sampler.state = State.at(self.target.density, x[-len(sampler.state.x) :])
-            x, gradient = x[:, : sampler.smooth], self.target.density(x)[1][:, : sampler.smooth]
-            scales = LowRank(x[0], np.ones(x.shape[1]), x[:0], np.zeros(0)).fitted(x, None).scale
-            scales = np.fmin(scales, np.sqrt(scales / gradient.std(axis=0)))
-            sampler.tuning = Tuning(metric_of(x.mean(axis=0), np.diag(scales)), 0.2)
+            seen_again = State.at(self.target.density, x)
+            sampler.state = seen_again.pick(np.arange(len(x) - len(sampler.state.x), len(x)))
+            x, gradient = x[:, : sampler.smooth], seen_again.gradient[:, : sampler.smooth]
+            metric = metric_of(x.mean(axis=0), np.diag(x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150))
+            sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return found is not None
 
     def retune(self, sampler: Sampler, run: Run, attempt: int, found: Search) -> None:
@@ -193,10 +194,8 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             need = max(need, request.shortfall(belief))
         exhausted = least > MOST_BEYOND * request.ess
         poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() > MOST_DIVERGENT / 2
-        if poor and retunes == 0:
-            check_tails(
-                session.target, found.peaks, rng, run.x[-1]
-            ) if session.target.space is target.space else None
+        if poor and not retunes and not (session.target.knees or target.space.shifted):
+            check_tails(target, found.peaks, rng, run.x[-1])
         affordable = session.calls_left / max(session.calls - before, 1)
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             session.retune(sampler, run, retunes, found)

@@ -49,9 +49,7 @@ def drawable(target: Target) -> Flags:
 def from_priors(target: Target, thetas: Floats, rng: np.random.Generator) -> Floats:
     """Points at those thetas, but with each parameter that can be drawn taken from its prior."""
     standard = target.model.layout.mask([block.name for block in target.space.followers])
-    names = target.prior.names(drawable(target))
-    if not (drawable(target) & ~standard).any():
-        names = []
+    names = target.prior.names(drawable(target) & ~standard)
     # A prior whose arguments are guessed may be undefined there.
     with suppress(OutputFailed, ValueError):
         thetas = target.prior.draw(rng, len(thetas), names, thetas)

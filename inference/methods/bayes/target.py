@@ -16,6 +16,7 @@ from inference.model.model import Model
 from inference.model.priors import Prior, build_prior
 from inference.model.traced import jax, jnp, on_device
 from inference.model.work import weight_of
+from inference.numerics.sampling.knees import Knees
 
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
@@ -106,6 +107,7 @@ class Target:
     parts: Parts
     # How many points one call scores.
     width: int = 32
+    knees: Knees | None = None
 
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
@@ -187,6 +189,9 @@ class Target:
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, less `log_constant`, and its gradient."""
+        return self.knees.density(self.unsoftened, x) if self.knees else self.unsoftened(x)
+
+    def unsoftened(self, x: Floats) -> tuple[Floats, Floats]:
         both = in_calls(partial(scored, *self.placed), self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
@@ -200,7 +205,7 @@ class Target:
         return total
 
     def thetas(self, x: Floats) -> Floats:
-        space, v = self.space, self.filled(x)
+        space, v = self.space, self.filled(self.knees.logarithms(x) if self.knees else x)
         if not space.followers:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
         return in_calls(partial(mapped, self.placed[0].space, self.placed[1]), v, self.widest)
