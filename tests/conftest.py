@@ -73,7 +73,7 @@ class Found:
 
 @pytest.fixture(scope="session")
 def analyse():
-    """Computes one output, given as keywords, of a study given as YAML or a dict. Its figures are made too."""
+    """Computes one output, given as keywords, of a study given as YAML or a dict; and its figures."""
     import yaml
 
     from inference.errors import InvalidStudy

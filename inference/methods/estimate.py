@@ -25,10 +25,10 @@ CLOSE = 3.0
 # Past this many quantities, correlations are given as a table only.
 MOST_CORRELATED = 40
 ERRORS = {
-    "hessian": "Errors are from the observed information, the curvature of the log likelihood at its maximum.",
-    "least_squares": "Errors are from the expected information, with the scatter estimated on n - p degrees of freedom.",
-    "fisher": "Errors are from the expected information at the estimate.",
-    "bootstrap": "Errors are the spread of refits to data simulated at the estimate (Efron 1979).",
+    "hessian": "the observed information, the curvature of the log likelihood at its maximum",
+    "least_squares": "the expected information, with the scatter estimated on n - p degrees of freedom",
+    "fisher": "the expected information at the estimate",
+    "bootstrap": "the spread of refits to data simulated at the estimate (Efron 1979)",
 }
 
 
@@ -82,14 +82,16 @@ def estimate(options: Estimate, model: Model, context: Context) -> Result:
     maximised = (
         "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
     )
+    is_derived = errors != "bootstrap" and any(quantity.element is None for quantity in quantities)
+    propagated = " A definition's error is propagated through its gradient." if is_derived else ""
     return Result(
         rows,
-        f"The {maximised} was maximised from dispersed starts by Newton steps in a trust region. {ERRORS[errors]} "
-        "A definition's error is propagated through its gradient.",
+        f"The {maximised} was maximised by Newton steps in a trust region (More and Sorensen 1983). "
+        f"Errors are from {ERRORS[errors]}.{propagated}",
         {"correlation": {"quantity": names, **dict(zip(names, correlation, strict=True))}}
         if len(names) > 1
         else {},
-        lambda: fit_figures(best, uncertainty.factor, context.rng("figure")),
+        lambda: fit_figures(best, uncertainty.factor),
     )
 
 
@@ -128,36 +130,25 @@ def judged(
     best: Best, uncertainty: Uncertainty, quantity: Quantity, values: Floats, slope: Floats, spread: Floats
 ) -> tuple[float | None, float | None, Verdict]:
     """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
-    model = best.fitter.likelihood.model
-    size = best.fitter.likelihood.size
+    likelihood, element = best.fitter.likelihood, quantity.element
+    layout = likelihood.model.layout
     value, error = float(values[0]), float(np.linalg.norm(spread))
-    read = model.layout.mask([n for n in model.reads(quantity.node) if n in model.layout.positions])[:size]
-    if quantity.element is not None:
-        read = slope != 0
-    if (
-        quantity.element is not None
-        and uncertainty.in_steps is not None
-        and uncertainty.in_steps[quantity.element]
-    ):
+    parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
+    read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
+    if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
         note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
         return value, None, Verdict("unidentified", note)
-    is_idle = quantity.element is not None and (read & model.dropped[:size] & ~best.space.free).any()
+    is_idle = element is not None and likelihood.model.dropped[element] and not best.space.free[element]
     if is_idle or uncertainty.undetermined(slope[None])[0]:
-        note = f"The data do not determine `{quantity.name}`: the likelihood is level, or keeps rising, along it."
+        note = f"The data do not determine `{quantity.name}`: the likelihood is level or rising along it."
         return None, None, Verdict("unidentified", note)
     verdict = rivals(best, quantity, values, error)
-    if (read & best.space.free & best.fitter.likelihood.integer).any():
-        return (
-            value,
-            None,
-            verdict + Verdict(note="An integer has no error of this kind: ask for an `interval`."),
-        )
-    if (
-        (limited := uncertainty.at_limit & (slope != 0)).any()
-        or (uncertainty.at_limit & read).any()
-        and not error
-    ):
-        name = model.layout.names[int((limited if limited.any() else uncertainty.at_limit & read).argmax())]
+    if (read & best.space.free & likelihood.integer).any():
+        note = "An integer has no error of this kind: ask for an `interval`."
+        return value, None, verdict + Verdict(note=note)
+    # A definition may have no slope at a limit, as a square has none at zero.
+    if (limited := uncertainty.at_limit & ((slope != 0) if error else read)).any():
+        name = layout.names[int(limited.argmax())]
         note = f"`{name}` is at a limit, where an error bar means nothing: ask for an `interval`."
         return value, None, verdict + Verdict("boundary", note)
     if not error:
@@ -165,7 +156,7 @@ def judged(
         note = "It has no slope at the estimate, so no error can be propagated." if moves else "It is fixed."
         return value, None, verdict + Verdict(note=note)
     if uncertainty.at_limit.any():
-        name = model.layout.names[int(uncertainty.at_limit.argmax())]
+        name = layout.names[int(uncertainty.at_limit.argmax())]
         verdict += Verdict(note=f"The error holds `{name}` at its limit.")
     return value, error, verdict
 

@@ -47,8 +47,9 @@ def check_cuts(context: Context, model: Model) -> None:
         drawn = ~np.isnan(batch[cut_lines[0]]).reshape(kept.shape)
         if (share := np.mean(kept[drawn] == 0)) > MOST_CUT:
             raise OutputFailed(
-                f"`where: {unparse(cut)}` on `{table}` would cut {share:.0%} of the rows that the model gives, so "
-                f"estimates would be biased. Wrap the distribution of `{cut_lines[0]}` in `truncated(…, low, high)`."
+                f"`where: {unparse(cut)}` on `{table}` would cut {share:.0%} of the rows that the model "
+                f"gives, so estimates would be biased. Wrap the distribution of `{cut_lines[0]}` in "
+                "`truncated(…, low, high)`."
             )
 
 

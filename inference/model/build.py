@@ -170,7 +170,7 @@ def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: 
     rows = given.planned.get(name)
     if isinstance(node, Call) and node.function == "extended":
         if rows is not None:
-            raise FormulaError(f"`extended` draws the number of events.", f"Write `{name}: planned`.")
+            raise FormulaError("`extended` draws the number of events.", f"Write `{name}: planned`.")
         return np.ones(1)
     if rows is not None:
         compiler = replace(compiler, examples={**compiler.examples, name: np.ones(rows)})

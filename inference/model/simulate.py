@@ -85,10 +85,7 @@ class Simulator:
     ) -> Batch:
         source = self.model.compiler.ragged.get(name)
         shape = (count, *np.shape(self.lines[name].x)) if source in (None, name) else drawn[source].shape
-        if name in self.alike:
-            distribution = first
-        else:
-            distribution = self.given(name, drawn, shape)
+        distribution = first if name in self.alike else self.given(name, drawn, shape)
         if not np.all(distribution.allowed()):
             raise OutputFailed(self.undefined(name, distribution))
         if isinstance(distribution, Flagged):
@@ -116,7 +113,8 @@ class Simulator:
     def undefined(self, name: str, distribution: Distribution) -> str:
         broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))
         values = zip(self.model.layout.names[:8], self.first, strict=False)
-        return f"Toys cannot be drawn at or near {', '.join(f'{n} = {v:.6g}' for n, v in values)}: for `{name}`, {broken}."
+        where = ", ".join(f"{parameter} = {value:.6g}" for parameter, value in values)
+        return f"Toys cannot be drawn at or near {where}: for `{name}`, {broken}."
 
 
 def padded(events: Floats, room: int) -> Floats:
@@ -126,7 +124,7 @@ def padded(events: Floats, room: int) -> Floats:
 
 
 def simulate_each(model: Model, thetas: Floats, rng: np.random.Generator) -> Batch:
-    """One data set for each theta. Latent values in the thetas are kept; if there are none, they are drawn."""
+    """One data set for each theta. Latent values are kept if the thetas have them, and else drawn."""
     blocks = [block for block in model.layout.blocks if block.latent and block.offset < thetas.shape[1]]
     given = {block.name: block.of(thetas.T).T for block in blocks}
     return Simulator(model, thetas).draw_with_latent(rng, len(thetas), given)[0]

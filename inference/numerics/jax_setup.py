@@ -8,7 +8,7 @@ from pathlib import Path
 os.environ.setdefault("PJRT_NPROC", "1")
 # Leave XLA's flags alone: with 512-bit vectors preferred, jaxlib 0.10 compiles arctan wrongly.
 
-import jax  # noqa: E402
+import jax
 
 
 def cache_folder() -> Path:

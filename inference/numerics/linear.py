@@ -34,7 +34,9 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     if count < size:
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(stack := np.moveaxis(matrices, -1, 0))
-            return np.linalg.solve(stack, vectors.T[..., None])[..., 0].T, np.ones(count, bool)
+            return np.asarray(np.linalg.solve(stack, vectors.T[..., None])[..., 0].T, float), np.ones(
+                count, bool
+            )
     reduced, solution = matrices.copy(), vectors.copy()
     for k in range(size - 1):
         factors = reduced[k + 1 :, k] / reduced[k, k]
@@ -43,7 +45,7 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     for k in reversed(range(size)):
         solution[k] /= reduced[k, k]
         solution[:k] -= reduced[:k, k] * solution[k]
-    definite = (diagonal(reduced) > 0).all(axis=0)
+    definite = np.asarray((diagonal(reduced) > 0).all(axis=0))
     return np.where(definite, solution, 0.0), definite
 
 

@@ -8,7 +8,7 @@ The loop runs in NumPy and asks only for the members still at work, so a slow on
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -67,10 +67,6 @@ class Minimum(Point):
         """The value at the minimum itself."""
         return self.value - np.where(self.converged, self.remaining, 0.0)
 
-    @property
-    def point(self) -> Point:
-        return Point(self.x, self.value, self.gradient, self.curvature)
-
 
 @dataclass
 class Walk(Point):
@@ -86,7 +82,7 @@ class Walk(Point):
 @np.errstate(all="ignore")
 def minimise(
     objective: Objective,
-    start: Floats | Point,
+    start: Floats,
     lower: Floats,
     upper: Floats,
     tolerance: float,
@@ -95,25 +91,34 @@ def minimise(
     noise: float = 0.0,
     wary: bool = False,
 ) -> Minimum:
-    """`start`, `lower` and `upper` are (size, members). A Point saves the first evaluation.
+    """`start`, `lower` and `upper` are (size, members).
 
     Once the share `quorum` of the members has converged, the rest get only a few more steps.
     `noise` is the rounding of the values, if that is more than usual. If `wary`, every other member begins
     with short steps, which keep to the basin that it starts in.
     """
-    if not isinstance(start, Point):
-        x = np.clip(start, lower, upper)
-        start = Point(x, *objective(x, np.arange(x.shape[1])))
-    count = len(start.value)
+    x = np.clip(start, lower, upper)
+    first = Point(x, *objective(x, np.arange(x.shape[1])))
+    count = len(first.value)
     everyone = np.arange(count)
-    copies = (np.array(getattr(start, f.name)) for f in fields(Point))
-    found = Minimum(*copies, np.full(count, np.inf), *np.zeros((2, count), bool))
+    never = np.zeros(count, bool)
+    found = Minimum(
+        first.x, first.value, first.gradient, first.curvature, np.full(count, np.inf), never, never
+    ).pick(everyone)
     found.value[np.isnan(found.value)] = np.inf
     walk = Walk(
-        *(start.x, start.value, start.gradient, start.curvature),
-        *(everyone, lower, upper, np.zeros_like(start.x), np.full(count, np.inf), np.zeros(count, bool)),
+        first.x,
+        first.value,
+        first.gradient,
+        first.curvature,
+        everyone,
+        lower,
+        upper,
+        scale=np.zeros_like(first.x),
+        radius=np.full(count, np.inf),
+        shy=never,
     )
-    if not (finite := start.is_finite).all():
+    if not (finite := first.is_finite).all():
         walk = walk.pick(everyone[finite])
     for taken in range(steps + 1):
         if not len(walk.place):
@@ -207,10 +212,7 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         radius = np.where(shy & ~walk.shy, walk.radius, radius)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
-    return Walk(
-        *(trial.x, trial.value, trial.gradient, trial.curvature),
-        *(walk.place, walk.lower, walk.upper, walk.scale, np.fmax(radius, 0.0), shy),
-    )
+    return replace(walk, **vars(trial), radius=np.fmax(radius, 0.0), shy=shy)
 
 
 def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:

@@ -269,7 +269,8 @@ def test_a_peak_of_many_shape_parameters_needs_no_start(analyse):
         stats.crystalball.rvs(1.3, 4, 3.097, 0.02, size=500, random_state=rng),
         2.6 + rng.exponential(0.5, 700),
     ]
-    line = "extended(s, truncated(crystal_ball(mu, w, alpha, 4), 2.6, 3.4), b, truncated(exponential(rate=k), 2.6, 3.4))"
+    peak, falling = "crystal_ball(mu, w, alpha, 4)", "exponential(rate=k)"
+    line = f"extended(s, truncated({peak}, 2.6, 3.4), b, truncated({falling}, 2.6, 3.4))"
     parameters = {"mu": None, **{name: {"min": 0} for name in ("s", "b", "w", "alpha", "k")}}
     found = analyse(
         study({"mass": line}, parameters), {"mass": mass[(mass > 2.6) & (mass < 3.4)]}, kind="estimate"

@@ -46,7 +46,7 @@ def test_bounded_least_squares_against_scipy(size):
     found = minimise(objective, lower + 0.25, lower, upper, 1e-14, 100)
     right = [lsq_linear(design, target, (0, 0.5), method="bvls").x for target in targets.T]
     assert found.converged.all()
-    assert found.x.T == pytest.approx(np.array(right), abs=1e-6)
+    assert pytest.approx(np.array(right), abs=1e-6) == found.x.T
 
 
 def test_a_saddle_is_left():

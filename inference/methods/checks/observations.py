@@ -48,7 +48,8 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
     for source in reachable(derived[line.name], derived) if line.name in derived else ():
         if source in model.lines and line.name not in model.reads(model.lines[source]):
             yield (
-                f"`{line.name}` is computed from `{source}`, and both have a line, so the same data would count twice.",
+                f"`{line.name}` is computed from `{source}`, and both have a line, "
+                "so the same data would count twice.",
                 "Keep one of the two lines.",
             )
     given, implied = np.shape(line.x), distribution.shape

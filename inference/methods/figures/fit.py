@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.distributions.base import Distribution
+from inference.distributions.censored import Censored, Flagged
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError
 from inference.formula.scope import Scope
@@ -20,14 +21,16 @@ MOST_LINES = 6
 MOST_POINTS = 2000
 HISTOGRAM_FROM = 20
 NEUTRAL = -1
-BAND = "68% band"
+# In standard errors.
+STEP = 0.01
+BAND_WORK = 1e6
 
 
 @dataclass(frozen=True)
 class Shown:
     model: Model
     theta: Floats
-    # Thetas drawn from the fit's covariance.
+    # Pairs of thetas, a small step either way along each independent direction of the fit's covariance.
     nearby: Sequence[Floats]
 
     def distributions(self, name: str, changes: dict[str, Floats] | None = None) -> list[Distribution]:
@@ -43,14 +46,13 @@ class Shown:
         return [scope.evaluate(model.lines[name]) for scope in scopes]
 
 
-def fit_figures(best: Best, factor: Floats, rng: np.random.Generator) -> list[Figure]:
+def fit_figures(best: Best, factor: Floats) -> list[Figure]:
     model = best.fitter.likelihood.model
     theta = with_latent(model, best.theta)
-    draws = 0 if model.has_latent or not factor.size else int(np.clip(3e6 // max(model.rows, 1), 0, 120))
-    moves = factor @ rng.normal(size=(factor.shape[1], draws // 2 if draws >= 20 else 0))
-    nearby = np.clip(best.theta[:, None] + np.hstack([moves, -moves]), best.space.lower, best.space.upper).T
+    has_band = not model.has_latent and factor.shape[1] * (model.rows + 1000) < BAND_WORK
+    nearby = [theta + side * STEP * move for move in factor.T for side in (-1, 1)] if has_band else []
     lines = [line for line in model.evaluated(theta) if line.name in model.data]
-    panels = [panel_of(Shown(model, theta, list(nearby)), line) for line in lines[:MOST_LINES]]
+    panels = [panel_of(Shown(model, theta, nearby), line) for line in lines[:MOST_LINES]]
     return [Figure("fit", "The data, and the model at its best fit.", panels, min(len(panels), 2))]
 
 
@@ -65,17 +67,29 @@ def centre(distribution: Distribution) -> Floats:
     return np.asarray(distribution.typical()[0] if mean is None else mean)
 
 
+def errors_of(heights: Sequence[Floats]) -> Floats:
+    """Of the first heights, propagated from the pairs that follow it."""
+    pairs = np.reshape(heights[1:], (-1, 2, *np.shape(heights[0])))
+    return np.asarray(np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=0) / (2 * STEP))
+
+
 def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
-    """The fit, which comes first, and the band that the others span."""
-    layers = [Layer("line", x, heights[0], label="fit", colour=0)]
-    if len(heights) > 1:
-        low, high = np.nanquantile(np.array(heights[1:]), [0.16, 0.84], axis=0)
-        layers.insert(0, Layer("band", x, low=low, high=high, label=BAND, colour=0))
-    return layers
+    fit, error = heights[0], errors_of(heights)
+    # A curve that is positive throughout, like a rate, keeps a positive band.
+    is_positive = np.all(fit > 0) and np.any(error > fit / 5)
+    low, high = (
+        (fit * np.exp(-error / fit), fit * np.exp(np.minimum(error / fit, 2)))
+        if is_positive
+        else (fit - error, fit + error)
+    )
+    band = [Layer("band", x, low=low, high=high, label="one standard error", colour=0)] if error.any() else []
+    return [*band, Layer("line", x, fit, label="fit", colour=0)]
 
 
 def panel_of(shown: Shown, line: Line) -> Panel:
-    alike = not line.distribution.shape and not line.distribution.event_ndim
+    alike = not (
+        line.distribution.shape or line.distribution.event_ndim or isinstance(line.distribution, Censored)
+    )
     if alike and (np.size(line.x) >= HISTOGRAM_FROM or isinstance(line.distribution, Extended)):
         return histogram_panel(shown, line)
     if np.size(line.x) == 1 and not line.distribution.event_ndim:
@@ -148,7 +162,11 @@ def covariates(model: Model, line: Line) -> list[str]:
 def axis_of(model: Model, line: Line) -> tuple[str | None, Floats]:
     names, values = covariates(model, line), model.compiler.study.data.values
     # Among several, one that runs in order, like an energy or a time, is the natural axis.
-    axis = names[0] if len(names) == 1 else next((n for n in names if np.all(np.diff(values[n]) > 0)), None)
+    axis = (
+        names[0]
+        if len(names) == 1
+        else next((n for n in names if np.all(np.diff(np.ravel(values[n])) > 0)), None)
+    )
     return (
         (None, np.arange(np.size(line.x), dtype=float))
         if axis is None or np.ndim(line.x) != 1
@@ -180,18 +198,29 @@ def row_panel(shown: Shown, line: Line) -> Panel:
     ]
     layers = curves(x[order], heights)
     if axis is None and line.distribution.shape:
-        spread = np.nanquantile(np.array(heights), [0.16, 0.84], axis=0)
-        layers = [Layer("points", x[order] + 0.15, heights[0], spread[0], spread[1], label="fit", colour=0)]
+        fit, error = heights[0], errors_of(heights)
+        layers = [Layer("points", x[order] + 0.15, fit, fit - error, fit + error, label="fit", colour=0)]
     elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
         layers = smooth_curves(shown, line, axis, x) or layers
-    variance = None if line.distribution.discrete else line.distribution.variance()
-    points = Layer("points", x[order], y[order], label="data", colour=NEUTRAL)
-    if variance is not None and y.size <= 300:
-        bar = np.sqrt(np.broadcast_to(variance, np.shape(line.x))).ravel()[order]
-        points = Layer(
-            "points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL
-        )
-    return Panel([*layers, points], "row" if axis is None else short(model, axis), short(model, line.name))
+    points = data_points(line, x, order)
+    return Panel([*layers, *points], "row" if axis is None else short(model, axis), short(model, line.name))
+
+
+def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
+    y, distribution = np.ravel(line.x), line.distribution
+    if isinstance(distribution, Censored | Flagged):
+        low, high = distribution.limits() if isinstance(distribution, Censored) else (-np.inf, np.inf)
+        flags = np.logical_or(*distribution.flags()) if isinstance(distribution, Flagged) else False
+        is_limit = np.ravel((line.x <= low) | (line.x >= high) | flags)[order]
+        groups = (("data", order[~is_limit], NEUTRAL), ("limits only", order[is_limit], 1))
+        return [
+            Layer("points", x[rows], y[rows], label=label, colour=colour) for label, rows, colour in groups
+        ]
+    variance = None if distribution.discrete or y.size > 300 else distribution.variance()
+    if variance is None:
+        return [Layer("points", x[order], y[order], label="data", colour=NEUTRAL)]
+    bar = np.sqrt(np.broadcast_to(variance, np.shape(line.x))).ravel()[order]
+    return [Layer("points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL)]
 
 
 def smooth_curves(shown: Shown, line: Line, axis: str, x: Floats) -> list[Layer]:

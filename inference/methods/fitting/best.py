@@ -85,7 +85,7 @@ def best_fit(
                 "Check the model, its limits and what is fixed, or give each parameter a `start`."
             )
         hinted = np.flatnonzero(np.isfinite(fits.value[:2]) & ~np.isnan(model.start).all()).tolist()
-        if not fits.converged[[fits.value.argmin(), *hinted]].all():
+        if not fits.converged[[int(fits.value.argmin()), *hinted]].all():
             search = search.with_noise_at(fits.theta[:, fits.value.argmin()])
             search = replace(
                 search, fitter=replace(search.fitter, tolerance=max(ROUGH_TOLERANCE, search.fitter.noise**2))

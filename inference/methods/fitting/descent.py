@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.surface import Derivatives, Surface
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
-from inference.numerics.newton import Minimum, Objective, Point, minimise
+from inference.numerics.newton import Minimum, Objective, minimise
 
 SCORING_STEPS = 12
 NEWTON_STEPS = 60
@@ -61,7 +61,7 @@ class Descent:
         return self.surface.likelihood.usual
 
     def quickly(
-        self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0, wary: bool = False
+        self, start: Floats, steps: int = SCORING_STEPS, quorum: float = 1.0, wary: bool = False
     ) -> Minimum:
         return minimise(
             self.objective(self.usual),
@@ -75,9 +75,8 @@ class Descent:
             wary,
         )
 
-    def surely(self, start: Floats | Point) -> Minimum:
-        found = self.quickly(start)
-        return self.retry(found, start.x if isinstance(start, Point) else start)
+    def surely(self, start: Floats) -> Minimum:
+        return self.retry(self.quickly(start), start)
 
     def is_collapsing(self, x: Floats, start: Floats) -> Flags:
         """Whether a member is closing in on a limit that it cannot reach, as a width does on zero."""
@@ -123,7 +122,7 @@ class Descent:
         return found
 
     def without_fixed(self, last: Minimum, start: Floats) -> Minimum:
-        """An infinite derivative in a fixed parameter, as of sqrt(v) at 0, spoils those in all the others."""
+        """An infinite derivative in a fixed parameter, as of sqrt(v) at 0, spoils all the others."""
         blocks = self.surface.likelihood.model.layout.blocks
         held = tuple(
             b.name for b in blocks if not b.latent and np.all(self.lower[b.span] == self.upper[b.span])
@@ -149,7 +148,7 @@ class Descent:
         return found
 
     def off_the_walls(self, x: Floats, push: float) -> Floats:
-        """Exactly on an implied limit the barrier has no slope, so each coordinate is nudged if that helps."""
+        """Exactly on an implied limit the barrier has no slope, so coordinates are nudged off it."""
         objective, members = self.objective("barrier", push), np.arange(x.shape[1])
         lowest, _, curvature = objective(x, members)
         widths = natural_widths(x, curvature)

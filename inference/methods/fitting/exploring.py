@@ -128,7 +128,7 @@ class Search:
         return fits
 
     def is_stationary(self, theta: Floats) -> bool:
-        """False on a plateau, where a fit stops for want of any slope: as a logistic does, far from its data."""
+        """False on a plateau, where a fit stops for want of a slope, as a logistic does far from its data."""
         likelihood = self.fitter.likelihood
         curvature = np.diag(curvature_at(likelihood, self.batch, theta, likelihood.usual))
         return bool((curvature * theta**2 > 1e-12)[self.space.free & (theta != 0)].all())
@@ -142,9 +142,14 @@ class Search:
             : wanted - 1
         ]
         hinted = ~np.isnan(self.model.start[: len(thetas)])
-        # The user's start is tried twice, since members take turns at short and long first steps.
-        leaders = thetas[:, [0, *([0] if hinted.any() else []), *ranked[: wanted // 6]]]
-        improved = self.by_coordinates(leaders, rng, int(np.clip(count // 8, 6, 32)), hinted)
+        improved = self.by_coordinates(
+            thetas[:, [0, *ranked[: wanted // 6]]], rng, int(np.clip(count // 8, 6, 32)), hinted
+        )
+        if hinted.any():
+            given = self.space.holding(hinted, improved[hinted, :1])
+            own = self.fitter.fit(self.batch, improved[:, :1], given, same(1), steps=15).theta
+            # It is tried twice, since members take turns at short and long first steps.
+            improved = np.hstack([own, own, improved[:, 1:]])
         return np.hstack([improved, thetas[:, ranked[:wanted]], thetas[:, others]])
 
     def by_coordinates(self, thetas: Floats, rng: np.random.Generator, tries: int, kept: Flags) -> Floats:

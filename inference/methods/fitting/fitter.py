@@ -31,7 +31,7 @@ class Fits(Members):
     stuck: Flags
 
     def ranks(self) -> Floats:
-        """A fit that went on falling without end, as onto a mixture's spike, ranks behind any that converged."""
+        """A fit that fell without end, as onto a mixture's spike, ranks behind any that converged."""
         return np.where(self.converged | np.isinf(self.value), self.value, 1e300)
 
     def lowest_of(self, tries: int, finished: bool = True) -> "Fits":

@@ -21,23 +21,31 @@ Curvature = Literal["scoring", "hessian", "barrier"]
 # An empty bin whose mean is next to nothing has a huge expected information, but no real curvature.
 NEAR_CERTAIN, CAPPED_WEIGHT = -0.01, 100.0
 LOG_OF_ZERO = -700.0
+# With this many parameters or fewer, forward derivatives are quicker than reverse ones.
+FORWARD_UP_TO = 4
 
 
 def packed(value: Array, gradient: Array, curvature: Array) -> Array:
     return jnp.concatenate([value[None], gradient, curvature.ravel()])
 
 
-def second_order(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
-    def slopes(point: Array) -> tuple[Array, Array]:
-        return jax.vmap(lambda d: jax.jvp(function, (point,), (d,)), out_axes=(None, 0))(directions)  # type: ignore[no-any-return]
+def along(function: Callable[[Array], Any], theta: Array, directions: Array, has_aux: bool = False) -> Any:
+    """The function's value, and its derivative along each direction."""
 
-    def slopes_in_reverse(point: Array) -> tuple[Array, Array]:
+    def each(direction: Array) -> Any:
+        return jax.jvp(function, (theta,), (direction,), has_aux=has_aux)
+
+    return jax.vmap(each, out_axes=(None, 0, None) if has_aux else (None, 0))(directions)
+
+
+def second_order(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
+    def slopes(point: Array) -> Any:
+        if len(theta) <= FORWARD_UP_TO:
+            return along(function, point, directions)
         value, gradient = jax.value_and_grad(function)(point)
         return value, directions @ gradient
 
-    first = slopes if len(theta) <= 4 else slopes_in_reverse
-    along = jax.vmap(lambda d: jax.jvp(first, (theta,), (d,)), out_axes=(None, 0))
-    (value, gradient), (_, curvature) = along(directions)
+    (value, gradient), (_, curvature) = along(slopes, theta, directions)
     return packed(value, gradient, curvature)
 
 
@@ -75,8 +83,7 @@ def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, 
             pairs += factors(line, rows, capped)
         return (value, [jnp.ravel(jnp.asarray(a, float)) for a, _ in pairs]), [jnp.ravel(w) for _, w in pairs]
 
-    along = jax.vmap(lambda d: jax.jvp(parts, (theta,), (d,), has_aux=True), out_axes=(None, 0, None))
-    (value, _), (gradient, jacobians), weights = along(directions)
+    (value, _), (gradient, jacobians), weights = along(parts, theta, directions, has_aux=True)
     information = sum(
         (jacobian * weight) @ jacobian.T for jacobian, weight in zip(jacobians, weights, strict=True)
     )

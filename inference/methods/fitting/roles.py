@@ -45,7 +45,9 @@ class Role:
 
 def roles_in(model: Model) -> dict[str, Role]:
     values = {**model.compiler.study.data.values, **model.data}
-    vectors = {Name(n): np.ravel(v) for n, v in values.items() if np.size(v) > 1 and v.dtype.kind == "f"}
+    vectors: dict[Node, Floats] = {
+        Name(n): np.ravel(v) for n, v in values.items() if np.size(v) > 1 and v.dtype.kind == "f"
+    }
     found: dict[str, Role] = {}
     seen: set[str] = set()
 
@@ -69,7 +71,7 @@ def roles_in(model: Model) -> dict[str, Role]:
     return found
 
 
-def played(call: Call, among: Floats | None, vectors: Mapping[Name, Floats]) -> Iterator[tuple[Node, Role]]:
+def played(call: Call, among: Floats | None, vectors: Mapping[Node, Floats]) -> Iterator[tuple[Node, Role]]:
     if call.function in ("-", "<", "<=", ">", ">=") and len(call.arguments) == 2:
         for one, other in (call.arguments, call.arguments[::-1]):
             if isinstance(one, Name) and one in vectors:

@@ -158,7 +158,10 @@ def grids_over(space: Space, positions: Indices) -> list[Floats]:
 
 
 def search_positions(model: Model, space: Space) -> Indices:
-    """Continuous parameters with two limits that lose their effect when another is zero, as a peak's position; or that act in steps."""
+    """Continuous parameters with two limits that no gradient leads to their maximum.
+
+    They act in steps or, like a peak's position, lose their effect when another parameter is zero.
+    """
     size = model.layout.ordinary
     found = np.zeros(size, bool)
     for block in model.layout.blocks[:50]:
@@ -168,5 +171,5 @@ def search_positions(model: Model, space: Space) -> Indices:
 
 
 def searchable(model: Model, space: Space, chosen: Flags) -> Indices:
-    limited = np.isfinite(space.upper - space.lower).all(axis=1)
+    limited = np.asarray(np.isfinite(space.upper - space.lower).all(axis=1))
     return np.flatnonzero(chosen & limited & space.free & ~model.layout.integer[: len(limited)])

@@ -34,13 +34,19 @@ def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
 
 
 def distinct(search: Search, fits: Fits, preferred: list[int], forgotten: float = FORGOTTEN) -> Fits:
-    """One fit for each separate maximum. Of equal ones, a preferred one or the most positive leads."""
+    """One fit for each separate maximum. Of equal ones, that most like `start`, or the most positive, leads."""
     lowest, noise = fits.value.min(), 10 * search.fitter.noise
     tied = fits.value < lowest + TIE + noise + 1e-12 * abs(lowest)
     places = np.full(len(tied), len(preferred))
     places[preferred] = range(len(preferred))
     # The first key counts least, and only makes the choice among mirror images the same on any machine.
-    keys = (*fits.theta[:1], (fits.theta < 0).sum(axis=0), places, ~fits.converged)
+    keys = (
+        *fits.theta[:1],
+        (fits.theta < 0).sum(axis=0),
+        places,
+        disorder(search.model.start, fits.theta),
+        ~fits.converged,
+    )
     ranked = np.lexsort((*keys, np.where(tied, lowest, fits.value)))
     cutoff = fits.value[fits.converged].min(initial=np.inf) + forgotten
     order = [i for i in ranked if i == ranked[0] or (fits.converged[i] and fits.value[i] < cutoff)]
@@ -56,6 +62,15 @@ def distinct(search: Search, fits: Fits, preferred: list[int], forgotten: float 
                 i for i, ridge in zip(order, ridges, strict=True) if ridge > fits.value[i] + 1e-2 + noise
             ]
     return fits.pick(np.array(kept))
+
+
+def disorder(start: Floats, thetas: Floats) -> Floats:
+    """How many signs, and orders of two parameters, differ from the start's: it tells which term is which."""
+    given = np.flatnonzero(~np.isnan(start[: len(thetas)]))[:50]
+    values, wanted = np.pad(thetas[given], ((0, 1), (0, 0))), np.r_[start[given], 0.0]
+    return np.asarray(
+        ((values[:, None] - values) * np.sign(wanted[:, None] - wanted)[..., None] < 0).sum(axis=(0, 1))
+    )
 
 
 def polished(search: Search, fits: Fits) -> Fits:
@@ -90,7 +105,7 @@ def polished(search: Search, fits: Fits) -> Fits:
 
 
 def averaged(search: Search, fits: Fits) -> Fits:
-    """Where rounding moves the maximum about, the mean of many further steps lies closer to it than any one."""
+    """Where rounding moves the maximum about, the mean of many steps lies closer to it than any one."""
     fitter, thetas = replace(search.fitter, tolerance=1e-17), [fits.theta]
     for _ in range(NOISY_STEPS):
         thetas.append(

@@ -124,7 +124,7 @@ class Likelihood:
         return self.work(batch) * (1 + self.size / 40) + 60 * self.size
 
     def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
-        """(thetas, data sets): each data set's log likelihood, less its constants, at each column of thetas."""
+        """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
         count = size_of(batch)
         rows = np.tile(np.arange(count), thetas.shape[1])
         return self.log_kernels_each(batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
