@@ -16,6 +16,7 @@ from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
 from inference.model.work import weight_of
+from inference.numerics.device import batch_scale
 from inference.numerics.newton import Objective
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
@@ -166,8 +167,10 @@ class Surface:
 
     @cached_property
     def width(self) -> int:
-        fitting = NUMBERS_PER_CALL / self.likelihood.work(self.batch)
-        return int(np.clip(2 ** np.floor(np.log2(fitting)), 1, self.likelihood.widest))
+        # Toys fill a GPU; the starts of one data set do not.
+        scale = batch_scale() if size_of(self.batch) > 1 else 1
+        fitting = NUMBERS_PER_CALL * scale / self.likelihood.work(self.batch)
+        return int(np.clip(2 ** np.floor(np.log2(fitting)), 1, self.likelihood.widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """Calls a kernel on members in groups of one size, so that it is compiled once."""
