@@ -87,7 +87,7 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
         rows,
         procedure,
         {"ranks": table},
-        lambda: [ecdf_figure([model.label(names[k]) for k in worst], ranks[:, worst], context.rng("band"))],
+        lambda: [ecdf_figure([names[k] for k in worst], ranks[:, worst], context.rng("band"))],
     )
 
 

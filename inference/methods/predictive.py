@@ -11,6 +11,7 @@ from inference.methods.bayes.infer import infer
 from inference.methods.bayes.loo import leave_one_out
 from inference.methods.bayes.target import Target
 from inference.methods.context import Context, Tally
+from inference.methods.figures.fit import axis_of, short
 from inference.methods.rows import Verdict, under_each
 from inference.model.model import Model
 from inference.model.simulate import simulate_each
@@ -155,13 +156,16 @@ def statistic_panel(name: str, again: Floats, seen: Floats) -> Panel:
 
 
 def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
-    panels = []
+    panels, lines = [], {line.name: line for line in model.evaluated(model.example)}
     for name in [name for name in model.lines if name in model.data][:6]:
         seen, again = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
-        x, words = np.linspace(0, len(seen) - 1, len(seen)), "row"
+        axis, x = axis_of(model, lines[name])
+        words = short(model, axis) if axis else "row"
         if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
             seen, again = np.quantile(seen, x), np.nanquantile(again[:200], x, axis=1).T
+        order = np.argsort(x, kind="stable")
+        x, seen, again = x[order], seen[order], again[:, order]
         low, middle, high = np.nanquantile(again, [0.05, 0.5, 0.95], axis=0)
         band = (
             Layer("band", x, low=low, high=high, label="replicated, 90%")

@@ -1,26 +1,21 @@
 """Drawing parameters from their priors, each after those that its prior reads."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
-from inference.errors import OutputFailed
-from inference.formula.tree import Call, Index, reachable, walk
+from inference.errors import FormulaError, OutputFailed
+from inference.formula.tree import reachable
 from inference.model.layout import Block
 from inference.model.shapes import draw_shape
 
 if TYPE_CHECKING:
     from inference.model.priors import Prior
 
-# With nothing else in a prior, a column of values can stand for a parameter.
-ROWWISE = {
-    *("+", "-", "*", "/", "^", "negative", "exp", "log", "sqrt", "abs", "logistic", "truncated", "normal"),
-    *("lognormal", "student_t", "cauchy", "laplace", "half_normal", "half_cauchy", "uniform", "exponential"),
-    *("gamma", "inverse_gamma", "beta", "poisson", "binomial", "bernoulli"),
-}
 ATTEMPTS = 2000
 
 
@@ -63,13 +58,17 @@ def draw_block(prior: "Prior", block: Block, rng: np.random.Generator, thetas: F
     parents = [b for b in program.blocks if b.name in read and np.ptp(thetas[:, b.span], axis=0).any()]
     if not parents:
         return term.sample(rng, shape if block.size else shape[:1]).reshape(shape)
-    parts = [part for tree in (node, *map(program.definitions.get, read)) if tree for part in walk(tree)]
-    if not any(
-        isinstance(p, Index) or (isinstance(p, Call) and p.function.partition(" ")[0] not in ROWWISE)
-        for p in parts
-    ):
-        columns = scope.where({parent.name: thetas[:, parent.span] for parent in parents})
-        return np.asarray(columns.evaluate(node).sample(rng, shape))
+    # Columns of values can stand for the parents, if the formula treats each row on its own.
+    with suppress(FormulaError, ValueError, IndexError):
+        every = scope.where({parent.name: thetas[:, parent.span] for parent in parents}).evaluate(node)
+        values = np.asarray(every.sample(rng, shape))
+        rows = [0, len(thetas) // 2, -1]
+        alone = [
+            prior.formulas.scope(np, thetas[i], prior.data).evaluate(node).log_density(values[i])
+            for i in rows
+        ]
+        if values.shape == shape and np.allclose(every.log_density(values)[rows], alone, equal_nan=True):
+            return values
     return np.concatenate([draw_block(prior, block, rng, theta[None]) for theta in thetas])
 
 

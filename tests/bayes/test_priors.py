@@ -206,3 +206,9 @@ def test_a_proper_posterior_under_improper_priors_is_never_failed(rows):
         assert found.peaks.x[0, 2] == pytest.approx(
             np.polyfit(t, study["data"]["x"], 1)[0], abs=0.01 * np.abs(found.peaks.factor[0, :, 2]).max()
         )
+
+
+def test_a_prior_that_reduces_another_parameter_is_drawn_toy_by_toy():
+    model, prior = prior_of({"a": None, "m": {"size": 2}}, {"a": "normal(sum(m), 1)", "m": "normal(0, 1)"})
+    drawn = prior.draw(np.random.default_rng(0), 2000, ["a", "m"], model.example)
+    assert np.std(drawn[:, 0] - drawn[:, 1:].sum(axis=1)) == pytest.approx(1, abs=0.07)

@@ -8,7 +8,13 @@ import numpy as np
 from inference.arrays import Floats
 from inference.methods.bayes.belief import Request
 from inference.methods.bayes.exploring import MOST_DIMENSIONS, explore
-from inference.methods.bayes.infer import by_quadrature, locate, numerically, quadrature_verdict
+from inference.methods.bayes.infer import (
+    by_quadrature,
+    locate,
+    numerically,
+    quadrature_verdict,
+    quadrature_words,
+)
 from inference.methods.bayes.integrated import can_integrate
 from inference.methods.bayes.laplace import approximate
 from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains
@@ -27,9 +33,6 @@ PRECISION = 0.02
 # Weights less efficient than this, or with a heavier tail, are mended by annealing.
 LEAST_EFFICIENCY, HEAVIEST_TAIL = 0.04, 0.7
 KEPT_POINTS = 20_000
-QUADRATURE = (
-    "Evidence was integrated by adaptive Gauss-Lobatto quadrature, and by sums over any whole numbers."
-)
 SMC = (
     "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and "
     "large models, Markov chains, followed by importance sampling from a mixture of t distributions fitted "
@@ -114,7 +117,7 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
                 integral.log_integral,
                 None,
                 "quadrature",
-                QUADRATURE,
+                f"Evidence was {quadrature_words(target)}",
                 verdict,
                 lambda: posterior(*points(0.1)),
             )

@@ -47,14 +47,15 @@ def edges_of(marginal: Marginal, bins: int = BINS) -> Floats:
     room = 1.5 * (last - first) or high - low or 1.0
     low, high = max(low, first - room), min(high, last + room)
     margin = 0.1 * (high - low) or room
-    return np.linspace(max(low - margin, marginal.low), min(high + margin, marginal.high), bins + 1)
+    # Draws that pile up at an end show a limit, even where none is declared.
+    least, most = max(marginal.low, marginal.values[0]), min(marginal.high, marginal.values[-1])
+    return np.linspace(max(low - margin, least), min(high + margin, most), bins + 1)
 
 
 def heights(values: Floats, weights: Floats | None, edges: Floats) -> Floats:
     """A density over bins of equal width, normalised over all the values."""
-    places = (
-        np.clip(np.floor((values - edges[0]) / (edges[1] - edges[0])), -1, len(edges) - 1).astype(int) + 1
-    )
+    shares = (values - edges[0]) / (edges[-1] - edges[0]) * (1 - 1e-12)
+    places = np.clip(np.floor(shares * (len(edges) - 1)), -1, len(edges) - 1).astype(int) + 1
     masses = np.bincount(places, weights, len(edges) + 1)
     return np.asarray(masses[1:-1] / masses.sum() / np.diff(edges))
 
@@ -139,6 +140,13 @@ def factor_layers(
     likelihood = np.where(
         (shape > 0) & ((density > 0.02 * density.max()) | (not belief.batches)), density / shape, np.nan
     )
+    if belief.batches and not marginal.is_discrete:
+        # A ratio of two histograms is noisy, so its logarithm is smoothed.
+        known = likelihood > 0
+        weights = np.exp(-0.5 * (np.subtract.outer(np.arange(len(x)), np.flatnonzero(known)) / 1.2) ** 2)
+        likelihood = np.where(
+            known, np.exp(weights @ np.log(likelihood[known]) / weights.sum(axis=1)), np.nan
+        )
     yield Layer("dashed", x, np.where(shape < 2 * density.max(), shape, np.nan), label="prior", colour=1)
     yield Layer(
         "dashed",
@@ -196,10 +204,10 @@ def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
         tenths = np.linspace(0, 1, 11)
         groups = np.array_split(ranks / (series.size + 1), min(chains, 4))
         layers = [
-            Layer("steps", tenths, heights(group.ravel(), None, tenths), colour=c)
+            Layer("line", tenths[1:] - 0.05, heights(group.ravel(), None, tenths) - 1, colour=c)
             for c, group in enumerate(groups)
         ]
-        panels.append(Panel([*layers, Layer("hline", y=[1.0])], "rank", "density", name))
+        panels.append(Panel([*layers, Layer("hline", y=[0.0])], "rank", "excess over uniform", name))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
         panels.append(
             Panel(

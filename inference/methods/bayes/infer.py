@@ -20,10 +20,13 @@ from inference.methods.rows import Verdict
 from inference.model.model import Model
 from inference.numerics.sampling.state import normalised
 
-QUADRATURE = (
-    "The posterior was integrated by adaptive Gauss-Lobatto quadrature, starting from the modes found by a "
-    "global search, and by sums over any whole-number parameters."
-)
+
+def quadrature_words(target: Target) -> str:
+    boxes = "by adaptive Gauss-Lobatto quadrature about the modes found by a global search"
+    ways = [boxes] * (target.smooth > 0) + ["by a sum over the whole-number parameters"] * (
+        len(target.spans) > 0
+    )
+    return f"integrated {', and '.join(ways)}."
 
 
 def target_for(model: Model, request: Request) -> Target:
@@ -82,7 +85,13 @@ def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
         if integral is not None:
             points = integral.points(request.effort**2)
             return replace(
-                weighted(*points, "quadrature", QUADRATURE, quadrature_verdict(integral)), separated=True
+                weighted(
+                    *points,
+                    "quadrature",
+                    f"The posterior was {quadrature_words(target)}",
+                    quadrature_verdict(integral),
+                ),
+                separated=True,
             )
         return by_chains(target, found, replace(request, via="smc"), rng)
     if request.via == "laplace":

@@ -204,7 +204,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        more = int(len(run.x) * min(1.15 * need - 1, 4, affordable)) + 1
+        more = int(len(run.x) * min(1.15 * need - 1, 4 if poor else 20, affordable)) + 1
         while len(run.x) + more > room:
             run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
         run = Run.joined([run, sampler.run(more, rng, thin)])
