@@ -58,7 +58,9 @@ def rows_of(belief: Belief, rng: np.random.Generator) -> Iterator[Row]:
     target = belief.target
 
     logs = target.log_priors(target.prior, belief.thetas)
-    log_prior = np.where(np.isfinite(logs) & (belief.weights > 1e-30), logs, logs[belief.weights.argmax()])
+    log_prior = np.where(
+        np.isfinite(logs) & (belief.weights > 1e-30), logs - logs[belief.weights.argmax()], 0.0
+    )
 
     @cache
     def some_likelihoods() -> tuple[Indices, Floats]:

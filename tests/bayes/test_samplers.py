@@ -8,7 +8,10 @@ from inference.methods.bayes import proposals
 from inference.numerics.sampling import sampler
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.knees import Knees
-from inference.numerics.sampling.state import Step
+from inference.numerics.sampling.metric import Dense
+from inference.numerics.sampling.mixture import Mixture
+from inference.numerics.sampling.moves import jump
+from inference.numerics.sampling.state import State, Step
 
 # Independent parts with known posteriors: a skewed one at a limit, one between limits, and a correlated pair.
 KNOWN = {
@@ -203,3 +206,27 @@ def test_a_softened_coordinate_keeps_its_mass_and_its_gradient():
     assert np.exp(value).sum() / 1000 == pytest.approx(1, abs=1e-6)
     assert gradient[1:-1, 0] == pytest.approx(np.gradient(value, 1e-3)[1:-1], abs=1e-5)
     assert knees.softened(knees.logarithms(x)) == pytest.approx(x, abs=1e-8)
+
+
+@pytest.mark.parametrize("tries", [1, 4])
+def test_jumps_from_a_poor_mixture_still_sample_the_target(tries):
+    def density(x):
+        return -0.5 * x[:, 0] ** 2, -x
+
+    rng, poor = np.random.default_rng(0), Mixture(np.ones(1), [Dense(np.array([1.0]), np.array([[2.0]]))])
+    state = State.at(density, np.full((4000, 1), 3.0))
+    for _ in range(30):
+        state = jump(density, state, poor, rng, tries).state
+    assert stats.kstest(state.x[:, 0], stats.norm.cdf).pvalue > 1e-3
+
+
+def test_a_tail_without_a_mean_is_reached_and_flagged(compute):
+    study = {
+        "data": {"x": 1},
+        "parameters": {"m": None},
+        "model": {"x": "cauchy(m, 1)"},
+        "priors": {"m": "flat"},
+    }
+    found = compute(study, via="mcmc")
+    found.agrees(stats.cauchy(1).ppf(0.95), "q95")
+    assert found.row("sd")["status"] == "imprecise"

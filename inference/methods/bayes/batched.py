@@ -23,7 +23,6 @@ MOST_VALUES = 20_000
 NODES_AT_ONCE = 100_000
 # Points that one row of a compiled call scores on one data set.
 ROW = 32
-REMEMBERED = 100_000
 
 
 def value_at(parts: Parts, data: DataSet, v: Array) -> Array:
@@ -172,20 +171,13 @@ def combinations(target: Target, drawn: Floats) -> Floats:
 
 
 def each_distinct(function: Callable[[Batch], Floats]) -> Callable[[Batch], Floats]:
-    """Counts repeat, so each data set of a few whole numbers is worked out once."""
-    known: dict[bytes, Floats] = {}
+    """Counts repeat, so each data set of a few whole numbers is worked out once in a batch."""
 
-    def remembering(batch: Batch) -> Floats:
+    def once_each(batch: Batch) -> Floats:
         rows = np.hstack([values.reshape(len(values), -1) for values in batch.values()])
         if rows.shape[1] > 4 or np.any(rows % 1):
             return function(batch)
-        if len(known) > REMEMBERED:
-            known.clear()
-        distinct, firsts, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        if new := [i for i, row in enumerate(distinct) if row.tobytes() not in known]:
-            known.update(
-                zip((distinct[i].tobytes() for i in new), function(rows_of(batch, firsts[new])), strict=True)
-            )
-        return np.array([known[row.tobytes()] for row in distinct])[inverse]
+        _, firsts, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        return function(rows_of(batch, firsts))[inverse]
 
-    return remembering
+    return once_each

@@ -155,10 +155,9 @@ class Session:
 
 
 def scattered(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
-    """Starts about every mode, spread more widely than the posterior is."""
-    peaks = (
-        found.peaks.pick(np.arange(chains) % len(found.peaks.x)) if len(found.peaks.x) > 1 else found.peaks
-    )
+    """Starts about every mode that matters, spread more widely than the posterior is."""
+    modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
+    peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
     state = State.at(target.density, np.broadcast_to(peaks.x, (chains, target.size)).copy())
     z, waiting = (
         rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth)),
