@@ -1,6 +1,7 @@
 """How each quantity is named and rounded."""
 
 import math
+from decimal import Decimal
 
 from inference.report import rounding
 from inference.report.outputs import Line
@@ -97,7 +98,9 @@ def rounded(line: Line, quantity: str) -> tuple[str, str]:
             place = min(place, last_place(value, 1))
         if quantity in ENDS and is_scale(width := _width(line)):
             place = min(place, last_place(width, 2))
-        return rounding.at_place(value, place), rounding.significant(mc_error, 1)
+        text, error = rounding.at_place(value, place), rounding.significant(mc_error, 1)
+        # An error is easier to set against its value in the same notation.
+        return text, error if "e" in text else f"{Decimal(error):f}"
     return rounding.brief(value) if place is None else rounding.at_place(value, place), ""
 
 

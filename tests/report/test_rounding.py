@@ -33,11 +33,12 @@ def test_numbers_keep_the_digits_that_matter(stored, rows, quantities, expected)
 
 
 def test_monte_carlo_error_ends_the_digits_and_shows_where_it_reaches_them(stored, rows):
-    found = rows(p=(0.014873, 0.00071), power=(0.62981, 1e-9), size=(0.0003, 0.002))
+    found = rows(p=(0.014873, 0.00071), power=(0.62981, 1e-9), size=(0.0003, 0.002), p_local=(0.001962, 6e-5))
     (line,) = gather(stored(("out", "test", {}, found)))[0].lines
     assert rounded(line, "p") == ("0.0149", "0.0007")
     assert rounded(line, "power") == ("0.630", "")
     assert rounded(line, "size") == ("0.0003", "0.002")
+    assert rounded(line, "p_local") == ("0.00196", "0.00006")
 
 
 def test_rounded_text_is_within_half_a_last_place_at_any_scale():
