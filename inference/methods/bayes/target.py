@@ -220,7 +220,7 @@ class Target:
 
     def values(self, formulas: Formulas, thetas: Floats) -> Floats:
         read = [
-            self.model.data.get(name)
+            self.model.data.get(name, 0.0)
             for root in formulas.program.roots.values()
             for name in formulas.reads(root)
         ]
