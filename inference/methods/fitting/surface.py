@@ -122,7 +122,8 @@ class Likelihood:
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
-        return self.work(batch) * (1 + self.size / 40) + 60 * self.size
+        second_derivatives = 1 if self.can_score else 3
+        return second_derivatives * self.work(batch) * (1 + self.size / 40) + 60 * self.size
 
     def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
         """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""

@@ -1,0 +1,41 @@
+"""Runs the benchmarks, and writes their tables into docs/performance.md: `python -m benchmarks [PART…]`."""
+
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import table
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+PARTS = (
+    "toys",
+    "large",
+    "latent",
+    "posteriors",
+    "evidence",
+    "sweeps",
+    "waiting",
+    "examples",
+    "read_csv",
+    "breadth",
+)
+
+
+def main(parts: list[str]) -> int:
+    agree = True
+    for part in parts or PARTS:
+        module = import_module(f"benchmarks.{part}")
+        measurements = module.measure()
+        agree &= all(measurement.agree for measurement in measurements)
+        text = table(measurements)
+        if part == "breadth":
+            text = f"{module.grid(list(module.FAMILIES))}\n\n{text}"
+        print(text, flush=True)
+        marked = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        PAGE.write_text(marked.sub(lambda _, text=text: f"{text}\n", PAGE.read_text()))
+    return 0 if agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
