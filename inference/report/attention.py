@@ -14,6 +14,7 @@ SHARE_OF_WIDTH = 0.1
 NOISE = 3
 # Kallioinen et al. 2023.
 SENSITIVE = 0.05
+POOR_FIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def _where(output: Output, lines: Sequence[Line]) -> str:
         return f"At all {len(output.tasks):,} points: " if output.swept else ""
     subjects = listed(list(dict.fromkeys(line.of for line in lines if line.of)))
     places = [place for place in dict.fromkeys(spelled(line.settings) for line in lines) if place]
+    if len(places) == 1 and list(lines[0].settings) == ["under"]:
+        return f"For {subjects} under {lines[0].under}: " if subjects else f"Under {lines[0].under}: "
     if len(places) > 1:
         places = [f"{len(places):,} settings ({'; '.join(places[:3])}{'; …' * (len(places) > 3)})"]
     where = " at ".join(filter(None, (subjects, *places)))
@@ -61,6 +64,19 @@ def failures(output: Output) -> list[tuple[str, str, str]]:
             if line.task.point and row.status in ("failed", "not_converged")
         }.values()
     )
+
+
+def concerns(output: Output) -> list[str]:
+    """What a reader should know of results whose status is sound."""
+    return [text for text in (misfit(output), misleading(output), prior_matters(output)) if text]
+
+
+def misfit(output: Output) -> str:
+    if output.kind != "goodness_of_fit":
+        return ""
+    lines = [line for line in output.lines if (p := line.value("p")) is not None and p <= POOR_FIT]
+    text = "The model that it tests fits poorly, so doubt any result that rests on that model."
+    return _where(output, lines) + text if lines else ""
 
 
 def prior_matters(output: Output) -> str:

@@ -31,7 +31,7 @@ class Section:
     answers: list[str]
     notices: list[attention.Notice]
     misleading: str
-    prior_matters: str
+    concerns: list[str]
     procedure: str
     tables: list[Table]
     failures: list[tuple[str, str, str]]
@@ -91,7 +91,7 @@ def _section(run: Run, output: Output, into: Path) -> Section:
         answers(output),
         attention.notices(output, MOST_NOTES),
         attention.misleading(output),
-        attention.prior_matters(output),
+        attention.concerns(output),
         _procedure(output, task, result),
         tabulate(output, MOST_ROWS),
         attention.failures(output),

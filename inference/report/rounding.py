@@ -62,10 +62,10 @@ def level(share: float) -> str:
     return f"{brief(100 * share, max(4, -last_place(1 - share, 2)))}%"
 
 
-def from_log10(log10: float) -> str:
+def from_log10(log10: float, digits: int = 3) -> str:
     """A number that may be too small or large for a float."""
     if not math.isfinite(log10) or abs(log10) < 300:
-        return significant(10**log10)
+        return significant(10**log10, digits)
     exponent = math.floor(log10)
     mantissa, _, carry = f"{10 ** (log10 - exponent):.1e}".partition("e")
     return f"{mantissa}e{exponent + int(carry)}"

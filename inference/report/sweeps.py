@@ -58,7 +58,10 @@ def sweep_figures(output: Output) -> list[Figure]:
     levels = listed(
         [rounding.level(level) for level in sorted({line.level or 0 for line in output.lines} - {0})]
     )
-    what = f"The ends of the {levels} interval" if output.kind == "interval" else "Results"
+    what = "Results"
+    if output.kind == "interval":
+        ends = [end for end in ("lower", "upper") if any(end in line.rows for line in output.lines)]
+        what = f"The {levels} {ends[0]} limit" if len(ends) == 1 else f"The ends of the {levels} interval"
     caption = f"{what} against {listed(list(output.tasks[0].point))}."
     if any(len(layer.low) for layer in layers) and output.kind != "interval":
         bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")

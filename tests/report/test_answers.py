@@ -82,6 +82,15 @@ CASES = [
         "favour “quiet” over “full” by a Bayes factor of 20.0. The most probable hypothesis is “quiet”",
     ),
     ("compare", {}, [dict(of="full/quiet", log_bayes_factor=1000 * math.log(10))], "10¹⁰⁰⁰"),
+    (
+        "compare",
+        {},
+        [
+            dict(of="full/quiet", log_bayes_factor=(math.log(94.8), 0.02)),
+            dict(of="full", probability=1 - 1e-12),
+        ],
+        "factor of 95. The most probable hypothesis is “full”, with probability above 0.999999.",
+    ),
     ("predictive", {}, [dict(of="peak", p=0.995), dict(elpd_loo=-30.71)], "“peak” is unusual"),
     (
         "power",
@@ -171,6 +180,13 @@ def test_a_posterior_that_leans_on_its_prior_is_pointed_out(stored, rows):
     found = [*rows(of="s", prior_sensitivity=0.2), *rows(of="b", prior_sensitivity=0.01)]
     (output,) = gather(stored(("out", "posterior", {}, found)))
     assert attention.prior_matters(output) == "For s: Another prior would change the posterior."
+
+
+def test_a_model_that_fits_poorly_is_pointed_out(stored, rows):
+    found = [*rows(p=0.001, under="quiet"), *rows(p=0.4, under="full")]
+    (output,) = gather(stored(("out", "goodness_of_fit", {}, found)))
+    (concern,) = attention.concerns(output)
+    assert concern.startswith("Under quiet: The model that it tests fits poorly")
 
 
 def test_an_interval_is_not_called_empty_because_its_asymptotic_form_is(stored, rows):

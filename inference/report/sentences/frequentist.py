@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.report import rounding
+from inference.report.attention import POOR_FIT
 from inference.report.outputs import Line, Output, listed
 from inference.report.quantities import number
 from inference.report.rounding import typeset
@@ -111,7 +112,7 @@ def adjust(output: Output, lines: Lines) -> Iterator[str]:
 
 def goodness_of_fit(output: Output, lines: Lines) -> Iterator[str]:
     for line, p in having(lines, "p"):
-        verdict = "The model fits the data poorly" if p <= 0.05 else "The test finds no misfit"
+        verdict = "The model fits the data poorly" if p <= POOR_FIT else "The test finds no misfit"
         dof = f" on {number(line, 'dof')} degrees of freedom" if line.value("dof") is not None else ""
         statistic = f"a statistic of {number(line, 'statistic')}{dof}"
         yield f"{verdict}: p = {number(line, 'p')}{flag(line, 'p')}, from {statistic}."

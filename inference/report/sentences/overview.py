@@ -26,9 +26,7 @@ def overview(output: Output) -> str:
                 series.setdefault((quantity, line.of, line.level), []).append((value, line))
     for (quantity, of, level), points in list(series.items())[:MOST_RANGES]:
         (low, least), (high, most) = (pick(points, key=lambda pair: pair[0]) for pick in (min, max))
-        name = f"{heading(quantity)}{' end' * (output.kind == 'interval')}"
-        name = f"{rounding.level(level)} {name}" if level and output.kind != "coverage" else name
-        subject = f"The {name} of {output.label(of)}" if of else f"The value of {name}"
+        subject = _subject(output, quantity, of, level)
         unit = f" {output.unit(of)}" if quantity in IN_UNITS and output.unit(of) else ""
         if low == high:
             sentences.append(f"{subject} is {number(least, quantity)}{unit} throughout.")
@@ -36,3 +34,12 @@ def overview(output: Output) -> str:
             ends = [f"{number(line, quantity)}{unit} ({equalities(line.settings)})" for line in (least, most)]
             sentences.append(f"{subject} runs from {ends[0]} to {ends[1]}.")
     return " ".join(sentences)
+
+
+def _subject(output: Output, quantity: str, of: str, level: float | None) -> str:
+    name, at_level = heading(quantity), f"{rounding.level(level)} " if level else ""
+    if output.kind == "interval":
+        return f"The {name} end of the {at_level}interval for {output.label(of)}"
+    if output.kind != "coverage":
+        name = at_level + name
+    return f"The {name} of {output.label(of)}" if of else f"The value of {name}"
