@@ -26,7 +26,7 @@ def main(parts: list[str]) -> int:
     agree = True
     for part in parts or PARTS:
         module = import_module(f"benchmarks.{part}")
-        measurements = module.measure()
+        measurements = list(module.measure())
         agree &= all(measurement.agree for measurement in measurements)
         text = table(measurements)
         if part == "breadth":

@@ -38,7 +38,8 @@ def million() -> Measurement:
     ]
     ours = sorted((json.loads(timing.output) for timing, _ in runs), key=lambda run: run["seconds"])[1]
     theirs = sorted((run for _, run in runs), key=lambda run: run["start"] + run["seconds"])[1]
-    note = f"median of 3, imports left out; the peer is given a rough start, and compiles for {theirs['start']:.2f} s"
+    note = "median of 3, imports left out; the peer is given a rough start, "
+    note += f"and compiles for {theirs['start']:.2f} s"
     agree = abs(ours["answer"] - theirs["answer"]) < 3e-5
     return Measurement(
         "one fit of a million events, compiling included",

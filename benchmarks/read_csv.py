@@ -1,6 +1,5 @@
-"""Time to load a CSV of ten million rows, beside pandas' own reader: python benchmarks/read_csv.py [ROWS]"""
+"""Time to load a CSV of ten million rows, beside pandas' own reader: `python -m benchmarks.read_csv`."""
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.harness import Measurement, table
 from inference.study.tables.read import read_table
 
 Columns = dict[str, np.ndarray]
@@ -32,10 +32,8 @@ def samples(rows: int) -> Iterator[tuple[str, pa.Table]]:
 
 
 def ours(path: Path) -> Columns:
-    table = read_table(path)
-    return {
-        name: table.numbers(name) if table.is_numeric(name) else table.labels(name) for name in table.headers
-    }
+    read = read_table(path)
+    return {name: read.numbers(name) if read.is_numeric(name) else read.labels(name) for name in read.headers}
 
 
 def timed(read: Callable[[Path], object], path: Path) -> float:
@@ -44,9 +42,8 @@ def timed(read: Callable[[Path], object], path: Path) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
-    rows = int(float(sys.argv[1])) if len(sys.argv) > 1 else 10**7
-    print(f"{rows:,} rows, best of {REPEATS}, pandas {pd.__version__}")
+def measure(rows: int = 10**7) -> list[Measurement]:
+    found = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "events.csv"
         for name, written in samples(rows):
@@ -55,11 +52,12 @@ def main() -> None:
                 np.testing.assert_array_equal(values, written[header].to_numpy())
             times = [(timed(ours, path), timed(pd.read_csv, path)) for _ in range(REPEATS)]
             our_time, their_time = np.min(times, axis=0)
-            print(
-                f"{name:20} {path.stat().st_size / 1e6:4.0f} MB   inference {our_time:.2f} s   "
-                f"pandas {their_time:.2f} s   ratio {our_time / their_time:.2f}"
+            note = f"best of {REPEATS}; the target is 1.5 times the peer's time"
+            found.append(
+                Measurement(f"{rows:,} rows, {name}", our_time, "pandas", their_time, 0.67, note=note)
             )
+    return found
 
 
 if __name__ == "__main__":
-    main()
+    print(table(measure()))

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,8 @@ def beside_iminuit(
 ) -> Measurement:
     timing, rows = run_study(study)
     theirs, p = peer("minuit", name, timed_toys), number(rows, quantity="p")
-    note = f"p = {p:.4f} and {theirs['answer']:.4f}; {timing.megabytes:.0f} MB; peer timed on {timed_toys:,} toys"
+    note = f"p = {p:.4f} and {theirs['answer']:.4f}; {timing.megabytes:.0f} MB; "
+    note += f"peer timed on {timed_toys:,} toys"
     return Measurement(
         work,
         timing.seconds,
@@ -114,9 +116,12 @@ def binned() -> Measurement:
 
 def systematics() -> Measurement:
     study = systematics_study(200, 30, {"kind": "test", "h0": {"mu": 0}, "toys": 200_000})
-    return beside_iminuit(
+    found = beside_iminuit(
         "200,000 toys, 200 bins, 30 nuisance parameters", study, "systematics_toys", 200_000, 2000, 10
     )
+    pyhf = scaled(peer("histfactory", "systematics_toys", 20), 20, 200_000)
+    faster = replace(found, peer="pyhf", theirs=pyhf) if pyhf < found.theirs else found
+    return replace(faster, note=f"{found.note}; pyhf would take {pyhf:,.0f} s")
 
 
 def search() -> Measurement:
@@ -149,7 +154,7 @@ def unbinned() -> Measurement:
 
 
 def power() -> Measurement:
-    """The peer is given the fewest toys that reach that precision, with one critical value for the whole curve."""
+    """The peer gets the fewest toys that reach that precision, and one critical value for all."""
     reach = {"kind": "power", "test": "excess", "truth": {"s": models.SIGNALS.tolist(), **TRUE_BACKGROUND}}
     study = json.loads(spectrum_study({}, reach=reach))
     study["data"]["n"] = "planned"
@@ -159,7 +164,10 @@ def power() -> Measurement:
     # Half of the variance goes to the curve's toys. The other half, to a critical value at alpha = 0.05.
     variance = 0.003**2 / 2
     toys = int((powers * (1 - powers)).sum() / variance + 0.05 * 0.95 * (0.3989 / 0.1031) ** 2 / variance)
-    note = f"mean power {powers.mean():.3f} and {theirs['answer']:.3f}; peer timed on {timed_toys:,} of the {toys:,} toys that it needs"
+    note = (
+        f"mean power {powers.mean():.3f} and {theirs['answer']:.3f}; "
+        f"peer timed on {timed_toys:,} of the {toys:,} toys that it needs"
+    )
     agree = same_share(powers.mean(), theirs["answer"], timed_toys)
     return Measurement(
         "20-point power curve to 0.003",
@@ -173,7 +181,7 @@ def power() -> Measurement:
 
 
 def five_sigma() -> Measurement:
-    timing, rows = run_study(spectrum_study({}, {"min": 0.1, "max": 0.9}, signal=33.0))
+    timing, rows = run_study(spectrum_study({}, {"min": 0.1, "max": 0.9}, signal=25.0))
     p, error = (number(rows, column, quantity="p") for column in ("value", "mc_error"))
     note = f"p = {p:.2e} to {error / p:.1%}, which would take {1 / (p * (error / p) ** 2):.0e} plain toys"
     return Measurement(
@@ -187,7 +195,10 @@ def cls_limit() -> Measurement:
     timing, rows = run_study(study)
     theirs, limit = peer("histfactory", "cls", timed_toys), number(rows, quantity="upper")
     agree = abs(limit / theirs["answer"] - 1) < 0.05
-    note = f"limit {limit:.3f}, and {theirs['answer']:.3f} by pyhf's asymptotics; pyhf timed on {timed_toys} toys at one of the 21 points of its default scan"
+    note = (
+        f"limit {limit:.3f}, and {theirs['answer']:.3f} by pyhf's asymptotics; pyhf ({theirs['backend']}) "
+        f"timed on {timed_toys} toys at one of the 21 points of a scan, and credited with both cores"
+    )
     return Measurement(
         "CLs limit, 20 bins, 10 nuisance parameters, 10,000 toys a point",
         timing.seconds,

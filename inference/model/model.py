@@ -49,6 +49,8 @@ class Model:
     # Each parameter's prior, as written.
     priors: Mapping[str, Node]
     odds: float = 1.0
+    # Whether fits pad the rows, for one of many models that differ in their number.
+    is_padded: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -66,6 +68,13 @@ class Model:
     @property
     def rows(self) -> int:
         return sum(int(np.size(self.data[name])) for name in self.lines if name in self.data)
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether any of the data are counts."""
+        return any(
+            line.distribution.discrete for line in self.evaluated(self.example) if line.name in self.data
+        )
 
     @property
     def reads_observed(self) -> bool:

@@ -34,22 +34,26 @@ ACROSS_ROWS = {
 def long_rows(model: Model) -> int:
     """The number of rows, if there are many and each one's term depends on that row alone. Otherwise 0."""
     rows = max(np.size(values) for values in model.data.values())
+    return int(rows) if rows >= FEWEST_ROWS and has_separate_rows(model) else 0
+
+
+def has_separate_rows(model: Model) -> bool:
     program = model.formulas.program
-    if rows < FEWEST_ROWS or model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
-        return 0
+    if model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
+        return False
     parameters = {Name(block.name) for block in program.blocks}
     for node in (
         part for tree in (*program.roots.values(), *program.definitions.values()) for part in walk(tree)
     ):
         if isinstance(node, Index) and node.target not in parameters:
-            return 0
+            return False
         if isinstance(node, Call) and (
             node.function in ACROSS_ROWS or "mvnormal" in node.function or "multinomial" in node.function
         ):
-            return 0
+            return False
         if isinstance(node, Call) and node.function in ("min", "max") and len(node.arguments) == 1:
-            return 0
-    return int(rows)
+            return False
+    return True
 
 
 def cut(formulas: Formulas, data: Mapping[str, Array], rows: int) -> tuple[Formulas, dict[str, Array]]:

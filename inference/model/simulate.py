@@ -104,10 +104,14 @@ class Simulator:
         thetas = np.broadcast_to(self.theta, (shape[0], self.theta.shape[-1]))
         rest = {key: value for key, value in self.model.data.items() if key not in drawn}
         line = replace(self.model.formulas, program=self.model.formulas.program.only(name))
-        varying = [np.asarray(leaf) for leaf in compiled_leaves()(line, thetas, drawn, rest)]
         first = self.lines[name].distribution
         if self.model.compiler.ragged:
             first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
+        varying = compiled_leaves()(line, thetas, drawn, rest)
+        if any(leaf is None for leaf in varying):
+            varying = [
+                own[None] if leaf is None else leaf for leaf, own in zip(varying, leaves(first), strict=True)
+            ]
         return with_leaves(first, varying, shape)
 
     def undefined(self, name: str, distribution: Distribution) -> str:
@@ -136,6 +140,8 @@ def compiled_leaves() -> Any:
 
     def arguments(line: Formulas, theta: Array, drawn: Mapping[str, Array], rest: DataSet) -> list[Array]:
         (distribution,) = line.evaluate(jnp, theta, {**rest, **drawn}).values()
-        return leaves(distribution)
+        # A constant matrix is not copied for every toy.
+        shared = [value for value in line.constants.values() if value.ndim > 1]
+        return [None if any(leaf is value for value in shared) else leaf for leaf in leaves(distribution)]
 
     return jax.jit(jax.vmap(arguments, (None, 0, 0, None)))

@@ -82,7 +82,7 @@ class Walk(Point):
 @np.errstate(all="ignore")
 def minimise(
     objective: Objective,
-    start: Floats,
+    start: Floats | Point,
     lower: Floats,
     upper: Floats,
     tolerance: float,
@@ -91,14 +91,17 @@ def minimise(
     noise: float = 0.0,
     wary: bool = False,
 ) -> Minimum:
-    """`start`, `lower` and `upper` are (size, members).
+    """`start`, `lower` and `upper` are (size, members). A Point saves the first evaluation.
 
     Once the share `quorum` of the members has converged, the rest get only a few more steps.
     `noise` is the rounding of the values, if that is more than usual. If `wary`, every other member begins
     with short steps, which keep to the basin that it starts in.
     """
-    x = np.clip(start, lower, upper)
-    first = Point(x, *objective(x, np.arange(x.shape[1])))
+    if isinstance(start, Point):
+        first = start
+    else:
+        x = np.clip(start, lower, upper)
+        first = Point(x, *objective(x, np.arange(x.shape[1])))
     count = len(first.value)
     everyone = np.arange(count)
     never = np.zeros(count, bool)

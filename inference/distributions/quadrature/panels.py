@@ -36,7 +36,7 @@ class Rule:
 
     def __init__(self, size: int) -> None:
         # With nodes at the ends no step can hide between panels. They stand just inside, clear of a 0 / 0.
-        points = np.r_[-1 + 1e-10, legendre.Legendre.basis(size - 1).deriv().roots(), 1 - 1e-10]
+        points = np.r_[-1 + 1e-10, legendre.Legendre.basis(size - 1).deriv().roots().real, 1 - 1e-10]
         coefficients = np.linalg.inv(legendre.legvander(points, len(points) - 1))
         self.nodes, self.weights, self.last = (points + 1) / 2, coefficients[0], coefficients[-2:]
 

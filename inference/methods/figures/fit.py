@@ -8,6 +8,7 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.distributions.base import Distribution
 from inference.distributions.censored import Censored, Flagged
+from inference.distributions.counts import Poisson
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError
 from inference.formula.scope import Scope
@@ -197,7 +198,8 @@ def row_panel(shown: Shown, line: Line) -> Panel:
         np.broadcast_to(centre(d), np.shape(line.x)).ravel()[order] for d in shown.distributions(line.name)
     ]
     layers = curves(x[order], heights)
-    if axis is None and line.distribution.shape:
+    is_level = np.count_nonzero(np.diff(heights[0])) <= len(order) / 8
+    if axis is None and not is_level:
         fit, error = heights[0], errors_of(heights)
         layers = [Layer("points", x[order] + 0.15, fit, fit - error, fit + error, label="fit", colour=0)]
     elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
@@ -216,8 +218,10 @@ def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
         return [
             Layer("points", x[rows], y[rows], label=label, colour=colour) for label, rows, colour in groups
         ]
-    variance = None if distribution.discrete or y.size > 300 else distribution.variance()
-    if variance is None:
+    variance = None if distribution.discrete else distribution.variance()
+    if isinstance(distribution, Poisson):
+        variance = line.x
+    if variance is None or y.size > 300:
         return [Layer("points", x[order], y[order], label="data", colour=NEUTRAL)]
     bar = np.sqrt(np.broadcast_to(variance, np.shape(line.x))).ravel()[order]
     return [Layer("points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL)]

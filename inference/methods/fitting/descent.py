@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.surface import Derivatives, Surface
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
-from inference.numerics.newton import Minimum, Objective, minimise
+from inference.numerics.newton import Minimum, Objective, Point, minimise
 
 SCORING_STEPS = 12
 NEWTON_STEPS = 60
@@ -61,7 +61,7 @@ class Descent:
         return self.surface.likelihood.usual
 
     def quickly(
-        self, start: Floats, steps: int = SCORING_STEPS, quorum: float = 1.0, wary: bool = False
+        self, start: Floats | Point, steps: int = SCORING_STEPS, quorum: float = 1.0, wary: bool = False
     ) -> Minimum:
         return minimise(
             self.objective(self.usual),
@@ -75,8 +75,8 @@ class Descent:
             wary,
         )
 
-    def surely(self, start: Floats) -> Minimum:
-        return self.retry(self.quickly(start), start)
+    def surely(self, start: Floats | Point) -> Minimum:
+        return self.retry(self.quickly(start), start.x if isinstance(start, Point) else start)
 
     def is_collapsing(self, x: Floats, start: Floats) -> Flags:
         """Whether a member is closing in on a limit that it cannot reach, as a width does on zero."""

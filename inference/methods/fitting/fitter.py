@@ -10,7 +10,7 @@ from inference.methods.fitting.descent import Descent
 from inference.methods.fitting.surface import Derivatives, Likelihood, Surface
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
-from inference.numerics.newton import Members
+from inference.numerics.newton import Members, Point
 from inference.numerics.whitening import Root
 
 # In the log likelihood. With the expected fall added back, a toy's maximum is some ten times closer.
@@ -29,6 +29,14 @@ class Fits(Members):
     converged: Flags
     # Whether the maximum is at a kink, or on a limit that the model implies.
     stuck: Flags
+
+    def __post_init__(self) -> None:
+        # The last evaluation, from which a fit of the same data in a wider space can carry on.
+        self.last: Point | None = None
+
+    def put(self, places: Indices, other: "Fits") -> None:
+        self.last = None if len(places) else self.last
+        super().put(places, other)
 
     def ranks(self) -> Floats:
         """A fit that fell without end, as onto a mixture's spike, ranks behind any that converged."""
@@ -86,19 +94,20 @@ class Fitter:
     def fit(
         self,
         batch: Batch,
-        start: Floats,
+        start: Floats | Fits,
         space: Space,
         rows: Indices | None = None,
         steps: int | None = None,
         quorum: float = 1.0,
         wary: bool = False,
     ) -> Fits:
-        """Integer parameters keep their starting values.
+        """Integer parameters keep their starting values. Fits to start from must be of this likelihood.
 
         With `steps`, takes at most that many by the quickest means, and the value of a member that has not
         converged is a forecast. `quorum` and `wary` are then as for `minimise`.
         """
         rows = np.arange(size_of(batch)) if rows is None else rows
+        last, start = (start.last, start.theta) if isinstance(start, Fits) else (None, start)
         start = np.clip(np.broadcast_to(start, (self.likelihood.size, len(rows))), space.lower, space.upper)
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
@@ -106,12 +115,16 @@ class Fitter:
         if space.definitions:
             found = constrained(descent, x, space.definitions, steps)
         else:
-            found = descent.surely(x) if steps is None else descent.quickly(x, steps, quorum, wary)
+            first = last if last is not None and self.root is None and np.array_equal(last.x, x) else x
+            found = descent.surely(first) if steps is None else descent.quickly(first, steps, quorum, wary)
         value = found.estimate
         if steps is not None and steps <= 2:
             value = found.value - np.where(np.isfinite(found.remaining), found.remaining, 0.0)
         theta = descent.surface.theta(found.x)
-        return Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
+        fits = Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
+        if self.root is None and not space.definitions and not found.stuck.any():
+            fits.last = Point(found.x, found.value, found.gradient, found.curvature)
+        return fits
 
     def descent(self, surface: Surface, start: Floats, space: Space) -> tuple[Descent, Floats]:
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)

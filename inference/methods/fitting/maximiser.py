@@ -37,14 +37,23 @@ class Maximiser:
         return cls(fitter, space, np.empty((fitter.likelihood.size, 0)), np.empty(0, int))
 
     def __call__(
-        self, batch: Batch, starts: Sequence[Floats], space: Space | None = None, rows: Indices | None = None
+        self,
+        batch: Batch,
+        starts: Sequence[Floats] | Fits,
+        space: Space | None = None,
+        rows: Indices | None = None,
     ) -> Fits:
-        """Each start is (parameters, members), or one column. `space` narrows this maximiser's own."""
+        """Each start is (parameters, members), or one column; or they are the fits under a narrower
+        hypothesis. `space` narrows this maximiser's own."""
         fitter, space = self.fitter, space or self.space
         rows = np.arange(size_of(batch)) if rows is None else rows
+        earlier, starts = (starts, [starts.theta]) if isinstance(starts, Fits) else (None, starts)
         if not space.free.any() and not space.definitions:
             return fitter.fit(batch, starts[0], space, rows, steps=0)
-        fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
+        if earlier is not None and not self.starts.shape[1]:
+            fits = fitter.fit(batch, earlier, space, rows)
+        else:
+            fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
         if len(lost := np.flatnonzero(~np.isfinite(fits.value) | ~fits.converged)):
             fits.improve(
                 self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost

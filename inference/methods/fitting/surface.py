@@ -11,6 +11,7 @@ from inference.arrays import Array, Flags, Floats, Indices
 from inference.methods.fitting import kernels
 from inference.model.formulas import Formulas
 from inference.model.model import Model
+from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.structure import has_one_maximum
@@ -102,6 +103,10 @@ class Likelihood:
     def long_rows(self) -> int:
         return long_rows(self.model)
 
+    @cached_property
+    def padding(self) -> Padding | None:
+        return Padding.of(self.model)
+
     def pieces_of(self, batch: Batch) -> int:
         """How many pieces the batch is evaluated in; 0 unless it is one long data set."""
         is_long = self.long_rows and any(values.shape == (1, self.long_rows) for values in batch.values())
@@ -176,8 +181,12 @@ class Surface:
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """Calls a kernel on members in groups of one size, so that it is compiled once."""
         count, width = len(members), self.width
-        order = np.minimum(np.arange(-(-count // width) * width), count - 1)
-        thetas, rows = thetas.T[order], self.rows[members][order]
+        thetas, rows = np.ascontiguousarray(thetas.T), self.rows[members]
+        if spare := -count % width:
+            thetas, rows = (
+                np.vstack([thetas, thetas[-1:].repeat(spare, 0)]),
+                np.r_[rows, rows[-1:].repeat(spare)],
+            )
         groups = (slice(first, first + width) for first in range(0, count, width))
         parts = [np.asarray(kernel(thetas[group], self.data_of(rows[group]))) for group in groups]
         return np.concatenate(parts, axis=-1)[..., :count]
@@ -200,6 +209,9 @@ class Surface:
             surface = Surface(likelihood, batch, np.tile(np.arange(pieces), len(members)), self.basis)
             thetas, members = thetas.repeat(pieces, axis=1), np.arange(pieces * len(members))
         formulas = formulas.holding(self.held) if self.held else formulas
+        if not pieces and (padding := likelihood.padding):
+            roomy = padding.formulas(formulas)
+            return surface.apply(lambda t, data: kernel(roomy, t, padding.batch(data)), thetas, members)
         found = surface.apply(partial(kernel, formulas), thetas, members)
         return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
 
