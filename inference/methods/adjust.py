@@ -1,19 +1,24 @@
 """P-values corrected for their number (Holm 1979; Bonferroni 1936; Benjamini and Hochberg 1995)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.methods.rows import Verdict
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Adjust
 
 METHODS = {
     "holm": "Holm's step-down method (Holm 1979), which controls the family-wise error rate",
     "bonferroni": "Bonferroni's method (Bonferroni 1936), which controls the family-wise error rate",
-    "benjamini_hochberg": "the method of Benjamini and Hochberg (1995), which controls the false discovery rate",
+    "benjamini_hochberg": "Benjamini and Hochberg's (1995) method, which controls the false discovery rate",
 }
+NEAR_ALPHA = Verdict("imprecise", "The adjusted p is within two Monte Carlo errors of alpha.")
+ROUGH_SETTER = Verdict("imprecise", "It is set by another test's p, which is imprecise or missing.")
+MOST_NAMED = 12
 
 
 def adjusted(p: Floats, method: str) -> tuple[Floats, Indices]:
@@ -34,52 +39,47 @@ def adjusted(p: Floats, method: str) -> tuple[Floats, Indices]:
 
 def run(options: Adjust, tests: Sequence[tuple[Mapping[str, Any], str, Sequence[Row]]]) -> list[Result]:
     """`tests` are (point, name, rows). Gives one Result for each point, in order of first appearance."""
-    found = [next((row for row in rows if row.quantity == "p"), None) for _, _, rows in tests]
-    members = [(test, row) for test, row in zip(tests, found, strict=True) if row is not None]
+    members = [
+        (repr(dict(point)), replace(row, of=name))
+        for point, name, rows in tests
+        for row in rows
+        if row.quantity == "p"
+    ]
     # A test that failed still counts among those that were tried.
     p = np.array([1.0 if row.value is None else row.value for _, row in members])
     values, sources = adjusted(p, options.method)
     points: dict[str, list[Row]] = {repr(dict(point)): [] for point, _, _ in tests}
-    for ((point, name, _), row), value, source in zip(members, values, sources, strict=True):
-        setter = members[source][1]
-        error = setter.mc_error * value / p[source] if setter.mc_error and p[source] else None
-        shared: dict[str, Any] = {
-            "status": row.status,
-            "note": row.note,
-            "method": options.method,
-            "via": row.via,
-        }
-        known = row.value is not None
-        reject = Row("reject", float(value <= options.alpha) if known else None, name, **shared)
-        if known and error and abs(value - options.alpha) < 2 * error:
-            shared_doubt = {
-                **shared,
-                "status": "imprecise",
-                "note": "The adjusted p is within two Monte Carlo errors of alpha.",
-            }
-            reject = Row("reject", reject.value, name, **shared_doubt)
-        points[repr(dict(point))] += [
-            Row("p_adjusted", float(value) if known else None, name, error and float(error), **shared),
-            reject,
-        ]
+    for (point, row), value, source in zip(members, values, sources, strict=True):
+        points[point] += adjusted_rows(options, row, float(value), members[source][1])
     procedure = f"The {len(p):,} p-values were adjusted by {METHODS[options.method]}."
     results = [Result(rows, procedure) for rows in points.values()]
     if len(p):
-        results[0] = Result(
-            results[0].rows, procedure, figures=lambda: [ranks_figure(p, values, options.alpha)]
-        )
+        names = [row.of for _, row in members]
+        results[0] = replace(results[0], figures=lambda: [ranks_figure(p, values, names, options.alpha)])
     return results
 
 
-def ranks_figure(p: Floats, values: Floats, alpha: float) -> Figure:
-    order, ranks = np.argsort(p, kind="stable"), np.arange(1, len(p) + 1)
+def adjusted_rows(options: Adjust, own: Row, value: float, setter: Row) -> list[Row]:
+    """`own` is the test's p, and `setter` the p of which its adjusted one is a multiple."""
+    row = replace(own, quantity="p_adjusted", method=options.method, mc_error=None)
+    if own.value is None:
+        return [row, replace(row, quantity="reject")]
+    if setter is not own and setter.status in ("imprecise", "failed") and value < 1:
+        row = ROUGH_SETTER.on(row)
+    error = setter.mc_error * value / setter.value if setter.mc_error and setter.value else None
+    reject = replace(row, quantity="reject", value=float(value <= options.alpha * (1 + 1e-12)))
+    is_near = error is not None and abs(value - options.alpha) < 2 * error
+    return [replace(row, value=value, mc_error=error), NEAR_ALPHA.on(reject) if is_near else reject]
+
+
+def ranks_figure(p: Floats, values: Floats, names: Sequence[str], alpha: float) -> Figure:
+    order = np.argsort(p, kind="stable")
+    is_named = len(set(names)) == len(names) <= MOST_NAMED
+    x = np.array(names)[order] if is_named else np.arange(1, len(p) + 1)
     layers = [
-        Layer("points", ranks, p[order], label="p", colour=-1),
-        Layer("points", ranks, values[order], label="adjusted", colour=0),
-        Layer("hline", y=[alpha], colour=-1),
+        Layer("points", x, p[order], label="p", colour=-1),
+        Layer("points", x, values[order], label="adjusted", colour=0),
+        Layer("hline", y=[alpha], label=f"alpha = {alpha:.3g}", colour=-1),
     ]
-    return Figure(
-        "adjusted",
-        "The p-values in order, before and after adjustment.",
-        [Panel(layers, "rank", "p", log_y=True)],
-    )
+    panel = Panel(layers, "test" if is_named else "rank", "p", log_y=True)
+    return Figure("adjusted", "The p-values in order, before and after adjustment.", [panel])

@@ -1,10 +1,11 @@
 """Whether the model describes the data: a distance between them, calibrated by toys that are each refitted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import kolmogorov, ndtri
+from scipy.special import ndtri
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
@@ -15,13 +16,12 @@ from inference.methods.fitting.best import Best
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.methods.frequentist import residuals
-from inference.methods.frequentist.laws import NormalLaw
+from inference.methods.frequentist.laws import KolmogorovLaw, Law, NormalLaw
 from inference.methods.frequentist.pivots import linear_model
 from inference.methods.frequentist.refits import Refits
 from inference.methods.frequentist.statistics import Scores, finer
-from inference.methods.frequentist.tails import Null, Tail
-from inference.methods.frequentist.toys import permitted
-from inference.methods.rows import under_each
+from inference.methods.frequentist.tails import Null
+from inference.methods.rows import Verdict, under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, size_of
@@ -29,11 +29,21 @@ from inference.records import Figure, Result, Row
 from inference.study.outputs.kinds import GoodnessOfFit
 
 NAMES = {
-    "deviance": "the deviance",
-    "pearson": "Pearson's chi-square",
-    "ks": "the Kolmogorov-Smirnov distance of the rows' cdf values from uniform",
+    "deviance": "the deviance (Nelder and Wedderburn 1972)",
+    "pearson": "Pearson's (1900) chi-square",
+    "ks": "the Kolmogorov-Smirnov (Kolmogorov 1933) distance of the rows' cdf values from uniform",
     "anderson_darling": "the Anderson-Darling (1954) distance of the rows' cdf values from uniform",
 }
+# What each statistic needs of a row.
+TERMS: dict[str, Callable[[Distribution, Floats], Floats]] = {
+    "deviance": residuals.deviances,
+    "pearson": lambda distribution, x: residuals.pulls(distribution, x) ** 2,
+    "ks": residuals.cdf_values,
+    "anderson_darling": residuals.cdf_values,
+}
+SATURATED = Verdict(
+    "unidentified", "The model has as many parameters as the data have rows, so its fit cannot be judged."
+)
 # A row's cdf is averaged over this many quantiles of the latent parameters.
 LATENT_QUANTILES = 9
 
@@ -52,11 +62,10 @@ class Distance:
     def tie(self) -> float:
         # Only the deviance is level at the fit; the others move with the fit's own small error.
         tolerance = self.maximiser.fitter.tolerance
-        return (
-            10 * tolerance + 1e-9
-            if self.name == "deviance"
-            else math.sqrt(tolerance) * (self.name == "pearson" or 0.1)
-        )
+        if self.name == "deviance":
+            return 10 * tolerance + 1e-9
+        slopes = {"pearson": 1.0, "anderson_darling": 0.1, "ks": 0.1 / math.sqrt(max(self.model.rows, 1))}
+        return math.sqrt(tolerance) * slopes[self.name]
 
     def __call__(self, batch: Batch) -> Scores:
         fits = self.maximiser(batch, [self.start])
@@ -77,16 +86,9 @@ class Distance:
         )
 
     def by_row(self, batch: Batch, thetas: Floats) -> dict[str, Floats]:
-        def term(distribution: Distribution, x: Floats) -> Floats:
-            if self.name in residuals.BY_COUNTS:
-                return (
-                    residuals.deviances(distribution, x)
-                    if self.name == "deviance"
-                    else residuals.pulls(distribution, x) ** 2
-                )
-            return residuals.cdf_values(distribution, x)
-
-        simulator, count, totals = Simulator(self.model, thetas.T), size_of(batch), {}
+        term = TERMS[self.name]
+        simulator, count = Simulator(self.model, thetas.T), size_of(batch)
+        totals: dict[str, Floats] = {}
         shares = (np.arange(LATENT_QUANTILES) + 0.5) / LATENT_QUANTILES if self.model.has_latent else [0.5]
         for share in shares:
             known = dict(batch)
@@ -119,44 +121,27 @@ def goodness(options: GoodnessOfFit, model: Model, context: Context) -> Result:
     distance = Distance(name, Refits(model, (), best.modes.theta).maximiser, best.theta[:, None])
     observed = float(distance.at(best.batch, best.theta[:, None])[0])
     dof = degrees_of_freedom(best) if name in residuals.BY_COUNTS else None
-    law = NormalLaw(dof) if dof else None
-    log_asymptotic = float(law.log_tail(observed)) if law else asymptotic_ks(name, best, observed)
-    via, linear = permitted(options.via, options), linear_model(model)
+    rows = [Row("statistic", observed), Row("dof", dof)]
     if dof == 0:
-        note = "The model has as many parameters as the data have rows, so its fit cannot be judged."
-        return Result(
-            [
-                Row("statistic", observed, method=name),
-                Row("dof", 0, method=name),
-                Row("p", None, status="unidentified", note=note, method=name),
-            ]
-        )
-    if via in ("auto", "exact") and law and linear and linear.unlimited(np.empty(0, int)):
-        tail = Tail(
-            float(law.log_tail(observed)),
-            "exact",
-            how="the chi-square distribution, which is exact for this linear model",
-        )
-    elif via == "asymptotic":
-        tail = Tail(
-            math.nan if log_asymptotic is None else log_asymptotic, via, how="its asymptotic distribution"
-        )
-    else:
-        tail = Null(context, "null", distance, best.fitter.likelihood, best.theta).tail(
-            observed, via, options, law=law
-        )
-    rows = [
-        Row("statistic", observed),
-        Row("dof", dof),
+        rows += [SATURATED.on(Row("p", None)), Row("p_asymptotic", None)]
+        return Result([replace(row, method=name, via="exact") for row in rows], SATURATED.note)
+    law = NormalLaw(dof) if dof else kolmogorov_law(name, model)
+    linear = linear_model(model) if dof else None
+    pivot = law if linear and linear.unlimited() else None
+    null = Null(context, "null", distance, best.fitter.likelihood, best.theta)
+    tail = null.tail(observed, options.via, options, law=law, pivot=pivot)
+    rows += [
         tail.verdict.on(Row("p", tail.p, mc_error=tail.relative_error and tail.relative_error * tail.p)),
-        Row("p_asymptotic", None if log_asymptotic is None else math.exp(log_asymptotic)),
+        Row("p_asymptotic", math.exp(law.log_tail(observed)) if law else None),
     ]
+    procedure = f"The fit was judged by {NAMES[name]}. The p-value is from {tail.how}."
+    if tail.curve is not None and best.space.free.any():
+        procedure += " The data sets were those of the best fit, and each was fitted anew."
     verdict = fit_verdict(context, best)
-    refitted = "" if tail.curve is None else ", each refitted"
     return Result(
         [verdict.on(replace(row, method=name, via=tail.via)) for row in rows],
-        f"The fit was judged by {NAMES[name]}. The p-value is from {tail.how}{refitted}.",
-        figures=lambda: [pulls_figure(distance, best), distribution_figure(observed, tail, law)],
+        procedure,
+        figures=lambda: [pulls_figure(distance, best), distribution_figure(observed, tail, law, pivot)],
     )
 
 
@@ -165,17 +150,8 @@ def degrees_of_freedom(best: Best) -> int:
     return max(rows - int(best.space.free.sum()) + uncertainty_of(best).flat.shape[1], 0)
 
 
-def asymptotic_ks(name: str, best: Best, observed: float) -> float | None:
-    """Kolmogorov's law with Stephens' (1970) correction. It holds only if nothing was fitted."""
-    model = best.fitter.likelihood.model
-    if (
-        name != "ks"
-        or model.free.any()
-        or any(line.distribution.discrete for line in model.evaluated(best.theta))
-    ):
-        return None
-    root = math.sqrt(model.rows)
-    return float(np.log(kolmogorov((root + 0.12 + 0.11 / root) * observed)))
+def kolmogorov_law(name: str, model: Model) -> Law | None:
+    return KolmogorovLaw(model.rows) if name == "ks" and residuals.has_kolmogorov_law(model) else None
 
 
 def pulls_figure(distance: Distance, best: Best) -> Figure:

@@ -4,21 +4,31 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.special import ndtri
 
-from inference.methods.bootstrap import failures, percentiles, resampling
+from inference.methods.bootstrap import Bootstrap
 from inference.methods.context import Context
 from inference.methods.estimate import default_errors, judged
 from inference.methods.figures.interval import interval_figures
 from inference.methods.fitting.best import Best, best_fit
 from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
-from inference.methods.frequentist.inversion import ENDS, Inversion, background_of, sides_of, tail_share
+from inference.methods.frequentist.ends import UNRESOLVED
+from inference.methods.frequentist.inversion import (
+    ENDS,
+    Inversion,
+    background_of,
+    is_unified,
+    sides_of,
+    tail_share,
+)
+from inference.methods.frequentist.laws import NormalLaw, critical_value
+from inference.methods.frequentist.monotone import monotone_in
 from inference.methods.frequentist.pivots import linear_model
 from inference.methods.frequentist.profile import Profile
 from inference.methods.frequentist.refits import least_squares_factor
-from inference.methods.frequentist.toys import Sums
 from inference.methods.rows import Verdict, under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import limited
@@ -27,13 +37,19 @@ from inference.records import Result, Row
 from inference.study.outputs.kinds import BAYESIAN_METHODS, Interval
 
 PROCEDURES = {
-    "neyman": "The interval holds the values that a likelihood-ratio test does not reject (Neyman 1937; Feldman and Cousins 1998).",
-    "central": "Each end is a one-sided limit (Neyman 1937), as in the intervals of Garwood and of Clopper and Pearson.",
-    "cls": "The upper limit is where CLs falls to one minus the level (Read 2002), with the statistic q-tilde (Cowan et al. 2011). Its expected band is for the background-only fit.",
-    "profile": "The interval holds the values whose profile likelihood ratio is under a chi-square threshold (Wilks 1938).",
-    "wald": "The interval is the estimate plus or minus a normal quantile times its error (Wald 1943).",
+    "neyman": "The interval holds the values that a likelihood-ratio test does not reject "
+    "(Neyman 1937; Feldman and Cousins 1998).",
+    "one_sided": "The limit is the last value that a one-sided test does not reject (Neyman 1937).",
+    "central": "Each end is the last value that a one-sided test does not reject (Neyman 1937), as in the "
+    "intervals of Garwood and of Clopper and Pearson.",
+    "cls": "The upper limit is where CLs falls to one minus the level (Read 2002), with the statistic "
+    "q-tilde (Cowan et al. 2011). Its expected band is for the background-only fit.",
+    "profile": "The interval holds the values whose profile likelihood ratio is under a chi-square "
+    "threshold (Wilks 1938).",
+    "wald": "Each end lies a normal quantile times the error from the estimate (Wald 1943).",
     "bootstrap": "The ends are percentiles of refits to data simulated at the estimate (Efron 1979).",
 }
+AT_LIMIT = Verdict("boundary", "This method fails at a parameter's limit: use `method: neyman`.")
 
 
 def run(options: Interval, context: Context) -> Result:
@@ -45,45 +61,83 @@ def run(options: Interval, context: Context) -> Result:
 
 
 def intervals_in(options: Interval, model: Model, context: Context) -> Result:
-    best = observed_fit(context, model)
-    quantities = model.quantities(options.of)
+    best, quantities = observed_fit(context, model), model.quantities(options.of)
     inversions: list[Inversion] = []
+    is_limit = options.method in ("neyman", "central") and options.side != "both"
+    sentences = [PROCEDURES["one_sided" if is_limit else options.method]]
     if options.method == "wald":
-        rows, how = list(wald_rows(options, best, quantities)), ""
+        rows = list(wald_rows(options, best, quantities))
     elif options.method == "bootstrap":
-        sums = resampling(options, context, best, quantities)
-        rows, how = (
-            list(bootstrap_rows(options, sums, quantities)),
-            f"It used {sums.toys:,} simulated experiments.",
-        )
+        bootstrap = Bootstrap(options, context, best, quantities)
+        rows = list(bootstrap_rows(options, bootstrap))
+        sentences.append(f"It used {bootstrap.sums.toys:,} simulated experiments.")
     else:
-        inversions = [inversion_of(options, context, model, quantity) for quantity in quantities]
+        shares = len(quantities) * len(options.level)
+        inversions = [inversion_of(options, context, model, quantity, shares) for quantity in quantities]
         rows = [row for inversion in inversions for level in options.level for row in inversion.rows(level)]
-        how = " ".join(dict.fromkeys(inversion.how() for inversion in inversions))
+        sentences += calibration_of(options, inversions)
     verdict = fit_verdict(context, best)
     rows = [verdict.on(replace(row, method=options.method)) for row in rows]
     return Result(
         rows,
-        f"{PROCEDURES[options.method]} {how}".strip(),
+        " ".join(sentences),
         figures=lambda: interval_figures(options, best, quantities, inversions, rows),
     )
 
 
-def inversion_of(options: Interval, context: Context, model: Model, quantity: Quantity) -> Inversion:
+def calibration_of(options: Interval, inversions: list[Inversion]) -> Iterator[str]:
+    """How the tests were really done, for the methods paragraph."""
+    if options.method == "profile":
+        return
+    if options.method != "cls" and options.statistic is not None:
+        yield f"The data were ordered by `{options.statistic}`."
+    elif options.method != "cls" and not is_unified(options):
+        yield "The data were ordered by the signed likelihood ratio."
+    routes = set().union(*(inversion.routes for inversion in inversions))
+    constructions = [each for inversion in inversions for each in inversion.constructions.values()]
+    toys, is_summed = sum(each.toys for each in constructions), any(each.unfitted for each in constructions)
+    ways = {
+        "the exact distribution for a linear model with normal errors": "exact" in routes
+        and inversions[0].linear,
+        "sums over all but negligible outcomes": "exact" in routes and is_summed,
+        f"{toys:,} simulated experiments{', weighted by importance' * ('importance' in routes)}": toys,
+        "the asymptotic distribution": "asymptotic" in routes and not toys,
+    }
+    if used := [way for way, is_used in ways.items() if is_used]:
+        yield f"The tests were calibrated by {', and by '.join(used)}."
+    if (toys or is_summed) and inversions[0].profile.best.space.free.sum() > 1:
+        yield "Nuisance parameters were set to their best fit at each value tested (Chuang and Lai 2000)."
+    if toys and "asymptotic" in routes:
+        yield "Where these were too few for the precision, but agreed with it, the asymptotic end is given."
+
+
+def inversion_of(
+    options: Interval, context: Context, model: Model, quantity: Quantity, shares: int
+) -> Inversion:
+    mapping = monotone_in(observed_fit(context, model), quantity)
+    if mapping and options.method == "cls":
+        # The definition must be a signal too: nothing where the parameter is the background's.
+        is_signal = not mapping.falls and not mapping(np.array([background_of(model, mapping.parameter)]))[0]
+        mapping = mapping if is_signal else None
+    if mapping:
+        quantity, options = mapping.parameter, options.model_copy(update={"side": mapping.side(options.side)})
     if options.method == "cls":
         model = with_background_as_limit(model, quantity)
+    linear = (
+        None if options.method == "profile" else context.once(("linear", model), lambda: linear_model(model))
+    )
+    highest = (0.8 - ndtri((1 - max(options.level)) / 2)) ** 2
+    if linear and linear.residual and linear.is_ratio(quantity):
+        law = NormalLaw(1, rows=linear.rows, residual=linear.residual)
+        highest = max(highest, 1.2 * critical_value(law, math.log1p(-max(options.level))))
     best = observed_fit(context, model)
-    highest = (ndtri(1 - (1 - max(options.level)) / 2) + 0.8) ** 2
     for _ in range(3):
         profile = Profile(best, quantity, context.once(("uncertainty", best), partial(uncertainty_of, best)))
         profile.scan(highest)
         if (higher := profile.higher_maximum()) is None:
             break
         best = best_fit(model, hints=higher)
-    linear = (
-        context.once(("linear", model), lambda: linear_model(model)) if options.method != "profile" else None
-    )
-    return Inversion(context, options, profile, linear)
+    return Inversion(context, options, profile, linear, shares, mapping)
 
 
 def with_background_as_limit(model: Model, quantity: Quantity) -> Model:
@@ -95,54 +149,50 @@ def with_background_as_limit(model: Model, quantity: Quantity) -> Model:
     return limited(model, lower, model.upper)
 
 
-def wald_rows(options: Interval, best: Best, quantities: list[Quantity]) -> Iterator[Row]:
+def estimates(best: Best, quantities: list[Quantity]) -> Iterator[tuple[float | None, float | None, Verdict]]:
+    """Each quantity's value, error and verdict, as `estimate` gives them by default."""
     model = best.fitter.likelihood.model
     least_squares = default_errors(model) == "least_squares"
     uncertainty = uncertainty_of(best, "information" if least_squares else "hessian")
-    factor = uncertainty.factor * (
-        least_squares_factor(model, uncertainty.factor.shape[1]) if least_squares else 1
-    )
+    factor = uncertainty.factor
+    if least_squares:
+        factor = factor * least_squares_factor(model, factor.shape[1])
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     for quantity, modes, slope in zip(quantities, values, slopes[..., 0], strict=True):
         value, error, verdict = judged(best, uncertainty, quantity, modes, slope, slope @ factor)
-        low, high = (
-            (-math.inf, math.inf) if (e := quantity.element) is None else (model.lower[e], model.upper[e])
-        )
-        for level in options.level:
-            for side in sides_of(options):
-                end = (
-                    None
-                    if value is None or error is None
-                    else value - side * error * ndtri(tail_share(options, level))
-                )
-                row = verdict.on(Row(ENDS[side], end, quantity.name, via="asymptotic", level=level))
-                if end is not None and not low <= end <= high:
-                    note = (
-                        "It is cut at the parameter's limit, where this method fails: use `method: neyman`."
-                    )
-                    row = Verdict("boundary", note).on(replace(row, value=min(max(end, low), high)))
-                yield row
+        yield value, error, AT_LIMIT if verdict.status == "boundary" else verdict
 
 
-def bootstrap_rows(options: Interval, sums: Sums, quantities: list[Quantity]) -> Iterator[Row]:
-    ends = [(level, side) for level in options.level for side in sides_of(options)]
+def within_limits(row: Row, model: Model, quantity: Quantity) -> Row:
+    if row.value is None or (element := quantity.element) is None:
+        return row
+    low, high = model.lower[element], model.upper[element]
+    return row if low < row.value < high else AT_LIMIT.on(replace(row, value=min(max(row.value, low), high)))
+
+
+def wald_rows(options: Interval, best: Best, quantities: list[Quantity]) -> Iterator[Row]:
+    for quantity, (value, error, verdict) in zip(quantities, estimates(best, quantities), strict=True):
+        for level, side in product(options.level, sides_of(options)):
+            reach = -side * ndtri(tail_share(options, level))
+            end = None if value is None or error is None else value + reach * error
+            row = verdict.on(Row(ENDS[side], end, quantity.name, via="asymptotic", level=level))
+            yield within_limits(row, best.fitter.likelihood.model, quantity)
+
+
+def bootstrap_rows(options: Interval, bootstrap: Bootstrap) -> Iterator[Row]:
+    best, quantities = bootstrap.best, list(bootstrap.quantities)
+    ends = list(product(options.level, sides_of(options)))
     shares = np.array([0.5 + side * (0.5 - tail_share(options, level)) for level, side in ends])
-
-    def excess(sums: Sums) -> float:
-        (low, high), errors = (
-            np.quantile(sums["values"], [0.025, 0.975], axis=0),
-            percentiles(sums, shares)[1],
-        )
-        return (
-            float(np.nan_to_num(errors / (high - low), posinf=np.inf).max(initial=0)) / sums.effort.precision
-        )
-
-    verdict = sums.until(sums.effort.first(), excess) + failures(sums)
-    values, errors = percentiles(sums, shares)
-    for j, quantity in enumerate(quantities):
+    values, errors, general = bootstrap.percentiles(shares)
+    for j, (estimate, _, verdict) in enumerate(estimates(best, quantities)):
+        # What the notes say of error bars does not concern percentiles.
+        verdict = Verdict() if verdict.status == "ok" else verdict
         for i, (level, side) in enumerate(ends):
-            row = Row(ENDS[side], values[i, j], quantity.name, errors[i, j], via="toys", level=level)
-            unresolved = replace(
-                row, value=None, status="imprecise", note="There are too few toys to resolve this level."
-            )
-            yield verdict.on(row) if np.isfinite(errors[i, j]) else unresolved
+            row = verdict.on(Row(ENDS[side], None, quantities[j].name, via="toys", level=level))
+            if estimate is None:
+                yield row
+            elif not np.isfinite(errors[i, j]):
+                yield UNRESOLVED.on(row)
+            else:
+                row = general.on(replace(row, value=values[i, j], mc_error=errors[i, j]))
+                yield within_limits(row, best.fitter.likelihood.model, quantities[j])

@@ -1,7 +1,7 @@
 """Hypothesis tests: the likelihood ratio, a Bayes factor or a formula, calibrated under the null."""
 
 import math
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,22 +11,29 @@ from inference.errors import OutputFailed
 from inference.methods.context import Context
 from inference.methods.figures.test import test_figures
 from inference.methods.fitting.best import Best, Impossible, best_fit
+from inference.methods.fitting.surface import same
 from inference.methods.frequentist.hypotheses import Pair, asymptotic_law, closed_law, pair_of
 from inference.methods.frequentist.laws import ZERO
-from inference.methods.frequentist.tails import Tail, significance
+from inference.methods.frequentist.p_values import Tail, from_law, significance
 from inference.methods.frequentist.toys import permitted
-from inference.methods.frequentist.trial import Trial
+from inference.methods.frequentist.trial import RANGE_POINTS, Trial
 from inference.methods.rows import Verdict
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import fixing
-from inference.model.simulate import batch_of
+from inference.model.model import Model
 from inference.records import Result, Row
 from inference.study.outputs.kinds import Test
 
 NAMES = {
-    "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods",
+    "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods (Neyman and Pearson 1928)",
     "bayes_factor": "the logarithm of the Bayes factor",
 }
+RULED_OUT = Tail(
+    -math.inf,
+    "exact",
+    verdict=Verdict(note="The data are impossible under the null hypothesis."),
+    how="the null ruling the data out",
+)
 
 
 @dataclass(frozen=True)
@@ -64,52 +71,49 @@ def conduct(options: Test, pair: Pair, context: Context) -> Finding:
     except Impossible:
         if options.statistic not in NAMES:
             raise
-        note = Verdict(note="The data are impossible under the null hypothesis.")
-        return Finding(
-            math.inf,
-            Tail(-math.inf, "exact", verdict=note, how="the null ruling the data out"),
-            None,
-            alternative,
-        )
+        return Finding(math.inf, RULED_OUT, None, alternative)
     if pair.nested and null.value < alternative.value - 1e-7:
         alternative = best_fit(pair.h1, hints=null.modes.theta)
     trial = Trial(context, options, pair, (null.modes.theta, alternative.modes.theta))
-    if options.statistic != "likelihood_ratio":
-        observed = float(trial.statistic(batch_of(pair.h0.data)).values[0])
-    elif pair.same_model:
-        observed = 2 * (null.value - alternative.value)
-        observed = 0.0 if pair.nested and observed < ZERO else observed
-    else:
-        observed = 2 * (alternative.log_likelihood - null.log_likelihood)
-    if math.isnan(observed):
+    if math.isnan(observed := observed_statistic(trial, null, alternative)):
         raise OutputFailed(f"The statistic `{options.statistic}` is undefined for these data.")
+    # A closed form spares the tuning of the toys' fits.
     if closed := closed_law(options, pair):
-        law, via = closed
-        how = f"{law.name}, which {'is exact for this linear model' if via == 'exact' else 'holds asymptotically'}"
-        return Finding(observed, Tail(float(law.log_tail(observed)), via, how=how), null, alternative)
-    return Finding(observed, worst_tail(trial, null.theta, observed), null, alternative)
-
-
-def worst_tail(trial: Trial, theta: Floats, observed: float) -> Tail:
-    options = trial.options
-    if len(trial.pair.ranged):
-        theta = hardest_point(trial, theta, observed)
+        return Finding(observed, from_law(closed[0], observed, closed[1]), null, alternative)
+    theta = hardest_point(trial, null, observed) if len(pair.ranged) else null.theta
     alpha = options.alpha if options.threshold is None else None
-    return trial.null_at(theta).tail(
-        observed, options.via, options, alpha, asymptotic_law(options, trial.pair)
+    tail = trial.null_at(theta).tail(observed, options.via, options, alpha, asymptotic_law(options, pair))
+    return Finding(observed, tail, null, alternative)
+
+
+def observed_statistic(trial: Trial, null: Best, alternative: Best) -> float:
+    if trial.options.statistic != "likelihood_ratio":
+        return float(trial.statistic(null.batch).values[0])
+    if not trial.pair.same_model:
+        return 2 * (alternative.log_likelihood - null.log_likelihood)
+    ratio = 2 * (null.value - alternative.value)
+    return 0.0 if trial.pair.nested and ratio < ZERO else ratio
+
+
+def over_range(trial: Trial, null: Best, count: int) -> Floats:
+    """Rows: points of h0's range, each with the best fit of the other parameters there."""
+    points, ranged = trial.range_points(null.theta, count), trial.pair.ranged
+    fits = null.fitter.fit(
+        null.batch, points, null.space.holding(ranged, points[ranged]), same(points.shape[1])
     )
+    return np.where(fits.converged & np.isfinite(fits.value), fits.theta, points).T
 
 
-def hardest_point(trial: Trial, theta: Floats, observed: float) -> Floats:
+def hardest_point(trial: Trial, null: Best, observed: float) -> Floats:
     """Where in h0's range p is largest. Its toys are not used again, since they were picked for being high."""
     options = trial.options
     if permitted(options.via, options) in ("auto", "exact"):
-        points = trial.range_points(theta, 33 if trial.pair.h0.rows == 1 else 9).T
+        points = over_range(trial, null, 33 if trial.pair.h0.rows == 1 else 9)
         first = trial.null_at(points[0]).by_sum(observed, options.via)
         sums = [trial.null_at(point).by_sum(observed, options.via) for point in points] if first else [None]
         if all(sums):
             return np.asarray(points[np.argmax([tail.log_p for tail in sums if tail])])
-    points = trial.range_points(theta).T
+    points = over_range(trial, null, RANGE_POINTS)
     samples = [trial.null_at(point).scores(4096, "range") for point in points]
     # Where few toys reach the observed value, the heaviest tail is judged from a lower one.
     level = min(observed, max(np.quantile(values, 0.97, method="lower") for values in samples))
@@ -120,55 +124,37 @@ def hardest_point(trial: Trial, theta: Floats, observed: float) -> Floats:
     return np.asarray(points[max(range(len(points)), key=heights.__getitem__)])
 
 
-def tail_rows(tail: Tail, suffix: str = "") -> Iterator[Row]:
+def tail_rows(tail: Tail, suffix: str = "") -> list[Row]:
     error, (z, z_error) = tail.relative_error, significance(tail)
-    rows = [Row(f"p{suffix}", tail.p, mc_error=None if error is None else error * tail.p)]
-    if not suffix:
-        rows.append(
-            Row(
-                "log10_p", tail.log_p / math.log(10), mc_error=None if error is None else error / math.log(10)
-            )
-        )
-    rows.append(Row(f"z{suffix}", z, mc_error=z_error))
-    return (tail.verdict.on(replace(row, via=tail.via)) for row in rows)
+    p = Row(f"p{suffix}", tail.p, mc_error=error and error * tail.p)
+    log10_p = Row("log10_p", tail.log_p / math.log(10), mc_error=error and error / math.log(10))
+    rows = [p, *([] if suffix else [log10_p]), Row(f"z{suffix}", z, mc_error=z_error)]
+    return [tail.verdict.on(replace(row, via=tail.via)) for row in rows]
 
 
 def decision(options: Test, found: Finding) -> Row:
     if options.threshold is not None:
         return Row("reject", float(found.statistic > options.threshold + 1e-9 * abs(options.threshold)))
-    tail, log_alpha = found.tail, math.log(options.alpha)
-    gap = (tail.log_p - log_alpha) / (tail.relative_error or 1e-300)
-    if tail.floor > options.alpha and (tail.relative_error or 0) > 0.3:
-        return Row(
-            "reject",
-            None,
-            status="imprecise",
-            note="There are too few toys to tell whether p is under alpha.",
-        )
-    row = (
-        tail.verdict.on(Row("reject", float(tail.log_p <= log_alpha + 1e-12)))
-        if abs(gap) < 5
-        else Row("reject", float(gap < 0))
-    )
-    if tail.relative_error and abs(gap) < 2:
-        return Verdict(
-            "imprecise", "p is within two Monte Carlo errors of alpha, so more toys could change this."
-        ).on(row)
-    return row
+    tail, error = found.tail, found.tail.relative_error or 0.0
+    if tail.floor > options.alpha and error > 0.3:
+        note = "There are too few toys to tell whether p is under alpha."
+        return Row("reject", None, status="imprecise", note=note)
+    gap = tail.log_p - math.log(options.alpha)
+    row = Row("reject", float(gap <= 1e-12))
+    if abs(gap) < 2 * error:
+        note = "p is within two Monte Carlo errors of alpha, so more toys could change this."
+        row = replace(row, status="imprecise", note=note)
+    # Far from alpha, a rough p decides as well as a precise one.
+    return row if abs(gap) > 5 * error > 0 else tail.verdict.on(row)
 
 
 def signed_root(options: Test, pair: Pair, found: Finding) -> float | None:
-    if (
-        options.statistic != "likelihood_ratio"
-        or not pair.nested
-        or len(pair.tested) != 1
-        or pair.h0.free[pair.tested[0]]
-    ):
+    fixes_one = pair.nested and len(pair.tested) == 1 and not pair.h0.free[pair.tested[0]]
+    if options.statistic != "likelihood_ratio" or not fixes_one:
         return None
     (element,) = pair.tested
-    return math.copysign(
-        math.sqrt(found.statistic), found.alternative.theta[element] - pair.h0.lower[element]
-    )
+    excess = found.alternative.theta[element] - pair.h0.lower[element]
+    return math.copysign(math.sqrt(found.statistic), excess)
 
 
 def local_rows(options: Test, pair: Pair, context: Context, found: Finding) -> list[Row]:
@@ -180,7 +166,7 @@ def local_rows(options: Test, pair: Pair, context: Context, found: Finding) -> l
         Pair(h0, h1, pair.full),
         context.within("local"),
     ).tail
-    factor = math.exp(found.tail.log_p - local.log_p) if math.isfinite(local.log_p) else None
+    factor = float(np.exp(found.tail.log_p - local.log_p)) if math.isfinite(local.log_p) else None
     errors = [tail.relative_error for tail in (local, found.tail) if tail.relative_error is not None]
     trials = Row(
         "trials_factor", factor, mc_error=factor * math.hypot(*errors) if errors and factor else None
@@ -188,14 +174,24 @@ def local_rows(options: Test, pair: Pair, context: Context, found: Finding) -> l
     return [*tail_rows(local, "_local"), (local.verdict + found.tail.verdict).on(trials)]
 
 
+def described(model: Model) -> str:
+    if model.name == "full":
+        return "the full model"
+    return "the hypothesis " + re.sub(r",\s*", ", ", re.sub(r"\s*=\s*", " = ", model.name))
+
+
 def procedure(options: Test, pair: Pair, found: Finding) -> str:
-    statistic = NAMES.get(options.statistic, f"`{options.statistic}`")
-    text = f"The hypothesis {pair.h0.name} was tested against {pair.h1.name}, with {statistic} as the statistic. The p-value is from {found.tail.how}."
-    if found.tail.via != "asymptotic" and found.tail.curve is not None and pair.h0.free.any():
-        text += " Nuisance parameters were set to their best fit under the null (Chuang and Lai 2000)."
+    statistic, null = NAMES.get(options.statistic, f"`{options.statistic}`"), described(pair.h0)
+    text = (
+        f"{null[0].upper()}{null[1:]} was tested against {described(pair.h1)}, with {statistic} as the "
+        f"statistic. The p-value is from {found.tail.how}."
+    )
     if len(pair.ranged):
-        text += " It is the largest over the range that the null allows."
-    if pair.searched.any():
+        text += " It is the largest found over the range that the null allows."
+    nuisances = np.delete(pair.h0.free[: pair.h0.layout.ordinary], pair.ranged)
+    if found.tail.curve is not None and nuisances.any():
+        text += " Nuisance parameters were set to their best fit under the null (Chuang and Lai 2000)."
+    if pair.searched.any() and options.statistic == "likelihood_ratio":
         names = ", ".join(np.array(pair.h1.layout.names)[np.flatnonzero(pair.searched)][:6])
         text += f" It is global: each experiment repeats the search over {names} (Gross and Vitells 2010)."
     return text

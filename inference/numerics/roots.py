@@ -93,7 +93,7 @@ class Crossing:
                 if past >= 1:
                     return near + (far - near) * (1 - short) / (past - short) if math.isfinite(past) else far
             distance = min(max(step, 2.5 * side[-1][0] if side else 0.0), abs(limit - root))
-            if side and distance <= side[-1][0] * (1 + 1e-9) or not distance:
+            if distance <= (side[-1][0] * (1 + 1e-9) if side else 0.0):
                 break
             self.at(root + direction * distance)
         return side[-1][0] if side else 0.0

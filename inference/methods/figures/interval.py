@@ -1,22 +1,31 @@
 """The likelihood profile, and the p-value or CLs against the quantity."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from inference.arrays import Floats
+from inference.errors import OutputFailed
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.methods.frequentist.cls import CLs
-from inference.methods.frequentist.inversion import Inversion
+from inference.methods.frequentist.inversion import Inversion, is_unified, tail_share
+from inference.methods.frequentist.neyman import SUMS_AT_ONCE, Construction
 from inference.methods.frequentist.profile import Profile
+from inference.methods.frequentist.tabulation import TooManyOutcomes
 from inference.model.model import Quantity
 from inference.records import Figure, Layer, Panel, Row
 from inference.study.outputs.kinds import Interval
 
 MOST_PANELS = 6
 PROFILE_WORK = 3e7
+PROFILE = "Twice the fall in log likelihood from its maximum, with any other parameters refitted. The interval is shaded."
+P_VALUE = "The p-value of each value. An end of the interval lies where it crosses the line."
+CLS = "CLs, with the bands expected from the background alone. The limit lies where it crosses the line."
 
 
 def interval_figures(
@@ -26,126 +35,147 @@ def interval_figures(
     inversions: Sequence[Inversion],
     rows: Sequence[Row],
 ) -> list[Figure]:
-    profiles = [inversion.profile for inversion in inversions[:MOST_PANELS]]
-    if not inversions:
-        profiles = [Profile(best, quantity, uncertainty_of(best)) for quantity in quantities[:MOST_PANELS]]
-    panels = [profile_panel(profile, rows) for profile in profiles]
-    caption = "Twice the fall in log likelihood from its maximum, with the other parameters refitted. The interval is shaded."
-    figures = [Figure("profile", caption, panels, min(len(panels), 2))]
-    tested = [
-        cls_panel(i, options) if options.method == "cls" else p_panel(i, options)
-        for i in inversions[:MOST_PANELS]
+    profiles, tests = [], []
+    for inversion in inversions[:MOST_PANELS]:
+        view = view_of(inversion.profile, inversion.found, inversion)
+        profiles.append(as_asked(profile_panel(inversion.profile, inversion.found, view), inversion))
+        if inversion.constructions:
+            panel = cls_panel(inversion) if options.method == "cls" else p_panel(inversion, view)
+            tests.append(as_asked(panel, inversion))
+    for quantity in [] if inversions else quantities[:MOST_PANELS]:
+        # A definition may have no value at the best fit.
+        with suppress(OutputFailed):
+            profile = Profile(best, quantity, uncertainty_of(best))
+            profiles.append(profile_panel(profile, rows, view_of(profile, rows)))
+    drawn = (("profile", PROFILE, profiles), ("p-value", CLS if options.method == "cls" else P_VALUE, tests))
+    return [Figure(name, caption, panels, min(len(panels), 2)) for name, caption, panels in drawn if panels]
+
+
+def as_asked(panel: Panel, inversion: Inversion) -> Panel:
+    """Against the definition, where a parameter stood in for it."""
+    if (mapping := inversion.mapping) is None:
+        return panel
+    layers = [
+        replace(layer, x=mapping(np.asarray(layer.x))) if len(layer.x) else layer for layer in panel.layers
     ]
-    if shown := [panel for panel in tested if panel is not None]:
-        what = (
-            "CLs, with the bands expected from the background alone"
-            if options.method == "cls"
-            else "The p-value of each value tested"
-        )
-        figures.append(
-            Figure("p-value", f"{what}. An end lies where it crosses the line.", shown, min(len(shown), 2))
-        )
-    return figures
+    return replace(panel, layers=layers, x_label=mapping.definition.name)
 
 
-def ends_of(rows: Sequence[Row], name: str) -> list[float]:
+def ends_of(rows: Sequence[Row], name: str, quantities: Sequence[str] = ("lower", "upper")) -> list[float]:
     level = max(row.level or 0 for row in rows)
-    return [
-        row.value
-        for row in rows
-        if row.of == name
-        and row.level == level
-        and row.quantity in ("lower", "upper")
-        and row.value is not None
-    ]
+    widest = [row for row in rows if row.of == name and row.level == level and row.quantity in quantities]
+    return [row.value for row in widest if row.value is not None]
 
 
-def view_of(profile: Profile, ends: Sequence[float]) -> tuple[float, float]:
-    marks = [
-        x for x in (*ends, *([] if any(map(math.isinf, ends)) else [profile.estimate])) if math.isfinite(x)
-    ] or [profile.estimate]
-    margin = 0.25 * (max(marks) - min(marks)) or max(3 * profile.error, 0.0)
+def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None = None) -> tuple[float, float]:
+    ends = ends_of(rows, profile.quantity.name)
+    marks = list(filter(math.isfinite, ends))
+    if len(marks) == len(ends) or not marks:
+        marks.append(profile.estimate)
+    margin = 0.25 * float(np.ptp(marks)) or min(3 * profile.error, 3 * abs(marks[0]) or math.inf)
     low, high = (
         profile.edges.get(side, limit) for side, limit in zip((-1, 1), profile.family.limits, strict=True)
     )
+    if inversion is not None and inversion.mapping is not None:
+        # A definition may run off to infinity at the parameter's limit.
+        low, high = (low + min(marks)) / 2, (high + max(marks)) / 2
     return max(min(marks) - margin, low), min(max(marks) + margin, high)
 
 
-def profile_panel(profile: Profile, rows: Sequence[Row]) -> Panel:
-    ends = ends_of(rows, profile.quantity.name)
-    low, high = view_of(profile, ends)
+def grid_over(profile: Profile, low: float, high: float, points: float) -> Floats:
+    grid = np.linspace(low, high, int(points))
+    return np.unique(np.round(grid)) if profile.family.is_whole else grid
+
+
+def profile_panel(profile: Profile, rows: Sequence[Row], view: tuple[float, float]) -> Panel:
     affordable = PROFILE_WORK / profile.maximiser.cost(profile.best.batch)
-    grid = np.linspace(low, high, int(np.clip(affordable, 0, 61)))
-    if profile.quantity.element is None:
-        # A definition may end where no fit has yet gone.
-        known = profile.points()
-        grid = (
-            grid[
-                (grid >= known[0][np.isfinite(known[1])].min())
-                & (grid <= known[0][np.isfinite(known[1])].max())
-            ]
-            if len(known[0]) > 1
-            else grid
-        )
-    profile.fits(np.unique(np.round(grid)) if profile.family.is_whole else grid) if len(grid) else None
+    grid = grid_over(profile, *view, min(affordable, 61))
     x, q = profile.points()
-    shown = (x >= low) & (x <= high) & (q < 40)
-    spans = (
-        ends if len(ends) > 1 else [low, *ends] if any(r.quantity == "upper" for r in rows) else [*ends, high]
-    )
-    layers = [
-        Layer("span", np.clip(spans[i : i + 2], low, high), colour=0) for i in range(0, len(spans) - 1, 2)
-    ]
+    if profile.quantity.element is None and len(x) > 1:
+        # A definition may end where no fit has yet gone.
+        grid = grid[(grid >= x[np.isfinite(q)].min()) & (grid <= x[np.isfinite(q)].max())]
+    if len(grid):
+        profile.fits(grid)
+    x, q = profile.points()
+    shown = (x >= view[0]) & (x <= view[1]) & (q < 40)
+    lowers, uppers = (ends_of(rows, profile.quantity.name, [end]) for end in ("lower", "upper"))
+    spans = zip(lowers or [view[0]], uppers or [view[1]], strict=False) if lowers or uppers else ()
+    layers = [Layer("span", np.clip(span, *view), colour=0) for span in spans]
     layers.append(Layer("line", x[shown], q[shown], colour=0))
-    return Panel(layers, profile.family.model.label(profile.quantity.name), "-2 ln(likelihood ratio)")
-
-
-def curve_of(points: dict[float, float]) -> tuple[Floats, Floats]:
-    x = np.array(sorted(value for value, log_p in points.items() if log_p > -12))
-    return x, np.exp([points[value] for value in x])
-
-
-def p_panel(inversion: Inversion, options: Interval) -> Panel | None:
-    curves = [curve_of(construction.curve) for construction in inversion.constructions.values()]
-    if not any(len(x) for x, _ in curves):
-        return None
-    mark = "points" if any(construction.toys for construction in inversion.constructions.values()) else "line"
-    layers = [Layer(mark, x, p, colour=0) for x, p in curves]  # type: ignore[arg-type]
-    alphas = [
-        (1 - level) / (2 if options.method == "central" and options.side == "both" else 1)
-        for level in options.level
-    ]
-    profile = inversion.profile
     return Panel(
-        [*layers, Layer("hline", y=alphas, colour=-1)],
-        profile.family.model.label(profile.quantity.name),
-        "p-value",
-        log_y=True,
+        layers, profile.family.model.label(profile.quantity.name), "\N{MINUS SIGN}2 ln(likelihood ratio)"
     )
 
 
-def cls_panel(inversion: Inversion, options: Interval) -> Panel | None:
-    construction = inversion.constructions[1]
+def alpha_line(options: Interval) -> Layer:
+    alphas = [1 - level if is_unified(options) else tail_share(options, level) for level in options.level]
+    return Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=-1)
+
+
+def calibrated_layers(construction: Construction, low: float, high: float) -> Iterator[Layer]:
+    if construction.curve:
+        x = np.array(sorted(value for value in construction.curve if low <= value <= high))
+        yield Layer("points", x, np.exp([construction.curve[value] for value in x]), label="toys")
+    elif construction.unfitted:
+        x = grid_over(construction.profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, 200))
+        with suppress(TooManyOutcomes):
+            yield Layer("line", x, np.exp(construction.log_sums(x)), label="exact")
+    elif construction.options.via != "asymptotic" and construction.pivot(construction.typical):
+        x, _ = construction.profile.points()
+        x = x[(x >= low) & (x <= high)]
+        log_p = [
+            law.log_tail(construction.observed(value)[0]) for value in x if (law := construction.pivot(value))
+        ]
+        yield Layer("line", x, np.exp(log_p), label="exact")
+
+
+def p_panel(inversion: Inversion, view: tuple[float, float]) -> Panel:
+    options, profile = inversion.options, inversion.profile
+    x, q = profile.points()
+    shown = (x >= view[0]) & (x <= view[1])
+    if options.side == "both":
+        asymptotic = ndtr(-np.sqrt(q)) * (2 if is_unified(options) else 1)
+    else:
+        signed = profile.signed(x, next(iter(inversion.constructions)))
+        asymptotic = ndtr(-np.sign(signed) * np.sqrt(q))
+    line = alpha_line(options)
+    shown &= asymptotic > 1e-3 * min(line.y)
+    layers = [Layer("dashed", x[shown], asymptotic[shown], label="asymptotic", colour=1)]
+    middle = float(np.clip(profile.estimate, *view))
+    for side, construction in inversion.constructions.items():
+        low, high = view if options.side != "both" else sorted((middle, view[side > 0]))
+        for layer in calibrated_layers(construction, low, high) if low < high else ():
+            is_named = any(layer.label == other.label for other in layers)
+            y = np.where(np.asarray(layer.y) > 1e-3 * min(line.y), layer.y, np.nan)
+            layers.append(replace(layer, y=y, label="" if is_named else layer.label, colour=0))
+    return Panel([*layers, line], profile.family.model.label(profile.quantity.name), "p-value", log_y=True)
+
+
+def cls_curves(construction: CLs, x: Floats) -> tuple[Floats, dict[int | None, Floats]]:
+    """By the route that the limits took, and for toys at the values that they tried."""
+    every = (None, -2, -1, 0, 1, 2)
+    if construction.tails:
+        x = np.array(sorted(construction.tails))
+        return x, {n: np.exp([construction.toy_cls(value, 0, n)[0] for value in x]) for n in every}
+    if construction.unfitted:
+        with suppress(TooManyOutcomes):
+            table = construction.table(x)
+            return x, {n: np.exp(construction.summed_curve(table, x, n)) for n in every}
+    return x, {n: np.exp([construction.log_asymptotic(value, n) for value in x]) for n in every}
+
+
+def cls_panel(inversion: Inversion) -> Panel:
+    construction, profile = inversion.constructions[1], inversion.profile
     assert isinstance(construction, CLs)
-    tried = [x for x in construction.profile.known if math.isfinite(x) and x > construction.background]
-    reach = min(max(1.15 * construction.typical, np.median(tried)), construction.profile.family.limits[1])
-    x = np.linspace(construction.background, reach, 25)[1:]
-    x = np.unique(np.round(x)) if construction.profile.family.is_whole else x
-    curves = {}
-    for sigmas in (None, -2, -1, 0, 1, 2):
-        construction.for_curve(sigmas)
-        if construction.sums:
-            x = np.array(sorted(construction.sums))
-            curves[sigmas] = np.exp([construction.toy_cls(value, 0)[0] for value in x])
-        elif "exact" in inversion.routes and not construction.linear:
-            curves[sigmas] = np.exp(construction.log_sums(x))
-        else:
-            curves[sigmas] = np.exp([construction.log_asymptotic(value) for value in x])
+    limits = [row.value for row in inversion.found if row.value is not None and math.isfinite(row.value)]
+    start = construction.background
+    reach = min(start + 1.15 * (max(limits, default=construction.typical) - start), profile.family.limits[1])
+    x, curves = cls_curves(construction, grid_over(profile, start, reach, 33)[1:])
     layers = [
         Layer("band", x, low=curves[-2], high=curves[2], label="expected, 2 sigma", colour=1),
         Layer("band", x, low=curves[-1], high=curves[1], label="expected, 1 sigma", colour=2),
         Layer("dashed", x, curves[0], label="expected", colour=2),
         Layer("line", x, curves[None], label="observed", colour=0),
-        Layer("hline", y=[1 - level for level in options.level], colour=-1),
+        alpha_line(inversion.options),
     ]
-    return Panel(layers, construction.profile.family.model.label(construction.profile.quantity.name), "CLs")
+    return Panel(layers, profile.family.model.label(profile.quantity.name), "CLs")

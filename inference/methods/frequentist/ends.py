@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,9 @@ EMPTY = Verdict(
     "Every allowed value is excluded, as when fewer events are seen than the background alone should give. "
     "Use the unified interval (`side: both`), or `method: cls`.",
 )
+OPEN = Verdict("boundary", "The data set no limit on this side.")
+AT_LIMIT = Verdict("boundary", "The interval reaches the end of the allowed range.")
+UNRESOLVED = Verdict("imprecise", "There are too few toys to resolve this level.")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Stretch:
     inmost: float
     outmost: float
     whole: bool
+    # Whether a value still inside at `outmost` means that there is no end.
+    is_open: bool = False
 
     def crossing(self, gap: Callable[[float], float]) -> Crossing:
         return Crossing(gap, self.outward, self.whole)
@@ -52,13 +58,9 @@ class Stretch:
         """The end when no crossing was found."""
         if inside is None:
             return End(None, via, verdict=EMPTY)
-        if math.isinf(self.outmost):
-            return End(self.outmost, via, verdict=Verdict("boundary", "The data set no limit on this side."))
-        return End(
-            self.outmost,
-            via,
-            verdict=Verdict("boundary", "The interval reaches the end of the allowed range."),
-        )
+        if self.is_open or math.isinf(self.outmost):
+            return End(self.outward * math.inf, via, verdict=OPEN)
+        return End(self.outmost, via, verdict=AT_LIMIT)
 
 
 def smooth_end(gap: Callable[[float], float], stretch: Stretch, via: str) -> End:
@@ -71,22 +73,15 @@ def smooth_end(gap: Callable[[float], float], stretch: Stretch, via: str) -> End
 
 
 def stepped_end(gaps: Callable[[Floats], Floats], stretch: Stretch, points: int) -> End:
-    """For discrete data, where `gaps` is ln(p / alpha): the last value that is accepted, whatever lies between."""
+    """For discrete data: the last value that is accepted, whatever lies between.
+
+    `gaps` is ln(p / alpha), and can afford about that many `points` at a time.
+    """
     crossing = stretch.crossing(lambda x: float(gaps(np.array([x]))[0]))
     inside, outside = crossing.bracket(stretch.guess, 0.1 * stretch.width, stretch.inmost, stretch.outmost)
     if inside is None or outside is None:
         return stretch.beyond(inside, "exact")
-    further = stretch.crossing(lambda x: crossing.at(x) - LOG_SAFELY_OUT)
-    far = outside
-    if further.at(outside) >= 0:
-        last, past = further.bracket(outside, 0.1 * stretch.width, outside, stretch.outmost)
-        far = (
-            past
-            if past is not None
-            else last
-            if last is not None and math.isfinite(stretch.outmost)
-            else outside
-        )
+    far = safely_out(crossing, outside, stretch)
     grid = np.linspace(inside, far, 8 * points)
     grid = np.unique(np.round(grid))[:: stretch.outward] if stretch.whole else grid
     found = gaps(grid)
@@ -102,40 +97,58 @@ def stepped_end(gaps: Callable[[Floats], Floats], stretch: Stretch, points: int)
         cell = np.linspace(grid[i], grid[i + 1], 2 * points)
         if (accepted := gaps(cell) >= 0).any():
             inside, outside = cell[accepted][-1], grid[i + 1]
+    if points < 8:
+        return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * stretch.width)), "exact")
     return End(last_inside(gaps, inside, outside, points, 1e-8 * stretch.width), "exact")
 
 
+def safely_out(crossing: Crossing, outside: float, stretch: Stretch) -> float:
+    """A value past which no other is accepted."""
+    further = stretch.crossing(lambda x: crossing.at(x) - LOG_SAFELY_OUT)
+    if further.at(outside) < 0:
+        return outside
+    last, past = further.bracket(outside, 0.1 * stretch.width, outside, stretch.outmost)
+    if past is not None:
+        return past
+    return outside if last is None or stretch.is_open or math.isinf(stretch.outmost) else last
+
+
 def noisy_end(
-    gap: Callable[[float, int], tuple[float, float]], stretch: Stretch, effort: Effort, first: int, via: str
+    gap: Callable[[int, float], tuple[float, float]], stretch: Stretch, effort: Effort, first: int, via: str
 ) -> End:
     """`gap` gives a value and its error from that many toys, on common random numbers."""
+
+    def noisy(toys: int, x: float) -> float:
+        return gap(toys, x)[0]
+
     wanted, toys = effort.precision * stretch.width, effort.first(first)
     guess, step = stretch.guess, 0.06 * stretch.width
     while True:
-        crossing = stretch.crossing(lambda x, toys=toys: gap(x, toys)[0])  # type: ignore[misc]
+        crossing = stretch.crossing(partial(noisy, toys))
         inside, outside = crossing.bracket(guess, step, stretch.inmost, stretch.outmost)
         if inside is None or outside is None:
-            value, noise = gap(next(x for x in (inside, outside) if x is not None), toys)
-            if (
-                abs(value) > 3 * noise
-                or (more := effort.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))) <= toys
-                or toys > 30 * first
-            ):
+            value, noise = gap(toys, next(x for x in (inside, outside) if x is not None))
+            more = effort.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))
+            if more <= toys or toys > 30 * first:
                 return stretch.beyond(inside, via)
             toys = more
             continue
         inside, outside = crossing.narrow(inside, outside, wanted / 2)
-        root, noise = crossing.root(inside, outside), gap(inside, toys)[1]
+        root, noise = crossing.root(inside, outside), gap(toys, inside)[1]
         if stretch.whole:
-            doubt = min(crossing.at(inside), -crossing.at(outside)) / noise
-            error, excess = float(doubt < 2), min(2 / (doubt + 1e-9), 2.0)
+            sureness = min(crossing.at(inside), -crossing.at(outside)) / noise
+            error, excess = float(sureness < 2), min(2 / (sureness + 1e-9), 2.0)
         else:
-            reaches = [
-                crossing.reach(root, side * 2 * noise, 2 * wanted, end)
-                for side, end in ((1, stretch.inmost), (-1, stretch.outmost))
-            ]
-            error = math.hypot(max(sum(reaches) / 4, max(reaches) / 3), (outside - inside) / math.sqrt(12))
+            blur = blur_of(crossing, root, noise, stretch, 2 * wanted)
+            error = math.hypot(blur, (outside - inside) / math.sqrt(12))
             excess = error / wanted
         if (more := effort.more(toys, excess)) <= toys:
             return End(root, via, error, effort.verdict(excess))
         toys, guess, step = more, root, max(2 * error, wanted)
+
+
+def blur_of(crossing: Crossing, root: float, noise: float, stretch: Stretch, step: float) -> float:
+    """The root's standard error, from how far it is to where the gap is two errors from zero."""
+    inward = crossing.reach(root, 2 * noise, step, stretch.inmost)
+    outward = crossing.reach(root, -2 * noise, step, stretch.outmost)
+    return max((inward + outward) / 4, max(inward, outward) / 3)

@@ -91,23 +91,15 @@ class Family:
     def ratio(
         self, value: float, theta: Floats, anchors: Floats, outward: int, rng: np.random.Generator
     ) -> LikelihoodRatio:
-        """The statistic for toys drawn at theta. With an `outward` side, estimates on that side count for the value."""
+        """The statistic for toys drawn at theta. Estimates on an `outward` side count for the value."""
         ratio = tuned_ratio(self.fitter, self.held(value), self.space, theta, anchors, self.positions, rng)
 
         def is_against(batch: Batch, rows: Indices, fits: Fits, space: Space) -> Flags:
             if self.quantity.element is not None:
                 return np.asarray(outward * (space.lower - fits.theta)[self.quantity.element] > 0)
             formulas, held = space.definitions[-1]
-            return np.asarray(
-                outward
-                * (
-                    held
-                    - Surface(self.fitter.likelihood, batch, rows).each(kernels.values, formulas, fits.theta)[
-                        0
-                    ]
-                )
-                > 0
-            )
+            surface = Surface(self.fitter.likelihood, batch, rows)
+            return np.asarray(outward * (held - surface.each(kernels.values, formulas, fits.theta)[0]) > 0)
 
         return replace(ratio, is_against=is_against) if outward else ratio
 

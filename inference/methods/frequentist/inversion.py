@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from scipy.special import ndtri
 
 from inference.methods.context import Context
@@ -11,9 +12,11 @@ from inference.methods.frequentist.asimov import typical_statistic
 from inference.methods.frequentist.cls import EXPECTED, CLs
 from inference.methods.frequentist.ends import End, Stretch, smooth_end
 from inference.methods.frequentist.laws import NormalLaw
-from inference.methods.frequentist.neyman import Construction, choose, law_gap
+from inference.methods.frequentist.monotone import Monotone
+from inference.methods.frequentist.neyman import Construction, law_gap
 from inference.methods.frequentist.pivots import LinearModel
 from inference.methods.frequentist.profile import Piece, Profile
+from inference.methods.frequentist.toys import permitted
 from inference.methods.rows import Verdict
 from inference.model.model import Model, Quantity
 from inference.records import Row
@@ -22,6 +25,10 @@ from inference.study.outputs.kinds import Interval
 ENDS = {-1: "lower", 1: "upper"}
 # One-sided tests cannot tell a limit from a value this share of the width inside it.
 NEAR_LIMIT = 2e-3
+UNSETTLED = Verdict("not_converged", "Some fits along the profile did not converge. Try limits or a `start`.")
+UNDETERMINED = Verdict("unidentified", "Every value fits the data as well as any other.")
+# The ends of one piece by side: as calibrated, and asymptotically.
+Ends = tuple[dict[int, End], dict[int, End]]
 
 
 def sides_of(options: Interval) -> tuple[int, ...]:
@@ -47,18 +54,24 @@ class Inversion:
     options: Interval
     profile: Profile
     linear: LinearModel | None
+    # How many intervals share the output's limit on work.
+    shares: int = 1
+    # From the parameter that is profiled to the definition that was asked for, if they differ.
+    mapping: Monotone | None = None
+    # The rows so far, before any mapping.
+    found: list[Row] = field(default_factory=list)
     constructions: dict[int, Construction] = field(default_factory=dict)
     routes: set[str] = field(default_factory=set)
 
-    def rows(self, level: float) -> Iterator[Row]:
+    def rows(self, level: float) -> list[Row]:
         profile = self.profile
-        unsettled = Verdict(
-            "not_converged", "Some fits along the profile did not converge. Try limits or a `start`."
-        )
         rows = list(self.cls_rows(level) if self.options.method == "cls" else self.interval_rows(level))
-        for row in rows:
-            row = replace(row, of=profile.quantity.name, level=level)
-            yield unsettled.on(row) if profile.unsettled else row
+        verdict = UNSETTLED if profile.unsettled else Verdict()
+        if profile.is_level(-1) and profile.is_level(1):
+            verdict += UNDETERMINED
+        rows = [verdict.on(replace(row, of=profile.quantity.name, level=level)) for row in rows]
+        self.found += rows
+        return self.mapping.rows(rows) if self.mapping else rows
 
     def row(self, quantity: str, end: End) -> Row:
         self.routes.add(end.via if "asymptotic" not in quantity else "")
@@ -66,31 +79,12 @@ class Inversion:
 
     def interval_rows(self, level: float) -> Iterator[Row]:
         options, profile = self.options, self.profile
-        share = tail_share(options, level)
-        pieces = profile.pieces(max(ndtri(share) ** 2, 0.25))
+        pieces = profile.pieces(max(ndtri(tail_share(options, level)) ** 2, 0.25))
         if not is_unified(options) or (profile.family.is_whole and options.method != "profile"):
-            pieces = [
-                Piece(
-                    profile.estimate,
-                    *(
-                        {-1: getattr(pieces[0], k)[-1], 1: getattr(pieces[-1], k)[1]}
-                        for k in ("inside", "outside")
-                    ),
-                )
-            ]
-        found = []
-        for piece in pieces:
-            stretches = {side: self.stretch(piece, side) for side in sides_of(options)}
-            asymptotic = {side: self.asymptotic_end(share, stretch) for side, stretch in stretches.items()}
-            ends = asymptotic
-            if options.method != "profile":
-                ends = {
-                    side: self.calibrated_end(level, stretch, asymptotic[side])
-                    for side, stretch in stretches.items()
-                }
-            found.append((ends, asymptotic))
+            pieces = [pieces[0].through(pieces[-1], profile.estimate)]
+        found = [self.ends_of(piece, level) for piece in pieces]
         found = merged(
-            [pair for pair in found if all(end.value is not None for end in pair[0].values())] or found[:1]
+            [ends for ends in found if all(end.value is not None for end in ends[0].values())] or found[:1]
         )
         several = Verdict(
             "multimodal", f"The values that the data allow lie in {len(found)} separate pieces."
@@ -101,26 +95,29 @@ class Inversion:
                 rows += [self.row(f"{ENDS[side]}_asymptotic", end) for side, end in asymptotic.items()]
             yield from rows if len(found) == 1 else (several.on(replace(row, piece=number)) for row in rows)
 
+    def ends_of(self, piece: Piece, level: float) -> Ends:
+        stretches = {side: self.stretch(piece, side) for side in sides_of(self.options)}
+        share = tail_share(self.options, level)
+        asymptotic = {side: self.asymptotic_end(share, stretch) for side, stretch in stretches.items()}
+        if self.options.method == "profile":
+            return asymptotic, asymptotic
+        ends = {side: self.calibrated_end(level, stretches[side], end) for side, end in asymptotic.items()}
+        if empty := [end for end in ends.values() if end.verdict.status == "empty"]:
+            ends = dict.fromkeys(ends, empty[0])
+        return ends, asymptotic
+
     def stretch(self, piece: Piece, side: int) -> Stretch:
         profile = self.profile
         limits = dict(zip((-1, 1), profile.family.limits, strict=True))
         outmost, inmost = (profile.edges.get(s, limits[s]) for s in (side, -side))
-        # An open side adds nothing to the width, and a limit only its distance.
-        ends = [
-            (piece.inside[s] + x) / 2
-            if (x := piece.outside[s]) is not None
-            else profile.edges.get(s, math.inf)
-            for s in (-1, 1)
-        ]
-        width = sum(abs(end - piece.centre) for end in ends if math.isfinite(end)) or profile.error
-        if len(closed := list(filter(math.isfinite, ends))) == 1:
-            # The estimate may then be anywhere along a level stretch.
-            width = min(width, abs(closed[0]) or width)
+        width = width_of(piece, profile)
         if is_unified(self.options):
             inmost = piece.centre
         elif math.isfinite(inmost) and not profile.family.is_whole:
             inmost += side * NEAR_LIMIT * width
-        return Stretch(side, piece.inside[side], width, inmost, outmost, profile.family.is_whole)
+        if is_open := math.isinf(profile.edges.get(side, 0.0)):
+            outmost = profile.furthest(side)
+        return Stretch(side, piece.inside[side], width, inmost, outmost, profile.family.is_whole, is_open)
 
     def asymptotic_end(self, share: float, stretch: Stretch) -> End:
         profile, side = self.profile, stretch.outward
@@ -137,24 +134,25 @@ class Inversion:
                 NormalLaw(1, room, room if typical is None else math.inf, -1), statistic, share, signed=True
             )
 
-        if math.isinf(profile.edges.get(side, 0.0)) and side * stretch.guess >= max(
-            side * x for x in profile.known
-        ):
+        if stretch.is_open and stretch.guess == stretch.outmost:
             return stretch.beyond(stretch.guess, "asymptotic")
         return smooth_end(gap, stretch, "asymptotic")
 
     def calibrated_end(self, level: float, stretch: Stretch, asymptotic: End) -> End:
-        outward = 0 if is_unified(self.options) else stretch.outward
+        options, profile, side = self.options, self.profile, stretch.outward
+        if profile.is_level(side) and options.statistic is None and permitted(options.via, options) == "auto":
+            # A statistic of zero is never rejected.
+            return stretch.beyond(stretch.guess, "exact")
         if asymptotic.value is not None and math.isfinite(asymptotic.value):
             stretch = replace(stretch, guess=asymptotic.value)
-        elif math.isinf(stretch.outmost):
-            stretch = replace(stretch, guess=self.profile.estimate + stretch.outward * stretch.width)
-        typical = min(max(stretch.guess, (ends := sorted((stretch.inmost, stretch.outmost)))[0]), ends[1])
-        construction = Construction(self.context, self.options, self.profile, self.linear, outward, typical)
-        construction = self.constructions.setdefault(stretch.outward, construction)
-        return choose(
-            construction, tail_share(self.options, level) if outward else 1 - level, stretch, asymptotic
-        )
+        elif stretch.is_open or math.isinf(stretch.outmost):
+            centre = stretch.inmost if is_unified(options) else profile.estimate
+            stretch = replace(stretch, guess=centre + side * stretch.width)
+        typical = float(np.clip(stretch.guess, *sorted((stretch.inmost, stretch.outmost))))
+        outward = 0 if is_unified(options) else side
+        fresh = Construction(self.context, options, profile, self.linear, outward, typical, self.shares)
+        alpha = tail_share(options, level) if outward else 1 - level
+        return self.constructions.setdefault(side, fresh).end(alpha, stretch, asymptotic)
 
     def cls_rows(self, level: float) -> Iterator[Row]:
         profile, alpha = self.profile, 1 - level
@@ -164,11 +162,14 @@ class Inversion:
         stretch = replace(
             stretch, guess=guess, inmost=background + (0 if stretch.whole else NEAR_LIMIT * stretch.width)
         )
-        fresh = CLs(self.context, self.options, profile, self.linear, 1, guess, background=background)
+        fresh = CLs(
+            self.context, self.options, profile, self.linear, 1, guess, 2 * self.shares, background=background
+        )
         construction = self.constructions.setdefault(1, fresh)
         assert isinstance(construction, CLs)
         for quantity, sigmas in {"upper": None, **EXPECTED}.items():
-            asymptotic = construction.for_curve(sigmas).asymptotic_end(alpha, stretch)
+            construction.sigmas = sigmas
+            asymptotic = construction.asymptotic_end(alpha, stretch)
             if asymptotic.value is not None and math.isfinite(asymptotic.value):
                 stretch = replace(
                     stretch,
@@ -176,27 +177,19 @@ class Inversion:
                     width=min(asymptotic.value - background, 4 * stretch.width) or stretch.width,
                 )
                 construction.typical = asymptotic.value
-            yield self.row(quantity, choose(construction, alpha, stretch, asymptotic))
-
-    def how(self) -> str:
-        toys = sum(construction.toys for construction in self.constructions.values())
-        if toys:
-            weighted = ", weighted by importance" if "importance" in self.routes else ""
-            return (
-                f"The tests of {self.profile.quantity.name} were calibrated by {toys:,} simulated experiments{weighted}, "
-                "with any nuisance parameters at their best fit for each value (Chuang and Lai 2000)."
-            )
-        if "exact" in self.routes:
-            exactly = (
-                "by the exact distribution for a linear model with normal errors"
-                if self.linear
-                else "by summing over all outcomes"
-            )
-            return f"The tests were calibrated {exactly}."
-        return "" if self.options.method == "profile" else "The tests were calibrated asymptotically."
+            yield self.row(quantity, construction.end(alpha, stretch, asymptotic))
 
 
-Ends = tuple[dict[int, End], dict[int, End]]
+def width_of(piece: Piece, profile: Profile) -> float:
+    """Roughly. An open side adds nothing to it, and a limit only its distance."""
+    ends = [
+        profile.edges.get(side, math.inf) if outside is None else (piece.inside[side] + outside) / 2
+        for side, outside in piece.outside.items()
+    ]
+    closed = list(filter(math.isfinite, ends))
+    width = sum(abs(end - piece.centre) for end in closed) or profile.error
+    # With one side open, the estimate may be anywhere along a level stretch.
+    return min(width, abs(closed[0]) or width) if len(closed) == 1 else width
 
 
 def merged(pieces: list[Ends]) -> list[Ends]:

@@ -1,4 +1,4 @@
-"""Closed forms for the distribution of a likelihood ratio: exact for linear normal models, else asymptotic."""
+"""Closed forms for the distribution of a statistic: exact for linear normal models, else asymptotic."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -43,6 +43,8 @@ class NormalLaw:
     @property
     def name(self) -> str:
         names = ("Student's t", "Fisher's F") if self.residual else ("the normal", "the chi-square")
+        if self.dof > 1 and np.all(self.below == 0):
+            return "a mixture of chi-square distributions"
         return f"{names[self.dof > 1]} distribution"
 
     def distance(self, q: Floats, room: Floats | float) -> Floats:
@@ -117,6 +119,18 @@ class ScaleLaw:
         return np.where(
             q > ZERO, np.logaddexp(gamma_tails(np, half, low)[0], gamma_tails(np, half, high)[1]), 0.0
         )
+
+
+@dataclass(frozen=True)
+class KolmogorovLaw:
+    """For the Kolmogorov-Smirnov distance of that many rows, with Stephens' (1970) correction."""
+
+    rows: int
+    name = "Kolmogorov's distribution"
+
+    def log_tail(self, q: Floats | float, shift: float = 0.0) -> Floats:
+        root = np.sqrt(self.rows)
+        return np.asarray(np.log(special.kolmogorov((root + 0.12 + 0.11 / root) * q)))
 
 
 def log_chi2_sf(q: Floats | float, dof: float) -> Floats:

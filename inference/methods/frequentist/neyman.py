@@ -4,32 +4,28 @@ With the two-sided likelihood ratio, the values that are accepted form Feldman a
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from inference.arrays import Floats
-from inference.errors import OutputFailed
 from inference.methods.context import Context
-from inference.methods.frequentist.ends import End, Stretch, noisy_end, smooth_end, stepped_end
+from inference.methods.frequentist.ends import UNRESOLVED, End, Stretch, noisy_end, smooth_end, stepped_end
 from inference.methods.frequentist.laws import LOG_HALF, Law, z_of
-from inference.methods.frequentist.outcomes import DEPTH, Outcomes, outcomes_at
+from inference.methods.frequentist.outcomes import UNFITTED, can_enumerate
+from inference.methods.frequentist.p_values import Tail, from_toys, from_weights, mills_ratio
 from inference.methods.frequentist.pivots import LinearModel
 from inference.methods.frequentist.profile import Profile
-from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic, formula_statistic, less_ties
-from inference.methods.frequentist.tails import (
-    FAR_TAIL,
-    NOT_EXACT,
-    Null,
-    Tail,
-    from_toys,
-    from_weights,
+from inference.methods.frequentist.statistics import Statistic, formula_statistic, less_ties
+from inference.methods.frequentist.tabulation import Table, TooManyOutcomes, log_tails, tabulate
+from inference.methods.frequentist.tails import Null
+from inference.methods.frequentist.toys import Effort, Sums, effort_of, failure_verdict
+from inference.methods.frequentist.via import (
+    by_best_route,
     most_outcomes,
+    wants_weights,
 )
-from inference.methods.frequentist.toys import Effort, Sums, effort_of, failure_verdict, permitted
 from inference.methods.rows import Verdict
 from inference.model.simulate import Simulator
 from inference.study.outputs.kinds import Interval
@@ -39,10 +35,8 @@ PRECISION = 0.01
 VALUES = 16
 # Outcomes times values in one batch of exact sums.
 SUMS_AT_ONCE = 20_000
-
-
-class TooManyOutcomes(Exception):
-    pass
+# Sums leave out a probability of about e^-DEPTH times the smallest alpha.
+DEPTH = 15.0
 
 
 def law_gap(law: Law, statistic: float, alpha: float, signed: bool) -> float:
@@ -72,7 +66,7 @@ def ordered_by(
 
 @dataclass
 class Construction:
-    """The tests of one quantity's values. With an `outward` side they are one-sided, for the end on that side."""
+    """The tests of one quantity's values. With an `outward` side they are one-sided, for the end there."""
 
     context: Context
     options: Interval
@@ -81,8 +75,12 @@ class Construction:
     outward: int
     # A value near the ends, at which the toys' fits are tuned.
     typical: float
-    # Each value tried, and its ln p.
+    # How many intervals share the output's limit on work.
+    shares: int = 1
+    # At each value tried: ln p from toys, and the probability of the outcomes that a sum could not fit.
     curve: dict[float, float] = field(default_factory=dict)
+    unfitted: dict[float, float] = field(default_factory=dict)
+    # The toys at each value and, if they are weighted, ln of their weights' unit.
     sums: dict[float, tuple[Sums, float | None]] = field(default_factory=dict)
 
     @property
@@ -120,71 +118,68 @@ class Construction:
             return None
         return self.linear.interval_law(self.profile.quantity, self.profile.slope, value, -self.outward)
 
+    def end(self, alpha: float, stretch: Stretch, asymptotic: End) -> End:
+        return by_best_route(
+            self.options.via,
+            self.options,
+            asymptotic=lambda: asymptotic,
+            pivot=lambda: self.by_pivot(alpha, stretch),
+            summed=lambda: self.by_sums(alpha, stretch),
+            simulated=lambda via: self.checked(self.by_toys(alpha, stretch, via), asymptotic, alpha, via),
+        )
+
+    def checked(self, found: End, asymptotic: End, alpha: float, via: str) -> End:
+        """The toys' end; but the asymptotic one, if they are too few for the precision and agree with it."""
+        failed = sum(float(sums["failed"]) for sums, _ in self.sums.values() if sums.toys)
+        is_short = via == "auto" and found.verdict.status == "imprecise" and not failed
+        if is_short and self.options.statistic is None and found.agrees_with(asymptotic):
+            note = f"Toys agree with this asymptotic end, and check it to within {found.error:.2g}."
+            return replace(asymptotic, verdict=asymptotic.verdict + Verdict(note=note))
+        failures = failure_verdict(failed, self.toys, failed > 0.01 * alpha * self.toys)
+        return replace(found, verdict=found.verdict + failures)
+
     def by_pivot(self, alpha: float, stretch: Stretch) -> End | None:
         def gap(value: float) -> float:
             law, statistic = self.pivot(value), float(self.observed(value)[0])
             assert law is not None
-            self.curve[value] = float(law.log_tail(statistic))
             return law_gap(law, statistic, alpha, bool(self.outward))
 
         return None if self.pivot(self.typical) is None else smooth_end(gap, stretch, "exact")
 
-    def enumerated(self, values: Floats, also: Floats | None = None) -> tuple[Outcomes, Floats, Floats]:
-        """The outcomes, and their statistics and log probabilities, each shaped (values, outcomes)."""
-        family, statistic, fits = self.profile.family, self.statistic.finer(), self.profile.fits(values)
-        thetas = np.where(np.isfinite(fits.value), fits.theta, self.profile.best.theta[:, None])
-        spanning = thetas[:, np.unique(np.linspace(0, len(values) - 1, 4).astype(int))]
-        depth = DEPTH
-        if also is not None:
-            # A ratio of two tails needs both, however small they are.
-            spanning = np.hstack([spanning, also[:, None]])
-            depth = min(DEPTH - min(family.model.log_likelihood(theta) for theta in spanning.T), 1e4)
-        outcomes = outcomes_at(
-            family.model, spanning, most_outcomes(self.options.via, 3 * VALUES * self.cost), max(depth, DEPTH)
-        )
-        if outcomes is None:
-            raise TooManyOutcomes
-        count = outcomes.count
-        if isinstance(statistic, LikelihoodRatio):
-            rows, space = np.tile(np.arange(count), len(values)), family.held(values.repeat(count))
-            null = statistic.null(outcomes.batch, [thetas.repeat(count, axis=1)], space, rows)
-            starts = [null.lowest_of(len(values)).theta]
-            scores = statistic.compare(
-                outcomes.batch, rows, null, statistic.alternative(outcomes.batch, starts).pick(rows), space
-            )
-        else:
-            scores = statistic(outcomes.batch)
-        statistics = np.broadcast_to(
-            np.where(scores.failed, np.inf, scores.values).reshape(-1, count), (len(values), count)
-        )
-        return outcomes, statistics, outcomes.log_probabilities(family.fitter.likelihood, thetas)
+    def table(self, values: Floats, background: Floats | None = None, deeper: float = 0.0) -> Table:
+        most = most_outcomes(self.options.via, 3 * VALUES * self.cost)
+        depth = DEPTH - math.log1p(-max(self.options.level)) + deeper
+        table = tabulate(self.profile, self.statistic.finer(), values, most, depth, background)
+        self.unfitted |= dict(zip(values.tolist(), table.unfitted.tolist(), strict=True))
+        return table
+
+    @cached_property
+    def outcomes(self) -> int:
+        return int(self.table(np.array([self.typical])).statistics.size)
 
     def log_sums(self, values: Floats) -> Floats:
-        _, statistics, log_weights = self.enumerated(values)
-        observed = self.observed(values)
-        reached = statistics >= less_ties(observed, self.statistic.finer())[:, None]
-        log_p = np.where(
-            np.isposinf(observed), -np.inf, logsumexp(np.where(reached, log_weights, -np.inf), axis=1)
-        )
-        self.curve |= dict(zip(values.tolist(), log_p.tolist(), strict=True))
-        return log_p
+        table, observed = self.table(values), self.observed(values)
+        reached = table.statistics >= less_ties(observed, self.statistic.finer())[:, None]
+        is_possible = np.isfinite(self.profile.q(values))
+        return np.where(is_possible, log_tails(table.log_weights, reached), -np.inf)
 
-    def by_sums(self, alpha: float, stretch: Stretch) -> End:
-        return self.summed_end(self.log_sums, alpha, stretch)
-
-    def summed_end(self, log_p: Callable[[Floats], Floats], alpha: float, stretch: Stretch) -> End:
-        count = self.enumerated(np.array([self.typical]))[0].count
-
+    def by_sums(self, alpha: float, stretch: Stretch) -> End | None:
         def gaps(values: Floats) -> Floats:
-            parts = np.array_split(
-                values, min(len(values), math.ceil(len(values) * count / (5 * SUMS_AT_ONCE)))
-            )
-            return np.concatenate([log_p(part) for part in parts]) - math.log(alpha)
+            parts = min(len(values), math.ceil(len(values) * self.outcomes / (5 * SUMS_AT_ONCE)))
+            return np.concatenate(list(map(self.log_sums, np.array_split(values, parts)))) - math.log(alpha)
 
-        return stepped_end(gaps, stretch, int(np.clip(SUMS_AT_ONCE / count / 4, 2, 40)))
+        if not can_enumerate(self.profile.family.model):
+            return None
+        try:
+            end = stepped_end(gaps, stretch, int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, 40)))
+        except TooManyOutcomes:
+            return None
+        place = stretch.inmost if end.value is None else np.clip(end.value, -1e300, 1e300)
+        nearest = min(self.unfitted, key=lambda value: abs(value - place))
+        return replace(end, verdict=end.verdict + UNFITTED) if self.unfitted[nearest] > 1e-3 * alpha else end
 
     def effort(self, cost: float | None = None) -> Effort:
-        return effort_of(self.options, cost or self.cost, PRECISION, VALUES)
+        return effort_of(self.options, cost or self.cost, PRECISION, VALUES * self.shares)
 
     def toy_tail(self, value: float, toys: int, weighted: bool) -> Tail:
         if math.isinf(observed := float(self.observed(value)[0])):
@@ -200,52 +195,21 @@ class Construction:
         return tail
 
     def by_toys(self, alpha: float, stretch: Stretch, via: str) -> End:
-        weighted = via == "importance" or (via == "auto" and alpha < FAR_TAIL)
-        half = 0.0 if self.outward else LOG_HALF
+        weighted, half = wants_weights(via, alpha), 0.0 if self.outward else LOG_HALF
         z = float(z_of(math.log(alpha) + half))
-        per_log_p = alpha * math.exp(half + z * z / 2) * math.sqrt(2 * math.pi)
 
-        def gap(value: float, toys: int) -> tuple[float, float]:
+        def gap(toys: int, value: float) -> tuple[float, float]:
+            """In sigmas, with the error that it would have at the end."""
             tail = self.toy_tail(value, toys, weighted)
             drawn = self.sums[value][0].toys if value in self.sums else toys
-            error = (
-                tail.relative_error if tail.via == "importance" else math.sqrt((1 - alpha) / (alpha * drawn))
-            )
-            return min(z - float(z_of(tail.log_p + half)), 10.0), per_log_p * (error or 0.0)
+            error = tail.relative_error if tail.via == "importance" else math.sqrt((1 / alpha - 1) / drawn)
+            return min(z - float(z_of(tail.log_p + half)), 10.0), mills_ratio(z) * (error or 0.0)
 
         if not weighted and alpha * (self.effort().most + 1) < 3:
-            return End(
-                None, "toys", verdict=Verdict("imprecise", "There are too few toys to resolve this level.")
-            )
+            return End(None, "toys", verdict=UNRESOLVED)
         first = 2000 if weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
         return noisy_end(gap, stretch, self.effort(), first, "importance" if weighted else "toys")
 
     @property
     def toys(self) -> int:
         return sum(sums.toys for sums, _ in self.sums.values())
-
-    def failures(self, alpha: float) -> Verdict:
-        failed = sum(float(sums["failed"]) for sums, _ in self.sums.values() if sums.toys)
-        return failure_verdict(failed, self.toys, failed > 0.01 * alpha * self.toys)
-
-
-def choose(construction: Construction, alpha: float, stretch: Stretch, asymptotic: End) -> End:
-    """A pivot, else a sum, else toys; and the asymptotic end if too few toys agree with it."""
-    via = permitted(construction.options.via, construction.options)
-    if via == "asymptotic":
-        return asymptotic
-    if via in ("auto", "exact"):
-        if (found := construction.by_pivot(alpha, stretch)) is not None:
-            return found
-        try:
-            return construction.by_sums(alpha, stretch)
-        except TooManyOutcomes:
-            if via == "exact":
-                raise OutputFailed(NOT_EXACT) from None
-    found = construction.by_toys(alpha, stretch, via)
-    failures = construction.failures(alpha)
-    short = via == "auto" and found.verdict.status == "imprecise" and not failures.note
-    if short and construction.options.statistic is None and found.agrees_with(asymptotic):
-        note = f"Toys agree with this asymptotic end, and check it to within {found.error:.2g}."
-        return replace(asymptotic, verdict=asymptotic.verdict + Verdict(note=note))
-    return replace(found, verdict=found.verdict + failures)

@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.fitting.surface import Likelihood
+from inference.methods.rows import Verdict
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.simulate import Batch, size_of
@@ -13,6 +14,7 @@ from inference.model.simulate import Batch, size_of
 # Outcomes less probable than e^-DEPTH, or than that share of the observed one, are left out.
 DEPTH = 23.0
 MOST_ROWS = 24
+UNFITTED = Verdict("imprecise", "Some outcomes could not be fitted, and were counted against the result.")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Linear models with normal errors, whose likelihood ratios have exact distributions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.distributions.multivariate import MultivariateNormal
+from inference.formula.tree import Call, Name, Node
 from inference.methods.frequentist.laws import Law, NormalLaw, ScaleLaw
 from inference.model.model import Model, Quantity
 from inference.model.structure import CURVED, Degree, common_scale, free_names, normal_parts
@@ -26,7 +28,8 @@ class LinearModel:
     def residual(self) -> int:
         return 0 if self.scale is None else self.rows - len(self.elements)
 
-    def unlimited(self, but: Indices) -> bool:
+    def unlimited(self, but: Indices | Sequence[int] = ()) -> bool:
+        """Whether the means' parameters, but for those, have no limits."""
         others = np.setdiff1d(self.elements, but)
         return bool(np.isinf(self.model.lower[others]).all() and np.isinf(self.model.upper[others]).all())
 
@@ -49,9 +52,7 @@ class LinearModel:
             return ScaleLaw(self.rows, self.residual) if is_point and self.unlimited(tested) else None
         if len(tested) > 1:
             return (
-                NormalLaw(len(tested), rows=self.rows, residual=self.residual)
-                if self.unlimited(tested[:0])
-                else None
+                NormalLaw(len(tested), rows=self.rows, residual=self.residual) if self.unlimited() else None
             )
         (j,), error = tested, self.error(np.arange(len(null.lower)) == tested[0])
         below = 0.0 if null.lower[j] < values[0] else (values[0] - self.model.lower[j]) / error
@@ -76,13 +77,23 @@ class LinearModel:
         size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T, mode="r").T, gap))
         return float(size * np.sign(gap[0]) if len(tested) == 1 else size)
 
+    def degree(self, node: Node) -> int:
+        """In the parameters of the means. A formula of the scale or of observed data counts as curved."""
+        model = self.model
+        scale = () if self.scale is None else (model.layout.block_of(self.scale).name,)
+        if set(model.reads(node)) & {*scale, *model.data}:
+            return CURVED
+        return Degree(free_names(model), model.compiler.definitions).of(node)
+
     def is_linear(self, quantity: Quantity) -> bool:
-        """In the parameters of the means."""
-        model, read = self.model, set(self.model.reads(quantity.node))
-        scale = set() if self.scale is None else {model.layout.block_of(self.scale).name}
-        return Degree(free_names(model), model.compiler.definitions).of(quantity.node) == 1 and not read & (
-            scale | set(model.data)
-        )
+        return self.degree(quantity.node) == 1
+
+    def is_ratio(self, quantity: Quantity) -> bool:
+        """Holding a ratio of linear forms is a linear restriction too (Fieller 1954)."""
+        node, definitions = quantity.node, self.model.compiler.definitions
+        while isinstance(node, Name) and node.name in definitions:
+            node = definitions[node.name]
+        return isinstance(node, Call) and node.function == "/" and max(map(self.degree, node.arguments)) == 1
 
     def interval_law(
         self, quantity: Quantity, slope: Floats, values: Floats | float, side: int
@@ -90,12 +101,12 @@ class LinearModel:
         """The law of the ratio for a quantity held at some values. `slope` is its gradient."""
         model, j = self.model, quantity.element
         if j is not None and j == self.scale:
-            return ScaleLaw(self.rows, self.residual, side) if self.unlimited(np.array([j])) else None
-        if not self.is_linear(quantity):
+            return ScaleLaw(self.rows, self.residual, side) if self.unlimited([j]) else None
+        if not self.is_linear(quantity) and (side or not self.is_ratio(quantity)):
             return None
-        if self.unlimited(np.empty(0, int)):
+        if self.unlimited():
             return NormalLaw(1, side=side, rows=self.rows, residual=self.residual)
-        if j is None or self.scale is not None or not self.unlimited(np.array([j])):
+        if j is None or self.scale is not None or not self.unlimited([j]):
             return None
         error = self.error(slope)
         return NormalLaw(1, (values - model.lower[j]) / error, (model.upper[j] - values) / error, side)

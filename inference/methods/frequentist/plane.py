@@ -3,18 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from contourpy import contour_generator
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.fitter import Fits, Space
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.methods.frequentist.family import Family
-from inference.methods.frequentist.profile import Profile
+from inference.methods.frequentist.profile import Piece, Profile
 from inference.model.model import Quantity
 
 POINTS = 81
@@ -40,10 +41,8 @@ class Plane:
 
     def fits(self, points: Floats, starts: Floats | None = None) -> Fits:
         if starts is None:
-            grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
-            distances = ((grid[:, None] - self.scaled(points)) ** 2).sum(axis=2) + np.where(
-                np.isfinite(self.q), 0, np.inf
-            ).reshape(-1, 1)
+            distances = self.squared_distances(points)
+            distances[~np.isfinite(self.q.ravel())] = np.inf
             starts = self.thetas[:, distances.argmin(axis=0)]
         modes, first = self.best.modes.theta, self.families[0]
         space = self.held(points)
@@ -63,17 +62,18 @@ class Plane:
             ((points - self.estimate) / size).T,
         ).T
 
+    def squared_distances(self, points: Floats) -> Floats:
+        """(grid, points)"""
+        grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
+        return np.asarray(((grid[:, None] - self.scaled(points)) ** 2).sum(axis=2))
+
     def contours(self, critical: Floats | float) -> list[Floats]:
-        """Closed curves around where q is under its critical value: outlines anticlockwise, holes clockwise."""
+        """Closed curves around where q is under `critical`: outlines anticlockwise, holes clockwise."""
         excess = np.minimum(np.sqrt(self.q) - np.sqrt(np.maximum(critical, 0)), 1e3)
-        points, offsets = contour_generator(self.x.T, self.y.T, excess.T, fill_type="OuterOffset").filled(
-            -1e3, 0
-        )
-        return [
-            curve
-            for outline, cuts in zip(points, offsets, strict=True)
-            for curve in np.split(outline, cuts[1:-1])
-        ]  # type: ignore[arg-type, index]
+        generator = contour_generator(self.x.T, self.y.T, excess.T, fill_type="OuterOffset")
+        outlines, offsets = cast("tuple[list[Floats], list[Indices]]", generator.filled(-1e3, 0))
+        parts = zip(outlines, offsets, strict=True)
+        return [curve for outline, cuts in parts for curve in np.split(outline, cuts[1:-1])]
 
     def along(self, contours: Sequence[Floats], count: int) -> Floats:
         """Points evenly spaced along the contours."""
@@ -85,8 +85,7 @@ class Plane:
 
     def interpolated(self, anchors: Floats, values: Floats) -> Floats:
         """Over the grid, by inverse distance (Shepard 1968)."""
-        grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
-        weights = (((grid[:, None] - self.scaled(anchors)) ** 2).sum(axis=2) + 1e-12) ** -2.0
+        weights = (self.squared_distances(anchors) + 1e-12) ** -2.0
         return np.asarray(weights @ values / weights.sum(axis=1)).reshape(self.x.shape)
 
     def is_open(self, contours: Sequence[Floats]) -> bool:
@@ -109,22 +108,15 @@ def area_of(contours: Sequence[Floats]) -> float:
 
 def reach_of(profile: Profile, highest: float) -> list[tuple[float, float]]:
     """The stretches of one quantity in which the profile is under `highest`, and a little more."""
+
+    def end(piece: Piece, side: int) -> float:
+        if (outside := piece.outside[side]) is not None:
+            return outside
+        edge = profile.edges.get(side, math.inf)
+        return edge if math.isfinite(edge) else piece.centre + side * OPEN_REACH * profile.error
+
     profile.scan(highest)
-    found = []
-    for piece in profile.pieces(highest):
-        ends = [
-            piece.outside[side]
-            if piece.outside[side] is not None
-            else profile.edges.get(side, side * math.inf)
-            for side in (-1, 1)
-        ]
-        near = [piece.centre + side * OPEN_REACH * profile.error for side in (-1, 1)]
-        low, high = (
-            end if end is not None and math.isfinite(end) else other
-            for end, other in zip(ends, near, strict=True)
-        )
-        found.append((low, high))
-    return found
+    return [(end(piece, -1), end(piece, 1)) for piece in profile.pieces(highest)]
 
 
 def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plane:
@@ -137,16 +129,8 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
     floor = second.family.estimates(best.batch, same(len(x)), valley)
     low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
     floor = np.clip(floor, low, high)
-    nothing = np.empty((0, 0))
-    plane = Plane(
-        best,
-        (first.family, second.family),
-        np.array([first.estimate, second.estimate]),
-        nothing,
-        nothing,
-        nothing,
-        nothing,
-    )
+    estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
+    plane = Plane(best, (first.family, second.family), estimate, nothing, nothing, nothing, nothing)
 
     def over(rows: int) -> Plane:
         y = np.linspace(low, high, rows, axis=1)

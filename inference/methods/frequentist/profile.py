@@ -8,18 +8,23 @@ from itertools import pairwise
 import numpy as np
 
 from inference.arrays import Floats
+from inference.errors import OutputFailed
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.scan import ALL_VALUES
 from inference.methods.fitting.surface import same
-from inference.methods.fitting.uncertainty import Uncertainty, values_and_slopes
+from inference.methods.fitting.uncertainty import Uncertainty, on_limits, values_and_slopes
+from inference.methods.fitting.uncertainty import rise as fall_at
 from inference.methods.frequentist.family import Family
 from inference.model.model import Quantity
 
 MOST_STEPS = 150
 # A profile still low this many times further out than it began is taken to stay low.
 ENDLESS = 1e30
+# So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
+# Much further out, its fits would be lost to rounding.
+LEVELLED, FLAT = 1e4, 1e7
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,12 @@ class Piece:
     centre: float
     inside: dict[int, float]
     outside: dict[int, float | None]
+
+    def through(self, last: "Piece", centre: float) -> "Piece":
+        """One piece from the start of this one to the end of that."""
+        return Piece(
+            centre, {-1: self.inside[-1], 1: last.inside[1]}, {-1: self.outside[-1], 1: last.outside[1]}
+        )
 
 
 @dataclass
@@ -43,13 +54,21 @@ class Profile:
     def __post_init__(self) -> None:
         best = self.best
         self.family = Family(best.fitter, best.space, self.quantity)
-        values, slopes = values_and_slopes(
-            best.fitter.likelihood, best.batch, [self.quantity], best.modes.theta
-        )
-        self.peaks, self.slope = [float(value) for value in values[0]], slopes[0, :, 0]
+        modes = best.modes
+        values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, [self.quantity], modes.theta)
+        if not np.isfinite(at_best := values[0, 0]):
+            # As s / b is where b is fitted as zero. The profile is then followed from just beside the fit.
+            self.edges = {side: side * math.inf for side in (-1, 1) if side * at_best > 0}
+            modes = replace(modes.pick(np.zeros(1, int)), theta=off_limits(best)[:, None])
+            values, slopes = values_and_slopes(
+                best.fitter.likelihood, best.batch, [self.quantity], modes.theta
+            )
+        if not np.isfinite(values[0, 0]):
+            raise OutputFailed(f"`{self.quantity.name}` is undefined at the best fit, so it has no interval.")
+        finite = np.flatnonzero(np.isfinite(values[0]))
+        self.peaks, self.slope = [float(value) for value in values[0, finite]], slopes[0, :, 0]
         self.estimate = self.peaks[0]
-        for mode in reversed(range(len(self.peaks))):
-            self.known[self.peaks[mode]] = best.modes.pick(np.array([mode]))
+        self.known |= {float(values[0, mode]): modes.pick(np.array([mode])) for mode in finite[::-1]}
 
     @cached_property
     def maximiser(self) -> Maximiser:
@@ -59,15 +78,18 @@ class Profile:
         return plain.thorough(modes if modes.shape[1] > 1 else modes[:, :0], positions)
 
     @cached_property
+    def is_undetermined(self) -> bool:
+        return self.uncertainty is not None and bool(self.uncertainty.undetermined(self.slope[None])[0])
+
+    @cached_property
     def error(self) -> float:
         """Where the curvature gives none, any size will do: the scan adapts its steps."""
-        error = (
-            0.0 if self.uncertainty is None else float(np.linalg.norm(self.slope @ self.uncertainty.factor))
-        )
-        if self.uncertainty is not None and not error and (element := self.quantity.element) is not None:
-            error = float(self.uncertainty.unit[element])
-        runaway = self.uncertainty is not None and self.uncertainty.undetermined(self.slope[None])[0]
-        return error if 0 < error < math.inf and not runaway else 0.1 * abs(self.estimate) or 1.0
+        error = 0.0
+        if self.uncertainty is not None and not self.is_undetermined:
+            error = float(np.linalg.norm(self.slope @ self.uncertainty.factor))
+            if not error and self.quantity.element is not None:
+                error = float(self.uncertainty.unit[self.quantity.element])
+        return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
 
     def fits(self, values: Floats) -> Fits:
         if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
@@ -111,33 +133,84 @@ class Profile:
             return
         for peak in self.peaks:
             for direction, limit in ((-1, low), (1, high)):
-                self.walk(peak, direction, limit, math.sqrt(highest))
+                if not math.isinf(self.edges.get(direction, 0.0)):
+                    self.walk(peak, direction, limit, math.sqrt(highest))
+        if self.quantity.element is None and len(self.edges) == 1:
+            ((direction, edge),) = self.edges.items()
+            if math.isinf(edge) and math.isinf(low):
+                self.wrap_round(direction, math.sqrt(highest))
+
+    def wrap_round(self, direction: int, highest: float) -> None:
+        """A ratio's profile that stays low out to one infinity comes back from the other (Fieller 1954)."""
+        xs, _ = self.points()
+        reach = 30 * (abs(self.estimate) + self.error)
+        near = float(xs[np.abs(xs - self.estimate - direction * reach).argmin()])
+        # The fits are smooth in the ratio's reciprocal.
+        mirrored, x = 2 * self.theta(self.furthest(direction)) - self.theta(near), 2 * self.estimate - near
+        wall = self.furthest(-direction)
+        if direction * (wall - x) <= 0:
+            return
+        fit = self.maximiser(self.best.batch, [mirrored[:, None]], self.family.held(x))
+        if fit.converged[0] and 2 * (fit.value[0] - self.best.value) < highest**2:
+            self.known[x] = fit
+            self.maximiser = replace(self.maximiser, starts=np.hstack([self.maximiser.starts, fit.theta]))
+            self.walk(x, direction, wall, highest)
+            self.walk(x, -direction, -direction * math.inf, highest)
+            self.edges[direction] = direction * math.inf
 
     def walk(self, x: float, direction: int, limit: float, highest: float) -> None:
+        """Steps until the root of the profile passes `highest`, or else notes the edge on that side."""
         step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
-        here, origin = math.sqrt(self.q(x)[0]), x
+        here, origin, whole = math.sqrt(self.q(x)[0]), x, self.family.is_whole
         for _ in range(MOST_STEPS):
             if here > highest:
                 return
             if x == limit or abs(x) > ENDLESS * size:
                 self.edges[direction] = limit
                 return
-            step = math.ceil(step) if self.family.is_whole else step
+            step = math.ceil(step) if whole else step
             ahead = min(x + step, limit) if direction > 0 else max(x - step, limit)
-            there, step = math.sqrt(self.q(ahead)[0]), abs(ahead - x)
-            smallest = step <= (
-                1 if self.family.is_whole else 1e-9 * abs(x - origin) + 4e-16 * abs(x) + 1e-60 * size
-            )
-            if there - here > max(1.6, 0.4 * highest) and not smallest:
+            there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
+            smallest = 1 if whole else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
+            if there - here > max(1.6, 0.4 * highest) and step > smallest:
                 step, growth = step / (4 if math.isinf(there) else min(2 * (there - here), 1e3)), 2.0
                 continue
             if math.isinf(there):
-                self.edges[direction] = x
+                self.edges[direction] = self.attained(x)
                 return
             rise, x, here = abs(there - here), ahead, there
-            step, growth = (
-                (step * growth, min(growth * 2, 1e4)) if rise < 0.3 else (step * max(1, highest / 5), 3.0)
-            )
+            far = LEVELLED if here > 0.1 else FLAT if self.is_undetermined else ENDLESS
+            if (
+                math.isinf(limit)
+                and rise < 0.01
+                and step > gone
+                and gone + step > far * size
+                and here <= highest
+            ):
+                self.edges[direction] = limit
+                return
+            if rise < 0.3:
+                step, growth = (
+                    step * growth,
+                    min(growth * 2, 30 if here > 0.1 or self.is_undetermined else 1e4),
+                )
+            else:
+                step, growth = step * max(1, highest / 5), 3.0
+
+    def attained(self, x: float) -> float:
+        """The quantity's value in the fit that holds it at x. A definition may just miss it, at an edge."""
+        value = float(self.family.estimates(self.best.batch, same(1), self.theta(x)[:, None])[0])
+        return value if math.isfinite(value) else x
+
+    def furthest(self, side: int) -> float:
+        return side * max(side * x for x in self.known)
+
+    def is_level(self, side: int) -> bool:
+        """Whether every value on that side of the estimate, without end, fits as well as it does."""
+        xs, qs = self.points()
+        return math.isinf(self.edges.get(side, 0.0)) and bool(
+            (qs[side * xs > side * self.estimate] < 1e-4).all()
+        )
 
     def points(self) -> tuple[Floats, Floats]:
         xs = np.array(sorted(self.known))
@@ -165,3 +238,12 @@ class Profile:
     def higher_maximum(self) -> Floats | None:
         lowest = min(self.known.values(), key=lambda fit: fit.value[0])
         return lowest.theta if lowest.converged[0] and lowest.value[0] < self.best.value - 1e-3 else None
+
+
+def off_limits(best: Best) -> Floats:
+    """The best fit, moved off its limits by a step that costs next to no likelihood."""
+    theta, lower, upper = best.theta, best.space.lower[:, 0], best.space.upper[:, 0]
+    inward = np.where(theta - lower < upper - theta, 1.0, -1.0) * (best.space.free & on_limits(best))
+    moved = theta[:, None] + inward[:, None] * 10.0 ** np.arange(30, -60, -1)
+    moved = np.clip(moved, lower[:, None], upper[:, None])
+    return np.asarray(moved[:, (fall_at(best, moved) < 0.01).argmax()])

@@ -11,7 +11,7 @@ from inference.distributions.counts import Binomial, NegativeBinomial, Poisson
 from inference.distributions.logs import poisson_kernel
 from inference.distributions.multivariate import Multinomial, MultivariateNormal
 from inference.distributions.real import Normal
-from inference.formula.tree import Call
+from inference.formula.tree import Call, walk
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.structure import free_names, normal_parts
@@ -92,3 +92,12 @@ def free_rows(line: Line) -> int:
     distribution, shape = line.distribution, np.shape(line.x)
     varying = int(np.count_nonzero(np.broadcast_to(distribution.variance(), shape)))
     return varying - (int(np.prod(shape[:-1])) if isinstance(distribution, Multinomial) else 0)
+
+
+def has_kolmogorov_law(model: Model) -> bool:
+    """Whether the cdf values are independent and uniform: a fixed number of continuous rows, and no fit."""
+    if model.free.any() or model.has_latent or model.compiler.ragged:
+        return False
+    trees = [*model.lines.values(), *model.compiler.definitions.values()]
+    censored = any(isinstance(n, Call) and n.function == "censored" for tree in trees for n in walk(tree))
+    return not censored and not any(line.distribution.discrete for line in model.evaluated(model.example))

@@ -58,9 +58,9 @@ class LikelihoodRatio:
 
     def __call__(self, batch: Batch) -> Scores:
         null = self.null(batch, [self.start])
-        start = null.theta if self.other_start is None else self.other_start
+        start = null if self.other_start is None else [self.other_start]
         return self.compare(
-            batch, np.arange(size_of(batch)), null, self.alternative(batch, [start]), self.null.space
+            batch, np.arange(size_of(batch)), null, self.alternative(batch, start), self.null.space
         )
 
     def compare(self, batch: Batch, rows: Indices, null: Fits, alternative: Fits, space: Space) -> Scores:

@@ -1,8 +1,8 @@
-"""The probability that a statistic reaches a value. This is where `via: auto` chooses how to find it."""
+"""The probability that a statistic reaches a value, by a sum over outcomes or by toys."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,68 +13,33 @@ from inference.errors import OutputFailed
 from inference.methods.context import Context, Tally
 from inference.methods.fitting.surface import Likelihood
 from inference.methods.frequentist.importance import Alternatives, Mixture
-from inference.methods.frequentist.laws import Law, z_of
-from inference.methods.frequentist.outcomes import DEPTH, outcomes_at
+from inference.methods.frequentist.laws import Law
+from inference.methods.frequentist.outcomes import DEPTH, UNFITTED, outcomes_at
+from inference.methods.frequentist.p_values import (
+    Tail,
+    checked,
+    distrust,
+    excess,
+    from_law,
+    from_toys,
+    from_weights,
+    judged,
+)
 from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic, less_ties
 from inference.methods.frequentist.toys import (
     Effort,
     Sums,
     effort_of,
-    failure_verdict,
-    permitted,
-    share_error,
     sums_above,
 )
+from inference.methods.frequentist.via import FAR_TAIL, by_best_route, most_outcomes, wants_weights
 from inference.methods.rows import Verdict
-from inference.model.simulate import Batch, Simulator
+from inference.model.simulate import Batch, Simulator, rows_of
 from inference.study.outputs.base import WithToys
 
 PRECISION = 0.05
-# Exact sums may cost this many operations, or this many times more when they are asked for by name.
-SUM_WORK, INSISTED = 1.2e9, 30
-# Below this p, importance sampling takes less work than plain toys.
-FAR_TAIL = 2e-3
-# Weights are trusted when the toys in the tail are worth this many equal ones, and no single one dominates.
-LEAST_EFFECTIVE, LARGEST_SHARE = 100, 0.05
-NOT_EXACT = (
-    "No exact answer exists here: the outcomes are too many to sum, and the model is not linear with normal "
-    "errors. Use `via: auto`."
-)
-
-
-@dataclass(frozen=True)
-class Tail:
-    log_p: float
-    via: str
-    # The standard error over p; None when exact.
-    relative_error: float | None = None
-    verdict: Verdict = field(default_factory=Verdict)
-    # How it was found, for the methods paragraph.
-    how: str = ""
-    # The smallest p that this calculation could have given.
-    floor: float = 0.0
-    # P(statistic >= x), for plots.
-    curve: tuple[Floats, Floats] | None = None
-
-    @property
-    def p(self) -> float:
-        return math.exp(self.log_p)
-
-
-def significance(tail: Tail) -> tuple[float, float | None]:
-    z = float(z_of(tail.log_p))
-    if tail.relative_error is None:
-        return max(z, 0.0), None
-    per_log_p = (
-        math.exp(min(tail.log_p, math.log(0.5)) + max(z, 0) ** 2 / 2) * math.sqrt(2 * math.pi)
-        if z < 1e4
-        else 1 / z
-    )
-    return max(z, 0.0), tail.relative_error * per_log_p
-
-
-def most_outcomes(via: str, cost: float) -> int:
-    return int(SUM_WORK * (INSISTED if via == "exact" else 1) / cost)
+# Sums reach no further down than this ln p.
+DEEPEST = -1e4
 
 
 @dataclass(frozen=True)
@@ -100,57 +65,56 @@ class Null:
         return self.statistic.cost(toy) + 4 * sum(values.size for values in toy.values())
 
     def tail(
-        self, observed: float, via: str, options: WithToys, alpha: float | None = None, law: Law | None = None
+        self,
+        observed: float,
+        via: str,
+        options: WithToys,
+        alpha: float | None = None,
+        law: Law | None = None,
+        pivot: Law | None = None,
     ) -> Tail:
-        """By a sum if the outcomes are few, else by toys, weighted in far tails. `law` is the asymptotic one."""
-        via = permitted(via, options)
-        if via in ("auto", "exact") and (summed := self.by_sum(observed, via)) is not None:
-            return summed
-        if via == "exact":
-            raise OutputFailed(NOT_EXACT)
-        effort = effort_of(options, self.cost, PRECISION)
-        plain = self.plain_sums(observed, effort, plotted=True)
-        if via == "auto":
-            hits = plain.reach(effort.first(10 / FAR_TAIL if effort.most > 100_000 else 1000))["hits"]
-            unaffordable = (1 - hits / plain.toys) * plain.toys > (
-                hits + 1
-            ) * effort.precision**2 * effort.most
-        if via == "importance" or (
-            via == "auto" and (hits < FAR_TAIL * plain.toys or (unaffordable and hits < 0.05 * plain.toys))
-        ):
-            weighted = self.by_importance(observed, options, alpha)
-            if weighted is not None and (via == "importance" or weighted.verdict.status == "ok"):
-                return weighted
-            if via == "importance":
-                raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
-        else:
-            weighted = None
-        verdict = plain.until(effort.first(), lambda sums: excess(from_toys(sums), effort, alpha))
-        tail = from_toys(plain)
-        tail = replace(
-            tail, verdict=tail.verdict + (verdict if excess(tail, effort, None) > 1 else Verdict())
+        """`law` is the statistic's asymptotic distribution and `pivot` its exact one, where they are known."""
+        return by_best_route(
+            via,
+            options,
+            asymptotic=lambda: from_law(law, observed, "asymptotic") if law else Tail(math.nan, "asymptotic"),
+            pivot=lambda: pivot and from_law(pivot, observed, "exact"),
+            summed=lambda: self.by_sum(observed, via),
+            simulated=lambda via: self.by_toys(observed, via, options, alpha, law),
         )
+
+    def by_toys(
+        self, observed: float, via: str, options: WithToys, alpha: float | None, law: Law | None
+    ) -> Tail:
+        """Plain toys, or weighted ones in a far tail. Where both fall short, the law if they agree with it."""
+        if via == "importance":
+            if (weighted := self.by_importance(observed, options, alpha)) is None:
+                raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
+            return weighted
+        effort, weighted = effort_of(options, self.cost, PRECISION), None
+        plain = self.plain_sums(observed, effort, plotted=True)
+        if via == "auto" and is_far(plain) and (weighted := self.by_importance(observed, options, alpha)):
+            if weighted.verdict.status == "ok":
+                return weighted
+            if options.max_toys is None:
+                # The weighted toys have spent most of the work.
+                plain.effort = replace(effort, most=max(plain.toys, effort.most // 4))
+        plain.until(effort.first(), lambda sums: excess(from_toys(sums), effort, alpha))
+        tail = judged(from_toys(plain), plain.effort)
         if via != "auto" or excess(tail, effort, None) <= 1:
             return tail
         if weighted is not None and (weighted.relative_error or 0) < (tail.relative_error or 0):
             tail = weighted
-        return (checked(law, observed, plain, tail) if law else None) or tail
+        return (law and checked(law, observed, plain, tail)) or tail
 
     def by_sum(self, observed: float, via: str) -> Tail | None:
         """Outcomes are added until those left out are negligible beside p itself."""
-        log_least = (
-            max(-5 - observed / 2, -1e4)
-            if isinstance(self.statistic, LikelihoodRatio) and observed > 0
-            else -5.0
-        )
-        while (
-            (tail := self.summed(observed, via, log_least)) is not None
-            and tail.log_p < log_least - 5
-            and log_least > -1e4
-        ):
-            log_least = (
-                max(tail.log_p, 4 * log_least - DEPTH) if tail.log_p > -math.inf else 4 * log_least - DEPTH
-            )
+        is_ratio = isinstance(self.statistic, LikelihoodRatio)
+        log_least = max(-5 - is_ratio * max(observed, 0) / 2, DEEPEST)
+        while (tail := self.summed(observed, via, log_least)) is not None:
+            if tail.log_p >= log_least - 5 or log_least <= DEEPEST:
+                break
+            log_least = max(tail.log_p, 4 * log_least - DEPTH)
         return tail
 
     def summed(self, observed: float, via: str, log_least: float) -> Tail | None:
@@ -161,24 +125,16 @@ class Null:
             return None
         log_weights = outcomes.log_probabilities(self.likelihood, self.theta[:, None])[0]
         likely = log_weights > -depth - math.log(outcomes.count)
-        scores, log_weights = (
-            statistic({n: v[likely] for n, v in outcomes.batch.items()}),
-            log_weights[likely],
-        )
-        log_p = float(
-            logsumexp(log_weights[scores.failed | (scores.values >= less_ties(observed, statistic))])
-        )
+        scores, log_weights = statistic(rows_of(outcomes.batch, likely)), log_weights[likely]
+        reached = scores.failed | (scores.values >= less_ties(observed, statistic))
+        log_p = float(logsumexp(log_weights[reached]))
         doubtful = float(logsumexp(log_weights[scores.failed])) > log_p - 12
         left_out = np.logaddexp(outcomes.log_left_out, -depth) / math.log(10)
         edges = plot_edges(scores.values[log_weights > -9], observed)
         return Tail(
-            min(log_p, 0.0) if log_p < -1e-9 else 0.0,
+            log_p if log_p < -1e-9 else 0.0,
             "exact",
-            verdict=Verdict(
-                "imprecise", "Some outcomes could not be fitted, and were counted against the result."
-            )
-            if doubtful
-            else Verdict(),
+            verdict=UNFITTED if doubtful else Verdict(),
             how=f"a sum over {likely.sum():,} outcomes, which leaves out a probability under 1e{math.ceil(left_out)}",
             curve=(edges, sums_above(scores.values, less_ties(edges, statistic), np.exp(log_weights))),
         )
@@ -240,13 +196,8 @@ class Null:
                 "edges": edges * count,
             }
 
-        return Sums(
-            self.context,
-            f"{self.label}/weighted",
-            block,
-            effort(self.cost + mixture.cost(batch)),
-            self.stream,
-        ), unit
+        cost = self.cost + mixture.cost(batch)
+        return Sums(self.context, f"{self.label}/weighted", block, effort(cost), self.stream), unit
 
     def by_importance(self, observed: float, options: WithToys, alpha: float | None) -> Tail | None:
         if (found := self.weighted_sums(observed, lambda cost: effort_of(options, cost, PRECISION))) is None:
@@ -256,92 +207,16 @@ class Null:
         def shortfall(sums: Sums) -> float:
             return max(excess(from_weights(sums, unit), sums.effort, alpha), distrust(sums))
 
-        verdict = sums.until(sums.effort.first(2000), shortfall)
-        if not sums["hits"]:
-            return None
-        tail = from_weights(sums, unit)
-        return replace(
-            tail, verdict=tail.verdict + (verdict if excess(tail, sums.effort, None) > 1 else Verdict())
-        )
+        sums.until(sums.effort.first(2000), shortfall)
+        return judged(from_weights(sums, unit), sums.effort) if sums["hits"] else None
 
 
-def excess(tail: Tail, effort: Effort, alpha: float | None) -> float:
-    """The error over the wanted one, which is up to four times smaller when p is too near alpha to call."""
-    error = tail.relative_error or 0.0
-    wanted = effort.precision
-    if alpha is not None:
-        wanted = min(wanted, max(abs(tail.log_p - math.log(alpha)) / 3, wanted / 4))
-    return error / wanted
-
-
-def from_toys(sums: Sums) -> Tail:
-    hits, toys = float(sums["hits"]), sums.toys
-    p, error = (hits + 1) / (toys + 1), float(share_error(hits, toys))
-    verdict = failure_verdict(float(sums["failed"]), toys, sums["failed"] > 0.5 * error * toys)
-    if not hits:
-        verdict += Verdict(
-            "imprecise", f"None of {toys:,} toys reached the statistic, so this p is only an upper bound."
-        )
-    curve = (sums.mean("edges"), sums.mean("above"))
-    return Tail(
-        math.log(p), "toys", error / p, verdict, f"{toys:,} simulated experiments", 1 / (toys + 1), curve
-    )
-
-
-def distrust(sums: Sums) -> float:
-    """Over 1 when the weights are too uneven for their own spread to be known."""
-    if not (total := float(sums["hits"])):
-        return math.inf
-    effective, largest = total**2 / float(sums["hits_squared"]), float(sums["hits_eighth"]) ** (1 / 8) / total
-    return math.sqrt(max(LEAST_EFFECTIVE / effective, largest / LARGEST_SHARE))
-
-
-def from_weights(sums: Sums, unit: float) -> Tail:
-    mean, error = float(sums.mean("hits")), float(sums.error("hits"))
-    if not mean:
-        return Tail(-math.inf, "importance", math.inf)
-    effective = float(sums["hits"] ** 2 / sums["hits_squared"])
-    verdict = failure_verdict(float(sums["failed"]), sums.toys, sums.mean("failed_weight") > 0.5 * error)
-    if distrust(sums) > 1:
-        verdict += Verdict(
-            "imprecise",
-            f"The weights are uneven, worth only {effective:.0f} toys, so neither p nor its error can be trusted.",
-        )
-    how = (
-        f"importance sampling, with {sums.toys:,} experiments simulated from a mixture of alternatives and weighted "
-        f"back to the null (those in the tail are worth {effective:,.0f} of equal weight)"
-    )
-    return Tail(
-        min(math.log(mean) + unit, 0.0),
-        "importance",
-        error / mean,
-        verdict,
-        how,
-        curve=(sums.mean("edges"), sums.mean("above")),
-    )
-
-
-def checked(law: Law, observed: float, sums: Sums, best: Tail) -> Tail | None:
-    """The asymptotic p, if the toys agree with it both at the observed value and as far out as they reach."""
-    edges, above, toys = sums.mean("edges"), sums["above"], sums.toys
-    log_p = float(law.log_tail(observed))
-    expected = toys * np.exp(law.log_tail(np.r_[edges, observed]))
-    pulls = (np.r_[above, sums["hits"]] - expected) / np.sqrt(expected * (1 - expected / toys) + 1)
-    known = np.flatnonzero(above >= 25)
-    if best.via == "importance" and abs(best.log_p - log_p) > 3 * (best.relative_error or 0):
-        return None
-    if sums["failed"] or not len(known) or np.abs(pulls).max() > 3.5:
-        return None
-    reach = above[known[-1]]
-    note = f"{toys:,} toys agree with the asymptotic law down to p = {reach / toys:.2g}, where they check it to {reach**-0.5:.0%}."
-    return Tail(
-        log_p,
-        "asymptotic",
-        None,
-        Verdict(note=note),
-        f"the asymptotic law, checked by {toys:,} simulated experiments",
-        curve=best.curve,
-    )
+def is_far(plain: Sums) -> bool:
+    """Whether the first toys show a tail too small, or too dear, to measure without weights."""
+    effort = plain.effort
+    hits = float(plain.reach(effort.first(10 / FAR_TAIL if effort.most > 100_000 else 1000))["hits"])
+    needed = (plain.toys - hits) / (hits + 1) / effort.precision**2
+    return wants_weights("auto", hits / plain.toys) or (needed > effort.most and hits < 0.05 * plain.toys)
 
 
 def plot_edges(sample: Floats, observed: float) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.methods.context import Context, Tally
 from inference.methods.rows import Verdict
+from inference.numerics.device import batch_scale
 from inference.study.outputs.base import WithToys
 
 # The default limit on an output's work, in operations: some 30 seconds on one core.
@@ -49,7 +50,8 @@ def permitted(via: str, options: WithToys) -> str:
 
 def effort_of(options: WithToys, cost: float, precision: float, parts: float = 1) -> Effort:
     """`cost` is the operations for one toy, and `parts` the number of simulations that share the limit."""
-    block = int(np.clip(2 ** np.floor(np.log2(BLOCK_WORK / cost)), 4, LARGEST_BLOCK))
+    scale = batch_scale()
+    block = int(np.clip(2 ** np.floor(np.log2(scale * BLOCK_WORK / cost)), 4, scale * LARGEST_BLOCK))
     most = options.toys or options.max_toys or max(int(WORK / cost / parts), FEWEST_TOYS)
     return Effort(options.precision or precision, most, block, options.toys is not None)
 
@@ -128,5 +130,5 @@ def sums_above(values: Floats, edges: Floats, weights: Floats | None = None) -> 
 def failure_verdict(failed: float, toys: int, matters: bool) -> Verdict:
     if not failed:
         return Verdict()
-    note = f"{failed:,.0f} of {toys:,} toys could not be analysed, even on a retry, and were counted against the result."
+    note = f"{failed:,.0f} of {toys:,} toys could not be analysed, even on a retry, and count against the result."
     return Verdict("imprecise" if matters else "ok", note)

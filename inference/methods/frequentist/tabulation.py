@@ -1,0 +1,86 @@
+"""The statistic and the probability of every outcome that matters, for several values of a quantity at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from inference.arrays import Flags, Floats
+from inference.methods.frequentist.family import Family
+from inference.methods.frequentist.outcomes import outcomes_at
+from inference.methods.frequentist.profile import Profile
+from inference.methods.frequentist.statistics import LikelihoodRatio, Scores, Statistic
+from inference.model.simulate import Batch, rows_of
+
+
+class TooManyOutcomes(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Table:
+    # Each is (values, outcomes). An outcome that could not be fitted has an infinite statistic.
+    statistics: Floats
+    failed: Flags
+    log_weights: Floats
+    # (1, outcomes): their probabilities under the background alone, if that was asked for.
+    log_background: Floats
+
+    @property
+    def unfitted(self) -> Floats:
+        return np.asarray(np.exp(log_tails(self.log_weights, self.failed)))
+
+
+def log_tails(log_weights: Floats, reached: Flags) -> Floats:
+    return np.asarray(logsumexp(np.where(reached, log_weights, -np.inf), axis=1))
+
+
+def tabulate(
+    profile: Profile,
+    statistic: Statistic,
+    values: Floats,
+    most: int,
+    depth: float,
+    background: Floats | None = None,
+) -> Table:
+    """What is left out has a probability of a few times e^-depth, at each value and at the `background`."""
+    family, fits = profile.family, profile.fits(values)
+    thetas = np.where(np.isfinite(fits.value), fits.theta, profile.best.theta[:, None])
+    others = thetas[:, :0] if background is None else background[:, None]
+    spanning = np.hstack([thetas[:, np.unique(np.linspace(0, len(values) - 1, 4).astype(int))], others])
+    if (outcomes := outcomes_at(family.model, spanning, most, depth)) is None:
+        raise TooManyOutcomes
+    log_weights = outcomes.log_probabilities(family.fitter.likelihood, np.hstack([thetas, others]))
+    likely = are_likely(log_weights, depth)
+    needed = likely[: len(values)] | likely[len(values) :].any(axis=0)
+    kept = needed.any(axis=0)
+    needed, log_weights = needed[:, kept], log_weights[:, kept]
+    scores = scores_of(family, statistic, rows_of(outcomes.batch, kept), values, thetas, needed)
+    statistics, failed = np.full(needed.shape, -np.inf), np.zeros(needed.shape, bool)
+    statistics[needed], failed[needed] = np.where(scores.failed, np.inf, scores.values), scores.failed
+    return Table(statistics, failed, log_weights[: len(values)], log_weights[len(values) :])
+
+
+def are_likely(log_weights: Floats, depth: float) -> Flags:
+    """In each row, all but the least probable, whose probabilities add up to under e^-depth."""
+    rising = np.sort(log_weights, axis=1)
+    first = (np.cumsum(np.exp(np.minimum(rising + depth, 1)), axis=1) > 1).argmax(axis=1, keepdims=True)
+    return np.asarray(log_weights >= np.take_along_axis(rising, first, axis=1))
+
+
+def scores_of(
+    family: Family, statistic: Statistic, batch: Batch, values: Floats, thetas: Floats, needed: Flags
+) -> Scores:
+    """One score for each pair of a value and an outcome that is `needed`."""
+    tested, rows = np.nonzero(needed)
+    if not isinstance(statistic, LikelihoodRatio):
+        scores = statistic(batch)
+        return Scores(scores.values[rows], scores.failed[rows])
+    space = family.held(values[tested])
+    null = statistic.null(batch, [thetas[:, tested]], space, rows)
+    # The free fit of an outcome serves every value, and starts from the best of its held fits.
+    order = np.lexsort((null.ranks(), rows))
+    best = order[np.unique(rows[order], return_index=True)[1]]
+    return statistic.compare(
+        batch, rows, null, statistic.alternative(batch, [null.theta[:, best]]).pick(rows), space
+    )
