@@ -130,8 +130,9 @@ def test_coal():
 def test_leukaemia():
     fit = Output("leukaemia", "fit").has("estimate", "hazard", 21 / 182, 1e-6)
     fit.has("estimate", "ratio", 0.21727, 1e-5).has("error", "ratio", 0.21727 * 0.39841, 1e-4)
-    # Few toys, to be quick: the statistic needs none.
-    test = Output("leukaemia", "no_effect", ["imprecise"], **{"outputs.no_effect.toys": 500})
+    test = Output("leukaemia", "no_effect")
+    # 270 of 4 million plain toys fitted in closed form, half on each side; within two of its errors.
+    test.has("p", "", 6.75e-5, 0.82e-5)
     test.has("statistic", "", 16.485, 1e-3).has("p_asymptotic", "", 4.90e-5, 1e-7).has("reject", "", 1)
     interval = Output("leukaemia", "range", ["imprecise"], **{"outputs.range.toys": 500})
     assert 0.07 < interval.row("lower")["value"] < 0.12 and 0.42 < interval.row("upper")["value"] < 0.52
