@@ -15,7 +15,7 @@ from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.state import Density, State, log_sum
 
 ORDER = 9
-NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots(), [1]])
+NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots().real, [1]])
 TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
 # The first boxes reach 1e15 widths from the peak.
 EDGES = np.array([-35, -12, -5, -2.2, 0, 2.2, 5, 12, 35])
