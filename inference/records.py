@@ -94,3 +94,5 @@ class Result:
     # Deferred, since sweeps and scripts seldom look at them.
     figures: Callable[[], Sequence[Figure]] = tuple
     draws: Draws | None = None
+    # With a list in `under`, `draws` are the first hypothesis's, and these the others', by name.
+    other_draws: Mapping[str, Draws] = field(default_factory=dict)

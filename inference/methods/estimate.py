@@ -52,11 +52,19 @@ def prior_of(options: Estimate, model: Model) -> object:
     return build_prior(model)
 
 
+def quantities_of(options: Estimate, best: Best) -> list[Quantity]:
+    """For `map`, the default takes in the parameters that only other priors read."""
+    model = best.fitter.likelihood.model
+    if (prior := best.fitter.likelihood.prior) is not None:
+        model = replace(model, dropped=model.dropped & ~np.asarray(prior.varies))
+    return model.quantities(options.of)
+
+
 def estimate(options: Estimate, model: Model, context: Context) -> Result:
     best = (
         observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
     )
-    quantities, errors = model.quantities(options.of), errors_of(options, model)
+    quantities, errors = quantities_of(options, best), errors_of(options, model)
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
     spread, mc_share, general = spreads(

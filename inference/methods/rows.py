@@ -71,13 +71,16 @@ def under_each(options: WithUnder, context: Context, run: Callable[[Model, Conte
         except OutputFailed as error:
             results[name_of(under)] = Result(failed_rows(options, context, str(error)))
     rows = [replace(row, under=name) for name, result in results.items() for row in result.rows]
-    if len(results) == 1:
-        return replace(next(iter(results.values())), rows=rows)
+    (_, first), *others = results.items()
+    if not others:
+        return replace(first, rows=rows)
     return Result(
         rows,
         " ".join(dict.fromkeys(result.procedure for result in results.values())),
         {f"{key}-{name}": table for name, result in results.items() for key, table in result.tables.items()},
         lambda: overlaid({name: result.figures() for name, result in results.items()}),
+        first.draws,
+        {name: result.draws for name, result in others if result.draws},
     )
 
 

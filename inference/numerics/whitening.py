@@ -50,21 +50,25 @@ class Root:
 
 def root_of(curvature_along: Callable[[Floats | None], Floats], free: Flags) -> Root:
     """`curvature_along` gives the curvature along the columns of a basis, or along the axes."""
-    curvature = np.nan_to_num(curvature_along(None), nan=0.0, posinf=0.0, neginf=0.0)
+    curvature = finite(curvature_along(None))
     size = np.sqrt(np.abs(np.diag(curvature)))
     unit = 1 / np.where(size > 1e-150, size, 1.0)
     live = np.flatnonzero(free)
     among = np.ix_(live, live)
-    values, vectors = np.linalg.eigh((curvature * unit * unit[:, None])[among])
+    values, vectors = np.linalg.eigh(finite(curvature * unit * unit[:, None])[among])
     root = np.sqrt(np.abs(values))[:, None] * vectors.T
     if (values < ILL_CONDITIONED).any():
         # Measured again along nearly white directions, the small eigenvalues regain their digits.
         stretch = np.sqrt(np.maximum(np.abs(values), 1e-15))
         basis = np.zeros_like(curvature)
         basis[among] = unit[live, None] * vectors / stretch
-        again, turn = np.linalg.eigh(np.nan_to_num(curvature_along(basis)[among]))
+        again, turn = np.linalg.eigh(finite(curvature_along(basis)[among]))
         root = (np.sqrt(np.abs(again))[:, None] * turn.T) @ (stretch[:, None] * vectors.T)
     _, singular, turned = np.linalg.svd(root)
     axes = np.zeros((len(live), len(free)))
     axes[:, live] = turned
     return Root(unit, singular, axes)
+
+
+def finite(matrix: Floats) -> Floats:
+    return np.where(np.abs(matrix) < 1e300, matrix, 0.0)

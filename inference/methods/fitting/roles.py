@@ -30,8 +30,8 @@ class Role:
     among: Floats
 
     def guesses(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        sample = self.among[:: max(1, len(self.among) // SAMPLE)]
-        spread = float(sample.std()) or 1.0
+        sample = np.nan_to_num(self.among[:: max(1, len(self.among) // SAMPLE)])
+        spread = float(np.clip(np.nan_to_num(sample.std(), nan=1.0) or 1.0, 1e-290, 1e290))
         if self.part == "position":
             return rng.choice(sample, shape)
         low, high = {
@@ -45,9 +45,9 @@ class Role:
 
 def roles_in(model: Model) -> dict[str, Role]:
     values = {**model.compiler.study.data.values, **model.data}
-    vectors: dict[Node, Floats] = {
-        Name(n): np.ravel(v) for n, v in values.items() if np.size(v) > 1 and v.dtype.kind == "f"
-    }
+    read = {*model.lines, *(name for line in model.lines.values() for name in model.reads(line))}
+    numbers = {n: np.ravel(v) for n, v in values.items() if v.dtype.kind == "f" and n in read}
+    vectors: dict[Node, Floats] = {Name(name): v for name, v in numbers.items() if v.size > 1}
     found: dict[str, Role] = {}
     seen: set[str] = set()
 
@@ -84,4 +84,4 @@ def played(call: Call, among: Floats | None, vectors: Mapping[Node, Floats]) -> 
         names = DISTRIBUTIONS[call.function].positional.split() * len(call.arguments)
         for name, argument in (*zip(names, call.arguments, strict=False), *call.keywords):
             if name in PARTS:
-                yield argument, Role(PARTS[name], among[np.isfinite(among)])
+                yield argument, Role(PARTS[name], among)
