@@ -1,228 +1,181 @@
-"""How often intervals hold the true value, and how wide they are."""
+"""How often intervals hold the true value (Neyman 1937), and how wide they are."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
 
 from inference.arrays import Floats
-from inference.methods import interval
+from inference.errors import OutputFailed
 from inference.methods.context import Context
-from inference.methods.estimate import default_errors
-from inference.methods.figures.simulation import truth_panel
-from inference.methods.frequentist.inversion import ENDS, sides_of, tail_share
-from inference.methods.frequentist.outcomes import outcomes_at
-from inference.methods.frequentist.statistics import OfData
-from inference.methods.frequentist.toys import permitted
+from inference.methods.figures.simulation import coverage_figures
+from inference.methods.fitting.surface import Likelihood
+from inference.methods.fitting.uncertainty import values_and_slopes
+from inference.methods.frequentist.inversion import sides_of
+from inference.methods.frequentist.toys import effort_of, permitted
+from inference.methods.interval import with_background_as_limit
 from inference.methods.rows import Verdict
-from inference.methods.simulation.inverted import Inverted
-from inference.methods.simulation.rates import rates
-from inference.methods.simulation.rule import Subject
+from inference.methods.simulation.inverted import Inverted, Pieces
+from inference.methods.simulation.rate import CELLS, PRECISION, Rate, Request
+from inference.methods.simulation.rates import NO_SUM, rates
+from inference.methods.simulation.subject import Subject
 from inference.methods.simulation.truths import Truth, in_model, truths_of
-from inference.model.model import Quantity
-from inference.model.simulate import Batch, rows_of
-from inference.records import Figure, Result, Row
+from inference.methods.simulation.widths import Widths
+from inference.model.model import Model, Quantity
+from inference.model.simulate import batch_of
+from inference.records import Result, Row
 from inference.study.outputs.kinds import BAYESIAN_METHODS, Coverage, Interval
 
-WIDTH_TOYS = 400
-# With no more outcomes than this, the mean width is a sum over the interval of each.
-WIDTH_OUTCOMES = 60
-# Each toy's pieces: (toys, pieces, 2), filled up with NaN.
-Pieces = Callable[[Batch], Floats]
+# Where each truth drawn from a prior needs its own calibration: how many are drawn at a time, and at most.
+DRAWN, MOST_DRAWN = 32, 256
 
 
 def run(options: Coverage, context: Context) -> Result:
     model = context.model()
-    truths, studied = truths_of(options.truth, model, context), []
-    for name in options.interval:
-        named = context.options(name, Interval)
+    truths = truths_of(options.truth, model, context)
+    intervals = list(named_intervals(options, context))
+    parts = len(intervals) * len(truths)
+    studies = [Study(options, context.within(f"{one.name}/{one.level}"), one, parts) for one in intervals]
+    rows = [row for study in studies for truth in truths for row in study.rows(truth)]
+    toys = sum(study.toys for study in studies)
+    how = f"measured on {toys:,} simulated experiments" if toys else "summed over all but negligible outcomes"
+    procedure = (
+        f"Coverage is the probability that the interval holds the true value (Neyman 1937). It was {how}."
+    )
+    return Result(rows, procedure, figures=lambda: coverage_figures(rows, model))
+
+
+@dataclass(frozen=True)
+class Named:
+    """One interval, of one quantity, at one level."""
+
+    name: str
+    options: Interval
+    quantity: Quantity
+    # Among the output's quantities.
+    place: int
+    level: float
+
+
+def named_intervals(options: Coverage, context: Context) -> Iterator[Named]:
+    for output in options.interval:
+        named = context.options(output, Interval)
         quantities = context.model(named.under[0]).quantities(named.of)
         for place, quantity in enumerate(quantities):
-            shown = name if len(quantities) == 1 else f"{name}:{quantity.name}"
-            studied += [
-                Studied(options, context.within(f"{shown}/{level}"), named, quantity, place, level, shown)
-                for level in named.level
-            ]
-    rows = [row for one in studied for truth in truths for row in one.rows(truth, len(studied) * len(truths))]
-    levels = sorted({one.level for one in studied})
-    panels = [truth_panel(rows, "coverage", model, levels), truth_panel(rows, "mean_width", model)]
-    procedure = "Coverage is the probability that the interval's own test accepts the true value, in experiments simulated or summed at that truth."
-    return Result(
-        rows,
-        procedure,
-        figures=lambda: [
-            Figure("coverage", "Coverage, with the stated level as a line; and the mean width.", panels, 2)
-        ],
-    )
+            name = output if len(quantities) == 1 else f"{output}:{quantity.name}"
+            yield from (Named(name, named, quantity, place, level) for level in named.level)
 
 
 @dataclass
-class Studied:
-    """One interval, of one quantity, at one level."""
-
+class Study:
     options: Coverage
     context: Context
-    named: Interval
-    quantity: Quantity
-    # Among the interval's quantities.
-    place: int
-    level: float
-    shown: str
-    widths: dict[bytes, float] = field(default_factory=dict)
-
-    def rows(self, truth: Truth, parts: int) -> Iterator[Row]:
-        model = self.context.model(self.named.under[0])
-        fitted = (
-            interval.with_background_as_limit(model, self.quantity) if self.named.method == "cls" else model
-        )
-        inverted = Inverted(
-            self.context.within(truth.label),
-            self.named,
-            fitted,
-            self.quantity,
-            self.level,
-            in_model(truth, fitted),
-        )
-        pieces = self.pieces(inverted)
-        varies = bool(truth.from_prior)
-        subjects = (
-            [inverted.subject(side, inverted.theta, varies) for side in inverted.outwards]
-            if pieces is None
-            else [self.by_ends(inverted, pieces, varies)]
-        )
-        options = self.options.model_copy(
-            update={"precision": (self.options.precision or 0.003) / math.sqrt(len(subjects))}
-        )
-        found = [
-            rates(subject, [truth], options, self.options.via, [True], parts)[0][0] for subject in subjects
-        ]
-        misses = [rate.value for rate in found if rate.value is not None]
-        errors = [rate.error for rate in found if rate.error is not None]
-        coverage = Row(
-            "coverage",
-            max(1 - sum(misses), 0.0) if len(misses) == len(found) else None,
-            mc_error=math.hypot(*errors) if errors else None,
-            via=found[0].via,
-        )
-        for row in (
-            sum((rate.verdict for rate in found), Verdict()).on(coverage),
-            self.mean_width(inverted, pieces, truth),
-        ):
-            yield replace(row, of=self.shown, method=self.named.method, level=self.level, truth=truth.shown)
+    named: Named
+    # How many coverages share the limit on work.
+    parts: float
+    toys: int = 0
 
     @cached_property
-    def credible(self) -> Callable[[Batch], Floats]:
+    def model(self) -> Model:
+        """The one that the interval assumes, which need not be the true one."""
+        model = self.context.model(self.named.options.under[0])
+        is_cls = self.named.options.method == "cls"
+        return with_background_as_limit(model, self.named.quantity) if is_cls else model
+
+    @cached_property
+    def widths(self) -> Widths:
+        return Widths(self.options, self.context, self.parts)
+
+    @cached_property
+    def credible(self) -> Pieces:
         from inference.methods.bayes.intervals import prepare_pieces
 
-        return prepare_pieces(self.named, self.context)
+        every, named = prepare_pieces(self.named.options, self.context), self.named
+        return lambda batch: every(batch)[:, named.place, named.options.level.index(named.level)]
 
-    def pieces(self, inverted: Inverted) -> Pieces | None:
-        """For the methods that give their ends outright, rather than by testing each value."""
-        named, refits = self.named, inverted.refits
-        if named.method in BAYESIAN_METHODS:
-            return lambda batch: self.credible(batch)[:, self.place, named.level.index(self.level)]
-        if named.method not in ("wald", "bootstrap"):
-            return None
-        share = tail_share(named, self.level)
+    def true_values(self, thetas: Floats) -> Floats:
+        model = self.context.model()
+        (quantity,) = model.quantities([self.named.quantity.name])
+        if quantity.element is not None:
+            return np.asarray(thetas[quantity.element])
+        data = {name: values.repeat(thetas.shape[1], axis=0) for name, values in batch_of(model.data).items()}
+        likelihood = self.context.once("true likelihood", lambda: Likelihood(model))
+        return np.asarray(values_and_slopes(likelihood, data, [quantity], thetas)[0][0])
 
-        def ends(batch: Batch) -> Floats:
-            fits = refits.fit(batch)
-            if named.method == "bootstrap":
-                both = np.quantile(
-                    refits.resampled(batch, fits)[0], [share, 1 - share], axis=1, method="weibull"
-                ).T
-            else:
-                reach = -ndtri(share) * refits.errors(batch, fits, default_errors(refits.model))[0]
-                both = refits.values(batch, fits.theta)[0][:, None] + reach[:, None] * [-1, 1]
-            both = np.where([side in sides_of(named) for side in (-1, 1)], both, [-np.inf, np.inf])
-            return np.asarray(np.clip(both, *inverted.family.limits)[:, None])
+    def rows(self, truth: Truth) -> Iterator[Row]:
+        named, method = self.named, self.named.options.method
+        context, theta = self.context.within(truth.label), in_model(truth, self.model)
+        inverted = Inverted(context, named.options, self.model, named.quantity, named.level, theta)
+        pieces = None
+        if method in (*BAYESIAN_METHODS, "wald", "bootstrap"):
+            pieces = self.credible if method in BAYESIAN_METHODS else inverted.approximate_ends
+            found = self.covered([inverted.outright(pieces, self.true_values, truth)], truth)
+        elif not truth.from_prior:
+            found = self.at_fixed(inverted, truth)
+        elif self.model is truth.model and not (
+            self.model.is_discrete and None in inverted.closed_forms.values()
+        ):
+            found = self.covered([inverted.subject(side, theta, True) for side in inverted.outwards], truth)
+        else:
+            found = self.averaged(inverted, truth)
+        coverage = found.verdict.on(Row("coverage", found.value, mc_error=found.error, via=found.via))
+        for row in (coverage, self.widths.mean(inverted, pieces, truth)):
+            yield replace(row, of=named.name, method=method, level=named.level, truth=truth.shown)
 
-        return ends
-
-    def by_ends(self, inverted: Inverted, pieces: Pieces, varies: bool) -> Subject:
-        """A test that rejects when no piece holds the truth."""
-        refits, theta = inverted.refits, inverted.theta[:, None]
-        cost = refits.cost * {"wald": 1.5, "bootstrap": refits.resamples}.get(self.named.method, 100)
-
-        def at_truths(thetas: Floats) -> OfData:
-            true = inverted.value_at(thetas)[:, None]
-
-            def misses(batch: Batch) -> Floats:
-                ends = pieces(batch)
-                return np.asarray(1.0 - ((ends[..., 0] <= true) & (true <= ends[..., 1])).any(axis=1))
-
-            return OfData(misses, 0.0, cost)
-
-        statistic = at_truths(theta)
-        return Subject(
-            inverted.context,
-            statistic,
-            refits.maximiser,
-            theta,
-            np.zeros(len(theta), bool),
-            lambda fit, label: inverted.family.null(inverted.context, label, statistic, 0.0, fit),
-            1 - self.level,
-            "auto",
-            closed=lambda fit: 0.5,
-            at_truths=at_truths if varies else None,
+    def covered(self, subjects: Sequence[Subject], truth: Truth, among: int = 1) -> Rate:
+        """The chance that none of the tests rejects, for one truth among so many that are averaged."""
+        options = self.options
+        if options.toys:
+            options = options.model_copy(update={"toys": math.ceil(options.toys / among)})
+        else:
+            precision = (options.precision or PRECISION) * math.sqrt((1 + among) / 2 / len(subjects))
+            options = options.model_copy(update={"precision": precision})
+        parts, cells = 1.5 * self.parts * len(subjects) * among, CELLS if among == 1 else 4
+        found = [
+            rates(Request(one, [], [truth], options, options.via, parts, cells))[0][0] for one in subjects
+        ]
+        self.toys += sum(rate.toys for rate in found)
+        verdict = sum((rate.verdict for rate in found), Verdict())
+        misses = [rate.value for rate in found if rate.value is not None]
+        errors = [rate.error for rate in found if rate.error is not None]
+        value = max(1 - sum(misses), 0.0) if len(misses) == len(found) else None
+        return Rate(
+            value, "toys" if errors else found[0].via, math.hypot(*errors) if errors else None, verdict
         )
 
-    def mean_width(self, inverted: Inverted, pieces: Pieces | None, truth: Truth) -> Row:
-        summable = (
-            not truth.from_prior
-            and permitted(self.options.via, self.options) != "toys"
-            and self.named.method != "bootstrap"
-        )
-        outcomes = outcomes_at(truth.model, truth.theta[:, None], WIDTH_OUTCOMES, 16.0) if summable else None
-        weights = None
-        if outcomes is not None:
-            batch = outcomes.batch
-            weights = np.exp(
-                [truth.model.log_likelihood(truth.theta, rows_of(batch, i)) for i in range(outcomes.count)]
+    def at_fixed(self, inverted: Inverted, truth: Truth, among: int = 1) -> Rate:
+        true, (low, high) = float(self.true_values(truth.theta[:, None])[0]), inverted.family.limits
+        sides = sides_of(self.named.options)
+        if (true < low and -1 in sides) or (true > high and 1 in sides):
+            return Rate(
+                0.0, "exact", verdict=Verdict(note="The interval's hypothesis rules the true value out.")
             )
-        else:
-            batch = truth.draw(
-                inverted.context.rng("widths"),
-                min(
-                    int(np.clip(2e6 / inverted.refits.cost, 24, WIDTH_TOYS)), self.options.toys or WIDTH_TOYS
-                ),
-            )[0]
-        if pieces is not None:
-            widths = np.nansum(np.diff(pieces(batch), axis=2)[..., 0], axis=1)
-        elif weights is not None:
-            widths = np.array(
-                [
-                    self.width_for(inverted, rows_of(batch, i)) if weight else 0.0
-                    for i, weight in enumerate(weights)
-                ]
-            )
-        else:
-            ends = inverted.ends(batch)
-            widths = np.maximum(ends[1] - ends[-1], 0)
-        if weights is not None:
-            return Row("mean_width", float(widths[weights > 0] @ weights[weights > 0]), via="exact")
-        error = float(widths.std(ddof=1)) / math.sqrt(len(widths))
-        if pieces is None and any(closed is None for closed in inverted.closed_forms.values()):
-            # The critical values behind the ends are shared by all the toys.
-            error = math.hypot(error, 0.012 * float(widths.mean()))
-        return Row("mean_width", float(widths.mean()), mc_error=error, via="toys")
+        true, theta = min(max(true, low), high), in_model(truth, self.model)
+        if not math.isclose(inverted.value_of(theta), true, rel_tol=1e-12):
+            theta = inverted.profile.theta(true)
+        return self.covered([inverted.subject(side, theta) for side in inverted.outwards], truth, among)
 
-    def width_for(self, inverted: Inverted, data: Batch) -> float:
-        """By the very procedure that real data get."""
-        if (key := b"".join(np.asarray(values).tobytes() for values in data.values())) not in self.widths:
-            options = self.named.model_copy(update={"level": [self.level], "of": [self.quantity.name]})
-            rows = interval.intervals_in(
-                options, replace(inverted.model, data=data, planned=False), self.context.within(key.hex())
-            ).rows
-            ends = [
-                [row.value for row in rows if row.quantity == ENDS[side]]
-                or [inverted.family.limits[side > 0]]
-                for side in (-1, 1)
-            ]
-            self.widths[key] = sum(
-                high - low for low, high in zip(*ends, strict=True) if low is not None and high is not None
+    def averaged(self, inverted: Inverted, truth: Truth) -> Rate:
+        """Over truths drawn from the prior, each calibrated alone: a count's critical value jumps about."""
+        if self.options.via == "exact":
+            raise OutputFailed(NO_SUM)
+        rng, effort = inverted.context.rng("truths"), effort_of(self.options, 1.0, PRECISION)
+        found: list[Rate] = []
+        while True:
+            thetas = truth.thetas(rng, DRAWN).T
+            found += [self.at_fixed(inverted, truth.at(theta), 2 * DRAWN) for theta in thetas]
+            values = np.array([rate.value for rate in found], float)
+            error = float(values.std(ddof=1)) / math.sqrt(len(values))
+            is_cheap = not self.toys and inverted.family.space.free.sum() == 1
+            is_fixed = permitted("auto", self.options) == "toys"
+            most = MOST_DRAWN if is_cheap and not is_fixed else 2 * DRAWN
+            if len(found) >= most or (not is_fixed and not error > effort.precision):
+                break
+        verdict = next((rate.verdict for rate in found if rate.value is None), Verdict())
+        if not is_fixed and error > 1.25 * effort.precision:
+            verdict += Verdict(
+                "imprecise", f"Only {len(found)} truths were drawn, since each needs a calibration."
             )
-        return self.widths[key]
+        return Rate(float(values.mean()), "toys", error, verdict)

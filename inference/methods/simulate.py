@@ -1,7 +1,7 @@
 """Simulated data sets, as tables that `data` can read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Simulate
 
 Columns = dict[str, Any]
+MOST_PLOTTED = 4
 
 
 def run(options: Simulate, context: Context) -> Result:
@@ -22,75 +23,77 @@ def run(options: Simulate, context: Context) -> Result:
 
 
 def simulated(options: Simulate, model: Model, context: Context) -> Result:
-    truths, rows = truths_of(options.truth, model, context), []
+    truths, toys, rows = truths_of(options.truth, model, context), options.toys, []
     parts: dict[str, list[Columns]] = {}
     for number, truth in enumerate(truths):
-        batch, thetas = truth.draw(context.rng(truth.label), options.toys)
-        labels: Columns = (
-            {"toy": number * options.toys + np.arange(1, options.toys + 1)}
-            if options.toys * len(truths) > 1
-            else {}
-        )
+        batch, thetas = truth.draw(context.rng(truth.label), toys)
+        labels: Columns = {"toy": number * toys + np.arange(1, toys + 1)} if toys * len(truths) > 1 else {}
         for name in truth.shown if labels or truth.from_prior else ():
             for element in model.layout.positions[name]:
-                labels[f"true_{model.layout.names[element]}"] = np.broadcast_to(thetas[element], options.toys)
-        for name, table in tables_of(model, batch, labels).items():
-            parts.setdefault(name, []).append(table)
-        rows.append(Row("data_sets", options.toys, via="toys", truth=truth.shown))
+                labels[f"true_{model.layout.names[element]}"] = np.broadcast_to(thetas[element], toys)
+        for names in of_one_length(model, batch):
+            table = table_of(model, {name: batch[name] for name in names}, labels)
+            parts.setdefault(f"data-{column_name(model, names[0])}", []).append(table)
+        rows.append(Row("data_sets", toys, via="toys", truth=truth.shown))
     tables = {
-        f"data-{name}": {key: np.concatenate([t[key] for t in each]) for key in each[0]}
+        name: {column: np.concatenate([part[column] for part in each]) for column in each[0]}
         for name, each in parts.items()
     }
-    procedure = (
-        f"The data sets were drawn from the model, and are in {', '.join(f'{name}.csv' for name in tables)}."
-    )
+    files = ", ".join(f"{name}.csv" for name in tables)
+    procedure = f"The data sets were drawn from the model, and are in {files}."
     return Result(rows, procedure, tables, lambda: [figure_of(model, batch)])
 
 
 def column_name(model: Model, name: str) -> str:
     """What a study that reads the table back would call it."""
-    return re.sub(
-        r"\W",
-        "_",
-        name.rpartition(".")[2]
-        if model.compiler.study.data.aliases.get(name.rpartition(".")[2]) == name
-        else name,
-    )
+    short = name.rpartition(".")[2]
+    return re.sub(r"\W", "_", short if model.compiler.study.data.aliases.get(short) == name else name)
 
 
-def tables_of(model: Model, batch: Batch, labels: Mapping[str, Any]) -> dict[str, Columns]:
-    """One table for the lines of each length, with the constant columns that they read."""
-    constants = model.compiler.study.data.values
+def of_one_length(model: Model, batch: Batch) -> list[list[str]]:
     groups: dict[object, list[str]] = {}
     for name, values in batch.items():
         groups.setdefault(model.compiler.ragged.get(name) or values.shape[1:2], []).append(name)
-    tables = {}
-    for names in groups.values():
-        toys, rows = (*batch[names[0]].shape, 1)[:2]
-        columns: Columns = {key: np.repeat(values, rows) for key, values in labels.items()}
-        read = (other for name in names if name in model.lines for other in model.reads(model.lines[name]))
-        for name in dict.fromkeys(read):
-            if (
-                name in constants
-                and name not in batch
-                and name not in model.compiler.definitions
-                and constants[name].shape == (rows,)
-            ):
-                columns[column_name(model, name)] = np.tile(constants[name], toys)
-        for name in names:
-            values = batch[name].reshape(toys * rows, -1).T
-            for i, column in enumerate(values):
-                columns[column_name(model, name) + (f"_{i}" if batch[name].ndim > 2 else "")] = column
-        present = ~np.isnan(batch[names[0]].reshape(toys * rows, -1)[:, 0])
-        tables[column_name(model, names[0])] = {key: values[present] for key, values in columns.items()}
-    return tables
+    return list(groups.values())
+
+
+def constant_columns(model: Model, lines: Sequence[str], rows: int) -> Columns:
+    """The constants that those lines read row by row. Edges of bins make two columns."""
+    constants, columns = model.compiler.study.data.values, {}
+    for name in dict.fromkeys(name for line in lines for name in model.reads(model.lines[line])):
+        if name not in constants or name in model.data or name in model.compiler.definitions:
+            continue
+        values, column = constants[name], column_name(model, name)
+        if values.shape == (rows,):
+            columns[column] = values
+        elif values.shape == (rows + 1,) and rows > 1:
+            columns |= {f"{column}_low": values[:-1], f"{column}_high": values[1:]}
+    return columns
+
+
+def table_of(model: Model, batch: Batch, labels: Mapping[str, Any]) -> Columns:
+    """A row for each row of each toy."""
+    first = next(iter(batch.values()))
+    toys, rows = (*first.shape, 1)[:2]
+    constants = constant_columns(model, [name for name in batch if name in model.lines], rows)
+    columns = {name: np.tile(values, toys) for name, values in constants.items()}
+    for name, values in batch.items():
+        for i, column in enumerate(values.reshape(toys * rows, -1).T):
+            columns[column_name(model, name) + (f"_{i}" if values.ndim > 2 else "")] = column
+    columns = {key + "_" * (key in columns): np.repeat(x, rows) for key, x in labels.items()} | columns
+    present = ~np.isnan(first.reshape(toys * rows, -1)[:, 0])
+    return {name: values[present] for name, values in columns.items()}
 
 
 def figure_of(model: Model, batch: Batch) -> Figure:
     panels = []
-    for name in [name for name in batch if name in model.lines][:4]:
+    for name in [name for name in batch if name in model.lines][:MOST_PLOTTED]:
         values = batch[name][np.isfinite(batch[name])]
-        counts, edges = np.histogram(values, int(np.clip(np.sqrt(values.size), 5, 60)))
+        bins: Any = int(np.clip(np.sqrt(values.size), 5, 60))
+        if values.size and not np.any(values % 1):
+            width = np.ceil((np.ptp(values) + 1) / 60)
+            bins = np.arange(values.min() - 0.5, values.max() + width, width)
+        counts, edges = np.histogram(values, bins)
         panels.append(
             Panel([Layer("steps", edges, counts, colour=0)], column_name(model, name), "values per bin")
         )

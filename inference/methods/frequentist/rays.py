@@ -13,11 +13,11 @@ from inference.model.simulate import Batch, Simulator
 
 # The numbers of searched positions to try, until neighbours overlap.
 GRIDS = (64, 256, 1024)
-# By how much, in log likelihood, a signal between positions may fit better than any part: wanted, and at worst.
+# The log likelihood by which a signal between positions may beat every part: wanted, and at worst.
 CLOSE, TOO_FAR = 4.0, 10.0
 DIRECTIONS_PER_PARAMETER, MOST_DIRECTIONS = 64, 256
 TOYS, TOYS_PER_RAY = 768, 8
-ROUNDS = 10
+BENDING_ROUNDS, ROUNDS = 6, 14
 # A toy's fit is off by one error in each parameter, so with more than this many it makes a poor part.
 FEW_PARAMETERS = 8
 COPIES = 16
@@ -92,7 +92,7 @@ class Rays:
         return axes
 
     def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats]:
-        """Each toy's likelihood ratio at the positions of its start, and its move from the null fit to the other."""
+        """Each toy's ratio at its start's positions, and the move from its null fit to the other."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
         wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
         moves = np.nan_to_num(wider.theta - null.theta)
@@ -135,23 +135,39 @@ class Rays:
         """Goes along each ray until half of its toys reach the level. Those that cannot are left out."""
         if not directions.size:
             return directions
-        # A ratio's tail holds toys whose null fit is at the origin, so its rays bend. Another statistic's may.
+        # A ratio's rays bend, to keep their toys' null fits at the origin. Other statistics try both ways.
         bends = np.ones(origins.shape[1], bool)
         if not self.is_nested_ratio:
             origins, directions, bends = np.tile(origins, 2), np.tile(directions, 2), np.r_[bends, ~bends]
         sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else 3.0
         each = int(np.clip(min(TOYS, 3e7 / self.cost) // len(bends), TOYS_PER_RAY, 128))
-        moves = directions * min(sigmas, 8.0)
+        fewest = BENDING_ROUNDS if self.is_small and self.null.free.any() else 1
+        tolerance = (0.2 + 2.8 / np.sqrt(each)) / sigmas
+        thetas = best = self.allowed(origins + directions * min(sigmas, 8.0))
+        closest, reached, eagerness = np.zeros(len(bends)), np.ones(len(bends)), np.ones(len(bends))
         for taken in range(ROUNDS):
-            thetas = self.allowed(origins + moves)
             heights, fitted = self.tried(thetas, each)
-            reached = np.nan_to_num(heights / self.height(self.level))
-            is_near = np.abs(reached - 1) * sigmas < 0.2 + 2.8 / np.sqrt(each)
-            if taken > self.is_small and is_near.mean() > 0.9:
+            was_short, reached = reached < 1, np.nan_to_num(heights / self.height(self.level))
+            is_near = np.abs(reached - 1) < tolerance
+            is_better = np.abs(reached - 1) < np.maximum(np.abs(closest - 1), 1.5 * tolerance)
+            best, closest = np.where(is_better, thetas, best), np.where(is_better, reached, closest)
+            if taken >= fewest and np.mean(np.abs(closest - 1) < tolerance) > 0.9:
                 break
-            growth = np.clip(1 / reached, 0.25, 3) ** (1 if self.is_nested_ratio and taken < 3 else 0.6)
-            moves = np.where(bends & (reached > 0.2), fitted, thetas - origins) * growth
-        return thetas[:, reached > 0.5]
+            # A statistic may grow as slowly as a logarithm, so steps lengthen while they fall short.
+            eagerness = np.where(was_short & (reached < 1) & ~is_near, 1.6 * eagerness, 0.7)
+            moves = np.where(bends & (reached > 0.2), fitted, thetas - origins)
+            growth = np.clip(reached**-eagerness, 0.25, 5)
+            thetas = self.allowed(self.gently(origins + moves * growth, thetas, origins))
+        return best[:, closest > 0.5]
+
+    def gently(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
+        """Steps that near a limit, or leave one, by a modest factor: the tail may lie very close to it."""
+        for limit, inward in ((self.wider.lower, 1), (self.wider.upper, -1)):
+            room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
+            new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
+            wanted = np.where(np.isfinite(limit), limit + inward * new, wanted)
+        wanted[self.positions] = last[self.positions]
+        return wanted
 
     def tried(self, thetas: Floats, each: int) -> tuple[Floats, Floats]:
         """The median height, and the median move, of toys drawn at each column."""

@@ -1,14 +1,17 @@
-"""An interval, set up to be applied to toys: the tests of one value, and each toy's ends."""
+"""An interval, set up to be applied to toys as the tests of one value, or as each toy's ends."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtri
 
 from inference.arrays import Floats
 from inference.methods.context import Context
+from inference.methods.estimate import default_errors
 from inference.methods.fitting.best import best_fit
 from inference.methods.fitting.uncertainty import values_and_slopes
 from inference.methods.frequentist.asimov import asimov_data, typical_statistic
@@ -20,18 +23,18 @@ from inference.methods.frequentist.neyman import ordered_by
 from inference.methods.frequentist.pivots import linear_model
 from inference.methods.frequentist.profile import Profile
 from inference.methods.frequentist.refits import Refits
-from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic
-from inference.methods.frequentist.toys import effort_of, permitted
-from inference.methods.simulation.rule import Rule, Subject
+from inference.methods.frequentist.statistics import LikelihoodRatio, OfData, Statistic
+from inference.methods.frequentist.tails import Null
+from inference.methods.frequentist.toys import permitted
+from inference.methods.simulation.subject import Subject
+from inference.methods.simulation.truths import Truth
 from inference.model.model import Model, Quantity
-from inference.model.simulate import Batch, rows_of, size_of
+from inference.model.simulate import Batch, rows_of
 from inference.numerics.roots import bisect_each
-from inference.study.outputs.base import WithToys
 from inference.study.outputs.kinds import Interval
 
-# The values at which an end's critical value is calibrated, and the toys for each.
-KNOTS, KNOT_TOYS = 5, 2000
-DOUBLINGS = 40
+# Each toy's pieces: (toys, pieces, 2), filled up with NaN.
+Pieces: TypeAlias = Callable[[Batch], Floats]
 
 
 @dataclass(frozen=True)
@@ -67,22 +70,26 @@ class Inverted:
     def alpha(self, outward: int) -> float:
         return tail_share(self.options, self.level) if outward else 1 - self.level
 
+    @cached_property
+    def one_toy(self) -> Batch:
+        return rows_of(self.refits.sample, slice(1))
+
     def value_at(self, thetas: Floats) -> Floats:
-        return self.family.estimates(
-            rows_of(self.refits.sample, slice(1)), np.zeros(thetas.shape[1], int), thetas
-        )
+        return self.family.estimates(self.one_toy, np.zeros(thetas.shape[1], int), thetas)
+
+    def value_of(self, theta: Floats) -> float:
+        return float(self.value_at(theta[:, None])[0])
 
     @cached_property
     def statistics(self) -> dict[int, Statistic]:
-        value, rng = float(self.value_at(self.theta[:, None])[0]), self.context.rng("tuning")
+        value, rng = self.value_of(self.theta), self.context.rng("tuning")
         if self.options.statistic is None:
             return {
                 side: self.family.ratio(value, self.theta, self.theta[:, None], side, rng)
                 for side in self.outwards
             }
-        error = float(
-            np.std(self.refits.values(self.refits.sample, self.refits.fit(self.refits.sample).theta))
-        )
+        sample = self.refits.sample
+        error = float(np.std(self.refits.values(sample, self.refits.fit(sample).theta)))
         return {
             side: ordered_by(self.options.statistic, self.profile, value, error, side, self.context)
             for side in self.outwards
@@ -93,27 +100,22 @@ class Inverted:
         options, log_alpha = self.options, math.log(self.alpha(outward))
         via = "asymptotic" if options.method == "profile" else permitted(options.via, options)
         linear = linear_model(self.model) if via in ("auto", "exact") and options.statistic is None else None
-        slope = values_and_slopes(
-            self.family.fitter.likelihood,
-            rows_of(self.refits.sample, slice(1)),
-            [self.quantity],
-            self.theta[:, None],
-        )[1][0, :, 0]
+        likelihood = self.family.fitter.likelihood
+        slope = values_and_slopes(likelihood, self.one_toy, [self.quantity], self.theta[:, None])[1][0, :, 0]
 
         def law_at(value: float) -> Law | None:
             if via == "asymptotic":
                 return NormalLaw(1, side=-outward)
             return linear.interval_law(self.quantity, slope, value, -outward) if linear else None
 
-        if (law := law_at(float(self.value_at(self.theta[:, None])[0]))) is None:
+        if (law := law_at(self.value_of(self.theta))) is None:
             return None
         if options.method != "cls":
             return lambda value: critical_value(law_at(value) or law, log_alpha)
         if via != "asymptotic" and not (isinstance(law, NormalLaw) and not law.residual):
             return None
-        typical = typical_statistic(
-            self.context, self.family, self.profile.theta(background_of(self.model, self.quantity))
-        )[0]
+        no_signal = self.profile.theta(background_of(self.model, self.quantity))
+        typical = typical_statistic(self.context, self.family, no_signal)[0]
 
         def critical(value: float) -> float:
             room = typical(value)
@@ -122,131 +124,86 @@ class Inverted:
 
         return critical
 
+    @cached_property
+    def closed_forms(self) -> dict[int, Callable[[float], float] | None]:
+        return {outward: self.closed(outward) for outward in self.outwards}
+
+    def background(self, fit: Floats) -> Floats:
+        """A fit, moved along the profile to no signal."""
+        space, none = self.family.space, background_of(self.model, self.quantity)
+        shift = self.profile.theta(none) - self.profile.theta(self.value_of(fit))
+        return np.asarray(np.clip(fit + shift, space.lower[:, 0], space.upper[:, 0]))
+
     def subject(self, outward: int, theta: Floats, varies: bool = False) -> Subject:
-        """The test of the value that the quantity has at theta or, if that `varies`, at each toy's own truth."""
+        """The test of the quantity's value at theta or, if that `varies`, at each toy's own truth."""
         family, statistic, closed = self.family, self.statistics[outward], self.closed_forms[outward]
+        value = self.value_of(theta)
+        held, context = family.held(value), self.context.within(f"{outward}/{theta.tolist()!r}")
 
         def at_truths(thetas: Floats) -> Statistic:
             if not isinstance(statistic, LikelihoodRatio):
                 return statistic
             return replace(moved(statistic, family.held(self.value_at(thetas)), theta), start=thetas)
 
-        def value(theta: Floats) -> float:
-            return float(self.value_at(theta[:, None])[0])
+        def null_at(fit: Floats, label: str) -> Null:
+            return family.null(context, label, statistic, self.value_of(fit) if varies else value, fit)
 
-        def background(fit: Floats) -> Floats:
-            shift = self.profile.theta(background_of(self.model, self.quantity)) - self.profile.theta(
-                value(fit)
-            )
-            return np.asarray(np.clip(fit + shift, family.space.lower[:, 0], family.space.upper[:, 0]))
-
-        held = family.held(value(theta))
         return Subject(
-            self.context.within(f"{outward}/{value(theta)!r}"),
+            context,
             at_truths(theta[:, None]),
             replace(self.refits.maximiser, space=held, grid=None),
             theta[:, None],
             family.space.free if varies else held.free & (closed is None),
-            lambda fit, label: family.null(
-                self.context.within(f"{outward}/{value(theta)!r}"),
-                label,
-                statistic,
-                value(fit) if varies else value(theta),
-                fit,
-            ),
+            null_at,
             self.alpha(outward),
             "toys" if varies and closed is None else permitted(self.options.via, self.options),
-            closed=None if closed is None else lambda fit: closed(value(fit)),
-            background=background if self.options.method == "cls" else None,
+            closed=None if closed is None else lambda fit: closed(self.value_of(fit)),
+            background=self.background if self.options.method == "cls" else None,
             at_truths=at_truths if varies else None,
         )
 
-    @cached_property
-    def closed_forms(self) -> dict[int, Callable[[float], float] | None]:
-        return {outward: self.closed(outward) for outward in self.outwards}
+    def outright(self, pieces: Pieces, true_values: Callable[[Floats], Floats], truth: Truth) -> Subject:
+        """For an interval that is given by its ends: a test that rejects when no piece holds the truth."""
 
-    def critical_at(self, outward: int, value: float) -> float:
-        if (closed := self.closed_forms[outward]) is not None:
-            return closed(value)
-        subject = self.subject(outward, theta := self.profile.theta(value))
-        rule = Rule.over(subject, theta[:, None], 1)
-        if not (subject.via in ("auto", "exact") and rule.sum_exactly()):
-            effort = effort_of(WithToys.model_construct(), subject.null_at(theta, "cost").cost, 1.0, 100)
-            rule.simulate(effort, np.array([max(KNOT_TOYS, 50 / subject.alpha)]))
-        return float(rule.critical[0, 0])
+        def at_truths(thetas: Floats) -> OfData:
+            true = true_values(thetas)[:, None]
 
-    def ends(self, batch: Batch) -> dict[int, Floats]:
-        """Each toy's ends, with the critical value interpolated between a few values of the quantity."""
-        fits = self.refits.fit(batch)
-        estimates, members = self.refits.values(batch, fits.theta)[0], np.arange(size_of(batch))
-        scale, limits = (
-            float(np.subtract(*np.quantile(estimates, [0.9, 0.1]))) / 2.5 or self.profile.error,
-            self.family.limits,
+            def misses(batch: Batch) -> Floats:
+                ends = pieces(batch)
+                return np.asarray(1.0 - ((ends[..., 0] <= true) & (true <= ends[..., 1])).any(axis=1))
+
+            return OfData(misses, 0.0, self.cost)
+
+        statistic = at_truths(truth.theta[:, None])
+        return Subject(
+            self.context,
+            statistic,
+            self.refits.maximiser,
+            self.theta[:, None],
+            np.zeros(len(self.theta), bool),
+            lambda fit, label: self.family.null(self.context, label, statistic, 0.0, fit),
+            1 - self.level,
+            "auto",
+            closed=lambda fit: 0.5,
+            at_truths=at_truths if truth.from_prior else None,
         )
-        found = {side: np.full(len(members), limits[side > 0]) for side in (-1, 1)}
-        for side in sides_of(self.options):
-            outward = 0 if is_unified(self.options) else side
-            statistic = self.statistics[outward]
 
-            def observed(values: Floats, statistic: Statistic = statistic) -> Floats:
-                if not isinstance(statistic, LikelihoodRatio):
-                    return statistic(batch).values
-                null = statistic.null(batch, [fits.theta], space := self.family.held(values))
-                return statistic.compare(batch, members, null, fits, space).values
+    @property
+    def cost(self) -> float:
+        """Of one toy's ends."""
+        fits = {"wald": 1.5, "bootstrap": self.refits.resamples}.get(self.options.method, 100)
+        return self.refits.cost * fits
 
-            inmost = (
-                estimates
-                if not outward
-                else np.maximum(side * estimates - 6 * scale, side * limits[side < 0] + 1e-3 * scale) * side
-            )
-            rough = (
-                self.crossings(
-                    observed,
-                    lambda x, o=outward: critical_value(NormalLaw(1, side=-o), math.log(self.alpha(o))),
-                    inmost,
-                    side,
-                    scale,
-                )
-                if self.options.statistic is None
-                else estimates + 2 * side * scale
-            )  # type: ignore[misc]
-            finite = np.clip(rough[np.isfinite(rough)], *limits)
-            knots = np.unique(
-                np.quantile(finite if len(finite) else estimates, np.linspace(0.02, 0.98, KNOTS))
-            )
-            knots = np.unique(
-                np.clip(
-                    np.r_[knots, knots[-1 if side > 0 else 0] + side * scale],
-                    limits[0] + 0.02 * scale,
-                    limits[1] - 0.02 * scale,
-                )
-            )
-            knots = np.unique(np.round(knots)) if self.family.is_whole else knots
-            critical = [self.critical_at(outward, float(knot)) for knot in knots]
-            found[side] = self.crossings(
-                observed, lambda x, k=knots, c=critical: np.interp(x, k, c), inmost, side, scale
-            )  # type: ignore[misc]
-        return found
-
-    def crossings(
-        self,
-        observed: Callable[[Floats], Floats],
-        critical: Callable[[Floats], Floats | float],
-        inside: Floats,
-        side: int,
-        scale: float,
-    ) -> Floats:
-        limit = self.family.limits[side > 0]
-
-        def excess(values: Floats) -> Floats:
-            values = np.round(values) if self.family.is_whole else values
-            return np.asarray(observed(values) - critical(values) - 1e-6)
-
-        outside, open_ended = inside, np.ones(len(inside), bool)
-        for doubling in range(DOUBLINGS):
-            further = side * np.minimum(side * outside + scale * 2.0 ** (doubling + 1), side * limit)
-            inside, outside = np.where(open_ended, outside, inside), np.where(open_ended, further, outside)
-            open_ended &= excess(outside) < 0
-            if not (open_ended & (outside != limit)).any():
-                break
-        return np.where(open_ended, limit, bisect_each(excess, inside, outside, 13))
+    def approximate_ends(self, batch: Batch) -> Floats:
+        """Each toy's Wald or bootstrap interval, as one piece."""
+        refits, share = self.refits, tail_share(self.options, self.level)
+        fits = refits.fit(batch)
+        if self.options.method == "bootstrap":
+            ends = np.quantile(
+                refits.resampled(batch, fits)[0], [share, 1 - share], axis=1, method="weibull"
+            ).T
+        else:
+            reach = -ndtri(share) * refits.errors(batch, fits, default_errors(self.model))[0]
+            ends = refits.values(batch, fits.theta)[0][:, None] + reach[:, None] * [-1, 1]
+        ends = np.where([side in sides_of(self.options) for side in (-1, 1)], ends, [-np.inf, np.inf])
+        return np.asarray(np.clip(ends, *self.family.limits)[:, None])

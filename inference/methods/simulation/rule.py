@@ -5,117 +5,38 @@ fits that occur are grouped into cells, and each cell is calibrated at one of th
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.context import Context, Tally
-from inference.methods.fitting.maximiser import Maximiser
+from inference.methods.context import Tally
 from inference.methods.frequentist.outcomes import DEPTH, outcomes_at
-from inference.methods.frequentist.statistics import Scores, Statistic, less_ties
-from inference.methods.frequentist.tails import FAR_TAIL, Null, most_outcomes
-from inference.methods.frequentist.toys import Effort, Sums
-from inference.model.simulate import Batch
+from inference.methods.frequentist.statistics import LikelihoodRatio, Scores, less_ties
+from inference.methods.frequentist.tails import Null
+from inference.methods.frequentist.toys import Effort, Sums, failure_verdict
+from inference.methods.frequentist.via import most_outcomes
+from inference.methods.rows import Verdict
+from inference.methods.simulation.cells import coordinates, medoids
+from inference.methods.simulation.sample import Sample
+from inference.methods.simulation.subject import Subject
 
-# Cells for toys, for weighted toys, and for exact sums.
-CELLS, WEIGHTED_CELLS, SUMMED_CELLS = 16, 8, 64
+__all__ = ["Rule", "Subject"]
+
 # Outcomes times cells.
-MOST_SUMMED = 20_000_000
-# A cell's statistics are kept, so their number is bounded.
-MOST_KEPT = 1_000_000
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a rule needs to know of the test or interval whose decisions it makes."""
-
-    context: Context
-    statistic: Statistic
-    null_fit: Maximiser
-    # Where the fits under the null start, and which of their parameters are nuisances.
-    start: Floats
-    nuisance: Flags
-    null_at: Callable[[Floats, str], Null]
-    alpha: float
-    via: str
-    # Columns: a fit, moved over the null's range.
-    range_points: Callable[[Floats], Floats] = lambda theta: theta[:, None]
-    # Where no simulation is needed: the critical value, given a data set's fit.
-    closed: Callable[[Floats], float] | None = None
-    # For CLs: a fit, moved to the background alone.
-    background: Callable[[Floats], Floats] | None = None
-
-    # Where the value tested is each toy's own truth: the statistic for toys drawn at those thetas.
-    at_truths: Callable[[Floats], Statistic] | None = None
-
-    def scores(self, batch: Batch, truths: Floats | None = None) -> Scores:
-        scores = (self.statistic if self.at_truths is None or truths is None else self.at_truths(truths))(
-            batch
-        )
-        if scores.null is None and self.nuisance.any():
-            return replace(scores, null=self.null_fit(batch, [self.start]))
-        return scores
-
-    def fits(self, scores: Scores) -> Floats:
-        if scores.null is None or not self.nuisance.any():
-            return self.start.repeat(len(scores.values), axis=1)
-        return np.where(np.isfinite(scores.null.value), scores.null.theta, self.start)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A statistic's distribution under the null: its values, the largest first, and the tail at each."""
-
-    values: Floats
-    tails: Floats
-    errors: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats | None, toys: int | None) -> "Sample":
-        """Plain toys have no weights, and exact sums no number of toys."""
-        order = np.argsort(-values, kind="stable")
-        if weights is None:
-            tails = np.arange(2, len(values) + 2) / (len(values) + 1)
-            return cls(values[order], tails, np.sqrt(tails * (1 - tails) / len(values)))
-        tails = np.cumsum(weights[order]) / (toys or 1)
-        squares = np.cumsum(weights[order] ** 2) / (toys or 1)
-        return cls(
-            values[order], tails, np.sqrt(np.maximum(squares - tails**2, 0) / toys) if toys else 0 * tails
-        )
-
-    def at(self, least: Floats) -> tuple[Floats, Floats]:
-        """The tail at those values, and its error."""
-        count = np.searchsorted(-self.values, -least, side="right")
-        return np.r_[0.0, self.tails][count], np.r_[np.inf, self.errors][count]
-
-    def critical(self, alpha: float) -> Floats:
-        """The largest value that is not rejected: as found, and with the tail two errors higher and lower."""
-        first = min(int(np.argmax(np.r_[self.tails, np.inf] > alpha * (1 + 1e-12))), len(self.tails) - 1)
-        levels = alpha * (1 + 1e-12) + np.array([0, -2, 2]) * self.errors[first]
-        places = np.searchsorted(np.maximum.accumulate(self.tails), levels, side="right")
-        return np.where(
-            places == 0,
-            self.values[0] if self.errors[0] == 0 else np.inf,
-            np.r_[self.values, -np.inf][places],
-        )
-
-    def over(self, other: "Sample") -> "Sample":
-        """This tail divided by another, as in CLs."""
-        below, error = other.at(self.values - 1e-9)
-        ratio = np.where(below > 0, self.tails / below, 0.0)
-        return Sample(
-            self.values, ratio, ratio * np.nan_to_num(np.hypot(self.errors / self.tails, error / below))
-        )
+MOST_SUMMED = 8_000_000
+# The cells' statistics are kept, so their number is bounded: in one cell, and in all.
+MOST_KEPT, MOST_KEPT_IN_ALL = 1_000_000, 4_000_000
+# A cell's weights are trusted when those past its critical value are worth this many equal ones.
+LEAST_EFFECTIVE = 30
 
 
 @dataclass
 class Rule:
     subject: Subject
-    # One column for each cell, and the scale on which fits are near one.
+    # One column for each cell, and the matrix that takes fits to where the nearest is sought.
     anchors: Floats
-    scale: Floats
+    coordinates: Floats
     # Whether every fit that occurs has a cell of its own.
     is_complete: bool
     via: str = "exact"
@@ -127,94 +48,95 @@ class Rule:
     @classmethod
     def over(cls, subject: Subject, fits: Floats, most: int) -> "Rule":
         points = fits[subject.nuisance]
-        scale = np.where((spread := points.std(axis=1, keepdims=True)) > 0, spread, 1.0)
-        distinct = (
-            np.unique(np.round(points / scale, 3), axis=1, return_index=True)[1]
-            if len(points)
-            else np.zeros(1, int)
-        )
-        is_complete = len(distinct) <= 2 * most
-        chosen = distinct if is_complete else medoids(points / scale, np.arange(points.shape[1]), most)
-        return cls(subject, fits[:, chosen], scale, is_complete)
+        if not len(points):
+            return cls(subject, fits[:, :1], np.empty((0, 0)), True)
+        standardising = np.diag(1 / np.where((spread := points.std(axis=1)) > 0, spread, 1.0))
+        distinct = np.unique(np.round(standardising @ points, 3), axis=1, return_index=True)[1]
+        if len(distinct) <= 2 * most:
+            return cls(subject, fits[:, distinct], standardising, True)
+        matrix = coordinates(subject, fits)
+        return cls(subject, fits[:, medoids(matrix @ points, np.arange(fits.shape[1]), most)], matrix, False)
 
     @property
     def cells(self) -> int:
         return int(self.anchors.shape[1])
+
+    @property
+    def toys(self) -> Floats:
+        return np.array([pair[0].toys for pair in self.sums], float)
 
     def cells_of(self, scores: Scores) -> Indices:
         if self.cells == 1:
             return np.zeros(len(scores.values), int)
         from scipy.spatial import KDTree
 
-        centre = self.anchors[self.subject.nuisance, :1]
+        nuisance = self.subject.nuisance
         anchors, fits = (
-            (thetas[self.subject.nuisance] - centre) / self.scale
+            self.coordinates @ (thetas[nuisance] - self.anchors[nuisance, :1])
             for thetas in (self.anchors, self.subject.fits(scores))
         )
         return np.asarray(KDTree(anchors.T).query(np.nan_to_num(fits.T))[1])
 
     def rejects(self, scores: Scores, cells: Indices) -> Flags:
         """(3, toys): as calibrated, and at the two bounds of the critical value."""
-        least = less_ties(scores.values, self.subject.statistic)
-        return np.asarray(least > self.critical[:, cells])
+        return np.asarray(less_ties(scores.values, self.subject.statistic) > self.critical[:, cells])
+
+    def tails(self, values: Floats, cells: Indices) -> tuple[Floats, Floats]:
+        """The p-value of each statistic in its cell, and the error of that."""
+        found, least = np.zeros((2, len(values))), less_ties(values, self.subject.statistic)
+        for cell in np.unique(cells):
+            found[:, cells == cell] = self.samples[cell].at(least[cells == cell])
+        return found[0], found[1]
 
     def close(self) -> None:
         assert self.subject.closed is not None
         self.critical = np.tile([self.subject.closed(theta) for theta in self.anchors.T], (3, 1))
         self.via = "asymptotic" if self.subject.via == "asymptotic" else "exact"
 
-    def sum_exactly(self, depth: float = DEPTH) -> bool:
-        """Calibrates each cell by a sum over outcomes, if they are few enough."""
-        subject, null = self.subject, self.subject.null_at(self.anchors[:, 0], "cells")
+    def settle(self, samples: list[Sample]) -> None:
+        self.samples = samples
+        self.critical = np.array([sample.critical(self.subject.alpha) for sample in samples]).T
+
+    def sum_exactly(self, parts: float = 1) -> bool:
+        """Calibrates each cell by a sum over outcomes, if they are few enough for one of so many sums."""
+        subject, likelihood = self.subject, self.subject.null_fit.fitter.likelihood
         points = [subject.range_points(theta) for theta in self.anchors.T]
-        backgrounds = (
-            [subject.background(theta)[:, None] for theta in self.anchors.T] if subject.background else []
-        )
+        backgrounds = [subject.background(theta)[:, None] for theta in self.anchors.T if subject.background]
         every = np.hstack([*points, *backgrounds])
-        extremes = every[:, np.unique([every.argmin(axis=1), every.argmax(axis=1)])]
-        most = min(most_outcomes(subject.via, 3 * null.cost), MOST_SUMMED // every.shape[1])
-        if (
-            outcomes := outcomes_at(null.likelihood.model, extremes, most, depth - math.log(subject.alpha))
-        ) is None:
+        most = min(most_outcomes(subject.via, max(3, parts) * subject.cost), MOST_SUMMED // every.shape[1])
+        outcomes = outcomes_at(likelihood.model, extremes(every), most, DEPTH - math.log(subject.alpha))
+        if outcomes is None:
             return False
         scores = subject.statistic.finer()(outcomes.batch)
         values = np.where(scores.failed, np.inf, scores.values)
 
-        def samples_at(thetas: Floats) -> list[Sample]:
-            return [
-                Sample.of(values, np.exp(weights), None)
-                for weights in outcomes.log_probabilities(null.likelihood, thetas)
-            ]
+        def worst_at(thetas: Floats) -> Sample:
+            each = [Sample.summed(values, np.exp(w)) for w in outcomes.log_probabilities(likelihood, thetas)]
+            return replace(each[0], tails=np.max([sample.tails for sample in each], axis=0))
 
-        for cell, thetas in enumerate(points):
-            each = samples_at(thetas)
-            worst = replace(each[0], tails=np.max([sample.tails for sample in each], axis=0))
-            self.samples.append(worst.over(samples_at(backgrounds[cell])[0]) if backgrounds else worst)
-        self.critical = np.array([sample.critical(subject.alpha) for sample in self.samples]).T
+        samples = [worst_at(thetas) for thetas in points]
+        if backgrounds:
+            samples = [one.over(worst_at(theta)) for one, theta in zip(samples, backgrounds, strict=True)]
+        self.settle(samples)
         return True
 
     def simulate(self, effort: Effort, toys: Floats) -> None:
         """Calibrates each cell by toys, going on until it has that many."""
         subject = self.subject
         if not self.sums:
-            effort = replace(effort, most=min(effort.most, MOST_KEPT), is_fixed=False)
+            most = min(effort.most, MOST_KEPT, MOST_KEPT_IN_ALL // self.cells)
+            effort = replace(effort, most=most, block=min(effort.block, 1024), is_fixed=False)
             hardest = self.hardest()
-            for cell, theta in enumerate(self.anchors.T):
-                thetas = [
-                    np.where(subject.nuisance, theta, hardest),
-                    *([subject.background(theta)] if subject.background else []),
-                ]
-                self.sums.append(
-                    [
-                        self.sums_at(subject.null_at(t, f"cell {cell}/{i}"), effort)
-                        for i, t in enumerate(thetas)
-                    ]
-                )
-        self.samples = []
+            for cell, anchor in enumerate(self.anchors.T):
+                thetas = [np.where(subject.nuisance, anchor, hardest)]
+                thetas += [subject.background(anchor)] if subject.background else []
+                nulls = [subject.null_at(theta, f"cell {cell}/{i}") for i, theta in enumerate(thetas)]
+                self.sums.append([self.sums_at(null, effort) for null in nulls])
+        samples = []
         for pair, count in zip(self.sums, toys, strict=True):
             each = [sample_from(sums.reach(math.ceil(count))) for sums in pair]
-            self.samples.append(each[0].over(each[1]) if subject.background else each[0])
-        self.critical = np.array([sample.critical(subject.alpha) for sample in self.samples]).T
+            samples.append(each[0].over(each[1]) if subject.background else each[0])
+        self.settle(samples)
 
     def hardest(self) -> Floats:
         """The point of the null's range with the heaviest tail."""
@@ -225,14 +147,13 @@ class Rule:
         return np.asarray(points[np.argmax([np.nanmean(values[-len(values) // 20 :]) for values in samples])])
 
     def sums_at(self, null: Null, effort: Effort) -> Sums:
-        subject, mixture = self.subject, None
-        if is_weighted(subject):
-            mixture = null.mixture(rough_critical_value(null, subject.alpha))
-        self.via = "toys" if mixture is None else "importance"
+        subject = self.subject
+        mixture = null.mixture(rough_critical_value(null, subject.alpha)) if subject.is_weighted else None
+        self.via = "importance" if mixture or self.via == "importance" else "toys"
 
         def block(rng: np.random.Generator, count: int) -> Tally:
             batch, log_weights = (
-                (null.simulator.draw(rng, count), None) if mixture is None else mixture.draw(rng, count)
+                mixture.draw(rng, count) if mixture else (null.simulator.draw(rng, count), None)
             )
             scores = null.statistic(batch)
             tally = {
@@ -242,43 +163,48 @@ class Rule:
             return tally if log_weights is None else {**tally, "weights": np.exp(log_weights[0])}
 
         return Sums(
-            subject.context,
-            null.label,
-            block,
-            effort,
-            kept=("values",) if mixture is None else ("values", "weights"),
+            subject.context, null.label, block, effort, kept=("values", "weights")[: 1 + bool(mixture)]
         )
 
-    @property
-    def toys(self) -> Floats:
-        return np.array([pair[0].toys for pair in self.sums], float)
+    def effective(self) -> Floats:
+        """What each cell's toys past the critical value are worth, in toys of equal weight."""
+        places = [(sample, sample.place_of(self.subject.alpha)) for sample in self.samples]
+        return np.array([(sample.tails[i] / sample.errors[i]) ** 2 for sample, i in places])
+
+    def verdict(self) -> Verdict:
+        """What the calibration's own toys leave in doubt."""
+        failed, toys = sum(float(pair[0]["failed"]) for pair in self.sums), int(self.toys.sum())
+        verdict = failure_verdict(failed, toys, failed > 0.03 * self.subject.alpha * toys)
+        if self.via == "importance" and np.median(self.effective()) < LEAST_EFFECTIVE:
+            note = "The weights behind the critical values are too uneven to be trusted."
+            verdict += Verdict("imprecise", note)
+        return verdict
 
 
-def is_weighted(subject: Subject) -> bool:
-    return subject.background is None and (
-        subject.via == "importance" or (subject.via == "auto" and subject.alpha < FAR_TAIL)
-    )
+def extremes(thetas: Floats) -> Floats:
+    """The columns at which some parameter is at its lowest or highest."""
+    return np.asarray(thetas[:, np.unique([thetas.argmin(axis=1), thetas.argmax(axis=1)])])
 
 
 def sample_from(sums: Sums) -> Sample:
-    return Sample.of(sums["values"], sums["weights"] if "weights" in sums.totals else None, sums.toys)
+    if "weights" in sums.totals:
+        return Sample.weighted(sums["values"], sums["weights"])
+    return Sample.plain(sums["values"])
 
 
 def rough_critical_value(null: Null, alpha: float) -> float:
-    """Where a tail of that size should begin, from the slope of the nearer tail. It only aims the toys."""
+    """Where a tail of that size begins: from the slope of the nearer tail, then from toys aimed there."""
     values = null.scores(2048, "aim")
     near, far = np.nanquantile(values, [0.9, 0.99])
-    if not np.any(values < 0) and near > 0 and far < 4 * near + 4:
+    if not np.any(values < 0) and far < 4 * near + 4:
         # The tail of a likelihood ratio falls as exp(-q / 2) or a little faster.
-        return float(far + 1.85 * math.log(0.01 / alpha))
-    return float(far + (far - near) * (math.sqrt(-2 * math.log(alpha)) - 3.03) / 0.89)
-
-
-def medoids(points: Floats, members: Indices, count: int) -> list[int]:
-    """One member from the middle of each part, halving along the direction of greatest spread."""
-    centred = points[:, members] - np.median(points[:, members], axis=1, keepdims=True)
-    if count == 1 or len(members) < 2 or not centred.any():
-        return [int(members[(centred**2).sum(axis=0).argmin()])]
-    direction = np.linalg.eigh(centred @ centred.T)[1][:, -1]
-    halves = np.array_split(members[np.argsort(direction @ centred, kind="stable")], 2)
-    return [medoid for half in halves for medoid in medoids(points, half, count // 2)]
+        guess = float(far + 1.85 * math.log(0.01 / alpha))
+    else:
+        guess = float(far + (far - near) * (math.sqrt(-2 * math.log(alpha)) - 3.03) / 0.89)
+    if isinstance(null.statistic, LikelihoodRatio) and null.statistic.other_start is None:
+        return guess
+    if (mixture := null.mixture(guess)) is None:
+        return guess
+    batch, log_weights = mixture.draw(null.context.rng("aim again"), len(values))
+    sample = Sample.weighted(null.statistic(batch).values, np.exp(log_weights[0]))
+    return float(sample.values[sample.place_of(alpha)])

@@ -4,16 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.errors import OutputFailed
 from inference.methods.context import Context
 from inference.model.build import limited
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator
 from inference.study.outputs.base import Truth as Written
+from inference.study.outputs.base import Under
+from inference.study.outputs.kinds import Power, Roc, Test
+from inference.study.study import Study
+
+if TYPE_CHECKING:
+    from inference.model.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +43,39 @@ class Truth:
     def simulator(self) -> Simulator:
         return Simulator(self.model, self.theta)
 
-    def check(self) -> None:
-        self.simulator.draw(np.random.default_rng(0), 1)
+    def one_toy(self) -> Batch:
+        """Fails if the model is undefined at this truth."""
+        return self.simulator.draw(np.random.default_rng(0), 1)
+
+    @cached_property
+    def prior(self) -> "Prior":
+        from inference.model.priors import build_prior
+
+        return build_prior(self.model)
 
     def thetas(self, rng: np.random.Generator, count: int) -> Floats:
         """(parameters, count), or one column if none is drawn from its prior."""
         if not self.from_prior:
             return self.theta[:, None]
-        from inference.model.priors import build_prior
-
         whole = np.r_[self.theta, self.model.example[len(self.theta) :]]
-        return build_prior(self.model).draw(rng, count, self.from_prior, whole).T[: len(self.theta)]
+        return self.prior.draw(rng, count, self.from_prior, whole).T[: len(self.theta)]
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
         """Toys, and the thetas behind them."""
         thetas = self.thetas(rng, count)
-        return (Simulator(self.model, thetas.T) if self.from_prior else self.simulator).draw(
-            rng, count
-        ), thetas
+        simulator = Simulator(self.model, thetas.T) if self.from_prior else self.simulator
+        return simulator.draw(rng, count), thetas
 
-    def under(self, null: Model, theta: Floats) -> "Truth":
-        """This truth's nuisance parameters, in a hypothesis that fixes the others at theta."""
-        free = {
-            name
-            for name in self.from_prior
-            if name in null.layout.positions and null.free[null.layout.positions[name]].all()
-        }
-        return Truth(null, {**{name: "prior" for name in sorted(free)}, "#": repr(theta.tolist())}, theta)
+    def at(self, theta: Floats) -> "Truth":
+        """With nothing left to draw."""
+        return Truth(self.model, {"#": repr(theta.tolist())}, theta)
+
+    def under(self, null: Model, theta: Floats, held: Indices) -> "Truth":
+        """The null at theta. Nuisance parameters that this truth draws are still drawn, unless `held`."""
+        free = null.free & ~np.isin(np.arange(len(null.free)), held)
+        positions = null.layout.positions
+        drawn = [name for name in self.from_prior if name in positions and free[positions[name]].all()]
+        return Truth(null, {**dict.fromkeys(drawn, "prior"), "#": repr(theta.tolist())}, theta)
 
 
 def points_of(written: Written) -> list[dict[str, float | str]]:
@@ -102,9 +115,8 @@ def truth_at(point: Mapping[str, float | str], model: Model, context: Context) -
     if not truth.from_prior:
         return truth
     draws = truth.thetas(context.rng("typical truth"), 65)
-    return Truth(
-        model, point, draws[:, np.abs(draws.argsort(axis=1).argsort(axis=1) - 32).sum(axis=0).argmin()]
-    )
+    ranks = draws.argsort(axis=1).argsort(axis=1)
+    return Truth(model, point, draws[:, np.abs(ranks - 32).sum(axis=0).argmin()])
 
 
 def truths_of(written: Written, model: Model, context: Context) -> list[Truth]:
@@ -117,3 +129,10 @@ def in_model(truth: Truth, other: Model) -> Floats:
     for name, value in zip(truth.model.layout.names, truth.theta, strict=False):
         theta[other.layout.positions[name]] = value
     return np.asarray(np.clip(theta, other.lower, other.upper)[:size])
+
+
+def simulated_under(options: Power | Roc, study: Study) -> Under:
+    """Where the truth lies: in the tests' alternative if they share one, else in the full study."""
+    names = [options.test] if isinstance(options, Power) else options.test
+    alternatives = [test.h1 for name in names if isinstance(test := study.outputs[name], Test)]
+    return alternatives[0] if all(h1 == alternatives[0] for h1 in alternatives) else "full"

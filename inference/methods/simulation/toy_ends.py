@@ -1,0 +1,142 @@
+"""The ends of many toys' intervals at once, with the critical value interpolated between a few values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods.fitting.fitter import Fits
+from inference.methods.frequentist.inversion import is_unified
+from inference.methods.frequentist.laws import NormalLaw, critical_value
+from inference.methods.frequentist.statistics import LikelihoodRatio
+from inference.methods.frequentist.toys import effort_of
+from inference.methods.simulation.inverted import Inverted
+from inference.methods.simulation.rule import Rule
+from inference.methods.simulation.sample import extrapolated
+from inference.model.simulate import Batch, size_of
+from inference.numerics.roots import bisect_each
+from inference.study.outputs.base import WithToys
+
+# The values at which an end's critical value is calibrated, twice as many for counts, and the toys for each.
+KNOTS, KNOT_TOYS = 6, 4000
+DOUBLINGS, HALVINGS = 40, 13
+Critical = Callable[[Floats], Floats | float]
+
+
+@dataclass(frozen=True)
+class ToyEnds:
+    """On one side."""
+
+    inverted: Inverted
+    batch: Batch
+    fits: Fits
+    side: int
+    # How many such sets of ends share the limit on work.
+    parts: float
+
+    @property
+    def outward(self) -> int:
+        return 0 if is_unified(self.inverted.options) else self.side
+
+    @cached_property
+    def estimates(self) -> Floats:
+        return np.asarray(self.inverted.refits.values(self.batch, self.fits.theta)[0])
+
+    @cached_property
+    def scale(self) -> float:
+        low, high = np.quantile(self.estimates, [0.1, 0.9])
+        return float(high - low) / 2.5 or self.inverted.profile.error
+
+    def find(self) -> tuple[Floats, float]:
+        """The ends, and the error that the critical values bring to their mean."""
+        knots = self.knots()
+        values, errors = np.array([self.critical_at(float(knot)) for knot in knots]).T
+
+        def critical(x: Floats) -> Floats:
+            # A formula's critical value follows the quantity, where a likelihood ratio's levels off.
+            return (
+                extrapolated(x, knots, values)
+                if self.inverted.options.statistic
+                else np.interp(x, knots, values)
+            )
+
+        if not np.isfinite(values).all():
+            return np.full(size_of(self.batch), np.nan), math.nan
+        ends = self.crossings(critical)
+        if not errors.any():
+            return ends, 0.0
+        # An end moves by the error of its knots, over the slope at which the statistic passes them.
+        is_free = ends != self.inverted.family.limits[self.side > 0]
+        at = np.where(is_free, ends, knots[0])
+        step = max(0.1 * self.scale, self.inverted.family.is_whole)
+        beyond = np.clip(at + self.side * step, *self.inverted.family.limits)
+        rise = self.excess(beyond, critical) - self.excess(at, critical)
+        movement = np.where(is_free & (rise > 0), step / rise, 0.0)
+        movement = np.minimum(movement, np.quantile(movement, 0.98))
+        weights = [np.mean(movement * np.interp(at, knots, unit)) for unit in np.eye(len(knots))]
+        return ends, float(np.linalg.norm(errors * weights))
+
+    def knots(self) -> Floats:
+        inverted, side, scale = self.inverted, self.side, self.scale
+        if inverted.options.statistic is None:
+            usual = critical_value(NormalLaw(1, side=-self.outward), math.log(inverted.alpha(self.outward)))
+            rough = self.crossings(lambda x: usual)
+        else:
+            rough = self.estimates + 2 * side * scale
+        rough = rough[np.isfinite(rough)] if np.isfinite(rough).any() else self.estimates
+        count = KNOTS * (2 if inverted.model.is_discrete else 1)
+        knots = np.quantile(rough, np.linspace(0.02, 0.98, count - 1))
+        knots = np.r_[knots, knots[-1 if side > 0 else 0] + side * scale]
+        low, high = inverted.family.limits
+        knots = np.clip(knots, low + 0.02 * scale, high - 0.02 * scale)
+        return np.unique(np.round(knots) if inverted.family.is_whole else knots)
+
+    def critical_at(self, value: float) -> tuple[float, float]:
+        """With its error."""
+        inverted = self.inverted
+        if (closed := inverted.closed_forms[self.outward]) is not None:
+            return closed(value), 0.0
+        subject = inverted.subject(self.outward, theta := inverted.profile.theta(value))
+        rule, shared = Rule.over(subject, theta[:, None], 1), 2 * KNOTS * self.parts
+        if not (subject.may_sum and rule.sum_exactly(shared)):
+            effort = effort_of(WithToys.model_construct(), subject.cost, 1.0, shared)
+            rule.simulate(
+                effort, np.array([KNOT_TOYS if subject.is_weighted else max(KNOT_TOYS, 50 / subject.alpha)])
+            )
+        critical, high, low = rule.critical[:, 0]
+        error = (high - low) / 4 if np.isfinite(high) else (critical - low) / 2
+        if inverted.model.is_discrete and np.isfinite(critical):
+            # An end lies where one outcome's tail is alpha, which the critical value's sawtooth only touches.
+            critical = rule.samples[0].crossing(subject.alpha, subject.statistic.tie)
+        return critical, error
+
+    def excess(self, values: Floats, critical: Critical) -> Floats:
+        """Each toy's statistic at a value of its own, less the critical one."""
+        family, statistic = self.inverted.family, self.inverted.statistics[self.outward]
+        values = np.round(values) if family.is_whole else values
+        if isinstance(statistic, LikelihoodRatio):
+            null = statistic.null(self.batch, [self.fits.theta], space := family.held(values))
+            scores = statistic.compare(self.batch, np.arange(len(values)), null, self.fits, space)
+        else:
+            scores = statistic(self.batch)
+        return np.asarray(scores.values - critical(values) - 1e-6)
+
+    def crossings(self, critical: Critical) -> Floats:
+        side, family = self.side, self.inverted.family
+        limit, inside = family.limits[side > 0], self.estimates
+        if self.outward:
+            # A one-sided limit may lie on the near side of the estimate.
+            nearest = side * family.limits[side < 0] + 1e-3 * self.scale
+            inside = side * np.maximum(side * inside - 6 * self.scale, nearest)
+        outside, is_open = inside, np.ones(len(inside), bool)
+        for doubling in range(1, DOUBLINGS):
+            further = side * np.minimum(side * outside + self.scale * 2.0**doubling, side * limit)
+            inside, outside = np.where(is_open, outside, inside), np.where(is_open, further, outside)
+            is_open &= self.excess(outside, critical) < 0
+            if not (is_open & (outside != limit)).any():
+                break
+        ends = bisect_each(lambda values: self.excess(values, critical), inside, outside, HALVINGS)
+        return np.where(is_open, limit, np.round(ends - side * 0.5) if family.is_whole else ends)

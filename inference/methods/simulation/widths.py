@@ -1,0 +1,113 @@
+"""The mean width of an interval: summed over a few outcomes, or averaged over a few hundred toys."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.methods import interval
+from inference.methods.context import Context
+from inference.methods.frequentist.inversion import ENDS, sides_of
+from inference.methods.frequentist.outcomes import outcomes_at
+from inference.methods.frequentist.toys import WORK, permitted
+from inference.methods.rows import Verdict
+from inference.methods.simulation.inverted import Inverted, Pieces
+from inference.methods.simulation.toy_ends import ToyEnds
+from inference.methods.simulation.truths import Truth
+from inference.model.simulate import Batch, rows_of, size_of
+from inference.records import Row
+from inference.study.outputs.kinds import Coverage
+
+FEWEST_TOYS, MOST_TOYS = 24, 400
+# With no more outcomes than this, each gets the very procedure that real data get.
+FEW_OUTCOMES = 60
+# Outcomes are left out of the mean where their tail is under e to the minus this.
+DEPTH = 16.0
+INTERPOLATED = Verdict(note="For counts, interpolating the critical values can move this by a few percent.")
+UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
+
+
+@dataclass(frozen=True)
+class Widths:
+    """Of one interval."""
+
+    options: Coverage
+    context: Context
+    # How many mean widths share the limit on work.
+    parts: float
+    known: dict[bytes, float] = field(default_factory=dict)
+
+    def mean(self, inverted: Inverted, pieces: Pieces | None, truth: Truth) -> Row:
+        is_repeatable = permitted(inverted.options.via, inverted.options) not in ("toys", "importance")
+        is_repeatable &= inverted.options.method != "bootstrap"
+        outcomes = (
+            outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
+        )
+        if outcomes and not truth.from_prior and permitted(self.options.via, self.options) != "toys":
+            each = (rows_of(outcomes.batch, i) for i in range(outcomes.count))
+            chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
+            batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
+            widths = self.each(inverted, pieces, batch)
+            return undefined(widths, chances).on(
+                Row("mean_width", np.nan_to_num(widths, posinf=np.inf) @ chances, via="exact")
+            )
+        affordable = int(np.clip(0.3 * WORK / inverted.cost / self.parts, FEWEST_TOYS, MOST_TOYS))
+        count = max(min(affordable, self.options.toys or self.options.max_toys or MOST_TOYS), 2)
+        batch, shared_error, verdict = truth.draw(inverted.context.rng("widths"), count)[0], 0.0, Verdict()
+        if pieces or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES):
+            widths = self.each(inverted, pieces, batch)
+        else:
+            widths, shared_error = self.interpolated(inverted, batch)
+            if math.isnan(shared_error):
+                return UNRESOLVED.on(Row("mean_width", None, via="toys"))
+            if inverted.model.is_discrete and None in inverted.closed_forms.values():
+                verdict = INTERPOLATED
+        verdict += undefined(widths, np.full(count, 1 / count))
+        widths = np.nan_to_num(widths, posinf=np.inf)
+        error = math.hypot(widths.std(ddof=1) / math.sqrt(count), shared_error)
+        return verdict.on(
+            Row("mean_width", widths.mean(), mc_error=error if math.isfinite(error) else None, via="toys")
+        )
+
+    def interpolated(self, inverted: Inverted, batch: Batch) -> tuple[Floats, float]:
+        fits, limits = inverted.refits.fit(batch), inverted.family.limits
+        ends, errors = {side: np.full(size_of(batch), limits[side > 0]) for side in (-1, 1)}, []
+        for side in sides_of(inverted.options):
+            ends[side], error = ToyEnds(inverted, batch, fits, side, 6 * self.parts).find()
+            errors.append(error)
+        return np.maximum(ends[1] - ends[-1], 0), math.hypot(*errors)
+
+    def each(self, inverted: Inverted, pieces: Pieces | None, batch: Batch) -> Floats:
+        """NaN where a data set has no interval."""
+        if pieces is not None:
+            lengths = np.diff(pieces(batch), axis=2)[..., 0]
+            return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1))
+        keys = [key_of(batch, i) for i in range(size_of(batch))]
+        for i, key in enumerate(keys):
+            if key not in self.known:
+                self.known[key] = real_width(inverted, rows_of(batch, i), self.context.within(key.hex()))
+        return np.array([self.known[key] for key in keys])
+
+
+def key_of(batch: Batch, toy: int) -> bytes:
+    return b"".join(values[toy].tobytes() for values in batch.values())
+
+
+def real_width(inverted: Inverted, data: Batch, context: Context) -> float:
+    options = inverted.options.model_copy(update={"level": [inverted.level], "of": [inverted.quantity.name]})
+    rows = interval.intervals_in(options, replace(inverted.model, data=data, planned=False), context).rows
+    lows, highs = (
+        [row.value for row in rows if row.quantity == ENDS[side]] or [inverted.family.limits[side > 0]]
+        for side in (-1, 1)
+    )
+    return sum(
+        high - low for low, high in zip(lows, highs, strict=True) if low is not None and high is not None
+    )
+
+
+def undefined(widths: Floats, chances: Floats) -> Verdict:
+    if (share := float(chances @ np.isnan(widths))) < 1e-4:
+        return Verdict()
+    note = f"{100 * share:.3g}% of experiments give no interval. They count as misses, of no width."
+    return Verdict("boundary", note)
