@@ -118,7 +118,7 @@ def check(study: Path, changes: tuple[str, ...], trust: bool) -> None:
     click.echo(f"{study} is valid.")
     for file in found.files.values():
         dropped = "".join(f"; {rows} dropped: {reason}" for reason, rows in file["dropped"].items())
-        read = f"{file['how']}; {file['kept']} rows used{dropped}"
+        read = f"{file['how'].rstrip('.')}; {file['kept']} rows used{dropped}"
         click.echo(f"  {file['name']}: {file['path'] or 'in the study'}: {read}")
     for note in found.description["notes"]:
         click.echo(f"  {note}")

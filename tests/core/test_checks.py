@@ -84,3 +84,10 @@ def test_a_cut_needs_a_truncation(analyse, tmp_path, line, status):
     ).row("estimate")
     assert row.status == status
     assert "truncated" in row.note if status == "failed" else row.value == pytest.approx(1.1)
+
+
+def test_a_misspelt_definition_is_the_only_fault_reported(analyse):
+    study = {**model("normal(levle, 1)"), "define": {"level": "2 * mu"}}
+    with pytest.raises(InvalidStudy) as raised:
+        analyse(study, {"y": 1}, kind="estimate")
+    assert [problem.remedy for problem in raised.value.problems] == ["Did you mean `level`?"]

@@ -111,7 +111,7 @@ def words(use: Use) -> tuple[str, ...]:
 
 
 def unused_parameters(source: Source, formulas: Formulas, suggestions: Collection[str]) -> Iterator[Problem]:
-    """Less those that are already suggested for a misspelt name."""
+    """Less those that are already suggested for a misspelt name, or that a definition so suggested reads."""
     used: set[str] = set()
     for world in formulas.worlds.values():
         read = set(world.lines["model"]).union(
@@ -122,6 +122,9 @@ def unused_parameters(source: Source, formulas: Formulas, suggestions: Collectio
             n for n, keys in source.section("parameters").items() if mapping(keys).get("fixed") is not None
         }
         read |= (settled | set(world.lines["priors"])) & set().union(*world.leaves.values())
+        read = read.union(
+            *(leaves for name, leaves in world.leaves.items() if nearest(name, [name]) in suggestions)
+        )
         pending = list(read)
         while pending:
             if prior := world.lines["priors"].get(pending.pop()):
