@@ -25,12 +25,12 @@ def adjusted(p: Floats, method: str) -> tuple[Floats, Indices]:
     """Each adjusted p, and which of the p-values sets it."""
     count, order = len(p), np.argsort(p, kind="stable")
     ranks = np.arange(count)
-    factors = {"bonferroni": count, "holm": count - ranks, "benjamini_hochberg": count / (ranks + 1)}[method]
-    scaled = p[order] * factors
     if method == "benjamini_hochberg":
+        scaled = p[order] * count / (ranks + 1)
         bound = np.minimum.accumulate(scaled[::-1])[::-1]
         source = np.minimum.accumulate(np.where(scaled == bound, ranks, count)[::-1])[::-1]
     else:
+        scaled = p[order] * (count - ranks if method == "holm" else count)
         bound = np.maximum.accumulate(scaled)
         source = np.maximum.accumulate(np.where(scaled == bound, ranks, 0))
     back = np.argsort(order)

@@ -105,7 +105,7 @@ def edges_for(sample: Floats) -> Floats:
 def bootstrap_spread(
     options: WithToys, context: Context, best: Best, quantities: Sequence[Quantity]
 ) -> tuple[Floats, Floats, Verdict]:
-    """Rows whose inner products are the covariances, each error's relative Monte Carlo error, and a verdict."""
+    """Rows whose inner products are the covariances, each error's relative error, and a verdict."""
     bootstrap = Bootstrap(options, context, best, quantities)
     origin = np.median(bootstrap.sample, axis=1, keepdims=True)
     unit = np.ptp(bootstrap.sample, axis=1, keepdims=True)

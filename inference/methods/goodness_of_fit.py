@@ -1,4 +1,4 @@
-"""Whether the model describes the data: a distance between them, calibrated by toys that are each refitted."""
+"""Whether the model describes the data: a distance between them, calibrated by refitted toys."""
 
 import math
 from collections.abc import Callable
@@ -160,5 +160,5 @@ def pulls_figure(distance: Distance, best: Best) -> Figure:
         residual_panel(distance.model, name, ndtri(np.clip(u[0], 1e-16, 1 - 1e-16)))
         for name, u in list(values.items())[:6]
     ]
-    caption = "Each row's pull: its place in its fitted distribution, in sigmas. They should scatter about zero by one."
+    caption = "Each row's pull: its place in its fitted distribution, in sigmas. They should be about 0 ± 1."
     return Figure("pulls", caption, panels, min(len(panels), 2))

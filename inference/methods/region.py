@@ -72,7 +72,7 @@ def outline_at(
         via,
         options,
         asymptotic=lambda: under(CHI_SQUARE, "asymptotic", "a chi-square threshold"),
-        pivot=lambda: pivot and under(pivot, "exact", "its exact threshold for a linear model"),
+        pivot=lambda: under(pivot, "exact", "its exact threshold for a linear model") if pivot else None,
         summed=calibration.by_sums,
         simulated=calibration.by_toys,
     )

@@ -25,7 +25,8 @@ from inference.records import Result, Row
 from inference.study.outputs.kinds import Test
 
 NAMES = {
-    "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods (Neyman and Pearson 1928)",
+    "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods "
+    "(Neyman and Pearson 1928)",
     "bayes_factor": "the logarithm of the Bayes factor",
 }
 RULED_OUT = Tail(
@@ -53,7 +54,7 @@ def run(options: Test, context: Context) -> Result:
     rows.append(Row("p_asymptotic", math.exp(law.log_tail(found.statistic)) if law else None))
     if (root := signed_root(options, pair, found)) is not None:
         rows.append(Row("signed_root", root))
-    searched = pair.searched.any() and options.statistic == "likelihood_ratio"
+    searched = bool(pair.searched.any()) and options.statistic == "likelihood_ratio"
     if searched:
         rows += local_rows(options, pair, context, found)
     verdict = fit_verdict(context, found.alternative)
@@ -105,7 +106,7 @@ def over_range(trial: Trial, null: Best, count: int) -> Floats:
 
 
 def hardest_point(trial: Trial, null: Best, observed: float) -> Floats:
-    """Where in h0's range p is largest. Its toys are not used again, since they were picked for being high."""
+    """Where in h0's range p is largest. Its toys, picked for being high, are not used again."""
     options = trial.options
     if permitted(options.via, options) in ("auto", "exact"):
         points = over_range(trial, null, 33 if trial.pair.h0.rows == 1 else 9)

@@ -71,3 +71,11 @@ def test_a_forecast_without_a_closed_form(analyse):
     assert analyse(study, {"t": {"planned": 40}}, kind="fisher", truth={"r": 0.5}).near(
         0.5 / math.sqrt(-40 * math.expm1(-1)), "error"
     )
+
+
+def test_kolmogorov_smirnov_of_many_rows_sees_no_false_ties(analyse):
+    x = np.random.default_rng(1).normal(size=10_000)
+    found = analyse(
+        MEAN, {"x": x}, kind="goodness_of_fit", statistic="ks", under={"mu": 0, "sigma": 1}, toys=2000
+    )
+    assert found.near(stats.kstest(x, "norm").pvalue, "p")

@@ -5,6 +5,9 @@ import pytest
 from pytest import approx
 from scipy import optimize, stats
 
+from inference.errors import InvalidStudy
+from inference.methods.frequentist.toys import Sums
+
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
 ON_OFF = {
     "parameters": {"s": {"min": 0}, "b": {"min": 0}},
@@ -209,3 +212,63 @@ def test_a_region_cut_by_a_limit_and_one_left_open(analyse):
     assert analyse(study, {"x": [0, 1]}, kind="region", method="profile")("area") == approx(half, rel=2e-3)
     study["model"] = {"x": "normal(a + b, 1)"}
     assert analyse(study, {"x": [0, 1]}, kind="region", method="profile")("area") == math.inf
+
+
+def test_an_empty_central_interval_has_no_lower_end(analyse):
+    found = analyse(COUNT, {"n": 0, "b": 5}, kind="interval", method="central")
+    assert [(row.value, row.status) for row in found.rows] == [(None, "empty")] * 2
+
+
+def test_a_bootstrap_at_a_limit_says_that_it_fails(analyse):
+    row = analyse(COUNT, {"n": 0, "b": 0}, kind="interval", method="bootstrap").row("upper")
+    assert row.status == "boundary" and "neyman" in row.note
+
+
+def test_bootstrap_percentiles_of_counts_are_counts(analyse):
+    found = analyse(COUNT, {"n": 12, "b": 0}, kind="interval", method="bootstrap", level=0.9, toys=40_000)
+    assert ends(found) == approx(stats.poisson.ppf([0.05, 0.95], 12), abs=0.01)
+
+
+def test_a_bootstrap_keeps_nothing_that_grows_with_its_toys(analyse, monkeypatch):
+    reach, sizes = Sums.reach, []
+
+    def measured(self, toys):
+        sizes.append(sum(np.size(total) for total in reach(self, toys).totals.values()))
+        return self
+
+    monkeypatch.setattr(Sums, "reach", measured)
+    found = analyse(DECAY, {"t": [1, 2, 4]}, kind="interval", method="bootstrap", level=0.999, toys=200_000)
+    assert both_near(found, 3 / stats.gamma.ppf([0.9995, 0.0005], 3, scale=7 / 3))
+    errors = analyse(LINE, kind="estimate", errors="bootstrap", toys=100_000)
+    assert errors.near(0.2 / math.sqrt(5), "error", "b") and errors.near(
+        -math.sqrt(5 / 6), "correlation", "a,b"
+    )
+    assert max(sizes) < 2000
+
+
+@pytest.mark.parametrize("toys", [40, 200])
+def test_cls_from_few_toys_is_right_or_empty(analyse, toys):
+    found = analyse(POSITIVE, {"x": -1.8}, kind="interval", method="cls", toys=toys)
+    for name, x in {"upper": -1.8, **BAND}.items():
+        right = x + stats.norm.isf(0.05 * stats.norm.cdf(x))
+        assert found.row(name).status == "imprecise" if found(name) is None else found.near(right, name)
+
+
+def test_the_cls_band_is_in_order_with_no_background_seen(analyse):
+    found = analyse(ON_OFF, {"on": 4, "off": 0}, kind="interval", of="s", method="cls")
+    band = [found(name) for name in BAND]
+    assert band == sorted(band)
+
+
+def test_a_statistic_is_refused_where_it_would_be_ignored(analyse):
+    with pytest.raises(InvalidStudy, match="No asymptotic theory"):
+        analyse(COUNT, {"n": 3, "b": 1}, kind="interval", method="central", statistic="n", via="asymptotic")
+
+
+def test_the_paragraph_says_what_was_done(analyse):
+    summed = analyse(ON_OFF, {"on": 3, "off": 2}, kind="interval", of="s", side="upper").result.procedure
+    assert (
+        all(words in summed for words in ("one-sided", "sums over", "Nuisance")) and "Feldman" not in summed
+    )
+    simulated = analyse(COUNT, {"n": 3, "b": 1}, kind="interval", toys=2000).result.procedure
+    assert "simulated experiments" in simulated and "Nuisance" not in simulated

@@ -7,6 +7,8 @@ from scipy import stats
 
 from inference.methods import adjust
 from inference.methods.fitting.descent import Descent
+from inference.records import Row
+from inference.study.outputs.kinds import Adjust
 
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
 ON_OFF = {
@@ -218,3 +220,19 @@ def test_adjustments_against_their_definitions():
     assert adjust.adjusted(p, "bonferroni")[0] == approx(np.minimum(12 * p, 1))
     holm = [max(min((12 - np.sum(p < other)) * other, 1) for other in p[p <= one]) for one in p]
     assert adjust.adjusted(p, "holm")[0] == approx(holm)
+
+
+def test_nuisance_parameters_are_refitted_across_a_range(analyse):
+    """The spread is fitted at each mean of the null; the far end then gives the largest p."""
+    x, study = np.array([0.9, 1.4, 0.6, 1.1]), {**MEAN, "hypotheses": {"low": {"range": {"mu": [-3, 0]}}}}
+    found = analyse(study, {"x": x}, kind="test", h0="low", statistic="max(x)")
+    means = np.linspace(-3, 0, 7)
+    spreads = np.sqrt(((x[:, None] - means) ** 2).mean(axis=0))
+    assert found.near((1 - stats.norm.cdf(1.4, means, spreads) ** 4).max(), "p")
+
+
+def test_an_adjusted_p_is_no_better_than_the_one_that_sets_it():
+    rows = {"rough": Row("p", 0.010, status="imprecise", mc_error=0.01), "sound": Row("p", 0.012)}
+    options = Adjust(kind="adjust", tests=list(rows), method="holm")
+    (result,) = adjust.run(options, [({}, name, [row]) for name, row in rows.items()])
+    assert [(row.value, row.status) for row in result.rows[::2]] == [(approx(0.02), "imprecise")] * 2

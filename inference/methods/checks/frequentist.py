@@ -76,7 +76,7 @@ def reported(
     latent = {block.name for block in model.layout.blocks if block.latent}
     for quantity in quantities:
         if read := latent & set(model.reads(quantity.node)):
-            cause = f"`{quantity.parent}` rests on the latent `{min(read)}`, which `{options.kind}` integrates out."
+            cause = f"`{quantity.parent}` rests on the latent `{min(read)}`, which is integrated out."
             yield checker.problem("of", cause, "Ask a `posterior` for it.")
         elif isinstance(options, kinds.Interval | kinds.Region) and not can_vary(quantity, model):
             cause = f"`{quantity.name}` cannot vary under `{model.name}`, so it has no interval."

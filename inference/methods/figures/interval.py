@@ -23,7 +23,7 @@ from inference.study.outputs.kinds import Interval
 
 MOST_PANELS = 6
 PROFILE_WORK = 3e7
-PROFILE = "Twice the fall in log likelihood from its maximum, with any other parameters refitted. The interval is shaded."
+PROFILE = "Twice the fall in log likelihood, with any other parameters refitted. The interval is shaded."
 P_VALUE = "The p-value of each value. An end of the interval lies where it crosses the line."
 CLS = "CLs, with the bands expected from the background alone. The limit lies where it crosses the line."
 
@@ -55,9 +55,10 @@ def as_asked(panel: Panel, inversion: Inversion) -> Panel:
     """Against the definition, where a parameter stood in for it."""
     if (mapping := inversion.mapping) is None:
         return panel
-    layers = [
-        replace(layer, x=mapping(np.asarray(layer.x))) if len(layer.x) else layer for layer in panel.layers
-    ]
+    layers = []
+    for layer in panel.layers:
+        x = mapping(np.asarray(layer.x)) if len(layer.x) else layer.x
+        layers.append(replace(layer, x=np.sort(x) if layer.mark == "span" else x))
     return replace(panel, layers=layers, x_label=mapping.definition.name)
 
 
@@ -76,6 +77,10 @@ def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None =
     low, high = (
         profile.edges.get(side, limit) for side, limit in zip((-1, 1), profile.family.limits, strict=True)
     )
+    x, q = profile.points()
+    if profile.quantity.element is None and len(reached := x[np.isfinite(q)]) > 1:
+        # A definition may end where no fit has yet gone.
+        low, high = max(low, reached[0]), min(high, reached[-1])
     if inversion is not None and inversion.mapping is not None:
         # A definition may run off to infinity at the parameter's limit.
         low, high = (low + min(marks)) / 2, (high + max(marks)) / 2
@@ -90,10 +95,6 @@ def grid_over(profile: Profile, low: float, high: float, points: float) -> Float
 def profile_panel(profile: Profile, rows: Sequence[Row], view: tuple[float, float]) -> Panel:
     affordable = PROFILE_WORK / profile.maximiser.cost(profile.best.batch)
     grid = grid_over(profile, *view, min(affordable, 61))
-    x, q = profile.points()
-    if profile.quantity.element is None and len(x) > 1:
-        # A definition may end where no fit has yet gone.
-        grid = grid[(grid >= x[np.isfinite(q)].min()) & (grid <= x[np.isfinite(q)].max())]
     if len(grid):
         profile.fits(grid)
     x, q = profile.points()
@@ -117,7 +118,10 @@ def calibrated_layers(construction: Construction, low: float, high: float) -> It
         x = np.array(sorted(value for value in construction.curve if low <= value <= high))
         yield Layer("points", x, np.exp([construction.curve[value] for value in x]), label="toys")
     elif construction.unfitted:
-        x = grid_over(construction.profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, 200))
+        most = 12 if construction.profile.quantity.element is None else 200
+        x = grid_over(
+            construction.profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, most)
+        )
         with suppress(TooManyOutcomes):
             yield Layer("line", x, np.exp(construction.log_sums(x)), label="exact")
     elif construction.options.via != "asymptotic" and construction.pivot(construction.typical):

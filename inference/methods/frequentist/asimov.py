@@ -1,4 +1,4 @@
-"""The statistic of a typical data set (Cowan et al. 2011), which sets the scale of the asymptotic formulas."""
+"""The statistic of a typical data set (Cowan et al. 2011), which scales the asymptotic formulas."""
 
 from collections.abc import Callable
 
@@ -32,7 +32,9 @@ def asimov_data(model: Model, theta: Floats) -> DataSet | None:
         )
         if not known_spread and not isinstance(line.distribution, Poisson | Binomial):
             return None
-        data[line.name] = np.broadcast_to(line.distribution.mean(), np.shape(line.x)).astype(float)
+        data[line.name] = np.broadcast_to(
+            np.asarray(line.distribution.mean(), float), np.shape(line.x)
+        ).copy()
     return data
 
 

@@ -83,7 +83,7 @@ class CLs(Construction):
             deeper = min(-self.profile.family.model.log_likelihood(theta), 1e4)
         return super().table(values, theta, max(deeper, 2.0))
 
-    def log_sums(self, values: Floats) -> Floats:
+    def summed(self, values: Floats) -> Floats:
         return self.summed_curve(self.table(values), values, self.sigmas)
 
     def summed_curve(self, table: Table, values: Floats, sigmas: int | None) -> Floats:

@@ -82,14 +82,18 @@ def stepped_end(gaps: Callable[[Floats], Floats], stretch: Stretch, points: int)
     if inside is None or outside is None:
         return stretch.beyond(inside, "exact")
     far = safely_out(crossing, outside, stretch)
-    grid = np.linspace(inside, far, 8 * points)
+    grid = np.linspace(inside, far, 6 * points)
     grid = np.unique(np.round(grid))[:: stretch.outward] if stretch.whole else grid
     found = gaps(grid)
-    last_one = int(np.flatnonzero(np.r_[True, found[1:] >= 0])[-1])
+    last_one = last_above(found, 0.0)
     if last_one == len(grid) - 1:
         return stretch.beyond(far, "exact")
     if stretch.whole:
         return End(crossing.narrow(grid[last_one], grid[last_one + 1], 1)[0], "exact")
+    if points < 8:
+        # With nuisance parameters the teeth are many and small, and a coarse grid steps over them.
+        grid = np.linspace(grid[last_one], grid[min(last_above(found, -0.03) + 1, len(grid) - 1)], 12)
+        last_one = min(last_above(found := gaps(grid), 0.0), len(grid) - 2)
     # A jump up to just under alpha may hide a sliver above it.
     jumps = [i for i in range(last_one + 1, len(grid) - 1) if found[i] < found[i + 1] > -0.1]
     inside, outside = grid[last_one], grid[last_one + 1]
@@ -100,6 +104,11 @@ def stepped_end(gaps: Callable[[Floats], Floats], stretch: Stretch, points: int)
     if points < 8:
         return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * stretch.width)), "exact")
     return End(last_inside(gaps, inside, outside, points, 1e-8 * stretch.width), "exact")
+
+
+def last_above(gaps: Floats, level: float) -> int:
+    """The first counts as above it."""
+    return int(np.flatnonzero(np.r_[True, gaps[1:] >= level])[-1])
 
 
 def safely_out(crossing: Crossing, outside: float, stretch: Stretch) -> float:

@@ -1,19 +1,20 @@
 """The hypotheses that hold one quantity, or two, at each of their values. Intervals invert their tests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.formula.tree import Call, Name
+from inference.formula.tree import Call, Name, Node, Number
 from inference.methods.context import Context
 from inference.methods.fitting import kernels
 from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.methods.fitting.maximiser import Maximiser, trial_batch
 from inference.methods.fitting.scan import search_positions
+from inference.methods.fitting.starts import candidates
 from inference.methods.fitting.surface import Surface
 from inference.methods.frequentist.importance import Alternatives
 from inference.methods.frequentist.statistics import LikelihoodRatio, Statistic
@@ -61,6 +62,21 @@ class Family:
         return self.formulas, Link(np.asarray, -np.inf, np.inf)
 
     @cached_property
+    def fraction(self) -> tuple[Node, Node] | None:
+        """The numerator and denominator of a ratio whose denominator is never negative."""
+        model = self.model
+        above, below = factors(self.quantity.node, model.compiler.definitions)
+        if self.quantity.element is not None or not below:
+            return None
+        numerator, denominator = (reduce(lambda a, b: Call("*", (a, b)), nodes) for nodes in (above, below))
+        formulas, thetas = (
+            model.compile({"denominator": denominator}),
+            candidates(model, np.random.default_rng(0), 32),
+        )
+        values = np.concatenate([formulas.vector(np, theta, model.data) for theta in thetas])
+        return (numerator, denominator) if len(values) == len(thetas) and (values >= 0).all() else None
+
+    @cached_property
     def positions(self) -> Indices:
         return search_positions(self.model, self.space)
 
@@ -83,16 +99,32 @@ class Family:
             return replace(space, definitions=(*space.definitions, (formulas, link.inverse(values))))
         return space.holding(np.array([self.quantity.element]), values[None])
 
+    def held_for_toys(self, value: float) -> Space:
+        """A ratio is cleared of its denominator, so that a toy whose fit is 0 / 0 can be fitted too.
+
+        That would let 0 / 0 pass for values that the ratio never takes, so real data use `held`.
+        """
+        if self.fraction is None:
+            return self.held(value)
+        numerator, denominator = self.fraction
+        # As a sum the value is a constant of the program, which is then compiled only once.
+        constant = Call("+", (Number(float(value)), Number(0.0)))
+        miss = Call("-", (numerator, Call("*", (constant, denominator))))
+        return replace(self.space, definitions=((self.model.compile({"miss": miss}), np.zeros(1)),))
+
     def estimates(self, batch: Batch, rows: Indices, thetas: Floats) -> Floats:
         if self.quantity.element is not None:
             return np.asarray(thetas[self.quantity.element])
-        return Surface(self.fitter.likelihood, batch, rows).each(kernels.values, self.formulas, thetas)[0]
+        surface = Surface(self.fitter.likelihood, batch, rows)
+        return np.asarray(surface.each(kernels.values, self.formulas, thetas)[0])
 
     def ratio(
         self, value: float, theta: Floats, anchors: Floats, outward: int, rng: np.random.Generator
     ) -> LikelihoodRatio:
         """The statistic for toys drawn at theta. Estimates on an `outward` side count for the value."""
-        ratio = tuned_ratio(self.fitter, self.held(value), self.space, theta, anchors, self.positions, rng)
+        ratio = tuned_ratio(
+            self.fitter, self.held_for_toys(value), self.space, theta, anchors, self.positions, rng
+        )
 
         def is_against(batch: Batch, rows: Indices, fits: Fits, space: Space) -> Flags:
             if self.quantity.element is not None:
@@ -113,11 +145,22 @@ class Family:
         stream: str = "",
     ) -> Null:
         """The statistic's distribution when the quantity has that value."""
-        space = self.held(value)
+        space = self.held_for_toys(value)
         if isinstance(statistic, LikelihoodRatio):
             statistic = moved(statistic, space, theta)
         alternatives = Alternatives(self.fitter, space, self.space, np.empty(0, int))
         return Null(context, label, statistic, self.fitter.likelihood, theta, alternatives, stream)
+
+
+def factors(node: Node, definitions: Mapping[str, Node]) -> tuple[list[Node], list[Node]]:
+    """Those above the line and those below it."""
+    if isinstance(node, Name) and node.name in definitions:
+        return factors(definitions[node.name], definitions)
+    if not isinstance(node, Call) or node.function not in ("*", "/"):
+        return [node], []
+    left, right = (factors(part, definitions) for part in node.arguments)
+    above, below = right if node.function == "*" else right[::-1]
+    return left[0] + above, left[1] + below
 
 
 def moved(ratio: LikelihoodRatio, space: Space, theta: Floats) -> LikelihoodRatio:

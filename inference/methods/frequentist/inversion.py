@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 from scipy.special import ndtri
 
 from inference.methods.context import Context
@@ -27,6 +26,7 @@ ENDS = {-1: "lower", 1: "upper"}
 NEAR_LIMIT = 2e-3
 UNSETTLED = Verdict("not_converged", "Some fits along the profile did not converge. Try limits or a `start`.")
 UNDETERMINED = Verdict("unidentified", "Every value fits the data as well as any other.")
+NO_PIECE = End(None, "asymptotic", verdict=Verdict("empty", "The asymptotic interval lacks this piece."))
 # The ends of one piece by side: as calibrated, and asymptotically.
 Ends = tuple[dict[int, End], dict[int, End]]
 
@@ -79,9 +79,15 @@ class Inversion:
 
     def interval_rows(self, level: float) -> Iterator[Row]:
         options, profile = self.options, self.profile
-        pieces = profile.pieces(max(ndtri(tail_share(options, level)) ** 2, 0.25))
+        pieces = profile.pieces(threshold := max(ndtri(tail_share(options, level)) ** 2, 0.25))
         if not is_unified(options) or (profile.family.is_whole and options.method != "profile"):
             pieces = [pieces[0].through(pieces[-1], profile.estimate)]
+        elif options.method == "neyman":
+            # A calibrated test may accept a rival maximum that the asymptotic one rejects.
+            rivals = [
+                piece for piece in profile.pieces(profile.highest) if profile.q(piece.centre) > threshold
+            ]
+            pieces = sorted([*pieces, *rivals], key=lambda piece: piece.centre)
         found = [self.ends_of(piece, level) for piece in pieces]
         found = merged(
             [ends for ends in found if all(end.value is not None for end in ends[0].values())] or found[:1]
@@ -101,6 +107,8 @@ class Inversion:
         asymptotic = {side: self.asymptotic_end(share, stretch) for side, stretch in stretches.items()}
         if self.options.method == "profile":
             return asymptotic, asymptotic
+        if is_unified(self.options):
+            asymptotic = {side: NO_PIECE if end.value is None else end for side, end in asymptotic.items()}
         ends = {side: self.calibrated_end(level, stretches[side], end) for side, end in asymptotic.items()}
         if empty := [end for end in ends.values() if end.verdict.status == "empty"]:
             ends = dict.fromkeys(ends, empty[0])
@@ -145,10 +153,10 @@ class Inversion:
             return stretch.beyond(stretch.guess, "exact")
         if asymptotic.value is not None and math.isfinite(asymptotic.value):
             stretch = replace(stretch, guess=asymptotic.value)
-        elif stretch.is_open or math.isinf(stretch.outmost):
+        elif asymptotic.value is not None:
             centre = stretch.inmost if is_unified(options) else profile.estimate
             stretch = replace(stretch, guess=centre + side * stretch.width)
-        typical = float(np.clip(stretch.guess, *sorted((stretch.inmost, stretch.outmost))))
+        typical = sorted((stretch.inmost, stretch.guess, stretch.outmost))[1]
         outward = 0 if is_unified(options) else side
         fresh = Construction(self.context, options, profile, self.linear, outward, typical, self.shares)
         alpha = tail_share(options, level) if outward else 1 - level
@@ -167,7 +175,8 @@ class Inversion:
         )
         construction = self.constructions.setdefault(1, fresh)
         assert isinstance(construction, CLs)
-        for quantity, sigmas in {"upper": None, **EXPECTED}.items():
+        ends = []
+        for sigmas in (None, *EXPECTED.values()):
             construction.sigmas = sigmas
             asymptotic = construction.asymptotic_end(alpha, stretch)
             if asymptotic.value is not None and math.isfinite(asymptotic.value):
@@ -177,7 +186,11 @@ class Inversion:
                     width=min(asymptotic.value - background, 4 * stretch.width) or stretch.width,
                 )
                 construction.typical = asymptotic.value
-            yield self.row(quantity, construction.end(alpha, stretch, asymptotic))
+            ends.append(construction.end(alpha, stretch, asymptotic))
+        if all(end.value is not None for end in ends[1:]):
+            # With refitted nuisance parameters, a lower statistic can give a higher limit.
+            ends[1:] = sorted(ends[1:], key=lambda end: end.value or 0.0)
+        return map(self.row, ("upper", *EXPECTED), ends)
 
 
 def width_of(piece: Piece, profile: Profile) -> float:

@@ -42,10 +42,10 @@ class NormalLaw:
 
     @property
     def name(self) -> str:
-        names = ("Student's t", "Fisher's F") if self.residual else ("the normal", "the chi-square")
-        if self.dof > 1 and np.all(self.below == 0):
-            return "a mixture of chi-square distributions"
-        return f"{names[self.dof > 1]} distribution"
+        if self.residual:
+            return "Fisher's F distribution" if self.dof > 1 else "Student's t distribution"
+        is_cut = np.isfinite(self.below).any() or np.isfinite(self.above).any()
+        return "the chi-square distribution" + ", as changed by the parameter's limits" * bool(is_cut)
 
     def distance(self, q: Floats, room: Floats | float) -> Floats:
         """How far the unlimited estimate lies from the null when the statistic is q."""
@@ -61,7 +61,7 @@ class NormalLaw:
             return np.asarray(np.log(np.where(np.isnan(tail), shift > distance, tail)))
         share = self.residual / (self.residual + distance**2)
         far = LOG_HALF + log_beta_cdf(self.residual / 2, 0.5, share, 1 / (1 + self.residual / distance**2))
-        return np.where(distance > 0, far, np.log1p(-np.exp(far)))
+        return np.asarray(np.where(distance > 0, far, np.log1p(-np.exp(far))))
 
     @np.errstate(all="ignore")
     def log_tail(self, q: Floats | float, shift: Floats | float = 0.0) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.surface import same
+from inference.methods.frequentist.ends import AT_LIMIT, OPEN
 from inference.methods.frequentist.family import Family
 from inference.model.model import Quantity
 from inference.records import Row
@@ -51,6 +52,8 @@ class Monotone:
             if row.value is not None:
                 below, value, above = self(row.value + (row.mc_error or 0.0) * np.array([-1, 0, 1]))
                 row = replace(row, value=value, mc_error=row.mc_error and abs(above - below) / 2)
+                if np.isinf(value):
+                    row = replace(row, mc_error=None, note=row.note.replace(AT_LIMIT.note, OPEN.note))
             mapped.append(row)
         if self.falls:
             mapped.sort(key=lambda row: (row.piece or 0, "_" in row.quantity, row.quantity))
@@ -73,7 +76,7 @@ def monotone_in(best: Best, definition: Quantity) -> Monotone | None:
     mapping, element = Monotone(best, definition, varying[0]), varying[0].element
     low, estimate, high = model.lower[element], best.theta[element], model.upper[element]
     steps = np.geomspace(1e-12, 1e12, 400) * (abs(estimate) or 1.0)
-    evenly = np.linspace(low, high, 200) if np.isfinite(high - low) else []
+    evenly = np.linspace(low, high, 200) if np.isfinite(high - low) else np.empty(0)
     values = mapping(np.unique(np.clip(np.r_[estimate - steps, estimate + steps, evenly], low, high)))
     rises, falls = (values[1:] >= values[:-1]).all(), (values[1:] <= values[:-1]).all()
     return replace(mapping, falls=bool(falls)) if rises != falls else None

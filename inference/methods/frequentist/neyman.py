@@ -158,20 +158,29 @@ class Construction:
         return int(self.table(np.array([self.typical])).statistics.size)
 
     def log_sums(self, values: Floats) -> Floats:
-        table, observed = self.table(values), self.observed(values)
-        reached = table.statistics >= less_ties(observed, self.statistic.finer())[:, None]
-        is_possible = np.isfinite(self.profile.q(values))
-        return np.where(is_possible, log_tails(table.log_weights, reached), -np.inf)
+        """ln p. A value at which the data are impossible is rejected without a sum."""
+        log_p = np.full(len(values), -np.inf)
+        if (possible := np.isfinite(self.profile.q(values))).any():
+            log_p[possible] = self.summed(values[possible])
+        return log_p
+
+    def summed(self, values: Floats) -> Floats:
+        table, least = self.table(values), less_ties(self.observed(values), self.statistic.finer())
+        return log_tails(table.log_weights, table.statistics >= least[:, None])
 
     def by_sums(self, alpha: float, stretch: Stretch) -> End | None:
         def gaps(values: Floats) -> Floats:
             parts = min(len(values), math.ceil(len(values) * self.outcomes / (5 * SUMS_AT_ONCE)))
-            return np.concatenate(list(map(self.log_sums, np.array_split(values, parts)))) - math.log(alpha)
+            return np.concatenate(
+                [self.log_sums(part) - math.log(alpha) for part in np.array_split(values, parts)]
+            )
 
         if not can_enumerate(self.profile.family.model):
             return None
         try:
-            end = stepped_end(gaps, stretch, int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, 40)))
+            # A definition's fits are dear however few the outcomes.
+            most = 2 if self.profile.quantity.element is None else 40
+            end = stepped_end(gaps, stretch, int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, most)))
         except TooManyOutcomes:
             return None
         place = stretch.inmost if end.value is None else np.clip(end.value, -1e300, 1e300)

@@ -62,7 +62,7 @@ def excess(tail: Tail, effort: Effort, alpha: float | None) -> float:
 def from_toys(sums: Sums) -> Tail:
     hits, toys = float(sums["hits"]), sums.toys
     p, error = (hits + 1) / (toys + 1), float(share_error(hits, toys))
-    verdict = failure_verdict(float(sums["failed"]), toys, sums["failed"] > 0.5 * error * toys)
+    verdict = failure_verdict(float(sums["failed"]), toys, float(sums["failed"]) > 0.5 * error * toys)
     if not hits:
         verdict += Verdict(
             "imprecise", f"None of {toys:,} toys reached the statistic, so this p is only an upper bound."
@@ -86,15 +86,18 @@ def from_weights(sums: Sums, unit: float) -> Tail:
     if not mean:
         return Tail(-math.inf, "importance", math.inf)
     effective = float(sums["hits"] ** 2 / sums["hits_squared"])
-    verdict = failure_verdict(float(sums["failed"]), sums.toys, sums.mean("failed_weight") > 0.5 * error)
+    verdict = failure_verdict(
+        float(sums["failed"]), sums.toys, float(sums.mean("failed_weight")) > 0.5 * error
+    )
     if distrust(sums) > 1:
         verdict += Verdict(
             "imprecise",
-            f"The weights are uneven, worth only {effective:.0f} toys, so neither p nor its error can be trusted.",
+            f"The weights are uneven, worth only {effective:.0f} toys, "
+            "so neither p nor its error can be trusted.",
         )
     how = (
-        f"importance sampling, with {sums.toys:,} experiments simulated from a mixture of alternatives and weighted "
-        f"back to the null (those in the tail are worth {effective:,.0f} of equal weight)"
+        f"importance sampling, with {sums.toys:,} experiments simulated from a mixture of alternatives and "
+        f"weighted back to the null (those in the tail are worth {effective:,.0f} of equal weight)"
     )
     return Tail(
         min(math.log(mean) + unit, 0.0),
@@ -118,7 +121,10 @@ def checked(law: Law, observed: float, sums: Sums, best: Tail) -> Tail | None:
     if sums["failed"] or not len(known) or np.abs(pulls).max() > 3.5:
         return None
     reach = above[known[-1]]
-    note = f"{toys:,} toys agree with the asymptotic law down to p = {reach / toys:.2g}, where they check it to {reach**-0.5:.0%}."
+    note = (
+        f"{toys:,} toys agree with the asymptotic law down to p = {reach / toys:.2g}, "
+        f"where they check it to {reach**-0.5:.0%}."
+    )
     how = f"{law.name}, which holds asymptotically and agreed with {toys:,} simulated experiments"
     return Tail(log_p, "asymptotic", None, Verdict(note=note), how, curve=best.curve)
 

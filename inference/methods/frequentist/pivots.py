@@ -74,7 +74,7 @@ class LinearModel:
             return float(np.log(truth[self.scale] / values[0]))
         gap = (truth[tested] - values) / (1.0 if self.scale is None else truth[self.scale])
         factor = self.factor[np.searchsorted(self.elements, tested)]
-        size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T, mode="r").T, gap))
+        size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T).R.T, gap))
         return float(size * np.sign(gap[0]) if len(tested) == 1 else size)
 
     def degree(self, node: Node) -> int:
@@ -132,11 +132,9 @@ def linear_model(model: Model) -> LinearModel | None:
     if not (np.isfinite(norms) & (norms > 0)).all():
         return None
     _, singular, axes = np.linalg.svd(design / norms, full_matrices=False)
-    return (
-        None
-        if (singular < 1e-13).any()
-        else LinearModel(model, elements, axes.T / singular / norms[:, None], model.rows, scale)
-    )
+    if (singular < 1e-13).any():
+        return None
+    return LinearModel(model, elements, axes.T / singular / norms[:, None], model.rows, scale)
 
 
 def design_matrix(model: Model, elements: Indices, scale: int | None) -> Floats:
@@ -148,16 +146,12 @@ def design_matrix(model: Model, elements: Indices, scale: int | None) -> Floats:
     def whitened_means(theta: Floats) -> Floats:
         means = []
         for line in model.evaluated(theta):
-            distribution, mean = (
-                line.distribution,
-                np.broadcast_to(line.distribution.mean(), np.shape(line.x)),
-            )
-            whitened = (
-                distribution.whiten(mean)
-                if isinstance(distribution, MultivariateNormal)
-                else mean / np.sqrt(distribution.variance())
-            )
-            means.append(np.ravel(whitened))
+            distribution = line.distribution
+            mean = np.broadcast_to(np.asarray(distribution.mean()), np.shape(line.x))
+            if isinstance(distribution, MultivariateNormal):
+                means.append(np.ravel(distribution.whiten(mean)))
+            else:
+                means.append(np.ravel(mean / np.sqrt(np.asarray(distribution.variance()))))
         return np.concatenate(means)
 
     offset = whitened_means(origin)

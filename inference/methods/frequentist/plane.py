@@ -81,7 +81,8 @@ class Plane:
         steps = np.concatenate(
             [np.r_[0, np.linalg.norm(np.diff(self.scaled(c), axis=0), axis=1)] for c in contours]
         )
-        return points[np.searchsorted(np.cumsum(steps), (np.arange(count) + 0.5) / count * steps.sum())]
+        places = (np.arange(count) + 0.5) / count * steps.sum()
+        return np.asarray(points[np.searchsorted(np.cumsum(steps), places)])
 
     def interpolated(self, anchors: Floats, values: Floats) -> Floats:
         """Over the grid, by inverse distance (Shepard 1968)."""

@@ -24,7 +24,7 @@ MOST_STEPS = 150
 ENDLESS = 1e30
 # So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
 # Much further out, its fits would be lost to rounding.
-LEVELLED, FLAT = 1e4, 1e7
+LEVELLED, FLAT = 1e3, 1e7
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Profile:
     known: dict[float, Fits] = field(default_factory=dict)
     # On each side that the scan followed to its end: the last value, or an infinity.
     edges: dict[int, float] = field(default_factory=dict)
+    # How far up the scan went.
+    highest: float = 0.0
 
     def __post_init__(self) -> None:
         best = self.best
@@ -126,7 +128,7 @@ class Profile:
 
     def scan(self, highest: float) -> None:
         """Follows the profile until it passes `highest` on each side of each maximum."""
-        low, high = self.family.limits
+        self.highest, (low, high) = highest, self.family.limits
         if self.family.is_whole and high - low < ALL_VALUES:
             self.fits(np.arange(low, high + 1))
             self.edges = {-1: low, 1: high}
@@ -155,8 +157,9 @@ class Profile:
             self.known[x] = fit
             self.maximiser = replace(self.maximiser, starts=np.hstack([self.maximiser.starts, fit.theta]))
             self.walk(x, direction, wall, highest)
-            self.walk(x, -direction, -direction * math.inf, highest)
-            self.edges[direction] = direction * math.inf
+            if math.isinf(self.q(further := x - 30 * direction * reach)[0]):
+                del self.known[further]
+            self.edges = {-1: -math.inf, 1: math.inf}
 
     def walk(self, x: float, direction: int, limit: float, highest: float) -> None:
         """Steps until the root of the profile passes `highest`, or else notes the edge on that side."""

@@ -17,7 +17,7 @@ GRIDS = (64, 256, 1024)
 CLOSE, TOO_FAR = 4.0, 10.0
 DIRECTIONS_PER_PARAMETER, MOST_DIRECTIONS = 64, 256
 TOYS, TOYS_PER_RAY = 768, 8
-BENDING_ROUNDS, ROUNDS = 6, 14
+ROUNDS = 16
 # A toy's fit is off by one error in each parameter, so with more than this many it makes a poor part.
 FEW_PARAMETERS = 8
 COPIES = 16
@@ -91,13 +91,13 @@ class Rays:
                 axes.append(np.unique(np.round(np.linspace(low, high, count))))
         return axes
 
-    def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats]:
-        """Each toy's ratio at its start's positions, and the move from its null fit to the other."""
+    def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each toy's ratio at its start's positions, the move between its two fits, and the null's minimum."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
         wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
         moves = np.nan_to_num(wider.theta - null.theta)
         moves[self.positions] = 0.0
-        return np.nan_to_num(2 * (null.value - wider.value), posinf=0.0, neginf=0.0), moves
+        return np.nan_to_num(2 * (null.value - wider.value), posinf=0.0, neginf=0.0), moves, null.value
 
     def directions(self, grid: Floats) -> tuple[Floats, Floats]:
         """Where the rays start, and the moves from there that null toys make to gain one sigma."""
@@ -107,7 +107,7 @@ class Rays:
         tries = max(12, 128 // points, 2 * wanted)
         origins = self.theta[:, None].repeat(points * tries, axis=1)
         origins[self.positions] = grid.repeat(tries, axis=1)
-        gains, moves = self.gains(self.drawn(self.theta[:, None], points * tries), origins)
+        gains, moves, _ = self.gains(self.drawn(self.theta[:, None], points * tries), origins)
         # Each row has one position's toys, the greatest gain first.
         ranked = np.argsort(-gains.reshape(points, tries), kind="stable") + tries * np.arange(points)[:, None]
         chosen = ranked[:, :wanted].ravel() if freed > 1 else self.both_sides(ranked, moves)
@@ -128,7 +128,8 @@ class Rays:
             return origins, directions
         start = self.theta[:, None]
         fits = self.fitter.fit(self.drawn(start, origins.shape[1] * (COPIES - 2)), start, self.null)
-        starts = np.where(fits.converged, fits.theta, start)
+        starts = np.where(fits.converged, start + 1.3 * (fits.theta - start), start)
+        starts = self.allowed(self.gently(starts, start, start))
         return np.hstack([origins, origins, starts]), np.tile(directions, COPIES)
 
     def ends(self, origins: Floats, directions: Floats) -> Floats:
@@ -141,24 +142,24 @@ class Rays:
             origins, directions, bends = np.tile(origins, 2), np.tile(directions, 2), np.r_[bends, ~bends]
         sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else 3.0
         each = int(np.clip(min(TOYS, 3e7 / self.cost) // len(bends), TOYS_PER_RAY, 128))
-        fewest = BENDING_ROUNDS if self.is_small and self.null.free.any() else 1
-        tolerance = (0.2 + 2.8 / np.sqrt(each)) / sigmas
-        thetas = best = self.allowed(origins + directions * min(sigmas, 8.0))
-        closest, reached, eagerness = np.zeros(len(bends)), np.ones(len(bends)), np.ones(len(bends))
+        thetas = best = self.allowed(self.gently(origins + directions * min(sigmas, 8.0), origins, origins))
+        least, eagerness = np.full(len(bends), np.inf), np.full(len(bends), 0.5)
         for taken in range(ROUNDS):
-            heights, fitted = self.tried(thetas, each)
-            was_short, reached = reached < 1, np.nan_to_num(heights / self.height(self.level))
-            is_near = np.abs(reached - 1) < tolerance
-            is_better = np.abs(reached - 1) < np.maximum(np.abs(closest - 1), 1.5 * tolerance)
-            best, closest = np.where(is_better, thetas, best), np.where(is_better, reached, closest)
-            if taken >= fewest and np.mean(np.abs(closest - 1) < tolerance) > 0.9:
+            heights, fitted, drift = self.tried(thetas, origins, each)
+            reached = np.median(heights, axis=1)
+            tolerance = (0.3 + 2.8 / np.sqrt(each)) * np.clip(
+                np.median(heights.std(axis=1)), 1e-3, 2 / sigmas
+            )
+            miss = np.where(reached > 0.5, np.hypot((reached - 1) / tolerance, drift), np.inf)
+            best, least = np.where(miss < least, thetas, best), np.minimum(miss, least)
+            if taken and np.mean(least < 1) > 0.9:
                 break
             # A statistic may grow as slowly as a logarithm, so steps lengthen while they fall short.
-            eagerness = np.where(was_short & (reached < 1) & ~is_near, 1.6 * eagerness, 0.7)
+            eagerness = np.where(reached < 1 - tolerance, 1.4 * eagerness, 0.6)
             moves = np.where(bends & (reached > 0.2), fitted, thetas - origins)
             growth = np.clip(reached**-eagerness, 0.25, 5)
             thetas = self.allowed(self.gently(origins + moves * growth, thetas, origins))
-        return best[:, closest > 0.5]
+        return best[:, np.isfinite(least)]
 
     def gently(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
         """Steps that near a limit, or leave one, by a modest factor: the tail may lie very close to it."""
@@ -169,15 +170,20 @@ class Rays:
         wanted[self.positions] = last[self.positions]
         return wanted
 
-    def tried(self, thetas: Floats, each: int) -> tuple[Floats, Floats]:
-        """The median height, and the median move, of toys drawn at each column."""
-        toys = self.drawn(thetas, each)
-        values, moves = self.gains(toys, thetas.repeat(each, axis=1))
+    def tried(self, thetas: Floats, origins: Floats, each: int) -> tuple[Floats, Floats, Floats]:
+        """Of toys at each column: heights over the level's, the median move, and the null fits' drift."""
+        toys, drift = self.drawn(thetas, each), np.zeros(thetas.shape[1])
+        values, moves, null = self.gains(toys, thetas.repeat(each, axis=1))
         # So far out, a search finds the position at which the toy was drawn.
         if not (self.is_nested_ratio and len(self.positions)):
             values = self.statistic(toys).values
-        heights = self.height(np.nan_to_num(values)).reshape(-1, each)
-        return np.median(heights, axis=1), np.median(moves.reshape(len(moves), -1, each), axis=2)
+        if self.is_nested_ratio and self.is_small and self.null.free.any():
+            # In log likelihood, less what a fit gains by chance.
+            gain = -null - self.fitter.likelihood.log_kernels_each(toys, origins.repeat(each, axis=1))
+            drift = np.nan_to_num(np.median(gain.reshape(-1, each), axis=1), nan=9.0, posinf=9.0)
+            drift = 2 * np.maximum(drift - (self.null.free.sum() - 0.5) / 2, 0)
+        heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=9.0)
+        return heights.reshape(-1, each), np.median(moves.reshape(len(moves), -1, each), axis=2), drift
 
     def gap(self, ends: Floats, axes: list[Floats]) -> float:
         """How much better than any of the ends a signal between their positions fits its own toys."""

@@ -47,8 +47,8 @@ def pulls(distribution: Distribution, x: Floats) -> Floats:
     """Residuals over their standard deviations, independent where the rows are not."""
     if isinstance(distribution, MultivariateNormal):
         return np.asarray(distribution.whiten(x - distribution.mu))
-    mean = distribution.mean()
-    variance = mean if isinstance(distribution, Multinomial) else distribution.variance()
+    mean = np.asarray(distribution.mean())
+    variance = mean if isinstance(distribution, Multinomial) else np.asarray(distribution.variance())
     return np.where(x == mean, 0.0, (x - mean) / np.sqrt(variance))
 
 
@@ -90,7 +90,7 @@ def distance_from_uniform(values: Floats, statistic: str) -> Floats:
 def free_rows(line: Line) -> int:
     """The rows that can vary independently."""
     distribution, shape = line.distribution, np.shape(line.x)
-    varying = int(np.count_nonzero(np.broadcast_to(distribution.variance(), shape)))
+    varying = int(np.count_nonzero(np.broadcast_to(np.asarray(distribution.variance()), shape)))
     return varying - (int(np.prod(shape[:-1])) if isinstance(distribution, Multinomial) else 0)
 
 

@@ -116,9 +116,8 @@ def formula_statistic(likelihood: Likelihood, formulas: Formulas, typical: Batch
 
     def function(batch: Batch) -> Floats:
         count = size_of(batch)
-        return Surface(likelihood, batch, np.arange(count)).each(
-            kernels.values, formulas, theta.repeat(count, 1)
-        )[0]
+        surface = Surface(likelihood, batch, np.arange(count))
+        return np.asarray(surface.each(kernels.values, formulas, theta.repeat(count, 1))[0])
 
     values = function(typical)
     size = np.median(np.abs(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0

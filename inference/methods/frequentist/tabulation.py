@@ -1,11 +1,11 @@
-"""The statistic and the probability of every outcome that matters, for several values of a quantity at once."""
+"""The statistic and the probability of every outcome that matters, at several values of a quantity."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
 
-from inference.arrays import Flags, Floats
+from inference.arrays import Flags, Floats, Indices
 from inference.methods.frequentist.family import Family
 from inference.methods.frequentist.outcomes import outcomes_at
 from inference.methods.frequentist.profile import Profile
@@ -53,9 +53,12 @@ def tabulate(
     log_weights = outcomes.log_probabilities(family.fitter.likelihood, np.hstack([thetas, others]))
     likely = are_likely(log_weights, depth)
     needed = likely[: len(values)] | likely[len(values) :].any(axis=0)
-    kept = needed.any(axis=0)
-    needed, log_weights = needed[:, kept], log_weights[:, kept]
-    scores = scores_of(family, statistic, rows_of(outcomes.batch, kept), values, thetas, needed)
+    tested, rows = np.nonzero(needed)
+    starts = thetas[:, tested]
+    if background is not None:
+        # An outcome of the background may be all but impossible at the value's own fit.
+        starts = np.where(likely[tested, rows], starts, others)
+    scores = scores_of(family, statistic, outcomes.batch, rows, values[tested], starts)
     statistics, failed = np.full(needed.shape, -np.inf), np.zeros(needed.shape, bool)
     statistics[needed], failed[needed] = np.where(scores.failed, np.inf, scores.values), scores.failed
     return Table(statistics, failed, log_weights[: len(values)], log_weights[len(values) :])
@@ -69,15 +72,23 @@ def are_likely(log_weights: Floats, depth: float) -> Flags:
 
 
 def scores_of(
-    family: Family, statistic: Statistic, batch: Batch, values: Floats, thetas: Floats, needed: Flags
+    family: Family, statistic: Statistic, batch: Batch, rows: Indices, values: Floats, starts: Floats
 ) -> Scores:
-    """One score for each pair of a value and an outcome that is `needed`."""
-    tested, rows = np.nonzero(needed)
+    """One score for each pair of an outcome, which is a row of the batch, and a value."""
     if not isinstance(statistic, LikelihoodRatio):
         scores = statistic(batch)
         return Scores(scores.values[rows], scores.failed[rows])
-    space = family.held(values[tested])
-    null = statistic.null(batch, [thetas[:, tested]], space, rows)
+    if family.fraction is not None and len(cuts := np.flatnonzero(np.diff(values)) + 1):
+        # Each value of a ratio has a formula of its own.
+        parts = np.split(np.arange(len(rows)), cuts)
+        each = [
+            scores_of(family, statistic, batch, rows[part], values[part], starts[:, part]) for part in parts
+        ]
+        return Scores(np.concatenate([s.values for s in each]), np.concatenate([s.failed for s in each]))
+    space = family.held(values) if family.fraction is None else family.held_for_toys(values[0])
+    outcomes, rows = np.unique(rows, return_inverse=True)
+    batch = rows_of(batch, outcomes)
+    null = statistic.null(batch, [starts], space, rows)
     # The free fit of an outcome serves every value, and starts from the best of its held fits.
     order = np.lexsort((null.ranks(), rows))
     best = order[np.unique(rows[order], return_index=True)[1]]

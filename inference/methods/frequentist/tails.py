@@ -73,12 +73,12 @@ class Null:
         law: Law | None = None,
         pivot: Law | None = None,
     ) -> Tail:
-        """`law` is the statistic's asymptotic distribution and `pivot` its exact one, where they are known."""
+        """`law` is the statistic's asymptotic distribution and `pivot` its exact one, if known."""
         return by_best_route(
             via,
             options,
             asymptotic=lambda: from_law(law, observed, "asymptotic") if law else Tail(math.nan, "asymptotic"),
-            pivot=lambda: pivot and from_law(pivot, observed, "exact"),
+            pivot=lambda: from_law(pivot, observed, "exact") if pivot else None,
             summed=lambda: self.by_sum(observed, via),
             simulated=lambda via: self.by_toys(observed, via, options, alpha, law),
         )
@@ -86,7 +86,7 @@ class Null:
     def by_toys(
         self, observed: float, via: str, options: WithToys, alpha: float | None, law: Law | None
     ) -> Tail:
-        """Plain toys, or weighted ones in a far tail. Where both fall short, the law if they agree with it."""
+        """Plain toys, or weighted ones in a far tail. If both fall short, the law that they confirm."""
         if via == "importance":
             if (weighted := self.by_importance(observed, options, alpha)) is None:
                 raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
@@ -135,7 +135,8 @@ class Null:
             log_p if log_p < -1e-9 else 0.0,
             "exact",
             verdict=UNFITTED if doubtful else Verdict(),
-            how=f"a sum over {likely.sum():,} outcomes, which leaves out a probability under 1e{math.ceil(left_out)}",
+            how=f"a sum over {likely.sum():,} outcomes, "
+            f"which leaves out a probability under 1e{math.ceil(left_out)}",
             curve=(edges, sums_above(scores.values, less_ties(edges, statistic), np.exp(log_weights))),
         )
 

@@ -130,5 +130,5 @@ def sums_above(values: Floats, edges: Floats, weights: Floats | None = None) -> 
 def failure_verdict(failed: float, toys: int, matters: bool) -> Verdict:
     if not failed:
         return Verdict()
-    note = f"{failed:,.0f} of {toys:,} toys could not be analysed, even on a retry, and count against the result."
-    return Verdict("imprecise" if matters else "ok", note)
+    note = f"{failed:,.0f} of {toys:,} toys could not be analysed, even on a retry"
+    return Verdict("imprecise" if matters else "ok", f"{note}, and were counted against the result.")

@@ -25,7 +25,7 @@ RANGE_POINTS = 7
 
 @dataclass(frozen=True)
 class Trial:
-    """`thetas` are typical of the data to come, under h0 and under h1: a best fit and its rivals, or truths."""
+    """`thetas` are typical of the data to come, under h0 and h1: a best fit and its rivals, or truths."""
 
     context: Context
     options: Test
@@ -64,8 +64,7 @@ class Trial:
             from inference.methods.bayes.factor import prepare
 
             return OfData(
-                prepare(self.context, pair.h0, pair.h1),
-                1e-7,
+                *prepare(self.context, pair.h0, pair.h1, self.sample),
                 60 * self.null_fit.fitter.likelihood.cost(self.sample),
             )
         if self.options.statistic != "likelihood_ratio":
@@ -112,9 +111,9 @@ class Trial:
             values = np.linspace(ends[0], ends[-1], each if len(ends) == 2 else 1)
             axes.append(np.unique(np.round(values) if self.pair.h0.layout.integer[e] else values))
         found = [theta]
-        for values in product(*axes) if axes else ():
+        for point in product(*axes) if axes else ():
             found.append(moved := theta.copy())
-            moved[ranged[:6]] = values
+            moved[ranged[:6]] = point
         possible = [
             t
             for t in found

@@ -1,4 +1,4 @@
-"""How a test is calibrated. This is where `via: auto` chooses, for tests, intervals, regions and fits alike."""
+"""How a test is calibrated. This is where `via: auto` chooses, for every frequentist kind."""
 
 from collections.abc import Callable
 from typing import TypeVar

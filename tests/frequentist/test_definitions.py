@@ -1,0 +1,107 @@
+"""Intervals of definitions, and of quantities that the data leave open."""
+
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import special, stats
+
+COIN = {
+    "parameters": {"p": {"min": 0, "max": 1}},
+    "define": {"odds": "p / (1 - p)", "log_odds": "logit(p)", "miss": "1 - p"},
+    "model": {"k": "binomial(20, p)"},
+}
+TWO_RATES = {
+    "parameters": {"a": {"min": 0}, "b": {"min": 0}},
+    "define": {"ratio": "a / b", "excess": "(a - b) / b"},
+    "model": {"x": "poisson(a)", "y": "poisson(b)"},
+}
+SUM = {"data": {"x": [1, 2, 1.5]}, "parameters": {"a": None, "b": None}, "model": {"x": "normal(a + b, 1)"}}
+
+
+def ends(found, **columns):
+    return [found("lower", **columns), found("upper", **columns)]
+
+
+@pytest.mark.parametrize(("k", "p"), [(0, (0, 1 - 0.025**0.05)), (20, (0.025**0.05, 1))])
+def test_definitions_that_are_infinite_at_the_estimate(analyse, k, p):
+    found = analyse(COIN, {"k": k}, kind="interval", method="central", of=["odds", "log_odds", "miss"])
+    assert ends(found, of="log_odds") == approx(special.logit(p), rel=1e-5)
+    assert ends(found, of="odds") == approx(np.exp(special.logit(p)), rel=1e-5)
+    assert ends(found, of="miss") == approx([1 - p[1], 1 - p[0]], rel=1e-5)
+
+
+def test_a_limit_on_a_definition_that_falls(analyse):
+    found = analyse(COIN, {"k": 5}, kind="interval", of="miss", side="lower")
+    assert [row.quantity for row in found.rows] == ["lower", "lower_asymptotic"]
+    assert found("lower") == approx(stats.beta.ppf(0.05, 15, 6), rel=1e-5)
+
+
+def test_a_ratio_whose_denominator_is_fitted_as_zero(analyse):
+    found = analyse(TWO_RATES, {"x": 6, "y": 0}, kind="interval", of="ratio", method="profile")
+    assert ends(found) == approx([1 / math.expm1(stats.chi2.ppf(0.95, 1) / 12), math.inf], rel=1e-4)
+
+
+def test_a_ratio_of_counts_against_a_direct_construction(analyse):
+    x, y = np.meshgrid(np.arange(45), np.arange(45), indexing="ij")
+    total = np.maximum(x + y, 1)
+
+    def p_value(ratio):
+        share = ratio / (1 + ratio)
+        q = 2 * (special.xlogy(x, x / total / share) + special.xlogy(y, y / total / (1 - share)))
+        chances = np.outer(*(stats.poisson.pmf(np.arange(45), 12 * part) for part in (share, 1 - share)))
+        return chances[q >= q[8, 4] - 1e-9].sum()
+
+    grid = np.geomspace(0.4, 10, 700)
+    accepted = grid[[p_value(ratio) > 0.05 for ratio in grid]]
+    found = analyse(TWO_RATES, {"x": 8, "y": 4}, kind="interval", of="ratio")
+    assert ends(found) == approx(accepted[[0, -1]], rel=0.01) and found.row("lower").status == "ok"
+
+
+def test_a_definition_near_the_edge_of_its_values(analyse):
+    """It is 0 only where s is, which the data exclude."""
+    study = {
+        "parameters": {"s": {"min": 0}, "b": {"min": 0}},
+        "define": {"ratio": "s / b"},
+        "model": {"on": "poisson(s + b)", "off": "poisson(3 * b)"},
+    }
+    assert analyse(study, {"on": 10, "off": 12}, kind="test", h0={"s": 0})("p") < 0.05
+    assert analyse(study, {"on": 10, "off": 12}, kind="interval", of="ratio")("lower") > 0.1
+
+
+@pytest.mark.parametrize("method", ["profile", "neyman"])
+def test_fiellers_two_rays(analyse, method):
+    study = {
+        "parameters": {"a": None, "b": None},
+        "define": {"r": "a / b"},
+        "model": {"x": "normal([a, b], 1)"},
+    }
+    z2 = stats.chi2.ppf(0.95, 1)
+    low, high = sorted(np.roots([1 - z2, -6, 9 - z2]))
+    found = analyse(study, {"x": [3, 1]}, kind="interval", of="r", method=method)
+    assert ends(found, piece=1) + ends(found, piece=2) == approx([-math.inf, low, high, math.inf], rel=1e-4)
+
+
+def test_a_piece_that_only_the_calibrated_test_accepts(analyse):
+    """Where a line reaches 10, when its slope is significant asymptotically but not by Student's t."""
+    x, y = np.arange(5) - 2.0, np.array([0.3, 0.1, 1.9, 1.0, 2.4])
+    study = {
+        "parameters": {"a": None, "b": None, "sigma": {"min": 0}},
+        "define": {"reached": "(10 - a) / b"},
+        "model": {"y": "normal(a + b * x, sigma)"},
+    }
+    slope, gap = x @ y / 10, 10 - y.mean()
+    bound = stats.t.ppf(0.975, 3) ** 2 * np.sum((y - y.mean() - slope * x) ** 2) / 3
+    low, high = sorted(np.roots([slope**2 - bound / 10, -2 * slope * gap, gap**2 - bound / 5]))
+    found = analyse(study, {"x": x, "y": y}, kind="interval", of="reached")
+    assert ends(found, piece=1) + ends(found, piece=2) == approx([-math.inf, low, high, math.inf], rel=1e-4)
+    assert found.row("lower", piece=2).via == "exact"
+
+
+@pytest.mark.parametrize(
+    ("method", "right"), [("neyman", math.inf), ("profile", math.inf), ("wald", None), ("bootstrap", None)]
+)
+def test_a_parameter_that_the_data_do_not_determine(analyse, method, right):
+    row = analyse(SUM, kind="interval", of="a", method=method).row("upper")
+    assert (row.value, row.status) == (right, "unidentified")
