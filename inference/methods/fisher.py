@@ -46,7 +46,7 @@ class Forecast:
         along = slopes @ self.uncertainty.factor
         along /= np.linalg.norm(along, axis=1, keepdims=True)
         each = np.einsum("qi,ijg,qj->qg", along, self.groups, along)
-        return np.nan_to_num(each.std(axis=1, ddof=1) / (2 * np.sqrt(GROUPS)))
+        return np.asarray(np.nan_to_num(each.std(axis=1, ddof=1) / (2 * np.sqrt(GROUPS))))
 
 
 def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flags) -> Forecast:

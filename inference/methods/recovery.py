@@ -47,7 +47,8 @@ def run(options: Recovery, context: Context) -> Result:
     true = model.quantities([quantity.name for quantity in quantities])
     # The bound is lower for an estimate that knows some of the parameters.
     free = space_of(fitted if fitted.lines == model.lines else model).free
-    truths, rows, toys = truths_of(options.truth, model, context), [], 0
+    truths, toys = truths_of(options.truth, model, context), 0
+    rows: list[Row] = []
     for truth in truths:
         estimator = by_fit(named, fitted, quantities, truth) if named else by_formula(options, truth)
         misses = Misses(context, truth, true, estimator)

@@ -26,7 +26,9 @@ LEAST_TOYS = 20_000
 def run(options: Roc, context: Context) -> Result:
     truths = truths_of(options.truth, context.model(simulated_under(options, context.study)), context)
     tests = {name: context.options(name, Test) for name in options.test}
-    rows, curves, toys = [], [], 0
+    rows: list[Row] = []
+    curves: list[Curve] = []
+    toys = 0
     for truth in truths:
         inner = context.within(truth.label)
         trials = {

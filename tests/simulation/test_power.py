@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import optimize, stats
+from scipy import optimize, special, stats
+
+from inference.methods.fitting import kernels
 
 
 def planned(model, parameters, data, **test):
@@ -134,3 +136,92 @@ def test_a_power_outside_the_range_is_said_to_be(analyse, between, status):
         solve={"for": "data.n", "between": between},
     )
     assert found.row("required").status == status
+
+
+def test_every_row_of_a_five_sigma_curve_is_sound(analyse):
+    study = on_off(alpha="5 sigma") | {"model": {"on": "poisson(s + b)", "off": "poisson(b / 0.0379)"}}
+    found = analyse(study, kind="power", test="effect", truth={"s": [0, 70], "b": 155}, precision=0.01)
+    on, off = 225, 155 / 0.0379
+    b = (on + off) / (1 + 1 / 0.0379)
+    z = np.sqrt(2 * (on * np.log(on / b) + off * np.log(off * 0.0379 / b)))
+    assert {row.status for row in found.rows} == {"ok"}
+    nothing, signal = found.all("median_z")
+    assert nothing.value < 0.05 and nothing.mc_error < 0.15 and signal.value == approx(z, abs=0.08)
+    assert found.all("size")[0].value == approx(stats.norm.sf(5), rel=0.3)
+
+
+def test_the_true_size_of_an_asymptotic_test_at_five_sigma(analyse):
+    found = analyse(decay(alpha="5 sigma", via="asymptotic"), kind="power", test="effect", truth={"life": 3})
+    mean_life = optimize.brentq(lambda u: 20 * (u - 1 - np.log(u)) - 25, 1, 10)
+    assert found.near(stats.gamma.sf(10 * mean_life, 10), "size") and found.row("size").mc_error < 2e-8
+
+
+def test_a_critical_value_follows_its_nuisance_over_a_wide_grid(analyse):
+    study = planned(
+        {"x": "normal(mu, sigma)", "y": "normal(nu, tau)"},
+        {"mu": None, "sigma": {"min": 0}, "nu": None, "tau": {"min": 0}},
+        {"x": {"planned": 6}, "y": {"planned": 6}},
+        h0={"mu": 0},
+        statistic="mean(x)",
+    )
+    truth = {"mu": 1, "sigma": [1, 100], "nu": 0, "tau": 1}
+    found = analyse(study, kind="power", test="effect", truth=truth, precision=0.006)
+    # The test rejects when the mean passes 1.645 times the root mean square over the root of six.
+    z = stats.norm.isf(0.05)
+    critical = z * np.sqrt(5 / (6 - z**2))
+    for sigma in truth["sigma"]:
+        at = {"truth": {**truth, "sigma": sigma}}
+        assert found.near(stats.nct.sf(critical, 5, np.sqrt(6) / sigma), "power", **at)
+        assert found.near(stats.t.sf(critical, 5), "size", **at)
+
+
+def test_the_median_significance_is_that_of_each_outcomes_own_test(analyse):
+    on, off = (counts.ravel() for counts in np.indices((60, 60)))
+    half = (on + off) / 2
+    ratio = (special.xlogy(on, on) + special.xlogy(off, off) - 2 * special.xlogy(half, half)) * (on > off)
+    null = stats.poisson.pmf(on, np.arange(119)[:, None] / 2) * stats.poisson.pmf(
+        off, np.arange(119)[:, None] / 2
+    )
+    p = np.array(
+        [null[total] @ (ratio >= least - 1e-9) for total, least in zip(on + off, ratio, strict=True)]
+    )
+    order = np.argsort(-p)
+    chances = (stats.poisson.pmf(on, 7) * stats.poisson.pmf(off, 2))[order]
+    right = stats.norm.isf(p[order][np.argmax(chances.cumsum() >= 0.5)])
+    assert analyse(on_off(), kind="power", test="effect", truth={"s": 5, "b": 2})("median_z") == approx(right)
+
+
+def test_the_smallest_effect_lies_above_the_null(analyse):
+    solve = {"for": "truth.mu", "between": [-5, 5]}
+    found = analyse(mean(), kind="power", test="effect", truth={"sigma": 1}, solve=solve)
+    assert stats.ncf.sf(stats.f.isf(0.05, 1, 7), 1, 7, 8 * found("required") ** 2) == approx(0.8)
+    assert found("required") > 0
+
+
+def test_a_power_that_falls_does_not_stay_reached(analyse):
+    study = planned({"x": "normal(mu, noise)"}, {"mu": None}, {"noise": 1, "x": "planned"}, h0={"mu": 0})
+    solve = {"for": "data.noise", "between": [0.01, 2]}
+    assert analyse(study, kind="power", test="effect", truth={"mu": 1}, solve=solve).rows[0].status == "empty"
+
+
+def test_a_truth_left_out_is_fitted_at_the_exposure_of_the_data(analyse):
+    model = {"x": "normal(s, b / sqrt(t))"}
+    study = planned(model, {"s": None, "b": {"min": 0}}, {"t": 1, "x": [-1, 3, -1, 3]}, h0={"s": 0})
+    solve = {"for": "data.t", "between": [1, 1000]}
+    fitted, given = (
+        analyse(study, kind="power", test="effect", truth=truth, solve=solve)("required")
+        for truth in ({"s": 1}, {"s": 1, "b": 2})
+    )
+    assert fitted == approx(given, rel=1e-4)
+
+
+def test_a_changing_size_shares_programs_and_keeps_its_answer(analyse):
+    data = {"n": 10, "x": "linspace(0, 1, n)", "y": {"planned": "n"}}
+    study = planned(
+        {"y": "normal(a + b * x, 1)"}, {"a": None, "b": None}, data, h0={"b": 0}, via="asymptotic"
+    )
+    keys = {"truth": {"a": 1, "b": 3}, "solve": {"for": "data.n", "between": [3, 30]}}
+    before = kernels.derivatives._cache_size()
+    found = analyse(study, kind="power", test="effect", via="toys", **keys)
+    assert kernels.derivatives._cache_size() - before <= 3
+    assert found("required") == analyse(study, kind="power", test="effect", **keys)("required")

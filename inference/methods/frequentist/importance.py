@@ -20,7 +20,9 @@ from inference.model.simulate import Batch, Simulator, joined, rows_of
 NULL_SHARE, FITTED_SHARE = 0.1, 0.55
 # With up to this many parts, each keeps its own tables for drawing.
 FEW_PARTS = 4
-ROUNDS, FITS_PER_ROUND, ROUNDS_KEPT = 6, 32, 3
+FITS_PER_ROUND = 24
+# The rounds of adaptation: at least, at least with nuisance parameters, and at most.
+FEWEST_ROUNDS, NUISANCE_ROUNDS, ROUNDS = 2, 5, 8
 # Toys in the tail should be worth this share of all those drawn: wanted, and at worst.
 EFFICIENT, HOPELESS = 0.04, 0.015
 
@@ -84,6 +86,7 @@ def adapted(first: Mixture, rays: Rays) -> Mixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
     mixture, rng, found = first, rays.rng, []
     count = int(np.clip(1e8 / rays.cost, 128, 1024))
+    fewest = NUISANCE_ROUNDS if rays.null.free.any() else FEWEST_ROUNDS
     for taken in range(ROUNDS):
         batch, log_weights = mixture.draw(rng, count)
         hits = np.flatnonzero(rays.statistic(batch).values >= less_ties(rays.level, rays.statistic))
@@ -92,12 +95,15 @@ def adapted(first: Mixture, rays: Rays) -> Mixture | None:
         weights = log_weights[0, hits]
         effective = np.exp(2 * logsumexp(weights) - logsumexp(2 * weights))
         # Early weights can look even just because no toy has yet been where the parts are lacking.
-        if taken >= ROUNDS_KEPT and effective > EFFICIENT * count:
+        if taken >= fewest and effective > EFFICIENT * count:
             break
         picked = hits[np.argsort(-weights - rng.gumbel(size=len(hits)))[:FITS_PER_ROUND]]
         nearest = mixture.thetas[:, log_weights[:, picked].argmax(axis=0)]
         fits = rays.fitter.fit(rows_of(batch, picked), nearest, rays.wider)
-        found.append(rays.allowed(np.where(fits.converged, fits.theta, nearest)))
-        mixture = first.widened(np.hstack(found[-ROUNDS_KEPT:]), FITTED_SHARE)
+        thetas = np.where(fits.converged, fits.theta, nearest)
+        # The heaviest toys lie at the edge of what is covered, so parts placed past them reach further.
+        past = rays.gently(2 * thetas - nearest, thetas, nearest)[:, : FITS_PER_ROUND // 4]
+        found.append(rays.allowed(np.hstack([thetas, past])))
+        mixture = first.widened(np.hstack(found), FITTED_SHARE)
     # A formula's tail may be made of data unlike those of any alternative, such as one wild row.
     return mixture if isinstance(rays.statistic, LikelihoodRatio) or effective > HOPELESS * count else None

@@ -12,7 +12,7 @@ EMPHASIS = 30
 
 def coordinates(subject: Subject, fits: Floats) -> Floats:
     """A matrix that takes nuisance parameters to where nearness means a like critical value."""
-    points = fits[subject.nuisance]
+    points = fits[subject.varying]
     spread = points.std(axis=1)
     standardising = np.diag(1 / np.where(spread > 0, spread, 1.0))
     if len(points) < 2 or subject.closed is not None or subject.at_truths is not None:
@@ -20,7 +20,7 @@ def coordinates(subject: Subject, fits: Floats) -> Floats:
     # A few cells cannot divide many parameters, so one null toy at each fit shows which of them matter.
     rng = subject.context.rng("cells")
     chosen = rng.integers(fits.shape[1], size=int(np.clip(1e8 / subject.cost, 64, 4096)))
-    thetas = np.where(subject.nuisance[:, None], fits[:, chosen], subject.start)
+    thetas = np.where(subject.nuisance[:, None], fits[: len(subject.start), chosen], subject.start)
     model = subject.null_fit.fitter.likelihood.model
     values = subject.statistic(Simulator(model, thetas.T).draw(rng, len(chosen))).values
     heights = np.nan_to_num(np.clip(values, *np.nanquantile(values, [0.5, 0.995])), posinf=0.0)

@@ -128,11 +128,12 @@ class Inverted:
     def closed_forms(self) -> dict[int, Callable[[float], float] | None]:
         return {outward: self.closed(outward) for outward in self.outwards}
 
-    def background(self, fit: Floats) -> Floats:
-        """A fit, moved along the profile to no signal."""
-        space, none = self.family.space, background_of(self.model, self.quantity)
-        shift = self.profile.theta(none) - self.profile.theta(self.value_of(fit))
-        return np.asarray(np.clip(fit + shift, space.lower[:, 0], space.upper[:, 0]))
+    def without_signal(self, batch: Batch) -> Floats:
+        """Each data set's fit of the background alone. Where it rules that out, the typical one."""
+        none = background_of(self.model, self.quantity)
+        typical = self.profile.theta(none)[:, None]
+        fits = replace(self.refits.maximiser, space=self.family.held(none), grid=None)(batch, [typical])
+        return np.where(np.isfinite(fits.value), fits.theta, typical)
 
     def subject(self, outward: int, theta: Floats, varies: bool = False) -> Subject:
         """The test of the quantity's value at theta or, if that `varies`, at each toy's own truth."""
@@ -158,7 +159,7 @@ class Inverted:
             self.alpha(outward),
             "toys" if varies and closed is None else permitted(self.options.via, self.options),
             closed=None if closed is None else lambda fit: closed(self.value_of(fit)),
-            background=self.background if self.options.method == "cls" else None,
+            background=self.without_signal if self.options.method == "cls" and closed is None else None,
             at_truths=at_truths if varies else None,
         )
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.context import Tally
-from inference.methods.frequentist.statistics import Scores
 from inference.methods.frequentist.toys import Sums, sums_above
 from inference.methods.simulation.rate import Middle
 from inference.methods.simulation.rule import Rule
+from inference.methods.simulation.subject import Fitted
 
 # A calibration gives a p-value only where it knows it to this share.
 RESOLVED = 0.15
@@ -21,9 +21,9 @@ RESOLVED = 0.15
 class Medians:
     rule: Rule
     # Its values are the edges between which the toys are counted.
-    pilot: Scores
+    pilot: Fitted
 
-    def measures(self, scores: Scores) -> list[Floats]:
+    def measures(self, scores: Fitted) -> list[Floats]:
         """The statistic and, where the rule is calibrated, minus ln p."""
         values = np.where(scores.failed, -np.inf, scores.values)
         if not self.rule.samples:
@@ -34,7 +34,7 @@ class Medians:
     def edges(self) -> list[Floats]:
         return [np.unique(values[np.isfinite(values)]) for values in self.measures(self.pilot)]
 
-    def tally(self, scores: Scores) -> Tally:
+    def tally(self, scores: Fitted) -> Tally:
         tally = {}
         for i, (values, edges) in enumerate(zip(self.measures(scores), self.edges, strict=True)):
             tie = (self.rule.subject.statistic.tie if i == 0 else 0.0) + 1e-11 * np.abs(edges)
@@ -46,7 +46,7 @@ class Medians:
             return None
         statistic, values = median_of(self.edges[0], sums.mean("above 0"), sums.toys), self.pilot.values
         central = np.argsort(np.abs(values - statistic[0]), kind="stable")[: len(values) // 2]
-        middle = Middle(statistic, np.median(self.rule.subject.fits(self.pilot)[:, central], axis=1))
+        middle = Middle(statistic, np.median(self.pilot.fits[:, central], axis=1))
         if not self.rule.samples or not len(self.edges[1]):
             return middle
         cells = self.rule.cells_of(self.pilot)[central]
@@ -63,4 +63,4 @@ class Medians:
 def median_of(edges: Floats, above: Floats, toys: int) -> Floats:
     """The median and its bounds. `above` holds the shares of toys that reach each edge, and that pass it."""
     shares = 0.5 + np.array([0, 0.5, -0.5]) / math.sqrt(toys)
-    return np.interp(-shares, -np.minimum.accumulate(above.T.ravel()), edges.repeat(2))
+    return np.asarray(np.interp(-shares, -np.minimum.accumulate(above.T.ravel()), edges.repeat(2)))

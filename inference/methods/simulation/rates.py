@@ -53,7 +53,7 @@ def summed_rates(request: Request) -> tuple[list[Rate], Rule] | None:
     likely = weights.max(axis=0) > min(1e-13, 1e-7 * subject.alpha)
     fine = replace(subject, statistic=subject.statistic.finer())
     scores = fine.scores(rows_of(outcomes.batch, likely))
-    rule = Rule.over(fine, fits := fine.fits(scores), MOST_DISTINCT // 2)
+    rule = Rule.over(fine, scores.fits, MOST_DISTINCT // 2)
     if subject.closed is not None:
         rule.close()
     elif not rule.is_complete or not rule.sum_exactly(request.parts):
@@ -65,7 +65,7 @@ def summed_rates(request: Request) -> tuple[list[Rate], Rule] | None:
     for place, chances in enumerate(weights[:, likely]):
         share = float(chances @ np.where(scores.failed, place >= len(request.signals), rejected))
         typical = median_place(scores.values, chances)
-        middle = Middle(np.full(3, scores.values[typical]), fits[:, typical])
+        middle = Middle(np.full(3, scores.values[typical]), scores.fits[:, typical])
         if tails is not None and (p := tails[median_place(-tails, chances)]) > 1e-5 * subject.alpha:
             middle = replace(middle, log_p=np.full(3, np.log(p)))
         verdict = UNFITTED if chances @ scores.failed > 1e-7 else Verdict()

@@ -182,8 +182,8 @@ def with_own_tail(
     subject = rule.subject
     theta = np.where(subject.nuisance, middle.fit, null_theta(truth, trial.pair, trial.context))
     null = replace(trial.null_at(theta, f"median {truth.label}"), statistic=subject.statistic)
-    most = effort_of(WithToys.model_construct(), null.cost, MEDIAN_PRECISION, parts).most
-    options = WithToys.model_construct(precision=MEDIAN_PRECISION, max_toys=most)
+    most = effort_of(WithToys.model_construct(kind="test"), null.cost, MEDIAN_PRECISION, parts).most
+    options = WithToys.model_construct(kind="test", precision=MEDIAN_PRECISION, max_toys=most)
     tail = null.tail(
         float(middle.statistic[0]), "auto", options, law=asymptotic_law(trial.options, trial.pair)
     )

@@ -12,19 +12,19 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.methods.context import Tally
 from inference.methods.frequentist.outcomes import DEPTH, outcomes_at
-from inference.methods.frequentist.statistics import LikelihoodRatio, Scores, less_ties
+from inference.methods.frequentist.statistics import LikelihoodRatio, less_ties
 from inference.methods.frequentist.tails import Null
 from inference.methods.frequentist.toys import Effort, Sums, failure_verdict
 from inference.methods.frequentist.via import most_outcomes
 from inference.methods.rows import Verdict
 from inference.methods.simulation.cells import coordinates, medoids
 from inference.methods.simulation.sample import Sample
-from inference.methods.simulation.subject import Subject
+from inference.methods.simulation.subject import Fitted, Subject
 
 __all__ = ["Rule", "Subject"]
 
-# Outcomes times cells.
-MOST_SUMMED = 8_000_000
+# Outcomes times cells in one calibration, and how many so large an output can afford.
+MOST_SUMMED, FULL_SUMS = 8_000_000, 10
 # The cells' statistics are kept, so their number is bounded: in one cell, and in all.
 MOST_KEPT, MOST_KEPT_IN_ALL = 1_000_000, 4_000_000
 # A cell's weights are trusted when those past its critical value are worth this many equal ones.
@@ -47,7 +47,7 @@ class Rule:
 
     @classmethod
     def over(cls, subject: Subject, fits: Floats, most: int) -> "Rule":
-        points = fits[subject.nuisance]
+        points = fits[subject.varying]
         if not len(points):
             return cls(subject, fits[:, :1], np.empty((0, 0)), True)
         standardising = np.diag(1 / np.where((spread := points.std(axis=1)) > 0, spread, 1.0))
@@ -62,22 +62,32 @@ class Rule:
         return int(self.anchors.shape[1])
 
     @property
+    def nulls(self) -> Floats:
+        """A row for each cell: its fit under the null."""
+        return self.anchors[: len(self.subject.start)].T
+
+    @property
+    def backgrounds(self) -> Floats:
+        """For CLs, each cell's fit with no signal. Otherwise there are no rows."""
+        return self.anchors[len(self.subject.start) :].T.reshape(-1, len(self.subject.start))
+
+    @property
     def toys(self) -> Floats:
         return np.array([pair[0].toys for pair in self.sums], float)
 
-    def cells_of(self, scores: Scores) -> Indices:
+    def cells_of(self, scores: Fitted) -> Indices:
         if self.cells == 1:
             return np.zeros(len(scores.values), int)
         from scipy.spatial import KDTree
 
-        nuisance = self.subject.nuisance
+        varying = self.subject.varying
         anchors, fits = (
-            self.coordinates @ (thetas[nuisance] - self.anchors[nuisance, :1])
-            for thetas in (self.anchors, self.subject.fits(scores))
+            self.coordinates @ (thetas[varying] - self.anchors[varying, :1])
+            for thetas in (self.anchors, scores.fits)
         )
         return np.asarray(KDTree(anchors.T).query(np.nan_to_num(fits.T))[1])
 
-    def rejects(self, scores: Scores, cells: Indices) -> Flags:
+    def rejects(self, scores: Fitted, cells: Indices) -> Flags:
         """(3, toys): as calibrated, and at the two bounds of the critical value."""
         return np.asarray(less_ties(scores.values, self.subject.statistic) > self.critical[:, cells])
 
@@ -90,7 +100,7 @@ class Rule:
 
     def close(self) -> None:
         assert self.subject.closed is not None
-        self.critical = np.tile([self.subject.closed(theta) for theta in self.anchors.T], (3, 1))
+        self.critical = np.tile([self.subject.closed(theta) for theta in self.nulls], (3, 1))
         self.via = "asymptotic" if self.subject.via == "asymptotic" else "exact"
 
     def settle(self, samples: list[Sample]) -> None:
@@ -100,10 +110,12 @@ class Rule:
     def sum_exactly(self, parts: float = 1) -> bool:
         """Calibrates each cell by a sum over outcomes, if they are few enough for one of so many sums."""
         subject, likelihood = self.subject, self.subject.null_fit.fitter.likelihood
-        points = [subject.range_points(theta) for theta in self.anchors.T]
-        backgrounds = [subject.background(theta)[:, None] for theta in self.anchors.T if subject.background]
+        points = [subject.range_points(theta) for theta in self.nulls]
+        backgrounds = [theta[:, None] for theta in self.backgrounds]
         every = np.hstack([*points, *backgrounds])
-        most = min(most_outcomes(subject.via, max(3, parts) * subject.cost), MOST_SUMMED // every.shape[1])
+        parts = 1 if subject.via == "exact" else parts
+        weights = MOST_SUMMED * min(1, FULL_SUMS / parts)
+        most = min(most_outcomes(subject.via, max(3, parts) * subject.cost), int(weights / every.shape[1]))
         outcomes = outcomes_at(likelihood.model, extremes(every), most, DEPTH - math.log(subject.alpha))
         if outcomes is None:
             return False
@@ -127,9 +139,8 @@ class Rule:
             most = min(effort.most, MOST_KEPT, MOST_KEPT_IN_ALL // self.cells)
             effort = replace(effort, most=most, block=min(effort.block, 1024), is_fixed=False)
             hardest = self.hardest()
-            for cell, anchor in enumerate(self.anchors.T):
-                thetas = [np.where(subject.nuisance, anchor, hardest)]
-                thetas += [subject.background(anchor)] if subject.background else []
+            for cell, anchor in enumerate(self.nulls):
+                thetas = [np.where(subject.nuisance, anchor, hardest), *self.backgrounds[cell : cell + 1]]
                 nulls = [subject.null_at(theta, f"cell {cell}/{i}") for i, theta in enumerate(thetas)]
                 self.sums.append([self.sums_at(null, effort) for null in nulls])
         samples = []
@@ -140,7 +151,7 @@ class Rule:
 
     def hardest(self) -> Floats:
         """The point of the null's range with the heaviest tail."""
-        points = self.subject.range_points(self.anchors[:, self.cells // 2]).T
+        points = self.subject.range_points(self.nulls[self.cells // 2]).T
         if len(points) == 1:
             return np.asarray(points[0])
         samples = [np.sort(self.subject.null_at(point, "range").scores(4096, "range")) for point in points]

@@ -1,7 +1,7 @@
 """The test, or the test behind an interval, that a simulation study applies to its toys."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,12 @@ from inference.methods.frequentist.statistics import Scores, Statistic
 from inference.methods.frequentist.tails import Null
 from inference.methods.frequentist.via import wants_weights
 from inference.model.simulate import Batch
+
+
+@dataclass(frozen=True)
+class Fitted(Scores):
+    # Columns: what each data set's calibration depends on. For CLs, two fits end to end.
+    fits: Floats = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,8 @@ class Subject:
     range_points: Callable[[Floats], Floats] = lambda theta: theta[:, None]
     # Where no simulation is needed: the critical value, given a data set's fit.
     closed: Callable[[Floats], float] | None = None
-    # For CLs: a fit, moved to the background alone.
-    background: Callable[[Floats], Floats] | None = None
+    # For CLs: each data set's fit with no signal.
+    background: Callable[[Batch], Floats] | None = None
     # Where the value tested is each toy's own truth: the statistic for toys drawn at those thetas.
     at_truths: Callable[[Floats], Statistic] | None = None
 
@@ -47,14 +53,18 @@ class Subject:
     def is_weighted(self) -> bool:
         return wants_weights(self.via, self.alpha) and self.background is None
 
-    def scores(self, batch: Batch, truths: Floats | None = None) -> Scores:
+    @property
+    def varying(self) -> Flags:
+        """The rows of `Fitted.fits` that differ between data sets."""
+        return np.tile(self.nuisance, 2 if self.background else 1)
+
+    def scores(self, batch: Batch, truths: Floats | None = None) -> Fitted:
         statistic = self.statistic if self.at_truths is None or truths is None else self.at_truths(truths)
         scores = statistic(batch)
-        if scores.null is None and self.nuisance.any():
-            return replace(scores, null=self.null_fit(batch, [self.start]))
-        return scores
-
-    def fits(self, scores: Scores) -> Floats:
-        if scores.null is None or not self.nuisance.any():
-            return self.start.repeat(len(scores.values), axis=1)
-        return np.where(np.isfinite(scores.null.value), scores.null.theta, self.start)
+        fits = self.start.repeat(len(scores.values), axis=1)
+        if self.nuisance.any():
+            null = scores.null or self.null_fit(batch, [self.start])
+            fits = np.where(np.isfinite(null.value), null.theta, fits)
+        if self.background:
+            fits = np.vstack([fits, self.background(batch)])
+        return Fitted(scores.values, scores.failed, fits=fits)

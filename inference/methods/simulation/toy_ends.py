@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from inference.arrays import Floats
 from inference.methods.fitting.fitter import Fits
-from inference.methods.frequentist.inversion import is_unified
+from inference.methods.frequentist.inversion import background_of, is_unified
 from inference.methods.frequentist.laws import NormalLaw, critical_value
 from inference.methods.frequentist.statistics import LikelihoodRatio
 from inference.methods.frequentist.toys import effort_of
@@ -20,7 +21,7 @@ from inference.model.simulate import Batch, size_of
 from inference.numerics.roots import bisect_each
 from inference.study.outputs.base import WithToys
 
-# The values at which an end's critical value is calibrated, twice as many for counts, and the toys for each.
+# The values at which an end's critical value is calibrated, twice as many where it bends, and their toys.
 KNOTS, KNOT_TOYS = 6, 4000
 DOUBLINGS, HALVINGS = 40, 13
 Critical = Callable[[Floats], Floats | float]
@@ -52,20 +53,23 @@ class ToyEnds:
 
     def find(self) -> tuple[Floats, float]:
         """The ends, and the error that the critical values bring to their mean."""
-        knots = self.knots()
-        values, errors = np.array([self.critical_at(float(knot)) for knot in knots]).T
-
-        def critical(x: Floats) -> Floats:
-            # A formula's critical value follows the quantity, where a likelihood ratio's levels off.
-            return (
-                extrapolated(x, knots, values)
-                if self.inverted.options.statistic
-                else np.interp(x, knots, values)
+        is_formula = self.inverted.options.statistic is not None
+        if is_formula:
+            ends = self.estimates + 2 * self.side * self.scale
+        else:
+            usual = critical_value(
+                NormalLaw(1, side=-self.outward), math.log(self.inverted.alpha(self.outward))
             )
-
-        if not np.isfinite(values).all():
-            return np.full(size_of(self.batch), np.nan), math.nan
-        ends = self.crossings(critical)
+            ends = self.crossings(lambda x: usual)
+        # A formula has no usual critical value to show where the ends lie, so a first pass does.
+        for _ in range(2 if is_formula else 1):
+            knots = self.knots(ends, KNOTS * (2 if is_formula or self.inverted.model.is_discrete else 1))
+            values, errors = np.array([self.critical_at(float(knot)) for knot in knots]).T
+            if not np.isfinite(values).all():
+                return np.full(size_of(self.batch), np.nan), math.nan
+            # A formula's critical value follows the quantity, where a likelihood ratio's levels off.
+            critical = partial(interpolated, knots, values, is_formula)
+            ends = self.crossings(critical)
         if not errors.any():
             return ends, 0.0
         # An end moves by the error of its knots, over the slope at which the statistic passes them.
@@ -79,16 +83,10 @@ class ToyEnds:
         weights = [np.mean(movement * np.interp(at, knots, unit)) for unit in np.eye(len(knots))]
         return ends, float(np.linalg.norm(errors * weights))
 
-    def knots(self) -> Floats:
+    def knots(self, rough: Floats, count: int) -> Floats:
         inverted, side, scale = self.inverted, self.side, self.scale
-        if inverted.options.statistic is None:
-            usual = critical_value(NormalLaw(1, side=-self.outward), math.log(inverted.alpha(self.outward)))
-            rough = self.crossings(lambda x: usual)
-        else:
-            rough = self.estimates + 2 * side * scale
         rough = rough[np.isfinite(rough)] if np.isfinite(rough).any() else self.estimates
-        count = KNOTS * (2 if inverted.model.is_discrete else 1)
-        knots = np.quantile(rough, np.linspace(0.02, 0.98, count - 1))
+        knots = np.quantile(rough, ndtr(np.linspace(-2.2, 2.2, count - 1)))
         knots = np.r_[knots, knots[-1 if side > 0 else 0] + side * scale]
         low, high = inverted.family.limits
         knots = np.clip(knots, low + 0.02 * scale, high - 0.02 * scale)
@@ -100,9 +98,11 @@ class ToyEnds:
         if (closed := inverted.closed_forms[self.outward]) is not None:
             return closed(value), 0.0
         subject = inverted.subject(self.outward, theta := inverted.profile.theta(value))
+        if subject.background:
+            theta = np.r_[theta, inverted.profile.theta(background_of(inverted.model, inverted.quantity))]
         rule, shared = Rule.over(subject, theta[:, None], 1), 2 * KNOTS * self.parts
         if not (subject.may_sum and rule.sum_exactly(shared)):
-            effort = effort_of(WithToys.model_construct(), subject.cost, 1.0, shared)
+            effort = effort_of(WithToys.model_construct(kind="test"), subject.cost, 1.0, shared)
             rule.simulate(
                 effort, np.array([KNOT_TOYS if subject.is_weighted else max(KNOT_TOYS, 50 / subject.alpha)])
             )
@@ -140,3 +140,7 @@ class ToyEnds:
                 break
         ends = bisect_each(lambda values: self.excess(values, critical), inside, outside, HALVINGS)
         return np.where(is_open, limit, np.round(ends - side * 0.5) if family.is_whole else ends)
+
+
+def interpolated(knots: Floats, values: Floats, goes_on: bool, x: Floats) -> Floats:
+    return extrapolated(x, knots, values) if goes_on else np.asarray(np.interp(x, knots, values))

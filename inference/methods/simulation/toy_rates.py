@@ -9,13 +9,13 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.context import Tally
 from inference.methods.frequentist.importance import Mixture
-from inference.methods.frequentist.statistics import Scores
 from inference.methods.frequentist.toys import Sums, failure_verdict, share_error
 from inference.methods.frequentist.via import FAR_TAIL, NOT_EXACT
 from inference.methods.rows import Verdict
 from inference.methods.simulation.medians import Medians
 from inference.methods.simulation.rate import Rate, Request
 from inference.methods.simulation.rule import LEAST_EFFECTIVE, Rule
+from inference.methods.simulation.subject import Fitted
 from inference.methods.simulation.truths import Truth
 
 # The share of the wanted error that the critical values may bring.
@@ -33,7 +33,7 @@ UNEVEN = Verdict("imprecise", "The weights are too uneven for this size or its e
 class ToyRates:
     request: Request
     # A first look at each truth's toys, which shows where their fits lie.
-    pilots: list[Scores]
+    pilots: list[Fitted]
     rule: Rule
 
     @classmethod
@@ -44,7 +44,7 @@ class ToyRates:
             subject.scores(*truth.draw(subject.context.rng(f"pilot {truth.label}"), size))
             for truth in request.truths
         ]
-        fits = np.hstack([subject.fits(pilot) for pilot in pilots])
+        fits = np.hstack([pilot.fits for pilot in pilots])
         if subject.closed is not None:
             (rule := Rule.over(subject, fits, request.cells)).close()
             return cls(request, pilots, rule)
@@ -97,7 +97,7 @@ class ToyRates:
         verdict = rule.verdict()
         return [replace(rate, verdict=rate.verdict + verdict) for rate in found], rule
 
-    def tally(self, scores: Scores, is_null: bool, weights: Floats | float = 1.0) -> Tally:
+    def tally(self, scores: Fitted, is_null: bool, weights: Floats | float = 1.0) -> Tally:
         cells = self.rule.cells_of(scores)
         rejected = weights * np.where(scores.failed, is_null, self.rule.rejects(scores, cells))
         return {
@@ -108,7 +108,7 @@ class ToyRates:
             "failed_weight": np.sum(weights * scores.failed),
         }
 
-    def plain(self, truth: Truth, pilot: Scores, is_null: bool) -> Rate:
+    def plain(self, truth: Truth, pilot: Fitted, is_null: bool) -> Rate:
         subject, effort = self.request.subject, self.request.effort(len(self.request.truths))
         medians = None if is_null else Medians(self.rule, pilot)
 
@@ -130,7 +130,7 @@ class ToyRates:
         middle = medians.middle(sums) if medians else None
         return Rate(float(sums.mean("rejected")), "toys", error, verdict, middle, sums.toys)
 
-    def size(self, truth: Truth, pilot: Scores) -> Rate:
+    def size(self, truth: Truth, pilot: Fitted) -> Rate:
         """Plain toys cannot see a size far under their own precision, but weighted ones can."""
         request, subject, rule = self.request, self.request.subject, self.rule
         is_rare = subject.closed is not None and not rule.rejects(pilot, rule.cells_of(pilot))[0].any()
@@ -152,7 +152,7 @@ class ToyRates:
             return self.tally(subject.scores(batch), True, np.exp(log_weights[0]))
 
         def excess(sums: Sums) -> float:
-            wanted = min(SMALL_SIZE_PRECISION * sums.mean("rejected"), effort.precision)
+            wanted = min(SMALL_SIZE_PRECISION * float(sums.mean("rejected")), effort.precision)
             return float(np.nan_to_num(sums.error("rejected") / wanted, nan=np.inf))
 
         effort = request.effort(len(request.truths), mixture.cost(request.nulls[0].one_toy()))

@@ -1,6 +1,6 @@
 """The parameter values at which a study simulates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -79,7 +79,9 @@ class Truth:
 
 
 def points_of(written: Written) -> list[dict[str, float | str]]:
-    axes = [["prior"] if values == "prior" else values for values in written.values()]
+    axes: list[Sequence[float | str]] = [
+        ["prior"] if values == "prior" else values for values in written.values()
+    ]
     return [dict(zip(written, values, strict=True)) for values in product(*axes)]
 
 

@@ -50,7 +50,7 @@ class Widths:
             batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
             widths = self.each(inverted, pieces, batch)
             return undefined(widths, chances).on(
-                Row("mean_width", np.nan_to_num(widths, posinf=np.inf) @ chances, via="exact")
+                Row("mean_width", float(np.nan_to_num(widths, posinf=np.inf) @ chances), via="exact")
             )
         affordable = int(np.clip(0.3 * WORK / inverted.cost / self.parts, FEWEST_TOYS, MOST_TOYS))
         count = max(min(affordable, self.options.toys or self.options.max_toys or MOST_TOYS), 2)
