@@ -81,20 +81,26 @@ class Answers:
 
         return {figure.name: draw(figure) for figure in self.result(output, point).figures()}
 
-    def draws(self, output: str | None = None, point: Mapping[str, Any] | None = None) -> Draws:
-        """Posterior draws as arrays shaped (chain, draw, …), under `.posterior`."""
-        if (draws := self.result(output, point).draws) is None:
-            raise LookupError("This output has no posterior draws.")
+    def draws(
+        self, output: str | None = None, point: Mapping[str, Any] | None = None, under: str | None = None
+    ) -> Draws:
+        """Draws as arrays shaped (chain, draw, …) in `.posterior`; by default the first `under`'s."""
+        result = self.result(output, point)
+        is_known = under is None or any((row.under or "full") == under for row in result.rows)
+        if (draws := result.other_draws.get(under or "", result.draws if is_known else None)) is None:
+            raise LookupError(f"This output has no posterior draws{f' under `{under}`' if under else ''}.")
         return draws
 
-    def to_arviz(self, output: str | None = None, point: Mapping[str, Any] | None = None) -> Any:
+    def to_arviz(
+        self, output: str | None = None, point: Mapping[str, Any] | None = None, under: str | None = None
+    ) -> Any:
         """The draws as ArviZ's own object. It needs `pip install arviz`."""
         import arviz
 
         from inference.pipeline.exports import write_draws
 
         with tempfile.TemporaryDirectory() as scratch:
-            write_draws(path := Path(scratch, "draws.nc"), self.draws(output, point))
+            write_draws(path := Path(scratch, "draws.nc"), self.draws(output, point, under))
             return arviz.from_netcdf(path).load()
 
     def _shown(self) -> "pd.DataFrame":

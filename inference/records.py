@@ -95,4 +95,4 @@ class Result:
     figures: Callable[[], Sequence[Figure]] = tuple
     draws: Draws | None = None
     # With a list in `under`, `draws` are the first hypothesis's, and these the others', by name.
-    other_draws: Mapping[str, Draws] = field(default_factory=dict)
+    other_draws: Mapping[str, Draws | None] = field(default_factory=dict)

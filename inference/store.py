@@ -82,6 +82,7 @@ def write_result(path: Path, result: Result, figures: Sequence[Figure], about: M
         "tables": result.tables,
         "figures": figures,
         "draws": result.draws,
+        "other_draws": result.other_draws,
         "about": about,
     }
     packing.write(path, record)
@@ -99,6 +100,9 @@ def read_result(folder: Path, key: str) -> Result:
         tables=record["tables"],
         figures=lambda: [_figure(figure) for figure in record["figures"]],
         draws=Draws(**record["draws"]) if record["draws"] else None,
+        other_draws={
+            name: Draws(**draws) if draws else None for name, draws in record["other_draws"].items()
+        },
     )
 
 

@@ -34,7 +34,7 @@ def run(options: Posterior, context: Context) -> Result:
             belief.verdict.on(replace(row, via=belief.via))
             for row in rows_of(belief, context.rng("sensitivity"))
         ]
-        draws = draws_of(belief, context.rng("draws"), options.ess)
+        draws = draws_of(belief, context.rng("draws"), options.ess) if belief.target.size else None
         return Result(
             rows, belief.procedure, {}, lambda: posterior_figures(belief, context.rng("figures")), draws
         )

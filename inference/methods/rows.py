@@ -80,7 +80,7 @@ def under_each(options: WithUnder, context: Context, run: Callable[[Model, Conte
         {f"{key}-{name}": table for name, result in results.items() for key, table in result.tables.items()},
         lambda: overlaid({name: result.figures() for name, result in results.items()}),
         first.draws,
-        {name: result.draws for name, result in others if result.draws},
+        {name: result.draws for name, result in others},
     )
 
 

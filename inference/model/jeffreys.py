@@ -1,10 +1,15 @@
 """The Jeffreys prior: the root determinant of the Fisher information (Jeffreys 1946)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices, Namespace, detached, map_rows
+from inference.distributions.base import Distribution, Shape
+from inference.distributions.bounded import Uniform
+from inference.distributions.censored import Censored, Flagged
+from inference.distributions.mixture import Extended, Mixture
+from inference.distributions.truncated import Truncated
 from inference.errors import FormulaError
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines
@@ -43,9 +48,9 @@ def log_jeffreys(
     weights = pairs(zero)[1]
     slopes = xp.where(weights[:, None] == 0, 0.0, slopes)
     information = (slopes.T * weights) @ slopes
-    if len(marked) == 1:
-        return xp.log(information[0, 0]) / 2
-    return xp.linalg.slogdet(information)[1] / 2
+    log_size = xp.log(information[0, 0]) if len(marked) == 1 else xp.linalg.slogdet(information)[1]
+    defined = xp.all(xp.stack([xp.all(line.distribution.allowed()) for line in here]))
+    return xp.where(defined, log_size / 2, -np.inf)
 
 
 def differences(pairs: Callable[[Floats], Floats], steps: Floats) -> Floats:
@@ -72,25 +77,67 @@ def pairs_of(xp: Namespace, line: Line, outcomes: tuple[Array, Array] | None) ->
 
 def outcomes_of(xp: Namespace, line: Line) -> tuple[Array, Array] | None:
     """Nodes and weights for the expectation over one row, times the number of rows that share them."""
-    distribution = line.distribution
+    distribution, shape = line.distribution, line.distribution.shape
     if distribution.information() is not None:
         return None
-    if distribution.event_ndim or type(distribution).__name__.startswith(("Censored", "Extended", "Uniform")):
+    is_extended, is_censored = isinstance(distribution, Extended), isinstance(distribution, Censored)
+    if (
+        distribution.event_ndim
+        or isinstance(distribution, Flagged | Uniform)
+        or (is_extended and (shape or distribution.discrete))
+        or (is_censored and distribution.discrete)
+    ):
         raise FormulaError(
             f"The Jeffreys prior is not available for the distribution of `{line.name}`.",
             "Give the prior's shape as `density(formula)`.",
         )
-    shape = distribution.shape
-    rows = np.size(line.x) / np.prod(shape)
-    nodes = NODES.reshape(-1, *[1] * len(shape))
-    given = (*distribution.typical(), *distribution.support())
-    centre, spread, low, high = (xp.broadcast_to(detached(xp, xp.asarray(v, float)), shape) for v in given)
+    # The density of an extended line is its intensity, which holds the number of rows.
+    rows = 1.0 if is_extended else np.size(line.x) / np.prod(shape)
     if distribution.discrete:
+        centre, spread, low, _ = outline(xp, distribution, shape)
         stride = xp.ceil(spread / 10 + 1e-9)
         first = xp.maximum(low, xp.floor(centre - 150 * stride))
-        return first + stride * np.rint(200 * (nodes + 1)), rows * stride
-    first, last = (xp.clip(xp.arcsinh((end - centre) / spread), -10, 10) for end in (low, high))
+        return first + stride * np.rint(200 * (NODES.reshape(-1, *[1] * len(shape)) + 1)), rows * stride
+    nodes, weights = continuous_nodes(xp, distribution, shape, -np.inf, np.inf)
+    return nodes, rows * weights
+
+
+def outline(xp: Namespace, distribution: Distribution, shape: Shape) -> list[Array]:
+    """The centre, the spread, and the ends of the support."""
+    return held(xp, (*distribution.typical(), *distribution.support()), shape)
+
+
+def held(xp: Namespace, values: Iterable[Array], shape: Shape) -> list[Array]:
+    return [xp.broadcast_to(detached(xp, xp.asarray(value, float)), shape) for value in values]
+
+
+def continuous_nodes(
+    xp: Namespace, distribution: Distribution, shape: Shape, least: Array, most: Array
+) -> tuple[Array, Array]:
+    if isinstance(distribution, Truncated) and isinstance(distribution.inner, Mixture):
+        low, high = held(xp, distribution.support(), shape)
+        return continuous_nodes(xp, distribution.inner, shape, xp.maximum(least, low), xp.minimum(most, high))
+    if isinstance(distribution, Censored):
+        limits = xp.stack(held(xp, distribution.limits(), shape))
+        nodes, weights = continuous_nodes(xp, distribution.inner, shape, *limits)
+        # Each limit is an outcome of its own, which no other node may count again.
+        weights, atoms = (
+            xp.where((nodes > limits[0]) & (nodes < limits[1]), weights, 0.0),
+            xp.isfinite(limits),
+        )
+        return xp.concatenate([nodes, xp.where(atoms, limits, nodes[:1])]), xp.concatenate([weights, atoms])
+    if isinstance(distribution, Mixture):
+        # A narrow part needs nodes of its own.
+        every = [continuous_nodes(xp, part, shape, least, most)[0] for part in distribution.parts]
+        beyond = [2 * own[np.array([0, -1])] - own[np.array([1, -2])] for own in every]
+        nodes = xp.clip(xp.sort(xp.concatenate([*every, *beyond]), axis=0), least, most)
+        padded = xp.concatenate([nodes[:1], nodes, nodes[-1:]])
+        return nodes, (padded[2:] - padded[:-2]) / 2
+    centre, spread, low, high = outline(xp, distribution, shape)
+    ends = (xp.clip(end, least, most) for end in (low, high))
+    first, last = (xp.clip(xp.arcsinh((end - centre) / spread), -10, 10) for end in ends)
     # The sine crowds the nodes at the ends, where the density may stop short.
-    t = first + (last - first) * (1 + np.sin(np.pi / 2 * nodes)) / 2
-    steps = (last - first) * np.pi / 4 * np.cos(np.pi / 2 * nodes) * (NODES[1] - NODES[0])
-    return centre + spread * xp.sinh(t), rows * spread * xp.cosh(t) * steps
+    angles = np.pi / 2 * NODES.reshape(-1, *[1] * len(shape))
+    t = first + (last - first) * (1 + np.sin(angles)) / 2
+    steps = (last - first) * np.pi / 4 * np.cos(angles) * (NODES[1] - NODES[0])
+    return centre + spread * xp.sinh(t), spread * xp.cosh(t) * steps

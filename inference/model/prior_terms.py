@@ -71,7 +71,7 @@ def term_of(model: Model, block: Block, low: Array, high: Array) -> tuple[Node, 
 
 
 def distribution_of(model: Model, name: str) -> Distribution:
-    node = model.priors[name]
+    node = model.lines.get(name) or model.priors[name]
     value = model.compile({name: node}).evaluate(np, model.example, model.data)[name]
     if not isinstance(value, Distribution):
         raise FormulaError(
@@ -122,9 +122,9 @@ def cut_to_limits(model: Model, block: Block, low: Array, high: Array) -> tuple[
 
 def is_exchangeable(model: Model, block: Block) -> bool:
     """Whether the elements are alike and independent, so that one order in n! is increasing."""
-    node = model.priors[block.name]
+    node = model.lines.get(block.name) or model.priors[block.name]
     alike = np.ptp(np.nan_to_num([model.lower[block.span], model.upper[block.span]]), axis=1).max() == 0
-    shared = isinstance(node, Name) or distribution_of(model, block.name).shape == ()
+    shared = node in (FLAT, LOG_UNIFORM) or distribution_of(model, block.name).shape == ()
     return bool(alike and shared and not block.integer)
 
 

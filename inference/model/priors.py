@@ -114,9 +114,15 @@ def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] 
             raise PriorError(name, error.cause, error.remedy) from None
         if block.ordered:
             exact = exact and is_exchangeable(model, block)
+            if not exact and proper and parents_of(model, name):
+                raise PriorError(name, *unlike(name))
             log_constant += math.lgamma((block.size or 1) + 1) if exact else 0.0
         improper += [] if proper else [name]
         unnormalised += [] if exact or not proper else [name]
+    for block in (blocks[name] for name in order if blocks[name].latent and blocks[name].ordered):
+        if not is_exchangeable(model, block):
+            raise PriorError(block.name, *unlike(block.name))
+        log_constant += math.lgamma((block.size or 1) + 1)
     marked = model.layout.mask([name for name in roots if model.priors[name] == JEFFREYS]) & varies
     roots = {name: node for name in order if (node := roots.get(name) or model.lines.get(name))}
     formulas = model.compile(roots)
@@ -142,6 +148,13 @@ class PriorError(FormulaError):
     def __init__(self, parameter: str, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
         self.parameter = parameter
+
+
+def unlike(name: str) -> tuple[str, str]:
+    return (
+        f"`{name}` is `ordered` and its elements are not alike, so its distribution cannot be renormalised.",
+        "Give every element the same continuous distribution and limits, or drop `ordered`.",
+    )
 
 
 def parents_first(model: Model, wanted: Sequence[str]) -> list[str]:

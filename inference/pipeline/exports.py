@@ -29,9 +29,11 @@ def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> N
             write_csv(
                 files[layout], layout[1:], ((*point.values(), *row) for row in _rows(table)), append=True
             )
-        if result.draws:
-            own.mkdir(exist_ok=True)
-            write_draws(own / "draws.nc", result.draws)
+        further = {f"draws-{name}": draws for name, draws in result.other_draws.items()}
+        for name, draws in {"draws": result.draws, **further}.items():
+            if draws:
+                own.mkdir(exist_ok=True)
+                write_draws(own / f"{file_name(name)}.nc", draws)
         if point and own.exists():
             write_csv(into / "points.csv", ["folder", *point], [[own.name, *point.values()]], append=True)
 

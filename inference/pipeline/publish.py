@@ -59,7 +59,7 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
         stored = packing.read(stored_path(folder, task.key), arrays=False)
         seconds[task.output] += stored["about"].get("seconds", 0)
         devices.add(stored["about"].get("device", "cpu"))
-        if stored["tables"] or stored["draws"]:
+        if stored["tables"] or stored["draws"] or stored["other_draws"]:
             exported.setdefault(task.output, []).append(task)
     for output, tasks in exported.items():
         from inference.pipeline.exports import export

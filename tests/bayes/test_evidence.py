@@ -6,6 +6,7 @@ from scipy import special, stats
 
 from inference.methods.bayes import factor
 from inference.methods.context import Context
+from inference.model.simulate import batch_of
 from inference.study.load import load_study
 
 SLEEP = {
@@ -96,7 +97,8 @@ def test_the_bayes_factor_is_plotted_against_the_width_of_the_prior(compute):
 
 def statistic_of(study):
     context = Context(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "fit")
-    return factor.prepare(context, context.model("none"), context.model())
+    model = context.model()
+    return factor.prepare(context, context.model("none"), model, batch_of(model.data))[0]
 
 
 def test_the_statistic_is_the_bayes_factor_of_each_toy(compute):

@@ -30,6 +30,9 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
         )
     elif request.draws or request.warmup is not None:
         remedy = "Raise `draws` and `warmup`, or leave them out."
+    elif target.prior.improper.any():
+        names_listed = " and ".join(f"`{name}`" for name in target.prior.names(target.prior.improper)[:4])
+        remedy = f"The posterior may be improper, as the prior is: give {names_listed} a proper prior."
     else:
         remedy = (
             "Give it a more informative prior, or rewrite the model in parameters that the data determine."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,25 +61,39 @@ def evidence(model: Model, via: str, precision: float, rng: np.random.Generator)
     """An improper prior is given the constant 1."""
     target = Target.of(model).widened()
     found = integral_of(target, via, precision, rng)
-    constant, error = log_prior_mass(model, rng)
-    total = found.error if error is None else float(np.hypot(found.error or 0.0, error))
-    return replace(found, log_value=found.log_value + target.log_constant - constant, error=total)
+    mass = log_prior_mass(model, rng)
+    return replace(
+        found,
+        log_value=found.log_value + target.log_constant - mass.log_value,
+        error=found.error if mass.error is None else float(np.hypot(found.error or 0.0, mass.error)),
+        verdict=found.verdict + mass.verdict,
+    )
 
 
-def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float | None]:
-    """The integral of the proper priors that were given without their constant, and its error."""
+class Mass(NamedTuple):
+    log_value: float = 0.0
+    error: float | None = None
+    verdict: Verdict = Verdict()
+
+
+def log_prior_mass(model: Model, rng: np.random.Generator) -> Mass:
+    """The integral of the proper priors that were given without their constant."""
     prior = build_prior(model)
     if not prior.unnormalised.any():
-        return 0.0, None
-    prior = build_prior(model, only=prior.names(prior.unnormalised))
+        return Mass()
+    # The Jeffreys prior may read any other parameter, so they are all normalised together.
+    together = prior.unnormalised[prior.jeffreys].any()
+    prior = build_prior(model, only=prior.names(prior.varies if together else prior.unnormalised))
     # An improper prior among those that they read is held at one value, since it adds only a constant.
     if prior.improper.any():
         lower, upper = (np.where(prior.improper, model.example, end) for end in (model.lower, model.upper))
         model = replace(model, lower=lower, upper=upper)
-        prior = build_prior(model, only=prior.names(prior.unnormalised))
+        prior = build_prior(model, only=prior.names(prior.varies & ~prior.improper))
     target = Target(model, Parts(build_space(model, prior), prior, None)).widened()
     found = integral_of(target, "auto", 0.003, rng)
-    return found.log_value, found.error
+    is_sound = found.verdict.status == "ok" or (found.error or np.inf) < PRECISION / 3
+    note = "The constant that normalises the prior could not be found precisely."
+    return Mass(found.log_value, found.error, Verdict() if is_sound else Verdict("imprecise", note))
 
 
 @numerically()
@@ -131,7 +146,7 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
         error_of(log_weights),
         "smc",
         SMC,
-        verdict + steadiness,
+        verdict + steadiness + found.verdict,
         lambda: posterior(x, log_weights[: len(x)]),
     )
 
@@ -159,7 +174,9 @@ def weigh(
     target: Target, mixture: Mixture, precision: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Verdict]:
     """The first points, and all the log weights. None of them had a part in choosing the proposal."""
-    allowed = WORK * max(1.0, PRECISION / precision) / (target.cost + target.size**2 / 4 + 100)
+    # A prior's own constant is not worth the extra work that a precision asked for is.
+    effort = max(1.0, PRECISION / precision) if target.parts.lines else 0.2
+    allowed = WORK * effort / (target.cost + target.size**2 / 4 + 100)
     block = int(np.clip(allowed / 40, 512, 4096))
     steps: list[float] = []
 

@@ -53,6 +53,11 @@ def integrate(target: Target, found: Search, effort: float = 1.0) -> Integral | 
         )
     low, high = (end[target.columns[target.smooth :]] for end in target.space.limits)
     centre, reach = np.rint(found.peaks.x[0, target.smooth :]), np.where(target.spans < 1e6, np.inf, 32.0)
+    # No slope leads to a whole number's other modes, so a plain sum takes in the likely places for them.
+    room = min(MOST_SLICES[0], WORK / target.cost)
+    for candidate in () if target.smooth else (centre + 1000, *found.screened.x[:20], -centre):
+        wider = np.maximum(reach, np.ceil(1.2 * np.abs(candidate - centre)))
+        reach = wider if np.prod(np.minimum(2 * wider, high - low) + 1) < room else reach
     while True:
         first, last = np.maximum(low, centre - reach), np.minimum(high, centre + reach)
         if np.prod(last - first + 1) > 10 * MOST_SLICES[target.smooth]:
@@ -63,7 +68,9 @@ def integrate(target: Target, found: Search, effort: float = 1.0) -> Integral | 
         mass = np.nan_to_num(peaks.log_mass, nan=-np.inf, neginf=-np.inf)
         cut = ((whole == first) & (first > low) | (whole == last) & (last < high))[owners].any(axis=1)
         # A tail may be long, so it is its height times the window's width that must be negligible.
-        if not cut.any() or log_sum(mass[cut]) + np.log(len(whole)) < log_sum(mass) - 14:
+        lost = log_sum(mass[cut]) + np.log(len(whole)) - log_sum(mass) if cut.any() else -np.inf
+        # The sd needs more of a tail than the mass does, and gets it where that is cheap.
+        if lost < (-24 if len(whole) < MOST_SLICES[target.smooth] / 10 else -14):
             break
         centre, reach = whole[owners[mass.argmax()]], reach * 3
     if not target.smooth:

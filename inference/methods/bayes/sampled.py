@@ -213,5 +213,9 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
     iterations = sum(len(x) for _, x in session.discarded)
     procedure = describe(belief, sampler, session.tempered, iterations)
     return replace(
-        belief, via=via, procedure=procedure, verdict=judge(belief, request, need), separated=separated
+        belief,
+        via=via,
+        procedure=procedure,
+        verdict=judge(belief, request, need) + found.verdict,
+        separated=separated,
     )

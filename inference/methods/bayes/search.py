@@ -1,7 +1,7 @@
 """Where a posterior's mass is: dispersed points are scored, and Newton's method climbs from many of them."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,18 +9,21 @@ from inference.arrays import Flags, Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.target import Target
 from inference.methods.fitting.starts import candidates
-from inference.numerics.integration.modes import (
-    Peaks,
-    find_modes,
-    guessed,
-)
+from inference.methods.rows import Verdict
+from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import Mixture, fit_mixture
-from inference.numerics.sampling.state import Density, State, normalised
+from inference.numerics.sampling.state import Density, State, log_sum, normalised
 
 # Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
 SCREENING_WORK = 1_500_000
 CLIMBING_WORK = 300_000
+MOST_ROUNDS, NEXT_TO_NO_MASS = 5, 0.003
+TOO_MANY_MODES = Verdict(
+    "imprecise",
+    "The posterior has more modes than could be found, so some may be left out. "
+    "Remove mirror images with limits or `ordered`, or narrow the priors.",
+)
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,18 @@ class Search:
     peaks: Peaks
     # Every candidate at which the data are possible, the best first.
     screened: State
+    verdict: Verdict = field(default_factory=Verdict)
 
     def mixture(self, equal: bool = False) -> Mixture:
         """A t distribution at each mode."""
         size, smooth = self.peaks.x.shape[1], self.peaks.factor.shape[-1]
         factors = np.repeat(0.5 * np.eye(size)[None], len(self.peaks.x), axis=0)
         factors[:, :smooth, :smooth] = self.peaks.factor
-        weights = np.ones(len(factors)) if equal else normalised(self.peaks.log_mass) + 0.02
+        weights = (
+            np.ones(len(factors))
+            if equal
+            else normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
+        )
         return Mixture(
             weights, [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)], max(5.0, size)
         )
@@ -110,7 +118,25 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
     others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
     x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
-    return Search(find_modes(blurred(target, rng), starts), screened)
+    density = blurred(target, rng)
+    found = Search(find_modes(density, starts), screened)
+    crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
+    return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
+
+
+def widened(target: Target, density: Density, found: Search, count: int, rng: np.random.Generator) -> Search:
+    """Where there are many modes, that many fresh starts are climbed until they add no more mass."""
+    peaks = found.peaks
+    for _ in range(MOST_ROUNDS):
+        x = screen(target, rng, count).x
+        starts = guessed(x, first_scales(target, x))
+        before, peaks = log_sum(peaks.log_mass), find_modes(density, peaks.joined(starts))
+        if log_sum(peaks.log_mass) < before + NEXT_TO_NO_MASS:
+            break
+    else:
+        return Search(peaks, found.screened, TOO_MANY_MODES)
+    is_cut = len(peaks.x) == MOST_MODES and normalised(peaks.log_mass)[-1] > NEXT_TO_NO_MASS / 10
+    return Search(peaks, found.screened, TOO_MANY_MODES if is_cut else Verdict())
 
 
 def blurred(target: Target, rng: np.random.Generator) -> Density:

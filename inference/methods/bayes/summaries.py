@@ -13,6 +13,8 @@ from inference.records import Row
 
 QUANTILES = {"median": 0.5, "q05": 0.05, "q95": 0.95}
 SENSITIVE = 0.05
+# A whole number with fewer values than this has no heavy tail.
+MANY_VALUES = 100
 
 
 def undefined(belief: Belief, index: int) -> Verdict | None:
@@ -57,7 +59,7 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
     ]
     for order, row in enumerate(rows, 1):
         if (
-            marginal.is_discrete
+            (marginal.is_discrete and len(marginal.atoms[0]) < MANY_VALUES)
             or np.isfinite(marginal.high - marginal.low)
             or not sd
             or not is_heavy(marginal, np.abs(z), order)
@@ -84,7 +86,11 @@ def is_heavy(marginal: Marginal, distances: Floats, order: int) -> bool:
     total = terms.sum()
     if np.isfinite(marginal.effective):
         return terms.max() > 0.01 * total and tail_shape(distances) > (0.85 if order == 1 else 0.55)
-    remote = np.minimum(marginal.sums, np.cumsum(weights[::-1])[::-1]) < 1e-10
+    beyond = np.minimum(marginal.sums, np.cumsum(weights[::-1])[::-1])
+    if marginal.is_discrete:
+        # The sum ends at a window, whose last decade must add next to nothing.
+        return bool(terms[(beyond < 1e-4) & (distances > distances.max() / 10)].sum() > 0.05 * total)
+    remote = beyond < 1e-10
     return not (terms[remote].sum() < 0.02 * total and terms.max() < 0.02 * total)
 
 

@@ -74,7 +74,9 @@ class Checker:
         try:
             prior = build_prior(model, also, only)
         except PriorError as error:
-            place = place_of(self.study, under, "priors", error.parameter)
+            place = place_of(
+                self.study, under, "model" if error.parameter in model.lines else "priors", error.parameter
+            )
             raise InvalidStudy(self.study.problem(place, error.cause, error.remedy)) from None
         if missing := [name for name in prior.names(prior.missing) if needed is None or name in needed]:
             where = "" if under == "full" else f" under `{name_of(under)}`"

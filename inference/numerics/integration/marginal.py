@@ -10,6 +10,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices, special
 
 Pieces = list[tuple[float, float]]
+FAR_LEVEL = 0.999
 
 
 class Histogram(NamedTuple):
@@ -141,6 +142,11 @@ class Marginal:
                 shares[-1] = (shares[-1][0], stop)
             elif stop - start > 1e-9:
                 shares.append((start, stop))
+        if len(shares) == 1 and np.isinf(self.effective) and level > FAR_LEVEL:
+            # So far out the bins are too coarse, but one piece can be slid to where it is shortest.
+            starts = np.linspace(0, 1 - level, 401)
+            start = float(starts[np.argmin(self.quantile(starts + level) - self.quantile(starts))])
+            shares = [(start, start + level)]
         return [(self.end(start), self.end(stop)) for start, stop in shares]
 
     def flanks(self, first: float, last: float) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:

@@ -18,7 +18,7 @@ Densities: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
 
 # Modes with less than e^-this of the mass of the greatest are dropped.
 NEGLIGIBLE = 18.0
-MOST_MODES = 24
+MOST_MODES = 128
 
 
 def shared(density: Density) -> Densities:
@@ -47,6 +47,9 @@ class Peaks:
 
     def pick(self, chosen: Indices) -> "Peaks":
         return Peaks(*(array[chosen] for array in vars(self).values()))
+
+    def joined(self, other: "Peaks") -> "Peaks":
+        return Peaks(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def offset(self, z: Floats) -> Floats:
         """The points at z, which is (points, moving coordinates) or has a first axis of peaks."""
