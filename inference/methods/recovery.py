@@ -65,10 +65,11 @@ def run(options: Recovery, context: Context) -> Result:
 
     def figures() -> list[Figure]:
         panels = against_truth(rows, model) if varied(rows) else list(misses.histograms(sums))
+        columns = 3 if named and varied(rows) else 2
         caption = "Estimates less the truth" + (
             ", and pulls: the same over each toy's own error." if named else "."
         )
-        return [Figure("recovery", caption, panels, min(len(panels), 2))] if panels else []
+        return [Figure("recovery", caption, panels, min(len(panels), columns))] if panels else []
 
     what = f"The estimate {options.estimate}" if named else f"The estimator `{options.estimator}`"
     procedure = (
@@ -176,16 +177,15 @@ class Misses:
 
 
 def against_truth(rows: Sequence[Row], model: Model) -> list[Panel]:
+    """A row of panels for each quantity."""
     panels = []
     for name in list(dict.fromkeys(row.of for row in rows))[:MOST_PLOTTED]:
         own = [row for row in rows if row.of == name]
-        panels += panels_of_each(own, "bias", model, rule([0]))
         bound = truth_panel(own, "cramer_rao", model) if len(varied(rows)) == 1 else None
         dashes = (
             [replace(bound.layers[0], mark="dashed", label="Cramer-Rao bound", colour=-1)] if bound else []
         )
-        panels += panels_of_each(own, "sd", model, *dashes)
-    panels += [
-        truth_panel(rows, name, model, rule([ideal])) for name, ideal in (("pull_mean", 0), ("pull_sd", 1))
-    ]
+        panels += panels_of_each(own, "bias", model, rule([0])) + panels_of_each(own, "sd", model, *dashes)
+        if pulls := truth_panel([replace(row, of="") for row in own], "pull_sd", model, rule([1])):
+            panels.append(replace(pulls, y_label=f"pull sd of {name}") if not pulls.title else pulls)
     return list(filter(None, panels))

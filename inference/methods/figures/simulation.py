@@ -143,7 +143,7 @@ def roc_figures(curves: Sequence[Curve]) -> list[Figure]:
 def solve_figures(solvers: Sequence["Solver"], label: str, rows: Sequence[Row]) -> list[Figure]:
     layers = []
     for colour, (solver, row) in enumerate(zip(solvers[:MOST_CURVES], rows, strict=False)):
-        x = sorted(solver.rates)
+        x = sorted(solver.filled(solver.high if row.value is None else 2 * row.value - solver.low).rates)
         power, errors = np.array([(solver.rates[v].value, solver.rates[v].error or 0.0) for v in x], float).T
         layers.append(Layer("line", x, power, label=truth_name(row.truth), colour=colour))
         layers.append(Layer("points", x, power, power - errors, power + errors, colour=colour))

@@ -92,7 +92,7 @@ class Rays:
         return axes
 
     def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each toy's ratio at its start's positions, the move between its two fits, and the null's minimum."""
+        """Each toy's ratio at its start's positions, the move between its fits, and the null's minimum."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
         wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
         moves = np.nan_to_num(wider.theta - null.theta)

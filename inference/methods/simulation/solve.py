@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from inference.errors import OutputFailed
 from inference.methods.rows import Verdict
 from inference.methods.simulation.rate import Rate
 from inference.numerics.roots import Crossing
@@ -54,6 +55,14 @@ class Solver:
 
     def nearest(self, x: float) -> Rate:
         return self.rates[min(self.rates, key=lambda known: abs(known - x))]
+
+    def filled(self, top: float) -> "Solver":
+        """With the power at evenly spaced values too, for a plot, if it needs no toys."""
+        for x in np.linspace(self.low, min(top, self.high), 12).tolist():
+            if not self.toys and self.work > 0:
+                with suppress(OutputFailed):
+                    self.crossing.at(float(round(x)) if self.whole else x)
+        return self
 
     def is_decided(self, x: float) -> bool:
         rate = self.rates[x]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -98,6 +98,7 @@ class ToyEnds:
         if (closed := inverted.closed_forms[self.outward]) is not None:
             return closed(value), 0.0
         subject = inverted.subject(self.outward, theta := inverted.profile.theta(value))
+        subject = replace(subject, context=subject.context.within("ends"))
         if subject.background:
             theta = np.r_[theta, inverted.profile.theta(background_of(inverted.model, inverted.quantity))]
         rule, shared = Rule.over(subject, theta[:, None], 1), 2 * KNOTS * self.parts

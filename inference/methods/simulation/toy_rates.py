@@ -20,7 +20,7 @@ from inference.methods.simulation.truths import Truth
 
 # The share of the wanted error that the critical values may bring.
 CRITICAL_SHARE = 0.65
-PILOT = 512
+PILOT = 2048
 # Of a size that is found by weighted toys, over that size.
 SMALL_SIZE_PRECISION = 0.05
 UNRESOLVED = Verdict(
@@ -39,7 +39,11 @@ class ToyRates:
     @classmethod
     def prepare(cls, request: Request) -> "ToyRates":
         subject = request.subject
-        size = int(np.clip(min(2e7 / subject.cost, request.effort(len(request.truths)).most), 32, PILOT))
+        size = int(
+            np.clip(
+                min(4e7 / subject.cost / request.parts, request.effort(len(request.truths)).most), 32, PILOT
+            )
+        )
         pilots = [
             subject.scores(*truth.draw(subject.context.rng(f"pilot {truth.label}"), size))
             for truth in request.truths
@@ -77,7 +81,9 @@ class ToyRates:
             rule.simulate(effort, rule.toys * np.clip(2 * LEAST_EFFECTIVE / rule.effective(), 1, 20))
         for _ in range(3):
             bounds = [rule.rejects(pilot, each)[1:] for pilot, each in zip(self.pilots, cells, strict=True)]
-            moved = np.array([np.mean(low != high) / 4 for low, high in bounds])
+            # Few of a pilot's toys lie between the bounds, so their number is taken on the high side.
+            between = np.array([np.count_nonzero(low != high) for low, high in bounds])
+            moved = (between + np.sqrt(between + 1)) / len(cells[0]) / 4
             spread = moved[:, None] * occupancy * np.sqrt(rule.toys)
             shares = spread.max(axis=0) + 1e-12
             needed = (
