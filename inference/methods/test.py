@@ -12,8 +12,9 @@ from inference.methods.context import Context
 from inference.methods.figures.test import test_figures
 from inference.methods.fitting.best import Best, Impossible, best_fit
 from inference.methods.fitting.surface import same
+from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.methods.frequentist.hypotheses import Pair, asymptotic_law, closed_law, pair_of
-from inference.methods.frequentist.laws import ZERO
+from inference.methods.frequentist.laws import ZERO, Law, NormalLaw
 from inference.methods.frequentist.p_values import Tail, from_law, significance
 from inference.methods.frequentist.toys import permitted
 from inference.methods.frequentist.trial import RANGE_POINTS, Trial
@@ -44,13 +45,14 @@ class Finding:
     # The fits to the observed data. There is none under a hypothesis that rules them out.
     null: Best | None
     alternative: Best
+    asymptotic: Law | None = None
 
 
 def run(options: Test, context: Context) -> Result:
     pair = pair_of(options, context)
     found = conduct(options, pair, context)
     rows = [Row("statistic", found.statistic), *tail_rows(found.tail), decision(options, found)]
-    law = asymptotic_law(options, pair)
+    law = found.asymptotic
     rows.append(Row("p_asymptotic", math.exp(law.log_tail(found.statistic)) if law else None))
     if (root := signed_root(options, pair, found)) is not None:
         rows.append(Row("signed_root", root))
@@ -72,19 +74,30 @@ def conduct(options: Test, pair: Pair, context: Context) -> Finding:
     except Impossible:
         if options.statistic not in NAMES:
             raise
-        return Finding(math.inf, RULED_OUT, None, alternative)
+        return Finding(math.inf, RULED_OUT, None, alternative, asymptotic_law(options, pair))
     if pair.nested and null.value < alternative.value - 1e-7:
         alternative = best_fit(pair.h1, hints=null.modes.theta)
     trial = Trial(context, options, pair, (null.modes.theta, alternative.modes.theta))
     if math.isnan(observed := observed_statistic(trial, null, alternative)):
         raise OutputFailed(f"The statistic `{options.statistic}` is undefined for these data.")
+    law = identified(asymptotic_law(options, pair), pair, null, alternative)
     # A closed form spares the tuning of the toys' fits.
     if closed := closed_law(options, pair):
-        return Finding(observed, from_law(closed[0], observed, closed[1]), null, alternative)
+        used, via = closed
+        tail = from_law(law if law and via == "asymptotic" else used, observed, via)
+        return Finding(observed, tail, null, alternative, law)
     theta = hardest_point(trial, null, observed) if len(pair.ranged) else null.theta
     alpha = options.alpha if options.threshold is None else None
-    tail = trial.null_at(theta).tail(observed, options.via, options, alpha, asymptotic_law(options, pair))
-    return Finding(observed, tail, null, alternative)
+    tail = trial.null_at(theta).tail(observed, options.via, options, alpha, law)
+    return Finding(observed, tail, null, alternative, law)
+
+
+def identified(law: Law | None, pair: Pair, null: Best, alternative: Best) -> Law | None:
+    """Less the restrictions that change nothing, as when both a mean and every group's offset are free."""
+    if not isinstance(law, NormalLaw) or law.dof == 1 or pair.pivot:
+        return law
+    idle = uncertainty_of(alternative).flat.shape[1] - uncertainty_of(null).flat.shape[1]
+    return NormalLaw(max(law.dof - idle, 1)) if idle > 0 else law
 
 
 def observed_statistic(trial: Trial, null: Best, alternative: Best) -> float:

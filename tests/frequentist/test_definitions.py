@@ -105,3 +105,14 @@ def test_a_piece_that_only_the_calibrated_test_accepts(analyse):
 def test_a_parameter_that_the_data_do_not_determine(analyse, method, right):
     row = analyse(SUM, kind="interval", of="a", method=method).row("upper")
     assert (row.value, row.status) == (right, "unidentified")
+
+
+@pytest.mark.parametrize("of", [["twice", "b"], ["b", "twice"]])
+def test_a_region_is_closed_where_a_definition_ends(analyse, of):
+    study = {
+        "parameters": {"a": {"min": 0}, "b": None},
+        "define": {"twice": "2 * a"},
+        "model": {"x": "normal([a, b], 1)"},
+    }
+    found = analyse(study, {"x": [0, 1]}, kind="region", of=of, method="profile")
+    assert found("area") == approx(math.pi * stats.chi2.ppf(0.95, 2), rel=0.01)

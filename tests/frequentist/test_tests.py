@@ -236,3 +236,9 @@ def test_an_adjusted_p_is_no_better_than_the_one_that_sets_it():
     options = Adjust(kind="adjust", tests=list(rows), method="holm")
     (result,) = adjust.run(options, [({}, name, [row]) for name, row in rows.items()])
     assert [(row.value, row.status) for row in result.rows[::2]] == [(approx(0.02), "imprecise")] * 2
+
+
+def test_a_restriction_that_changes_nothing_is_no_degree_of_freedom(analyse):
+    study = {"parameters": {"mu": None, "a": {"size": 3}}, "model": {"y": "normal(mu + a, 1)"}}
+    found = analyse(study, {"y": [0, 1, 5]}, kind="test", h0={"a": 0}, via="asymptotic")
+    assert (found("p"), found("p_asymptotic")) == approx([stats.chi2.sf(14, 2)] * 2)

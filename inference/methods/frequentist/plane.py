@@ -30,6 +30,8 @@ class Plane:
     best: Best
     families: tuple[Family, Family]
     estimate: Floats
+    # For each quantity, where its allowed values end.
+    limits: list[tuple[float, ...]]
     # Each (columns, rows). A column has one x, and its own stretch of y.
     x: Floats
     y: Floats
@@ -92,12 +94,12 @@ class Plane:
     def is_open(self, contours: Sequence[Floats]) -> bool:
         """Whether a contour runs along an edge of the grid that is no limit."""
         points = np.vstack([np.empty((0, 2)), *contours])
-        on_x = np.isin(points[:, 0], np.setdiff1d(self.x[[0, -1], 0], self.families[0].limits))
+        on_x = np.isin(points[:, 0], np.setdiff1d(self.x[[0, -1], 0], self.limits[0]))
         edges = {
             (x, y)
             for side in (0, -1)
             for x, y in zip(self.x[:, side], self.y[:, side], strict=True)
-            if y not in self.families[1].limits
+            if y not in self.limits[1]
         }
         return bool(on_x.any()) or any((x, y) in edges for x, y in points)
 
@@ -111,9 +113,9 @@ def reach_of(profile: Profile, highest: float) -> list[tuple[float, float]]:
     """The stretches of one quantity in which the profile is under `highest`, and a little more."""
 
     def end(piece: Piece, side: int) -> float:
+        edge = profile.edges.get(side, side * math.inf)
         if (outside := piece.outside[side]) is not None:
-            return outside
-        edge = profile.edges.get(side, math.inf)
+            return side * min(side * outside, side * edge)
         return edge if math.isfinite(edge) else piece.centre + side * OPEN_REACH * profile.error
 
     profile.scan(highest)
@@ -131,7 +133,8 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
     low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
     floor = np.clip(floor, low, high)
     estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
-    plane = Plane(best, (first.family, second.family), estimate, nothing, nothing, nothing, nothing)
+    limits = [(*profile.family.limits, *profile.edges.values()) for profile in (first, second)]
+    plane = Plane(best, (first.family, second.family), estimate, limits, nothing, nothing, nothing, nothing)
 
     def over(rows: int) -> Plane:
         y = np.linspace(low, high, rows, axis=1)
@@ -153,7 +156,7 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
         low, high = np.maximum(low, inside.min(axis=1) - step), np.minimum(high, inside.max(axis=1) + step)
         if ((high - low) / widths).max() > 0.5:
             break
-    widest = (floor - low).max(), (high - floor).max()
+    widest = 1.001 * (floor - low).max(), 1.001 * (high - floor).max()
     low, high = (
         np.maximum(floor - widest[0], stretches[0][0]),
         np.minimum(floor + widest[1], stretches[-1][1]),
