@@ -120,7 +120,9 @@ class PowerStudy:
         )
         self.record(found, rule)
         if self.power_only:
-            return [Reach(replace(r, work=(r.toys + rule.toys.sum()) * subject.cost)) for r in found]
+            return [
+                Reach(replace(r, work=(r.toys + rule.toys.sum()) * subject.cost + rule.summed)) for r in found
+            ]
         sizes = dict(zip(distinct, found[len(truths) :], strict=True))
         reaches = []
         for truth, power, each in zip(truths, found, nulls, strict=False):

@@ -25,6 +25,8 @@ __all__ = ["Rule", "Subject"]
 
 # Outcomes times cells in one calibration, and how many so large an output can afford.
 MOST_SUMMED, FULL_SUMS = 8_000_000, 10
+# The operations for one outcome in one cell.
+TERM_COST = 50
 # The cells' statistics are kept, so their number is bounded: in one cell, and in all.
 MOST_KEPT, MOST_KEPT_IN_ALL = 1_000_000, 4_000_000
 # A cell's weights are trusted when those past its critical value are worth this many equal ones.
@@ -44,6 +46,8 @@ class Rule:
     sums: list[list[Sums]] = field(default_factory=list)
     # (3, cells), as from Sample.critical.
     critical: Floats = field(default_factory=lambda: np.zeros((3, 1)))
+    # The operations spent on exact sums.
+    summed: float = 0.0
 
     @classmethod
     def over(cls, subject: Subject, fits: Floats, most: int) -> "Rule":
@@ -121,10 +125,12 @@ class Rule:
             return False
         scores = subject.statistic.finer()(outcomes.batch)
         values = np.where(scores.failed, np.inf, scores.values)
+        order, none = np.argsort(-values, kind="stable"), np.zeros(len(values))
+        values, self.summed = values[order], len(values) * (subject.cost + TERM_COST * every.shape[1])
 
         def worst_at(thetas: Floats) -> Sample:
-            each = [Sample.summed(values, np.exp(w)) for w in outcomes.log_probabilities(likelihood, thetas)]
-            return replace(each[0], tails=np.max([sample.tails for sample in each], axis=0))
+            chances = np.exp(outcomes.log_probabilities(likelihood, thetas))[:, order]
+            return Sample(values, chances.cumsum(axis=1).max(axis=0), none)
 
         samples = [worst_at(thetas) for thetas in points]
         if backgrounds:

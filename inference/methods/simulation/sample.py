@@ -19,11 +19,6 @@ class Sample:
     errors: Floats
 
     @classmethod
-    def summed(cls, values: Floats, chances: Floats) -> "Sample":
-        order = np.argsort(-values, kind="stable")
-        return cls(values[order], np.cumsum(chances[order]), np.zeros(len(values)))
-
-    @classmethod
     def plain(cls, values: Floats) -> "Sample":
         """Each tail is (k + 1) / (N + 1), as a p-value from toys is."""
         tails = np.arange(2, len(values) + 2) / (len(values) + 1)

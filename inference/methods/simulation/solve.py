@@ -19,6 +19,8 @@ COARSE, FINEST = 0.012, 0.0004
 # With discrete data, the power is taken to stay reached once it has held over this much more of the range.
 SAWTOOTH = 0.25
 MOST_SCANNED = 150
+# A sum of more operations than this is repeated as sparingly as toys are.
+DEAR = 4e7
 # Toys have decided a power that lies this many errors from the target.
 DECIDED = 3
 
@@ -57,12 +59,15 @@ class Solver:
         return self.rates[min(self.rates, key=lambda known: abs(known - x))]
 
     def filled(self, top: float) -> "Solver":
-        """With the power at evenly spaced values too, for a plot, if it needs no toys."""
+        """With the power at evenly spaced values too, for a plot, if that is cheap."""
         for x in np.linspace(self.low, min(top, self.high), 12).tolist():
-            if not self.toys and self.work > 0:
+            if not any(map(self.is_dear, self.rates)):
                 with suppress(OutputFailed):
                     self.crossing.at(float(round(x)) if self.whole else x)
         return self
+
+    def is_dear(self, x: float) -> bool:
+        return bool(self.rates[x].error) or self.rates[x].work > DEAR
 
     def is_decided(self, x: float) -> bool:
         rate = self.rates[x]
@@ -130,7 +135,7 @@ class Solver:
                     raise Undecided
             return gap
 
-        tolerance = abs(inside - outside) * (0.01 if self.rates[inside].error else 1e-8)
+        tolerance = abs(inside - outside) * (0.01 if self.is_dear(inside) else 1e-8)
         with suppress(Undecided):
             Crossing(decided_gap, -1, self.whole).narrow(inside, outside, tolerance)
         if self.whole and bracket[True] - bracket[False] > 1:
@@ -143,8 +148,9 @@ class Solver:
         return bracket[True], bracket[False]
 
     def past_sawtooth(self, inside: float, outside: float | None) -> tuple[float | None, float | None]:
-        is_noisy = bool(self.rates[inside].error)
-        step = max(abs(inside), 1e-3 * (self.high - self.low)) * SAWTOOTH / (8 if is_noisy else 40)
+        step = (
+            max(abs(inside), 1e-3 * (self.high - self.low)) * SAWTOOTH / (8 if self.is_dear(inside) else 40)
+        )
         step = float(math.ceil(step / 3)) if self.whole else step
         # After an undecided value, the bracket may still be wide.
         x = inside if outside is None or self.is_decided(outside) else outside
@@ -155,8 +161,8 @@ class Solver:
                 break
             x = min(x + step, self.high)
             failed = x if self.crossing.at(x) < 0 else failed
-            # Where toys give the power, teeth much smaller than its lead over the target cannot matter.
-            if self.rates[x].error and self.crossing.at(x) > 0.12:
+            # With so many outcomes, the teeth are much smaller than this lead over the target.
+            if self.is_dear(x) and self.crossing.at(x) > 0.12:
                 break
         if failed is None:
             return inside, outside
