@@ -156,6 +156,7 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
         low, high = np.maximum(low, inside.min(axis=1) - step), np.minimum(high, inside.max(axis=1) + step)
         if ((high - low) / widths).max() > 0.5:
             break
+    # A little over, so that rounding cannot leave a column just short of a limit.
     widest = 1.001 * (floor - low).max(), 1.001 * (high - floor).max()
     low, high = (
         np.maximum(floor - widest[0], stretches[0][0]),
