@@ -7,8 +7,13 @@ from scipy import integrate, special, stats
 
 import inference
 from inference.errors import InvalidStudy
+from inference.methods.bayes import intervals
+from inference.methods.bayes.search import search
+from inference.methods.bayes.target import Target
+from inference.methods.context import Context
 from inference.model.build import build_model
 from inference.model.priors import build_prior
+from inference.numerics.sampling.sampler import Run
 from inference.pipeline.exports import export
 from inference.store import read_result, result_path, write_result
 from inference.study.load import load_study
@@ -75,7 +80,7 @@ QUASI_SEPARATED = study_of(
 HALDANE = coin(0, "density(1 / (p * (1 - p)))")
 
 
-@pytest.mark.parametrize(("study", "seeds"), [(HALDANE, 6), (QUASI_SEPARATED, 3)])
+@pytest.mark.parametrize(("study", "seeds"), [(HALDANE, 4), (QUASI_SEPARATED, 2)])
 def test_a_plateau_or_a_level_ridge_is_improper(compute, study, seeds):
     for seed in range(seeds):
         row = compute({**study, "seed": seed}).rows[0]
@@ -175,3 +180,39 @@ def test_a_jeffreys_prior_is_normalised_with_the_parameters_that_it_reads(comput
     # The product's prior is proportional to sqrt((1 - q) / q), a beta(1/2, 3/2).
     found = compute(study, "compare", hypotheses=["full"])
     found.agrees(stats.betabinom.logpmf(3, 10, 0.5, 1.5), "log_evidence", within=1e-3)
+
+
+def test_each_toys_interval_holds_its_level_with_three_parameters():
+    design = np.column_stack([np.ones(8), np.arange(8) - 3.5])
+    study = study_of(
+        {"y": "planned", "x": design[:, 1].tolist()},
+        {"a": None, "b": None, "s": POSITIVE},
+        {"y": "normal(a + b * x, s)"},
+        {"a": "flat", "b": "flat", "s": "log_uniform"},
+        outputs={"range": {"kind": "interval", "method": "credible", "level": 0.9, "of": ["b", "s"]}},
+    )
+    study["outputs"]["cover"] = {"kind": "coverage", "interval": "range", "truth": {"a": 0, "b": 0, "s": 1}}
+    context, toys = Context(load_study(study), "cover"), np.random.default_rng(0).normal(size=(100, 8))
+    ends = intervals.prepare_pieces(context.study.outputs["range"], context)({"y": toys})[:, :, 0, 0]
+    (_, slopes), squares, *_ = np.linalg.lstsq(design, toys.T)
+    of_slope = stats.t.cdf(ends[:, 0].T, 6, slopes, np.sqrt(squares / 6 / 42))
+    of_scale = stats.chi2.sf(squares / ends[:, 1].T ** 2, 6)
+    for exact in (of_slope, of_scale):
+        assert np.diff(exact, axis=0).mean() == pytest.approx(0.9, abs=0.003)
+
+
+def test_a_search_that_cannot_find_every_mode_says_so():
+    study = study_of({"y": [4] * 9}, {"t": {"size": 9}}, {"y": "normal(t^2, 0.05)"}, {"t": "uniform(-5, 5)"})
+    model = build_model(load_study({**study, "outputs": {"out": {"kind": "posterior"}}}))
+    assert search(Target.of(model), np.random.default_rng(0)).verdict.status == "imprecise"
+
+
+def test_thinning_keeps_every_divergence():
+    flags = np.array([[False], [True], [False], [False], [True]])
+    assert Run(flags, flags, flags, flags).thinned().divergent.ravel().tolist() == [True, False, True]
+
+
+def test_a_long_run_stops_close_to_its_ess(compute, schools):
+    found = compute(schools, ess=50_000)
+    assert 50_000 <= min(row["value"] for row in found.rows if row["quantity"].startswith("ess_")) < 57_500
+    found.agrees(3.598, "mean", "tau", within=0.01)

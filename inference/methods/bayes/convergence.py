@@ -48,10 +48,10 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
             )
         )
         return Verdict("not_converged", f"{state} {remedy}")
-    if run.divergent.mean() > MOST_DIVERGENT:
+    if (diverged := run.divergent.mean() / belief.chains.thin) > MOST_DIVERGENT:
         return Verdict(
             "not_converged",
-            f"{run.divergent.mean():.1%} of the trajectories diverged, so the chains may have missed a "
+            f"{diverged:.1%} of the trajectories diverged, so the chains may have missed a "
             "narrow part of the posterior. Keep scales away from zero with their priors, or rewrite the "
             "model's parameters.",
         )

@@ -139,7 +139,9 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
     else:
         found = locate(target, rng, 3)
     target, mixture, verdict = proposal_for(target, found, rng)
-    x, log_weights, steadiness = weigh(target, mixture, precision, rng)
+    # Neither a prior's own constant nor an evidence that lacks some modes is worth the full work.
+    effort = max(1.0, PRECISION / precision) if target.parts.lines and found.verdict.status == "ok" else 0.1
+    x, log_weights, steadiness = weigh(target, mixture, precision, effort, rng)
     value = float(log_sum(log_weights) - np.log(len(log_weights)))
     return Evidence(
         value,
@@ -171,12 +173,11 @@ def proposal_for(target: Target, found: Search, rng: np.random.Generator) -> tup
 
 
 def weigh(
-    target: Target, mixture: Mixture, precision: float, rng: np.random.Generator
+    target: Target, mixture: Mixture, precision: float, effort: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Verdict]:
     """The first points, and all the log weights. None of them had a part in choosing the proposal."""
-    # A prior's own constant is not worth the extra work that a precision asked for is.
-    effort = max(1.0, PRECISION / precision) if target.parts.lines else 0.2
-    allowed = WORK * effort / (target.cost + target.size**2 / 4 + 100)
+    crowding = 4 * target.size * max(len(mixture.parts) - 32, 0)
+    allowed = WORK * effort / (target.cost + target.size**2 / 4 + 100 + crowding)
     block = int(np.clip(allowed / 40, 512, 4096))
     steps: list[float] = []
 

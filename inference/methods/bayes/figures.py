@@ -88,9 +88,8 @@ def prior_values(belief: Belief, shown: Sequence[int], rng: np.random.Generator)
     if all(own_prior(belief, index) for index in shown) or (prior.improper | prior.unnormalised).any():
         return None
     with suppress(OutputFailed):
-        thetas = prior.draw(
-            rng, max(2000, min(40_000, 2_000_000 // target.size)), prior.names(prior.varies), belief.thetas[0]
-        )
+        count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
+        thetas = prior.draw(rng, count, prior.names(prior.varies), belief.thetas[0])
         return values_at(target, [belief.quantities[index] for index in shown], thetas)
     return None
 

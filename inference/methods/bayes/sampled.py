@@ -23,9 +23,12 @@ from inference.numerics.sampling.state import State
 # The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
 WORK = 8e9
 OVERHEAD = 50_000
+# A step by the user's own proposal takes as long as this many calls.
+PROPOSAL_CALLS = 5
 # Under this cost, a call takes hardly longer for twice the chains.
 CHEAP = 200
 MOST_STORED = 16_000_000
+MANY_TO_DIAGNOSE = 1_000_000
 MOST_TO_JUMP = 40
 MOST_RETUNES = 4
 # Iterations that are enough to tell how a hierarchy should be centred.
@@ -60,7 +63,8 @@ class Session:
     @property
     def calls_left(self) -> float:
         allowed = WORK * max(1.0, self.request.ess / 4000) * self.request.effort
-        return max(allowed / (OVERHEAD + self.target.width * self.target.cost), 1500) - self.calls
+        overhead = OVERHEAD * (PROPOSAL_CALLS if self.request.proposal else 1)
+        return max(allowed / (overhead + self.target.width * self.target.cost), 1500) - self.calls
 
     def discard(self, x: Floats) -> None:
         self.discarded.append((self.target, x[:, :4].copy()))
@@ -133,6 +137,16 @@ class Session:
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
 
+    def topped_up(self, sampler: Sampler, run: Run, thin: int, column: int, room: int) -> Run:
+        """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
+        while self.calls_left > 0:
+            _, bulk, tail = diagnose(run.x[:, :, column].T[None])
+            need = self.request.ess / min(bulk[0], tail[0])
+            if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
+                break
+            run = Run.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
+        return run
+
     def belief(self, run: Run, thin: int) -> Belief:
         target, quantities = self.target, self.request.quantities
         draws, chains, size = run.x.shape
@@ -152,6 +166,16 @@ class Session:
         batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
         weights = np.full(len(thetas), 1 / len(thetas))
         return Belief(target, thetas, weights, values, quantities, "", "", batches=batches, chains=record)
+
+
+def slowest_column(belief: Belief) -> int | None:
+    """The coordinate of the quantity with the least ESS, if it is a parameter."""
+    assert belief.chains
+    _, bulk, tail = belief.chains.diagnostics
+    slowest = int(np.nan_to_num(np.fmin(bulk, tail), nan=np.inf).argmin())
+    element = belief.quantities[slowest].element if slowest < len(belief.quantities) else None
+    columns = belief.target.columns.tolist()
+    return columns.index(element) if element in columns else None
 
 
 def scattered(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
@@ -192,7 +216,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
         if request.shortfall and need <= 1:
             need = max(need, request.shortfall(belief))
         exhausted = least > MOST_BEYOND * request.ess
-        poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() > MOST_DIVERGENT / 2
+        poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() / thin > MOST_DIVERGENT / 2
         if poor and not retunes and not (session.target.knees or target.space.shifted):
             check_tails(target, found.peaks, rng, run.x[-1])
         affordable = session.calls_left / max(session.calls - before, 1)
@@ -203,10 +227,16 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        more = int(len(run.x) * min(1.15 * need - 1, 4 if poor else 20, affordable)) + 1
-        while len(run.x) + more > room:
+        column = slowest_column(belief) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
+        margin = 1.15 if column is None else 1.02
+        more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
+        # Where draws are many and alike, every other one holds nearly all that they do.
+        redundant = column is not None and least < 0.4 * len(belief.weights)
+        while len(run.x) + more > room or (redundant and thin == 1):
             run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
         run = Run.joined([run, sampler.run(more, rng, thin)])
+        if column is not None:
+            run = session.topped_up(sampler, run, thin, column, room)
     separated = len(found.peaks.x) > 1 or session.tempered
     via = "mcmc" if request.via == "auto" else request.via
     via = "smc" if request.via == "auto" and session.tempered and not len(target.spans) else via

@@ -20,6 +20,8 @@ from inference.numerics.sampling.knees import Knees
 
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
+# Numbers handled in integrating one prior's formula.
+NORMALISING = 45_000
 
 
 class Parts(NamedTuple):
@@ -143,11 +145,18 @@ class Target:
         return np.minimum(high - low, 1e6)
 
     @cached_property
+    def prior_cost(self) -> int:
+        """Of the priors that are normalised anew at every point."""
+        roots = (self.prior.formulas.program.roots[b.name] for b in self.prior.blocks if not b.latent)
+        return NORMALISING * sum(getattr(root, "function", "") == "density" for root in roots)
+
+    @cached_property
     def cost(self) -> int:
         """Roughly how many numbers it takes to score one point."""
         if self.parts.triangles.keys() >= self.model.lines.keys() & self.model.data.keys():
-            return sum(len(each.data) for each in self.parts.triangles.values()) + 4 * self.size + 20
-        return self.full_cost
+            reduced = sum(len(each.data) for each in self.parts.triangles.values())
+            return reduced + 4 * self.size + 20 + self.prior_cost
+        return self.full_cost + self.prior_cost
 
     @cached_property
     def full_cost(self) -> int:
@@ -216,7 +225,7 @@ class Target:
         return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
-        return self.over(weighed, prior, thetas, 0 if prior.data else 4 * thetas.shape[1])
+        return self.over(weighed, prior, thetas, 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost)
 
     def values(self, formulas: Formulas, thetas: Floats) -> Floats:
         read = [

@@ -34,7 +34,9 @@ class Run(NamedTuple):
         return cls(*map(np.concatenate, zip(*runs, strict=True)))
 
     def thinned(self) -> "Run":
-        return Run(self.x[::2], self.log_density[::2], self.acceptance[::2], self.divergent[::2])
+        """Every other draw. One is divergent if any trajectory that it stands for was."""
+        divergent = np.logical_or.reduceat(self.divergent, np.arange(0, len(self.x), 2))
+        return Run(self.x[::2], self.log_density[::2], self.acceptance[::2], divergent)
 
 
 @dataclass
