@@ -67,7 +67,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
     thetas = source(context.rng("shown"), size)[0]
     shown = simulate_each(model, thetas, context.rng("shown", 1))
     if not names:
-        return Result([], "", figures=lambda: [data_figure(model, shown)])
+        return Result([], "", figures=lambda: data_figures(model, shown))
     formulas = model.compile({name: model.parse(text) for name, text in options.statistics.items()})
 
     def block(count: int) -> Callable[[np.random.Generator], Tally]:
@@ -124,7 +124,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         again, seen = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
         panels = [statistic_panel(*both) for both in zip(names[:9], again.T, seen.T, strict=False)]
         caption = "Each statistic over the replicated data sets, and its observed value."
-        return [Figure("statistics", caption, panels, min(len(panels), 3)), data_figure(model, shown)]
+        return [Figure("statistics", caption, panels, min(len(panels), 3)), *data_figures(model, shown)]
 
     procedure = (
         f"Each p-value is the share of {toys:,} data sets, replicated from the {options.source}, whose "
@@ -155,7 +155,7 @@ def statistic_panel(name: str, again: Floats, seen: Floats) -> Panel:
     return Panel(layers, f"{name}, replicated less observed" if varies else name, "share")
 
 
-def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
+def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
     panels, lines = [], {line.name: line for line in model.evaluated(model.example)}
     for name in [name for name in model.lines if name in model.data][:6]:
         seen, again = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
@@ -163,7 +163,11 @@ def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
         words = short(model, axis) if axis else "row"
         if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
-            seen, again = np.quantile(seen, x), np.nanquantile(again[:200], x, axis=1).T
+            # A data set with no events has no quantiles.
+            again = again[~np.isnan(again).all(axis=1)][:200]
+            if not (len(again) and len(seen)):
+                continue
+            seen, again = np.quantile(seen, x), np.nanquantile(again, x, axis=1).T
         order = np.argsort(x, kind="stable")
         x, seen, again = x[order], seen[order], again[:, order]
         low, middle, high = np.nanquantile(again, [0.05, 0.5, 0.95], axis=0)
@@ -173,6 +177,5 @@ def data_figure(model: Model, replicates: dict[str, Floats]) -> Figure:
             else Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
         )
         panels.append(Panel([band, Layer("points", x, seen, label="observed", colour=-1)], words, name))
-    return Figure(
-        "replicates", "The observed data, and the range of the replicated ones.", panels, min(len(panels), 3)
-    )
+    caption = "The observed data, and the range of the replicated ones."
+    return [Figure("replicates", caption, panels, min(len(panels), 3))] if panels else []

@@ -1,5 +1,7 @@
 """Posteriors that are easy to get quietly wrong, against closed forms and plain integrals."""
 
+from dataclasses import replace
+
 import h5netcdf
 import numpy as np
 import pytest
@@ -7,10 +9,11 @@ from scipy import integrate, special, stats
 
 import inference
 from inference.errors import InvalidStudy
-from inference.methods.bayes import intervals
+from inference.methods.bayes import evidence, intervals
 from inference.methods.bayes.search import search
 from inference.methods.bayes.target import Target
 from inference.methods.context import Context
+from inference.methods.rows import Verdict
 from inference.model.build import build_model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.sampler import Run
@@ -216,3 +219,25 @@ def test_a_long_run_stops_close_to_its_ess(compute, schools):
     found = compute(schools, ess=50_000)
     assert 50_000 <= min(row["value"] for row in found.rows if row["quantity"].startswith("ess_")) < 57_500
     found.agrees(3.598, "mean", "tau", within=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_replicates_may_hold_no_events(compute):
+    line, prior = {"x": "extended(s, uniform(0, 10))"}, {"s": "exponential(rate=1)"}
+    found = compute(
+        study_of({"x": [1, 2]}, {"s": POSITIVE}, line, prior), "predictive", statistics={"n": "len(x)"}
+    )
+    found.agrees(stats.nbinom.sf(1, 3, 2 / 3), "p")
+    assert "replicates" in [figure.name for figure in found.answers.result().figures()]
+
+
+def test_an_unsound_constant_of_the_prior_fails_the_evidence(compute, monkeypatch):
+    exact = evidence.integral_of
+
+    def unsound_for_priors(target, *others):
+        found = exact(target, *others)
+        return found if target.parts.lines else replace(found, error=0.4, verdict=Verdict("imprecise"))
+
+    monkeypatch.setattr(evidence, "integral_of", unsound_for_priors)
+    row = compute(coin(7, "jeffreys"), "compare", hypotheses=["full"]).row("log_evidence")
+    assert (row["status"], "normalises" in row["note"]) == ("failed", True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Floats
+from inference.errors import OutputFailed
 from inference.methods.bayes.belief import Request
 from inference.methods.bayes.exploring import MOST_DIMENSIONS, explore
 from inference.methods.bayes.infer import (
@@ -61,26 +61,16 @@ def evidence(model: Model, via: str, precision: float, rng: np.random.Generator)
     """An improper prior is given the constant 1."""
     target = Target.of(model).widened()
     found = integral_of(target, via, precision, rng)
-    mass = log_prior_mass(model, rng)
-    return replace(
-        found,
-        log_value=found.log_value + target.log_constant - mass.log_value,
-        error=found.error if mass.error is None else float(np.hypot(found.error or 0.0, mass.error)),
-        verdict=found.verdict + mass.verdict,
-    )
+    constant, error = log_prior_mass(model, rng)
+    total = found.error if error is None else float(np.hypot(found.error or 0.0, error))
+    return replace(found, log_value=found.log_value + target.log_constant - constant, error=total)
 
 
-class Mass(NamedTuple):
-    log_value: float = 0.0
-    error: float | None = None
-    verdict: Verdict = Verdict()
-
-
-def log_prior_mass(model: Model, rng: np.random.Generator) -> Mass:
-    """The integral of the proper priors that were given without their constant."""
+def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float | None]:
+    """The integral of the proper priors that were given without their constant, and its error."""
     prior = build_prior(model)
     if not prior.unnormalised.any():
-        return Mass()
+        return 0.0, None
     # The Jeffreys prior may read any other parameter, so they are all normalised together.
     together = prior.unnormalised[prior.jeffreys].any()
     prior = build_prior(model, only=prior.names(prior.varies if together else prior.unnormalised))
@@ -91,9 +81,12 @@ def log_prior_mass(model: Model, rng: np.random.Generator) -> Mass:
         prior = build_prior(model, only=prior.names(prior.varies & ~prior.improper))
     target = Target(model, Parts(build_space(model, prior), prior, None)).widened()
     found = integral_of(target, "auto", 0.003, rng)
-    is_sound = found.verdict.status == "ok" or (found.error or np.inf) < PRECISION / 3
-    note = "The constant that normalises the prior could not be found precisely."
-    return Mass(found.log_value, found.error, Verdict() if is_sound else Verdict("imprecise", note))
+    if found.verdict.status != "ok" and not (found.error or np.inf) < PRECISION / 2:
+        raise OutputFailed(
+            "The constant that normalises the priors could not be found. Give them as distributions; "
+            "for shares of a whole, draw each as a `beta` share of what the earlier ones leave."
+        )
+    return found.log_value, found.error
 
 
 @numerically()

@@ -59,5 +59,5 @@ def log_evidence_of(
         batches = [some] if model.planned else [some, batch_of(model.data)]
         gaps = np.concatenate([finer.log_evidence(b) - integrator.log_evidence(b) for b in batches])
         error = float(np.fmax.reduce(np.abs(gaps), initial=0.0))
-    constant = log_prior_mass(model, context.rng("prior")).log_value
+    constant = log_prior_mass(model, context.rng("prior"))[0]
     return lambda batch: np.asarray(integrator.log_evidence(batch) - constant), error
