@@ -61,6 +61,8 @@ class Minimum(Point):
     converged: Flags
     # Whether no step, however short, went lower.
     stuck: Flags
+    # Whether a step found the function undefined within the limits.
+    walled: Flags
 
     @property
     def estimate(self) -> Floats:
@@ -77,6 +79,7 @@ class Walk(Point):
     radius: Floats
     # Whether a step onto a limit has found the function undefined there.
     shy: Flags
+    walled: Flags
 
 
 @np.errstate(all="ignore")
@@ -106,7 +109,7 @@ def minimise(
     everyone = np.arange(count)
     never = np.zeros(count, bool)
     found = Minimum(
-        first.x, first.value, first.gradient, first.curvature, np.full(count, np.inf), never, never
+        first.x, first.value, first.gradient, first.curvature, np.full(count, np.inf), never, never, never
     ).pick(everyone)
     found.value[np.isnan(found.value)] = np.inf
     walk = Walk(
@@ -120,6 +123,7 @@ def minimise(
         scale=np.zeros_like(first.x),
         radius=np.full(count, np.inf),
         shy=never,
+        walled=never,
     )
     if not (finite := first.is_finite).all():
         walk = walk.pick(everyone[finite])
@@ -135,7 +139,14 @@ def minimise(
             steps = min(steps, taken + 2 + taken // 2)
         if (done := converged | stuck | (taken == steps)).any():
             reached = Minimum(
-                walk.x, walk.value, walk.gradient, walk.curvature, model.remaining, converged, stuck
+                walk.x,
+                walk.value,
+                walk.gradient,
+                walk.curvature,
+                model.remaining,
+                converged,
+                stuck,
+                walk.walled,
             )
             found.put(walk.place[done], reached.pick(np.flatnonzero(done)))
             if done.all():
@@ -209,13 +220,14 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
     poor = ~accepted | (~unmeasurable & (fall < 0.25 * expected))
     good = np.where(fall > 0.75 * expected, np.maximum(radius, 3 * length), radius)
     radius = np.where(poor, np.where(accepted, 0.5, 0.25) * length, good)
-    shy = walk.shy
+    shy, walled = walk.shy, walk.walled
     if not accepted.all():
         shy = shy | (~np.isfinite(trial.value) & on_limit.any(axis=0))
+        walled = walled | (~np.isfinite(trial.value) & (walk.shy | ~on_limit.any(axis=0)))
         radius = np.where(shy & ~walk.shy, walk.radius, radius)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
-    return replace(walk, **vars(trial), radius=np.fmax(radius, 0.0), shy=shy)
+    return replace(walk, **vars(trial), radius=np.fmax(radius, 0.0), shy=shy, walled=walled)
 
 
 def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
@@ -235,4 +247,28 @@ def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
     diagonal(curvature)[...] += np.where(moves, np.maximum(damping, 0), 1.0)
     correction, _ = solve_definite(curvature, -times(local.curvature, short) * moves)
     x[:, some] = np.clip(x[:, some] + correction * unit, part.lower, part.upper)
+    return x
+
+
+@np.errstate(all="ignore")
+def leap(objective: Objective, x: Floats, lower: Floats, upper: Floats, steps: int) -> Floats:
+    """Half of each Newton step, uphill or not: along a narrow curved valley, careful steps only crawl."""
+    members, never = np.arange(x.shape[1]), np.zeros(x.shape[1], bool)
+    for _ in range(steps):
+        point = Point(x, *objective(x, members))
+        walk = Walk(
+            x,
+            point.value,
+            point.gradient,
+            point.curvature,
+            members,
+            lower,
+            upper,
+            0 * x,
+            np.inf + point.value,
+            never,
+            never,
+        )
+        model = Quadratic.at(walk, 0.0)
+        x = np.where(point.is_finite, (x + stay_inside(walk, model, model.newton)) / 2, x)
     return x

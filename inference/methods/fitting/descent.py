@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.surface import Derivatives, Surface
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
-from inference.numerics.newton import Minimum, Objective, Point, minimise
+from inference.numerics.newton import Minimum, Objective, Point, leap, minimise
 
 SCORING_STEPS = 12
 NEWTON_STEPS = 60
@@ -17,6 +17,7 @@ NEWTON_STEPS = 60
 ROUNDING = 1e-3
 SIMPLEX_MOST_PARAMETERS = 12
 COLLAPSE = 1e-12
+LEAPS = 12
 
 
 @dataclass(frozen=True)
@@ -90,18 +91,21 @@ class Descent:
             Descent.by_newton,
             Descent.without_fixed,
             Descent.by_barrier,
+            Descent.by_leaps,
             Descent.by_simplex,
         ]
         for mean in means:
-            left = np.flatnonzero(
-                wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
-            )
-            if not len(left):
+            left = wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
+            if not left.any():
                 break
+            if not len(left := np.flatnonzero(left & (found.walled | (mean is not Descent.by_barrier)))):
+                continue
             again = mean(self.among(left), found.pick(left), start[:, left])
             allowance = np.where(again.converged, max(self.tolerance, 1e-7), 0.0)
             better = np.flatnonzero(again.estimate <= found.value[left] + allowance)
+            walled = found.walled[left] | again.walled
             found.put(left[better], again.pick(better))
+            found.walled[left] = walled
         return found
 
     def newton(
@@ -116,7 +120,8 @@ class Descent:
         return minimise(objective, x, self.lower, self.upper, tolerance, steps, noise=self.noise)
 
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
-        found = self.newton(last.x)
+        # Against an implied limit, plain steps get nowhere, and the barrier takes over.
+        found = self.newton(last.x, steps=NEWTON_STEPS if self.surface.likelihood.model.has_latent else 30)
         found.converged |= (found.remaining < ROUNDING) & found.stuck
         found.stuck[:] = False
         return found
@@ -141,7 +146,7 @@ class Descent:
         final = max(self.tolerance, 1e-9) / (10 * rows)
         x = self.off_the_walls(x, 0.1 / rows)
         for push in np.geomspace(0.1 / rows, final, int(np.log10(0.1 / rows / final) / 1.5) + 2):
-            found = self.newton(x, "barrier", push, tolerance=push / 10)
+            found = self.newton(x, "barrier", push, tolerance=push / (10 if push > 2 * final else 1000))
             x = found.x
         found.value = self.objective("barrier")(x, np.arange(x.shape[1]))[0]
         found.stuck[:] = True
@@ -160,6 +165,9 @@ class Descent:
                 freed = value < lowest - 100 * push
                 x, lowest = np.where(freed, moved, x), np.where(freed, value, lowest)
         return x
+
+    def by_leaps(self, last: Minimum, start: Floats) -> Minimum:
+        return self.quickly(leap(self.objective(self.usual), last.x, self.lower, self.upper, LEAPS), 30)
 
     def by_simplex(self, last: Minimum, start: Floats) -> Minimum:
         moves = self.lower < self.upper

@@ -31,6 +31,8 @@ class Maximiser:
     positions: Indices
     grid: Floats | None = None
     screen: Screen | None = None
+    # The steps that a toy of the trial batch took, on average.
+    steps: float | None = None
 
     @classmethod
     def plain(cls, fitter: Fitter, space: Space) -> "Maximiser":
@@ -86,6 +88,8 @@ class Maximiser:
 
     def cost(self, batch: Batch) -> float:
         """The operations for one toy."""
+        if self.steps is not None:
+            return self.steps * self.fitter.likelihood.cost(batch)
         steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (3 if self.space.definitions else 1)
         integer = self.fitter.likelihood.integer & self.space.free
         values = (
@@ -120,7 +124,10 @@ class Maximiser:
             plan = replace(plan, starts=np.hstack([plan.starts, extra]))
             fits.improve(plan.from_starts(batch, [extra], plan.space, np.arange(len(short))))
             fits.value[short.argmax()] = lowest.value[short.argmax()]
-        return plan
+        before = self.fitter.likelihood.steps_taken()
+        plan(batch, [start])
+        steps = (self.fitter.likelihood.steps_taken() - before) / size_of(batch)
+        return replace(plan, steps=max(steps, STEPS_PER_FIT * (3 if self.space.definitions else 1)))
 
     def from_afar(self, batch: Batch, anchor: Floats, fits: Fits) -> Fits:
         """The fits, improved from the anchor and from points that differ from it in a parameter or a few."""

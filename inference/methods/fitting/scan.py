@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.methods.fitting.descent import SCORING_STEPS
 from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.model.build import fixing
 from inference.model.model import Model
@@ -15,6 +16,8 @@ from inference.model.structure import stepwise
 ALL_VALUES = 2000
 MEMBERS_AT_ONCE = 16_384
 MOST_ROUNDS = 60
+# After its first steps, a fit is taken to gain less than this in log likelihood.
+IN_REACH = 1.0
 # Points on a grid of one, two, and more positions, from coarse to fine.
 GRID_POINTS = ((24, 48, 96, 192, 384, 768), (8, 12, 18, 27, 40), (4, 6, 9))
 
@@ -55,12 +58,12 @@ def over_grid(
     owner = np.tile(np.arange(count), points)
     held = space.among(owner).holding(elements, grid.reshape(len(elements), -1))
     screened = screen is not None and points > screen.kept
-    fits = fitter.fit(
-        batch, start[:, owner], held, rows[owner], screen.steps if screen and screened else None
-    )
     continuous = not fitter.likelihood.integer[elements].all()
     if not screened and not continuous:
-        return fits.lowest_of(points)
+        return contest(fitter, batch, start[:, owner], held, rows, owner).lowest_of(points)
+    fits = fitter.fit(
+        batch, start[:, owner], held, rows[owner], screen.steps if screen and screened else SCORING_STEPS
+    )
     kept = min(points, screen.kept if screen else 12)
     values = fits.value.reshape(points, count)
     chosen = (most_promising(values, kept, continuous) * count + np.arange(count)).ravel()
@@ -75,8 +78,21 @@ def over_grid(
     contenders = np.flatnonzero(~(fits.value.reshape(kept, count) > lowest + margin))
     fits.value[:] = np.inf
     owner = owner[contenders]
-    fits.put(contenders, fitter.fit(batch, fits.theta[:, contenders], space.among(owner), rows[owner]))
+    fits.put(contenders, contest(fitter, batch, fits.theta[:, contenders], space.among(owner), rows, owner))
     return fits.lowest_of(kept)
+
+
+def contest(
+    fitter: Fitter, batch: Batch, starts: Floats, space: Space, rows: Indices, owner: Indices
+) -> Fits:
+    """Several tries for each owner. A slow one is seen through only if it might still win."""
+    fits = fitter.fit(batch, starts, space, rows[owner], SCORING_STEPS)
+    lowest = np.full(len(rows), np.inf)
+    np.minimum.at(lowest, owner[fits.converged], fits.value[fits.converged])
+    slow = np.flatnonzero(~fits.converged & np.isfinite(fits.value) & (fits.value < lowest[owner] + IN_REACH))
+    if len(slow):
+        fits.put(slow, fitter.fit(batch, fits.theta[:, slow], space.among(slow), rows[owner[slow]]))
+    return fits
 
 
 def most_promising(values: Floats, kept: int, continuous: bool) -> Indices:

@@ -1,5 +1,6 @@
 """A model's likelihood over a batch of data sets, as functions that the optimiser can call."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
@@ -43,6 +44,8 @@ class Likelihood:
     cuts: list[tuple[Batch, Formulas, Batch]] = field(default_factory=list)
     # The last pass over all the pieces, which the next step of the analysis often repeats.
     last_pass: dict[tuple[object, ...], Floats] = field(default_factory=dict)
+    # How many members have been evaluated, by the kind of curvature.
+    evaluations: Counter[str] = field(default_factory=Counter)
 
     @cached_property
     def formulas(self) -> Formulas:
@@ -124,6 +127,10 @@ class Likelihood:
             v[0].size for n, v in batch.items() if "#" not in n
         )
         return int((rows * self.weight + 8) * max(self.size, 1))
+
+    def steps_taken(self) -> float:
+        """The evaluations so far, in units of the usual one."""
+        return sum(count * (1 if kind == self.usual else 4) for kind, count in self.evaluations.items())
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
@@ -238,6 +245,7 @@ class Surface:
             )
 
         def evaluate(x: Floats, members: Indices) -> Derivatives:
+            self.likelihood.evaluations[curvature] += len(members)
             thetas, last = x if on_theta else self.theta(x), self.likelihood.last_pass
             if len(members) > 1 or self.basis is not None or not self.likelihood.pieces_of(self.batch):
                 return unpacked(self.over_rows(kernel, thetas, members), len(x))
