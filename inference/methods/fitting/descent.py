@@ -95,10 +95,12 @@ class Descent:
             Descent.by_simplex,
         ]
         for mean in means:
-            left = wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
-            if not left.any():
+            unsettled = (
+                wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
+            )
+            if not unsettled.any():
                 break
-            if not len(left := np.flatnonzero(left & (found.walled | (mean is not Descent.by_barrier)))):
+            if not len(left := np.flatnonzero(unsettled & (found.walled | (mean is not Descent.by_barrier)))):
                 continue
             again = mean(self.among(left), found.pick(left), start[:, left])
             allowance = np.where(again.converged, max(self.tolerance, 1e-7), 0.0)
