@@ -95,6 +95,8 @@ class Simulator:
         if isinstance(distribution, Extended):
             expected = float(np.max(distribution.mean_count()))
             return {name: padded(values, capacity(max(values.shape[1], expected + 4.5 * np.sqrt(expected))))}
+        if name not in self.model.data and self.model.compiler.study.parameters[name].ordered:
+            return {name: np.sort(values, axis=1)}
         if source is not None:
             return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
         return {name: values}

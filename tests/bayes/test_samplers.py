@@ -178,7 +178,7 @@ def test_diagnostics_agree_with_arviz():
     r_hat, bulk, tail = diagnose(draws[None])
     assert r_hat[0] == pytest.approx(arviz.rhat(draws), abs=1e-4)
     assert bulk[0] == pytest.approx(arviz.ess(draws), rel=0.03)
-    assert tail[0] == pytest.approx(arviz.ess(draws, method="tail"), rel=0.03)
+    assert tail[0] == pytest.approx(arviz.ess(draws, method="tail", prob=(0.05, 0.95)), rel=0.03)
 
 
 def test_draws_open_in_arviz_and_figures_are_drawn(compute, schools):

@@ -56,6 +56,18 @@ def test_faults_of_the_model(analyse, study, data, says):
         (MEAN, CLEAN, {"kind": "estimate", "errors": "least_squares"}, "sigma is a free parameter"),
         (MEAN, CLEAN, {"kind": "interval", "of": "mu", "under": {"mu": 1}}, "cannot vary"),
         (MEAN, {"y": {"planned": 3}, "errors": 1}, {"kind": "fisher"}, "leaves out `mu`"),
+        (
+            MEAN | {"priors": {"mu": "flat"}},
+            CLEAN,
+            {"kind": "posterior", "under": {"mu": 1}},
+            "No parameter is free",
+        ),
+        (
+            model("normal(mu, w)", mu=None, w={"fixed": 1}) | {"priors": {"mu": "flat"}},
+            {"y": 1},
+            {"kind": "posterior", "via": "metropolis", "proposal": {"w": "normal(w, 1)"}},
+            "is fixed",
+        ),
         (PEAK, CLEAN, {"kind": "test", "h0": {"s": 0}}, "`min` and a `max`"),
         (model("poisson(mu)"), {"y": 1}, {"kind": "fisher", "truth": {"mu": -1}}, "undefined at mu = -1"),
         (

@@ -23,3 +23,12 @@ def test_the_end_of_a_support(analyse):
     study = {"parameters": {"top": {"min": 0}}, "model": {"x": "uniform(0, top)"}}
     found = analyse(study, {"x": [0.3, 1.7, 0.9, 1.2]}, kind="test", h0={"top": 3}, toys=4000)
     assert found.near((1.7 / 3) ** 4, "p")
+
+
+def test_ordered_latent_values_are_drawn_in_order(analyse):
+    parameters = {"mu": None, "u": {"size": 2, "ordered": True}}
+    study = {"parameters": parameters, "model": {"u": "normal(mu, 1)", "y": "normal(u, 1e-9)"}}
+    y = analyse(study, {"y": "planned"}, kind="simulate", truth={"mu": 0}, toys=50).result.tables["data-y"][
+        "y"
+    ]
+    assert (y[::2] < y[1::2]).all()

@@ -104,7 +104,11 @@ class Checker:
         quantities = wanted(model, options.of)
         prior = self.prior(under, read_by(model, quantities))
         yield from self.method(options.via, model, prior)
-        if isinstance(options, kinds.Region) and len(quantities) != 2:
+        if not quantities:
+            yield self.problem(
+                f"No parameter is free under `{model.name}`.", "Free one, or remove this output."
+            )
+        elif isinstance(options, kinds.Region) and len(quantities) != 2:
             yield self.problem(
                 f"A region is of two quantities, not {len(quantities)}.", "Write `of: [a, b]`."
             )
@@ -133,6 +137,11 @@ class Checker:
             if name not in blocks:
                 yield self.problem(
                     f"`{name}` is not a whole parameter.", "Propose all of its elements.", "proposal", name
+                )
+                continue
+            if not (model.lower < model.upper)[blocks[name].span].any():
+                yield self.problem(
+                    f"`{name}` is fixed, so nothing is proposed.", "Remove it.", "proposal", name
                 )
                 continue
             with located(self.study, "outputs", self.name, "proposal", name):
