@@ -33,7 +33,7 @@ def main(parts: list[str]) -> int:
             text = f"{module.grid(list(module.FAMILIES))}\n\n{text}"
         print(text, flush=True)
         marked = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        PAGE.write_text(marked.sub(lambda _, text=text: f"{text}\n", PAGE.read_text()))
+        PAGE.write_text(marked.sub(lambda _, text=text: f"{text}\n", PAGE.read_text(), count=1))
     return 0 if agree else 1
 
 

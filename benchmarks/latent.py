@@ -1,10 +1,11 @@
-"""Cold fits with 10,000 latent values, against their 30 s limit: python benchmarks/latent.py"""
+"""Cold fits with 10,000 latent values, against their 30 s limit: `python -m benchmarks.latent`."""
 
 import io
 from collections.abc import Iterator
 
 import numpy as np
-from harness import Measurement, number, run_study, table
+
+from benchmarks.harness import Measurement, number, run_study, table
 
 ROWS = 10_000
 COUNTS = """

@@ -45,7 +45,7 @@ def cls(count):
     began = time.perf_counter()
     limit = float(pyhf.infer.intervals.upper_limits.upper_limit(data, model, np.linspace(0.25, 5, 21))[0])
     start, began = time.perf_counter() - began, time.perf_counter()
-    pyhf.infer.hypotest(limit, data, model, calctype="toybased", ntoys=count, track_progress=False)
+    pyhf.infer.calculators.ToyCalculator(data, model, ntoys=count, track_progress=False).distributions(limit)
     return {"seconds": time.perf_counter() - began, "start": start, "answer": limit}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 
@@ -93,10 +94,13 @@ def walk(node: Node) -> Iterator[Node]:
 
 def names(node: Node) -> list[str]:
     """The names that a formula reads, in order of appearance, less those that it binds itself."""
-    if isinstance(node, Name):
-        return [node.name]
+    return [node.name] if isinstance(node, Name) else list(_names(node))
+
+
+@lru_cache(maxsize=4096)
+def _names(node: Node) -> tuple[str, ...]:
     found = dict.fromkeys(name for child in children(node) for name in names(child))
-    return [name for name in found if not (isinstance(node, Lambda) and name == node.variable)]
+    return tuple(name for name in found if not (isinstance(node, Lambda) and name == node.variable))
 
 
 def reachable(node: Node, definitions: Mapping[str, Node]) -> list[str]:

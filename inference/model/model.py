@@ -181,6 +181,8 @@ class Model:
 def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:
     with np.errstate(invalid="ignore"):
         both, only_lower, only_upper = np.isfinite(upper - lower), np.isfinite(lower), np.isfinite(upper)
-        inside = [(lower + upper) / 2, lower + np.maximum(1, abs(lower)), upper - np.maximum(1, abs(upper))]
-    theta = np.where(np.isnan(start), np.select([both, only_lower, only_upper], inside, 1.0), start)
+        middle = (lower + upper) / 2
+        above, below = lower + np.maximum(1, abs(lower)), upper - np.maximum(1, abs(upper))
+    theta = np.where(both, middle, np.where(only_lower, above, np.where(only_upper, below, 1.0)))
+    theta = np.where(np.isnan(start), theta, start)
     return np.asarray(np.clip(np.where(layout.integer, np.floor(theta), theta), lower, upper))

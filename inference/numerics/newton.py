@@ -8,7 +8,7 @@ The loop runs in NumPy and asks only for the members still at work, so a slow on
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -30,15 +30,15 @@ class Members:
     """Arrays that share their last axis."""
 
     def pick(self, chosen: Indices) -> Self:
-        return type(self)(*(getattr(self, f.name).take(chosen, axis=-1) for f in fields(self)))
+        return type(self)(*(getattr(self, name).take(chosen, axis=-1) for name in self.__dataclass_fields__))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, f.name) for part in parts], axis=-1) for f in fields(cls)))
 
     def put(self, places: Indices, other: Self) -> None:
-        for f in fields(self):
-            getattr(self, f.name)[..., places] = getattr(other, f.name)
+        for name in self.__dataclass_fields__:
+            getattr(self, name)[..., places] = getattr(other, name)
 
 
 @dataclass
@@ -171,7 +171,7 @@ class Quadratic(Members):
         natural = np.sqrt(np.abs(diagonal(walk.curvature)))
         # A curvature that vanishes for a moment must not allow a step without limit.
         now = np.where(natural > 0, natural, np.abs(walk.gradient))
-        walk.scale = np.clip(walk.scale / 4, now, 1e3 * now)
+        walk.scale = np.minimum(np.maximum(walk.scale / 4, now), 1e3 * now)
         room = np.where(walk.gradient > 0, walk.x - walk.lower, walk.upper - walk.x)
         pressed = (room <= 0) & (walk.gradient != 0)
         if walk.shy.any():
@@ -227,14 +227,14 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         radius = np.where(shy & ~walk.shy, walk.radius, radius)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
-    return replace(walk, **vars(trial), radius=np.fmax(radius, 0.0), shy=shy, walled=walled)
+    return Walk(**vars(walk) | vars(trial) | {"radius": np.fmax(radius, 0.0), "shy": shy, "walled": walled})
 
 
 def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
     """Where a step leaves the limits, it stops on them and the other coordinates make up for it."""
     unit = np.where((walk.scale > 1e-150) & (np.abs(step) > 0), 1 / walk.scale, 0.0)
     wanted = walk.x + step * unit
-    x = np.clip(wanted, walk.lower, walk.upper)
+    x = np.minimum(np.maximum(wanted, walk.lower), walk.upper)
     some = np.flatnonzero(((x != wanted) & (walk.lower < walk.upper)).any(axis=0))
     if not len(some) or len(x) == 1:
         return x

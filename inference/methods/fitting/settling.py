@@ -35,6 +35,8 @@ def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
 
 def distinct(search: Search, fits: Fits, preferred: list[int], forgotten: float = FORGOTTEN) -> Fits:
     """One fit for each separate maximum. Of equal ones, the most like `start` leads."""
+    if len(fits.value) == 1:
+        return fits.pick(same(1))
     lowest, noise = fits.value.min(), 10 * search.fitter.noise
     tied = fits.value < lowest + TIE + noise + 1e-12 * abs(lowest)
     places = np.full(len(tied), len(preferred))

@@ -1,5 +1,6 @@
 """A model's likelihood over a batch of data sets, as functions that the optimiser can call."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -183,17 +184,13 @@ class Surface:
         # Toys fill a GPU; the starts of one data set do not.
         scale = batch_scale() if size_of(self.batch) > 1 else 1
         fitting = NUMBERS_PER_CALL * scale / self.likelihood.work(self.batch)
-        return int(np.clip(2 ** np.floor(np.log2(fitting)), 1, self.likelihood.widest * scale))
+        return int(min(2 ** math.floor(math.log2(max(fitting, 1))), self.likelihood.widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """Calls a kernel on members in groups of one size, so that it is compiled once."""
         count, width = len(members), self.width
-        thetas, rows = np.ascontiguousarray(thetas.T), self.rows[members]
-        if spare := -count % width:
-            thetas, rows = (
-                np.vstack([thetas, thetas[-1:].repeat(spare, 0)]),
-                np.r_[rows, rows[-1:].repeat(spare)],
-            )
+        filled = np.minimum(np.arange(count + -count % width), count - 1)
+        thetas, rows = thetas.T.take(filled, axis=0), self.rows[members[filled]]
         groups = (slice(first, first + width) for first in range(0, count, width))
         parts = [np.asarray(kernel(thetas[group], self.data_of(rows[group]))) for group in groups]
         return np.concatenate(parts, axis=-1)[..., :count]
