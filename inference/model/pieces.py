@@ -67,5 +67,7 @@ def cut(formulas: Formulas, data: Mapping[str, Array], rows: int) -> tuple[Formu
     long = {name: v for name, v in {**formulas.constants, **data}.items() if np.shape(v)[:1] == (rows,)}
     batch = {name: interleaved(values, values[:1]) for name, values in long.items()}
     batch |= {name: np.broadcast_to(v, (count, *np.shape(v))) for name, v in data.items() if name not in long}
-    batch[ROW_WEIGHTS] = interleaved(np.full(rows, count, np.float32), np.zeros(1, np.float32))
+    # Row i of the data is row i // count of piece i % count.
+    lengths = (rows - np.arange(count) + count - 1) // count
+    batch[ROW_WEIGHTS] = (np.arange(ROWS_PER_PIECE) < lengths[:, None]) * np.float32(count)
     return Formulas(formulas.program, {n: v for n, v in formulas.constants.items() if n not in long}), batch

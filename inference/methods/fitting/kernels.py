@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from inference.arrays import Array
 from inference.model import likelihood
 from inference.model.formulas import DataSet, Formulas
@@ -39,14 +41,29 @@ def along(function: Callable[[Array], Any], theta: Array, directions: Array, has
 
 
 def second_order(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
+    if len(theta) <= FORWARD_UP_TO:
+        return by_pairs(function, theta, directions)
+
     def slopes(point: Array) -> Any:
-        if len(theta) <= FORWARD_UP_TO:
-            return along(function, point, directions)
         value, gradient = jax.value_and_grad(function)(point)
         return value, directions @ gradient
 
     (value, gradient), (_, curvature) = along(slopes, theta, directions)
     return packed(value, gradient, curvature)
+
+
+def by_pairs(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
+    """Forward derivatives for one half of the symmetric curvature."""
+
+    def pair(first: Array, second: Array) -> Any:
+        return jax.jvp(lambda point: jax.jvp(function, (point,), (first,)), (theta,), (second,))
+
+    rows, columns = np.triu_indices(len(directions))
+    places = np.empty((len(directions),) * 2, int)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    pairs = jax.vmap(pair, out_axes=((None, 0), 0))
+    (value, slopes), (_, bends) = pairs(directions[rows], directions[columns])
+    return packed(value, slopes[np.diag(places)], bends[places])
 
 
 def factors(line: Line, rows: Array, capped: bool) -> list[tuple[Array, Array]]:
@@ -164,6 +181,17 @@ def log_kernels(formulas: Formulas, marginal: Any, thetas: Array, batch: DataSet
     return jax.vmap(lambda t, data: log_kernel(formulas, marginal, t, data) - in_order(formulas, t))(
         thetas, batch
     )
+
+
+@jax.jit
+def log_kernel_table(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
+    """(thetas, data sets). What depends on theta alone is worked out once for all the data sets."""
+
+    def row(theta: Array) -> Array:
+        found = jax.vmap(lambda data: likelihood.log_kernel(jnp, formulas, theta, data))(batch)
+        return found - in_order(formulas, theta)
+
+    return jax.vmap(row)(thetas)
 
 
 @jax.jit

@@ -30,6 +30,8 @@ NUMBERS_PER_CALL = 140_000
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
+# The thetas in one call for a table of log likelihoods.
+TABLE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ class Likelihood:
     def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
         """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
         count = size_of(batch)
+        if min(count, thetas.shape[1]) >= TABLE_ROWS and self.marginal is None and not self.padding:
+            return Surface(self, batch, np.arange(count)).log_kernel_table(thetas)
         rows = np.tile(np.arange(count), thetas.shape[1])
         return self.log_kernels_each(batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
 
@@ -189,8 +193,8 @@ class Surface:
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """Calls a kernel on members in groups of one size, so that it is compiled once."""
         count, width = len(members), self.width
-        filled = np.minimum(np.arange(count + -count % width), count - 1)
-        thetas, rows = thetas.T.take(filled, axis=0), self.rows[members[filled]]
+        places = filled(count, width)
+        thetas, rows = thetas.T.take(places, axis=0), self.rows[members[places]]
         groups = (slice(first, first + width) for first in range(0, count, width))
         parts = [np.asarray(kernel(thetas[group], self.data_of(rows[group]))) for group in groups]
         return np.concatenate(parts, axis=-1)[..., :count]
@@ -225,6 +229,17 @@ class Surface:
         values = self.over_rows(
             lambda f, t, data: kernels.log_kernels(f, marginal, t, data), thetas, np.arange(len(self.rows))
         )
+        return np.where(np.isnan(values), -np.inf, values)
+
+    def log_kernel_table(self, thetas: Floats) -> Floats:
+        """(thetas, members): every member at every column of thetas."""
+        count, formulas = thetas.shape[1], self.likelihood.formulas
+        groups = thetas.T[filled(count, TABLE_ROWS)].reshape(-1, TABLE_ROWS, len(thetas))
+
+        def kernel(_: Floats, batch: Batch) -> Floats:
+            return np.vstack([np.asarray(kernels.log_kernel_table(formulas, g, batch)) for g in groups])
+
+        values = self.apply(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))[:count]
         return np.where(np.isnan(values), -np.inf, values)
 
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:
@@ -268,6 +283,11 @@ class Surface:
     ) -> Floats:
         """A kernel of some formulas, for every member. `thetas` is (parameters, members)."""
         return self.apply(lambda t, batch: kernel(formulas, t, batch), thetas, np.arange(len(self.rows)))
+
+
+def filled(count: int, width: int) -> Indices:
+    """Positions up to the count, with the last repeated to fill a whole number of groups."""
+    return np.minimum(np.arange(count + -count % width), count - 1)
 
 
 def same(count: int) -> Indices:
