@@ -55,6 +55,8 @@ class Bench:
         """`inference run` in a process group of its own, as a shell would start it."""
         line = [sys.executable, "-P", "-m", "inference", "run", "study.yaml", "--no-report", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        # Tests started in the background ignore Ctrl-C, and the run would inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self.started.append(subprocess.Popen(line, cwd=self.folder, text=True, process_group=0, **pipes))
         return self.started[-1]
 

@@ -104,7 +104,7 @@ class Checker:
         quantities = wanted(model, options.of)
         prior = self.prior(under, read_by(model, quantities))
         yield from self.method(options.via, model, prior)
-        if not quantities:
+        if not any(wanted(self.model_of(each), options.of) for each in options.under):
             yield self.problem(
                 f"No parameter is free under `{model.name}`.", "Free one, or remove this output."
             )
