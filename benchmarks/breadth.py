@@ -103,7 +103,7 @@ def through_command(family: str, scale: int) -> tuple[Timing, dict[str, float]]:
         (folder := Path(name)).joinpath("study.yaml").write_text(json.dumps(study_of(family, scale)))
         timing = timed([INFERENCE, "run", "study.yaml", "--no-report"], folder)
         return timing, json.loads((folder / "results/study/provenance.json").read_text())["timings"][
-            "outputs"
+            "output_seconds"
         ]
 
 
