@@ -112,14 +112,32 @@ def _names(node: Node) -> tuple[str, ...]:
 
 
 def reachable(node: Node, definitions: Mapping[str, Node]) -> list[str]:
-    """The names that a formula reads, directly or through definitions."""
-    found = dict.fromkeys(pending := names(node))
+    """The names that a formula reads, directly or through definitions.
+
+    The variable of an integral is bound in the definitions that its formula reads, too.
+    """
+    found: dict[str, None] = {}
+    pending, seen = [(node, frozenset[str]())], set()
     while pending:
-        name = pending.pop()
-        new = [n for n in names(definitions[name]) if n not in found] if name in definitions else []
-        found.update(dict.fromkeys(new))
-        pending.extend(new)
+        tree, outer = pending.pop()
+        for name, inner in _reads(tree):
+            if name in (bound := outer | inner) or (name, bound) in seen:
+                continue
+            seen.add((name, bound))
+            found[name] = None
+            if name in definitions:
+                pending.append((definitions[name], bound))
     return list(found)
+
+
+@lru_cache(maxsize=4096)
+def _reads(node: Node) -> tuple[tuple[str, frozenset[str]], ...]:
+    """Each name in a tree, with the variables that are bound where it stands."""
+    if isinstance(node, Name):
+        return ((node.name, frozenset()),)
+    if isinstance(node, Lambda):
+        return tuple((name, bound | {node.variable}) for name, bound in _reads(node.body))
+    return tuple(dict.fromkeys(read for child in children(node) for read in _reads(child)))
 
 
 # How tightly each operator binds.

@@ -11,9 +11,7 @@ from inference.methods.context import Context
 from inference.methods.rows import failed_rows
 from inference.methods.soundness import check_soundness
 from inference.records import Result, Row
-
-# With planned data, the other kinds only serve the simulation studies that name them.
-WITHOUT_OBSERVATIONS = {"fisher", "power", "roc", "coverage", "recovery", "calibration", "simulate"}
+from inference.study.outputs.kinds import WITHOUT_OBSERVATIONS
 
 
 def compute(context: Context) -> Result:

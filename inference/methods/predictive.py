@@ -164,7 +164,7 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
             # A data set with no events has no quantiles.
-            again = again[~np.isnan(again).all(axis=1)][:200]
+            seen, again = seen[~np.isnan(seen)], again[~np.isnan(again).all(axis=1)][:200]
             if not (len(again) and len(seen)):
                 continue
             seen, again = np.quantile(seen, x), np.nanquantile(again, x, axis=1).T

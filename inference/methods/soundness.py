@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.errors import OutputFailed
-from inference.formula.tree import Call, Name, unparse, walk
+from inference.formula.tree import Call, Name, Node, unparse, walk
 from inference.methods.context import Context
 from inference.methods.rows import Verdict
 from inference.model.model import Model
@@ -35,22 +35,36 @@ def check_soundness(context: Context) -> None:
 
 def check_cuts(context: Context, model: Model) -> None:
     """A `where` on observed data is part of how they arose, so the model must know of it."""
-    for table, cut in context.study.data.filters.items():
-        if not (cut_lines := [name for name in model.reads(cut) if name in model.lines]):
+    data = context.study.data
+    for table, cut in data.filters.items():
+        # A condition on other columns alone only chooses which rows there are.
+        parts = [part for part in conditions_of(cut) if set(model.reads(part)) & set(model.lines)]
+        read = {name for part in parts for name in model.reads(part)}
+        if not (cut_lines := [name for name in model.lines if name in read]):
             continue
         from inference.model.simulate import Simulator, rows_of
 
         toys = int(np.clip(ROWS_TO_DRAW // model.rows, 1, 300))
         batch = Simulator(model, observed_fit(context, model).theta).draw(np.random.default_rng(0), toys)
-        formulas = model.compile({"kept": cut})
-        kept = np.array([formulas.vector(np, model.example, rows_of(batch, toy)) for toy in range(toys)])
-        drawn = ~np.isnan(batch[cut_lines[0]]).reshape(kept.shape)
-        if (share := np.mean(kept[drawn] == 0)) > MOST_CUT:
+        drawn = ~np.isnan(batch[cut_lines[0]])
+        # Where the number of events is random, the table's other columns are recycled to match it.
+        others = [n for n in read - set(batch) if n.startswith(f"{table}.") and np.ndim(data.values[n]) == 1]
+        columns = {name: np.resize(data.values[name], drawn.shape[1]) for name in others}
+        scopes = (model.compiler.known.where(columns | rows_of(batch, toy)) for toy in range(toys))
+        kept = np.array([np.all([scope.evaluate(part) != 0 for part in parts], axis=0) for scope in scopes])
+        if (share := np.sum(drawn.reshape(kept.shape) & ~kept) / max(drawn.sum(), 1)) > MOST_CUT:
             raise OutputFailed(
                 f"`where: {unparse(cut)}` on `{table}` would cut {share:.0%} of the rows that the model "
                 f"gives, so estimates would be biased. Wrap the distribution of `{cut_lines[0]}` in "
                 "`truncated(…, low, high)`."
             )
+
+
+def conditions_of(node: Node) -> list[Node]:
+    """The parts that `and` joins."""
+    if isinstance(node, Call) and node.function == "and":
+        return [condition for part in node.arguments for condition in conditions_of(part)]
+    return [node]
 
 
 def check_integrals(context: Context, model: Model) -> None:

@@ -178,7 +178,15 @@ def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: 
                 f'Model a formula of it, such as `{name} == "yes"`, given a name under `data`.',
             )
         is_extended = isinstance(node, Call) and node.function == "extended"
-        return np.atleast_1d(given.values[name]) if is_extended else given.values[name]
+        if given.values[name].size:
+            return np.atleast_1d(given.values[name]) if is_extended else given.values[name]
+        if is_extended or ragged_source(node, compiler.ragged, compiler.definitions):
+            # As in a toy with no events: one row of padding.
+            return np.full(1, np.nan)
+        raise FormulaError(
+            f"`{name}` holds no values, which only the events of an `extended` line may.",
+            "Give some, loosen `where`, or write `planned` for data not yet observed.",
+        )
     rows = given.planned.get(name)
     if isinstance(node, Call) and node.function == "extended":
         if rows is not None:

@@ -32,6 +32,8 @@ def print_results(run: Run) -> None:
 
     if title := run.study.get("title"):
         show(title, "bold")
+    for note in run.study.get("notes", ()):
+        show(f"note: {note}")
     mc_errors = False
     for output in gather(run):
         if not output.lines:

@@ -3,7 +3,7 @@
 Each step is reused while what it reads stays the same, so a sweep point costs only what it changes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -17,7 +17,7 @@ from inference.study.fields import Constants, shown
 from inference.study.formulas import Formulas, find_formulas
 from inference.study.limits import MAX_PROBLEMS
 from inference.study.outputs.base import Options
-from inference.study.outputs.kinds import KINDS
+from inference.study.outputs.kinds import KINDS, WITHOUT_OBSERVATIONS
 from inference.study.python import NO_PYTHON, load_python
 from inference.study.sections import Hypothesis, Outline, Parameter
 from inference.study.source import Source, mapping
@@ -99,6 +99,7 @@ def build_study(source: Source) -> Study:
     if problems or source.slips or outline.value is None:
         raise refusal(source, problems)
     top_level = outline.value
+    notes = [*notes, *without_rows(sections.outputs, data.planned)]
     return Study(
         *(
             top_level.title,
@@ -110,6 +111,17 @@ def build_study(source: Source) -> Study:
         *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
         *(source, python.functions, python.digest),
     )
+
+
+def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> Iterator[str]:
+    """A note for each output that needs the data which are only planned."""
+    names = " and ".join(f"`{name}`" for name in planned)
+    for name, options in outputs.items():
+        if planned and options.kind not in WITHOUT_OBSERVATIONS:
+            yield (
+                f"`{name}` gives no rows, since {names} {'is' if len(planned) == 1 else 'are'} planned, "
+                "not observed. It serves only the simulation studies that name it."
+            )
 
 
 def some(problems: Iterable[Problem]) -> list[Problem]:

@@ -85,6 +85,11 @@ class Formulas:
     problems: list[Problem]
 
     @property
+    def has_events(self) -> bool:
+        """Whether a line is `extended`, so that data may have no rows. The model then checks which do."""
+        return any(isinstance(use.node, Call) and use.node.function == "extended" for use in self.uses)
+
+    @property
     def has_numbers_from_data(self) -> bool:
         return any(use.role == "number" and names(use.node) for use in self.uses)
 

@@ -99,8 +99,11 @@ def panel_of(shown: Shown, line: Line) -> Panel:
 
 
 def histogram_panel(shown: Shown, line: Line) -> Panel:
-    values = np.ravel(line.x)
-    low, high = np.quantile(values, [0.0005, 0.9995]) if values.size > 5000 else (values.min(), values.max())
+    values = np.ravel(line.x)[~np.isnan(np.ravel(line.x))]
+    spanned = values
+    if not values.size and isinstance(line.distribution, Extended):
+        spanned = np.ravel([part.quantile(np.array([0.001, 0.999])) for part in line.distribution.parts])
+    low, high = np.quantile(spanned, [0.0005, 0.9995] if values.size > 5000 else [0, 1])
     bins = int(np.clip(np.sqrt(values.size), 8, 80))
     edges = np.linspace(low, high, bins + 1) if high > low else low + np.array([-0.5, 0.5])
     if line.distribution.discrete:

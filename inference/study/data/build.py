@@ -137,10 +137,11 @@ class DataBuilder(Evaluator):
             assert where is not None
             return self.evaluate(where, {spelt: columns[h] for spelt, h in headers.items() if h in columns})
 
-        choices = repr((where, table.form.missing, in_use, in_where))
+        may_be_empty = entries.formulas.has_events
+        choices = repr((where, table.form.missing, in_use, in_where, may_be_empty))
         inputs = (table.opened, choices, self.functions, *(self.values.get(name) for name in read))
         selection = self.source.reuse(
-            ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds)
+            ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds, may_be_empty)
         )
         selection = self.selections[table.name] = table.narrowed(selection)
         self.files[table.name] = table.record(selection)
@@ -176,7 +177,7 @@ class DataBuilder(Evaluator):
                 f"`{unparse(node)[:120]}` has no value{place}.", "Check for 0 / 0, or a root or log below 0."
             )
         self.derived_size += value.size
-        if not value.size or self.derived_size > MAX_DERIVED_VALUES:
+        if not (value.size or self.entries.formulas.has_events) or self.derived_size > MAX_DERIVED_VALUES:
             cause = (
                 f"Derived data hold over {MAX_DERIVED_VALUES:,} values."
                 if value.size

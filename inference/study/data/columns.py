@@ -86,6 +86,7 @@ class DataTable:
         in_use: Mapping[str, Mode],
         in_where: Mapping[str, Mode],
         where: Callable[[Mapping[str, NDArray[Any]]], Any],
+        may_be_empty: bool,
     ) -> Selection:
         """Applies `where`, then `missing`: a row that is cut anyway may lack values."""
         selection = Selection(np.arange(self.table.rows), {}, {})
@@ -96,7 +97,7 @@ class DataTable:
                 cause = f"`where: {self.form.where}` is not true or false for each row."
                 raise Slip(cause, "Compare a column with something, as in `x > 0`.")
             selection = selection.at(np.flatnonzero(holds), f"`where: {self.form.where}`")
-            if not selection.rows.size:
+            if not selection.rows.size and not may_be_empty:
                 raise Slip(
                     f"`where: {self.form.where}` leaves none of the {self.table.rows:,} rows.", "Loosen it."
                 )
@@ -104,7 +105,8 @@ class DataTable:
 
     def complete(self, selection: Selection, modes: Mapping[str, Mode]) -> Selection:
         """Those of the rows that have a value in each of some columns."""
-        rows = None if len(selection.rows) == self.table.rows else selection.rows
+        given = len(selection.rows)
+        rows = None if given == self.table.rows else selection.rows
         values: dict[str, NDArray[Any]] = {}
         problems: list[Problem] = []
         for header, mode in modes.items():
@@ -125,7 +127,7 @@ class DataTable:
             problems.append(self.table.problem(row, f"The value of `{header}` is missing{others}.", remedy))
         if problems:
             raise InvalidStudy(*problems)
-        if not selection.rows.size:
+        if given and not selection.rows.size:
             raise Slip("No row has a value in every column in use.", "Check the file and its empty cells.")
         return selection
 

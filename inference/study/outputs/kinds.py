@@ -240,6 +240,8 @@ class Predictive(WithUnder, WithToys):
         yield from super().conflicts()
         if self.source == "prior":
             yield from self.ignored(("via", "ess"), "with `from: prior`")
+        if not self.statistics:
+            yield from self.ignored(TOY_KEYS, "without `statistics`", ", or add `statistics`")
 
 
 class Solve(Section):
@@ -325,6 +327,8 @@ KINDS: dict[str, type[Options]] = {
     "simulate": Simulate,
 }
 # The keys that name other outputs, and the kind that those must be.
+# With planned data, the other kinds only serve the simulation studies that name them.
+WITHOUT_OBSERVATIONS = {"fisher", "power", "roc", "coverage", "recovery", "calibration", "simulate"}
 REFERENCES = {
     "test": "test",
     "tests": "test",
