@@ -28,6 +28,9 @@ def run(
     no_report: bool = False,
     dry_run: bool = False,
     profile: str | None = None,
+    account: str | None = None,
+    partition: str | None = None,
+    jobs: int | None = None,
     trust: bool = False,
     device: str | None = None,
     quiet: bool = False,
@@ -40,7 +43,18 @@ def run(
 
     outputs = [only] if isinstance(only, str) else only
     settings = Settings(
-        Path(results), cores, set, outputs, report and not no_report, profile, trust, device, quiet
+        Path(results),
+        cores,
+        set,
+        outputs,
+        report and not no_report,
+        profile,
+        trust,
+        device,
+        quiet,
+        account,
+        partition,
+        jobs,
     )
     with Session([Path(path)], settings, dry_run) as session:
         (planner,) = session.planners

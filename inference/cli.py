@@ -69,6 +69,9 @@ def main() -> None:
 @click.option("--no-report", is_flag=True, help="Write the numbers, without plots or report.")
 @click.option("--dry-run", is_flag=True, help="Say what would run and why, and run nothing.")
 @click.option("--profile", metavar="NAME", help="A Snakemake profile: `slurm`, or one of your own.")
+@click.option("--account", metavar="NAME", help="The SLURM account to charge.")
+@click.option("--partition", metavar="NAME", help="The SLURM partition to submit to.")
+@click.option("--jobs", type=int, metavar="N", help="The most jobs in a cluster's queue.  [default: 200]")
 @click.option(
     "--device", type=click.Choice(["cpu", "gpu"]), help="[default: gpu with the `cuda` extra, else cpu]"
 )

@@ -21,6 +21,8 @@ class Cost:
     may_simulate: bool
     # Whether its options promise toys, so that a shard need not wait to see the first of them.
     will_simulate: bool
+    # The part of the seconds that goes to a sampler, whose run no shard can share.
+    sampler_seconds: float = 0.0
 
     def uses_gpu(self, device: str) -> bool:
         return device == "gpu" and self.may_simulate

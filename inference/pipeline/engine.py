@@ -2,15 +2,18 @@
 
 import contextlib
 import json
+import logging
 import os
 import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 
 def main() -> None:
     from snakemake.cli import main as snakemake
+    from snakemake.logging import logger
 
     if not (line := sys.stdin.readline()):
         os._exit(0)
@@ -19,6 +22,8 @@ def main() -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.chdir(order["directory"])
+    os.environ.update(order["environment"])
+    logger.addFilter(_keep_job_error)
     signal.signal(signal.SIGINT, _interrupt_once)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
@@ -26,6 +31,15 @@ def main() -> None:
     except SystemExit as end:
         sys.stderr.flush()
         os._exit(1 if end.code else 0)
+
+
+def _keep_job_error(record: logging.LogRecord) -> bool:
+    """Saves the executor's reason beside the job's log, which is empty if the job was refused or cut off."""
+    if getattr(record, "event", None) == "job_error" and (reason := getattr(record, "rule_msg", None)):
+        with contextlib.suppress(OSError):
+            reason = reason.partition("For further error details")[0]
+            Path(vars(record)["log"][0]).with_suffix(".error").write_text(reason, errors="replace")
+    return True
 
 
 def _interrupt_once(number: int, frame: object) -> None:

@@ -47,7 +47,8 @@ def write_draws(path: Path, draws: Draws) -> None:
     import h5py
 
     groups = {"posterior": draws.posterior, "sample_stats": draws.sample_stats}
-    with h5netcdf.File(path, "w") as file:
+    # No other process has this file, and HDF5 fails where the file system has no locks.
+    with h5netcdf.File(path, "w", locking=False) as file:
         for title, variables in groups.items():
             if not variables:
                 continue

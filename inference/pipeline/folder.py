@@ -15,7 +15,8 @@ from typing import IO, Any
 from inference.errors import InvalidStudy, Problem
 from inference.store import FORMAT, STORE, Task, file_name, read_json, write_json
 
-NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# 524 is the kernel's own ENOTSUPP, which some cluster file systems let through.
+NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
 ELSEWHERE = "Give another folder with `--results`, rename the study, or move that folder away."
 
 

@@ -5,70 +5,57 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped
 from inference.pipeline.plan import PROCESSES_ON_A_GPU
+from inference.pipeline.profiles import Profile, Queue
 from inference.pipeline.software import shipped
 
+# Snakemake runs here. Each run makes it anew, so no settings or modules come with a results folder.
 WORK = Path(".snakemake/inference/run")
 CARRY_ON = "Finished work is kept: the same command carries on from it."
 STOP_SECONDS = 30
+# All but `source-cache`, which Snakemake would keep in a home folder that may be read-only.
+SHARED_FILES = (
+    "input-output",
+    "persistence",
+    "software-deployment",
+    "software-deployment-cache",
+    "sources",
+    "storage-local-copies",
+)
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def find_profile(name: str, shipped_only: bool) -> Path:
-    """A folder or file, one of the user's own profiles, or else a shipped one."""
-    ours = shipped("workflow") / "profiles"
-    if shipped_only:
-        return ours / name
-    from platformdirs import site_config_path, user_config_path
+@dataclass(frozen=True)
+class Invocation:
+    """Snakemake's command line, and what is added to its environment."""
 
-    folders = [Path(), user_config_path("snakemake"), site_config_path("snakemake"), ours]
-    found = next((folder / name for folder in folders if _profile_files(folder / name)), None)
-    if found is None:
-        remedy = "Give `slurm`, `local`, the name of a Snakemake profile of yours, or its folder."
-        raise InvalidStudy(Problem(f"There is no profile `{name}`.", remedy, "--profile"))
-    if found == ours / "slurm" and not find_spec("snakemake_executor_plugin_slurm"):
-        remedy = "Install it with `pip install snakemake-executor-plugin-slurm` (the `slurm` extra)."
-        raise InvalidStudy(Problem("Snakemake's SLURM plugin is not installed.", remedy, "--profile"))
-    return found.resolve()
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
 
-
-def _profile_files(profile: Path) -> list[Path]:
-    if profile.suffix in (".yaml", ".yml") and profile.is_file():
-        return [profile]
-    return sorted([*profile.glob("config*.yaml"), *profile.glob("profile*.yaml")])
-
-
-def profile_settings(profile: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        files = [yaml.safe_load(file.read_bytes()) for file in _profile_files(profile)]
-    except yaml.YAMLError as error:
-        raise InvalidStudy(Problem(f"This profile is not valid YAML: {error}", "", str(profile))) from None
-    return {key: value for file in files if isinstance(file, dict) for key, value in file.items()}
-
-
-def snakemake_arguments(profile: Path, local_cores: int | None, gpu: bool) -> list[str]:
-    # The folder's own lock takes the place of Snakemake's, which would outlive a killed run.
-    arguments = ["--snakefile", str(shipped("workflow") / "Snakefile"), "--nolock", "--rerun-incomplete"]
-    arguments += ["--keep-going", "--drop-metadata", "--workflow-profile", "none", "--profile", str(profile)]
-    if local_cores:
-        arguments += [
-            "--cores",
-            str(local_cores),
-            *(["--resources", f"gpu={PROCESSES_ON_A_GPU}"] if gpu else []),
-        ]
-    return [*arguments, "--config", f"plan={WORK}"]
+    @classmethod
+    def of(cls, profile: Profile, queue: Queue, cores: int | None, gpu: bool) -> "Invocation":
+        queue.check(profile)
+        # The folder's own lock takes the place of Snakemake's, which would outlive a killed run.
+        arguments = ["--snakefile", str(shipped("workflow") / "Snakefile"), "--nolock", "--rerun-incomplete"]
+        arguments += ["--keep-going", "--drop-metadata", "--workflow-profile", "none"]
+        arguments += ["--profile", str(profile.path)]
+        if "shared-fs-usage" not in profile.settings:
+            arguments += ["--shared-fs-usage", *SHARED_FILES]
+        if queue.jobs:
+            arguments += ["--jobs", str(queue.jobs)]
+        if not profile.remote:
+            arguments += ["--cores", str(cores)]
+            arguments += ["--resources", f"gpu={PROCESSES_ON_A_GPU}"] if gpu else []
+        return cls([*arguments, "--config", "plan=."], queue.environment())
 
 
 class Engine:
@@ -85,11 +72,11 @@ class Engine:
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
         return self.process
 
-    def run(self, directory: Path, arguments: list[str], tick: Callable[[], None] | None) -> None:
+    def run(self, directory: Path, invocation: Invocation, tick: Callable[[], None] | None) -> None:
         process, log = self.start(), directory / "snakemake.log"
         assert process.stdin
         self.ordered = True
-        order = {"directory": str(directory), "arguments": arguments, "log": str(log)}
+        order = {"directory": str(directory / WORK), "log": str(log), **vars(invocation)}
         process.stdin.write(json.dumps(order).encode() + b"\n")
         while tick and process.poll() is None:
             tick()
@@ -110,13 +97,19 @@ class Engine:
 
 
 def _cause(directory: Path, log: Path) -> str:
-    """The last words of a job that failed, or else what the disk or Snakemake has to say."""
+    """What the scheduler and a failed job itself said, or else what the disk or Snakemake has to say."""
     disk = os.statvfs(directory)
     if disk.f_bavail * disk.f_frsize < 2**16:
         return "the disk is full."
-    for path in sorted((directory / WORK).glob("*/*.log")):
+    # A shard only helps, so its failure is the cause only if there is no other.
+    for path in sorted((directory / WORK).glob("*/*.log"), key=lambda path: ("shard" in path.stem, path)):
         if not path.with_suffix(".done").exists():
-            lines = path.read_text(errors="replace").strip().splitlines()
-            return f"job {path.stem} failed. " + (f"{lines[-1]}\n  See {path}" if lines else "It was killed.")
-    lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
-    return "Snakemake failed." + "".join(f"\n  {line}" for line in lines[-6:])
+            last_words = [f"{line}\n  See {path}" for line in _lines(path)[-1:]]
+            # The executor's indented lines repeat the command that it submitted.
+            verdict = takewhile(lambda line: line == line.lstrip(), _lines(path.with_suffix(".error")))
+            return f"job {path.stem} failed. " + ("\n  ".join([*verdict, *last_words]) or "It was killed.")
+    return "Snakemake failed." + "".join(f"\n  {line}" for line in _lines(log)[-6:])
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(errors="replace").strip().splitlines() if path.exists() else []

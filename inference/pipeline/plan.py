@@ -108,7 +108,8 @@ def pack_jobs(
 def _shards(costs: Sequence[Cost], workers: int | None, packs: int) -> list[Job]:
     seconds = sum(cost.seconds for cost in costs)
     if workers is None:
-        count = min(int(seconds / CLUSTER_JOB_SECONDS), CLUSTER_WORKERS) - packs
+        shared = sum(cost.seconds - cost.sampler_seconds for cost in costs)
+        count = min(int(shared / CLUSTER_JOB_SECONDS), CLUSTER_WORKERS) - packs
     else:
         count = workers - 1 if any(cost.may_simulate for cost in costs) else min(workers, len(costs)) - 1
     memory_mb = max((cost.memory_mb for cost in costs), default=0)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped, launch
 from inference.pipeline.folder import Folder
+from inference.pipeline.profiles import Profile, Queue
 from inference.pipeline.software import default_device
 from inference.store import Run
 
@@ -31,6 +32,9 @@ class Settings:
     trust: bool = False
     device: str | None = None
     quiet: bool = False
+    account: str | None = None
+    partition: str | None = None
+    jobs: int | None = None
 
 
 class Session:
@@ -67,13 +71,13 @@ class Session:
             raise InvalidStudy(
                 Problem(f"`{settings.device}` is no device.", "Choose `cpu` or `gpu`.", "--device")
             )
-        profile = launch.find_profile(settings.profile or "local", shipped_only=not settings.profile)
-        given = launch.profile_settings(profile)
-        remote = given.get("executor", "local") != "local"
+        profile = Profile.load(settings.profile)
+        given, remote = profile.settings, profile.remote
         local_cores = given["cores"] if isinstance(given.get("cores"), int) else launch.available_cores()
         workers = settings.cores or (None if remote else local_cores)
         device = settings.device or default_device(remote)
-        self.arguments = launch.snakemake_arguments(profile, None if remote else workers, device == "gpu")
+        queue = Queue(settings.account, settings.partition, settings.jobs)
+        self.invocation = launch.Invocation.of(profile, queue, workers, device == "gpu")
 
         changes, problems = read_changes(settings.changes), []
         owners: dict[Path, Path] = {}
@@ -116,7 +120,7 @@ class Session:
                     from inference.pipeline.progress import progress_bars
 
                     tick = stack.enter_context(progress_bars(plan))
-                self.engine.run(folder.store, self.arguments, tick)
+                self.engine.run(folder.store, self.invocation, tick)
                 return Run.open(folder.path)
         except OSError as error:
             place = error.filename or folder.path

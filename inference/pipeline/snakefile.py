@@ -83,7 +83,7 @@ class Workload:
                 lock.unlink()
 
     def path(self, name: str) -> str:
-        return f"{self.work}/{self.plan.token}/{name}"
+        return str(self.work / self.plan.token / name)
 
     def memory_mb(self, job: str, attempt: int) -> int:
         return int(self.plan.jobs[job].memory_mb * 2 ** (attempt - 1))

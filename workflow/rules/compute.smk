@@ -16,6 +16,7 @@ rule estimate:
         mem_mb=memory_mb,
         runtime=minutes,
         gpu=gpus,
+        **queue_resources(),
     conda:
         "../envs/inference.yaml"
     shell:
