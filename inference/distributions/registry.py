@@ -26,7 +26,7 @@ from inference.distributions.positive import (
     Weibull,
 )
 from inference.distributions.real import Cauchy, CrystalBall, Laplace, Normal, StudentT
-from inference.distributions.signature import Builtin
+from inference.distributions.signature import SCALAR, Builtin, Trait
 
 
 def as_rate(xp: Namespace, rate: Array = None, scale: Array = None) -> Array:
@@ -37,40 +37,77 @@ def binomial(xp: Namespace, n: Array, p: Array, **flags: Array) -> Binomial:
     return Binomial(xp, n, p, logit="logit" in flags, known_n="known_n" in flags)
 
 
+LIGHT, HEAVY = SCALAR | Trait.LIGHT_TAILS | Trait.FIXED_SUPPORT, SCALAR | Trait.FIXED_SUPPORT
+# The arguments move the ends of the support.
+WINDOWED = SCALAR | Trait.LIGHT_TAILS
+
 DISTRIBUTIONS = {
-    "normal": Builtin(Normal, "mu sigma"),
-    "lognormal": Builtin(LogNormal, "mu sigma"),
-    "student_t": Builtin(lambda xp, nu, mu, sigma: StudentT(xp, mu, sigma, nu), "nu mu sigma"),
-    "cauchy": Builtin(Cauchy, "mu scale"),
-    "laplace": Builtin(Laplace, "mu scale"),
-    "half_normal": Builtin(HalfNormal, "sigma"),
-    "half_cauchy": Builtin(HalfCauchy, "scale"),
-    "uniform": Builtin(Uniform, "low high"),
-    "log_uniform": Builtin(lambda xp, low, high: PowerLaw(xp, xp.ones(()), low, high), "low high"),
-    "exponential": Builtin(lambda xp, **named: Exponential(xp, as_rate(xp, **named)), "", ("rate", "scale")),
-    "gamma": Builtin(lambda xp, k, **named: Gamma(xp, k, as_rate(xp, **named)), "shape", ("rate", "scale")),
-    "inverse_gamma": Builtin(InverseGamma, "shape scale"),
-    "weibull": Builtin(Weibull, "shape scale"),
-    "beta": Builtin(Beta, "a b"),
-    "chi2": Builtin(lambda xp, dof: Chi2(xp, dof / 2, xp.asarray(0.5)), "dof"),
-    "power_law": Builtin(PowerLaw, "index low high"),
-    "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n"),
-    "poisson": Builtin(Poisson, "mean"),
-    "poisson of log": Builtin(LogPoisson, "x"),
-    "continuous_poisson": Builtin(ContinuousPoisson, "mean"),
-    "binomial": Builtin(binomial, "n p", internal="logit known_n"),
-    "bernoulli": Builtin(lambda xp, p: Binomial(xp, xp.ones(()), p, known_n=True), "p"),
-    "bernoulli of logit": Builtin(lambda xp, x: LogitBernoulli(xp, xp.ones(()), x, True, True), "x"),
-    "negative_binomial": Builtin(NegativeBinomial, "mean shape"),
-    "discrete_uniform": Builtin(DiscreteUniform, "low high"),
-    "categorical": Builtin(constructors.categorical, "p"),
-    "multinomial": Builtin(constructors.multinomial, "n p", rowwise=False),
-    "mvnormal": Builtin(constructors.mvnormal, "mean cov", internal="factor inverse", rowwise=False),
-    "truncated": Builtin(
-        constructors.truncated, "dist low high", defaults={"low": -math.inf, "high": math.inf}
+    "normal": Builtin(Normal, "mu sigma", traits=LIGHT),
+    "lognormal": Builtin(LogNormal, "mu sigma", traits=LIGHT),
+    "student_t": Builtin(lambda xp, nu, mu, sigma: StudentT(xp, mu, sigma, nu), "nu mu sigma", traits=HEAVY),
+    "cauchy": Builtin(Cauchy, "mu scale", traits=HEAVY),
+    "laplace": Builtin(Laplace, "mu scale", traits=LIGHT),
+    "half_normal": Builtin(HalfNormal, "sigma", traits=LIGHT),
+    "half_cauchy": Builtin(HalfCauchy, "scale", traits=HEAVY),
+    "uniform": Builtin(Uniform, "low high", traits=WINDOWED),
+    "log_uniform": Builtin(
+        lambda xp, low, high: PowerLaw(xp, xp.ones(()), low, high), "low high", traits=WINDOWED
     ),
-    "censored": Builtin(constructors.censored, "dist", ("low high", "above below"), internal="recorded"),
-    "mixture": Builtin(constructors.mixture, "weight dist", repeats=True, rowwise=False),
-    "extended": Builtin(constructors.extended, "yield dist", repeats=True, rowwise=False),
-    "density": Builtin(density, "formula low high", internal="smooth breaks log"),
+    "exponential": Builtin(
+        lambda xp, **named: Exponential(xp, as_rate(xp, **named)), "", ("rate", "scale"), traits=LIGHT
+    ),
+    "gamma": Builtin(
+        lambda xp, k, **named: Gamma(xp, k, as_rate(xp, **named)), "shape", ("rate", "scale"), traits=LIGHT
+    ),
+    "inverse_gamma": Builtin(InverseGamma, "shape scale", traits=LIGHT),
+    "weibull": Builtin(Weibull, "shape scale", traits=LIGHT),
+    "beta": Builtin(Beta, "a b", traits=LIGHT),
+    "chi2": Builtin(lambda xp, dof: Chi2(xp, dof / 2, xp.asarray(0.5)), "dof", traits=LIGHT),
+    "power_law": Builtin(PowerLaw, "index low high", traits=WINDOWED),
+    "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n", traits=HEAVY),
+    "poisson": Builtin(Poisson, "mean", traits=LIGHT),
+    "poisson of log": Builtin(LogPoisson, "x", traits=LIGHT),
+    "continuous_poisson": Builtin(ContinuousPoisson, "mean", traits=LIGHT),
+    "binomial": Builtin(binomial, "n p", internal="logit known_n", traits=WINDOWED),
+    "bernoulli": Builtin(lambda xp, p: Binomial(xp, xp.ones(()), p, known_n=True), "p", traits=LIGHT),
+    "bernoulli of logit": Builtin(
+        lambda xp, x: LogitBernoulli(xp, xp.ones(()), x, True, True), "x", traits=LIGHT
+    ),
+    "negative_binomial": Builtin(NegativeBinomial, "mean shape", traits=LIGHT),
+    "discrete_uniform": Builtin(DiscreteUniform, "low high", traits=WINDOWED),
+    "categorical": Builtin(constructors.categorical, "p", traits=LIGHT & ~Trait.ELEMENTWISE),
+    "multinomial": Builtin(
+        constructors.multinomial, "n p", same_lengths=False, traits=LIGHT & ~Trait.ELEMENTWISE
+    ),
+    "mvnormal": Builtin(
+        constructors.mvnormal,
+        "mean cov",
+        internal="factor inverse",
+        same_lengths=False,
+        traits=Trait.LIGHT_TAILS | Trait.FIXED_SUPPORT,
+    ),
+    "truncated": Builtin(
+        constructors.truncated,
+        "dist low high",
+        defaults={"low": -math.inf, "high": math.inf},
+        traits=WINDOWED,
+        row_cost=2,
+    ),
+    "censored": Builtin(
+        constructors.censored,
+        "dist",
+        ("low high", "above below"),
+        internal="recorded",
+        traits=WINDOWED,
+        row_cost=6,
+    ),
+    "mixture": Builtin(
+        constructors.mixture, "weight dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
+    ),
+    "extended": Builtin(
+        constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
+    ),
+    "density": Builtin(
+        density, "formula low high", internal="smooth breaks log", traits=Trait.ELEMENTWISE, call_cost=5000
+    ),
 }

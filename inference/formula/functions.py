@@ -10,6 +10,7 @@ import numpy as np
 from inference.arrays import Namespace
 from inference.distributions.base import Distribution
 from inference.distributions.registry import DISTRIBUTIONS
+from inference.distributions.signature import Trait
 from inference.errors import FormulaError, nearest
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.probabilities import PROBABILITIES
@@ -43,6 +44,16 @@ OTHER_SPELLINGS = {
     "lgamma": "gammaln",
     "if": "where",
 }
+
+
+def has(node: Node, trait: Trait) -> bool:
+    """Whether the node calls a built-in function with that trait, or with any one of several."""
+    if not isinstance(node, Call) or node.function not in BUILTINS:
+        return False
+    traits = BUILTINS[node.function].traits
+    if Trait.PAIRWISE in traits:
+        traits = traits | Trait.ELEMENTWISE if len(node.arguments) == 2 else traits & ~Trait.KINK
+    return bool(traits & trait)
 
 
 def shown(node: Node) -> str:
@@ -114,7 +125,7 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
     keywords = left_out | dict(zip(named, values[len(given) :], strict=True))
     arguments = [*values[: len(given)], *(keywords.pop(key) for key in positional[len(given) :])]
     try:
-        if builtin.rowwise:
+        if builtin.same_lengths:
             check_lengths(
                 [
                     (part, value)

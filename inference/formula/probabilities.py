@@ -11,7 +11,7 @@ from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import cholesky, inverse_factor
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.integrate import integrate
-from inference.distributions.signature import Builtin
+from inference.distributions.signature import SCALAR, Builtin, Trait
 from inference.errors import FormulaError
 from inference.formula.vectors import describe, need_vector
 
@@ -79,13 +79,21 @@ def break_points(xp: Namespace, *lines: Array) -> Array:
 
 
 PROBABILITIES = {
-    "pdf": Builtin(pdf, "dist x"),
-    "cdf": Builtin(cdf, "dist x"),
-    "binned": Builtin(binned, "dist edges", rowwise=False),
-    "integral": Builtin(integral, "formula low high", internal="smooth breaks"),
-    "break points": Builtin(break_points, "slope intercept levels", repeats=True, rowwise=False),
+    "pdf": Builtin(pdf, "dist x", traits=SCALAR),
+    "cdf": Builtin(cdf, "dist x", traits=SCALAR, row_cost=4),
+    "binned": Builtin(binned, "dist edges", same_lengths=False, traits=Trait.FUSES, row_cost=4),
+    "integral": Builtin(
+        integral,
+        "formula low high",
+        internal="smooth breaks",
+        traits=Trait.ELEMENTWISE | Trait.KEEPS_ZERO,
+        row_cost=100,
+    ),
+    "break points": Builtin(
+        break_points, "slope intercept levels", repeats=True, same_lengths=False, traits=Trait.ELEMENTWISE
+    ),
     "cholesky": Builtin(cholesky, "matrix"),
     "inverse factor": Builtin(inverse_factor, "factor"),
-    "lowest value": Builtin(lambda xp, distribution: distribution.support()[0], "dist"),
-    "highest value": Builtin(lambda xp, distribution: distribution.support()[1], "dist"),
+    "lowest value": Builtin(lambda xp, distribution: distribution.support()[0], "dist", traits=SCALAR),
+    "highest value": Builtin(lambda xp, distribution: distribution.support()[1], "dist", traits=SCALAR),
 }

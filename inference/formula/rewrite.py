@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from inference.distributions.signature import Trait
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.features import ONE, ZERO, Features, call, hints
+from inference.formula.functions import has
 from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children, names, reachable, walk
 
 # Definitions can double a tree at each level, so larger ones are left as they are written.
 MAX_NODES, MAX_DEPTH = 400, 60
-# Finite, with a finite slope, wherever their arguments are finite.
-HARMLESS = {"+", "-", "*", "negative", "abs", "sin", "cos", "tanh", "logistic", "vector"}
 
 
 def simplify(node: Node, definitions: Mapping[str, Node], parameters: Collection[str]) -> Node:
@@ -130,8 +130,8 @@ class Rewriter:
         return call("only where", taken, node)
 
     def is_harmless(self, node: Node) -> bool:
-        calls = {part.function for part in walk(node) if isinstance(part, Call)}
-        return calls <= HARMLESS and self.variables.issuperset(names(node))
+        calls = (part for part in walk(node) if isinstance(part, Call))
+        return all(has(part, Trait.FINITE) for part in calls) and self.variables.issuperset(names(node))
 
 
 def exponential_form(node: Node) -> tuple[Node, Node]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from inference.arrays import Array, Namespace
-from inference.distributions.signature import Builtin
+from inference.distributions.signature import Builtin, Trait
 from inference.errors import FormulaError
 
 MAX_ELEMENTS = 50_000_000
@@ -54,11 +54,13 @@ def product(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-def reduction(reduce: Callable[[Namespace, Array], Array], fewest: int = 1) -> Builtin:
+def reduction(
+    reduce: Callable[[Namespace, Array], Array], fewest: int = 1, traits: Trait = Trait.FUSES
+) -> Builtin:
     def build(xp: Namespace, x: Array) -> Array:
         return reduce(xp, x) if np.size(x) >= fewest else np.float64(np.nan)
 
-    return Builtin(build, "x")
+    return Builtin(build, "x", traits=traits)
 
 
 def extreme(of_one: str, of_two: str) -> Builtin:
@@ -67,7 +69,7 @@ def extreme(of_one: str, of_two: str) -> Builtin:
             return getattr(xp, of_two)(*values)
         return getattr(xp, of_one)(values[0]) if np.size(values[0]) else np.float64(np.nan)
 
-    return Builtin(build, "x", repeats=True)
+    return Builtin(build, "x", repeats=True, traits=Trait.PAIRWISE | Trait.KINK | Trait.FUSES)
 
 
 def arange(xp: Namespace, *values: Array) -> Array:
@@ -118,21 +120,25 @@ def histogram(xp: Namespace, values: Array, edges: Array) -> Array:
     return counts[:bins].astype(float)
 
 
+ADDITIVE = Trait.LINEAR | Trait.MONOTONE | Trait.FUSES
+
 VECTORS = {
-    "vector": Builtin(vector, "x", repeats=True, rowwise=False),
-    "@": Builtin(product, "a b", rowwise=False),
+    "vector": Builtin(vector, "x", repeats=True, same_lengths=False, traits=ADDITIVE | Trait.FINITE),
+    "@": Builtin(product, "a b", same_lengths=False, traits=Trait.MONOTONE),
     "min": extreme("min", "minimum"),
     "max": extreme("max", "maximum"),
-    "sum": reduction(lambda xp, x: xp.sum(x), fewest=0),
-    "mean": reduction(lambda xp, x: xp.mean(x)),
+    "sum": reduction(lambda xp, x: xp.sum(x), fewest=0, traits=ADDITIVE | Trait.KEEPS_ZERO),
+    "mean": reduction(lambda xp, x: xp.mean(x), traits=ADDITIVE | Trait.KEEPS_ZERO),
     "sd": reduction(lambda xp, x: xp.std(x, ddof=1), fewest=2),
     "median": reduction(lambda xp, x: xp.median(x)),
-    "cumsum": Builtin(lambda xp, x: xp.cumsum(xp.atleast_1d(x), axis=-1), "x"),
+    "cumsum": Builtin(
+        lambda xp, x: xp.cumsum(xp.atleast_1d(x), axis=-1), "x", traits=ADDITIVE | Trait.KEEPS_ZERO
+    ),
     "len": Builtin(lambda xp, x: np.float64(np.shape(x)[0] if np.ndim(x) else 1), "x"),
     "arange": Builtin(arange, "x", repeats=True),
     "linspace": Builtin(linspace, "start stop number"),
-    "diag": Builtin(diag, "x"),
-    "outer": Builtin(outer, "a b", rowwise=False),
-    "interp": Builtin(interp, "x xs ys", rowwise=False),
-    "histogram": Builtin(histogram, "values edges", rowwise=False),
+    "diag": Builtin(diag, "x", traits=Trait.KEEPS_ZERO | Trait.FUSES),
+    "outer": Builtin(outer, "a b", same_lengths=False, traits=Trait.FUSES),
+    "interp": Builtin(interp, "x xs ys", same_lengths=False, traits=Trait.FUSES),
+    "histogram": Builtin(histogram, "values edges", same_lengths=False, traits=Trait.FUSES),
 }

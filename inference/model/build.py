@@ -63,7 +63,7 @@ def section_of(study: Study, under: Under, section: str) -> dict[str, Node]:
     for name, text in written.items():
         if text != "remove":
             with located(study, *place_of(study, under, section, name)):
-                trees[name] = canonical(parse(text), aliases, "" if section == "define" else name)
+                trees[name] = canonical(parse(text), study, "" if section == "define" else name)
     return trees
 
 
@@ -75,7 +75,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
     start = layout.spread(study, "start")
     theta = example_theta(lower, upper, start, layout)
 
-    formulas = {n: canonical(f, study.data.aliases) for n, f in study.data.formulas.items() if n not in lines}
+    formulas = {n: canonical(f, study) for n, f in study.data.formulas.items() if n not in lines}
     follow_toys = {n: f for n, f in formulas.items() if set(reachable(f, formulas)) & set(lines)}
     definitions = {**follow_toys, **section_of(study, under, "define")}
     parameters = {block.name: block.of(theta) for block in layout.blocks}

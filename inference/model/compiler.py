@@ -10,6 +10,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, nearest
+from inference.formula.functions import BUILTINS
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
 from inference.formula.tree import (
@@ -36,12 +37,20 @@ from inference.study.study import Study
 SHAPING = ("len", "arange", "linspace")
 
 
-def canonical(node: Node, aliases: Mapping[str, str], own_name: str = "") -> Node:
+def apart(function: str) -> str:
+    """The name of a study's own function, changed if a built-in has it, whose traits it need not share."""
+    return f"python.{function}" if function in BUILTINS else function
+
+
+def canonical(node: Node, study: Study, own_name: str = "") -> Node:
     """The tree with each alias spelt out, and each `density` made a function of the line's own name."""
+    aliases = study.data.aliases
     if isinstance(node, Name):
         return Name(aliases.get(node.name, node.name))
-    node = map_children(node, lambda child: canonical(child, aliases, own_name))
+    node = map_children(node, lambda child: canonical(child, study, own_name))
     match node:
+        case Call(function, arguments, keywords) if function in study.functions:
+            return Call(apart(function), arguments, keywords)
         case Lambda(variable, body):
             return Lambda(aliases.get(variable, variable), body)
         case Call("density", (body, *limits), keywords) if not isinstance(body, Lambda):
@@ -63,9 +72,13 @@ class Compiler:
     ragged: Mapping[str, str]
 
     @cached_property
+    def functions(self) -> dict[str, Callable[..., Array]]:
+        return {apart(name): function for name, function in self.study.functions.items()}
+
+    @cached_property
     def known(self) -> Scope:
         values = {name: v for name, v in self.study.data.values.items() if name not in self.definitions}
-        return Scope(np, {**values, **self.examples}, self.definitions, self.study.functions)
+        return Scope(np, {**values, **self.examples}, self.definitions, self.functions)
 
     @cached_property
     def masked_definitions(self) -> dict[str, Node]:
@@ -86,9 +99,7 @@ class Compiler:
         for name, node in roots.items():
             with around(name):
                 lifted[name] = lifting.prepare(node)
-        program = Program(
-            lifted, lifting.definitions, self.layout.blocks, tuple(self.ragged), self.study.functions
-        )
+        program = Program(lifted, lifting.definitions, self.layout.blocks, tuple(self.ragged), self.functions)
         return Formulas(program, lifting.constants)
 
     def group_codes(self, target: Node, index: Node) -> Array | None:

@@ -5,15 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inference.distributions.signature import Trait
 from inference.errors import FormulaError
+from inference.formula.functions import has
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
-
-# Zero whenever their first argument is.
-KEEP_ZERO = {
-    *("/", "negative", "sum", "mean", "cumsum", "integral", "diag", "sqrt", "abs", "expm1", "log1p"),
-    *("sin", "tan", "sinh", "tanh", "arcsin", "arctan", "erf"),
-}
 
 
 @dataclass
@@ -51,7 +47,7 @@ class Influence:
                 return any(map(self.is_zero, factors))
             case Call("+" | "-" | "vector", terms) | Call("where", (_, *terms)):
                 return all(map(self.is_zero, terms))
-            case Call(function, (first, *_)) if function in KEEP_ZERO or function == "^":
+            case Call(_, (first, *_)) if has(node, Trait.KEEPS_ZERO):
                 return self.is_zero(first)
             case Index(inner) | Lambda(_, inner):
                 return self.is_zero(inner)

@@ -108,7 +108,7 @@ class Model:
         return {}
 
     def parse(self, text: str, own_name: str = "") -> Node:
-        return canonical(parse(text), self.compiler.study.data.aliases, own_name)
+        return canonical(parse(text), self.compiler.study, own_name)
 
     def compile(self, roots: Mapping[str, Node]) -> Formulas:
         """Further formulas of this model's parameters and data: priors, statistics, proposals."""

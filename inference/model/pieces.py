@@ -8,33 +8,22 @@ from collections.abc import Mapping
 import numpy as np
 
 from inference.arrays import Array
+from inference.distributions.signature import Trait
+from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, walk
 from inference.model.formulas import ROW_WEIGHTS, Formulas
 from inference.model.model import Model
 
 ROWS_PER_PIECE = 2048
 FEWEST_ROWS = 32 * ROWS_PER_PIECE
-# Functions whose value for one row may depend on other rows.
-ACROSS_ROWS = {
-    "sum",
-    "mean",
-    "sd",
-    "median",
-    "cumsum",
-    "@",
-    "diag",
-    "outer",
-    "histogram",
-    "binned",
-    "interp",
-    "vector",
-}
 
 
 def long_rows(model: Model) -> int:
     """The number of rows, if there are many and each one's term depends on that row alone. Otherwise 0."""
-    rows = max(np.size(values) for values in model.data.values())
-    return int(rows) if rows >= FEWEST_ROWS and has_separate_rows(model) else 0
+    sizes = [int(np.size(values)) for values in model.data.values()]
+    # A line as long as a piece would be taken for one, and given its weights.
+    can_cut = max(sizes) >= FEWEST_ROWS and ROWS_PER_PIECE not in sizes
+    return max(sizes) if can_cut and has_separate_rows(model) else 0
 
 
 def has_separate_rows(model: Model) -> bool:
@@ -47,11 +36,7 @@ def has_separate_rows(model: Model) -> bool:
     ):
         if isinstance(node, Index) and node.target not in parameters:
             return False
-        if isinstance(node, Call) and (
-            node.function in ACROSS_ROWS or "mvnormal" in node.function or "multinomial" in node.function
-        ):
-            return False
-        if isinstance(node, Call) and node.function in ("min", "max") and len(node.arguments) == 1:
+        if isinstance(node, Call) and not has(node, Trait.ELEMENTWISE):
             return False
     return True
 

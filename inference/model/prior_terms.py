@@ -6,23 +6,15 @@ import numpy as np
 
 from inference.arrays import Array, Floats
 from inference.distributions.base import Distribution
+from inference.distributions.signature import Trait
 from inference.errors import FormulaError
+from inference.formula.functions import has
 from inference.formula.tree import Call, Lambda, Name, Node, Number, unparse
 from inference.model.layout import Block
 from inference.model.model import Model
 from inference.model.shapes import diverges, log_of
 
 FLAT, LOG_UNIFORM, JEFFREYS = Name("flat"), Name("log_uniform"), Name("jeffreys")
-MOVING_SUPPORT = (
-    "uniform",
-    "log_uniform",
-    "discrete_uniform",
-    "power_law",
-    "truncated",
-    "density",
-    "mixture",
-    "binomial",
-)
 
 
 def parents_of(model: Model, name: str) -> list[str]:
@@ -106,7 +98,7 @@ def cut_to_limits(model: Model, block: Block, low: Array, high: Array) -> tuple[
             f"The prior of `{name}` lies wholly outside its limits.", "Change one or the other."
         )
     # A support that moves with other parameters may cross the limits at any time.
-    moves = dependent and getattr(node, "function", "") in MOVING_SUPPORT
+    moves = dependent and not has(node, Trait.FIXED_SUPPORT)
     limited = np.any(np.isfinite(low) | np.isfinite(high))
     cut = bool(np.any((first < low) | (last > high)) or (moves and limited))
     whole = bool(np.all(model.lower[block.span] < model.upper[block.span]))

@@ -5,28 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inference.distributions.signature import Trait
+from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, Node, children, walk
 from inference.model.model import Model
 
 CURVED = 2
-ADDITIVE = ("+", "-", "negative", "vector", "sum", "mean", "cumsum")
-MONOTONE = (
-    *ADDITIVE,
-    "*",
-    "/",
-    "@",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log10",
-    "sqrt",
-    "logistic",
-    "tanh",
-    "erf",
-)
-STEPS = ("<", "<=", ">", ">=", "floor", "sign")
-MANY_PEAKED = ("mixture", "extended", "density", "cauchy", "student_t", "crystal_ball")
 
 
 @dataclass
@@ -46,7 +30,7 @@ class Degree:
         if not any(parts):
             return 0
         match node:
-            case Call(function) if function in ADDITIVE:
+            case Call() if has(node, Trait.LINEAR):
                 return max(parts)
             case Call("*" | "@"):
                 return min(sum(parts), CURVED)
@@ -140,11 +124,11 @@ def is_tame(model: Model) -> bool:
     trees = trees_of(model)
     for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
         has_constant_base = call.function == "^" and not degree.of(call.arguments[0])
-        if call.function not in MONOTONE and not has_constant_base and degree.of(call):
+        if not has(call, Trait.MONOTONE) and not has_constant_base and degree.of(call):
             return False
         if call.function == "/" and has_pole(call.arguments[1], model, degree):
             return False
-    plain = all(isinstance(line, Call) and line.function not in MANY_PEAKED for line in model.lines.values())
+    plain = all(has(line, Trait.LIGHT_TAILS) for line in model.lines.values())
     return (
         plain
         and not model.has_latent
@@ -156,7 +140,7 @@ def is_tame(model: Model) -> bool:
 def saturates(model: Model) -> bool:
     """Whether a curve can sharpen into a step, which may fit best and is slow to reach."""
     calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    return any(call.function in ("logistic", "tanh", "erf") for call in calls)
+    return any(has(call, Trait.SIGMOID) for call in calls)
 
 
 def has_pole(divisor: Node, model: Model, degree: Degree) -> bool:
@@ -181,5 +165,5 @@ def has_pole(divisor: Node, model: Model, degree: Degree) -> bool:
 def stepwise(model: Model) -> list[str]:
     """The continuous parameters that enter a comparison or a rounding, as a threshold does."""
     calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    read = {name for call in calls if call.function in STEPS for name in model.reads(call)}
+    read = {name for call in calls if has(call, Trait.STEP) for name in model.reads(call)}
     return [block.name for block in model.layout.blocks if block.name in read and not block.integer]

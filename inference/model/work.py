@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from inference.formula.functions import BUILTINS
 from inference.formula.tree import Call, Node, walk
 from inference.model.model import Model
 
 # Beside a row with a closed form, which counts one.
-PER_ROW = {"integral": 100, "censored": 6, "truncated": 2, "extended": 2, "mixture": 2, "binned": 4, "cdf": 4}
 PER_ROW_OF_A_CONVOLUTION = 1500
-PER_LINE = {"density": 5000}
 
 
 def weight_of(model: Model) -> float:
@@ -20,9 +19,14 @@ def weight_of(model: Model) -> float:
             root,
             *(program.definitions[n] for n in model.formulas.reads(root) if n in program.definitions),
         ]
-        calls = [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
+        calls = [
+            node
+            for tree in trees
+            for node in walk(tree)
+            if isinstance(node, Call) and node.function in BUILTINS
+        ]
         total += rows * max(1, sum(per_row(model, call, rows) for call in calls))
-        total += sum(PER_LINE.get(call.function, 0) for call in calls)
+        total += sum(BUILTINS[call.function].call_cost for call in calls)
     return total / max(model.rows, 1)
 
 
@@ -31,7 +35,7 @@ def per_row(model: Model, call: Call, rows: int) -> float:
         return rows / 20
     if call.function == "integral" and reads_rows(model, call.arguments[0]):
         return PER_ROW_OF_A_CONVOLUTION
-    return PER_ROW.get(call.function, 0)
+    return BUILTINS[call.function].row_cost
 
 
 def reads_rows(model: Model, node: Node) -> bool:

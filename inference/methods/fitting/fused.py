@@ -7,6 +7,8 @@ from itertools import product
 from typing import Any
 
 from inference.arrays import Array
+from inference.distributions.signature import Trait
+from inference.formula.functions import has
 from inference.formula.tree import Call, walk
 from inference.methods.fitting import kernels
 from inference.model.formulas import DataSet, Formulas
@@ -17,16 +19,14 @@ from inference.numerics.vectorised import compiled
 
 # The program grows with the square of the number of parameters.
 MOST_PARAMETERS = 8
-# Most of their work is on nodes or matrices, where JAX's own derivatives do better.
-UNSUITED = ("integral", "density", "mvnormal", "@")
 
 
 def suits(model: Model) -> bool:
     program = model.formulas.program
-    if model.has_latent or program.functions or not 0 < model.layout.ordinary <= MOST_PARAMETERS:
+    if model.has_latent or not 0 < model.layout.ordinary <= MOST_PARAMETERS:
         return False
     nodes = (node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree))
-    return not any(isinstance(node, Call) and node.function in UNSUITED for node in nodes)
+    return all(has(node, Trait.FUSES) for node in nodes if isinstance(node, Call))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,10 @@ from inference.distributions.censored import Censored, Flagged
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import Multinomial
 from inference.distributions.real import Normal
+from inference.distributions.registry import DISTRIBUTIONS
+from inference.distributions.signature import Trait
 from inference.errors import OutputFailed
+from inference.formula.functions import has
 from inference.formula.tree import Call, walk
 from inference.model.latent.coordinates import Ends
 from inference.model.latent.separation import Groups, separate
@@ -32,8 +35,6 @@ MOST_CASES = 2_000
 MOST_TOGETHER = 2_000
 # Rows times either of the above.
 MOST_NUMBERS = 10_000_000
-# With these, a group's integrand may have several peaks.
-HEAVY = {"student_t", "cauchy", "half_cauchy", "crystal_ball", "mixture", "density"}
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,10 @@ def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
         has_empty=bool(empty.any()),
         by_laplace=by_laplace,
         all_normal=all(isinstance(distribution, Normal) for distribution in distributions.values()),
-        heavy=any(isinstance(node, Call) and node.function in HEAVY for node in calls),
+        heavy=any(
+            isinstance(node, Call) and node.function in DISTRIBUTIONS and not has(node, Trait.LIGHT_TAILS)
+            for node in calls
+        ),
     )
     arrays = {
         "places": {entry.name: places[entry.name] for entry in plan.latents if entry.route.kind == "listed"},

@@ -11,9 +11,9 @@ from functools import reduce
 import numpy as np
 
 from inference.arrays import Indices
-from inference.distributions.registry import DISTRIBUTIONS
+from inference.distributions.signature import Trait
 from inference.errors import FormulaError
-from inference.formula.elementwise import ELEMENTWISE
+from inference.formula.functions import has
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
 from inference.model.layout import Block
@@ -21,9 +21,6 @@ from inference.model.likelihood import Line
 from inference.model.model import Model
 
 NONE = np.array(-1)
-ROW_BY_ROW = {*ELEMENTWISE, *DISTRIBUTIONS, "cdf", "integral", "lowest value", "highest value"} - {
-    *("categorical", "multinomial", "mvnormal", "extended")
-}
 
 
 @dataclass(frozen=True)
@@ -123,12 +120,10 @@ class Tracer:
             case Call(function) if function in self.scope.functions:
                 if self.keeps_rows_apart(node, parts):
                     return reduce(self.joined, parts)
-            case Call(function) if function in ROW_BY_ROW:
+            case Call("pdf", (distribution, _)) if self.scope.evaluate(distribution).event_ndim:
+                return self.merged(*parts)
+            case Call() if has(node, Trait.ELEMENTWISE):
                 return reduce(self.joined, parts)
-            case Call("min" | "max", (_, _)):
-                return self.joined(*parts)
-            case Call("pdf", (distribution, _)) if not self.scope.evaluate(distribution).event_ndim:
-                return self.joined(*parts)
             case Call("interp", (_, _, _)):
                 return self.joined(parts[0], self.merged(*parts[1:]))
             case Call("vector", items):
