@@ -107,8 +107,6 @@ def calibration_of(options: Interval, inversions: list[Inversion]) -> Iterator[s
         yield f"The tests were calibrated by {', and by '.join(used)}."
     if (toys or is_summed) and inversions[0].profile.best.space.free.sum() > 1:
         yield "Nuisance parameters were set to their best fit at each value tested (Chuang and Lai 2000)."
-    if toys and "asymptotic" in routes:
-        yield "Where these were too few for the precision, but agreed with it, the asymptotic end is given."
 
 
 def inversion_of(

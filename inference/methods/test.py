@@ -11,13 +11,17 @@ from inference.errors import OutputFailed
 from inference.methods.context import Context
 from inference.methods.figures.test import test_figures
 from inference.methods.fitting.best import Best, Impossible, best_fit
+from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.methods.frequentist.branches import with_branches
 from inference.methods.frequentist.hypotheses import Pair, asymptotic_law, closed_law, pair_of
 from inference.methods.frequentist.laws import ZERO, Law, NormalLaw
+from inference.methods.frequentist.mixture import GAPS
 from inference.methods.frequentist.p_values import Tail, from_law, significance
 from inference.methods.frequentist.toys import permitted
-from inference.methods.frequentist.trial import RANGE_POINTS, Trial
+from inference.methods.frequentist.trial import Trial
+from inference.methods.frequentist.worst_case import grid_over
 from inference.methods.rows import Verdict
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import fixing
@@ -109,33 +113,32 @@ def observed_statistic(trial: Trial, null: Best, alternative: Best) -> float:
     return 0.0 if trial.pair.nested and ratio < ZERO else ratio
 
 
-def over_range(trial: Trial, null: Best, count: int) -> Floats:
-    """Rows: points of h0's range, each with the best fit of the other parameters there."""
-    points, ranged = trial.range_points(null.theta, count), trial.pair.ranged
-    fits = null.fitter.fit(
-        null.batch, points, null.space.holding(ranged, points[ranged]), same(points.shape[1])
-    )
-    return np.where(fits.converged & np.isfinite(fits.value), fits.theta, points).T
-
-
 def hardest_point(trial: Trial, null: Best, observed: float) -> Floats:
     """Where in h0's range p is largest. Its toys, picked for being high, are not used again."""
-    options = trial.options
+    options, h0, ranged = trial.options, trial.pair.h0, trial.pair.ranged
+    maximiser = Maximiser.plain(null.fitter, null.space).thorough(null.modes.theta[:, 1:], np.empty(0, int))
+
+    def completed(points: Floats) -> Floats:
+        """With the best fit of the other parameters at each."""
+        nonlocal maximiser
+        held, rows = null.space.holding(ranged, points[ranged]), same(points.shape[1])
+        wider = with_branches(
+            maximiser, null.batch, held, fits := maximiser(null.batch, [points], held, rows)
+        )
+        if wider is not maximiser:
+            maximiser, fits = wider, wider(null.batch, [points], held, rows)
+        return np.where(fits.converged & np.isfinite(fits.value), fits.theta, points)
+
+    search = replace(trial.worst_case(observed), completed=completed)
+    grid = completed(grid_over(h0, ranged, null.theta))
+    further = trial.off_grid(search, grid)
     if permitted(options.via, options) in ("auto", "exact"):
-        points = over_range(trial, null, 33 if trial.pair.h0.rows == 1 else 9)
+        points = np.c_[further, completed(grid_over(h0, ranged, null.theta, 33 if h0.rows == 1 else 9))].T
         first = trial.null_at(points[0]).by_sum(observed, options.via)
         sums = [trial.null_at(point).by_sum(observed, options.via) for point in points] if first else [None]
         if all(sums):
             return np.asarray(points[np.argmax([tail.log_p for tail in sums if tail])])
-    points = over_range(trial, null, RANGE_POINTS)
-    samples = [trial.null_at(point).scores(4096, "range") for point in points]
-    # Where few toys reach the observed value, the heaviest tail is judged from a lower one.
-    level = min(observed, max(np.quantile(values, 0.97, method="lower") for values in samples))
-    heights = [
-        (np.mean(values >= level - trial.statistic.tie), np.mean(np.minimum(values, level)))
-        for values in samples
-    ]
-    return np.asarray(points[max(range(len(points)), key=heights.__getitem__)])
+    return further[:, 0] if further.size else grid[:, search.heaviest(grid)[0]]
 
 
 def tail_rows(tail: Tail, suffix: str = "") -> list[Row]:
@@ -150,6 +153,9 @@ def decision(options: Test, found: Finding) -> Row:
     if options.threshold is not None:
         return Row("reject", float(found.statistic > options.threshold + 1e-9 * abs(options.threshold)))
     tail, error = found.tail, found.tail.relative_error or 0.0
+    if tail.via == "asymptotic" and 0 < 5 * tail.floor <= options.alpha:
+        # That no toy went so far decides, whatever the asymptotic p is worth.
+        return Row("reject", 1.0)
     if tail.floor > options.alpha and error > 0.3:
         note = "There are too few toys to tell whether p is under alpha."
         return Row("reject", None, status="imprecise", note=note)
@@ -159,7 +165,7 @@ def decision(options: Test, found: Finding) -> Row:
         note = "p is within two Monte Carlo errors of alpha, so more toys could change this."
         row = replace(row, status="imprecise", note=note)
     # Far from alpha, a rough p decides as well as a precise one.
-    return row if abs(gap) > 5 * error > 0 else tail.verdict.on(row)
+    return row if abs(gap) > 5 * error > 0 and tail.verdict != GAPS else tail.verdict.on(row)
 
 
 def signed_root(options: Test, pair: Pair, found: Finding) -> float | None:

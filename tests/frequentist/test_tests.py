@@ -178,11 +178,17 @@ def test_too_few_toys_do_not_decide(analyse):
     assert (found("p"), found.row("p").status, found("reject")) == (approx(0.001), "imprecise", None)
 
 
-def test_the_asymptotic_p_stands_in_only_if_toys_agree(analyse):
+def test_an_asymptotic_p_that_toys_cannot_check_is_never_ok(analyse):
     many = analyse(DECAY, {"t": [1.1] * 400}, kind="test", h0={"rate": 1}, max_toys=300, precision=0.01)
-    assert (many.row("p").via, many("p")) == ("asymptotic", many("p_asymptotic")) and "agree" in many.row(
-        "p"
-    ).note
+    assert many.row("p").status == "imprecise" and many.row("p").via != "asymptotic"
+    far = analyse(
+        DECAY, {"t": [1.5] * 400}, kind="goodness_of_fit", statistic="ks", under={"rate": 1}, max_toys=300
+    )
+    assert (far.row("p").via, far.row("p").status, far("p")) == (
+        "asymptotic",
+        "imprecise",
+        far("p_asymptotic"),
+    )
     parameters = {"mu": None, "w": {"min": 0}}
     few = analyse(
         {"parameters": parameters, "model": {"x": "lognormal(mu, w)"}},

@@ -12,6 +12,7 @@ from inference.distributions.multivariate import MultivariateNormal
 from inference.distributions.real import Normal
 from inference.methods.context import Context
 from inference.methods.fitting.best import best_fit
+from inference.methods.frequentist.branches import may_branch
 from inference.methods.frequentist.family import Family, moved
 from inference.methods.frequentist.profile import Profile
 from inference.model.formulas import DataSet
@@ -21,6 +22,8 @@ from inference.model.structure import Degree, free_names, normal_parts
 
 # Medians are found at distances in this ratio, and interpolated where slopes differ by under this share.
 LADDER, STEADY = 1.4, 0.15
+# The expected statistic at the top of the band of a 95% limit is 3.7 squared.
+BAND_HEIGHT = 16.0
 
 
 def asimov_data(model: Model, theta: Floats) -> DataSet | None:
@@ -49,6 +52,8 @@ def typical_statistic(
     """The median likelihood ratio against each value when theta is true, and the error of its root."""
     if (data := asimov_data(family.model, theta)) is not None:
         profile = Profile(best_fit(family.model, data=data, hints=theta[:, None]), family.quantity)
+        if may_branch(profile.maximiser, family.held(profile.estimate)):
+            profile.scan(BAND_HEIGHT)
         return lambda value: float(profile.q(value)[0]), None
     toys = int(np.clip(1e6 / family.model.rows, 64, 2048))
     batch = Simulator(family.model, theta).draw(context.rng("typical"), toys)

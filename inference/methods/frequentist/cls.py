@@ -135,7 +135,7 @@ class CLs(Construction):
             # A crossing counts only where CLs itself was measured, rather than ceased to be.
             inside = max(value for value in self.tails if value <= end.value)
             log_cls, error = self.toy_cls(inside, 0, self.sigmas)
-            if not stretch.whole and not abs(log_cls - math.log(alpha)) < 0.7 + 4 * min(error, 1.0):
+            if not error < 1 or not (stretch.whole or abs(log_cls - math.log(alpha)) < 0.7 + 4 * error):
                 return End(None, via, verdict=UNMEASURED)
         return end
 

@@ -54,7 +54,13 @@ class Calibration:
         theta, positions = plane.fits(anchor).theta[:, 0], plane.families[0].positions
         rng = self.context.rng("tuning")
         return tuned_ratio(
-            best.fitter, plane.held(anchor), best.space, theta, best.modes.theta, positions, rng
+            best.fitter,
+            plane.held(anchor),
+            best.space,
+            theta,
+            np.c_[best.theta, plane.maximiser.starts],
+            positions,
+            rng,
         )
 
     def rule_at(self, anchor: Floats, theta: Floats, part: str, via: str) -> Rule:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ EMPTY = Verdict(
 OPEN = Verdict("boundary", "The data set no limit on this side.")
 AT_LIMIT = Verdict("boundary", "The interval reaches the end of the allowed range.")
 UNRESOLVED = Verdict("imprecise", "There are too few toys to resolve this level.")
+UNDECIDED = Verdict("imprecise", "The toys cannot tell whether the last value tried is excluded.")
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,6 @@ class End:
     via: str
     error: float | None = None
     verdict: Verdict = field(default_factory=Verdict)
-
-    def agrees_with(self, other: "End") -> bool:
-        if self.value is None or other.value is None or not self.error:
-            return False
-        return abs(self.value - other.value) < 2.5 * self.error
 
 
 @dataclass(frozen=True)
@@ -139,11 +135,13 @@ def noisy_end(
             value, noise = gap(toys, next(x for x in (inside, outside) if x is not None))
             more = effort.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))
             if more <= toys or toys > 30 * first:
-                return stretch.beyond(inside, via)
+                end = stretch.beyond(inside, via)
+                return end if abs(value) > 2 * noise else replace(end, verdict=end.verdict + UNDECIDED)
             toys = more
             continue
         inside, outside = crossing.narrow(inside, outside, wanted / 2)
-        root, noise = crossing.root(inside, outside), gap(toys, inside)[1]
+        # Where all toys in a tail weigh the same, as with no events, only rounding is left.
+        root, noise = crossing.root(inside, outside), max(gap(toys, inside)[1], 1e-9)
         if stretch.whole:
             sureness = min(crossing.at(inside), -crossing.at(outside)) / noise
             error, excess = float(sureness < 2), min(2 / (sureness + 1e-9), 2.0)

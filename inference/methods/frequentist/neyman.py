@@ -27,7 +27,6 @@ from inference.methods.frequentist.via import (
     most_outcomes,
     wants_weights,
 )
-from inference.methods.rows import Verdict
 from inference.model.simulate import Simulator
 from inference.study.outputs.kinds import Interval
 
@@ -96,7 +95,7 @@ class Construction:
                 self.options.statistic, profile, self.typical, profile.error, self.outward, self.context
             )
         return profile.family.ratio(
-            self.typical, profile.theta(self.typical), profile.best.modes.theta, self.outward, rng
+            self.typical, profile.theta(self.typical), profile.anchors, self.outward, rng
         )
 
     def observed(self, values: Floats | float) -> Floats:
@@ -126,16 +125,11 @@ class Construction:
             asymptotic=lambda: asymptotic,
             pivot=lambda: self.by_pivot(alpha, stretch),
             summed=lambda: self.by_sums(alpha, stretch),
-            simulated=lambda via: self.checked(self.by_toys(alpha, stretch, via), asymptotic, alpha, via),
+            simulated=lambda via: self.with_failures(self.by_toys(alpha, stretch, via), alpha),
         )
 
-    def checked(self, found: End, asymptotic: End, alpha: float, via: str) -> End:
-        """The toys' end; but the asymptotic one, if they are too few for the precision and agree with it."""
+    def with_failures(self, found: End, alpha: float) -> End:
         failed = sum(float(sums["failed"]) for sums, _ in self.sums.values() if sums.toys)
-        is_short = via == "auto" and found.verdict.status == "imprecise" and not failed
-        if is_short and self.options.statistic is None and found.agrees_with(asymptotic):
-            note = f"Toys agree with this asymptotic end, and check it to within {found.error:.2g}."
-            return replace(asymptotic, verdict=asymptotic.verdict + Verdict(note=note))
         failures = failure_verdict(failed, self.toys, failed > 0.01 * alpha * self.toys)
         return replace(found, verdict=found.verdict + failures)
 

@@ -109,24 +109,17 @@ def from_weights(sums: Sums, unit: float) -> Tail:
     )
 
 
-def checked(law: Law, observed: float, sums: Sums, best: Tail) -> Tail | None:
-    """The asymptotic p, if the toys agree with it both at the observed value and as far out as they reach."""
+def extrapolated(law: Law, observed: float, sums: Sums, best: Tail) -> Tail | None:
+    """Past the toys' reach: the asymptotic p, unless they refute it. It is unconfirmed, so never ok."""
     edges, above, toys = sums.mean("edges"), sums["above"], sums.toys
-    log_p = float(law.log_tail(observed))
     expected = toys * np.exp(law.log_tail(np.r_[edges, observed]))
     pulls = (np.r_[above, sums["hits"]] - expected) / np.sqrt(expected * (1 - expected / toys) + 1)
-    known = np.flatnonzero(above >= 25)
-    if best.via == "importance" and abs(best.log_p - log_p) > 3 * (best.relative_error or 0):
+    if best.via == "importance" or sums["hits"] or np.abs(pulls).max() > 3.5:
         return None
-    if sums["failed"] or not len(known) or np.abs(pulls).max() > 3.5:
-        return None
-    reach = above[known[-1]]
-    note = (
-        f"{toys:,} toys agree with the asymptotic law down to p = {reach / toys:.2g}, "
-        f"where they check it to {reach**-0.5:.0%}."
-    )
-    how = f"{law.name}, which holds asymptotically and agreed with {toys:,} simulated experiments"
-    return Tail(log_p, "asymptotic", None, Verdict(note=note), how, curve=best.curve)
+    note = f"This p is asymptotic, and unchecked: {toys:,} toys show only that it is under {3 / toys:.2g}."
+    how = f"{law.name}, which holds asymptotically, since none of {toys:,} simulated experiments went so far"
+    verdict = Verdict("imprecise", note)
+    return Tail(float(law.log_tail(observed)), "asymptotic", None, verdict, how, best.floor, best.curve)
 
 
 def from_law(law: Law, observed: float, via: str) -> Tail:

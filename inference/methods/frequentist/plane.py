@@ -14,6 +14,7 @@ from inference.methods.fitting.fitter import Fits, Space
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.methods.frequentist.branches import may_branch, with_branches
 from inference.methods.frequentist.family import Family
 from inference.methods.frequentist.profile import Piece, Profile
 from inference.model.model import Quantity
@@ -23,6 +24,8 @@ COARSE = 13
 WORK = 1.5e9
 # An open side is drawn out to this many errors.
 OPEN_REACH = 10
+# Rival branches are sought at this many points around a contour.
+SEARCHED_POINTS = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Plane:
     y: Floats
     q: Floats
     thetas: Floats
+    # Starts on each rival branch of the conditional maximum.
+    maximiser: Maximiser
 
     def held(self, points: Floats) -> Space:
         return self.families[1].held(points[:, 1], self.families[0].held(points[:, 0]))
@@ -46,13 +51,7 @@ class Plane:
             distances = self.squared_distances(points)
             distances[~np.isfinite(self.q.ravel())] = np.inf
             starts = self.thetas[:, distances.argmin(axis=0)]
-        modes, first = self.best.modes.theta, self.families[0]
-        space = self.held(points)
-        maximiser = Maximiser.plain(replace(self.best.fitter, tolerance=1e-7), space)
-        maximiser = maximiser.thorough(
-            modes if modes.shape[1] > 1 else modes[:, :0], first.positions[space.free[first.positions]]
-        )
-        return maximiser(self.best.batch, [starts], space, same(len(points)))
+        return self.maximiser(self.best.batch, [starts], self.held(points), same(len(points)))
 
     def scaled(self, points: Floats) -> Floats:
         """Coordinates in which the region is roughly round."""
@@ -134,7 +133,13 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
     floor = np.clip(floor, low, high)
     estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
     limits = [(*profile.family.limits, *profile.edges.values()) for profile in (first, second)]
-    plane = Plane(best, (first.family, second.family), estimate, limits, nothing, nothing, nothing, nothing)
+    space, positions = second.family.held(estimate[1], first.family.held(estimate[0])), first.family.positions
+    maximiser = Maximiser.plain(replace(best.fitter, tolerance=1e-7), space).thorough(
+        np.unique(np.c_[first.maximiser.starts, second.maximiser.starts], axis=1),
+        positions[space.free[positions]],
+    )
+    families = first.family, second.family
+    plane = Plane(best, families, estimate, limits, nothing, nothing, nothing, nothing, maximiser)
 
     def over(rows: int) -> Plane:
         y = np.linspace(low, high, rows, axis=1)
@@ -162,4 +167,11 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
         np.maximum(floor - widest[0], stretches[0][0]),
         np.minimum(floor + widest[1], stretches[-1][1]),
     )
-    return over(points * len(stretches))
+    found = over(points * len(stretches))
+    if not may_branch(maximiser, space) or not (contours := found.contours(highest / 2)):
+        return found
+    around = found.along(contours, SEARCHED_POINTS)
+    plane = replace(
+        plane, maximiser=with_branches(maximiser, best.batch, found.held(around), found.fits(around))
+    )
+    return found if plane.maximiser is maximiser else over(points * len(stretches))

@@ -16,10 +16,13 @@ from inference.methods.fitting.scan import ALL_VALUES
 from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import Uncertainty, on_limits, values_and_slopes
 from inference.methods.fitting.uncertainty import rise as fall_at
+from inference.methods.frequentist.branches import with_branches
 from inference.methods.frequentist.family import Family
 from inference.model.model import Quantity
 
 MOST_STEPS = 150
+# Rival branches are sought at this many points of a scan, which is repeated at most this often for them.
+SEARCHED_POINTS, MOST_RESCANS = 4, 3
 # A profile still low this many times further out than it began is taken to stay low.
 ENDLESS = 1e30
 # So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
@@ -128,6 +131,37 @@ class Profile:
 
     def scan(self, highest: float) -> None:
         """Follows the profile until it passes `highest` on each side of each maximum."""
+        for _ in range(MOST_RESCANS):
+            self.follow(highest)
+            if not self.found_branch():
+                return
+        self.follow(highest)
+
+    def found_branch(self) -> bool:
+        """Looks for rival conditional maxima along the scan. If there are any, it must be done again."""
+        xs, qs = self.points()
+        near = xs[(qs < 4 * self.highest) & (xs != self.estimate)]
+        if not len(near):
+            return False
+        near = np.unique(near[np.linspace(0, len(near) - 1, SEARCHED_POINTS).round().astype(int)])
+        wider = with_branches(self.maximiser, self.best.batch, self.family.held(near), self.fits(near))
+        if wider is self.maximiser:
+            return False
+        self.maximiser, self.known = wider, {x: self.known[x] for x in self.peaks}
+        self.edges = {side: edge for side, edge in self.edges.items() if math.isinf(edge)}
+        return True
+
+    @property
+    def anchors(self) -> Floats:
+        """Columns: the best fit, then a point on each rival maximum or branch."""
+        rivals = self.maximiser.starts
+        return (
+            self.best.modes.theta
+            if rivals.shape == self.best.modes.theta.shape
+            else np.c_[self.best.theta, rivals]
+        )
+
+    def follow(self, highest: float) -> None:
         self.highest, (low, high) = highest, self.family.limits
         if self.family.is_whole and high - low < ALL_VALUES:
             self.fits(np.arange(low, high + 1))
@@ -176,6 +210,9 @@ class Profile:
             there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
             smallest = 1 if whole else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
             if there - here > max(1.6, 0.4 * highest) and step > smallest:
+                if math.isfinite(there) and ahead not in self.peaks:
+                    # A fit from so far away may have stalled, and would then mislead the starts of others.
+                    del self.known[float(ahead)]
                 step, growth = step / (4 if math.isinf(there) else min(2 * (there - here), 1e3)), 2.0
                 continue
             if math.isinf(there):

@@ -43,6 +43,11 @@ def line_blindness(model: Model, line: Line) -> str:
     return "" if isinstance(distribution, Poisson | Multinomial) else "unbinned rows"
 
 
+def is_binary(model: Model) -> bool:
+    lines = [line.distribution for line in model.evaluated(model.example) if line.name in model.data]
+    return all(isinstance(line, Binomial) and np.all(line.n <= 1) for line in lines)
+
+
 def pulls(distribution: Distribution, x: Floats) -> Floats:
     """Residuals over their standard deviations, independent where the rows are not."""
     if isinstance(distribution, MultivariateNormal):

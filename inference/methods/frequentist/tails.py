@@ -18,9 +18,9 @@ from inference.methods.frequentist.mixture import GAPS, Mixture
 from inference.methods.frequentist.outcomes import DEPTH, UNFITTED, outcomes_at
 from inference.methods.frequentist.p_values import (
     Tail,
-    checked,
     distrust,
     excess,
+    extrapolated,
     from_law,
     from_toys,
     from_weights,
@@ -87,7 +87,7 @@ class Null:
     def by_toys(
         self, observed: float, via: str, options: WithToys, alpha: float | None, law: Law | None
     ) -> Tail:
-        """Plain toys, or weighted ones in a far tail. If both fall short, the law that they confirm."""
+        """Plain toys, or weighted ones in a far tail. If both fall short, the asymptotic law."""
         if via == "importance":
             if (weighted := self.by_importance(observed, options, alpha)) is None:
                 raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
@@ -107,7 +107,7 @@ class Null:
             return tail
         if weighted is not None and (weighted.relative_error or 0) < (tail.relative_error or 0):
             tail = weighted
-        return (law and checked(law, observed, plain, tail)) or tail
+        return (law and extrapolated(law, observed, plain, tail)) or tail
 
     def by_sum(self, observed: float, via: str) -> Tail | None:
         """Outcomes are added until those left out are negligible beside p itself."""

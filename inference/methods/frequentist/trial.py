@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Floats
 from inference.methods.context import Context
 from inference.methods.fitting.best import fitter_at, space_of
 from inference.methods.fitting.fitter import Space
@@ -16,11 +15,10 @@ from inference.methods.frequentist.hypotheses import Pair
 from inference.methods.frequentist.importance import Alternatives
 from inference.methods.frequentist.statistics import LikelihoodRatio, OfData, Statistic, formula_statistic
 from inference.methods.frequentist.tails import Null
+from inference.methods.frequentist.worst_case import WorstCase, grid_over
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, joined, rows_of
 from inference.study.outputs.kinds import Test
-
-RANGE_POINTS = 7
 
 
 @dataclass(frozen=True)
@@ -101,23 +99,26 @@ class Trial:
             self.context, label, self.statistic, self.null_fit.fitter.likelihood, theta, self.alternatives
         )
 
-    def range_points(self, theta: Floats, points: int = RANGE_POINTS) -> Floats:
-        """Columns: theta, and theta moved over the range that h0 allows, where the worst case is sought."""
-        ranged: Indices = self.pair.ranged
-        each = points if len(ranged) == 1 else 3 if len(ranged) == 2 else 2
-        axes = []
-        for e in ranged[:6]:
-            ends = [end for end in (self.pair.h0.lower[e], self.pair.h0.upper[e]) if np.isfinite(end)]
-            values = np.linspace(ends[0], ends[-1], each if len(ends) == 2 else 1)
-            axes.append(np.unique(np.round(values) if self.pair.h0.layout.integer[e] else values))
-        found = [theta]
-        for point in product(*axes) if axes else ():
-            found.append(moved := theta.copy())
-            moved[ranged[:6]] = point
-        possible = [
-            t
-            for t in found
-            if self.pair.h0.has_latent
-            or all(np.all(line.distribution.allowed()) for line in self.pair.h0.evaluated(t))
-        ]
-        return np.unique(np.array(possible or found[:1]), axis=0).T
+    def worst_case(self, observed: float) -> WorstCase:
+        def sample_at(theta: Floats) -> Floats:
+            return self.null_at(theta).scores(4096, "range")
+
+        return WorstCase(self.pair.h0, self.pair.ranged, sample_at, observed, self.statistic.tie)
+
+    def off_grid(self, search: WorstCase, grid: Floats) -> Floats:
+        """A likelihood ratio only shrinks towards the inside of a nested null. Other statistics need not."""
+        if not len(self.pair.ranged) or (self.options.statistic == "likelihood_ratio" and self.pair.nested):
+            return grid[:, :0]
+        return search.off_grid(grid, self.thetas[1][:, 0])
+
+    @cached_property
+    def further(self) -> Floats:
+        """The ranged parameters of any point worse than the grid's, at typical nuisance parameters."""
+        grid = grid_over(self.pair.h0, self.pair.ranged, self.thetas[0][:, 0])
+        return self.off_grid(self.worst_case(np.inf), grid)[self.pair.ranged]
+
+    def range_points(self, theta: Floats) -> Floats:
+        """Columns: theta, moved to each point of h0's range at which the worst case may lie."""
+        further = theta[:, None].repeat(self.further.shape[1], axis=1)
+        further[self.pair.ranged] = self.further
+        return np.hstack([grid_over(self.pair.h0, self.pair.ranged, theta), further])

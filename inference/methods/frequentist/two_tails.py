@@ -10,10 +10,14 @@ from inference.methods.context import Tally
 from inference.methods.frequentist.mixture import Mixture
 from inference.methods.frequentist.statistics import less_ties
 from inference.methods.frequentist.tails import Null
+from inference.methods.frequentist.thinning import thinning_towards
 from inference.methods.frequentist.toys import Effort, Sums, sums_above
+from inference.model.simulate import Batch, joined
 
 # A tail of the background is not measured by fewer toys than this.
 FEWEST_IN_TAIL = 5
+# After a deficit, this share of the toys is thinned to look like it.
+THINNED_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,25 @@ class TwoTails:
     def of(cls, null: Null, background: Floats, observed: float, effort: Effort) -> "TwoTails":
         statistic = null.statistic
         mixture = Mixture(null.likelihood, np.stack([null.theta, background], axis=1), np.full(2, 0.5))
+        thinning = thinning_towards(null.likelihood.model, null.theta, background)
+
+        def draw(rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+            if thinning is None:
+                return mixture.draw(rng, count)
+            thinned = rng.binomial(count, THINNED_SHARE)
+            deficits = thinning.applied(mixture.simulators[1].draw(rng, max(thinned, 1)), rng)
+            batch = joined([mixture.draw(rng, max(count - thinned, 1))[0], deficits])
+            kernels = null.likelihood.log_kernels(batch, mixture.thetas)
+            usual = np.logaddexp(*kernels) + math.log((1 - THINNED_SHARE) / 2)
+            low = kernels[1] + thinning.log_ratios(batch) + math.log(THINNED_SHARE)
+            return batch, kernels - np.logaddexp(usual, low)
+
         count = int(np.clip(5e6 / null.cost, 64, 400))
-        looked = statistic(mixture.draw(null.context.rng("edges"), count)[0]).values
+        looked = statistic(draw(null.context.rng("edges"), count)[0]).values
         edges = np.unique(less_ties(np.r_[-np.inf, looked[np.isfinite(looked)], observed], statistic))
 
         def block(rng: np.random.Generator, count: int) -> Tally:
-            batch, log_weights = mixture.draw(rng, 2 * count)
+            batch, log_weights = draw(rng, 2 * count)
             scores, (s, b) = statistic(batch), np.exp(log_weights)
             values = np.where(scores.failed, -np.inf, scores.values)
             above = np.array([sums_above(values, edges, weights) for weights in (s, b, s * s, s * b, b * b)])

@@ -29,6 +29,8 @@ TERM_COST = 50
 MOST_KEPT, MOST_KEPT_IN_ALL = 1_000_000, 4_000_000
 # A cell's weights are trusted when those past its critical value are worth this many equal ones.
 LEAST_EFFECTIVE = 30
+# Past the outermost cell, a critical value is extrapolated by up to this many times the last spacing.
+FURTHEST = 2.0
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Rule:
     sums: list[list[Sums]] = field(default_factory=list)
     # (3, cells), as from Sample.critical.
     critical: Floats = field(default_factory=lambda: np.zeros((3, 1)))
+    # The critical values that would give a size of just alpha, if the statistic had no steps.
+    smooth: Floats | None = None
     # The operations spent on exact sums.
     summed: float = 0.0
     # What the mixtures behind the weights leave in doubt.
@@ -80,8 +84,12 @@ class Rule:
         return np.array([pair[0].toys for pair in self.sums], float)
 
     def cells_of(self, scores: Fitted) -> Indices:
+        return self.neighbours(scores)[0]
+
+    def neighbours(self, scores: Fitted) -> tuple[Indices, Indices, Floats]:
+        """Each fit's nearest cell, the next nearest, and the share of the way there at which it lies."""
         if self.cells == 1:
-            return np.zeros(len(scores.values), int)
+            return (first := np.zeros(len(scores.values), int)), first, first * 0.0
         from scipy.spatial import KDTree
 
         varying = self.subject.varying
@@ -89,7 +97,24 @@ class Rule:
             self.coordinates @ (thetas[varying] - self.anchors[varying, :1])
             for thetas in (self.anchors, scores.fits)
         )
-        return np.asarray(KDTree(anchors.T).query(np.nan_to_num(fits.T))[1])
+        first, second = KDTree(anchors.T).query((fits := np.nan_to_num(fits)).T, 2)[1].T
+        between = anchors[:, second] - anchors[:, first]
+        shares = ((fits - anchors[:, first]) * between).sum(axis=0) / (between**2).sum(axis=0)
+        return first, second, np.clip(np.nan_to_num(shares), -FURTHEST, 0.5) * (not self.is_complete)
+
+    def rejects_between(self, scores: Fitted, cells: Indices, others: Indices, shares: Floats) -> Flags:
+        """With the critical value interpolated between two cells, to follow each toy's own fit."""
+        own = self.critical[0, cells]
+        rejected = np.asarray(less_ties(scores.values, self.subject.statistic) > own)
+        if self.is_complete:
+            return rejected
+        if self.smooth is None:
+            alpha, tie = self.subject.alpha, self.subject.statistic.tie
+            self.smooth = np.array(
+                [sample.crossing(alpha, tie) for sample in self.samples] or self.critical[0]
+            )
+        here, shift = self.smooth[cells], shares * (self.smooth[others] - self.smooth[cells])
+        return np.where((scores.values > here) == (scores.values > here + shift), rejected, shift < 0)
 
     def rejects(self, scores: Fitted, cells: Indices) -> Flags:
         """(3, toys): as calibrated, and at the two bounds of the critical value."""
@@ -108,7 +133,7 @@ class Rule:
         self.via = "asymptotic" if self.subject.via == "asymptotic" else "exact"
 
     def settle(self, samples: list[Sample]) -> None:
-        self.samples = samples
+        self.samples, self.smooth = samples, None
         self.critical = np.array([sample.critical(self.subject.alpha) for sample in samples]).T
 
     def sum_exactly(self, parts: float = 1) -> bool:

@@ -64,13 +64,14 @@ class ToyEnds:
         # A formula has no usual critical value to show where the ends lie, so a first pass does.
         for _ in range(2 if is_formula else 1):
             knots = self.knots(ends, KNOTS * (2 if is_formula or self.inverted.model.is_discrete else 1))
-            values, errors = np.array([self.critical_at(float(knot)) for knot in knots]).T
+            values, errors = np.array([self.critical_at(float(knot), ends) for knot in knots]).T
             if not np.isfinite(values).all():
                 return np.full(size_of(self.batch), np.nan), math.nan
             # A formula's critical value follows the quantity, where a likelihood ratio's levels off.
             critical = partial(interpolated, knots, values, is_formula)
             ends = self.crossings(critical)
-        if not errors.any():
+        errors = np.maximum(errors, scatter_of(knots, values))
+        if not errors.max() > 1e-9 * np.abs(values).max():
             return ends, 0.0
         # An end moves by the error of its knots, over the slope at which the statistic passes them.
         is_free = ends != self.inverted.family.limits[self.side > 0]
@@ -92,12 +93,16 @@ class ToyEnds:
         knots = np.clip(knots, low + 0.02 * scale, high - 0.02 * scale)
         return np.unique(np.round(knots) if inverted.family.is_whole else knots)
 
-    def critical_at(self, value: float) -> tuple[float, float]:
-        """With its error."""
+    def critical_at(self, value: float, rough: Floats) -> tuple[float, float]:
+        """With its error. The nuisance parameters are those of the toy whose rough end is nearest."""
         inverted = self.inverted
         if (closed := inverted.closed_forms[self.outward]) is not None:
             return closed(value), 0.0
-        subject = inverted.subject(self.outward, theta := inverted.profile.theta(value))
+        theta, toy = inverted.profile.theta(value), np.argsort(np.abs(rough - value))[:1]
+        held = replace(inverted.refits.maximiser, space=inverted.family.held(value), grid=None)
+        if (own := held(self.batch, [self.fits.theta[:, toy], theta[:, None]], rows=toy)).converged[0]:
+            theta = own.theta[:, 0] if np.isfinite(own.value[0]) else theta
+        subject = inverted.subject(self.outward, theta)
         subject = replace(subject, context=subject.context.within("ends"))
         if subject.background:
             theta = np.r_[theta, inverted.profile.theta(background_of(inverted.model, inverted.quantity))]
@@ -141,6 +146,18 @@ class ToyEnds:
                 break
         ends = bisect_each(lambda values: self.excess(values, critical), inside, outside, HALVINGS)
         return np.where(is_open, limit, np.round(ends - side * 0.5) if family.is_whole else ends)
+
+
+def scatter_of(knots: Floats, values: Floats) -> float:
+    """One value's error, from how far each lies from the line through its neighbours (Gasser et al. 1986).
+
+    It takes in the bend that interpolation misses, and how the critical value differs from toy to toy.
+    """
+    if len(knots) < 3:
+        return float(np.ptp(values)) / 2
+    share = (knots[1:-1] - knots[:-2]) / (knots[2:] - knots[:-2])
+    misses = (1 - share) * values[:-2] + share * values[2:] - values[1:-1]
+    return float(np.sqrt(np.mean(misses**2 / (1 + share**2 + (1 - share) ** 2))))
 
 
 def interpolated(knots: Floats, values: Floats, goes_on: bool, x: Floats) -> Floats:

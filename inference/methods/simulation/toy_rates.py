@@ -26,6 +26,9 @@ SMALL_SIZE_PRECISION = 0.05
 UNRESOLVED = Verdict(
     "imprecise", "There are too few toys to resolve alpha. Raise `max_toys`, or use `via: auto`."
 )
+COARSE = Verdict(
+    "imprecise", "The critical value changes too much with the nuisance parameters to follow it closely."
+)
 UNEVEN = Verdict("imprecise", "The weights are too uneven for this size or its error to be trusted.")
 
 
@@ -63,7 +66,7 @@ class ToyRates:
             request.options.toys or request.options.max_toys
         )
         cells = min(request.cells // (2 if subject.is_weighted else 1), affordable / least_toys(request))
-        found = cls(request, pilots, Rule.over(subject, fits, 2 ** int(math.log2(max(cells, 1)))))
+        found = cls(request, pilots, Rule.over(subject, fits, 2 ** int(math.log2(max(cells, 2)))))
         found.calibrate()
         return found
 
@@ -104,11 +107,13 @@ class ToyRates:
         return [replace(rate, verdict=rate.verdict + verdict) for rate in found], rule
 
     def tally(self, scores: Fitted, is_null: bool, weights: Floats | float = 1.0) -> Tally:
-        cells = self.rule.cells_of(scores)
-        rejected = weights * np.where(scores.failed, is_null, self.rule.rejects(scores, cells))
+        cells, others, shares = self.rule.neighbours(scores)
+        between = self.rule.rejects_between(scores, cells, others, shares)
+        rejected = weights * np.where(scores.failed, is_null, [*self.rule.rejects(scores, cells), between])
         return {
-            "rejected": rejected[0].sum(),
-            "rejected_squared": (rejected[0] ** 2).sum(),
+            "rejected": rejected[3].sum(),
+            "rejected_squared": (rejected[3] ** 2).sum(),
+            "corrected": (rejected[3] - rejected[0]).sum(),
             "moved": np.bincount(cells, rejected[2] - rejected[1], self.rule.cells),
             "failed": np.count_nonzero(scores.failed),
             "failed_weight": np.sum(weights * scores.failed),
@@ -133,6 +138,7 @@ class ToyRates:
         sums.until(effort.first(), excess)
         error = math.hypot(own_error(sums), critical_error(sums))
         verdict = effort.verdict(error / (1.25 * effort.precision)) + failures(sums, error)
+        error, verdict = math.hypot(error, cell_error(sums)), verdict + cell_verdict(sums, effort.precision)
         middle = medians.middle(sums) if medians else None
         return Rate(float(sums.mean("rejected")), "toys", error, verdict, middle, sums.toys)
 
@@ -167,6 +173,7 @@ class ToyRates:
         error = math.hypot(float(sums.error("rejected")), critical_error(sums))
         is_even = sums["rejected"] ** 2 > 3 * LEAST_EFFECTIVE * sums["rejected_squared"]
         verdict = failures(sums, error) + mixture.verdict + (Verdict() if is_even else UNEVEN)
+        error = math.hypot(error, cell_error(sums))
         return Rate(float(sums.mean("rejected")), "importance", error, verdict, toys=sums.toys)
 
 
@@ -178,6 +185,19 @@ def least_toys(request: Request) -> float:
 def critical_error(sums: Sums) -> float:
     """The cells are calibrated independently, and their bounds lie four errors apart."""
     return float(np.linalg.norm(sums.mean("moved"))) / 4
+
+
+def cell_error(sums: Sums) -> float:
+    """What interpolating between the cells leaves is taken to be no more than what it corrected."""
+    return abs(float(sums.mean("corrected")))
+
+
+def cell_verdict(sums: Sums, precision: float) -> Verdict:
+    return (
+        COARSE
+        if cell_error(sums) > 2 * max(precision, share_error(sums["rejected"], sums.toys))
+        else Verdict()
+    )
 
 
 def failures(sums: Sums, error: float) -> Verdict:

@@ -9,7 +9,7 @@ from inference.arrays import Floats
 from inference.methods import interval
 from inference.methods.context import Context
 from inference.methods.frequentist.inversion import ENDS, sides_of
-from inference.methods.frequentist.outcomes import outcomes_at
+from inference.methods.frequentist.outcomes import can_enumerate, outcomes_at
 from inference.methods.frequentist.toys import WORK, permitted
 from inference.methods.rows import Verdict
 from inference.methods.simulation.inverted import Inverted, Pieces
@@ -24,7 +24,8 @@ FEWEST_TOYS, MOST_TOYS = 24, 400
 FEW_OUTCOMES = 60
 # Outcomes are left out of the mean where their tail is under e to the minus this.
 DEPTH = 16.0
-INTERPOLATED = Verdict(note="For counts, interpolating the critical values can move this by a few percent.")
+# For counts, this many toys get the real procedure too, which shows what interpolation misses.
+AUDITED = 6
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
 
@@ -36,7 +37,7 @@ class Widths:
     context: Context
     # How many mean widths share the limit on work.
     parts: float
-    known: dict[bytes, float] = field(default_factory=dict)
+    known: dict[bytes, tuple[float, float]] = field(default_factory=dict)
 
     def mean(self, inverted: Inverted, pieces: Pieces | None, truth: Truth) -> Row:
         is_repeatable = permitted(inverted.options.via, inverted.options) not in ("toys", "importance")
@@ -48,22 +49,22 @@ class Widths:
             each = (rows_of(outcomes.batch, i) for i in range(outcomes.count))
             chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
             batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
-            widths = self.each(inverted, pieces, batch)
-            return undefined(widths, chances).on(
-                Row("mean_width", float(np.nan_to_num(widths, posinf=np.inf) @ chances), via="exact")
-            )
+            widths, error = self.each(inverted, pieces, batch, chances)
+            mean, via = float(np.nan_to_num(widths, posinf=np.inf) @ chances), "toys" if error else "exact"
+            return undefined(widths, chances).on(Row("mean_width", mean, mc_error=error or None, via=via))
         affordable = int(np.clip(0.3 * WORK / inverted.cost / self.parts, FEWEST_TOYS, MOST_TOYS))
         count = max(min(affordable, self.options.toys or self.options.max_toys or MOST_TOYS), 2)
-        batch, shared_error, verdict = truth.draw(inverted.context.rng("widths"), count)[0], 0.0, Verdict()
+        batch, chances = truth.draw(inverted.context.rng("widths"), count)[0], np.full(count, 1 / count)
         if pieces or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES):
-            widths = self.each(inverted, pieces, batch)
+            widths, shared_error = self.each(inverted, pieces, batch, chances)
         else:
             widths, shared_error = self.interpolated(inverted, batch)
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
-            if inverted.model.is_discrete and None in inverted.closed_forms.values():
-                verdict = INTERPOLATED
-        verdict += undefined(widths, np.full(count, 1 / count))
+            if can_enumerate(inverted.model) and None in inverted.closed_forms.values():
+                shift, error = self.correction(inverted, batch, widths)
+                widths, shared_error = widths + shift, math.hypot(shared_error, error)
+        verdict = undefined(widths, chances)
         widths = np.nan_to_num(widths, posinf=np.inf)
         error = math.hypot(widths.std(ddof=1) / math.sqrt(count), shared_error)
         return verdict.on(
@@ -78,32 +79,48 @@ class Widths:
             errors.append(error)
         return np.maximum(ends[1] - ends[-1], 0), math.hypot(*errors)
 
-    def each(self, inverted: Inverted, pieces: Pieces | None, batch: Batch) -> Floats:
-        """NaN where a data set has no interval."""
+    def correction(self, inverted: Inverted, batch: Batch, widths: Floats) -> tuple[float, float]:
+        """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
+        chosen = np.argsort(widths)[((np.arange(AUDITED) + 0.5) / AUDITED * len(widths)).astype(int)]
+        real, error = self.each(inverted, None, rows_of(batch, chosen), np.full(AUDITED, 1 / AUDITED))
+        if not np.isfinite(misses := real - widths[chosen]).all():
+            return 0.0, 0.0
+        # With so few, the spread is itself uncertain, as in Student's t.
+        return float(misses.mean()), max(error, float(misses.std(ddof=1)) / math.sqrt(AUDITED - 3))
+
+    def each(
+        self, inverted: Inverted, pieces: Pieces | None, batch: Batch, chances: Floats
+    ) -> tuple[Floats, float]:
+        """Each data set's width, or NaN if it has no interval; and the error that theirs give the mean."""
         if pieces is not None:
             lengths = np.diff(pieces(batch), axis=2)[..., 0]
-            return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1))
+            return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1)), 0.0
         keys = [key_of(batch, i) for i in range(size_of(batch))]
+        errors = dict.fromkeys(keys, 0.0)
         for i, key in enumerate(keys):
             if key not in self.known:
                 self.known[key] = real_width(inverted, rows_of(batch, i), self.context.within(key.hex()))
-        return np.array([self.known[key] for key in keys])
+            errors[key] += chances[i] * self.known[key][1]
+        return np.array([self.known[key][0] for key in keys]), math.hypot(*errors.values())
 
 
 def key_of(batch: Batch, toy: int) -> bytes:
     return b"".join(values[toy].tobytes() for values in batch.values())
 
 
-def real_width(inverted: Inverted, data: Batch, context: Context) -> float:
+def real_width(inverted: Inverted, data: Batch, context: Context) -> tuple[float, float]:
+    """With its Monte Carlo error."""
     options = inverted.options.model_copy(update={"level": [inverted.level], "of": [inverted.quantity.name]})
     rows = interval.intervals_in(options, replace(inverted.model, data=data, planned=False), context).rows
     lows, highs = (
         [row.value for row in rows if row.quantity == ENDS[side]] or [inverted.family.limits[side > 0]]
         for side in (-1, 1)
     )
-    return sum(
-        high - low for low, high in zip(lows, highs, strict=True) if low is not None and high is not None
-    )
+    pairs = [
+        (low, high) for low, high in zip(lows, highs, strict=True) if low is not None and high is not None
+    ]
+    errors = [row.mc_error or 0.0 for row in rows if row.quantity in ENDS.values()]
+    return sum(high - low for low, high in pairs), math.hypot(*errors)
 
 
 def undefined(widths: Floats, chances: Floats) -> Verdict:
