@@ -225,3 +225,22 @@ def test_a_changing_size_shares_programs_and_keeps_its_answer(analyse):
     found = analyse(study, kind="power", test="effect", via="toys", **keys)
     assert kernels.derivatives._cache_size() - before <= 3
     assert found("required") == analyse(study, kind="power", test="effect", **keys)("required")
+
+
+def test_the_error_of_a_power_covers_the_variation_within_cells(analyse):
+    """With three rows, the critical value of a plain mean varies tenfold from toy to toy."""
+    found = analyse(
+        mean(statistic="mean(x)", alpha=0.15),
+        {"n": 3},
+        kind="power",
+        test="effect",
+        truth={"mu": 1, "sigma": 1},
+        toys=500_000,
+    )
+    z = stats.norm.isf(0.15)
+    critical = z * np.sqrt(2 / (3 - z**2))
+    for name, right in {
+        "power": stats.nct.sf(critical, 2, np.sqrt(3)),
+        "size": stats.t.sf(critical, 2),
+    }.items():
+        assert abs(found(name) - right) < 4 * found.row(name).mc_error < 0.04

@@ -249,3 +249,12 @@ def test_cls_is_calibrated_at_each_outcomes_own_background(analyse):
     # Only an empty signal region excludes s = 3, where CLs is exp(-3) whatever the background.
     found = covering(analyse, ON_OFF, {"s": 3, "b": 0.3}, of="s", method="cls")
     assert found("coverage") == approx(-math.expm1(-3.3))
+
+
+def test_the_error_of_a_width_covers_its_nuisance_parameters(analyse):
+    """Ordered by the plain mean, each end solves |mean - mu| = z * sqrt(mean((x - mu)^2) / 5)."""
+    more, z = {"precision": 0.02}, stats.norm.isf(0.1)
+    found = covering(
+        analyse, MEAN, {"mu": 1, "sigma": 2}, more, of="mu", method="central", statistic="mean(x)", level=0.8
+    )
+    assert found.near(2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5), "mean_width")

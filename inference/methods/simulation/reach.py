@@ -140,7 +140,9 @@ class PowerStudy:
                 f" Critical values, whose error is included, took {self.calibration_toys:,} more{weighted}."
             )
         if self.cells > 1:
-            text += f" Each experiment was calibrated at the nearest of {self.cells} fits of the nuisances."
+            text += (
+                f" Each experiment was calibrated between the nearest of {self.cells} fits of the nuisances."
+            )
         return text
 
 

@@ -24,7 +24,7 @@ FEWEST_TOYS, MOST_TOYS = 24, 400
 FEW_OUTCOMES = 60
 # Outcomes are left out of the mean where their tail is under e to the minus this.
 DEPTH = 16.0
-# For counts, this many toys get the real procedure too, which shows what interpolation misses.
+# Where it is rough, this many toys get the real procedure too, to show what interpolation misses.
 AUDITED = 6
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
@@ -61,12 +61,17 @@ class Widths:
             widths, shared_error = self.interpolated(inverted, batch)
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
-            if can_enumerate(inverted.model) and None in inverted.closed_forms.values():
-                shift, error = self.correction(inverted, batch, widths)
-                widths, shared_error = widths + shift, math.hypot(shared_error, error)
+            # A count's critical value has steps, and a formula's follows the nuisance parameters.
+            has_nuisance = inverted.family.space.free.sum() > 1
+            is_rough = can_enumerate(inverted.model) or (inverted.options.statistic and has_nuisance)
+            if None in inverted.closed_forms.values() and (
+                is_rough or shared_error > 2 * standard_error(widths)
+            ):
+                shift, shared_error = self.correction(inverted, batch, widths) or (0.0, shared_error)
+                widths = widths + shift
         verdict = undefined(widths, chances)
         widths = np.nan_to_num(widths, posinf=np.inf)
-        error = math.hypot(widths.std(ddof=1) / math.sqrt(count), shared_error)
+        error = math.hypot(standard_error(widths), shared_error)
         return verdict.on(
             Row("mean_width", widths.mean(), mc_error=error if math.isfinite(error) else None, via="toys")
         )
@@ -79,14 +84,20 @@ class Widths:
             errors.append(error)
         return np.maximum(ends[1] - ends[-1], 0), math.hypot(*errors)
 
-    def correction(self, inverted: Inverted, batch: Batch, widths: Floats) -> tuple[float, float]:
+    def correction(self, inverted: Inverted, batch: Batch, widths: Floats) -> tuple[float, float] | None:
         """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
-        chosen = np.argsort(widths)[((np.arange(AUDITED) + 0.5) / AUDITED * len(widths)).astype(int)]
-        real, error = self.each(inverted, None, rows_of(batch, chosen), np.full(AUDITED, 1 / AUDITED))
+        chosen = []
+        for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
+            # An outcome that another truth has had costs nothing.
+            known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
+            chosen.append(known[len(known) // 2])
+        real, error = self.each(inverted, None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen)))
         if not np.isfinite(misses := real - widths[chosen]).all():
-            return 0.0, 0.0
+            return None
         # With so few, the spread is itself uncertain, as in Student's t.
-        return float(misses.mean()), max(error, float(misses.std(ddof=1)) / math.sqrt(AUDITED - 3))
+        return float(misses.mean()), max(
+            error, float(misses.std(ddof=1)) / math.sqrt(max(len(chosen) - 3, 1))
+        )
 
     def each(
         self, inverted: Inverted, pieces: Pieces | None, batch: Batch, chances: Floats
@@ -102,6 +113,10 @@ class Widths:
                 self.known[key] = real_width(inverted, rows_of(batch, i), self.context.within(key.hex()))
             errors[key] += chances[i] * self.known[key][1]
         return np.array([self.known[key][0] for key in keys]), math.hypot(*errors.values())
+
+
+def standard_error(widths: Floats) -> float:
+    return float(widths.std(ddof=1)) / math.sqrt(len(widths))
 
 
 def key_of(batch: Batch, toy: int) -> bytes:
