@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from inference.answers import Answers
 from inference.errors import InvalidStudy, Problem
-from inference.records import Result, Row
+from inference.records import Result, Row, with_labels
 from inference.store import Task
 
 if TYPE_CHECKING:
@@ -115,14 +115,14 @@ class Analysis:
 def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
     from inference.methods.compute import compute
     from inference.methods.context import Context
+    from inference.pipeline.description import labels_of
 
-    return [
-        (
-            Task(name, points.outputs[name], point, str(number)),
-            compute(Context(points.study(point), name, point)),
-        )
-        for number, point in enumerate(points.of(name))
-    ]
+    found = []
+    for number, point in enumerate(points.of(name)):
+        study = points.study(point)
+        result = with_labels(compute(Context(study, name, point)), labels_of(study))
+        found.append((Task(name, points.outputs[name], point, str(number)), result))
+    return found
 
 
 def _adjust(points: "Points", name: str) -> list[tuple[Task, Result]]:

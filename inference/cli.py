@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from inference import __version__
-from inference.errors import InvalidStudy
+from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped
 
 PATH = click.Path(path_type=Path)
@@ -124,6 +125,8 @@ def check(study: Path, changes: tuple[str, ...], trust: bool) -> None:
         dropped = "".join(f"; {rows} dropped: {reason}" for reason, rows in file["dropped"].items())
         read = f"{file['how'].rstrip('.')}; {file['kept']} rows used{dropped}"
         click.echo(f"  {file['name']}: {file['path'] or 'in the study'}: {read}")
+    if outside := found.description["outside_files"]:
+        click.echo(f"  Read from outside the study's folder: {', '.join(outside)}")
     for note in found.description["notes"]:
         click.echo(f"  {note}")
     click.echo("It would run:")
@@ -180,6 +183,34 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
     verdict = verify(results, data, cores, trust)
     click.echo("\n  ".join([f"{results}: {verdict.finding}", *verdict.details]))
     sys.exit(int(verdict.finding == "different"))
+
+
+@main.command()
+@click.argument("results", type=PATH, default="results")
+@click.option("--dry-run", is_flag=True, help="Say how much would be removed, and remove nothing.")
+@trust_option
+def clean(results: Path, dry_run: bool, trust: bool) -> None:
+    """Remove the stored work that a study no longer uses.
+
+    RESULTS is one study's results folder, or the folder that holds several.  [default: results]
+    """
+    from inference.pipeline import clean
+
+    problems: list[Problem] = []
+    for folder in clean.folders_in(results):
+        try:
+            with nullcontext() if dry_run else folder.lock():
+                paths = clean.unused(folder, trust)
+                click.echo(f"{_shown(folder.path)}: {clean.describe(paths)}")
+                if paths and not dry_run:
+                    clean.remove(paths)
+                    click.echo("  Removed.")
+        except InvalidStudy as error:
+            problems += error.problems
+        except OSError as error:
+            problems.append(Problem(f"{error.strerror}.", "", str(error.filename or folder.path)))
+    if problems:
+        raise InvalidStudy(*problems)
 
 
 @main.command()

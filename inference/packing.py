@@ -1,14 +1,20 @@
-"""Nested records with arrays, as files that are whole or absent: a line of sizes, JSON, then raw arrays."""
+"""Nested records with arrays, as files: a line of sizes and checksums, JSON, then raw arrays."""
 
+import errno
 import json
 import math
 import os
+import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-_MAGIC = b"inference-1"
+_MAGIC = b"inference-2"
+# Format 1 had no checksums. It is read, but never reused.
+_OLD_MAGIC = b"inference-1"
+_LONGEST_HEADER = 80
 _ARRAY = "\0array"
 
 
@@ -39,7 +45,7 @@ def plain(value: Any) -> Any:
     return plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def pack(record: Any) -> list[bytes]:
+def write(path: Path, record: Any) -> None:
     buffers: list[bytes] = []
     size = 0
 
@@ -59,33 +65,47 @@ def pack(record: Any) -> list[bytes]:
         return {_ARRAY: [array.dtype.str, array.shape, size - array.nbytes]}
 
     text = json.dumps(record, default=encode).encode()
-    return [b"%s %d %d\n" % (_MAGIC, len(text), size), text, *buffers]
+    write_whole(path, [_header(path, text, buffers), text, *buffers])
 
 
-def write(path: Path, record: Any) -> None:
-    write_whole(path, pack(record))
+def _header(path: Path, text: bytes, buffers: list[bytes]) -> bytes:
+    """The CRC-32 of the text starts from the file's name, so that no file passes for another."""
+    of_arrays = 0
+    for buffer in buffers:
+        of_arrays = zlib.crc32(buffer, of_arrays)
+    of_text = zlib.crc32(text, zlib.crc32(os.fsencode(path.name)))
+    return b"%s %d %d %08x %08x\n" % (_MAGIC, len(text), sum(map(len, buffers)), of_text, of_arrays)
+
+
+def _contents(path: Path, arrays: bool, old_too: bool) -> tuple[bytes, bytes]:
+    with path.open("rb") as file, suppress(ValueError):
+        header = file.readline(_LONGEST_HEADER)
+        magic, text_size, array_size, *checksums = header.split()
+        if len(header) + int(text_size) + int(array_size) == os.fstat(file.fileno()).st_size:
+            text, buffer = file.read(int(text_size)), file.read() if arrays else b""
+            if old_too and magic == _OLD_MAGIC and not checksums:
+                return text, buffer
+            # Arrays that are left unread are left unchecked.
+            expected, found = _header(path, text, [buffer]).split(), header.split()
+            if (found == expected) if arrays else (found[3:4] == expected[3:4]):
+                return text, buffer
+    raise OSError(errno.EBADMSG, "This stored file is damaged", str(path))
 
 
 def is_whole(path: Path) -> bool:
-    """False for a file that is absent, of another format, or cut short, as by a power cut or a copy."""
+    """False for a file that is absent, of another format, or damaged, as by a power cut or a copy."""
     try:
-        with path.open("rb") as file:
-            magic, text, arrays = file.readline(80).split()
-            return (
-                magic == _MAGIC and file.tell() + int(text) + int(arrays) == os.fstat(file.fileno()).st_size
-            )
-    except (FileNotFoundError, ValueError):
+        _contents(path, arrays=True, old_too=False)
+    except OSError:
         return False
+    return True
 
 
 def read(path: Path, arrays: bool = True) -> Any:
     """The record, with lists for its tuples. Without `arrays`, these are left unread."""
-    with path.open("rb") as file:
-        _, text_size, array_size = file.readline().split()
-        text = file.read(int(text_size))
-        if not arrays:
-            return json.loads(text)
-        buffer = file.read(int(array_size))
+    text, buffer = _contents(path, arrays, old_too=True)
+    if not arrays:
+        return json.loads(text)
 
     def decode(value: dict[str, Any]) -> Any:
         if _ARRAY not in value:

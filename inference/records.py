@@ -1,7 +1,8 @@
 """What an output hands to the pipeline and the report: rows, tables, figures and draws."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
 
 Values: TypeAlias = "NDArray[Any] | Sequence[Any]"
 Table: TypeAlias = Mapping[str, Values]
+# The label and the unit of each name that has either.
+Labels: TypeAlias = Mapping[str, Sequence[str]]
 
 # In order of gravity.
 Status = Literal[
@@ -96,3 +99,26 @@ class Result:
     draws: Draws | None = None
     # With a list in `under`, `draws` are the first hypothesis's, and these the others', by name.
     other_draws: Mapping[str, Draws | None] = field(default_factory=dict)
+
+
+def label_slot(name: str) -> str:
+    """Stands in a figure's text for a name's label and unit, so that changing those computes nothing."""
+    return f"\ue000{name}\ue001"
+
+
+def with_labels(result: Result, labels: Labels) -> Result:
+    """The result with the slots in its figures filled."""
+
+    def label(slot: re.Match[str]) -> str:
+        name, bracket, element = slot[1].partition("[")
+        text, unit = labels.get(name, ("", ""))
+        return f"{text or name}{bracket}{element}" + (f" ({unit})" if unit else "")
+
+    def filled(part: Any) -> Any:
+        texts = {key: value for key, value in vars(part).items() if isinstance(value, str)}
+        changes: dict[str, Any] = {k: re.sub("\ue000([^\ue001]*)\ue001", label, v) for k, v in texts.items()}
+        for key in vars(part).keys() & {"panels", "layers"}:
+            changes[key] = [inner and filled(inner) for inner in getattr(part, key)]
+        return replace(part, **changes)
+
+    return replace(result, figures=lambda: [filled(figure) for figure in result.figures()])

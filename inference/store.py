@@ -1,5 +1,6 @@
 """A results folder as the pipeline stores it and the report reads it. It holds data only, never code."""
 
+import errno
 import hashlib
 import json
 import re
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from inference import packing
-from inference.records import Draws, Figure, Layer, Panel, Result, Row
+from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, with_labels
 
-FORMAT = 1
+# Format 1 had no digests of its own files, and named the study's folder by its absolute path.
+FORMAT = 2
 STORE = ".store"
+_SEAL = b', "record_sha256": "%s"}\n'
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Task:
     key: str
     # A short digest of each part of that, by which a rerun can say what changed.
     inputs: str = ""
+    # For its figures. They are no part of the key.
+    labels: Labels = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,15 +44,17 @@ class Run:
     # The study as validated, at its first point: title, description, data, parameters, define, model,
     # priors, hypotheses, and the outputs with their defaults filled in.
     study: Mapping[str, Any] = field(default_factory=dict)
+    # What the run did to spare files of the user's.
+    remarks: Sequence[str] = ()
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        record = read_json(folder / STORE / "run.json")
+        record = read_record(folder / STORE / "run.json")
         tasks = [Task(**task) for task in record["tasks"]]
-        return cls(folder, record["provenance"], tasks, record["study"])
+        return cls(folder, record["provenance"], tasks, record["study"], record.get("remarks", ()))
 
     def result(self, task: Task) -> Result:
-        return read_result(self.folder, task.key)
+        return with_labels(read_result(self.folder, task.key), task.labels)
 
     def task_rows(self, task: Task) -> list[Row]:
         """The rows alone, which is quicker than the whole result and loads no NumPy."""
@@ -120,3 +127,31 @@ def read_json(path: Path) -> Any:
 
 def write_json(path: Path, value: Any) -> None:
     packing.write_whole(path, [json.dumps(value).encode()])
+
+
+def write_record(path: Path, record: Mapping[str, Any], indent: int | None = None) -> None:
+    """JSON whose last key is the SHA-256 of the text before it."""
+    text = json.dumps({"format": FORMAT, **record}, indent=indent).encode().removesuffix(b"}").rstrip()
+    packing.write_whole(path, [text, _seal(text)])
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Raises OSError for a record that is absent or damaged."""
+    if not is_intact(path):
+        raise OSError(errno.EBADMSG, "This stored file is missing or damaged", str(path))
+    return dict(read_json(path))
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        content, size = path.read_bytes(), len(_seal(b""))
+        if content[-size:] == _seal(content[:-size]):
+            return True
+        record = json.loads(content)
+        return bool(record["format"] == 1 and "record_sha256" not in record)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def _seal(text: bytes) -> bytes:
+    return _SEAL % hashlib.sha256(text).hexdigest().encode()

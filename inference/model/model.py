@@ -14,6 +14,7 @@ from inference.model import likelihood
 from inference.model.compiler import Compiler, canonical
 from inference.model.formulas import DataSet, Formulas
 from inference.model.layout import Layout
+from inference.records import label_slot
 
 MOST_KEPT_ROWS = 10_000
 
@@ -191,12 +192,7 @@ class Model:
 
     def label(self, name: str) -> str:
         """The axis label of a parameter, an element or a definition."""
-        parent, bracket, rest = name.partition("[")
-        declared = self.compiler.study.parameters.get(parent)
-        if declared is None:
-            return name
-        text = f"{declared.label or parent}{bracket}{rest}"
-        return f"{text} ({declared.unit})" if declared.unit else text
+        return label_slot(name)
 
 
 def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:

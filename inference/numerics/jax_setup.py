@@ -2,17 +2,15 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 # Threads change the last bits of sums, and one process per core is faster anyway.
 os.environ.setdefault("PJRT_NPROC", "1")
 import jax
 
+from inference.cache import cache_folder
 
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("INFERENCE_CACHE") or home / "inference") / "compiled"
-
+# Some ten thousand programs.
+MOST_COMPILED_BYTES = 500_000_000
 
 SETTINGS: dict[str, object] = {
     "jax_enable_x64": True,
@@ -21,7 +19,6 @@ SETTINGS: dict[str, object] = {
 }
 # Where the cache cannot be made, programs are just compiled each time.
 with suppress(OSError):
-    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    SETTINGS["jax_compilation_cache_dir"] = str(cache_folder())
+    SETTINGS["jax_compilation_cache_dir"] = str(cache_folder("compiled", MOST_COMPILED_BYTES))
 for setting, value in SETTINGS.items():
     jax.config.update(setting, value)  # type: ignore[no-untyped-call]

@@ -1,19 +1,18 @@
-"""The results folder of one study: whose it is, who is writing it, and which files in it are ours."""
+"""The results folder of one study: whose it is, who is writing it, and that no link leads a run out of it."""
 
 import errno
 import fcntl
 import hashlib
 import os
-import re
-import shutil
 import sys
-from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from inference.errors import InvalidStudy, Problem
-from inference.store import FORMAT, STORE, Task, file_name, read_json, write_json
+from inference.pipeline.places import Place, candidates
+from inference.store import STORE, Task, file_name, read_json, read_record, write_record
 
 # 524 is the kernel's own ENOTSUPP, which some cluster file systems let through.
 NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
@@ -45,27 +44,44 @@ class Folder:
     def checkpoints(self, key: str) -> Path:
         return self.store / "checkpoints" / key
 
-    def _record(self, name: str) -> dict[str, Any]:
+    def record(self, name: str) -> dict[str, Any]:
+        """Empty if it is absent or damaged."""
         try:
-            record = read_json(self.store / name)
-        except (OSError, ValueError):
+            return read_record(self.store / name)
+        except OSError:
             return {}
-        return dict(record) if record.get("format") == FORMAT else {}
-
-    def _save(self, name: str, **record: Any) -> None:
-        write_json(self.store / name, {"format": FORMAT, **record})
-
-    def written(self) -> dict[str, Any]:
-        return self._record("written.json")
 
     def last_tasks(self) -> list[Task]:
-        return [Task(**task) for task in self._record("run.json").get("tasks", [])]
+        try:
+            return [Task(**task) for task in self.record("run.json")["tasks"]]
+        except (LookupError, TypeError):
+            return []
+
+    def contains(self, name: Path) -> bool:
+        return Path(os.path.realpath(self.path / name)).is_relative_to(self.path.resolve())
+
+    def inside(self, name: Path) -> Path:
+        if not self.contains(name):
+            raise OSError(errno.EPERM, "A link leads out of the results folder", str(self.path / name))
+        return self.path / name
+
+    def _drop_links(self) -> None:
+        """A run makes no links in its store, and would write or delete through them."""
+        for name in ("tasks", "checkpoints"):
+            self.inside(Path(STORE, name))
+        for parent, folders, files in os.walk(self.store):
+            for path in (Path(parent, name) for name in (*folders, *files)):
+                if path.is_symlink():
+                    path.unlink(missing_ok=True)
+            # Results are many, and are replaced by renaming, which follows no link.
+            folders[:] = [name for name in folders if name != "tasks"]
 
     def lock(self) -> IO[bytes]:
         """Waits for any other run. The lock ends when the file is closed, or its holders die."""
+        self._drop_links()
         for name in ("tasks", "checkpoints"):
-            self._inside(f"{STORE}/{name}/.").mkdir(parents=True, exist_ok=True)
-        file = self._inside(f"{STORE}/lock").open("ab")
+            (self.store / name).mkdir(parents=True, exist_ok=True)
+        file = (self.store / "lock").open("ab")
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -77,36 +93,46 @@ class Folder:
             print(f"{self.path} cannot be locked: start only one run on it at a time.", file=sys.stderr)
         return file
 
-    def _owner(self, study: Path) -> dict[str, Any]:
-        place = study.parent.resolve() / study.name
-        return {
-            "path": str(place),
-            "relative": os.path.relpath(place, self.path),
-            "sha256": file_digest(place),
-        }
-
-    def _recorded_owner(self) -> dict[str, Any]:
-        """From provenance.json, for a folder that was copied without its hidden store."""
-        try:
+    def _owner(self) -> "Owner | None":
+        """From provenance.json, if the folder was copied without its hidden store."""
+        record = self.record("owner.json")
+        with suppress(LookupError, TypeError):
+            if record["format"] != 1:
+                return Owner(record["study_file"], record["study_sha256"], record["study_folder"])
+            path, relative = Path(record["path"]), Path(record["relative"])
+            place = {"absolute": str(path.parent), "relative": str(relative.parent)}
+            return Owner(path.name, record["sha256"], place)
+        with suppress(OSError, ValueError, LookupError, TypeError):
             record = read_json(self.path / "provenance.json")
-            absolute, relative = (
-                str(Path(record["study_folder"][way], record["study_file"]))
-                for way in ("absolute", "relative")
-            )
-        except (OSError, ValueError, LookupError, TypeError):
-            return {}
-        return {"path": absolute, "relative": relative, "sha256": ""}
+            Place.read(record["study_folder"])
+            return Owner(record["study_file"], record.get("study_sha256"), record["study_folder"])
+        return None
+
+    def study(self) -> Path | None:
+        """The file whose results these are, if it can be found."""
+        if owner := self._owner():
+            for path in (folder / owner.file for folder in candidates(owner.folder, self.path)):
+                if path.is_file() and self._belongs_to(path, owner):
+                    return path
+        return None
 
     def seems_to_hold(self, study: Path) -> bool:
-        return bool(self.written()) and self._record("owner.json").get("sha256") == file_digest(study)
+        is_published = (self.store / "written.json").exists()
+        return is_published and self.record("owner.json").get("study_sha256", "") == file_digest(study)
+
+    def _belongs_to(self, study: Path, owner: "Owner") -> bool:
+        """The study may have been edited or moved, with or without its results, but not both at once."""
+        place = Place.read(owner.folder)[0]
+        if owner.file == study.name and place.matches(Place.of(study.parent.resolve(), self.path)):
+            return True
+        before = owner.path(self.path)
+        return owner.sha256 == file_digest(study) and not (before and before.exists())
 
     def check_owner(self, study: Path) -> None:
-        """The study may have been edited or moved, with or without its results, but not both at once."""
-        owner, mine = self._record("owner.json") or self._recorded_owner(), self._owner(study)
-        if owner:
-            moved = owner["sha256"] == mine["sha256"] and not Path(owner["path"]).exists()
-            if not (moved or owner["path"] == mine["path"] or owner["relative"] == mine["relative"]):
-                cause = f"{self.path} holds the results of another study, {owner['path']}."
+        if owner := self._owner():
+            if not self._belongs_to(study, owner):
+                other = owner.path(self.path) or owner.file
+                cause = f"{self.path} holds the results of another study, {other}."
                 raise InvalidStudy(Problem(cause, ELSEWHERE, str(study)))
         elif taken := [
             n for n in ("summary.csv", "report.html", "provenance.json") if (self.path / n).exists()
@@ -114,63 +140,26 @@ class Folder:
             cause = f"{self.path} has a {taken[0]} that is not known to come from this study."
             raise InvalidStudy(Problem(cause, ELSEWHERE, str(study)))
 
+    def owner_record(self, study: Path) -> dict[str, Any]:
+        place = Place.of(study.parent.resolve(), self.path)
+        return {"study_file": study.name, "study_sha256": file_digest(study), "study_folder": vars(place)}
+
     def claim(self, study: Path) -> None:
         self.check_owner(study)
-        self._save("owner.json", **self._owner(study))
+        write_record(self.store / "owner.json", record := self.owner_record(study))
+        Place(**record["study_folder"]).remember(study.parent.resolve())
 
-    def holds(self, identity: str, report: str | None) -> bool:
-        """Whether the published files are those of this run, each as it was written."""
-        written = self.written()
-        return (
-            written.get("identity") == identity
-            and report in (None, written["report"])
-            and (self.store / "run.json").exists()
-            and all(file_digest(self.path / name) in digests for name, digests in written["files"].items())
-        )
 
-    def commit(self, staging: Path, run: dict[str, Any], identity: str, report: str | None) -> None:
-        """Moves finished files into place. That takes no new space, so a full disk stops it beforehand."""
-        paths = sorted(path for path in staging.rglob("*") if path.is_file())
-        new = {path.relative_to(staging).as_posix(): [file_digest(path)] for path in paths}
-        old = self.written().get("files", {})
-        targets = {name: self._inside(name) for name in new}
-        if old or not self._recorded_owner():
-            for name in new.keys() - old.keys():
-                if targets[name].exists() and file_digest(targets[name]) not in new[name]:
-                    raise OSError(errno.EEXIST, "Move away this file, which is not ours", str(targets[name]))
-        write_json(staging / ".run", {"format": FORMAT, **run})
-        write_json(
-            staging / ".written", {"format": FORMAT, "identity": identity, "report": report, "files": new}
-        )
-        for target in targets.values():
-            target.parent.mkdir(parents=True, exist_ok=True)
-        # Should this be cut short, the next run has to know both sets of files as ours.
-        self._save("written.json", files={name: old.get(name, []) + new.get(name, []) for name in old | new})
-        for name, target in targets.items():
-            (staging / name).replace(target)
-        (staging / ".run").replace(self.store / "run.json")
-        for name in old.keys() - new.keys():
-            self._remove(name, old[name])
-        (staging / ".written").replace(self.store / "written.json")
+@dataclass(frozen=True)
+class Owner:
+    """The study file that last ran in a folder."""
 
-    def _inside(self, name: str) -> Path:
-        if not (self.path / name).resolve().is_relative_to(self.path.resolve()):
-            raise OSError(errno.EPERM, "A link leads out of the results folder", str(self.path / name))
-        return self.path / name
+    file: str
+    sha256: str | None
+    # The record of a Place.
+    folder: dict[str, Any]
 
-    def _remove(self, name: str, digests: list[str]) -> None:
-        """Removes a file that is still as we wrote it, and the folders that this leaves empty."""
-        path = self._inside(name)
-        if file_digest(path) in digests:
-            path.unlink()
-            while (path := path.parent) != self.path and not any(path.iterdir()):
-                path.rmdir()
-
-    def prune(self, results: Collection[str], checkpoints: Collection[str]) -> None:
-        """Removes the stored results and checkpoints of all keys but these."""
-        for path in (self.store / "tasks").iterdir():
-            if re.match(r"[0-9a-f]{32}", path.name) and path.name.removesuffix(".once") not in results:
-                path.unlink(missing_ok=True)
-        for path in (self.store / "checkpoints").iterdir():
-            if re.fullmatch(r"[0-9a-f]{32}", path.name) and path.name not in checkpoints:
-                shutil.rmtree(path, ignore_errors=True)
+    def path(self, results: Path) -> Path | None:
+        place, absolute = Place.read(self.folder)
+        folder = absolute or place.seen_from(results)
+        return folder / self.file if folder else None

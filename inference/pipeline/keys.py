@@ -1,23 +1,31 @@
-"""Content keys: a digest of all that one task reads, and of nothing else."""
+"""Content keys: a digest of the meaning of all that one task reads, and of nothing else."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from inference.errors import FormulaError
+from inference.formula.parser import parse
 from inference.packing import plain
 from inference.store import Task
 from inference.study.outputs.kinds import REFERENCES
+from inference.study.source import mapping
 from inference.study.study import Data, Study
+from inference.study.variants import HYPOTHESIS_KEYS
 
-PARTS = ("data", "model", "priors", "options", "seed", "software")
+PARTS = ("data", "model", "priors", "options", "seed", "software", "files that the Python code reads")
+FORMULA_OPTIONS = ("statistic", "estimator", "statistics", "proposal")
+# These keys of a parameter change no number, and reach the figures through `Task.labels`.
+_SHOWN_ONLY = {"label", "unit"}
 _SHORT = 8
 _BAYESIAN_KINDS = {"posterior", "compare", "predictive", "calibration"}
 _BAYESIAN_METHODS = {"map", "credible", "hdi", "mode_centred"}
-_NAMES_HYPOTHESES = ("under", "h0", "h1", "hypotheses")
 
 
 def digest(value: Any) -> str:
@@ -29,6 +37,13 @@ def changed_parts(before: Task, now: Task) -> list[str]:
     return [part for part, span in spans.items() if before.inputs[span] != now.inputs[span]]
 
 
+def with_code_inputs(task: Task, code_inputs: str) -> Task:
+    """Adds the digest of what the study's Python code reads, which is known once every point is checked."""
+    if not code_inputs:
+        return task
+    return replace(task, key=digest([task.key, code_inputs])[:32], inputs=task.inputs + code_inputs[:_SHORT])
+
+
 class Keys:
     """Makes the tasks of one study. An array that its points share is read once."""
 
@@ -38,30 +53,27 @@ class Keys:
 
     def task(self, study: Study, output: str, point: Mapping[str, Any]) -> Task:
         options = dict(_options_read(study, output))
-        with_priors = any(map(_reads_priors, options.values()))
+        with_priors = any(map(reads_priors, options.values()))
         priors = dict(study.priors) if with_priors else {}
         hypotheses = {
             name: study.hypotheses[name].model_dump(exclude=set() if with_priors else {"priors", "odds"})
             for one in options.values()
-            for name in _names(one, _NAMES_HYPOTHESES)
+            for name in hypotheses_named(one)
             if name in study.hypotheses
         }
-        model = [plain(study.parameters), dict(study.model), hypotheses, study.python_digest]
-        if any(one.get("solve") for one in options.values()):
-            # Solving changes one datum, and so all that was worked out from it.
-            written = study.raw["outputs"]
-            model += [study.raw.get(name) for name in ("data", "parameters", "hypotheses")]
-            model += [{k: v for k, v in written[name].items() if k != "sweep"} for name in options]
-        reach = _Reach(study, repr([options, priors, model]))
+        parameters = {name: one.model_dump(exclude=_SHOWN_ONLY) for name, one in study.parameters.items()}
+        solved = _as_written(study, options) if any(one.get("solve") for one in options.values()) else []
+        reach = _Reach(study, repr([options, priors, parameters, dict(study.model), hypotheses, solved]))
         values = {name: self._array(name, study.data.values[name]) for name in reach.values}
         indices = {one.index for one in study.parameters.values() if one.index} - study.data.planned.keys()
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
-        units = {name: unit for name, unit in study.data.units.items() if name in values}
+        variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
+        model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
         parts = (
-            [values, reach.formulas, reach.planned, labels, units],
-            [model, reach.definitions],
-            priors,
-            options,
+            [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels],
+            [parameters, model, variants, study.python_digest, _meaning(solved)],
+            _section_meanings({"priors": priors}),
+            {name: _section_meanings(one) for name, one in options.items()},
             study.seed,
             self.software,
         )
@@ -75,6 +87,48 @@ class Keys:
             content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
             self.arrays[name] = (array, f"{array.dtype} {array.shape} {hashlib.sha256(content).hexdigest()}")
         return self.arrays[name][1]
+
+
+def _as_written(study: Study, outputs: Iterable[str]) -> list[Any]:
+    """Solving changes one datum, and so all that was worked out from it."""
+
+    def without(keys: Any, unwanted: set[str]) -> dict[str, Any]:
+        return {key: value for key, value in mapping(keys).items() if key not in unwanted}
+
+    source = study.source
+    return [
+        sorted(source.section("data").items()),
+        sorted(record.sha256 for record in study.data.files),
+        {name: without(keys, _SHOWN_ONLY) for name, keys in source.section("parameters").items()},
+        sorted(source.section("hypotheses").items()),
+        [without(source.section("outputs")[name], {"sweep"}) for name in outputs],
+    ]
+
+
+def _section_meanings(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """The order of definitions and priors means nothing. That of the model's lines is the toys' order."""
+    return {
+        **sections,
+        **{key: _meaning(sections[key]) for key in ("model", *FORMULA_OPTIONS) if key in sections},
+        **{key: _meaning(sorted(sections[key].items())) for key in ("define", "priors") if key in sections},
+    }
+
+
+def _meaning(value: Any) -> Any:
+    """The value with each formula in it as its tree, which knows no spaces or needless brackets."""
+    if isinstance(value, dict):
+        return {name: _meaning(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_meaning, value))
+    return _tree_digest(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=4096)
+def _tree_digest(text: str) -> str:
+    try:
+        return digest(repr(parse(text)))
+    except FormulaError:
+        return text
 
 
 def _options_read(study: Study, output: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -92,7 +146,11 @@ def _names(options: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
     return [item for item in listed if isinstance(item, str)]
 
 
-def _reads_priors(options: Mapping[str, Any]) -> bool:
+def hypotheses_named(options: Mapping[str, Any]) -> list[str]:
+    return _names(options, HYPOTHESIS_KEYS)
+
+
+def reads_priors(options: Mapping[str, Any]) -> bool:
     return (
         options["kind"] in _BAYESIAN_KINDS
         or options.get("method") in _BAYESIAN_METHODS

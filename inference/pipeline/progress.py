@@ -51,7 +51,7 @@ def progress_bars(plan: Plan) -> Iterator[Callable[[], None]]:
                     continue
                 try:
                     blocks = read_json(path)
-                except OSError:
+                except (OSError, ValueError):
                     continue
                 if key not in bars:
                     name = "".join(filter(str.isprintable, waiting[key].output))

@@ -1,6 +1,5 @@
-"""The record from which a run can be repeated. It holds no environment variables."""
+"""The record from which a run can be repeated. It holds no environment variables or absolute paths."""
 
-import os
 import platform
 import time
 from collections.abc import Mapping
@@ -33,23 +32,20 @@ def environment() -> dict[str, Any]:
 
 
 def provenance(plan: Plan, summary: Path, seconds: Mapping[str, float], devices: set[str]) -> dict[str, Any]:
-    source, record = plan.source, plan.record
+    record = plan.record
     code, device = plan.software.split()
     return {
         "format": FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "study_file": Path(source["file"]).name,
-        # Where the study's paths start: as it was, and as seen from the results, should both be moved.
-        "study_folder": {
-            "absolute": source["folder"],
-            "relative": os.path.relpath(source["folder"], plan.folder),
-        },
-        "study": source["study"],
+        **record["owner"],
+        "study": record["study"],
         "seed": record["description"]["seed"],
         "outputs": list(seconds),
         "data": record["files"],
         "file_sha256": record["digests"],
         "python_sha256": record["description"]["python_digest"],
+        "python_reads": record["python_reads"],
+        "outside_files": record["description"]["outside_files"],
         "summary_sha256": file_digest(summary),
         "code_sha256": code,
         **environment(),

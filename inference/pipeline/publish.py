@@ -1,6 +1,5 @@
 """The last job of a run: stored results to the files that people read, which replace the old ones."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from inference import packing
 from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
+from inference.pipeline.published import Published
 from inference.store import Run, Task, file_name, read_result, read_rows, stored_path
 from inference.tabular import further_columns, summary_columns, summary_record, write_csv
 
@@ -68,18 +68,13 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
         export(((task.point, read_result(folder, task.key)) for task in tasks), staging / file_name(output))
 
     record = provenance(plan, staging / "summary.csv", seconds, devices)
-    (staging / "provenance.json").write_text(json.dumps(record, indent=1) + "\n")
     return Run(folder, record, plan.tasks, plan.record["description"])
 
 
 def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None) -> None:
     if Plan.load(work).token != plan.token:
         raise SystemExit("A later run has replaced this one.")
-    folder = Folder(run.folder)
-    # The results of the run before are kept too, so that undoing a slip costs nothing.
-    keys = {task.key for task in [*plan.tasks, *folder.last_tasks()]}
     record = {"provenance": run.provenance, "study": run.study, "tasks": [vars(task) for task in run.tasks]}
-    folder.commit(staging, record, plan.record["identity"], report)
-    left_out = set(plan.record["left_out"])
-    unfinished = {path.stem for path in (folder.store / "tasks").glob("*.once")}
-    folder.prune(results=keys | left_out, checkpoints=left_out | unfinished)
+    written = {"identity": plan.record["identity"], "report": report, "code": plan.software}
+    written["python_reads"] = list(plan.record["python_reads"])
+    Published(Folder(run.folder)).commit(staging, record, written, set(plan.record["inputs"]))

@@ -19,9 +19,14 @@ from inference.pipeline import software
 from inference.pipeline.folder import Folder
 from inference.pipeline.keys import changed_parts, digest
 from inference.pipeline.launch import available_cores
+from inference.pipeline.logs import redact_logs, remove_logs
+from inference.pipeline.places import portable
 from inference.pipeline.plan import Plan, pack_jobs
-from inference.pipeline.survey import Survey, survey
+from inference.pipeline.published import Published, is_reserved
+from inference.pipeline.survey import Survey, files_named, survey
 from inference.store import Task, result_path
+from inference.study.data.files import full_path
+from inference.study.extends import read_source, with_files
 
 
 @dataclass(frozen=True)
@@ -55,23 +60,36 @@ class Planner:
         self.software = f"{software.numbers_digest()} {request.device}"
         # Checking the model is the slow part, and needless if this very study has been run.
         unchanged = self.folder.seems_to_hold(request.study)
-        self.found = self._survey(check=not unchanged)
-        if unchanged and self.identity(self.found.tasks) != self.folder.written().get("identity"):
+        written = self.folder.record("written.json") if unchanged else {}
+        self.found = self._survey(check=not unchanged, python_reads=written.get("python_reads", ()))
+        if unchanged and self.identity(self.found.tasks) != written.get("identity"):
             self.found = self._survey(check=True)
         self.asked = self.found.needed_by(request.only or [task.output for task in self.found.tasks])
         self.folder.check_owner(request.study)
+        if reserved := sorted(path for path in self.found.inputs if is_reserved(self.folder, path)):
+            cause = f"The study reads {reserved[0]}, which its own run would replace."
+            raise InvalidStudy(Problem(cause, "Read a copy of that file.", str(request.study)))
 
-    def _survey(self, check: bool) -> Survey:
+    def _survey(self, check: bool, python_reads: Sequence[str] = ()) -> Survey:
         request = self.request
         source, cores = (
             request.source or request.study,
             min(request.workers or sys.maxsize, available_cores()),
         )
-        return survey(source, request.changes, request.trust, self.software, check, cores)
+        return survey(source, request.changes, request.trust, self.software, check, cores, python_reads)
 
     def identity(self, tasks: Sequence[Task]) -> str:
         """Of all that the published files depend on, the report's code apart."""
-        return digest([[task.key for task in tasks], self.found.source["study"], self.found.digests])
+        found = self.found
+        keys = [task.key for task in tasks]
+        return digest([keys, found.source["study"], found.digests, found.description["outside_files"]])
+
+    def inputs(self) -> set[str]:
+        """With those of the study as it is written, which a look with `--set` must spare too."""
+        if not self.request.changes or self.request.source:
+            return self.found.inputs
+        source = read_source(self.request.study, trust=False)
+        return self.found.inputs | {os.path.realpath(full_path(source, n)) for n in files_named(source)}
 
     @cached_property
     def missing(self) -> set[str]:
@@ -95,7 +113,7 @@ class Planner:
     @cached_property
     def up_to_date(self) -> bool:
         report = software.report_digest() if self.request.report else None
-        return not self.pending and self.folder.holds(self.identity(self.tasks), report)
+        return not self.pending and Published(self.folder).holds(self.identity(self.tasks), report)
 
     def explain(self) -> list[str]:
         """A line for each output, on what would run and why."""
@@ -122,15 +140,23 @@ class Planner:
         request, found = self.request, self.found
         keys = {task.key for task in self.pending}
         costs = {key: cost for key, cost in found.costs.items() if key in keys}
+        folder = Path(found.source["folder"])
+        # Swept paths stay as they are, since the summary shows them and the random numbers follow them.
+        fixed = {key: found.source["study"][key] for key in found.source["study"].keys() & {"data", "python"}}
         record = {
+            "owner": self.folder.owner_record(request.study),
+            "study": found.source["study"] | with_files(fixed, "", lambda name: portable(name, folder)),
             "identity": self.identity(self.tasks),
             "report_code": software.report_digest() if request.report else None,
             "description": found.description,
-            "files": list(found.files.values()),
+            "files": [file | {"path": portable(file["path"], folder)} for file in found.files.values()],
             "digests": found.digests,
             "started": self.started,
             "computed": len(self.pending),
-            "left_out": [task.key for task in found.tasks if task.output in self.left_out],
+            "inputs": sorted(self.inputs()),
+            "python_reads": found.python_reads,
+            "code_inputs": found.code_inputs,
+            "python_directory": str(Path.cwd()) if found.description["python_digest"] else None,
         }
         return Plan(
             token=os.urandom(4).hex(),
@@ -147,12 +173,18 @@ class Planner:
             record=record,
         )
 
+    @property
+    def private_folders(self) -> list[Path]:
+        return [self.folder.path, Path(self.found.source["folder"]), Path.cwd()]
+
     def freeze(self, work: Path) -> Plan:
         """Saves the plan in place of any earlier one. The caller holds the folder's lock."""
         self.folder.claim(self.request.study)
         for task in self.pending:
             result_path(self.folder.path, task.key).unlink(missing_ok=True)
             result_path(self.folder.path, task.key, lasting=False).unlink(missing_ok=True)
+        remove_logs(self.folder.store)
+        redact_logs(self.folder.store, self.private_folders)
         shutil.rmtree(work, ignore_errors=True)
         plan = self.plan()
         plan.save(work)
@@ -173,7 +205,7 @@ def _reason(task: Task, before: Task | None, known_outputs: set[str]) -> str:
     if before is None:
         return "new sweep point" if task.output in known_outputs else "no earlier result"
     if before.key == task.key:
-        return "its stored result is missing, or its failure may not last"
+        return "its stored result is missing or damaged, or may not last"
     if task.kind == "adjust":
         return "its tests or options changed"
     return f"changed: {', '.join(changed_parts(before, task))}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped, launch
 from inference.pipeline.folder import Folder
+from inference.pipeline.logs import redact_logs, remove_logs
 from inference.pipeline.profiles import Profile, Queue
 from inference.pipeline.software import default_device
 from inference.store import Run
@@ -112,8 +113,10 @@ class Session:
             with folder.lock(), ExitStack() as stack:
                 if planner.up_to_date:
                     folder.claim(planner.request.study)
+                    remove_logs(folder.store)
                     return Run.open(folder.path)
-                # Whatever happens, Snakemake ends before the lock does.
+                # Whatever happens, Snakemake ends before its logs are redacted, and before the lock ends.
+                stack.callback(redact_logs, folder.store, planner.private_folders)
                 stack.callback(self.engine.stop)
                 plan, tick = planner.freeze(folder.store / launch.WORK), None
                 if sys.stderr.isatty() and not self.settings.quiet:
@@ -121,7 +124,11 @@ class Session:
 
                     tick = stack.enter_context(progress_bars(plan))
                 self.engine.run(folder.store, self.invocation, tick)
-                return Run.open(folder.path)
+                remove_logs(folder.store)
+                run = Run.open(folder.path)
+                for remark in () if self.settings.quiet else run.remarks:
+                    print(f"{folder.path}: {remark}", file=sys.stderr)
+                return run
         except OSError as error:
             place = error.filename or folder.path
             raise RunStopped(f"The run stopped: {place}: {error.strerror}.\n  {launch.CARRY_ON}") from error

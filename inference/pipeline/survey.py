@@ -1,25 +1,34 @@
 """Validates every point of a study, and lists its tasks."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.formula.tree import unparse
 from inference.packing import plain
 from inference.pipeline.costs import Cost, estimate_cost
+from inference.pipeline.description import describe, labels_of, outside
 from inference.pipeline.forks import forked_map
-from inference.pipeline.keys import Keys, digest
+from inference.pipeline.keys import Keys, digest, with_code_inputs
+from inference.pipeline.places import portable
 from inference.store import Task
 from inference.study.data.data import FileRecord
+from inference.study.data.files import full_path
+from inference.study.extends import with_files
 from inference.study.load import open_points
 from inference.study.points import Points, Stop, refuse_any
+from inference.study.python import files_read, watches
+from inference.study.source import Source
 from inference.study.study import Study
 from inference.study.sweep import Point
+from inference.study.watch import content_digest
 
-SHOWN_VALUES = 20
+# In a longer sweep, points have no figures of their own.
+MOST_POINTS_WITH_FIGURES = 12
 
 
 @dataclass
@@ -40,6 +49,11 @@ class Survey:
     files: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
     # The sha256 of every data file and table of sweep points, by its path from the study's folder.
     digests: dict[str, str] = field(default_factory=dict)
+    # The same of the modules and files that the study's Python code reads, and one digest of them all.
+    python_reads: dict[str, str | None] = field(default_factory=dict)
+    code_inputs: str = ""
+    # The real path of every file that the study reads.
+    inputs: set[str] = field(default_factory=set)
 
     def needed_by(self, outputs: Iterable[str]) -> set[str]:
         """Those outputs, and the tests that they adjust."""
@@ -79,18 +93,30 @@ def visit(points: Points, keys: Keys, check: bool, first: Stop, stop: Stop) -> V
             return Visit(problems)
     except InvalidStudy as error:
         return Visit(error.problems)
-    found = Visit(files=study.data.files, description=_describe(study) if stop is first else None)
+    found = Visit(files=study.data.files, description=describe(study) if stop is first else None)
     for output in outputs:
         options = study.outputs[output]
         adjustment = options.model_dump(exclude={"sweep"}) if options.kind == "adjust" else None
-        found.tasks.append((keys.task(study, output, point), estimate_cost(study, output), adjustment))
+        task = keys.task(study, output, point)
+        if len(points.of(output)) <= MOST_POINTS_WITH_FIGURES:
+            task = replace(task, labels=labels_of(study))
+        found.tasks.append((task, estimate_cost(study, output), adjustment))
     return found
 
 
 def survey(
-    source: Any, changes: Mapping[str, Any], trust: bool, software: str, check: bool = True, cores: int = 1
+    source: Any,
+    changes: Mapping[str, Any],
+    trust: bool,
+    software: str,
+    check: bool = True,
+    cores: int = 1,
+    python_reads: Iterable[str] = (),
 ) -> Survey:
-    """Without `check`, the model is taken to be valid, as it is when all its results exist."""
+    """Without `check`, the model is taken to be valid, as it is when all its results exist.
+
+    Its Python functions are then not called, so `python_reads` has to name the files that they read.
+    """
     found, points = Survey(), open_points(source, changes, trust)
     stops = points.stops()
     adjust_options: dict[str, dict[str, Any]] = {}
@@ -111,12 +137,51 @@ def survey(
     with closing(forked_map(partial(visit, points, Keys(software), check, stops[0]), stops, cores)) as visits:
         refuse_any(recorded(visits))
 
-    found.digests = {path: file["sha256"] for (_, path), file in found.files.items() if path} | points.files
+    _list_inputs(found, points, python_reads)
+    if found.code_inputs:
+        tasks = {task.key: with_code_inputs(task, found.code_inputs) for task in found.tasks}
+        found.tasks = list(tasks.values())
+        found.costs = {tasks[key].key: cost for key, cost in found.costs.items()}
+        adjust_options = {tasks[key].key: options for key, options in adjust_options.items()}
     found.source = points.source.to_json()
     order = {output: number for number, output in enumerate(points.outputs)}
     found.tasks.sort(key=lambda task: order[task.output])
     _families(found, adjust_options)
     return found
+
+
+def _list_inputs(found: Survey, points: Points, python_reads: Iterable[str]) -> None:
+    source = points.source
+    digests = {path: file["sha256"] for (_, path), file in found.files.items() if path} | points.files
+    found.digests = {portable(path, source.folder): sha256 for path, sha256 in digests.items()}
+    if watched := watches(source):
+        found.python_reads = {name: content_digest(full_path(source, name)) for name in python_reads}
+        found.python_reads |= portable_reads(source)
+        libraries = [watch.libraries() for watch in watched]
+        if found.python_reads or any(libraries):
+            found.code_inputs = digest([sorted(found.python_reads.items()), libraries])
+    read = [name for name, sha256 in found.python_reads.items() if sha256]
+    names = [*digests, *read, *files_named(source)]
+    found.inputs = {os.path.realpath(full_path(source, name)) for name in names}
+    # A file that is named may be replaced at every point of a sweep, and so not read.
+    found.description["outside_files"] = outside(source, filter(os.path.isfile, found.inputs))
+
+
+def portable_reads(source: Source) -> dict[str, str | None]:
+    return {portable(path, source.folder): sha256 for path, sha256 in files_read(source).items()}
+
+
+def files_named(source: Source) -> list[str]:
+    """The study's own files, and those that its keys name, as seen from its folder."""
+    places = {file for file, _ in source.places.values()}
+    names = [str(Path(file).absolute()) for file in places]
+
+    def note(name: str) -> str:
+        names.append(name)
+        return name
+
+    with_files(dict(source.raw), "", note)
+    return names
 
 
 def _families(found: Survey, options_of: Mapping[str, dict[str, Any]]) -> None:
@@ -150,35 +215,3 @@ def _families(found: Survey, options_of: Mapping[str, dict[str, Any]]) -> None:
 
 def _own_values(output: str, task: Task) -> dict[str, Any]:
     return {path: value for path, value in task.point.items() if f"{path}.".startswith(f"outputs.{output}.")}
-
-
-def _describe(study: Study) -> dict[str, Any]:
-    data = {
-        name: {"shape": array.shape, "values": array.flat[:SHOWN_VALUES], "planned": False}
-        for name, array in study.data.values.items()
-    }
-    for name, rows in study.data.planned.items():
-        data[name] = {"shape": [rows] if rows else [], "values": [], "planned": True}
-    for name in study.data.units.keys() & data.keys():
-        data[name]["unit"] = study.data.units[name]
-    for name, tree in study.data.formulas.items():
-        data.setdefault(name, {"shape": [], "values": [], "planned": True})["formula"] = unparse(tree)
-    sections = (
-        "title",
-        "description",
-        "seed",
-        "parameters",
-        "define",
-        "model",
-        "priors",
-        "hypotheses",
-        "outputs",
-    )
-    described = {name: getattr(study, name) for name in sections}
-    described |= {
-        "data": data,
-        "tables": study.data.files,
-        "notes": study.data.notes,
-        "python_digest": study.python_digest,
-    }
-    return dict(plain(described))

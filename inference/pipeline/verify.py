@@ -2,9 +2,8 @@
 
 import csv
 import math
-import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
@@ -12,8 +11,10 @@ from typing import Any, Literal
 
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline.folder import file_digest
+from inference.pipeline.places import candidates
 from inference.pipeline.running import Session, Settings
-from inference.store import FORMAT, read_json
+from inference.store import FORMAT, is_intact, read_json
+from inference.study.data.files import full_path
 from inference.study.source import Source
 
 Record = Mapping[str, str]
@@ -27,7 +28,7 @@ NEEDED = {
     *("study", "study_file", "study_folder", "outputs", "versions", "platform", "device"),
     *("file_sha256", "python_sha256", "summary_sha256", "code_sha256"),
 }
-FINDINGS = ("via", "value", "mc_error", "status", "note")
+FINDINGS = ("method", "via", "value", "mc_error", "status", "note")
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,20 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
     folder = _study_results(results)
     record = _read_record(folder / "provenance.json")
     base = data.resolve() if data else _study_folder(folder, record)
-    digests = {path: file_digest(base / path) for path in record["file_sha256"]}
+    digests = {path: file_digest(_from(base, path)) for path in record["file_sha256"]}
     changed = [path for path, digest in digests.items() if digest != record["file_sha256"][path]]
     causes = [f"The data file {path} has changed since the run." for path in changed]
     if missing := [path for path, digest in digests.items() if digest is None]:
         remedy = "Give the folder that the study's paths start from with `--data DIR`."
         raise InvalidStudy(
-            *(Problem("This data file is not there.", remedy, str(base / path)) for path in missing)
+            *(Problem("This data file is not there.", remedy, str(_from(base, path))) for path in missing)
         )
     if file_digest(folder / "summary.csv") != record["summary_sha256"]:
         causes.append("summary.csv was edited after the run.")
+    # With the same data and an unedited summary, a row that is new can only come from a later version.
+    may_add_rows = not causes
+    if not is_intact(folder / "provenance.json"):
+        causes.append("provenance.json was edited after the run.")
 
     source = Source.from_json({"folder": base, "file": record["study_file"], "study": record["study"]}, trust)
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,24 +65,30 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
         causes += _software_changes(record, rerun.provenance)
         if file_digest(rerun.folder / "summary.csv") == file_digest(folder / "summary.csv"):
             return Verdict("identical", causes)
-        differences = compare(_read_summary(folder), _read_summary(rerun.folder))
+        differences = compare(_read_summary(folder), _read_summary(rerun.folder), may_add_rows)
     if len(differences) > MOST_SHOWN:
         differences[MOST_SHOWN:] = [f"{len(differences) - MOST_SHOWN} more rows differ."]
     causes = causes or ["The study, data and versions are the same: the processor may differ."]
     return Verdict("different" if differences else "within Monte Carlo error", causes + differences)
 
 
-def compare(recorded: list[Record], rerun: list[Record]) -> list[str]:
+def compare(recorded: list[Record], rerun: list[Record], may_add_rows: bool = True) -> list[str]:
     """A sentence for each row that differs by more than Monte Carlo error or rounding."""
-    old, new = ({_name(row): row for row in rows} for rows in (recorded, rerun))
-    sigmas = -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(len(old), 1))
-    differences = [f"{name}: only in the results" for name in old if name not in new]
-    differences += [f"{name}: only in the rerun" for name in new if name not in old]
-    for name in filter(new.__contains__, old):
-        if not _agree(old[name], new[name], sigmas):
-            was, now = (f"{row['value'] or 'empty'} ({row['status']})" for row in (old[name], new[name]))
+    # Columns that a later version adds play no part.
+    columns = [name for name in (recorded[0] if recorded else ()) if name not in (*FINDINGS, "kind")]
+    new: dict[str, list[Record]] = {}
+    for row in rerun:
+        new.setdefault(_name(row, columns), []).append(row)
+    sigmas = -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(len(recorded), 1))
+    differences, old = [], [(_name(row, columns), row) for row in recorded]
+    for name, row in old:
+        if name not in new:
+            differences.append(f"{name}: only in the results")
+        elif not any(_agree(row, other, sigmas) for other in new[name]):
+            was, now = (f"{one['value'] or 'empty'} ({one['status']})" for one in (row, new[name][0]))
             differences.append(f"{name}: was {was}, is now {now}")
-    return differences
+    added = [] if may_add_rows else sorted(new.keys() - {name for name, _ in old})
+    return differences + [f"{name}: only in the rerun" for name in added]
 
 
 def _agree(old: Record, new: Record, sigmas: float) -> bool:
@@ -94,10 +105,12 @@ def _agree(old: Record, new: Record, sigmas: float) -> bool:
         return False
 
 
-def _name(row: Record) -> str:
-    return ", ".join(
-        f"{column} {cell}" for column, cell in row.items() if cell and column not in (*FINDINGS, "kind")
-    )
+def _name(row: Record, columns: Sequence[str]) -> str:
+    return ", ".join(f"{column} {row[column]}" for column in columns if row.get(column))
+
+
+def _from(folder: Path, name: str) -> Path:
+    return full_path(Source({}, folder), name)
 
 
 def _read_summary(folder: Path) -> list[Record]:
@@ -126,30 +139,24 @@ def _read_record(path: Path) -> dict[str, Any]:
         record = dict(read_json(path))
     except (ValueError, TypeError):
         record = {}
-    if record.get("format") != FORMAT or not record.keys() >= NEEDED:
-        cause = f"This is not a record in format {FORMAT}, which this version reads."
+    if record.get("format") not in range(1, FORMAT + 1) or not record.keys() >= NEEDED:
+        cause = f"This is not a record in a format from 1 to {FORMAT}, which this version reads."
         raise InvalidStudy(Problem(cause, "Verify it with the version that wrote it.", str(path)))
     return record
 
 
 def _study_folder(folder: Path, record: Mapping[str, Any]) -> Path:
     """Of the places where the data may be, the one with the most files that are as recorded."""
-    recorded = record["study_folder"]
-    places = [
-        Path(os.path.normpath(folder.resolve() / recorded["relative"])),
-        Path(recorded["absolute"]),
-        Path.cwd(),
-    ]
 
     def merit(place: Path) -> tuple[int, int, bool]:
-        found = [(file_digest(place / path), digest) for path, digest in record["file_sha256"].items()]
+        found = [(file_digest(_from(place, path)), digest) for path, digest in record["file_sha256"].items()]
         return (
             sum(a == b for a, b in found),
             sum(a is not None for a, _ in found),
             (place / record["study_file"]).exists(),
         )
 
-    return max(places, key=merit)
+    return max(candidates(record["study_folder"], folder), key=merit)
 
 
 def _software_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -161,6 +168,12 @@ def _software_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[st
     ]
     if old["python_sha256"] != new["python_sha256"]:
         changes.append("The study's `python` file has changed.")
+    reads = old.get("python_reads", {}).items()
+    changes += [
+        f"{name}, which the Python code reads, has changed."
+        for name, digest in reads
+        if new["python_reads"].get(name) != digest
+    ]
     return changes + ["The code or a numerical library has changed."] * (
         old["code_sha256"] != new["code_sha256"]
     )

@@ -7,15 +7,18 @@ import sys
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inference.pipeline import RunStopped
 from inference.pipeline.folder import Folder
+from inference.pipeline.places import without_paths
 from inference.pipeline.plan import Plan
-from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner
+from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner, Tally
 from inference.records import Figure, Result, Row
 from inference.store import STORE, Task, result_path, stored_path, write_result
 
@@ -23,13 +26,13 @@ if TYPE_CHECKING:
     from inference.pipeline.keys import Keys
     from inference.study.points import Points
 
-MOST_POINTS_WITH_FIGURES = 12
 POLL_SECONDS = 0.03
 # Shards wake one by one, so that a short run on many cores does not start a process on each.
 SHARD_DELAY_SECONDS = 3.0
 SHARD_STAGGER_SECONDS = 0.1
 SHARD_IDLE_SECONDS = 120.0
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+CHANGED = "A file that the study reads was changed during the run."
 TRACEBACKS = f"{STORE}/tracebacks.log"
 
 
@@ -72,7 +75,10 @@ class Worker:
     def _wait_for_long_work(self, seconds: float) -> None:
         """The first shard starts as soon as any task has begun on its blocks."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and (self.shard or not any(self.folder.checkpoints("").iterdir())):
+        keys = {task.key for task in self.tasks}
+        while time.monotonic() < deadline:
+            if not self.shard and any(path.name in keys for path in self.folder.checkpoints("").iterdir()):
+                return
             time.sleep(POLL_SECONDS)
 
     def _take_free_tasks(self, tasks: Sequence[Task]) -> bool:
@@ -102,17 +108,35 @@ class Worker:
 
     def _compute(self, task: Task) -> None:
         self.on_start(task)
+        # A study's Python code finds its files as it did when it was checked.
+        with chdir(directory) if (directory := self.plan.record["python_directory"]) else nullcontext():
+            self._compute_here(task)
+
+    def _compute_here(self, task: Task) -> None:
         from inference.methods.compute import compute
         from inference.methods.context import Context
         from inference.methods.rows import failed_rows
+        from inference.pipeline.keys import with_code_inputs
+        from inference.pipeline.survey import MOST_POINTS_WITH_FIGURES
 
         points, keys = self._study
         study = points.study(task.point)
         reads_files = study.python_digest or any(record.path for record in study.data.files)
-        if reads_files and keys.task(study, task.output, task.point).key != task.key:
-            raise RunStopped("A file that the study reads was changed during the run.")
+        if reads_files:
+            now = with_code_inputs(keys.task(study, task.output, task.point), self.plan.record["code_inputs"])
+            if now.key != task.key:
+                raise RunStopped(CHANGED)
         checkpoints = self.folder.checkpoints(task.key)
-        runner = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
+        shared = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
+
+        def runner(label: str, numbers: range, block: Callable[[int], Tally]) -> Iterator[Tally]:
+            def checked(number: int) -> Tally:
+                tally = block(number)
+                self._read_as_planned()
+                return tally
+
+            return shared(label, numbers, checked if study.python_digest else block)
+
         context = Context(study, task.output, task.point, runner)
         start, lasting = time.perf_counter(), True
         result: Result | None = None
@@ -123,6 +147,8 @@ class Worker:
                 figures = list(result.figures())
         except FinishedElsewhere:
             return
+        except RunStopped:
+            raise
         except Exception as error:
             if isinstance(error, OSError) and error.errno in DISK_ERRORS:
                 raise
@@ -136,9 +162,24 @@ class Worker:
             # A fault in drawing spares the numbers.
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
         about = {"seconds": time.perf_counter() - start, "device": _device()}
-        write_result(result_path(self.folder.path, task.key, lasting), result, figures, about)
+        is_known = not study.python_digest or self._read_as_planned()
+        rows = [replace(r, note=self._redacted(r.note)) if r.status == "failed" else r for r in result.rows]
+        path = result_path(self.folder.path, task.key, lasting and is_known)
+        write_result(path, replace(result, rows=rows), figures, about)
         if lasting and checkpoints.exists():
             shutil.rmtree(checkpoints, ignore_errors=True)
+
+    def _read_as_planned(self) -> bool:
+        """Whether the key covers all that the study's Python code has read. If not, no result can last."""
+        from inference.pipeline.survey import portable_reads
+
+        planned, read = self.plan.record["python_reads"], portable_reads(self._study[0].source)
+        if any(planned.get(name, sha256) != sha256 for name, sha256 in read.items()):
+            raise RunStopped(CHANGED)
+        return bool(read.keys() <= planned.keys())
+
+    def _redacted(self, text: str) -> str:
+        return without_paths(text, [self.folder.path, Path(self.plan.source["folder"])])
 
     def store_crash(self, task: Task, signal: str) -> None:
         note = f"Its process died twice ({signal}), most likely for lack of memory. The next run tries again."
@@ -149,7 +190,7 @@ class Worker:
         text = f"{task.output} {dict(task.point) or ''}\n{traceback.format_exc()}\n"
         print(text, file=sys.stderr)
         with (self.folder.path / TRACEBACKS).open("a", encoding="utf-8") as file:
-            file.write(text)
+            file.write(self._redacted(text))
 
 
 def _note(error: Exception, lasting: bool) -> str:

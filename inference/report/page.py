@@ -65,6 +65,7 @@ def write_report(run: Run, into: Path) -> None:
         hypotheses=list(inputs.hypotheses(study)),
         data=inputs.data(study),
         files=list(inputs.files(study)),
+        outside_files=study.get("outside_files", ()),
         data_notes=study.get("notes", ()),
         dropped=[record for record in study.get("tables", ()) if record["kept"] < record["rows"]],
         provenance=inputs.provenance(run.provenance),

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -13,12 +14,15 @@ from inference.formula.functions import BUILTINS
 from inference.study.data.files import full_path
 from inference.study.extends import nearest_file
 from inference.study.source import Source
+from inference.study.watch import Watch
 
 
 @dataclass(frozen=True)
 class Python:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     digest: str = ""
+    # What the code has read so far.
+    watch: Watch | None = None
 
 
 NO_PYTHON = Python()
@@ -37,6 +41,15 @@ def load_python(source: Source) -> Python:
     return python
 
 
+def watches(source: Source) -> list[Watch]:
+    """One for each `python` file that the study's points have loaded so far."""
+    return [one.watch for one in source.memo.values() if isinstance(one, Python) and one.watch]
+
+
+def files_read(source: Source) -> dict[str, str | None]:
+    return {path: digest for watch in watches(source) for path, digest in watch.files().items()}
+
+
 def imported(source: Source, name: str) -> Python:
     path = full_path(source, name)
     try:
@@ -52,8 +65,10 @@ def imported(source: Source, name: str) -> Python:
     # The file's own use of JAX must find it in double precision and on one thread.
     import inference.numerics.jax_setup  # noqa: F401
 
+    watch = Watch(path.resolve().parent)
     try:
-        exec(compile(code, str(path), "exec"), vars(module))
+        with watch.running(closely=True):
+            exec(watch.compile(code, str(path)), vars(module))
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
@@ -65,15 +80,18 @@ def imported(source: Source, name: str) -> Python:
     own = {key for key, value in public.items() if getattr(value, "__module__", "") == module.__name__}
     # An import, such as SciPy's `gamma`, must not displace what that name means in a study.
     offered = [key for key in public if key in own or key not in BUILTINS]
-    return Python({key: explained(key, public[key]) for key in offered if callable(public[key])}, digest)
+    functions = {key: explained(key, public[key], watch) for key in offered if callable(public[key])}
+    return Python(functions, digest, watch)
 
 
-def explained(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def explained(name: str, function: Callable[..., Any], watch: Watch) -> Callable[..., Any]:
     """The function, with its failures told as those of the formula that calls it."""
+    calls = count()
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*arguments, **keywords)
+            with watch.running(closely=next(calls) == 0):
+                return function(*arguments, **keywords)
         except Exception as error:
             said = str(error).partition("\n")[0]
             cause = f"The Python function `{name}` raised {type(error).__name__}: {said}"

@@ -19,7 +19,7 @@ CHAIN = [
     "formula",
     "distributions",
 ]
-BASE = {"errors", "records", "arrays"}
+BASE = {"errors", "records", "arrays", "cache"}
 STORED = {"store", "packing", "tabular"}
 ALLOWED = {name: {*CHAIN[position:], *BASE} for position, name in enumerate(CHAIN)}
 for name in CHAIN[: CHAIN.index("methods")]:

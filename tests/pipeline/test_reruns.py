@@ -151,7 +151,7 @@ def test_provenance_has_the_resolved_study_and_no_environment(bench, monkeypatch
     bench.run_here(changes={"seed": 7})
     text = (bench.results / "provenance.json").read_text()
     record = json.loads(text)
-    assert (record["format"], record["seed"], record["study"]["seed"]) == (1, 7, 7)
+    assert (record["format"], record["seed"], record["study"]["seed"]) == (2, 7, 7)
     assert {"jax", "numpy", "python"} <= record["versions"].keys()
     assert record["device"] == {"kind": "cpu", "names": ["cpu"]}
     assert "hunter2" not in text
@@ -166,14 +166,6 @@ def test_a_simulated_table_reads_back_as_data(bench):
     bench.write(data={"toy": {"file": "toy.csv"}}, model={"x": "normal(mu, 1)"}, outputs={"fit": TWO["fit"]})
     bench.run_here()
     assert float(bench.rows(quantity="estimate")[0]["value"]) == pytest.approx(toy["x"].mean())
-
-
-def test_a_file_of_the_users_is_not_overwritten(bench):
-    bench.run_here()
-    (bench.results / "results.md").write_text("mine")
-    with pytest.raises(FileExistsError, match="not ours"):
-        bench.run_here(report=True)
-    assert (bench.results / "results.md").read_text() == "mine"
 
 
 def test_a_folder_without_its_store_is_computed_afresh(bench):

@@ -16,7 +16,7 @@ from inference.methods.fitting.best import Best
 from inference.methods.soundness import with_latent
 from inference.model.likelihood import Line
 from inference.model.model import Model
-from inference.records import Figure, Layer, Panel
+from inference.records import Figure, Layer, Panel, label_slot
 
 MOST_LINES = 6
 MOST_POINTS = 2000
@@ -60,7 +60,7 @@ def fit_figures(best: Best, factor: Floats) -> list[Figure]:
 def short(model: Model, name: str) -> str:
     data = model.compiler.study.data
     text = next((alias for alias, full in data.aliases.items() if full == name and "." not in alias), name)
-    return f"{text} ({unit})" if (unit := data.units.get(name)) else text
+    return label_slot(text)
 
 
 def centre(distribution: Distribution) -> Floats:

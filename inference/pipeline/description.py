@@ -1,0 +1,93 @@
+"""A study as its report shows it. Of the data, that is only what its outputs read."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from inference.errors import FormulaError
+from inference.formula.parser import parse
+from inference.formula.tree import names, unparse
+from inference.packing import plain
+from inference.pipeline.keys import FORMULA_OPTIONS, hypotheses_named, reads_priors
+from inference.pipeline.places import portable
+from inference.records import Labels
+from inference.study.data.files import full_path
+from inference.study.formulas import texts
+from inference.study.source import Source
+from inference.study.study import Study
+
+SHOWN_VALUES = 8
+SECTIONS = (
+    "title",
+    "description",
+    "seed",
+    "parameters",
+    "define",
+    "model",
+    "priors",
+    "hypotheses",
+    "outputs",
+)
+
+
+def describe(study: Study) -> dict[str, Any]:
+    data = {
+        name: {"shape": array.shape, "values": array.flat[:SHOWN_VALUES], "planned": False}
+        for name, array in study.data.values.items()
+    }
+    for name, rows in study.data.planned.items():
+        data[name] = {"shape": [rows] if rows else [], "values": [], "planned": True}
+    for name in study.data.units.keys() & data.keys():
+        data[name]["unit"] = study.data.units[name]
+    for name, tree in study.data.formulas.items():
+        data.setdefault(name, {"shape": [], "values": [], "planned": True})["formula"] = unparse(tree)
+    read = _names_read(study)
+    described = {name: getattr(study, name) for name in SECTIONS} | {
+        "data": {name: about for name, about in data.items() if name in read},
+        "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
+        "notes": study.data.notes,
+        "python_digest": study.python_digest,
+    }
+    return dict(plain(described))
+
+
+def labels_of(study: Study) -> Labels:
+    units = study.data.units
+    spellings = {name: name for name in units} | dict(study.data.aliases)
+    labels = {name: ["", units[column]] for name, column in spellings.items() if column in units}
+    return labels | {name: [p.label, p.unit] for name, p in study.parameters.items() if p.label or p.unit}
+
+
+def outside(source: Source, files: Iterable[str]) -> list[str]:
+    """Those of the files that lie outside the study's folder, even if a link in it leads to them."""
+    real = {name: Path(os.path.realpath(full_path(source, name))) for name in files}
+    found = {name: path for name, path in real.items() if not path.is_relative_to(source.folder)}
+    return sorted({portable(str(path), source.folder) for path in found.values()})
+
+
+def _names_read(study: Study) -> set[str]:
+    outputs = [options.model_dump(exclude={"sweep"}, warnings=False) for options in study.outputs.values()]
+    named = {name for options in outputs for name in hypotheses_named(options)}
+    variants: list[Any] = [study, *(study.hypotheses[name] for name in named & study.hypotheses.keys())]
+    roots = [options.get(key) for options in outputs for key in (*FORMULA_OPTIONS, "of")]
+    roots += [[*variant.model, *variant.model.values()] for variant in variants]
+    if any(map(reads_priors, outputs)):
+        roots += [list(variant.priors.values()) for variant in variants]
+    pending, read = list(_names_in(roots)), set[str]()
+    while pending:
+        if (name := pending.pop()) not in read:
+            read.add(name)
+            pending += _names_in([variant.define.get(name) for variant in variants])
+            pending += names(study.data.formulas[name]) if name in study.data.formulas else []
+            index = study.parameters[name].index if name in study.parameters else None
+            pending += filter(None, (study.data.aliases.get(name), index))
+    return read
+
+
+def _names_in(formulas: Any) -> Iterator[str]:
+    for text in texts(formulas):
+        # An element's label, in `of`, need not be a formula.
+        with suppress(FormulaError):
+            yield from names(parse(text))

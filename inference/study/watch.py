@@ -1,0 +1,190 @@
+"""Runs a study's own code so that the modules beside it import, and all that it reads is noted."""
+
+import ast
+import hashlib
+import importlib
+import os
+import site
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import metadata
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from inference.cache import cache_root
+
+SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
+# Their versions are part of every key already.
+KNOWN_LIBRARIES = {"inference", "jax", "jaxlib", "numpy", "scipy"}
+READING_EVENTS = {"open", "os.listdir", "os.scandir", "ctypes.dlopen", "sqlite3.connect"}
+WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
+_running = threading.local()
+
+
+def content_digest(path: Path) -> str | None:
+    """The SHA-256 of a file, or of the names of a folder's visible files; None if there is neither."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        names = sorted(one.name for one in path.iterdir() if one.is_file() and not one.name.startswith("."))
+        return hashlib.sha256(repr(names).encode()).hexdigest()
+    return None
+
+
+class Watch:
+    """Each study has its own copy of the modules that are not installed, as two may share a name."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._read: dict[str, str | None] = {}
+        self._written: set[str] = set()
+        self._sources: dict[str, bytes] = {}
+        self._modules: dict[str, ModuleType] = {}
+        self._found: set[str] = set()
+        importlib.invalidate_caches()
+        _listen()
+        # The calling program's own copies, which may be stale or of another folder.
+        beside = {path.name.removesuffix(".py") for path in folder.iterdir()} - {"__main__"}
+        self._hidden = {
+            name
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] in beside and _is_own(getattr(module, "__spec__", None))
+        }
+
+    def files(self) -> dict[str, str | None]:
+        """By absolute path, the digest of each when it was first read. What the code wrote is no input."""
+        return {path: digest for path, digest in self._read.items() if path not in self._written}
+
+    def libraries(self) -> dict[str, str]:
+        """The versions of the installed packages that its import statements name."""
+        nodes = [node for source in self._sources.values() for node in ast.walk(ast.parse(source))]
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+        tops = {name.partition(".")[0] for name in names} - KNOWN_LIBRARIES - sys.stdlib_module_names
+        tops -= self._found
+        packages = metadata.packages_distributions() if tops else {}
+        return {name: metadata.version(name) for top in sorted(tops) for name in packages.get(top, ())}
+
+    def compile(self, source: bytes, path: str) -> CodeType:
+        self._sources[path] = source
+        return compile(source, path, "exec", dont_inherit=True)
+
+    @contextmanager
+    def running(self, closely: bool) -> Iterator[None]:
+        """Libraries such as h5py open files unseen by Python. `closely`, which is slower, catches those."""
+        if getattr(_running, "watch", None):
+            yield
+            return
+        theirs = {name: sys.modules.pop(name) for name in self._hidden | self._found if name in sys.modules}
+        sys.modules.update(self._modules)
+        sys.meta_path.insert(0, self)
+        _running.watch = self
+        if profiling := closely and sys.getprofile() is None:
+            sys.setprofile(self._note_arguments)
+        try:
+            yield
+        finally:
+            if profiling:
+                sys.setprofile(None)
+            _running.watch = None
+            sys.meta_path.remove(self)
+            self._modules = {name: sys.modules.pop(name) for name in self._found if name in sys.modules}
+            sys.modules.update(theirs)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        """An installed module comes first, then one beside the `python` file, then any other."""
+        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, others), None)
+        if path is None and (spec is None or _is_own(spec)):
+            beside = PathFinder.find_spec(name, [str(self.folder)])
+            # A mere folder of that name gives way to a module.
+            spec = beside if beside and (beside.origin or not (spec and spec.origin)) else spec
+        if spec and _is_own(spec) and (path is None or name.partition(".")[0] in self._found):
+            self._found.add(name)
+            if spec.origin:
+                self._note(spec.origin)
+            if isinstance(spec.loader, SourceFileLoader):
+                spec.loader = _SourceLoader(name, spec.loader.path, self)
+        return spec
+
+    def _note_arguments(self, frame: FrameType, event: str, argument: Any) -> None:
+        """Notes each file that the study's code names in a call."""
+        if event == "call" and frame.f_back and frame.f_back.f_code.co_filename in self._sources:
+            for value in frame.f_locals.values():
+                if isinstance(value, str | Path) and _names_a_file(value):
+                    self._note(value)
+
+    def on_open(self, path: Any, flags: int) -> None:
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code.co_filename not in self._sources:
+            # What an import reads belongs to that library, and is not read again once it is loaded.
+            if frame.f_code.co_filename.startswith("<frozen importlib"):
+                return
+            frame = frame.f_back
+        if frame and isinstance(path, str | bytes | os.PathLike):
+            self._note(path, is_written=bool(flags & WRITING_FLAGS))
+
+    def _note(self, name: str | bytes | os.PathLike[str], is_written: bool = False) -> None:
+        path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - unlike Path.absolute, it drops `..`
+        if is_written:
+            self._written.add(path)
+        elif path not in self._read and not _is_installed(path):
+            # Entered first, since taking the digest opens the file again.
+            self._read[path] = None
+            self._read[path] = content_digest(Path(path))
+
+
+class _SourceLoader(SourceFileLoader):
+    """Uses no bytecode files, which go by dates and so can be stale."""
+
+    def __init__(self, name: str, path: str, watch: Watch) -> None:
+        super().__init__(name, path)
+        self.watch = watch
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.watch.compile(self.get_data(self.path), self.path)
+
+
+@cache
+def _listen() -> None:
+    """An audit hook (PEP 578) cannot be removed, so one serves every study."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in READING_EVENTS and (watch := getattr(_running, "watch", None)):
+            watch.on_open(arguments[0], arguments[2] if event == "open" else 0)
+
+    sys.addaudithook(hook)
+
+
+def _names_a_file(value: str | Path) -> bool:
+    # A Path that is still being made has no text yet.
+    with suppress(AttributeError, OSError):
+        return Path(value).is_file()
+    return False
+
+
+def _is_own(spec: ModuleSpec | None) -> bool:
+    if spec is None:
+        return False
+    places = [spec.origin] if spec.has_location and spec.origin else spec.submodule_search_locations or ()
+    return any(not _is_installed(place) for place in places)
+
+
+def _is_installed(path: str) -> bool:
+    return f"{os.path.realpath(path)}/".startswith(_installed_folders()) or ".egg-info" in path
+
+
+@cache
+def _installed_folders() -> tuple[str, ...]:
+    python = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    # Clusters often install packages in folders of their own, on PYTHONPATH.
+    python += [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
+    ours = [Path(__file__).parent.parent, cache_root() / "compiled"]
+    return tuple(f"{os.path.realpath(folder)}/" for folder in (*SYSTEM_FOLDERS, *python, *ours))
