@@ -160,6 +160,8 @@ def _listen() -> None:
         if event in READING_EVENTS and (watch := getattr(_running, "watch", None)):
             watch.on_open(arguments[0], arguments[2] if event == "open" else 0)
 
+    # Finding these reads folders, which the hook must not set off.
+    _installed_folders()
     sys.addaudithook(hook)
 
 

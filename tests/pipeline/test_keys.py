@@ -38,6 +38,12 @@ def keys(study=STUDY, changes=(), software="1"):
         ("title", "Another title", set()),
         ("outputs.more", {"kind": "estimate"}, set()),
         ("define", {"flux": "s / scale", "unused": "2 * s"}, set()),
+        ("parameters.s", {"min": 0, "label": "widest", "unit": "scale"}, set()),
+        ("model.n", "poisson( (s+b) )", set()),
+        ("data.b", "2.0*half", set()),
+        ("define.flux", "s/scale", set()),
+        ("priors.s", "uniform(0.0,widest)", set()),
+        ("model.n", "poisson(s + b + 1e-16)", ALL),
         ("data.n", 6, ALL),
         ("data.half", 2, ALL),
         ("seed", 2, ALL),
@@ -56,6 +62,33 @@ def keys(study=STUDY, changes=(), software="1"):
 def test_a_change_touches_only_the_tasks_that_read_it(path, value, rerun):
     before, after = keys(), keys(changes={path: value})
     assert {name[0] for name in before if before[name] != after[name]} == rerun
+
+
+def test_order_spaces_and_labels_change_no_key_of_any_kind_of_output():
+    def study(order, space, label):
+        def lines(**formulas):
+            return {name: formulas[name].replace(" ", space) for name in order(formulas)}
+
+        return {
+            "data": {"n": 5, "m": 3, **lines(one="2 * two", two="1 + 1")},
+            "parameters": {"s": {"min": 0, "label": label}, "b": {"min": 0, "unit": label}},
+            "define": lines(total="s + rest", rest="b * one"),
+            "model": {"n": "poisson(total)", "m": f"poisson({space}b)"},
+            "priors": lines(s="uniform(0, 50)", b="uniform(0, 9)"),
+            "hypotheses": {"wide": {"priors": lines(s="uniform(0, 99)", b="uniform(0, 20)")}},
+            "outputs": {
+                "belief": {"kind": "posterior", "under": "wide"},
+                "seen": {"kind": "test", "h0": {"s": 0}, "statistic": f"n{space}-{space}m"},
+                "checks": {"kind": "predictive", "statistics": {"gap": f"n{space}-{space}m"}},
+                "size": {
+                    "kind": "power",
+                    "test": "seen",
+                    "solve": {"for": "s", "power": 0.8, "between": [1, 9]},
+                },
+            },
+        }
+
+    assert keys(study(list, " ", "one")) == keys(study(reversed, "", "another"))
 
 
 def test_other_software_changes_every_key():
