@@ -8,7 +8,10 @@ import signal
 import sys
 import threading
 import time
+from itertools import takewhile
 from pathlib import Path
+
+from inference.pipeline.job import USER_CACHE
 
 
 def main() -> None:
@@ -23,6 +26,9 @@ def main() -> None:
     os.dup2(log, 2)
     os.chdir(order["directory"])
     os.environ.update(order["environment"])
+    # Snakemake writes to the user's cache, here and on each node, and stops if the home folder is read-only.
+    os.environ[USER_CACHE] = os.environ.get("XDG_CACHE_HOME", "")
+    os.environ["XDG_CACHE_HOME"] = str(Path.cwd() / ".snakemake" / "cache")
     logger.addFilter(_keep_job_error)
     signal.signal(signal.SIGINT, _interrupt_once)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
@@ -36,9 +42,15 @@ def main() -> None:
 def _keep_job_error(record: logging.LogRecord) -> bool:
     """Saves the executor's reason beside the job's log, which is empty if the job was refused or cut off."""
     if getattr(record, "event", None) == "job_error" and (reason := getattr(record, "rule_msg", None)):
+        own_log, *cluster_logs = vars(record)["log"]
+        # What follows the reason is the submitted command, indented, and a stock sentence.
+        lines = reason.partition("For further error details")[0].splitlines()
+        lines = [
+            *takewhile(lambda line: line == line.lstrip(), lines),
+            *(f"See {log}" for log in cluster_logs),
+        ]
         with contextlib.suppress(OSError):
-            reason = reason.partition("For further error details")[0]
-            Path(vars(record)["log"][0]).with_suffix(".error").write_text(reason, errors="replace")
+            Path(own_log).with_suffix(".error").write_text("\n".join(lines), errors="replace")
     return True
 
 

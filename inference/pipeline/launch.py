@@ -7,7 +7,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from inference.pipeline import RunStopped
@@ -19,15 +18,6 @@ from inference.pipeline.software import shipped
 WORK = Path(".snakemake/inference/run")
 CARRY_ON = "Finished work is kept: the same command carries on from it."
 STOP_SECONDS = 30
-# All but `source-cache`, which Snakemake would keep in a home folder that may be read-only.
-SHARED_FILES = (
-    "input-output",
-    "persistence",
-    "software-deployment",
-    "software-deployment-cache",
-    "sources",
-    "storage-local-copies",
-)
 
 
 def available_cores() -> int:
@@ -48,8 +38,6 @@ class Invocation:
         arguments = ["--snakefile", str(shipped("workflow") / "Snakefile"), "--nolock", "--rerun-incomplete"]
         arguments += ["--keep-going", "--drop-metadata", "--workflow-profile", "none"]
         arguments += ["--profile", str(profile.path)]
-        if "shared-fs-usage" not in profile.settings:
-            arguments += ["--shared-fs-usage", *SHARED_FILES]
         if queue.jobs:
             arguments += ["--jobs", str(queue.jobs)]
         if not profile.remote:
@@ -101,14 +89,17 @@ def _cause(directory: Path, log: Path) -> str:
     disk = os.statvfs(directory)
     if disk.f_bavail * disk.f_frsize < 2**16:
         return "the disk is full."
-    # A shard only helps, so its failure is the cause only if there is no other.
-    for path in sorted((directory / WORK).glob("*/*.log"), key=lambda path: ("shard" in path.stem, path)):
+    for path in sorted((directory / WORK).glob("*/*.log"), key=_blame):
         if not path.with_suffix(".done").exists():
             last_words = [f"{line}\n  See {path}" for line in _lines(path)[-1:]]
-            # The executor's indented lines repeat the command that it submitted.
-            verdict = takewhile(lambda line: line == line.lstrip(), _lines(path.with_suffix(".error")))
+            verdict = _lines(path.with_suffix(".error"))
             return f"job {path.stem} failed. " + ("\n  ".join([*verdict, *last_words]) or "It was killed.")
     return "Snakemake failed." + "".join(f"\n  {line}" for line in _lines(log)[-6:])
+
+
+def _blame(log: Path) -> tuple[bool, bool, Path]:
+    """The report starts only if all else is in order, and a shard only helps."""
+    return log.stem != "report", log.stem.startswith("shard"), log
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Checkpoints and shards as one mechanism: the processes on a task share the tallies of its blocks."""
 
+import errno
 import fcntl
 import hashlib
 import math
@@ -16,10 +17,22 @@ from inference.store import write_json
 
 Tally = dict[str, Any]
 PROGRESS_SECONDS = 0.5
+# NFS may by default remember for this long that a file did not exist.
+LATENCY_SECONDS = 60.0
 
 
 class FinishedElsewhere(BaseException):
     """Another process has stored the task's result."""
+
+
+def comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    """Waits for what another node has written to show on this one."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.2)
+    return True
 
 
 class Claims:
@@ -90,11 +103,17 @@ class SharedRunner:
                 if warming_up:
                     pace = (position, time.monotonic())
                 self._report(position, len(numbers), pace)
-            except FileNotFoundError:
-                if self.is_finished():
+            except OSError as error:
+                # Whoever stores the result then removes the blocks, which another node may see first.
+                is_gone = error.errno in (errno.ENOENT, errno.ESTALE) and self._is_ours(error)
+                if is_gone and comes_true(self.is_finished, LATENCY_SECONDS):
                     raise FinishedElsewhere from None
                 raise
             yield tally
+
+    def _is_ours(self, error: OSError) -> bool:
+        """False for an error about a file that the model itself has asked for."""
+        return error.filename is None or self.folder.name in str(error.filename)
 
     def _compute(self, path: Path, block: Callable[[], Tally], even_if_claimed: bool) -> None:
         if self.is_finished():

@@ -1,7 +1,9 @@
 """The plan for a Snakefile, whether `inference run` made it or plain `snakemake` has to."""
 
 import hashlib
+import inspect
 import math
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,9 +14,11 @@ from inference.pipeline.folder import Folder, file_digest
 from inference.pipeline.plan import Plan
 from inference.pipeline.running import has_failed
 from inference.pipeline.software import default_device, shipped
-from inference.store import Run
+from inference.store import Run, stored_path
 
 SETTINGS = ("study", "results", "set", "only", "report", "trust", "device")
+# Otherwise glibc hands each batch's arrays back to the system, and the next batch pays to get them again.
+KEEP_FREED_MEMORY = ("MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=134217728")
 # Open until Snakemake exits.
 _locks: dict[Path, IO[bytes]] = {}
 
@@ -25,10 +29,19 @@ class Workload:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self.launched = "plan" in config
         self.settled = False
+        self.workflow = workflow
+        executor, self.on_cluster = _executor(workflow)
         if self.launched:
             self.work = Path(config["plan"])
             self.plan = Plan.load(self.work)
-            return
+        else:
+            self._prepare(config, workflow)
+        if executor == "slurm":
+            from inference.pipeline.slurm import Executor
+
+            Executor.serve(self.is_spare)
+
+    def _prepare(self, config: Mapping[str, Any], workflow: Any) -> None:
         study = Path(str(config.get("study", shipped("config") / "challenger.yaml")))
         results = Path(str(config.get("results", "results")))
         name = hashlib.sha256(bytes(Folder.of(study, results).path)).hexdigest()[:12]
@@ -51,7 +64,7 @@ class Workload:
                 *(Problem(f"`{k}` is not a setting.", nearest(k, SETTINGS), "config") for k in unknown)
             )
         cores, only = workflow.resource_settings.cores, config.get("only", [])
-        on_cluster = workflow.resource_settings.nodes not in (None, cores)
+        on_cluster = self.on_cluster
         request = Request(
             study,
             results,
@@ -85,6 +98,25 @@ class Workload:
     def path(self, name: str) -> str:
         return str(self.work / self.plan.token / name)
 
+    def command(self) -> list[str]:
+        """What every rule runs, but for the job's name."""
+        settings = self.workflow.execution_settings
+        latency = settings.latency_wait if settings and self.plan.remote else 0
+        job = [sys.executable, "-P", "-m", "inference.pipeline.job", str(self.work), self.plan.token]
+        return ["env", *KEEP_FREED_MEMORY, *job, str(latency)]
+
+    def is_stored(self, job: str) -> bool:
+        """Whether the tasks of that job have their results, whichever job computed them."""
+        folder, tasks = Path(self.plan.folder), self.plan.tasks
+        return all(stored_path(folder, tasks[number].key).exists() for number in self.plan.jobs[job].tasks)
+
+    def is_spare(self, output: str) -> bool:
+        """Whether that is the output of one of our jobs, for which no work is left."""
+        job = Path(output).stem
+        if job not in self.plan.jobs or output != self.path(f"{job}.done"):
+            return False
+        return all(map(self.is_stored, [job] if self.plan.jobs[job].tasks else self.plan.jobs))
+
     def memory_mb(self, job: str, attempt: int) -> int:
         return int(self.plan.jobs[job].memory_mb * 2 ** (attempt - 1))
 
@@ -102,3 +134,31 @@ class Workload:
             print(f"Results: {run.folder}")
             if has_failed(run):
                 sys.exit(1)
+
+    def recover(self) -> None:
+        """Publishes, and ends as a run that succeeded, if other jobs did the work of those that failed."""
+        failed = [job for job in self.plan.jobs if not Path(self.path(f"{job}.done")).exists()]
+        if not failed or not all(map(self.is_stored, failed)):
+            return
+        print(f"Every task is stored, without {', '.join(failed)}.", file=sys.stderr, flush=True)
+        for job in ["adjust"] * bool(self.plan.adjustments) + ["report"]:
+            with Path(self.path(f"{job}.log")).open("w") as log:
+                if subprocess.run([*self.command(), job], stdout=log, stderr=log).returncode:
+                    return
+        self.conclude()
+        sys.exit(0)
+
+
+def _executor(workflow: Any) -> tuple[str | None, bool]:
+    """The name of Snakemake's executor, and whether it sends jobs to other machines.
+
+    Snakemake tells a workflow only after reading it, so this looks in the call from its command line.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "args_to_api":
+        frame = frame.f_back
+    if frame is None:
+        # Through its API, a limit on the number of jobs is the only sign of a cluster.
+        return None, workflow.resource_settings.nodes is not None
+    plugin = frame.f_locals["executor_plugin"]
+    return plugin.name, plugin.common_settings.non_local_exec

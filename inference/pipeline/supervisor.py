@@ -1,21 +1,20 @@
 """Runs a job's worker in a child process, so that a crash costs one task and not the rest of its pack."""
 
-import mmap
 import os
 import signal
+import subprocess
 import sys
 import threading
-import traceback
 from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from inference.errors import InvalidStudy
-from inference.pipeline import RunStopped
-from inference.pipeline.plan import Plan
-from inference.pipeline.worker import Worker
+if TYPE_CHECKING:
+    from inference.pipeline.plan import Plan
+    from inference.store import Task
 
 CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 ATTEMPTS = 2
-KEY_LENGTH = 32
 ON_A_GPU = {
     # Otherwise the first process takes most of the card's memory.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -24,35 +23,56 @@ ON_A_GPU = {
 }
 
 
-def supervise(plan: Plan, name: str) -> int:
-    """The job's exit status."""
-    os.environ["JAX_PLATFORMS"] = "cuda,cpu" if plan.jobs[name].gpu else "cpu"
-    if plan.jobs[name].gpu:
-        os.environ.update(ON_A_GPU | os.environ)
-    # SIGKILL is how a machine answers a lack of memory. A cluster is asked again, for more.
-    survivable = CRASHES if plan.remote else CRASHES | {signal.SIGKILL}
-    current = mmap.mmap(-1, KEY_LENGTH)
-    worker = Worker(plan, name, lambda task: current.__setitem__(slice(None), task.key.encode()))
-    tasks = {task.key.encode(): task for task in worker.tasks}
-    deaths = Counter[bytes]()
+def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str) -> int:
+    """The job's exit status. `command` calls `work`, and is started again after a crash."""
+    deaths = Counter[str]()
     while True:
-        if (child := os.fork()) == 0:
-            os._exit(_work(worker))
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if worker.shard is not None and -status in CRASHES | {signal.SIGKILL}:
+        status, key = _run_worker(command)
+        if -status not in CRASHES | {signal.SIGKILL}:
+            return status
+        from inference.pipeline.worker import Worker
+
+        worker = Worker(load_plan(), name)
+        if worker.shard is not None:
             # A shard only helps: each task has a job of its own, which sees it through.
             return 0
-        if -status not in survivable or (key := current[:]) not in tasks:
+        # SIGKILL is how a machine answers a lack of memory. A cluster is asked again, for more.
+        if not key or (worker.plan.remote and -status == signal.SIGKILL):
             return status
         deaths[key] += 1
         if deaths[key] > ATTEMPTS:
             return status
         if deaths[key] == ATTEMPTS:
-            worker.store_crash(tasks[key], signal.Signals(-status).name)
+            task = next(task for task in worker.tasks if task.key == key)
+            worker.store_crash(task, signal.Signals(-status).name)
 
 
-def _work(worker: Worker) -> int:
+def _run_worker(command: Sequence[str]) -> tuple[int, str]:
+    """The exit status, and the key of the last task begun. A fork with no exec could crash on macOS."""
+    reading, writing = os.pipe()
+    with subprocess.Popen([*command, str(writing)], pass_fds=[writing]) as child, os.fdopen(reading) as pipe:
+        os.close(writing)
+        keys = pipe.read().split()
+    return child.returncode, keys[-1] if keys else ""
+
+
+def work(plan: "Plan", name: str, pipe: int) -> int:
+    """The child's side. It writes the key of each task to the pipe before it begins on it."""
+    os.set_inheritable(pipe, False)
+    os.environ["JAX_PLATFORMS"] = "cuda,cpu" if plan.jobs[name].gpu else "cpu"
+    if plan.jobs[name].gpu:
+        os.environ.update(ON_A_GPU | os.environ)
+    import traceback
+
+    from inference.errors import InvalidStudy
+    from inference.pipeline import RunStopped
+    from inference.pipeline.worker import Worker
+
+    def announce(task: "Task") -> None:
+        os.write(pipe, f"{task.key}\n".encode())
+
     try:
+        worker = Worker(plan, name, announce)
         threading.Thread(target=worker.exit_when_all_are_finished, daemon=True).start()
         worker.run()
     except (RunStopped, InvalidStudy, OSError) as error:

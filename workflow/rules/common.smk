@@ -1,5 +1,3 @@
-import sys
-
 from inference.pipeline.profiles import queue_resources
 from inference.pipeline.snakefile import Workload
 
@@ -13,13 +11,10 @@ COMPUTED = expand(DONE, job=PLAN.jobs)
 # A copy of summary.csv for other workflows to depend on. Snakemake deletes an output before
 # remaking it, and the last good results have to outlast a run that fails.
 SUMMARY = str(WORKLOAD.work / "summary.csv")
-# Otherwise glibc hands each batch's arrays back to the system, and the next batch pays to get them again.
-KEEP_FREED_MEMORY = ["MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=134217728"]
 
 
 def job_command(wildcards):
-    job = [sys.executable, "-P", "-m", "inference.pipeline.job", str(WORKLOAD.work), PLAN.token]
-    return ["env", *KEEP_FREED_MEMORY, *job]
+    return WORKLOAD.command()
 
 
 def memory_mb(wildcards, attempt):

@@ -1,10 +1,11 @@
 #!/bin/bash
-# Runs a sweep and a sharded test on a real one-node SLURM, and compares summary.csv with a local run.
+# Runs a sweep and a sharded test on a real one-node SLURM, also when it refuses, holds and forgets jobs,
+# and compares summary.csv with a local run. VENV names another environment than the checkout's.
 # SLURM lives in namespaces of its own: it sees only a loopback network, and its configuration and its
 # daemons end with this script. Debian's packages stay installed.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-bin=$here/../../../.venv/bin
+bin=${VENV:-$here/../../../.venv}/bin
 apart=(unshare --net --mount --uts --pid --fork --kill-child --mount-proc)
 
 can_run() {
@@ -46,22 +47,70 @@ start_slurm() {
     return 1
 }
 
+fail() {
+    echo "$1"
+    find "$work" \( -name snakemake.log -o -path "*/slurm_logs/*.log" \) -newer "$work/started" -exec tail -n 30 {} +
+    exit 1
+}
+
+on_slurm() {
+    touch started
+    PYTHONPATH=$work/plugin${PYTHONPATH:+:$PYTHONPATH} timeout 300 "${run[@]}" --profile slurm "$@"
+}
+
+same_summary() {
+    cmp local/study/summary.csv "$1/study/summary.csv" || fail "The summary in $1 differs."
+    echo "$1: the same $(wc -l <local/study/summary.csv) lines of summary.csv as the local run."
+}
+
+an_ordinary_run_with_a_read_only_home() {
+    mkdir home
+    mount -t tmpfs -o ro tmpfs home
+    HOME=$work/home XDG_CACHE_HOME='' on_slurm --results "on slurm" --cores 2 || fail "The run failed."
+    for rule in estimate test shard; do
+        grep -q "JobState=COMPLETED.*rule_$rule" <(scontrol --oneliner show jobs) ||
+            fail "SLURM completed no job of rule $rule."
+    done
+    same_summary "on slurm"
+}
+
+a_refusal_is_quoted() {
+    on_slurm --results refused --partition nowhere 2>said && fail "A partition that does not exist was accepted."
+    grep -q "invalid partition specified: nowhere" said || fail "The refusal was reported as: $(cat said)"
+    echo "refused: the reason is SLURM's own."
+}
+
+# The jobs ask for more time than `short` allows, one shard is refused, another never starts,
+# and SLURM forgets the rest as soon as they end.
+an_awkward_cluster() {
+    echo MinJobAge=2 >>/etc/slurm/slurm.conf
+    scontrol reconfigure
+    mkdir wrapped
+    cat >wrapped/sbatch <<END
+#!/bin/bash
+case "\$*" in
+*shard-0*) set -- "\$@" --constraint=absent ;;
+*shard-1*) set -- "\$@" --hold ;;
+esac
+exec $(command -v sbatch) "\$@"
+END
+    chmod +x wrapped/sbatch
+    PATH=$work/wrapped:$PATH on_slurm --results awkward --cores 3 --partition short --jobs 3 || fail "The run failed."
+    [ -z "$(squeue --noheader)" ] || fail "A job was left in the queue."
+    same_summary awkward
+}
+
 compare_runs() {
     cd "$work"
     # The checkout's path may have a space, which Snakemake does not quote in that of Python.
     ln -s "$bin/.." venv
+    export INFERENCE_CACHE=$work/cache
     run=("$work/venv/bin/python" -P -m inference run "$here/study.yaml" --no-report --quiet)
     "${run[@]}" --results local
     start_slurm
-    PYTHONPATH=$work/plugin${PYTHONPATH:+:$PYTHONPATH} timeout 400 \
-        "${run[@]}" --results "on slurm" --profile slurm --cores 2 ||
-        { tail -n 40 "on slurm"/study/.store/snakemake.log && exit 1; }
-    for rule in estimate test shard; do
-        grep -q "JobState=COMPLETED.*rule_$rule" <(scontrol --oneliner show jobs) ||
-            { echo "SLURM completed no job of rule $rule" && exit 1; }
-    done
-    cmp local/study/summary.csv "on slurm"/study/summary.csv
-    echo "SLURM gave the same $(wc -l <local/study/summary.csv) lines of summary.csv as the local run."
+    an_ordinary_run_with_a_read_only_home
+    a_refusal_is_quoted
+    an_awkward_cluster
 }
 
 case ${1-} in

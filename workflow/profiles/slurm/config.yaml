@@ -1,13 +1,10 @@
-# Copy this folder to name your account and partition, and pass the copy to --profile.
+# `inference run` has the options --account, --partition and --jobs.
 executor: slurm
 jobs: 200
 # Each retry has twice the memory and three times the time, and resumes from the checkpoints.
 retries: 2
+# Shards can do the work of a job that fails.
+keep-going: true
 scheduler: greedy
 latency-wait: 60
-# sacct needs an accounting database, which not every cluster has.
-slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
-# default-resources:
-#   slurm_account: my-account
-#   slurm_partition: my-partition
