@@ -50,6 +50,7 @@ def _keep_job_error(record: logging.LogRecord) -> bool:
             *(f"See {log}" for log in cluster_logs),
         ]
         with contextlib.suppress(OSError):
+            Path(own_log).parent.mkdir(exist_ok=True)
             Path(own_log).with_suffix(".error").write_text("\n".join(lines), errors="replace")
     return True
 
