@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Array, Floats, special
 from inference.distributions.base import Condition, Information, Shape, finite, ordered, positive
 from inference.distributions.incomplete import Tails, beta_tails
-from inference.distributions.logs import log_binomial, log_exprel, trigamma, x_log
+from inference.distributions.logs import both_tails, log_binomial, log_exprel, trigamma, x_log
 from inference.distributions.plain import Plain
 
 
@@ -78,8 +78,9 @@ class PowerLaw(Plain):
         return x_log(self.xp, -self.index, x) - self.log_area(self.low, self.high)
 
     def tails(self, x: Array) -> Tails:
-        whole = self.log_area(self.low, self.high)
-        return self.log_area(self.low, x) - whole, self.log_area(x, self.high) - whole
+        xp, lower, upper = self.xp, self.log_area(self.low, x), self.log_area(x, self.high)
+        smaller = xp.where(lower < upper, lower, upper) - self.log_area(self.low, self.high)
+        return both_tails(xp, smaller, lower < upper)
 
     def quantile(self, p: Array) -> Floats:
         with np.errstate(all="ignore"):

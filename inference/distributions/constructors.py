@@ -10,7 +10,7 @@ from inference.distributions.censored import Censored, Flagged
 from inference.distributions.mixture import Extended, Mixture
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
 from inference.distributions.positive import Exponential
-from inference.distributions.truncated import Truncated, TruncatedExponential
+from inference.distributions.truncated import Truncated, TruncatedExponential, TruncatedMixture
 from inference.errors import FormulaError
 
 
@@ -30,6 +30,8 @@ def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Tr
     check_nesting(inner)
     if isinstance(inner, Exponential):
         return TruncatedExponential(xp, inner, low, high)
+    if isinstance(inner, Mixture):
+        return TruncatedMixture(xp, inner, low, high)
     return Truncated(xp, inner, low, high)
 
 

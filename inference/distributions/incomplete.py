@@ -18,15 +18,26 @@ GRID = np.arange(-27, 37) * STEP
 NODES = np.exp(GRID - np.exp(-GRID))
 WEIGHTS = STEP * NODES * (1 + np.exp(-GRID))
 SMALLEST = 1e-280
+# Below this shape, one tail is so near 1 that its logarithm is taken term by term, lest the other be lost.
+# Here rounding above, and the expansions' remainders below, are both under 1e-10.
+TINY_SHAPE = 3e-5
 
 Tails = tuple[Array, Array]
 
 
-def decay_integral(xp: Namespace, exponent: Callable[[Array], Array], rate: Array) -> Array:
-    """The integral of exp(exponent(s)) over s > 0, where the exponent falls from 0 at about that rate."""
+def decay_integral(xp: Namespace, integrand: Callable[[Array], Array], rate: Array) -> Array:
+    """The integral over s > 0 of a function that falls off at about that rate."""
     scale = 1 / detached(xp, rate)
     axes = (-1,) + (1,) * scale.ndim
-    return scale * xp.sum(WEIGHTS.reshape(axes) * xp.exp(exponent(NODES.reshape(axes) * scale)), axis=0)
+    return scale * xp.sum(WEIGHTS.reshape(axes) * integrand(NODES.reshape(axes) * scale), axis=0)
+
+
+def tiny_expm1(z: Array) -> Array:
+    return z * (1 + z * (1 / 2 + z / 6))
+
+
+def tiny_log_factorial(a: Array) -> Array:
+    return a * (a * (math.pi**2 / 12) - np.euler_gamma)
 
 
 def repaired(lower: Array, upper: Array, exact: Callable[..., Tails], *arguments: Array) -> Tails:
@@ -49,12 +60,19 @@ def integrated_gamma(xp: Namespace, a: Array, x: Array) -> Tails:
     # In s = |ln(t / x)|. The lower tail steps to a + 1 first, so that it falls quickly even for small a.
     is_lower = x < a + 1
     sign, power = xp.where(is_lower, -1.0, 1.0), xp.where(is_lower, a + 1, a)
-    area = decay_integral(
-        xp, lambda s: sign * s * power - x * xp.expm1(sign * s), xp.abs(x - power) + xp.sqrt(x)
-    )
-    return both_tails(
-        xp, log_poisson(xp, a, x) + xp.log(xp.where(is_lower, 1 + x * area, a * area)), is_lower
-    )
+    is_tiny = is_lower & (a < TINY_SHAPE)
+    tiny = xp.where(is_tiny, a, 0.0)
+
+    def integrand(s: Array) -> Array:
+        return xp.exp(sign * s * power - x * xp.expm1(sign * s)) * xp.where(
+            is_tiny, tiny_expm1(tiny * s), 1.0
+        )
+
+    area = decay_integral(xp, integrand, xp.abs(x - power) + xp.sqrt(x))
+    usual = log_poisson(xp, a, x) + xp.log(xp.where(is_lower, 1 + x * area, a * area))
+    lost = xp.where(is_tiny, x * xp.exp(-x) * area, 0.0)
+    by_terms = tiny * xp.log(x) - tiny_log_factorial(tiny) - lost * (1 + lost / 2)
+    return both_tails(xp, xp.where(is_tiny, by_terms, usual), is_lower)
 
 
 def beta_tails(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Tails:
@@ -71,14 +89,20 @@ def beta_tails(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Tails:
 def integrated_beta(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Tails:
     is_lower = x * (b + 1) < y * (a + 1)
     a, b, x, y = (xp.where(is_lower, u, v) for u, v in ((a, b), (b, a), (x, y), (y, x)))
-    odds = x / y
-    area = decay_integral(
-        xp,
-        lambda s: (b - 1) * xp.log1p(-odds * xp.expm1(-s)) - (a + 1) * s,
-        xp.abs(a + 1 - (b - 1) * odds) + xp.sqrt(xp.abs(b - 1) * x) / y,
-    )
-    log_tail = log_binomial(xp, a, b, x, y) + xp.log(b / (a + b) + b * odds * area)
-    return both_tails(xp, log_tail, is_lower)
+    odds, is_tiny = x / y, a < TINY_SHAPE
+    tiny = xp.where(is_tiny, a, 0.0)
+
+    def integrand(s: Array) -> Array:
+        fall = xp.exp((b - 1) * xp.log1p(-odds * xp.expm1(-s)) - (a + 1) * s)
+        return fall * xp.where(is_tiny, b * tiny_expm1(tiny * s) - tiny, 1.0)
+
+    area = decay_integral(xp, integrand, xp.abs(a + 1 - (b - 1) * odds) + xp.sqrt(xp.abs(b - 1) * x) / y)
+    usual = log_binomial(xp, a, b, x, y) + xp.log(b / (a + b) + b * odds * xp.where(is_tiny, 0.0, area))
+    lost = xp.where(is_tiny, odds * xp.exp(-b * xp.log1p(odds)) * area, 0.0)
+    # ln of Gamma(a + b) / Gamma(b).
+    rising = tiny * special(xp).digamma(1 + b + tiny / 2) - xp.log1p(tiny / b)
+    by_terms = tiny * xp.log(x) + rising - tiny_log_factorial(tiny) - lost * (1 + lost / 2)
+    return both_tails(xp, xp.where(is_tiny, by_terms, usual), is_lower)
 
 
 def normal_tails(xp: Namespace, z: Array) -> Tails:

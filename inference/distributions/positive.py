@@ -252,7 +252,7 @@ class Weibull(Positive):
         xp = self.xp
         log_z = xp.log(xp.where(x > 0, x, 1.0)) - xp.log(self.scale)
         shape = xp.where(x > 0, (self.k - 1) * log_z - xp.exp(self.k * log_z), x_log(xp, self.k - 1, 0.0))
-        return shape + xp.log(self.k / self.scale)
+        return shape + (xp.log(self.k) - xp.log(self.scale))
 
     def tails(self, x: Array) -> Tails:
         xp = self.xp

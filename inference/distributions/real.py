@@ -10,7 +10,15 @@ import numpy as np
 from inference.arrays import Array, Floats, special
 from inference.distributions.base import Condition, Information, Shape, cross_term, finite, positive
 from inference.distributions.incomplete import Tails, beta_tails, normal_tails
-from inference.distributions.logs import LOG_2, LOG_ROOT_2PI, both_tails, poisson_peak, trigamma
+from inference.distributions.logs import (
+    LOG_2,
+    LOG_ROOT_2PI,
+    both_tails,
+    log_complement,
+    log_difference,
+    poisson_peak,
+    trigamma,
+)
 from inference.distributions.plain import Plain
 
 
@@ -116,9 +124,9 @@ class StudentT(LocationScale):
 
     def standard_tails(self, z: Array) -> Tails:
         xp, nu = self.xp, self.nu
-        central = xp.abs(z) < 1e-5
+        central = z * z < 1e-16 * xp.minimum(nu, 1.0)
         square = xp.where(central, 1.0, z * z)
-        outside = beta_tails(xp, nu / 2, 0.5, nu / (nu + square), square / (nu + square))[0]
+        outside = beta_tails(xp, nu / 2, 0.5, nu / (nu + square), 1 / (1 + nu / square))[0]
         inside = 2 * xp.where(central, xp.where(z < 0, -z, z), 0.0) * xp.exp(self.standard_kernel(0.0))
         tail = xp.where(central, xp.log1p(-inside / math.sqrt(2 * math.pi)), outside)
         return both_tails(xp, tail - LOG_2, z < 0)
@@ -210,31 +218,39 @@ class CrystalBall(LocationScale):
         ]
 
     def pieces(self) -> tuple[Array, Array, Array]:
-        """|alpha|, and the logarithms of the tail's area and of the whole area."""
+        """|alpha|, and the logarithms of the tail's area and of the core's."""
         xp, cut = self.xp, self.xp.abs(self.alpha)
         tail = xp.log(self.n / (cut * (self.n - 1))) - cut * cut / 2
-        return cut, tail, xp.logaddexp(tail, LOG_ROOT_2PI + normal_tails(xp, cut)[0])
+        return cut, tail, LOG_ROOT_2PI + normal_tails(xp, cut)[0]
 
     def depth(self, z: Array, cut: Array) -> Array:
         """ln of the power law's base, which is 0 at the join and in the core."""
         return self.xp.log1p(self.xp.where(z < -cut, -z - cut, 0.0) * (cut / self.n))
 
     def standard_kernel(self, z: Array) -> Array:
-        cut, _, area = self.pieces()
-        z = z * self.xp.sign(self.alpha)
+        cut, tail, core = self.pieces()
+        z, area = z * self.xp.sign(self.alpha), self.xp.logaddexp(tail, core)
         return self.xp.where(z < -cut, -cut * cut / 2 - self.n * self.depth(z, cut), -0.5 * z * z) - area
 
     def standard_tails(self, z: Array) -> Tails:
         xp = self.xp
-        cut, tail, area = self.pieces()
+        cut, tail, core = self.pieces()
         z = z * xp.sign(self.alpha)
-        in_tail, in_core = tail - (self.n - 1) * self.depth(z, cut), LOG_ROOT_2PI + normal_tails(xp, z)[1]
-        lower, upper = both_tails(xp, xp.where(z < -cut, in_tail, in_core) - area, z < -cut)
+        below, above = normal_tails(xp, z)
+        fall = (self.n - 1) * self.depth(z, cut)
+        # Each side is a sum of areas. As a complement, a small one would be lost to rounding.
+        core_below = LOG_ROOT_2PI + log_difference(xp, below, normal_tails(xp, -cut)[0])
+        lower = xp.logaddexp(tail - fall, core_below)
+        upper = xp.logaddexp(tail + log_complement(xp, -fall), xp.where(z < -cut, core, LOG_ROOT_2PI + above))
+        lower, upper = both_tails(
+            xp, xp.where(lower < upper, lower, upper) - xp.logaddexp(tail, core), lower < upper
+        )
         return xp.where(self.alpha > 0, lower, upper), xp.where(self.alpha > 0, upper, lower)
 
     def standard_quantile(self, p: Array) -> Array:
-        cut, tail, area = self.pieces()
+        cut, tail, core = self.pieces()
+        area = np.logaddexp(tail, core)
         lower, upper = np.where(self.alpha > 0, p, 1 - p), np.where(self.alpha > 0, 1 - p, p)
         depth = (tail - area - np.log(lower)) / (self.n - 1)
-        core = -special(np).ndtri(upper * np.exp(area - LOG_ROOT_2PI))
-        return np.sign(self.alpha) * np.where(depth > 0, -cut - self.n / cut * np.expm1(depth), core)
+        in_core = -special(np).ndtri(upper * np.exp(area - LOG_ROOT_2PI))
+        return np.sign(self.alpha) * np.where(depth > 0, -cut - self.n / cut * np.expm1(depth), in_core)

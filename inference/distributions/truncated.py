@@ -1,28 +1,34 @@
 """A distribution renormalised to a window."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Floats, Namespace
+from inference.arrays import Array, Floats, detached
 from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
-from inference.distributions.inversion import CountTable, count_table, search_log_quantile
-from inference.distributions.logs import log_difference, log_or_minus_inf
+from inference.distributions.inversion import CountTable, count_table, search_log_quantile, search_quantile
+from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.mixture import Mixture
+from inference.distributions.plain import Plain
 from inference.distributions.positive import Exponential
+from inference.distributions.windows import Window, between, by_midpoint
 
 # Below this probability of the window, 1 - p has too few digits to invert an upper tail.
 SMALLEST_INVERTED = 1e-6
-# Further out in a tail, rounding swamps the difference between a row's log density and the window's.
-LEAST_LOG_SHARE = -1e11
 
 
-def log_between(xp: Namespace, start: Tails, stop: Tails) -> Array:
-    """ln of the probability between two points, from whichever of their tails cancel less."""
-    lower = stop[0] < start[1]
-    return log_difference(xp, xp.where(lower, stop[0], start[1]), xp.where(lower, start[0], stop[1]))
+class Normalisation(NamedTuple):
+    window: Window
+    # The inner distribution's log tails at the limits.
+    start: Tails
+    stop: Tails
+    # Where the window is too narrow for those, the log density is a straight line that rises this much.
+    narrow: Array = None
+    rise: Array = None
 
 
 @dataclass(frozen=True)
@@ -40,55 +46,84 @@ class Truncated(Distribution):
         low, high = xp.maximum(low, self.low), xp.minimum(high, self.high)
         return (xp.ceil(low), xp.floor(high)) if self.discrete else (low, high)
 
-    def ends(self) -> tuple[Tails, Tails]:
-        return self.inner.log_tails(self.inner.before(self.low)), self.inner.log_tails(self.high)
+    @np.errstate(all="ignore")
+    def normalisation(self) -> Normalisation:
+        xp, inner = self.xp, self.inner
+        start, stop = inner.log_tails(inner.before(self.low)), inner.log_tails(self.high)
+        window = between(xp, start, stop)
+        if self.discrete or not isinstance(inner, Plain) or (xp is np and np.all(window.is_resolved)):
+            return Normalisation(window, start, stop)
+        midpoint, rise = by_midpoint(inner, *self.support())
+        narrow = ~window.is_resolved & midpoint.is_resolved
+        window = Window(*(xp.where(narrow, *both) for both in zip(midpoint, window, strict=True)))
+        return Normalisation(window, start, stop, narrow, xp.where(narrow, rise, 0.0))
+
+    def window(self) -> Window:
+        return self.normalisation().window
 
     def log_share(self) -> Array:
-        with np.errstate(all="ignore"):
-            return log_between(self.xp, *self.ends())
+        return self.window().log_share
 
+    @np.errstate(all="ignore")
     def conditions(self) -> list[Condition]:
-        holds_some = self.xp.where(self.log_share() > LEAST_LOG_SHARE, 1.0, -1.0)
+        resolved = self.xp.where(self.window().is_resolved, 1.0, -1.0)
         return [
             *self.inner.conditions(),
             ordered(self.low, self.high, closed=self.discrete),
-            Condition(holds_some, "the window must hold some probability"),
+            Condition(resolved, "the window must hold some probability"),
         ]
 
+    @np.errstate(all="ignore")
     def log_kernel(self, x: Array) -> Array:
-        share = self.log_share()
-        inside = (x >= self.low) & (x <= self.high) & (share > LEAST_LOG_SHARE)
-        return self.xp.where(
-            inside, self.inner.log_kernel(x) - self.xp.where(share > -np.inf, share, 0.0), -np.inf
-        )
+        xp, window = self.xp, self.window()
+        inside = (x >= self.low) & (x <= self.high) & window.is_resolved
+        share = xp.where(window.is_resolved, window.log_share, 0.0)
+        return xp.where(inside, self.inner.log_kernel(x) - share, -np.inf)
 
     def log_base(self, x: Array) -> Array:
         return self.inner.log_base(x)
 
-    def log_tails(self, x: Array) -> Tails:
-        xp, (start, stop) = self.xp, self.ends()
-        before, after = x < self.low if self.discrete else x <= self.low, x >= self.high
-        with np.errstate(all="ignore"):
-            here, share = self.inner.log_tails(x), log_between(xp, start, stop)
-            lower, upper = log_between(xp, start, here) - share, log_between(xp, here, stop) - share
+    def log_sides(self, x: Array) -> tuple[Array, Array, Array]:
+        """ln of the inner probability in the window up to x, in it above x, and in all of it."""
+        xp, here = self.xp, self.inner.log_tails(x)
+        (share, _), start, stop, narrow, rise = self.normalisation()
+        lower, upper = between(xp, start, here).log_share, between(xp, here, stop).log_share
+        if narrow is None:
+            return lower, upper, share
+        low, high = self.support()
+        below, above = xp.where(narrow, x - low, 1.0), xp.where(narrow, high - x, 1.0)
+        below, above = (xp.clip(side / (below + above), 0.0, 1.0) for side in (below, above))
         return (
-            xp.where(before, -np.inf, xp.where(after, 0.0, lower)),
-            xp.where(before, 0.0, xp.where(after, -np.inf, upper)),
+            xp.where(narrow, share + log_or_minus_inf(xp, below) - rise * above / 2, lower),
+            xp.where(narrow, share + log_or_minus_inf(xp, above) + rise * below / 2, upper),
+            share,
         )
 
+    @np.errstate(all="ignore")
+    def log_tails(self, x: Array) -> Tails:
+        xp, (lower, upper, share) = self.xp, self.log_sides(x)
+        before, after = x < self.low if self.discrete else x <= self.low, x >= self.high
+        return (
+            xp.where(before, -np.inf, xp.where(after, 0.0, lower - share)),
+            xp.where(before, 0.0, xp.where(after, -np.inf, upper - share)),
+        )
+
+    @np.errstate(all="ignore")
     def quantile(self, p: Array) -> Floats:
-        (start, stop), share = self.ends(), self.log_share()
-        with np.errstate(all="ignore"):
-            if np.all(share > np.log(SMALLEST_INVERTED)):
-                x = self.inner.quantile(np.minimum(np.exp(start[0]) + p * np.exp(share), 1))
-            else:
-                upper = start[1] < stop[0]
-                from_below = np.logaddexp(start[0], np.log(p) + share)
-                from_above = np.logaddexp(stop[1], np.log1p(-p) + share)
-                log_tail = np.minimum(np.where(upper, from_above, from_below), 0)
-                closed = self.inner.tail_quantile(log_tail, upper)
-                x = search_log_quantile(self.inner, log_tail, upper) if closed is None else closed
-        return np.asarray(np.clip(x, *self.support()))
+        (share, _), start, stop, narrow, rise = self.normalisation()
+        low, high = self.support()
+        if np.all(share > np.log(SMALLEST_INVERTED)):
+            x = self.inner.quantile(np.minimum(np.exp(start[0]) + p * np.exp(share), 1))
+        else:
+            upper = start[1] < stop[0]
+            from_below = np.logaddexp(start[0], np.log(p) + share)
+            from_above = np.logaddexp(stop[1], np.log1p(-p) + share)
+            log_tail = np.minimum(np.where(upper, from_above, from_below), 0)
+            closed = self.inner.tail_quantile(log_tail, upper)
+            x = search_log_quantile(self.inner, log_tail, upper) if closed is None else closed
+        if narrow is not None:
+            x = np.where(narrow, low + (high - low) * p * (1 + rise * (1 - p) / 2), x)
+        return np.asarray(np.clip(x, low, high))
 
     @cached_property
     def table(self) -> CountTable | None:
@@ -97,14 +132,6 @@ class Truncated(Distribution):
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         if len(self.shape) < len(shape) and self.table is not None:
             return self.table.sample(rng, shape)
-        if isinstance(self.inner, Mixture):
-            # Its parts invert far more quickly than it does.
-            parts = tuple(Truncated(np, part, self.low, self.high) for part in self.inner.parts)
-            weights = tuple(
-                weight * np.exp(np.minimum(part.log_share() - self.log_share(), 700))
-                for weight, part in zip(self.inner.weights, parts, strict=True)
-            )
-            return Mixture(np, weights, parts).sample(rng, shape)
         return super().sample(rng, shape)
 
     def typical(self) -> tuple[Array, Array]:
@@ -114,8 +141,47 @@ class Truncated(Distribution):
 
 
 @dataclass(frozen=True)
+class TruncatedMixture(Truncated):
+    """Taken part by part: between two peaks, the tails of the whole differ by less than their rounding."""
+
+    inner: Mixture
+
+    def parts(self) -> tuple[Truncated, ...]:
+        return tuple(
+            (TruncatedMixture if isinstance(part, Mixture) else Truncated)(self.xp, part, self.low, self.high)  # type: ignore[arg-type]
+            for part in self.inner.parts
+        )
+
+    def log_average(self, logs: Iterable[Array]) -> Array:
+        return self.inner.log_sum(list(logs)) - self.inner.log_total()
+
+    @np.errstate(all="ignore")
+    def window(self) -> Window:
+        shares, errors = zip(*(part.window() for part in self.parts()), strict=True)
+        return Window(self.log_average(shares), detached(self.xp, self.log_average(errors)))
+
+    def log_sides(self, x: Array) -> tuple[Array, Array, Array]:
+        lower, upper, share = zip(*(part.log_sides(x) for part in self.parts()), strict=True)
+        return self.log_average(lower), self.log_average(upper), self.log_average(share)
+
+    def quantile(self, p: Array) -> Floats:
+        return search_quantile(self, p)
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        if len(self.shape) < len(shape) and self.table is not None:
+            return self.table.sample(rng, shape)
+        # Its parts invert far more quickly than it does.
+        parts, whole = self.parts(), self.log_share()
+        weights = tuple(
+            weight * np.exp(np.minimum(part.log_share() - whole, 700))
+            for weight, part in zip(self.inner.weights, parts, strict=True)
+        )
+        return Mixture(np, weights, parts).sample(rng, shape)
+
+
+@dataclass(frozen=True)
 class TruncatedExponential(Truncated):
-    """The usual background. Having no memory, it has forms that are several times quicker."""
+    """The usual background. Having no memory, it has forms that are several times quicker, and exact."""
 
     inner: Exponential
 
@@ -124,10 +190,26 @@ class TruncatedExponential(Truncated):
         xp, endless = self.xp, stop == np.inf
         return xp.where(endless, 1.0, -xp.expm1(-self.inner.rate * xp.where(endless, 0.0, stop - start)))
 
-    def log_share(self) -> Array:
+    @np.errstate(all="ignore")
+    def window(self) -> Window:
         low = self.xp.maximum(self.low, 0.0)
-        with np.errstate(all="ignore"):
-            return log_or_minus_inf(self.xp, self.fall(low, self.high)) - self.inner.rate * low
+        return Window(log_or_minus_inf(self.xp, self.fall(low, self.high)) - self.inner.rate * low, -np.inf)
+
+    @np.errstate(all="ignore")
+    def log_kernel(self, x: Array) -> Array:
+        xp, (low, high) = self.xp, self.support()
+        whole = self.fall(low, high)
+        value = self.inner.log_kernel(x - low) - xp.log(xp.where(whole > 0, whole, 1.0))
+        return xp.where((x <= high) & (whole > 0), value, -np.inf)
+
+    def log_sides(self, x: Array) -> tuple[Array, Array, Array]:
+        """Given that the window is reached."""
+        xp, (low, high) = self.xp, self.support()
+        x = xp.where(x > low, xp.where(x < high, x, low), low)
+        lower, upper, whole = (
+            log_or_minus_inf(xp, self.fall(*ends)) for ends in ((low, x), (x, high), (low, high))
+        )
+        return lower, upper - self.inner.rate * (x - low), whole
 
     def tail_shares(self, x: Array) -> Tails:
         xp, (low, high) = self.xp, self.support()

@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
+from inference.distributions.bins import bin_shares
 from inference.distributions.counts import ContinuousPoisson
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import cholesky, inverse_factor
@@ -42,15 +43,7 @@ def binned(xp: Namespace, distribution: Distribution, edges: Array) -> Array:
     if rows and rows[-1] != bins and (len(rows) == 1 or rows[-1] != 1):
         raise FormulaError(f"has {bins:,} bins, and a distribution of {describe(rows)}.")
     rising = edges[1:] >= edges[:-1]
-    last = np.arange(bins + 1) == bins
-    if rows and rows[-1] != 1:
-        start = distribution.tail_shares(distribution.before(edges[:-1]))
-        stop = distribution.tail_shares(xp.where(last[1:], edges[1:], distribution.before(edges[1:])))
-    else:
-        lower, upper = distribution.tail_shares(xp.where(last, edges, distribution.before(edges)))
-        start, stop = (lower[..., :-1], upper[..., :-1]), (lower[..., 1:], upper[..., 1:])
-    share = xp.where(stop[0] < start[1], stop[0] - start[0], start[1] - stop[1])
-    return xp.where(distribution.allowed() & rising, xp.where(share < 0, 0.0, share), np.nan)
+    return xp.where(distribution.allowed() & rising, bin_shares(distribution, edges), np.nan)
 
 
 def integral(
