@@ -7,7 +7,7 @@ import pytest
 from mpmath import mp, mpf
 from scipy import optimize, stats
 
-from inference.numerics.jets import jets_of
+from inference.numerics.jets import jets_of, rewritten
 from inference.numerics.vectorised import compiled
 from tests.distributions import exact
 
@@ -54,7 +54,9 @@ def exact_logs(shape, theta, start, x, stop):
         return b[1] - a[1] if b[1] < a[2] else a[2] - b[2]
 
     first, here, last = (shape(mpf(point), *theta) for point in (start, x, stop))
-    whole = between(first, last) or mp.nan
+    whole = between(first, last)
+    # Between the peaks of a mixture, even these digits may not be enough.
+    whole = whole if whole > 1e-45 * min(last[1], first[2]) else mp.nan
     values = (*here, here[0] / whole, between(first, here) / whole, between(here, last) / whole)
     return [mp.log(value) if value > 0 else mp.nan for value in values]
 
@@ -70,11 +72,13 @@ def test_a_value_is_right_or_outside_the_model(evaluate, formula, shape, ranges)
     thetas = arguments(ranges)
     low, x, high = (0.1, 0.3, 0.7) if formula.startswith("beta") else (1.0, 3.0, 7.0)
 
+    window = f"truncated({formula}, {low}, {high})"
+
     def at(text, theta, xp=np):
         return evaluate(text, xp, **dict(zip("abcd", theta, strict=False)))
 
     def logs(theta, xp=np):
-        whole, cut = at(formula, theta, xp), at(f"truncated({formula}, {low}, {high})", theta, xp)
+        whole, cut = at(formula, theta, xp), at(window, theta, xp)
         return [whole.log_density(x), *whole.log_tails(x), cut.log_density(x), *cut.log_tails(x)]
 
     discrete = at(formula, thetas).discrete
@@ -101,8 +105,8 @@ def test_a_value_is_right_or_outside_the_model(evaluate, formula, shape, ranges)
     right, slopes, bends = np.array(right, float).T, np.array(slopes, float), np.array(bends, float)
 
     def fused(steps, zero):
-        jets = jets_of(lambda s: logs(list(thetas + s[0] * along), jnp), [steps], 2, zero)
-        return jnp.stack([jet.value for jet in jets]), jets[3].full((0,)), jets[3].full((0, 0))
+        jet = jets_of(lambda s: at(window, list(thetas + s[0] * along), jnp).log_density(x), [steps], 2, zero)
+        return rewritten(lambda: jnp.stack(logs(thetas + steps, jnp)), zero), jet.full((0,)), jet.full((0, 0))
 
     by_jax, slope, bend = map(np.asarray, compiled(fused)(np.zeros(POINTS), np.int64(0)))
     with np.errstate(all="ignore"):
@@ -120,7 +124,7 @@ def test_a_value_is_right_or_outside_the_model(evaluate, formula, shape, ranges)
     with np.errstate(all="ignore"):
         assert_close(shares.T / shares.sum(axis=1), np.exp(right[4:]), 1e-8, counted)
     middling = kept & (right[4:] > -10).all(axis=0)
-    cut = at(f"truncated({formula}, {low}, {high})", thetas[:, middling])
+    cut = at(window, thetas[:, middling])
     assert cut.quantile(np.exp(right[4, middling]) - 1e-7 * discrete) == pytest.approx(x, abs=1e-5)
 
 
