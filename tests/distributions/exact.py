@@ -1,4 +1,4 @@
-"""The density and both tails of each shape at x, in arbitrary precision and written from their definitions."""
+"""The density and both tails of each shape at x, from their definitions, in arbitrary precision."""
 
 from mpmath import mp, mpf
 
