@@ -11,7 +11,7 @@ from inference.formula.parser import parse
 from inference.formula.tree import names, unparse
 from inference.packing import plain
 from inference.pipeline.keys import FORMULA_OPTIONS, hypotheses_named, reads_priors
-from inference.pipeline.places import portable
+from inference.pipeline.places import portable, shortened, without_paths
 from inference.records import Labels
 from inference.study.data.files import full_path
 from inference.study.formulas import texts
@@ -47,7 +47,7 @@ def describe(study: Study) -> dict[str, Any]:
     described = {name: getattr(study, name) for name in SECTIONS} | {
         "data": {name: about for name, about in data.items() if name in read},
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
-        "notes": study.data.notes,
+        "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
         "python_digest": study.python_digest,
     }
     return dict(plain(described))
@@ -64,7 +64,7 @@ def outside(source: Source, files: Iterable[str]) -> list[str]:
     """Those of the files that lie outside the study's folder, even if a link in it leads to them."""
     real = {name: Path(os.path.realpath(full_path(source, name))) for name in files}
     found = {name: path for name, path in real.items() if not path.is_relative_to(source.folder)}
-    return sorted({portable(str(path), source.folder) for path in found.values()})
+    return sorted({shortened(portable(str(path), source.folder)) for path in found.values()})
 
 
 def _names_read(study: Study) -> set[str]:

@@ -14,6 +14,7 @@ from inference.errors import FormulaError
 from inference.formula.parser import parse
 from inference.packing import plain
 from inference.store import Task
+from inference.study.formulas import LINE_ROLES
 from inference.study.outputs.kinds import REFERENCES
 from inference.study.source import mapping
 from inference.study.study import Data, Study
@@ -100,7 +101,10 @@ def _as_written(study: Study, outputs: Iterable[str]) -> list[Any]:
         sorted(source.section("data").items()),
         sorted(record.sha256 for record in study.data.files),
         {name: without(keys, _SHOWN_ONLY) for name, keys in source.section("parameters").items()},
-        sorted(source.section("hypotheses").items()),
+        {
+            name: without(keys, {role for role in LINE_ROLES if mapping(mapping(keys).get(role))})
+            for name, keys in source.section("hypotheses").items()
+        },
         [without(source.section("outputs")[name], {"sweep"}) for name in outputs],
     ]
 

@@ -77,6 +77,11 @@ def portable(name: str, folder: Path) -> str:
     return f"~/{path.relative_to(home)}" if home.parent != home and path.is_relative_to(home) else name
 
 
+def shortened(name: str) -> str:
+    """A path that is only for show, less its folders if it is absolute."""
+    return f"…/{Path(name).name}" if Path(name).is_absolute() else name
+
+
 def without_paths(text: str, folders: Iterable[Path]) -> str:
     """A message or log, less the folders in its absolute paths. Those given may hold spaces and such."""
     known = {str(folder) for folder in (*folders, PACKAGE.parent, Path(sys.prefix), _home())} - {"/"}

@@ -10,6 +10,7 @@ from typing import Any
 from inference import __version__
 from inference.pipeline import software
 from inference.pipeline.folder import file_digest
+from inference.pipeline.places import shortened
 from inference.pipeline.plan import Plan
 from inference.store import FORMAT
 
@@ -44,7 +45,7 @@ def provenance(plan: Plan, summary: Path, seconds: Mapping[str, float], devices:
         "data": record["files"],
         "file_sha256": record["digests"],
         "python_sha256": record["description"]["python_digest"],
-        "python_reads": record["python_reads"],
+        "python_reads": {shortened(name): sha256 for name, sha256 in record["python_reads"].items()},
         "outside_files": record["description"]["outside_files"],
         "summary_sha256": file_digest(summary),
         "code_sha256": code,

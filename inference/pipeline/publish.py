@@ -76,5 +76,6 @@ def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None)
         raise SystemExit("A later run has replaced this one.")
     record = {"provenance": run.provenance, "study": run.study, "tasks": [vars(task) for task in run.tasks]}
     written = {"identity": plan.record["identity"], "report": report, "code": plan.software}
-    written["python_reads"] = list(plan.record["python_reads"])
+    # They spare an unchanged rerun its checks. Any left out are found again by those.
+    written["python_reads"] = [name for name in plan.record["python_reads"] if not Path(name).is_absolute()]
     Published(Folder(run.folder)).commit(staging, record, written, set(plan.record["inputs"]))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,10 @@ class Published:
             record = read_json(root / "provenance.json")
             digests = record.get("published_sha256", {"summary.csv": record["summary_sha256"]})
             files = {name: [digest] for name, digest in digests.items()}
-            for output in record["outputs"] if record["format"] == 1 else ():
-                # Format 1 listed no files, so they are known by their names.
-                for pattern in ("*.png", "*.pdf", "*.csv", "*.nc"):
+            if record["format"] == 1:
+                # It listed no files, so they are known by their names.
+                files = {name: [] for name in RUN_FILES} | files
+                for output, pattern in product(record["outputs"], ("*.png", "*.pdf", "*.csv", "*.nc")):
                     paths = (root / file_name(output)).rglob(pattern)
                     files |= {path.relative_to(root).as_posix(): [] for path in paths}
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -76,7 +77,7 @@ class Published:
             self.folder.inside(parent)
         old = [
             name
-            for name in {*self.files, *RUN_FILES} - new.keys()
+            for name in self.files.keys() - new.keys()
             if self.folder.contains(Path(name).parent) and os.path.realpath(root / name) not in inputs
         ]
         aside = self._to_set_aside(new, old, can_be_remade=self.written.get("code") == written["code"])
@@ -88,7 +89,7 @@ class Published:
         write_record(staging / ".run", {**run, "remarks": remarks})
         write_record(staging / ".written", {**written, "files": {name: [new[name]] for name in new}})
         # Should this be cut short, the next run has to know both sets of files as ours.
-        both = {name: self.files.get(name, []) for name in old if name in self.files}
+        both = {name: self.files[name] for name in old}
         both |= {name: [*self.files.get(name, []), digest] for name, digest in new.items()}
         write_record(self.folder.store / "written.json", {"code": self.written.get("code"), "files": both})
         for name in aside:
@@ -133,7 +134,7 @@ class Published:
         for name in (name for name in old if os.path.lexists(root / name)):
             if self._is_unchanged(name):
                 aside += [] if can_be_remade else [name]
-            elif self.files.get(name) == [] or (name in RUN_FILES and self.files):
+            elif not self.files[name] or name in RUN_FILES:
                 aside.append(name)
         return sorted(aside)
 

@@ -163,7 +163,7 @@ class Worker:
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
         about = {"seconds": time.perf_counter() - start, "device": _device()}
         is_known = not study.python_digest or self._read_as_planned()
-        rows = [replace(r, note=self._redacted(r.note)) if r.status == "failed" else r for r in result.rows]
+        rows = [replace(r, note=self._redacted(r.note)) if "/" in r.note else r for r in result.rows]
         path = result_path(self.folder.path, task.key, lasting and is_known)
         write_result(path, replace(result, rows=rows), figures, about)
         if lasting and checkpoints.exists():

@@ -68,7 +68,7 @@ def imported(source: Source, name: str) -> Python:
     watch = Watch(path.resolve().parent)
     try:
         with watch.running(closely=True):
-            exec(watch.compile(code, str(path)), vars(module))
+            watch.execute(code, str(path), module)
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)

@@ -7,14 +7,13 @@ import os
 import site
 import sys
 import sysconfig
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from inference.cache import cache_root
@@ -24,7 +23,8 @@ SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/lib", "/usr/share")
 KNOWN_LIBRARIES = {"inference", "jax", "jaxlib", "numpy", "scipy"}
 READING_EVENTS = {"open", "os.listdir", "os.scandir", "ctypes.dlopen", "sqlite3.connect"}
 WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
-_running = threading.local()
+# The global by which a module is known as a study's own.
+WATCH = "__watch__"
 
 
 def content_digest(path: Path) -> str | None:
@@ -72,20 +72,20 @@ class Watch:
         packages = metadata.packages_distributions() if tops else {}
         return {name: metadata.version(name) for top in sorted(tops) for name in packages.get(top, ())}
 
-    def compile(self, source: bytes, path: str) -> CodeType:
+    def execute(self, source: bytes, path: str, module: ModuleType) -> None:
         self._sources[path] = source
-        return compile(source, path, "exec", dont_inherit=True)
+        vars(module)[WATCH] = self
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
     @contextmanager
     def running(self, closely: bool) -> Iterator[None]:
         """Libraries such as h5py open files unseen by Python. `closely`, which is slower, catches those."""
-        if getattr(_running, "watch", None):
+        if self in sys.meta_path:
             yield
             return
         theirs = {name: sys.modules.pop(name) for name in self._hidden | self._found if name in sys.modules}
         sys.modules.update(self._modules)
         sys.meta_path.insert(0, self)
-        _running.watch = self
         if profiling := closely and sys.getprofile() is None:
             sys.setprofile(self._note_arguments)
         try:
@@ -93,15 +93,14 @@ class Watch:
         finally:
             if profiling:
                 sys.setprofile(None)
-            _running.watch = None
             sys.meta_path.remove(self)
             self._modules = {name: sys.modules.pop(name) for name in self._found if name in sys.modules}
             sys.modules.update(theirs)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         """An installed module comes first, then one beside the `python` file, then any other."""
-        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, others), None)
+        finders = [finder for finder in sys.meta_path if not isinstance(finder, Watch)]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if path is None and (spec is None or _is_own(spec)):
             beside = PathFinder.find_spec(name, [str(self.folder)])
             # A mere folder of that name gives way to a module.
@@ -109,29 +108,19 @@ class Watch:
         if spec and _is_own(spec) and (path is None or name.partition(".")[0] in self._found):
             self._found.add(name)
             if spec.origin:
-                self._note(spec.origin)
+                self.note(spec.origin)
             if isinstance(spec.loader, SourceFileLoader):
                 spec.loader = _SourceLoader(name, spec.loader.path, self)
         return spec
 
     def _note_arguments(self, frame: FrameType, event: str, argument: Any) -> None:
         """Notes each file that the study's code names in a call."""
-        if event == "call" and frame.f_back and frame.f_back.f_code.co_filename in self._sources:
+        if event == "call" and frame.f_back and WATCH in frame.f_back.f_globals:
             for value in frame.f_locals.values():
                 if isinstance(value, str | Path) and _names_a_file(value):
-                    self._note(value)
+                    self.note(value)
 
-    def on_open(self, path: Any, flags: int) -> None:
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_filename not in self._sources:
-            # What an import reads belongs to that library, and is not read again once it is loaded.
-            if frame.f_code.co_filename.startswith("<frozen importlib"):
-                return
-            frame = frame.f_back
-        if frame and isinstance(path, str | bytes | os.PathLike):
-            self._note(path, is_written=bool(flags & WRITING_FLAGS))
-
-    def _note(self, name: str | bytes | os.PathLike[str], is_written: bool = False) -> None:
+    def note(self, name: str | bytes | os.PathLike[str], is_written: bool = False) -> None:
         path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - unlike Path.absolute, it drops `..`
         if is_written:
             self._written.add(path)
@@ -148,8 +137,8 @@ class _SourceLoader(SourceFileLoader):
         super().__init__(name, path)
         self.watch = watch
 
-    def get_code(self, fullname: str) -> CodeType:
-        return self.watch.compile(self.get_data(self.path), self.path)
+    def exec_module(self, module: ModuleType) -> None:
+        self.watch.execute(self.get_data(self.path), self.path, module)
 
 
 @cache
@@ -157,12 +146,24 @@ def _listen() -> None:
     """An audit hook (PEP 578) cannot be removed, so one serves every study."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in READING_EVENTS and (watch := getattr(_running, "watch", None)):
-            watch.on_open(arguments[0], arguments[2] if event == "open" else 0)
+        is_read = event in READING_EVENTS and isinstance(arguments[0], str | bytes | os.PathLike)
+        if is_read and (watch := _watch_behind(sys._getframe().f_back)):
+            watch.note(arguments[0], is_written=event == "open" and bool(arguments[2] & WRITING_FLAGS))
 
     # Finding these reads folders, which the hook must not set off.
     _installed_folders()
     sys.addaudithook(hook)
+
+
+def _watch_behind(frame: FrameType | None) -> Watch | None:
+    """That of the study whose code led here. What a library reads as it loads is the library's own."""
+    if frame and frame.f_code.co_filename.startswith("<frozen importlib"):
+        return None
+    while frame and WATCH not in frame.f_globals:
+        if frame.f_code.co_name == "<module>" and _is_installed(frame.f_code.co_filename):
+            return None
+        frame = frame.f_back
+    return frame.f_globals[WATCH] if frame else None
 
 
 def _names_a_file(value: str | Path) -> bool:

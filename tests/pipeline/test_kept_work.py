@@ -14,6 +14,7 @@ from inference import cache, packing
 from inference.cli import main
 from inference.errors import InvalidStudy
 from inference.pipeline.launch import WORK
+from inference.pipeline.sharing import Claims, SharedRunner
 from inference.store import Run, is_intact, write_record
 
 FIT = {"kind": "estimate"}
@@ -238,6 +239,23 @@ def test_each_stored_file_is_damaged_in_turn(bench, damage):
         assert len(bench.run_here()) == (path.parent.name == "tasks")
         assert {name: data for name, data in bench.published().items() if name.suffix == ".csv"} == right
         assert next(Run.open(bench.results).rows())[1].value == pytest.approx(4 / 3)
+
+
+def test_a_damaged_checkpoint_is_computed_again(tmp_path):
+    computed = []
+
+    def block(number):
+        computed.append(number)
+        return {"hits": 100 + number}
+
+    def hits():
+        runner = SharedRunner(tmp_path / "task", Claims(tmp_path / "claims"), lambda: False)
+        return [tally["hits"] for tally in runner("toys", range(3), block)]
+
+    assert hits() == [100, 101, 102]
+    (path,) = tmp_path.glob("task/*-1")
+    path.write_bytes(path.read_bytes().replace(b": 101", b": 901"))
+    assert (hits(), computed) == ([100, 101, 102], [0, 1, 2, 1])
 
 
 def test_no_changed_byte_and_no_other_name_passes_for_whole(tmp_path):

@@ -83,7 +83,7 @@ def test_order_spaces_and_labels_change_no_key_of_any_kind_of_output():
                 "size": {
                     "kind": "power",
                     "test": "seen",
-                    "solve": {"for": "s", "power": 0.8, "between": [1, 9]},
+                    "solve": {"for": "truth.s", "power": 0.8, "between": [1, 9]},
                 },
             },
         }

@@ -26,6 +26,12 @@ WAYS = {
     "read on import": ("N = float((HERE / 'n.txt').read_text())\ndef offset(): return N", "n.txt"),
     "read on call": ("import numpy\ndef offset(): return numpy.loadtxt(HERE / 'n.txt')", "n.txt"),
     "working folder": ("def offset():\n with open('code/n.txt') as f: return float(f.read())", "n.txt"),
+    "thread": (
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "def read(): return float((HERE / 'n.txt').read_text())\n"
+        "def offset(): return ThreadPoolExecutor(1).submit(read).result()",
+        "n.txt",
+    ),
     "hdf5": ("import h5py\ndef offset():\n with h5py.File(HERE / 'n.h5') as f: return f['n'][()]", "n.h5"),
 }
 
