@@ -9,13 +9,16 @@ from inference.errors import OutputFailed
 from inference.methods.bayes.belief import Belief, values_at
 from inference.methods.bayes.infer import infer, target_for
 from inference.methods.bayes.integrated import can_integrate
-from inference.methods.context import Context, Tally
+from inference.methods.context import Context
 from inference.methods.posterior import request_of
 from inference.methods.rows import Verdict, under_each
 from inference.model.model import Model
 from inference.model.simulate import rows_of, simulate_each
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Calibration, Posterior
+from inference.toys.budget import Budget
+from inference.toys.loop import ToyLoop
+from inference.toys.streams import Tally
 
 BLOCK = 20
 # A rank needs few draws, but independent ones.
@@ -52,9 +55,8 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
             doubtful += belief.verdict.status == "not_converged"
         return {"ranks": ranks, "doubtful": doubtful}
 
-    tallies = [*context.repeat("ranks", lambda rng: block(rng, BLOCK), range(toys // BLOCK))]
-    tallies += context.repeat("last ranks", lambda rng: block(rng, toys % BLOCK), range(toys % BLOCK > 0))
-    ranks = np.concatenate([tally["ranks"] for tally in tallies])
+    loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
+    ranks = loop.run_to(toys)["ranks"]
     ranks, verdict = ranks[~np.isnan(ranks).any(axis=1)], Verdict()
     if len(ranks) < 0.9 * toys:
         raise OutputFailed(
@@ -62,7 +64,7 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
         )
     if len(ranks) < toys or toys < 30:
         verdict = Verdict("imprecise", f"There are ranks from only {len(ranks)} toys, of {toys}.")
-    if doubtful := sum(int(tally["doubtful"]) for tally in tallies):
+    if doubtful := int(loop["doubtful"]):
         verdict += Verdict(
             note=f"The chains did not converge in {doubtful} of {toys} toys, which are counted as they are."
         )

@@ -9,24 +9,24 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.frequentist.intervals.inversion import sides_of
+from inference.frequentist.procedures.decisions import Subject
+from inference.frequentist.sampling.toys import effort_of, permitted
+from inference.frequentist.studies.inverted import Inverted, Pieces
+from inference.frequentist.studies.rate import CELLS, PRECISION, Rate, Request
+from inference.frequentist.studies.rates import NO_SUM, rates
+from inference.frequentist.studies.truths import Truth, in_model, truths_of
+from inference.frequentist.studies.widths import Widths
 from inference.methods.context import Context
 from inference.methods.figures.simulation import coverage_figures
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.uncertainty import values_and_slopes
-from inference.methods.frequentist.inversion import sides_of
-from inference.methods.frequentist.toys import effort_of, permitted
 from inference.methods.interval import with_background_as_limit
-from inference.methods.rows import Verdict
-from inference.methods.simulation.inverted import Inverted, Pieces
-from inference.methods.simulation.rate import CELLS, PRECISION, Rate, Request
-from inference.methods.simulation.rates import NO_SUM, rates
-from inference.methods.simulation.subject import Subject
-from inference.methods.simulation.truths import Truth, in_model, truths_of
-from inference.methods.simulation.widths import Widths
 from inference.model.model import Model, Quantity
 from inference.model.simulate import batch_of
 from inference.records import Result, Row
 from inference.study.outputs.kinds import BAYESIAN_METHODS, Coverage, Interval
+from inference.verdicts import Verdict
 
 # Where each truth drawn from a prior needs its own calibration: how many are drawn at a time, and at most.
 DRAWN, MOST_DRAWN = 32, 256
@@ -146,7 +146,7 @@ class Study:
         )
 
     def at_fixed(self, inverted: Inverted, truth: Truth, among: int = 1) -> Rate:
-        true, (low, high) = float(self.true_values(truth.theta[:, None])[0]), inverted.family.limits
+        true, (low, high) = float(self.true_values(truth.theta[:, None])[0]), inverted.poi.limits
         sides = sides_of(self.named.options)
         if (true < low and -1 in sides) or (true > high and 1 in sides):
             return Rate(
@@ -168,7 +168,7 @@ class Study:
             found += [self.at_fixed(inverted, truth.at(theta), 2 * DRAWN) for theta in thetas]
             values = np.array([rate.value for rate in found], float)
             error = float(values.std(ddof=1)) / math.sqrt(len(values))
-            is_cheap = not self.toys and inverted.family.space.free.sum() == 1
+            is_cheap = not self.toys and inverted.poi.space.free.sum() == 1
             is_fixed = permitted("auto", self.options) == "toys"
             most = MOST_DRAWN if is_cheap and not is_fixed else 2 * DRAWN
             if len(found) >= most or (not is_fixed and not error > effort.precision):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.frequentist.studies.truths import Truth, truths_of
 from inference.methods.context import Context
 from inference.methods.estimate import correlation_rows, correlations
 from inference.methods.figures.simulation import ellipse_figures, panels_of_each, varied
@@ -16,7 +17,6 @@ from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.surface import Surface
 from inference.methods.fitting.uncertainty import FLAT_IN_HESSIAN, Uncertainty, values_and_slopes
 from inference.methods.rows import Verdict, under_each
-from inference.methods.simulation.truths import Truth, truths_of
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Simulator, batch_of
 from inference.numerics.whitening import root_of

@@ -9,25 +9,26 @@ from scipy.special import ndtri
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
+from inference.frequentist.sampling.nulls import Null
+from inference.frequentist.statistics.base import StatisticValues, finer
+from inference.frequentist.statistics.refits import Refits
+from inference.frequentist.statistics.trends import Predictor, Trend, predictors_of
+from inference.frequentist.theory import residuals
+from inference.frequentist.theory.laws import KolmogorovLaw, Law, NormalLaw
+from inference.frequentist.theory.pivots import linear_model
 from inference.methods.context import Context
 from inference.methods.figures.fit import residual_panel
 from inference.methods.figures.test import distribution_figure
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.uncertainty import uncertainty_of
-from inference.methods.frequentist import residuals
-from inference.methods.frequentist.laws import KolmogorovLaw, Law, NormalLaw
-from inference.methods.frequentist.pivots import linear_model
-from inference.methods.frequentist.refits import Refits
-from inference.methods.frequentist.statistics import Scores, finer
-from inference.methods.frequentist.tails import Null
-from inference.methods.frequentist.trends import Predictor, Trend, predictors_of
-from inference.methods.rows import Verdict, under_each
+from inference.methods.rows import under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, size_of
 from inference.records import Figure, Result, Row
 from inference.study.outputs.kinds import GoodnessOfFit
+from inference.verdicts import Verdict
 
 NAMES = {
     "deviance": "the deviance (Nelder and Wedderburn 1972)",
@@ -74,7 +75,7 @@ class Distance:
         slopes = {"pearson": 1.0, "ks": 0.1 / math.sqrt(max(self.model.rows, 1))}
         return math.sqrt(tolerance) * slopes.get(self.name, 0.1)
 
-    def __call__(self, batch: Batch) -> Scores:
+    def __call__(self, batch: Batch) -> StatisticValues:
         fits = self.maximiser(batch, [self.start])
         terms = self.by_row(batch, fits.theta)
         values = self.of(terms)
@@ -85,7 +86,7 @@ class Distance:
             values = np.maximum(
                 values, self.trend(batch, self.residuals(batch, fits.theta, terms)).max(axis=0)
             )
-        return Scores(values, ~fits.converged | np.isnan(values), fits)
+        return StatisticValues(values, ~fits.converged | np.isnan(values), fits)
 
     def of(self, terms: Batch) -> Floats:
         rows = np.hstack([values.reshape(len(values), -1) for values in terms.values()])

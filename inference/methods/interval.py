@@ -9,14 +9,8 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
-from inference.methods.bootstrap import Bootstrap
-from inference.methods.context import Context
-from inference.methods.estimate import default_errors, judged
-from inference.methods.figures.interval import interval_figures
-from inference.methods.fitting.best import Best, best_fit
-from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
-from inference.methods.frequentist.ends import UNRESOLVED
-from inference.methods.frequentist.inversion import (
+from inference.frequentist.intervals.ends import UNRESOLVED
+from inference.frequentist.intervals.inversion import (
     ENDS,
     Inversion,
     background_of,
@@ -24,17 +18,24 @@ from inference.methods.frequentist.inversion import (
     sides_of,
     tail_share,
 )
-from inference.methods.frequentist.laws import NormalLaw, critical_value
-from inference.methods.frequentist.monotone import monotone_in
-from inference.methods.frequentist.pivots import linear_model
-from inference.methods.frequentist.profile import Profile
-from inference.methods.frequentist.refits import least_squares_factor
-from inference.methods.rows import Verdict, under_each
+from inference.frequentist.intervals.monotone import monotone_in
+from inference.frequentist.procedures.bootstrap import Bootstrap
+from inference.frequentist.profiles.profile import Profile
+from inference.frequentist.statistics.refits import least_squares_factor
+from inference.frequentist.theory.laws import NormalLaw, critical_value
+from inference.frequentist.theory.pivots import linear_model
+from inference.methods.context import Context
+from inference.methods.estimate import default_errors, judged
+from inference.methods.figures.interval import interval_figures
+from inference.methods.fitting.best import Best, best_fit
+from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
+from inference.methods.rows import under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import limited
 from inference.model.model import Model, Quantity
 from inference.records import Result, Row
 from inference.study.outputs.kinds import BAYESIAN_METHODS, Interval
+from inference.verdicts import Verdict
 
 PROCEDURES = {
     "neyman": "The interval holds the values that a likelihood-ratio test does not reject "

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from inference.frequentist.studies.power import PowerResult, PowerStudy
+from inference.frequentist.studies.truths import truths_of
 from inference.methods.context import Context
 from inference.methods.figures.simulation import power_figures
-from inference.methods.simulation.reach import PowerStudy, Reach
-from inference.methods.simulation.required import required
-from inference.methods.simulation.truths import truths_of
+from inference.methods.required import required
 from inference.records import Result, Row
 from inference.study.outputs.kinds import Power
 
@@ -31,7 +31,7 @@ def run(options: Power, context: Context) -> Result:
     return Result(rows, procedure, figures=lambda: power_figures(rows, model, alpha))
 
 
-def rows_of(reach: Reach) -> Iterator[Row]:
+def rows_of(reach: PowerResult) -> Iterator[Row]:
     for name, rate in (("power", reach.power), ("size", reach.size)):
         if rate is not None:
             yield rate.verdict.on(Row(name, rate.value, mc_error=rate.error, via=rate.via))

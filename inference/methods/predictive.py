@@ -10,7 +10,7 @@ from inference.methods.bayes.belief import Request
 from inference.methods.bayes.infer import infer
 from inference.methods.bayes.loo import leave_one_out
 from inference.methods.bayes.target import Target
-from inference.methods.context import Context, Tally
+from inference.methods.context import Context
 from inference.methods.figures.fit import axis_of, short
 from inference.methods.rows import Verdict, under_each
 from inference.model.model import Model
@@ -18,6 +18,9 @@ from inference.model.simulate import simulate_each
 from inference.model.traced import jax, jnp
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Predictive
+from inference.toys.budget import Budget, affordable
+from inference.toys.loop import Totals, ToyLoop
+from inference.toys.streams import Tally
 
 # Of the smaller of p and 1 - p.
 PRECISION = 0.05
@@ -70,46 +73,29 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         return Result([], "", figures=lambda: data_figures(model, shown))
     formulas = model.compile({name: model.parse(text) for name, text in options.statistics.items()})
 
-    def block(count: int) -> Callable[[np.random.Generator], Tally]:
-        def tally(rng: np.random.Generator) -> Tally:
-            thetas, owners = source(rng, count)
-            again, seen = (
-                np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas)),
-                target.values(formulas, thetas),
-            )
-            flags = np.hstack(
-                [
-                    again >= seen - TIE * np.abs(np.nan_to_num(seen, posinf=0, neginf=0)),
-                    ~np.isnan(again + 0 * np.sign(seen)),
-                ]
-            )
-            return {"sums": np.array([np.bincount(owners, column, batches) for column in flags.T])}
+    def block(rng: np.random.Generator, count: int) -> Tally:
+        thetas, owners = source(rng, count)
+        again = np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas))
+        seen = target.values(formulas, thetas)
+        flags = {
+            "hits": again >= seen - TIE * np.abs(np.nan_to_num(seen, posinf=0, neginf=0)),
+            "defined": ~np.isnan(again + 0 * np.sign(seen)),
+        }
+        return {key: np.array([np.bincount(owners, one, batches) for one in flags[key].T]) for key in flags}
 
-        return tally
+    def excesses(totals: Totals) -> Floats:
+        p, binomial, _ = shares(totals["hits"], totals["defined"])
+        return binomial / (options.precision or PRECISION * np.maximum(np.minimum(p, 1 - p), 1 / totals.toys))
 
-    most = options.toys or options.max_toys or int(np.clip(WORK / max(model.rows, 1), 1000, 400_000))
-    sums, toys, goal = np.zeros((2 * len(names), batches)), 0, options.toys or min(most, 8000)
-    while toys < goal:
-        whole = range(toys // size, goal // size)
-        tallies = [*context.repeat("toys", block(size), whole)]
-        tallies += (
-            context.repeat(f"last {goal % size}", block(goal % size), range(1))
-            if goal == most and goal % size
-            else []
-        )
-        sums, toys = (
-            sums + sum(tally["sums"] for tally in tallies),
-            goal if goal == most else whole.stop * size,
-        )
-        p, binomial, error = shares(sums[: len(names)], sums[len(names) :])
-        excess = binomial / (options.precision or PRECISION * np.maximum(np.minimum(p, 1 - p), 1 / toys))
-        need = float(np.fmax.reduce(excess, initial=0.0)) ** 2
-        goal = min(most, size * int(toys * min(1.2 * need, 8) / size + 1)) if need > 1 else toys
+    most = options.max_toys or affordable(WORK, max(model.rows, 1), 1000, 400_000)
+    loop = ToyLoop(context, "toys", block, Budget(PRECISION, options.toys, most, block_size=size))
+    loop.until(lambda totals: float(np.fmax.reduce(excesses(totals), initial=0.0)), 8000)
+    (p, _, error), excess, toys = shares(loop["hits"], loop["defined"]), excesses(loop), loop.toys
 
     def rows() -> Iterator[Row]:
         for k, name in enumerate(names):
             verdict = Verdict()
-            if (lost := 1 - sums[len(names) + k].sum() / toys) > 1e-9:
+            if (lost := 1 - loop["defined"][k].sum() / toys) > 1e-9:
                 verdict = Verdict(
                     "imprecise" if lost < 1 else "failed",
                     f"The statistic is undefined in {lost:.2%} of the replicates, which are left out.",

@@ -8,21 +8,22 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.methods.context import Context, Tally
+from inference.frequentist.sampling.toys import Sums, effort_of, failure_verdict, sums_above
+from inference.frequentist.statistics.refits import Refits
+from inference.frequentist.studies.truths import Truth, in_model, truths_of
+from inference.methods.context import Context
 from inference.methods.estimate import errors_of, prior_of
 from inference.methods.figures.simulation import panels_of_each, rule, truth_panel, varied
 from inference.methods.fisher import expected_errors
 from inference.methods.fitting.best import space_of
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.uncertainty import values_and_slopes
-from inference.methods.frequentist.refits import Refits
-from inference.methods.frequentist.toys import Sums, effort_of, failure_verdict, sums_above
-from inference.methods.simulation.moments import Moments, power_sums
-from inference.methods.simulation.truths import Truth, in_model, truths_of
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, size_of
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Estimate, Recovery
+from inference.toys.moments import Moments, power_sums
+from inference.toys.streams import Tally
 
 # Of the bias, in units of the estimate's spread.
 PRECISION = 0.01

@@ -4,17 +4,18 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from inference.frequentist.intervals.contours import Calibration, Outline
+from inference.frequentist.profiles.plane import Plane, area_of, plane_of
+from inference.frequentist.sampling.via import by_best_route
+from inference.frequentist.theory.laws import NormalLaw, critical_value
+from inference.frequentist.theory.pivots import linear_model
 from inference.methods.context import Context
-from inference.methods.frequentist.contours import Calibration, Outline
-from inference.methods.frequentist.laws import NormalLaw, critical_value
-from inference.methods.frequentist.pivots import linear_model
-from inference.methods.frequentist.plane import Plane, area_of, plane_of
-from inference.methods.frequentist.via import by_best_route
-from inference.methods.rows import Verdict, under_each
+from inference.methods.rows import under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model
 from inference.records import Figure, Layer, Panel, Result, Row, Table
 from inference.study.outputs.kinds import Region
+from inference.verdicts import Verdict
 
 OPEN = Verdict("unidentified", "The data do not close this region; its contour is cut off.")
 CHI_SQUARE = NormalLaw(2)

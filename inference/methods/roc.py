@@ -7,17 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.context import Context, Tally
+from inference.frequentist.procedures.test import PreparedTest
+from inference.frequentist.sampling.toys import Sums, effort_of, failure_verdict, sums_above
+from inference.frequentist.statistics.base import Statistic, less_ties
+from inference.frequentist.studies.rate import PRECISION
+from inference.frequentist.studies.trials import null_theta, trial_for
+from inference.frequentist.studies.truths import Truth, simulated_under, truths_of
+from inference.frequentist.theory.hypotheses import pair_of
+from inference.methods.context import Context
 from inference.methods.figures.simulation import Curve, roc_figures
-from inference.methods.frequentist.hypotheses import pair_of
-from inference.methods.frequentist.statistics import Statistic, less_ties
-from inference.methods.frequentist.toys import Sums, effort_of, failure_verdict, sums_above
-from inference.methods.frequentist.trial import Trial
-from inference.methods.simulation.rate import PRECISION
-from inference.methods.simulation.trials import null_theta, trial_for
-from inference.methods.simulation.truths import Truth, simulated_under, truths_of
 from inference.records import Result, Row, Table
 from inference.study.outputs.kinds import Roc, Test
+from inference.toys.streams import Tally
 
 # Enough for a false-alarm rate of a thousandth to show.
 LEAST_TOYS = 20_000
@@ -56,7 +57,7 @@ class Ranking:
 
     context: Context
     truth: Truth
-    trials: dict[str, Trial]
+    trials: dict[str, PreparedTest]
 
     @cached_property
     def nulls(self) -> list[Truth]:

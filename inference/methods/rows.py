@@ -1,18 +1,17 @@
-"""What the kinds share in reporting: verdicts, several hypotheses at once, and failure."""
+"""What the kinds share in reporting: several hypotheses at once, and failure."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import replace
 
 from inference.errors import FormulaError, InvalidStudy, OutputFailed
 from inference.methods.context import Context
 from inference.model.build import name_of
 from inference.model.model import Model
-from inference.records import Figure, Panel, Result, Row, Status
+from inference.records import Figure, Panel, Result, Row
 from inference.study.outputs.base import Options, WithUnder
+from inference.verdicts import Verdict as Verdict
 
-GRAVITY = get_args(Status)
 HEADLINES = {
     "estimate": ("estimate", "error"),
     "fisher": ("error",),
@@ -27,24 +26,6 @@ HEADLINES = {
     "coverage": ("coverage",),
     "recovery": ("bias",),
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """A status and its note. Adding two keeps the graver status and both notes."""
-
-    status: Status = "ok"
-    note: str = ""
-
-    def __add__(self, other: "Verdict") -> "Verdict":
-        note = self.note if other.note in self.note else f"{self.note} {other.note}".strip()
-        return Verdict(max(self.status, other.status, key=GRAVITY.index), note)
-
-    def on(self, row: Row) -> Row:
-        if self.status == "ok" and not self.note:
-            return row
-        both = Verdict(row.status, row.note) + self
-        return replace(row, status=both.status, note=both.note)
 
 
 def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:

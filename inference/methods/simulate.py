@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from inference.frequentist.studies.truths import truths_of
 from inference.methods.context import Context
 from inference.methods.rows import under_each
-from inference.methods.simulation.truths import truths_of
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.records import Figure, Layer, Panel, Result, Row

@@ -8,33 +8,33 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.frequentist.importance.mixture import GAPS
+from inference.frequentist.procedures.test import PreparedTest
+from inference.frequentist.procedures.worst_case import grid_over
+from inference.frequentist.profiles.branches import with_branches
+from inference.frequentist.sampling.simulated import PValue, from_law, significance
+from inference.frequentist.sampling.toys import permitted
+from inference.frequentist.theory.hypotheses import HypothesisPair, asymptotic_law, closed_law, pair_of
+from inference.frequentist.theory.laws import ZERO, Law, NormalLaw
 from inference.methods.context import Context
 from inference.methods.figures.test import test_figures
 from inference.methods.fitting.best import Best, Impossible, best_fit
 from inference.methods.fitting.maximiser import Maximiser
 from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
-from inference.methods.frequentist.branches import with_branches
-from inference.methods.frequentist.hypotheses import Pair, asymptotic_law, closed_law, pair_of
-from inference.methods.frequentist.laws import ZERO, Law, NormalLaw
-from inference.methods.frequentist.mixture import GAPS
-from inference.methods.frequentist.p_values import Tail, from_law, significance
-from inference.methods.frequentist.toys import permitted
-from inference.methods.frequentist.trial import Trial
-from inference.methods.frequentist.worst_case import grid_over
-from inference.methods.rows import Verdict
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.records import Result, Row
 from inference.study.outputs.kinds import Test
+from inference.verdicts import Verdict
 
 NAMES = {
     "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods "
     "(Neyman and Pearson 1928)",
     "bayes_factor": "the logarithm of the Bayes factor",
 }
-RULED_OUT = Tail(
+RULED_OUT = PValue(
     -math.inf,
     "exact",
     verdict=Verdict(note="The data are impossible under the null hypothesis."),
@@ -45,7 +45,7 @@ RULED_OUT = Tail(
 @dataclass(frozen=True)
 class Finding:
     statistic: float
-    tail: Tail
+    tail: PValue
     # The fits to the observed data. There is none under a hypothesis that rules them out.
     null: Best | None
     alternative: Best
@@ -71,7 +71,7 @@ def run(options: Test, context: Context) -> Result:
     )
 
 
-def conduct(options: Test, pair: Pair, context: Context) -> Finding:
+def conduct(options: Test, pair: HypothesisPair, context: Context) -> Finding:
     alternative = observed_fit(context, pair.h1)
     try:
         null = observed_fit(context, pair.h0)
@@ -81,7 +81,7 @@ def conduct(options: Test, pair: Pair, context: Context) -> Finding:
         return Finding(math.inf, RULED_OUT, None, alternative, asymptotic_law(options, pair))
     if pair.nested and null.value < alternative.value - 1e-7:
         alternative = best_fit(pair.h1, hints=null.modes.theta)
-    trial = Trial(context, options, pair, (null.modes.theta, alternative.modes.theta))
+    trial = PreparedTest(context, options, pair, (null.modes.theta, alternative.modes.theta))
     if math.isnan(observed := observed_statistic(trial, null, alternative)):
         raise OutputFailed(f"The statistic `{options.statistic}` is undefined for these data.")
     law = identified(asymptotic_law(options, pair), pair, null, alternative)
@@ -96,7 +96,7 @@ def conduct(options: Test, pair: Pair, context: Context) -> Finding:
     return Finding(observed, tail, null, alternative, law)
 
 
-def identified(law: Law | None, pair: Pair, null: Best, alternative: Best) -> Law | None:
+def identified(law: Law | None, pair: HypothesisPair, null: Best, alternative: Best) -> Law | None:
     """Less the restrictions that change nothing, as when both a mean and every group's offset are free."""
     if not isinstance(law, NormalLaw) or law.dof == 1 or pair.pivot:
         return law
@@ -104,7 +104,7 @@ def identified(law: Law | None, pair: Pair, null: Best, alternative: Best) -> La
     return NormalLaw(max(law.dof - idle, 1)) if idle > 0 else law
 
 
-def observed_statistic(trial: Trial, null: Best, alternative: Best) -> float:
+def observed_statistic(trial: PreparedTest, null: Best, alternative: Best) -> float:
     if trial.options.statistic != "likelihood_ratio":
         return float(trial.statistic(null.batch).values[0])
     if not trial.pair.same_model:
@@ -113,7 +113,7 @@ def observed_statistic(trial: Trial, null: Best, alternative: Best) -> float:
     return 0.0 if trial.pair.nested and ratio < ZERO else ratio
 
 
-def hardest_point(trial: Trial, null: Best, observed: float) -> Floats:
+def hardest_point(trial: PreparedTest, null: Best, observed: float) -> Floats:
     """Where in h0's range p is largest. Its toys, picked for being high, are not used again."""
     options, h0, ranged = trial.options, trial.pair.h0, trial.pair.ranged
     maximiser = Maximiser.plain(null.fitter, null.space).thorough(null.modes.theta[:, 1:], np.empty(0, int))
@@ -141,7 +141,7 @@ def hardest_point(trial: Trial, null: Best, observed: float) -> Floats:
     return further[:, 0] if further.size else grid[:, search.heaviest(grid)[0]]
 
 
-def tail_rows(tail: Tail, suffix: str = "") -> list[Row]:
+def tail_rows(tail: PValue, suffix: str = "") -> list[Row]:
     error, (z, z_error) = tail.relative_error, significance(tail)
     p = Row(f"p{suffix}", tail.p, mc_error=error and error * tail.p)
     log10_p = Row("log10_p", tail.log_p / math.log(10), mc_error=error and error / math.log(10))
@@ -168,7 +168,7 @@ def decision(options: Test, found: Finding) -> Row:
     return row if abs(gap) > 5 * error > 0 and tail.verdict != GAPS else tail.verdict.on(row)
 
 
-def signed_root(options: Test, pair: Pair, found: Finding) -> float | None:
+def signed_root(options: Test, pair: HypothesisPair, found: Finding) -> float | None:
     fixes_one = pair.nested and len(pair.tested) == 1 and not pair.h0.free[pair.tested[0]]
     if options.statistic != "likelihood_ratio" or not fixes_one:
         return None
@@ -177,13 +177,13 @@ def signed_root(options: Test, pair: Pair, found: Finding) -> float | None:
     return math.copysign(math.sqrt(found.statistic), excess)
 
 
-def local_rows(options: Test, pair: Pair, context: Context, found: Finding) -> list[Row]:
+def local_rows(options: Test, pair: HypothesisPair, context: Context, found: Finding) -> list[Row]:
     """The same test, had the position of the best fit been chosen beforehand (Gross and Vitells 2010)."""
     elements = np.flatnonzero(pair.searched)
     h0, h1 = (fixing(model, elements, found.alternative.theta[elements]) for model in (pair.h0, pair.h1))
     local = conduct(
         options.model_copy(update={"via": "auto", "toys": None, "threshold": math.inf}),
-        Pair(h0, h1, pair.full),
+        HypothesisPair(h0, h1, pair.full),
         context.within("local"),
     ).tail
     factor = float(np.exp(found.tail.log_p - local.log_p)) if math.isfinite(local.log_p) else None
@@ -200,7 +200,7 @@ def described(model: Model) -> str:
     return "the hypothesis " + re.sub(r",\s*", ", ", re.sub(r"\s*=\s*", " = ", model.name))
 
 
-def procedure(options: Test, pair: Pair, found: Finding) -> str:
+def procedure(options: Test, pair: HypothesisPair, found: Finding) -> str:
     statistic, null = NAMES.get(options.statistic, f"`{options.statistic}`"), described(pair.h0)
     text = (
         f"{null[0].upper()}{null[1:]} was tested against {described(pair.h1)}, with {statistic} as the "

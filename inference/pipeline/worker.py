@@ -137,7 +137,7 @@ class Worker:
 
             return shared(label, numbers, checked if study.python_digest else block)
 
-        context = Context(study, task.output, task.point, runner)
+        context = Context(study, task.output, task.point, runner=runner)
         start, lasting = time.perf_counter(), True
         result: Result | None = None
         figures: Sequence[Figure] = ()

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 from inference.errors import InvalidStudy
-from inference.methods.frequentist.toys import Sums
+from inference.frequentist.sampling.toys import Sums
 
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
 ON_OFF = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from inference.methods.frequentist import rays
+from inference.frequentist.importance import search
 
 X = np.arange(12.0)
 SPECTRUM = {
@@ -109,7 +109,7 @@ def test_a_search_over_many_positions(analyse):
 
 
 def test_a_search_too_fine_to_cover_is_refused(analyse, monkeypatch):
-    monkeypatch.setattr(rays, "GRIDS", (4, 8))
+    monkeypatch.setattr(search, "GRIDS", (4, 8))
     assert weighted(analyse, spike(20, 5.5), {"s": 0}).row("p").status == "failed"
 
 

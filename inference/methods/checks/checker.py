@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from inference.errors import Problem
-from inference.methods.frequentist.hypotheses import Pair
+from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.model.model import Model
 from inference.study.outputs import kinds
 from inference.study.outputs.base import Under
@@ -20,5 +20,5 @@ class Checker:
     def problem(self, key: str, cause: str, remedy: str) -> Problem:
         return self.study.problem(("outputs", self.name, key), cause, remedy)
 
-    def pair(self, test: kinds.Test) -> Pair:
-        return Pair(self.model_of(test.h0), self.model_of(test.h1), self.model_of("full"))
+    def pair(self, test: kinds.Test) -> HypothesisPair:
+        return HypothesisPair(self.model_of(test.h0), self.model_of(test.h1), self.model_of("full"))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from inference.errors import Problem, nearest
+from inference.frequentist.studies.truths import given, left_out, points_of, simulated_under
 from inference.methods.checks.checker import Checker
-from inference.methods.simulation.truths import given, left_out, points_of, simulated_under
 from inference.model.model import Model
 from inference.study.outputs import kinds
 from inference.study.outputs.base import Options

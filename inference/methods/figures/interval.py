@@ -10,13 +10,13 @@ from scipy.special import ndtr
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.frequentist.intervals.cls import CLs
+from inference.frequentist.intervals.inversion import Inversion, is_unified, tail_share
+from inference.frequentist.intervals.neyman import SUMS_AT_ONCE, Construction
+from inference.frequentist.profiles.profile import Profile
+from inference.frequentist.sampling.enumerated import TooManyOutcomes
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.uncertainty import uncertainty_of
-from inference.methods.frequentist.cls import CLs
-from inference.methods.frequentist.inversion import Inversion, is_unified, tail_share
-from inference.methods.frequentist.neyman import SUMS_AT_ONCE, Construction
-from inference.methods.frequentist.profile import Profile
-from inference.methods.frequentist.tabulation import TooManyOutcomes
 from inference.model.model import Quantity
 from inference.records import Figure, Layer, Panel, Row
 from inference.study.outputs.kinds import Interval
@@ -75,7 +75,7 @@ def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None =
         marks.append(profile.estimate)
     margin = 0.25 * float(np.ptp(marks)) or min(3 * profile.error, 3 * abs(marks[0]) or math.inf)
     low, high = (
-        profile.edges.get(side, limit) for side, limit in zip((-1, 1), profile.family.limits, strict=True)
+        profile.edges.get(side, limit) for side, limit in zip((-1, 1), profile.poi.limits, strict=True)
     )
     x, q = profile.points()
     if profile.quantity.element is None and len(reached := x[np.isfinite(q)]) > 1:
@@ -89,7 +89,7 @@ def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None =
 
 def grid_over(profile: Profile, low: float, high: float, points: float) -> Floats:
     grid = np.linspace(low, high, int(points))
-    return np.unique(np.round(grid)) if profile.family.is_whole else grid
+    return np.unique(np.round(grid)) if profile.poi.is_integer else grid
 
 
 def profile_panel(profile: Profile, rows: Sequence[Row], view: tuple[float, float]) -> Panel:
@@ -104,7 +104,7 @@ def profile_panel(profile: Profile, rows: Sequence[Row], view: tuple[float, floa
     layers = [Layer("span", np.clip(span, *view), colour=0) for span in spans]
     layers.append(Layer("line", x[shown], q[shown], colour=0))
     return Panel(
-        layers, profile.family.model.label(profile.quantity.name), "\N{MINUS SIGN}2 ln(likelihood ratio)"
+        layers, profile.poi.model.label(profile.quantity.name), "\N{MINUS SIGN}2 ln(likelihood ratio)"
     )
 
 
@@ -152,7 +152,7 @@ def p_panel(inversion: Inversion, view: tuple[float, float]) -> Panel:
             is_named = any(layer.label == other.label for other in layers)
             y = np.where(np.asarray(layer.y) > 1e-3 * min(line.y), layer.y, np.nan)
             layers.append(replace(layer, y=y, label="" if is_named else layer.label, colour=0))
-    return Panel([*layers, line], profile.family.model.label(profile.quantity.name), "p-value", log_y=True)
+    return Panel([*layers, line], profile.poi.model.label(profile.quantity.name), "p-value", log_y=True)
 
 
 def cls_curves(construction: CLs, x: Floats) -> tuple[Floats, dict[int | None, Floats]]:
@@ -173,7 +173,7 @@ def cls_panel(inversion: Inversion) -> Panel:
     assert isinstance(construction, CLs)
     limits = [row.value for row in inversion.found if row.value is not None and math.isfinite(row.value)]
     start = construction.background
-    reach = min(start + 1.15 * (max(limits, default=construction.typical) - start), profile.family.limits[1])
+    reach = min(start + 1.15 * (max(limits, default=construction.typical) - start), profile.poi.limits[1])
     x, curves = cls_curves(construction, grid_over(profile, start, reach, 33)[1:])
     layers = [
         Layer("band", x, low=curves[-2], high=curves[2], label="expected, 2 sigma", colour=1),
@@ -182,4 +182,4 @@ def cls_panel(inversion: Inversion) -> Panel:
         Layer("line", x, curves[None], label="observed", colour=0),
         alpha_line(inversion.options),
     ]
-    return Panel(layers, profile.family.model.label(profile.quantity.name), "CLs")
+    return Panel(layers, profile.poi.model.label(profile.quantity.name), "CLs")

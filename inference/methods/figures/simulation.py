@@ -12,7 +12,7 @@ from inference.model.model import Model
 from inference.records import Figure, Layer, Panel, Row
 
 if TYPE_CHECKING:
-    from inference.methods.simulation.solve import Solver
+    from inference.frequentist.studies.solve import Solver
 
 MOST_CURVES = 6
 # A curve of more points than this has no markers.

@@ -4,25 +4,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.frequentist.sampling.simulated import PValue
+from inference.frequentist.theory.hypotheses import HypothesisPair
+from inference.frequentist.theory.laws import Law
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.surface import same
-from inference.methods.frequentist.hypotheses import Pair
-from inference.methods.frequentist.laws import Law
-from inference.methods.frequentist.p_values import Tail
 from inference.records import Figure, Layer, Panel
 
 if TYPE_CHECKING:
     from inference.methods.test import Finding
 
 
-def test_figures(found: "Finding", pair: Pair, law: Law | None, searched: bool) -> list[Figure]:
+def test_figures(found: "Finding", pair: HypothesisPair, law: Law | None, searched: bool) -> list[Figure]:
     figures = [distribution_figure(found.statistic, found.tail, law, pair.pivot)] if found.null else []
     if searched and found.null is not None:
         figures.append(search_figure(found.null, found.alternative, pair))
     return figures
 
 
-def distribution_figure(observed: float, tail: Tail, asymptotic: Law | None, pivot: Law | None) -> Figure:
+def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, pivot: Law | None) -> Figure:
     x = np.linspace(0, 1.15 * max(observed if np.isfinite(observed) else 0, 8), 81)[1:]
     layers = []
     if tail.curve is not None:
@@ -43,7 +43,7 @@ def distribution_figure(observed: float, tail: Tail, asymptotic: Law | None, piv
     )
 
 
-def search_figure(null: Best, alternative: Best, pair: Pair) -> Figure:
+def search_figure(null: Best, alternative: Best, pair: HypothesisPair) -> Figure:
     panels = []
     searched = np.flatnonzero(pair.searched)
     for element in searched[:4]:

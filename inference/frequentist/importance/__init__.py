@@ -1,0 +1,1 @@
+"""Proposals for importance sampling, which reach tails too small for plain toys."""

@@ -1,0 +1,75 @@
+"""Tails of which any one alternative covers only a short piece.
+
+With a free scale, data far from the null have little scatter of their own, yet any size that the null allows.
+Such a tail is reached by raising a level step by step, as in the cross-entropy method (Rubinstein 1997),
+with a part at the fit of every toy that passes it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from inference.arrays import Floats
+from inference.frequentist.importance.mixture import NULL_SHARE, Mixture
+from inference.frequentist.importance.search import TailProposalSearch
+from inference.frequentist.statistics.base import less_ties
+from inference.model.simulate import Batch, rows_of
+
+# A tail is thin where a part's toys spread the fit of a nuisance parameter this much less than the null's.
+THIN = 0.55
+FEWEST_PARTS, MOST_PARTS, TOYS_PER_PART = 256, 1024, 4
+EARLIER_SHARE = 0.25
+# The share of the tail that is still missed, as measured on t tests.
+UNSEEN = 0.01
+MOST_LEVELS, WORK = 40, 3e9
+# A toy that only the null's part or its own would give, with this many times the mean weight, shows a gap.
+GAP, NEGLIGIBLE = 200.0, 0.004
+
+
+def is_thin(parts: Floats, rays: TailProposalSearch) -> bool:
+    if not (free := rays.null.free & ~rays.fitter.likelihood.integer).any():
+        return False
+    count, start = int(np.clip(2e7 / rays.cost, 48, 128)), rays.theta[:, None]
+    thetas = np.hstack([start, parts[:, np.linspace(1, parts.shape[1] - 1, 5).astype(int)]])
+    fits = rays.fitter.fit(rays.drawn(thetas, count), start, rays.null).theta[free]
+    widths = np.ptp(np.quantile(fits.reshape(len(fits), -1, count), [0.1, 0.9], axis=2), axis=0)
+    return bool((np.median(widths[:, 1:], axis=1) < THIN * widths[:, 0]).any())
+
+
+def cross_entropy_proposal(rays: TailProposalSearch) -> Mixture | None:
+    """None if no affordable number of parts leaves the tail without gaps."""
+    null, target = rays.theta[:, None], float(less_ties(rays.level, rays.statistic))
+    mixture, size, spent = Mixture(rays.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
+    for _ in range(MOST_LEVELS):
+        spent += TOYS_PER_PART * size * (rays.cost + mixture.cost(rays.null_toy))
+        if size > MOST_PARTS or spent > WORK:
+            return None
+        batch, log_weights = mixture.draw(rays.rng, TOYS_PER_PART * size)
+        values = np.nan_to_num(rays.statistic(batch).values, nan=-np.inf)
+        level = min(target, np.sort(values)[-size])
+        hits = rays.rng.permutation(np.flatnonzero(values >= level))[:size]
+        nearest = mixture.thetas[:, log_weights[:, hits].argmax(axis=0)]
+        toys, masses = rows_of(batch, hits), log_weights[0, hits]
+        fits = rays.fitter.fit(toys, nearest, rays.wider)
+        thetas = np.hstack([null, rays.allowed(np.where(fits.converged, fits.theta, nearest))])
+        shares = np.exp(masses - logsumexp(masses))
+        found = Mixture(
+            mixture.likelihood, thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2]
+        )
+        log_tail = logsumexp(masses) + np.log(np.mean(values >= level) / size)
+        if shares @ in_gaps(found, toys, log_tail) > NEGLIGIBLE:
+            size *= 2
+        elif level == target:
+            # The parts of the level before are wider, and reach further.
+            return replace(found.widened(mixture.thetas, EARLIER_SHARE), unseen=UNSEEN)
+        else:
+            mixture = found
+    return None
+
+
+def in_gaps(mixture: Mixture, toys: Batch, log_tail: float) -> Floats:
+    """For the toy behind each part: whether the other parts miss it, as in the estimate of Good (1953)."""
+    kernels = mixture.likelihood.log_kernels(toys, mixture.thetas)
+    np.fill_diagonal(kernels[1:], -np.inf)
+    return np.asarray(mixture.log_weights(kernels)[0] > log_tail + np.log(GAP), float)

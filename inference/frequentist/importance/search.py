@@ -1,0 +1,209 @@
+"""Rays from a null into its tail: one for each side, direction and searched position."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
+from inference.methods.fitting.fitter import Fitter, Space
+from inference.methods.fitting.scan import product
+from inference.model.simulate import Batch, Simulator
+
+# The numbers of searched positions to try, until neighbours overlap.
+GRIDS = (64, 256, 1024)
+# The log likelihood by which a signal between positions may beat every part: wanted, and at worst.
+CLOSE, TOO_FAR = 4.0, 10.0
+DIRECTIONS_PER_PARAMETER, MOST_DIRECTIONS = 64, 256
+TOYS, TOYS_PER_RAY = 768, 8
+ROUNDS = 16
+# A toy's fit is off by one error in each parameter, so with more than this many it makes a poor part.
+FEW_PARAMETERS = 8
+COPIES = 16
+
+
+@dataclass(frozen=True)
+class TailProposalSearch:
+    """From the null at `theta`, through the wider space, to where the statistic is about `level`."""
+
+    fitter: Fitter
+    null: Space
+    wider: Space
+    positions: Indices
+    statistic: Statistic
+    theta: Floats
+    level: float
+    rng: np.random.Generator
+
+    def parts(self) -> Floats | None:
+        """Columns: the rays' ends. None if there are none, or if a search is too fine for them."""
+        for size in GRIDS:
+            axes = self.axes(size)
+            grid = product(axes)[..., 0] if axes else np.empty((0, 1))
+            ends = self.ends(*self.fanned(*self.directions(grid)))
+            if not ends.size:
+                return None
+            if not axes or self.gap(ends, axes) < (CLOSE if size < GRIDS[-1] else TOO_FAR):
+                return ends
+        return None
+
+    @cached_property
+    def null_toy(self) -> Batch:
+        return self.drawn(self.theta[:, None], 1)
+
+    @cached_property
+    def cost(self) -> float:
+        return self.statistic.cost(self.null_toy)
+
+    @property
+    def is_nested_ratio(self) -> bool:
+        return isinstance(self.statistic, LikelihoodRatio) and self.statistic.other_start is None
+
+    @property
+    def is_small(self) -> bool:
+        return not len(self.positions) and bool(self.wider.free.sum() <= FEW_PARAMETERS)
+
+    @cached_property
+    def base(self) -> float:
+        return float(np.nanmedian(self.statistic(self.drawn(self.theta[:, None], 128)).values))
+
+    def height(self, values: Floats | float) -> Floats:
+        """A statistic on a scale that grows in step with the distance from the null."""
+        if self.is_nested_ratio:
+            return np.asarray(np.sqrt(np.maximum(values, 0)))
+        return np.asarray(np.maximum(np.asarray(values) - self.base, 0))
+
+    def drawn(self, thetas: Floats, each: int) -> Batch:
+        at = thetas[:, 0] if thetas.shape[1] == 1 else thetas.T.repeat(each, axis=0)
+        return Simulator(self.fitter.likelihood.model, at).draw(self.rng, thetas.shape[1] * each)
+
+    def axes(self, size: int) -> list[Floats]:
+        axes = []
+        for element in self.positions:
+            low, high = self.wider.lower[element, 0], self.wider.upper[element, 0]
+            count = max(2, round(size ** (1 / len(self.positions))))
+            if not self.fitter.likelihood.integer[element]:
+                axes.append(np.linspace(low, high, count))
+            elif high - low < GRIDS[-1] and len(self.positions) == 1:
+                axes.append(np.arange(low, high + 1))
+            else:
+                axes.append(np.unique(np.round(np.linspace(low, high, count))))
+        return axes
+
+    def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each toy's ratio at its start's positions, the move between its fits, and the null's minimum."""
+        null = self.fitter.fit(toys, self.theta[:, None], self.null)
+        wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
+        moves = np.nan_to_num(wider.theta - null.theta)
+        moves[self.positions] = 0.0
+        return np.nan_to_num(2 * (null.value - wider.value), posinf=0.0, neginf=0.0), moves, null.value
+
+    def directions(self, grid: Floats) -> tuple[Floats, Floats]:
+        """Where the rays start, and the moves from there that null toys make to gain one sigma."""
+        points = grid.shape[1]
+        freed = int((self.wider.free & ~self.null.free).sum()) - len(self.positions)
+        wanted = max(6, min(DIRECTIONS_PER_PARAMETER * (freed - 1), MOST_DIRECTIONS) // points)
+        tries = max(12, 128 // points, 2 * wanted)
+        origins = self.theta[:, None].repeat(points * tries, axis=1)
+        origins[self.positions] = grid.repeat(tries, axis=1)
+        gains, moves, _ = self.gains(self.drawn(self.theta[:, None], points * tries), origins)
+        # Each row has one position's toys, the greatest gain first.
+        ranked = np.argsort(-gains.reshape(points, tries), kind="stable") + tries * np.arange(points)[:, None]
+        chosen = ranked[:, :wanted].ravel() if freed > 1 else self.both_sides(ranked, moves)
+        chosen = chosen[gains[chosen] > 1e-3]
+        return origins[:, chosen], moves[:, chosen] / np.sqrt(gains[chosen])
+
+    def both_sides(self, ranked: Indices, moves: Floats) -> Indices:
+        """The first toy of each row, and the first that moves the other way."""
+        fixed = ~self.null.free & moves.any(axis=1)
+        telling = moves[fixed if fixed.any() else moves.any(axis=1)]
+        scaled = (telling / np.abs(telling).max(axis=1, keepdims=True))[:, ranked]
+        is_opposed = (scaled * scaled[..., :1]).sum(axis=0) < 0
+        return np.union1d(ranked[:, 0], ranked[np.arange(len(ranked)), is_opposed.argmax(axis=1)])
+
+    def fanned(self, origins: Floats, directions: Floats) -> tuple[Floats, Floats]:
+        """With copies that start from the fits of null toys, since the tail is as wide as these scatter."""
+        if not (self.is_small and self.null.free.any() and 0 < origins.shape[1] <= 2):
+            return origins, directions
+        start = self.theta[:, None]
+        fits = self.fitter.fit(self.drawn(start, origins.shape[1] * (COPIES - 2)), start, self.null)
+        starts = np.where(fits.converged, start + 1.3 * (fits.theta - start), start)
+        starts = self.allowed(self.gently(starts, start, start))
+        return np.hstack([origins, origins, starts]), np.tile(directions, COPIES)
+
+    def ends(self, origins: Floats, directions: Floats) -> Floats:
+        """Goes along each ray until half of its toys reach the level. Those that cannot are left out."""
+        if not directions.size:
+            return directions
+        # A ratio's rays bend, to keep their toys' null fits at the origin. Other statistics try both ways.
+        bends = np.ones(origins.shape[1], bool)
+        if not self.is_nested_ratio:
+            origins, directions, bends = np.tile(origins, 2), np.tile(directions, 2), np.r_[bends, ~bends]
+        sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else 3.0
+        each = int(np.clip(min(TOYS, 3e7 / self.cost) // len(bends), TOYS_PER_RAY, 128))
+        thetas = best = self.allowed(self.gently(origins + directions * min(sigmas, 8.0), origins, origins))
+        least, eagerness = np.full(len(bends), np.inf), np.full(len(bends), 0.5)
+        for taken in range(ROUNDS):
+            heights, fitted, drift = self.tried(thetas, origins, each)
+            reached = np.median(heights, axis=1)
+            tolerance = (0.3 + 2.8 / np.sqrt(each)) * np.clip(
+                np.median(heights.std(axis=1)), 1e-3, 2 / sigmas
+            )
+            miss = np.where(reached > 0.5, np.hypot((reached - 1) / tolerance, drift), np.inf)
+            best, least = np.where(miss < least, thetas, best), np.minimum(miss, least)
+            if taken and np.mean(least < 1) > 0.9:
+                break
+            # A statistic may grow as slowly as a logarithm, so steps lengthen while they fall short.
+            eagerness = np.where(reached < 1 - tolerance, 1.4 * eagerness, 0.6)
+            moves = np.where(bends & (reached > 0.2), fitted, thetas - origins)
+            growth = np.clip(reached**-eagerness, 0.25, 5)
+            thetas = self.allowed(self.gently(origins + moves * growth, thetas, origins))
+        return best[:, np.isfinite(least)]
+
+    def gently(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
+        """Steps that near a limit, or leave one, by a modest factor: the tail may lie very close to it."""
+        for limit, inward in ((self.wider.lower, 1), (self.wider.upper, -1)):
+            room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
+            new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
+            wanted = np.where(np.isfinite(limit), limit + inward * new, wanted)
+        wanted[self.positions] = last[self.positions]
+        return wanted
+
+    def tried(self, thetas: Floats, origins: Floats, each: int) -> tuple[Floats, Floats, Floats]:
+        """Of toys at each column: heights over the level's, the median move, and the null fits' drift."""
+        toys, drift = self.drawn(thetas, each), np.zeros(thetas.shape[1])
+        values, moves, null = self.gains(toys, thetas.repeat(each, axis=1))
+        # So far out, a search finds the position at which the toy was drawn.
+        if not (self.is_nested_ratio and len(self.positions)):
+            values = self.statistic(toys).values
+        if self.is_nested_ratio and self.is_small and self.null.free.any():
+            # In log likelihood, less what a fit gains by chance.
+            gain = -null - self.fitter.likelihood.log_kernels_each(toys, origins.repeat(each, axis=1))
+            drift = np.nan_to_num(np.median(gain.reshape(-1, each), axis=1), nan=9.0, posinf=9.0)
+            drift = 2 * np.maximum(drift - (self.null.free.sum() - 0.5) / 2, 0)
+        heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=9.0)
+        return heights.reshape(-1, each), np.median(moves.reshape(len(moves), -1, each), axis=2), drift
+
+    def gap(self, ends: Floats, axes: list[Floats]) -> float:
+        """How much better than any of the ends a signal between their positions fits its own toys."""
+        probes = ends[:, self.rng.integers(ends.shape[1], size=200)]
+        steps = np.array([np.diff(axis).max(initial=0.0) for axis in axes])[:, None]
+        probes[self.positions] += steps * self.rng.uniform(-0.5, 0.5, (len(axes), probes.shape[1]))
+        probes, likelihood = self.allowed(probes), self.fitter.likelihood
+        toys = self.drawn(probes, 1)
+        shortfall = likelihood.log_kernels_each(toys, probes) - likelihood.log_kernels(toys, ends).max(axis=0)
+        return float(np.quantile(shortfall, 0.97, method="lower"))
+
+    def allowed(self, thetas: Floats) -> Floats:
+        """The columns, drawn back towards the null where they would leave the model."""
+        likelihood = self.fitter.likelihood
+        thetas = np.clip(thetas, self.wider.lower, self.wider.upper)
+        home = self.theta[:, None].repeat(thetas.shape[1], axis=1)
+        home[self.positions] = thetas[self.positions]
+        for attempt in range(1, 21):
+            whole = np.where(likelihood.integer[:, None], np.round(thetas), thetas)
+            if not (outside := np.isinf(likelihood.log_kernels(self.null_toy, whole)[:, 0])).any():
+                return whole
+            thetas = np.where(outside, home + (1 - 0.04 * attempt) * (thetas - home), thetas)
+        return np.where(outside, self.theta[:, None], whole)

@@ -1,0 +1,1 @@
+"""Confidence intervals and regions, by inverting tests."""

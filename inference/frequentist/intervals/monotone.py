@@ -1,0 +1,82 @@
+"""A definition that only ever rises, or falls, with one parameter has that parameter's interval, mapped."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.frequentist.intervals.ends import AT_LIMIT, OPEN
+from inference.frequentist.profiles.poi import ParameterOfInterest
+from inference.methods.fitting.best import Best
+from inference.methods.fitting.surface import same
+from inference.model.model import Quantity
+from inference.records import Row
+
+LARGEST = 1e150
+
+
+@dataclass(frozen=True)
+class Monotone:
+    best: Best
+    definition: Quantity
+    parameter: Quantity
+    falls: bool = False
+
+    def __call__(self, values: Floats) -> Floats:
+        found = self.evaluated(values)
+        # As x / (1 + x) has a limit, but no value, at infinity.
+        return np.where(np.isnan(found), self.evaluated(np.clip(values, -LARGEST, LARGEST)), found)
+
+    def evaluated(self, values: Floats) -> Floats:
+        best = self.best
+        thetas = best.theta[:, None].repeat(len(values), axis=1)
+        thetas[self.parameter.element] = values
+        return ParameterOfInterest(best.fitter, best.space, self.definition).estimates(
+            best.batch, same(len(values)), thetas
+        )
+
+    def side(self, name: str) -> str:
+        """The definition's side or end that matches the parameter's, and the other way round."""
+        first, *rest = name.split("_")
+        return (
+            "_".join([{"lower": "upper", "upper": "lower"}.get(first, first), *rest]) if self.falls else name
+        )
+
+    def rows(self, rows: list[Row]) -> list[Row]:
+        """The rows of one level, from those of the parameter."""
+        pieces = max(row.piece or 0 for row in rows)
+        mapped = []
+        for row in rows:
+            piece = pieces + 1 - row.piece if row.piece and self.falls else row.piece
+            row = replace(row, quantity=self.side(row.quantity), of=self.definition.name, piece=piece)
+            if row.value is not None:
+                below, value, above = self(row.value + (row.mc_error or 0.0) * np.array([-1, 0, 1]))
+                row = replace(row, value=value, mc_error=row.mc_error and abs(above - below) / 2)
+                if np.isinf(value):
+                    row = replace(row, mc_error=None, note=row.note.replace(AT_LIMIT.note, OPEN.note))
+            mapped.append(row)
+        if self.falls:
+            mapped.sort(key=lambda row: (row.piece or 0, "_" in row.quantity, row.quantity))
+        return mapped
+
+
+def monotone_in(best: Best, definition: Quantity) -> Monotone | None:
+    """Judged on a grid that spans the parameter's range, and is densest about its estimate."""
+    model = best.fitter.likelihood.model
+    read = model.reads(definition.node)
+    varying = [
+        quantity
+        for name in read
+        if name in model.layout.positions
+        for quantity in model.elements(name)
+        if model.free[quantity.element]
+    ]
+    if definition.element is not None or len(varying) != 1 or set(read) & set(model.data):
+        return None
+    mapping, element = Monotone(best, definition, varying[0]), varying[0].element
+    low, estimate, high = model.lower[element], best.theta[element], model.upper[element]
+    steps = np.geomspace(1e-12, 1e12, 400) * (abs(estimate) or 1.0)
+    evenly = np.linspace(low, high, 200) if np.isfinite(high - low) else np.empty(0)
+    values = mapping(np.unique(np.clip(np.r_[estimate - steps, estimate + steps, evenly], low, high)))
+    rises, falls = (values[1:] >= values[:-1]).all(), (values[1:] <= values[:-1]).all()
+    return replace(mapping, falls=bool(falls)) if rises != falls else None

@@ -1,0 +1,1 @@
+"""Conditional fits: the profile likelihood of one quantity, or of two."""

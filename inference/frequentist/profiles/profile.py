@@ -1,0 +1,289 @@
+"""The profile likelihood of one quantity on one data set, followed outward from each maximum."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.errors import OutputFailed
+from inference.frequentist.profiles.branches import with_branches
+from inference.frequentist.profiles.poi import ParameterOfInterest
+from inference.methods.fitting.best import Best
+from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
+from inference.methods.fitting.maximiser import Maximiser
+from inference.methods.fitting.scan import ALL_VALUES
+from inference.methods.fitting.surface import same
+from inference.methods.fitting.uncertainty import Uncertainty, on_limits, values_and_slopes
+from inference.methods.fitting.uncertainty import rise as fall_at
+from inference.model.model import Quantity
+
+MOST_STEPS = 150
+# Rival branches are sought at this many points of a scan, which is repeated at most this often for them.
+SEARCHED_POINTS, MOST_RESCANS = 4, 3
+# A profile still low this many times further out than it began is taken to stay low.
+ENDLESS = 1e30
+# So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
+# Much further out, its fits would be lost to rounding.
+LEVELLED, FLAT = 1e3, 1e7
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch within a threshold: its lowest point, and on each side the last points within and past it."""
+
+    centre: float
+    inside: dict[int, float]
+    outside: dict[int, float | None]
+
+    def through(self, last: "Piece", centre: float) -> "Piece":
+        """One piece from the start of this one to the end of that."""
+        return Piece(
+            centre, {-1: self.inside[-1], 1: last.inside[1]}, {-1: self.outside[-1], 1: last.outside[1]}
+        )
+
+
+@dataclass
+class Profile:
+    best: Best
+    quantity: Quantity
+    uncertainty: Uncertainty | None = None
+    known: dict[float, Fits] = field(default_factory=dict)
+    # On each side that the scan followed to its end: the last value, or an infinity.
+    edges: dict[int, float] = field(default_factory=dict)
+    # How far up the scan went.
+    highest: float = 0.0
+
+    def __post_init__(self) -> None:
+        best = self.best
+        self.poi = ParameterOfInterest(best.fitter, best.space, self.quantity)
+        modes = best.modes
+        values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, [self.quantity], modes.theta)
+        if not np.isfinite(at_best := values[0, 0]):
+            # As s / b is where b is fitted as zero. The profile is then followed from just beside the fit.
+            self.edges = {side: side * math.inf for side in (-1, 1) if side * at_best > 0}
+            modes = replace(modes.pick(np.zeros(1, int)), theta=off_limits(best)[:, None])
+            values, slopes = values_and_slopes(
+                best.fitter.likelihood, best.batch, [self.quantity], modes.theta
+            )
+        if not np.isfinite(values[0, 0]):
+            raise OutputFailed(f"`{self.quantity.name}` is undefined at the best fit, so it has no interval.")
+        finite = np.flatnonzero(np.isfinite(values[0]))
+        self.peaks, self.slope = [float(value) for value in values[0, finite]], slopes[0, :, 0]
+        self.estimate = self.peaks[0]
+        self.known |= {float(values[0, mode]): modes.pick(np.array([mode])) for mode in finite[::-1]}
+
+    @cached_property
+    def maximiser(self) -> Maximiser:
+        poi, modes = self.poi, self.best.modes.theta
+        plain = Maximiser.plain(replace(poi.fitter, tolerance=FINE_TOLERANCE), poi.space)
+        positions = poi.positions[poi.positions != self.quantity.element]
+        return plain.thorough(modes if modes.shape[1] > 1 else modes[:, :0], positions)
+
+    @cached_property
+    def is_undetermined(self) -> bool:
+        return self.uncertainty is not None and bool(self.uncertainty.undetermined(self.slope[None])[0])
+
+    @cached_property
+    def error(self) -> float:
+        """Where the curvature gives none, any size will do: the scan adapts its steps."""
+        error = 0.0
+        if self.uncertainty is not None and not self.is_undetermined:
+            error = float(np.linalg.norm(self.slope @ self.uncertainty.factor))
+            if not error and self.quantity.element is not None:
+                error = float(self.uncertainty.unit[self.quantity.element])
+        return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
+
+    def fits(self, values: Floats) -> Fits:
+        if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
+            fits = self.maximiser(self.best.batch, self.starts(new), self.poi.held(new), same(len(new)))
+            self.known |= {float(x): fits.pick(np.array([i])) for i, x in enumerate(new)}
+        return Fits.joined([self.known[float(x)] for x in values])
+
+    def starts(self, values: Floats) -> list[Floats]:
+        """The nearest fit so far, and the line through the nearest two."""
+        usable = [x for x, fit in self.known.items() if np.isfinite(fit.value[0])]
+        xs, thetas = np.array(usable), np.hstack([self.known[x].theta for x in usable])
+        order = np.argsort(np.abs(xs[:, None] - values), axis=0, kind="stable")
+        nearest = thetas[:, order[0]]
+        if len(xs) == 1:
+            return [nearest]
+        share = np.nan_to_num((values - xs[order[0]]) / (xs[order[1]] - xs[order[0]]))
+        line = np.where(
+            self.best.fitter.likelihood.integer[:, None],
+            nearest,
+            nearest + share * (thetas[:, order[1]] - nearest),
+        )
+        return [line] if np.abs(share).max() <= 1 and len(self.peaks) == 1 else [line, nearest]
+
+    def q(self, values: Floats | float) -> Floats:
+        """Twice the fall in log likelihood."""
+        return np.maximum(2 * (self.fits(np.atleast_1d(values)).value - self.best.value), 0.0)
+
+    def signed(self, values: Floats | float, outward: int) -> Floats:
+        """The same, but negative on the side of the estimate opposite to `outward`, if that is not 0."""
+        return np.where(outward * (np.asarray(values) - self.estimate) < 0, -1, 1) * self.q(values)
+
+    def theta(self, value: float) -> Floats:
+        return self.fits(np.array([value])).theta[:, 0]
+
+    def scan(self, highest: float) -> None:
+        """Follows the profile until it passes `highest` on each side of each maximum."""
+        for _ in range(MOST_RESCANS):
+            self.follow(highest)
+            if not self.found_branch():
+                return
+        self.follow(highest)
+
+    def found_branch(self) -> bool:
+        """Looks for rival conditional maxima along the scan. If there are any, it must be done again."""
+        xs, qs = self.points()
+        near = xs[(qs < 4 * self.highest) & (xs != self.estimate)]
+        if not len(near):
+            return False
+        near = np.unique(near[np.linspace(0, len(near) - 1, SEARCHED_POINTS).round().astype(int)])
+        wider = with_branches(self.maximiser, self.best.batch, self.poi.held(near), self.fits(near))
+        if wider is self.maximiser:
+            return False
+        self.maximiser, self.known = wider, {x: self.known[x] for x in self.peaks}
+        self.edges = {side: edge for side, edge in self.edges.items() if math.isinf(edge)}
+        return True
+
+    @property
+    def anchors(self) -> Floats:
+        """Columns: the best fit, then a point on each rival maximum or branch."""
+        rivals = self.maximiser.starts
+        return (
+            self.best.modes.theta
+            if rivals.shape == self.best.modes.theta.shape
+            else np.c_[self.best.theta, rivals]
+        )
+
+    def follow(self, highest: float) -> None:
+        self.highest, (low, high) = highest, self.poi.limits
+        if self.poi.is_integer and high - low < ALL_VALUES:
+            self.fits(np.arange(low, high + 1))
+            self.edges = {-1: low, 1: high}
+            return
+        for peak in self.peaks:
+            for direction, limit in ((-1, low), (1, high)):
+                if not math.isinf(self.edges.get(direction, 0.0)):
+                    self.walk(peak, direction, limit, math.sqrt(highest))
+        if self.quantity.element is None and len(self.edges) == 1:
+            ((direction, edge),) = self.edges.items()
+            if math.isinf(edge) and math.isinf(low):
+                self.wrap_round(direction, math.sqrt(highest))
+
+    def wrap_round(self, direction: int, highest: float) -> None:
+        """A ratio's profile that stays low out to one infinity comes back from the other (Fieller 1954)."""
+        xs, _ = self.points()
+        reach = 30 * (abs(self.estimate) + self.error)
+        near = float(xs[np.abs(xs - self.estimate - direction * reach).argmin()])
+        # The fits are smooth in the ratio's reciprocal.
+        mirrored, x = 2 * self.theta(self.furthest(direction)) - self.theta(near), 2 * self.estimate - near
+        wall = self.furthest(-direction)
+        if direction * (wall - x) <= 0:
+            return
+        fit = self.maximiser(self.best.batch, [mirrored[:, None]], self.poi.held(x))
+        if fit.converged[0] and 2 * (fit.value[0] - self.best.value) < highest**2:
+            self.known[x] = fit
+            self.maximiser = replace(self.maximiser, starts=np.hstack([self.maximiser.starts, fit.theta]))
+            self.walk(x, direction, wall, highest)
+            if math.isinf(self.q(further := x - 30 * direction * reach)[0]):
+                del self.known[further]
+            self.edges = {-1: -math.inf, 1: math.inf}
+
+    def walk(self, x: float, direction: int, limit: float, highest: float) -> None:
+        """Steps until the root of the profile passes `highest`, or else notes the edge on that side."""
+        step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
+        here, origin, whole = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
+        for _ in range(MOST_STEPS):
+            if here > highest:
+                return
+            if x == limit or abs(x) > ENDLESS * size:
+                self.edges[direction] = limit
+                return
+            step = math.ceil(step) if whole else step
+            ahead = min(x + step, limit) if direction > 0 else max(x - step, limit)
+            there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
+            smallest = 1 if whole else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
+            if there - here > max(1.6, 0.4 * highest) and step > smallest:
+                if math.isfinite(there) and ahead not in self.peaks:
+                    # A fit from so far away may have stalled, and would then mislead the starts of others.
+                    del self.known[float(ahead)]
+                step, growth = step / (4 if math.isinf(there) else min(2 * (there - here), 1e3)), 2.0
+                continue
+            if math.isinf(there):
+                self.edges[direction] = self.attained(x)
+                return
+            rise, x, here = abs(there - here), ahead, there
+            far = LEVELLED if here > 0.1 else FLAT if self.is_undetermined else ENDLESS
+            if (
+                math.isinf(limit)
+                and rise < 0.01
+                and step > gone
+                and gone + step > far * size
+                and here <= highest
+            ):
+                self.edges[direction] = limit
+                return
+            if rise < 0.3:
+                step, growth = (
+                    step * growth,
+                    min(growth * 2, 30 if here > 0.1 or self.is_undetermined else 1e4),
+                )
+            else:
+                step, growth = step * max(1, highest / 5), 3.0
+
+    def attained(self, x: float) -> float:
+        """The quantity's value in the fit that holds it at x. A definition may just miss it, at an edge."""
+        value = float(self.poi.estimates(self.best.batch, same(1), self.theta(x)[:, None])[0])
+        return value if math.isfinite(value) else x
+
+    def furthest(self, side: int) -> float:
+        return side * max(side * x for x in self.known)
+
+    def is_level(self, side: int) -> bool:
+        """Whether every value on that side of the estimate, without end, fits as well as it does."""
+        xs, qs = self.points()
+        return math.isinf(self.edges.get(side, 0.0)) and bool(
+            (qs[side * xs > side * self.estimate] < 1e-4).all()
+        )
+
+    def points(self) -> tuple[Floats, Floats]:
+        xs = np.array(sorted(self.known))
+        return xs, self.q(xs)
+
+    def pieces(self, threshold: float) -> list[Piece]:
+        xs, qs = self.points()
+        inside = np.r_[False, qs <= max(threshold, 1e-9), False]
+        cuts = np.flatnonzero(inside[1:] != inside[:-1])
+        found = []
+        for first, stop in list(pairwise(cuts))[::2]:
+            outside = {
+                -1: float(xs[first - 1]) if first else None,
+                1: float(xs[stop]) if stop < len(xs) else None,
+            }
+            centre = float(xs[first + qs[first:stop].argmin()])
+            found.append(Piece(centre, {-1: float(xs[first]), 1: float(xs[stop - 1])}, outside))
+        return found
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether a fit that matters did not converge."""
+        return any(not fit.converged[0] and fit.value[0] < self.best.value + 8 for fit in self.known.values())
+
+    def higher_maximum(self) -> Floats | None:
+        lowest = min(self.known.values(), key=lambda fit: fit.value[0])
+        return lowest.theta if lowest.converged[0] and lowest.value[0] < self.best.value - 1e-3 else None
+
+
+def off_limits(best: Best) -> Floats:
+    """The best fit, moved off its limits by a step that costs next to no likelihood."""
+    theta, lower, upper = best.theta, best.space.lower[:, 0], best.space.upper[:, 0]
+    inward = np.where(theta - lower < upper - theta, 1.0, -1.0) * (best.space.free & on_limits(best))
+    moved = theta[:, None] + inward[:, None] * 10.0 ** np.arange(30, -60, -1)
+    moved = np.clip(moved, lower[:, None], upper[:, None])
+    return np.asarray(moved[:, (fall_at(best, moved) < 0.01).argmax()])

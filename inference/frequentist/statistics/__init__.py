@@ -1,0 +1,1 @@
+"""Test statistics of a batch of data sets."""

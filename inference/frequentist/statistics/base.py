@@ -1,0 +1,124 @@
+"""Test statistics of a batch of data sets. Large values count against the null."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits, Space
+from inference.methods.fitting.likelihood import Likelihood
+from inference.methods.fitting.maximiser import Maximiser
+from inference.model.formulas import Formulas
+from inference.model.simulate import Batch, size_of
+
+
+@dataclass(frozen=True)
+class StatisticValues:
+    values: Floats
+    # Data sets whose statistic could not be had. They count against us.
+    failed: Flags
+    # The fits under the null, where the statistic needed them.
+    null: Fits | None = None
+
+
+class Statistic(Protocol):
+    @property
+    def tie(self) -> float:
+        """Values this close are equal but for rounding."""
+
+    def __call__(self, batch: Batch) -> StatisticValues: ...
+
+    def cost(self, batch: Batch) -> float: ...
+
+    def finer(self) -> "Statistic":
+        """The same, as accurate as exact sums need it."""
+
+
+def less_ties(observed: Floats | float, statistic: Statistic) -> Floats:
+    """The least value that counts as reaching the observed one."""
+    return np.where(np.isfinite(observed), observed - statistic.tie - 1e-11 * np.abs(observed), observed)
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    null: Maximiser
+    alternative: Maximiser
+    # Where the fits under the null start; and those under the alternative, unless it holds the null.
+    start: Floats
+    other_start: Floats | None = None
+    # For a one-sided statistic: whether each fit lies on the side of the null that counts against it.
+    is_against: Callable[[Batch, Indices, Fits, Space], Flags] | None = None
+
+    @property
+    def tie(self) -> float:
+        return max(10 * self.null.fitter.tolerance, 2e-9)
+
+    def __call__(self, batch: Batch) -> StatisticValues:
+        null = self.null(batch, [self.start])
+        start = null if self.other_start is None else [self.other_start]
+        return self.compare(
+            batch, np.arange(size_of(batch)), null, self.alternative(batch, start), self.null.space
+        )
+
+    def compare(
+        self, batch: Batch, rows: Indices, null: Fits, alternative: Fits, space: Space
+    ) -> StatisticValues:
+        values = 2 * (null.value - alternative.value)
+        first, second = self.null.fitter.likelihood, self.alternative.fitter.likelihood
+        if first.model.formulas.program != second.model.formulas.program:
+            values += 2 * (
+                second.log_constants(batch, alternative.theta) - first.log_constants(batch, null.theta)
+            )
+        if self.other_start is None:
+            values = np.maximum(values, 0.0)
+        if self.is_against is not None:
+            values = np.where(self.is_against(batch, rows, alternative, space), values, -values)
+        settled = (null.converged | np.isinf(null.value)) & (
+            alternative.converged | np.isinf(alternative.value)
+        )
+        return StatisticValues(values, ~settled | np.isnan(values), null)
+
+    def cost(self, batch: Batch) -> float:
+        return self.null.cost(batch) + self.alternative.cost(batch)
+
+    def finer(self) -> "LikelihoodRatio":
+        return replace(self, null=finer(self.null), alternative=finer(self.alternative))
+
+
+def finer(maximiser: Maximiser) -> Maximiser:
+    return replace(maximiser, fitter=replace(maximiser.fitter, tolerance=FINE_TOLERANCE), screen=None)
+
+
+@dataclass(frozen=True)
+class DataStatistic:
+    """A statistic that needs no fit."""
+
+    function: Callable[[Batch], Floats]
+    tie: float
+    operations: float
+    sign: float = 1.0
+
+    def __call__(self, batch: Batch) -> StatisticValues:
+        values = self.sign * np.asarray(self.function(batch))
+        return StatisticValues(values, np.isnan(values))
+
+    def cost(self, batch: Batch) -> float:
+        return self.operations
+
+    def finer(self) -> "DataStatistic":
+        return self
+
+
+def formula_statistic(likelihood: Likelihood, formulas: Formulas, typical: Batch) -> DataStatistic:
+    """`typical` data set the size of the rounding, for a statistic whose terms cancel."""
+
+    def function(batch: Batch) -> Floats:
+        return np.asarray(likelihood.values_of(formulas, batch)[0])
+
+    values = function(typical)
+    size = np.median(np.abs(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
+    return DataStatistic(
+        function, 1e-11 * float(size), 20.0 + 3 * sum(data[0].size for data in typical.values())
+    )

@@ -1,0 +1,1 @@
+"""How a procedure does in repeated experiments: power, coverage, ROC and recovery."""

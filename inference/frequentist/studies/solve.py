@@ -1,0 +1,210 @@
+"""The smallest sample size, exposure or effect from which a power stays reached."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from inference.errors import OutputFailed
+from inference.frequentist.studies.rate import Rate
+from inference.numerics.roots import Crossing
+from inference.verdicts import Verdict
+
+COARSE, FINEST = 0.012, 0.0004
+# With discrete data, the power is taken to stay reached once it has held over this much more of the range.
+SAWTOOTH = 0.25
+MOST_SCANNED = 150
+# A sum of more operations than this is repeated as sparingly as toys are.
+DEAR = 4e7
+# Toys have decided a power that lies this many errors from the target.
+DECIDED = 3
+
+
+class Answer(NamedTuple):
+    value: float | None
+    error: float | None
+    verdict: Verdict
+
+
+class Undecided(Exception):
+    """The toys cannot tell the power here from the target, so a narrower bracket would be noise."""
+
+
+@dataclass
+class Solver:
+    # The power at a value, to a given precision.
+    power_at: Callable[[float, float], Rate]
+    target: float
+    low: float
+    high: float
+    whole: bool
+    # Whether the data are discrete, so that the power may fall as the value grows.
+    sawtooth: bool
+    precision: float
+    # The operations that may be spent, before further powers are only found coarsely.
+    work: float
+    rates: dict[float, Rate] = field(default_factory=dict)
+    toys: int = 0
+
+    @cached_property
+    def crossing(self) -> Crossing:
+        return Crossing(self.gap, -1, self.whole)
+
+    def nearest(self, x: float) -> Rate:
+        return self.rates[min(self.rates, key=lambda known: abs(known - x))]
+
+    def filled(self, top: float) -> "Solver":
+        """With the power at evenly spaced values too, for a plot, if that is cheap."""
+        for x in np.linspace(self.low, min(top, self.high), 12).tolist():
+            if not any(map(self.is_dear, self.rates)):
+                with suppress(OutputFailed):
+                    self.crossing.at(float(round(x)) if self.whole else x)
+        return self
+
+    def is_dear(self, x: float) -> bool:
+        return bool(self.rates[x].error) or self.rates[x].work > DEAR
+
+    def is_decided(self, x: float) -> bool:
+        rate = self.rates[x]
+        return not rate.error or abs((rate.value or 0) - self.target) >= DECIDED * rate.error
+
+    def gap(self, x: float) -> float:
+        """In probits, which are nearly linear in x. Toys are spent until its sign is clear."""
+        finest = FINEST if self.whole else self.precision
+        precision = max(COARSE, finest)
+        while True:
+            rate = self.rates[x] = self.power_at(x, precision)
+            self.toys += rate.toys
+            is_spent = (error := rate.error or 0.0) > 1.3 * precision
+            self.work -= rate.work
+            if self.is_decided(x) or is_spent or min(error, precision) <= finest or self.work <= 0:
+                return probit(rate.value or 0.0) - probit(self.target)
+            wanted = abs((rate.value or 0) - self.target) / (DECIDED + 0.5)
+            precision = max(
+                float(np.clip(wanted, min(error, precision) / 4, min(error, precision) / 1.5)), finest
+            )
+
+    def solve(self) -> Answer:
+        inside, outside = self.bracket()
+        top = self.nearest(self.high)
+        if top.value is None:
+            return Answer(None, None, top.verdict)
+        if inside is None:
+            verb = "does not stay reached" if self.crossing.at(self.low) >= 0 else "is not reached"
+            note = f"The power {verb} in this range: at its top it is {top.value:.3g}. Change `between`."
+            return Answer(None, None, Verdict("empty", note))
+        if outside is not None:
+            inside, outside = self.narrowed(inside, outside)
+        if self.sawtooth:
+            inside, outside = self.past_sawtooth(inside, outside)
+        if inside is None:
+            note = "The power is reached in this range, but does not stay so. Widen `between`."
+            return Answer(None, None, Verdict("empty", note))
+        if outside is None:
+            note = "The power is already reached at the bottom of the range."
+            return Answer(inside, None, Verdict("boundary", note))
+        return self.answer(inside, outside)
+
+    def bracket(self) -> tuple[float | None, float | None]:
+        """Where the power is reached, and a lower value where not. Large samples are dear, so come last."""
+        low, high, at = self.low, self.high, self.crossing.at
+        x, before = math.sqrt(low * high) if low > 0 else low + (high - low) / 4, None
+        while at(x := min(float(math.ceil(x)) if self.whole else x, high)) < 0:
+            if x == high:
+                return None, x
+            x, before = (2.5 * x if low > 0 else low + 2.5 * (x - low)), x
+        if before is not None or at(low) < 0:
+            return x, low if before is None else before
+        # The power may fall as the value grows, as it does with a noise level.
+        return (low, None) if at(high) >= 0 else (None, high)
+
+    def narrowed(self, inside: float, outside: float) -> tuple[float, float]:
+        """Closes in on the target, for as long as the toys can tell on which side of it a value lies."""
+        bracket = {True: inside, False: outside}
+
+        def decided_gap(x: float) -> float:
+            is_new, gap = x not in self.crossing.seen, self.crossing.at(x)
+            if is_new:
+                bracket[gap >= 0] = x
+                if not self.is_decided(x) and (not self.whole or abs(bracket[True] - bracket[False]) > 1):
+                    raise Undecided
+            return gap
+
+        tolerance = abs(inside - outside) * (0.01 if self.is_dear(inside) else 1e-8)
+        with suppress(Undecided):
+            Crossing(decided_gap, -1, self.whole).narrow(inside, outside, tolerance)
+        if self.whole and bracket[True] - bracket[False] > 1:
+            # One undecided size may still lie between two decided neighbours.
+            root, error = self.fitted_root(bracket[True], bracket[False])
+            if error < 1:
+                for x in (math.floor(root), math.floor(root) + 1):
+                    if bracket[False] < x < bracket[True]:
+                        bracket[self.crossing.at(x) >= 0] = x
+        return bracket[True], bracket[False]
+
+    def past_sawtooth(self, inside: float, outside: float | None) -> tuple[float | None, float | None]:
+        step = (
+            max(abs(inside), 1e-3 * (self.high - self.low)) * SAWTOOTH / (8 if self.is_dear(inside) else 40)
+        )
+        step = float(math.ceil(step / 3)) if self.whole else step
+        # After an undecided value, the bracket may still be wide.
+        x = inside if outside is None or self.is_decided(outside) else outside
+        failed = None
+        for _ in range(MOST_SCANNED):
+            last = x if failed is None and x < inside else inside if failed is None else failed
+            if x >= min(last + SAWTOOTH * abs(last) + 6 * self.whole, self.high):
+                break
+            x = min(x + step, self.high)
+            failed = x if self.crossing.at(x) < 0 else failed
+            # With so many outcomes, the teeth are much smaller than this lead over the target.
+            if self.is_dear(x) and self.crossing.at(x) > 0.12:
+                break
+        if failed is None:
+            return inside, outside
+        if failed == x:
+            return None, failed
+        return self.narrowed(min(failed + step, self.high), failed)
+
+    def fitted_root(self, inside: float, outside: float) -> tuple[float, float]:
+        """Where a weighted line through the nearby powers meets the target, and the error of that."""
+        known = {x: (r.value, r.error or 1e-6) for x, r in self.rates.items() if r.value is not None}
+        x, (power, errors) = np.array([*known]), np.array([*known.values()]).T
+        gaps = np.array([probit(value) for value in power]) - probit(self.target)
+        noise = errors * math.sqrt(2 * math.pi) * np.exp((gaps + probit(self.target)) ** 2 / 2)
+        # The curve bends, so points far from the target count for less.
+        weights = 1 / np.hypot(noise, 0.15 * gaps**2)
+        centre = float(np.average(x, weights=weights**2))
+        inverse = np.linalg.pinv(weights[:, None] * np.c_[np.ones(len(x)), x - centre])
+        height, slope = inverse @ (weights * gaps)
+        if not slope > 0:
+            return (inside + outside) / 2, inside - outside
+        return centre - height / slope, float(
+            np.linalg.norm(inverse[0] - height / slope * inverse[1]) / slope
+        )
+
+    def answer(self, inside: float, outside: float) -> Answer:
+        ends = [self.rates[x] for x in (inside, outside)]
+        verdict = sum((rate.verdict for rate in ends if "limit of" not in rate.verdict.note), Verdict())
+        if not any(rate.error for rate in ends):
+            return Answer(self.crossing.root(inside, outside), None, verdict)
+        is_settled = self.whole and inside - outside == 1
+        if is_settled and self.is_decided(inside) and self.is_decided(outside):
+            return Answer(inside, 0.0, verdict)
+        root, error = self.fitted_root(inside, outside)
+        root = float(np.clip(root, self.low, self.high))
+        if self.whole:
+            note = "The power here is too close to the target for the toys to settle the last unit."
+            value = inside if is_settled else math.ceil(root)
+            return Answer(value, max(error, 0.5), verdict + Verdict("imprecise", note))
+        if min(rate.error or 0.0 for rate in ends) > 1.3 * self.precision:
+            verdict += sum((rate.verdict for rate in ends), Verdict())
+        return Answer(root, error, verdict)
+
+
+def probit(power: float) -> float:
+    return float(ndtri(min(max(power, 1e-9), 1 - 1e-9)))

@@ -1,0 +1,145 @@
+"""The mean width of an interval: summed over a few outcomes, or averaged over a few hundred toys."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.frequentist.intervals.inversion import ENDS, sides_of
+from inference.frequentist.sampling.outcomes import can_enumerate, outcomes_at
+from inference.frequentist.sampling.toys import WORK, permitted
+from inference.frequentist.studies.inverted import Inverted, Pieces
+from inference.frequentist.studies.toy_ends import ToyEnds
+from inference.frequentist.studies.truths import Truth
+from inference.methods import interval
+from inference.methods.context import Context
+from inference.model.simulate import Batch, rows_of, size_of
+from inference.records import Row
+from inference.study.outputs.kinds import Coverage
+from inference.verdicts import Verdict
+
+FEWEST_TOYS, MOST_TOYS = 24, 400
+# With no more outcomes than this, each gets the very procedure that real data get.
+FEW_OUTCOMES = 60
+# Outcomes are left out of the mean where their tail is under e to the minus this.
+DEPTH = 16.0
+# Where it is rough, this many toys get the real procedure too, to show what interpolation misses.
+AUDITED = 6
+UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
+
+
+@dataclass(frozen=True)
+class Widths:
+    """Of one interval."""
+
+    options: Coverage
+    context: Context
+    # How many mean widths share the limit on work.
+    parts: float
+    known: dict[bytes, tuple[float, float]] = field(default_factory=dict)
+
+    def mean(self, inverted: Inverted, pieces: Pieces | None, truth: Truth) -> Row:
+        is_repeatable = permitted(inverted.options.via, inverted.options) not in ("toys", "importance")
+        is_repeatable &= inverted.options.method != "bootstrap"
+        outcomes = (
+            outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
+        )
+        if outcomes and not truth.from_prior and permitted(self.options.via, self.options) != "toys":
+            each = (rows_of(outcomes.batch, i) for i in range(outcomes.count))
+            chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
+            batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
+            widths, error = self.each(inverted, pieces, batch, chances)
+            mean, via = float(np.nan_to_num(widths, posinf=np.inf) @ chances), "toys" if error else "exact"
+            return undefined(widths, chances).on(Row("mean_width", mean, mc_error=error or None, via=via))
+        affordable = int(np.clip(0.3 * WORK / inverted.cost / self.parts, FEWEST_TOYS, MOST_TOYS))
+        count = max(min(affordable, self.options.toys or self.options.max_toys or MOST_TOYS), 2)
+        batch, chances = truth.draw(inverted.context.rng("widths"), count)[0], np.full(count, 1 / count)
+        if pieces or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES):
+            widths, shared_error = self.each(inverted, pieces, batch, chances)
+        else:
+            widths, shared_error = self.interpolated(inverted, batch)
+            if math.isnan(shared_error):
+                return UNRESOLVED.on(Row("mean_width", None, via="toys"))
+            # A count's critical value has steps, and a formula's follows the nuisance parameters.
+            has_nuisance = inverted.poi.space.free.sum() > 1
+            is_rough = can_enumerate(inverted.model) or (inverted.options.statistic and has_nuisance)
+            if None in inverted.closed_forms.values() and (
+                is_rough or shared_error > 2 * standard_error(widths)
+            ):
+                shift, shared_error = self.correction(inverted, batch, widths) or (0.0, shared_error)
+                widths = widths + shift
+        verdict = undefined(widths, chances)
+        widths = np.nan_to_num(widths, posinf=np.inf)
+        error = math.hypot(standard_error(widths), shared_error)
+        return verdict.on(
+            Row("mean_width", widths.mean(), mc_error=error if math.isfinite(error) else None, via="toys")
+        )
+
+    def interpolated(self, inverted: Inverted, batch: Batch) -> tuple[Floats, float]:
+        fits, limits = inverted.refits.fit(batch), inverted.poi.limits
+        ends, errors = {side: np.full(size_of(batch), limits[side > 0]) for side in (-1, 1)}, []
+        for side in sides_of(inverted.options):
+            ends[side], error = ToyEnds(inverted, batch, fits, side, 6 * self.parts).find()
+            errors.append(error)
+        return np.maximum(ends[1] - ends[-1], 0), math.hypot(*errors)
+
+    def correction(self, inverted: Inverted, batch: Batch, widths: Floats) -> tuple[float, float] | None:
+        """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
+        chosen = []
+        for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
+            # An outcome that another truth has had costs nothing.
+            known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
+            chosen.append(known[len(known) // 2])
+        real, error = self.each(inverted, None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen)))
+        if not np.isfinite(misses := real - widths[chosen]).all():
+            return None
+        # With so few, the spread is itself uncertain, as in Student's t.
+        return float(misses.mean()), max(
+            error, float(misses.std(ddof=1)) / math.sqrt(max(len(chosen) - 3, 1))
+        )
+
+    def each(
+        self, inverted: Inverted, pieces: Pieces | None, batch: Batch, chances: Floats
+    ) -> tuple[Floats, float]:
+        """Each data set's width, or NaN if it has no interval; and the error that theirs give the mean."""
+        if pieces is not None:
+            lengths = np.diff(pieces(batch), axis=2)[..., 0]
+            return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1)), 0.0
+        keys = [key_of(batch, i) for i in range(size_of(batch))]
+        errors = dict.fromkeys(keys, 0.0)
+        for i, key in enumerate(keys):
+            if key not in self.known:
+                self.known[key] = real_width(inverted, rows_of(batch, i), self.context.within(key.hex()))
+            errors[key] += chances[i] * self.known[key][1]
+        return np.array([self.known[key][0] for key in keys]), math.hypot(*errors.values())
+
+
+def standard_error(widths: Floats) -> float:
+    return float(widths.std(ddof=1)) / math.sqrt(len(widths))
+
+
+def key_of(batch: Batch, toy: int) -> bytes:
+    return b"".join(values[toy].tobytes() for values in batch.values())
+
+
+def real_width(inverted: Inverted, data: Batch, context: Context) -> tuple[float, float]:
+    """With its Monte Carlo error."""
+    options = inverted.options.model_copy(update={"level": [inverted.level], "of": [inverted.quantity.name]})
+    rows = interval.intervals_in(options, replace(inverted.model, data=data, planned=False), context).rows
+    lows, highs = (
+        [row.value for row in rows if row.quantity == ENDS[side]] or [inverted.poi.limits[side > 0]]
+        for side in (-1, 1)
+    )
+    pairs = [
+        (low, high) for low, high in zip(lows, highs, strict=True) if low is not None and high is not None
+    ]
+    errors = [row.mc_error or 0.0 for row in rows if row.quantity in ENDS.values()]
+    return sum(high - low for low, high in pairs), math.hypot(*errors)
+
+
+def undefined(widths: Floats, chances: Floats) -> Verdict:
+    if (share := float(chances @ np.isnan(widths))) < 1e-4:
+        return Verdict()
+    note = f"{100 * share:.3g}% of experiments give no interval. They count as misses, of no width."
+    return Verdict("boundary", note)

@@ -1,1 +1,0 @@
-"""Sampling distributions of statistics, and the tests and intervals that rest on them."""

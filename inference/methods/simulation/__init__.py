@@ -1,1 +1,0 @@
-"""What the studies that analyse toys share: truths, decision rules and their rates."""

@@ -1,0 +1,82 @@
+"""How many toys to draw. Work is counted in operations, so that results are alike on any machine."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.numerics.device import block_scale
+from inference.verdicts import Verdict
+
+# The default limit on an output's work: some 30 seconds on one core.
+WORK = 1.2e10
+# A block takes about a tenth of a second, which hides the cost of its checkpoint.
+BLOCK_WORK = 4e7
+LARGEST_BLOCK, MANY_BLOCKS = 4096, 64
+FEWEST_TOYS = 200
+# An error from few toys is itself rough, so their number grows by at most this factor at a time.
+MOST_GROWTH = 30.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A wanted error and a limit on toys; or a fixed number of them."""
+
+    precision: float
+    toys: int | None = None
+    max_toys: int | None = None
+    # How many simulations share the default limit on work.
+    parts: float = 1
+    # The operations for one toy.
+    cost: float = 1
+    # The toys in a block, if that is not to follow from the cost.
+    block_size: int | None = None
+
+    def shared(self, among: float) -> "Budget":
+        return replace(self, parts=self.parts * among)
+
+    def at_cost(self, cost: float) -> "Budget":
+        return replace(self, cost=cost)
+
+    @property
+    def work(self) -> float:
+        return WORK / self.parts
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.toys is not None
+
+    @property
+    def most(self) -> int:
+        return self.toys or self.max_toys or max(int(self.work / self.cost), FEWEST_TOYS)
+
+    @property
+    def block(self) -> int:
+        if self.block_size is not None:
+            return self.block_size
+        usual = (scale := block_scale()) * BLOCK_WORK / self.cost
+        # Larger blocks have less overhead, and waste nothing where many of them are sure to be needed.
+        wanted = np.clip((self.toys or 0) / MANY_BLOCKS, usual, 4 * usual)
+        return int(np.clip(2 ** np.floor(np.log2(wanted)), 4, scale * LARGEST_BLOCK))
+
+    def first(self, toys: float = 1000) -> int:
+        """The toys to draw before the first look at the error."""
+        return self.toys or min(math.ceil(toys), self.most)
+
+    def more(self, toys: int, excess: float) -> int:
+        """The toys needed when the error is `excess` times what is wanted. No more than `toys` means stop."""
+        if self.is_fixed or excess <= 1:
+            return toys
+        growth = min(1.1 * excess**2, MOST_GROWTH) if math.isfinite(excess) else 8.0
+        return min(math.ceil(toys * growth), self.most)
+
+    def verdict(self, excess: float) -> Verdict:
+        if self.is_fixed or excess <= 1:
+            return Verdict()
+        note = f"The limit of {self.most:,} toys was reached first: raise `max_toys`."
+        return Verdict("imprecise", note, "out_of_toys")
+
+
+def affordable(work: float, cost: float, fewest: float, most: float) -> int:
+    """The size of a sample that only prepares a simulation, as a pilot that places a histogram's edges."""
+    return int(np.clip(work / cost, fewest, most))
