@@ -14,19 +14,23 @@ CHAIN = [
     "answers",
     "pipeline",
     "methods",
+    "frequentist",
+    "toys",
     "model",
     "study",
     "formula",
     "distributions",
 ]
-BASE = {"errors", "records", "arrays", "cache"}
+BASE = {"errors", "records", "verdicts", "arrays", "cache"}
 STORED = {"store", "packing", "tabular"}
 ALLOWED = {name: {*CHAIN[position:], *BASE} for position, name in enumerate(CHAIN)}
 for name in CHAIN[: CHAIN.index("methods")]:
     ALLOWED[name] |= {*STORED, "report", "__version__"}
 # A study sets JAX up before it imports a `python` file.
-for name in ("methods", "model", "study"):
+for name in ("methods", "frequentist", "toys", "model", "study"):
     ALLOWED[name].add("numerics")
+# The fits are still among the methods.
+ALLOWED["frequentist"] |= {"methods"}
 ALLOWED |= {"numerics": {"numerics", *BASE}, "report": {"report", *STORED, *BASE}}
 ALLOWED |= dict.fromkeys(STORED, STORED | BASE) | dict.fromkeys(BASE, BASE)
 # The report typesets formulas, for which it parses them.
