@@ -53,7 +53,7 @@ class Inverted:
         return Refits(self.model, [self.quantity], self.theta[:, None])
 
     @cached_property
-    def family(self) -> ParameterOfInterest:
+    def poi(self) -> ParameterOfInterest:
         return ParameterOfInterest(self.refits.maximiser.fitter, self.refits.maximiser.space, self.quantity)
 
     @cached_property
