@@ -8,11 +8,11 @@ from itertools import combinations
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.statistics.refits import least_squares_factor
 from inference.methods.context import Context
 from inference.methods.figures.fit import fit_figures
 from inference.methods.fitting.best import Best, best_fit
 from inference.methods.fitting.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.methods.frequentist.refits import least_squares_factor
 from inference.methods.rows import Verdict, under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model, Quantity
@@ -115,7 +115,7 @@ def spreads(
     """Rows whose inner products are the covariances, and each error's relative Monte Carlo error."""
     likelihood = best.fitter.likelihood
     if errors == "bootstrap":
-        from inference.frequentist.procedures.bootstrap import bootstrap_spread
+        from inference.methods.bootstrap import bootstrap_spread
 
         return bootstrap_spread(options, context, best, quantities)
     if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):

@@ -1,0 +1,3 @@
+from inference.frequentist.procedures.bootstrap import bootstrap_spread
+
+__all__ = ["bootstrap_spread"]

@@ -1,0 +1,1 @@
+"""Old names, until their last users have moved."""
