@@ -12,8 +12,6 @@ MAX_ELEMENTS = 1_000_000
 MAX_BINS = 1_000_000
 MAX_PLANNED_ROWS = 50_000_000
 MAX_DERIVED_VALUES = 200_000_000
-# The number of labels times the length of the longest.
-MAX_LABEL_CHARACTERS = 500_000_000
 MAX_TOYS = 10**12
 # Past this many problems, the rest wait for the next attempt.
 MAX_PROBLEMS = 100

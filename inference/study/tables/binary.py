@@ -1,9 +1,10 @@
-"""Binary formats, each through its usual library. Where the format allows, only columns in use are read."""
+"""NumPy, FITS and ROOT, each through its usual library. Where it can, that reads only columns in use."""
 
 import importlib
 import io
 import math
 import zipfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,7 +14,15 @@ import numpy as np
 from inference.study.tables.cells import spell
 from inference.study.tables.frames import Stored, table_of_array, table_of_arrays
 from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_BYTES, check_limit, choose_part, excerpt, refusal
+from inference.study.tables.refusals import (
+    MAX_BYTES,
+    MAX_CELLS,
+    check_limit,
+    choose_part,
+    excerpt,
+    refusal,
+    uneven_rows,
+)
 from inference.study.tables.source import check_archive, read_bytes
 from inference.study.tables.table import Table
 
@@ -30,8 +39,8 @@ def _import_extra(module: str, extra: str) -> Any:
 
 def read_npy(path: Path, options: ReadOptions) -> Table:
     with path.open("rb") as stream:
-        shape = _npy_shape(stream)
-    return table_of_array(Stored("", shape, partial(np.load, path)), options, "a NumPy array")
+        array = _npy_array("", stream, partial(np.load, path))
+    return table_of_array(array, options, "a NumPy array")
 
 
 def read_npz(path: Path, options: ReadOptions) -> Table:
@@ -45,14 +54,14 @@ def read_npz(path: Path, options: ReadOptions) -> Table:
         for member in archive.namelist():
             with archive.open(member) as stream:
                 name = member.removesuffix(".npy")
-                arrays[name] = Stored(name, _npy_shape(stream), partial(read, member))
+                arrays[name] = _npy_array(name, stream, partial(read, member))
     if options.group is None and len(arrays) > 1:
         return table_of_arrays(list(arrays.values()), options, "NumPy arrays")
     name = choose_part("group", options.group, list(arrays))
     return table_of_array(arrays[name], options, f"the NumPy array `{excerpt(name)}`")
 
 
-def _npy_shape(stream: IO[bytes]) -> tuple[int, ...]:
+def _npy_array(name: str, stream: IO[bytes], read: Callable[[], Any]) -> Stored:
     old = np.lib.format.read_magic(stream) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
         stream
@@ -63,63 +72,7 @@ def _npy_shape(stream: IO[bytes]) -> tuple[int, ...]:
             "Save arrays of numbers or text, as with `array.astype(float)` or `array.astype(str)`.",
         )
     check_limit(math.prod(shape) * dtype.itemsize, MAX_BYTES, "bytes")
-    return tuple(shape)
-
-
-def read_parquet(path: Path, options: ReadOptions) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    def read(name: str) -> Any:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            column = file.read([name]).column(name)
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            present = np.from_dlpack(column.is_valid().cast(pa.uint8()).combine_chunks()).view(bool)
-            filled = np.from_dlpack(column.drop_null().combine_chunks())
-            values = np.zeros(len(column), filled.dtype)
-            values[present] = filled
-            return np.ma.masked_array(values, ~present)
-        return np.fromiter(column.to_pylist(), object, len(column))
-
-    with pyarrow.parquet.ParquetFile(path) as file:
-        names, rows = file.schema_arrow.names, file.metadata.num_rows
-    return table_of_arrays([Stored(name, (rows,), partial(read, name)) for name in names], options, "Parquet")
-
-
-def read_hdf5(path: Path, options: ReadOptions) -> Table:
-    import h5py
-
-    def read(name: str) -> Any:
-        with h5py.File(path) as file:
-            check_limit(file[name].nbytes, MAX_BYTES, "bytes")
-            return file[name][()]
-
-    def stored(dataset: Any) -> Stored:
-        unit = spell(dataset.attrs.get("units", dataset.attrs.get("unit")))
-        return Stored(dataset.name.rpartition("/")[2], dataset.shape or (), partial(read, dataset.name), unit)
-
-    with h5py.File(path) as file:
-        names: list[str] = []
-        file.visit(names.append)
-        datasets = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-        # A record array is a table by itself, and plain arrays are the columns of their group.
-        tables = {
-            name: name if dataset.dtype.names else name.rpartition("/")[0] or "/"
-            for name, dataset in datasets.items()
-            if dataset.shape
-        }
-        parts = list(dict.fromkeys(tables.values()))
-        wanted = None if options.group is None else options.group.strip("/") or "/"
-        part = choose_part(
-            "group", wanted, parts if wanted is None else list(dict.fromkeys([*parts, *tables]))
-        )
-        arrays = [stored(datasets[name]) for name, table in tables.items() if part in (name, table)]
-    form = f"HDF5 group `{excerpt(part)}`"
-    return (
-        table_of_array(arrays[0], options, form)
-        if len(arrays) == 1
-        else table_of_arrays(arrays, options, form)
-    )
+    return Stored(name, tuple(shape), read, record=dtype if dtype.names else None)
 
 
 def read_fits(path: Path, options: ReadOptions) -> Table:
@@ -140,19 +93,36 @@ def read_fits(path: Path, options: ReadOptions) -> Table:
             hdu = parts[name]
         form = f"FITS extension `{excerpt(name)}`"
         if hdu.is_image:
-            return table_of_array(Stored("", hdu.shape, lambda: hdu.data), options, form)
-        arrays = [Stored.of(c.name, _without_nulls(hdu.data[c.name], c), c.unit or "") for c in hdu.columns]
+            check_limit(math.prod(hdu.shape), MAX_CELLS, "cells")
+            return table_of_array(Stored.of("", _image(hdu)), options, form)
+        data, is_ascii = hdu.data, isinstance(hdu, fits.TableHDU)
+        arrays = [
+            Stored(c.name, data[c.name].shape, partial(_without_nulls, data, c, is_ascii), c.unit or "")
+            for c in hdu.columns
+        ]
     return table_of_arrays(arrays, options, form)
 
 
-def _without_nulls(values: Any, column: Any) -> Any:
-    if not isinstance(column.null, int):
-        return np.asarray(values)
-    null = column.null * (column.bscale or 1) + (column.bzero or 0)
-    # The standard gives the null before scaling, and some writers after it.
-    return np.ma.masked_array(
-        values, (values == null) | ((values.dtype.kind == "u") & (values == column.null))
-    )
+def _image(hdu: Any) -> Any:
+    """Astropy gives blank pixels as NaN, except in an image of unsigned whole numbers."""
+    blank, zero = hdu.header.get("BLANK"), hdu.header.get("BZERO", 0)
+    values = hdu.data
+    return values if blank is None or values.dtype.kind == "f" else np.ma.masked_equal(values, blank + zero)
+
+
+def _without_nulls(data: Any, column: Any, is_ascii: bool) -> Any:
+    """Astropy scales the values, but gives nulls as 0, false or a number: only the stored ones tell."""
+    values, stored = np.asarray(data[column.name]), data.view(np.ndarray)[column.name]
+    if is_ascii:
+        null = np.isin(np.char.strip(stored), [b"", spell(column.null).strip().encode()])
+    elif values.dtype == bool and column.format.endswith("L"):
+        null = stored.view(np.uint8) == 0
+    elif isinstance(column.null, int) and stored.dtype.kind in "iu":
+        # The standard gives the null before scaling, and some writers after it.
+        null = (stored == column.null) | ((values.dtype.kind == "u") & (values == column.null))
+    else:
+        return values
+    return np.ma.masked_array(values, null)
 
 
 def read_root(path: Path, options: ReadOptions) -> Table:
@@ -167,9 +137,7 @@ def read_root(path: Path, options: ReadOptions) -> Table:
             try:
                 return values.to_numpy()
             except ValueError:
-                raise refusal(
-                    "Its rows hold lists of different lengths.", "Save one number per row."
-                ) from None
+                raise uneven_rows() from None
 
     # Given a name, uproot would read a colon in it as the start of a path within the file.
     with path.open("rb") as stream, uproot.open(stream) as file:

@@ -13,7 +13,7 @@ from inference.study.tables import cells
 from inference.study.tables.dates import fits_format, parse_dates
 from inference.study.tables.numbers import ENCODING_REMEDY, Notation, mostly_numbers, parse_numbers
 from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import BadCell, refusal
+from inference.study.tables.refusals import BadCell, refusal, uneven_rows
 from inference.study.tables.texts import Texts
 
 Labels: TypeAlias = NDArray[np.object_]
@@ -40,6 +40,9 @@ class TextColumn:
                 raise BadCell(int(np.argmax(places == place)), "has an unreadable letter", ENCODING_REMEDY)
         return np.array([tidy(label) for label in distinct], dtype=object)[places]
 
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys(map(tidy, self.texts.distinct[0])))
+
     def _holds_dates(self) -> bool:
         options = self.notation.options
         if not options.dates:
@@ -58,7 +61,11 @@ class NumberColumn:
         return True
 
     def numbers(self) -> Floats:
-        return np.asarray(np.ma.filled(self.values.astype(np.float64), np.nan))
+        if not np.ma.is_masked(self.values):
+            return np.ascontiguousarray(self.values, np.float64)
+        values = np.array(self.values, np.float64)
+        values[np.ma.getmask(self.values)] = np.nan
+        return values
 
     def labels(self) -> Labels:
         if self.values.ndim > 1:
@@ -66,6 +73,9 @@ class NumberColumn:
         distinct, places = np.unique(np.ma.getdata(self.values), return_inverse=True)
         spelt = ["" if value != value else str(value).removesuffix(".0") for value in distinct]
         return np.where(np.ma.getmaskarray(self.values), "", np.array(spelt, dtype=object)[places])
+
+    def spellings(self) -> list[str]:
+        return []
 
 
 Column: TypeAlias = TextColumn | NumberColumn
@@ -90,10 +100,12 @@ def tidy(text: str) -> str:
 
 def column_of(values: Any, options: ReadOptions) -> Column:
     """The column for an array of any type."""
+    if isinstance(values, Texts):
+        return TextColumn(values, Notation(options))
     array = np.asanyarray(values)
     if array.dtype == object and array.size and isinstance(array.flat[0], list | tuple | np.ndarray):
         if len({np.shape(row) for row in array}) > 1:
-            raise refusal("Its rows hold lists of different lengths.", "Save one number per row.")
+            raise uneven_rows()
         array = np.array(array.tolist(), dtype=np.float64)
     if array.dtype.kind in "biuf":
         return NumberColumn(array)

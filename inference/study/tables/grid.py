@@ -60,7 +60,9 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
     reading = [form, *_describe(layout, notation)]
     reading += [f"{_listed(lines)} left out ({why})" for why, lines in left_out.items() if len(lines)]
     header_line = layout.header.line if layout.header else None
-    return Table(_fields(grid, layout, notation), len(grid.lines), reading, grid.lines, header_line)
+    return Table(
+        _fields(grid, layout, notation, separator), len(grid.lines), reading, grid.lines, header_line
+    )
 
 
 def _rows_without_data(
@@ -137,14 +139,20 @@ def _notation(grid: Grid, layout: Layout, options: ReadOptions, separator: str) 
     return Notation(options, marks_shown(sample), groupings_shown(sample), semicolons=separator == ";")
 
 
-def _fields(grid: Grid, layout: Layout, notation: Notation) -> list[Field]:
+def _fields(grid: Grid, layout: Layout, notation: Notation, separator: str) -> list[Field]:
     places = range(len(grid.columns))
     names = layout.names + [""] * len(places)
     units = layout.units.at(places) if layout.units else [""] * len(places)
+    used = [
+        place
+        for place, column in enumerate(grid.columns)
+        if names[place] or column.head(1).filled().any() or column.filled().any()
+    ]
+    # Bars at both ends of each line are the table's frame.
+    frame = int(separator == "|" and places[0] not in used and places[-1] not in used)
     return [
-        Field(name, partial(TextColumn, column, notation), unit.strip("()[]-"))
-        for name, column, unit in zip(names, grid.columns, units, strict=False)
-        if name or column.head(1).filled().any() or column.filled().any()
+        Field(names[i], i - frame, partial(TextColumn, grid.columns[i], notation), units[i].strip("()[]-"))
+        for i in used
     ]
 
 

@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +19,24 @@ from inference.study.tables.refusals import (
     excerpt,
     refusal,
 )
-from inference.study.tables.source import read_text
+from inference.study.tables.source import decode, read_bytes
 from inference.study.tables.table import Table
+
+_ORIENTS = {"columns": "a JSON object of columns", "index": "a JSON object of rows"}
 
 
 def read_json(path: Path, options: ReadOptions) -> Table:
-    content = _parse(read_text(path, options.encoding, MAX_OBJECT_BYTES))
+    data = read_bytes(path, MAX_OBJECT_BYTES)
+    # A value follows a comma, an opening bracket or a line end.
+    check_limit(max(map(data.count, (b",", b"[", b"{", b"\n"))), MAX_OBJECT_CELLS, "values")
+    content = _parse(decode(data, options.encoding))
+    del data
     for key in filter(None, (options.group or "").split("/")):
         content = content[choose_part("group", key, list(content) if isinstance(content, dict) else [])]
-    return _table(content, options)
+    table = _table(content, options)
+    if options.orient and table.reading != [_ORIENTS[options.orient]]:
+        raise refusal("`orient` does not apply: the JSON is not an object of objects.", "Remove the key.")
+    return table
 
 
 def _parse(text: str) -> Any:
@@ -62,7 +73,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _all_are(kind: type, values: Any) -> bool:
-    return bool(values) and all(isinstance(value, kind) for value in values)
+    return isinstance(values, Collection) and bool(values) and all(isinstance(x, kind) for x in values)
 
 
 def _table(content: Any, options: ReadOptions) -> Table:
@@ -86,8 +97,11 @@ def _table(content: Any, options: ReadOptions) -> Table:
 
 
 def _table_of_object(content: dict[str, Any], options: ReadOptions) -> Table:
-    if _all_are(str, content.get("columns")) and _all_are(list, content.get("data")):
-        return _table([content["columns"], *content["data"]], options)
+    names, schema = content.get("columns"), content.get("schema")
+    if (_all_are(str, names) or _all_are(int, names)) and _all_are(list, content.get("data")):
+        return _table([list(map(str, content["columns"])), *content["data"]], options)
+    if isinstance(schema, dict) and _all_are(dict, content.get("data")):
+        return replace(_table(content["data"], options), row_names=schema.get("primaryKey", ()))
     lists = {key: value for key, value in content.items() if isinstance(value, list)}
     records = [key for key, value in lists.items() if _all_are(dict, value)]
     if records:
@@ -105,11 +119,20 @@ def _table_of_object(content: dict[str, Any], options: ReadOptions) -> Table:
         return _table(content[choose_part("group", None, nested)], options)
     if not _all_are(dict, content.values()):
         return _table_of_records([content], options)
-    if all(key.isdigit() for key in content):
-        return _table_of_records(list(content.values()), options)
-    rows = dict.fromkeys(row for column in content.values() for row in column)
-    check_limit(len(rows) * len(content), MAX_OBJECT_CELLS, "cells")
-    return _table_of_records([{name: content[name].get(row) for name in content} for row in rows], options)
+    return _table_of_objects(content, options)
+
+
+def _table_of_objects(content: dict[str, dict[str, Any]], options: ReadOptions) -> Table:
+    """Pandas writes columns outside rows, unless it is asked for `orient="index"`. Rows are often numbered."""
+    inner = dict.fromkeys(key for values in content.values() for key in values)
+    outer_numbered, inner_numbered = (all(map(str.isdigit, keys)) for keys in (content, inner))
+    orient = options.orient or ("index" if outer_numbered and not inner_numbered else "columns")
+    check_limit(len(inner) * len(content), MAX_OBJECT_CELLS, "cells")
+    records = list(content.values())
+    if orient == "columns":
+        records = [{name: content[name].get(row) for name in content} for row in inner]
+    transposable = not options.orient and (outer_numbered or not inner_numbered)
+    return replace(_table_of_records(records, options), reading=[_ORIENTS[orient]], transposable=transposable)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -109,6 +109,8 @@ def _find_header(
     if start.cells[1:] == [str(place) for place in range(layout.width - 1)] and not start.cells[0]:
         return start  # as pandas heads unnamed columns
     above = [row for row in rows if row.line < start.line]
+    if layout.numeric == [0] and above and _heads_row_numbers(above[-1], data, layout):
+        return above[-1]
     plain = [row for row in above if options.comments is False or not is_commented(row.cells[0])]
     for candidates in (plain, above):
         headers = [_as_header(row, layout, spaced) for row in candidates]
@@ -121,6 +123,15 @@ def _find_header(
     # Too few names are a header still, and its rows are then refused as ragged.
     short = [row for row in plain if row.extent > 1 and all(map(is_word, row.cells))]
     return short[-1] if short and (not spaced or short[-1].quoted) else None
+
+
+def _heads_row_numbers(row: Row, data: list[Row], layout: Layout) -> bool:
+    """R and pandas give the row numbers no name. A row whose labels recur below it is data."""
+    names = row.cells[1:] if not row.cells[0] else row.cells if row.quoted else []
+    if len(names) != layout.width - 1 or not names or not all(map(is_word, names)):
+        return False
+    below = (other.cells[1:] for other in data if other.line > row.line)
+    return not any(name == cell for cells in below for name, cell in zip(names, cells, strict=False))
 
 
 def _past_metadata(rows: list[Row], layout: Layout) -> list[Row]:

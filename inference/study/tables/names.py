@@ -46,4 +46,4 @@ def places_of(wanted: str, names: Sequence[str]) -> list[int]:
             key = fold(_loose(wanted))
             if places := [place for place, form in enumerate(forms) if form and fold(_loose(form)) == key]:
                 return places
-    return [place for place in range(len(names)) if positional(place) == wanted]
+    return []

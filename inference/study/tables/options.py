@@ -30,4 +30,8 @@ class ReadOptions(BaseModel):
     sheet: str | int | None = Field(None, description="A workbook's sheet: its name, or its place from 1.")
     hdu: str | int | None = Field(None, description="A FITS extension: its name, or its number from 0.")
     group: str | None = Field(None, description="The path to a part of an HDF5, JSON or npz file.")
+    orient: Literal["columns", "index"] | None = Field(
+        None,
+        description="Whether the outer keys of a JSON object name its columns or its rows, as in pandas.",
+    )
     tree: str | None = Field(None, description="A ROOT file's tree.")

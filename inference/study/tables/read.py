@@ -1,21 +1,25 @@
 """Reading a table or a matrix, in the format that the file's extension names."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inference.arrays import Floats
-from inference.errors import InvalidStudy, nearest
+from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.tables import binary
+from inference.study.tables.columns import NumberColumn
 from inference.study.tables.delimited import read_delimited
 from inference.study.tables.frames import arrays_of_frame, table_of_arrays
+from inference.study.tables.hdf5 import read_hdf5
 from inference.study.tables.json_tables import read_json
 from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import reading, refusal
+from inference.study.tables.parquet import read_parquet
+from inference.study.tables.refusals import MAX_CELLS, check_limit, reading, refusal
 from inference.study.tables.sheets import read_sheet
 from inference.study.tables.table import Table
 
@@ -34,11 +38,11 @@ _SPELLING_KEYS = {"decimal", "thousands", "dates", "date_format"}
 _TEXT = Format("text", read_delimited, "", "separator encoding header skip comments totals ragged", True)
 _FORMATS = [
     Format("a workbook", read_sheet, ".xlsx .xlsm", "sheet header skip totals"),
-    Format("JSON", read_json, ".json .jsonl .ndjson", "group encoding header", True),
-    Format("Parquet", binary.read_parquet, ".parquet .pq"),
+    Format("JSON", read_json, ".json .jsonl .ndjson", "group encoding header orient", True),
+    Format("Parquet", read_parquet, ".parquet .pq"),
     Format("npy", binary.read_npy, ".npy", "header"),
     Format("npz", binary.read_npz, ".npz", "group header"),
-    Format("HDF5", binary.read_hdf5, ".h5 .hdf5 .hdf .he5", "group header"),
+    Format("HDF5", read_hdf5, ".h5 .hdf5 .hdf .he5", "group header"),
     Format("FITS", binary.read_fits, ".fits .fit .fts", "hdu header", True),
     Format("ROOT", binary.read_root, ".root", "tree"),
 ]
@@ -46,6 +50,13 @@ _FORMATS = [
 
 def read_table(path: Path | str, **keys: Any) -> Table:
     """The table in a file. The keys are those of `ReadOptions`."""
+    table = _open(path, keys)
+    if table.transposable and all(map(str.isdigit, table.headers)):
+        raise _unknown_orientation(table)
+    return table
+
+
+def _open(path: Path | str, keys: Mapping[str, Any]) -> Table:
     options = ReadOptions(**keys)
     with reading(str(path)):
         format_ = _format_of(Path(path))
@@ -63,30 +74,68 @@ def table_from_frame(frame: Any) -> Table:
         return table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given in Python")
 
 
-def read_matrix(path: Path | str, **keys: Any) -> Floats:
-    """The numbers in a file, without any names of rows and columns."""
+@dataclass
+class MatrixFile:
+    """The numbers in a file, without any names of rows and columns. Their count is known before they are read."""
+
+    table: Table
+
+    @property
+    def size(self) -> int:
+        return self.table.size(self.table.headers)
+
+    @cached_property
+    def values(self) -> Floats:
+        table = self.table
+        with reading(table.file):
+            check_limit(self.size, MAX_CELLS, "cells")
+            whole = table.matrix() if table.matrix else None
+        matrix = (
+            self._stacked()
+            if whole is None or whole.dtype.kind not in "biuf"
+            else NumberColumn(whole).numbers()
+        )
+        if np.isnan(matrix.min()):
+            row, column = divmod(int(np.isnan(matrix).argmax()), matrix.shape[1])
+            cause = f"The matrix has a missing value in column {column + 1}."
+            raise InvalidStudy(table.problem(row, cause, "Write out every element, zeros included."))
+        if table.transposable and not np.array_equal(matrix, matrix.T):
+            raise _unknown_orientation(table)
+        # Supernova covariances come as their size, and then one element a line.
+        size = math.isqrt(len(matrix) - 1)
+        if matrix.shape == (size**2 + 1, 1) and size > 1 and matrix[0, 0] == size:
+            return matrix[1:].reshape(size, size)
+        return matrix
+
+    def _stacked(self) -> Floats:
+        table = self.table
+        headers = [header for header in table.headers if header not in table.row_names]
+        unnamed_index = not table.fields[0].name and any(field.name for field in table.fields)
+        if len(headers) > 1 and (unnamed_index or not table.is_numeric(headers[0])):
+            headers = headers[1:]
+        columns = [table.numbers(header) for header in headers]
+        if len(columns) > 1 and any(column.ndim > 1 for column in columns):
+            cause = f"The file holds several arrays: {', '.join(headers[:20])}."
+            raise InvalidStudy(Problem(cause, "Choose one with `group`.", table.file))
+        return np.column_stack(columns)
+
+
+def open_matrix(path: Path | str, **keys: Any) -> MatrixFile:
     if _format_for(Path(path)).read in (read_delimited, read_sheet):
         keys["totals"] = keys.get("totals") or "keep"
-    table = read_table(path, **keys)
-    headers = table.headers
-    unnamed_index = not table.fields[0].name and any(field.name for field in table.fields)
-    if len(headers) > 1 and (unnamed_index or not table.is_numeric(headers[0])):
-        headers = headers[1:]
-    columns = [table.numbers(header) for header in headers]
-    if len(columns) > 1 and any(column.ndim > 1 for column in columns):
-        with reading(table.file):
-            raise refusal(
-                f"The file holds several arrays: {', '.join(headers[:20])}.", "Choose one with `group`."
-            )
-    matrix = np.column_stack(columns)
-    for row, column in np.argwhere(np.isnan(matrix))[:1]:
-        cause = f"The matrix has a missing value in column {column + 1}."
-        raise InvalidStudy(table.problem(int(row), cause, "Write out every element, zeros included."))
-    # Supernova covariances come as their size, and then one element a line.
-    size = math.isqrt(len(matrix) - 1)
-    if matrix.shape == (size**2 + 1, 1) and size > 1 and matrix[0, 0] == size:
-        return matrix[1:].reshape(size, size)
-    return matrix
+    return MatrixFile(_open(path, keys))
+
+
+def read_matrix(path: Path | str, **keys: Any) -> Floats:
+    return open_matrix(path, **keys).values
+
+
+def _unknown_orientation(table: Table) -> InvalidStudy:
+    cause = "The outer keys of the JSON may name its columns or its rows."
+    remedy = (
+        "Add `orient: columns` if pandas' plain `to_json()` wrote it, or `orient: index` if they name rows."
+    )
+    return InvalidStudy(Problem(cause, remedy, table.file))
 
 
 def _format_for(path: Path) -> Format:

@@ -10,6 +10,8 @@ MAX_BYTES = 2 * 10**9
 MAX_CELLS = 250 * 10**6
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 * 10**6
+# The number of labels times the length of the longest.
+MAX_LABEL_CHARACTERS = 500 * 10**6
 # Formats whose every cell becomes a Python object.
 MAX_OBJECT_BYTES = 500 * 10**6
 MAX_OBJECT_CELLS = 20 * 10**6
@@ -20,6 +22,10 @@ FREE_EXPANSION_BYTES = 50 * 10**6
 
 def refusal(cause: str, remedy: str = "", line: int | None = None) -> InvalidStudy:
     return InvalidStudy(Problem(cause, remedy, line=line))
+
+
+def uneven_rows() -> InvalidStudy:
+    return refusal("Its rows hold lists of different lengths.", "Save one number per row.")
 
 
 class BadCell(Exception):
@@ -57,11 +63,11 @@ def check_limit(size: int, limit: int, unit: str) -> None:
         )
 
 
-def check_expansion(packed: int, unpacked: int) -> None:
+def check_expansion(packed: int, unpacked: int, remedy: str = "") -> None:
     if unpacked > FREE_EXPANSION_BYTES + MAX_EXPANSION * packed:
         raise refusal(
             f"The file unpacks to more than the limit of {MAX_EXPANSION} times its size.",
-            "If it really is a table, save it without compression.",
+            remedy or "If it really is a table, save it without compression.",
         )
 
 

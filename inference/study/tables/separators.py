@@ -91,7 +91,9 @@ def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
     readings = []
     for separator in candidates:
         rows = _rows(lines, separator)
-        if any(any(row.cells) for row in rows) or len(candidates) == 1 or separator is NONE:
+        if any(any(row.cells) for row in rows) or (separator is candidates[-1] and not readings):
+            if not rows and lines[0].strip():
+                check_limit(len(lines[0]), csv.field_size_limit(), "characters in its first cell")
             layout = find_layout(rows, _unnamed(options), spaced=separator.cell is not None)
             if layout.width > 1 or separator is candidates[-1]:
                 readings.append((_score(rows, layout, separator), separator, rows))

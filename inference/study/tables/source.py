@@ -3,22 +3,32 @@
 import gzip
 import io
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
 from inference.study.tables.refusals import MAX_BYTES, check_expansion, check_limit, refusal
+
+_KEPT_UNMEASURED_BYTES = 200 * 10**6
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     check_limit(path.stat().st_size, limit, "bytes")
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
-    unpacked = io.BytesIO()
+    # A gzip file does not state its size, so a large one is measured before it is kept.
+    kept, size = io.BytesIO(), 0
     with path.open("rb") as packed, gzip.open(packed) as stream:
-        while unpacked.write(stream.read(2**20)):
-            check_expansion(packed.tell(), unpacked.tell())
-            check_limit(unpacked.tell(), limit, "bytes")
-    return unpacked.getvalue()
+        while block := stream.read(2**20):
+            size += len(block)
+            check_expansion(packed.tell(), size)
+            check_limit(size, limit, "bytes")
+            if size <= _KEPT_UNMEASURED_BYTES:
+                kept.write(block)
+        if size > kept.tell():
+            stream.seek(kept.tell())
+            shutil.copyfileobj(stream, kept)
+    return kept.getvalue()
 
 
 def read_text(path: Path, encoding: str | None, limit: int = MAX_BYTES) -> str:

@@ -1,10 +1,10 @@
 """A table whose columns are converted only when they are asked for."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from inference.arrays import Floats, Indices
 from inference.errors import InvalidStudy, Problem, nearest
@@ -21,8 +21,12 @@ class Field:
     """A column's name as written, if it has one, and the way to its values."""
 
     name: str
+    # From 0, counting the empty columns that the table leaves out.
+    place: int
     load: Callable[[], Column]
     unit: str = ""
+    # The values in each row.
+    width: int = 1
 
 
 @dataclass
@@ -37,6 +41,12 @@ class Table:
     # Whether `header` could name the columns of a format without lines.
     renamed: bool = False
     file: str = ""
+    # The columns that the file marks as naming its rows.
+    row_names: Sequence[str] = ()
+    # Whether the file would look the same with its rows and columns exchanged.
+    transposable: bool = False
+    # Reads all the columns at once, where they are those of one array.
+    matrix: Callable[[], Any] | None = None
     _loaded: dict[str, Column] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -44,7 +54,7 @@ class Table:
         """A distinct name for each column: `column3` for a third whose own is absent or repeated."""
         taken = Counter(self._names)
         headers = []
-        for place, name in enumerate(self._names):
+        for place, name in zip(self._places, self._names, strict=True):
             if not name or taken[name] > 1:
                 name = positional(place)
                 while name in taken:
@@ -60,6 +70,7 @@ class Table:
         if not places and self.header_line and name.isalpha() and len(name) > 3:
             # Under a title, a header such as `year, counts` passes for a row of units.
             places = [place for place, field in enumerate(self.fields) if field.unit.lower() == name.lower()]
+        places = places or [i for i, place in enumerate(self._places) if positional(place) == name]
         found = [self.headers[place] for place in places]
         if len(found) > 1:
             listed = " and ".join(f"`{excerpt(header)}`" for header in found[:5])
@@ -71,6 +82,8 @@ class Table:
     def hint(self, name: str) -> str:
         """The remedy for a name that `find` does not know."""
         advice = [nearest(name, map(excerpt, self.headers))]
+        if name in map(positional, range(self._places[-1])):
+            advice.insert(0, "That column is empty.")
         if any("\N{REPLACEMENT CHARACTER}" in header for header in self.headers):
             advice.append(ENCODING_REMEDY)
         if self.lines is not None and self.header_line is None:
@@ -93,6 +106,14 @@ class Table:
         """The cells as written, less surrounding spaces. A missing one is empty."""
         return self._convert(header, lambda column: column.labels())
 
+    def spellings(self, header: str) -> list[str]:
+        """The distinct labels of a column that is stored as text, in order of first appearance."""
+        return self._convert(header, lambda column: column.spellings())
+
+    def size(self, headers: Iterable[str]) -> int:
+        """The number of values in some columns, without reading them."""
+        return self.rows * sum(self._fields[header].width for header in headers)
+
     def unit(self, header: str) -> str:
         return self._fields[header].unit or split_unit(header)[1]
 
@@ -111,6 +132,10 @@ class Table:
     @cached_property
     def _names(self) -> list[str]:
         return [" ".join(tidy(field.name).split()) for field in self.fields]
+
+    @cached_property
+    def _places(self) -> list[int]:
+        return [field.place for field in self.fields]
 
     @cached_property
     def _fields(self) -> dict[str, Field]:
