@@ -52,6 +52,10 @@ class Layout:
         return elements | {block.name: everything[block.span] for block in self.blocks}
 
     @cached_property
+    def size(self) -> int:
+        return sum(block.size or 1 for block in self.blocks)
+
+    @cached_property
     def ordinary(self) -> int:
         return sum(block.size or 1 for block in self.blocks if not block.latent)
 
@@ -66,14 +70,14 @@ class Layout:
         return next(block for block in self.blocks if element < block.span.stop)
 
     def mask(self, names: Collection[str]) -> Flags:
-        chosen = np.zeros(len(self.names), bool)
+        chosen, spans = np.zeros(self.size, bool), {block.name: block.span for block in self.blocks}
         for name in names:
-            chosen[self.positions[name]] = True
+            chosen[spans[name] if name in spans else self.positions[name]] = True
         return chosen
 
     def spread(self, study: Study, key: str) -> Floats:
         """One key of each parameter's declaration, element by element; NaN where it is not given."""
-        values = np.empty(len(self.names))
+        values = np.empty(self.size)
         for block in self.blocks:
             values[block.span] = np.asarray(getattr(study.parameters[block.name], key), float)
         return values

@@ -62,6 +62,7 @@ def build_study(source: Source) -> Study:
     outline = validate(Outline, top, (), source, builder.constant)
     inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
     sections = source.reuse("sections", inputs, lambda: read_sections(source, variants, builder.constant))
+    builder.check_sizes({name: elements(p) for name, p in sections.parameters.items()})
     problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
     data, entries = builder.data, builder.entries
     functions = None if "python" in source.raw and python is NO_PYTHON else python.functions
@@ -113,6 +114,11 @@ def build_study(source: Source) -> Study:
     )
 
 
+def elements(parameter: Parameter) -> int | None:
+    """For sizes alone. An `index` counts as one element here, since its labels are not yet counted."""
+    return 1 if parameter.index else parameter.size
+
+
 def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> Iterator[str]:
     """A note for each output that needs the data which are only planned."""
     names = " and ".join(f"`{name}`" for name in planned)
@@ -122,6 +128,12 @@ def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> It
                 f"`{name}` gives no rows, since {names} {'is' if len(planned) == 1 else 'are'} planned, "
                 "not observed. It serves only the simulation studies that name it."
             )
+
+
+def foresee(source: Source) -> tuple[float, list[Problem]]:
+    """The number of values that a study's formulas would hold, and the limit that it is past, if any."""
+    builder = DataBuilder(source, find_all(source)[1], {}, sizes_only=True)
+    return builder.footprint.held, builder.entries.problems[-1:] if builder.is_too_large else []
 
 
 def some(problems: Iterable[Problem]) -> list[Problem]:

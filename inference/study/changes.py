@@ -16,7 +16,9 @@ from inference.study.objects import from_python
 from inference.study.source import Place, Source, dotted
 
 # The mappings whose own keys may hold dots: `model.runs.y`, `sweep.data.n`.
-DOTTED_KEYS = re.compile(r"model|sweep|hypotheses\.[^.]+\.model|outputs\.[^.]+\.sweep")
+DOTTED_KEYS = re.compile(
+    r"model|sweep|hypotheses\.[^.]+\.model|outputs\.[^.]+\.sweep|data\.[^.]+\.(only|columns)"
+)
 NAMED_SECTIONS = ("data", "parameters", "hypotheses", "outputs")
 
 
@@ -97,7 +99,7 @@ def locate(raw: Any, path: str) -> tuple[KeyPath, bool]:
 
 def next_key(node: Mapping[str, Any], parts: list[str], keys: KeyPath) -> str:
     """Takes from the front of `parts` the next key of a mapping."""
-    if keys and keys[-1] in ("model", "sweep") and DOTTED_KEYS.fullmatch(dotted(keys)):
+    if keys and keys[-1] in ("model", "sweep", "only", "columns") and DOTTED_KEYS.fullmatch(dotted(keys)):
         length = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in node), len(parts))
         parts[:length] = [".".join(parts[:length])]
     key = parts.pop(0)

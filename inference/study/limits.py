@@ -9,9 +9,14 @@ MAX_DEFINITION_DEPTH = 200
 MAX_POINTS = 100_000
 MAX_GRID = 100_000
 MAX_ELEMENTS = 1_000_000
+MAX_ALL_ELEMENTS = 3_000_000
 MAX_BINS = 1_000_000
 MAX_PLANNED_ROWS = 50_000_000
 MAX_DERIVED_VALUES = 200_000_000
+# With definitions and intermediate results: the above, and two operands of the largest size.
+MAX_HELD_VALUES = 300_000_000
+# Large files need large formulas, so each value read from one raises that limit.
+HELD_PER_VALUE_READ = 10
 MAX_TOYS = 10**12
 # Past this many problems, the rest wait for the next attempt.
 MAX_PROBLEMS = 100

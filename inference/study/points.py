@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
-from inference.study.build import build_study, refusal
+from inference.study.build import build_study, foresee, refusal
 from inference.study.changes import split, with_changes
+from inference.study.data.build import FEW_VALUES
 from inference.study.formulas import texts
 from inference.study.limits import MAX_POINTS, MAX_PROBLEMS
 from inference.study.outputs.kinds import REFERENCES
@@ -93,6 +94,7 @@ class Points:
         return build_study(self.source_at(point))
 
     def stops(self) -> list[Stop]:
+        self.check_sizes()
         return [(point, outputs) for product, outputs in self.groups() for point in product]
 
     def __iter__(self) -> Iterator[tuple[Point, Study, tuple[str, ...]]]:
@@ -106,6 +108,23 @@ class Points:
             return list(check(point, study, outputs)) if check else []
         except InvalidStudy as error:
             return list(error.problems)
+
+    def check_sizes(self) -> None:
+        """Where a sweep begins or ends with large arrays, all its points are measured before any is built."""
+
+        def held(point: Point) -> float:
+            try:
+                count, problems = foresee(self.source_at(point))
+            except InvalidStudy:
+                return 0  # Other faults are reported point by point.
+            if problems:
+                raise InvalidStudy(*(at_point(problem, point) for problem in problems))
+            return count
+
+        for product, _ in self.groups():
+            if len(product) > 1 and max(held(product[len(product) - 1]), held(product[0])) > FEW_VALUES:
+                for point in product:
+                    held(point)
 
     def validate(self, check: Check | None = None) -> None:
         refuse_any((point, self.problems_at(point, outputs, check)) for point, outputs in self.stops())

@@ -5,11 +5,23 @@ import os
 import subprocess
 import sys
 
+import h5py
+import numpy as np
 import pytest
+
+from inference.formula.parser import parse
+from inference.formula.scope import Scope
+from inference.formula.sizes import Sizes
 
 STUDY = "parameters: {mu: }\nmodel:\n  y: normal(mu, 1)\noutputs: {fit: {kind: estimate}}\n"
 VALID = STUDY + "data: {y: 1}\n"
 GRID = "{from: 1, to: 2, steps: 1000}"
+
+
+def twenty(value):
+    return "".join(f"  a{i}: {value}\n" for i in range(20))
+
+
 INPUTS = {
     "5 MB": VALID + "#" * 5_000_000,
     "nested": "a: " + "[" * 1_000_000,
@@ -28,6 +40,19 @@ INPUTS = {
     "`bins`": STUDY + "data: {y: {histogram: 1, bins: 1e12, range: [0, 2]}}",
     "planned": STUDY + "data: {y: {planned: 1e12}}",
     "size": VALID.replace("mu: }", "mu: {size: 1e12}}"),
+    "Derived data hold": STUDY + "data:\n  y: 1\n" + twenty("arange(4.9e7) + 1"),
+    "`data.a4`": STUDY
+    + "data:\n  t: {table: {y: [1, 7000]}, where: y > 1}\n"
+    + twenty("diag(arange(max(y)))"),
+    "`define.a5`": VALID + "define:\n" + twenty("arange(4.9e7) + 1"),
+    "`define.a3`": STUDY + "data: {y: 1, x: arange(7000)}\ndefine:\n" + twenty("mu * outer(x, x) + 1"),
+    "`model.y`": VALID.replace("(mu,", "(" + "sum(mu * arange(4.9e7)) + " * 20 + "1,"),
+    "at once": STUDY + "data: {y: " + "arange(4.9e7) + (" * 20 + "1" + ")" * 20 + "}",
+    "`data.a6`": STUDY + "data:\n  y: 1\n" + twenty("{planned: 4.9e7}"),
+    "`data.y`: Formulas": STUDY + f"""data: {{y: 'where(arange(4e7), "{"a" * 100}", "b") == "b"'}}""",
+    "1e+09 values": STUDY + "data: {x: arange(1000), y: 'outer(x, x)[0 * arange(1e6)]'}",
+    "At data.y = 49": STUDY + "sweep: {data.y: [9e6, 4.9e7]}\ndata:\n  y: 1\n" + twenty("arange(y) + 1"),
+    "elements in all": VALID.replace("{mu: }", "\n  mu:\n" + twenty("{size: 900000}")),
     "labels of up to": STUDY + "data: {y: 1, g: [" + "a b, " * 2000 + "b" * 1_000_000 + "]}",
 }
 CHILD = """
@@ -54,6 +79,39 @@ def test_refusals_under_a_cap_on_memory(write):
     ).splitlines()
     for says, line in zip(INPUTS, lines, strict=True):
         assert says in json.loads(line)
+
+
+def test_files_in_use_count_together(base, tmp_path, refusal):
+    path = str(tmp_path / "unwritten.h5")
+    with h5py.File(path, "w") as file:
+        for i in range(6):
+            file.create_dataset(f"columns/a{i}", (49 * 10**6,), "f8", chunks=True)
+            file.create_dataset(f"m{i}/m", (7000, 7000), "f8", chunks=True)
+    base["model"]["y"] = "normal(mu + " + " + ".join(f"sum(a{i})" for i in range(6)) + ", sigma)"
+    matrices = {f"a{i}": {"matrix": path, "group": f"m{i}"} for i in range(6)}
+    for data in ({"t": {"file": path, "group": "columns"}}, matrices):
+        (problem,) = refusal(base | {"data": base["data"] | data}).problems
+        assert "250,000,000 values" in problem.cause
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *(
+            "arange(2, len(x) * n, 3)",
+            "linspace(0, 1, max(x) + n)",
+            "arange(x[2])",
+            "[x, x]",
+            "M @ x",
+            "x[:3] @ M",
+        ),
+        *("diag(x)", "diag(M)", "outer(x, x[1:])", "x[:, None] * x", "M[1]", "M[:, i]", "M[i, i]", "M[i]"),
+        *("x[::n]", "cumsum(M)", "interp(M, x, x)", "min(x, 1)", "min(x) + sd(M)", "cdf(normal(x, 1), M)"),
+    ],
+)
+def test_a_foreseen_shape_is_that_of_the_value(formula):
+    values = {"x": np.arange(5.0), "M": np.ones((3, 5)), "i": np.array([0.0, 1, 1, 2]), "n": np.array(2.0)}
+    assert Sizes(values).of(parse(formula)).shape == np.shape(Scope(np, values).evaluate(parse(formula)))
 
 
 def test_a_long_chain_of_extends(write, refusal):

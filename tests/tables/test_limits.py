@@ -3,12 +3,18 @@
 import gzip
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import h5py
 import numpy as np
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
+
+from inference.study.tables import source
+from inference.study.tables.read import read_table
 
 READ_UNDER_A_CAP = """
 import resource, sys
@@ -23,6 +29,18 @@ for path in sys.argv[1:]:
     except InvalidStudy as error:
         print(error.problems[0].cause)
 """
+
+
+def repeat_text(model, path):
+    """A workbook whose every row points to the same long text."""
+    rows = "".join(f'<row r="{i}"><c r="A{i}" t="s"><v>0</v></c></row>' for i in range(1, 100_000))
+    parts = {
+        "xl/sharedStrings.xml": f"<sst><si><t>{'x' * 32_000}</t></si></sst>",
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
+    }
+    with zipfile.ZipFile(model) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in {*old.namelist(), *parts}:
+            new.writestr(name, parts.get(name) or old.read(name))
 
 
 def read_apart(paths):
@@ -49,6 +67,10 @@ def test_oversized_files(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1
     book.save(tmp_path / "corner.xlsx")
+    repeat_text(tmp_path / "corner.xlsx", tmp_path / "repeated.xlsx")
+    (tmp_path / "lists.json.gz").write_bytes(gzip.compress(b"[" + b"0," * 21 * 10**6 + b"0]"))
+    labels = pa.DictionaryArray.from_arrays(np.zeros(10**6, "i4"), ["x" * 30_000])
+    pyarrow.parquet.write_table(pa.table({"g": labels}), tmp_path / "coded.parquet", write_statistics=False)
     paths = sorted(tmp_path.iterdir())
     causes = read_apart(paths)
     assert [path.name for path, cause in zip(paths, causes, strict=True) if "limit" not in cause] == []
@@ -57,3 +79,24 @@ def test_oversized_files(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="The cap on memory needs Linux.")
 def test_text_is_read_without_importing_pandas(saved):
     assert read_apart([saved("Title\nx;y\n1,5;2\n# note\n2;3\n")]) == ["[1.5 2. ] ['1,5' '2'] False"]
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.parquet"])
+@pytest.mark.parametrize("kind", ["f8", "i8"])
+def test_a_column_loads_in_little_more_than_its_size(tmp_path, name, kind):
+    values = np.zeros(10**7, kind)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = values
+    pyarrow.parquet.write_table(pa.table({"x": values}), tmp_path / "a.parquet")
+    tracemalloc.start()
+    try:
+        assert read_table(tmp_path / name).numbers("x").shape == values.shape
+        assert tracemalloc.get_traced_memory()[1] < 1.4 * values.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_gzip_file_that_is_measured_before_it_is_kept(saved, monkeypatch):
+    monkeypatch.setattr(source, "_KEPT_UNMEASURED_BYTES", 1_500_000)
+    content = np.random.default_rng(0).bytes(3_500_000)
+    assert source.read_bytes(saved(gzip.compress(content, 1), "a.gz")) == content

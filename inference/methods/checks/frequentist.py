@@ -35,6 +35,7 @@ def problems(checker: Checker, options: Options, model: Model) -> Iterator[Probl
     if (size := model.layout.ordinary) > MOST_FITTED and not isinstance(options, kinds.Simulate):
         cause = f"The model has {size:,} parameters to fit, which is over the limit of {MOST_FITTED:,}."
         yield checker.problem("kind", cause, "Give the many a line in `model`, which makes them latent.")
+        return
     quantities: list[Quantity] = []
     if hasattr(options, "of"):
         with located(checker.study, "outputs", checker.name, "of"):

@@ -9,7 +9,7 @@ from inference.errors import Problem, nearest
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries
 from inference.study.document import KeyPath
-from inference.study.limits import MAX_ELEMENTS
+from inference.study.limits import MAX_ALL_ELEMENTS, MAX_ELEMENTS
 from inference.study.sections import Hypothesis, Parameter
 from inference.study.source import Source, dotted, listed
 from inference.study.validation import Unavailable
@@ -47,6 +47,9 @@ class Values:
             for key, given in (("start", parameter.start), ("fixed", parameter.fixed)):
                 if given is not None:
                     yield from islice(self.elements(name, given, (*path, key)), 1)
+        if (count := sum(self.size(name) or 1 for name in self.parameters)) > MAX_ALL_ELEMENTS:
+            cause = f"There are {count:,} elements in all, and the limit is {MAX_ALL_ELEMENTS:,}."
+            yield self.problem(("parameters",), cause, "Use fewer or shorter vectors.")
 
     def index(self, name: str, column: str, entries: Entries) -> Iterator[Problem]:
         path, values = (

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inference.errors import InvalidStudy
+from inference.formula.sizes import Size, Sizes
 from inference.formula.tree import Call, Name, Node, names, reachable, unparse, walk
 from inference.study.data.columns import DataTable, Mode, Selection
 from inference.study.data.data import Data, FileRecord
 from inference.study.data.entries import Entries, substituted
 from inference.study.data.evaluator import Evaluator
-from inference.study.data.files import open_file
+from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
+from inference.study.data.spellings import LabelUse
 from inference.study.fields import Slip, tree
 from inference.study.formulas import Formulas, circle, depth, how_read, in_order
 from inference.study.limits import MAX_DEFINITION_DEPTH, MAX_DERIVED_VALUES
@@ -23,11 +26,17 @@ from inference.study.source import Source
 from inference.study.validation import Unavailable
 
 MAX_FILTER_SIZE = 10_000
+# Derived data up to this size (80 MB) are made without measuring the whole study anew.
+FEW_VALUES = 10_000_000
 
 
 class DataBuilder(Evaluator):
     def __init__(
-        self, source: Source, formulas: Formulas, functions: Mapping[str, Callable[..., Any]]
+        self,
+        source: Source,
+        formulas: Formulas,
+        functions: Mapping[str, Callable[..., Any]],
+        sizes_only: bool = False,
     ) -> None:
         self.source = source
         entries = Entries(source, formulas)
@@ -44,7 +53,10 @@ class DataBuilder(Evaluator):
         self.places: dict[str, Callable[[int], str]] = {}
         self.written: dict[str, Callable[[], NDArray[np.str_]]] = {}
         self.derived_size = 0
-        self.build()
+        self.is_too_large = False
+        reads = self.dependencies()
+        if self.check_sizes() and not sizes_only:
+            self.build(reads)
         aliases = {name: target for name, target in entries.spellings.items() if name != target}
         files = tuple(self.files[name] for name in source.section("data") if name in self.files)
         self.data = Data(
@@ -52,11 +64,22 @@ class DataBuilder(Evaluator):
             *(files, tuple(self.notes), self.units, self.places, self.written),
         )
 
-    def build(self) -> None:
-        entries, reads = self.entries, self.dependencies()
-        self.read = {name for read in reads.values() for name in read} | {
-            t for t, _ in entries.columns.values()
-        }
+    def check_sizes(self, parameters: Mapping[str, int | None] | None = None) -> bool:
+        """Whether all that can be foreseen by now is within the limits. If not, nothing more is made."""
+        entries = self.entries
+        if not self.is_too_large:
+            try:
+                self.footprint = measure(
+                    entries, self.values, parameters or dict.fromkeys(self.source.section("parameters"))
+                )
+            except InvalidStudy as error:
+                entries.problems += error.problems
+                entries.failed.update(self.source.section("data").keys() - self.values.keys())
+                self.is_too_large = entries.open_ended = True
+        return not self.is_too_large
+
+    def build(self, reads: Mapping[str, list[str]]) -> None:
+        entries = self.entries
         order, cycles = in_order(reads)
         for cycle in cycles:
             with entries.reporting(cycle[0]):
@@ -101,6 +124,7 @@ class DataBuilder(Evaluator):
             name: [n.partition(".")[0] for node in group for n in names(node)]
             for name, group in nodes.items()
         }
+        self.read = {n for read in reads.values() for n in read} | {t for t, _ in entries.columns.values()}
         return {
             name: [n for n in read if n != name or name not in entries.tables] for name, read in reads.items()
         }
@@ -138,12 +162,30 @@ class DataBuilder(Evaluator):
             return self.evaluate(where, {spelt: columns[h] for spelt, h in headers.items() if h in columns})
 
         may_be_empty = entries.formulas.has_events
-        choices = repr((where, table.form.missing, in_use, in_where, may_be_empty))
+        choices = repr(
+            (
+                where,
+                table.form.missing,
+                in_use,
+                in_where,
+                may_be_empty,
+                table.form.similar_labels,
+                sorted(table.quoted),
+            )
+        )
         inputs = (table.opened, choices, self.functions, *(self.values.get(name) for name in read))
+        for spelt in (name for name in read if name in headers and in_where[headers[name]] != "numbers"):
+            if where and (in_where[headers[spelt]] == "text" or not table.table.is_numeric(headers[spelt])):
+                table.check_similar(
+                    headers[spelt], range(table.table.rows), partial(LabelUse.of, [spelt], [where])
+                )
         selection = self.source.reuse(
             ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds, may_be_empty)
         )
         selection = self.selections[table.name] = table.narrowed(selection)
+        for spelt in sorted(self.in_use & headers.keys()):
+            if self.is_indexed(spelt) or selection.values[headers[spelt]].dtype.kind == "U":
+                table.check_similar(headers[spelt], selection.kept, partial(self.label_use, spelt))
         self.files[table.name] = table.record(selection)
         for spelt, header in headers.items():
             if header in selection.values:
@@ -154,6 +196,15 @@ class DataBuilder(Evaluator):
                 if unit := table.table.unit(header):
                     self.units[spelt] = unit
 
+    def is_indexed(self, spelt: str) -> bool:
+        return any(self.entries.spellings.get(name) == spelt for name in self.entries.formulas.indexed)
+
+    def label_use(self, spelt: str) -> LabelUse:
+        entries = self.entries
+        asked = {spelt, *(name for name, target in entries.spellings.items() if target == spelt)}
+        formulas = [*(use.node for use in entries.formulas.uses), *entries.derived.values()]
+        return LabelUse(every=True) if self.is_indexed(spelt) else LabelUse.of(asked, formulas)
+
     def derive(self, name: str, node: Node) -> None:
         node = self.formulas[name] = self.counted(node)
         read = names(node)
@@ -161,7 +212,7 @@ class DataBuilder(Evaluator):
             self.require(other for other in read if not self.awaits(other))
             return
         inputs = (repr(node), self.functions, *(self.values.get(other) for other in read))
-        value = self.source.reuse(("derived", name), inputs, lambda: np.asarray(self.evaluate(node)).view())
+        value = self.source.reuse(("derived", name), inputs, partial(self.made, name, node))
         value.flags.writeable = False
         origins = [
             other for other in read if other in self.places and self.values[other].shape == value.shape
@@ -176,15 +227,22 @@ class DataBuilder(Evaluator):
             raise Slip(
                 f"`{unparse(node)[:120]}` has no value{place}.", "Check for 0 / 0, or a root or log below 0."
             )
+        if not (value.size or self.entries.formulas.has_events):
+            raise Slip("It holds no values.", "Check the sizes in its formula.")
         self.derived_size += value.size
-        if not (value.size or self.entries.formulas.has_events) or self.derived_size > MAX_DERIVED_VALUES:
-            cause = (
-                f"Derived data hold over {MAX_DERIVED_VALUES:,} values."
-                if value.size
-                else "It holds no values."
+        if self.derived_size > MAX_DERIVED_VALUES:
+            raise Slip(
+                f"Derived data hold over {MAX_DERIVED_VALUES:,} values.", "Check the sizes in its formula."
             )
-            raise Slip(cause, "Check the sizes in its formula.")
         self.values[name] = value
+
+    def made(self, name: str, node: Node) -> NDArray[Any]:
+        # A size that waited for a cut, or for other values, may put the rest past a limit.
+        size = Sizes(self.values).of(node)
+        is_foreseen = size.shape == self.footprint.sizes.get(name, Size()).shape
+        if self.derived_size + size.peak > FEW_VALUES and not is_foreseen and not self.check_sizes():
+            raise Unavailable("")
+        return np.asarray(self.evaluate(node)).view()
 
     def histogram(self, name: str) -> None:
         form: Histogram = self.entries.form(name, "histogram", self.constant)
@@ -201,11 +259,9 @@ class DataBuilder(Evaluator):
             )
 
     def matrix(self, name: str) -> None:
-        from inference.study.tables.read import read_matrix
-
         form: Matrix = self.entries.form(name, "matrix")
-        opened = open_file(self.source, ("data", name, "matrix"), form.matrix, read_matrix, form)
-        value = whole = opened.content
+        opened = self.entries.matrices[name]
+        value = whole = opened.content.values
         if form.rows is not None:
             if form.rows in self.entries.failed:
                 raise Unavailable("")
@@ -221,3 +277,4 @@ class DataBuilder(Evaluator):
     def plan(self, name: str) -> None:
         has_size = isinstance(self.source.raw["data"][name], dict)
         self.planned[name] = self.entries.form(name, "planned", self.constant).planned if has_size else None
+        self.entries.counts[name] = self.planned[name]

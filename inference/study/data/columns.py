@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,8 +14,10 @@ from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
 from inference.study.data.inline import label_array
+from inference.study.data.spellings import LabelUse, folded, merged, similar_sets
 from inference.study.fields import Slip
 from inference.study.source import Source
+from inference.study.tables.refusals import excerpt
 
 if TYPE_CHECKING:
     from inference.study.tables.table import Table
@@ -27,17 +30,22 @@ Mode = Literal["numbers", "text", "either", "labels"]
 class Selection:
     """Rows of a table, with the reasons why the others were left out."""
 
-    rows: Indices
+    # A range while none is left out, which takes no memory.
+    kept: Indices | range
     # The columns in use by header, at those rows.
     values: Mapping[str, NDArray[Any]]
     dropped: Mapping[str, int]
     # For a header, the positions in `rows` of each of its labels.
     groups: dict[str, dict[str, Indices]] = field(default_factory=dict)
 
+    @cached_property
+    def rows(self) -> Indices:
+        return np.arange(len(self.kept)) if isinstance(self.kept, range) else self.kept
+
     def at(self, positions: Indices, reason: str) -> "Selection":
         values = {header: column[positions] for header, column in self.values.items()}
-        dropped = {**self.dropped, reason: len(self.rows) - len(positions)}
-        return Selection(self.rows[positions], values, dropped)
+        dropped = {**self.dropped, reason: len(self.kept) - len(positions)}
+        return Selection(positions if isinstance(self.kept, range) else self.kept[positions], values, dropped)
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class DataTable:
     form: FileTable | InlineTable
     opened: "Opened[Table]"
     source: Source
+    # The labels that the study's formulas quote, whose spelling a merge keeps.
+    quoted: frozenset[str] = frozenset()
 
     @property
     def table(self) -> "Table":
@@ -65,12 +75,37 @@ class DataTable:
     def spelling(self, header: str, asked: str) -> str:
         """The one name of a column, however it is asked for."""
         renamed = next((name for name in self.form.columns if self.header(name) == header), None)
-        is_plain = header.isidentifier() and header not in self.form.columns
+        is_plain = is_name(header) and header not in self.form.columns
         return f"{self.name}.{renamed or (header if is_plain else asked)}"
 
     def labels(self, header: str) -> NDArray[np.str_]:
         step = ("labels", self.name, header)
-        return self.source.reuse(step, (self.opened,), lambda: label_array(self.table.labels(header)))
+        labels = self.source.reuse(step, (self.opened,), lambda: label_array(self.table.labels(header)))
+        if self.form.similar_labels != "merge" or not (sets := self.similar(header)):
+            return labels
+        step, inputs = ("merged", self.name, header), (labels, repr(sorted(self.quoted)))
+        return self.source.reuse(step, inputs, lambda: merged(labels, sets, self.quoted))
+
+    def similar(self, header: str) -> list[list[str]]:
+        step = ("similar", self.name, header)
+        return self.source.reuse(step, (self.opened,), lambda: similar_sets(self.table.spellings(header)))
+
+    def check_similar(self, header: str, kept: Indices | range, use: Callable[[], LabelUse]) -> None:
+        """Stops at labels in use, in some rows, that may be one label or several."""
+        if self.form.similar_labels or not (sets := self.similar(header)):
+            return
+        labels = self.labels(header) if isinstance(kept, range) else self.labels(header)[kept]
+        if found := list(use().ambiguous(sets, labels)):
+            listed = "; ".join(", ".join(f"`{excerpt(label)}`" for label in alike[:8]) for alike in found[:5])
+            more = f"; and {len(found) - 5:,} more" if len(found) > 5 else ""
+            cause = (
+                f"Labels of `{excerpt(header)}` differ only in case, width or punctuation: {listed}{more}."
+            )
+            remedy = (
+                f"Add `similar_labels: merge` to `data.{self.name}` if they mean the same, or `keep` if not."
+            )
+            row = max(int(np.argmax(labels == label)) for label in found[0][:2])
+            raise InvalidStudy(self.table.problem(int(kept[row]), cause, remedy))
 
     def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
         if mode == "numbers" or (mode != "text" and self.table.is_numeric(header)):
@@ -89,15 +124,15 @@ class DataTable:
         may_be_empty: bool,
     ) -> Selection:
         """Applies `where`, then `missing`: a row that is cut anyway may lack values."""
-        selection = Selection(np.arange(self.table.rows), {}, {})
+        selection = Selection(range(self.table.rows), {}, {})
         if self.form.where is not None:
             selection = self.complete(selection, in_where)
             holds = np.asarray(where(selection.values))
-            if holds.shape != selection.rows.shape or not np.isin(holds, (0, 1)).all():
+            if holds.shape != (len(selection.kept),) or not np.isin(holds, (0, 1)).all():
                 cause = f"`where: {self.form.where}` is not true or false for each row."
                 raise Slip(cause, "Compare a column with something, as in `x > 0`.")
             selection = selection.at(np.flatnonzero(holds), f"`where: {self.form.where}`")
-            if not selection.rows.size and not may_be_empty:
+            if not len(selection.kept) and not may_be_empty:
                 raise Slip(
                     f"`where: {self.form.where}` leaves none of the {self.table.rows:,} rows.", "Loosen it."
                 )
@@ -105,7 +140,7 @@ class DataTable:
 
     def complete(self, selection: Selection, modes: Mapping[str, Mode]) -> Selection:
         """Those of the rows that have a value in each of some columns."""
-        given = len(selection.rows)
+        given = len(selection.kept)
         rows = None if given == self.table.rows else selection.rows
         values: dict[str, NDArray[Any]] = {}
         problems: list[Problem] = []
@@ -114,7 +149,7 @@ class DataTable:
                 values[header] = self.column(header, mode, rows)
             except InvalidStudy as error:
                 problems += error.problems
-        selection = Selection(selection.rows, values, selection.dropped)
+        selection = Selection(selection.kept, values, selection.dropped)
         for header in values:
             if not (absent := is_missing(selection.values[header])).any():
                 continue
@@ -123,11 +158,11 @@ class DataTable:
                 continue
             others = f", and in {absent.sum() - 1:,} more rows" if absent.sum() > 1 else ""
             remedy = f"Fill it in, or add `missing: drop` to `data.{self.name}` to leave out such rows."
-            row = int(selection.rows[absent.argmax()])
+            row = int(selection.kept[int(absent.argmax())])
             problems.append(self.table.problem(row, f"The value of `{header}` is missing{others}.", remedy))
         if problems:
             raise InvalidStudy(*problems)
-        if given and not selection.rows.size:
+        if given and not len(selection.kept):
             raise Slip("No row has a value in every column in use.", "Check the file and its empty cells.")
         return selection
 
@@ -142,7 +177,10 @@ class DataTable:
 
     def narrowed(self, selection: Selection) -> Selection:
         for name, label in self.form.only.items():
-            groups = self.groups(selection, self.required(name))
+            groups = self.groups(selection, header := self.required(name))
+            self.check_similar(header, selection.kept, partial(LabelUse, sought={label}))
+            if self.form.similar_labels == "merge" and label not in groups:
+                label = next((other for other in groups if folded(other) == folded(label)), label)
             if label not in groups:
                 raise Slip(
                     f"No row that is kept has `{label}` in `{name}`.", nearest(label, list(groups)[:1000])
@@ -153,15 +191,23 @@ class DataTable:
     def record(self, selection: Selection) -> FileRecord:
         path = self.form.file if isinstance(self.form, FileTable) else ""
         how = self.source.reuse(("how", self.name), (self.opened,), self.table.describe)
+        for header, values in selection.values.items() if self.form.similar_labels == "merge" else ():
+            for alike in self.similar(header)[:5] if values.dtype.kind == "U" else ():
+                how = f"{how[:-1]}; {', '.join(f'`{excerpt(label)}`' for label in alike[:8])} merged."
         dropped = {reason: count for reason, count in selection.dropped.items() if count}
-        counts = self.table.rows, len(selection.rows)
+        counts = self.table.rows, len(selection.kept)
         return FileRecord(self.name, path, self.opened.sha256, how, *counts, dropped, tuple(selection.values))
 
     def place(self, selection: Selection, position: int) -> str:
-        row = int(selection.rows[position])
+        row = int(selection.kept[position])
         line = self.table.line(row)
         file = self.form.file if isinstance(self.form, FileTable) else f"`{self.name}`"
         return f"{file}, line {line}" if line else f"{file}, row {row + 1}"
+
+
+def is_name(header: str) -> bool:
+    """Whether a formula can spell it, as it can `ph.ecog`."""
+    return all(part.isidentifier() for part in header.split("."))
 
 
 def is_missing(column: NDArray[Any]) -> Flags:
@@ -169,7 +215,7 @@ def is_missing(column: NDArray[Any]) -> Flags:
     return np.asarray(absent.any(axis=tuple(range(1, absent.ndim))) if absent.ndim > 1 else absent)
 
 
-def open_table(source: Source, name: str, form: FileTable | InlineTable) -> DataTable:
+def open_table(source: Source, name: str, form: FileTable | InlineTable, quoted: frozenset[str]) -> DataTable:
     from inference.study.tables.read import read_table, table_from_frame
 
     if isinstance(form, FileTable):
@@ -183,7 +229,7 @@ def open_table(source: Source, name: str, form: FileTable | InlineTable) -> Data
                 "Write `table: {x: [1, 2], y: [3, 4]}`.",
             )
         opened = source.reuse(("frame", name), (columns,), lambda: Opened(table_from_frame(columns)))
-    table = DataTable(name, form, opened, source)
+    table = DataTable(name, form, opened, source, quoted)
     for column in (*form.columns, *form.only):
         table.required(column)
     return table

@@ -4,21 +4,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from inference.errors import FormulaError, InvalidStudy, Problem, nearest
-from inference.formula.tree import Lambda, Name, Node, map_children, names
-from inference.study.data.columns import DataTable, Mode, open_table
+from inference.formula.tree import Lambda, Name, Node, Text, map_children, names, walk
+from inference.study.data.columns import DataTable, Mode, is_name, open_table
+from inference.study.data.files import Opened, open_matrix_file
 from inference.study.data.forms import FORMS, FileTable, InlineTable
 from inference.study.data.inline import inline
 from inference.study.fields import Slip, tree
 from inference.study.formulas import Formulas, Reading, how_read, texts, trees
 from inference.study.limits import MAX_PROBLEMS
-from inference.study.source import Source
+from inference.study.source import Source, mapping
+from inference.study.tables.refusals import MAX_CELLS
 from inference.study.validation import Unavailable, key_remedy, validate
+
+if TYPE_CHECKING:
+    from inference.study.tables.read import MatrixFile
 
 CONSTANTS = ("pi", "inf")
 
@@ -32,6 +37,9 @@ class Entries:
     derived: dict[str, Node] = field(default_factory=dict)
     # Matrices, histograms and planned data, by the key that marks their form. These may read other data.
     later: dict[str, str] = field(default_factory=dict)
+    matrices: "dict[str, Opened[MatrixFile]]" = field(default_factory=dict)
+    # The rows of planned data, once they are known.
+    counts: dict[str, int | None] = field(default_factory=dict)
     # From each spelling of a column to its one name, and from that to its table and header.
     spellings: dict[str, str] = field(default_factory=dict)
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -72,7 +80,7 @@ class Entries:
             if isinstance(value, dict):
                 with self.reporting(name):
                     self.read_mapping(name, value)
-        self.open_ended = bool(self.failed)
+        self.open_ended = any("matrix" not in written[name] for name in self.failed)
         own = how_read(trees(value for value in written.values() if isinstance(value, str)))
         labels = self.formulas.indexed | self.formulas.reading.as_text | own.as_text
         for name, value in written.items():
@@ -89,9 +97,21 @@ class Entries:
             raise Slip(f"It has none of the keys {', '.join(f'`{key}`' for key in FORMS)}.", remedy)
         if key in ("file", "table"):
             form: FileTable | InlineTable = self.form(name, key)
-            self.tables[name] = open_table(self.source, name, form)
+            quoted = self.quoted() if form.similar_labels == "merge" else frozenset()
+            self.tables[name] = open_table(self.source, name, form, quoted)
         else:
+            # Past the limit the study is refused, and the rest need not be opened.
+            if key == "matrix" and sum(m.content.size for m in set(self.matrices.values())) <= MAX_CELLS:
+                self.matrices[name] = open_matrix_file(self.source, name, self.form(name, key))
             self.later[name] = key
+
+    def quoted(self) -> frozenset[str]:
+        written = (mapping(value).get("where", value) for value in self.source.section("data").values())
+        nodes = [
+            *trees(text for text in written if isinstance(text, str)),
+            *(u.node for u in self.formulas.uses),
+        ]
+        return frozenset(part.value for node in nodes for part in walk(node) if isinstance(part, Text))
 
     def read_inline(self, name: str, value: Any, is_text: bool) -> None:
         def is_data(other: str) -> bool:
@@ -129,8 +149,12 @@ class Entries:
         In the `where` of the table `own`, that table's columns come before all but other data.
         """
         prefix, dot, rest = name.partition(".")
-        if dot:
-            asked, tables = rest, [self.tables[prefix]] if prefix in self.tables else []
+        if prefix in self.tables and dot and self.tables[prefix].header(rest):
+            asked, tables = rest, [self.tables[prefix]]
+        elif dot and (prefix in self.later or prefix in self.source.section("parameters")):
+            # Parts such as `n.edges` come first, unless a header is spelt just so.
+            asked, tables = name, [t for t in self.tables.values() if name in t.table.headers]
+            tables = [] if self.later.get(prefix) == "histogram" else tables
         elif own and not self.is_entry(name) and name not in CONSTANTS and self.tables[own].header(name):
             asked, tables = name, [self.tables[own]]
         else:
@@ -179,7 +203,7 @@ class Entries:
             for part in ("edges", "centres")
         ]
         for table in self.tables.values():
-            columns = [name for name in (*table.form.columns, *table.table.headers) if name.isidentifier()]
+            columns = [name for name in (*table.form.columns, *table.table.headers) if is_name(name)]
             found += [*columns, *(f"{table.name}.{name}" for name in columns)]
         return found
 
@@ -196,11 +220,13 @@ class Entries:
         if self.open_ended or len(self.problems) > MAX_PROBLEMS or name.partition(".")[0] in self.failed:
             return Unavailable("")
         known = [*others, *self.candidates()]
-        remedy = nearest(name, known if "." in name else [other for other in known if "." not in other])
+        remedy = nearest(
+            name, known if "." in name else [n for n in known if n.partition(".")[0] not in self.tables]
+        )
         for table in self.tables.values() if not remedy.startswith("Did") else ():
             hint = table.table.hint(name.rpartition(".")[2])
             remedy = hint if "`header`" in hint or "`encoding" in hint else remedy
-        awkward = [h for table in self.tables.values() for h in table.table.headers if not h.isidentifier()]
+        awkward = [h for table in self.tables.values() for h in table.table.headers if not is_name(h)]
         if awkward and (remedy.startswith("Choose") or not remedy):
             header = nearest(name, awkward).split("`")[1]
             key = f'columns: {{{name.rpartition(".")[2]}: "{header}"}}'

@@ -8,9 +8,12 @@ from numpy.typing import NDArray
 
 from inference.errors import FormulaError
 from inference.formula.scope import Scope
+from inference.formula.sizes import Sizes
 from inference.formula.tree import Call, Name, Node, Number, map_children, names, unparse
 from inference.study.data.entries import CONSTANTS, Entries
+from inference.study.data.footprint import Footprint
 from inference.study.fields import Slip, tree
+from inference.study.limits import HELD_PER_VALUE_READ, MAX_HELD_VALUES
 
 
 class Evaluator:
@@ -18,6 +21,7 @@ class Evaluator:
         self.entries = entries
         self.functions = functions
         self.values = dict(entries.arrays)
+        self.footprint = Footprint()
         self.formulas: dict[str, Node] = {}
         self.planned: dict[str, int | None] = {}
 
@@ -56,6 +60,8 @@ class Evaluator:
     def evaluate(self, node: Node, columns: Mapping[str, NDArray[Any]] = {}) -> Any:
         self.require(name for name in names(node) if name not in columns)
         values = {**self.values, **columns} if columns else self.values
+        if Sizes(values).of(node).peak > MAX_HELD_VALUES + HELD_PER_VALUE_READ * self.footprint.read:
+            raise Slip(f"`{unparse(node)[:120]}` would hold too many values at once.", "Use smaller arrays.")
         result = np.asarray(Scope(np, values, functions=self.functions).evaluate(node))
         if result.dtype.kind not in "biufU":
             raise Slip(

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from inference.errors import InvalidStudy
+from inference.study.data.forms import Matrix
 from inference.study.document import KeyPath
 from inference.study.extends import nearest_file
 from inference.study.source import Source
 from inference.study.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from inference.study.tables.read import MatrixFile
 
 T = TypeVar("T")
 # A sweep over many large files keeps the latest, up to this total size on disk.
@@ -62,3 +66,9 @@ def open_file(
         total -= kept.pop(next(iter(kept))).size
     kept[identity], source.memo["bytes"] = opened, total
     return opened
+
+
+def open_matrix_file(source: Source, name: str, form: Matrix) -> "Opened[MatrixFile]":
+    from inference.study.tables.read import open_matrix
+
+    return open_file(source, ("data", name, "matrix"), form.matrix, open_matrix, form)

@@ -15,6 +15,9 @@ class Rows(Section):
     only: dict[str, Text] = Field(
         {}, description="Keeps the rows with this label in a column, as `site: Oslo`."
     )
+    similar_labels: Literal["keep", "merge"] | None = Field(
+        None, description="Whether labels such as `Oslo`, `OSLO` and `Oslo.` stay apart or become one."
+    )
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do with a row that lacks a value in a column in use."
     )

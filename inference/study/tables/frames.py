@@ -42,7 +42,8 @@ def gathered(blocks: Callable[[], Iterable[Any]], rows: int) -> Any:
     for block in blocks():
         is_wide = block.dtype.kind in "iuf" and block.itemsize == 8
         if is_wide and block.dtype.kind != "f" and np.any(abs(block) > _EXACT_IN_A_FLOAT):
-            return np.ma.concatenate(list(blocks()))  # As labels, these need every digit.
+            # As labels, these need every digit.
+            return np.ma.concatenate(list(blocks()))  # type: ignore[no-untyped-call]
         if values is None:
             values = np.empty((rows, *block.shape[1:]), np.float64 if is_wide else block.dtype)
         if block.shape[1:] != values.shape[1:]:

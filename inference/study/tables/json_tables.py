@@ -123,7 +123,7 @@ def _table_of_object(content: dict[str, Any], options: ReadOptions) -> Table:
 
 
 def _table_of_objects(content: dict[str, dict[str, Any]], options: ReadOptions) -> Table:
-    """Pandas writes columns outside rows, unless it is asked for `orient="index"`. Rows are often numbered."""
+    """Pandas writes columns outside rows, unless given `orient="index"`. Rows are often numbered."""
     inner = dict.fromkeys(key for values in content.values() for key in values)
     outer_numbered, inner_numbered = (all(map(str.isdigit, keys)) for keys in (content, inner))
     orient = options.orient or ("index" if outer_numbered and not inner_numbered else "columns")

@@ -71,7 +71,9 @@ def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
     if header:
         layout = _below(header, rows, layout, spaced)
     elif options.header is not False:
-        layout = replace(layout, first_line=next((r for r in data if not _is_title(r, layout)), data[0]).line)
+        layout = replace(
+            layout, first_line=next((r for r in data if not _is_title(r, data, layout)), data[0]).line
+        )
     return _renamed(layout, data, options.header) if isinstance(options.header, list) else layout
 
 
@@ -126,12 +128,15 @@ def _find_header(
 
 
 def _heads_row_numbers(row: Row, data: list[Row], layout: Layout) -> bool:
-    """R and pandas give the row numbers no name. A row whose labels recur below it is data."""
+    """R and pandas give the row numbers no name."""
     names = row.cells[1:] if not row.cells[0] else row.cells if row.quoted else []
-    if len(names) != layout.width - 1 or not names or not all(map(is_word, names)):
-        return False
-    below = (other.cells[1:] for other in data if other.line > row.line)
-    return not any(name == cell for cells in below for name, cell in zip(names, cells, strict=False))
+    return 0 < len(names) == layout.width - 1 and all(map(is_word, names)) and not _recurs(row, data)
+
+
+def _recurs(row: Row, data: list[Row]) -> bool:
+    """Whether one of its words stands in the same column further down, as labels do and names do not."""
+    pairs = (zip(row.cells, other.cells, strict=False) for other in data if other.line > row.line)
+    return any(upper == lower and is_word(upper) for cells in pairs for upper, lower in cells)
 
 
 def _past_metadata(rows: list[Row], layout: Layout) -> list[Row]:
@@ -152,9 +157,10 @@ def _is_data(row: Row, layout: Layout) -> bool:
     return filled and any(map(is_number, cells)) and not any(map(is_word, cells))
 
 
-def _is_title(row: Row, layout: Layout) -> bool:
+def _is_title(row: Row, data: list[Row], layout: Layout) -> bool:
     in_numbers = len(row.cells) == layout.width and any(map(is_number, row.at(layout.numeric)))
-    return any(map(is_word, row.cells)) and not in_numbers
+    lacks_numbers = len(row.cells) == layout.width and all(map(is_missing, row.at(layout.numeric)))
+    return any(map(is_word, row.cells)) and not in_numbers and not (lacks_numbers and _recurs(row, data))
 
 
 def _could_head(row: Row, layout: Layout, spaced: bool) -> bool:

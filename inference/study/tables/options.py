@@ -32,6 +32,6 @@ class ReadOptions(BaseModel):
     group: str | None = Field(None, description="The path to a part of an HDF5, JSON or npz file.")
     orient: Literal["columns", "index"] | None = Field(
         None,
-        description="Whether the outer keys of a JSON object name its columns or its rows, as in pandas.",
+        description="Whether the outer keys of a JSON object name its columns or its rows.",
     )
     tree: str | None = Field(None, description="A ROOT file's tree.")

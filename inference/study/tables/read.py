@@ -76,7 +76,7 @@ def table_from_frame(frame: Any) -> Table:
 
 @dataclass
 class MatrixFile:
-    """The numbers in a file, without any names of rows and columns. Their count is known before they are read."""
+    """The numbers in a file, less any names of rows and columns. They are counted before they are read."""
 
     table: Table
 
@@ -90,11 +90,10 @@ class MatrixFile:
         with reading(table.file):
             check_limit(self.size, MAX_CELLS, "cells")
             whole = table.matrix() if table.matrix else None
-        matrix = (
-            self._stacked()
-            if whole is None or whole.dtype.kind not in "biuf"
-            else NumberColumn(whole).numbers()
-        )
+        if whole is not None and whole.dtype.kind in "biuf":
+            matrix = NumberColumn(whole).numbers()
+        else:
+            matrix = self._stacked()
         if np.isnan(matrix.min()):
             row, column = divmod(int(np.isnan(matrix).argmax()), matrix.shape[1])
             cause = f"The matrix has a missing value in column {column + 1}."
@@ -132,9 +131,7 @@ def read_matrix(path: Path | str, **keys: Any) -> Floats:
 
 def _unknown_orientation(table: Table) -> InvalidStudy:
     cause = "The outer keys of the JSON may name its columns or its rows."
-    remedy = (
-        "Add `orient: columns` if pandas' plain `to_json()` wrote it, or `orient: index` if they name rows."
-    )
+    remedy = "Add `orient: columns`, as for pandas' plain `to_json()`, or `orient: index` for rows."
     return InvalidStudy(Problem(cause, remedy, table.file))
 
 

@@ -88,7 +88,7 @@ def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
             *_fixed_widths(lines),
             NONE,
         ]
-    readings = []
+    readings: list[tuple[float, Separator, list[Row]]] = []
     for separator in candidates:
         rows = _rows(lines, separator)
         if any(any(row.cells) for row in rows) or (separator is candidates[-1] and not readings):

@@ -40,7 +40,7 @@ class Workbook:
     packed_bytes: int
 
     def survey(self, name: str) -> SheetSurvey:
-        """Refuses a sheet that calamine would make too large: it allots every cell, and copies shared text."""
+        """Refuses a sheet too large for calamine, which allots every cell and copies shared text."""
         survey, characters = SheetSurvey(), 0
         formulas: dict[int, list[tuple[Cell, bytes | None]]] = defaultdict(list)
         for block in self._blocks(self._member(name)):
