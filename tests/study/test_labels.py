@@ -84,8 +84,8 @@ def test_a_header_with_dots(write, refusal, name):
         "model": {"wt.loss": f"normal(wt * {name} + a[{name}], 1)"},
         "outputs": {"fit": {"kind": "estimate"}},
     }
-    values = load_study(study).data.values
-    assert (values["lung.wt.loss"].tolist(), values["lung.ph.ecog"].tolist()) == ([2, 4], [1, 1])
+    data = load_study(study).data
+    assert (data.values["lung.wt.loss"].tolist(), data.labels(name).tolist()) == ([2, 4], ["1", "1"])
     points = load_points(study | {"sweep": {"each": name}})
     assert [list(point.values()) for point, _, _ in points] == [["1"]]
     study["model"] = {"wt.loss": "normal(wt * ph.ecgo + a[ph.ecog], 1)"}

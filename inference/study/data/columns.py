@@ -75,7 +75,7 @@ class DataTable:
     def spelling(self, header: str, asked: str) -> str:
         """The one name of a column, however it is asked for."""
         renamed = next((name for name in self.form.columns if self.header(name) == header), None)
-        is_plain = is_name(header) and header not in self.form.columns
+        is_plain = header.isidentifier() and header not in self.form.columns
         return f"{self.name}.{renamed or (header if is_plain else asked)}"
 
     def labels(self, header: str) -> NDArray[np.str_]:
