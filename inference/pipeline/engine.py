@@ -24,6 +24,8 @@ def main() -> None:
     log = os.open(order["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
+    if cache := os.environ.get("INFERENCE_CACHE"):
+        os.environ["INFERENCE_CACHE"] = str(Path(cache).absolute())
     os.chdir(order["directory"])
     os.environ.update(order["environment"])
     # Snakemake writes to the user's cache, here and on each node, and stops if the home folder is read-only.

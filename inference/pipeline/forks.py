@@ -1,4 +1,7 @@
-"""A long `map` shared among copies of this process, for work that comes before Snakemake's."""
+"""A long `map` shared among copies of this process, for work that comes before Snakemake's.
+
+The copies inherit the loaded study, which new processes would each have to read. Only Linux forks.
+"""
 
 import os
 import pickle

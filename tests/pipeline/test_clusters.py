@@ -159,7 +159,7 @@ def test_a_run_needs_neither_file_locks_nor_a_home_folder(bench, command, code):
         "LD_PRELOAD": library,
         "HOME": bench.path,
         "XDG_CACHE_HOME": "",
-        "INFERENCE_CACHE": library.parent,
+        "INFERENCE_CACHE": ".",
     }
     said = command("run", "study.yaml", "--no-report", "--cores", 1, env=os.environ | changed).stderr
     assert "cannot be locked" in said

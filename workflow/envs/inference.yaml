@@ -5,5 +5,5 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python >=3.11
+  - python >=3.11,<3.14
   - pip
