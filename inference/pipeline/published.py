@@ -26,11 +26,11 @@ class Published:
         return self.folder.record("written.json")
 
     @cached_property
-    def files(self) -> dict[str, list[str]]:
+    def files(self) -> dict[str, list[str | None]]:
         """The digests that each of our files may have. With none, it seems ours but may have been edited."""
         return dict(self.written.get("files") or self._recorded_files())
 
-    def _recorded_files(self) -> dict[str, list[str]]:
+    def _recorded_files(self) -> dict[str, list[str | None]]:
         """From provenance.json, for a folder that was copied without its hidden store."""
         root = self.folder.path
         try:

@@ -189,5 +189,5 @@ def _installed_folders() -> tuple[str, ...]:
     python = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     # Clusters often install packages in folders of their own, on PYTHONPATH.
     python += [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
-    ours = [Path(__file__).parent.parent, cache_root() / "compiled"]
+    ours = [str(Path(__file__).parent.parent), str(cache_root() / "compiled")]
     return tuple(f"{os.path.realpath(folder)}/" for folder in (*SYSTEM_FOLDERS, *python, *ours))
