@@ -8,7 +8,7 @@ from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
-from inference.store import Run, Task, file_name, read_result, read_rows, stored_path
+from inference.store import Run, Task, file_name, read_result, read_rows, result_path, stored_path
 from inference.tabular import further_columns, summary_columns, summary_record, write_csv
 
 
@@ -79,3 +79,7 @@ def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None)
     # They spare an unchanged rerun its checks. Any left out are found again by those.
     written["python_reads"] = [name for name in plan.record["python_reads"] if not Path(name).is_absolute()]
     Published(Folder(run.folder)).commit(staging, record, written, set(plan.record["inputs"]))
+    # A job may end as soon as its last result is stored, before it has removed the checkpoints.
+    for path in Folder(run.folder).checkpoints("").iterdir():
+        if packing.is_whole(result_path(run.folder, path.name)):
+            shutil.rmtree(path, ignore_errors=True)

@@ -131,7 +131,7 @@ class Workload:
 
             run = Run.open(Path(self.plan.folder))
             print_results(run)
-            print(f"Results: {run.folder}")
+            print(*(() if self.settled else run.remarks), f"Results: {run.folder}", sep="\n")
             if has_failed(run):
                 sys.exit(1)
 

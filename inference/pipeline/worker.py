@@ -130,12 +130,7 @@ class Worker:
         shared = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
 
         def runner(label: str, numbers: range, block: Callable[[int], Tally]) -> Iterator[Tally]:
-            def checked(number: int) -> Tally:
-                tally = block(number)
-                self._read_as_planned()
-                return tally
-
-            return shared(label, numbers, checked if study.python_digest else block)
+            return shared(label + self._unplanned_reads(), numbers, block)
 
         context = Context(study, task.output, task.point, runner=runner)
         start, lasting = time.perf_counter(), True
@@ -162,21 +157,22 @@ class Worker:
             # A fault in drawing spares the numbers.
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
         about = {"seconds": time.perf_counter() - start, "device": _device()}
-        is_known = not study.python_digest or self._read_as_planned()
         rows = [replace(r, note=self._redacted(r.note)) if "/" in r.note else r for r in result.rows]
-        path = result_path(self.folder.path, task.key, lasting and is_known)
+        path = result_path(self.folder.path, task.key, lasting and not self._unplanned_reads())
         write_result(path, replace(result, rows=rows), figures, about)
         if lasting and checkpoints.exists():
             shutil.rmtree(checkpoints, ignore_errors=True)
 
-    def _read_as_planned(self) -> bool:
-        """Whether the key covers all that the study's Python code has read. If not, no result can last."""
+    def _unplanned_reads(self) -> str:
+        """Empty if the keys cover all that the study's Python code has read. Otherwise no result can last."""
+        if not self.plan.record["python_directory"]:
+            return ""
         from inference.pipeline.survey import portable_reads
 
         planned, read = self.plan.record["python_reads"], portable_reads(self._study[0].source)
         if any(planned.get(name, sha256) != sha256 for name, sha256 in read.items()):
             raise RunStopped(CHANGED)
-        return bool(read.keys() <= planned.keys())
+        return "".join(f"{name} {read[name]}" for name in sorted(read.keys() - planned.keys()))
 
     def _redacted(self, text: str) -> str:
         return without_paths(text, [self.folder.path, Path(self.plan.source["folder"])])

@@ -63,6 +63,13 @@ def test_quick_looks_remove_nothing_and_clean_keeps_what_the_study_file_uses(ben
     assert not block.exists()
 
 
+def test_the_checkpoints_of_a_finished_task_go(bench):
+    bench.run_here()
+    block = interrupt(bench, "fit")
+    bench.run_here()
+    assert not block.parent.exists()
+
+
 def test_clean_removes_nothing_without_a_valid_study(bench):
     assert "no stored work" in clean(status=2)
     bench.run_here()
