@@ -1,6 +1,5 @@
 """A distribution of any shape, normalised numerically."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +9,12 @@ from inference.arrays import Array, Floats, Namespace, detached
 from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
 from inference.distributions.logs import log_or_minus_inf
-from inference.distributions.quadrature.integrand import Integrand
+from inference.distributions.quadrature.control import at
+from inference.distributions.quadrature.hints import Hints, hints_of
+from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import integrate, pieces
 from inference.distributions.quadrature.panels import DENSE, Integral, Panels, Span
+from inference.distributions.quadrature.rescaled import rescaled_integral
 from inference.distributions.tabulated import Tabulated, tabulate
 
 # Past this many values NumPy reads the table, whose error is absolute, and does not integrate for each.
@@ -24,14 +26,12 @@ FINITE_PROBES, OPEN_PROBES = np.log(SHARES / (1 - SHARES)), np.linspace(-8, 8, l
 
 @dataclass(frozen=True)
 class Density(Distribution):
+    # The shape, times a constant for each row that keeps it within the range of a float.
     formula: Integrand
     low: Array
     high: Array
-    smooth: bool
-    breaks: Array
+    hints: Hints
     area: Integral
-    # The logarithm of the formula, in a form that does not underflow.
-    log_formula: Integrand | None
 
     @property
     def shape(self) -> Shape:
@@ -74,7 +74,7 @@ class Density(Distribution):
         with np.errstate(all="ignore"):
             inside = (x >= self.low) & (x <= self.high) & xp.isfinite(x)
             x = xp.where(inside, x, self.interior())
-            height = self.log_formula(x) if self.log_formula else log_or_minus_inf(xp, self.formula(x))
+            height = self.formula.log(x)
             inside = inside & self.allowed() & ~xp.isnan(height)
             return xp.where(inside, height - xp.log(self.area.value), -np.inf)
 
@@ -91,9 +91,7 @@ class Density(Distribution):
         before, after = x <= self.low, x >= self.high
         inner = xp.where(before | after, self.interior(), x)
         low, high, inner, _ = xp.broadcast_arrays(self.low, self.high, inner, self.area.value)
-        parts = integrate(
-            self.formula, xp.stack([low, inner]), xp.stack([inner, high]), self.smooth, self.breaks
-        )
+        parts = integrate(self.formula, xp.stack([low, inner]), xp.stack([inner, high]), self.hints)
         with np.errstate(all="ignore"):
             lower, upper = log_or_minus_inf(xp, parts.value / xp.sum(parts.value, axis=0))
         return (
@@ -103,7 +101,7 @@ class Density(Distribution):
 
     def tabulated(self) -> Tabulated:
         with np.errstate(all="ignore"):
-            return tabulate(Panels(pieces(self.formula, self.low, self.high, self.breaks), DENSE))
+            return tabulate(Panels(pieces(self.formula, self.low, self.high, self.hints.breaks), DENSE))
 
     @cached_property
     def table(self) -> Tabulated:
@@ -116,19 +114,8 @@ class Density(Distribution):
         return (self.table if self.xp is np else self.tabulated()).typical()
 
 
-def at(xp: Namespace, values: Array, index: Array) -> Array:
-    return xp.take_along_axis(values, index[None], axis=0)[0]
-
-
-def density(
-    xp: Namespace,
-    formula: Callable[[Array], Array],
-    low: Array,
-    high: Array,
-    smooth: Array = None,
-    breaks: Array = None,
-    log: Callable[[Array], Array] | None = None,
-) -> Density:
-    integrand, is_smooth = Integrand(xp, formula), smooth is not None
-    area = integrate(integrand, low, high, is_smooth, breaks)
-    return Density(xp, integrand, low, high, is_smooth, breaks, area, Integrand(xp, log) if log else None)
+def density(xp: Namespace, formula: Formula, low: Array, high: Array, **keywords: Array) -> Density:
+    plain = Integrand(xp, formula)
+    hints = hints_of(plain, low, high, keywords)
+    integrand, area = rescaled_integral(plain, formula, low, high, hints)
+    return Density(xp, integrand, low, high, hints, area)

@@ -25,6 +25,7 @@ from inference.distributions.positive import (
     LogNormal,
     Weibull,
 )
+from inference.distributions.quadrature.hints import KEYWORDS
 from inference.distributions.real import Cauchy, CrystalBall, Laplace, Normal, StudentT
 from inference.distributions.signature import SCALAR, Builtin, Trait
 
@@ -108,6 +109,10 @@ DISTRIBUTIONS = {
         constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),
     "density": Builtin(
-        density, "formula low high", internal="smooth breaks log", traits=Trait.ELEMENTWISE, call_cost=5000
+        density,
+        "formula low high",
+        internal=KEYWORDS,
+        traits=Trait.ELEMENTWISE,
+        call_cost=5000,
     ),
 }

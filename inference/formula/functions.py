@@ -29,7 +29,7 @@ REPEATING = {
     "min": (2, "`min(x)` or `min(a, b)`"),
     "max": (2, "`max(x)` or `max(a, b)`"),
     "arange": (3, "`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`"),
-    "break points": (math.inf, "three numbers for each line"),
+    "break points": (math.inf, "sets of points"),
     "vector": (math.inf, "`[a, b, …]`"),
     "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
     "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
@@ -118,7 +118,7 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
     if name not in DISTRIBUTIONS and all(isinstance(value, PLAIN) for value in values):
         xp = np
     if name not in ELEMENTWISE and name not in ("arange", "linspace"):
-        values = [as_argument(xp, value) for value in values]
+        values = [v if role == "most" else as_argument(xp, v) for role, v in zip(roles, values, strict=True)]
     left_out = {
         key: xp.asarray(builtin.defaults[key]) for key in positional[len(given) :] if key in builtin.defaults
     }
@@ -130,7 +130,7 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
                 [
                     (part, value)
                     for role, part, value in zip(roles, nodes, values, strict=True)
-                    if role != "breaks"
+                    if role not in ("breaks", "summed")
                 ]
             )
         return builtin.build(xp, *arguments, **keywords)

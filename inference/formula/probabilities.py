@@ -1,7 +1,5 @@
 """Functions of distributions and of formulas. Their errors continue a sentence that begins with the call."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from inference.arrays import Array, Namespace
@@ -10,8 +8,10 @@ from inference.distributions.bins import bin_shares
 from inference.distributions.counts import ContinuousPoisson
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import cholesky, inverse_factor
-from inference.distributions.quadrature.integrand import Integrand
+from inference.distributions.quadrature.hints import KEYWORDS, break_points, hints_of
+from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import integrate
+from inference.distributions.quadrature.search import peaks, zeros
 from inference.distributions.signature import SCALAR, Builtin, Trait
 from inference.errors import FormulaError
 from inference.formula.vectors import describe, need_vector
@@ -46,29 +46,16 @@ def binned(xp: Namespace, distribution: Distribution, edges: Array) -> Array:
     return xp.where(distribution.allowed() & rising, bin_shares(distribution, edges), np.nan)
 
 
-def integral(
-    xp: Namespace,
-    formula: Callable[[Array], Array],
-    low: Array,
-    high: Array,
-    smooth: Array = None,
-    breaks: Array = None,
-) -> Array:
-    return integrate(Integrand(xp, formula), low, high, smooth is not None, breaks).value
+def integral(xp: Namespace, formula: Formula, low: Array, high: Array, **keywords: Array) -> Array:
+    integrand = Integrand(xp, formula)
+    return integrate(integrand, low, high, hints_of(integrand, low, high, keywords)).value
 
 
-def break_points(xp: Namespace, *lines: Array) -> Array:
-    """Where each line, given as slope, intercept and levels, meets its levels, on a first axis."""
-    try:
-        rows = np.broadcast_shapes(*map(np.shape, (*lines[::3], *lines[1::3])))
-    except ValueError:
-        raise FormulaError("An integral compares its variable with vectors whose lengths differ.") from None
-    points = []
-    for slope, intercept, levels in zip(lines[::3], lines[1::3], lines[2::3], strict=True):
-        meets = xp.broadcast_to((slope != 0) & xp.isfinite(intercept), rows)
-        rise = levels.reshape(-1, *[1] * len(rows)) - xp.where(meets, intercept, 0.0)
-        points.append(xp.where(meets, rise / xp.where(meets, slope, 1.0), -np.inf))
-    return xp.concatenate(points)
+def line_meets(xp: Namespace, slope: Array, intercept: Array, levels: Array) -> Array:
+    """Where the line meets each level, on a last axis; -inf where it does not."""
+    meets = ((slope != 0) & xp.isfinite(slope) & xp.isfinite(intercept))[..., None]
+    rise = xp.ravel(levels) - xp.where(meets, intercept[..., None], 0.0)
+    return xp.where(meets, rise / xp.where(meets, slope[..., None], 1.0), -np.inf)
 
 
 PROBABILITIES = {
@@ -78,13 +65,24 @@ PROBABILITIES = {
     "integral": Builtin(
         integral,
         "formula low high",
-        internal="smooth breaks",
+        internal=KEYWORDS,
         traits=Trait.ELEMENTWISE | Trait.KEEPS_ZERO,
         row_cost=100,
     ),
+    "line meets": Builtin(line_meets, "slope intercept levels", same_lengths=False, traits=Trait.ELEMENTWISE),
     "break points": Builtin(
-        break_points, "slope intercept levels", repeats=True, same_lengths=False, traits=Trait.ELEMENTWISE
+        break_points, "points", repeats=True, same_lengths=False, traits=Trait.ELEMENTWISE
     ),
+    "all points": Builtin(lambda xp, points: xp.ravel(points), "points"),
+    "zeros of": Builtin(
+        zeros,
+        "formula low high most",
+        internal="among is_moving_step",
+        same_lengths=False,
+        traits=Trait.ELEMENTWISE,
+    ),
+    "peaks of": Builtin(peaks, "formula low high most", traits=Trait.ELEMENTWISE),
+    "typical value": Builtin(lambda xp, distribution: distribution.typical()[0], "dist", traits=SCALAR),
     "cholesky": Builtin(cholesky, "matrix"),
     "inverse factor": Builtin(inverse_factor, "factor"),
     "lowest value": Builtin(lambda xp, distribution: distribution.support()[0], "dist", traits=SCALAR),

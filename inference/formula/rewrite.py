@@ -1,14 +1,14 @@
 """Formulas in forms that are faster or more accurate, and equal in value."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from inference.distributions.signature import Trait
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
-from inference.formula.features import ONE, ZERO, Features, call, hints
 from inference.formula.functions import has
+from inference.formula.integrals import needs_hints, with_hints
+from inference.formula.lines import ONE, call
 from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children, names, reachable, walk
 
 # Definitions can double a tree at each level, so larger ones are left as they are written.
@@ -38,8 +38,8 @@ class Rewriter:
                 return call(
                     "where", condition, self.branch(a, condition), self.branch(b, call("not", condition))
                 )
-            case Call("integral" | "density", (Lambda(variable, body), *_)):
-                node = self.inside(variable).with_hints(node, variable, body)
+            case Call(_, (Lambda(variable), *_)) if needs_hints(node):
+                node = with_hints(node, self.definitions, lambda part: self.varies(Lambda(variable, part)))
             case Call("mvnormal", (_, cov), ()) if not self.varies(cov):
                 factor = call("cholesky", cov)
                 node = replace(
@@ -56,24 +56,6 @@ class Rewriter:
     def inside(self, variable: str) -> "Rewriter":
         definitions = {name: tree for name, tree in self.definitions.items() if name != variable}
         return Rewriter(definitions, self.variables | {variable})
-
-    def with_hints(self, node: Call, variable: str, body: Node) -> Node:
-        written = self.written_out(body, lambda name: variable in reachable(name, self.definitions))
-        if written is None:
-            return node
-        found = hints(variable, written)
-        factor, exponent = exponential_form(written)
-        if node.function == "integral" or len(node.arguments) < 3 or exponent == ZERO:
-            return replace(node, keywords=node.keywords + found)
-        _, low, high = node.arguments
-        if list(dict(found)) == ["smooth"] and len(lines := Features(variable).lines(exponent)) == 1:
-            # A constant factor cancels, so measure from the higher end, where nothing overflows or vanishes.
-            end = call("where", call(">", lines[0].slope, ZERO), high, low)
-            origin = call("where", call("<", call("abs", end), Number(math.inf)), end, ZERO)
-            exponent = call("*", lines[0].slope, call("-", Name(variable), origin))
-            body = call("*", factor, call("exp", exponent))
-        log = Lambda(variable, call("+", call("log of positive", factor), exponent))
-        return Call("density", (Lambda(variable, body), low, high), (*node.keywords, *found, ("log", log)))
 
     def binomial(self, n: Node, p: Node) -> Node:
         logit = self.argument_of("logistic", p)
@@ -132,18 +114,6 @@ class Rewriter:
     def is_harmless(self, node: Node) -> bool:
         calls = (part for part in walk(node) if isinstance(part, Call))
         return all(has(part, Trait.FINITE) for part in calls) and self.variables.issuperset(names(node))
-
-
-def exponential_form(node: Node) -> tuple[Node, Node]:
-    """A product as factor * exp(exponent)."""
-    match node:
-        case Call("exp", (exponent,)):
-            return ONE, exponent
-        case Call("*" | "/" as operator, (a, b)):
-            (left, first), (right, second) = exponential_form(a), exponential_form(b)
-            if (first, second) != (ZERO, ZERO):
-                return call(operator, left, right), call("+" if operator == "*" else "-", first, second)
-    return node, ZERO
 
 
 def is_pairwise(node: Call) -> bool:

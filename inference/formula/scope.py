@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from inference.arrays import Array, Namespace
+from inference.distributions.quadrature.integrand import Scaled
 from inference.errors import FormulaError, nearest
 from inference.formula.functions import apply
+from inference.formula.integrals import needs_hints, with_hints
+from inference.formula.scaled import Scaling
 from inference.formula.tree import Call, Index, Lambda, Name, NewAxis, Node, Number, Slice, Text, unparse
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
@@ -56,9 +60,13 @@ class Scope:
             case Name(name):
                 return self[name]
             case Lambda(variable, body):
-                return lambda value: self.where({variable: value}).evaluate(body)
+                return Function(self, variable, body)
             case Index(target, indices):
                 return self.element(node, self.evaluate(target), tuple(map(self.index, indices)))
+            case Call() if needs_hints(node):
+                # It has not been compiled, as in a formula of data, so no derivative is wanted.
+                definitions = {n: tree for n, tree in self.definitions.items() if n not in self.values}
+                return self.evaluate(with_hints(node, definitions, lambda _: False))
             case Call(function, arguments, keywords):
                 given = [self.evaluate(argument) for argument in arguments]
                 named = {keyword: self.evaluate(value) for keyword, value in keywords}
@@ -95,3 +103,19 @@ class Scope:
                 f"`{unparse(node)}` is outside `{unparse(node.target)}`, whose shape is {np.shape(target)}.",
                 "Indices count from 0.",
             ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """The value of a Lambda."""
+
+    scope: Scope
+    variable: str
+    body: Node
+
+    def __call__(self, x: Array) -> Array:
+        return self.scope.where({self.variable: x}).evaluate(self.body)
+
+    def scaled(self, x: Array) -> Scaled:
+        with np.errstate(all="ignore"):
+            return Scaling(self.scope.where({self.variable: x})).of(self.body)

@@ -9,6 +9,8 @@ from scipy import integrate, special, stats
 from inference.distributions.batch import leaves, sample_each
 from inference.distributions.quadrature.integrate import checked_integrals
 from inference.errors import FormulaError
+from inference.formula.parser import parse
+from inference.formula.scope import Scope
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 
@@ -81,7 +83,8 @@ def test_an_integral_that_does_not_exist_is_nan_and_doubted(evaluate, formula):
 @pytest.mark.parametrize("high", [1000.0, np.array([2.0, 1000.0])])
 def test_the_check_finds_a_peak_that_the_fit_misses(evaluate, high):
     with checked_integrals() as doubts:
-        found = evaluate("integral(1 + pdf(normal(437.3, 0.004), u), u, 0, z)", z=high)
+        tree = parse("integral(1 + line(u), u, 0, z)")
+        found = Scope(np, {"z": high}, functions={"line": stats.norm(437.3, 0.004).pdf}).evaluate(tree)
     assert np.max(found) == pytest.approx(1000)
     assert "too narrow" in doubts[0]
 

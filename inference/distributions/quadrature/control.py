@@ -65,6 +65,11 @@ def in_chunks(xp: Namespace, function: Callable[..., Array], *arrays: Array) -> 
     return results.reshape(-1, *results.shape[2:])
 
 
+def at(xp: Namespace, values: Array, index: Array) -> Array:
+    """Each row's entry along the first axis."""
+    return xp.take_along_axis(values, index[None], axis=0)[0]
+
+
 def put(xp: Namespace, array: Array, index: Array, values: Array) -> Array:
     """The array with each row's entry along the first axis replaced. NumPy's is changed in place."""
     if xp is np:

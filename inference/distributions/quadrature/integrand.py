@@ -2,12 +2,31 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from inference.arrays import Array, Namespace, map_rows
+from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.quadrature.doubts import doubts_to
 from inference.errors import FormulaError
+
+
+class Scaled(NamedTuple):
+    """factor * exp(exponent), or the factor alone."""
+
+    factor: Array
+    exponent: Array = None
+
+    def log_size(self, xp: Namespace) -> Array:
+        return xp.log(xp.abs(self.factor)) + (0.0 if self.exponent is None else self.exponent)
+
+
+class Formula(Protocol):
+    def __call__(self, x: Array) -> Array: ...
+
+    def scaled(self, x: Array) -> Scaled:
+        """The same value, in a form that neither overflows nor underflows."""
 
 
 class Integrand:
@@ -36,6 +55,10 @@ class Integrand:
         if xp is np:
             return self.at_once(points).reshape(shape)
         return map_rows(xp, lambda point: xp.broadcast_to(self.formula(point), rows), points).reshape(shape)
+
+    def log(self, x: Array) -> Array:
+        """-inf where the formula is not positive."""
+        return log_or_minus_inf(self.xp, self(x))
 
     def at_once(self, points: Array) -> Array:
         """NumPy has no `vmap`, but broadcasting does the same unless the variable is inside a sum."""

@@ -9,8 +9,18 @@ import numpy as np
 from inference.arrays import Array, detached
 from inference.distributions.quadrature.control import branch
 from inference.distributions.quadrature.doubts import DOUBTS, doubts_to
+from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Integrand
-from inference.distributions.quadrature.panels import DENSE, SPARSE, TOLERANCE, Integral, Panels, Rule, Span
+from inference.distributions.quadrature.panels import (
+    DENSE,
+    SPARSE,
+    TOLERANCE,
+    Integral,
+    Panels,
+    Rule,
+    Scan,
+    Span,
+)
 from inference.distributions.quadrature.shared import shared_integrals
 from inference.errors import FormulaError
 
@@ -31,20 +41,14 @@ def checked_integrals() -> Iterator[list[str]]:
         yield doubts
 
 
-def integrate(
-    integrand: Integrand, low: Array, high: Array, smooth: bool = False, breaks: Array = None
-) -> Integral:
-    """The integral, NaN where it diverges.
-
-    A `smooth` integrand can hide no peak between nodes. `breaks` has its steps and kinks on a first axis:
-    as ends of pieces they move with the parameters, which keeps the derivatives right.
-    """
-    xp = integrand.xp
+def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> Integral:
+    """The integral, NaN where it diverges."""
+    xp, (smooth, breaks) = integrand.xp, hints
     with np.errstate(all="ignore"):
         forward = low <= high
         span = pieces(integrand, xp.where(forward, low, high), xp.where(forward, high, low), breaks)
         if not integrand.shape and np.size(forward) > MANY_ROWS:
-            refine = partial(adaptive, middle=SPARSE if smooth else DENSE)
+            refine = partial(adaptive, scan=SPARSE if smooth else DENSE)
             value, mass, error = shared_integrals(integrand, low, high, breaks, refine)
         else:
             value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, smooth))
@@ -66,7 +70,7 @@ def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span
         ) from None
     edges = xp.stack([xp.broadcast_to(low, rows), xp.broadcast_to(high, rows)])
     if breaks is not None:
-        cuts = xp.sort(breaks, axis=0).reshape(-1, *[1] * (edges.ndim - breaks.ndim), *breaks.shape[1:])
+        cuts = xp.moveaxis(xp.broadcast_to(xp.sort(breaks, axis=-1), (*rows, breaks.shape[-1])), -1, 0)
         cuts = xp.where(cuts > edges[0], xp.where(cuts < edges[1], cuts, edges[1]), edges[0])
         edges = xp.concatenate([edges[:1], cuts, edges[1:]])
     # A piece from infinity to infinity is empty, as is one between any two equal numbers.
@@ -102,13 +106,13 @@ def featureless(span: Span) -> Array:
     return error + xp.abs(Panels(hull, DENSE).estimate - value) <= TOLERANCE * mass
 
 
-def adaptive(span: Span, middle: int, finer: int = 1) -> Integral:
+def adaptive(span: Span, scan: Scan, finer: int = 1) -> Integral:
     xp = span.xp
     if xp is np and span.low.size > MAX_ROWS:
         raise FormulaError(
             f"needs an adaptive rule for over {MAX_ROWS:,} rows.", "Use fewer rows, or bin them."
         )
-    panels = Panels(span, middle, finer)
+    panels = Panels(span, scan, finer)
     return Integral(panels.integral(), panels.mass, xp.where(span.low == span.high, 0.0, panels.error))
 
 
@@ -121,10 +125,15 @@ def check(span: Span, found: Integral) -> list[str]:
         rows = np.argmax((high[-1] - low[0]).ravel(), keepdims=True)
         low, high = (end.reshape(len(end), -1)[:, rows] for end in (low, high))
     finer = int(np.clip(CHECK_ROWS // low.size, 1, 2 if span.integrand.is_slow else CHECK_FINER))
-    again = adaptive(Span(np, span.integrand, low, high), DENSE, finer)
+    scan = SPARSE if span.integrand.is_slow and len(low) > 2 else DENSE
+    again = adaptive(Span(np, span.integrand, low, high), scan, finer)
     error, mass = np.array(found.error), np.array(found.mass)
     error.flat[rows] += np.abs(again.value.sum(axis=0).ravel() - np.ravel(found.value)[rows])
     mass.flat[rows] = np.maximum(mass.flat[rows], again.mass.sum(axis=0).ravel())
+    # A feature must be wider than the spacing of floats, or rounding sets its area.
+    ends = np.concatenate([low, high])
+    grain = np.abs(span.integrand(ends) * np.spacing(ends))
+    error.flat[rows] += np.where(np.isfinite(grain), grain, 0.0).max(axis=0).ravel()
     bad = np.flatnonzero(~(error <= DOUBTFUL * mass) | np.isinf(mass))
     if not bad.size:
         return []

@@ -18,10 +18,25 @@ from inference.distributions.quadrature.integrand import Integrand
 TOLERANCE = 1e-9
 NEGLIGIBLE = 1e-17
 SPLITS = 144
-# Panels across the middle of the range: enough for a peak of 1e-4 of it, or for a smooth formula.
-DENSE, SPARSE = 130, 18
-FINITE_ENDS = np.r_[6:37:2, 42, 50, 64, 80, 110, 160, 230]
-OPEN_ENDS = np.r_[14:49:2, 56, 70, 100, 150, 230]
+
+
+class Scan(NamedTuple):
+    """The first panels: how many cross the middle, and their edges in s towards a finite or an open end."""
+
+    middle: int
+    finite_ends: Array
+    open_ends: Array
+
+
+# Enough for a peak of 1e-4 of the range. Each has a whole number of JAX_CHUNK panels.
+DENSE = Scan(130, np.r_[6:37:2, 42, 50, 64, 80, 110, 160, 230], np.r_[14:49:2, 56, 70, 100, 150, 230])
+# Enough for a formula whose features lie at the ends. Where x starts to round to a finite end, near s = 30,
+# panels stay short, since one in which a singular formula is undefined is lost whole.
+SPARSE = Scan(
+    12,
+    np.r_[5, 9, 14, 20, 25, 29:38:2, 50, 90, 160, 230],
+    np.r_[15:28:4, 30:37:2, 42, 50, 70, 100, 150, 230],
+)
 
 
 class Integral(NamedTuple):
@@ -97,12 +112,13 @@ class Span:
         parts = LOBATTO.measure(self.xp, self.values(start, stop))
         return detached(self.xp, self.xp.stack([start, stop, *parts], axis=-1))
 
-    def first_edges(self, middle: int, finer: int) -> Array:
+    def first_edges(self, scan: Scan, finer: int) -> Array:
+        middle = scan.middle
         shares = np.arange(1, middle + 2) / (middle + 2)
         choices = []
         for ends, inner in (
-            (FINITE_ENDS, np.log(shares / (1 - shares))),
-            (OPEN_ENDS, np.linspace(-12, 12, middle + 1)),
+            (scan.finite_ends, np.log(shares / (1 - shares))),
+            (scan.open_ends, np.linspace(-12, 12, middle + 1)),
         ):
             edges = np.r_[-ends[::-1], inner, ends]
             steps = np.arange((len(edges) - 1) * finer + 1) / finer
@@ -115,10 +131,10 @@ class Span:
 class Panels:
     """A partition of a span that is fine enough, chosen without derivatives."""
 
-    def __init__(self, span: Span, middle: int, finer: int = 1) -> None:
+    def __init__(self, span: Span, first: Scan, finer: int = 1) -> None:
         xp = span.xp
         self.span = span
-        edges = span.first_edges(middle, finer)
+        edges = span.first_edges(first, finer)
         scan, lost = without_undefined(xp, in_chunks(xp, span.measure, edges[:-1], edges[1:]))
 
         def unfinished(table: Array) -> Array:

@@ -11,8 +11,9 @@ from inference.distributions.quadrature.panels import LOBATTO, TOLERANCE, Integr
 
 # Further cuts, evenly spaced, so that no stretch is wide enough to hide a peak.
 EVEN_CUTS = np.arange(1, 257) / 257
-# How many of the worst stretches are refined. The errors of the rest are reported as they are.
-REFINED = 8
+# How many of the worst stretches are refined, with two more for each break up to the most. The errors of the
+# rest are reported as they are.
+REFINED, MOST_REFINED = 8, 64
 
 
 def shared_integrals(
@@ -28,7 +29,8 @@ def shared_integrals(
     cuts = xp.concatenate([limits, *inner, first + (last - first) * EVEN_CUTS])
     order = xp.argsort(detached(xp, cuts))
     places = put(xp, xp.zeros_like(order), order, xp.arange(len(order)))
-    parts = stretches(Span(xp, integrand, cuts[order[:-1]], cuts[order[1:]]), refine)
+    count = min(REFINED + 2 * sum(map(len, inner)), MOST_REFINED)
+    parts = stretches(Span(xp, integrand, cuts[order[:-1]], cuts[order[1:]]), refine, count)
 
     start = places[: np.size(low)].reshape(np.shape(low))
     stop = places[np.size(low) : len(limits)].reshape(np.shape(high))
@@ -42,7 +44,7 @@ def shared_integrals(
     return Integral(value, detached(xp, mass), detached(xp, error))
 
 
-def stretches(span: Span, refine: Callable[[Span], Integral]) -> Integral:
+def stretches(span: Span, refine: Callable[[Span], Integral], count: int) -> Integral:
     xp, low, high = span.xp, span.low, span.high
     _, mass, error = detached(xp, LOBATTO.measure(xp, span.samples(LOBATTO)))
     empty, defined = low == high, span.finite & xp.isfinite(mass)
@@ -61,7 +63,7 @@ def stretches(span: Span, refine: Callable[[Span], Integral]) -> Integral:
     )
 
     def improved() -> Integral:
-        worst = xp.argpartition(-badness, REFINED)[:REFINED]
+        worst = xp.argpartition(-badness, count)[:count]
         needed = badness[worst] > 0
         pairs = zip(quick, refine(only(needed, worst)), strict=True)
         return Integral(*(put(xp, old, worst, xp.where(needed, new, old[worst])) for old, new in pairs))

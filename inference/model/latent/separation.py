@@ -11,6 +11,7 @@ from functools import reduce
 import numpy as np
 
 from inference.arrays import Indices
+from inference.distributions.quadrature.hints import KEYWORDS
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
@@ -98,7 +99,9 @@ class Tracer:
             return self.known.get(node.name, NONE)
         if isinstance(node, Call) and node.function in ("integral", "density"):
             # The keywords are hints that come from the integrand.
-            node = Call(node.function, node.arguments, tuple(k for k in node.keywords if k[0] != "breaks"))
+            node = Call(
+                node.function, node.arguments, tuple(k for k in node.keywords if k[0] not in KEYWORDS.split())
+            )
         parts = [self.marks(child) for child in children(node)]
         if all((part < 0).all() for part in parts):
             return NONE
