@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Array, detached
 from inference.distributions.logs import log_or_minus_inf
-from inference.distributions.quadrature.control import branch
+from inference.distributions.quadrature.control import at, branch
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import MANY_ROWS, integrate, pieces
@@ -56,17 +56,23 @@ def rescaled_integral(
     factor, exponent = (lambda _: example.factor) if is_constant else part(0), part(1)
     with np.errstate(all="ignore"):
         span = pieces(plain, xp.minimum(low, high), xp.maximum(low, high), hints.breaks)
-        x = detached(xp, span.position(PROBES.reshape(-1, *[1] * span.low.ndim))[0])
+        probes = detached(xp, span.position(PROBES.reshape(-1, *[1] * span.low.ndim)))
+        x, slope = (values.reshape(-1, *span.low.shape[1:]) for values in probes)
         logs = detached(xp, xp.log(xp.abs(factor(x))) + exponent(x))
-        top = xp.max(xp.where(xp.isfinite(logs), logs, -np.inf), axis=(0, 1))
-        shift = xp.where(xp.isfinite(top), top, 0.0)
+        logs = xp.where(xp.isfinite(logs), logs, -np.inf)
+        shift = xp.where(xp.isfinite(top := xp.max(logs, axis=0)), top, 0.0)
+        if xp is not np:
+            # The shift moves as the exponent does where the mass is, so that large derivatives cancel early.
+            bulk = exponent(at(xp, x, xp.argmax(logs + xp.log(slope), axis=0)))
+            shift += xp.where(xp.isfinite(bulk), bulk - detached(xp, bulk), 0.0)
     own = Rescaled(factor, exponent, shift, plain.shape)
     if plain.shape or np.size(shift) <= MANY_ROWS:
         return own, integrate(own, low, high, hints)
 
     def shared() -> Integral:
         found = integrate(Rescaled(factor, exponent, xp.max(shift), ()), low, high, hints)
-        return Integral(*(value * xp.exp(xp.max(shift) - shift) for value in found))
+        ratio = xp.exp(xp.max(shift) - shift)
+        return Integral(found.value * ratio, *(part * detached(xp, ratio) for part in found[1:]))
 
     apart = xp.max(shift) - xp.min(shift) > SHARED_RANGE
     return own, branch(xp, apart, lambda: integrate(own, low, high, hints), shared)
