@@ -9,6 +9,7 @@ import sys
 import threading
 
 import h5netcdf
+import h5py
 import pytest
 
 from inference.errors import InvalidStudy
@@ -153,7 +154,13 @@ def test_a_run_needs_neither_file_locks_nor_a_home_folder(bench, command, code):
     library = bench.folder / "no_locks.so"
     compiler = ["cc", "-shared", "-fPIC", f"-DCODE={code}", "-xc", "-", "-o", library]
     subprocess.run(compiler, input=NO_LOCKS, text=True, check=True)
-    bench.write(priors={"mu": "normal(0, 10)"}, outputs={"belief": {"kind": "posterior", "via": "mcmc"}})
+    with h5py.File(bench.folder / "data.h5", "w") as file:
+        file["x"], file["sigma"] = bench.study["data"]["x"], bench.study["data"]["sigma"]
+    bench.write(
+        data={"table": {"file": "data.h5"}, "shift": 0},
+        priors={"mu": "normal(0, 10)"},
+        outputs={"belief": {"kind": "posterior", "via": "mcmc"}},
+    )
     # No folder can be made inside a file, even by root.
     changed = {
         "LD_PRELOAD": library,

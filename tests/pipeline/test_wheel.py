@@ -1,10 +1,46 @@
 """The package as users install it."""
 
+import ast
 import os
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
+from importlib.metadata import packages_distributions
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+# These come with Jinja, matplotlib, uproot, Snakemake and the `slurm` extra.
+BROUGHT_ALONG = {
+    "markupsafe",
+    "PIL",
+    "awkward",
+    "snakemake_interface_executor_plugins",
+    "snakemake_executor_plugin_slurm",
+}
+
+
+def test_every_library_that_is_imported_is_a_dependency(root):
+    """The wheel's test cannot tell, since it borrows the libraries of the developers' environment."""
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    extras = [line for extra in ("fits", "root") for line in project["optional-dependencies"][extra]]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"] + extras}
+    provided = {
+        module
+        for module, names in packages_distributions().items()
+        if declared & {*map(canonicalize_name, names)}
+    }
+    imported = set()
+    for path in (root / "inference").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+    # ArviZ is loaded only for those who ask for its objects.
+    assert imported - provided - BROUGHT_ALONG - sys.stdlib_module_names <= {"inference", "arviz"}
 
 
 def test_the_wheel_runs_a_study_away_from_the_checkout(root, tmp_path):

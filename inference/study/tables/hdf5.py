@@ -30,7 +30,7 @@ _METADATA = ".__table_column_meta__"
 def read_hdf5(path: Path, options: ReadOptions) -> Table:
     import h5py
 
-    with h5py.File(path) as file:
+    with _open(path) as file:
         names: list[str] = []
         file.visit(names.append)
         datasets = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
@@ -54,6 +54,18 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         return table_of_arrays([_stored(path, dataset) for dataset in (first, *others)], options, form)
 
 
+def _open(path: Path) -> Any:
+    """With HDF5's lock, which stops the reading of a file that is being written, if there are locks."""
+    import h5py
+
+    try:
+        return h5py.File(path)
+    except BlockingIOError:
+        raise
+    except OSError:
+        return h5py.File(path, locking=False)
+
+
 def _stored(path: Path, dataset: Any, field: str | None = None) -> Stored:
     shape = dataset.shape + (dataset.dtype[field] if field else dataset.dtype).shape
     unit = "" if field else spell(dataset.attrs.get("units", dataset.attrs.get("unit")))
@@ -62,9 +74,7 @@ def _stored(path: Path, dataset: Any, field: str | None = None) -> Stored:
 
 
 def _blocks(path: Path, name: str, field: str | None) -> Iterator[Any]:
-    import h5py
-
-    with h5py.File(path) as file:
+    with _open(path) as file:
         dataset = file[name]
         check_limit(dataset.nbytes, MAX_BYTES, "bytes")
         # Whole chunks, so that none is unpacked twice.
