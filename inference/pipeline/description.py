@@ -1,8 +1,7 @@
 """A study as its report shows it. Of the data, that is only what its outputs read."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +18,7 @@ from inference.study.source import Source
 from inference.study.study import Study
 
 SHOWN_VALUES = 8
-SECTIONS = (
-    "title",
-    "description",
-    "seed",
-    "parameters",
-    "define",
-    "model",
-    "priors",
-    "hypotheses",
-    "outputs",
-)
+SECTIONS = ("title", "description", "seed", "define", "model", "priors", "outputs")
 
 
 def describe(study: Study) -> dict[str, Any]:
@@ -43,8 +32,14 @@ def describe(study: Study) -> dict[str, Any]:
         data[name]["unit"] = study.data.units[name]
     for name, tree in study.data.formulas.items():
         data.setdefault(name, {"shape": [], "values": [], "planned": True})["formula"] = unparse(tree)
-    read = _names_read(study)
+    outputs = [options.model_dump(exclude={"sweep"}, warnings=False) for options in study.outputs.values()]
+    named = {name for options in outputs for name in hypotheses_named(options)}
+    hypotheses = {name: hypothesis for name, hypothesis in study.hypotheses.items() if name in named}
+    read = _names_read(study, outputs, [study, *hypotheses.values()])
     described = {name: getattr(study, name) for name in SECTIONS} | {
+        # The numbers of these two can come from data.
+        "hypotheses": hypotheses,
+        "parameters": {name: p for name, p in study.parameters.items() if name in read},
         "data": {name: about for name, about in data.items() if name in read},
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
         "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
@@ -67,10 +62,8 @@ def outside(source: Source, files: Iterable[str]) -> list[str]:
     return sorted({shortened(portable(str(path), source.folder)) for path in found.values()})
 
 
-def _names_read(study: Study) -> set[str]:
-    outputs = [options.model_dump(exclude={"sweep"}, warnings=False) for options in study.outputs.values()]
-    named = {name for options in outputs for name in hypotheses_named(options)}
-    variants: list[Any] = [study, *(study.hypotheses[name] for name in named & study.hypotheses.keys())]
+def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Sequence[Any]) -> set[str]:
+    """`variants` are the study and its hypotheses in use, which each have lines of their own."""
     roots = [options.get(key) for options in outputs for key in (*FORMULA_OPTIONS, "of")]
     roots += [[*variant.model, *variant.model.values()] for variant in variants]
     if any(map(reads_priors, outputs)):
@@ -88,6 +81,8 @@ def _names_read(study: Study) -> set[str]:
 
 def _names_in(formulas: Any) -> Iterator[str]:
     for text in texts(formulas):
-        # An element's label, in `of`, need not be a formula.
-        with suppress(FormulaError):
+        try:
             yield from names(parse(text))
+        except FormulaError:
+            # An element's label, in `of`, need not be a formula.
+            yield text.partition("[")[0]

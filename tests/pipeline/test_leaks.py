@@ -90,6 +90,8 @@ def test_a_run_that_stops_keeps_its_logs_without_paths(bench, monkeypatch):
         {"data": {"pay": {"file": "../private/pay.csv", "where": "salary > 0"}}},
         {"data": {"all": {"matrix": "../private/pay.csv"}}},
         {"data": {"pay": {"file": "link.csv"}, "copy": "salary"}},
+        {"hypotheses": {"unused": {"fix": {"mu": "salary[0]"}}}},
+        {"parameters": {"mu": None, "unused": {"fixed": "salary[0]"}}, "define": {"spare": "unused"}},
         {"define": {"unused": "mu * salary"}},
         {"priors": {"mu": "normal(mean(salary), 1)"}},
         {"hypotheses": {"unused": {"model": {"x": "normal(mu + salary, 1)"}}}},
