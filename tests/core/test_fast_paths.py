@@ -1,12 +1,22 @@
 """Each fast path against the plain one, on seeded models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from inference.methods.bayes.linear import triangles
+from inference.methods.checks import check_study
 from inference.methods.compute import compute
 from inference.methods.context import Context
+from inference.methods.fitting import guard
+from inference.methods.fitting.likelihood import Likelihood
+from inference.methods.fitting.surface import Surface
 from inference.model import pieces
 from inference.model.build import build_model
+from inference.model.likelihood import log_kernel
+from inference.model.padding import Padding
+from inference.model.simulate import Simulator, batch_of, rows_of
 from inference.study.load import load_study
 
 LONG = pieces.FEWEST_ROWS + 77
@@ -35,3 +45,167 @@ def test_a_line_as_long_as_a_piece_counts_once():
     data = {"y": np.zeros(LONG), "z": np.ones(pieces.ROWS_PER_PIECE)}
     study = study_of(data, {"a": None}, dict.fromkeys(data, "normal(a, 1)"))
     assert estimates(study) == pytest.approx({"a": np.concatenate([*data.values()]).mean()})
+
+
+@pytest.mark.parametrize(("body", "is_refused"), [("v - v.mean()", True), ("2 * v", False)])
+def test_a_python_function_does_not_see_the_padding_of_events(tmp_path, body, is_refused):
+    (tmp_path / "own.py").write_text(f"def own(v):\n    return {body}\n")
+    lines = {"m": "extended(5, normal(a, 1))", "y": "normal(a * own(m), 1)"}
+    data = {"m": [1, 2, 4], "y": [1, 0, 2]}
+    problems = check_study(study_of(data, {"a": None}, lines, True, python=str(tmp_path / "own.py")))
+    assert ["toys cannot follow" in problem.cause for problem in problems] == [True] * is_refused
+
+
+# Each is positive at THETA, for x in (0, 1).
+BY_ROW = [
+    *("a * x", "exp(-b * x)", "x^c", "max(a, x)", "where(x > 0.5, a, b)", "logistic(b * x - a)", "g[group]"),
+    *("a * x / mean(x)", "cdf(normal(a, b), x)", "b * len(x) / (1 + len(x))", "abs(x - a) + 0.1", "g[1]"),
+]
+COUPLED = [
+    *("mean(exp(a * x))", "cumsum(b * x) / len(x)", "sd(c * x)", "max(a * x)", "(b * x)[0]", "(a * x)[::-1]"),
+    *("median(c * x)", "a * x @ x / len(x)", "interp(0.5, x, a * x)", "sum(g)"),
+]
+INTEGRALS = [
+    "integral(where(u < x, a, b), u, 0, 1)",
+    "integral(exp(-c * u), u, 0, x)",
+    "integral(u^2 < a * x, u, 0, 2)",
+]
+FAMILIES = [
+    *("normal({}, c)", "poisson({})", "gamma(c, scale={})", "student_t(4, {}, b)", "bernoulli(logistic({}))"),
+    *("truncated(normal({}, 1), 0, 9)", "censored(weibull(c, {}), high=2)", "negative_binomial({}, c)"),
+    "mixture(a, normal({}, 1), x, cauchy(0, c))",
+]
+THETA = np.array([0.6, 0.8, 1.3, 0.5, 0.9, 1.1])
+
+
+def generated(seed, rows, terms):
+    """A model with data drawn from it: a line by row, one of another length, and a single value."""
+    rng = np.random.default_rng(seed)
+    mean = rng.choice([" + ", " * "]).join(f"({term})" for term in rng.choice(terms, 2))
+    lines = {"y": rng.choice(FAMILIES).format(mean), "z": "normal(a + c, 2)", "k": "poisson(9 * b * g[0])"}
+    others = int(rng.choice([1, 5, 32, rows]))
+    data = {"x": rng.uniform(0.01, 1, rows), "group": np.arange(rows) % 3}
+    planned = {"y": {"planned": rows}, "z": {"planned": others}, "k": "planned"}
+    parameters = {**dict.fromkeys("abc"), "g": {"index": "group"}}
+    model = build_model(study_of(data | planned, parameters, lines))
+    return replace(model, data=rows_of(Simulator(model, THETA).draw(rng, 1), 0), planned=False)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pieces_add_up_to_the_whole(seed):
+    model = generated(seed, LONG, BY_ROW + COUPLED * (seed % 2))
+    if not (rows := pieces.long_rows(model)):
+        assert seed % 2
+        return
+    formulas, batch = pieces.cut(model.formulas, model.data, rows)
+    parts = [log_kernel(np, formulas, THETA, rows_of(batch, i)) for i in range(len(batch["y"]))]
+    assert np.mean(parts) == pytest.approx(log_kernel(np, model.formulas, THETA, model.data), rel=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_padding_adds_nothing(seed):
+    rows = int(np.random.default_rng(seed).choice([4, 5, 20, 32, 33, 150]))
+    model = generated(seed, rows, BY_ROW + [[], COUPLED, 4 * INTEGRALS][seed % 3])
+    if (padding := Padding.of(replace(model, is_padded=True))) is None:
+        assert seed % 3 == 1
+        return
+    data = rows_of(padding.batch(batch_of(model.data)), 0)
+    wanted = log_kernel(np, model.formulas, THETA, model.data)
+    assert log_kernel(np, padding.formulas(model.formulas), THETA, data) == pytest.approx(wanted, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fused_kernels_agree_with_plain_ones(monkeypatch, seed):
+    monkeypatch.setattr(guard, "VERDICTS", verdicts := {})
+    model, rng = generated(seed, 40, BY_ROW + COUPLED[:4]), np.random.default_rng(seed)
+    batch, members = Simulator(model, THETA).draw(rng, 9), np.arange(9)
+    thetas = THETA[:, None] * rng.uniform(0.9, 1.1, (6, 9))
+    fused, plain = (
+        Surface(Likelihood(model, may_fuse=may), batch, members).objective("scoring")(thetas, members)
+        for may in (True, False)
+    )
+    for ours, theirs in zip(fused, plain, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-9 * np.abs(theirs).max())
+    table = [
+        [log_kernel(np, model.formulas, theta, rows_of(batch, i)) for i in members] for theta in thetas.T
+    ]
+    assert Likelihood(model).log_kernels(batch, thetas) == pytest.approx(np.array(table), rel=1e-10)
+    assert list(verdicts.values()) == [True, True]
+
+
+LINEAR = [
+    "a",
+    "b * x",
+    "x^2 * c / 3",
+    "-g[group]",
+    "(a - b) * sin(x)",
+    "1e6",
+    "2 * (x + g[0])",
+    "mean(x) * a",
+]
+CURVED = ["a * b", "exp(c) * x", "x / b", "abs(a)", "cumsum(a * x)", "where(x > a, b, 0)", "a^2"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_linear_line_reduced_to_a_triangle_keeps_its_likelihood(seed):
+    rng = np.random.default_rng(seed)
+    mean = " + ".join(rng.choice(LINEAR + CURVED * (seed % 2), 3))
+    sigma = rng.choice(
+        ["s", "s * x", "x / s", "2", "sqrt(s) * x * s", *["s + x", "x^s", "g[group]"] * (seed % 2)]
+    )
+    data = {"x": rng.uniform(0.1, 1, 50), "group": np.arange(50) % 3, "y": rng.normal(size=50), "k": 1}
+    parameters = {**dict.fromkeys("abcs"), "g": {"index": "group"}}
+    lines = {"y": f"normal({mean}, {sigma})", "k": "normal(a + b + c + s + g[0], 1)"}
+    model = build_model(study_of(data, parameters, lines))
+    if (triangle := triangles(model).get("y")) is None:
+        assert seed % 2
+        return
+    for theta in rng.uniform(0.2, 3, (3, 7)):
+        line = next(line for line in model.evaluated(theta) if line.name == "y")
+        assert triangle.log_kernel(np, line, theta) == pytest.approx(line.log_kernel(), rel=1e-9)
+
+
+def agrees_with_toys(analyse, study, **test):
+    exact, toys = (
+        analyse(study, kind="test", **test, **how).row("p") for how in ({}, {"via": "toys", "toys": 20_000})
+    )
+    assert (exact.via, exact.status, toys.via) == ("exact", "ok", "toys")
+    assert exact.value == pytest.approx(
+        toys.value, abs=4 * np.sqrt(exact.value * (1 - exact.value) / 20_000) + 1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pivot_gives_the_p_value_that_toys_do(analyse, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0.2, 2, rows := rng.integers(4, 9))
+    sigma = ["s", "s * x", "x", "1"][seed % 4]
+    parameters = {"a": None, "b": {"min": 0} if rng.random() < 0.5 else None}
+    parameters |= {"s": {"min": 0}} if "s" in sigma else {}
+    study = {
+        "data": {"x": x, "y": 1 + x + rng.normal(size=rows)},
+        "parameters": parameters,
+        "model": {"y": f"normal(a + b * {rng.choice(['x', 'log(x)', 'cumsum(x) / 4'])}, {sigma})"},
+    }
+    nulls = [{"b": 0}, *([] if parameters["b"] else [{"a": 1, "b": 0.5}, {"s" if "s" in sigma else "a": 1}])]
+    agrees_with_toys(analyse, study, h0=nulls[rng.integers(len(nulls))])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sum_over_outcomes_gives_the_p_value_that_toys_do(analyse, seed):
+    rng = np.random.default_rng(seed)
+    counts = [
+        "poisson({})",
+        "binomial(12, ({}) / 30)",
+        "negative_binomial({}, 6)",
+        "truncated(poisson({}), 1, 15)",
+    ]
+    study = {
+        "data": {"n": int(rng.integers(3, 9)), "m": int(rng.integers(1, 6))},
+        "parameters": {"s": {"min": 0, "max": 15}, "b": {"min": 0, "max": 14}},
+        "model": {
+            "n": counts[seed % 4].format("s + b"),
+            "m": rng.choice(["poisson(2 * b)", "binomial(9, b / 14)"]),
+        },
+    }
+    agrees_with_toys(analyse, study, h0={"s": int(rng.choice([0, 2]))})

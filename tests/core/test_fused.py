@@ -6,7 +6,7 @@ import pytest
 from inference.formula.elementwise import ELEMENTWISE
 from inference.methods.bayes import target
 from inference.methods.bayes.kernels import scored
-from inference.methods.fitting import fused
+from inference.methods.fitting import fused, guard, kernels
 from inference.methods.fitting.best import best_fit, fitter_at
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.surface import Surface, same
@@ -65,12 +65,13 @@ def both_ways(model, batch, thetas, kind, basis=None):
 
 @pytest.mark.parametrize("kind", ["scoring", "hessian"])
 @pytest.mark.parametrize("line", LINES, ids=lambda line: line[:40])
-def test_derivatives_are_those_of_jax(line, kind):
+def test_derivatives_are_those_of_jax(verdicts, line, kind):
     model, rng = model_of(line), np.random.default_rng(1)
     batch, thetas = Simulator(model, THETA).draw(rng, 11), THETA[:, None] * rng.uniform(0.95, 1.05, (3, 11))
     for ours, theirs in zip(*both_ways(model, batch, thetas, kind), strict=True):
         assert np.isfinite(theirs).all()
         assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-9 * np.abs(theirs).max())
+    assert list(verdicts.values()) == [True]
 
 
 def test_a_mild_basis_is_applied_afterwards_and_a_severe_one_within():
@@ -157,3 +158,55 @@ def test_rounding_makes_no_maximum_at_extreme_arguments(line, may_fuse):
     surface = Surface(Likelihood(model, may_fuse=may_fuse), batch_of(model.data), same(thetas.shape[1]))
     values = surface.objective("scoring")(thetas, np.arange(thetas.shape[1]))[0]
     assert np.nanmin(values) > values[(np.abs(np.log10(thetas)) <= 1).all(axis=0)].min() - 3
+
+
+@pytest.fixture
+def verdicts(monkeypatch):
+    monkeypatch.setattr(guard, "VERDICTS", found := {})
+    return found
+
+
+def counts():
+    model = model_of("poisson(30 * a * exp(-b * x) + c)")
+    return model, Simulator(model, THETA).draw(np.random.default_rng(7), 11), np.outer(THETA, np.ones(11))
+
+
+@pytest.mark.parametrize("kind", ["scoring", "hessian"])
+@pytest.mark.parametrize("entry", [(3, slice(None)), (5, slice(None)), (12, 9)], ids=str)
+def test_a_wrong_gradient_or_curvature_is_replaced(monkeypatch, verdicts, kind, entry):
+    right = fused.carried_derivatives
+
+    def wrong(*given):
+        found = np.array(right(*given))
+        found[entry] *= 1.02
+        return found
+
+    monkeypatch.setattr(fused, "carried_derivatives", wrong)
+    for ours, theirs in zip(*both_ways(*counts(), kind), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-9)
+    assert list(verdicts.values()) == [False]
+
+
+def test_a_wrong_table_of_log_likelihoods_is_replaced(monkeypatch, verdicts):
+    right, (model, batch, thetas) = fused.values, counts()
+    monkeypatch.setattr(fused, "values", lambda *given, **named: right(*given, **named) + 1e-3)
+    ours, theirs = (Likelihood(model, may_fuse=may).log_kernels(batch, thetas) for may in (True, False))
+    assert ours == pytest.approx(theirs, rel=1e-12)
+    assert list(verdicts.values()) == [False]
+
+
+@pytest.mark.parametrize("kind", ["scoring", "hessian"])
+@pytest.mark.parametrize("line", LINES[len(FORMULAS) :], ids=lambda line: line[:40])
+def test_a_right_kernel_is_confirmed_without_compiling_another(monkeypatch, verdicts, line, kind):
+    model, members = model_of(line), np.arange(11)
+    batch = Simulator(model, THETA).draw(np.random.default_rng(1), 11)
+    monkeypatch.delattr(kernels, "derivatives")
+    Surface(Likelihood(model), batch, members).objective(kind)(np.outer(THETA, np.ones(11)), members)
+    assert list(verdicts.values()) == [True]
+
+
+def test_a_posterior_with_a_wrong_gradient_fails(monkeypatch, analyse):
+    right = target.scored_by_rows
+    monkeypatch.setattr(target, "scored_by_rows", lambda *given: np.asarray(right(*given)) * [1, 1.01])
+    study = {"parameters": {"a": {"min": 0}}, "model": {"y": "poisson(a)"}, "priors": {"a": "half_normal(9)"}}
+    assert analyse(study, {"y": np.arange(40.0)}, kind="posterior").row("mean").status == "failed"

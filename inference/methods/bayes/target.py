@@ -33,6 +33,8 @@ from inference.numerics.sampling.knees import Knees
 CALL_SIZE = 400_000
 # Numbers handled in integrating one prior's formula.
 NORMALISING = 45_000
+# A step from a peak, where the slope is no longer 0, in proportion.
+ASIDE = 1e-2
 # With fewer rows, the priors and the transformations are most of the work.
 FEWEST_FUSED_ROWS = 32
 
@@ -163,11 +165,24 @@ class Target:
             return
         wanted = log_posterior(np, self.parts, self.model.data, v)
         found = self.unsoftened(np.tile(x, (self.width, 1)))[0]
-        if np.isfinite(wanted) and not (np.abs(found - wanted) <= 1e-3 + 1e-6 * abs(wanted)).all():
+        is_close = (np.abs(found - wanted) <= 1e-3 + 1e-6 * abs(wanted)).all()
+        if np.isfinite(wanted) and not (is_close and self.has_right_slope(x)):
             raise OutputFailed(
                 "The compiled posterior disagrees with NumPy's. Either rounding swamps this model, or the "
                 "installed jaxlib compiles it wrongly: try the version in `requirements.lock`."
             )
+
+    def has_right_slope(self, x: Floats) -> bool:
+        """Near x, along an oblique direction: by NumPy's differences or, failing that, the plain kernel."""
+        direction = ASIDE * np.maximum(np.abs(x), 1) / np.sqrt(2 + np.arange(len(x)))
+        points = np.tile(x + direction, (self.width, 1))
+        found = self.unsoftened(points)[1] @ direction
+        ends = (self.filled(x + (1 + side * ASIDE) * direction) for side in (-1, 1))
+        before, after = (log_posterior(np, self.parts, self.model.data, v) for v in ends)
+        if np.allclose(found, (after - before) / (2 * ASIDE), rtol=1e-4, atol=0):
+            return True
+        plain = np.asarray(scored(*self.placed, self.filled(points)))[:, 1 + self.columns] @ direction
+        return np.allclose(found, plain, rtol=1e-4, atol=1e-8)
 
     def unsoftened(self, x: Floats) -> tuple[Floats, Floats]:
         kernel = (

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.errors import Problem
+from inference.distributions.mixture import Extended
+from inference.errors import FormulaError, Problem
 from inference.formula.tree import Call, Node, Number, children, map_children, reachable, unparse
 from inference.methods.fitting.starts import candidates
 from inference.model.build import place_of
@@ -32,6 +34,7 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
         ]
     lines = model.evaluated(model.example)
     faults = [(line.name, *fault) for line in lines for fault in shape_faults(model, line)]
+    faults = faults or list(padding_faults(model, lines))
     if not faults and not passes_on_a_sample(model, lines):
         faults = list(value_faults(model, lines))
     return [problem(*fault) for fault in faults]
@@ -63,6 +66,31 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
             f"`{line.name}` has {described(given)}, but `{unparse(node)}` describes {described(implied)}.",
             f"Check the length of {', '.join(vectors)}." if vectors else "Make the lengths agree.",
         )
+
+
+def padding_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, str]]:
+    """Toys pad their events to one length, which a formula that couples the events must not see."""
+    ragged = model.compiler.ragged
+    if all(name == source for name, source in ragged.items()):
+        return
+    # A few distinct events of each kind.
+    events = {
+        line.name: line.distribution.parts[0].sample(np.random.default_rng(0), (5,))
+        for line in lines
+        if isinstance(line.distribution, Extended) and not line.distribution.event_ndim
+    }
+    few = {name: events.get(name, np.ones(5)) for name, source in ragged.items() if source in events}
+    padded = {name: np.r_[values, np.full(3, np.nan)] for name, values in few.items()}
+    with suppress(FormulaError, ValueError):
+        both = (model.evaluated(model.example, {**model.data, **data}) for data in (few, padded))
+        for plain, roomy in zip(*both, strict=True):
+            if not np.isclose(plain.log_kernel(), roomy.log_kernel(), rtol=1e-9, equal_nan=True):
+                yield (
+                    plain.name,
+                    f"The line of `{plain.name}` mixes events whose number is random, in a way that toys "
+                    "cannot follow.",
+                    "Combine the events with `sum`, `mean`, `sd`, `min`, `max` or `len` in the formula.",
+                )
 
 
 def without_own_use(node: Node) -> Node:

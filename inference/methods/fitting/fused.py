@@ -6,14 +6,17 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from inference.arrays import Array
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, walk
 from inference.methods.fitting import kernels
+from inference.methods.fitting.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
-from inference.model.traced import jax, jnp
+from inference.model.traced import constant, jax, jnp
 from inference.numerics.jets import Jet, jets_of, outer, rewritten, summed
 from inference.numerics.vectorised import compiled
 
@@ -44,7 +47,7 @@ class Separate:
 
 
 @partial(compiled, static_argnames="curvature")
-def derivatives(
+def carried_derivatives(
     formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
 ) -> Array:
     """As `kernels.derivatives`, along the parameters' own axes."""
@@ -70,11 +73,39 @@ def packed(jet: Jet, size: int) -> Array:
     return jnp.stack([jet.value, *(jet.full((i,)) for i in range(size)), *map(jet.full, pairs)])
 
 
-@compiled
-def log_kernels(formulas: Formulas, thetas: Array, batch: DataSet, zero: Array) -> Array:
-    return rewritten(lambda: kernels.log_kernels(formulas, None, thetas, batch), zero)
+@partial(compiled, static_argnames="is_table")
+def values(formulas: Formulas, thetas: Array, batch: DataSet, zero: Array, is_table: bool) -> Array:
+    return rewritten(lambda: plain_values(formulas, is_table)(thetas, batch), zero)
 
 
-@compiled
-def log_kernel_table(formulas: Formulas, thetas: Array, batch: DataSet, zero: Array) -> Array:
-    return rewritten(lambda: kernels.log_kernel_table(formulas, thetas, batch), zero)
+def plain_values(formulas: Formulas, is_table: bool) -> Callable[[Array, DataSet], Array]:
+    return (
+        partial(kernels.log_kernel_table, formulas)
+        if is_table
+        else partial(kernels.log_kernels, formulas, None)
+    )
+
+
+def log_kernels(
+    formulas: Formulas, thetas: Array, batch: DataSet, zero: Array, is_table: bool = False
+) -> Array:
+    kernel = partial(values, formulas, zero=zero, is_table=is_table)
+    return Guarded("table" if is_table else "values", formulas, kernel, plain_values(formulas, is_table))(
+        thetas, batch
+    )
+
+
+log_kernel_table = partial(log_kernels, is_table=True)
+
+
+def derivatives(
+    formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
+) -> Array:
+    def kernel(thetas: Array, batch: DataSet) -> Array:
+        return carried_derivatives(formulas, thetas, batch, cap, curvature, zero)
+
+    def plain(thetas: Array, batch: DataSet) -> Array:
+        axes = np.eye(thetas.shape[1])
+        return kernels.derivatives(formulas, None, thetas, batch, axes, constant(0.0), cap, curvature)
+
+    return Guarded(curvature, formulas, kernel, plain, cap)(thetas, batch)

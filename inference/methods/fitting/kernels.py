@@ -71,20 +71,20 @@ def by_pairs(function: Callable[[Array], Array], theta: Array, directions: Array
 def factors(line: Line, rows: Array, cap: Array) -> list[tuple[Array, Array]]:
     """Pairs (a, w) with information sum w grad(a) grad(a)^T; failing a closed form, the rows' own scores."""
     distribution = line.distribution
-    pairs = distribution.information()
+    xp, pairs = distribution.xp, distribution.information()
     if pairs is None:
-        return [(rows, line.masked(jnp.ones_like(rows)))]
+        return [(rows, line.masked(xp.ones_like(rows)))]
     found = []
     for given, weight in pairs:
-        argument = jnp.asarray(given, float)
-        shape = jnp.broadcast_shapes(jnp.shape(argument), jnp.shape(weight), line.x.shape)
+        argument = xp.asarray(given, float)
+        shape = xp.broadcast_shapes(xp.shape(argument), xp.shape(weight), line.x.shape)
         if distribution.discrete and not distribution.event_ndim:
             low, high = distribution.support()
             certain = ((line.x == low) | (line.x == high)) & (rows > NEAR_CERTAIN)
-            weight = jnp.where(certain, jnp.minimum(weight, cap), weight)
-        weight = line.masked(jnp.broadcast_to(weight, shape))
+            weight = xp.where(certain, xp.minimum(weight, cap), weight)
+        weight = line.masked(xp.broadcast_to(weight, shape))
         found.append(
-            (jnp.broadcast_to(argument, shape), weight) if jnp.ndim(argument) else (argument, weight.sum())
+            (xp.broadcast_to(argument, shape), weight) if xp.ndim(argument) else (argument, weight.sum())
         )
     return found
 
