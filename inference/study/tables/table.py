@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from inference.arrays import Floats, Indices
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.study.tables.cells import is_word
 from inference.study.tables.columns import Column, Labels, TextColumn, numbers_at, tidy
 from inference.study.tables.names import places_of, positional, split_unit
 from inference.study.tables.numbers import ENCODING_REMEDY
@@ -157,7 +158,7 @@ class Table:
             assert isinstance(column, TextColumn)
             cause = f"`{excerpt(column.texts[bad.row].strip())}` in column `{excerpt(header)}` {bad.cause}."
             remedy = bad.remedy
-            if bad.row == 0 and self.lines is not None and "missing: drop" in remedy:
+            if bad.row == 0 and self.lines is not None and is_word(column.texts[0].strip()):
                 remedy += f" If this line holds units, add `skip: [{self.line(0)}]`."
             raise InvalidStudy(self.problem(bad.row, cause, remedy)) from None
 
