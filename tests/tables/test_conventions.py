@@ -1,5 +1,6 @@
 """What a format means by its stored values: nulls, packing, orientation, merged cells and formulas."""
 
+import json
 import re
 import zipfile
 
@@ -97,6 +98,13 @@ def test_a_matrix_from_pandas_is_never_transposed(saved, refused, names):
         assert_array_equal(read_matrix(path, orient=orient), RESPONSE)
     assert_array_equal(read_matrix(saved((frame + frame.T).to_json(), "a.json")), RESPONSE + RESPONSE.T)
     assert "does not apply" in refused(read_matrix, saved("[[1]]", "a.json"), orient="index").cause
+
+
+@pytest.mark.parametrize("orient", ["columns", "index"])
+def test_numbered_keys_that_were_sorted_as_text(saved, orient):
+    matrix = np.arange(144).reshape(12, 12)
+    content = json.dumps(json.loads(pd.DataFrame(matrix).to_json(orient=orient)), sort_keys=True)
+    assert_array_equal(read_matrix(saved(content, "a.json"), orient=orient), matrix)
 
 
 def test_the_index_of_a_frame_is_no_part_of_a_matrix(tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -124,15 +124,21 @@ def _table_of_object(content: dict[str, Any], options: ReadOptions) -> Table:
 
 def _table_of_objects(content: dict[str, dict[str, Any]], options: ReadOptions) -> Table:
     """Pandas writes columns outside rows, unless given `orient="index"`. Rows are often numbered."""
-    inner = dict.fromkeys(key for values in content.values() for key in values)
+    inner = _keys(content.values())
     outer_numbered, inner_numbered = (all(map(str.isdigit, keys)) for keys in (content, inner))
     orient = options.orient or ("index" if outer_numbered and not inner_numbered else "columns")
     check_limit(len(inner) * len(content), MAX_OBJECT_CELLS, "cells")
-    records = list(content.values())
+    records = [content[key] for key in _keys([content])]
     if orient == "columns":
         records = [{name: content[name].get(row) for name in content} for row in inner]
     transposable = not options.orient and (outer_numbered or not inner_numbered)
     return replace(_table_of_records(records, options), reading=[_ORIENTS[orient]], transposable=transposable)
+
+
+def _keys(objects: Iterable[dict[str, Any]]) -> list[str]:
+    """In the file's order, as pandas reads them, unless a writer has sorted numbers as text: 1, 10, 2."""
+    keys = list(dict.fromkeys(key for values in objects for key in values))
+    return sorted(keys, key=int) if all(map(str.isdecimal, keys)) and keys == sorted(keys) else keys
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -144,7 +150,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _table_of_records(records: list[dict[str, Any]], options: ReadOptions) -> Table:
-    names = dict.fromkeys(name for record in records for name in record)
+    names = _keys(records)
     check_limit(len(names) * len(records), MAX_OBJECT_CELLS, "cells")
     columns = [Stored.of(name, as_array([record.get(name) for record in records])) for name in names]
     return table_of_arrays(columns, options, "JSON records")
