@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import Measurement, table
-from inference.study.tables.read import read_table
+from inference.tables.read import read_table
 
 Columns = dict[str, np.ndarray]
 REPEATS = 3

@@ -11,7 +11,7 @@ from inference.study.data.forms import FORMS
 from inference.study.outputs.kinds import KINDS, Solve
 from inference.study.schema import is_shown
 from inference.study.sections import Hypothesis, Outline, Parameter
-from inference.study.tables.options import ReadOptions
+from inference.tables.options import ReadOptions
 
 PAGE = Path(__file__).with_name("study.md")
 SHARED = {

@@ -110,7 +110,7 @@ def build_study(source: Source) -> Study:
             sections.parameters,
         ),
         *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
-        *(source, python.functions, python.digest),
+        *(source, build_study, python.functions, python.digest),
     )
 
 

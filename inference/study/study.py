@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inference.errors import Problem
+from inference.study.changes import with_changes
 from inference.study.data.data import Data
 from inference.study.outputs.base import Options
 from inference.study.sections import Hypothesis, Parameter
@@ -28,6 +29,8 @@ class Study:
     hypotheses: Mapping[str, Hypothesis]
     outputs: Mapping[str, Options]
     source: Source = field(repr=False)
+    # What made this study from its source.
+    build: Callable[[Source], "Study"] = field(repr=False)
     # The functions of the `python` file, and the sha256 of that file.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     python_digest: str = ""
@@ -43,9 +46,6 @@ class Study:
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
-        from inference.study.build import build_study
-        from inference.study.changes import with_changes
-
-        return build_study(
+        return self.build(
             with_changes(self.source, changes, dict.fromkeys(changes, (self.source.file, None)))
         )

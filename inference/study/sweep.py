@@ -21,11 +21,11 @@ from inference.study.limits import MAX_POINTS
 from inference.study.python import load_python
 from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
-from inference.study.tables.options import ReadOptions
 from inference.study.validation import Unavailable
+from inference.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from inference.study.tables.table import Table
+    from inference.tables.table import Table
 
 # The swept paths and their values. For `each`, the column's dotted name and a label.
 Point: TypeAlias = Mapping[str, Any]
@@ -134,7 +134,7 @@ class SweepReader:
         return Axis((key,), [(tidy(step),) for step in value], self.source.place(path))
 
     def table(self, name: Any, path: KeyPath) -> Axis:
-        from inference.study.tables.read import read_table
+        from inference.tables.read import read_table
 
         opened = open_file(self.source, path, name := fields.text(name), read_table, ReadOptions())
         table = opened.content

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -33,6 +34,8 @@ for name in ("methods", "frequentist", "toys", "model", "study"):
 ALLOWED["frequentist"] |= {"methods"}
 ALLOWED |= {"numerics": {"numerics", *BASE}, "report": {"report", *STORED, *BASE}}
 ALLOWED |= dict.fromkeys(STORED, STORED | BASE) | dict.fromkeys(BASE, BASE)
+ALLOWED["tables"] = {"tables", *BASE}
+ALLOWED["study"].add("tables")
 # The report typesets formulas, for which it parses them.
 ALLOWED["report"].add("formula")
 ONLY_IN = {"matplotlib": {"report", "answers"}, "snakemake": {"pipeline"}, "jinja2": {"report"}}
@@ -56,6 +59,18 @@ def test_each_layer_imports_only_those_below_it(root):
             if (ours and rest[0] not in ALLOWED[layer]) or layer not in ONLY_IN.get(package, {layer}):
                 faults.append(f"{path.relative_to(root)} imports {'.'.join([package, *rest])}")
     assert not faults
+
+
+@pytest.mark.parametrize("layer", ["tables", "study"])
+def test_no_files_import_each_other(root, layer):
+    """Lazy and type-only imports count too."""
+    graph = {
+        path.relative_to(root).with_suffix("").parts: {
+            tuple(module) for name in imports(path) for module in (name, name[:-1])
+        }
+        for path in (root / "inference" / layer).rglob("*.py")
+    }
+    assert graph.keys() <= set(TopologicalSorter(graph).static_order())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from inference.errors import InvalidStudy
-from inference.study.tables.read import read_table
+from inference.tables.read import read_table
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from inference.study.tables.read import read_table
+from inference.tables.read import read_table
 
 SETTLED = [
     ('x,y\n1,12\n2,"1,234"\n', 3, {"thousands": ","}, [12, 1234]),

@@ -17,8 +17,8 @@ from astropy.table import Table as AstropyTable
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from inference.study.tables import hdf5, parquet
-from inference.study.tables.read import read_matrix, read_table
+from inference.tables import hdf5, parquet
+from inference.tables.read import read_matrix, read_table
 
 RESPONSE = np.array([[0.9, 0.3], [0.1, 0.7]])
 

@@ -15,7 +15,7 @@ from astropy.io import fits
 from astropy.table import MaskedColumn
 from astropy.table import Table as AstropyTable
 
-from inference.study.tables.read import read_matrix, read_table, table_from_frame
+from inference.tables.read import read_matrix, read_table, table_from_frame
 
 X, Y, NAMES = [1, 2, 3], [0.1, np.nan, -1 / 3], ["NA", "007", "Run #1"]
 COLUMNS = {"x": np.array(X), "y": np.array(Y), "name": np.array(NAMES)}

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from inference.study.tables import source
-from inference.study.tables.read import read_table
+from inference.tables import source
+from inference.tables.read import read_table
 
 READ_UNDER_A_CAP = """
 import resource, sys
 from inference.errors import InvalidStudy
-from inference.study.tables.read import read_table
+from inference.tables.read import read_table
 
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
 for path in sys.argv[1:]:

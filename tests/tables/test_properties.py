@@ -5,7 +5,7 @@ import random
 import pytest
 
 from inference.errors import InvalidStudy
-from inference.study.tables.read import read_matrix, read_table
+from inference.tables.read import read_matrix, read_table
 
 PIECES = [
     *',;\t |"#\n\r.-e1x\0()[]{}:',

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from inference.study.tables.read import read_table
+from inference.tables.read import read_table
 
 CLEAN = "x,y\n1,2.1\n2,-3.9\n3,1006.25\n"
 SAME = {

@@ -17,10 +17,10 @@ from inference.study.data.inline import label_array
 from inference.study.data.spellings import LabelUse, folded, merged, similar_sets
 from inference.study.fields import Slip
 from inference.study.source import Source
-from inference.study.tables.refusals import excerpt
+from inference.tables.refusals import excerpt
 
 if TYPE_CHECKING:
-    from inference.study.tables.table import Table
+    from inference.tables.table import Table
 
 # `either` is numbers if most cells are; `labels` only if all are.
 Mode = Literal["numbers", "text", "either", "labels"]
@@ -216,7 +216,7 @@ def is_missing(column: NDArray[Any]) -> Flags:
 
 
 def open_table(source: Source, name: str, form: FileTable | InlineTable, quoted: frozenset[str]) -> DataTable:
-    from inference.study.tables.read import read_table, table_from_frame
+    from inference.tables.read import read_table, table_from_frame
 
     if isinstance(form, FileTable):
         opened = open_file(source, ("data", name, "file"), form.file, read_table, form)

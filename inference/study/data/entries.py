@@ -19,11 +19,11 @@ from inference.study.fields import Slip, tree
 from inference.study.formulas import Formulas, Reading, how_read, texts, trees
 from inference.study.limits import MAX_PROBLEMS
 from inference.study.source import Source, mapping
-from inference.study.tables.refusals import MAX_CELLS
 from inference.study.validation import Unavailable, key_remedy, validate
+from inference.tables.refusals import MAX_CELLS
 
 if TYPE_CHECKING:
-    from inference.study.tables.read import MatrixFile
+    from inference.tables.read import MatrixFile
 
 CONSTANTS = ("pi", "inf")
 

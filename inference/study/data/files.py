@@ -13,10 +13,10 @@ from inference.study.data.forms import Matrix
 from inference.study.document import KeyPath
 from inference.study.extends import nearest_file
 from inference.study.source import Source
-from inference.study.tables.options import ReadOptions
+from inference.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from inference.study.tables.read import MatrixFile
+    from inference.tables.read import MatrixFile
 
 T = TypeVar("T")
 # A sweep over many large files keeps the latest, up to this total size on disk.
@@ -69,6 +69,6 @@ def open_file(
 
 
 def open_matrix_file(source: Source, name: str, form: Matrix) -> "Opened[MatrixFile]":
-    from inference.study.tables.read import open_matrix
+    from inference.tables.read import open_matrix
 
     return open_file(source, ("data", name, "matrix"), form.matrix, open_matrix, form)

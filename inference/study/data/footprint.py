@@ -13,7 +13,7 @@ from inference.study.document import KeyPath
 from inference.study.formulas import World
 from inference.study.limits import HELD_PER_VALUE_READ, MAX_DERIVED_VALUES, MAX_HELD_VALUES
 from inference.study.source import dotted, mapping
-from inference.study.tables.refusals import MAX_CELLS
+from inference.tables.refusals import MAX_CELLS
 
 _REMEDY = "Check the sizes, or use fewer or smaller arrays."
 

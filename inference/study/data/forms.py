@@ -6,7 +6,7 @@ from pydantic import Field, WithJsonSchema
 
 from inference.study.fields import NUMBER, Formula, Numbers, Section, Span, Text, Whole, array_of, either
 from inference.study.limits import MAX_PLANNED_ROWS
-from inference.study.tables.options import ReadOptions
+from inference.tables.options import ReadOptions
 
 
 class Rows(Section):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from inference.formula.tree import Call, Node, Number, names
 from inference.study.fields import Slip, shown, text, tree
-from inference.study.tables.refusals import MAX_LABEL_CHARACTERS
+from inference.tables.refusals import MAX_LABEL_CHARACTERS
 
 NUMBER_TYPES = {int, float, bool}
 MISSING_WORDS = {"nan", "na", "n/a", "none", "null", "-", ""}

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeAlias
 from xml.etree import ElementTree
 
-from inference.study.tables.refusals import MAX_OBJECT_BYTES, MAX_OBJECT_CELLS, check_expansion, check_limit
+from inference.tables.refusals import MAX_OBJECT_BYTES, MAX_OBJECT_CELLS, check_expansion, check_limit
 
 # A row and a column, from 0.
 Cell: TypeAlias = tuple[int, int]

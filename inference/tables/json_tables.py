@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from inference.study.tables.frames import Stored, as_array, table_of_array, table_of_arrays
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import (
+from inference.tables.frames import Stored, as_array, table_of_array, table_of_arrays
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import (
     MAX_OBJECT_BYTES,
     MAX_OBJECT_CELLS,
     check_limit,
@@ -19,8 +19,8 @@ from inference.study.tables.refusals import (
     excerpt,
     refusal,
 )
-from inference.study.tables.source import decode, read_bytes
-from inference.study.tables.table import Table
+from inference.tables.source import decode, read_bytes
+from inference.tables.table import Table
 
 _ORIENTS = {"columns": "a JSON object of columns", "index": "a JSON object of rows"}
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from inference.arrays import Floats, Indices
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.study.tables.cells import is_word
-from inference.study.tables.columns import Column, Labels, TextColumn, numbers_at, tidy
-from inference.study.tables.names import places_of, positional, split_unit
-from inference.study.tables.numbers import ENCODING_REMEDY
-from inference.study.tables.refusals import BadCell, excerpt, reading
+from inference.tables.cells import is_word
+from inference.tables.columns import Column, Labels, TextColumn, numbers_at, tidy
+from inference.tables.names import places_of, positional, split_unit
+from inference.tables.numbers import ENCODING_REMEDY
+from inference.tables.refusals import BadCell, excerpt, reading
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from inference.study.tables.cells import spell
-from inference.study.tables.frames import (
+from inference.tables.cells import spell
+from inference.tables.frames import (
     BLOCK_CELLS,
     Stored,
     gathered,
@@ -18,9 +18,9 @@ from inference.study.tables.frames import (
     table_of_arrays,
     table_of_columns,
 )
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_BYTES, check_limit, choose_part, excerpt
-from inference.study.tables.table import Table
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_BYTES, check_limit, choose_part, excerpt
+from inference.tables.table import Table
 
 _ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 # Astropy describes a table in a dataset beside it.

@@ -7,7 +7,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from inference.study.tables.refusals import MAX_BYTES, check_expansion, check_limit, refusal
+from inference.tables.refusals import MAX_BYTES, check_expansion, check_limit, refusal
 
 _KEPT_UNMEASURED_BYTES = 200 * 10**6
 

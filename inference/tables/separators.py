@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise, takewhile
 
-from inference.study.tables.cells import is_commented, is_number
-from inference.study.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_COLUMNS, MAX_LINE_BYTES, check_limit, refusal
+from inference.tables.cells import is_commented, is_number
+from inference.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_COLUMNS, MAX_LINE_BYTES, check_limit, refusal
 
 _SAMPLE_CHARACTERS = 100_000
 _MAX_PREAMBLE_LINES = 100_000

@@ -3,10 +3,10 @@
 import numpy as np
 
 from inference.arrays import Flags
-from inference.study.tables.cells import is_number
-from inference.study.tables.numbers import Notation, parse_numbers
-from inference.study.tables.refusals import BadCell
-from inference.study.tables.texts import Texts
+from inference.tables.cells import is_number
+from inference.tables.numbers import Notation, parse_numbers
+from inference.tables.refusals import BadCell
+from inference.tables.texts import Texts
 
 _TOTAL = (
     r"\s*(?:(?:grand |sub-?)?totals?|totale|totaal|sum|summe|suma|somme|gesamt|итого|合计|合計|Σ)\s*[:=]?\s*"

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from inference.study.tables.converted import LabelTexts, NumberTexts
-from inference.study.tables.grid import Grid
-from inference.study.tables.layout import SAMPLE_ROWS, Layout
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_BYTES, MAX_CELLS, check_limit, refusal
-from inference.study.tables.separators import Separator, settle
-from inference.study.tables.source import decode
-from inference.study.tables.texts import Texts
+from inference.tables.converted import LabelTexts, NumberTexts
+from inference.tables.grid import Grid
+from inference.tables.layout import SAMPLE_ROWS, Layout
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_BYTES, MAX_CELLS, check_limit, refusal
+from inference.tables.separators import Separator, settle
+from inference.tables.source import decode
+from inference.tables.texts import Texts
 
 _BLOCK_BYTES = 2**20
 _HEAD_ROWS = 1000

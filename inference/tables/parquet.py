@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference.study.tables.cells import spell
-from inference.study.tables.frames import BLOCK_CELLS, Stored, gathered, table_of_arrays
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_LABEL_CHARACTERS, check_limit, uneven_rows
-from inference.study.tables.table import Table
-from inference.study.tables.texts import Texts
+from inference.tables.cells import spell
+from inference.tables.frames import BLOCK_CELLS, Stored, gathered, table_of_arrays
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_LABEL_CHARACTERS, check_limit, uneven_rows
+from inference.tables.table import Table
+from inference.tables.texts import Texts
 
 _BUFFER_BYTES = 2**20
 # For types that pass through Python objects, such as timestamps and decimals.

@@ -1,4 +1,4 @@
-"""Dates as numbers, where the study asks for that."""
+"""Dates as numbers, where the options ask for that."""
 
 import math
 from datetime import UTC, datetime
@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import numpy as np
 
 from inference.arrays import Floats
-from inference.study.tables.cells import is_missing
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import BadCell
-from inference.study.tables.texts import Texts
+from inference.tables.cells import is_missing
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import BadCell
+from inference.tables.texts import Texts
 
 
 def parse_dates(texts: Texts, options: ReadOptions) -> Floats:

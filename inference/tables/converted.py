@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference.arrays import Flags, Floats, Indices
-from inference.study.tables.texts import Texts, per_cell
+from inference.tables.texts import Texts, per_cell
 
 
 class _Converted(Texts):

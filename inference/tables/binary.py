@@ -11,10 +11,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from inference.study.tables.cells import spell
-from inference.study.tables.frames import Stored, table_of_array, table_of_arrays
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import (
+from inference.tables.cells import spell
+from inference.tables.frames import Stored, table_of_array, table_of_arrays
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import (
     MAX_BYTES,
     MAX_CELLS,
     check_limit,
@@ -23,8 +23,8 @@ from inference.study.tables.refusals import (
     refusal,
     uneven_rows,
 )
-from inference.study.tables.source import check_archive, read_bytes
-from inference.study.tables.table import Table
+from inference.tables.source import check_archive, read_bytes
+from inference.tables.table import Table
 
 
 def _import_extra(module: str, extra: str) -> Any:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.study.tables import cells
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import BadCell
-from inference.study.tables.texts import Texts
+from inference.tables import cells
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import BadCell
+from inference.tables.texts import Texts
 
 OTHER_MARK = {".": ",", ",": "."}
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -20,7 +20,7 @@ ENCODING_REMEDY = "The file is not in UTF-8: give its `encoding`, such as `encod
 
 @dataclass(frozen=True)
 class Notation:
-    """What the study, and the file as a whole, say about the spelling of numbers."""
+    """What the options, and the file as a whole, say about the spelling of numbers."""
 
     options: ReadOptions
     # The decimal marks that the first rows show beyond doubt, in any column.

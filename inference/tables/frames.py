@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from inference.study.tables.columns import Column, column_of
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_CELLS, MAX_COLUMNS, check_limit, refusal, uneven_rows
-from inference.study.tables.table import Field, Table, counted
-from inference.study.tables.texts import Texts
+from inference.tables.columns import Column, column_of
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_CELLS, MAX_COLUMNS, check_limit, refusal, uneven_rows
+from inference.tables.table import Field, Table, counted
+from inference.tables.texts import Texts
 
 # Values read at a time: 8 MB of floats, which is small beside a large column.
 BLOCK_CELLS = 2**20

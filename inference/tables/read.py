@@ -11,17 +11,17 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.study.tables import binary
-from inference.study.tables.columns import NumberColumn
-from inference.study.tables.delimited import read_delimited
-from inference.study.tables.frames import arrays_of_frame, table_of_arrays
-from inference.study.tables.hdf5 import read_hdf5
-from inference.study.tables.json_tables import read_json
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.parquet import read_parquet
-from inference.study.tables.refusals import MAX_CELLS, check_limit, reading, refusal
-from inference.study.tables.sheets import read_sheet
-from inference.study.tables.table import Table
+from inference.tables import binary
+from inference.tables.columns import NumberColumn
+from inference.tables.delimited import read_delimited
+from inference.tables.frames import arrays_of_frame, table_of_arrays
+from inference.tables.hdf5 import read_hdf5
+from inference.tables.json_tables import read_json
+from inference.tables.options import ReadOptions
+from inference.tables.parquet import read_parquet
+from inference.tables.refusals import MAX_CELLS, check_limit, reading, refusal
+from inference.tables.sheets import read_sheet
+from inference.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from inference.study.tables.cells import is_commented, is_figure, is_missing, is_number, is_word
-from inference.study.tables.names import is_unit
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import refusal
+from inference.tables.cells import is_commented, is_figure, is_missing, is_number, is_word
+from inference.tables.names import is_unit
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import refusal
 
 SAMPLE_ROWS = 400
 _RULE = re.compile(r"(?=.*[-=_]{4})[-=+:|_ ]+|:?---:?|```\w*")

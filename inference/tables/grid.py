@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Flags, Indices
-from inference.study.tables.cells import SPREADSHEET_ERRORS, is_number
-from inference.study.tables.columns import TextColumn
-from inference.study.tables.layout import Layout, is_rule
-from inference.study.tables.numbers import MARK_NAMES, Notation, groupings_shown, marks_shown
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import excerpt, refusal
-from inference.study.tables.table import Field, Table, counted
-from inference.study.tables.texts import Texts
-from inference.study.tables.totals import totals_rows
+from inference.tables.cells import SPREADSHEET_ERRORS, is_number
+from inference.tables.columns import TextColumn
+from inference.tables.layout import Layout, is_rule
+from inference.tables.numbers import MARK_NAMES, Notation, groupings_shown, marks_shown
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import excerpt, refusal
+from inference.tables.table import Field, Table, counted
+from inference.tables.texts import Texts
+from inference.tables.totals import totals_rows
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.arrays import Floats, Indices
-from inference.study.tables import cells
-from inference.study.tables.dates import fits_format, parse_dates
-from inference.study.tables.numbers import ENCODING_REMEDY, Notation, mostly_numbers, parse_numbers
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import BadCell, refusal, uneven_rows
-from inference.study.tables.texts import Texts
+from inference.tables import cells
+from inference.tables.dates import fits_format, parse_dates
+from inference.tables.numbers import ENCODING_REMEDY, Notation, mostly_numbers, parse_numbers
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import BadCell, refusal, uneven_rows
+from inference.tables.texts import Texts
 
 Labels: TypeAlias = NDArray[np.object_]
 

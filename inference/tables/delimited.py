@@ -12,11 +12,11 @@ import pyarrow.csv
 
 from inference.arrays import Indices
 from inference.errors import InvalidStudy
-from inference.study.tables.cells import is_commented, is_number
-from inference.study.tables.grid import Grid, table_of_grid
-from inference.study.tables.layout import Layout, is_rule
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import (
+from inference.tables.cells import is_commented, is_number
+from inference.tables.grid import Grid, table_of_grid
+from inference.tables.layout import Layout, is_rule
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import (
     MAX_CELLS,
     MAX_COLUMNS,
     MAX_LINE_BYTES,
@@ -24,11 +24,11 @@ from inference.study.tables.refusals import (
     excerpt,
     refusal,
 )
-from inference.study.tables.regular import read_regular
-from inference.study.tables.separators import WHITESPACE, Separator, lines_of, settle
-from inference.study.tables.source import read_text
-from inference.study.tables.table import Table, counted
-from inference.study.tables.texts import Texts
+from inference.tables.regular import read_regular
+from inference.tables.separators import WHITESPACE, Separator, lines_of, settle
+from inference.tables.source import read_text
+from inference.tables.table import Table, counted
+from inference.tables.texts import Texts
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Table:

@@ -11,16 +11,16 @@ import numpy as np
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from inference.arrays import Floats
-from inference.study.tables.cells import is_number, spell
-from inference.study.tables.columns import Column, TextColumn
-from inference.study.tables.grid import Grid, table_of_grid
-from inference.study.tables.layout import SAMPLE_ROWS, Row, find_layout
-from inference.study.tables.options import ReadOptions
-from inference.study.tables.refusals import MAX_OBJECT_BYTES, choose_part, excerpt, refusal
-from inference.study.tables.source import check_archive
-from inference.study.tables.table import Table
-from inference.study.tables.texts import Texts
-from inference.study.tables.workbooks import Cell, SheetSurvey, Workbook, cell_name
+from inference.tables.cells import is_number, spell
+from inference.tables.columns import Column, TextColumn
+from inference.tables.grid import Grid, table_of_grid
+from inference.tables.layout import SAMPLE_ROWS, Row, find_layout
+from inference.tables.options import ReadOptions
+from inference.tables.refusals import MAX_OBJECT_BYTES, choose_part, excerpt, refusal
+from inference.tables.source import check_archive
+from inference.tables.table import Table
+from inference.tables.texts import Texts
+from inference.tables.workbooks import Cell, SheetSurvey, Workbook, cell_name
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The keys of a study that say how to read a data file."""
+"""The keys that say how to read a data file."""
 
 from typing import Annotated, Literal
 
