@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from inference.arrays import Array, Namespace, detached, special
-from inference.distributions.logs import LOG_ROOT_2PI, both_tails, log_binomial, log_poisson
+from inference.distributions.logs import LOG_ROOT_2PI, both_tails, digamma_above_1, log_binomial, log_poisson
 
 STEP = 0.125
 GRID = np.arange(-27, 37) * STEP
@@ -100,7 +100,7 @@ def integrated_beta(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Ta
     usual = log_binomial(xp, a, b, x, y) + xp.log(b / (a + b) + b * odds * xp.where(is_tiny, 0.0, area))
     lost = xp.where(is_tiny, odds * xp.exp(-b * xp.log1p(odds)) * area, 0.0)
     # ln of Gamma(a + b) / Gamma(b).
-    rising = tiny * special(xp).digamma(1 + b + tiny / 2) - xp.log1p(tiny / b)
+    rising = tiny * digamma_above_1(xp, b + tiny / 2) - xp.log1p(tiny / b)
     by_terms = tiny * xp.log(x) + rising - tiny_log_factorial(tiny) - lost * (1 + lost / 2)
     return both_tails(xp, xp.where(is_tiny, by_terms, usual), is_lower)
 

@@ -55,13 +55,29 @@ def poisson_kernel_given(xp: Namespace, count: Array, mean: Array, excess: Array
 
 
 def poisson_peak(xp: Namespace, count: Array) -> Array:
-    """ln Poisson(count | count), by Stirling's series where the direct form cancels (Loader 2000)."""
-    large = count > 20
-    n, m = xp.where(large, count, 21.0), xp.where(large | (count < 0), 0.0, count)
-    r = 1 / (n * n)
-    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / n
-    direct = x_log(xp, m, m) - m - special(xp).gammaln(m + 1)
-    return xp.where(large, -LOG_ROOT_2PI - xp.log(n) / 2 - series, direct)
+    """ln Poisson(count | count), by Stirling's series, where the direct form would cancel (Loader 2000).
+
+    A small count is first raised by 8. JAX's own `gammaln` takes far longer to compile with its derivatives.
+    """
+    small = count < 8
+    m = xp.where(small & (count >= 0), count, 0.0)
+    n = xp.where(small, m + 8, count)
+    inverse, log_n = 1 / n, xp.log(n)
+    r = inverse * inverse
+    series = 1 / 1680 - r * (1 / 1188 - r * (691 / 360360 - r / 156))
+    peak = -LOG_ROOT_2PI - log_n / 2 - inverse * (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * series)))
+    # (m + 1) ... (m + 8) / n^8, with the factors in pairs.
+    u = m * (m + 9)
+    product = (u + 8) * (u + 14) * (u + 18) * (u + 20) * xp.where(small, (r * r) ** 2, 1.0)
+    lowered = peak + (xp.log(product) + 8) + (x_log(xp, m, m) - m * log_n)
+    return xp.where(small, lowered, peak)
+
+
+def digamma_above_1(xp: Namespace, m: Array) -> Array:
+    """psi(1 + m) to 1e-10, by six steps of its recurrence and then its series. It too compiles quickly."""
+    u, inverse = m * (m + 7), 1 / (m + 7)
+    r, steps = inverse * inverse, (2 * m + 7) * (1 / (u + 6) + 1 / (u + 10) + 1 / (u + 12))
+    return xp.log(m + 7) - inverse / 2 - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240))) - steps
 
 
 def log_poisson(xp: Namespace, count: Array, mean: Array) -> Array:

@@ -15,7 +15,7 @@ from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.mixture import Mixture
 from inference.distributions.plain import Plain
 from inference.distributions.positive import Exponential
-from inference.distributions.windows import Window, between, by_midpoint
+from inference.distributions.windows import Window, at_each, between, by_midpoint
 
 # Below this probability of the window, 1 - p has too few digits to invert an upper tail.
 SMALLEST_INVERTED = 1e-6
@@ -49,7 +49,7 @@ class Truncated(Distribution):
     @np.errstate(all="ignore")
     def normalisation(self) -> Normalisation:
         xp, inner = self.xp, self.inner
-        start, stop = inner.log_tails(inner.before(self.low)), inner.log_tails(self.high)
+        start, stop = at_each(inner, inner.log_tails, inner.before(self.low), self.high)
         window = between(xp, start, stop)
         if self.discrete or not isinstance(inner, Plain) or (xp is np and np.all(window.is_resolved)):
             return Normalisation(window, start, stop)

@@ -5,7 +5,8 @@ would find maxima in that noise, so arguments at which too few digits remain are
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,16 @@ def log_rounding(xp: Namespace, log_p: Array) -> Array:
     return log_p + LOG_EPSILON + xp.log(1 + xp.abs(xp.where(log_p > -np.inf, log_p, 0.0)))
 
 
+def at_each(
+    distribution: Distribution, function: Callable[[Array], Sequence[Array]], *points: Array
+) -> list[Any]:
+    """The function's values at each point. Single numbers share one call, which compiles far sooner."""
+    if distribution.shape or any(map(np.ndim, points)):
+        return [function(point) for point in points]
+    values = function(distribution.xp.stack([distribution.xp.asarray(point, float) for point in points]))
+    return [tuple(value[i] for value in values) for i in range(len(points))]
+
+
 def between(xp: Namespace, start: Tails, stop: Tails) -> Window:
     """From the tails at both ends, by whichever pair cancels less."""
     lower = stop[0] < start[1]
@@ -54,7 +65,8 @@ def by_midpoint(distribution: Distribution, low: Array, high: Array) -> tuple[Wi
     xp = distribution.xp
     finite = (high - low < np.inf) & (high > low)
     low, width = xp.where(finite, low, 0.0), xp.where(finite, high - low, 1.0)
-    left, middle, right = (distribution.log_density(low + width * (0.5 + s)) for s in (-NODE, 0.0, NODE))
+    nodes = (low + width * (0.5 + s) for s in (-NODE, 0.0, NODE))
+    (left,), (middle,), (right,) = at_each(distribution, lambda x: [distribution.log_density(x)], *nodes)
     log_share, rise = middle + xp.log(width), (right - left) / (2 * NODE)
     error = xp.abs(left + right - 2 * middle) + rise**2 / 24 + math.exp(LOG_EPSILON) * (1 + xp.abs(middle))
     log_error = xp.where(finite, log_share + xp.log(error), np.nan)
