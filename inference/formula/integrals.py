@@ -3,17 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from inference.distributions.quadrature.integrate import QUICK
+from inference.distributions.quadrature.panels import DENSE, SPARSE
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
 from inference.formula.features import Features, joined, roles_of
 from inference.formula.functions import shown
 from inference.formula.lines import ONE
-from inference.formula.tree import Call, Lambda, Name, Node, map_children, reachable, walk
+from inference.formula.tree import Call, Lambda, Name, Node, map_children, names, reachable, walk
 
 # Definitions can double a tree at each level, so past these the rest keep their names, and are not read.
 MAX_NODES, MAX_DEPTH = 4000, 60
-# Each level multiplies the program's size by about ten, and the work by 24 to 3,000.
-MAX_NESTING = 3
+# Each level multiplies the size of the compiled program, and the points at which the formula is taken.
+MAX_NESTING, MAX_POINTS = 3, 100_000_000
+NESTING_REMEDY = "Work out an inner one by hand, or tabulate it and use `interp`."
 
 
 def needs_hints(node: Node) -> bool:
@@ -24,22 +27,49 @@ def needs_hints(node: Node) -> bool:
 
 
 def with_hints(node: Call, definitions: Mapping[str, Node], moves: Callable[[Node], bool]) -> Call:
-    """The call with the keywords that `quadrature/hints.py` reads. `moves` tells of parameters."""
-    formula, given = node.arguments[0], roles_of(node)
-    assert isinstance(formula, Lambda)
-    check_nesting(node, definitions)
-    definitions = {name: tree for name, tree in definitions.items() if name != formula.variable}
-    body = written_out(formula, definitions)
-    is_density = node.function == "density"
-    features = Features(formula.variable, given["low"], given["high"], definitions, moves, is_density)
-    hints: list[tuple[str, Node]] = [("located", ONE)]
-    if features.is_smooth(body):
-        hints.append(("smooth", ONE))
+    """The call with the keywords that `quadrature/hints.py` reads. `moves` tells what reads a parameter."""
+    if (depth := depth_of(node, definitions)) > MAX_NESTING:
+        cause = f"{shown(node)} nests integrals over {MAX_NESTING} deep, which is the limit."
+        raise FormulaError(cause, NESTING_REMEDY)
+    if depth > 1 and (size := size_of(node, definitions)) > MAX_POINTS:
+        cause = f"{shown(node)} would take its formula at {size:.2g} points, and the limit is {MAX_POINTS:,}."
+        raise FormulaError(cause, f"Give finite limits. {NESTING_REMEDY}")
+    features, body = features_of(node, definitions, moves)
+    flags = {
+        "located": True,
+        "smooth": features.is_smooth(body),
+        "nests": depth > 1,
+        "wraps_last": depth == 2,
+    }
+    hints: list[tuple[str, Node]] = [(flag, ONE) for flag, applies in flags.items() if applies]
     every = dict.fromkeys(features.points(body))
     for keyword, is_summed in (("breaks", False), ("summed", True)):
         if points := [each for each in every if each.is_summed == is_summed]:
             hints.append((keyword, joined(points)))
     return replace(node, keywords=(*node.keywords, *hints))
+
+
+def features_of(
+    node: Call, definitions: Mapping[str, Node], moves: Callable[[Node], bool] = lambda _: False
+) -> tuple[Features, Node]:
+    formula, given = node.arguments[0], roles_of(node)
+    assert isinstance(formula, Lambda)
+    definitions = {name: tree for name, tree in definitions.items() if name != formula.variable}
+    is_density = node.function == "density"
+    features = Features(formula.variable, given["low"], given["high"], definitions, moves, is_density)
+    return features, written_out(formula, definitions)
+
+
+def size_of(node: Call, definitions: Mapping[str, Node]) -> float:
+    """The fewest points at which one row takes the innermost formula."""
+    features, body = features_of(node, definitions)
+    is_open = any("inf" in names(end) for end in (features.low, features.high))
+    nodes = DENSE.points if not features.is_smooth(body) else SPARSE.points if is_open else len(QUICK.nodes)
+    pieces = 1 + sum(points.count for points in dict.fromkeys(features.points(body)))
+    inner = (
+        part for part in walk(body) if isinstance(part, Call) and needs_hints(part) and features.varies(part)
+    )
+    return pieces * nodes * max((size_of(part, features.definitions) for part in inner), default=1)
 
 
 def written_out(formula: Lambda, definitions: Mapping[str, Node]) -> Node:
@@ -63,14 +93,14 @@ def written_out(formula: Lambda, definitions: Mapping[str, Node]) -> Node:
     return expand(formula.body, 0, frozenset([formula.variable]))
 
 
-def check_nesting(node: Call, definitions: Mapping[str, Node]) -> None:
-    level: set[Node] = {node}
-    for _ in range(MAX_NESTING + 1):
+def depth_of(node: Call, definitions: Mapping[str, Node]) -> int:
+    """How deep its integrals nest, through definitions too, counted up to one past the limit."""
+    level, depth = {part.body for part in node.arguments if isinstance(part, Lambda)}, 0
+    while level and depth <= MAX_NESTING:
         read = {name for tree in level for name in reachable(tree, definitions) if name in definitions}
-        trees = [*level, *(definitions[name] for name in read if level != {node})]
-        level = {part.body for tree in trees for part in walk(tree) if isinstance(part, Lambda)}
-    if level:
-        raise FormulaError(
-            f"{shown(node)} nests integrals over {MAX_NESTING} deep, which is the limit.",
-            "Work out an inner one by hand, or tabulate it and use `interp`.",
+        trees = [*level, *(definitions[name] for name in read)]
+        level, depth = (
+            {part.body for tree in trees for part in walk(tree) if isinstance(part, Lambda)},
+            depth + 1,
         )
+    return depth

@@ -186,3 +186,11 @@ def test_integrals_nested_too_deep_are_refused(analyse, evaluate):
     }
     with pytest.raises(InvalidStudy, match="over 3 deep"):
         analyse(study, {"y": 1}, kind="estimate")
+
+
+def test_nested_integrals_are_refused_by_their_size(evaluate):
+    cube = "integral(integral(integral(exp(-u - v - w), u, 0, {0}), v, 0, {0}), w, 0, {0})"
+    with checked_integrals() as doubts:
+        assert (evaluate(cube.format(1)), doubts) == (pytest.approx((1 - np.exp(-1)) ** 3), [])
+    with pytest.raises(FormulaError, match="points, and the limit is"):
+        evaluate(cube.format("inf"))

@@ -10,7 +10,7 @@ from inference.arrays import Array, Namespace
 
 T = TypeVar("T")
 JAX_CHUNK = 8
-NUMPY_CHUNK_VALUES = 50_000
+NUMPY_CHUNK_VALUES = 10_000
 
 
 @cache

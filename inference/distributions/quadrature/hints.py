@@ -9,7 +9,7 @@ from inference.distributions.quadrature.doubts import DOUBTS
 from inference.distributions.quadrature.integrand import Integrand
 from inference.errors import FormulaError
 
-KEYWORDS = "located smooth breaks summed"
+KEYWORDS = "located smooth nests wraps_last breaks summed"
 # Cutting at each term of a sum costs the square of their number, so longer sums are only scanned.
 MOST_SUMMED = 64
 # The scan is trusted if, this share of the range to either side of each term, the sum bends by under BENT.
@@ -22,17 +22,21 @@ class Hints(NamedTuple):
     # Steps, kinks and peaks, on a last axis. As ends of pieces they move with the parameters, which keeps
     # the derivatives right.
     breaks: Array = None
+    # Whether the formula holds integrals, and whether those hold no more.
+    nests: bool = False
+    wraps_last: bool = False
 
 
 def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, Array]) -> Hints:
     xp, breaks, summed = integrand.xp, keywords.get("breaks"), keywords.get("summed")
+    hints = Hints("smooth" in keywords, breaks, "nests" in keywords, "wraps_last" in keywords)
     if summed is None:
-        return Hints("smooth" in keywords, breaks)
+        return hints
     if len(summed) <= MOST_SUMMED:
-        return Hints("smooth" in keywords, summed if breaks is None else break_points(xp, breaks, summed))
+        return hints._replace(breaks=summed if breaks is None else break_points(xp, breaks, summed))
     if xp is np and (doubts := DOUBTS.get()) is not None and is_sharp(integrand, summed, low, high):
         doubts.append(f"An integral sums over more than {MOST_SUMMED} narrow lines or steps: split the sum.")
-    return Hints(False, breaks)
+    return hints._replace(smooth=False)
 
 
 def is_sharp(integrand: Integrand, points: Array, low: Array, high: Array) -> bool:

@@ -43,7 +43,7 @@ def checked_integrals() -> Iterator[list[str]]:
 
 def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> Integral:
     """The integral, NaN where it diverges."""
-    xp, (smooth, breaks) = integrand.xp, hints
+    xp, smooth, breaks = integrand.xp, hints.smooth, hints.breaks
     with np.errstate(all="ignore"):
         forward = low <= high
         span = pieces(integrand, xp.where(forward, low, high), xp.where(forward, high, low), breaks)
@@ -51,9 +51,11 @@ def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> In
             refine = partial(adaptive, scan=SPARSE if smooth else DENSE)
             value, mass, error = shared_integrals(integrand, low, high, breaks, refine)
         else:
-            value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, smooth))
+            value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, hints))
         if xp is np and (doubts := DOUBTS.get()) is not None:
-            doubts.extend(doubt for doubt in check(span, Integral(value, mass, error)) if doubt not in doubts)
+            doubts.extend(
+                doubt for doubt in check(span, Integral(value, mass, error), hints) if doubt not in doubts
+            )
         usable = (error <= USELESS * mass) & (mass < np.inf) & ~xp.isnan(low) & ~xp.isnan(high)
         return Integral(xp.where(usable, xp.where(forward, value, -value), np.nan), mass, error)
 
@@ -80,14 +82,17 @@ def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span
     return Span(xp, integrand, xp.where(empty, anywhere, edges[:-1]), xp.where(empty, anywhere, edges[1:]))
 
 
-def over_span(span: Span, smooth: bool) -> Integral:
-    xp = span.xp
+def over_span(span: Span, hints: Hints) -> Integral:
+    xp, smooth = span.xp, hints.smooth
     # Rows that share a formula can share one search for its peaks.
     shared = not span.integrand.shape and span.low[0].size > 1
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
     if not (smooth or shared):
         return adaptive(span, DENSE)
+    if smooth and hints.wraps_last and xp is not np:
+        # Both rules at every level would double, at each, a program that is already slow to compile.
+        return adaptive(span, SPARSE)
     _, mass, error = detached(xp, QUICK.measure(xp, span.samples(QUICK)))
     enough = span.finite & (error <= TOLERANCE * mass) & xp.isfinite(mass)
     return branch(
@@ -116,7 +121,7 @@ def adaptive(span: Span, scan: Scan, finer: int = 1) -> Integral:
     return Integral(panels.integral(), panels.mass, xp.where(span.low == span.high, 0.0, panels.error))
 
 
-def check(span: Span, found: Integral) -> list[str]:
+def check(span: Span, found: Integral, hints: Hints) -> list[str]:
     if not span.low.size:
         return []
     low, high, rows = span.low, span.high, np.arange(np.size(found.value))
@@ -124,8 +129,9 @@ def check(span: Span, found: Integral) -> list[str]:
         # Of rows that share a formula, the widest stands for all.
         rows = np.argmax((high[-1] - low[0]).ravel(), keepdims=True)
         low, high = (end.reshape(len(end), -1)[:, rows] for end in (low, high))
-    finer = int(np.clip(CHECK_ROWS // low.size, 1, 2 if span.integrand.is_slow else CHECK_FINER))
-    scan = SPARSE if span.integrand.is_slow and len(low) > 2 else DENSE
+    is_costly = span.integrand.is_slow or hints.nests
+    finer = int(np.clip(CHECK_ROWS // low.size, 1, 2 if is_costly else CHECK_FINER))
+    scan = SPARSE if is_costly and (hints.smooth or len(low) > 2) else DENSE
     again = adaptive(Span(np, span.integrand, low, high), scan, finer)
     error, mass = np.array(found.error), np.array(found.mass)
     error.flat[rows] += np.abs(again.value.sum(axis=0).ravel() - np.ravel(found.value)[rows])

@@ -27,6 +27,10 @@ class Scan(NamedTuple):
     finite_ends: Array
     open_ends: Array
 
+    @property
+    def points(self) -> int:
+        return (self.middle + 2 * len(self.finite_ends)) * len(LOBATTO.nodes)
+
 
 # Enough for a peak of 1e-4 of the range. Each has a whole number of JAX_CHUNK panels.
 DENSE = Scan(130, np.r_[6:37:2, 42, 50, 64, 80, 110, 160, 230], np.r_[14:49:2, 56, 70, 100, 150, 230])
