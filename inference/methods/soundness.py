@@ -68,8 +68,16 @@ def conditions_of(node: Node) -> list[Node]:
 
 
 def check_integrals(context: Context, model: Model) -> None:
-    read = dict.fromkeys(name for line in model.lines.values() for name in model.reads(line))
-    trees = [*model.lines.values(), *(model.compiler.definitions.get(name, Name(name)) for name in read)]
+    definitions = model.compiler.definitions
+    asked = (
+        name.partition("[")[0] for name in getattr(context.study.outputs[context.output], "of", None) or ()
+    )
+    reported: dict[str, Node] = {name: Name(name) for name in asked if name in definitions}
+    roots = [*model.lines.values(), *reported.values()]
+    trees = [
+        *roots,
+        *(definitions[name] for root in roots for name in model.reads(root) if name in definitions),
+    ]
     calls = {node.function for tree in trees for node in walk(tree) if isinstance(node, Call)}
     if calls & {"integral", "density"}:
         from inference.distributions.quadrature.integrate import checked_integrals
@@ -78,6 +86,7 @@ def check_integrals(context: Context, model: Model) -> None:
         with checked_integrals() as doubts:
             model.compile(model.lines)
             model.log_likelihood(theta)
+            model.compile(reported).evaluate(np, theta, model.data)
         if doubts:
             raise OutputFailed(doubts[0])
 

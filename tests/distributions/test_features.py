@@ -194,3 +194,21 @@ def test_nested_integrals_are_refused_by_their_size(evaluate):
         assert (evaluate(cube.format(1)), doubts) == (pytest.approx((1 - np.exp(-1)) ** 3), [])
     with pytest.raises(FormulaError, match="points, and the limit is"):
         evaluate(cube.format("inf"))
+
+
+def test_a_reported_integral_that_cannot_be_resolved_fails(analyse):
+    study = {
+        "parameters": {"a": None},
+        "define": {"lit": "integral(sin(a * u) > 0.5, u, 0, 60)"},
+        "model": {"y": "normal(a, 0.1)"},
+    }
+    row = analyse(study, {"y": 1.3}, kind="estimate", of="lit").row("estimate")
+    assert row.status == "failed" and "steps" in row.note
+
+
+def test_toys_of_a_density_hold_its_narrow_line(evaluate):
+    shape = evaluate("density(1 + 1000 * pdf(normal(a, 1e-4), x), 0, 1000)", a=437.3)
+    draws = shape.sample(np.random.default_rng(4), (20_000,))
+    near = draws[np.abs(draws - 437.3) < 1e-3]
+    assert stats.binomtest(len(near), len(draws)).pvalue > 1e-3
+    assert stats.kstest(near, stats.norm(437.3, 1e-4).cdf).pvalue > 1e-3
