@@ -62,7 +62,10 @@ def build_study(source: Source) -> Study:
     outline = validate(Outline, top, (), source, builder.constant)
     inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
     sections = source.reuse("sections", inputs, lambda: read_sections(source, variants, builder.constant))
-    builder.check_sizes({name: elements(p) for name, p in sections.parameters.items()})
+    values = Values(
+        source, builder.data, {name: sections.parameters[name] for name in sections.whole_parameters}
+    )
+    builder.check_sizes({name: values.size(name) for name in values.parameters})
     problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
     data, entries = builder.data, builder.entries
     functions = None if "python" in source.raw and python is NO_PYTHON else python.functions
@@ -83,7 +86,6 @@ def build_study(source: Source) -> Study:
         (formulas, functions, layout),
         lambda: some(check_formulas(source, variants, formulas, builder, functions)),
     )
-    values = Values(source, data, {name: sections.parameters[name] for name in sections.whole_parameters})
     problems += source.reuse(
         "check values",
         (
@@ -112,11 +114,6 @@ def build_study(source: Source) -> Study:
         *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
         *(source, build_study, python.functions, python.digest),
     )
-
-
-def elements(parameter: Parameter) -> int | None:
-    """For sizes alone. An `index` counts as one element here, since its labels are not yet counted."""
-    return 1 if parameter.index else parameter.size
 
 
 def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> Iterator[str]:

@@ -84,6 +84,10 @@ class MatrixFile:
     def size(self) -> int:
         return self.table.size(self.table.headers)
 
+    @property
+    def nbytes(self) -> int:
+        return 8 * self.size
+
     @cached_property
     def values(self) -> Floats:
         table = self.table

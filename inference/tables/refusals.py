@@ -43,6 +43,10 @@ def reading(file: str) -> Iterator[None]:
         yield
     except InvalidStudy as error:
         raise InvalidStudy(*(replace(problem, file=file) for problem in error.problems)) from None
+    except MemoryError:
+        raise InvalidStudy(
+            Problem("The file does not fit in memory.", "Use less data, or more memory.", file)
+        ) from None
     except Exception as error:
         cause = f"The file cannot be read: {excerpt(str(error) or type(error).__name__, 200)}"
         remedy = "Check that it is whole, and that its extension names its format."

@@ -58,11 +58,13 @@ def read_sheet(path: Path, options: ReadOptions) -> Table:
 
 def _spelt(sheet: CalamineSheet, survey: SheetSurvey, options: ReadOptions) -> _Sheet:
     """The cells from A1, as text."""
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    height, width = (last + 1 for last in sheet.end or (-1, -1))
+    shared: dict[str, str] = {}
     cells = [
-        [value.value if isinstance(value, CellError) else spell(value, options.decimal) for value in row]
-        for row in rows
+        [""] * (width - len(row)) + [_text(value, options, shared) for value in row]
+        for row in (sheet.iter_rows(preserve_errors=True) if height else ())
     ]
+    cells[:0] = ([""] * width for _ in range(height - len(cells)))
     if survey.uncalculated:
         # These count as numbers while the header is sought. A column that has one is refused if it is used.
         cells += [[] for _ in range(survey.height - len(cells))]
@@ -71,6 +73,12 @@ def _spelt(sheet: CalamineSheet, survey: SheetSurvey, options: ReadOptions) -> _
             if column < survey.width:
                 cells[row][column] = "0"
     return _Sheet(cells, sheet.merged_cell_ranges, survey.uncalculated)
+
+
+def _text(value: object, options: ReadOptions, shared: dict[str, str]) -> str:
+    if isinstance(value, str):
+        return shared.setdefault(value, value)  # Calamine gives each cell a copy of its own.
+    return value.value if isinstance(value, CellError) else spell(value, options.decimal)
 
 
 def _fill_merged(sheet: _Sheet, first_row: int, workbook: Workbook) -> list[Cell]:

@@ -15,6 +15,8 @@ from inference.tables.numbers import ENCODING_REMEDY
 from inference.tables.refusals import BadCell, excerpt, reading
 
 T = TypeVar("T")
+# Columns stay loaded up to this total (400 MB), so that a sweep over large ones does not pile them up.
+KEPT_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,11 @@ class Table:
         """The number of values in some columns, without reading them."""
         return self.rows * sum(self._fields[header].width for header in headers)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory of the columns that may stay loaded, as numbers."""
+        return 8 * max(self.rows, min(self.rows * len(self.fields), KEPT_VALUES))
+
     def unit(self, header: str) -> str:
         return self._fields[header].unit or split_unit(header)[1]
 
@@ -146,6 +153,8 @@ class Table:
         load = self._fields[header].load
         try:
             if header not in self._loaded:
+                while self._loaded and self.rows * (len(self._loaded) + 1) > KEPT_VALUES:
+                    del self._loaded[next(iter(self._loaded))]
                 with reading(self.file):
                     self._loaded[header] = load()
             return convert(self._loaded[header])

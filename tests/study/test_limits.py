@@ -1,9 +1,11 @@
 """Input past a limit is refused before it takes memory or time: a child process has little of either."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
 
 import h5py
 import numpy as np
@@ -12,6 +14,9 @@ import pytest
 from inference.formula.parser import parse
 from inference.formula.scope import Scope
 from inference.formula.sizes import Sizes
+from inference.study.data import files
+from inference.study.load import open_points
+from inference.tables import table
 
 STUDY = "parameters: {mu: }\nmodel:\n  y: normal(mu, 1)\noutputs: {fit: {kind: estimate}}\n"
 VALID = STUDY + "data: {y: 1}\n"
@@ -52,6 +57,9 @@ INPUTS = {
     "`data.y`: Formulas": STUDY + f"""data: {{y: 'where(arange(4e7), "{"a" * 100}", "b") == "b"'}}""",
     "1e+09 values": STUDY + "data: {x: arange(1000), y: 'outer(x, x)[0 * arange(1e6)]'}",
     "At data.y = 49": STUDY + "sweep: {data.y: [9e6, 4.9e7]}\ndata:\n  y: 1\n" + twenty("arange(y) + 1"),
+    "`define.a4`": STUDY.replace("mu: }", "mu: {index: g}}")
+    + "data: {y: 1, g: arange(7000)}\ndefine:\n"
+    + twenty("outer(mu, mu) + outer(mu, mu)"),
     "elements in all": VALID.replace("{mu: }", "\n  mu:\n" + twenty("{size: 900000}")),
     "labels of up to": STUDY + "data: {y: 1, g: [" + "a b, " * 2000 + "b" * 1_000_000 + "]}",
 }
@@ -123,3 +131,20 @@ def test_a_long_chain_of_extends(write, refusal):
 def test_a_dict_that_holds_itself(base, refusal):
     base["data"]["again"] = base
     assert "nested" in str(refusal(base))
+
+
+def test_a_sweep_lets_go_of_large_columns_and_matrices(base, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "KEPT_VALUES", 15)
+    monkeypatch.setattr(files, "FEW_FILES_BYTES", 1000)
+    np.savez(tmp_path / "t.npz", **{f"a{i}": np.full(10, i) for i in range(5)})
+    np.savez(tmp_path / "m.npz", **{f"a{i}": np.full((10, 10), i) for i in range(5)})
+    base["data"]["t"] = {"file": str(tmp_path / "t.npz"), "columns": {"v": "a0"}}
+    base["data"]["m"] = {"matrix": str(tmp_path / "m.npz"), "group": "a0"}
+    base["model"]["y"] = "normal(mu + sum(m @ v), sigma)"
+    for path, name in (("data.t.columns.v", "t.v"), ("data.m.group", "m")):
+        points, earlier = open_points(base | {"sweep": {path: [f"a{i}" for i in range(5)]}}), []
+        for i, (_, study, _) in enumerate(points):
+            assert study.data.values[name].mean() == i
+            earlier.append(weakref.ref(study.data.values[name]))
+        gc.collect()
+        assert [reference() is None for reference in earlier[:3]] == [True] * 3

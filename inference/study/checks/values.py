@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice, pairwise
 
 from inference.errors import Problem, nearest
@@ -21,7 +22,21 @@ class Values:
     data: Data
     # Those whose every key could be read.
     parameters: Mapping[str, Parameter]
-    groups: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    @cached_property
+    def groups(self) -> dict[str, frozenset[str]]:
+        """The labels of each parameter whose `index` is a column."""
+
+        def labels(column: str) -> frozenset[str]:
+            return frozenset(self.data.labels(column).tolist())
+
+        groups = {}
+        for name, parameter in self.parameters.items():
+            column = parameter.index or ""
+            values = self.data.values.get(self.data.aliases.get(column, column))
+            if values is not None and values.ndim == 1:
+                groups[name] = self.source.reuse(("groups", name), (values,), partial(labels, column))
+        return groups
 
     def problem(self, path: KeyPath, cause: str, remedy: str) -> Problem:
         return self.source.problem(path, f"`{dotted(path)}`: {cause}", remedy)
@@ -66,13 +81,8 @@ class Values:
                 yield self.problem(path, slip.cause, slip.remedy)
         elif values.ndim != 1:
             yield self.problem(path, f"`{column}` is not a column.", "Name data with one label for each row.")
-        else:
-            step = ("groups", name)
-            self.groups[name] = self.source.reuse(
-                step, (values,), lambda: frozenset(self.data.labels(column).tolist())
-            )
-            if len(self.groups[name]) > MAX_ELEMENTS:
-                yield self.problem(path, f"`{column}` has over {MAX_ELEMENTS:,} labels.", "Use fewer groups.")
+        elif len(self.groups[name]) > MAX_ELEMENTS:
+            yield self.problem(path, f"`{column}` has over {MAX_ELEMENTS:,} labels.", "Use fewer groups.")
 
     def size(self, name: str) -> int | None:
         return len(self.groups[name]) if name in self.groups else self.parameters[name].size

@@ -17,17 +17,21 @@ from inference.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from inference.tables.read import MatrixFile
+    from inference.tables.table import Table
 
-T = TypeVar("T")
-# A sweep over many large files keeps the latest, up to this total size on disk.
+T = TypeVar("T", bound="Table | MatrixFile")
+# A sweep over many files keeps the latest, up to this total size, or a few of them up to the larger size.
 KEPT_BYTES = 256_000_000
+FEW_FILES, FEW_FILES_BYTES = 8, 1_000_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Opened(Generic[T]):
     content: T
     sha256: str = ""
+    # In bytes, on disk or loaded, whichever is more.
     size: int = 0
+    key: KeyPath = ()
 
 
 def full_path(source: Source, name: str) -> Path:
@@ -55,15 +59,18 @@ def open_file(
     try:
         with ThreadPoolExecutor(1) as beside:
             digest = beside.submit(sha256, path)
-            opened = Opened(read(shown, **keys), digest.result(), path.stat().st_size)
+            content = read(shown, **keys)
+            opened = Opened(content, digest.result(), max(path.stat().st_size, content.nbytes), key)
     except InvalidStudy as error:
         file, line = source.place(key)
         raise InvalidStudy(
             *(p if p.file else replace(p, file=file, line=line) for p in error.problems)
         ) from None
     total = source.memo.get("bytes", 0) + opened.size
-    while len(kept) > 8 and total > KEPT_BYTES:
+    while len(kept) > FEW_FILES and total > KEPT_BYTES:
         total -= kept.pop(next(iter(kept))).size
+    for earlier in [other for other in kept if kept[other].key == key] if total > FEW_FILES_BYTES else ():
+        total -= kept.pop(earlier).size
     kept[identity], source.memo["bytes"] = opened, total
     return opened
 
