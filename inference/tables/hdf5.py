@@ -82,17 +82,17 @@ def _blocks(path: Path, name: str, field: str | None) -> Iterator[Any]:
         step = chunk * math.ceil(BLOCK_CELLS / (chunk * max(1, math.prod(dataset.shape[1:]))))
         for start in range(0, len(dataset), step):
             block = (dataset.fields(field) if field else dataset)[start : start + step]
-            yield _decoded(block, dataset.attrs) if block.dtype.kind in "iuf" else block
+            yield _decoded(block, dataset.attrs, field) if block.dtype.kind in "iuf" else block
 
 
-def _decoded(block: Any, attributes: Any) -> Any:
+def _decoded(block: Any, attributes: Any, field: str | None) -> Any:
     """The values that stored numbers stand for (CF conventions 2.5.1 and 8.1), with NaN for missing ones."""
     values = block
-    if encoding := {key: attributes[key] for key in _ENCODING if key in attributes}:
+    if encoding := {
+        key: _typed(key, attributes[key], block, field) for key in _ENCODING if key in attributes
+    }:
         import xarray
 
-        # netCDF stores a single number as an array, and text as bytes.
-        encoding = {k: spell(v) if k == "_Unsigned" else np.squeeze(v)[()] for k, v in encoding.items()}
         with warnings.catch_warnings(action="ignore", category=xarray.SerializationWarning):
             packed = xarray.Dataset({"values": ("cell", block.ravel(), encoding)})
             values = xarray.decode_cf(packed)["values"].to_numpy().reshape(block.shape)
@@ -107,3 +107,16 @@ def _decoded(block: Any, attributes: Any) -> Any:
                 compared, end = (x.astype(f"u{block.itemsize}") for x in (compared, end))
             values = np.ma.masked_where(is_beyond(compared, end), values, copy=False)
     return values
+
+
+def _typed(key: str, attribute: Any, block: Any, field: str | None) -> Any:
+    """A marker must equal the stored number to the last bit, and unpacking is done in double precision."""
+    if key == "_Unsigned":
+        return spell(attribute)
+    value = np.squeeze(attribute)
+    value = value[field] if field and value.dtype.names else value
+    if key in ("scale_factor", "add_offset"):
+        return value.astype(np.float64)[()]
+    return value.astype(block.dtype if block.dtype.kind == "f" or value.dtype.kind in "SU" else value.dtype)[
+        ()
+    ]
