@@ -1,6 +1,5 @@
 """Confidence intervals and limits. Credible ones are in `bayes.intervals`."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,29 +8,19 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
+from inference.frequentist.intervals.design import ENDS, IntervalDesign
 from inference.frequentist.intervals.ends import UNRESOLVED
-from inference.frequentist.intervals.inversion import (
-    ENDS,
-    Inversion,
-    background_of,
-    is_unified,
-    sides_of,
-    tail_share,
-)
-from inference.frequentist.intervals.monotone import monotone_in
+from inference.frequentist.intervals.inversion import Inversion, inversions_of
 from inference.frequentist.procedures.bootstrap import Bootstrap
-from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.statistics.refits import least_squares_factor
-from inference.frequentist.theory.laws import NormalLaw, critical_value
-from inference.frequentist.theory.pivots import linear_model
 from inference.methods.context import Context
+from inference.methods.designs import interval_design
 from inference.methods.estimate import default_errors, judged
 from inference.methods.figures.interval import interval_figures
-from inference.methods.fitting.best import Best, best_fit
+from inference.methods.fitting.best import Best
 from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
 from inference.methods.rows import under_each
 from inference.methods.soundness import fit_verdict, observed_fit
-from inference.model.build import limited
 from inference.model.model import Model, Quantity
 from inference.records import Result, Row
 from inference.study.outputs.kinds import BAYESIAN_METHODS, Interval
@@ -63,89 +52,56 @@ def run(options: Interval, context: Context) -> Result:
 
 def intervals_in(options: Interval, model: Model, context: Context) -> Result:
     best, quantities = observed_fit(context, model), model.quantities(options.of)
+    design = interval_design(options)
     inversions: list[Inversion] = []
     is_limit = options.method in ("neyman", "central") and options.side != "both"
     sentences = [PROCEDURES["one_sided" if is_limit else options.method]]
     if options.method == "wald":
-        rows = list(wald_rows(options, best, quantities))
+        rows = list(wald_rows(design, best, quantities))
     elif options.method == "bootstrap":
-        bootstrap = Bootstrap(options, context, best, quantities)
-        rows = list(bootstrap_rows(options, bootstrap))
+        bootstrap = Bootstrap(context, design.route.budget, best, quantities)
+        rows = list(bootstrap_rows(design, bootstrap))
         sentences.append(f"It used {bootstrap.sums.toys:,} simulated experiments.")
     else:
-        shares = len(quantities) * len(options.level)
-        inversions = [inversion_of(options, context, model, quantity, shares) for quantity in quantities]
+        inversions = inversions_of(context, design, model, quantities, partial(observed_fit, context))
         rows = [row for inversion in inversions for level in options.level for row in inversion.rows(level)]
-        sentences += calibration_of(options, inversions)
+        sentences += calibration_of(design, inversions)
     verdict = fit_verdict(context, best)
     rows = [verdict.on(replace(row, method=options.method)) for row in rows]
     return Result(
         rows,
         " ".join(sentences),
-        figures=lambda: interval_figures(options, best, quantities, inversions, rows),
+        figures=lambda: interval_figures(design, best, quantities, inversions, rows),
     )
 
 
-def calibration_of(options: Interval, inversions: list[Inversion]) -> Iterator[str]:
+def calibration_of(design: IntervalDesign, inversions: list[Inversion]) -> Iterator[str]:
     """How the tests were really done, for the methods paragraph."""
-    if options.method == "profile":
+    if design.method == "profile":
         return
-    if options.method != "cls" and options.statistic is not None:
-        yield f"The data were ordered by `{options.statistic}`."
-    elif options.method != "cls" and not is_unified(options):
+    if design.method != "cls" and design.formula is not None:
+        yield f"The data were ordered by `{design.formula}`."
+    elif design.method != "cls" and not design.is_unified:
         yield "The data were ordered by the signed likelihood ratio."
-    routes = set().union(*(inversion.routes for inversion in inversions))
     constructions = [each for inversion in inversions for each in inversion.constructions.values()]
-    toys, is_summed = sum(each.toys for each in constructions), any(each.unfitted for each in constructions)
+    means, toys = (
+        {mean for each in constructions for mean in each.means},
+        sum(each.toys for each in constructions),
+    )
+    is_summed, is_weighted = (
+        "enumerated" in means,
+        any(row.via == "importance" for one in inversions for row in one.found),
+    )
     ways = {
-        "the exact distribution for a linear model with normal errors": "exact" in routes
-        and inversions[0].linear,
-        "sums over all but negligible outcomes": "exact" in routes and is_summed,
-        f"{toys:,} simulated experiments{', weighted by importance' * ('importance' in routes)}": toys,
-        "the asymptotic distribution": "asymptotic" in routes and not toys,
+        "the exact distribution for a linear model with normal errors": "analytic" in means,
+        "sums over all but negligible outcomes": is_summed,
+        f"{toys:,} simulated experiments{', weighted by importance' * is_weighted}": toys,
+        "the asymptotic distribution": design.route.is_asymptotic,
     }
     if used := [way for way, is_used in ways.items() if is_used]:
         yield f"The tests were calibrated by {', and by '.join(used)}."
     if (toys or is_summed) and inversions[0].profile.best.space.free.sum() > 1:
         yield "Nuisance parameters were set to their best fit at each value tested (Chuang and Lai 2000)."
-
-
-def inversion_of(
-    options: Interval, context: Context, model: Model, quantity: Quantity, shares: int
-) -> Inversion:
-    mapping = monotone_in(observed_fit(context, model), quantity)
-    if mapping and options.method == "cls":
-        # The definition must be a signal too: nothing where the parameter is the background's.
-        is_signal = not mapping.falls and not mapping(np.array([background_of(model, mapping.parameter)]))[0]
-        mapping = mapping if is_signal else None
-    if mapping:
-        quantity, options = mapping.parameter, options.model_copy(update={"side": mapping.side(options.side)})
-    if options.method == "cls":
-        model = with_background_as_limit(model, quantity)
-    linear = (
-        None if options.method == "profile" else context.once(("linear", model), lambda: linear_model(model))
-    )
-    highest = (0.8 - ndtri((1 - max(options.level)) / 2)) ** 2
-    if linear and linear.residual and linear.is_ratio(quantity):
-        law = NormalLaw(1, rows=linear.rows, residual=linear.residual)
-        highest = max(highest, 1.2 * critical_value(law, math.log1p(-max(options.level))))
-    best = observed_fit(context, model)
-    for _ in range(3):
-        profile = Profile(best, quantity, context.once(("uncertainty", best), partial(uncertainty_of, best)))
-        profile.scan(highest)
-        if (higher := profile.higher_maximum()) is None:
-            break
-        best = best_fit(model, hints=higher)
-    return Inversion(context, options, profile, linear, shares, mapping)
-
-
-def with_background_as_limit(model: Model, quantity: Quantity) -> Model:
-    """Q-tilde takes a signal fitted below zero as zero."""
-    if quantity.element is None or model.lower[quantity.element] >= 0:
-        return model
-    lower = model.lower.copy()
-    lower[quantity.element] = background_of(model, quantity)
-    return limited(model, lower, model.upper)
 
 
 def estimates(best: Best, quantities: list[Quantity]) -> Iterator[tuple[float | None, float | None, Verdict]]:
@@ -169,19 +125,19 @@ def within_limits(row: Row, model: Model, quantity: Quantity) -> Row:
     return row if low < row.value < high else AT_LIMIT.on(replace(row, value=min(max(row.value, low), high)))
 
 
-def wald_rows(options: Interval, best: Best, quantities: list[Quantity]) -> Iterator[Row]:
+def wald_rows(design: IntervalDesign, best: Best, quantities: list[Quantity]) -> Iterator[Row]:
     for quantity, (value, error, verdict) in zip(quantities, estimates(best, quantities), strict=True):
-        for level, side in product(options.level, sides_of(options)):
-            reach = -side * ndtri(tail_share(options, level))
-            end = None if value is None or error is None else value + reach * error
+        for level, side in product(design.levels, design.sides):
+            sigmas = -side * ndtri(design.tail(level))
+            end = None if value is None or error is None else value + sigmas * error
             row = verdict.on(Row(ENDS[side], end, quantity.name, via="asymptotic", level=level))
             yield within_limits(row, best.fitter.likelihood.model, quantity)
 
 
-def bootstrap_rows(options: Interval, bootstrap: Bootstrap) -> Iterator[Row]:
+def bootstrap_rows(design: IntervalDesign, bootstrap: Bootstrap) -> Iterator[Row]:
     best, quantities = bootstrap.best, list(bootstrap.quantities)
-    ends = list(product(options.level, sides_of(options)))
-    shares = np.array([0.5 + side * (0.5 - tail_share(options, level)) for level, side in ends])
+    ends = list(product(design.levels, design.sides))
+    shares = np.array([0.5 + side * (0.5 - design.tail(level)) for level, side in ends])
     values, errors, general = bootstrap.percentiles(shares)
     for j, (estimate, _, verdict) in enumerate(estimates(best, quantities)):
         # What the notes say of error bars does not concern percentiles.

@@ -4,12 +4,10 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from inference.frequentist.intervals.contours import Calibration, Outline
-from inference.frequentist.profiles.plane import Plane, area_of, plane_of
-from inference.frequentist.sampling.via import by_best_route
-from inference.frequentist.theory.laws import NormalLaw, critical_value
-from inference.frequentist.theory.pivots import linear_model
+from inference.frequentist.intervals.regions import Outline, outlines_of
+from inference.frequentist.profiles.plane import Plane, area_of
 from inference.methods.context import Context
+from inference.methods.designs import SIZE_PRECISION, route_of
 from inference.methods.rows import under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model
@@ -18,7 +16,6 @@ from inference.study.outputs.kinds import Region
 from inference.verdicts import Verdict
 
 OPEN = Verdict("unidentified", "The data do not close this region; its contour is cut off.")
-CHI_SQUARE = NormalLaw(2)
 
 
 def run(options: Region, context: Context) -> Result:
@@ -31,12 +28,8 @@ def run(options: Region, context: Context) -> Result:
 
 def regions_in(options: Region, model: Model, context: Context) -> Result:
     best, quantities = observed_fit(context, model), model.quantities(options.of)
-    via = "asymptotic" if options.method == "profile" else options.via
-    pivot = None if via == "asymptotic" else exact_law(model, options)
-    highest = threshold_of(pivot or CHI_SQUARE, max(options.level))
-    # A calibrated threshold may lie well above the asymptotic one.
-    plane = plane_of(best, quantities, highest * (1.15 if pivot or via == "asymptotic" else 1.8) + 1)
-    outlines = [outline_at(level, options, context, plane, via, pivot) for level in options.level]
+    route = route_of(options, SIZE_PRECISION)
+    plane, outlines = outlines_of(context, best, quantities, options.level, route)
     names, rows = [quantity.name for quantity in quantities], []
     for level, found in zip(options.level, outlines, strict=True):
         area, error, verdict = (
@@ -49,41 +42,13 @@ def regions_in(options: Region, model: Model, context: Context) -> Result:
         row = Row("area", area, ",".join(names), error, method=options.method, via=found.via, level=level)
         rows.append(verdict.on(row))
     how = ", and ".join(dict.fromkeys(found.how for found in outlines))
-    source = "Wilks 1938" if via == "asymptotic" else "Neyman 1937; Feldman and Cousins 1998"
+    source = "Wilks 1938" if route.is_asymptotic else "Neyman 1937; Feldman and Cousins 1998"
     return Result(
         rows,
         f"The region holds the values whose profile likelihood ratio is under {how} ({source}).",
         {"contours": contour_table(options.level, outlines, names)},
         lambda: [region_figure(options.level, outlines, plane, list(map(model.label, names)))],
     )
-
-
-def threshold_of(law: NormalLaw, level: float) -> float:
-    return critical_value(law, math.log1p(-level))
-
-
-def outline_at(
-    level: float, options: Region, context: Context, plane: Plane, via: str, pivot: NormalLaw | None
-) -> Outline:
-    def under(law: NormalLaw, via: str, how: str) -> Outline:
-        return Outline(plane.contours(threshold_of(law, level)), via, how)
-
-    calibration = Calibration(options, context, plane, level, threshold_of(CHI_SQUARE, level))
-    return by_best_route(
-        via,
-        options,
-        asymptotic=lambda: under(CHI_SQUARE, "asymptotic", "a chi-square threshold"),
-        pivot=lambda: under(pivot, "exact", "its exact threshold for a linear model") if pivot else None,
-        summed=calibration.by_sums,
-        simulated=calibration.by_toys,
-    )
-
-
-def exact_law(model: Model, options: Region) -> NormalLaw | None:
-    linear = linear_model(model)
-    if linear and linear.unlimited() and all(map(linear.is_linear, model.quantities(options.of))):
-        return NormalLaw(2, rows=linear.rows, residual=linear.residual)
-    return None
 
 
 def contour_table(levels: Sequence[float], outlines: Sequence[Outline], names: Sequence[str]) -> Table:

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from inference.errors import InvalidStudy, OutputFailed
-from inference.frequentist.sampling.toys import WORK
 from inference.frequentist.studies.power import PowerStudy
-from inference.frequentist.studies.rate import PRECISION, Rate
+from inference.frequentist.studies.rates import Rate
 from inference.frequentist.studies.solve import Solver
-from inference.frequentist.studies.truths import points_of, truth_at
+from inference.frequentist.studies.truths import Truth, points_of, truth_at
 from inference.methods.checks import check_study
 from inference.methods.context import Context
+from inference.methods.designs import RATE_PRECISION, route_of, test_design
 from inference.methods.figures.simulation import solve_figures
 from inference.model.model import Model
 from inference.records import Result, Row
 from inference.study.outputs.base import Under
 from inference.study.outputs.kinds import Power, Solve, Test
+from inference.toys.budget import WORK
 
 # Each value tried may use one part in this many of the limit on work.
 DEAR_STEPS = 8
@@ -98,20 +99,28 @@ class Search:
             partial(self.power_at, point, DEAR_STEPS * points),
             self.solve.power,
             *self.span(),
-            whole=self.is_integer,
+            is_integer=self.is_integer,
             sawtooth=self.model.is_discrete and not self.is_truth,
-            precision=self.options.precision or PRECISION,
+            precision=self.options.precision or RATE_PRECISION,
             work=(math.inf if self.options.max_toys else WORK / 2 / points),
         )
 
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:
         label = f"{point!r}/{x!r}/{precision!r}"
-        options = self.options
-        options = options if options.toys else options.model_copy(update={"precision": precision})
+        route = route_of(self.options, RATE_PRECISION).shared(parts)
+        route = route.with_budget(replace(route.budget, precision=precision))
+
+        def power(context: Context, truth: Truth) -> Rate:
+            return (
+                PowerStudy(context, test_design(self.test, context), route, power_only=True)
+                .at([truth])[0]
+                .power
+            )
+
         if self.is_truth:
             context = self.context.within(label)
             truth = truth_at({**point, self.name: x}, self.model, context)
-            return PowerStudy(options, context, parts, power_only=True).at([truth])[0].power
+            return power(context, truth)
         try:
             changed = self.context.within(label).changed({self.solve.path: int(x) if self.is_integer else x})
             context = Resized(**vars(changed))
@@ -129,4 +138,4 @@ class Search:
             truth = replace(fitted, model=model)
         else:
             truth = truth_at(point, model, context)
-        return PowerStudy(options, context, parts, power_only=True).at([truth])[0].power
+        return power(context, truth)

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 from inference.errors import InvalidStudy
-from inference.frequentist.sampling.toys import Sums
+from inference.toys.loop import ToyLoop
 
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
 ON_OFF = {
@@ -230,13 +230,13 @@ def test_bootstrap_percentiles_of_counts_are_counts(analyse):
 
 
 def test_a_bootstrap_keeps_nothing_that_grows_with_its_toys(analyse, monkeypatch):
-    reach, sizes = Sums.reach, []
+    run_to, sizes = ToyLoop.run_to, []
 
     def measured(self, toys):
-        sizes.append(sum(np.size(total) for total in reach(self, toys).totals.values()))
+        sizes.append(sum(np.size(total) for total in run_to(self, toys).sums.values()))
         return self
 
-    monkeypatch.setattr(Sums, "reach", measured)
+    monkeypatch.setattr(ToyLoop, "run_to", measured)
     found = analyse(DECAY, {"t": [1, 2, 4]}, kind="interval", method="bootstrap", level=0.999, toys=200_000)
     assert both_near(found, 3 / stats.gamma.ppf([0.9995, 0.0005], 3, scale=7 / 3))
     errors = analyse(LINE, kind="estimate", errors="bootstrap", toys=100_000)

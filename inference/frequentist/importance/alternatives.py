@@ -4,7 +4,7 @@ Beside the null, the mixture's parts lie on each ray into the tail, and at the f
 (population Monte Carlo, Cappe et al. 2008).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -33,7 +33,7 @@ class Alternatives:
     null: Space
     wider: Space
     # Parameters that have no effect under the null. Every value of theirs needs a part near it.
-    positions: Indices
+    positions: Indices = field(default_factory=lambda: np.empty(0, int))
 
     def mixture(
         self, statistic: Statistic, theta: Floats, level: float, rng: np.random.Generator

@@ -18,6 +18,7 @@ FEW_PARTS = 4
 GAPS = Verdict(
     "imprecise",
     "The tail is too thin for the weighted toys to cover it, so its probability may be far too small here.",
+    "gaps",
 )
 
 

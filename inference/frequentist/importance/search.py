@@ -58,7 +58,7 @@ class TailProposalSearch:
 
     @property
     def is_nested_ratio(self) -> bool:
-        return isinstance(self.statistic, LikelihoodRatio) and self.statistic.other_start is None
+        return isinstance(self.statistic, LikelihoodRatio) and self.statistic.is_nested
 
     @property
     def is_small(self) -> bool:

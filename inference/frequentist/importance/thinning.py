@@ -36,7 +36,8 @@ class Thinning:
                 continue
             # Events come in no order, so the last can be the ones to go.
             is_lost = (
-                np.arange(batch[name].shape[1]) >= rng.binomial(self.counts(batch, name), chance)[:, None]
+                np.arange(batch[name].shape[1])
+                >= rng.binomial(self.counts(batch, name).astype(int), chance)[:, None]
             )
             for other in (other for other in batch if ragged.get(other) == name):
                 thinned[other] = batch[other].copy()

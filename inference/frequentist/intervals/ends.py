@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.sampling.toys import Effort
 from inference.numerics.roots import Crossing, last_inside
+from inference.records import Row
+from inference.toys.budget import Budget
 from inference.verdicts import Verdict
 
 # Past where p has fallen to this share of alpha, its sawtooth cannot lift it back.
@@ -20,7 +21,7 @@ EMPTY = Verdict(
     "Use the unified interval (`side: both`), or `method: cls`.",
 )
 OPEN = Verdict("boundary", "The data set no limit on this side.")
-AT_LIMIT = Verdict("boundary", "The interval reaches the end of the allowed range.")
+AT_LIMIT = Verdict("boundary", "The interval reaches the end of the allowed range.", "at_limit")
 UNRESOLVED = Verdict("imprecise", "There are too few toys to resolve this level.")
 UNDECIDED = Verdict("imprecise", "The toys cannot tell whether the last value tried is excluded.")
 
@@ -31,6 +32,17 @@ class End:
     via: str
     error: float | None = None
     verdict: Verdict = field(default_factory=Verdict)
+    # Its row's `quantity` and `piece`.
+    name: str = ""
+    piece: int | None = None
+
+    def judged(self, verdict: Verdict) -> "End":
+        return replace(self, verdict=self.verdict + verdict)
+
+    def row(self, of: str, level: float) -> Row:
+        return self.verdict.on(
+            Row(self.name, self.value, of, self.error, via=self.via, level=level, piece=self.piece)
+        )
 
 
 @dataclass(frozen=True)
@@ -43,12 +55,12 @@ class EndSearch:
     width: float
     inmost: float
     outmost: float
-    whole: bool
+    is_integer: bool
     # Whether a value still inside at `outmost` means that there is no end.
     is_open: bool = False
 
     def crossing(self, gap: Callable[[float], float]) -> Crossing:
-        return Crossing(gap, self.outward, self.whole)
+        return Crossing(gap, self.outward, self.is_integer)
 
     def beyond(self, inside: float | None, via: str) -> End:
         """The end when no crossing was found."""
@@ -59,32 +71,32 @@ class EndSearch:
         return End(self.outmost, via, verdict=AT_LIMIT)
 
 
-def smooth_end(gap: Callable[[float], float], stretch: EndSearch, via: str) -> End:
+def smooth_end(gap: Callable[[float], float], search: EndSearch, via: str) -> End:
     """`gap` is not negative inside the interval."""
-    crossing = stretch.crossing(gap)
-    inside, outside = crossing.bracket(stretch.guess, 0.02 * stretch.width, stretch.inmost, stretch.outmost)
+    crossing = search.crossing(gap)
+    inside, outside = crossing.bracket(search.guess, 0.02 * search.width, search.inmost, search.outmost)
     if inside is None or outside is None:
-        return stretch.beyond(inside, via)
-    return End(crossing.root(*crossing.narrow(inside, outside, 1e-5 * stretch.width)), via)
+        return search.beyond(inside, via)
+    return End(crossing.root(*crossing.narrow(inside, outside, 1e-5 * search.width)), via)
 
 
-def stepped_end(gaps: Callable[[Floats], Floats], stretch: EndSearch, points: int) -> End:
+def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int) -> End:
     """For discrete data: the last value that is accepted, whatever lies between.
 
     `gaps` is ln(p / alpha), and can afford about that many `points` at a time.
     """
-    crossing = stretch.crossing(lambda x: float(gaps(np.array([x]))[0]))
-    inside, outside = crossing.bracket(stretch.guess, 0.1 * stretch.width, stretch.inmost, stretch.outmost)
+    crossing = search.crossing(lambda x: float(gaps(np.array([x]))[0]))
+    inside, outside = crossing.bracket(search.guess, 0.1 * search.width, search.inmost, search.outmost)
     if inside is None or outside is None:
-        return stretch.beyond(inside, "exact")
-    far = safely_out(crossing, outside, stretch)
+        return search.beyond(inside, "exact")
+    far = safely_out(crossing, outside, search)
     grid = np.linspace(inside, far, 6 * points)
-    grid = np.unique(np.round(grid))[:: stretch.outward] if stretch.whole else grid
+    grid = np.unique(np.round(grid))[:: search.outward] if search.is_integer else grid
     found = gaps(grid)
     last_one = last_above(found, 0.0)
     if last_one == len(grid) - 1:
-        return stretch.beyond(far, "exact")
-    if stretch.whole:
+        return search.beyond(far, "exact")
+    if search.is_integer:
         return End(crossing.narrow(grid[last_one], grid[last_one + 1], 1)[0], "exact")
     if points < 8:
         # With nuisance parameters the teeth are many and small, and a coarse grid steps over them.
@@ -98,8 +110,8 @@ def stepped_end(gaps: Callable[[Floats], Floats], stretch: EndSearch, points: in
         if (accepted := gaps(cell) >= 0).any():
             inside, outside = cell[accepted][-1], grid[i + 1]
     if points < 8:
-        return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * stretch.width)), "exact")
-    return End(last_inside(gaps, inside, outside, points, 1e-8 * stretch.width), "exact")
+        return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * search.width)), "exact")
+    return End(last_inside(gaps, inside, outside, points, 1e-8 * search.width), "exact")
 
 
 def last_above(gaps: Floats, level: float) -> int:
@@ -107,55 +119,54 @@ def last_above(gaps: Floats, level: float) -> int:
     return int(np.flatnonzero(np.r_[True, gaps[1:] >= level])[-1])
 
 
-def safely_out(crossing: Crossing, outside: float, stretch: EndSearch) -> float:
+def safely_out(crossing: Crossing, outside: float, search: EndSearch) -> float:
     """A value past which no other is accepted."""
-    further = stretch.crossing(lambda x: crossing.at(x) - LOG_SAFELY_OUT)
+    further = search.crossing(lambda x: crossing.at(x) - LOG_SAFELY_OUT)
     if further.at(outside) < 0:
         return outside
-    last, past = further.bracket(outside, 0.1 * stretch.width, outside, stretch.outmost)
+    last, past = further.bracket(outside, 0.1 * search.width, outside, search.outmost)
     if past is not None:
         return past
-    return outside if last is None or stretch.is_open or math.isinf(stretch.outmost) else last
+    return outside if last is None or search.is_open or math.isinf(search.outmost) else last
 
 
 def noisy_end(
-    gap: Callable[[int, float], tuple[float, float]], stretch: EndSearch, effort: Effort, first: int, via: str
+    gap: Callable[[int, float], tuple[float, float]], search: EndSearch, budget: Budget, first: int, via: str
 ) -> End:
     """`gap` gives a value and its error from that many toys, on common random numbers."""
 
     def noisy(toys: int, x: float) -> float:
         return gap(toys, x)[0]
 
-    wanted, toys = effort.precision * stretch.width, effort.first(first)
-    guess, step = stretch.guess, 0.06 * stretch.width
+    wanted, toys = budget.precision * search.width, budget.first(first)
+    guess, step = search.guess, 0.06 * search.width
     while True:
-        crossing = stretch.crossing(partial(noisy, toys))
-        inside, outside = crossing.bracket(guess, step, stretch.inmost, stretch.outmost)
+        crossing = search.crossing(partial(noisy, toys))
+        inside, outside = crossing.bracket(guess, step, search.inmost, search.outmost)
         if inside is None or outside is None:
             value, noise = gap(toys, next(x for x in (inside, outside) if x is not None))
-            more = effort.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))
+            more = budget.more(toys, min(3 * noise / (abs(value) + 1e-9), 2.0))
             if more <= toys or toys > 30 * first:
-                end = stretch.beyond(inside, via)
-                return end if abs(value) > 2 * noise else replace(end, verdict=end.verdict + UNDECIDED)
+                return search.beyond(inside, via).judged(Verdict() if abs(value) > 2 * noise else UNDECIDED)
             toys = more
             continue
         inside, outside = crossing.narrow(inside, outside, wanted / 2)
         # Where all toys in a tail weigh the same, as with no events, only rounding is left.
         root, noise = crossing.root(inside, outside), max(gap(toys, inside)[1], 1e-9)
-        if stretch.whole:
+        if search.is_integer:
             sureness = min(crossing.at(inside), -crossing.at(outside)) / noise
             error, excess = float(sureness < 2), min(2 / (sureness + 1e-9), 2.0)
         else:
-            blur = blur_of(crossing, root, noise, stretch, 2 * wanted)
+            blur = blur_of(crossing, root, noise, search, 2 * wanted)
             error = math.hypot(blur, (outside - inside) / math.sqrt(12))
             excess = error / wanted
-        if (more := effort.more(toys, excess)) <= toys:
-            return End(root, via, error, effort.verdict(excess))
+        if (more := budget.more(toys, excess)) <= toys:
+            return End(root, via, error, budget.verdict(excess))
         toys, guess, step = more, root, max(2 * error, wanted)
 
 
-def blur_of(crossing: Crossing, root: float, noise: float, stretch: EndSearch, step: float) -> float:
+def blur_of(crossing: Crossing, root: float, noise: float, search: EndSearch, step: float) -> float:
     """The root's standard error, from how far it is to where the gap is two errors from zero."""
-    inward = crossing.reach(root, 2 * noise, step, stretch.inmost)
-    outward = crossing.reach(root, -2 * noise, step, stretch.outmost)
+    inward = crossing.reach(root, 2 * noise, step, search.inmost)
+    outward = crossing.reach(root, -2 * noise, step, search.outmost)
     return max((inward + outward) / 4, max(inward, outward) / 3)

@@ -1,29 +1,34 @@
 """From a profile and the tests of its values to the rows of an interval."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
+import numpy as np
 from scipy.special import ndtri
 
-from inference.frequentist.intervals.cls import EXPECTED, CLs
-from inference.frequentist.intervals.ends import End, EndSearch, smooth_end
-from inference.frequentist.intervals.monotone import Monotone
-from inference.frequentist.intervals.neyman import Construction, law_gap
-from inference.frequentist.profiles.asimov import typical_statistic
+from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
+from inference.frequentist.intervals.design import ENDS, IntervalDesign, background_of
+from inference.frequentist.intervals.ends import End, EndSearch
+from inference.frequentist.intervals.monotone import Monotone, monotone_in
+from inference.frequentist.intervals.neyman import Construction
+from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.profiles.profile import Piece, Profile
-from inference.frequentist.sampling.toys import permitted
-from inference.frequentist.theory.laws import NormalLaw
-from inference.frequentist.theory.pivots import LinearModel
-from inference.methods.context import Context
+from inference.frequentist.sampling.via import ASYMPTOTIC
+from inference.frequentist.theory.laws import NormalLaw, critical_value
+from inference.frequentist.theory.pivots import LinearModel, linear_model
+from inference.methods.fitting.best import Best, best_fit
+from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Model, Quantity
 from inference.records import Row
-from inference.study.outputs.kinds import Interval
+from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
-ENDS = {-1: "lower", 1: "upper"}
 # One-sided tests cannot tell a limit from a value this share of the width inside it.
 NEAR_LIMIT = 2e-3
+# A profile is scanned this many sigmas past its asymptotic ends, since calibrated ones may lie further out.
+MARGIN = 0.8
 UNSETTLED = Verdict("not_converged", "Some fits along the profile did not converge. Try limits or a `start`.")
 UNDETERMINED = Verdict("unidentified", "Every value fits the data as well as any other.")
 NO_PIECE = End(None, "asymptotic", verdict=Verdict("empty", "The asymptotic interval lacks this piece."))
@@ -31,58 +36,99 @@ NO_PIECE = End(None, "asymptotic", verdict=Verdict("empty", "The asymptotic inte
 Ends = tuple[dict[int, End], dict[int, End]]
 
 
-def sides_of(options: Interval) -> tuple[int, ...]:
-    return {"both": (-1, 1), "lower": (-1,), "upper": (1,)}[options.side]
+def inversions_of(
+    streams: Streams,
+    design: IntervalDesign,
+    model: Model,
+    quantities: Sequence[Quantity],
+    fit: Callable[[Model], Best],
+) -> list["Inversion"]:
+    """One for each quantity, with its profile scanned. `fit` gives a model's best fit to its data."""
+    linear_of, errors_of, shares = (
+        cache(linear_model),
+        cache(uncertainty_of),
+        len(quantities) * len(design.levels),
+    )
 
+    def inversion_of(quantity: Quantity, design: IntervalDesign) -> Inversion:
+        mapping = monotone_in(fit(model), quantity)
+        if mapping and design.method == "cls":
+            # The definition must be a signal too: nothing where the parameter is the background's.
+            is_signal = (
+                not mapping.falls and not mapping(np.array([background_of(model, mapping.parameter)]))[0]
+            )
+            mapping = mapping if is_signal else None
+        if mapping:
+            sides = tuple(sorted(-side for side in design.sides)) if mapping.falls else design.sides
+            quantity, design = mapping.parameter, replace(design, sides=sides)
+        assumed = design.assumed(model, quantity)
+        linear, best = None if design.method == "profile" else linear_of(assumed), fit(assumed)
+        highest = (MARGIN - ndtri((1 - max(design.levels)) / 2)) ** 2
+        if linear and linear.residual and linear.is_ratio(quantity):
+            law = NormalLaw(1, rows=linear.rows, residual=linear.residual)
+            highest = max(highest, 1.2 * critical_value(law, math.log1p(-max(design.levels))))
+        for _ in range(3):
+            (profile := Profile(best, quantity, errors_of(best))).scan(highest)
+            if (higher := profile.higher_maximum()) is None:
+                break
+            best = best_fit(assumed, hints=higher)
+        return Inversion(streams.within(quantity.name), design, profile, linear, shares, mapping)
 
-def tail_share(options: Interval, level: float) -> float:
-    """The probability past one end."""
-    return (1 - level) / len(sides_of(options))
-
-
-def is_unified(options: Interval) -> bool:
-    return options.side == "both" and options.method != "central"
-
-
-def background_of(model: Model, quantity: Quantity) -> float:
-    return 0.0 if quantity.element is None else max(float(model.lower[quantity.element]), 0.0)
+    return [inversion_of(quantity, design) for quantity in quantities]
 
 
 @dataclass
 class Inversion:
-    context: Context
-    options: Interval
+    streams: Streams
+    design: IntervalDesign
     profile: Profile
     linear: LinearModel | None
-    # How many intervals share the output's limit on work.
+    # How many intervals share the budget.
     shares: int = 1
     # From the parameter that is profiled to the definition that was asked for, if they differ.
     mapping: Monotone | None = None
     # The rows so far, before any mapping.
     found: list[Row] = field(default_factory=list)
+    # By side. All levels and pieces share them.
     constructions: dict[int, Construction] = field(default_factory=dict)
-    routes: set[str] = field(default_factory=set)
 
     def rows(self, level: float) -> list[Row]:
-        profile = self.profile
-        rows = list(self.cls_rows(level) if self.options.method == "cls" else self.interval_rows(level))
+        profile, mapping = self.profile, self.mapping
+        ends = self.cls_ends(level) if self.design.method == "cls" else self.interval_ends(level)
         verdict = UNSETTLED if profile.unsettled else Verdict()
         if profile.is_level(-1) and profile.is_level(1):
             verdict += UNDETERMINED
-        rows = [verdict.on(replace(row, of=profile.quantity.name, level=level)) for row in rows]
-        self.found += rows
-        return self.mapping.rows(rows) if self.mapping else rows
+        ends = [end.judged(verdict) for end in ends]
+        self.found += (rows := [end.row(profile.quantity.name, level) for end in ends])
+        return [end.row(mapping.definition.name, level) for end in mapping.ends(ends)] if mapping else rows
 
-    def row(self, quantity: str, end: End) -> Row:
-        self.routes.add(end.via if "asymptotic" not in quantity else "")
-        return end.verdict.on(Row(quantity, end.value, mc_error=end.error, via=end.via))
+    def test(self, side: int, typical: float) -> ValueTest:
+        design, profile = self.design, self.profile
+        limit: float | None = profile.poi.limits[side < 0]
+        if design.method == "cls":
+            limit = background_of(profile.poi.model, profile.quantity)
+        elif design.method == "profile" or design.is_unified or profile.estimate != limit:
+            limit = None
+        outward = design.outward(side)
+        return ValueTest(
+            self.streams.within(str(side)),
+            profile.poi,
+            lambda: profile,
+            outward,
+            typical,
+            None,
+            self.linear,
+            design.formula,
+            limit,
+            design.method == "cls",
+        )
 
-    def interval_rows(self, level: float) -> Iterator[Row]:
-        options, profile = self.options, self.profile
-        pieces = profile.pieces(threshold := max(ndtri(tail_share(options, level)) ** 2, 0.25))
-        if not is_unified(options) or (profile.poi.is_integer and options.method != "profile"):
+    def interval_ends(self, level: float) -> list[End]:
+        design, profile = self.design, self.profile
+        pieces = profile.pieces(threshold := max(ndtri(design.tail(level)) ** 2, 0.25))
+        if not design.is_unified or (profile.poi.is_integer and design.method != "profile"):
             pieces = [pieces[0].through(pieces[-1], profile.estimate)]
-        elif options.method == "neyman":
+        elif design.method == "neyman":
             # A calibrated test may accept a rival maximum that the asymptotic one rejects.
             rivals = [
                 piece for piece in profile.pieces(profile.highest) if profile.q(piece.centre) > threshold
@@ -95,31 +141,33 @@ class Inversion:
         several = Verdict(
             "multimodal", f"The values that the data allow lie in {len(found)} separate pieces."
         )
-        for number, (ends, asymptotic) in enumerate(found, 1):
-            rows = [self.row(ENDS[side], end) for side, end in ends.items()]
-            if options.method == "neyman":
-                rows += [self.row(f"{ENDS[side]}_asymptotic", end) for side, end in asymptotic.items()]
-            yield from rows if len(found) == 1 else (several.on(replace(row, piece=number)) for row in rows)
+        named = []
+        for number, (calibrated, asymptotic) in enumerate(found, 1):
+            ends = [replace(end, name=ENDS[side]) for side, end in calibrated.items()]
+            if design.method == "neyman":
+                ends += [replace(end, name=f"{ENDS[side]}_asymptotic") for side, end in asymptotic.items()]
+            named += ends if len(found) == 1 else [replace(end, piece=number).judged(several) for end in ends]
+        return named
 
     def ends_of(self, piece: Piece, level: float) -> Ends:
-        stretches = {side: self.stretch(piece, side) for side in sides_of(self.options)}
-        share = tail_share(self.options, level)
-        asymptotic = {side: self.asymptotic_end(share, stretch) for side, stretch in stretches.items()}
-        if self.options.method == "profile":
+        searches = {side: self.search(piece, side) for side in self.design.sides}
+        alpha = self.design.alpha(level)
+        asymptotic = {side: self.asymptotic_end(alpha, search) for side, search in searches.items()}
+        if self.design.method == "profile":
             return asymptotic, asymptotic
-        if is_unified(self.options):
+        if self.design.is_unified:
             asymptotic = {side: NO_PIECE if end.value is None else end for side, end in asymptotic.items()}
-        ends = {side: self.calibrated_end(level, stretches[side], end) for side, end in asymptotic.items()}
+        ends = {side: self.calibrated_end(alpha, searches[side], end) for side, end in asymptotic.items()}
         if empty := [end for end in ends.values() if end.verdict.status == "empty"]:
             ends = dict.fromkeys(ends, empty[0])
         return ends, asymptotic
 
-    def stretch(self, piece: Piece, side: int) -> EndSearch:
+    def search(self, piece: Piece, side: int) -> EndSearch:
         profile = self.profile
         limits = dict(zip((-1, 1), profile.poi.limits, strict=True))
         outmost, inmost = (profile.edges.get(s, limits[s]) for s in (side, -side))
         width = width_of(piece, profile)
-        if is_unified(self.options):
+        if self.design.is_unified:
             inmost = piece.centre
         elif math.isfinite(inmost) and not profile.poi.is_integer:
             inmost += side * NEAR_LIMIT * width
@@ -127,70 +175,48 @@ class Inversion:
             outmost = profile.furthest(side)
         return EndSearch(side, piece.inside[side], width, inmost, outmost, profile.poi.is_integer, is_open)
 
-    def asymptotic_end(self, share: float, stretch: EndSearch) -> End:
-        profile, side = self.profile, stretch.outward
-        limit = profile.poi.limits[side < 0]
-        typical = None
-        if self.options.method != "profile" and not is_unified(self.options) and profile.estimate == limit:
-            # The estimate would lie past its limit, where the root of the statistic is no longer normal.
-            typical = typical_statistic(self.context, profile.poi, profile.best.theta)[0]
+    def asymptotic_end(self, alpha: float, search: EndSearch) -> End:
+        if search.is_open and search.guess == search.outmost:
+            return search.beyond(search.guess, "asymptotic")
+        test = replace(self.test(search.outward, search.guess), formula=None)
+        return Construction(test, ASYMPTOTIC, alpha).end(alpha, search)
 
-        def gap(value: float) -> float:
-            room = math.inf if typical is None else max(math.sqrt(typical(value)), 1e-12)
-            statistic = float(profile.signed(value, 0 if is_unified(self.options) else side)[0])
-            return law_gap(
-                NormalLaw(1, room, room if typical is None else math.inf, -1), statistic, share, signed=True
-            )
-
-        if stretch.is_open and stretch.guess == stretch.outmost:
-            return stretch.beyond(stretch.guess, "asymptotic")
-        return smooth_end(gap, stretch, "asymptotic")
-
-    def calibrated_end(self, level: float, stretch: EndSearch, asymptotic: End) -> End:
-        options, profile, side = self.options, self.profile, stretch.outward
-        if profile.is_level(side) and options.statistic is None and permitted(options.via, options) == "auto":
+    def calibrated_end(self, alpha: float, search: EndSearch, asymptotic: End) -> End:
+        design, profile, side = self.design, self.profile, search.outward
+        if profile.is_level(side) and design.formula is None and design.route.is_open:
             # A statistic of zero is never rejected.
-            return stretch.beyond(stretch.guess, "exact")
+            return search.beyond(search.guess, "exact")
         if asymptotic.value is not None and math.isfinite(asymptotic.value):
-            stretch = replace(stretch, guess=asymptotic.value)
+            search = replace(search, guess=asymptotic.value)
         elif asymptotic.value is not None:
-            centre = stretch.inmost if is_unified(options) else profile.estimate
-            stretch = replace(stretch, guess=centre + side * stretch.width)
-        typical = sorted((stretch.inmost, stretch.guess, stretch.outmost))[1]
-        outward = 0 if is_unified(options) else side
-        fresh = Construction(self.context, options, profile, self.linear, outward, typical, self.shares)
-        alpha = tail_share(options, level) if outward else 1 - level
-        return self.constructions.setdefault(side, fresh).end(alpha, stretch, asymptotic)
+            centre = search.inmost if design.is_unified else profile.estimate
+            search = replace(search, guess=centre + side * search.width)
+        if side not in self.constructions:
+            test = self.test(side, sorted((search.inmost, search.guess, search.outmost))[1])
+            self.constructions[side] = Construction(test, design.route, 1 - max(design.levels), self.shares)
+        return asymptotic if design.route.is_asymptotic else self.constructions[side].end(alpha, search)
 
-    def cls_rows(self, level: float) -> Iterator[Row]:
-        profile, alpha = self.profile, 1 - level
+    def cls_ends(self, level: float) -> list[End]:
+        design, profile, alpha = self.design, self.profile, 1 - level
         background = background_of(profile.poi.model, profile.quantity)
-        stretch = self.stretch(profile.pieces(max(ndtri(alpha / 2) ** 2, 0.25))[-1], 1)
-        guess = min(max(stretch.guess, background + 0.1 * stretch.width), stretch.outmost)
-        stretch = replace(
-            stretch, guess=guess, inmost=background + (0 if stretch.whole else NEAR_LIMIT * stretch.width)
-        )
-        fresh = CLs(
-            self.context, self.options, profile, self.linear, 1, guess, 2 * self.shares, background=background
-        )
-        construction = self.constructions.setdefault(1, fresh)
-        assert isinstance(construction, CLs)
-        ends = []
+        search = self.search(profile.pieces(max(ndtri(alpha / 2) ** 2, 0.25))[-1], 1)
+        guess = min(max(search.guess, background + 0.1 * search.width), search.outmost)
+        inmost = background + (0 if search.is_integer else NEAR_LIMIT * search.width)
+        search = replace(search, guess=guess, inmost=inmost)
+        fresh = CLsConstruction(self.test(1, guess), design.route, 1 - max(design.levels), self.shares)
+        construction, ends = self.constructions.setdefault(1, fresh), []
+        assert isinstance(construction, CLsConstruction)
         for sigmas in (None, *EXPECTED.values()):
             construction.sigmas = sigmas
-            asymptotic = construction.asymptotic_end(alpha, stretch)
-            if asymptotic.value is not None and math.isfinite(asymptotic.value):
-                stretch = replace(
-                    stretch,
-                    guess=asymptotic.value,
-                    width=min(asymptotic.value - background, 4 * stretch.width) or stretch.width,
-                )
-                construction.typical = asymptotic.value
-            ends.append(construction.end(alpha, stretch, asymptotic))
+            end = CLsConstruction(construction.test, ASYMPTOTIC, alpha, sigmas=sigmas).end(alpha, search)
+            if end.value is not None and math.isfinite(end.value):
+                width = min(end.value - background, 4 * search.width) or search.width
+                search = replace(search, guess=end.value, width=width)
+            ends.append(end if design.route.is_asymptotic else construction.end(alpha, search))
         if all(end.value is not None for end in ends[1:]):
             # With refitted nuisance parameters, a lower statistic can give a higher limit.
             ends[1:] = sorted(ends[1:], key=lambda end: end.value or 0.0)
-        return map(self.row, ("upper", *EXPECTED), ends)
+        return [replace(end, name=name) for name, end in zip(("upper", *EXPECTED), ends, strict=True)]
 
 
 def width_of(piece: Piece, profile: Profile) -> float:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.intervals.ends import AT_LIMIT, OPEN
+from inference.frequentist.intervals.ends import OPEN, End
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.surface import same
 from inference.model.model import Quantity
-from inference.records import Row
 
 LARGEST = 1e150
 
@@ -36,28 +35,32 @@ class Monotone:
         )
 
     def side(self, name: str) -> str:
-        """The definition's side or end that matches the parameter's, and the other way round."""
+        """The name of the definition's end that matches the parameter's."""
         first, *rest = name.split("_")
         return (
             "_".join([{"lower": "upper", "upper": "lower"}.get(first, first), *rest]) if self.falls else name
         )
 
-    def rows(self, rows: list[Row]) -> list[Row]:
-        """The rows of one level, from those of the parameter."""
-        pieces = max(row.piece or 0 for row in rows)
+    def ends(self, ends: list[End]) -> list[End]:
+        """Those of one level, from the parameter's."""
+        pieces = max(end.piece or 0 for end in ends)
         mapped = []
-        for row in rows:
-            piece = pieces + 1 - row.piece if row.piece and self.falls else row.piece
-            row = replace(row, quantity=self.side(row.quantity), of=self.definition.name, piece=piece)
-            if row.value is not None:
-                below, value, above = self(row.value + (row.mc_error or 0.0) * np.array([-1, 0, 1]))
-                row = replace(row, value=value, mc_error=row.mc_error and abs(above - below) / 2)
-                if np.isinf(value):
-                    row = replace(row, mc_error=None, note=row.note.replace(AT_LIMIT.note, OPEN.note))
-            mapped.append(row)
-        if self.falls:
-            mapped.sort(key=lambda row: (row.piece or 0, "_" in row.quantity, row.quantity))
-        return mapped
+        for end in ends:
+            piece = pieces + 1 - end.piece if end.piece and self.falls else end.piece
+            end = replace(end, name=self.side(end.name), piece=piece)
+            if end.value is not None:
+                below, value, above = self(end.value + (end.error or 0.0) * np.array([-1, 0, 1]))
+                end = replace(
+                    end, value=value, error=None if np.isinf(value) else end.error and abs(above - below) / 2
+                )
+                if np.isinf(value) and end.verdict.has("at_limit"):
+                    end = replace(end, verdict=OPEN + end.verdict.without("at_limit"))
+            mapped.append(end)
+        return (
+            sorted(mapped, key=lambda end: (end.piece or 0, "_" in end.name, end.name))
+            if self.falls
+            else mapped
+        )
 
 
 def monotone_in(best: Best, definition: Quantity) -> Monotone | None:

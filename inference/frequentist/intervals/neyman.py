@@ -1,16 +1,14 @@
-"""The p-value of each value of a quantity, by a closed form, a sum or toys (Neyman 1937).
-
-With the two-sided likelihood ratio, the values that are accepted form Feldman and Cousins' (1998) interval.
-"""
+"""The Neyman (1937) construction: an end lies where the p-value of a value falls through alpha."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.importance.mixture import GAPS
 from inference.frequentist.intervals.ends import (
     UNRESOLVED,
     End,
@@ -19,212 +17,189 @@ from inference.frequentist.intervals.ends import (
     smooth_end,
     stepped_end,
 )
-from inference.frequentist.profiles.profile import Profile
-from inference.frequentist.sampling.enumerated import Table, TooManyOutcomes, log_tails, tabulate
-from inference.frequentist.sampling.nulls import Null
-from inference.frequentist.sampling.outcomes import UNFITTED, can_enumerate
-from inference.frequentist.sampling.simulated import PValue, from_toys, from_weights, mills_ratio
-from inference.frequentist.sampling.toys import Effort, Sums, effort_of, failure_verdict
-from inference.frequentist.sampling.via import (
-    by_best_route,
-    most_outcomes,
-    wants_weights,
-)
-from inference.frequentist.statistics.base import Statistic, formula_statistic, less_ties
-from inference.frequentist.theory.laws import LOG_HALF, Law, z_of
-from inference.frequentist.theory.pivots import LinearModel
-from inference.methods.context import Context
-from inference.model.simulate import Simulator
-from inference.study.outputs.kinds import Interval
+from inference.frequentist.procedures.value_test import ValueTest
+from inference.frequentist.sampling.base import PValue, SamplingDistribution
+from inference.frequentist.sampling.nulls import Nulls
+from inference.frequentist.sampling.outcomes import can_enumerate
+from inference.frequentist.sampling.via import Distributions, Route, enumerated, simulated
+from inference.frequentist.theory.laws import LOG_HALF, mills_ratio, z_of
+from inference.toys.budget import Budget
+from inference.verdicts import Verdict
 
-PRECISION = 0.01
-# Roughly the values at which an interval's p is needed, which share its limit on work.
+# Roughly the values at which toys are drawn for one interval. Sums are taken at three times as many.
 VALUES = 16
 # Outcomes times values in one batch of exact sums.
 SUMS_AT_ONCE = 20_000
-# Sums leave out a probability of about e^-DEPTH times the smallest alpha.
-DEPTH = 15.0
 
 
-def law_gap(law: Law, statistic: float, alpha: float, signed: bool) -> float:
-    """How far inside the interval a value is, in sigmas, which is nearly linear in the value."""
-    half = 0.0 if signed else LOG_HALF
-    return float(np.clip(z_of(math.log(alpha) + half) - z_of(law.log_tail(statistic) + half), -np.inf, 40))
-
-
-def ordered_by(
-    text: str, profile: Profile, value: float, error: float, outward: int, context: Context
-) -> Statistic:
-    """A formula, signed so that large values count against a value too far `outward`."""
-    poi = profile.poi
-    # Whether it rises with the quantity shows in toys at two values.
-    nearby = np.clip(value + error * np.array([-1, 1]), *poi.limits)
-    other = float(nearby[np.abs(nearby - value).argmax()])
-    toys = [
-        Simulator(poi.model, profile.theta(x)).draw(context.rng("ordering"), 1000) for x in (value, other)
-    ]
-    statistic = formula_statistic(
-        poi.fitter.likelihood, poi.model.compile({"statistic": poi.model.parse(text)}), toys[0]
-    )
-    first, second = (statistic(batch).values for batch in toys)
-    rises = np.nanmean(np.sign(first - second)) * (value - other) >= 0
-    return replace(statistic, sign=-outward if rises else outward)
+class TooManyOutcomes(Exception):
+    pass
 
 
 @dataclass
 class Construction:
-    """The tests of one quantity's values. With an `outward` side they are one-sided, for the end there."""
-
-    context: Context
-    options: Interval
-    profile: Profile
-    linear: LinearModel | None
-    outward: int
-    # A value near the ends, at which the toys' fits are tuned.
-    typical: float
-    # How many intervals share the output's limit on work.
+    test: ValueTest
+    route: Route
+    # The smallest alpha that will be asked for, and how many intervals share the budget.
+    least_alpha: float
     shares: int = 1
-    # At each value tried: ln p from toys, and the probability of the outcomes that a sum could not fit.
-    curve: dict[float, float] = field(default_factory=dict)
-    unfitted: dict[float, float] = field(default_factory=dict)
-    # The toys at each value and, if they are weighted, ln of their weights' unit.
-    sums: dict[float, tuple[Sums, float | None]] = field(default_factory=dict)
+    # The means that the ends took: "analytic", "enumerated" or "simulated".
+    means: set[str] = field(default_factory=set)
+    # At each value tried: its toys, or the verdict of its sum.
+    simulations: dict[float, SamplingDistribution] = field(default_factory=dict)
+    summed: dict[float, Verdict] = field(default_factory=dict)
 
-    @property
-    def label(self) -> str:
-        return f"{self.profile.quantity.name}/{self.outward}"
-
-    @cached_property
-    def statistic(self) -> Statistic:
-        profile, rng = self.profile, self.context.rng(f"{self.label}/tuning")
-        if self.options.statistic is not None:
-            return ordered_by(
-                self.options.statistic, profile, self.typical, profile.error, self.outward, self.context
-            )
-        return profile.poi.ratio(
-            self.typical, profile.theta(self.typical), profile.anchors, self.outward, rng
+    def end(self, alpha: float, search: EndSearch) -> End:
+        return self.route.choose(
+            lambda exact: self.by_formula(alpha, search, exact),
+            lambda: self.by_sums(alpha, search),
+            lambda: self.by_toys(alpha, search),
         )
 
-    def observed(self, values: Floats | float) -> Floats:
-        if self.options.statistic is None:
-            return self.profile.signed(values, self.outward)
-        return np.broadcast_to(self.statistic(self.profile.best.batch).values, np.size(values))
+    def observed(self, values: Floats) -> Floats:
+        profile = self.test.profile()
+        if self.test.formula is None:
+            return profile.signed(values, self.test.outward)
+        return np.broadcast_to(self.test.statistic(profile.best.batch).values, len(values))
 
-    def null(self, value: float) -> Null:
-        theta = self.profile.theta(value)
-        return self.profile.poi.null(
-            self.context, f"{self.label}/{value!r}", self.statistic, value, theta, self.label
-        )
+    def p_values(self, distributions: Distributions, values: Floats) -> Sequence[PValue]:
+        return [
+            each.p_value(q) for each, q in zip(distributions, self.observed(values).tolist(), strict=True)
+        ]
+
+    def nulls(self, values: Floats) -> Nulls:
+        """With the nuisance parameters at their best fit for each value (Chuang and Lai 2000)."""
+        test, profile = self.test, self.test.profile()
+        fits = profile.fits(values)
+        thetas = np.where(np.isfinite(fits.value), fits.theta, profile.best.theta[:, None])
+        backgrounds = test.at_limit[:, None] if test.is_cls else None
+        return Nulls(test, test.streams, repr(float(values[0])), thetas, values, backgrounds, stream="toys")
+
+    def gap(self, log_p: float, alpha: float) -> float:
+        """How far inside the interval a value is, in sigmas, which is nearly linear in the value."""
+        half = 0.0 if self.test.outward else LOG_HALF
+        return float(np.clip(z_of(math.log(alpha) + half) - z_of(log_p + half), -np.inf, 40))
+
+    def by_formula(self, alpha: float, search: EndSearch, exact: bool) -> End | None:
+        def gap(value: float) -> float:
+            distributions = self.test.analytic(values := np.array([value]), exact) or ()
+            return self.gap(self.p_values(distributions, values)[0].log_p, alpha)
+
+        if self.test.analytic(np.empty(0), exact) is None:
+            return None
+        self.means.add("analytic")
+        return smooth_end(gap, search, "exact" if exact else "asymptotic")
 
     @cached_property
     def cost(self) -> float:
-        return self.null(self.typical).cost
+        return self.nulls(np.array([self.test.typical]))[0].cost
 
-    def pivot(self, value: float) -> Law | None:
-        if self.linear is None or self.options.statistic is not None:
-            return None
-        return self.linear.interval_law(self.profile.quantity, self.profile.slope, value, -self.outward)
+    @property
+    def log_least(self) -> float:
+        """Ln of the smallest probability that matters to a sum."""
+        return math.log(self.least_alpha)
 
-    def end(self, alpha: float, stretch: EndSearch, asymptotic: End) -> End:
-        return by_best_route(
-            self.options.via,
-            self.options,
-            asymptotic=lambda: asymptotic,
-            pivot=lambda: self.by_pivot(alpha, stretch),
-            summed=lambda: self.by_sums(alpha, stretch),
-            simulated=lambda via: self.with_failures(self.by_toys(alpha, stretch, via), alpha),
-        )
-
-    def with_failures(self, found: End, alpha: float) -> End:
-        failed = sum(float(sums["failed"]) for sums, _ in self.sums.values() if sums.toys)
-        failures = failure_verdict(failed, self.toys, failed > 0.01 * alpha * self.toys)
-        return replace(found, verdict=found.verdict + failures)
-
-    def by_pivot(self, alpha: float, stretch: EndSearch) -> End | None:
-        def gap(value: float) -> float:
-            law, statistic = self.pivot(value), float(self.observed(value)[0])
-            assert law is not None
-            return law_gap(law, statistic, alpha, bool(self.outward))
-
-        return None if self.pivot(self.typical) is None else smooth_end(gap, stretch, "exact")
-
-    def table(self, values: Floats, background: Floats | None = None, deeper: float = 0.0) -> Table:
-        most = most_outcomes(self.options.via, 3 * VALUES * self.cost)
-        depth = DEPTH - math.log1p(-max(self.options.level)) + deeper
-        table = tabulate(self.profile, self.statistic.finer(), values, most, depth, background)
-        self.unfitted |= dict(zip(values.tolist(), table.unfitted.tolist(), strict=True))
-        return table
+    def enumerated(self, values: Floats) -> Distributions:
+        if not (
+            found := enumerated(self.nulls(values), self.route.shared(3 * VALUES), self.log_least, self.cost)
+        ):
+            raise TooManyOutcomes
+        return found
 
     @cached_property
     def outcomes(self) -> int:
-        return int(self.table(np.array([self.typical])).statistics.size)
+        return self.enumerated(np.array([self.test.typical]))[0].outcomes
 
     def log_sums(self, values: Floats) -> Floats:
-        """ln p. A value at which the data are impossible is rejected without a sum."""
+        """Ln p. A value at which the data are impossible is rejected without a sum."""
         log_p = np.full(len(values), -np.inf)
-        if (possible := np.isfinite(self.profile.q(values))).any():
-            log_p[possible] = self.summed(values[possible])
+        possible = np.flatnonzero(np.isfinite(self.test.profile().q(values)))
+        parts = min(len(possible), math.ceil(len(possible) * self.outcomes / (5 * SUMS_AT_ONCE)))
+        for part in np.array_split(possible, parts) if parts else ():
+            found = self.p_values(self.enumerated(values[part]), values[part])
+            log_p[part] = [each.log_p for each in found]
+            self.summed.update(zip(values[part].tolist(), (each.verdict for each in found), strict=True))
         return log_p
 
-    def summed(self, values: Floats) -> Floats:
-        table, least = self.table(values), less_ties(self.observed(values), self.statistic.finer())
-        return log_tails(table.log_weights, table.statistics >= least[:, None])
-
-    def by_sums(self, alpha: float, stretch: EndSearch) -> End | None:
-        def gaps(values: Floats) -> Floats:
-            parts = min(len(values), math.ceil(len(values) * self.outcomes / (5 * SUMS_AT_ONCE)))
-            return np.concatenate(
-                [self.log_sums(part) - math.log(alpha) for part in np.array_split(values, parts)]
-            )
-
-        if not can_enumerate(self.profile.poi.model):
+    def by_sums(self, alpha: float, search: EndSearch) -> End | None:
+        if not can_enumerate(self.test.poi.model):
             return None
         try:
             # A definition's fits are dear however few the outcomes.
-            most = 2 if self.profile.quantity.element is None else 40
-            end = stepped_end(gaps, stretch, int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, most)))
+            most = 2 if self.test.poi.quantity.element is None else 40
+            points = int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, most))
+            end = stepped_end(lambda values: self.log_sums(values) - math.log(alpha), search, points)
         except TooManyOutcomes:
             return None
-        place = stretch.inmost if end.value is None else np.clip(end.value, -1e300, 1e300)
-        nearest = min(self.unfitted, key=lambda value: abs(value - place))
-        return replace(end, verdict=end.verdict + UNFITTED) if self.unfitted[nearest] > 1e-3 * alpha else end
+        self.means.add("enumerated")
+        return end.judged(self.summed.get(nearest(self.summed, end, search), Verdict()))
 
-    def effort(self, cost: float | None = None) -> Effort:
-        return effort_of(self.options, cost or self.cost, PRECISION, VALUES * self.shares)
+    @cached_property
+    def budget(self) -> Budget:
+        """For each value. All have one size of block, so that they share their random numbers."""
+        return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
 
-    def toy_tail(self, value: float, toys: int, weighted: bool) -> PValue:
-        if math.isinf(observed := float(self.observed(value)[0])):
+    def toy_p(self, value: float, toys: int, alpha: float) -> PValue:
+        values = np.array([value])
+        if math.isinf(observed := float(self.observed(values)[0])):
             return PValue(-math.inf, "toys", 0.0)
-        if value not in self.sums:
-            found = (
-                self.null(value).weighted_sums(observed, self.effort) if weighted and observed > 4 else None
-            )
-            self.sums[value] = found or (self.null(value).plain_sums(observed, self.effort()), None)
-        sums, unit = self.sums[value]
-        tail = from_toys(sums.reach(toys)) if unit is None else from_weights(sums.reach(toys), unit)
-        self.curve[value] = tail.log_p
-        return tail
+        if value not in self.simulations:
+            route = self.route.with_budget(self.budget)
+            self.simulations[value] = simulated(self.nulls(values), route, alpha, observed)[0]
+        self.simulations[value].refine(toys)
+        return self.p_values([self.simulations[value]], values)[0]
 
-    def by_toys(self, alpha: float, stretch: EndSearch, via: str) -> End:
-        weighted, half = wants_weights(via, alpha), 0.0 if self.outward else LOG_HALF
-        z = float(z_of(math.log(alpha) + half))
+    def by_toys(self, alpha: float, search: EndSearch) -> End:
+        is_weighted = self.route.wants_weights(alpha)
+        slope = mills_ratio(float(z_of(math.log(alpha) + (0.0 if self.test.outward else LOG_HALF))))
 
         def gap(toys: int, value: float) -> tuple[float, float]:
-            """In sigmas, with the error that it would have at the end."""
-            tail = self.toy_tail(value, toys, weighted)
-            drawn = self.sums[value][0].toys if value in self.sums else toys
-            error = tail.relative_error if tail.via == "importance" else math.sqrt((1 / alpha - 1) / drawn)
-            return min(z - float(z_of(tail.log_p + half)), 10.0), mills_ratio(z) * (error or 0.0)
+            """With the error that it would have at the end."""
+            found = self.toy_p(value, toys, alpha)
+            drawn = self.simulations[value].toys if value in self.simulations else toys
+            error = found.relative_error if found.via == "importance" else math.sqrt((1 / alpha - 1) / drawn)
+            return min(self.gap(found.log_p, alpha), 10.0), slope * (error or 0.0)
 
-        if not weighted and alpha * (self.effort().most + 1) < 3:
+        if not is_weighted and alpha * (self.budget.most + 1) < 3:
             return End(None, "toys", verdict=UNRESOLVED)
-        first = 2000 if weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
-        end = noisy_end(gap, stretch, self.effort(), first, "importance" if weighted else "toys")
-        if (place := end.value) is None or not self.sums:
+        first = 2000 if is_weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
+        return self.toy_end(
+            noisy_end(gap, search, self.budget, first, "importance" if is_weighted else "toys"), search
+        )
+
+    def toy_end(self, end: End, search: EndSearch) -> End:
+        """With what the nearest toys say of their failures and their proposal. Its error covers the rest."""
+        self.means.add("simulated")
+        if not self.simulations:
             return end
-        nearest = self.sums[min(self.sums, key=lambda value: abs(value - place))][0]
-        return replace(end, verdict=end.verdict + GAPS) if nearest.totals.get("gaps") else end
+        verdict = self.toy_p(nearest(self.simulations, end, search), 0, self.least_alpha).verdict
+        return end.judged(verdict.without("no_hits").without("uneven"))
+
+    def found_at(self, values: Floats) -> Distributions:
+        """By the means that the ends took. With toys, the values must be among those tried."""
+        if self.simulations:
+            return [self.simulations[value] for value in values.tolist()]
+        if "enumerated" in self.means:
+            with suppress(TooManyOutcomes):
+                return self.enumerated(values)
+        return self.test.analytic(values, "analytic" in self.means) or []
+
+    def curve(self, values: Floats, distributions: Distributions | None = None) -> Floats:
+        """The p-values, for a plot."""
+        found = self.found_at(values) if distributions is None else distributions
+        return (
+            np.array([each.p for each in self.p_values(found, values)])
+            if found
+            else np.full(len(values), np.nan)
+        )
 
     @property
     def toys(self) -> int:
-        return sum(sums.toys for sums, _ in self.sums.values())
+        return sum(each.toys for each in self.simulations.values())
+
+
+def nearest(
+    tried: dict[float, Verdict] | dict[float, SamplingDistribution], end: End, search: EndSearch
+) -> float:
+    place = search.inmost if end.value is None else min(max(end.value, -1e300), 1e300)
+    return min(tried, key=lambda value: abs(value - place), default=place)

@@ -3,6 +3,7 @@
 Only sums over the refits are kept. A first sample places the edges and the origin for them.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,17 +11,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
-from inference.frequentist.sampling.toys import Sums, effort_of, failure_verdict
+from inference.frequentist.procedures.estimators import MaximumLikelihood
 from inference.frequentist.statistics.refits import Refits
-from inference.methods.context import Context
 from inference.methods.fitting.best import Best
 from inference.model.model import Quantity
 from inference.model.simulate import Simulator
-from inference.study.outputs.base import WithToys
-from inference.toys.streams import Tally
+from inference.toys.budget import Budget, affordable
+from inference.toys.failures import WILDNESS, failure_tally, failure_verdict
+from inference.toys.loop import ToyLoop
+from inference.toys.streams import Streams, Tally
 from inference.verdicts import Verdict
 
-PRECISION = 0.01
 # The first sample's quantiles that become edges, and the edges past its ends, in units of its range.
 EDGE_SHARES = ndtr(np.linspace(-3.2, 3.2, 257))
 OUTER_EDGES = np.geomspace(0.004, 1e6, 200)
@@ -28,36 +29,31 @@ OUTER_EDGES = np.geomspace(0.004, 1e6, 200)
 
 @dataclass
 class Bootstrap:
-    options: WithToys
-    context: Context
+    streams: Streams
+    budget: Budget
     best: Best
     quantities: Sequence[Quantity]
 
     def __post_init__(self) -> None:
         likelihood = self.best.fitter.likelihood
-        self.refits = Refits(likelihood.model, self.quantities, self.best.modes.theta, likelihood.prior)
-        self.simulator = Simulator(likelihood.model, self.best.theta)
-        self.effort = effort_of(self.options, self.refits.cost, PRECISION)
-        count = int(np.clip(1e8 / self.refits.cost, 32, 4096))
-        self.sample = np.nan_to_num(
-            self.refitted(self.context.rng("edges"), count)[0], posinf=0.0, neginf=0.0
+        refits = Refits(likelihood.model, self.quantities, self.best.modes.theta, likelihood.prior)
+        self.estimator, self.simulator = (
+            MaximumLikelihood(refits),
+            Simulator(likelihood.model, self.best.theta),
         )
-
-    def refitted(self, rng: np.random.Generator, count: int) -> tuple[Floats, int]:
-        """(quantities, toys), and how many of the fits failed."""
-        fits = self.refits.fit(batch := self.simulator.draw(rng, count))
-        return self.refits.values(batch, fits.theta), int(np.count_nonzero(~fits.converged))
+        pilot = self.simulator.draw(self.streams.rng("edges"), affordable(1e8, refits.cost, 32, 4096))
+        self.sample = np.nan_to_num(self.estimator(pilot).values, posinf=0.0, neginf=0.0)
 
     def run(self, tally: Callable[[Floats], Tally], relative_error: Callable[[], float]) -> Verdict:
-        def block(rng: np.random.Generator, count: int) -> Tally:
-            values, failed = self.refitted(rng, count)
-            return {**tally(values), "failed": failed}
+        """`tally` sums over a block's estimates, which are (quantities, toys)."""
 
-        sums = self.sums = Sums(self.context, "bootstrap", block, self.effort)
-        verdict = sums.until(self.effort.first(), lambda _: relative_error() / self.effort.precision)
-        return verdict + failure_verdict(
-            float(sums["failed"]), sums.toys, bool(sums["failed"] > 1e-3 * sums.toys)
-        )
+        def block(rng: np.random.Generator, count: int) -> Tally:
+            found = self.estimator(self.simulator.draw(rng, count))
+            return tally(found.values) | failure_tally(found.failed)
+
+        self.sums = ToyLoop(self.streams, "bootstrap", block, self.budget.at_cost(self.estimator.cost))
+        verdict = self.sums.until(lambda _: relative_error() / self.budget.precision)
+        return verdict + failure_verdict(self.sums, 1 / (WILDNESS * math.sqrt(self.sums.toys)))
 
     def percentiles(self, shares: Floats) -> tuple[Floats, Floats, Verdict]:
         """(shares, quantities): the quantiles, and their errors from the neighbouring order statistics."""
@@ -84,10 +80,10 @@ class Bootstrap:
             ).T
 
         def errors() -> Floats:
-            reach = 2 * np.sqrt(shares * (1 - shares) / self.sums.toys)
-            low, high = quantiles(shares - reach), quantiles(shares + reach)
+            margin = 2 * np.sqrt(shares * (1 - shares) / self.sums.toys)
+            low, high = quantiles(shares - margin), quantiles(shares + margin)
             spread = np.where(low == high, 0.0, (high - low) / 4)
-            return np.where((np.minimum(shares, 1 - shares) > reach)[:, None], spread, np.inf)
+            return np.where((np.minimum(shares, 1 - shares) > margin)[:, None], spread, np.inf)
 
         def relative_error() -> float:
             low, high = quantiles(np.array([0.025, 0.975]))
@@ -104,10 +100,10 @@ def edges_for(sample: Floats) -> Floats:
 
 
 def bootstrap_spread(
-    options: WithToys, context: Context, best: Best, quantities: Sequence[Quantity]
+    streams: Streams, budget: Budget, best: Best, quantities: Sequence[Quantity]
 ) -> tuple[Floats, Floats, Verdict]:
     """Rows whose inner products are the covariances, each error's relative error, and a verdict."""
-    bootstrap = Bootstrap(options, context, best, quantities)
+    bootstrap = Bootstrap(streams, budget, best, quantities)
     origin = np.median(bootstrap.sample, axis=1, keepdims=True)
     unit = np.ptp(bootstrap.sample, axis=1, keepdims=True)
     unit[unit == 0] = 1.0

@@ -1,5 +1,6 @@
-"""A test as a procedure, ready for real data and toys alike."""
+"""A test of one hypothesis against another, ready for real data and toys alike."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,32 +9,91 @@ import numpy as np
 from inference.arrays import Floats
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.procedures.worst_case import WorstCase, grid_over
-from inference.frequentist.sampling.nulls import Null
+from inference.frequentist.sampling.analytic import analytic
+from inference.frequentist.sampling.base import SamplingDistribution
+from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
+from inference.frequentist.sampling.via import Route
 from inference.frequentist.statistics.base import DataStatistic, LikelihoodRatio, Statistic, formula_statistic
 from inference.frequentist.theory.hypotheses import HypothesisPair
-from inference.methods.context import Context
+from inference.frequentist.theory.laws import Law, NormalLaw
 from inference.methods.fitting.best import fitter_at, space_of
 from inference.methods.fitting.fitter import Space
+from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.maximiser import Maximiser, trial_batch
 from inference.methods.fitting.scan import search_positions, searchable
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, joined, rows_of
-from inference.study.outputs.kinds import Test
+from inference.toys.streams import Streams
+
+# Given a pair and typical data: the log Bayes factor of a batch, and how close two must be to count as equal.
+BayesFactor = Callable[[HypothesisPair, Batch], tuple[Callable[[Batch], Floats], float]]
+# An evidence costs about as much as this many steps of a fit.
+EVIDENCE_STEPS = 60
 
 
 @dataclass(frozen=True)
-class PreparedTest:
-    """`thetas` are typical of the data to come, under h0 and h1: a best fit and its rivals, or truths."""
-
-    context: Context
-    options: Test
+class TestDesign:
     pair: HypothesisPair
+    # "likelihood_ratio", "bayes_factor", or a formula of the data.
+    statistic: str
+    alpha: float
+    threshold: float | None
+    route: Route
+    bayes_factor: BayesFactor
+    # How many of the null's restrictions change nothing.
+    redundant: int = 0
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.statistic == "likelihood_ratio"
+
+    @property
+    def is_formula(self) -> bool:
+        return not self.is_ratio and self.statistic != "bayes_factor"
+
+    def law(self, exact: bool) -> Law | None:
+        """The statistic's exact or asymptotic distribution, if that is known."""
+        if not self.is_ratio:
+            return None
+        if exact:
+            return self.pair.pivot
+        law = self.pair.asymptotic
+        return NormalLaw(max(law.dof - self.redundant, 1)) if law and self.redundant else law
+
+    @property
+    def is_analytic(self) -> bool:
+        return self.route.closed_form(self.law) is not None
+
+
+@dataclass(frozen=True)
+class PreparedTest(HypothesisTest):
+    """`thetas` are typical of the data to come, under h0 and h1: a best fit and its rivals, or truths.
+
+    The toys' fits are tuned only when the statistic is first asked for, which a closed form never does.
+    """
+
+    streams: Streams
+    design: TestDesign
     thetas: tuple[Floats, Floats]
+
+    @property
+    def pair(self) -> HypothesisPair:
+        return self.design.pair
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.null_fit.fitter.likelihood
+
+    def nulls(self, theta: Floats) -> Nulls:
+        return Nulls(self, self.streams, "null", theta[:, None])
+
+    def analytic(self, values: Floats | None, exact: bool) -> Sequence[SamplingDistribution] | None:
+        return analytic(self.design.law(exact), exact)
 
     @cached_property
     def sample(self) -> Batch:
         """Toys of both hypotheses, in turn, on which the fits are tuned."""
-        rng = self.context.rng("tuning")
+        rng = self.streams.rng("tuning")
         count = int(np.clip(3e5 / (self.pair.h0.rows + 1), 4, 128))
         null, other = (
             Simulator(m, t[:, 0]).draw(rng, count)
@@ -58,16 +118,12 @@ class PreparedTest:
     @cached_property
     def statistic(self) -> Statistic:
         pair, (null, other) = self.pair, self.thetas
-        if self.options.statistic == "bayes_factor":
-            from inference.methods.bayes.factor import prepare
-
-            return DataStatistic(
-                *prepare(self.context, pair.h0, pair.h1, self.sample),
-                60 * self.null_fit.fitter.likelihood.cost(self.sample),
-            )
-        if self.options.statistic != "likelihood_ratio":
-            formulas = pair.h0.compile({"statistic": pair.h0.parse(self.options.statistic)})
-            return formula_statistic(self.null_fit.fitter.likelihood, formulas, self.sample)
+        if self.design.is_formula:
+            formulas = pair.h0.compile({"statistic": pair.h0.parse(self.design.statistic)})
+            return formula_statistic(self.likelihood, formulas, self.sample)
+        if not self.design.is_ratio:
+            cost = EVIDENCE_STEPS * self.likelihood.cost(self.sample)
+            return DataStatistic(*self.design.bayes_factor(pair, self.sample), cost)
         plain = self.maximiser(pair.h1, other)
         batch = trial_batch(self.sample, plain.fitter)
         start = self.null_fit(batch, [null[:, :1]]).theta if pair.nested else other[:, :1]
@@ -77,15 +133,14 @@ class PreparedTest:
         alternative = plain.tuned(batch, start, other, positions)
         return LikelihoodRatio(self.null_fit, alternative, null[:, :1], None if pair.nested else other[:, :1])
 
-    @cached_property
-    def alternatives(self) -> Alternatives | None:
+    def alternatives(self, held: Space | None) -> Alternatives | None:
         if not self.pair.same_model:
             return None
         null, other = self.null_fit.space, space_of(self.pair.h1)
         wider = Space(np.minimum(null.lower, other.lower), np.maximum(null.upper, other.upper))
         if not self.pair.nested:
             # Between two points, the tail may lie well past the alternative.
-            full = space_of(self.context.model())
+            full = space_of(self.pair.full)
             differs = ((null.lower != other.lower) | (null.upper != other.upper)) & ~self.pair.searched[
                 :, None
             ]
@@ -94,20 +149,15 @@ class PreparedTest:
             )
         return Alternatives(self.null_fit.fitter, null, wider, np.flatnonzero(self.pair.searched))
 
-    def null_at(self, theta: Floats, label: str = "null") -> Null:
-        return Null(
-            self.context, label, self.statistic, self.null_fit.fitter.likelihood, theta, self.alternatives
-        )
-
     def worst_case(self, observed: float) -> WorstCase:
         def sample_at(theta: Floats) -> Floats:
-            return self.null_at(theta).scores(4096, "range")
+            return self.nulls(theta)[0].pilot(4096, "range")
 
         return WorstCase(self.pair.h0, self.pair.ranged, sample_at, observed, self.statistic.tie)
 
     def off_grid(self, search: WorstCase, grid: Floats) -> Floats:
         """A likelihood ratio only shrinks towards the inside of a nested null. Other statistics need not."""
-        if not len(self.pair.ranged) or (self.options.statistic == "likelihood_ratio" and self.pair.nested):
+        if not len(self.pair.ranged) or (self.design.is_ratio and self.pair.nested):
             return grid[:, :0]
         return search.off_grid(grid, self.thetas[1][:, 0])
 
@@ -118,7 +168,12 @@ class PreparedTest:
         return self.off_grid(self.worst_case(np.inf), grid)[self.pair.ranged]
 
     def range_points(self, theta: Floats) -> Floats:
-        """Columns: theta, moved to each point of h0's range at which the worst case may lie."""
+        if not len(self.pair.ranged):
+            return theta[:, None]
         further = theta[:, None].repeat(self.further.shape[1], axis=1)
         further[self.pair.ranged] = self.further
         return np.hstack([grid_over(self.pair.h0, self.pair.ranged, theta), further])
+
+    def least_favourable(self, theta: Floats) -> Floats:
+        points = self.range_points(theta)
+        return points[:, self.worst_case(np.inf).heaviest(points)[0] if points.shape[1] > 1 else 0]

@@ -100,5 +100,5 @@ class WorstCase:
             theta, around = thetas[:, best], slice(max(best - 1, 0), best + 2)
             if shares[best] == 1 or np.ptp(shares[around]) < 3 * noise:
                 break
-            values = np.linspace(*values[around][[0, -1]], GRID_POINTS)
+            values = np.linspace(values[around][0], values[around][-1], GRID_POINTS)
         return theta

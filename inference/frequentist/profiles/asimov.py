@@ -11,14 +11,14 @@ from inference.distributions.counts import Binomial, Poisson
 from inference.distributions.multivariate import MultivariateNormal
 from inference.distributions.real import Normal
 from inference.frequentist.profiles.branches import may_branch
-from inference.frequentist.profiles.poi import ParameterOfInterest, moved
+from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
-from inference.methods.context import Context
 from inference.methods.fitting.best import best_fit
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Simulator
 from inference.model.structure import Degree, free_names, normal_parts
+from inference.toys.streams import Streams
 
 # Medians are found at distances in this ratio, and interpolated where slopes differ by under this share.
 LADDER, STEADY = 1.4, 0.15
@@ -47,7 +47,7 @@ def asimov_data(model: Model, theta: Floats) -> DataSet | None:
 
 
 def typical_statistic(
-    context: Context, poi: ParameterOfInterest, theta: Floats
+    streams: Streams, poi: ParameterOfInterest, theta: Floats
 ) -> tuple[Callable[[float], float], float | None]:
     """The median likelihood ratio against each value when theta is true, and the error of its root."""
     if (data := asimov_data(poi.model, theta)) is not None:
@@ -56,13 +56,13 @@ def typical_statistic(
             profile.scan(BAND_HEIGHT)
         return lambda value: float(profile.q(value)[0]), None
     toys = int(np.clip(1e6 / poi.model.rows, 64, 2048))
-    batch = Simulator(poi.model, theta).draw(context.rng("typical"), toys)
+    batch = Simulator(poi.model, theta).draw(streams.rng("typical"), toys)
     truth = float(poi.estimates(batch, np.zeros(1, int), theta[:, None])[0])
-    ratios = {side: poi.ratio(truth, theta, theta[:, None], side, context.rng("tuning")) for side in (-1, 1)}
+    ratios = {side: poi.ratio(truth, theta, theta[:, None], side, streams.rng("tuning")) for side in (-1, 1)}
 
     @cache
     def median(value: float) -> float:
-        ratio = moved(ratios[1 if value > truth else -1], poi.held(value), theta)
+        ratio = ratios[1 if value > truth else -1].moved(poi.held(value), theta[:, None])
         return max(float(np.nanmedian(ratio(batch).values)), 0.0)
 
     def interpolated(value: float) -> float:
@@ -77,4 +77,4 @@ def typical_statistic(
         is_steady = abs(near - far) < STEADY * near < math.inf
         return float((near + share * (far - near)) * (value - truth)) ** 2 if is_steady else median(value)
 
-    return interpolated, 1.253 / np.sqrt(toys)
+    return interpolated, math.sqrt(math.pi / 2 / toys)

@@ -31,7 +31,7 @@ SEARCHED_POINTS = 8
 @dataclass(frozen=True)
 class Plane:
     best: Best
-    families: tuple[ParameterOfInterest, ParameterOfInterest]
+    pois: tuple[ParameterOfInterest, ParameterOfInterest]
     estimate: Floats
     # For each quantity, where its allowed values end.
     limits: list[tuple[float, ...]]
@@ -44,7 +44,7 @@ class Plane:
     maximiser: Maximiser
 
     def held(self, points: Floats) -> Space:
-        return self.families[1].held(points[:, 1], self.families[0].held(points[:, 0]))
+        return self.pois[1].held(points[:, 1], self.pois[0].held(points[:, 0]))
 
     def fits(self, points: Floats, starts: Floats | None = None) -> Fits:
         if starts is None:
@@ -138,8 +138,8 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
         np.unique(np.c_[first.maximiser.starts, second.maximiser.starts], axis=1),
         positions[space.free[positions]],
     )
-    families = first.poi, second.poi
-    plane = Plane(best, families, estimate, limits, nothing, nothing, nothing, nothing, maximiser)
+    pois = first.poi, second.poi
+    plane = Plane(best, pois, estimate, limits, nothing, nothing, nothing, nothing, maximiser)
 
     def over(rows: int) -> Plane:
         y = np.linspace(low, high, rows, axis=1)

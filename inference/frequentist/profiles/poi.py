@@ -9,10 +9,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.formula.tree import Call, Name, Node, Number
-from inference.frequentist.importance.alternatives import Alternatives
-from inference.frequentist.sampling.nulls import Null
-from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
-from inference.methods.context import Context
+from inference.frequentist.statistics.base import LikelihoodRatio
 from inference.methods.fitting import kernels
 from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.methods.fitting.maximiser import Maximiser, trial_batch
@@ -135,22 +132,6 @@ class ParameterOfInterest:
 
         return replace(ratio, is_against=is_against) if outward else ratio
 
-    def null(
-        self,
-        context: Context,
-        label: str,
-        statistic: Statistic,
-        value: float,
-        theta: Floats,
-        stream: str = "",
-    ) -> Null:
-        """The statistic's distribution when the quantity has that value."""
-        space = self.held_for_toys(value)
-        if isinstance(statistic, LikelihoodRatio):
-            statistic = moved(statistic, space, theta)
-        alternatives = Alternatives(self.fitter, space, self.space, np.empty(0, int))
-        return Null(context, label, statistic, self.fitter.likelihood, theta, alternatives, stream)
-
 
 def factors(node: Node, definitions: Mapping[str, Node]) -> tuple[list[Node], list[Node]]:
     """Those above the line and those below it."""
@@ -161,10 +142,6 @@ def factors(node: Node, definitions: Mapping[str, Node]) -> tuple[list[Node], li
     left, right = (factors(part, definitions) for part in node.arguments)
     above, below = right if node.function == "*" else right[::-1]
     return left[0] + above, left[1] + below
-
-
-def moved(ratio: LikelihoodRatio, space: Space, theta: Floats) -> LikelihoodRatio:
-    return replace(ratio, null=replace(ratio.null, space=space), start=theta[:, None])
 
 
 def tuned_ratio(

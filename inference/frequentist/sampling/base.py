@@ -1,70 +1,133 @@
-"""A statistic's distribution under a null, from an exact sum or from plain or weighted toys."""
+"""The interface of a sampling distribution, and what it answers."""
 
-from dataclasses import dataclass
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from inference.arrays import Floats
+from inference.frequentist.theory.laws import mills_ratio, z_of
+from inference.verdicts import Verdict
 
 # Alpha counts as met when it is passed only by rounding.
 ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The values, the largest first, with the tail at each and its error."""
+class PValue:
+    log_p: float
+    via: str
+    # The standard error over p; None when exact.
+    relative_error: float | None = None
+    verdict: Verdict = field(default_factory=Verdict)
+    # How it was found, for the methods paragraph.
+    how: str = ""
+    # The smallest p that plain toys could have given.
+    floor: float = 0.0
+    # Gives x and P(statistic >= x), for plots.
+    curve: Callable[[], tuple[Floats, Floats]] | None = None
+
+    @property
+    def p(self) -> float:
+        return math.exp(self.log_p)
+
+    def significance(self) -> tuple[float, float | None]:
+        """The one-sided z, which is 0 for p above one half, and its error."""
+        z = max(float(z_of(self.log_p)), 0.0)
+        return z, None if self.relative_error is None else self.relative_error * mills_ratio(z)
+
+
+@dataclass(frozen=True)
+class CriticalValue:
+    """The largest statistic that is not rejected."""
+
+    value: float
+    # The same if the tail were two errors heavier, or lighter.
+    high: float
+    low: float
+    # Where the tail would be alpha if it fell smoothly from each value of a discrete statistic to the next.
+    smooth: float
+    # What the toys past it are worth, in toys of equal weight.
+    effective: float = math.inf
+
+    @classmethod
+    def known(cls, value: float) -> "CriticalValue":
+        return cls(value, value, value, value)
+
+
+class SamplingDistribution(ABC):
+    """The distribution of a statistic under one null. Large values count against it, and ties count."""
+
+    via: str
+    # Of a sum: its outcomes, and the operations that it took.
+    outcomes = 0
+    work: float = 0.0
+
+    @abstractmethod
+    def p_value(self, observed: float) -> PValue: ...
+
+    @abstractmethod
+    def critical_value(self, alpha: float) -> CriticalValue: ...
+
+    @abstractmethod
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        """The p-values of many statistics at once, and their errors."""
+
+    def refine(self, toys: float) -> None:  # noqa: B027
+        """Goes on to that many toys, as far as its budget allows. An exact distribution needs none."""
+
+    @property
+    def toys(self) -> int:
+        return 0
+
+
+class CLsDistribution(SamplingDistribution):
+    """Its `p_value` is CLs: the tail under the signal over that under the background alone (Read 2002)."""
+
+    @abstractmethod
+    def expected(self, sigmas: int) -> PValue:
+        """CLs for a background that fluctuates up by that many sigmas."""
+
+
+@dataclass(frozen=True)
+class TailTable:
+    """A statistic's values, the largest first, with P(statistic >= value) at each and its error."""
 
     values: Floats
     tails: Floats
     errors: Floats
 
-    @classmethod
-    def plain(cls, values: Floats) -> "Sample":
-        """Each tail is (k + 1) / (N + 1), as a p-value from toys is."""
-        tails = np.arange(2, len(values) + 2) / (len(values) + 1)
-        return cls(-np.sort(-values), tails, np.sqrt(tails * (1 - tails) / len(values)))
-
-    @classmethod
-    def weighted(cls, values: Floats, weights: Floats) -> "Sample":
-        order, toys = np.argsort(-values, kind="stable"), len(values)
-        tails, squares = (np.cumsum(weights[order] ** power) / toys for power in (1, 2))
-        return cls(values[order], tails, np.sqrt(np.maximum(squares - tails**2, 0) / toys))
-
     def at(self, least: Floats) -> tuple[Floats, Floats]:
-        """The tail at those values, and its error."""
         last = np.searchsorted(-self.values, -least, side="right") - 1
         return np.where(last < 0, 0.0, self.tails[last]), np.where(last < 0, np.inf, self.errors[last])
 
-    def place_of(self, alpha: float) -> int:
-        """Of the first value whose tail is over alpha, or else of the last."""
-        return min(int(np.argmax(np.r_[self.tails, np.inf] > alpha * ROUNDING)), len(self.tails) - 1)
-
-    def critical(self, alpha: float) -> Floats:
-        """The largest value that is not rejected: as found, and with the tail two errors higher and lower."""
-        levels = alpha * ROUNDING + np.array([0, -2, 2]) * self.errors[self.place_of(alpha)]
-        places = np.searchsorted(np.maximum.accumulate(self.tails), levels, side="right")
+    def critical_value(self, alpha: float, tie: float) -> CriticalValue:
+        tails = np.maximum.accumulate(self.tails)
+        place = min(int(np.searchsorted(tails, alpha * ROUNDING, side="right")), len(tails) - 1)
+        error = self.errors[place]
+        places = np.searchsorted(tails, alpha * ROUNDING + np.array([0, -2, 2]) * error, side="right")
         # Toys cannot tell what lies past the largest of them.
         largest = self.values[0] if self.errors[0] == 0 else np.inf
-        return np.where(places == 0, largest, np.r_[self.values, -np.inf][places])
+        value, high, low = np.where(places == 0, largest, np.r_[self.values, -np.inf][places]).tolist()
+        effective = (self.tails[place] / error) ** 2 if error else math.inf
+        return CriticalValue(value, high, low, self.crossing(tails, alpha, value, tie), effective)
 
-    def crossing(self, alpha: float, tie: float) -> float:
-        """Where the tail would be alpha if it fell smoothly from each distinct value to the next."""
-        tails = np.maximum.accumulate(self.tails)
-        kept = np.r_[-np.diff(self.values) > tie, True] & np.isfinite(self.values) & (tails > 0)
-        log_tails, first = np.unique(np.log(tails[kept]), return_index=True)
-        return float(extrapolated(np.log([alpha]), log_tails, self.values[kept][first])[0])
-
-    def over(self, other: "Sample") -> "Sample":
-        """This tail divided by another, as in CLs."""
-        below, error = other.at(self.values - 1e-9)
-        ratio = np.where(below > 0, self.tails / below, 0.0)
-        relative_error = np.nan_to_num(np.hypot(self.errors / self.tails, error / below))
-        return Sample(self.values, ratio, ratio * relative_error)
+    def crossing(self, tails: Floats, alpha: float, critical: float, tie: float) -> float:
+        """Ln of the tail is taken as linear from the critical value to the next higher, or else lower."""
+        falling = -self.values
+        higher, own = np.searchsorted(falling, [-critical - tie, -critical + tie], side="right") - 1
+        other = higher
+        if higher < 0 or not tails[higher] > 0 or math.isinf(falling[higher]):
+            other = np.searchsorted(falling, falling[min(own + 1, len(tails) - 1)] + tie, side="right") - 1
+        if math.isinf(critical) or math.isinf(falling[other]) or tails[other] == tails[own]:
+            return critical
+        share = np.log(alpha / tails[own]) / np.log(tails[other] / tails[own])
+        return float(critical + share * (self.values[other] - critical))
 
 
-def extrapolated(x: Floats, knots: Floats, values: Floats) -> Floats:
-    """Linear between the knots, and on past the ends."""
-    if len(knots) == 1:
-        return np.full(len(x), values[0])
-    left = np.clip(np.searchsorted(knots, x) - 1, 0, len(knots) - 2)
-    return np.asarray(values[left] + (np.diff(values) / np.diff(knots))[left] * (x - knots[left]))
+def plot_edges(sample: Floats, observed: float) -> Floats:
+    values = np.r_[sample[np.isfinite(sample)], observed if np.isfinite(observed) else []]
+    low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
+    return np.linspace(low, high + 0.15 * (high - low or 1.0), 81)

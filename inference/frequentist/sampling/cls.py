@@ -1,18 +1,24 @@
-"""CLs from one set of toys, half with the signal and half without. By their weights, all serve both tails."""
+"""CLs (Read 2002) by each route: the ratio of two tails, of the signal and of the background alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from inference.arrays import Floats
 from inference.frequentist.importance.mixture import Mixture
-from inference.frequentist.importance.thinning import thinning_towards
-from inference.frequentist.sampling.nulls import Null
-from inference.frequentist.sampling.toys import Effort, Sums, sums_above
+from inference.frequentist.importance.thinning import Thinning, thinning_towards
+from inference.frequentist.sampling.analytic import AnalyticNull
+from inference.frequentist.sampling.base import CLsDistribution, CriticalValue, PValue, TailTable
+from inference.frequentist.sampling.enumerated import Enumerated
+from inference.frequentist.sampling.simulated import Simulated
 from inference.frequentist.statistics.base import less_ties
+from inference.frequentist.theory.laws import CLsLaw
 from inference.model.simulate import Batch, joined
-from inference.toys.streams import Tally
+from inference.toys.budget import affordable
+from inference.toys.failures import failure_verdict
 
 # A tail of the background is not measured by fewer toys than this.
 FEWEST_IN_TAIL = 5
@@ -20,82 +26,151 @@ FEWEST_IN_TAIL = 5
 THINNED_SHARE = 1 / 3
 
 
-@dataclass(frozen=True)
-class TwoTails:
-    # Its "above" has the sums of the weights s, b, s^2, s b and b^2 at or above each of the edges.
-    sums: Sums
-    edges: Floats
-    # Which edge is the observed statistic.
-    observed: int
-    # Whether the statistic takes so few values that each has a probability of its own.
-    is_stepped: bool
+@dataclass
+class AnalyticCLs(AnalyticNull, CLsDistribution):
+    law: CLsLaw
 
-    @classmethod
-    def of(cls, null: Null, background: Floats, observed: float, effort: Effort) -> "TwoTails":
-        statistic = null.statistic
-        mixture = Mixture(null.likelihood, np.stack([null.theta, background], axis=1), np.full(2, 0.5))
-        thinning = thinning_towards(null.likelihood.model, null.theta, background)
+    def expected(self, sigmas: int) -> PValue:
+        return PValue(self.law.log_expected(sigmas), self.via)
 
-        def draw(rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
-            if thinning is None:
-                return mixture.draw(rng, count)
-            thinned = rng.binomial(count, THINNED_SHARE)
-            deficits = thinning.applied(mixture.simulators[1].draw(rng, max(thinned, 1)), rng)
-            batch = joined([mixture.draw(rng, max(count - thinned, 1))[0], deficits])
-            kernels = null.likelihood.log_kernels(batch, mixture.thetas)
-            usual = np.logaddexp(*kernels) + math.log((1 - THINNED_SHARE) / 2)
-            low = kernels[1] + thinning.log_ratios(batch) + math.log(THINNED_SHARE)
-            return batch, kernels - np.logaddexp(usual, low)
 
-        count = int(np.clip(5e6 / null.cost, 64, 400))
-        looked = statistic(draw(null.context.rng("edges"), count)[0]).values
-        edges = np.unique(less_ties(np.r_[-np.inf, looked[np.isfinite(looked)], observed], statistic))
+@dataclass
+class EnumeratedCLs(CLsDistribution):
+    """Both distributions are over the same outcomes."""
 
-        def block(rng: np.random.Generator, count: int) -> Tally:
-            batch, log_weights = draw(rng, 2 * count)
-            scores, (s, b) = statistic(batch), np.exp(log_weights)
-            values = np.where(scores.failed, -np.inf, scores.values)
-            above = np.array([sums_above(values, edges, weights) for weights in (s, b, s * s, s * b, b * b)])
-            # A failed toy counts in the signal's tail alone, which can only raise the limit.
-            above[0] += s[scores.failed].sum()
-            return {"above": above / 2, "failed": np.count_nonzero(scores.failed)}
+    signal: Enumerated
+    background: Enumerated
+    via = "exact"
 
-        return cls(
-            Sums(null.context, null.label, block, effort, null.stream),
-            edges,
-            int(np.searchsorted(edges, less_ties(observed, statistic))),
-            bool(np.count_nonzero(np.diff(edges) > statistic.tie) < count / 4),
+    def __post_init__(self) -> None:
+        self.outcomes, self.work = self.signal.outcomes, self.signal.work
+
+    def p_value(self, observed: float) -> PValue:
+        above, below = self.signal.p_value(observed), self.background.p_value(observed)
+        log_cls = above.log_p - below.log_p
+        return PValue(-math.inf if math.isnan(log_cls) else log_cls, self.via, None, above.verdict, above.how)
+
+    def expected(self, sigmas: int) -> PValue:
+        table = self.background.table
+        return self.p_value(table.values[np.argmax(table.tails >= ndtr(sigmas) - 1e-12)])
+
+    @cached_property
+    def table(self) -> TailTable:
+        table = self.signal.table
+        below = self.background.tails(table.values)[0]
+        return replace(table, tails=np.where(below > 0, table.tails / below, 0.0))
+
+    def critical_value(self, alpha: float) -> CriticalValue:
+        return self.table.critical_value(alpha, self.signal.statistic.tie)
+
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        return self.table.at(less_ties(values, self.signal.statistic))
+
+
+@dataclass
+class SimulatedCLs(Simulated, CLsDistribution):
+    """Each "toy" is two, from an even mixture of signal and background. Weighted, all serve both tails.
+
+    With weights s and b, the terms that are summed are s, b, s^2, s b and b^2, each halved.
+    """
+
+    background: Floats = field(kw_only=True)
+    # A failed toy is in neither tail, and `both_tails` adds it to the signal's, which can only raise a limit.
+    worst = -math.inf
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(
+            self.null.likelihood, np.stack([self.null.theta, self.background], axis=1), np.full(2, 0.5)
         )
 
-    @property
-    def tails(self) -> tuple[Floats, Floats]:
-        """A large tail of the background is known better from the toys that fall short of it."""
-        signal, background = self.sums.mean("above")[:2]
+    @cached_property
+    def thinning(self) -> Thinning | None:
+        if self.observed is None:
+            return None
+        return thinning_towards(self.null.likelihood.model, self.null.theta, self.background)
+
+    def weighted(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+        """Toys, and (2, toys): ln of the weights that make them the signal's, and the background's."""
+        if self.thinning is None:
+            return self.mixture.draw(rng, count)
+        thinned = rng.binomial(count, THINNED_SHARE)
+        deficits = self.thinning.applied(self.mixture.simulators[1].draw(rng, max(thinned, 1)), rng)
+        batch = joined([self.mixture.draw(rng, max(count - thinned, 1))[0], deficits])
+        kernels = self.null.likelihood.log_kernels(batch, self.mixture.thetas)
+        usual = np.logaddexp(*kernels) + math.log((1 - THINNED_SHARE) / 2)
+        low = kernels[1] + self.thinning.log_ratios(batch) + math.log(THINNED_SHARE)
+        return batch, kernels - np.logaddexp(usual, low)
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+        batch, log_weights = self.weighted(rng, 2 * count)
+        s, b = np.exp(log_weights)
+        return batch, np.array([s, b, s * s, s * b, b * b]) / 2
+
+    @cached_property
+    def pilot(self) -> Floats:
+        batch = self.weighted(self.null.streams.rng("edges"), affordable(5e6, self.null.cost, 64, 400))[0]
+        return self.null.statistic(batch).values
+
+    @cached_property
+    def edges(self) -> Floats:
+        assert self.observed is not None
+        levels = np.r_[-np.inf, self.pilot[np.isfinite(self.pilot)], self.observed]
+        return np.unique(less_ties(levels, self.null.statistic))
+
+    @cached_property
+    def is_stepped(self) -> bool:
+        """Whether the statistic takes so few values that each has a probability of its own."""
+        return bool(np.count_nonzero(np.diff(self.edges) > self.null.statistic.tie) < len(self.pilot) / 4)
+
+    def both_tails(self, sums: Floats) -> tuple[Floats, Floats]:
+        """At each level. A large tail of the background is known better from the toys outside it."""
+        signal, background = sums[1:3] / self.toys
+        signal = signal + self.loop.mean("failed_weight")
         return signal, np.where(background > 0.5, 1 - (background[0] - background), background)
 
-    def log_cls(self, share: float | None) -> tuple[float, float]:
-        """With its error: for the data, or for the statistic that a `share` of the background reaches."""
-        signal, background = self.tails
-        if share is None:
-            at = self.observed
-            tails, slope = (signal[at], background[at]), signal[at] / background[at]
-            if not FEWEST_IN_TAIL * self.sums.mean("above")[4, at] < self.sums.toys * background[at] ** 2:
-                return (-math.inf if background[at] > 0 else 0.0), math.inf
-        else:
-            at, tails, slope = self.expected(share)
-        if not min(tails) > 0:
-            return -math.inf, math.inf
-        error = math.sqrt(max(self.variance(at, slope), 0) / (2 * self.sums.toys)) / tails[0]
-        if self.is_stepped and share is not None:
-            # The outcome at that quantile may itself be in doubt.
-            doubt = 2.5 * math.sqrt(share * (1 - share) / self.sums.toys)
-            near = [np.divide(*self.expected(share + shift)[1]) for shift in (-doubt, doubt)]
-            error = math.hypot(error, np.ptp(np.log(near)) / 2)
-        return math.log(tails[0] / tails[1]), error
+    def errors(self, sums: Floats, slope: Floats | float) -> Floats:
+        """At each level: that of the signal's tail less `slope` times the background's (the delta method)."""
+        s, b, ss, sb, bb = sums[1:] / self.toys
+        large = ss + slope**2 * (bb[0] - bb) - (s + slope * (b[0] - b)) ** 2
+        small = ss - 2 * slope * sb + slope**2 * bb - (s - slope * b) ** 2
+        return np.asarray(np.sqrt(np.maximum(np.where(b > 0.5, large, small), 0) / (2 * self.toys)))
 
-    def expected(self, share: float) -> tuple[int, tuple[float, float], float]:
-        """The edge with that share of the background above it, both tails, and their relative slope."""
-        signal, background = self.tails
+    def tails_of(self, sums: Floats) -> tuple[Floats, Floats]:
+        signal, background = self.both_tails(sums)
+        ratio = np.where(background > 0, signal / background, 0.0)
+        # The first few toys cannot show their own scatter.
+        errors = np.maximum(np.nan_to_num(self.errors(sums, ratio) / background), ratio / sums[0])
+        return ratio, errors
+
+    def p_value(self, observed: float) -> PValue:
+        levels, sums = self.sums()
+        at = min(int(np.searchsorted(levels, less_ties(observed, self.null.statistic))), len(levels) - 1)
+        signal, background = (tail[at] for tail in self.both_tails(sums))
+        if not FEWEST_IN_TAIL * sums[5, at] < (self.toys * background) ** 2:
+            return PValue(-math.inf if background > 0 else 0.0, self.via, math.inf)
+        return self.ratio(signal, background, self.errors(sums, signal / background)[at])
+
+    def ratio(self, signal: float, background: float, error: float) -> PValue:
+        if not min(signal, background) > 0:
+            return PValue(-math.inf, self.via, math.inf)
+        verdict = failure_verdict(self.loop, max(error, signal / self.toys))
+        return PValue(math.log(signal / background), self.via, float(error / signal), verdict)
+
+    def expected(self, sigmas: int) -> PValue:
+        share, sums = float(ndtr(sigmas)), self.sums()[1]
+        at, (signal, background), slope = self.quantile(sums, share)
+        error = self.errors(sums, slope)[at]
+        if self.is_stepped:
+            # The outcome at that quantile may itself be in doubt.
+            doubt = 2.5 * math.sqrt(share * (1 - share) / self.toys)
+            near = [np.divide(*self.quantile(sums, share + shift)[1]) for shift in (-doubt, doubt)]
+            error = math.hypot(error, signal * np.ptp(np.log(near)) / 2)
+        return self.ratio(signal, background, error)
+
+    def quantile(self, sums: Floats, share: float) -> tuple[int, tuple[float, float], float]:
+        """The level with that share of the background above it, both tails there, and their slope."""
+        signal, background = self.both_tails(sums)
         at, last = max(int(np.count_nonzero(background >= share)) - 1, 0), len(signal) - 1
         step = background[at] - background[min(at + 1, last)]
         if self.is_stepped or not step > 0:
@@ -104,10 +179,3 @@ class TwoTails:
         slope = (signal[before] - signal[after]) / (background[before] - background[after])
         between = signal[at] - (signal[at] - signal[at + 1]) * (background[at] - share) / step
         return at, (between, share), slope
-
-    def variance(self, at: int, slope: float) -> float:
-        """Of one toy's part in the signal's tail, less `slope` times its part in the background's."""
-        s, b, ss, sb, bb = self.sums.mean("above")
-        if b[at] > 0.5:
-            return float(ss[at] + slope**2 * (bb[0] - bb[at]) - (s[at] + slope * (b[0] - b[at])) ** 2)
-        return float(ss[at] - 2 * slope * sb[at] + slope**2 * bb[at] - (s[at] - slope * b[at]) ** 2)

@@ -9,12 +9,9 @@ from inference.methods.fitting.likelihood import Likelihood
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.simulate import Batch, size_of
-from inference.verdicts import Verdict
 
-# Outcomes less probable than e^-DEPTH, or than that share of the observed one, are left out.
-DEPTH = 23.0
+# Even with two values each, more rows than this have too many outcomes.
 MOST_ROWS = 24
-UNFITTED = Verdict("imprecise", "Some outcomes could not be fitted, and were counted against the result.")
 
 
 @dataclass(frozen=True)
@@ -44,11 +41,18 @@ def can_enumerate(model: Model) -> bool:
     )
 
 
-def outcomes_at(model: Model, thetas: Floats, most: int, depth: float = DEPTH) -> Outcomes | None:
-    """The outcomes that matter at any column of thetas, or None if there are more than `most`."""
+def outcomes_at(model: Model, thetas: Floats, most: int, depth: float) -> Outcomes | None:
+    """The outcomes that matter at any column of thetas, or None if there are more than `most`.
+
+    Each row's values are cut off where their tail is under e^-depth.
+    """
     if not can_enumerate(model):
         return None
-    found = [[window(line, depth) for line in model.evaluated(theta)] for theta in thetas.T]
+    # The columns at which some parameter is at its lowest or highest, and a few between, span the rest.
+    spanning = np.unique(
+        np.r_[thetas.argmin(axis=1), thetas.argmax(axis=1), np.arange(4) * (thetas.shape[1] - 1) // 3]
+    )
+    found = [[window(line, depth) for line in model.evaluated(theta)] for theta in thetas.T[spanning]]
     lows, highs = (
         np.array([np.concatenate([w[end] for w in windows]) for windows in found]) for end in (0, 1)
     )

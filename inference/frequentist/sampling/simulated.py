@@ -1,132 +1,252 @@
-"""A p-value with its error and its history, from a closed form or from the sums over toys."""
+"""Sampling distributions from toys: plain ones, or ones drawn from a proposal and weighted back."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.special import erfcx
 
-from inference.arrays import Floats
-from inference.frequentist.sampling.toys import (
-    Effort,
-    Sums,
-    failure_verdict,
-    share_error,
+from inference.arrays import Flags, Floats
+from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.sampling.base import (
+    CriticalValue,
+    PValue,
+    SamplingDistribution,
+    TailTable,
+    plot_edges,
 )
-from inference.frequentist.theory.laws import Law, z_of
+from inference.frequentist.sampling.nulls import Null
+from inference.frequentist.statistics.base import LikelihoodRatio, less_ties
+from inference.model.simulate import Batch
+from inference.toys.budget import Budget
+from inference.toys.failures import at_worst, failure_tally, failure_verdict
+from inference.toys.loop import Totals, ToyLoop, share_error, sums_above
+from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 
-# Weights are trusted when the toys in the tail are worth this many equal ones, and no single one dominates.
-LEAST_EFFECTIVE, LARGEST_SHARE = 100, 0.05
+# Weights are trusted for a p-value when those in the tail are worth this many equal ones, and none has over
+# this share. A critical value is less sensitive to them, and needs fewer.
+LEAST_EFFECTIVE, LARGEST_SHARE, LEAST_FOR_CRITICAL = 100, 0.05, 30
+# A likelihood ratio's tail falls by a factor e over this much: 2 for a chi-square, less with one degree.
+RATIO_DECAY = 1.85
+UNEVEN = Verdict(
+    "imprecise", "The weights behind the critical values are too uneven to be trusted.", "uneven"
+)
 
 
-@dataclass(frozen=True)
-class PValue:
-    log_p: float
-    via: str
-    # The standard error over p; None when exact.
-    relative_error: float | None = None
-    verdict: Verdict = field(default_factory=Verdict)
-    # How it was found, for the methods paragraph.
-    how: str = ""
-    # The smallest p that this calculation could have given.
-    floor: float = 0.0
-    # P(statistic >= x), for plots.
-    curve: tuple[Floats, Floats] | None = None
+@dataclass
+class Simulated(SamplingDistribution):
+    """With an `observed` statistic, toys are only counted against it, and against a plot's edges.
+
+    Without one, every toy's statistic is kept, so that any value or level can be asked for.
+    """
+
+    null: Null
+    budget: Budget
+    observed: float | None = None
+    is_plotted: bool = False
+    via = "toys"
+    # Where a toy that fails is put.
+    worst = math.inf
+
+    @cached_property
+    def edges(self) -> Floats:
+        assert self.observed is not None
+        plotted: Floats = (
+            plot_edges(self.null.pilot(256, "edges"), self.observed) if self.is_plotted else np.empty(0)
+        )
+        return np.unique(less_ties(np.r_[plotted, self.observed], self.null.statistic))
+
+    @cached_property
+    def loop(self) -> ToyLoop:
+        null, kept = self.null, ("values", "terms") if self.observed is None else ()
+        return ToyLoop(null.streams, f"{null.label}/{self.via}", self.block, self.budget, null.stream, kept)
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+        """Toys, and (terms, toys): their weights, and what else a tail sums. Plain toys have none."""
+        return self.null.simulator.draw(rng, count), np.empty((0, count))
+
+    def block(self, rng: np.random.Generator, count: int) -> Tally:
+        batch, terms = self.draw(rng, count)
+        found = self.null.statistic(batch)
+        values = at_worst(found.values, found.failed, self.worst)
+        tally = failure_tally(found.failed, terms[0] if len(terms) else 1.0)
+        if self.observed is None:
+            return tally | {"values": values, "terms": terms.T}
+        return tally | {"above": np.array([sums_above(values, self.edges, row) for row in (None, *terms)])}
+
+    def refine(self, toys: float) -> None:
+        if toys > self.loop.toys:
+            self.loop.run_to(math.ceil(toys))
+            vars(self).pop("table", None)
 
     @property
-    def p(self) -> float:
-        return math.exp(self.log_p)
+    def toys(self) -> int:
+        return self.loop.toys
+
+    def sums(self) -> tuple[Floats, Floats]:
+        """Rising levels, and (1 + terms, levels): the toys at or above each, and the sums of their terms."""
+        if self.observed is not None:
+            return self.edges, self.loop["above"]
+        values, terms = self.loop["values"], self.loop["terms"]
+        counts = np.arange(len(values), 0.0, -1)[None]
+        if not terms.size:
+            return np.sort(values), counts
+        order = np.argsort(values, kind="stable")
+        return values[order], np.vstack([counts, terms[order[::-1]].cumsum(axis=0)[::-1].T])
+
+    def sums_at(self, observed: float) -> Floats:
+        assert self.observed in (None, observed)
+        levels, sums = self.sums()
+        place = int(np.searchsorted(levels, less_ties(observed, self.null.statistic)))
+        return np.asarray(sums[:, place] if place < len(levels) else np.zeros(len(sums)))
+
+    def curve(self) -> tuple[Floats, Floats]:
+        levels, sums = self.sums()
+        return levels[np.isfinite(levels)], sums[-1, np.isfinite(levels)] / self.toys
+
+    def p_value(self, observed: float) -> PValue:
+        """(k + 1) / (N + 1), which is a valid p-value for any number of toys (Phipson and Smyth 2010)."""
+        hits, toys = float(self.sums_at(observed)[0]), self.toys
+        p, error = (hits + 1) / (toys + 1), float(share_error(hits, toys))
+        verdict = failure_verdict(self.loop, error)
+        if not hits:
+            note = f"None of {toys:,} toys reached the statistic, so this p is only an upper bound."
+            verdict += Verdict("imprecise", note, "no_hits")
+        how = f"{toys:,} simulated experiments"
+        return PValue(math.log(p), self.via, error / p, verdict, how, 1 / (toys + 1), self.curve)
+
+    def excess(self, alpha: float | None) -> float:
+        """The observed p's error over the wanted one."""
+        assert self.observed is not None
+        found = self.p_value(self.observed)
+        return (found.relative_error or 0.0) / wanted_error(found.log_p, self.budget.precision, alpha)
+
+    def tails_of(self, sums: Floats) -> tuple[Floats, Floats]:
+        tails = (sums[0] + 1) / (self.toys + 1)
+        return tails, np.sqrt(tails * (1 - tails) / self.toys)
+
+    @cached_property
+    def table(self) -> TailTable:
+        assert self.observed is None
+        levels, sums = self.sums()
+        return TailTable(*(np.ascontiguousarray(x[::-1]) for x in (levels, *self.tails_of(sums))))
+
+    def critical_value(self, alpha: float) -> CriticalValue:
+        return self.table.critical_value(alpha, self.null.statistic.tie)
+
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        return self.table.at(less_ties(values, self.null.statistic))
 
 
-def significance(tail: PValue) -> tuple[float, float | None]:
-    """The one-sided z, which is 0 for p above one half, and its error."""
-    z = max(float(z_of(tail.log_p)), 0.0)
-    return z, None if tail.relative_error is None else tail.relative_error * mills_ratio(z)
+@dataclass
+class Weighted(Simulated):
+    """Importance sampling: p is the mean weight of the toys in the tail."""
 
+    mixture: Mixture = field(kw_only=True)
+    via = "importance"
 
-def mills_ratio(z: float) -> float:
-    """How far z moves for a unit change in ln p."""
-    return float(erfcx(z / math.sqrt(2))) * math.sqrt(math.pi / 2)
+    @classmethod
+    def aimed(cls, null: Null, budget: Budget, level: float, observed: float | None) -> "Weighted | None":
+        """None if no proposal is found whose statistics lie around that level."""
+        if (mixture := null.mixture(level)) is None:
+            return None
+        cost = budget.cost + mixture.cost(null.simulator.draw(np.random.default_rng(0), 1))
+        return cls(null, budget.at_cost(cost), observed, observed is not None, mixture=mixture)
 
+    @cached_property
+    def log_unit(self) -> float:
+        """Weights are held in a unit near those of the tail, which may be far under the smallest float."""
+        if self.observed is None:
+            return 0.0
+        batch, log_weights = self.mixture.draw(self.null.streams.rng(f"{self.null.label}/unit"), 64)
+        found = self.null.statistic(batch)
+        reached: Flags = found.failed | (found.values >= less_ties(self.observed, self.null.statistic))
+        return float(np.nan_to_num(log_weights[0, reached].max(initial=-np.inf), neginf=0.0))
 
-def excess(tail: PValue, effort: Effort, alpha: float | None) -> float:
-    """The error over the wanted one, which is up to four times smaller when p is too near alpha to call."""
-    error = tail.relative_error or 0.0
-    wanted = effort.precision
-    if alpha is not None:
-        wanted = min(wanted, max(abs(tail.log_p - math.log(alpha)) / 3, wanted / 4))
-    return error / wanted
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
+        """The terms are the weight in its unit, that squared and to the eighth, and the plain weight."""
+        batch, log_weights = self.mixture.draw(rng, count)
+        weights = np.exp(np.minimum(log_weights[0] - self.log_unit, 80))
+        return batch, np.array([weights, weights**2, weights**8, np.exp(log_weights[0])])
 
+    def tails_of(self, sums: Floats) -> tuple[Floats, Floats]:
+        tails, squares = sums[1:3] / self.toys
+        return tails, np.sqrt(np.maximum(squares - tails**2, 0) / self.toys)
 
-def from_toys(sums: Sums) -> PValue:
-    hits, toys = float(sums["hits"]), sums.toys
-    p, error = (hits + 1) / (toys + 1), float(share_error(hits, toys))
-    verdict = failure_verdict(float(sums["failed"]), toys, float(sums["failed"]) > 0.5 * error * toys)
-    if not hits:
-        verdict += Verdict(
-            "imprecise", f"None of {toys:,} toys reached the statistic, so this p is only an upper bound."
+    def p_value(self, observed: float) -> PValue:
+        mean, error = map(float, self.tails_of(sums := self.sums_at(observed)))
+        if not mean:
+            return PValue(-math.inf, self.via, math.inf)
+        effective, verdict = sums[1] ** 2 / sums[2], failure_verdict(self.loop, error) + self.mixture.verdict
+        if unevenness(sums) > 1 and not self.mixture.has_gaps:
+            note = (
+                f"The weights are uneven, worth only {effective:.0f} toys, "
+                "so neither p nor its error can be trusted."
+            )
+            verdict += Verdict("imprecise", note, "uneven")
+        how = (
+            f"importance sampling, with {self.toys:,} experiments simulated from a mixture of alternatives "
+            f"and weighted back to the null (those in the tail are worth {effective:,.0f} of equal weight)"
         )
-    curve = (sums.mean("edges"), sums.mean("above"))
-    return PValue(
-        math.log(p), "toys", error / p, verdict, f"{toys:,} simulated experiments", 1 / (toys + 1), curve
+        relative_error = math.hypot(error / mean, self.mixture.unseen)
+        return PValue(
+            min(math.log(mean) + self.log_unit, 0.0), self.via, relative_error, verdict, how, 0.0, self.curve
+        )
+
+    def excess(self, alpha: float | None) -> float:
+        assert self.observed is not None
+        mean, error = map(float, self.tails_of(self.sums_at(self.observed)))
+        if not mean:
+            return math.inf
+        return error / mean / wanted_error(math.log(mean) + self.log_unit, self.budget.precision, alpha)
+
+
+def wanted_error(log_p: float, precision: float, alpha: float | None) -> float:
+    """Relative to p. It is up to four times smaller where p is too near alpha to call."""
+    return (
+        precision if alpha is None else min(precision, max(abs(log_p - math.log(alpha)) / 3, precision / 4))
     )
 
 
-def distrust(sums: Sums) -> float:
-    """Over 1 when the weights are too uneven for their own spread to be known."""
-    if not (total := float(sums["hits"])):
+def unevenness(sums: Floats) -> float:
+    """Over 1 if the weights are too uneven for their spread to be known. The 8-norm stands for the largest."""
+    _, total, squares, eighths, _ = sums
+    if not total:
         return math.inf
-    effective, largest = total**2 / float(sums["hits_squared"]), float(sums["hits_eighth"]) ** (1 / 8) / total
-    return math.sqrt(max(LEAST_EFFECTIVE / effective, largest / LARGEST_SHARE))
+    return math.sqrt(max(LEAST_EFFECTIVE * squares / total**2, eighths ** (1 / 8) / total / LARGEST_SHARE))
 
 
-def from_weights(sums: Sums, unit: float) -> PValue:
-    mean, error = float(sums.mean("hits")), float(sums.error("hits"))
-    if not mean:
-        return PValue(-math.inf, "importance", math.inf)
-    effective = float(sums["hits"] ** 2 / sums["hits_squared"])
-    verdict = failure_verdict(
-        float(sums["failed"]), sums.toys, float(sums.mean("failed_weight")) > 0.5 * error
-    )
-    if distrust(sums) > 1:
-        verdict += Verdict(
-            "imprecise",
-            f"The weights are uneven, worth only {effective:.0f} toys, "
-            "so neither p nor its error can be trusted.",
-        )
-    how = (
-        f"importance sampling, with {sums.toys:,} experiments simulated from a mixture of alternatives and "
-        f"weighted back to the null (those in the tail are worth {effective:,.0f} of equal weight)"
-    )
-    return PValue(
-        min(math.log(mean) + unit, 0.0),
-        "importance",
-        error / mean,
-        verdict,
-        how,
-        curve=(sums.mean("edges"), sums.mean("above")),
+def critical_verdict(distributions: Sequence[SamplingDistribution], alpha: float) -> Verdict:
+    """What the toys behind these critical values leave in doubt."""
+    if not (simulated := [each for each in distributions if isinstance(each, Simulated)]):
+        return Verdict()
+    failures = {name: sum(each.loop[name] for each in simulated) for name in ("failed", "failed_weight")}
+    effective = [each.critical_value(alpha).effective for each in simulated]
+    error = alpha / math.sqrt(max(sum(effective), 1))
+    verdict = failure_verdict(Totals(sums=failures, toys=sum(each.toys for each in simulated)), error)
+    weighted = [each.mixture.verdict for each in simulated if isinstance(each, Weighted)]
+    return sum(
+        weighted, verdict + UNEVEN if weighted and np.median(effective) < LEAST_FOR_CRITICAL else verdict
     )
 
 
-def extrapolated(law: Law, observed: float, sums: Sums, best: PValue) -> PValue | None:
-    """Past the toys' reach: the asymptotic p, unless they refute it. It is unconfirmed, so never ok."""
-    edges, above, toys = sums.mean("edges"), sums["above"], sums.toys
-    expected = toys * np.exp(law.log_tail(np.r_[edges, observed]))
-    pulls = (np.r_[above, sums["hits"]] - expected) / np.sqrt(expected * (1 - expected / toys) + 1)
-    if best.via == "importance" or sums["hits"] or np.abs(pulls).max() > 3.5:
-        return None
-    note = f"This p is asymptotic, and unchecked: {toys:,} toys show only that it is under {3 / toys:.2g}."
-    how = f"{law.name}, which holds asymptotically, since none of {toys:,} simulated experiments went so far"
-    verdict = Verdict("imprecise", note)
-    return PValue(float(law.log_tail(observed)), "asymptotic", None, verdict, how, best.floor, best.curve)
-
-
-def from_law(law: Law, observed: float, via: str) -> PValue:
-    standing = "is exact for this linear model" if via == "exact" else "holds asymptotically"
-    return PValue(float(law.log_tail(observed)), via, how=f"{law.name}, which {standing}")
-
-
-def judged(tail: PValue, effort: Effort) -> PValue:
-    """The same, marked if it falls short of the wanted precision."""
-    return replace(tail, verdict=tail.verdict + effort.verdict(excess(tail, effort, None)))
+def rough_critical_value(null: Null, alpha: float) -> float:
+    """Where a tail of that size begins: from the slope of the nearer tail, then from toys aimed there."""
+    values = null.pilot(2048, "aim")
+    near, far = np.nanquantile(values, [0.9, 0.99])
+    if not np.any(values < 0) and far < 4 * near + 4:
+        guess = float(far + RATIO_DECAY * math.log(0.01 / alpha))
+    else:
+        # A normal tail, whose quantile is nearly linear in sqrt(-2 ln p).
+        at_near, at_far, at_alpha = np.sqrt(-2 * np.log([0.1, 0.01, alpha]))
+        guess = float(far + (far - near) * (at_alpha - at_far) / (at_far - at_near))
+    if isinstance(null.statistic, LikelihoodRatio) and null.statistic.is_nested:
+        return guess
+    if (mixture := null.mixture(guess)) is None:
+        return guess
+    batch, log_weights = mixture.draw(null.streams.rng("aim again"), len(values))
+    order = np.argsort(-(found := null.statistic(batch).values), kind="stable")
+    tails = np.exp(log_weights[0, order]).cumsum() / len(values)
+    return float(found[order[min(int(np.searchsorted(tails, alpha)), len(order) - 1)]])

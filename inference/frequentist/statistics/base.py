@@ -17,7 +17,7 @@ from inference.model.simulate import Batch, size_of
 @dataclass(frozen=True)
 class StatisticValues:
     values: Floats
-    # Data sets whose statistic could not be had. They count against us.
+    # Data sets whose statistic could not be had. See `toys/failures.py`.
     failed: Flags
     # The fits under the null, where the statistic needed them.
     null: Fits | None = None
@@ -38,11 +38,13 @@ class Statistic(Protocol):
 
 def less_ties(observed: Floats | float, statistic: Statistic) -> Floats:
     """The least value that counts as reaching the observed one."""
-    return np.where(np.isfinite(observed), observed - statistic.tie - 1e-11 * np.abs(observed), observed)
+    return np.asarray(np.minimum(observed * (1 - 1e-11), observed * (1 + 1e-11)) - statistic.tie)
 
 
 @dataclass(frozen=True)
 class LikelihoodRatio:
+    """Twice the log ratio of the two maxima. A toy fails here, in `compare`, if a fit did not converge."""
+
     null: Maximiser
     alternative: Maximiser
     # Where the fits under the null start; and those under the alternative, unless it holds the null.
@@ -54,6 +56,14 @@ class LikelihoodRatio:
     @property
     def tie(self) -> float:
         return max(10 * self.null.fitter.tolerance, 2e-9)
+
+    @property
+    def is_nested(self) -> bool:
+        return self.other_start is None
+
+    def moved(self, held: Space, start: Floats) -> "LikelihoodRatio":
+        """For another null of the same kind, whose fits are tuned alike."""
+        return replace(self, null=replace(self.null, space=held), start=start)
 
     def __call__(self, batch: Batch) -> StatisticValues:
         null = self.null(batch, [self.start])
@@ -71,7 +81,7 @@ class LikelihoodRatio:
             values += 2 * (
                 second.log_constants(batch, alternative.theta) - first.log_constants(batch, null.theta)
             )
-        if self.other_start is None:
+        if self.is_nested:
             values = np.maximum(values, 0.0)
         if self.is_against is not None:
             values = np.where(self.is_against(batch, rows, alternative, space), values, -values)

@@ -14,6 +14,7 @@ from inference.model.model import Model
 from inference.model.simulate import Batch
 
 BINS, COSINES, MOST_PREDICTORS = 48, 8, 12
+FITTED = "#fitted"
 # With fewer rows, there are hardly more residuals than cosines.
 FEWEST_ROWS = 20
 # A trend's p counts for this much of the distance's, so p moves by about this share if there is none.
@@ -35,6 +36,10 @@ class Predictor:
     bins: Indices | None
     # Whether the size of the residuals is followed too. That of a count follows its mean.
     has_spread: bool
+
+    @property
+    def shown(self) -> str:
+        return "its fitted values" if self.name == FITTED else f"`{self.name}`"
 
     def scores(self, batch: Batch, residuals: Floats) -> Floats:
         """(toys, 1 or 2, cosines), each about standard normal. The residuals have a mean of zero."""
@@ -128,7 +133,7 @@ def columns_of(model: Model, line: Line) -> Iterator[tuple[str, Floats]]:
             columns += [(name, column) for column in values.T]
     columns = [(name, values) for name, values in columns if np.ptp(values) > 0]
     if len(columns) != 1 and not model.has_latent and not set(read) & set(model.data):
-        yield "the fitted values", np.broadcast_to(line.distribution.typical()[0], np.shape(line.x)).ravel()
+        yield FITTED, np.broadcast_to(line.distribution.typical()[0], np.shape(line.x)).ravel()
     yield from columns
 
 

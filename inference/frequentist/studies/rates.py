@@ -1,77 +1,158 @@
-"""How often a rule rejects at each of some truths: by a sum over outcomes if they are few, else by toys."""
+"""How often a test rejects at each of some truths, with the error of its critical values."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Floats
-from inference.errors import OutputFailed
-from inference.frequentist.procedures.critical_values import CriticalValues, extremes
-from inference.frequentist.sampling.outcomes import DEPTH, UNFITTED, outcomes_at
-from inference.frequentist.sampling.via import most_outcomes
-from inference.frequentist.studies.rate import Middle, Rate, Request
-from inference.frequentist.studies.toy_rates import ToyRates
-from inference.methods.fitting.likelihood import Likelihood
-from inference.model.simulate import rows_of
+from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.procedures.critical_values import Decisions
+from inference.frequentist.procedures.decider import Decider
+from inference.frequentist.sampling.simulated import LEAST_EFFECTIVE, critical_verdict
+from inference.frequentist.studies.expectation import Expectation, Experiments, Summary, expectations
+from inference.frequentist.studies.medians import MedianCounts, MedianExperiment, exact_median
+from inference.frequentist.studies.truths import Truth
+from inference.records import Row
+from inference.toys.failures import SUM_ACCURACY, at_worst, failure_tally, failure_verdict
+from inference.toys.loop import Totals, share_error
+from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 
-# The most fits of nuisance parameters that get an exact calibration each.
-MOST_DISTINCT = 1000
-# Outcomes times truths.
-MOST_WEIGHTS = 5_000_000
-NO_SUM = (
-    "`via: exact` needs fixed truths and few enough outcomes to sum or, for a power, a linear model with "
-    "normal errors. Use `via: auto`."
+# Of a size that is found by weighted toys, over that size.
+SMALL_SIZE_PRECISION = 0.05
+# A rate's own toys get at least this share of the wanted error, and the whole may pass it by this factor.
+OWN_SHARE, LENIENCY = 0.45, 1.25
+UNRESOLVED = Verdict(
+    "imprecise", "There are too few toys to resolve alpha. Raise `max_toys`, or use `via: auto`."
+)
+COARSE = Verdict(
+    "imprecise", "The critical value changes too much with the nuisance parameters to follow it closely."
+)
+UNEVEN = Verdict(
+    "imprecise", "The weights are too uneven for this size or its error to be trusted.", "uneven"
 )
 
 
-def rates(request: Request) -> tuple[list[Rate], CriticalValues]:
-    """One rate for each signal, then for each null."""
-    if request.via in ("auto", "exact") and (found := summed_rates(request)) is not None:
-        return found
-    if request.via == "exact":
-        raise OutputFailed(NO_SUM)
-    return ToyRates.prepare(request).run()
+@dataclass(frozen=True)
+class Rate:
+    value: float | None
+    via: str
+    error: float | None = None
+    verdict: Verdict = field(default_factory=Verdict)
+    median: MedianExperiment | None = None
+    toys: int = 0
+    # The operations spent on it and on its critical values, where they were counted.
+    work: float = 0.0
+
+    def row(self, quantity: str) -> Row:
+        return self.verdict.on(Row(quantity, self.value, mc_error=self.error, via=self.via))
 
 
-def summed_rates(request: Request) -> tuple[list[Rate], CriticalValues] | None:
-    subject, truths = request.subject, request.truths
-    if any(truth.from_prior for truth in truths) or not (subject.closed or subject.may_sum):
-        return None
-    model, thetas = truths[0].model, [truth.theta for truth in truths]
-    if any(truth.model.formulas.program != model.formulas.program for truth in truths):
-        return None
-    most = min(most_outcomes(request.via, max(10, request.parts) * subject.cost), MOST_WEIGHTS // len(truths))
-    # A size is wanted to many digits, however small alpha is.
-    depth = DEPTH - np.log(subject.alpha) / 2
-    if (outcomes := outcomes_at(model, extremes(np.stack(thetas, axis=1)), most, depth)) is None:
-        return None
-    # Hypotheses may share a program and differ in its constants, so each truth has its own weights.
-    likelihoods = {truth.model: Likelihood(truth.model) for truth in truths}
-    weights = np.exp([outcomes.log_probabilities(likelihoods[t.model], t.theta[:, None])[0] for t in truths])
-    likely = weights.max(axis=0) > min(1e-13, 1e-7 * subject.alpha)
-    fine = replace(subject, statistic=subject.statistic.finer())
-    scores = fine.scores(rows_of(outcomes.batch, likely))
-    rule = CriticalValues.over(fine, scores.fits, MOST_DISTINCT // 2)
-    if subject.closed is not None:
-        rule.close()
-    elif not rule.is_complete or not rule.sum_exactly(request.parts):
-        return None
-    cells = rule.cells_of(scores)
-    rejected = rule.rejects(scores, cells)[0]
-    tails = rule.tails(scores.values, cells)[0] if rule.samples else None
-    found = []
-    for place, chances in enumerate(weights[:, likely]):
-        share = float(chances @ np.where(scores.failed, place >= len(request.signals), rejected))
-        typical = median_place(scores.values, chances)
-        middle = Middle(np.full(3, scores.values[typical]), scores.fits[:, typical])
-        if tails is not None and (p := tails[median_place(-tails, chances)]) > 1e-5 * subject.alpha:
-            middle = replace(middle, log_p=np.full(3, np.log(p)))
-        verdict = UNFITTED if chances @ scores.failed > 1e-7 else Verdict()
-        found.append(Rate(min(share, 1.0), "exact", None, verdict, middle))
-    return found, rule
+def rejection_rates(decider: Decider, signals: Sequence[Truth], nulls: Sequence[Truth]) -> list[Rate]:
+    """One for each signal, where rejecting is right, then for each null, where it is wrong."""
+    summaries = [Rejections(decider, truth, i >= len(signals)) for i, truth in enumerate([*signals, *nulls])]
+    found = expectations(decider.test.streams, decider, summaries, decider.study, decider.test.alpha)
+    doubts = critical_verdict(decider.critical.distributions, decider.test.alpha)
+    return [summary.rate(each, doubts) for summary, each in zip(summaries, found, strict=True)]
 
 
-def median_place(values: Floats, chances: Floats) -> int:
-    order = np.argsort(values, kind="stable")
-    return int(order[np.argmax(np.cumsum(chances[order]) >= 0.5)])
+@dataclass(frozen=True)
+class Rejections(Summary[Decisions]):
+    decider: Decider
+    truth: Truth
+    is_null: bool
+
+    @cached_property
+    def medians(self) -> MedianCounts:
+        return MedianCounts(self.decider.critical, self.pilot)
+
+    @cached_property
+    def pilot(self) -> Decisions:
+        return self.decider.critical.decide(self.decider.pilots[self.truth.label])
+
+    def rejections(self, found: Decisions, experiments: Experiments) -> Tally:
+        failed, weights = found.statistics.failed, experiments.weights
+        # A failure counts as the wrong decision.
+        rejected, nearest, high, low = weights * at_worst(
+            np.vstack([found.rejected, found.by_cell]), failed, self.is_null
+        )
+        return failure_tally(failed, weights) | {
+            "rejected": rejected.sum(),
+            "rejected_squared": (rejected**2).sum(),
+            "interpolation": (rejected - nearest).sum(),
+            "between_bounds": np.bincount(found.cells, low - high, len(self.decider.critical.cells)),
+        }
+
+    def tally(self, found: Decisions, experiments: Experiments) -> Tally:
+        return self.rejections(found, experiments) | ({} if self.is_null else self.medians.tally(found))
+
+    def total(self, found: Decisions, outcomes: Experiments) -> Tally:
+        median = (
+            None if self.is_null else exact_median(self.decider.critical, found, np.asarray(outcomes.weights))
+        )
+        return self.rejections(found, outcomes) | {"median": median}
+
+    def proposal(self) -> Mixture | None:
+        return self.mixture
+
+    @cached_property
+    def mixture(self) -> Mixture | None:
+        """Plain toys cannot see a size far under their own precision, but weighted ones can."""
+        test, truth = self.decider.test, self.truth
+        if not self.is_null or truth.from_prior or truth.model is not test.test.likelihood.model:
+            return None
+        is_rare = not test.needs_calibration and not self.pilot.rejected.any()
+        if not self.decider.study.wants_weights(0.0 if is_rare else test.alpha):
+            return None
+        level = np.median(np.array([each.value for each in self.decider.critical.levels])[self.pilot.cells])
+        return test.nulls(truth.theta[:, None], f"size {truth.label}")[0].mixture(float(level))
+
+    @property
+    def is_resolved(self) -> bool:
+        return all(level.value < math.inf for level in self.decider.critical.levels)
+
+    def own_error(self, totals: Totals) -> float:
+        return float(
+            totals.error("rejected") if self.mixture else share_error(totals["rejected"], totals.toys)
+        )
+
+    def excess(self, totals: Totals, precision: float) -> float:
+        if not self.is_resolved:
+            return 0.0
+        if self.mixture:
+            wanted = min(SMALL_SIZE_PRECISION * float(totals.mean("rejected")), precision)
+        else:
+            wanted = math.sqrt(max(precision**2 - critical_error(totals) ** 2, (OWN_SHARE * precision) ** 2))
+        return self.own_error(totals) / wanted if wanted else math.inf
+
+    def rate(self, found: Expectation, doubts: Verdict) -> Rate:
+        totals, budget = found.totals, found.budget
+        value = min(float(totals.mean("rejected")), 1.0)
+        if not totals.toys:
+            verdict = failure_verdict(
+                totals, SUM_ACCURACY * max(min(value, 1 - value), self.decider.test.alpha**2)
+            )
+            return Rate(value, found.via, None, verdict, totals.sums["median"])
+        if not self.is_resolved:
+            return Rate(None, "toys", verdict=UNRESOLVED)
+        error = math.hypot(self.own_error(totals), critical_error(totals))
+        # What interpolating between the cells leaves is taken to be no more than what it corrected.
+        coarseness, verdict = (
+            abs(float(totals.mean("interpolation"))),
+            failure_verdict(totals, error) + doubts,
+        )
+        if self.mixture:
+            is_even = totals["rejected"] ** 2 > LEAST_EFFECTIVE * totals["rejected_squared"]
+            verdict += self.mixture.verdict + (Verdict() if is_even else UNEVEN)
+        else:
+            verdict += budget.verdict(error / (LENIENCY * budget.precision))
+            verdict += COARSE if coarseness > 2 * max(budget.precision, error) else Verdict()
+        median = None if self.is_null else self.medians.median(totals)
+        return Rate(value, found.via, math.hypot(error, coarseness), verdict, median, totals.toys)
+
+
+def critical_error(totals: Totals) -> float:
+    """The cells are calibrated independently, and their bounds lie four errors apart."""
+    return float(np.linalg.norm(totals.mean("between_bounds"))) / 4

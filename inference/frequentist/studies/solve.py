@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from inference.errors import OutputFailed
-from inference.frequentist.studies.rate import Rate
+from inference.frequentist.studies.rates import Rate
 from inference.numerics.roots import Crossing
 from inference.verdicts import Verdict
 
@@ -42,7 +42,7 @@ class Solver:
     target: float
     low: float
     high: float
-    whole: bool
+    is_integer: bool
     # Whether the data are discrete, so that the power may fall as the value grows.
     sawtooth: bool
     precision: float
@@ -53,7 +53,7 @@ class Solver:
 
     @cached_property
     def crossing(self) -> Crossing:
-        return Crossing(self.gap, -1, self.whole)
+        return Crossing(self.gap, -1, self.is_integer)
 
     def nearest(self, x: float) -> Rate:
         return self.rates[min(self.rates, key=lambda known: abs(known - x))]
@@ -63,7 +63,7 @@ class Solver:
         for x in np.linspace(self.low, min(top, self.high), 12).tolist():
             if not any(map(self.is_dear, self.rates)):
                 with suppress(OutputFailed):
-                    self.crossing.at(float(round(x)) if self.whole else x)
+                    self.crossing.at(float(round(x)) if self.is_integer else x)
         return self
 
     def is_dear(self, x: float) -> bool:
@@ -75,7 +75,7 @@ class Solver:
 
     def gap(self, x: float) -> float:
         """In probits, which are nearly linear in x. Toys are spent until its sign is clear."""
-        finest = FINEST if self.whole else self.precision
+        finest = FINEST if self.is_integer else self.precision
         precision = max(COARSE, finest)
         while True:
             rate = self.rates[x] = self.power_at(x, precision)
@@ -114,7 +114,7 @@ class Solver:
         """Where the power is reached, and a lower value where not. Large samples are dear, so come last."""
         low, high, at = self.low, self.high, self.crossing.at
         x, before = math.sqrt(low * high) if low > 0 else low + (high - low) / 4, None
-        while at(x := min(float(math.ceil(x)) if self.whole else x, high)) < 0:
+        while at(x := min(float(math.ceil(x)) if self.is_integer else x, high)) < 0:
             if x == high:
                 return None, x
             x, before = (2.5 * x if low > 0 else low + 2.5 * (x - low)), x
@@ -131,14 +131,16 @@ class Solver:
             is_new, gap = x not in self.crossing.seen, self.crossing.at(x)
             if is_new:
                 bracket[gap >= 0] = x
-                if not self.is_decided(x) and (not self.whole or abs(bracket[True] - bracket[False]) > 1):
+                if not self.is_decided(x) and (
+                    not self.is_integer or abs(bracket[True] - bracket[False]) > 1
+                ):
                     raise Undecided
             return gap
 
         tolerance = abs(inside - outside) * (0.01 if self.is_dear(inside) else 1e-8)
         with suppress(Undecided):
-            Crossing(decided_gap, -1, self.whole).narrow(inside, outside, tolerance)
-        if self.whole and bracket[True] - bracket[False] > 1:
+            Crossing(decided_gap, -1, self.is_integer).narrow(inside, outside, tolerance)
+        if self.is_integer and bracket[True] - bracket[False] > 1:
             # One undecided size may still lie between two decided neighbours.
             root, error = self.fitted_root(bracket[True], bracket[False])
             if error < 1:
@@ -151,13 +153,13 @@ class Solver:
         step = (
             max(abs(inside), 1e-3 * (self.high - self.low)) * SAWTOOTH / (8 if self.is_dear(inside) else 40)
         )
-        step = float(math.ceil(step / 3)) if self.whole else step
+        step = float(math.ceil(step / 3)) if self.is_integer else step
         # After an undecided value, the bracket may still be wide.
         x = inside if outside is None or self.is_decided(outside) else outside
         failed = None
         for _ in range(MOST_SCANNED):
             last = x if failed is None and x < inside else inside if failed is None else failed
-            if x >= min(last + SAWTOOTH * abs(last) + 6 * self.whole, self.high):
+            if x >= min(last + SAWTOOTH * abs(last) + 6 * self.is_integer, self.high):
                 break
             x = min(x + step, self.high)
             failed = x if self.crossing.at(x) < 0 else failed
@@ -189,15 +191,15 @@ class Solver:
 
     def answer(self, inside: float, outside: float) -> Answer:
         ends = [self.rates[x] for x in (inside, outside)]
-        verdict = sum((rate.verdict for rate in ends if "limit of" not in rate.verdict.note), Verdict())
+        verdict = sum((rate.verdict.without("out_of_toys") for rate in ends), Verdict())
         if not any(rate.error for rate in ends):
             return Answer(self.crossing.root(inside, outside), None, verdict)
-        is_settled = self.whole and inside - outside == 1
+        is_settled = self.is_integer and inside - outside == 1
         if is_settled and self.is_decided(inside) and self.is_decided(outside):
             return Answer(inside, 0.0, verdict)
         root, error = self.fitted_root(inside, outside)
         root = float(np.clip(root, self.low, self.high))
-        if self.whole:
+        if self.is_integer:
             note = "The power here is too close to the target for the toys to settle the last unit."
             value = inside if is_settled else math.ceil(root)
             return Answer(value, max(error, 0.5), verdict + Verdict("imprecise", note))

@@ -10,14 +10,10 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.errors import OutputFailed
-from inference.methods.context import Context
 from inference.model.build import limited
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator
-from inference.study.outputs.base import Truth as Written
-from inference.study.outputs.base import Under
-from inference.study.outputs.kinds import Power, Roc, Test
-from inference.study.study import Study
+from inference.toys.streams import Streams
 
 if TYPE_CHECKING:
     from inference.model.priors import Prior
@@ -70,6 +66,13 @@ class Truth:
         """With nothing left to draw."""
         return Truth(self.model, {"#": repr(theta.tolist())}, theta)
 
+    def in_model(self, other: Model) -> Floats:
+        """Theta, as nearly as another hypothesis allows it."""
+        theta, size = other.example, other.layout.ordinary
+        for name, value in zip(self.model.layout.names, self.theta, strict=False):
+            theta[other.layout.positions[name]] = value
+        return np.asarray(np.clip(theta, other.lower, other.upper)[:size])
+
     def under(self, null: Model, theta: Floats, held: Indices) -> "Truth":
         """The null at theta. Nuisance parameters that this truth draws are still drawn, unless `held`."""
         free = null.free_except(held)
@@ -78,9 +81,9 @@ class Truth:
         return Truth(null, {**dict.fromkeys(drawn, "prior"), "#": repr(theta.tolist())}, theta)
 
 
-def points_of(written: Written) -> list[dict[str, float | str]]:
+def points_of(written: Mapping[str, Sequence[float] | str]) -> list[dict[str, float | str]]:
     axes: list[Sequence[float | str]] = [
-        ["prior"] if values == "prior" else values for values in written.values()
+        ["prior"] if isinstance(values, str) else values for values in written.values()
     ]
     return [dict(zip(written, values, strict=True)) for values in product(*axes)]
 
@@ -100,7 +103,7 @@ def left_out(model: Model, point: Mapping[str, float | str]) -> list[str]:
     return [model.layout.names[i] for i in np.flatnonzero(missing)]
 
 
-def truth_at(point: Mapping[str, float | str], model: Model, context: Context) -> Truth:
+def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams) -> Truth:
     """Whatever is left out takes its best fit to the observed data, given the rest."""
     fixed, size = given(model, point), model.layout.ordinary
     theta = fixed.example[:size]
@@ -116,25 +119,10 @@ def truth_at(point: Mapping[str, float | str], model: Model, context: Context) -
     truth = Truth(model, point, theta)
     if not truth.from_prior:
         return truth
-    draws = truth.thetas(context.rng("typical truth"), 65)
+    draws = truth.thetas(streams.rng("typical truth"), 65)
     ranks = draws.argsort(axis=1).argsort(axis=1)
     return Truth(model, point, draws[:, np.abs(ranks - 32).sum(axis=0).argmin()])
 
 
-def truths_of(written: Written, model: Model, context: Context) -> list[Truth]:
-    return [truth_at(point, model, context) for point in points_of(written)]
-
-
-def in_model(truth: Truth, other: Model) -> Floats:
-    """The truth's theta, as nearly as another hypothesis allows it."""
-    theta, size = other.example, other.layout.ordinary
-    for name, value in zip(truth.model.layout.names, truth.theta, strict=False):
-        theta[other.layout.positions[name]] = value
-    return np.asarray(np.clip(theta, other.lower, other.upper)[:size])
-
-
-def simulated_under(options: Power | Roc, study: Study) -> Under:
-    """Where the truth lies: in the tests' alternative if they share one, else in the full study."""
-    names = [options.test] if isinstance(options, Power) else options.test
-    alternatives = [test.h1 for name in names if isinstance(test := study.outputs[name], Test)]
-    return alternatives[0] if all(h1 == alternatives[0] for h1 in alternatives) else "full"
+def truths_of(written: Mapping[str, Sequence[float] | str], model: Model, streams: Streams) -> list[Truth]:
+    return [truth_at(point, model, streams) for point in points_of(written)]

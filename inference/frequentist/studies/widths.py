@@ -2,24 +2,26 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.intervals.inversion import ENDS, sides_of
+from inference.frequentist.intervals.batched import BatchedInterval, Pieces
+from inference.frequentist.intervals.design import ENDS
+from inference.frequentist.intervals.inversion import inversions_of
+from inference.frequentist.intervals.toy_ends import ToyEnds
 from inference.frequentist.sampling.outcomes import can_enumerate, outcomes_at
-from inference.frequentist.sampling.toys import WORK, permitted
-from inference.frequentist.studies.inverted import Inverted, Pieces
-from inference.frequentist.studies.toy_ends import ToyEnds
+from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
-from inference.methods import interval
-from inference.methods.context import Context
+from inference.methods.fitting.best import best_fit
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.records import Row
-from inference.study.outputs.kinds import Coverage
+from inference.toys.budget import affordable
+from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
-FEWEST_TOYS, MOST_TOYS = 24, 400
+FEWEST_TOYS, MOST_TOYS, WORK_SHARE = 24, 400, 0.3
 # With no more outcomes than this, each gets the very procedure that real data get.
 FEW_OUTCOMES = 60
 # Outcomes are left out of the mean where their tail is under e to the minus this.
@@ -33,41 +35,40 @@ UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends
 class Widths:
     """Of one interval."""
 
-    options: Coverage
-    context: Context
-    # How many mean widths share the limit on work.
-    parts: float
+    streams: Streams
+    route: Route
+    # The real procedure's width and error for each data set that has had it.
     known: dict[bytes, tuple[float, float]] = field(default_factory=dict)
 
-    def mean(self, inverted: Inverted, pieces: Pieces | None, truth: Truth) -> Row:
-        is_repeatable = permitted(inverted.options.via, inverted.options) not in ("toys", "importance")
-        is_repeatable &= inverted.options.method != "bootstrap"
+    def mean(self, interval: BatchedInterval, pieces: Pieces | None, truth: Truth) -> Row:
+        design, budget = interval.design, self.route.budget
+        is_repeatable = design.method != "bootstrap" and (
+            pieces or design.route.is_open or not design.route.may_simulate
+        )
         outcomes = (
             outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
         )
-        if outcomes and not truth.from_prior and permitted(self.options.via, self.options) != "toys":
+        if outcomes and not truth.from_prior and self.route.may_be_exact:
             each = (rows_of(outcomes.batch, i) for i in range(outcomes.count))
             chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
             batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
-            widths, error = self.each(inverted, pieces, batch, chances)
+            widths, error = self.each(interval, pieces, batch, chances)
             mean, via = float(np.nan_to_num(widths, posinf=np.inf) @ chances), "toys" if error else "exact"
             return undefined(widths, chances).on(Row("mean_width", mean, mc_error=error or None, via=via))
-        affordable = int(np.clip(0.3 * WORK / inverted.cost / self.parts, FEWEST_TOYS, MOST_TOYS))
-        count = max(min(affordable, self.options.toys or self.options.max_toys or MOST_TOYS), 2)
-        batch, chances = truth.draw(inverted.context.rng("widths"), count)[0], np.full(count, 1 / count)
+        count = affordable(WORK_SHARE * budget.work, interval.cost, FEWEST_TOYS, MOST_TOYS)
+        count = max(min(count, budget.toys or budget.max_toys or MOST_TOYS), 2)
+        batch, chances = truth.draw(interval.streams.rng("widths"), count)[0], np.full(count, 1 / count)
         if pieces or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES):
-            widths, shared_error = self.each(inverted, pieces, batch, chances)
+            widths, shared_error = self.each(interval, pieces, batch, chances)
         else:
-            widths, shared_error = self.interpolated(inverted, batch)
+            widths, shared_error = self.interpolated(interval, batch)
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
             # A count's critical value has steps, and a formula's follows the nuisance parameters.
-            has_nuisance = inverted.poi.space.free.sum() > 1
-            is_rough = can_enumerate(inverted.model) or (inverted.options.statistic and has_nuisance)
-            if None in inverted.closed_forms.values() and (
-                is_rough or shared_error > 2 * standard_error(widths)
-            ):
-                shift, shared_error = self.correction(inverted, batch, widths) or (0.0, shared_error)
+            has_nuisance = interval.poi.space.free.sum() > 1
+            is_rough = can_enumerate(interval.model) or (interval.design.formula and has_nuisance)
+            if not interval.is_analytic and (is_rough or shared_error > 2 * standard_error(widths)):
+                shift, shared_error = self.correction(interval, batch, widths) or (0.0, shared_error)
                 widths = widths + shift
         verdict = undefined(widths, chances)
         widths = np.nan_to_num(widths, posinf=np.inf)
@@ -76,22 +77,24 @@ class Widths:
             Row("mean_width", widths.mean(), mc_error=error if math.isfinite(error) else None, via="toys")
         )
 
-    def interpolated(self, inverted: Inverted, batch: Batch) -> tuple[Floats, float]:
-        fits, limits = inverted.refits.fit(batch), inverted.poi.limits
+    def interpolated(self, interval: BatchedInterval, batch: Batch) -> tuple[Floats, float]:
+        fits, limits = interval.refits.fit(batch), interval.poi.limits
         ends, errors = {side: np.full(size_of(batch), limits[side > 0]) for side in (-1, 1)}, []
-        for side in sides_of(inverted.options):
-            ends[side], error = ToyEnds(inverted, batch, fits, side, 6 * self.parts).find()
+        for side in interval.design.sides:
+            ends[side], error = ToyEnds(interval, batch, fits, side, 6 * self.route.budget.parts).find()
             errors.append(error)
         return np.maximum(ends[1] - ends[-1], 0), math.hypot(*errors)
 
-    def correction(self, inverted: Inverted, batch: Batch, widths: Floats) -> tuple[float, float] | None:
+    def correction(
+        self, interval: BatchedInterval, batch: Batch, widths: Floats
+    ) -> tuple[float, float] | None:
         """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
         chosen = []
         for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
             # An outcome that another truth has had costs nothing.
             known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
             chosen.append(known[len(known) // 2])
-        real, error = self.each(inverted, None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen)))
+        real, error = self.each(interval, None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen)))
         if not np.isfinite(misses := real - widths[chosen]).all():
             return None
         # With so few, the spread is itself uncertain, as in Student's t.
@@ -100,7 +103,7 @@ class Widths:
         )
 
     def each(
-        self, inverted: Inverted, pieces: Pieces | None, batch: Batch, chances: Floats
+        self, interval: BatchedInterval, pieces: Pieces | None, batch: Batch, chances: Floats
     ) -> tuple[Floats, float]:
         """Each data set's width, or NaN if it has no interval; and the error that theirs give the mean."""
         if pieces is not None:
@@ -110,7 +113,7 @@ class Widths:
         errors = dict.fromkeys(keys, 0.0)
         for i, key in enumerate(keys):
             if key not in self.known:
-                self.known[key] = real_width(inverted, rows_of(batch, i), self.context.within(key.hex()))
+                self.known[key] = real_width(interval, rows_of(batch, i), self.streams.within(key.hex()))
             errors[key] += chances[i] * self.known[key][1]
         return np.array([self.known[key][0] for key in keys]), math.hypot(*errors.values())
 
@@ -123,12 +126,16 @@ def key_of(batch: Batch, toy: int) -> bytes:
     return b"".join(values[toy].tobytes() for values in batch.values())
 
 
-def real_width(inverted: Inverted, data: Batch, context: Context) -> tuple[float, float]:
+def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tuple[float, float]:
     """With its Monte Carlo error."""
-    options = inverted.options.model_copy(update={"level": [inverted.level], "of": [inverted.quantity.name]})
-    rows = interval.intervals_in(options, replace(inverted.model, data=data, planned=False), context).rows
+    design, model = (
+        replace(interval.design, levels=[interval.level]),
+        replace(interval.model, data=data, planned=False),
+    )
+    (inversion,) = inversions_of(streams, design, model, [interval.quantity], cache(best_fit))
+    rows = inversion.rows(interval.level)
     lows, highs = (
-        [row.value for row in rows if row.quantity == ENDS[side]] or [inverted.poi.limits[side > 0]]
+        [row.value for row in rows if row.quantity == ENDS[side]] or [interval.poi.limits[side > 0]]
         for side in (-1, 1)
     )
     pairs = [

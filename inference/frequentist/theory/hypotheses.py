@@ -6,12 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Indices
-from inference.frequentist.sampling.toys import permitted
 from inference.frequentist.theory.laws import Law, NormalLaw
 from inference.frequentist.theory.pivots import LinearModel, linear_model
-from inference.methods.context import Context
 from inference.model.model import Model
-from inference.study.outputs.kinds import Test
 
 
 @dataclass(frozen=True)
@@ -80,20 +77,3 @@ class HypothesisPair:
         if no_room.sum() > 1 or h0.free[tested].any():
             return None
         return NormalLaw(len(tested), 0.0 if no_room.any() else np.inf)
-
-
-def pair_of(options: Test, context: Context) -> HypothesisPair:
-    return HypothesisPair(context.model(options.h0), context.model(options.h1), context.model())
-
-
-def asymptotic_law(options: Test, pair: HypothesisPair) -> Law | None:
-    return pair.asymptotic if options.statistic == "likelihood_ratio" else None
-
-
-def closed_law(options: Test, pair: HypothesisPair) -> tuple[Law, str] | None:
-    """The law by which this test is calibrated, if it needs neither sums nor toys, and the `via` of that."""
-    via = permitted(options.via, options)
-    law = pair.pivot if via in ("auto", "exact") else pair.asymptotic if via == "asymptotic" else None
-    if law is None or options.statistic != "likelihood_ratio":
-        return None
-    return law, "asymptotic" if via == "asymptotic" else "exact"

@@ -1,5 +1,6 @@
 """Closed forms for the distribution of a statistic: exact for linear normal models, else asymptotic."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +17,8 @@ ZERO = 1e-9
 
 
 class Law(Protocol):
+    """The formula for a statistic's tail."""
+
     @property
     def name(self) -> str: ...
 
@@ -94,6 +97,32 @@ class NormalLaw:
 
 
 @dataclass(frozen=True)
+class CLsLaw:
+    """CLs of the statistic q-tilde (Cowan et al. 2011, section 3.7).
+
+    `asimov` is the statistic of the background's expected data, whose root is the signal in standard errors.
+    """
+
+    asimov: float
+    name = "the ratio of two chi-square tails"
+
+    @property
+    def signal(self) -> float:
+        return max(math.sqrt(self.asimov), 1e-12)
+
+    @np.errstate(all="ignore")
+    def log_tail(self, q: Floats | float, shift: float = 0.0) -> Floats:
+        law = NormalLaw(1, below=self.signal, side=-1)
+        return np.where(
+            np.isfinite(q + self.signal), law.log_tail(q) - law.log_tail(q, -self.signal), -np.inf
+        )
+
+    def log_expected(self, sigmas: int) -> float:
+        """Ln CLs for a background that fluctuates up by that many sigmas."""
+        return float(special.log_ndtr(sigmas - self.signal) - special.log_ndtr(sigmas))
+
+
+@dataclass(frozen=True)
 class ScaleLaw:
     """For the common sigma of a linear normal model. The shift is ln(true sigma / tested sigma)."""
 
@@ -154,6 +183,11 @@ def critical_value(law: Law, log_tail: float, shift: float = 0.0) -> float:
 
     root = np.sinh(bisect_each(lambda r: -excess(r), np.array(-20.0), np.array(20.0)))
     return float(root * abs(root))
+
+
+def mills_ratio(z: float) -> float:
+    """How far z moves for a unit change in ln p."""
+    return float(special.erfcx(z / math.sqrt(2))) * math.sqrt(math.pi / 2)
 
 
 def z_of(log_p: Floats | float) -> Floats:

@@ -54,15 +54,15 @@ class LinearModel:
             return (
                 NormalLaw(len(tested), rows=self.rows, residual=self.residual) if self.unlimited() else None
             )
-        (j,), error = tested, self.error(np.arange(len(null.lower)) == tested[0])
+        (j,), error = tested, self.error(tested[0])
         below = 0.0 if null.lower[j] < values[0] else (values[0] - self.model.lower[j]) / error
         above = 0.0 if null.upper[j] > values[0] else (self.model.upper[j] - values[0]) / error
         if not self.unlimited(tested) or (self.scale is not None and not {below, above} <= {0.0, np.inf}):
             return None
         return NormalLaw(1, below, above, rows=self.rows, residual=self.residual)
 
-    def error(self, slope: np.ndarray) -> float:
-        return float(np.linalg.norm(slope[self.elements] @ self.factor))
+    def error(self, element: int) -> float:
+        return float(np.linalg.norm(self.factor[self.elements == element]))
 
     def shift(self, null: Model, truth: Floats) -> float | None:
         """How far the truth lies from the null, as the test's law measures it."""
@@ -95,10 +95,8 @@ class LinearModel:
             node = definitions[node.name]
         return isinstance(node, Call) and node.function == "/" and max(map(self.degree, node.arguments)) == 1
 
-    def interval_law(
-        self, quantity: Quantity, slope: Floats, values: Floats | float, side: int
-    ) -> Law | None:
-        """The law of the ratio for a quantity held at some values. `slope` is its gradient."""
+    def interval_law(self, quantity: Quantity, values: Floats | float, side: int) -> Law | None:
+        """The law of the ratio for a quantity held at some values."""
         model, j = self.model, quantity.element
         if j is not None and j == self.scale:
             return ScaleLaw(self.rows, self.residual, side) if self.unlimited([j]) else None
@@ -108,7 +106,7 @@ class LinearModel:
             return NormalLaw(1, side=side, rows=self.rows, residual=self.residual)
         if j is None or self.scale is not None or not self.unlimited([j]):
             return None
-        error = self.error(slope)
+        error = self.error(j)
         return NormalLaw(1, (values - model.lower[j]) / error, (model.upper[j] - values) / error, side)
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from inference.errors import Problem, nearest
-from inference.frequentist.studies.truths import given, left_out, points_of, simulated_under
+from inference.frequentist.studies.truths import given, left_out, points_of
 from inference.methods.checks.checker import Checker
 from inference.model.model import Model
 from inference.study.outputs import kinds
-from inference.study.outputs.base import Options
+from inference.study.outputs.base import Options, Under
+from inference.study.study import Study
 
 MOST_SIMULATED = 20_000_000
 # Of a large grid of truths, about this many are checked.
@@ -80,3 +81,10 @@ def flaws(model: Model, point: Mapping[str, float | str]) -> Iterator[str]:
         for condition in line.distribution.conditions():
             if not np.all(condition.holds):
                 yield f"The model is undefined at {shown}: for `{line.name}`, {condition.requirement}."
+
+
+def simulated_under(options: kinds.Power | kinds.Roc, study: Study) -> Under:
+    """Where the truth lies: in the tests' alternative if they share one, else in the full study."""
+    names = [options.test] if isinstance(options, kinds.Power) else options.test
+    alternatives = [test.h1 for name in names if isinstance(test := study.outputs[name], kinds.Test)]
+    return alternatives[0] if all(h1 == alternatives[0] for h1 in alternatives) else "full"

@@ -10,16 +10,15 @@ from scipy.special import ndtr
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.frequentist.intervals.cls import CLs
-from inference.frequentist.intervals.inversion import Inversion, is_unified, tail_share
+from inference.frequentist.intervals.cls import CLsConstruction
+from inference.frequentist.intervals.design import IntervalDesign
+from inference.frequentist.intervals.inversion import Inversion
 from inference.frequentist.intervals.neyman import SUMS_AT_ONCE, Construction
 from inference.frequentist.profiles.profile import Profile
-from inference.frequentist.sampling.enumerated import TooManyOutcomes
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Quantity
 from inference.records import Figure, Layer, Panel, Row
-from inference.study.outputs.kinds import Interval
 
 MOST_PANELS = 6
 PROFILE_WORK = 3e7
@@ -29,7 +28,7 @@ CLS = "CLs, with the bands expected from the background alone. The limit lies wh
 
 
 def interval_figures(
-    options: Interval,
+    design: IntervalDesign,
     best: Best,
     quantities: Sequence[Quantity],
     inversions: Sequence[Inversion],
@@ -40,14 +39,14 @@ def interval_figures(
         view = view_of(inversion.profile, inversion.found, inversion)
         profiles.append(as_asked(profile_panel(inversion.profile, inversion.found, view), inversion))
         if inversion.constructions:
-            panel = cls_panel(inversion) if options.method == "cls" else p_panel(inversion, view)
+            panel = cls_panel(inversion) if design.method == "cls" else p_panel(inversion, view)
             tests.append(as_asked(panel, inversion))
     for quantity in [] if inversions else quantities[:MOST_PANELS]:
         # A definition may have no value at the best fit.
         with suppress(OutputFailed):
             profile = Profile(best, quantity, uncertainty_of(best))
             profiles.append(profile_panel(profile, rows, view_of(profile, rows)))
-    drawn = (("profile", PROFILE, profiles), ("p-value", CLS if options.method == "cls" else P_VALUE, tests))
+    drawn = (("profile", PROFILE, profiles), ("p-value", CLS if design.method == "cls" else P_VALUE, tests))
     return [Figure(name, caption, panels, min(len(panels), 2)) for name, caption, panels in drawn if panels]
 
 
@@ -108,46 +107,42 @@ def profile_panel(profile: Profile, rows: Sequence[Row], view: tuple[float, floa
     )
 
 
-def alpha_line(options: Interval) -> Layer:
-    alphas = [1 - level if is_unified(options) else tail_share(options, level) for level in options.level]
+def alpha_line(design: IntervalDesign) -> Layer:
+    alphas = list(map(design.alpha, design.levels))
     return Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=-1)
 
 
 def calibrated_layers(construction: Construction, low: float, high: float) -> Iterator[Layer]:
-    if construction.curve:
-        x = np.array(sorted(value for value in construction.curve if low <= value <= high))
-        yield Layer("points", x, np.exp([construction.curve[value] for value in x]), label="toys")
-    elif construction.unfitted:
-        most = 12 if construction.profile.quantity.element is None else 200
-        x = grid_over(
-            construction.profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, most)
+    profile = construction.test.profile()
+    if construction.simulations:
+        x, mark = np.array(sorted(construction.simulations)), "toys"
+    elif "enumerated" in construction.means:
+        most = 12 if profile.quantity.element is None else 200
+        x, mark = (
+            grid_over(profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, most)),
+            "exact",
         )
-        with suppress(TooManyOutcomes):
-            yield Layer("line", x, np.exp(construction.log_sums(x)), label="exact")
-    elif construction.options.via != "asymptotic" and construction.pivot(construction.typical):
-        x, _ = construction.profile.points()
-        x = x[(x >= low) & (x <= high)]
-        log_p = [
-            law.log_tail(construction.observed(value)[0]) for value in x if (law := construction.pivot(value))
-        ]
-        yield Layer("line", x, np.exp(log_p), label="exact")
+    else:
+        x, mark = profile.points()[0], "exact"
+    if construction.means and len(x := x[(x >= low) & (x <= high)]):
+        yield Layer("points" if mark == "toys" else "line", x, construction.curve(x), label=mark)
 
 
 def p_panel(inversion: Inversion, view: tuple[float, float]) -> Panel:
-    options, profile = inversion.options, inversion.profile
+    design, profile = inversion.design, inversion.profile
     x, q = profile.points()
     shown = (x >= view[0]) & (x <= view[1])
-    if options.side == "both":
-        asymptotic = ndtr(-np.sqrt(q)) * (2 if is_unified(options) else 1)
+    if len(design.sides) == 2:
+        asymptotic = ndtr(-np.sqrt(q)) * (2 if design.is_unified else 1)
     else:
         signed = profile.signed(x, next(iter(inversion.constructions)))
         asymptotic = ndtr(-np.sign(signed) * np.sqrt(q))
-    line = alpha_line(options)
+    line = alpha_line(design)
     shown &= asymptotic > 1e-3 * min(line.y)
     layers = [Layer("dashed", x[shown], asymptotic[shown], label="asymptotic", colour=1)]
     middle = float(np.clip(profile.estimate, *view))
     for side, construction in inversion.constructions.items():
-        low, high = view if options.side != "both" else sorted((middle, view[side > 0]))
+        low, high = view if len(design.sides) == 1 else sorted((middle, view[side > 0]))
         for layer in calibrated_layers(construction, low, high) if low < high else ():
             is_named = any(layer.label == other.label for other in layers)
             y = np.where(np.asarray(layer.y) > 1e-3 * min(line.y), layer.y, np.nan)
@@ -155,31 +150,19 @@ def p_panel(inversion: Inversion, view: tuple[float, float]) -> Panel:
     return Panel([*layers, line], profile.poi.model.label(profile.quantity.name), "p-value", log_y=True)
 
 
-def cls_curves(construction: CLs, x: Floats) -> tuple[Floats, dict[int | None, Floats]]:
-    """By the route that the limits took, and for toys at the values that they tried."""
-    every = (None, -2, -1, 0, 1, 2)
-    if construction.tails:
-        x = np.array(sorted(construction.tails))
-        return x, {n: np.exp([construction.toy_cls(value, 0, n)[0] for value in x]) for n in every}
-    if construction.unfitted:
-        with suppress(TooManyOutcomes):
-            table = construction.table(x)
-            return x, {n: np.exp(construction.summed_curve(table, x, n)) for n in every}
-    return x, {n: np.exp([construction.log_asymptotic(value, n) for value in x]) for n in every}
-
-
 def cls_panel(inversion: Inversion) -> Panel:
     construction, profile = inversion.constructions[1], inversion.profile
-    assert isinstance(construction, CLs)
+    assert isinstance(construction, CLsConstruction)
     limits = [row.value for row in inversion.found if row.value is not None and math.isfinite(row.value)]
-    start = construction.background
-    reach = min(start + 1.15 * (max(limits, default=construction.typical) - start), profile.poi.limits[1])
-    x, curves = cls_curves(construction, grid_over(profile, start, reach, 33)[1:])
+    start, highest = construction.test.limit or 0.0, max(limits, default=construction.test.typical)
+    x = grid_over(profile, start, min(start + 1.15 * (highest - start), profile.poi.limits[1]), 33)[1:]
+    x = np.array(sorted(construction.simulations)) if construction.simulations else x
+    curves = construction.curves(x)
     layers = [
         Layer("band", x, low=curves[-2], high=curves[2], label="expected, 2 sigma", colour=1),
         Layer("band", x, low=curves[-1], high=curves[1], label="expected, 1 sigma", colour=2),
         Layer("dashed", x, curves[0], label="expected", colour=2),
         Layer("line", x, curves[None], label="observed", colour=0),
-        alpha_line(inversion.options),
+        alpha_line(inversion.design),
     ]
     return Panel(layers, profile.poi.model.label(profile.quantity.name), "CLs")

@@ -1,7 +1,7 @@
 """Results of simulation studies against the truth."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from inference.model.model import Model
 from inference.records import Figure, Layer, Panel, Row
 
 if TYPE_CHECKING:
+    from inference.frequentist.studies.roc import Curve
     from inference.frequentist.studies.solve import Solver
 
 MOST_CURVES = 6
@@ -115,23 +116,14 @@ def coverage_figures(rows: Sequence[Row], model: Model) -> list[Figure]:
     return [Figure("coverage", caption, shown, len(shown))] if (shown := list(filter(None, panels))) else []
 
 
-@dataclass(frozen=True)
-class Curve:
-    test: str
-    truth: Mapping[str, float | str]
-    sizes: Floats
-    powers: Floats
-    toys: int
-
-
-def roc_figures(curves: Sequence[Curve]) -> list[Figure]:
+def roc_figures(curves: Sequence["Curve"]) -> list[Figure]:
     panels = []
-    for title, group in groupby(curves, lambda curve: truth_name(curve.truth)):
+    for title, group in groupby(curves, lambda curve: truth_name(curve.auc.truth)):
         layers = []
         for colour, curve in enumerate(group):
             seen = curve.sizes >= min(10 / curve.toys, 0.1)
             layers.append(
-                Layer("line", curve.sizes[seen], curve.powers[seen], label=curve.test, colour=colour)
+                Layer("line", curve.sizes[seen], curve.powers[seen], label=curve.auc.of, colour=colour)
             )
         chance = np.geomspace(min(layer.x[-1] for layer in layers), 1, 40)
         layers.append(Layer("dashed", chance, chance, label="chance", colour=-1))

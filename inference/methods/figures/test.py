@@ -1,22 +1,18 @@
 """A statistic's distribution under the null, and the local significance along a search."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from inference.frequentist.sampling.simulated import PValue
+from inference.frequentist.procedures.observed import ObservedTest
+from inference.frequentist.sampling.base import PValue
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import Law
 from inference.methods.fitting.best import Best
 from inference.methods.fitting.surface import same
 from inference.records import Figure, Layer, Panel
 
-if TYPE_CHECKING:
-    from inference.methods.test import Finding
 
-
-def test_figures(found: "Finding", pair: HypothesisPair, law: Law | None, searched: bool) -> list[Figure]:
-    figures = [distribution_figure(found.statistic, found.tail, law, pair.pivot)] if found.null else []
+def test_figures(found: ObservedTest, pair: HypothesisPair, law: Law | None, searched: bool) -> list[Figure]:
+    figures = [distribution_figure(found.statistic, found.p, law, pair.pivot)] if found.null else []
     if searched and found.null is not None:
         figures.append(search_figure(found.null, found.alternative, pair))
     return figures
@@ -26,7 +22,7 @@ def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, p
     x = np.linspace(0, 1.15 * max(observed if np.isfinite(observed) else 0, 8), 81)[1:]
     layers = []
     if tail.curve is not None:
-        x, above = tail.curve
+        x, above = tail.curve()
         label = {"exact": "exact sum", "importance": "weighted toys"}.get(tail.via, "toys")
         layers.append(Layer("line", x[above > 0], above[above > 0], label=label, colour=0))
     elif pivot is not None and tail.via == "exact":

@@ -9,17 +9,15 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
-from inference.frequentist.intervals.inversion import background_of, is_unified
-from inference.frequentist.procedures.critical_values import CriticalValues
-from inference.frequentist.sampling.base import extrapolated
-from inference.frequentist.sampling.toys import effort_of
+from inference.frequentist.intervals.batched import BatchedInterval
+from inference.frequentist.sampling.nulls import Nulls
+from inference.frequentist.sampling.via import null_distributions
 from inference.frequentist.statistics.base import LikelihoodRatio
-from inference.frequentist.studies.inverted import Inverted
 from inference.frequentist.theory.laws import NormalLaw, critical_value
 from inference.methods.fitting.fitter import Fits
 from inference.model.simulate import Batch, size_of
 from inference.numerics.roots import bisect_each
-from inference.study.outputs.base import WithToys
+from inference.toys.budget import Budget
 
 # The values at which an end's critical value is calibrated, twice as many where it bends, and their toys.
 KNOTS, KNOT_TOYS = 6, 4000
@@ -29,9 +27,9 @@ Critical = Callable[[Floats], Floats | float]
 
 @dataclass(frozen=True)
 class ToyEnds:
-    """On one side."""
+    """The ends on one side, of the intervals of a batch whose free `fits` are known."""
 
-    inverted: Inverted
+    interval: BatchedInterval
     batch: Batch
     fits: Fits
     side: int
@@ -40,30 +38,28 @@ class ToyEnds:
 
     @property
     def outward(self) -> int:
-        return 0 if is_unified(self.inverted.options) else self.side
+        return self.interval.design.outward(self.side)
 
     @cached_property
     def estimates(self) -> Floats:
-        return np.asarray(self.inverted.refits.values(self.batch, self.fits.theta)[0])
+        return np.asarray(self.interval.refits.values(self.batch, self.fits.theta)[0])
 
     @cached_property
     def scale(self) -> float:
         low, high = np.quantile(self.estimates, [0.1, 0.9])
-        return float(high - low) / 2.5 or self.inverted.profile.error
+        return float(high - low) / 2.5 or self.interval.profile.error
 
     def find(self) -> tuple[Floats, float]:
         """The ends, and the error that the critical values bring to their mean."""
-        is_formula = self.inverted.options.statistic is not None
+        is_formula = self.interval.design.formula is not None
         if is_formula:
             ends = self.estimates + 2 * self.side * self.scale
         else:
-            usual = critical_value(
-                NormalLaw(1, side=-self.outward), math.log(self.inverted.alpha(self.outward))
-            )
+            usual = critical_value(NormalLaw(1, side=-self.outward), math.log(self.interval.alpha))
             ends = self.crossings(lambda x: usual)
         # A formula has no usual critical value to show where the ends lie, so a first pass does.
         for _ in range(2 if is_formula else 1):
-            knots = self.knots(ends, KNOTS * (2 if is_formula or self.inverted.model.is_discrete else 1))
+            knots = self.knots(ends, KNOTS * (2 if is_formula or self.interval.model.is_discrete else 1))
             values, errors = np.array([self.critical_at(float(knot), ends) for knot in knots]).T
             if not np.isfinite(values).all():
                 return np.full(size_of(self.batch), np.nan), math.nan
@@ -74,10 +70,10 @@ class ToyEnds:
         if not errors.max() > 1e-9 * np.abs(values).max():
             return ends, 0.0
         # An end moves by the error of its knots, over the slope at which the statistic passes them.
-        is_free = ends != self.inverted.poi.limits[self.side > 0]
+        is_free = ends != self.interval.poi.limits[self.side > 0]
         at = np.where(is_free, ends, knots[0])
-        step = max(0.1 * self.scale, self.inverted.poi.is_integer)
-        beyond = np.clip(at + self.side * step, *self.inverted.poi.limits)
+        step = max(0.1 * self.scale, self.interval.poi.is_integer)
+        beyond = np.clip(at + self.side * step, *self.interval.poi.limits)
         rise = self.excess(beyond, critical) - self.excess(at, critical)
         movement = np.where(is_free & (rise > 0), step / rise, 0.0)
         movement = np.minimum(movement, np.quantile(movement, 0.98))
@@ -85,53 +81,53 @@ class ToyEnds:
         return ends, float(np.linalg.norm(errors * weights))
 
     def knots(self, rough: Floats, count: int) -> Floats:
-        inverted, side, scale = self.inverted, self.side, self.scale
+        interval, side, scale = self.interval, self.side, self.scale
         rough = rough[np.isfinite(rough)] if np.isfinite(rough).any() else self.estimates
         knots = np.quantile(rough, ndtr(np.linspace(-2.2, 2.2, count - 1)))
         knots = np.r_[knots, knots[-1 if side > 0 else 0] + side * scale]
-        low, high = inverted.poi.limits
+        low, high = interval.poi.limits
         knots = np.clip(knots, low + 0.02 * scale, high - 0.02 * scale)
-        return np.unique(np.round(knots) if inverted.poi.is_integer else knots)
+        return np.unique(np.round(knots) if interval.poi.is_integer else knots)
 
     def critical_at(self, value: float, rough: Floats) -> tuple[float, float]:
         """With its error. The nuisance parameters are those of the toy whose rough end is nearest."""
-        inverted = self.inverted
-        if (closed := inverted.closed_forms[self.outward]) is not None:
-            return closed(value), 0.0
-        theta, toy = inverted.profile.theta(value), np.argsort(np.abs(rough - value))[:1]
-        held = replace(inverted.refits.maximiser, space=inverted.poi.held(value), grid=None)
-        if (own := held(self.batch, [self.fits.theta[:, toy], theta[:, None]], rows=toy)).converged[0]:
-            theta = own.theta[:, 0] if np.isfinite(own.value[0]) else theta
-        subject = inverted.subject(self.outward, theta)
-        subject = replace(subject, context=subject.context.within("ends"))
-        if subject.background:
-            theta = np.r_[theta, inverted.profile.theta(background_of(inverted.model, inverted.quantity))]
-        rule, shared = CriticalValues.over(subject, theta[:, None], 1), 2 * KNOTS * self.parts
-        if not (subject.may_sum and rule.sum_exactly(shared)):
-            effort = effort_of(WithToys.model_construct(kind="test"), subject.cost, 1.0, shared)
-            rule.simulate(
-                effort, np.array([KNOT_TOYS if subject.is_weighted else max(KNOT_TOYS, 50 / subject.alpha)])
-            )
-        critical, high, low = rule.critical[:, 0]
-        error = (high - low) / 4 if np.isfinite(high) else (critical - low) / 2
-        if inverted.model.is_discrete and np.isfinite(critical):
-            # An end lies where one outcome's tail is alpha, which the critical value's sawtooth only touches.
-            critical = rule.samples[0].crossing(subject.alpha, subject.statistic.tie)
-        return critical, error
+        interval, test = self.interval, self.interval.tests[self.outward]
+        theta, route = (
+            interval.theta,
+            interval.design.route.with_budget(Budget(1.0, parts=2 * KNOTS * self.parts)),
+        )
+        if not interval.is_analytic:
+            theta, toy = interval.profile.theta(value), np.argsort(np.abs(rough - value))[:1]
+            held = replace(interval.refits.maximiser, space=interval.poi.held(value), grid=None)
+            own = held(self.batch, [self.fits.theta[:, toy], theta[:, None]], rows=toy)
+            theta = own.theta[:, 0] if own.converged[0] and np.isfinite(own.value[0]) else theta
+        label, background = (
+            f"ends/{self.side}/{value!r}/{theta.tolist()!r}",
+            test.at_limit[:, None] if test.is_cls else None,
+        )
+        nulls = Nulls(test, interval.streams, label, theta[:, None], np.array([value]), background)
+        (distribution,) = null_distributions(nulls, route, interval.alpha)
+        distribution.refine(
+            KNOT_TOYS if distribution.via == "importance" else max(KNOT_TOYS, 50 / interval.alpha)
+        )
+        found = distribution.critical_value(interval.alpha)
+        error = (found.high - found.low) / 4 if np.isfinite(found.high) else (found.value - found.low) / 2
+        # An end lies where one outcome's tail is alpha, which the critical value's sawtooth only touches.
+        return found.smooth if interval.model.is_discrete else found.value, error
 
     def excess(self, values: Floats, critical: Critical) -> Floats:
         """Each toy's statistic at a value of its own, less the critical one."""
-        poi, statistic = self.inverted.poi, self.inverted.statistics[self.outward]
+        poi, statistic = self.interval.poi, self.interval.tests[self.outward].statistic
         values = np.round(values) if poi.is_integer else values
         if isinstance(statistic, LikelihoodRatio):
             null = statistic.null(self.batch, [self.fits.theta], space := poi.held(values))
-            scores = statistic.compare(self.batch, np.arange(len(values)), null, self.fits, space)
+            found = statistic.compare(self.batch, np.arange(len(values)), null, self.fits, space)
         else:
-            scores = statistic(self.batch)
-        return np.asarray(scores.values - critical(values) - 1e-6)
+            found = statistic(self.batch)
+        return np.asarray(found.values - critical(values) - 1e-6)
 
     def crossings(self, critical: Critical) -> Floats:
-        side, poi = self.side, self.inverted.poi
+        side, poi = self.side, self.interval.poi
         limit, inside = poi.limits[side > 0], self.estimates
         if self.outward:
             # A one-sided limit may lie on the near side of the estimate.
@@ -161,4 +157,8 @@ def scatter_of(knots: Floats, values: Floats) -> float:
 
 
 def interpolated(knots: Floats, values: Floats, goes_on: bool, x: Floats) -> Floats:
-    return extrapolated(x, knots, values) if goes_on else np.asarray(np.interp(x, knots, values))
+    """Linear between the knots. Past the ends it is level, or `goes_on`."""
+    if not goes_on or len(knots) == 1:
+        return np.asarray(np.interp(x, knots, values))
+    left = np.clip(np.searchsorted(knots, x) - 1, 0, len(knots) - 2)
+    return np.asarray(values[left] + (np.diff(values) / np.diff(knots))[left] * (x - knots[left]))

@@ -1,0 +1,142 @@
+"""An interval, set up to be applied to toys: as the tests of one value, or as each toy's ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from inference.arrays import Floats
+from inference.frequentist.intervals.design import IntervalDesign, background_of
+from inference.frequentist.procedures.batched import BatchedTest
+from inference.frequentist.procedures.estimators import MaximumLikelihood
+from inference.frequentist.procedures.value_test import ValueTest
+from inference.frequentist.profiles.asimov import asimov_data
+from inference.frequentist.profiles.poi import ParameterOfInterest
+from inference.frequentist.profiles.profile import Profile
+from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
+from inference.frequentist.statistics.refits import Refits
+from inference.frequentist.theory.pivots import linear_model
+from inference.methods.fitting.best import best_fit
+from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.model.model import Model, Quantity
+from inference.model.simulate import Batch, rows_of
+from inference.toys.streams import Streams
+
+# Each toy's pieces: (toys, pieces, 2), filled up with NaN.
+Pieces: TypeAlias = Callable[[Batch], Floats]
+# No toy's estimate falls on a limit that typical data reject with a likelihood ratio over this: six sigmas.
+OUT_OF_REACH = 36.0
+
+
+@dataclass(frozen=True)
+class BatchedInterval:
+    """The interval of one quantity at one level, for toys drawn near theta."""
+
+    streams: Streams
+    design: IntervalDesign
+    model: Model
+    quantity: Quantity
+    level: float
+    theta: Floats
+
+    @cached_property
+    def refits(self) -> Refits:
+        return Refits(self.model, [self.quantity], self.theta[:, None])
+
+    @cached_property
+    def poi(self) -> ParameterOfInterest:
+        return ParameterOfInterest(self.refits.maximiser.fitter, self.refits.maximiser.space, self.quantity)
+
+    @cached_property
+    def profile(self) -> Profile:
+        """Of typical data: it tells where the nuisance parameters lie when the quantity is held elsewhere."""
+        data = asimov_data(self.model, self.theta) or rows_of(self.refits.sample, 0)
+        best = best_fit(self.model, data=data, hints=self.theta[:, None])
+        return Profile(best, self.quantity, uncertainty_of(best))
+
+    @property
+    def alpha(self) -> float:
+        return self.design.alpha(self.level)
+
+    @property
+    def cost(self) -> float:
+        """Of one toy's ends."""
+        return self.refits.cost * {"wald": 1.5, "bootstrap": self.refits.resamples}.get(
+            self.design.method, 100
+        )
+
+    def values_at(self, thetas: Floats) -> Floats:
+        return self.poi.estimates(
+            rows_of(self.refits.sample, slice(1)), np.zeros(thetas.shape[1], int), thetas
+        )
+
+    @cached_property
+    def tests(self) -> dict[int, ValueTest]:
+        """Those that a value must pass, by their `outward` side."""
+        design, value = self.design, float(self.values_at(self.theta[:, None])[0])
+        linear = linear_model(self.model) if design.route.may_be_exact else None
+        test = ValueTest(
+            self.streams, self.poi, lambda: self.profile, 0, value, self.theta, linear, design.formula
+        )
+        outwards = dict.fromkeys(map(design.outward, design.sides))
+        return {
+            side: replace(test, outward=side, limit=self.limit(side), is_cls=design.method == "cls")
+            for side in outwards
+        }
+
+    def limit(self, outward: int) -> float | None:
+        """The background of CLs, or a limit that changes the asymptotic law of a one-sided test."""
+        if self.design.method == "cls":
+            return background_of(self.model, self.quantity)
+        limit = self.poi.limits[outward < 0]
+        matters = outward and self.design.method != "profile" and self.design.route.is_asymptotic
+        return limit if matters and np.isfinite(limit) and self.profile.q(limit)[0] < OUT_OF_REACH else None
+
+    @cached_property
+    def is_analytic(self) -> bool:
+        return not self.test_of(next(iter(self.tests)), self.theta).needs_calibration
+
+    def test_of(self, outward: int, theta: Floats, varies: bool = False) -> BatchedTest:
+        """The test of the quantity's value at theta or, if that `varies`, at each toy's own truth."""
+        poi, test, start = self.poi, self.tests[outward], theta[:, None]
+        held = poi.held(value := self.values_at(start))
+
+        def at_truths(thetas: Floats) -> Statistic:
+            if not isinstance(test.statistic, LikelihoodRatio):
+                return test.statistic
+            return test.statistic.moved(poi.held(self.values_at(thetas)), thetas)
+
+        def without_signal(batch: Batch) -> Floats:
+            """Each data set's fit of the background alone. Where it rules that out, the typical one."""
+            background = replace(self.refits.maximiser, space=poi.held(test.limit or 0.0), grid=None)
+            fits = background(batch, [typical := test.at_limit[:, None]])
+            return np.where(np.isfinite(fits.value), fits.theta, typical)
+
+        return BatchedTest(
+            self.streams.within(f"{outward}/{theta.tolist()!r}"),
+            test,
+            self.design.route,
+            self.alpha,
+            replace(self.refits.maximiser, space=held, grid=None),
+            start,
+            (poi.space if varies else held).free,
+            values_of=self.values_at if varies else lambda fits: value,
+            background=without_signal if test.is_cls else None,
+            at_truths=at_truths if varies else None,
+        )
+
+    def approximate_ends(self, errors: str, batch: Batch) -> Floats:
+        """Each toy's bootstrap interval, or its Wald interval with errors by that method, as one piece."""
+        refits, share = self.refits, self.design.tail(self.level)
+        if self.design.method == "bootstrap":
+            resampled = refits.resampled(batch, refits.fit(batch))[0]
+            ends = np.quantile(resampled, [share, 1 - share], axis=1, method="weibull").T
+        else:
+            found = MaximumLikelihood(refits, errors)(batch)
+            assert found.errors is not None
+            ends = found.values.T + found.errors.T * ndtri(share) * [1, -1]
+        ends = np.where([side in self.design.sides for side in (-1, 1)], ends, [-np.inf, np.inf])
+        return np.asarray(np.clip(ends, *self.poi.limits)[:, None])

@@ -1,0 +1,166 @@
+"""Coverage is how often an interval holds the true value (Neyman 1937)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.frequentist.intervals.batched import BatchedInterval, Pieces
+from inference.frequentist.procedures.base import Procedure
+from inference.frequentist.procedures.decider import CELLS, Decider
+from inference.frequentist.sampling.via import Route
+from inference.frequentist.studies.expectation import NO_SUM, Experiments, Summary, expectations
+from inference.frequentist.studies.rates import LENIENCY, Rate, rejection_rates
+from inference.frequentist.studies.truths import Truth
+from inference.methods.fitting.likelihood import Likelihood
+from inference.methods.fitting.uncertainty import values_and_slopes
+from inference.model.model import Model, Quantity
+from inference.model.simulate import Batch, batch_of
+from inference.toys.loop import Totals, share_error
+from inference.toys.streams import Tally
+from inference.verdicts import Verdict
+
+# Where each truth drawn from a prior needs its own calibration: how many are drawn at a time, and at most.
+DRAWN, MOST_DRAWN = 32, 256
+RULED_OUT = Rate(0.0, "exact", verdict=Verdict(note="The interval's hypothesis rules the true value out."))
+
+
+@dataclass(frozen=True)
+class TrueValues:
+    """A quantity in the model that the data come from, which need not be the interval's."""
+
+    model: Model
+    name: str
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.model)
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return self.model.quantities([self.name])
+
+    def __call__(self, thetas: Floats) -> Floats:
+        values = values_and_slopes(self.likelihood, batch_of(self.model.data), self.quantities, thetas)[0]
+        return np.asarray(values[0])
+
+
+def coverage(
+    interval: BatchedInterval, pieces: Pieces | None, true: TrueValues, truth: Truth, route: Route
+) -> Rate:
+    """An interval that is given by its `pieces` is found for each toy. Otherwise only the truth is tested."""
+    if pieces is not None:
+        return by_ends(interval, pieces, true, truth, route)
+    if not truth.from_prior:
+        return at_fixed(interval, true, truth, route)
+    if interval.model is truth.model and (interval.is_analytic or not interval.model.is_discrete):
+        return by_tests(interval, interval.theta, truth, route)
+    return route.choose(
+        lambda exact: None, lambda: None, lambda: averaged(interval, true, truth, route), NO_SUM
+    )
+
+
+@dataclass(frozen=True)
+class Ends(Procedure[Floats]):
+    interval: BatchedInterval
+    pieces: Pieces
+    can_be_exact = True
+
+    @property
+    def cost(self) -> float:
+        return self.interval.cost
+
+    def __call__(self, batch: Batch, truths: Floats | None = None) -> Floats:
+        return self.pieces(batch)
+
+
+@dataclass(frozen=True)
+class Covers(Summary[Floats]):
+    truth: Truth
+    true: Callable[[Floats], Floats]
+
+    def tally(self, found: Floats, experiments: Experiments) -> Tally:
+        """A data set that gives no interval has NaN for its ends, and is a miss."""
+        true = self.true(experiments.truths)[:, None]
+        covered: Flags = np.asarray(((found[..., 0] <= true) & (true <= found[..., 1])).any(axis=1))
+        return {"covered": np.sum(covered * experiments.weights)}
+
+    def excess(self, totals: Totals, precision: float) -> float:
+        return float(share_error(totals["covered"], totals.toys)) / precision
+
+
+def by_ends(interval: BatchedInterval, pieces: Pieces, true: TrueValues, truth: Truth, route: Route) -> Rate:
+    (found,) = expectations(
+        interval.streams, Ends(interval, pieces), [Covers(truth, true)], route, interval.alpha
+    )
+    totals = found.totals
+    error = float(share_error(totals["covered"], totals.toys)) if totals.toys else None
+    verdict = found.budget.verdict((error or 0.0) / (LENIENCY * found.budget.precision))
+    return Rate(min(float(totals.mean("covered")), 1.0), found.via, error, verdict, toys=totals.toys)
+
+
+def by_tests(
+    interval: BatchedInterval, theta: Floats, truth: Truth, route: Route, cells: int = CELLS
+) -> Rate:
+    """The chance that none of the interval's tests rejects the value at theta, or each toy's own truth."""
+    tests = [interval.test_of(outward, theta, bool(truth.from_prior)) for outward in interval.tests]
+    budget = route.budget.shared(len(tests))
+    route = route.with_budget(replace(budget, precision=budget.precision / math.sqrt(len(tests))))
+    rates = [rejection_rates(Decider(test, route, cells), [], [truth])[0] for test in tests]
+    misses = [rate.value for rate in rates if rate.value is not None]
+    errors = [rate.error for rate in rates if rate.error is not None]
+    return Rate(
+        max(1 - sum(misses), 0.0) if len(misses) == len(rates) else None,
+        "toys" if errors else rates[0].via,
+        math.hypot(*errors) if errors else None,
+        sum((rate.verdict for rate in rates), Verdict()),
+        toys=sum(rate.toys for rate in rates),
+    )
+
+
+def at_fixed(
+    interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route, cells: int = CELLS
+) -> Rate:
+    value, (low, high), sides = (
+        float(true(truth.theta[:, None])[0]),
+        interval.poi.limits,
+        interval.design.sides,
+    )
+    if (value < low and -1 in sides) or (value > high and 1 in sides):
+        return RULED_OUT
+    value, theta = min(max(value, low), high), truth.in_model(interval.model)
+    if not math.isclose(interval.values_at(theta[:, None])[0], value, rel_tol=1e-12):
+        theta = interval.profile.theta(value)
+    return by_tests(interval, theta, truth, route, cells)
+
+
+def averaged(interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route) -> Rate:
+    """Over truths drawn from the prior, each calibrated alone, since a count's critical value jumps about."""
+    budget, among, rng = route.budget, 2 * DRAWN, interval.streams.rng("truths")
+    toys, precision = (
+        budget.toys and math.ceil(budget.toys / among),
+        budget.precision * math.sqrt((1 + among) / 2),
+    )
+    each = route.with_budget(replace(budget.shared(among), toys=toys, precision=precision))
+    rates: list[Rate] = []
+    while True:
+        rates += [
+            at_fixed(interval, true, truth.at(theta), each, CELLS // 4)
+            for theta in truth.thetas(rng, DRAWN).T
+        ]
+        values, spent = np.array([rate.value for rate in rates], float), sum(rate.toys for rate in rates)
+        error = float(values.std(ddof=1)) / math.sqrt(len(values))
+        is_cheap = not spent and not budget.is_fixed and interval.poi.space.free.sum() == 1
+        if len(rates) >= (MOST_DRAWN if is_cheap else among) or not (
+            budget.is_fixed or error > budget.precision
+        ):
+            break
+    verdict = next((rate.verdict for rate in rates if rate.value is None), Verdict())
+    if not budget.is_fixed and error > LENIENCY * budget.precision:
+        verdict += Verdict(
+            "imprecise", f"Only {len(rates)} truths were drawn, since each needs a calibration."
+        )
+    return Rate(float(values.mean()), "toys", error, verdict, toys=spent)
