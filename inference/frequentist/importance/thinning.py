@@ -18,6 +18,8 @@ from inference.model.simulate import Batch, size_of
 
 # A deficit whose Kullback-Leibler divergence from the background is under this is reached by plain toys.
 LEAST_DIVERGENCE = 1.5
+# An event that changes the log likelihood ratio by less than this is lost in the ties of toys.
+LEAST_SLOPE = 5e-5
 TILTS = np.r_[0, np.geomspace(1e-2, 1e12, 300)]
 
 
@@ -75,6 +77,7 @@ def thinning_towards(model: Model, signal: Floats, background: Floats) -> Thinni
             slopes[line.name] = np.where(
                 rate > 0, np.log(np.maximum(other.distribution.mean() / rate, 1)), 0.0
             )
+            slopes[line.name] *= slopes[line.name] > LEAST_SLOPE
             seen += float(np.sum(slopes[line.name] * line.x))
     if slopes:
         slope, rate = (np.concatenate([np.ravel(each[name]) for name in slopes]) for each in (slopes, rates))

@@ -20,8 +20,6 @@ from inference.verdicts import Verdict
 EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
-# A crossing is one of CLs itself, and not of where it ceases to be measured, if ln CLs is this near ln alpha.
-NEAR_ALPHA = 0.7
 UNMEASURED = Verdict(
     "imprecise", "Too few toys of the background reach this far to measure CLs: use more.", "unmeasured"
 )
@@ -87,9 +85,14 @@ class CLsConstruction(Construction):
         end = self.toy_end(noisy_end(gap, search, budget, first, via), search)
         if end.error is None or end.value is None:
             return end
+        # A crossing counts only where CLs was measured on both sides of it, and did not just cease to be.
         inside = max(value for value in self.simulations if value <= end.value)
-        miss, error = abs(self.toy_p(inside, 0, alpha).log_p - math.log(alpha)), error_at(inside, 0)
-        return end if error < 1 and (search.is_integer or miss < NEAR_ALPHA + 4 * error) else unmeasured
+        outside = min((value for value in self.simulations if value > end.value), default=inside)
+        return (
+            end
+            if max(error_at(inside, 0), error_at(inside if search.is_integer else outside, 0)) < 1
+            else unmeasured
+        )
 
     def curves(self, values: Floats) -> dict[int | None, Floats]:
         """Observed and expected, for a plot."""

@@ -147,14 +147,17 @@ class SimulatedCLs(Simulated, CLsDistribution):
         levels, sums = self.sums()
         at = min(int(np.searchsorted(levels, less_ties(observed, self.null.statistic))), len(levels) - 1)
         signal, background = (tail[at] for tail in self.both_tails(sums))
-        if not FEWEST_IN_TAIL * sums[5, at] < (self.toys * background) ** 2:
-            return PValue(-math.inf if background > 0 else 0.0, self.via, math.inf)
-        return self.ratio(signal, background, self.errors(sums, signal / background)[at])
+        if not background > 0:
+            return PValue(0.0, self.via, math.inf)
+        is_measured = FEWEST_IN_TAIL * sums[5, at] < (self.toys * background) ** 2
+        return self.ratio(
+            signal, background, self.errors(sums, signal / background)[at] if is_measured else math.inf
+        )
 
     def ratio(self, signal: float, background: float, error: float) -> PValue:
         if not min(signal, background) > 0:
             return PValue(-math.inf, self.via, math.inf)
-        verdict = failure_verdict(self.loop, max(error, signal / self.toys))
+        verdict = failure_verdict(self.loop, max(min(error, signal), signal / self.toys))
         return PValue(math.log(signal / background), self.via, float(error / signal), verdict)
 
     def expected(self, sigmas: int) -> PValue:

@@ -211,7 +211,7 @@ def wanted_error(log_p: float, precision: float, alpha: float | None) -> float:
 
 
 def unevenness(sums: Floats) -> float:
-    """Over 1 if the weights are too uneven for their spread to be known. The 8-norm stands for the largest."""
+    """Over 1 if the weights are too uneven to know their spread. The 8-norm stands for the largest."""
     _, total, squares, eighths, _ = sums
     if not total:
         return math.inf
