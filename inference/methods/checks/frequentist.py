@@ -6,9 +6,9 @@ import numpy as np
 
 from inference.distributions.base import Distribution
 from inference.errors import Problem
+from inference.frequentist.theory.residuals import BY_COUNTS, blindness, has_kolmogorov_law
 from inference.methods.checks import simulation
 from inference.methods.checks.checker import Checker
-from inference.methods.frequentist.residuals import BY_COUNTS, blindness, has_kolmogorov_law
 from inference.model.build import located, name_of
 from inference.model.model import Model, Quantity
 from inference.model.ragged import ragged_source
