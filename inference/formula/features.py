@@ -30,12 +30,12 @@ class Points(NamedTuple):
     """A formula whose value has points on its last axis, and how many."""
 
     node: Node
-    count: int = 1
+    size: int = 1
     # Whether they are the points of all the terms in a sum, which may be very many.
     is_summed: bool = False
 
     def for_all_rows(self) -> "Points":
-        return Points(call("all points", self.node), self.count, True)
+        return Points(call("all points", self.node), self.size, True)
 
 
 def roles_of(node: Call) -> dict[str, Node]:
@@ -186,7 +186,7 @@ class Features:
             # A narrow feature within it may lie between the points of a scan.
             turns += dict.fromkeys(self.points(node))
         poles = sum(divisor_of(part) == 1 and self.varies(children(part)[1]) for part in walk(node))
-        count = 1 + sum(points.count for points in turns) + poles
+        count = 1 + sum(points.size for points in turns) + poles
         keywords = (("among", joined(turns)),) if turns else ()
         strict = (("is_moving_step", ONE),) if is_step and self.moves(node) else ()
         search = self.search("zeros of", node, count)

@@ -65,7 +65,7 @@ def size_of(node: Call, definitions: Mapping[str, Node]) -> float:
     features, body = features_of(node, definitions)
     is_open = any("inf" in names(end) for end in (features.low, features.high))
     nodes = DENSE.points if not features.is_smooth(body) else SPARSE.points if is_open else len(QUICK.nodes)
-    pieces = 1 + sum(points.count for points in dict.fromkeys(features.points(body)))
+    pieces = 1 + sum(points.size for points in dict.fromkeys(features.points(body)))
     inner = (
         part for part in walk(body) if isinstance(part, Call) and needs_hints(part) and features.varies(part)
     )

@@ -53,7 +53,8 @@ def rescaled_integral(
 
     # A plain number is no array, and so does not depend on the variable.
     is_constant = type(example.factor) is float
-    factor, exponent = (lambda _: example.factor) if is_constant else part(0), part(1)
+    factor: Callable[[Array], Array] = (lambda _: example.factor) if is_constant else part(0)
+    exponent = part(1)
     with np.errstate(all="ignore"):
         span = pieces(plain, xp.minimum(low, high), xp.maximum(low, high), hints.breaks)
         probes = detached(xp, span.position(PROBES.reshape(-1, *[1] * span.low.ndim)))
