@@ -44,7 +44,7 @@ def run(options: Posterior, context: Context) -> Result:
 
 def request_of(options: Posterior, model: Model) -> Request:
     return Request(
-        wanted(model, options.of),
+        wanted(model, options),
         options.via,
         options.ess,
         options.chains,

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import inference
 from inference.errors import InvalidStudy
-from inference.methods.bayes.infer import locate
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.target import Target
 from inference.model.build import build_model
 from inference.model.priors import build_prior

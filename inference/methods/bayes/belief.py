@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from inference.methods.bayes.target import Target
 from inference.methods.rows import Verdict
 from inference.model.model import Quantity
 from inference.numerics.integration.marginal import Marginal
+from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.diagnostics import Diagnostics
 from inference.numerics.sampling.sampler import Run
-from inference.numerics.sampling.state import resample
+from inference.numerics.sampling.state import normalised, resample
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class Chains:
     thin: int
 
 
+class FaintModes(NamedTuple):
+    # Each mode's share of the mass, by Laplace's method, and the (quantities, modes) values there.
+    shares: Floats
+    values: Floats
+
+
 @dataclass(frozen=True)
 class Belief:
     """Draws come chain after chain, so that each stretch of them is an independent batch."""
@@ -60,6 +68,8 @@ class Belief:
     batches: int = 0
     chains: Chains | None = None
     separated: bool = False
+    # The modes with too little mass for the points to weigh them.
+    faint: FaintModes | None = None
 
     def effective(self, index: int) -> float:
         if self.chains is None:
@@ -113,3 +123,11 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
     if derived:
         values[derived] = target.values(target.model.values_of([quantities[i] for i in derived]), thetas).T
     return values
+
+
+def faint_modes(target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float) -> FaintModes | None:
+    """Those with under the share `least` of the mass."""
+    shares = normalised(peaks.log_mass)
+    if not (faint := shares < least)[1:].any():
+        return None
+    return FaintModes(shares[faint], values_at(target, quantities, target.thetas(peaks.x[faint])))

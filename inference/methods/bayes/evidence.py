@@ -11,7 +11,6 @@ from inference.methods.bayes.belief import Request
 from inference.methods.bayes.exploring import MOST_DIMENSIONS, explore
 from inference.methods.bayes.infer import (
     by_quadrature,
-    locate,
     numerically,
     quadrature_verdict,
     quadrature_words,
@@ -19,6 +18,7 @@ from inference.methods.bayes.infer import (
 from inference.methods.bayes.integrated import can_integrate
 from inference.methods.bayes.kernels import Parts
 from inference.methods.bayes.laplace import approximate
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.space import build_space
@@ -107,7 +107,8 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
             lambda: posterior(nothing, np.zeros(1)),
         )
     if via == "laplace":
-        laplace = approximate(target, locate(target, rng, 2), rng, 16_000)
+        target, found = locate(target, rng, 2)
+        laplace = approximate(target, found, rng, 16_000)
         note = f"Laplace's approximation is off by about {laplace.error:.1g} here. Use `via: auto`."
         verdict = Verdict() if laplace.error < 0.1 else Verdict("imprecise", note)
         return Evidence(
@@ -115,13 +116,13 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
             laplace.error,
             via,
             LAPLACE,
-            verdict,
+            verdict + found.verdict,
             lambda: posterior(laplace.x, laplace.log_ratios),
         )
     if via == "quadrature" or (via == "auto" and can_integrate(target)):
-        integral, found = by_quadrature(target, via, rng)
-        if integral is not None:
-            points, verdict = integral.points, quadrature_verdict(integral)
+        target, found = locate(target, rng, 4)
+        if integral := by_quadrature(target, found, via):
+            points, verdict = integral.points, quadrature_verdict(integral) + found.verdict
             return Evidence(
                 integral.log_integral,
                 None,
@@ -131,7 +132,7 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
                 lambda: posterior(*points(0.1)),
             )
     else:
-        found = locate(target, rng, 3)
+        target, found = locate(target, rng, 3)
     target, mixture, verdict = proposal_for(target, found, rng)
     # Neither a prior's own constant nor an evidence that lacks some modes is worth the full work.
     effort = max(1.0, PRECISION / precision) if target.parts.lines and found.verdict.status == "ok" else 0.1

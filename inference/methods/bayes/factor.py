@@ -8,7 +8,7 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.batched import Integrator, each_distinct
 from inference.methods.bayes.evidence import log_prior_mass
-from inference.methods.bayes.infer import locate
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.target import Target
 from inference.methods.context import Context
 from inference.model.model import Model

@@ -8,12 +8,12 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Belief, Request, values_at
+from inference.methods.bayes.belief import Belief, Request, faint_modes, values_at
 from inference.methods.bayes.integrated import SOUND_ERROR, Integral, can_integrate, integrate
 from inference.methods.bayes.laplace import approximate
 from inference.methods.bayes.sampled import by_chains, chain_count
-from inference.methods.bayes.search import Search, search
-from inference.methods.bayes.tails import check_tails
+from inference.methods.bayes.search import Search
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.target import Target
 from inference.methods.bayes.wanted import read_by
 from inference.methods.rows import Verdict
@@ -33,22 +33,12 @@ def target_for(model: Model, request: Request) -> Target:
     return Target.of(model, read_by(model, request.quantities), plain=bool(request.proposal))
 
 
-def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Search:
-    found = search(target, rng, effort)
-    target.confirm(found.peaks.x[0])
-    check_tails(target, found.peaks, rng)
-    return found
-
-
-def by_quadrature(
-    target: Target, via: str, rng: np.random.Generator, effort: float = 1.0
-) -> tuple[Integral | None, Search]:
+def by_quadrature(target: Target, found: Search, via: str, effort: float = 1.0) -> Integral | None:
     """No integral if `auto` should turn to another method."""
-    found = locate(target, rng, 4 * effort)
     integral = integrate(target, found, effort)
     if integral is None and via == "quadrature":
         raise OutputFailed("The whole-number parameters spread over too many values to sum. Use `via: mcmc`.")
-    return integral if integral and (integral.error < SOUND_ERROR or via == "quadrature") else None, found
+    return integral if integral and (integral.error < SOUND_ERROR or via == "quadrature") else None
 
 
 def quadrature_verdict(integral: Integral) -> Verdict:
@@ -81,24 +71,24 @@ def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
         return weighted(np.zeros((1, 0)), np.zeros(1), "quadrature", "No parameter is free.", Verdict())
     tuned_by_hand = request.chains or request.draws or request.warmup is not None
     if request.via == "quadrature" or (request.via == "auto" and can_integrate(target) and not tuned_by_hand):
-        target = target.widened()
-        integral, found = by_quadrature(target, request.via, rng, request.effort)
-        if integral is not None:
+        target, found = locate(target.widened(), rng, 4 * request.effort)
+        if integral := by_quadrature(target, found, request.via, request.effort):
             points = integral.points(request.effort**2)
             return replace(
                 weighted(
                     *points,
                     "quadrature",
                     f"The posterior was {quadrature_words(target)}",
-                    quadrature_verdict(integral),
+                    quadrature_verdict(integral) + found.verdict,
                 ),
                 separated=True,
+                faint=faint_modes(target, found.peaks, request.quantities, 10 * integral.error),
             )
         return by_chains(target, found, replace(request, via="smc"), rng)
     if request.via == "laplace":
-        target = target.widened()
-        laplace = approximate(target, locate(target, rng), rng, max(4 * request.ess, 16_000))
+        target, found = locate(target.widened(), rng)
+        laplace = approximate(target, found, rng, max(4 * request.ess, 16_000))
         belief = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure, Verdict())
-        return replace(belief, verdict=laplace.verdict_on(belief.values), batches=32)
+        return replace(belief, verdict=laplace.verdict_on(belief.values) + found.verdict, batches=32)
     target = replace(target, width=chain_count(target, request))
-    return by_chains(target, locate(target, rng, request.effort), request, rng)
+    return by_chains(*locate(target, rng, request.effort), request, rng)

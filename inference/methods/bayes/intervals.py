@@ -103,7 +103,7 @@ def run(options: Interval, context: Context) -> Result:
 
         precise = "ess" in options.model_fields_set
         request = Request(
-            wanted(model, options.of), options.via, options.ess, shortfall=None if precise else shortfall
+            wanted(model, options), options.via, options.ess, shortfall=None if precise else shortfall
         )
         belief, rows = infer(target_for(model, request), request, context.rng("posterior")), []
         for row, _ in assessed(belief, options, context.rng("errors")):
@@ -172,7 +172,7 @@ def prepare(
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
     """(toys, quantities, levels, pieces, 2), filled up with NaN."""
     model = context.model(options.under[0])
-    quantities = wanted(model, options.of)
+    quantities = model.quantities(options.of)
     target = target_for(model, Request(quantities))
     fineness = (4 if target.smooth == 1 else 1) * (1 if options.method == "credible" else 4)
     integrator = Integrator.of(target, context.rng("nodes"), fineness)

@@ -26,7 +26,7 @@ PROCEDURE = (
 def run(options: Region, context: Context) -> Result:
     def under(model: Model, context: Context) -> Result:
         ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
-        request = Request(wanted(model, options.of), options.via, ess)
+        request = Request(wanted(model, options), options.via, ess)
         belief = infer(target_for(model, request), request, context.rng("posterior"))
         a, b = (quantity.name for quantity in belief.quantities)
         for index, name in enumerate((a, b)):

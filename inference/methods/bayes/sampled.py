@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.bayes.belief import Belief, Chains, Request, values_at
+from inference.methods.bayes.belief import Belief, Chains, Request, faint_modes, values_at
 from inference.methods.bayes.centring import improved
 from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
 from inference.methods.bayes.exploring import explore
@@ -37,6 +37,8 @@ GLIMPSE = 20
 CAUTIOUS_ACCEPTANCE = 0.91
 # How many times its `ess` a caller's own precision may call for.
 MOST_BEYOND = 40
+# A mode with fewer independent draws than this is not weighed by them.
+LEAST_VISITS = 3
 
 
 def chain_count(target: Target, request: Request) -> int:
@@ -248,4 +250,5 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
         procedure=procedure,
         verdict=judge(belief, request, need) + found.verdict,
         separated=separated,
+        faint=faint_modes(target, found.peaks, request.quantities, min(LEAST_VISITS / least, 0.01)),
     )

@@ -18,8 +18,8 @@ from inference.model.prior_terms import parents_of
 from inference.model.priors import Prior
 from inference.model.traced import jax
 
-# A logarithm beyond this could overflow in a gradient.
-FARTHEST = 200.0
+# The cube of e^200 is still a float, so gradients do not overflow. `locate` widens this where it must.
+LOG_RANGE = 200.0
 
 
 class Limits(NamedTuple):
@@ -215,8 +215,8 @@ def build_space(model: Model, prior: Prior, plain: bool = False) -> Space:
     least, most = representable(low, high)
     for block in ordered:
         least[block.offset + 1 : block.span.stop], most[block.offset + 1 : block.span.stop] = (
-            -FARTHEST,
-            FARTHEST,
+            -LOG_RANGE,
+            LOG_RANGE,
         )
     dependent = replace(prior.formulas, program=replace(program, roots=followers))
     integer = tuple(block for block in blocks if block.integer)
@@ -248,7 +248,7 @@ def representable(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     has_low, has_high = np.isfinite(low), np.isfinite(high)
     width = np.where(has_low & has_high, high - low, 1.0)
     # A whole number of the limit's last digit, so that the distance itself is not rounded.
-    nearest = (np.maximum(np.log(256 * np.spacing(np.abs(end)) / width), -FARTHEST) for end in (low, high))
+    nearest = (np.maximum(np.log(256 * np.spacing(np.abs(end)) / width), -LOG_RANGE) for end in (low, high))
     above, below = (np.where(has_low & has_high, np.minimum(v, -5), v) for v in nearest)
     least = np.select([has_low, has_high], [above, below], -np.inf)
-    return least, np.select([has_low & has_high, has_low | has_high], [-below, FARTHEST], np.inf)
+    return least, np.select([has_low & has_high, has_low | has_high], [-below, LOG_RANGE], np.inf)

@@ -15,6 +15,19 @@ QUANTILES = {"median": 0.5, "q05": 0.05, "q95": 0.95}
 SENSITIVE = 0.05
 # A whole number with fewer values than this has no heavy tail.
 MANY_VALUES = 100
+# Nor has a quantity whose limits are within this many times its central 90%.
+NEAR_LIMITS = 30
+# The share of a moment that may lie in faint modes. It is small since a search finds only some of them.
+FAINT_SHARE = 0.005
+HEAVY = Verdict(
+    "imprecise",
+    "The posterior's tail is so heavy that its mean or sd may be far off, or not exist. Quote the median and "
+    "quantiles.",
+)
+FAINT = Verdict(
+    "imprecise",
+    "Remote modes, with too little mass to be weighed, could change this. Quote the median and quantiles.",
+)
 
 
 def undefined(belief: Belief, index: int) -> Verdict | None:
@@ -57,24 +70,22 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
         Row("mean", centre + unit * shift, name, None if mean_error is None else unit * mean_error),
         Row("sd", unit * sd, name, None if error is None else unit * error / (2 * sd) if sd else 0.0),
     ]
+    span = marginal.high - marginal.low
+    has_no_tail = (marginal.is_discrete and len(marginal.atoms[0]) < MANY_VALUES) or span < NEAR_LIMITS * unit
     for order, row in enumerate(rows, 1):
-        if (
-            (marginal.is_discrete and len(marginal.atoms[0]) < MANY_VALUES)
-            or np.isfinite(marginal.high - marginal.low)
-            or not sd
-            or not is_heavy(marginal, np.abs(z), order)
-        ):
+        if has_no_tail or not sd:
             yield row
-        elif belief.batches:
-            note = (
-                "The posterior's tail is so heavy that its mean or sd may not exist. Quote the median and "
-                "quantiles."
-            )
-            yield Verdict("imprecise", note).on(row)
+        elif not is_heavy(marginal, np.abs(z), order):
+            moment = 0.0
+            if belief.faint:
+                moment = belief.faint.shares @ np.abs((belief.faint.values[index] - centre) / unit) ** order
+            yield FAINT.on(row) if moment > FAINT_SHARE * sd**order else row
+        elif belief.batches or np.isfinite(span):
+            yield HEAVY.on(row)
         else:
             note = (
-                f"The posterior's tail is too heavy for it to have a finite {row.quantity}. Quote its "
-                "quantiles."
+                f"The posterior's tail is too heavy for its {row.quantity} to be found, and it may have none. "
+                "Quote its quantiles."
             )
             yield Row(row.quantity, None, name, status="unidentified", note=note)
 

@@ -1,19 +1,42 @@
 """Which quantities a Bayesian output is of, and which parameters they bring with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from inference.formula.tree import Name
 from inference.model.model import Model, Quantity
-from inference.model.priors import build_prior
+from inference.model.priors import PriorError, build_prior
+from inference.study.outputs import kinds
 
 
-def wanted(model: Model, of: Sequence[str] | None) -> list[Quantity]:
-    """By default every free parameter, with those that only other priors read."""
-    if of is not None:
-        return model.quantities(of)
-    varies = build_prior(model).varies
+def wanted(model: Model, options: kinds.Posterior | kinds.Interval | kinds.Region) -> list[Quantity]:
+    """By default every free parameter, with those that only other priors read.
+
+    One that has no effect on the likelihood keeps its prior. It is included unless the output
+    would then be refused, for its method or for the number of its quantities.
+    """
+    if options.of is not None:
+        return model.quantities(options.of)
+    effective, varies = (build_prior(model, also).varies for also in ((), [*without_effect(model)]))
+    integers = varies & model.layout.integer
+    is_refused = (
+        (options.via == "quadrature" and (varies & ~integers).sum() > 2)
+        or (options.via == "laplace" and integers.any())
+        or (isinstance(options, kinds.Region) and varies.sum() != 2)
+    )
     every = [quantity for block in model.layout.blocks for quantity in model.elements(block.name)]
-    return [quantity for quantity, chosen in zip(every, varies, strict=True) if chosen]
+    chosen = effective if is_refused and effective.any() else varies
+    return [quantity for quantity, is_chosen in zip(every, chosen, strict=True) if is_chosen]
+
+
+def without_effect(model: Model) -> Iterator[str]:
+    """The parameters that the likelihood ignores, and whose posterior exists because their prior is proper."""
+    for name in (b.name for b in model.layout.blocks if model.dropped[b.span].any()):
+        try:
+            prior = build_prior(model, only=[name])
+        except PriorError:
+            continue
+        if not ((prior.missing | prior.improper) & ~model.free).any() and not len(prior.jeffreys):
+            yield name
 
 
 def read_by(model: Model, quantities: Sequence[Quantity]) -> list[str]:

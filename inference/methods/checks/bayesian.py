@@ -101,10 +101,10 @@ class Checker:
     ) -> Iterator[Problem]:
         model = self.model_of(under)
         self.prior(under)
-        quantities = wanted(model, options.of)
+        quantities = wanted(model, options)
         prior = self.prior(under, read_by(model, quantities))
         yield from self.method(options.via, model, prior)
-        if not any(wanted(self.model_of(each), options.of) for each in options.under):
+        if not any(wanted(self.model_of(each), options) for each in options.under):
             yield self.problem(
                 f"No parameter is free under `{model.name}`.", "Free one, or remove this output."
             )

@@ -169,4 +169,9 @@ def find_modes(density: Density, starts: Peaks) -> Peaks:
     peaks = distinct(density, polished(shared(density), peaks))
     mass = np.nan_to_num(peaks.log_mass, nan=-np.inf)
     order = np.argsort(-mass, kind="stable")
-    return peaks.pick(order[mass[order] >= mass.max() - NEGLIGIBLE])
+    peaks, log_shares = peaks.pick(order), mass[order] - mass.max()
+    widths = np.linalg.norm(peaks.factor[0], axis=0)
+    leverage = np.max(((peaks.x - peaks.x[0])[:, : len(widths)] / widths) ** 2, axis=1, initial=1.0)
+    # A remote mode with next to no mass may still hold much of the variance.
+    matters = (log_shares >= -NEGLIGIBLE) | (log_shares + np.log(leverage) > -NEGLIGIBLE / 2)
+    return peaks.pick(np.flatnonzero(matters | (np.arange(len(order)) == 0)))
