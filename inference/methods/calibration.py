@@ -11,7 +11,7 @@ from inference.methods.bayes.infer import infer, target_for
 from inference.methods.bayes.integrated import can_integrate
 from inference.methods.context import Context
 from inference.methods.posterior import request_of
-from inference.methods.rows import Verdict, under_each
+from inference.methods.rows import under_each
 from inference.model.model import Model
 from inference.model.simulate import rows_of, simulate_each
 from inference.records import Figure, Layer, Panel, Result, Row
@@ -19,6 +19,7 @@ from inference.study.outputs.kinds import Calibration, Posterior
 from inference.toys.budget import Budget
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Tally
+from inference.verdicts import Verdict
 
 BLOCK = 20
 # A rank needs few draws, but independent ones.

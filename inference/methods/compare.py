@@ -12,12 +12,12 @@ from inference.methods.bayes.space import build_space
 from inference.methods.bayes.widths import width_figure
 from inference.methods.context import Context
 from inference.methods.fitting.best import best_fit
-from inference.methods.rows import Verdict
 from inference.model.model import Model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.state import normalised
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Compare
+from inference.verdicts import Verdict
 
 # Jeffreys (1961), appendix B.
 SCALE = (
@@ -73,21 +73,25 @@ def own_rows(name: str, model: Model, found: Evidence, proper: bool) -> Iterator
         total = Row("log_evidence", None, name, note=SHARED, via=found.via)
     yield total
     try:
-        best = log_max_likelihood(model, found)
+        best, doubt = log_max_likelihood(model, found)
     except OutputFailed as error:
         yield from (
             Row(q, None, name, status="unidentified", note=str(error))
             for q in ("log_max_likelihood", "log_occam")
         )
         return
-    yield Row("log_max_likelihood", best, name, via=found.via)
-    yield replace(total, quantity="log_occam", value=found.log_value - best if proper else None)
+    yield doubt.on(Row("log_max_likelihood", best, name, via=found.via))
+    yield (
+        doubt.on(replace(total, quantity="log_occam", value=found.log_value - best))
+        if proper
+        else replace(total, quantity="log_occam")
+    )
 
 
-def log_max_likelihood(model: Model, found: Evidence) -> float:
+def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
     """Over the values that the priors allow."""
     if not model.free.any():
-        return model.log_likelihood(model.example)
+        return model.log_likelihood(model.example), Verdict()
     prior = build_prior(model)
     low, high = build_space(model, prior).limits
     ordinary = prior.varies & (np.arange(len(low)) < model.layout.ordinary)
@@ -96,9 +100,10 @@ def log_max_likelihood(model: Model, found: Evidence) -> float:
     )
     thetas, weights = found.posterior()
     hints = thetas[np.searchsorted(np.cumsum(weights), np.linspace(0.05, 0.95, 8)), : model.layout.ordinary]
-    return best_fit(
+    best = best_fit(
         within, hints=np.where(model.dropped[: hints.shape[1]], model.example[: hints.shape[1]], hints).T
-    ).log_likelihood
+    )
+    return best.log_likelihood, Verdict("multimodal", best.caution) if best.caution else Verdict()
 
 
 def together(found: Sequence[Evidence], slopes: Floats, row: Row) -> Row:

@@ -103,7 +103,7 @@ def statistic_of(study):
 
 def test_the_statistic_is_the_bayes_factor_of_each_toy(compute):
     toys = np.vstack(
-        [SLEEP["data"]["gain"], np.random.default_rng(0).normal(0.3, [[0.15], [1], [50]], (3, 10))]
+        [SLEEP["data"]["gain"], np.random.default_rng(0).normal(0.3, [[1e-3], [1], [50]], (3, 10))]
     )
     statistic = statistic_of(SLEEP)
     found = statistic({"gain": toys})

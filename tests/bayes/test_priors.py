@@ -203,7 +203,7 @@ def test_a_proper_posterior_under_improper_priors_is_never_failed(rows):
             "data": {"t": t, "x": rng.normal(0, 10.0 ** rng.integers(-3, 4), rows)},
             "outputs": {"out": POSTERIOR},
         }
-        found = locate(Target.of(build_model(load_study(study))), rng)
+        _, found = locate(Target.of(build_model(load_study(study))), rng)
         assert found.peaks.x[0, 2] == pytest.approx(
             np.polyfit(t, study["data"]["x"], 1)[0], abs=0.01 * np.abs(found.peaks.factor[0, :, 2]).max()
         )

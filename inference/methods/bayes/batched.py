@@ -2,14 +2,18 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Floats, Indices
+from inference.arrays import Array, Flags, Floats, Indices
 from inference.errors import OutputFailed
+from inference.methods.bayes.integrated import can_integrate, integrate
 from inference.methods.bayes.kernels import Parts, log_posterior, with_gradient
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.search import dispersed, drawable, first_scales, from_priors
 from inference.methods.bayes.target import Target
 from inference.model.formulas import DataSet
@@ -20,9 +24,15 @@ from inference.numerics.integration.modes import Peaks, climb, guessed
 from inference.numerics.sampling.state import log_sum
 
 MOST_VALUES = 20_000
+# Nodes of each component in one, two, and more dimensions: enough for 0.001 on a skewed, single mode.
+USUAL_NODES = (32, 233, 512)
 NODES_AT_ONCE = 100_000
 # Points that one row of a compiled call scores on one data set.
 ROW = 32
+# Two rules, one with four times the nodes, confirm each other if their log evidences are this close.
+AGREEMENT = 0.03
+# The most nodes in a rule, as a multiple of the usual number.
+FINEST = 256
 
 
 def value_at(parts: Parts, data: DataSet, v: Array) -> Array:
@@ -38,16 +48,31 @@ def by_toy(function: Callable[..., Any]) -> Callable[..., Any]:
 each_value, each_gradient = by_toy(value_at), by_toy(with_gradient)
 
 
+class Lot(NamedTuple):
+    """Some toys' positions in their batch, their (toys, points, coordinates) points and their log weights."""
+
+    toys: Indices
+    x: Floats
+    log_weights: Floats
+
+    @property
+    def log_evidence(self) -> Floats:
+        return log_sum(self.log_weights)
+
+
 @dataclass(frozen=True)
 class Integrator:
+    """Incremental mixture importance sampling about each data set's own modes, summed over integers."""
+
     target: Target
     # Every combination of the whole numbers, and places to look for the peak of the others.
     whole: Floats
     starts: Floats
-    rule: Rule | None
     # The centre and width of each continuous coordinate's prior; NaN where it cannot be drawn from.
     centre: Floats
     width: Floats
+    # The number of nodes, as a multiple of the usual one.
+    fineness: float
 
     @classmethod
     def of(cls, target: Target, rng: np.random.Generator, fineness: float = 1) -> "Integrator":
@@ -60,15 +85,26 @@ class Integrator:
             whole = combinations(target, drawn)
             starts = dispersed(target, rng, ROW * (1 if size == 1 or len(whole) > 8 else 4))
         starts = np.resize(starts[:, :size], (ROW * -(-len(starts) // ROW), size))
-        count = fineness * (32, 233, 512)[min(size, 3) - 1] / np.clip(np.sqrt(len(whole)), 1, 4)
-        return cls(
-            target,
-            whole,
-            starts,
-            Rule.of(size, count) if size else None,
-            centre[:size],
-            (high - low)[:size] / 2,
-        )
+        return cls(target, whole, starts, centre[:size], (high - low)[:size] / 2, fineness)
+
+    def refined(self, factor: float) -> "Integrator":
+        return replace(self, fineness=factor * self.fineness)
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        size = self.target.smooth
+        count = self.fineness * USUAL_NODES[min(size, 3) - 1] / np.clip(np.sqrt(len(self.whole)), 1, 4)
+        # Each fineness must give another rule, though nodes come in whole rows.
+        return Rule.of(size, max(count, self.fineness * ROW) if size == 1 else count) if size else None
+
+    @cached_property
+    def checkers(self) -> list["Integrator"]:
+        """The finer rules that a doubtful data set goes through."""
+        return [self.refined(factor) for factor in (4, 16) if factor * self.fineness <= FINEST]
+
+    @cached_property
+    def coarser(self) -> "Integrator":
+        return self.refined(1 / 4)
 
     @property
     def points(self) -> int:
@@ -91,33 +127,74 @@ class Integrator:
         found = self.call(each_value, batch, padded.reshape(members * rows, row, size), np.repeat(toys, rows))
         return found.reshape(members, -1)[:, :count]
 
-    def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[tuple[Batch, Floats, Floats]]:
-        """For some toys at a time: their data, points (toys, points, coordinates) and log weights.
+    def unchecked(self, batch: Batch, toys: Indices, vary: bool = False) -> Iterator[tuple[Lot, Flags]]:
+        """Those toys, some at a time, and whether each one's weights are even.
 
         With `vary`, the nodes shift from one lot to the next, so that their small errors do not add up.
         """
         step = max(1, NODES_AT_ONCE // self.points)
-        for first in range(0, size_of(batch), step):
-            part = rows_of(batch, slice(first, first + step))
-            rule = self.rule
+        for some in (toys[first : first + step] for first in range(0, len(toys), step)):
+            part, rule = rows_of(batch, some), self.rule
             if vary and rule:
                 rule = rule.shifted(np.random.default_rng([zlib.crc32(v.tobytes()) for v in part.values()]))
-            x, log_weights = replace(self, rule=rule).weighted(part)
-            yield (
-                part,
-                x.reshape(size_of(part), log_weights.size // size_of(part), self.target.size),
-                log_weights.reshape(size_of(part), -1),
-            )
+            x, log_weights, even = self.weighted(part, rule)
+            log_weights = log_weights.reshape(len(some), -1)
+            # A value of the integers that holds no mass needs no even weights.
+            masses = log_sum(log_weights.reshape(len(some), len(self.whole), -1))
+            matters = masses > log_sum(masses)[:, None] + np.log(AGREEMENT / len(self.whole))
+            lot = Lot(some, x.reshape(*log_weights.shape, self.target.size), log_weights)
+            yield lot, (even.reshape(matters.shape) | ~matters).all(axis=1)
+
+    def unchecked_log_evidence(self, batch: Batch, toys: Indices) -> Floats:
+        return np.concatenate([lot.log_evidence for lot, _ in self.unchecked(batch, toys)])
+
+    @np.errstate(invalid="ignore")
+    def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[Lot]:
+        """The toys whose integrals can be trusted, in any order; the others are left out.
+
+        A toy is trusted if its weights are even, or else once two rules agree, or else by adaptive quadrature.
+        """
+        toys, previous = np.arange(size_of(batch)), np.full(size_of(batch), np.nan)
+        for integrator in (self, *self.checkers):
+            doubtful = [toys[:0]]
+            for lot, even in integrator.unchecked(batch, toys, vary):
+                value = lot.log_evidence
+                if integrator is self and self.fineness >= 4 and len(uneven := lot.toys[~even]):
+                    previous[uneven] = self.coarser.unchecked_log_evidence(batch, uneven)
+                trusted = even & (integrator is self) | (np.abs(value - previous[lot.toys]) < AGREEMENT)
+                previous[lot.toys] = value
+                doubtful.append(lot.toys[~trusted])
+                if trusted.any():
+                    yield lot if trusted.all() else Lot(*(array[trusted] for array in lot))
+            toys = np.concatenate(doubtful)
+        for toy in toys.tolist() if can_integrate(self.target) else ():
+            yield from self.by_quadrature(batch, toy)
+
+    def by_quadrature(self, batch: Batch, toy: int) -> Iterator[Lot]:
+        """As a `posterior` would find it, if that is sound."""
+        own = self.target.given(rows_of(batch, toy)).widened()
+        with suppress(OutputFailed, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            own, found = locate(own, np.random.default_rng(0), 4)
+            integral = integrate(own, found)
+            if integral and integral.error < AGREEMENT and found.verdict.status == "ok":
+                x, log_weights = integral.points(0.1)
+                log_weights += integral.log_integral + own.log_constant - log_sum(log_weights)
+                yield Lot(np.array([toy]), x[None], log_weights[None])
 
     def log_evidence(self, batch: Batch) -> Floats:
-        return np.concatenate([log_sum(log_weights) for _, _, log_weights in self.posteriors(batch)])
+        """(toys,), NaN where it cannot be trusted."""
+        values = np.full(size_of(batch), np.nan)
+        for lot in self.posteriors(batch):
+            values[lot.toys] = lot.log_evidence
+        return values
 
     @np.errstate(all="ignore")
-    def weighted(self, batch: Batch) -> tuple[Floats, Floats]:
+    def weighted(self, batch: Batch, rule: Rule | None) -> tuple[Floats, Floats, Flags]:
+        """As `integrate_each`, whose members are each toy with each combination of the integers."""
         target, count = self.target, size_of(batch)
-        if self.rule is None:
+        if rule is None:
             x = np.broadcast_to(self.whole, (count, *self.whole.shape))
-            return x, self.values(batch, x, np.arange(count))
+            return x, self.values(batch, x, np.arange(count)), np.ones(x.shape[:2], bool)
         toys = np.repeat(np.arange(count), len(self.whole))
 
         def densities(x: Floats, members: Indices) -> tuple[Floats, Floats]:
@@ -138,7 +215,7 @@ class Integrator:
         parts = [peaks, *tails, *self.wider(peaks)]
         most = MOST_PARTS if len(self.whole) < 8 else len(parts) + 1
         return integrate_each(
-            lambda x, members: self.values(batch, x, toys[members]), densities, parts, self.rule, most
+            lambda x, members: self.values(batch, x, toys[members]), densities, parts, rule, most
         )
 
     def wider(self, peaks: Peaks) -> list[Peaks]:

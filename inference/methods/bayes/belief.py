@@ -9,13 +9,13 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.methods.bayes.target import Target
-from inference.methods.rows import Verdict
 from inference.model.model import Quantity
 from inference.numerics.integration.marginal import Marginal
 from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.diagnostics import Diagnostics
 from inference.numerics.sampling.sampler import Run
 from inference.numerics.sampling.state import normalised, resample
+from inference.verdicts import Verdict
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,9 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
     return values
 
 
-def faint_modes(target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float) -> FaintModes | None:
+def faint_modes(
+    target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float
+) -> FaintModes | None:
     """Those with under the share `least` of the mass."""
     shares = normalised(peaks.log_mass)
     if not (faint := shares < least)[1:].any():

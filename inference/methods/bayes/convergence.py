@@ -3,13 +3,15 @@
 import numpy as np
 
 from inference.methods.bayes.belief import Belief, Request
-from inference.methods.rows import Verdict
 from inference.numerics.sampling.hamiltonian import hmc
 from inference.numerics.sampling.nuts import nuts
 from inference.numerics.sampling.sampler import Sampler
+from inference.verdicts import Verdict
 
 R_HAT = 1.01
 LEAST_ESS = 100
+# Each half of a chain needs two pairs of lags for its autocorrelation to be summed.
+FEWEST_DRAWS = 8
 MOST_DIVERGENT = 0.004
 
 
@@ -38,6 +40,11 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
             "Give it a more informative prior, or rewrite the model in parameters that the data determine."
         )
     frozen = target.smooth and np.all(run.x[-1] == run.x[0], axis=1).all()
+    # R-hat is NaN for what never changes. A definition or an integer may be constant, but no other parameter.
+    elements = [*reported, *(c for c in np.sort(target.columns) if c not in reported)]
+    must_vary = np.isin([-1 if e is None else e for e in elements], target.columns[: target.smooth])
+    if not frozen and (len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any()):
+        return Verdict("not_converged", f"The draws are too few, or too alike, to be judged. {remedy}")
     if frozen or r_hat[worst] > R_HAT or least < LEAST_ESS:
         state = (
             "The chains never moved."

@@ -23,17 +23,19 @@ from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.space import build_space
 from inference.methods.bayes.target import Target
-from inference.methods.rows import Verdict
 from inference.model.model import Model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
-from inference.numerics.sampling.pareto import tail_shape
+from inference.numerics.sampling.pareto import are_reliable, efficiency, tail_shape
 from inference.numerics.sampling.state import State, log_sum, normalised, resample
-from inference.numerics.sampling.tempering import anneal, efficiency, local_sampler
+from inference.numerics.sampling.tempering import anneal, local_sampler
+from inference.verdicts import Verdict
 
 PRECISION = 0.02
-# Weights less efficient than this, or with a heavier tail, are mended by annealing.
-LEAST_EFFICIENCY, HEAVIEST_TAIL = 0.04, 0.7
+# Weights less efficient than this are mended by annealing.
+LEAST_EFFICIENCY = 0.04
+# Up to this Pareto k, the tripled variance of `error_of` covers the error.
+HIGHEST_FINAL_K = 0.9
 KEPT_POINTS = 20_000
 SMC = (
     "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and "
@@ -110,7 +112,9 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
         target, found = locate(target, rng, 2)
         laplace = approximate(target, found, rng, 16_000)
         note = f"Laplace's approximation is off by about {laplace.error:.1g} here. Use `via: auto`."
-        verdict = Verdict() if laplace.error < 0.1 else Verdict("imprecise", note)
+        verdict = (
+            Verdict() if laplace.error < 0.1 and laplace.has_even_weights else Verdict("imprecise", note)
+        )
         return Evidence(
             laplace.log_integral,
             laplace.error,
@@ -179,10 +183,6 @@ def weigh(
     def draw(count: int) -> tuple[Floats, Floats]:
         return anneal(target.density, mixture, target.spans, count, steps, rng)
 
-    def is_steady(log_weights: Floats, least: float) -> bool:
-        share = efficiency(log_weights)
-        return share > 0.3 or (share > least and tail_shape(normalised(log_weights)) < HEAVIEST_TAIL)
-
     x, log_weights = draw(2 * block)
     if target.size > MOST_DIMENSIONS and 30 * target.size**2 < len(x) * efficiency(log_weights) < 0.6 * len(
         x
@@ -191,7 +191,7 @@ def weigh(
     mixture = mixture.joined(mixture.widened(1 + 3 / target.size**0.5), 0.05)
     x, log_weights = draw(block)
     while (
-        not is_steady(log_weights, LEAST_EFFICIENCY * (3 if steps else 1))
+        not are_reliable(log_weights, LEAST_EFFICIENCY * (3 if steps else 1))
         and 80 * (len(steps) + 1) * 1024 < allowed
     ):
         state = State.at(target.density, x[resample(normalised(log_weights), 64, rng)])
@@ -205,7 +205,7 @@ def weigh(
     while (excess := error_of(logs) / precision) > 1 and len(logs) < most:
         more = min(len(logs) * min(1.2 * excess**2 - 1, 3), most - len(logs))
         logs = np.concatenate([logs, *(draw(block)[1] for _ in range(int(more // block) + 1))])
-    if efficiency(logs) < 0.3 and tail_shape(normalised(logs)) > 0.9:
+    if not are_reliable(logs, 0.0, HIGHEST_FINAL_K):
         return (
             x,
             logs,

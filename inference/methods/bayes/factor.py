@@ -1,21 +1,29 @@
 """The Bayes factor as a test statistic."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.batched import Integrator, each_distinct
-from inference.methods.bayes.evidence import log_prior_mass
-from inference.methods.bayes.locate import locate
+from inference.methods.bayes.evidence import PRECISION, integral_of, log_prior_mass
 from inference.methods.bayes.target import Target
 from inference.methods.context import Context
 from inference.model.model import Model
-from inference.model.simulate import Batch, batch_of, rows_of
+from inference.model.simulate import Batch, batch_of, rows_of, size_of
 
-# How far the observed log evidence may move when the nodes are made four times as many.
-STEADY_IN_A_PLANE, STEADY, UNSTEADY = 3e-4, 0.02, 0.1
+# How close the observed log evidence must come to that of `compare`, in one or two dimensions and in more.
+# The first grows with the number of nodes, up to the second, since every toy pays for them.
+STEADY_IN_A_PLANE, STEADY = 3e-4, 0.02
+# Toys that try a rule against a finer one. Their median gap must be under STEADY, and none over this.
+TRIED, WORST_GAP = 24, 0.1
+# Numbers handled for one toy, at most: about a tenth of a second.
+MOST_WORK = 1e8
+UNSOUND = (
+    "The evidence under `{}` cannot be integrated quickly enough to serve as a statistic. Use `compare`."
+)
 # The least and the greatest distance at which two log Bayes factors are taken to be equal.
 TIES = 1e-7, 3e-3
 
@@ -25,7 +33,7 @@ def prepare(
 ) -> tuple[Callable[[Batch], Floats], float]:
     """The log Bayes factor of each data set, and how close two must be to count as equal.
 
-    An improper prior is given the constant 1.
+    It is NaN, a failed toy, where an evidence cannot be trusted. An improper prior is given the constant 1.
     """
     (null, first), (alternative, second) = (
         log_evidence_of(context, model, typical) for model in (h0_model, h1_model)
@@ -37,27 +45,49 @@ def prepare(
 def log_evidence_of(
     context: Context, model: Model, typical: Batch
 ) -> tuple[Callable[[Batch], Floats], float]:
-    """With the rule's error if the data are counts, whose mirror images tie in all but that error."""
-    target = Target.of(model)
-    integrator, used, error = Integrator.of(target, context.rng("nodes")), 1, 0.0
-    if not model.planned and target.smooth:
-        if target.prior.improper.any():
-            locate(target, context.rng("tails"))
-        observed, steady = batch_of(model.data), STEADY_IN_A_PLANE if target.smooth <= 2 else STEADY
-        for fineness in (4, 16, 64):
-            finer = Integrator.of(target, context.rng("nodes"), fineness)
-            change = abs(finer.log_evidence(observed)[0] - integrator.log_evidence(observed)[0])
-            if change < steady or fineness == 64:
+    """The log evidence of each data set by the coarsest rule that is sound; and that rule's error on counts.
+
+    Mirror images among counts tie in all but that error.
+    """
+    integrator, error = Integrator.of(Target.of(model), context.rng("nodes")), 0.0
+    if integrator.target.smooth:
+        # Every fourth typical toy comes from the alternative.
+        known = rows_of(typical, slice(3, 4)) if model.planned else batch_of(model.data)
+        target = Target.of(replace(model, data=rows_of(known, 0))).widened()
+        reference = integral_of(target, "auto", PRECISION / 2, context.rng("reference"))
+        if reference.verdict.status != "ok":
+            raise OutputFailed(f"{UNSOUND.format(model.name)} {reference.verdict.note}")
+        right, slack = reference.log_value + target.log_constant, 4 * (reference.error or 0.0)
+        first = STEADY_IN_A_PLANE if target.smooth <= 2 and not model.planned else STEADY
+        tried = rows_of(typical, slice(TRIED))
+        while True:
+            is_last = integrator.fineness == 64 or 4 * integrator.points * target.full_cost > MOST_WORK
+            closest = STEADY if is_last else min(first * integrator.fineness, STEADY)
+            miss = abs(integrator.log_evidence(known)[0] - right) - slack
+            if miss < closest and (gaps := gaps_if_steady(integrator, tried)) is not None:
                 break
-            integrator, used = finer, fineness
-        if not change < UNSTEADY:
-            raise OutputFailed(
-                "This evidence cannot be integrated quickly enough to serve as a statistic. Use `compare`."
-            )
-    if target.smooth and not any(np.any(values % 1) for values in typical.values()):
-        some, finer = rows_of(typical, slice(24)), Integrator.of(target, context.rng("nodes"), 4 * used)
-        batches = [some] if model.planned else [some, batch_of(model.data)]
-        gaps = np.concatenate([finer.log_evidence(b) - integrator.log_evidence(b) for b in batches])
-        error = float(np.fmax.reduce(np.abs(gaps), initial=0.0))
+            if is_last:
+                raise OutputFailed(UNSOUND.format(model.name))
+            integrator = integrator.refined(4)
+        if not any(np.any(values % 1) for values in typical.values()):
+            error = float(np.fmax.reduce(gaps, initial=0.0 if model.planned else max(miss, 0.0)))
     constant = log_prior_mass(model, context.rng("prior"))[0]
     return lambda batch: np.asarray(integrator.log_evidence(batch) - constant), error
+
+
+@np.errstate(invalid="ignore")
+def gaps_if_steady(integrator: Integrator, toys: Batch) -> Floats | None:
+    """How far each toy's log evidence moves with four times the nodes; None if the rule is too coarse.
+
+    A mode that a rule misses leaves no trace in its weights, so only this comparison shows it.
+    """
+    finer, every = integrator.refined(4), np.arange(size_of(toys))
+    coarse, fine = (each.unchecked_log_evidence(toys, every) for each in (integrator, finer))
+    gaps = np.where(coarse == fine, 0.0, np.abs(coarse - fine))
+    if not np.median(gaps) < STEADY:
+        return None
+    # The toys that moved may be those that each rule would doubt, and integrate again.
+    if len(moved := np.flatnonzero(gaps > WORST_GAP)):
+        coarse, fine = (each.log_evidence(rows_of(toys, moved)) for each in (integrator, finer))
+        gaps[moved] = np.abs(coarse - fine)
+    return None if (gaps > WORST_GAP).any() else gaps

@@ -11,14 +11,14 @@ from inference.errors import OutputFailed
 from inference.methods.bayes.belief import Belief, Request, faint_modes, values_at
 from inference.methods.bayes.integrated import SOUND_ERROR, Integral, can_integrate, integrate
 from inference.methods.bayes.laplace import approximate
+from inference.methods.bayes.locate import locate
 from inference.methods.bayes.sampled import by_chains, chain_count
 from inference.methods.bayes.search import Search
-from inference.methods.bayes.locate import locate
 from inference.methods.bayes.target import Target
 from inference.methods.bayes.wanted import read_by
-from inference.methods.rows import Verdict
 from inference.model.model import Model
 from inference.numerics.sampling.state import normalised
+from inference.verdicts import Verdict
 
 
 def quadrature_words(target: Target) -> str:

@@ -13,12 +13,13 @@ from inference.methods.bayes.infer import infer, target_for
 from inference.methods.bayes.summaries import undefined
 from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
-from inference.methods.rows import Verdict, under_each
+from inference.methods.rows import under_each
 from inference.model.model import Model
-from inference.model.simulate import Batch, rows_of
+from inference.model.simulate import Batch, rows_of, size_of
 from inference.numerics.integration.marginal import Marginal, Pieces
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Interval
+from inference.verdicts import Verdict
 
 # The Monte Carlo error of an end, as a share of the width; and the draws that must lie beyond it.
 PRECISION = 0.01
@@ -170,7 +171,7 @@ def prepare(
 
 
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
-    """(toys, quantities, levels, pieces, 2), filled up with NaN."""
+    """(toys, quantities, levels, pieces, 2), filled up with NaN; all NaN for a toy that fails or has more pieces."""
     model = context.model(options.under[0])
     quantities = model.quantities(options.of)
     target = target_for(model, Request(quantities))
@@ -178,24 +179,19 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
     integrator = Integrator.of(target, context.rng("nodes"), fineness)
 
     def of_each(batch: Batch) -> Floats:
-        found = []
-        for part, x, log_weights in integrator.posteriors(batch, vary=target.smooth > 1):
-            for toy, (points, logs) in enumerate(zip(x, log_weights, strict=True)):
-                ends, kept = (
-                    np.full((len(quantities), len(options.level), most, 2), np.nan),
-                    logs > logs.max() - 25,
-                )
-                found.append(ends)
-                if not kept.any():
+        ends = np.full((size_of(batch), len(quantities), len(options.level), most, 2), np.nan)
+        for lot in integrator.posteriors(batch, vary=target.smooth > 1):
+            for toy, points, logs in zip(lot.toys.tolist(), lot.x, lot.log_weights, strict=True):
+                if not (kept := logs > logs.max() - 25).any():
                     continue
-                own, weights = integrator.target.given(rows_of(part, toy)), np.exp(logs[kept] - logs.max())
+                own, weights = integrator.target.given(rows_of(batch, toy)), np.exp(logs[kept] - logs.max())
                 values = values_at(own, quantities, own.thetas(points[kept]))
                 belief = Belief(own, points, weights, values, quantities, "", "")
                 for index in range(len(quantities)):
                     marginal = replace(belief.marginal(index), effective=2.0 * len(weights))
                     for k, level in enumerate(options.level):
-                        pieces = credible_set(marginal, options.method, options.side, level)[:most]
-                        ends[index, k, : len(pieces)] = pieces
-        return np.array(found)
+                        if len(pieces := credible_set(marginal, options.method, options.side, level)) <= most:
+                            ends[toy, index, k, : len(pieces)] = pieces
+        return ends
 
     return each_distinct(of_each)

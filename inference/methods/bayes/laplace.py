@@ -8,10 +8,10 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.target import Target
-from inference.methods.rows import Verdict
 from inference.numerics.integration.modes import polished, shared
+from inference.numerics.sampling.pareto import are_reliable, efficiency
 from inference.numerics.sampling.state import log_sum, normalised, squared
-from inference.numerics.sampling.tempering import efficiency
+from inference.verdicts import Verdict
 
 # In posterior standard deviations.
 TOLERATED_SHIFT = 0.1
@@ -36,16 +36,24 @@ class Laplace:
         miss = log_sum(self.log_ratios) - np.log(len(self.x)) - self.log_integral - np.log1p(-self.elsewhere)
         return float(np.sqrt(miss**2 + max(1 / efficiency(self.log_ratios) - 1, 0) / len(self.x)))
 
+    @property
+    def has_even_weights(self) -> bool:
+        """Whether importance sampling can check the approximation."""
+        return are_reliable(self.log_ratios, 0.0)
+
     def verdict_on(self, values: Floats) -> Verdict:
         weights, spread = normalised(self.log_ratios), values.std(axis=1)
         mean = values @ weights
         shifts = [mean - values.mean(axis=1), np.sqrt((values - mean[:, None]) ** 2 @ weights) - spread]
-        shift = float(np.fmax.reduce(np.abs(shifts) / spread, axis=None, initial=0.0))
+        shift = float(np.max((np.abs(shifts) / spread)[:, spread > 0], initial=0.0))
         if self.elsewhere > 0.01:
             return Verdict(
                 "imprecise", f"Other modes, left out, hold about {self.elsewhere:.0%}. Use `via: auto`."
             )
-        if shift > TOLERATED_SHIFT:
+        if not self.has_even_weights:
+            note = "The posterior's tails are so much heavier than the normal's that the error is unknown."
+            return Verdict("imprecise", f"{note} Use `via: auto`.")
+        if not shift <= TOLERATED_SHIFT:
             note = f"The posterior is not normal: summaries are off by some {shift:.1g} standard deviations."
             return Verdict("imprecise", f"{note} Use `via: auto`.")
         return Verdict()

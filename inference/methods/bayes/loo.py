@@ -9,16 +9,15 @@ from inference.distributions.logs import LOG_ROOT_2PI
 from inference.distributions.multivariate import MultivariateNormal, inverse_factor
 from inference.methods.bayes.belief import Belief
 from inference.methods.bayes.kernels import compiled
-from inference.methods.rows import Verdict
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines
 from inference.model.traced import jnp
-from inference.numerics.sampling.pareto import smoothed
+from inference.numerics.sampling.pareto import HIGHEST_K, smoothed
 from inference.numerics.sampling.state import log_sum
 from inference.records import Figure, Layer, Panel, Result, Row
+from inference.verdicts import Verdict
 
 MOST_HELD = 10_000_000
-HEAVIEST_TAIL = 0.7
 PROCEDURE = (
     "Leave-one-out prediction used Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
 )
@@ -77,9 +76,9 @@ def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
     error = np.std(
         [part.mean() for part in np.array_split(influence, belief.batches or 64)], ddof=1
     ) / np.sqrt(belief.batches or 64)
-    heavy = int(np.sum(shapes > HEAVIEST_TAIL))
+    heavy = int(np.sum((shapes > HIGHEST_K) | ~np.isfinite(elpd)))
     note = (
-        f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HEAVIEST_TAIL}) "
+        f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HIGHEST_K}) "
         "to be left out reliably."
     )
     verdict = Verdict("imprecise", note) if heavy else Verdict()
@@ -97,7 +96,7 @@ def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
         "pareto_k": shapes,
     }
     panel = Panel(
-        [Layer("points", swaying, shapes[swaying]), Layer("hline", y=[HEAVIEST_TAIL])],
+        [Layer("points", swaying, shapes[swaying]), Layer("hline", y=[HIGHEST_K])],
         "observation",
         "Pareto k",
     )

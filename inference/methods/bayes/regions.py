@@ -9,11 +9,12 @@ from inference.methods.bayes.infer import infer, target_for
 from inference.methods.bayes.summaries import undefined
 from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
-from inference.methods.rows import Verdict, under_each
+from inference.methods.rows import under_each
 from inference.model.model import Model
 from inference.numerics.integration.plane import Plane
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Region
+from inference.verdicts import Verdict
 
 # A density in two dimensions needs this many times the draws of a mean.
 MORE_DRAWS = 8

@@ -6,10 +6,10 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.methods.bayes.belief import Belief
-from inference.methods.rows import Verdict
 from inference.numerics.integration.marginal import Marginal
 from inference.numerics.sampling.pareto import tail_shape
 from inference.records import Row
+from inference.verdicts import Verdict
 
 QUANTILES = {"median": 0.5, "q05": 0.05, "q95": 0.95}
 SENSITIVE = 0.05

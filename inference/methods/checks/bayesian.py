@@ -106,7 +106,8 @@ class Checker:
         yield from self.method(options.via, model, prior)
         if not any(wanted(self.model_of(each), options) for each in options.under):
             yield self.problem(
-                f"No parameter is free under `{model.name}`.", "Free one, or remove this output."
+                f"No parameter is free under `{model.name}`.",
+                "Free one, give a proper prior to one that has no effect, or remove this output.",
             )
         elif isinstance(options, kinds.Region) and len(quantities) != 2:
             yield self.problem(

@@ -10,12 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Floats, Indices, special
+from inference.arrays import Flags, Floats, Indices, special
 from inference.numerics.integration.cubature import FIBONACCI
 from inference.numerics.integration.modes import Densities, Peaks, climb
 from inference.numerics.sampling.state import log_sum
 
 MOST_PARTS = 7
+# One component mends a skew and another finds a second mode. More are a sign of a ridge, or of many modes.
+FEW_ADDED = 2
 # The heaviest node may weigh this many times what it would if all in one part weighed the same.
 HEAVY = 3.0
 
@@ -63,18 +65,23 @@ def integrate_each(
     parts: list[Peaks],
     rule: Rule,
     most: int = MOST_PARTS,
-) -> tuple[Floats, Floats]:
-    """Points shaped (members, points, coordinates), and log weights that sum to each member's integral."""
+) -> tuple[Floats, Floats, Flags]:
+    """Points (members, points, coordinates), log weights that sum to each member's integral, and whether
+    each member's weights came out even with at most FEW_ADDED further components.
+    """
     count, size = rule.nodes.shape
     active = np.arange(len(parts[0].x))
     x = np.concatenate([part.offset(rule.nodes) for part in parts], axis=1)
     logs = values(x, active)
     proposal = np.logaddexp.reduce([rule.log_density(part, x) for part in parts])
     all_x, log_weights = x, logs - proposal - np.log(count)
-    while len(parts) < most:
+    even, few = np.zeros(len(active), bool), len(parts) + FEW_ADDED
+    while True:
         own = log_weights[active]
         weights = np.exp(own - log_sum(own)[:, None])
-        if not len(going := np.flatnonzero(weights.max(axis=1) * count > HEAVY * size**0.75)):
+        heavy = weights.max(axis=1) * count > HEAVY * size**0.75
+        even[active] = ~heavy & (len(parts) <= few)
+        if len(parts) >= most or not len(going := np.flatnonzero(heavy)):
             break
         active, (x, logs, proposal, weights) = active[going], (a[going] for a in (x, logs, proposal, weights))
         parts = [part.pick(going) for part in parts]
@@ -99,7 +106,7 @@ def integrate_each(
         all_x = np.concatenate([all_x, all_x[:, :count]], axis=1)
         log_weights = np.pad(log_weights, ((0, 0), (0, count)), constant_values=-np.inf)
         all_x[active], log_weights[active] = x, logs - proposal - np.log(count)
-    return all_x, np.fmax(log_weights, -np.inf)
+    return all_x, np.fmax(log_weights, -np.inf), even
 
 
 def among(densities: Densities, chosen: Indices) -> Densities:

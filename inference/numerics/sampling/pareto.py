@@ -3,7 +3,24 @@
 import numpy as np
 
 from inference.arrays import Floats
-from inference.numerics.sampling.state import log_sum
+from inference.numerics.sampling.state import log_sum, normalised
+
+# Above this Pareto k, no practical number of draws gives a reliable estimate (Vehtari et al. 2024).
+HIGHEST_K = 0.7
+# Weights this efficient are so even that the shape of their tail does not matter.
+EVEN = 0.3
+
+
+def efficiency(log_weights: Floats) -> float:
+    """The effective sample size as a share of the points (Kish 1965)."""
+    weights = normalised(log_weights)
+    return float(1 / (weights @ weights) / len(weights))
+
+
+def are_reliable(log_weights: Floats, least: float, highest_k: float = HIGHEST_K) -> bool:
+    """Whether the weights are even, or have at least that efficiency and a tail that is light enough."""
+    share = efficiency(log_weights)
+    return share > EVEN or (share > least and tail_shape(normalised(log_weights)) < highest_k)
 
 
 def tail_length(count: int) -> int:

@@ -10,6 +10,7 @@ from inference.errors import OutputFailed
 from inference.numerics.sampling.hamiltonian import Tuning, hmc
 from inference.numerics.sampling.metric import Dense, triangle_of
 from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
+from inference.numerics.sampling.pareto import efficiency
 from inference.numerics.sampling.sampler import Sampler
 from inference.numerics.sampling.state import Density, State, normalised, resample
 
@@ -22,12 +23,6 @@ def tempered(density: Density, reference: Mixture, beta: float) -> Density:
         return beta * value + (1 - beta) * base, beta * gradient + (1 - beta) * slope
 
     return between if beta < 1 else density
-
-
-def efficiency(log_weights: Floats) -> float:
-    """The effective share of the points (Kish 1965)."""
-    weights = normalised(log_weights)
-    return float(1 / (weights @ weights) / len(weights))
 
 
 def next_increment(log_ratios: Floats, room: float) -> float:
