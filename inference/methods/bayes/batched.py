@@ -152,7 +152,7 @@ class Integrator:
     def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[Lot]:
         """The toys whose integrals can be trusted, in any order; the others are left out.
 
-        A toy is trusted if its weights are even, or else once two rules agree, or else by adaptive quadrature.
+        A toy is trusted if its weights are even, or once two rules agree, or else by adaptive quadrature.
         """
         toys, previous = np.arange(size_of(batch)), np.full(size_of(batch), np.nan)
         for integrator in (self, *self.checkers):

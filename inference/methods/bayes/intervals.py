@@ -171,7 +171,7 @@ def prepare(
 
 
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
-    """(toys, quantities, levels, pieces, 2), filled up with NaN; all NaN for a toy that fails or has more pieces."""
+    """(toys, quantities, levels, pieces, 2), padded with NaN; all NaN if a toy fails or has more pieces."""
     model = context.model(options.under[0])
     quantities = model.quantities(options.of)
     target = target_for(model, Request(quantities))

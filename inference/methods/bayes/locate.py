@@ -1,4 +1,4 @@
-"""The first step of every method: a search for modes, and checks that the posterior exists and can be reached."""
+"""Every method's first step: a search for modes, and checks that the posterior exists and can be reached."""
 
 from dataclasses import replace
 
@@ -32,8 +32,8 @@ def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tup
             name = target.model.layout.block_of(target.columns[columns[0]]).name
             raise OutputFailed(
                 f"The posterior of `{name}` runs past what floating point can hold"
-                f"{', or is improper' * bool(target.prior.improper.any())}. Make its logarithm the parameter, "
-                "or measure what it multiplies from a nearer origin, as in `year - 2000`."
+                f"{', or is improper' * bool(target.prior.improper.any())}. Make its logarithm the "
+                "parameter, or measure what it multiplies from a nearer origin, as in `year - 2000`."
             )
     target.confirm(found.peaks.x[0])
     check_tails(target, found.peaks, rng)

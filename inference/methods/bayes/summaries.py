@@ -84,8 +84,8 @@ def moment_rows(belief: Belief, index: int, marginal: Marginal) -> Iterator[Row]
             yield HEAVY.on(row)
         else:
             note = (
-                f"The posterior's tail is too heavy for its {row.quantity} to be found, and it may have none. "
-                "Quote its quantiles."
+                f"The posterior's tail is too heavy for its {row.quantity} to be found, and it may have "
+                "none. Quote its quantiles."
             )
             yield Row(row.quantity, None, name, status="unidentified", note=note)
 

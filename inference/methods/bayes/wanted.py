@@ -29,7 +29,7 @@ def wanted(model: Model, options: kinds.Posterior | kinds.Interval | kinds.Regio
 
 
 def without_effect(model: Model) -> Iterator[str]:
-    """The parameters that the likelihood ignores, and whose posterior exists because their prior is proper."""
+    """The parameters that the likelihood ignores, and that have a posterior since their prior is proper."""
     for name in (b.name for b in model.layout.blocks if model.dropped[b.span].any()):
         try:
             prior = build_prior(model, only=[name])
