@@ -31,6 +31,8 @@ NODES_AT_ONCE = 100_000
 ROW = 32
 # Two rules, one with four times the nodes, confirm each other if their log evidences are this close.
 AGREEMENT = 0.03
+# Two rules may agree by chance, and both miss a ridge, while one node holds over this share of the weight.
+HEAVIEST = 0.01
 # The most nodes in a rule, as a multiple of the usual number.
 FINEST = 256
 
@@ -161,7 +163,9 @@ class Integrator:
                 value = lot.log_evidence
                 if integrator is self and self.fineness >= 4 and len(uneven := lot.toys[~even]):
                     previous[uneven] = self.coarser.unchecked_log_evidence(batch, uneven)
-                trusted = even & (integrator is self) | (np.abs(value - previous[lot.toys]) < AGREEMENT)
+                spread_out = even | (lot.log_weights.max(axis=1) < value + np.log(HEAVIEST))
+                agreed = spread_out & (np.abs(value - previous[lot.toys]) < AGREEMENT)
+                trusted = agreed | even if integrator is self else agreed
                 previous[lot.toys] = value
                 doubtful.append(lot.toys[~trusted])
                 if trusted.any():

@@ -52,7 +52,7 @@ def log_evidence_of(
     integrator, error = Integrator.of(Target.of(model), context.rng("nodes")), 0.0
     if integrator.target.smooth:
         # Every fourth typical toy comes from the alternative.
-        known = rows_of(typical, slice(3, 4)) if model.planned else batch_of(model.data)
+        known = rows_of(typical, [3 % size_of(typical)]) if model.planned else batch_of(model.data)
         target = Target.of(replace(model, data=rows_of(known, 0))).widened()
         reference = integral_of(target, "auto", PRECISION / 2, context.rng("reference"))
         if reference.verdict.status != "ok":

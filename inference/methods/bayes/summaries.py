@@ -17,8 +17,8 @@ SENSITIVE = 0.05
 MANY_VALUES = 100
 # Nor has a quantity whose limits are within this many times its central 90%.
 NEAR_LIMITS = 30
-# The share of a moment that may lie in faint modes. It is small since a search finds only some of them.
-FAINT_SHARE = 0.005
+# The share of a moment that may lie in faint modes. A search may find only a thousandth of their mass.
+FAINT_SHARE = 2e-4
 HEAVY = Verdict(
     "imprecise",
     "The posterior's tail is so heavy that its mean or sd may be far off, or not exist. Quote the median and "

@@ -16,8 +16,6 @@ from inference.numerics.integration.modes import Densities, Peaks, climb
 from inference.numerics.sampling.state import log_sum
 
 MOST_PARTS = 7
-# One component mends a skew and another finds a second mode. More are a sign of a ridge, or of many modes.
-FEW_ADDED = 2
 # The heaviest node may weigh this many times what it would if all in one part weighed the same.
 HEAVY = 3.0
 
@@ -67,7 +65,7 @@ def integrate_each(
     most: int = MOST_PARTS,
 ) -> tuple[Floats, Floats, Flags]:
     """Points (members, points, coordinates), log weights that sum to each member's integral, and whether
-    each member's weights came out even with at most FEW_ADDED further components.
+    each member's weights were even before any component was added.
     """
     count, size = rule.nodes.shape
     active = np.arange(len(parts[0].x))
@@ -75,12 +73,12 @@ def integrate_each(
     logs = values(x, active)
     proposal = np.logaddexp.reduce([rule.log_density(part, x) for part in parts])
     all_x, log_weights = x, logs - proposal - np.log(count)
-    even, few = np.zeros(len(active), bool), len(parts) + FEW_ADDED
+    even = np.ones(len(active), bool)
     while True:
         own = log_weights[active]
         weights = np.exp(own - log_sum(own)[:, None])
         heavy = weights.max(axis=1) * count > HEAVY * size**0.75
-        even[active] = ~heavy & (len(parts) <= few)
+        even[active] &= ~heavy
         if len(parts) >= most or not len(going := np.flatnonzero(heavy)):
             break
         active, (x, logs, proposal, weights) = active[going], (a[going] for a in (x, logs, proposal, weights))

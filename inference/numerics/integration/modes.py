@@ -16,8 +16,8 @@ from inference.numerics.sampling.state import Density
 # Log densities and gradients at points shaped (members, points, coordinates), for those members.
 Densities: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
 
-# Modes with less than e^-this of the mass of the greatest are dropped.
-NEGLIGIBLE = 18.0
+# A mode is dropped if it adds less than e^-this of the greatest one's mass, and of its variance.
+NEGLIGIBLE, NEGLIGIBLE_VARIANCE = 18.0, 12.0
 MOST_MODES = 128
 
 
@@ -173,5 +173,5 @@ def find_modes(density: Density, starts: Peaks) -> Peaks:
     widths = np.linalg.norm(peaks.factor[0], axis=0)
     leverage = np.max(((peaks.x - peaks.x[0])[:, : len(widths)] / widths) ** 2, axis=1, initial=1.0)
     # A remote mode with next to no mass may still hold much of the variance.
-    matters = (log_shares >= -NEGLIGIBLE) | (log_shares + np.log(leverage) > -NEGLIGIBLE / 2)
+    matters = (log_shares >= -NEGLIGIBLE) | (log_shares + np.log(leverage) > -NEGLIGIBLE_VARIANCE)
     return peaks.pick(np.flatnonzero(matters | (np.arange(len(order)) == 0)))
