@@ -7,7 +7,6 @@ from scipy import stats
 from inference.methods.bayes import proposals
 from inference.numerics.sampling import sampler
 from inference.numerics.sampling.diagnostics import diagnose
-from inference.numerics.sampling.knees import Knees
 from inference.numerics.sampling.metric import Dense
 from inference.numerics.sampling.mixture import Mixture
 from inference.numerics.sampling.moves import jump
@@ -198,14 +197,6 @@ def test_draws_open_in_arviz_and_figures_are_drawn(compute, schools):
         "prior",
         "likelihood",
     ]
-
-
-def test_a_softened_coordinate_keeps_its_mass_and_its_gradient():
-    knees, x = Knees(np.array([0]), np.array([0.3])), np.linspace(-25, 40, 65_001)[:, None]
-    value, gradient = knees.density(lambda w: (w[:, 0] - np.exp(w[:, 0]), 1 - np.exp(w)), x)
-    assert np.exp(value).sum() / 1000 == pytest.approx(1, abs=1e-6)
-    assert gradient[1:-1, 0] == pytest.approx(np.gradient(value, 1e-3)[1:-1], abs=1e-5)
-    assert knees.softened(knees.logarithms(x)) == pytest.approx(x, abs=1e-8)
 
 
 @pytest.mark.parametrize("tries", [1, 4])

@@ -11,7 +11,6 @@ from inference.methods.bayes.space import Space, standard_form, with_block
 from inference.methods.bayes.target import Target
 from inference.model.formulas import DataSet
 from inference.model.traced import jnp
-from inference.numerics.sampling.knees import best_knees
 
 
 @compiled
@@ -25,17 +24,6 @@ def anchors(space: Space, data: DataSet, theta: Array) -> Array:
             mus = with_block(jnp, mus, block, mu + zeros)
             log_scales = with_block(jnp, log_scales, block, jnp.log(scale) + zeros)
     return jnp.stack([mus, log_scales])
-
-
-def improved(target: Target, seen: Floats, x: Floats, settled: bool) -> tuple[Target, Floats] | None:
-    """The target in better coordinates, and the points seen and then x in them; None if these will do."""
-    found = recentred(target, seen, x)
-    if target.knees or not settled:
-        return found
-    target, points = found or (target, np.vstack([seen, x]))
-    limited = np.isfinite(target.space.least[target.columns[: target.smooth]])
-    knees = best_knees(points, np.flatnonzero(limited))
-    return (replace(target, knees=knees), knees.softened(points)) if knees else found
 
 
 def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] | None:

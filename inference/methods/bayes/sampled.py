@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.bayes.belief import Belief, Chains, Request, faint_modes, values_at
-from inference.methods.bayes.centring import improved
+from inference.methods.bayes.centring import recentred
 from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
 from inference.methods.bayes.exploring import explore
 from inference.methods.bayes.proposals import own_move
@@ -104,16 +104,16 @@ class Session:
             self.discard(seen[1:])
             length = length and length - glimpse
         for attempt in range(4 if length is None else 1):
-            moved = seen is not None and self.recentre(sampler, seen, attempt > 0 or patience > 1)
+            moved = seen is not None and self.recentre(sampler, seen)
             if attempt and not moved:
                 break
             seen = sampler.warm_up(self.rng, length, patience)
             self.discard(seen[1:])
 
-    def recentre(self, sampler: Sampler, seen: Floats, settled: bool) -> bool:
+    def recentre(self, sampler: Sampler, seen: Floats) -> bool:
         recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
         keep = sampler.mixture or sampler.own
-        found = None if keep else improved(self.target, recent[-1200:], sampler.state.x, settled)
+        found = None if keep else recentred(self.target, recent[-1200:], sampler.state.x)
         if found is not None:
             self.target, x = found
             seen_again = State.at(self.target.density, x)
@@ -219,7 +219,7 @@ def by_chains(target: Target, found: Search, request: Request, rng: np.random.Ge
             need = max(need, request.shortfall(belief))
         exhausted = least > MOST_BEYOND * request.ess
         poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() / thin > MOST_DIVERGENT / 2
-        if poor and not retunes and not (session.target.knees or target.space.shifted):
+        if poor and not retunes and not target.space.shifted:
             check_tails(target, found.peaks, rng, run.x[-1])
         affordable = session.calls_left / max(session.calls - before, 1)
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:

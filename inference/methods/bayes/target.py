@@ -27,7 +27,6 @@ from inference.model.priors import Prior, build_prior
 from inference.model.traced import constant, on_device
 from inference.model.work import weight_of
 from inference.numerics.device import call_scale
-from inference.numerics.sampling.knees import Knees
 
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
@@ -61,7 +60,6 @@ class Target:
     parts: Parts
     # How many points one call scores.
     width: int = 32
-    knees: Knees | None = None
 
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
@@ -148,10 +146,6 @@ class Target:
         v[..., self.columns] = x
         return v
 
-    def density(self, x: Floats) -> tuple[Floats, Floats]:
-        """The log density, less `log_constant`, and its gradient."""
-        return self.knees.density(self.unsoftened, x) if self.knees else self.unsoftened(x)
-
     @cached_property
     def is_fused(self) -> bool:
         is_reduced = self.parts.lines is None or self.parts.triangles or self.prior_cost
@@ -164,7 +158,7 @@ class Target:
         ):
             return
         wanted = log_posterior(np, self.parts, self.model.data, v)
-        found = self.unsoftened(np.tile(x, (self.width, 1)))[0]
+        found = self.density(np.tile(x, (self.width, 1)))[0]
         is_close = (np.abs(found - wanted) <= 1e-3 + 1e-6 * abs(wanted)).all()
         if np.isfinite(wanted) and not (is_close and self.has_right_slope(x)):
             raise OutputFailed(
@@ -176,7 +170,7 @@ class Target:
         """Near x, along an oblique direction: by NumPy's differences or, failing that, the plain kernel."""
         direction = ASIDE * np.maximum(np.abs(x), 1) / np.sqrt(2 + np.arange(len(x)))
         points = np.tile(x + direction, (self.width, 1))
-        found = self.unsoftened(points)[1] @ direction
+        found = self.density(points)[1] @ direction
         ends = (self.filled(x + (1 + side * ASIDE) * direction) for side in (-1, 1))
         before, after = (log_posterior(np, self.parts, self.model.data, v) for v in ends)
         if np.allclose(found, (after - before) / (2 * ASIDE), rtol=1e-4, atol=0):
@@ -184,7 +178,8 @@ class Target:
         plain = np.asarray(scored(*self.placed, self.filled(points)))[:, 1 + self.columns] @ direction
         return np.allclose(found, plain, rtol=1e-4, atol=1e-8)
 
-    def unsoftened(self, x: Floats) -> tuple[Floats, Floats]:
+    def density(self, x: Floats) -> tuple[Floats, Floats]:
+        """The log density, less `log_constant`, and its gradient, at (points, coordinates)."""
         kernel = (
             partial(scored_by_rows, *self.placed, constant(0))
             if self.is_fused
@@ -203,7 +198,7 @@ class Target:
         return total
 
     def thetas(self, x: Floats) -> Floats:
-        space, v = self.space, self.filled(self.knees.logarithms(x) if self.knees else x)
+        space, v = self.space, self.filled(x)
         if not space.followers:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
         return in_calls(partial(mapped, self.placed[0].space, self.placed[1]), v, self.widest)
