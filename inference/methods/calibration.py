@@ -1,4 +1,4 @@
-"""`calibration`: where true values drawn from the prior rank in their own posteriors (Talts et al. 2018)."""
+"""`calibration`: simulation-based calibration (Talts et al. 2018)."""
 
 from dataclasses import replace
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from inference.arrays import Floats, special
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Belief, values_at
 from inference.methods.bayes.infer import infer, target_for
-from inference.methods.bayes.integrated import can_integrate
+from inference.methods.bayes.quadrature import can_integrate
+from inference.methods.bayes.sample import PosteriorSample, values_at
 from inference.methods.context import Context
 from inference.methods.posterior import request_of
 from inference.methods.rows import under_each
@@ -24,20 +24,21 @@ from inference.verdicts import Verdict
 BLOCK = 20
 # A rank needs few draws, but independent ones.
 ESS, RANKED_AMONG = 400, 99
+# The share of the usual search and points that each toy gets.
 EFFORT = 0.25
+# Of the smooth test: bias, width, skew and tails.
 ORDER = 4
+# The p, after a Bonferroni correction, below which a note says so.
 MISCALIBRATED = 0.001
 
 
 def run(options: Calibration, context: Context) -> Result:
-    posterior = context.options(options.posterior, Posterior)
-    return under_each(
-        posterior, context, lambda model, context: calibrate(options, posterior, model, context)
-    )
+    named = context.options(options.posterior, Posterior)
+    return under_each(named, context, lambda model, context: calibrate(options, named, model, context))
 
 
-def calibrate(options: Calibration, posterior: Posterior, model: Model, context: Context) -> Result:
-    request = replace(request_of(posterior, model), ess=min(posterior.ess, ESS), effort=EFFORT)
+def calibrate(options: Calibration, named: Posterior, model: Model, context: Context) -> Result:
+    request = replace(request_of(named, model), ess=min(named.ess, ESS), effort=EFFORT)
     target, quantities = target_for(model, request), request.quantities
     via = ("quadrature" if can_integrate(target) else "mcmc") if request.via == "auto" else request.via
     toys = options.toys or (400 if via in ("quadrature", "laplace") else 200)
@@ -49,11 +50,11 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
         for toy, truth in enumerate(truths):
             own = target.given(rows_of(batch, toy))
             try:
-                belief = infer(own, request, rng)
+                posterior = infer(own, request, rng)
             except OutputFailed:
                 continue
-            ranks[toy] = ranks_in(belief, values_at(own, quantities, truth[None]), rng)
-            doubtful += belief.verdict.status == "not_converged"
+            ranks[toy] = ranks_in(posterior, values_at(own, quantities, truth[None]), rng)
+            doubtful += posterior.verdict.status == "not_converged"
         return {"ranks": ranks, "doubtful": doubtful}
 
     loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
@@ -71,7 +72,7 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
         )
     rows = []
     for quantity, column in zip(quantities, ranks.T, strict=True):
-        p = uniformity(column)
+        p = neyman_smooth_test(column)
         note = (
             "The ranks are not uniform: this posterior is biased, or too narrow or wide."
             if p * len(quantities) < MISCALIBRATED
@@ -94,22 +95,26 @@ def calibrate(options: Calibration, posterior: Posterior, model: Model, context:
     )
 
 
-def ranks_in(belief: Belief, truth: Floats, rng: np.random.Generator) -> Floats:
-    """Uniform on (0, 1) under a right posterior, ties being broken at random. `truth` is a column."""
+def ranks_in(posterior: PosteriorSample, truth: Floats, rng: np.random.Generator) -> Floats:
+    """(quantities,) ranks of (quantities, 1) true values: uniform on (0, 1) if the posterior is right.
+
+    Ties are broken at random.
+    """
     jitter = rng.random(len(truth))
-    if not belief.batches:
+    if not posterior.batches:
         return np.asarray(
-            (belief.values < truth) @ belief.weights + jitter * ((belief.values == truth) @ belief.weights)
+            (posterior.values < truth) @ posterior.weights
+            + jitter * ((posterior.values == truth) @ posterior.weights)
         )
-    draws = belief.values[
-        :, np.linspace(0, len(belief.weights) - 1, min(RANKED_AMONG, len(belief.weights))).astype(int)
+    draws = posterior.values[
+        :, np.linspace(0, len(posterior.weights) - 1, min(RANKED_AMONG, len(posterior.weights))).astype(int)
     ]
     return np.asarray(
         ((draws < truth).sum(axis=1) + jitter * ((draws == truth).sum(axis=1) + 1)) / (draws.shape[1] + 1)
     )
 
 
-def uniformity(ranks: Floats) -> float:
+def neyman_smooth_test(ranks: Floats) -> float:
     """The p-value of Neyman's smooth test, whose first two terms are a posterior's bias and its width."""
     terms = np.polynomial.legendre.legvander(2 * ranks - 1, ORDER)[:, 1:].mean(axis=0)
     return float(special(np).chdtrc(ORDER, len(ranks) * terms**2 @ (2 * np.arange(1, ORDER + 1) + 1)))

@@ -8,8 +8,8 @@ import numpy as np
 from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.methods.bayes.evidence import PRECISION, Evidence, evidence
-from inference.methods.bayes.space import build_space
-from inference.methods.bayes.widths import width_figure
+from inference.methods.bayes.prior_widths import width_figure
+from inference.methods.bayes.transform import build_transform
 from inference.methods.context import Context
 from inference.methods.fitting.best import best_fit
 from inference.model.model import Model
@@ -68,6 +68,7 @@ def run(options: Compare, context: Context) -> Result:
 
 
 def own_rows(name: str, model: Model, found: Evidence, proper: bool) -> Iterator[Row]:
+    """One hypothesis's log evidence, and its split into the best fit and the Occam factor."""
     total = found.verdict.on(Row("log_evidence", found.log_value, name, found.error, via=found.via))
     if not proper:
         total = Row("log_evidence", None, name, note=SHARED, via=found.via)
@@ -89,11 +90,11 @@ def own_rows(name: str, model: Model, found: Evidence, proper: bool) -> Iterator
 
 
 def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
-    """Over the values that the priors allow."""
+    """The maximum over the values that the priors allow, and any doubt about it."""
     if not model.free.any():
         return model.log_likelihood(model.example), Verdict()
     prior = build_prior(model)
-    low, high = build_space(model, prior).limits
+    low, high = build_transform(model, prior).limits
     ordinary = prior.varies & (np.arange(len(low)) < model.layout.ordinary)
     within = replace(
         model, lower=np.where(ordinary, low, model.lower), upper=np.where(ordinary, high, model.upper)
@@ -106,7 +107,7 @@ def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
     return best.log_likelihood, Verdict("multimodal", best.caution) if best.caution else Verdict()
 
 
-def together(found: Sequence[Evidence], slopes: Floats, row: Row) -> Row:
+def with_propagated_error(found: Sequence[Evidence], slopes: Floats, row: Row) -> Row:
     """A number that rests on several evidences, given its slope with each one's log."""
     errors = np.array([own.error or 0.0 for own in found]) * slopes
     error = None if all(own.error is None for own in found) else float(np.linalg.norm(errors))
@@ -116,7 +117,7 @@ def together(found: Sequence[Evidence], slopes: Floats, row: Row) -> Row:
 
 def probability_rows(names: Sequence[str], found: Sequence[Evidence], chances: Floats) -> Iterator[Row]:
     for name, chance, own in zip(names, chances, np.eye(len(names)), strict=True):
-        yield together(found, chance * (own - chances), Row("probability", chance, name))
+        yield with_propagated_error(found, chance * (own - chances), Row("probability", chance, name))
 
 
 def ratio_rows(names: Sequence[str], found: Sequence[Evidence], log_odds: Floats) -> Iterator[Row]:
@@ -128,6 +129,6 @@ def ratio_rows(names: Sequence[str], found: Sequence[Evidence], log_odds: Floats
         )
         words = next((words for least, words in SCALE if abs(value) >= np.log(least)), "undefined")
         note = f"The evidence for `{names[k if value > 0 else 0]}` is {words}, on Jeffreys' scale."
-        yield together(pair, np.ones(2), Row("log_bayes_factor", value, of, note=note))
+        yield with_propagated_error(pair, np.ones(2), Row("log_bayes_factor", value, of, note=note))
         yield Row("log_prior_odds", log_odds[k] - log_odds[0], of, via=found[k].via)
-        yield together(pair, np.ones(2), Row("log_odds", value + log_odds[k] - log_odds[0], of))
+        yield with_propagated_error(pair, np.ones(2), Row("log_odds", value + log_odds[k] - log_odds[0], of))

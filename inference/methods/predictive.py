@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats, Indices
-from inference.methods.bayes.belief import Request
 from inference.methods.bayes.infer import infer
 from inference.methods.bayes.loo import leave_one_out
+from inference.methods.bayes.sample import PosteriorRequest
 from inference.methods.bayes.target import Target
 from inference.methods.context import Context
 from inference.methods.figures.fit import axis_of, short
@@ -46,19 +46,21 @@ def run(options: Predictive, context: Context) -> Result:
 
             result = replicate(options, context, target, from_prior, 1)
             return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
-        belief = infer(target, Request(via=options.via, ess=options.ess), context.rng("posterior"))
+        posterior = infer(
+            target, PosteriorRequest(via=options.via, ess=options.ess), context.rng("posterior")
+        )
 
         def from_posterior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
-            chosen = belief.sample(rng, count)
-            return belief.thetas[chosen], chosen * belief.batches // len(belief.thetas)
+            chosen = posterior.sample(rng, count)
+            return posterior.thetas[chosen], chosen * posterior.batches // len(posterior.thetas)
 
-        checks = replicate(options, context, target, from_posterior, max(belief.batches, 1))
-        loo = leave_one_out(belief, context.rng("loo"))
+        checks = replicate(options, context, target, from_posterior, max(posterior.batches, 1))
+        loo = leave_one_out(posterior, context.rng("loo"))
         rows = [
-            belief.verdict.on(replace(row, method="posterior", via=belief.via))
+            posterior.verdict.on(replace(row, method="posterior", via=posterior.via))
             for row in (*checks.rows, *loo.rows)
         ]
-        procedure = f"{belief.procedure} {checks.procedure} {loo.procedure}"
+        procedure = f"{posterior.procedure} {checks.procedure} {loo.procedure}"
         return Result(rows, procedure, loo.tables, lambda: [*checks.figures(), *loo.figures()])
 
     return under_each(options, context, under)

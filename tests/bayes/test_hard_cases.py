@@ -16,7 +16,7 @@ from inference.methods.context import Context
 from inference.methods.rows import Verdict
 from inference.model.build import build_model
 from inference.model.priors import build_prior
-from inference.numerics.sampling.sampler import Run
+from inference.numerics.sampling.sampler import Trace
 from inference.pipeline.exports import export
 from inference.store import read_result, result_path, write_result
 from inference.study.load import load_study
@@ -212,7 +212,7 @@ def test_a_search_that_cannot_find_every_mode_says_so():
 
 def test_thinning_keeps_every_divergence():
     flags = np.array([[False], [True], [False], [False], [True]])
-    assert Run(flags, flags, flags, flags).thinned().divergent.ravel().tolist() == [True, False, True]
+    assert Trace(flags, flags, flags, flags).thinned().divergent.ravel().tolist() == [True, False, True]
 
 
 def test_a_long_run_stops_close_to_its_ess(compute, schools):

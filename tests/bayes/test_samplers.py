@@ -8,8 +8,8 @@ from inference.methods.bayes import proposals
 from inference.numerics.sampling import sampler
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.metric import Dense
-from inference.numerics.sampling.mixture import Mixture
-from inference.numerics.sampling.moves import jump
+from inference.numerics.sampling.mixture import StudentMixture
+from inference.numerics.sampling.moves import independence_metropolis
 from inference.numerics.sampling.state import State, Step
 
 # Independent parts with known posteriors: a skewed one at a limit, one between limits, and a correlated pair.
@@ -204,10 +204,13 @@ def test_jumps_from_a_poor_mixture_still_sample_the_target(tries):
     def density(x):
         return -0.5 * x[:, 0] ** 2, -x
 
-    rng, poor = np.random.default_rng(0), Mixture(np.ones(1), [Dense(np.array([1.0]), np.array([[2.0]]))])
+    rng, poor = (
+        np.random.default_rng(0),
+        StudentMixture(np.ones(1), [Dense(np.array([1.0]), np.array([[2.0]]))]),
+    )
     state = State.at(density, np.full((4000, 1), 3.0))
     for _ in range(30):
-        state = jump(density, state, poor, rng, tries).state
+        state = independence_metropolis(density, state, poor, rng, tries).state
     assert stats.kstest(state.x[:, 0], stats.norm.cdf).pvalue > 1e-3
 
 

@@ -11,21 +11,23 @@ import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices
 from inference.errors import OutputFailed
-from inference.methods.bayes.integrated import can_integrate, integrate
-from inference.methods.bayes.kernels import Parts, log_posterior, with_gradient
+from inference.methods.bayes.kernels import PosteriorTerms, log_posterior, with_gradient
 from inference.methods.bayes.locate import locate
+from inference.methods.bayes.quadrature import can_integrate, integrate
 from inference.methods.bayes.search import dispersed, drawable, first_scales, from_priors
 from inference.methods.bayes.target import Target
 from inference.model.formulas import DataSet
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.traced import jax, jnp
-from inference.numerics.integration.incremental import MOST_PARTS, Rule, integrate_each
+from inference.numerics.integration.incremental import MOST_PARTS, QuasiRandomRule, integrate_each
 from inference.numerics.integration.modes import Peaks, climb, guessed
 from inference.numerics.sampling.state import log_sum
 
+# Combinations of the integer parameters, each of which is an integral in every toy.
 MOST_VALUES = 20_000
 # Nodes of each component in one, two, and more dimensions: enough for 0.001 on a skewed, single mode.
 USUAL_NODES = (32, 233, 512)
+# Over all the toys in one pass, which keeps its arrays to a few megabytes.
 NODES_AT_ONCE = 100_000
 # Points that one row of a compiled call scores on one data set.
 ROW = 32
@@ -37,20 +39,22 @@ HEAVIEST = 0.01
 FINEST = 256
 
 
-def value_at(parts: Parts, data: DataSet, v: Array) -> Array:
+def value_at(parts: PosteriorTerms, data: DataSet, v: Array) -> Array:
+    """The log posterior with all its constants at one point v, or -inf outside the range of floats."""
     value = log_posterior(jnp, parts, data, v, with_constants=True)
     inside = jnp.all((v >= parts.space.least) & (v <= parts.space.most))
     return jnp.where(inside & jnp.isfinite(value), value, -np.inf)
 
 
 def by_toy(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a function of one data set and one point, for (toys, points, elements)."""
     return jax.jit(jax.vmap(jax.vmap(function, (None, None, 0)), (None, 0, 0)))
 
 
 each_value, each_gradient = by_toy(value_at), by_toy(with_gradient)
 
 
-class Lot(NamedTuple):
+class ToyPosteriors(NamedTuple):
     """Some toys' positions in their batch, their (toys, points, coordinates) points and their log weights."""
 
     toys: Indices
@@ -93,11 +97,15 @@ class Integrator:
         return replace(self, fineness=factor * self.fineness)
 
     @cached_property
-    def rule(self) -> Rule | None:
+    def rule(self) -> QuasiRandomRule | None:
         size = self.target.smooth
         count = self.fineness * USUAL_NODES[min(size, 3) - 1] / np.clip(np.sqrt(len(self.whole)), 1, 4)
         # Each fineness must give another rule, though nodes come in whole rows.
-        return Rule.of(size, max(count, self.fineness * ROW) if size == 1 else count) if size else None
+        return (
+            QuasiRandomRule.of(size, max(count, self.fineness * ROW) if size == 1 else count)
+            if size
+            else None
+        )
 
     @cached_property
     def checkers(self) -> list["Integrator"]:
@@ -114,6 +122,7 @@ class Integrator:
         return len(self.whole) * (1 if self.rule is None else 4 * len(self.rule.nodes) + len(self.starts))
 
     def call(self, function: Callable[..., Any], batch: Batch, x: Floats, toys: Indices) -> Floats:
+        """A `by_toy` function at x, (rows, points, coordinates), each row on its own one of `toys`."""
         width = max(1, 4 * self.target.widest // x.shape[1])
         places = np.minimum(np.arange(-(-len(x) // width) * width), len(x) - 1).reshape(-1, width)
         v, parts = self.target.filled(x), self.target.placed[0]
@@ -122,6 +131,7 @@ class Integrator:
         ]
 
     def values(self, batch: Batch, x: Floats, toys: Indices) -> Floats:
+        """(members, points) log posteriors, in rows of one length so that there is one program."""
         members, count, size = x.shape
         row = min(ROW, count)
         rows = -(-count // row)
@@ -129,7 +139,9 @@ class Integrator:
         found = self.call(each_value, batch, padded.reshape(members * rows, row, size), np.repeat(toys, rows))
         return found.reshape(members, -1)[:, :count]
 
-    def unchecked(self, batch: Batch, toys: Indices, vary: bool = False) -> Iterator[tuple[Lot, Flags]]:
+    def unchecked(
+        self, batch: Batch, toys: Indices, vary: bool = False
+    ) -> Iterator[tuple[ToyPosteriors, Flags]]:
         """Those toys, some at a time, and whether each one's weights are even.
 
         With `vary`, the nodes shift from one lot to the next, so that their small errors do not add up.
@@ -144,14 +156,14 @@ class Integrator:
             # A value of the integers that holds no mass needs no even weights.
             masses = log_sum(log_weights.reshape(len(some), len(self.whole), -1))
             matters = masses > log_sum(masses)[:, None] + np.log(AGREEMENT / len(self.whole))
-            lot = Lot(some, x.reshape(*log_weights.shape, self.target.size), log_weights)
+            lot = ToyPosteriors(some, x.reshape(*log_weights.shape, self.target.size), log_weights)
             yield lot, (even.reshape(matters.shape) | ~matters).all(axis=1)
 
     def unchecked_log_evidence(self, batch: Batch, toys: Indices) -> Floats:
         return np.concatenate([lot.log_evidence for lot, _ in self.unchecked(batch, toys)])
 
     @np.errstate(invalid="ignore")
-    def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[Lot]:
+    def posteriors(self, batch: Batch, vary: bool = False) -> Iterator[ToyPosteriors]:
         """The toys whose integrals can be trusted, in any order; the others are left out.
 
         A toy is trusted if its weights are even, or once two rules agree, or else by adaptive quadrature.
@@ -169,12 +181,12 @@ class Integrator:
                 previous[lot.toys] = value
                 doubtful.append(lot.toys[~trusted])
                 if trusted.any():
-                    yield lot if trusted.all() else Lot(*(array[trusted] for array in lot))
+                    yield lot if trusted.all() else ToyPosteriors(*(array[trusted] for array in lot))
             toys = np.concatenate(doubtful)
         for toy in toys.tolist() if can_integrate(self.target) else ():
             yield from self.by_quadrature(batch, toy)
 
-    def by_quadrature(self, batch: Batch, toy: int) -> Iterator[Lot]:
+    def by_quadrature(self, batch: Batch, toy: int) -> Iterator[ToyPosteriors]:
         """As a `posterior` would find it, if that is sound."""
         own = self.target.given(rows_of(batch, toy)).widened()
         with suppress(OutputFailed, np.linalg.LinAlgError), np.errstate(all="ignore"):
@@ -183,7 +195,7 @@ class Integrator:
             if integral and integral.error < AGREEMENT and found.verdict.status == "ok":
                 x, log_weights = integral.points(0.1)
                 log_weights += integral.log_integral + own.log_constant - log_sum(log_weights)
-                yield Lot(np.array([toy]), x[None], log_weights[None])
+                yield ToyPosteriors(np.array([toy]), x[None], log_weights[None])
 
     def log_evidence(self, batch: Batch) -> Floats:
         """(toys,), NaN where it cannot be trusted."""
@@ -193,7 +205,7 @@ class Integrator:
         return values
 
     @np.errstate(all="ignore")
-    def weighted(self, batch: Batch, rule: Rule | None) -> tuple[Floats, Floats, Flags]:
+    def weighted(self, batch: Batch, rule: QuasiRandomRule | None) -> tuple[Floats, Floats, Flags]:
         """As `integrate_each`, whose members are each toy with each combination of the integers."""
         target, count = self.target, size_of(batch)
         if rule is None:
@@ -223,7 +235,7 @@ class Integrator:
         )
 
     def wider(self, peaks: Peaks) -> list[Peaks]:
-        """A part that spans the priors of the two loosest coordinates, where other modes would be."""
+        """A component over the priors of the two least determined coordinates, to find other modes."""
         if np.isnan(self.width).all():
             return []
         own = np.linalg.norm(peaks.factor, axis=1)
@@ -236,6 +248,7 @@ class Integrator:
 
 
 def combinations(target: Target, drawn: Floats) -> Floats:
+    """(combinations, integers): every value of the integer parameters, given draws from the priors."""
     columns = target.columns[target.smooth :]
     low, high = (end[columns] for end in target.space.limits)
     # Without limits, a whole number is followed as far again as its prior's draws go.
@@ -252,7 +265,7 @@ def combinations(target: Target, drawn: Floats) -> Floats:
 
 
 def each_distinct(function: Callable[[Batch], Floats]) -> Callable[[Batch], Floats]:
-    """Counts repeat, so each data set of a few whole numbers is worked out once in a batch."""
+    """Calls the function once for each distinct data set, where they are a few counts and so repeat."""
 
     def once_each(batch: Batch) -> Floats:
         rows = np.hstack([values.reshape(len(values), -1) for values in batch.values()])

@@ -1,4 +1,4 @@
-"""Better coordinates, judged from the draws of a warm-up."""
+"""Partial non-centring of a hierarchy (Gorinova, Moore and Hoffman 2020), chosen from warm-up draws."""
 
 from dataclasses import replace
 
@@ -6,15 +6,22 @@ import numpy as np
 
 from inference.arrays import Array, Floats
 from inference.distributions.multivariate import MultivariateNormal
-from inference.methods.bayes.kernels import Parts, compiled
-from inference.methods.bayes.space import Space, standard_form, with_block
+from inference.methods.bayes.kernels import PosteriorTerms, compiled
 from inference.methods.bayes.target import Target
+from inference.methods.bayes.transform import Transform, standard_form, with_block
 from inference.model.formulas import DataSet
 from inference.model.traced import jnp
 
+# The data's share of the precision is a noisy estimate, so beyond these it is rounded to 0 and 1.
+UNCENTRED, CENTRED = 0.25, 0.9
+# A multivariate normal is centred whole or not at all.
+VECTOR_CENTRED = 0.7
+# A smaller change of centring does not repay another warm-up.
+WORTHWHILE = 0.3
+
 
 @compiled
-def anchors(space: Space, data: DataSet, theta: Array) -> Array:
+def locations_and_scales(space: Transform, data: DataSet, theta: Array) -> Array:
     """The location and the log scale of each standardised element."""
     mus = log_scales = jnp.zeros_like(theta)
     for block in space.shifted:
@@ -27,13 +34,17 @@ def anchors(space: Space, data: DataSet, theta: Array) -> Array:
 
 
 def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] | None:
-    """Each member of a hierarchy is centred by the share of its precision that comes from the data."""
+    """The target in better coordinates, and `seen` and then x in them; None if the present ones will do.
+
+    Each member is centred by the share of its precision that comes from the data, estimated from squared
+    gradients. Both inputs are (points, coordinates).
+    """
     space = target.space
     if not space.shifted:
         return None
     points = np.vstack([seen, x])
     v, thetas = target.filled(points), target.thetas(points)
-    mu, log_scale = target.over(anchors, space, thetas).swapaxes(0, 1)
+    mu, log_scale = target.over(locations_and_scales, space, thetas).swapaxes(0, 1)
     log_spread = space.log_unit + space.centring * (log_scale - space.log_unit)
     z = (v - space.centring * mu) * np.exp(-log_spread)
     slopes = np.zeros(v.shape)
@@ -47,14 +58,14 @@ def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] 
     for block in space.shifted:
         share = shares[block.span]
         if isinstance(space.distribution(np, block, thetas[0], target.model.data), MultivariateNormal):
-            centring[block.span] = space.centring[block.offset] or share.min() > 0.7
+            centring[block.span] = space.centring[block.offset] or share.min() > VECTOR_CENTRED
             whole[block.span] = True
         else:
-            centring[block.span] = np.where(share < 0.25, 0.0, np.where(share > 0.9, 1.0, share))
+            centring[block.span] = np.where(share < UNCENTRED, 0.0, np.where(share > CENTRED, 1.0, share))
     change = np.abs(centring - space.centring)[target.model.layout.mask([b.name for b in space.shifted])]
-    if np.quantile(change, 0.9) < 0.3 and change.max() < 0.6:
+    if np.quantile(change, 0.9) < WORTHWHILE and change.max() < 2 * WORTHWHILE:
         return None
     moved = centring * mu + z * np.exp(log_unit + centring * (log_scale - log_unit))
     moved = np.where(whole, np.where(centring > 0, thetas, v), moved)
     space = replace(space, centring=centring, log_unit=log_unit)
-    return replace(target, parts=Parts(space, *target.parts[1:])), moved[:, target.columns]
+    return replace(target, parts=PosteriorTerms(space, *target.parts[1:])), moved[:, target.columns]

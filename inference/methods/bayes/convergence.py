@@ -2,25 +2,28 @@
 
 import numpy as np
 
-from inference.methods.bayes.belief import Belief, Request
+from inference.methods.bayes.sample import PosteriorRequest, PosteriorSample
 from inference.numerics.sampling.hamiltonian import hmc
 from inference.numerics.sampling.nuts import nuts
 from inference.numerics.sampling.sampler import Sampler
 from inference.verdicts import Verdict
 
+# The thresholds of Vehtari et al. (2021).
 R_HAT = 1.01
 LEAST_ESS = 100
 # Each half of a chain needs two pairs of lags for its autocorrelation to be summed.
 FEWEST_DRAWS = 8
+# A share of the trajectories. It is not zero, since thousands of them meet a few even in a sound posterior.
 MOST_DIVERGENT = 0.004
 
 
-def judge(belief: Belief, request: Request, need: float) -> Verdict:
-    assert belief.chains
-    (r_hat, bulk, tail), run, target = belief.chains.diagnostics, belief.chains.run, belief.target
-    reported = [quantity.element for quantity in belief.quantities]
+def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, need: float) -> Verdict:
+    """By R-hat, ESS and divergences. `need` is how many times as many draws are still wanted."""
+    assert posterior.chains
+    (r_hat, bulk, tail), run, target = posterior.chains.diagnostics, posterior.chains.run, posterior.target
+    reported = [quantity.element for quantity in posterior.quantities]
     others = [target.model.layout.names[c] for c in np.sort(target.columns) if c not in reported]
-    names = [*(quantity.name for quantity in belief.quantities), *others]
+    names = [*(quantity.name for quantity in posterior.quantities), *others]
     worst, least = (
         int(np.nan_to_num(r_hat, nan=0.0).argmax()),
         float(np.fmin.reduce([*bulk, *tail], initial=np.inf)),
@@ -55,7 +58,7 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
             )
         )
         return Verdict("not_converged", f"{state} {remedy}")
-    if (diverged := run.divergent.mean() / belief.chains.thin) > MOST_DIVERGENT:
+    if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
         return Verdict(
             "not_converged",
             f"{diverged:.1%} of the trajectories diverged, so the chains may have missed a "
@@ -67,9 +70,10 @@ def judge(belief: Belief, request: Request, need: float) -> Verdict:
     return Verdict()
 
 
-def describe(belief: Belief, sampler: Sampler, tempered: bool, warmup: int) -> str:
-    assert belief.chains
-    draws, chains, _ = belief.chains.run.x.shape
+def describe(posterior: PosteriorSample, sampler: Sampler, tempered: bool, warmup: int) -> str:
+    """The methods paragraph."""
+    assert posterior.chains
+    draws, chains, _ = posterior.chains.run.x.shape
     if sampler.own:
         kernel = "the Metropolis-Hastings algorithm with the given proposal (Hastings 1970)"
     elif sampler.kernel is hmc and sampler.smooth:
@@ -81,7 +85,7 @@ def describe(belief: Belief, sampler: Sampler, tempered: bool, warmup: int) -> s
         kernel = "the No-U-Turn sampler (Hoffman and Gelman 2014), with the step and the mass matrix tuned"
     else:
         kernel = "random-walk Metropolis steps (Metropolis et al. 1953), with their covariance tuned"
-    thinned = f", one in {belief.chains.thin} being kept," if belief.chains.thin > 1 else ""
+    thinned = f", one in {posterior.chains.thin} being kept," if posterior.chains.thin > 1 else ""
     sentences = [
         f"The posterior was sampled by {kernel}.",
         "The chains started from the particles of a tempered sequential Monte Carlo run (Del Moral et al. "
@@ -92,7 +96,7 @@ def describe(belief: Belief, sampler: Sampler, tempered: bool, warmup: int) -> s
         * bool(sampler.mixture),
         "Whole numbers moved by Metropolis steps." * bool(len(sampler.spans) and sampler.kernel),
         "Hierarchies were centred as far as the data determine them (Gorinova et al. 2020)."
-        * bool(belief.target.space.shifted),
+        * bool(posterior.target.space.shifted),
         f"Each of {chains} chains gave {draws} draws{thinned} after {warmup} iterations of warm-up.",
         "Convergence was judged by rank-normalised R-hat and by bulk and tail effective sample sizes "
         "(Vehtari et al. 2021), and Monte Carlo errors are from batch means.",

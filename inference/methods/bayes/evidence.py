@@ -7,35 +7,37 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Request
-from inference.methods.bayes.exploring import MOST_DIMENSIONS, explore
+from inference.methods.bayes.chains import MOST_TO_JUMP, WORK, by_chains
 from inference.methods.bayes.infer import (
     by_quadrature,
     numerically,
     quadrature_verdict,
     quadrature_words,
 )
-from inference.methods.bayes.integrated import can_integrate
-from inference.methods.bayes.kernels import Parts
+from inference.methods.bayes.kernels import PosteriorTerms
 from inference.methods.bayes.laplace import approximate
 from inference.methods.bayes.locate import locate
-from inference.methods.bayes.sampled import MOST_TO_JUMP, WORK, by_chains
+from inference.methods.bayes.multimodal import MOST_DIMENSIONS, explore
+from inference.methods.bayes.quadrature import can_integrate
+from inference.methods.bayes.sample import PosteriorRequest
 from inference.methods.bayes.search import Search
-from inference.methods.bayes.space import build_space
 from inference.methods.bayes.target import Target
+from inference.methods.bayes.transform import build_transform
 from inference.model.model import Model
 from inference.model.priors import build_prior
-from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
-from inference.numerics.sampling.pareto import are_reliable, efficiency, tail_shape
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, refitted
+from inference.numerics.sampling.psis import are_reliable, pareto_k, relative_ess
 from inference.numerics.sampling.state import State, log_sum, normalised, resample
-from inference.numerics.sampling.tempering import anneal, local_sampler
+from inference.numerics.sampling.tempering import annealed_importance_sampling, local_sampler
 from inference.verdicts import Verdict
 
+# The default error of a log evidence: 2% in a Bayes factor.
 PRECISION = 0.02
 # Weights less efficient than this are mended by annealing.
 LEAST_EFFICIENCY = 0.04
 # Up to this Pareto k, the tripled variance of `error_of` covers the error.
 HIGHEST_FINAL_K = 0.9
+# Draws to which a mixture is fitted.
 KEPT_POINTS = 20_000
 SMC = (
     "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and "
@@ -61,7 +63,7 @@ class Evidence:
 
 
 def evidence(model: Model, via: str, precision: float, rng: np.random.Generator) -> Evidence:
-    """An improper prior is given the constant 1."""
+    """The marginal likelihood, in which an improper prior is given the constant 1."""
     target = Target.of(model).widened()
     found = integral_of(target, via, precision, rng)
     constant, error = log_prior_mass(model, rng)
@@ -82,7 +84,7 @@ def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float
         lower, upper = (np.where(prior.improper, model.example, end) for end in (model.lower, model.upper))
         model = replace(model, lower=lower, upper=upper)
         prior = build_prior(model, only=prior.names(prior.varies & ~prior.improper))
-    target = Target(model, Parts(build_space(model, prior), prior, None)).widened()
+    target = Target(model, PosteriorTerms(build_transform(model, prior), prior, None)).widened()
     found = integral_of(target, "auto", 0.003, rng)
     if found.verdict.status != "ok" and not (found.error or np.inf) < PRECISION / 2:
         raise OutputFailed(
@@ -94,6 +96,8 @@ def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float
 
 @numerically()
 def integral_of(target: Target, via: str, precision: float, rng: np.random.Generator) -> Evidence:
+    """The integral of the target's density, which lacks `target.log_constant`."""
+
     def posterior(x: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
         return target.thetas(x), normalised(log_weights)
 
@@ -140,7 +144,7 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
     target, mixture, verdict = proposal_for(target, found, rng)
     # Neither a prior's own constant nor an evidence that lacks some modes is worth the full work.
     effort = max(1.0, PRECISION / precision) if target.parts.lines and found.verdict.status == "ok" else 0.1
-    x, log_weights, steadiness = weigh(target, mixture, precision, effort, rng)
+    x, log_weights, steadiness = importance_weights(target, mixture, precision, effort, rng)
     value = float(log_sum(log_weights) - np.log(len(log_weights)))
     return Evidence(
         value,
@@ -153,38 +157,48 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
 
 
 def error_of(log_weights: Floats) -> float:
-    """Weights with a heavy tail show too little of their variance in any one sample, so it is tripled."""
-    spread = max(1 / efficiency(log_weights) - 1, 0)
-    heavy = spread > 1 and tail_shape(normalised(log_weights)) > 0.5
+    """The standard error of the log of the mean weight.
+
+    Above a Pareto k of 1/2, a sample shows too little of the weights' variance, so it is tripled.
+    """
+    spread = max(1 / relative_ess(log_weights) - 1, 0)
+    heavy = spread > 1 and pareto_k(normalised(log_weights)) > 0.5
     return float(np.sqrt(spread * (3 if heavy else 1) / len(log_weights)))
 
 
-def proposal_for(target: Target, found: Search, rng: np.random.Generator) -> tuple[Target, Mixture, Verdict]:
+def proposal_for(
+    target: Target, found: Search, rng: np.random.Generator
+) -> tuple[Target, StudentMixture, Verdict]:
+    """A mixture to importance-sample from, the target in its coordinates, and any doubt about it."""
     if target.size <= MOST_TO_JUMP and not target.space.shifted:
         return target, explore(target, found, rng)[1], Verdict()
     # Chains also find the coordinates in which a hierarchy is most nearly normal.
-    belief = by_chains(target, found, Request(via="mcmc", ess=max(4000, 40 * target.size)), rng)
-    assert belief.chains
-    x = belief.chains.run.x.reshape(-1, target.size)
+    posterior = by_chains(target, found, PosteriorRequest(via="mcmc", ess=max(4000, 40 * target.size)), rng)
+    assert posterior.chains
+    x = posterior.chains.run.x.reshape(-1, target.size)
     x = x[:: 1 + len(x) // max(KEPT_POINTS, 200 * target.size)]
-    verdict = belief.verdict if belief.verdict.status == "not_converged" else Verdict()
-    return belief.target.widened(), fit_mixture(x, np.zeros(len(x)), rng, most=4), verdict
+    verdict = posterior.verdict if posterior.verdict.status == "not_converged" else Verdict()
+    return posterior.target.widened(), fit_mixture(x, np.zeros(len(x)), rng, most=4), verdict
 
 
-def weigh(
-    target: Target, mixture: Mixture, precision: float, effort: float, rng: np.random.Generator
+def importance_weights(
+    target: Target, mixture: StudentMixture, precision: float, effort: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Verdict]:
-    """The first points, and all the log weights. None of them had a part in choosing the proposal."""
+    """Importance sampling until the log evidence has that precision, annealed if the weights are uneven.
+
+    Returns the first (points, coordinates) and all the log weights. None of them had a part in choosing the
+    proposal, so their mean is unbiased.
+    """
     crowding = 4 * target.size * max(len(mixture.parts) - 32, 0)
     allowed = WORK * effort / (target.cost + target.size**2 / 4 + 100 + crowding)
     block = int(np.clip(allowed / 40, 512, 4096))
     steps: list[float] = []
 
     def draw(count: int) -> tuple[Floats, Floats]:
-        return anneal(target.density, mixture, target.spans, count, steps, rng)
+        return annealed_importance_sampling(target.density, mixture, target.spans, count, steps, rng)
 
     x, log_weights = draw(2 * block)
-    if target.size > MOST_DIMENSIONS and 30 * target.size**2 < len(x) * efficiency(log_weights) < 0.6 * len(
+    if target.size > MOST_DIMENSIONS and 30 * target.size**2 < len(x) * relative_ess(log_weights) < 0.6 * len(
         x
     ):
         mixture = refitted(mixture, x, normalised(log_weights), 4).joined(mixture, 0.2)

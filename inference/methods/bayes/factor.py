@@ -45,9 +45,10 @@ def prepare(
 def log_evidence_of(
     context: Context, model: Model, typical: Batch
 ) -> tuple[Callable[[Batch], Floats], float]:
-    """The log evidence of each data set by the coarsest rule that is sound; and that rule's error on counts.
+    """A function from a batch to its log evidences, by the coarsest rule that is sound, and its error.
 
-    Mirror images among counts tie in all but that error.
+    The rule must match `compare` on one data set, and a finer rule on typical toys. The error is given only
+    for counts, whose mirror images tie in all but that error.
     """
     integrator, error = Integrator.of(Target.of(model), context.rng("nodes")), 0.0
     if integrator.target.smooth:

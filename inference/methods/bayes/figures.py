@@ -7,8 +7,8 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Belief, values_at
-from inference.numerics.integration.marginal import Marginal
+from inference.methods.bayes.sample import PosteriorSample, values_at
+from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import Figure, Layer, Panel
 
@@ -18,26 +18,26 @@ BINS = 60
 TRACED = 500
 
 
-def posterior_figures(belief: Belief, rng: np.random.Generator) -> list[Figure]:
-    shown = [i for i, row in enumerate(belief.values) if np.isfinite(row).all() and np.ptp(row) > 0]
+def posterior_figures(posterior: PosteriorSample, rng: np.random.Generator) -> list[Figure]:
+    shown = [i for i, row in enumerate(posterior.values) if np.isfinite(row).all() and np.ptp(row) > 0]
     # Scalars come first: in a hierarchy they say more than any one element.
-    shown.sort(key=lambda i: belief.quantities[i].name != belief.quantities[i].parent)
+    shown.sort(key=lambda i: posterior.quantities[i].name != posterior.quantities[i].parent)
     if not shown:
         return []
-    figures = [marginals_figure(belief, shown[:MOST_MARGINALS], rng)]
+    figures = [marginals_figure(posterior, shown[:MOST_MARGINALS], rng)]
     if len(shown) > 1:
-        figures.append(corner(belief, shown[:MOST_PAIRED]))
-    if belief.chains:
-        slowest = sorted(shown, key=lambda i: belief.effective(i))[:MOST_TRACES]
-        figures.append(chains_figure(belief, sorted(slowest)))
+        figures.append(corner(posterior, shown[:MOST_PAIRED]))
+    if posterior.chains:
+        slowest = sorted(shown, key=lambda i: posterior.effective(i))[:MOST_TRACES]
+        figures.append(chains_figure(posterior, sorted(slowest)))
     return figures
 
 
-def label(belief: Belief, index: int) -> str:
-    return belief.target.model.label(belief.quantities[index].name)
+def label(posterior: PosteriorSample, index: int) -> str:
+    return posterior.target.model.label(posterior.quantities[index].name)
 
 
-def edges_of(marginal: Marginal, bins: int = BINS) -> Floats:
+def edges_of(marginal: MarginalDistribution, bins: int = BINS) -> Floats:
     low, high = marginal.quantile(np.array([0.002, 0.998]))
     if marginal.is_discrete and not np.any(marginal.values % 1):
         low, high = (marginal.values[0], marginal.values[-1]) if low == high else (low, high)
@@ -60,22 +60,22 @@ def heights(values: Floats, weights: Floats | None, edges: Floats) -> Floats:
     return np.asarray(masses[1:-1] / masses.sum() / np.diff(edges))
 
 
-def density_layer(belief: Belief, index: int, marginal: Marginal) -> Layer:
-    smooth = not belief.batches and not marginal.is_discrete
+def density_layer(posterior: PosteriorSample, index: int, marginal: MarginalDistribution) -> Layer:
+    smooth = not posterior.batches and not marginal.is_discrete
     edges = edges_of(marginal, 200 if smooth else 40)
-    density = heights(belief.values[index], belief.weights, edges)
+    density = heights(posterior.values[index], posterior.weights, edges)
     x = (edges[1:] + edges[:-1]) / 2 if smooth else edges
     return Layer("line" if smooth else "steps", x, density, label="posterior", colour=0)
 
 
-def marginals_figure(belief: Belief, shown: Sequence[int], rng: np.random.Generator) -> Figure:
-    drawn = prior_values(belief, shown, rng)
+def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Figure:
+    drawn = prior_values(posterior, shown, rng)
     panels = []
     for place, index in enumerate(shown):
-        marginal = belief.marginal(index)
-        posterior = density_layer(belief, index, marginal)
-        factors = factor_layers(belief, index, marginal, posterior, None if drawn is None else drawn[place])
-        panels.append(Panel([posterior, *factors], label(belief, index), "density"))
+        marginal = posterior.marginal(index)
+        layer = density_layer(posterior, index, marginal)
+        factors = factor_layers(posterior, index, marginal, layer, None if drawn is None else drawn[place])
+        panels.append(Panel([layer, *factors], label(posterior, index), "density"))
     caption = (
         "The posterior of each quantity, with its prior and the likelihood (posterior over prior, the "
         "other parameters averaged out). The likelihood and any improper prior are scaled to fit."
@@ -83,37 +83,37 @@ def marginals_figure(belief: Belief, shown: Sequence[int], rng: np.random.Genera
     return Figure("posterior", caption, panels, min(len(panels), 3))
 
 
-def prior_values(belief: Belief, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:
-    target, prior = belief.target, belief.target.prior
-    if all(own_prior(belief, index) for index in shown) or (prior.improper | prior.unnormalised).any():
+def prior_values(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:
+    target, prior = posterior.target, posterior.target.prior
+    if all(own_prior(posterior, index) for index in shown) or (prior.improper | prior.unnormalised).any():
         return None
     with suppress(OutputFailed):
         count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
-        thetas = prior.draw(rng, count, prior.names(prior.varies), belief.thetas[0])
-        return values_at(target, [belief.quantities[index] for index in shown], thetas)
+        thetas = prior.draw(rng, count, prior.names(prior.varies), posterior.thetas[0])
+        return values_at(target, [posterior.quantities[index] for index in shown], thetas)
     return None
 
 
-def own_prior(belief: Belief, index: int) -> bool:
+def own_prior(posterior: PosteriorSample, index: int) -> bool:
     """Whether the quantity is a parameter whose prior stands alone."""
-    quantity, prior = belief.quantities[index], belief.target.prior
-    if quantity.element is None or quantity.parent not in belief.target.model.priors:
+    quantity, prior = posterior.quantities[index], posterior.target.prior
+    if quantity.element is None or quantity.parent not in posterior.target.model.priors:
         return False
-    block = belief.target.model.layout.block_of(quantity.element)
-    read = belief.target.model.reads(belief.target.model.priors[quantity.parent])
+    block = posterior.target.model.layout.block_of(quantity.element)
+    read = posterior.target.model.reads(posterior.target.model.priors[quantity.parent])
     return not block.ordered and not (set(read) - {block.name}) & set(prior.names(prior.varies))
 
 
 def factor_layers(
-    belief: Belief, index: int, marginal: Marginal, posterior: Layer, drawn: Floats | None
+    posterior: PosteriorSample, index: int, marginal: MarginalDistribution, layer: Layer, drawn: Floats | None
 ) -> Iterator[Layer]:
-    target, element, density = belief.target, belief.quantities[index].element, np.asarray(posterior.y)
-    x = np.asarray(posterior.x)
-    x = x if posterior.mark == "line" else (x[1:] + x[:-1]) / 2
-    if element is not None and own_prior(belief, index):
+    target, element, density = posterior.target, posterior.quantities[index].element, np.asarray(layer.y)
+    x = np.asarray(layer.x)
+    x = x if layer.mark == "line" else (x[1:] + x[:-1]) / 2
+    if element is not None and own_prior(posterior, index):
         prior = target.prior
         block = target.model.layout.block_of(element)
-        thetas = np.repeat(belief.thetas[[belief.weights.argmax()]], len(x), axis=0)
+        thetas = np.repeat(posterior.thetas[[posterior.weights.argmax()]], len(x), axis=0)
         thetas[:, element] = np.rint(x) if block.integer else x
         if element in prior.jeffreys:
             logs = target.log_priors(prior, thetas)
@@ -137,9 +137,9 @@ def factor_layers(
     else:
         return
     likelihood = np.where(
-        (shape > 0) & ((density > 0.02 * density.max()) | (not belief.batches)), density / shape, np.nan
+        (shape > 0) & ((density > 0.02 * density.max()) | (not posterior.batches)), density / shape, np.nan
     )
-    if belief.batches and not marginal.is_discrete:
+    if posterior.batches and not marginal.is_discrete:
         # A ratio of two histograms is noisy, so its logarithm is smoothed.
         known = likelihood > 0
         weights = np.exp(-0.5 * (np.subtract.outer(np.arange(len(x)), np.flatnonzero(known)) / 1.2) ** 2)
@@ -156,38 +156,40 @@ def factor_layers(
     )
 
 
-def corner(belief: Belief, shown: Sequence[int]) -> Figure:
-    edges = {i: edges_of(belief.marginal(i), 24 if belief.batches else 48) for i in shown}
+def corner(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
+    edges = {i: edges_of(posterior.marginal(i), 24 if posterior.batches else 48) for i in shown}
     panels: list[Panel | None] = []
     for row in shown[1:]:
         for column in shown[:-1]:
             if shown.index(column) >= shown.index(row):
                 panels.append(None)
                 continue
-            pair = belief.values[row], belief.values[column]
-            masses = np.histogram2d(*pair, [edges[row], edges[column]], weights=belief.weights)[0]
+            pair = posterior.values[row], posterior.values[column]
+            masses = np.histogram2d(*pair, [edges[row], edges[column]], weights=posterior.weights)[0]
             x, y = ((edges[i][1:] + edges[i][:-1]) / 2 for i in (column, row))
             panels.append(
                 Panel(
-                    [Layer("image", x, y, z=masses / masses.max())], label(belief, column), label(belief, row)
+                    [Layer("image", x, y, z=masses / masses.max())],
+                    label(posterior, column),
+                    label(posterior, row),
                 )
             )
     return Figure("corner", "The joint posterior of each pair, relative to its peak.", panels, len(shown) - 1)
 
 
-def chains_figure(belief: Belief, shown: Sequence[int]) -> Figure:
-    assert belief.chains
-    draws, chains = belief.chains.run.acceptance.shape
-    warmup = belief.chains.warmup()
+def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
+    assert posterior.chains
+    draws, chains = posterior.chains.run.acceptance.shape
+    warmup = posterior.chains.warmup()
     early = np.zeros((len(shown), 0))
     if len(warmup):
         early = values_at(
-            belief.target, [belief.quantities[i] for i in shown], warmup.reshape(-1, warmup.shape[-1])
+            posterior.target, [posterior.quantities[i] for i in shown], warmup.reshape(-1, warmup.shape[-1])
         )
     panels: list[Panel | None] = []
     for place, index in enumerate(shown):
-        name, series = label(belief, index), belief.values[index].reshape(chains, draws)
-        marginal = belief.marginal(index)
+        name, series = label(posterior, index), posterior.values[index].reshape(chains, draws)
+        marginal = posterior.marginal(index)
         edges = edges_of(marginal, 20)
         # The first steps of a warm-up may lie far outside the posterior.
         before = early[place].reshape(len(warmup), min(chains, 4)).T

@@ -8,11 +8,11 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Belief, Request, faint_modes, values_at
-from inference.methods.bayes.integrated import SOUND_ERROR, Integral, can_integrate, integrate
+from inference.methods.bayes.chains import by_chains, chain_count
 from inference.methods.bayes.laplace import approximate
 from inference.methods.bayes.locate import locate
-from inference.methods.bayes.sampled import by_chains, chain_count
+from inference.methods.bayes.quadrature import SOUND_ERROR, PosteriorIntegral, can_integrate, integrate
+from inference.methods.bayes.sample import PosteriorRequest, PosteriorSample, faint_modes, values_at
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.target import Target
 from inference.methods.bayes.wanted import read_by
@@ -29,11 +29,11 @@ def quadrature_words(target: Target) -> str:
     return f"integrated {', and '.join(ways)}."
 
 
-def target_for(model: Model, request: Request) -> Target:
+def target_for(model: Model, request: PosteriorRequest) -> Target:
     return Target.of(model, read_by(model, request.quantities), plain=bool(request.proposal))
 
 
-def by_quadrature(target: Target, found: Search, via: str, effort: float = 1.0) -> Integral | None:
+def by_quadrature(target: Target, found: Search, via: str, effort: float = 1.0) -> PosteriorIntegral | None:
     """No integral if `auto` should turn to another method."""
     integral = integrate(target, found, effort)
     if integral is None and via == "quadrature":
@@ -41,13 +41,14 @@ def by_quadrature(target: Target, found: Search, via: str, effort: float = 1.0) 
     return integral if integral and (integral.error < SOUND_ERROR or via == "quadrature") else None
 
 
-def quadrature_verdict(integral: Integral) -> Verdict:
+def quadrature_verdict(integral: PosteriorIntegral) -> Verdict:
     note = f"The quadrature may be off by {integral.error:.1g} of the posterior's mass. Try `via: smc`."
     return Verdict() if integral.error < SOUND_ERROR else Verdict("imprecise", note)
 
 
 @contextmanager
 def numerically() -> Iterator[None]:
+    """Silences floating-point warnings, and turns a singular matrix into a failed output."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -59,11 +60,15 @@ def numerically() -> Iterator[None]:
 
 
 @numerically()
-def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
-    def weighted(x: Floats, log_weights: Floats, via: str, procedure: str, verdict: Verdict) -> Belief:
+def infer(target: Target, request: PosteriorRequest, rng: np.random.Generator) -> PosteriorSample:
+    """The posterior: by quadrature in up to two continuous dimensions, and otherwise by chains."""
+
+    def weighted(
+        x: Floats, log_weights: Floats, via: str, procedure: str, verdict: Verdict
+    ) -> PosteriorSample:
         thetas = target.thetas(x)
         values = values_at(target, request.quantities, thetas)
-        return Belief(
+        return PosteriorSample(
             target, thetas, normalised(log_weights), values, request.quantities, via, procedure, verdict
         )
 
@@ -88,7 +93,7 @@ def infer(target: Target, request: Request, rng: np.random.Generator) -> Belief:
     if request.via == "laplace":
         target, found = locate(target.widened(), rng)
         laplace = approximate(target, found, rng, max(4 * request.ess, 16_000))
-        belief = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure, Verdict())
-        return replace(belief, verdict=laplace.verdict_on(belief.values) + found.verdict, batches=32)
+        posterior = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure, Verdict())
+        return replace(posterior, verdict=laplace.verdict_on(posterior.values) + found.verdict, batches=32)
     target = replace(target, width=chain_count(target, request))
     return by_chains(*locate(target, rng, request.effort), request, rng)

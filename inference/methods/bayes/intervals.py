@@ -7,16 +7,16 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.methods.bayes.batched import Integrator, each_distinct
-from inference.methods.bayes.belief import Belief, Request, values_at
 from inference.methods.bayes.figures import density_layer, label
 from inference.methods.bayes.infer import infer, target_for
+from inference.methods.bayes.sample import PosteriorRequest, PosteriorSample, values_at
 from inference.methods.bayes.summaries import undefined
 from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
 from inference.methods.rows import under_each
 from inference.model.model import Model
 from inference.model.simulate import Batch, rows_of, size_of
-from inference.numerics.integration.marginal import Marginal, Pieces
+from inference.numerics.integration.marginal import MarginalDistribution, Pieces
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Interval
 from inference.verdicts import Verdict
@@ -34,13 +34,15 @@ WORDS = {
 }
 
 
-def credible_set(marginal: Marginal, method: str, side: str, level: float) -> Pieces:
+def credible_set(marginal: MarginalDistribution, method: str, side: str, level: float) -> Pieces:
     if method == "hdi":
         return marginal.highest_density(level)
     if method == "mode_centred":
         mode = marginal.mode()
         reach = float(
-            Marginal.of(np.abs(marginal.values - mode), marginal.weights, marginal.effective).quantile(level)
+            MarginalDistribution.of(
+                np.abs(marginal.values - mode), marginal.weights, marginal.effective
+            ).quantile(level)
         )
         return [(max(mode - reach, marginal.low), min(mode + reach, marginal.high))]
     tail = (1 - level) / (2 if side == "both" else 1)
@@ -49,35 +51,40 @@ def credible_set(marginal: Marginal, method: str, side: str, level: float) -> Pi
 
 
 def errors_of(
-    belief: Belief,
-    marginal: Marginal,
+    posterior: PosteriorSample,
+    marginal: MarginalDistribution,
     options: Interval,
     level: float,
     ends: Floats,
     rng: np.random.Generator,
 ) -> Floats:
-    """By resampling batches of draws. Where the pieces differ, each end is matched to its nearest."""
+    """The Monte Carlo error of (pieces, 2) ends, by a bootstrap of batches of draws.
+
+    Where the pieces differ, each end is matched to its nearest.
+    """
     found = []
-    for factors in belief.bootstrap(rng, RESAMPLINGS):
+    for factors in posterior.bootstrap(rng, RESAMPLINGS):
         again = np.array(credible_set(marginal.reweighted(factors), options.method, options.side, level))
         found.append(np.nan_to_num(np.abs(again[:, None] - ends)).min(axis=0))
     return np.asarray(np.sqrt(np.mean(np.square(found), axis=0)))
 
 
-def assessed(belief: Belief, options: Interval, rng: np.random.Generator) -> Iterator[tuple[Row, float]]:
+def rows_and_shortfalls(
+    posterior: PosteriorSample, options: Interval, rng: np.random.Generator
+) -> Iterator[tuple[Row, float]]:
     """Each row, and how many times as many draws it needs."""
     sides = ("lower", "upper") if options.side == "both" else (options.side,)
-    for index, quantity in enumerate(belief.quantities):
-        if verdict := undefined(belief, index):
+    for index, quantity in enumerate(posterior.quantities):
+        if verdict := undefined(posterior, index):
             yield from (
                 (verdict.on(Row(s, None, quantity.name, level=v)), 0.0) for v in options.level for s in sides
             )
             continue
-        marginal = belief.marginal(index)
-        shape = belief.shape_verdict(marginal)
+        marginal = posterior.marginal(index)
+        shape = posterior.shape_verdict(marginal)
         for level in options.level:
             ends = np.array(credible_set(marginal, options.method, options.side, level))
-            errors = errors_of(belief, marginal, options, level, ends, rng) if belief.batches else None
+            errors = errors_of(posterior, marginal, options, level, ends, rng) if posterior.batches else None
             width = np.ptp(marginal.quantile(np.array([0.025, 0.975]))) if len(sides) == 1 else np.ptp(ends)
             for piece, side in ((piece, side) for piece in range(len(ends)) for side in sides):
                 value, error, need = ends[piece, int(side == "upper")], None, 0.0
@@ -97,35 +104,37 @@ def assessed(belief: Belief, options: Interval, rng: np.random.Generator) -> Ite
 
 def run(options: Interval, context: Context) -> Result:
     def under(model: Model, context: Context) -> Result:
-        def shortfall(belief: Belief) -> float:
+        def shortfall(posterior: PosteriorSample) -> float:
             # A few quantities stand for many, which would otherwise be resampled at every round.
-            some = replace(belief, quantities=belief.quantities[:12])
-            return max((need for _, need in assessed(some, options, context.rng("errors"))), default=0.0)
+            some = replace(posterior, quantities=posterior.quantities[:12])
+            return max(
+                (need for _, need in rows_and_shortfalls(some, options, context.rng("errors"))), default=0.0
+            )
 
         precise = "ess" in options.model_fields_set
-        request = Request(
+        request = PosteriorRequest(
             wanted(model, options), options.via, options.ess, shortfall=None if precise else shortfall
         )
-        belief, rows = infer(target_for(model, request), request, context.rng("posterior")), []
-        for row, _ in assessed(belief, options, context.rng("errors")):
-            index = [quantity.name for quantity in belief.quantities].index(row.of)
-            if (1 - (row.level or 0)) * belief.effective(index) < LEAST_BEYOND / 3:
+        posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []
+        for row, _ in rows_and_shortfalls(posterior, options, context.rng("errors")):
+            index = [quantity.name for quantity in posterior.quantities].index(row.of)
+            if (1 - (row.level or 0)) * posterior.effective(index) < LEAST_BEYOND / 3:
                 row = Verdict("imprecise", "Too few draws lie beyond this end to place it. Raise `ess`.").on(
                     row
                 )
-            rows.append(belief.verdict.on(replace(row, method=options.method, via=belief.via)))
+            rows.append(posterior.verdict.on(replace(row, method=options.method, via=posterior.via)))
         return Result(
-            rows, f"{belief.procedure} {WORDS[options.method]}", figures=lambda: figures(belief, rows)
+            rows, f"{posterior.procedure} {WORDS[options.method]}", figures=lambda: figures(posterior, rows)
         )
 
     return under_each(options, context, under)
 
 
-def figures(belief: Belief, rows: list[Row]) -> list[Figure]:
+def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
     panels = []
-    for index, quantity in enumerate(belief.quantities[:9]):
+    for index, quantity in enumerate(posterior.quantities[:9]):
         own = [row for row in rows if row.of == quantity.name and row.value is not None]
-        if own and np.ptp(belief.values[index]) > 0:
+        if own and np.ptp(posterior.values[index]) > 0:
             levels = dict.fromkeys(row.level or 0 for row in own)
             rules = [
                 Layer(
@@ -138,8 +147,8 @@ def figures(belief: Belief, rows: list[Row]) -> list[Figure]:
             ]
             panels.append(
                 Panel(
-                    [density_layer(belief, index, belief.marginal(index)), *rules],
-                    label(belief, index),
+                    [density_layer(posterior, index, posterior.marginal(index)), *rules],
+                    label(posterior, index),
                     "density",
                 )
             )
@@ -174,7 +183,7 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
     """(toys, quantities, levels, pieces, 2), padded with NaN; all NaN if a toy fails or has more pieces."""
     model = context.model(options.under[0])
     quantities = model.quantities(options.of)
-    target = target_for(model, Request(quantities))
+    target = target_for(model, PosteriorRequest(quantities))
     fineness = (4 if target.smooth == 1 else 1) * (1 if options.method == "credible" else 4)
     integrator = Integrator.of(target, context.rng("nodes"), fineness)
 
@@ -186,9 +195,9 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
                     continue
                 own, weights = integrator.target.given(rows_of(batch, toy)), np.exp(logs[kept] - logs.max())
                 values = values_at(own, quantities, own.thetas(points[kept]))
-                belief = Belief(own, points, weights, values, quantities, "", "")
+                posterior = PosteriorSample(own, points, weights, values, quantities, "", "")
                 for index in range(len(quantities)):
-                    marginal = replace(belief.marginal(index), effective=2.0 * len(weights))
+                    marginal = replace(posterior.marginal(index), effective=2.0 * len(weights))
                     for k, level in enumerate(options.level):
                         if len(pieces := credible_set(marginal, options.method, options.side, level)) <= most:
                             ends[toy, index, k, : len(pieces)] = pieces

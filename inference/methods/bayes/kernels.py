@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Namespace, detached
-from inference.methods.bayes.linear import Triangle
-from inference.methods.bayes.space import Space
+from inference.methods.bayes.linear import ReducedRegression
+from inference.methods.bayes.transform import Transform
 from inference.methods.fitting.fused import Separate
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines, log_kernel
@@ -17,41 +17,49 @@ from inference.numerics import vectorised
 from inference.numerics.jets import jets_of, rewritten
 
 
-class Parts(NamedTuple):
+class PosteriorTerms(NamedTuple):
     """All that a compiled call reads, but for the data. Without lines, the target is the prior."""
 
-    space: Space
+    space: Transform
     prior: Prior
     lines: Formulas | None
     # Stand-ins for some lines, which hold for one data set only.
-    triangles: Mapping[str, Triangle] = {}
+    reduced_regressions: Mapping[str, ReducedRegression] = {}
 
 
-class Tangent(NamedTuple):
+class Linearisation(NamedTuple):
     """The log likelihood's kernel at one theta, and its gradient there."""
 
     value: Array
     slopes: Array
 
 
-def lines_of(xp: Namespace, parts: Parts, theta: Array, data: DataSet) -> list[Line]:
+def lines_of(xp: Namespace, parts: PosteriorTerms, theta: Array, data: DataSet) -> list[Line]:
     return lines(xp, parts.lines, theta, data) if parts.lines else []
 
 
-def kernel_of(parts: Parts, line: Line, theta: Array) -> Array:
-    triangle = parts.triangles.get(line.name)
-    return line.log_kernel() if triangle is None else triangle.log_kernel(line.distribution.xp, line, theta)
+def kernel_of(parts: PosteriorTerms, line: Line, theta: Array) -> Array:
+    reduced_regression = parts.reduced_regressions.get(line.name)
+    return (
+        line.log_kernel()
+        if reduced_regression is None
+        else reduced_regression.log_kernel(line.distribution.xp, line, theta)
+    )
 
 
 def log_posterior(
     xp: Namespace,
-    parts: Parts,
+    parts: PosteriorTerms,
     data: DataSet,
     v: Array,
     with_constants: bool = False,
-    known: Tangent | None = None,
+    known: Linearisation | None = None,
 ) -> Array:
-    theta, total = parts.space.outwards(xp, v, data)
+    """Log prior, Jacobian and log likelihood at one unconstrained vector v, as long as theta.
+
+    `known` stands in for the likelihood, where its value and gradient were found already.
+    """
+    theta, total = parts.space.constrain(xp, v, data)
     standardised = [block.name for block in parts.space.shifted]
     total += parts.prior.log_density(xp, theta, data, without=standardised)
     if known is not None:
@@ -63,8 +71,10 @@ def log_posterior(
     return total
 
 
-def with_gradient(parts: Parts, data: DataSet, v: Array, known: Tangent | None = None) -> Array:
-    """The log density, then its gradient.
+def with_gradient(
+    parts: PosteriorTerms, data: DataSet, v: Array, known: Linearisation | None = None
+) -> Array:
+    """(1 + elements,): the log density at v, then its gradient.
 
     Where theta would round to a limit, the log density goes on as a straight line in v: a power law in theta.
     """
@@ -77,37 +87,37 @@ def with_gradient(parts: Parts, data: DataSet, v: Array, known: Tangent | None =
 
 
 @vectorised.compiled
-def scored_by_rows(parts: Parts, data: DataSet, zero: Array, points: Array) -> Array:
+def scored_by_rows(parts: PosteriorTerms, data: DataSet, zero: Array, points: Array) -> Array:
     """As `scored`, with the likelihood and its gradient from one loop over the rows."""
 
     def kernel(elements: list[Array]) -> Array:
         assert parts.lines
         return log_kernel(jnp, parts.lines, Separate(elements), data)
 
-    thetas = rewritten(lambda: mapped(parts.space, data, points), zero)
+    thetas = rewritten(lambda: theta_each(parts.space, data, points), zero)
     jet = jets_of(jax.vmap(kernel), list(thetas.T), 1, zero)
     slopes = jnp.stack([jet.full((i,)) for i in range(thetas.shape[1])], axis=1)
-    known = Tangent(jet.value, jnp.where(jnp.isfinite(slopes), slopes, 0.0))
+    known = Linearisation(jet.value, jnp.where(jnp.isfinite(slopes), slopes, 0.0))
     return rewritten(lambda: jax.vmap(with_gradient, (None, None, 0, 0))(parts, data, points, known), zero)
 
 
-def theta_at(space: Space, data: DataSet, v: Array) -> Array:
-    return space.outwards(jnp, jnp.clip(v, space.least, space.most), data)[0]
+def theta_at(space: Transform, data: DataSet, v: Array) -> Array:
+    return space.constrain(jnp, jnp.clip(v, space.least, space.most), data)[0]
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function of its constants, the data and one row."""
+    """Compiles a function of (constants, data, vector) for a batch of vectors."""
     return jax.jit(jax.vmap(function, (None, None, 0)))
 
 
-scored, mapped = compiled(with_gradient), compiled(theta_at)
+scored, theta_each = compiled(with_gradient), compiled(theta_at)
 evaluated = compiled(lambda formulas, data, theta: formulas.vector(jnp, theta, data))
-weighed = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data))
+log_prior_each = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data))
 
 
 @compiled
-def likelihoods(parts: Parts, data: DataSet, theta: Array) -> Array:
-    """Of the observed lines alone, without constants."""
+def log_likelihoods(parts: PosteriorTerms, data: DataSet, theta: Array) -> Array:
+    """The log likelihood of the observed lines alone, without constants."""
     return sum(
         kernel_of(parts, line, theta) for line in lines_of(jnp, parts, theta, data) if line.name in data
     )

@@ -9,7 +9,7 @@ from inference.errors import OutputFailed
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.target import Target
 from inference.numerics.integration.modes import polished, shared
-from inference.numerics.sampling.pareto import are_reliable, efficiency
+from inference.numerics.sampling.psis import are_reliable, relative_ess
 from inference.numerics.sampling.state import log_sum, normalised, squared
 from inference.verdicts import Verdict
 
@@ -18,7 +18,7 @@ TOLERATED_SHIFT = 0.1
 
 
 @dataclass(frozen=True)
-class Laplace:
+class LaplaceApproximation:
     log_integral: float
     # Draws from the normal, and the log of the true density over the normal's at each.
     x: Floats
@@ -34,7 +34,7 @@ class Laplace:
     def error(self) -> float:
         """The distance from an importance-sampling estimate, together with that estimate's error."""
         miss = log_sum(self.log_ratios) - np.log(len(self.x)) - self.log_integral - np.log1p(-self.elsewhere)
-        return float(np.sqrt(miss**2 + max(1 / efficiency(self.log_ratios) - 1, 0) / len(self.x)))
+        return float(np.sqrt(miss**2 + max(1 / relative_ess(self.log_ratios) - 1, 0) / len(self.x)))
 
     @property
     def has_even_weights(self) -> bool:
@@ -42,6 +42,7 @@ class Laplace:
         return are_reliable(self.log_ratios, 0.0)
 
     def verdict_on(self, values: Floats) -> Verdict:
+        """By how far importance weights move the mean and sd of (quantities, draws) values."""
         weights, spread = normalised(self.log_ratios), values.std(axis=1)
         mean = values @ weights
         shifts = [mean - values.mean(axis=1), np.sqrt((values - mean[:, None]) ** 2 @ weights) - spread]
@@ -59,7 +60,8 @@ class Laplace:
         return Verdict()
 
 
-def approximate(target: Target, found: Search, rng: np.random.Generator, count: int) -> Laplace:
+def approximate(target: Target, found: Search, rng: np.random.Generator, count: int) -> LaplaceApproximation:
+    """The normal at the heaviest mode, with `count` antithetic draws from it."""
     peak = polished(shared(target.density), found.peaks.pick(np.arange(1)), 1e-12)
     if not (peak.resolved[0] and (peak.converged[0] or found.peaks.converged[0])):
         raise OutputFailed("The posterior has no smooth mode for Laplace's approximation. Use `via: auto`.")
@@ -67,4 +69,6 @@ def approximate(target: Target, found: Search, rng: np.random.Generator, count: 
     z = (rng.standard_normal((count // 2, 1, target.size)) * [[1], [-1]]).reshape(-1, target.size)
     x = peak.offset(z)[0]
     log_ratios = target.density(x)[0] - peak.log_density + squared(z) / 2 + peak.log_mass
-    return Laplace(float(peak.log_mass[0]), x, log_ratios, float(1 - normalised(found.peaks.log_mass)[0]))
+    return LaplaceApproximation(
+        float(peak.log_mass[0]), x, log_ratios, float(1 - normalised(found.peaks.log_mass)[0])
+    )

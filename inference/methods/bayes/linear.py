@@ -1,4 +1,4 @@
-"""A normal line whose mean is linear in the parameters needs only a small triangle of its data."""
+"""Sufficient statistics for a normal line whose mean is linear in the parameters, by QR factorisation."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,12 +13,13 @@ from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.numerics.sampling.metric import triangle_of
 
+# In the design matrix: 400 MB.
 MOST_NUMBERS = 50_000_000
 # A step so long that no offset can round a slope away.
 FAR = 2.0**200
 
 
-class Triangle(NamedTuple):
+class ReducedRegression(NamedTuple):
     """R of the QR factorisation of the design and the data, with each row weighted by its relative error."""
 
     design: Floats
@@ -33,7 +34,8 @@ class Triangle(NamedTuple):
         return self.log_weights - self.rows * xp.log(scale) - residuals @ residuals / 2
 
 
-def triangles(model: Model) -> Mapping[str, Triangle]:
+def reduced_regressions(model: Model) -> Mapping[str, ReducedRegression]:
+    """For each line that has one, and enough rows to gain by it."""
     found = {}
     for name, node in model.lines.items():
         match node:
@@ -48,11 +50,14 @@ def triangles(model: Model) -> Mapping[str, Triangle]:
                     3 * len(elements) < rows < MOST_NUMBERS / (len(elements) + 1) and len(model.lower) < 100
                 )
                 if worthwhile and is_affine(model, mean) and is_common_scale(model, sigma):
-                    found[name] = triangle(model, name, mean, sigma, elements)
+                    found[name] = reduced_regression(model, name, mean, sigma, elements)
     return {name: each for name, each in found.items() if np.isfinite(each.data.sum() + each.log_weights)}
 
 
-def triangle(model: Model, name: str, mean: Node, sigma: Node, elements: Indices) -> Triangle:
+def reduced_regression(
+    model: Model, name: str, mean: Node, sigma: Node, elements: Indices
+) -> ReducedRegression:
+    """The design matrix is read off by evaluating the mean along each of the `elements`."""
     means, y, size = model.compile({name: mean}), model.data[name], len(model.lower)
 
     def at(formulas: Formulas, theta: Floats) -> Floats:
@@ -64,7 +69,7 @@ def triangle(model: Model, name: str, mean: Node, sigma: Node, elements: Indices
     factor = triangle_of(np.column_stack([*columns, y.ravel() - offset]) * weights[:, None])
     design = np.zeros((len(factor), size))
     design[:, elements] = factor[:, :-1]
-    return Triangle(design, factor[:, -1], float(y.size), float(np.log(weights).sum()))
+    return ReducedRegression(design, factor[:, -1], float(y.size), float(np.log(weights).sum()))
 
 
 def is_constant(model: Model, node: Node) -> bool:

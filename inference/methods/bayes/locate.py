@@ -7,9 +7,9 @@ import numpy as np
 from inference.arrays import Indices
 from inference.errors import OutputFailed
 from inference.methods.bayes.search import Search, search
-from inference.methods.bayes.space import LOG_RANGE
 from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
+from inference.methods.bayes.transform import LOG_RANGE
 from inference.numerics.integration.modes import Peaks, climb, shared
 from inference.numerics.sampling.metric import LARGEST_DENSE
 

@@ -7,23 +7,24 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.distributions.logs import LOG_ROOT_2PI
 from inference.distributions.multivariate import MultivariateNormal, inverse_factor
-from inference.methods.bayes.belief import Belief
 from inference.methods.bayes.kernels import compiled
+from inference.methods.bayes.sample import PosteriorSample
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines
 from inference.model.traced import jnp
-from inference.numerics.sampling.pareto import HIGHEST_K, smoothed
+from inference.numerics.sampling.psis import HIGHEST_K, psis
 from inference.numerics.sampling.state import log_sum
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.verdicts import Verdict
 
+# Pointwise log densities in memory at once: 80 MB.
 MOST_HELD = 10_000_000
 PROCEDURE = (
     "Leave-one-out prediction used Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
 )
 
 
-def given_the_rest(line: Line) -> Array:
+def conditional_log_densities(line: Line) -> Array:
     """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021)."""
     distribution, xp = line.distribution, line.distribution.xp
     if not isinstance(distribution, MultivariateNormal) or line.x.ndim > 1:
@@ -36,21 +37,24 @@ def given_the_rest(line: Line) -> Array:
 @compiled
 def pointwise(formulas: Formulas, data: DataSet, theta: Array) -> Array:
     return jnp.concatenate(
-        [given_the_rest(line) for line in lines(jnp, formulas, theta, data) if line.name in data]
+        [conditional_log_densities(line) for line in lines(jnp, formulas, theta, data) if line.name in data]
     )
 
 
-def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
-    target, model = belief.target.for_any_data(), belief.target.model
+def leave_one_out(posterior: PosteriorSample, rng: np.random.Generator) -> Result:
+    """PSIS-LOO: elpd, its standard error, the effective number of parameters, and each Pareto k."""
+    target, model = posterior.target.for_any_data(), posterior.target.model
     observed = [
-        line for line in model.evaluated(belief.thetas[belief.weights.argmax()]) if line.name in model.data
+        line
+        for line in model.evaluated(posterior.thetas[posterior.weights.argmax()])
+        if line.name in model.data
     ]
-    sizes = [len(given_the_rest(line)) for line in observed]
+    sizes = [len(conditional_log_densities(line)) for line in observed]
     count = int(np.clip(4e8 / sum(sizes), 1000, 16_000))
     thetas = (
-        belief.thetas[:: 1 + len(belief.thetas) // count]
-        if belief.batches
-        else belief.thetas[belief.sample(rng, count)]
+        posterior.thetas[:: 1 + len(posterior.thetas) // count]
+        if posterior.batches
+        else posterior.thetas[posterior.sample(rng, count)]
     )
 
     def blocks() -> Iterator[Floats]:
@@ -71,11 +75,11 @@ def leave_one_out(belief: Belief, rng: np.random.Generator) -> Result:
     held, influence = map(np.concatenate, zip(*parts, strict=True))
     shapes = np.full(len(elpd), np.nan)
     for rows in np.array_split(np.arange(len(swaying)), 1 + len(swaying) // 64):
-        log_weights, shapes[swaying[rows]] = smoothed(-held.T[rows])
+        log_weights, shapes[swaying[rows]] = psis(-held.T[rows])
         elpd[swaying[rows]] = log_sum(log_weights + held.T[rows])
     error = np.std(
-        [part.mean() for part in np.array_split(influence, belief.batches or 64)], ddof=1
-    ) / np.sqrt(belief.batches or 64)
+        [part.mean() for part in np.array_split(influence, posterior.batches or 64)], ddof=1
+    ) / np.sqrt(posterior.batches or 64)
     heavy = int(np.sum((shapes > HIGHEST_K) | ~np.isfinite(elpd)))
     note = (
         f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HIGHEST_K}) "

@@ -34,7 +34,10 @@ each_hastings = jax.jit(jax.vmap(log_hastings, (None, None, 0, 0, None)))
 
 
 def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> tuple[Move, Flags]:
-    """The move, and the coordinates that it leaves alone. Those named are proposed together."""
+    """The Metropolis-Hastings move, and the coordinates that it leaves alone.
+
+    The parameters named are proposed together.
+    """
     model, space = target.model, target.space
     blocks = [b for b in model.layout.blocks if b.name in proposal and target.prior.varies[b.span].any()]
     formulas = model.compile({block.name: model.parse(proposal[block.name]) for block in blocks})

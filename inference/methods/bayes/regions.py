@@ -3,15 +3,15 @@
 import numpy as np
 
 from inference.errors import OutputFailed
-from inference.methods.bayes.belief import Request
 from inference.methods.bayes.figures import label
 from inference.methods.bayes.infer import infer, target_for
+from inference.methods.bayes.sample import PosteriorRequest
 from inference.methods.bayes.summaries import undefined
 from inference.methods.bayes.wanted import wanted
 from inference.methods.context import Context
 from inference.methods.rows import under_each
 from inference.model.model import Model
-from inference.numerics.integration.plane import Plane
+from inference.numerics.integration.joint import JointDensity
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.study.outputs.kinds import Region
 from inference.verdicts import Verdict
@@ -27,30 +27,36 @@ PROCEDURE = (
 def run(options: Region, context: Context) -> Result:
     def under(model: Model, context: Context) -> Result:
         ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
-        request = Request(wanted(model, options), options.via, ess)
-        belief = infer(target_for(model, request), request, context.rng("posterior"))
-        a, b = (quantity.name for quantity in belief.quantities)
+        request = PosteriorRequest(wanted(model, options), options.via, ess)
+        posterior = infer(target_for(model, request), request, context.rng("posterior"))
+        a, b = (quantity.name for quantity in posterior.quantities)
         for index, name in enumerate((a, b)):
-            if verdict := undefined(belief, index):
+            if verdict := undefined(posterior, index):
                 raise OutputFailed(verdict.note)
-            if belief.marginal(index).is_discrete:
+            if posterior.marginal(index).is_discrete:
                 raise OutputFailed(
                     f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
                 )
-        plane = Plane.of(belief.values, belief.weights, min(belief.effective(0), belief.effective(1)))
+        plane = JointDensity.of(
+            posterior.values, posterior.weights, min(posterior.effective(0), posterior.effective(1))
+        )
         others = (
-            list(map(plane.reweighted, belief.bootstrap(context.rng("errors"), 24))) if belief.batches else []
+            list(map(plane.reweighted, posterior.bootstrap(context.rng("errors"), 24)))
+            if posterior.batches
+            else []
         )
         rows, lines = [], []
         for level in options.level:
             pieces = plane.contours(level)
             lines += [(level, number, piece) for number, piece in enumerate(pieces, 1)]
             error = float(np.std([other.area(level) for other in others], ddof=1)) if others else None
-            row = Row("area", plane.area(level), f"{a},{b}", error, method="hdi", via=belief.via, level=level)
+            row = Row(
+                "area", plane.area(level), f"{a},{b}", error, method="hdi", via=posterior.via, level=level
+            )
             verdict = (
-                belief.verdict
-                + belief.shape_verdict(belief.marginal(0))
-                + belief.shape_verdict(belief.marginal(1))
+                posterior.verdict
+                + posterior.shape_verdict(posterior.marginal(0))
+                + posterior.shape_verdict(posterior.marginal(1))
             )
             if (1 - level) * min(plane.effective, 1e6) < 100:
                 verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
@@ -73,8 +79,8 @@ def run(options: Region, context: Context) -> Result:
         figure = Figure(
             "region",
             "The highest-density credible region.",
-            [Panel(layers, label(belief, 0), label(belief, 1))],
+            [Panel(layers, label(posterior, 0), label(posterior, 1))],
         )
-        return Result(rows, f"{belief.procedure} {PROCEDURE}", {"contours": table}, lambda: [figure])
+        return Result(rows, f"{posterior.procedure} {PROCEDURE}", {"contours": table}, lambda: [figure])
 
     return under_each(options, context, under)

@@ -12,7 +12,7 @@ from inference.methods.fitting.starts import candidates
 from inference.methods.rows import Verdict
 from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
-from inference.numerics.sampling.mixture import Mixture, fit_mixture
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
 from inference.numerics.sampling.state import Density, State, log_sum, normalised
 
 # Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
@@ -33,7 +33,7 @@ class Search:
     screened: State
     verdict: Verdict = field(default_factory=Verdict)
 
-    def mixture(self, equal: bool = False) -> Mixture:
+    def mixture(self, equal: bool = False) -> StudentMixture:
         """A t distribution at each mode."""
         size, smooth = self.peaks.x.shape[1], self.peaks.factor.shape[-1]
         factors = np.repeat(0.5 * np.eye(size)[None], len(self.peaks.x), axis=0)
@@ -43,7 +43,7 @@ class Search:
             if equal
             else normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
         )
-        return Mixture(
+        return StudentMixture(
             weights, [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)], max(5.0, size)
         )
 
@@ -168,7 +168,7 @@ def without_newton(target: Target, screened: State) -> Peaks:
     return replace(guessed(x, scales[None]), log_density=screened.log_density[:1])
 
 
-def broad(target: Target, found: Search, rng: np.random.Generator) -> Mixture:
+def broad(target: Target, found: Search, rng: np.random.Generator) -> StudentMixture:
     """A reference for tempering: the priors where they can be drawn from, elsewhere well beyond the modes."""
     near = found.mixture(equal=True).widened(4).draw(rng, 2000)
     if (drawn := drawable(target)[target.columns]).any():

@@ -17,12 +17,12 @@ MOST_RAYS = 200
 DEEPEST = 1e9
 # A ridge this many times longer than it is wide is level, as far as rounding can tell.
 LONGEST = 1e11
-# And one this many times longer is followed along its crest.
+# A ridge this many times longer than it is wide is followed along its crest.
 THIN = 30
 
 
 def improper(target: Target, direction: Floats) -> OutputFailed:
-    """`direction` is in units of each coordinate's width."""
+    """The failure, which names the parameters that `direction`, in widths of each coordinate, moves most."""
     involved = np.abs(direction) > 0.3 * np.abs(direction).max()
     names = list(dict.fromkeys(target.model.layout.block_of(c).name for c in target.columns[involved]))
     listed = " and ".join(f"`{name}`" for name in names[:4])
@@ -87,7 +87,7 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
             check_ridge(target, peak, along)
 
 
-def holding(target: Target, column: int) -> tuple[Density, Indices]:
+def density_holding(target: Target, column: int) -> tuple[Density, Indices]:
     """The density in an order of coordinates in which a climb does not move this one; and that order."""
     moving = [c for c in range(target.smooth) if c != column]
     order = np.array([*moving, *(c for c in range(target.size) if c not in moving)])
@@ -102,7 +102,7 @@ def holding(target: Target, column: int) -> tuple[Density, Indices]:
 
 def check_ridge(target: Target, peak: Peaks, column: int) -> None:
     """Fails if a thin ridge, which a straight ray soon leaves, keeps its height for thousands of widths."""
-    (density, order), place = holding(target, column), target.smooth - 1
+    (density, order), place = density_holding(target, column), target.smooth - 1
     covariance = peak.factor[0].T @ peak.factor[0]
     step = np.pad(covariance[column] / np.sqrt(covariance[column, column]), (0, len(target.spans)))[order]
     across = np.linalg.norm(np.linalg.inv(peak.factor[0]), axis=1)[order[:place]] ** -1
@@ -122,8 +122,8 @@ def check_ridge(target: Target, peak: Peaks, column: int) -> None:
 
 
 def check_margin(target: Target, peak: Peaks, column: int) -> None:
-    """The same for the marginal of a scale or a whole number, the rest integrated by Laplace's method."""
-    (density, order), is_whole = holding(target, column), column >= target.smooth
+    """Fails if the marginal of a scale or an integer stops falling, by Laplace's method for the rest."""
+    (density, order), is_whole = density_holding(target, column), column >= target.smooth
     back = np.argsort(order)
     scales = np.linalg.norm(peak.factor[0], axis=0)[order[: target.smooth - (not is_whole)]]
     peaks, masses = guessed(np.repeat(peak.x[:, order], 2, axis=0), np.tile(scales, (2, 1))), []

@@ -10,16 +10,16 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.errors import OutputFailed
 from inference.methods.bayes.kernels import (
-    Parts,
+    PosteriorTerms,
     evaluated,
     log_posterior,
-    mapped,
+    log_prior_each,
     scored,
     scored_by_rows,
-    weighed,
+    theta_each,
 )
-from inference.methods.bayes.linear import triangles
-from inference.methods.bayes.space import Space, build_space
+from inference.methods.bayes.linear import reduced_regressions
+from inference.methods.bayes.transform import Transform, build_transform
 from inference.methods.fitting import fused
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
@@ -54,24 +54,29 @@ def in_calls(function: Callable[[Floats], Array], rows: Floats, width: int) -> F
 
 @dataclass(frozen=True)
 class Target:
-    """Its points x hold only the elements that vary, with whole numbers last."""
+    """A posterior density over unconstrained coordinates x: the elements that vary, with integers last."""
 
     model: Model
-    parts: Parts
+    parts: PosteriorTerms
     # How many points one call scores.
     width: int = 32
 
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
         prior = build_prior(model, also)
-        return cls(model, Parts(build_space(model, prior, plain), prior, model.formulas, triangles(model)))
+        return cls(
+            model,
+            PosteriorTerms(
+                build_transform(model, prior, plain), prior, model.formulas, reduced_regressions(model)
+            ),
+        )
 
     @property
     def prior(self) -> Prior:
         return self.parts.prior
 
     @property
-    def space(self) -> Space:
+    def space(self) -> Transform:
         return self.parts.space
 
     @cached_property
@@ -86,6 +91,7 @@ class Target:
 
     @cached_property
     def smooth(self) -> int:
+        """The number of continuous coordinates."""
         return int(np.sum(~self.model.layout.integer[self.columns]))
 
     @property
@@ -96,15 +102,15 @@ class Target:
 
     @cached_property
     def prior_cost(self) -> int:
-        """Of the priors that are normalised anew at every point."""
+        """The cost of the priors that are normalised anew at every point."""
         roots = (self.prior.formulas.program.roots[b.name] for b in self.prior.blocks if not b.latent)
         return NORMALISING * sum(getattr(root, "function", "") == "density" for root in roots)
 
     @cached_property
     def cost(self) -> int:
         """Roughly how many numbers it takes to score one point."""
-        if self.parts.triangles.keys() >= self.model.lines.keys() & self.model.data.keys():
-            reduced = sum(len(each.data) for each in self.parts.triangles.values())
+        if self.parts.reduced_regressions.keys() >= self.model.lines.keys() & self.model.data.keys():
+            reduced = sum(len(each.data) for each in self.parts.reduced_regressions.values())
             return reduced + 4 * self.size + 20 + self.prior_cost
         return self.full_cost + self.prior_cost
 
@@ -126,10 +132,11 @@ class Target:
         return width_for(self.cost)
 
     def widened(self) -> "Target":
+        """With as many points to a call as is efficient."""
         return replace(self, width=self.widest)
 
     @cached_property
-    def placed(self) -> tuple[Parts, DataSet]:
+    def placed(self) -> tuple[PosteriorTerms, DataSet]:
         return on_device((self.parts, dict(self.model.data)))
 
     @cached_property
@@ -139,6 +146,7 @@ class Target:
         return None if np.array_equal(self.columns, np.arange(len(example))) else example
 
     def filled(self, x: Floats) -> Floats:
+        """From (…, coordinates) to (…, elements), with the fixed elements put in."""
         if self.rest is None:
             return x
         v = np.empty((*x.shape[:-1], len(self.rest)))
@@ -148,7 +156,7 @@ class Target:
 
     @cached_property
     def is_fused(self) -> bool:
-        is_reduced = self.parts.lines is None or self.parts.triangles or self.prior_cost
+        is_reduced = self.parts.lines is None or self.parts.reduced_regressions or self.prior_cost
         return not is_reduced and self.model.rows >= FEWEST_FUSED_ROWS and fused.suits(self.model)
 
     def confirm(self, x: Floats) -> None:
@@ -190,6 +198,7 @@ class Target:
 
     @cached_property
     def log_constant(self) -> float:
+        """The terms of the log likelihood that no parameter changes."""
         observed = [line for line in self.model.evaluated(self.model.example) if line.name in self.model.data]
         total = 0.0
         for line in observed if self.parts.lines else ():
@@ -201,7 +210,7 @@ class Target:
         space, v = self.space, self.filled(x)
         if not space.followers:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
-        return in_calls(partial(mapped, self.placed[0].space, self.placed[1]), v, self.widest)
+        return in_calls(partial(theta_each, self.placed[0].space, self.placed[1]), v, self.widest)
 
     def over(self, function: Callable[..., Any], constants: Any, thetas: Floats, cost: int = 0) -> Floats:
         """A `compiled` function of each theta. Unless told its cost, it is taken to read all the data."""
@@ -209,7 +218,9 @@ class Target:
         return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
-        return self.over(weighed, prior, thetas, 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost)
+        return self.over(
+            log_prior_each, prior, thetas, 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost
+        )
 
     def values(self, formulas: Formulas, thetas: Floats) -> Floats:
         read = [
@@ -221,13 +232,18 @@ class Target:
         return self.over(evaluated, formulas, thetas, largest + 4 * thetas.shape[1])
 
     def inwards(self, thetas: Floats) -> Floats:
+        """The coordinates of (points, elements) thetas, by the inverse of the transform's first stage."""
         return np.clip(self.space.inwards(thetas), self.space.least, self.space.most)[:, self.columns]
 
     def given(self, data: DataSet) -> "Target":
         model = replace(self.model, data=data)
         return replace(
-            self, model=model, parts=self.parts._replace(triangles=self.parts.triangles and triangles(model))
+            self,
+            model=model,
+            parts=self.parts._replace(
+                reduced_regressions=self.parts.reduced_regressions and reduced_regressions(model)
+            ),
         )
 
     def for_any_data(self) -> "Target":
-        return replace(self, parts=self.parts._replace(triangles={}))
+        return replace(self, parts=self.parts._replace(reduced_regressions={}))

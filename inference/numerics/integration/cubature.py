@@ -19,7 +19,9 @@ NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots()
 TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
 # The first boxes reach 1e15 widths from the peak.
 EDGES = np.array([-35, -12, -5, -2.2, 0, 2.2, 5, 12, 35])
+# A ridge between nodes is bisected this often, out to t = 11, which is 30,000 widths from the peak.
 BISECTIONS, FARTHEST_RIDGE = 16, 11.0
+# By dimension: the relative error of the integral, and the points that summaries are made from.
 TOLERANCE = {1: 1e-8, 2: 2e-5}
 FINE_POINTS = {1: 60_000, 2: 200_000}
 FIBONACCI = np.array([21, 34, 55, 89, 144, 233, 377, 610, 987, 1597, 2584, 4181, 6765, 10946, 17711, 28657])
@@ -44,6 +46,7 @@ class Boxes:
 
 
 def tensor(matrix: Floats, size: int) -> Floats:
+    """A matrix for one axis's nodes, extended to a box's."""
     return matrix if size == 1 else np.asarray(np.kron(matrix, matrix))
 
 
@@ -61,8 +64,9 @@ def roughness(values: Floats, size: int) -> Floats:
 
 
 class Cubature:
-    """`seeds` are points of known density, each in the slice `owners`, that the nodes must not overlook.
+    """The integral of a density over its slices, as `log_integral` with its relative `error`.
 
+    `seeds` are points of known density, each in the slice `owners`, that the nodes must not overlook.
     `leeway` multiplies the tolerance.
     """
 
@@ -115,6 +119,7 @@ class Cubature:
         return self.measured(np.tile(boxes.owner, 2), middles, np.tile(half, (2, 1)))
 
     def measured(self, owner: Indices, middle: Floats, half: Floats) -> Boxes:
+        """Boxes with those (boxes, axes) centres and half-widths in t, with their masses and errors."""
         t = middle[:, None] + half[:, None] * np.array(list(product(NODES, repeat=self.size)))
         x = self.points(owner, t)
         flat, gradient = self.density(x.reshape(-1, x.shape[-1]))
@@ -184,6 +189,7 @@ class Cubature:
         return x[log_weights > -np.inf], log_weights[log_weights > -np.inf] - self.log_integral
 
     def filled(self, boxes: Boxes, rank: int) -> tuple[Floats, Floats]:
+        """A Fibonacci lattice in each box, with log weights interpolated from its nodes."""
         count = FIBONACCI[rank]
         lattice = (
             np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]][: self.size] % count + 0.5

@@ -15,20 +15,21 @@ from inference.numerics.integration.cubature import FIBONACCI
 from inference.numerics.integration.modes import Densities, Peaks, climb
 from inference.numerics.sampling.state import log_sum
 
+# Components of one member's proposal.
 MOST_PARTS = 7
 # The heaviest node may weigh this many times what it would if all in one part weighed the same.
 HEAVY = 3.0
 
 
 @dataclass(frozen=True)
-class Rule:
-    """Nodes spread as independent Student t variables."""
+class QuasiRandomRule:
+    """(nodes, size) points of a lattice, or Sobol's beyond two dimensions, mapped to Student t variables."""
 
     shares: Floats
     dof: float
 
     @classmethod
-    def of(cls, size: int, count: float) -> "Rule":
+    def of(cls, size: int, count: float) -> "QuasiRandomRule":
         if size <= 2:
             rank = int(np.clip(np.searchsorted(FIBONACCI, count), 1, len(FIBONACCI) - 1))
             total = FIBONACCI[rank] if size == 2 else 32 * int(np.ceil(count / 32))
@@ -44,11 +45,12 @@ class Rule:
     def nodes(self) -> Floats:
         return np.asarray(special(np).stdtrit(self.dof, np.maximum(self.shares, 1e-12)))
 
-    def shifted(self, rng: np.random.Generator) -> "Rule":
-        """As good a rule, whose errors are others (Cranley and Patterson 1976)."""
-        return Rule((self.shares + rng.random(self.shares.shape[1])) % 1, self.dof)
+    def shifted(self, rng: np.random.Generator) -> "QuasiRandomRule":
+        """The rule with a random shift, which gives it independent errors (Cranley and Patterson 1976)."""
+        return QuasiRandomRule((self.shares + rng.random(self.shares.shape[1])) % 1, self.dof)
 
     def log_density(self, part: Peaks, x: Floats) -> Floats:
+        """(members, points): the density at x of the nodes about each member's component."""
         size, dof = self.nodes.shape[1], self.dof
         z = (x[..., :size] - part.x[:, None, :size]) @ np.linalg.inv(part.factor)
         constant = -special(np).betaln(dof / 2, 0.5) - np.log(dof) / 2
@@ -61,7 +63,7 @@ def integrate_each(
     values: Callable[[Floats, Indices], Floats],
     densities: Densities,
     parts: list[Peaks],
-    rule: Rule,
+    rule: QuasiRandomRule,
     most: int = MOST_PARTS,
 ) -> tuple[Floats, Floats, Flags]:
     """Points (members, points, coordinates), log weights that sum to each member's integral, and whether
@@ -85,7 +87,7 @@ def integrate_each(
         parts = [part.pick(going) for part in parts]
         heaviest = replace(parts[0], x=x[np.arange(len(x)), weights.argmax(axis=1)])
         if len(parts) % 2:
-            part = matched(heaviest, x, weights)
+            part = moment_matched(heaviest, x, weights)
         else:
             part = climb(among(densities, active), heaviest, 1e-2, 15)
             # A climb that ends in a known part adds nothing; the mass was where it began.
@@ -111,7 +113,7 @@ def among(densities: Densities, chosen: Indices) -> Densities:
     return lambda points, members: densities(points, chosen[members])
 
 
-def matched(like: Peaks, x: Floats, weights: Floats) -> Peaks:
+def moment_matched(like: Peaks, x: Floats, weights: Floats) -> Peaks:
     """A part with the mean and covariance of the weighted points."""
     size = like.factor.shape[-1]
     z = (x[..., :size] - like.x[:, None, :size]) @ np.linalg.inv(like.factor)

@@ -10,10 +10,13 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices, special
 
 Pieces = list[tuple[float, float]]
+# Beyond this level, the ends of a highest-density interval lie where the bins are too coarse.
 FAR_LEVEL = 0.999
+# A dip counts if it and both its peaks may each be off by this many of their errors.
+DIP_SIGMAS = 2.5
 
 
-class Histogram(NamedTuple):
+class QuantileBins(NamedTuple):
     """Bins whose edges are quantiles, so that they fit any scale and any tail."""
 
     shares: Floats
@@ -24,7 +27,7 @@ class Histogram(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Marginal:
+class MarginalDistribution:
     # Increasing, and the position of each among the points given.
     values: Floats
     order: Indices
@@ -37,11 +40,11 @@ class Marginal:
     @classmethod
     def of(
         cls, values: Floats, weights: Floats, effective: float, low: float = -np.inf, high: float = np.inf
-    ) -> "Marginal":
+    ) -> "MarginalDistribution":
         order = np.argsort(values)
         return cls(values[order], order, weights[order] / weights.sum(), effective, low, high)
 
-    def reweighted(self, factors: Floats) -> "Marginal":
+    def reweighted(self, factors: Floats) -> "MarginalDistribution":
         """With a factor for each point, in the order given."""
         weights = self.weights * factors[self.order]
         kept = weights > 0
@@ -76,11 +79,15 @@ class Marginal:
 
     @cached_property
     def atoms(self) -> tuple[Floats, Floats]:
+        """The distinct values, and the mass of each."""
         firsts = np.flatnonzero(np.diff(self.values, prepend=-np.inf))
         return self.values[firsts], np.add.reduceat(self.weights, firsts)
 
-    def histogram(self, first: float = 0.0, last: float = 1.0) -> Histogram:
-        """Of the part between those two quantiles."""
+    def histogram(self, first: float = 0.0, last: float = 1.0) -> QuantileBins:
+        """The density between those two quantiles, in bins evenly spaced in normal scores.
+
+        For draws, their number grows as the cube root of the ESS (Scott 1979).
+        """
         functions, exact = special(np), np.isinf(self.effective)
         draws = self.effective * (last - first)
         reach = 6.0 if exact else -functions.ndtri(min(10 / draws, 0.2))
@@ -101,17 +108,19 @@ class Marginal:
             log_density = np.minimum(np.log(np.diff(shares) / np.diff(edges)), 700)
         points = np.maximum(np.diff(np.searchsorted(self.sums, shares)), 1)
         if exact:
-            return Histogram(shares, edges, log_density, 0.01 + 3 / points**0.75)
+            return QuantileBins(shares, edges, log_density, 0.01 + 3 / points**0.75)
         squares = np.diff(np.interp(shares, sums, np.cumsum(masses**2)))
         noise = 1.3 * np.sqrt(np.maximum(np.diff(shares) / self.effective, squares)) / np.diff(shares)
-        return Histogram(shares, edges, log_density, noise)
+        return QuantileBins(shares, edges, log_density, noise)
 
     def valleys(self) -> list[float]:
         """The cumulative probability at each dip between modes that is deeper than noise would make it."""
         bins = self.histogram()
 
         def within(start: int, stop: int) -> list[float]:
-            lower, upper = ((bins.log_density + sign * 2.5 * bins.noise)[start:stop] for sign in (-1, 1))
+            lower, upper = (
+                (bins.log_density + sign * DIP_SIGMAS * bins.noise)[start:stop] for sign in (-1, 1)
+            )
             if stop - start < 3:
                 return []
             depth = np.minimum(np.maximum.accumulate(lower), np.maximum.accumulate(lower[::-1])[::-1]) - upper
@@ -178,7 +187,7 @@ class Marginal:
         return limit if abs(value - limit) < 0.1 * np.ptp(self.quantile(np.array([0.05, 0.95]))) else value
 
     def mode(self) -> float:
-        """The top of a cubic through the log density near its highest bin."""
+        """The maximum of a cubic fitted to the log density near its highest bin."""
         if self.is_discrete:
             values, masses = self.atoms
             return float(values[masses.argmax()])

@@ -22,6 +22,8 @@ MOST_MODES = 128
 
 
 def shared(density: Density) -> Densities:
+    """One density for all members."""
+
     def densities(x: Floats, members: Indices) -> tuple[Floats, Floats]:
         value, gradient = density(x.reshape(-1, x.shape[-1]))
         return value.reshape(x.shape[:-1]), gradient.reshape(x.shape)
@@ -31,7 +33,10 @@ def shared(density: Density) -> Densities:
 
 @dataclass(frozen=True)
 class Peaks:
-    """Only the first coordinates move. Near a peak they are normal, as x + z @ factor (Laplace 1774)."""
+    """Modes, each with its Laplace approximation: points near it are x + z @ factor, for a standard normal z.
+
+    `x` is (peaks, coordinates). `factor` is (peaks, moving, moving), as only the first coordinates move.
+    """
 
     x: Floats
     log_density: Floats
@@ -74,7 +79,10 @@ def guessed(x: Floats, scales: Floats) -> Peaks:
 def climb(
     densities: Densities, starts: Peaks, tolerance: float = 1e-3, steps: int = 80, quorum: float = 1.0
 ) -> Peaks:
-    """Newton's method, in the coordinates of each start's own factor."""
+    """Newton's method from each start, in the coordinates of its own factor, with differenced Hessians.
+
+    It may stop once the share `quorum` of the starts has converged.
+    """
     count, size = starts.factor.shape[:2]
     if not size:
         value = densities(starts.x[:, None], np.arange(count))[0][:, 0]
@@ -108,7 +116,7 @@ def climb(
 
 
 def polished(densities: Densities, peaks: Peaks, tolerance: float = 1e-6) -> Peaks:
-    """Each pass resolves a correlation that was too close to one for the pass before."""
+    """Climbs again until the curvature is resolved: each pass whitens by the last one's factor."""
     for _ in range(4):
         peaks = climb(densities, peaks, tolerance, steps=60)
         if peaks.resolved.all():
@@ -118,7 +126,10 @@ def polished(densities: Densities, peaks: Peaks, tolerance: float = 1e-6) -> Pea
 
 @np.errstate(all="ignore")
 def with_true_widths(densities: Densities, peaks: Peaks) -> Peaks:
-    """At a kink, a wall or a flat top, the curvature says little of the width, so that is measured."""
+    """Measures each width as the distance at which the log density falls by 1, where the curvature is wrong.
+
+    That happens at a kink, a wall or a flat top.
+    """
     size = peaks.factor.shape[-1]
     if not size:
         return peaks
@@ -164,7 +175,7 @@ def distinct(density: Density, peaks: Peaks) -> Peaks:
 
 
 def find_modes(density: Density, starts: Peaks) -> Peaks:
-    """Those that hold any mass, the heaviest first."""
+    """The distinct modes reached from the starts that matter, the heaviest first."""
     peaks = distinct(density, climb(shared(density), starts, quorum=0.6))
     peaks = distinct(density, polished(shared(density), peaks))
     mass = np.nan_to_num(peaks.log_mass, nan=-np.inf)

@@ -39,6 +39,7 @@ def diagnose_some(draws: Floats) -> Diagnostics:
 
 
 def halves(draws: Floats) -> Floats:
+    """Each chain as two, so that R-hat sees a drift."""
     half = draws.shape[-1] // 2
     return np.concatenate([draws[..., :half], draws[..., draws.shape[-1] - half :]], axis=-2)
 
@@ -86,7 +87,7 @@ def autocorrelation(series: Floats) -> Floats:
 
 
 def effective_size(series: Floats) -> Floats:
-    """By Geyer's (1992) initial monotone sequence."""
+    """The ESS of each of (quantities, chains, draws), by Geyer's (1992) initial monotone sequence."""
     total, correlation = series[0].size, autocorrelation(series)
     even = correlation.shape[1] // 2 * 2
     pairs = correlation[:, 0:even:2] + correlation[:, 1:even:2]

@@ -9,8 +9,15 @@ from inference.arrays import Flags, Floats
 from inference.numerics.sampling.metric import Metric
 from inference.numerics.sampling.state import Density, State, Step, metropolis, squared
 
+# Leapfrog steps in one trajectory.
 MOST_STEPS = 256
+# The error in energy that counts as a divergence, as in Stan.
 DIVERGENCE = 1000.0
+# A trajectory's duration, as a share of the turning time. On a normal, half gives independent draws, and a
+# little more gives antithetic ones; other shapes need a wide range.
+SPLIT_DURATIONS, DURATIONS = (0.58, 0.7), (0.35, 1.15)
+# The share of trajectories with a third of the step, which frees a chain from a narrow place.
+CAUTIOUS_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Tuning:
     most_steps: int = 12
 
 
-class Phase(NamedTuple):
+class PhasePoint(NamedTuple):
     """A point of a trajectory. All but the state are in the metric's coordinates."""
 
     state: State
@@ -35,7 +42,7 @@ class Phase(NamedTuple):
     force: Floats
 
     @classmethod
-    def launched(cls, state: State, tuning: Tuning, rng: np.random.Generator) -> "Phase":
+    def launched(cls, state: State, tuning: Tuning, rng: np.random.Generator) -> "PhasePoint":
         z, force = tuning.metric.whiten(state.x), tuning.metric.pull(state.gradient)
         return cls(state, z, rng.standard_normal(z.shape), force + z if tuning.split else force)
 
@@ -43,15 +50,15 @@ class Phase(NamedTuple):
     def energy(self) -> Floats:
         return squared(self.momentum) / 2 - self.state.log_density
 
-    def diverged_from(self, start: "Phase") -> Flags:
+    def diverged_from(self, start: "PhasePoint") -> Flags:
         """Leaving the support is no divergence, unless the momentum blew up on the way."""
         reached = self.state.log_density
         fall = np.where(reached == -np.inf, 0.0, start.state.log_density - reached)
         return ~(fall + (squared(self.momentum) - squared(start.momentum)) / 2 < DIVERGENCE)
 
 
-def leapfrog(density: Density, phase: Phase, tuning: Tuning, step: Floats, count: int = 1) -> Phase:
-    """`step` is a column with one size for each chain."""
+def leapfrog(density: Density, phase: PhasePoint, tuning: Tuning, step: Floats, count: int = 1) -> PhasePoint:
+    """`count` steps of the leapfrog integrator, or of the split one. `step` is (chains, 1)."""
     state, z, momentum, force = phase
     half = step / 2
     cosine, sine = (np.cos(step), np.sin(step)) if tuning.split else (half, half)
@@ -67,17 +74,17 @@ def leapfrog(density: Density, phase: Phase, tuning: Tuning, step: Floats, count
         if tuning.split:
             force += z
         momentum += half * force
-    return Phase(state, z, momentum, force)
+    return PhasePoint(state, z, momentum, force)
 
 
 def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
-    """Lengths and steps vary at random, so that no orbit repeats and no narrow place holds a chain."""
+    """One transition of each chain. Lengths and steps are jittered, so that no orbit repeats."""
     length, cautious = rng.random(2)
-    duration = tuning.turning_time * (0.58 + 0.12 * length if tuning.split else 0.35 + 0.8 * length)
-    largest = tuning.step / 3 if cautious < 0.08 else tuning.step
+    duration = tuning.turning_time * np.interp(length, (0, 1), SPLIT_DURATIONS if tuning.split else DURATIONS)
+    largest = tuning.step / 3 if cautious < CAUTIOUS_SHARE else tuning.step
     count = int(min(np.ceil(duration / largest), tuning.most_steps))
     step = min(duration / count, largest) * rng.uniform(0.8, 1.1, (len(state.x), 1))
-    start = Phase.launched(state, tuning, rng)
+    start = PhasePoint.launched(state, tuning, rng)
     end = leapfrog(density, start, tuning, step, count)
     taken = metropolis(state, end.state, (squared(start.momentum) - squared(end.momentum)) / 2, rng)
     divergent = end.diverged_from(start)
@@ -87,7 +94,7 @@ def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator
 def turning_time(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> float:
     """The mean time before a trajectory starts back, or leaves the support (Wu, Stoehr and Robert 2018)."""
     size = min(tuning.step, 0.6)
-    start = phase = Phase.launched(state, tuning, rng)
+    start = phase = PhasePoint.launched(state, tuning, rng)
     step, going = np.full((len(state.x), 1), size), np.ones(len(state.x), bool)
     steps = 0.5
     for _ in range(MOST_STEPS):

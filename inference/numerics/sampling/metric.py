@@ -12,13 +12,18 @@ import numpy as np
 
 from inference.arrays import Floats
 
+# In more dimensions the mass matrix is diagonal plus low rank, with at most twice MOST_DIRECTIONS.
 LARGEST_DENSE = 120
 MOST_DIRECTIONS = 64
-# With the rows of (draws, size) arrays as points, x = centre + z @ factor.
 
 
 @dataclass(frozen=True)
 class Dense:
+    """x = centre + z @ factor, for points as the rows of (draws, size) arrays.
+
+    `colour` maps a step in z to one in x, `whiten` a point x to z, and `pull` a gradient in x to one in z.
+    """
+
     centre: Floats
     factor: Floats
 
@@ -104,6 +109,11 @@ def power(matrix: Floats, exponent: float) -> Floats:
 
 
 def root_of_spread(z: Floats, gradient: Floats | None) -> Floats:
+    """The symmetric root of the geometric mean of cov(z) and the inverse of cov(gradient).
+
+    Both are (draws, size). Without gradients, it is the root of a shrunk cov(z).
+    """
+
     def covariance(rows: Floats, pull: float) -> Floats:
         centred = rows - rows.mean(axis=0)
         return np.asarray(centred.T @ centred / len(rows) + pull * np.eye(rows.shape[1]))

@@ -13,7 +13,7 @@ from inference.numerics.sampling.state import log_sum, normalised, squared
 
 
 @dataclass(frozen=True)
-class Mixture:
+class StudentMixture:
     weights: Floats
     parts: Sequence[Dense]
     dof: float = 5.0
@@ -57,20 +57,23 @@ class Mixture:
         owners = np.searchsorted(sums, rng.random(count) * sums[-1])
         return np.asarray(centres[owners] + (z @ factors)[owners, np.arange(count)])
 
-    def widened(self, factor: float) -> "Mixture":
+    def widened(self, factor: float) -> "StudentMixture":
         return replace(self, parts=[Dense(part.centre, factor * part.factor) for part in self.parts])
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: "StudentMixture", share: float) -> "StudentMixture":
         """With that share of the other mixture."""
         weights = [
             (1 - share) * self.weights / self.weights.sum(),
             share * other.weights / other.weights.sum(),
         ]
-        return Mixture(np.concatenate(weights), [*self.parts, *other.parts], self.dof)
+        return StudentMixture(np.concatenate(weights), [*self.parts, *other.parts], self.dof)
 
 
 def part_of(x: Floats, weights: Floats, effective: float) -> Dense:
-    """From a QR factorisation, which keeps correlations that a covariance matrix would round to one."""
+    """The weighted mean and covariance factor of (points, coordinates), which are worth `effective` draws.
+
+    A QR factorisation keeps correlations that a covariance matrix would round to one.
+    """
     centre = weights @ x / weights.sum()
     residuals = (x - centre) * np.sqrt(weights / weights.sum())[:, None]
     spread = np.sqrt(squared(residuals.T)) + 1e-15 * np.abs(centre) + 1e-150
@@ -78,8 +81,8 @@ def part_of(x: Floats, weights: Floats, effective: float) -> Dense:
     return Dense(centre, triangle_of(np.vstack([residuals, np.diag(ridge * spread)])))
 
 
-def refitted(mixture: Mixture, x: Floats, weights: Floats, rounds: int) -> Mixture:
-    """Expectation and maximisation on weighted points (Cappe et al. 2008). Parts with too few are let go."""
+def refitted(mixture: StudentMixture, x: Floats, weights: Floats, rounds: int) -> StudentMixture:
+    """Rounds of EM on weighted points (Cappe et al. 2008). A component with too few points is dropped."""
     size = x.shape[1]
     for _ in range(rounds):
         terms = mixture.log_terms(x)
@@ -92,14 +95,14 @@ def refitted(mixture: Mixture, x: Floats, weights: Floats, rounds: int) -> Mixtu
             near = np.flatnonzero(shares[k] > 1e-4 * shares[k].max())
             pull = (mixture.dof + size) / (mixture.dof + squared(mixture.parts[k].whiten(x[near])))
             parts.append(part_of(x[near], shares[k, near] * pull, effective[k]))
-        mixture = Mixture(masses[kept], parts, mixture.dof)
+        mixture = StudentMixture(masses[kept], parts, mixture.dof)
     return mixture
 
 
 def fit_mixture(
     x: Floats, log_weights: Floats, rng: np.random.Generator, seeds: Sequence[Dense] = (), most: int = 8
-) -> Mixture:
-    """As many parts as the points can support, started from the seeds and by k-means++."""
+) -> StudentMixture:
+    """EM from k-means++ and the seeds, with as many components as the (points, coordinates) support."""
     weights, size = normalised(log_weights), x.shape[1]
     x, weights = x[weights > 0], weights[weights > 0]
     effective = float(1 / (weights @ weights))
@@ -114,5 +117,5 @@ def fit_mixture(
         parts.append(Dense(x[chosen], whole.factor * 0.5))
     parts += [whole] if count == 1 else []
     # In many dimensions, a t with few degrees of freedom is far from any posterior.
-    start = Mixture(np.ones(len(parts)), parts, max(5.0, float(size)))
+    start = StudentMixture(np.ones(len(parts)), parts, max(5.0, float(size)))
     return refitted(start, x, weights, 2 if len(parts) == 1 else 7)

@@ -4,19 +4,22 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.numerics.sampling.hamiltonian import Tuning
-from inference.numerics.sampling.mixture import Mixture
+from inference.numerics.sampling.mixture import StudentMixture
 from inference.numerics.sampling.state import Density, State, Step, log_sum, metropolis
 
 
-def walk(
+def random_walk_metropolis(
     density: Density, state: State, tuning: Tuning, rng: np.random.Generator, moving: Flags | bool = True
 ) -> Step:
+    """A normal step in the metric's shape, of the `moving` coordinates (Metropolis et al. 1953)."""
     shift = tuning.metric.colour(tuning.step * rng.standard_normal(state.x.shape))
     taken = metropolis(state, State.at(density, state.x + shift * moving), 0.0, rng)
     return taken._replace(blocked=taken.divergent)
 
 
-def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Generator, tries: int = 1) -> Step:
+def independence_metropolis(
+    density: Density, state: State, mixture: StudentMixture, rng: np.random.Generator, tries: int = 1
+) -> Step:
     """The independence sampler (Tierney 1994), with several tries (Liu, Liang and Wong 2000).
 
     Each mode gets its own mass, whatever weight the mixture gives it.
@@ -32,8 +35,8 @@ def jump(density: Density, state: State, mixture: Mixture, rng: np.random.Genera
     return metropolis(state, proposal, log_ratio + state.log_density - proposal.log_density, rng)
 
 
-def hop(density: Density, state: State, spans: Floats, rng: np.random.Generator) -> Step:
-    """Moves each of the last coordinates in turn, by a whole number of any size up to its span."""
+def integer_metropolis(density: Density, state: State, spans: Floats, rng: np.random.Generator) -> Step:
+    """A Metropolis step of each integer in turn, of log-uniform length up to its span."""
     chains, size = state.x.shape
     steps = []
     for column in np.tile(size - len(spans) + np.flatnonzero(spans), max(1, 3 // len(spans))):

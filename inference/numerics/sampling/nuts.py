@@ -8,27 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.numerics.sampling.hamiltonian import Phase, Tuning, leapfrog
+from inference.numerics.sampling.hamiltonian import PhasePoint, Tuning, leapfrog
 from inference.numerics.sampling.state import Density, State, Step
 
+# Doublings of a trajectory, so at most 511 steps.
 DEEPEST = 9
 
 
 class Tree(NamedTuple):
+    """A subtree of each chain: its ends, its chosen point, and whether it may still be extended."""
+
     first_momentum: Floats
-    last: Phase
+    last: PhasePoint
     momentum_sum: Floats
     choice: State
     log_weight: Floats
     sound: Flags
 
 
-def blend(chosen: Flags, a: Phase, b: Phase) -> Phase:
+def blend(chosen: Flags, a: PhasePoint, b: PhasePoint) -> PhasePoint:
     arrays = (np.where(chosen[:, None], x, y) for x, y in zip(a[1:], b[1:], strict=True))
-    return Phase(b.state.updated(chosen, a.state), *arrays)
+    return PhasePoint(b.state.updated(chosen, a.state), *arrays)
 
 
-def goes_on(first: Floats, last: Floats, momentum_sum: Floats) -> Flags:
+def has_not_turned(first: Floats, last: Floats, momentum_sum: Floats) -> Flags:
+    """The generalised no-U-turn criterion, for (chains, size) momenta (Betancourt 2017, A.4.2)."""
     onwards: Flags = (np.einsum("ci,ci->c", first, momentum_sum) > 0) & (
         np.einsum("ci,ci->c", last, momentum_sum) > 0
     )
@@ -37,12 +41,12 @@ def goes_on(first: Floats, last: Floats, momentum_sum: Floats) -> Flags:
 
 def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
     chains = len(state.x)
-    start = Phase.launched(state, tuning, rng)
+    start = PhasePoint.launched(state, tuning, rng)
     size = min(tuning.step, 1.0) * rng.uniform(0.8, 1.1, (chains, 1))
     accepted, tried = np.zeros(chains), np.zeros(chains)
     divergent, blocked = np.zeros(chains, bool), np.zeros(chains, bool)
 
-    def grow(edge: Phase, step: Floats, depth: int, active: Flags) -> Tree:
+    def grow(edge: PhasePoint, step: Floats, depth: int, active: Flags) -> Tree:
         if depth == 0:
             leaf = leapfrog(density, edge, tuning, step)
             log_weight = np.fmax(start.energy - leaf.energy, -np.inf)
@@ -63,7 +67,7 @@ def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
             near.momentum_sum + far.momentum_sum,
         )
         choice = near.choice.updated(rng.random(chains) < np.exp(far.log_weight - log_weight), far.choice)
-        sound = far.sound & goes_on(near.first_momentum, far.last.momentum, total)
+        sound = far.sound & has_not_turned(near.first_momentum, far.last.momentum, total)
         return Tree(near.first_momentum, far.last, total, choice, log_weight, sound)
 
     back, front, total = start, start, start.momentum
@@ -76,7 +80,7 @@ def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
         )
         back, front = blend(forwards, back, tree.last), blend(forwards, tree.last, front)
         log_weight, total = np.logaddexp(log_weight, tree.log_weight), total + tree.momentum_sum
-        active = tree.sound & goes_on(back.momentum, front.momentum, total)
+        active = tree.sound & has_not_turned(back.momentum, front.momentum, total)
         if not active.any():
             break
     return Step(state, accepted / np.maximum(tried, 1), divergent, blocked & (tried == 0))

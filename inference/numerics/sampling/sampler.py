@@ -9,19 +9,27 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.numerics.sampling.hamiltonian import MOST_STEPS, Tuning, hmc, turning_time
-from inference.numerics.sampling.mixture import Mixture
-from inference.numerics.sampling.moves import hop, jump, walk
+from inference.numerics.sampling.mixture import StudentMixture
+from inference.numerics.sampling.moves import (
+    independence_metropolis,
+    integer_metropolis,
+    random_walk_metropolis,
+)
 from inference.numerics.sampling.nuts import nuts
 from inference.numerics.sampling.state import Density, Move, State, Step, squared
 
 Kernel: TypeAlias = Callable[[Density, State, Tuning, np.random.Generator], Step]
-KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": walk}
+KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": random_walk_metropolis}
 # Iterations of each window of the warm-up, for 32 chains. The last comes again while the fit still moves.
 WINDOWS = (5, 6, 9, 14)
 MOST_WINDOWS = 40
+# With more of the proposals outside the support, walls shape the posterior and gradients misjudge its width.
+WALLED = 0.03
+# The split integrator pays while the mean square of the force that a normal leaves is under a + b * size.
+NEARLY_NORMAL = (0.3, 0.05)
 
 
-class Run(NamedTuple):
+class Trace(NamedTuple):
     """Arrays shaped (draws, chains, …)."""
 
     x: Floats
@@ -30,18 +38,18 @@ class Run(NamedTuple):
     divergent: Flags
 
     @classmethod
-    def joined(cls, runs: Sequence["Run"]) -> "Run":
+    def joined(cls, runs: Sequence["Trace"]) -> "Trace":
         return cls(*map(np.concatenate, zip(*runs, strict=True)))
 
-    def thinned(self) -> "Run":
+    def thinned(self) -> "Trace":
         """Every other draw. One is divergent if any trajectory that it stands for was."""
         divergent = np.logical_or.reduceat(self.divergent, np.arange(0, len(self.x), 2))
-        return Run(self.x[::2], self.log_density[::2], self.acceptance[::2], divergent)
+        return Trace(self.x[::2], self.log_density[::2], self.acceptance[::2], divergent)
 
 
 @dataclass
 class Sampler:
-    """Coordinates that stand for whole numbers come last, one for each of the `spans`."""
+    """Chains in lock-step, and their moves. Integers come last, one for each of the `spans`."""
 
     density: Density
     state: State
@@ -49,7 +57,7 @@ class Sampler:
     kernel: Kernel | None = hmc
     spans: Floats = field(default_factory=lambda: np.zeros(0))
     # Where there is one, each iteration also proposes a jump to anywhere in it.
-    mixture: Mixture | None = None
+    mixture: StudentMixture | None = None
     tries: int = 1
     # A further move, which then gives the acceptance rate, and the coordinates that it leaves to the walk.
     own: Move | None = None
@@ -73,11 +81,13 @@ class Sampler:
         return density, State(x[:, :size], value, gradient[:, :size])
 
     def advance(self, rng: np.random.Generator) -> tuple[Step, Step]:
-        """The step to tune on, and the step to report."""
+        """One iteration of every move. Returns the transition to tune on, and the one to report."""
         steps = []
         spans = self.spans * self.left[self.smooth :] if self.own else self.spans
         if self.kernel and self.smooth:
-            kernel = partial(walk, moving=self.left[: self.smooth]) if self.own else self.kernel
+            kernel = (
+                partial(random_walk_metropolis, moving=self.left[: self.smooth]) if self.own else self.kernel
+            )
             steps.append(kernel(*self.restricted(), self.tuning, rng))
             (x, value, gradient), held = steps[0].state, self.state.x[:, self.smooth :]
             self.state = (
@@ -86,20 +96,22 @@ class Sampler:
                 else steps[0].state
             )
         if len(spans) and spans.any():
-            steps.append(hop(self.density, self.state, spans, rng))
+            steps.append(integer_metropolis(self.density, self.state, spans, rng))
             self.state = steps[-1].state
         if self.mixture:
-            self.state = jump(self.density, self.state, self.mixture, rng, self.tries).state
+            self.state = independence_metropolis(
+                self.density, self.state, self.mixture, rng, self.tries
+            ).state
         if self.own:
             steps.append(self.own(self.state, rng))
             self.state = steps[-1].state
         return steps[0], steps[-1 if self.own else 0]
 
     @np.errstate(all="ignore")
-    def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Run:
+    def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Trace:
         chains, size = self.state.x.shape
         shape = (count, chains)
-        run = Run(np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.zeros(shape, bool))
+        run = Trace(np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.zeros(shape, bool))
         for i in range(count):
             for _ in range(thin):
                 step = self.advance(rng)[1]
@@ -113,9 +125,17 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def tune_step(self, count: int, rng: np.random.Generator) -> tuple[State, float]:
-        """The states visited, shaped (iterations, chains, …), and the share of blocked proposals."""
+        """Adapts the step size over `count` iterations, by stochastic approximation.
+
+        Returns the states visited, (iterations, chains, …), and the share of proposals outside the support.
+        """
         states, blocked, log_steps = [], 0.0, []
-        wanted = 0.25 + 0.19 / max(self.smooth, 1) if self.kernel is walk else self.wanted_acceptance
+        # The best rate of a random walk falls from 0.44 towards 0.23 (Gelman, Roberts and Gilks 1996).
+        wanted = (
+            0.25 + 0.19 / max(self.smooth, 1)
+            if self.kernel is random_walk_metropolis
+            else self.wanted_acceptance
+        )
         for i in range(count):
             step = self.advance(rng)[0]
             states.append(self.state)
@@ -125,7 +145,7 @@ class Sampler:
             # Robbins and Monro (1951), on a scale that makes each wanted rate as quick to reach.
             miss = np.clip((rate - wanted) / (1 - wanted), -4, 1)
             gain = 0.4 * min(1.0, free / 16 + 0.3) / np.sqrt(1 + i / 4)
-            largest = np.inf if self.kernel is walk else 0.7 * self.tuning.turning_time
+            largest = np.inf if self.kernel is random_walk_metropolis else 0.7 * self.tuning.turning_time
             log_steps.append(min(np.log(self.tuning.step) + gain * miss, np.log(largest)))
             self.tuning = replace(self.tuning, step=float(np.exp(max(log_steps[-1], -50))))
         self.tuning = replace(self.tuning, step=float(np.exp(max(np.mean(log_steps[count // 2 :]), -50))))
@@ -133,7 +153,10 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def tune_metric(self, seen: State, blocked: float, rng: np.random.Generator) -> float:
-        """Returns the factor by which the metric changed, in a typical direction or along a coordinate."""
+        """Refits the mass matrix to the states seen, and chooses the integrator and its turning time.
+
+        Returns the factor by which the metric changed, in a typical direction or along a coordinate.
+        """
         size, old = self.smooth, self.tuning
         x, gradient = (a.reshape(-1, a.shape[-1])[:, :size] for a in (seen.x, seen.gradient))
         if not size or len(x) < 4:
@@ -142,7 +165,7 @@ class Sampler:
             # Each draw is measured from its own mode, or the metric would span the gaps between them.
             owners = self.mixture.log_terms(seen.x.reshape(len(x), -1)).argmax(axis=0)
             x = x - np.array([part.centre[:size] for part in self.mixture.parts])[owners]
-        walls = blocked > 0.03 or not gradient.std(axis=0).all()
+        walls = blocked > WALLED or not gradient.std(axis=0).all()
         try:
             metric = old.metric.fitted(x, None if walls else gradient)
             probe = rng.standard_normal((16, size))
@@ -154,7 +177,11 @@ class Sampler:
         if not np.isfinite(change):
             return np.inf
         remainder = float(np.mean(squared(metric.pull(gradient) + metric.whiten(x))))
-        split = remainder < 0.3 + 0.05 * size and self.kernel is hmc and not (walls or self.mixture)
+        split = (
+            remainder < NEARLY_NORMAL[0] + NEARLY_NORMAL[1] * size
+            and self.kernel is hmc
+            and not (walls or self.mixture)
+        )
         step = (
             old.step if change < 2 else max(old.step, 0.5 / size**0.25 if old.step > 0.01 else 5 * old.step)
         )
@@ -170,10 +197,13 @@ class Sampler:
         return change
 
     def warm_up(self, rng: np.random.Generator, length: int | None = None, patience: float = 1.0) -> Floats:
-        """Returns the points visited. Without a length, it goes on until metric and density have settled."""
+        """Windows that tune step and metric in turn. Returns the (iterations, chains, coordinates) visited.
+
+        Without a length, it goes on until metric and density have settled.
+        """
         chains, visited, level = len(self.state.x), [self.state.x[None]], -np.inf
         stretch = patience * max(1.0, (32 / chains) ** 0.7) * (1.0 + self.smooth / 100) ** 0.5
-        stretch *= 4 + 2 * self.smooth if self.kernel is walk or self.own else 1
+        stretch *= 4 + 2 * self.smooth if self.kernel is random_walk_metropolis or self.own else 1
         windows = fixed_windows(length) if length is not None else [round(w * stretch) for w in WINDOWS]
         for number, count in enumerate(windows):
             seen, blocked = self.tune_step(count, rng)
@@ -183,7 +213,7 @@ class Sampler:
             change = self.tune_metric(State(*(a[count // 4 :] for a in seen)), blocked, rng)
             recent = seen.log_density[count // 2 :]
             rising, level = np.median(recent) - level > 1 + 0.7 * np.sqrt(self.smooth), np.median(recent)
-            lagging = self.kernel is not None and self.recall_stragglers(seen, rng)
+            lagging = self.kernel is not None and self.restart_stuck_chains(seen, rng)
             if (
                 length is None
                 and number == len(windows) - 1 < MOST_WINDOWS
@@ -194,7 +224,7 @@ class Sampler:
             visited.append(self.tune_step(round(10 * stretch), rng)[0].x)
         return np.concatenate(visited)
 
-    def recall_stragglers(self, seen: State, rng: np.random.Generator) -> bool:
+    def restart_stuck_chains(self, seen: State, rng: np.random.Generator) -> bool:
         """Chains that are stuck, or stranded far below the others, restart from where the others are."""
         best = seen.log_density[len(seen.x) // 2 :].max(axis=0)
         lost = best < np.quantile(best, 0.75) - 30 - 3 * self.state.x.shape[1]
@@ -208,5 +238,6 @@ class Sampler:
 
 
 def fixed_windows(length: int) -> list[int]:
+    """Lengths that roughly double, as Stan's do. The last tunes the step alone."""
     ends = np.unique(np.rint(length * np.array([0, 0.04, 0.1, 0.2, 0.4, 0.85, 1])).astype(int))
     return list(map(int, np.diff(ends)))

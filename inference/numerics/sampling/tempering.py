@@ -9,15 +9,17 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.numerics.sampling.hamiltonian import Tuning, hmc
 from inference.numerics.sampling.metric import Dense, triangle_of
-from inference.numerics.sampling.mixture import Mixture, fit_mixture, refitted
-from inference.numerics.sampling.pareto import efficiency
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, refitted
+from inference.numerics.sampling.psis import relative_ess
 from inference.numerics.sampling.sampler import Sampler
 from inference.numerics.sampling.state import Density, State, normalised, resample
 
 MOST_STAGES = 300
+# The relative ESS that each rise in beta leaves; a little under the usual half, for fewer stages.
+KEPT_ESS = 0.4
 
 
-def tempered(density: Density, reference: Mixture, beta: float) -> Density:
+def tempered(density: Density, reference: StudentMixture, beta: float) -> Density:
     def between(x: Floats) -> tuple[Floats, Floats]:
         (value, gradient), (base, slope) = density(x), reference.with_gradient(x)
         return beta * value + (1 - beta) * base, beta * gradient + (1 - beta) * slope
@@ -26,32 +28,31 @@ def tempered(density: Density, reference: Mixture, beta: float) -> Density:
 
 
 def next_increment(log_ratios: Floats, room: float) -> float:
-    """The rise in beta that leaves the possible points 40% effective."""
+    """The rise in beta, at most `room`, that leaves the possible points KEPT_ESS, by bisection."""
     possible = log_ratios[np.isfinite(log_ratios)]
-    if efficiency(room * possible) > 0.4:
+    if relative_ess(room * possible) > KEPT_ESS:
         return room
     low, high = -700.0, np.log(room)
     for _ in range(16):
         middle = (low + high) / 2
-        low, high = (middle, high) if efficiency(np.exp(middle) * possible) > 0.4 else (low, middle)
+        low, high = (middle, high) if relative_ess(np.exp(middle) * possible) > KEPT_ESS else (low, middle)
     return float(np.exp(low))
 
 
 @dataclass(frozen=True)
 class Particles:
     x: Floats
-    mixture: Mixture
-    stages: int
+    mixture: StudentMixture
 
 
 @np.errstate(all="ignore")
-def temper(
-    density: Density, reference: Mixture, spans: Floats, count: int, rng: np.random.Generator
+def tempered_smc(
+    density: Density, reference: StudentMixture, spans: Floats, count: int, rng: np.random.Generator
 ) -> Particles:
     """Sequential Monte Carlo with adaptive temperatures (Del Moral, Doucet and Jasra 2006)."""
     x, beta, step = reference.draw(rng, count), 0.0, 0.5
     smooth = x.shape[1] - len(spans)
-    for stage in range(1, MOST_STAGES):
+    for _ in range(MOST_STAGES):
         log_ratios = density(x)[0] - reference.log_density(x)
         if not np.isfinite(log_ratios).any():
             raise OutputFailed("No draw from the priors makes the data possible. Narrow the priors.")
@@ -68,12 +69,14 @@ def temper(
                 break
         x, step = sampler.state.x, sampler.tuning.step
         if beta == 1:
-            return Particles(x, refitted(mixture, x, np.full(count, 1 / count), 2), stage)
+            return Particles(x, refitted(mixture, x, np.full(count, 1 / count), 2))
     raise OutputFailed("The tempering did not reach the posterior. Narrow the priors.")
 
 
-def local_sampler(density: Density, state: State, mixture: Mixture, spans: Floats, step: float) -> Sampler:
-    """Short trajectories, on the scale of the mixture's heaviest part."""
+def local_sampler(
+    density: Density, state: State, mixture: StudentMixture, spans: Floats, step: float
+) -> Sampler:
+    """HMC with short trajectories, on the scale of the mixture's heaviest component."""
     smooth, part = state.x.shape[1] - len(spans), mixture.parts[int(mixture.weights.argmax())]
     metric = Dense(part.centre[:smooth], triangle_of(part.factor[:, :smooth]))
     return Sampler(
@@ -82,9 +85,9 @@ def local_sampler(density: Density, state: State, mixture: Mixture, spans: Float
 
 
 @np.errstate(all="ignore")
-def anneal(
+def annealed_importance_sampling(
     density: Density,
-    reference: Mixture,
+    reference: StudentMixture,
     spans: Floats,
     count: int,
     steps: Sequence[float],

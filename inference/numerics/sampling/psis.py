@@ -1,4 +1,4 @@
-"""The shape of a tail, and Pareto-smoothed importance weights (Vehtari et al. 2024)."""
+"""Diagnostics of importance weights, and Pareto-smoothed importance sampling (PSIS; Vehtari et al. 2024)."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ HIGHEST_K = 0.7
 EVEN = 0.3
 
 
-def efficiency(log_weights: Floats) -> float:
+def relative_ess(log_weights: Floats) -> float:
     """The effective sample size as a share of the points (Kish 1965)."""
     weights = normalised(log_weights)
     return float(1 / (weights @ weights) / len(weights))
@@ -19,8 +19,8 @@ def efficiency(log_weights: Floats) -> float:
 
 def are_reliable(log_weights: Floats, least: float, highest_k: float = HIGHEST_K) -> bool:
     """Whether the weights are even, or have at least that efficiency and a tail that is light enough."""
-    share = efficiency(log_weights)
-    return share > EVEN or (share > least and tail_shape(normalised(log_weights)) < highest_k)
+    share = relative_ess(log_weights)
+    return share > EVEN or (share > least and pareto_k(normalised(log_weights)) < highest_k)
 
 
 def tail_length(count: int) -> int:
@@ -28,7 +28,7 @@ def tail_length(count: int) -> int:
 
 
 @np.errstate(all="ignore")
-def fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
+def fit_generalised_pareto(excess: Floats) -> tuple[Floats, Floats]:
     """Shape and scale of a generalised Pareto distribution for each sorted row (Zhang and Stephens 2009)."""
     count = excess.shape[1]
     grid = 30 + int(np.sqrt(count))
@@ -43,20 +43,20 @@ def fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
     return np.where(np.isnan(shape), -np.inf, (count * shape + 5) / (count + 10)), -shape / rate
 
 
-def tail_shape(values: Floats) -> float:
-    """Moments of order 1 / shape and above do not exist."""
+def pareto_k(values: Floats) -> float:
+    """The generalised Pareto shape k of the upper tail. Moments of order 1 / k and above do not exist."""
     tail = np.sort(values)[-tail_length(len(values)) - 1 :]
-    return float(fit_pareto((tail[1:] - tail[0])[None])[0][0])
+    return float(fit_generalised_pareto((tail[1:] - tail[0])[None])[0][0])
 
 
 @np.errstate(all="ignore")
-def smoothed(log_weights: Floats) -> tuple[Floats, Floats]:
-    """For each row, normalised log weights with their tail smoothed, and the tail's shape."""
+def psis(log_weights: Floats) -> tuple[Floats, Floats]:
+    """(rows, draws) normalised log weights with their tails smoothed, and each row's Pareto k."""
     logs = log_weights - log_weights.max(axis=1, keepdims=True)
     count = tail_length(logs.shape[1])
     order = np.argsort(logs, axis=1)[:, -count - 1 :]
     tail = np.exp(np.take_along_axis(logs, order, axis=1))
-    shape, scale = fit_pareto(tail[:, 1:] - tail[:, :1])
+    shape, scale = fit_generalised_pareto(tail[:, 1:] - tail[:, :1])
     survival = np.log1p(-(np.arange(count) + 0.5) / count)
     fitted = tail[:, :1] + (scale / shape)[:, None] * np.expm1(-shape[:, None] * survival)
     fitted = np.where(np.isfinite(fitted), np.minimum(fitted, 1), tail[:, 1:])

@@ -9,12 +9,15 @@ import numpy as np
 
 from inference.arrays import Floats, Indices, special
 from inference.errors import OutputFailed
-from inference.numerics.integration.marginal import Marginal
+from inference.numerics.integration.marginal import MarginalDistribution
 
 
 @dataclass(frozen=True)
-class Plane:
-    """The second coordinate is sheared by `slope`, which keeps areas and takes out a strong correlation."""
+class JointDensity:
+    """Weighted points, each in one of the `cells` of a grid with those `edges`.
+
+    The second coordinate is sheared by `slope`, which keeps areas and takes out a strong correlation.
+    """
 
     edges: tuple[Floats, Floats]
     cells: Indices
@@ -24,9 +27,11 @@ class Plane:
     origin: float
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, effective: float) -> "Plane":
+    def of(cls, values: Floats, weights: Floats, effective: float) -> "JointDensity":
         x, y = values
-        spans = [Marginal.of(v, weights, effective).quantile(np.array([0.001, 0.999])) for v in values]
+        spans = [
+            MarginalDistribution.of(v, weights, effective).quantile(np.array([0.001, 0.999])) for v in values
+        ]
         bulk = (x >= spans[0][0]) & (x <= spans[0][1]) & (y >= spans[1][0]) & (y <= spans[1][1])
         covariance = np.cov(values[:, bulk], aweights=weights[bulk], ddof=0)
         squared = covariance[0, 1] ** 2 / covariance[0, 0] / covariance[1, 1]
@@ -43,7 +48,7 @@ class Plane:
         shares = special(np).ndtr(np.linspace(-reach, reach, count + 1))
         edges, places = [], []
         for v in (x, y - slope * (x - origin)):
-            marginal = Marginal.of(v, weights, effective)
+            marginal = MarginalDistribution.of(v, weights, effective)
             # Each mode gets its own quantiles, so that the flanks that face a gap are resolved too.
             valleys = [0.0, *marginal.valleys(), 1.0]
             own = np.concatenate([a + (b - a) * shares for a, b in pairwise(valleys)])
@@ -52,7 +57,7 @@ class Plane:
         cells = np.ravel_multi_index(places, [len(e) + 1 for e in edges])
         return cls((edges[0], edges[1]), cells, weights, effective, float(slope), float(origin))
 
-    def reweighted(self, factors: Floats) -> "Plane":
+    def reweighted(self, factors: Floats) -> "JointDensity":
         return replace(self, weights=self.weights * factors)
 
     @cached_property
@@ -81,6 +86,9 @@ class Plane:
         return np.asarray(np.nan_to_num(copula) * np.outer(*marginals))
 
     def ranked(self, level: float, cumulated: Floats, cumulate: bool) -> float:
+        """Takes cells in order of density until they hold `level`, and gives the last one's value, or their
+        sum.
+        """
         order = np.argsort(-self.density, axis=None, kind="stable")
         values = cumulated.ravel()[order]
         return float(
@@ -88,7 +96,7 @@ class Plane:
         )
 
     def area(self, level: float) -> float:
-        """The density only ranks the cells, so its noise enters at second order."""
+        """The area of the highest-density region. The density only ranks cells, so noise hardly enters."""
         return self.ranked(level, self.areas, True)
 
     def contours(self, level: float) -> list[Floats]:

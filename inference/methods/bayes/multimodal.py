@@ -8,9 +8,9 @@ from inference.arrays import Floats
 from inference.methods.bayes.search import Search, broad
 from inference.methods.bayes.target import Target
 from inference.numerics.sampling.metric import Dense
-from inference.numerics.sampling.mixture import Mixture, refitted
+from inference.numerics.sampling.mixture import StudentMixture, refitted
 from inference.numerics.sampling.state import normalised, resample
-from inference.numerics.sampling.tempering import anneal, temper
+from inference.numerics.sampling.tempering import annealed_importance_sampling, tempered_smc
 
 # Numbers handled in scoring the particles once.
 WORK = 4e6
@@ -25,16 +25,20 @@ def particle_count(target: Target, effort: float) -> int:
 
 def explore(
     target: Target, found: Search, rng: np.random.Generator, effort: float = 1.0
-) -> tuple[Floats, Mixture]:
-    """Points in each mode in proportion to its mass, and a mixture that fits them."""
+) -> tuple[Floats, StudentMixture]:
+    """(points, coordinates) in each mode in proportion to its mass, and a mixture that fits them.
+
+    Tempered SMC is followed by population Monte Carlo (Cappe et al. 2008), which adds a component wherever
+    one weight is heavy.
+    """
     count, reference = particle_count(target, effort), broad(target, found, rng)
-    particles = temper(target.density, reference, target.spans, count, rng)
+    particles = tempered_smc(target.density, reference, target.spans, count, rng)
     # Tempering may pass by a narrow mode that Newton's method found, and the other way round.
     points, mixture = particles.x, particles.mixture.joined(found.mixture(), 0.3)
     is_small = target.size <= MOST_DIMENSIONS
     for done in range(MOST_ROUNDS):
         proposal = mixture.joined(reference, 0.2) if is_small else mixture
-        x, log_weights = anneal(
+        x, log_weights = annealed_importance_sampling(
             target.density, proposal, target.spans, count * (4 if done < 2 else 16), [], rng
         )
         weights = normalised(log_weights)

@@ -27,7 +27,7 @@ def width_figure(
             (1, (model, models[0], own)),
             (-1, (models[0], model, found[0])),
         ):
-            for name, change in changes(stretched, other, evidence, rng):
+            for name, change in log_evidence_changes(stretched, other, evidence, rng):
                 words = f"{model.name}/{models[0].name}: {name} in {stretched.name}"
                 layers.append(Layer("line", FACTORS, log_factor + sign * change, label=words))
                 if len(layers) == MOST_CURVES:
@@ -44,10 +44,14 @@ def width_figure(
     return [Figure("prior_width", caption, [panel])] if layers else []
 
 
-def changes(
+def log_evidence_changes(
     model: Model, other: Model, evidence: Evidence, rng: np.random.Generator
 ) -> Iterator[tuple[str, Floats]]:
-    """The change of log evidence, for each prior that stands alone and that the other hypothesis lacks."""
+    """For each prior that stands alone and that `other` lacks, the change of log evidence at each of FACTORS.
+
+    The posterior's points are reweighted by the ratio of the stretched prior to the given one. It is NaN
+    where one point would hold over 2% of the weight.
+    """
     target, theirs = Target.of(model), build_prior(other)
     prior = target.prior
     names = [

@@ -10,16 +10,16 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.methods.bayes.target import Target
 from inference.model.model import Quantity
-from inference.numerics.integration.marginal import Marginal
+from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.diagnostics import Diagnostics
-from inference.numerics.sampling.sampler import Run
+from inference.numerics.sampling.sampler import Trace
 from inference.numerics.sampling.state import normalised, resample
 from inference.verdicts import Verdict
 
 
 @dataclass(frozen=True)
-class Request:
+class PosteriorRequest:
     """What is wanted of a posterior."""
 
     quantities: Sequence[Quantity] = ()
@@ -30,14 +30,14 @@ class Request:
     warmup: int | None = None
     proposal: dict[str, str] | None = None
     # How many times as many draws the caller's own precision still needs.
-    shortfall: Callable[["Belief"], float] | None = None
+    shortfall: Callable[["PosteriorSample"], float] | None = None
     # The share of the usual search and of the usual points, for the many posteriors of a simulation study.
     effort: float = 1.0
 
 
 @dataclass(frozen=True)
 class Chains:
-    run: Run
+    run: Trace
     # The thetas of the first few chains during the warm-up, shaped (iterations, chains, elements).
     warmup: Callable[[], Floats]
     # Of the quantities wanted, then of the other parameters.
@@ -52,8 +52,11 @@ class FaintModes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Belief:
-    """Draws come chain after chain, so that each stretch of them is an independent batch."""
+class PosteriorSample:
+    """A posterior as (points, elements) thetas with weights: draws, or the nodes of a quadrature.
+
+    Draws come chain after chain, so that each stretch of them is an independent batch.
+    """
 
     target: Target
     thetas: Floats
@@ -72,19 +75,20 @@ class Belief:
     faint: FaintModes | None = None
 
     def effective(self, index: int) -> float:
+        """The bulk ESS of that quantity; infinite for a quadrature."""
         if self.chains is None:
             return float(len(self.weights)) if self.batches else np.inf
         return float(
             np.clip(np.nan_to_num(self.chains.diagnostics.ess_bulk[index], nan=np.inf), 1, len(self.weights))
         )
 
-    def marginal(self, index: int) -> Marginal:
+    def marginal(self, index: int) -> MarginalDistribution:
         element = self.quantities[index].element
         ends = [] if element is None else [float(end[element]) for end in self.target.space.limits]
-        return Marginal.of(self.values[index], self.weights, self.effective(index), *ends)
+        return MarginalDistribution.of(self.values[index], self.weights, self.effective(index), *ends)
 
     def error_of_mean(self, values: Floats) -> float | None:
-        """By batch means."""
+        """The Monte Carlo standard error of the mean of (points,) values, by batch means."""
         if not self.batches:
             return None
         return float(np.std(self.by_batch(values), ddof=1) / np.sqrt(self.batches))
@@ -107,7 +111,8 @@ class Belief:
         """The positions of that many points of equal weight."""
         return resample(self.weights, count, rng)
 
-    def shape_verdict(self, marginal: Marginal) -> Verdict:
+    def shape_verdict(self, marginal: MarginalDistribution) -> Verdict:
+        """`multimodal` if the search found separate modes and this marginal shows them."""
         if not self.separated or marginal.is_discrete or not (valleys := marginal.valleys()):
             return Verdict()
         shares = ", ".join(f"{share:.1%}" for share in np.diff([0, *valleys, 1])[:8])
@@ -115,6 +120,7 @@ class Belief:
 
 
 def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) -> Floats:
+    """(quantities, points) values at (points, elements) thetas."""
     values = np.empty((len(quantities), len(thetas)))
     derived = [i for i, quantity in enumerate(quantities) if quantity.element is None]
     for i, quantity in enumerate(quantities):
@@ -128,7 +134,7 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
 def faint_modes(
     target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float
 ) -> FaintModes | None:
-    """Those with under the share `least` of the mass."""
+    """The modes that hold less than the share `least` of the mass."""
     shares = normalised(peaks.log_mass)
     if not (faint := shares < least)[1:].any():
         return None

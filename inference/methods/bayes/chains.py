@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.bayes.belief import Belief, Chains, Request, faint_modes, values_at
 from inference.methods.bayes.centring import recentred
-from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, describe, judge
-from inference.methods.bayes.exploring import explore
+from inference.methods.bayes.convergence import MOST_DIVERGENT, R_HAT, convergence_verdict, describe
+from inference.methods.bayes.multimodal import explore
 from inference.methods.bayes.proposals import own_move
+from inference.methods.bayes.sample import Chains, PosteriorRequest, PosteriorSample, faint_modes, values_at
 from inference.methods.bayes.search import Search
 from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
@@ -17,7 +17,7 @@ from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import metric_of
 from inference.numerics.sampling.mixture import fit_mixture
-from inference.numerics.sampling.sampler import KERNELS, Run, Sampler
+from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace
 from inference.numerics.sampling.state import State
 
 # The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
@@ -27,9 +27,14 @@ OVERHEAD = 50_000
 PROPOSAL_CALLS = 5
 # Under this cost, a call takes hardly longer for twice the chains.
 CHEAP = 200
+# Numbers kept before draws are thinned: 128 MB.
 MOST_STORED = 16_000_000
+# With more numbers than this, only the slowest coordinate is diagnosed between rounds.
 MANY_TO_DIAGNOSE = 1_000_000
+# In more dimensions, a fitted mixture is too poor a proposal for jumps to be accepted.
 MOST_TO_JUMP = 40
+# With a smaller ESS for each iteration, tuning again is quicker than running on.
+POOR_MIXING = 0.06
 MOST_RETUNES = 4
 # Iterations that are enough to tell how a hierarchy should be centred.
 GLIMPSE = 20
@@ -41,17 +46,19 @@ MOST_BEYOND = 40
 LEAST_VISITS = 3
 
 
-def chain_count(target: Target, request: Request) -> int:
-    """Enough to fill the processor's vectors, yet few enough for each to be long."""
+def chain_count(target: Target, request: PosteriorRequest) -> int:
+    """As many chains as fill the processor's vectors, yet few enough for each to be long."""
     least = 64 if target.cost < CHEAP and request.ess >= 4000 and not request.draws else 32
     many = 2 ** round(np.log2(np.clip(request.ess / 200, least, 256)))
     return request.chains or int(min(many, max(8, target.widest)))
 
 
 @dataclass
-class Session:
+class ChainRunner:
+    """One posterior's sampling: its warm-ups, its count of work, and its present coordinates."""
+
     target: Target
-    request: Request
+    request: PosteriorRequest
     rng: np.random.Generator
     calls: int = 0
     tempered: bool = False
@@ -72,6 +79,7 @@ class Session:
         self.discarded.append((self.target, x[:, :4].copy()))
 
     def start(self, found: Search, chains: int) -> Sampler:
+        """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
         target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
         hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
         self.tempered = (
@@ -81,7 +89,7 @@ class Session:
             x, mixture = explore(target.widened(), found, rng, request.effort)
             state = State.at(target.density, x[np.arange(chains) % len(x)])
         else:
-            mixture, state = None, scattered(target, found, chains, rng)
+            mixture, state = None, overdispersed_starts(target, found, chains, rng)
         tuning = Tuning(
             metric_of(peaks.x[0, : target.smooth], peaks.factor[0]), 0.7 / max(target.smooth, 1) ** 0.25
         )
@@ -111,6 +119,7 @@ class Session:
             self.discard(seen[1:])
 
     def recentre(self, sampler: Sampler, seen: Floats) -> bool:
+        """Moves the sampler to a better centring, judged from (iterations, chains, coordinates), if any."""
         recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
         keep = sampler.mixture or sampler.own
         found = None if keep else recentred(self.target, recent[-1200:], sampler.state.x)
@@ -123,8 +132,8 @@ class Session:
             sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return found is not None
 
-    def retune(self, sampler: Sampler, run: Run, attempt: int, found: Search) -> None:
-        """Draws that mixed badly become part of the warm-up."""
+    def retune(self, sampler: Sampler, run: Trace, attempt: int, found: Search) -> None:
+        """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
         self.discard(run.x)
         target, rng = self.target, self.rng
         if run.divergent.mean() > MOST_DIVERGENT / 2:
@@ -139,17 +148,18 @@ class Session:
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
 
-    def topped_up(self, sampler: Sampler, run: Run, thin: int, column: int, room: int) -> Run:
+    def extended(self, sampler: Sampler, run: Trace, thin: int, column: int, room: int) -> Trace:
         """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
         while self.calls_left > 0:
             _, bulk, tail = diagnose(run.x[:, :, column].T[None])
             need = self.request.ess / min(bulk[0], tail[0])
             if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
                 break
-            run = Run.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
+            run = Trace.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
         return run
 
-    def belief(self, run: Run, thin: int) -> Belief:
+    def posterior(self, run: Trace, thin: int) -> PosteriorSample:
+        """The draws so far, with the diagnostics of every quantity and parameter."""
         target, quantities = self.target, self.request.quantities
         draws, chains, size = run.x.shape
         thetas = target.thetas(run.x.swapaxes(0, 1).reshape(-1, size))
@@ -167,20 +177,22 @@ class Session:
         record = Chains(run, warmup, diagnose(watched.reshape(-1, chains, draws)), thin)
         batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
         weights = np.full(len(thetas), 1 / len(thetas))
-        return Belief(target, thetas, weights, values, quantities, "", "", batches=batches, chains=record)
+        return PosteriorSample(
+            target, thetas, weights, values, quantities, "", "", batches=batches, chains=record
+        )
 
 
-def slowest_column(belief: Belief) -> int | None:
+def slowest_column(posterior: PosteriorSample) -> int | None:
     """The coordinate of the quantity with the least ESS, if it is a parameter."""
-    assert belief.chains
-    _, bulk, tail = belief.chains.diagnostics
+    assert posterior.chains
+    _, bulk, tail = posterior.chains.diagnostics
     slowest = int(np.nan_to_num(np.fmin(bulk, tail), nan=np.inf).argmin())
-    element = belief.quantities[slowest].element if slowest < len(belief.quantities) else None
-    columns = belief.target.columns.tolist()
+    element = posterior.quantities[slowest].element if slowest < len(posterior.quantities) else None
+    columns = posterior.target.columns.tolist()
     return columns.index(element) if element in columns else None
 
 
-def scattered(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
+def overdispersed_starts(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
     """Starts about every mode that matters, spread more widely than the posterior is."""
     modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
     peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
@@ -198,57 +210,63 @@ def scattered(target: Target, found: Search, chains: int, rng: np.random.Generat
     return state
 
 
-def by_chains(target: Target, found: Search, request: Request, rng: np.random.Generator) -> Belief:
+def by_chains(
+    target: Target, found: Search, request: PosteriorRequest, rng: np.random.Generator
+) -> PosteriorSample:
+    """Warms up, then samples until R-hat and ESS are reached or the work runs out."""
     chains = chain_count(target, request)
-    session = Session(replace(target, width=chains), request, rng)
-    sampler = session.start(found, chains)
-    session.warm_up(sampler)
+    runner = ChainRunner(replace(target, width=chains), request, rng)
+    sampler = runner.start(found, chains)
+    runner.warm_up(sampler)
     room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
     first = request.draws or int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
     thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
-    before = session.calls
+    before = runner.calls
     run = sampler.run(first, rng, thin)
     while True:
-        belief = session.belief(run, thin)
-        assert belief.chains
-        r_hat, bulk, tail = belief.chains.diagnostics
+        posterior = runner.posterior(run, thin)
+        assert posterior.chains
+        r_hat, bulk, tail = posterior.chains.diagnostics
         least = max(float(np.fmin.reduce([*bulk, *tail], initial=np.inf)), 1.0)
         excess = float(np.fmax.reduce(r_hat, initial=1.0)) - 1
         need = max(request.ess / least, excess / (R_HAT - 1))
         if request.shortfall and need <= 1:
-            need = max(need, request.shortfall(belief))
+            need = max(need, request.shortfall(posterior))
         exhausted = least > MOST_BEYOND * request.ess
-        poor = least < 0.06 * len(belief.weights) / thin or run.divergent.mean() / thin > MOST_DIVERGENT / 2
+        poor = (
+            least < POOR_MIXING * len(posterior.weights) / thin
+            or run.divergent.mean() / thin > MOST_DIVERGENT / 2
+        )
         if poor and not retunes and not target.space.shifted:
             check_tails(target, found.peaks, rng, run.x[-1])
-        affordable = session.calls_left / max(session.calls - before, 1)
+        affordable = runner.calls_left / max(runner.calls - before, 1)
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
-            session.retune(sampler, run, retunes, found)
-            retunes, before = retunes + 1, session.calls
+            runner.retune(sampler, run, retunes, found)
+            retunes, before = retunes + 1, runner.calls
             run = sampler.run(request.draws or min(int(first * 1.5**retunes), room), rng, thin)
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        column = slowest_column(belief) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
+        column = slowest_column(posterior) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
         margin = 1.15 if column is None else 1.02
         more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
         # Where draws are many and alike, every other one holds nearly all that they do.
-        redundant = column is not None and least < 0.4 * len(belief.weights)
+        redundant = column is not None and least < 0.4 * len(posterior.weights)
         while len(run.x) + more > room or (redundant and thin == 1):
             run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
-        run = Run.joined([run, sampler.run(more, rng, thin)])
+        run = Trace.joined([run, sampler.run(more, rng, thin)])
         if column is not None:
-            run = session.topped_up(sampler, run, thin, column, room)
-    separated = len(found.peaks.x) > 1 or session.tempered
+            run = runner.extended(sampler, run, thin, column, room)
+    separated = len(found.peaks.x) > 1 or runner.tempered
     via = "mcmc" if request.via == "auto" else request.via
-    via = "smc" if request.via == "auto" and session.tempered and not len(target.spans) else via
-    iterations = sum(len(x) for _, x in session.discarded)
-    procedure = describe(belief, sampler, session.tempered, iterations)
+    via = "smc" if request.via == "auto" and runner.tempered and not len(target.spans) else via
+    iterations = sum(len(x) for _, x in runner.discarded)
+    procedure = describe(posterior, sampler, runner.tempered, iterations)
     return replace(
-        belief,
+        posterior,
         via=via,
         procedure=procedure,
-        verdict=judge(belief, request, need) + found.verdict,
+        verdict=convergence_verdict(posterior, request, need) + found.verdict,
         separated=separated,
         faint=faint_modes(target, found.peaks, request.quantities, min(LEAST_VISITS / least, 0.01)),
     )

@@ -27,7 +27,7 @@ class Limits(NamedTuple):
     high: Floats
 
 
-class Run(NamedTuple):
+class LimitGroup(NamedTuple):
     """Neighbouring elements that have the same kinds of limit."""
 
     start: int
@@ -44,17 +44,21 @@ class Run(NamedTuple):
         return v[..., own], xp.zeros_like(v[..., own])
 
 
-def runs_of(low: Floats, high: Floats) -> tuple[Run, ...]:
+def limit_groups(low: Floats, high: Floats) -> tuple[LimitGroup, ...]:
     kinds = zip(np.isfinite(low).tolist(), np.isfinite(high).tolist(), strict=True)
-    runs = [Run(0, 0, False, False)]
+    groups = [LimitGroup(0, 0, False, False)]
     for (has_low, has_high), alike in groupby(kinds):
-        runs.append(Run(runs[-1].stop, runs[-1].stop + len([*alike]), has_low, has_high))
-    return tuple(runs[1:] or runs)
+        groups.append(LimitGroup(groups[-1].stop, groups[-1].stop + len([*alike]), has_low, has_high))
+    return tuple(groups[1:] or groups)
 
 
 @dataclass(frozen=True)
-class Space:
-    """Maps a vector v, as long as theta, to theta."""
+class Transform:
+    """The bijection from an unconstrained vector v, as long as theta, to theta.
+
+    The first stage removes fixed limits and ordering. The second handles parameters whose distribution reads
+    others.
+    """
 
     # The limits to transform away; infinite where there are none.
     low: Array
@@ -75,16 +79,17 @@ class Space:
     ordered: tuple[Block, ...]
     integer: tuple[Block, ...]
     # Known when compiling, so that no element pays for a limit that it lacks.
-    runs: tuple[Run, ...]
+    groups: tuple[LimitGroup, ...]
 
     @property
     def followers(self) -> list[Block]:
+        """The parameters of the second stage, each after those that it reads."""
         by_name = {block.name: block for block in self.dependent.program.blocks}
         return [by_name[name] for name in self.dependent.program.roots]
 
     def limited(self, xp: Namespace, v: Array) -> tuple[Array, Array]:
-        """The first stage, and its log Jacobian by element. It works on rows of vectors too."""
-        parts = (run.limited(xp, v, self.low, self.high) for run in self.runs)
+        """The first stage for (…, elements): theta, and the log Jacobian of each element."""
+        parts = (group.limited(xp, v, self.low, self.high) for group in self.groups)
         theta, logs = (xp.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True))
         for block in self.integer:
             theta = with_block(xp, theta, block, xp.rint(v[..., block.span]))
@@ -104,7 +109,8 @@ class Space:
             )
         return theta, logs
 
-    def outwards(self, xp: Namespace, v: Array, data: DataSet) -> tuple[Array, Array]:
+    def constrain(self, xp: Namespace, v: Array, data: DataSet) -> tuple[Array, Array]:
+        """Both stages for one vector: theta, and the log Jacobian with the standardised priors."""
         theta, logs = self.limited(xp, v)
         total = xp.sum(logs)
         for block in self.followers:
@@ -149,9 +155,9 @@ class Space:
 
 
 jax.tree_util.register_dataclass(
-    Space,
+    Transform,
     data_fields=["low", "high", "least", "most", "limits", "dependent", "centring", "log_unit"],
-    meta_fields=["shifted", "ordered", "integer", "runs"],
+    meta_fields=["shifted", "ordered", "integer", "groups"],
 )
 
 
@@ -162,7 +168,10 @@ def with_block(xp: Namespace, vector: Array, block: Block, value: Array) -> Arra
 def between(
     xp: Namespace, v: Array, low: Array, high: Array, has_low: Array, has_high: Array
 ) -> tuple[Array, Array]:
-    """A logarithm for one limit and a logit for two, measured from the nearer limit to keep its digits."""
+    """The constrained value and its log Jacobian: an exponential for one limit, and a logistic for two.
+
+    It is measured from the nearer limit, to keep its digits.
+    """
     both, either = has_low & has_high, has_low | has_high
     low, high = xp.where(has_low, low, 0.0), xp.where(has_high, high, 0.0)
     from_high = xp.where(both, v > 0, has_high)
@@ -175,17 +184,18 @@ def between(
 
 
 def standard_form(distribution: Distribution) -> tuple[Array, Array, LocationScale]:
+    """Location, scale, and the family of the standardised residual."""
     if isinstance(distribution, LogNormal):
         return distribution.mu, distribution.sigma, Normal(distribution.xp, 0.0, 1.0)
     assert isinstance(distribution, LocationScale)
     return distribution.mu, distribution.scale, distribution
 
 
-def build_space(model: Model, prior: Prior, plain: bool = False) -> Space:
-    """With `plain`, each coordinate is a function of its own parameter alone."""
+def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transform:
+    """With `plain` there is no second stage, so each coordinate depends on its own parameter alone."""
     low, high = np.where(prior.varies, model.lower, -np.inf), np.where(prior.varies, model.upper, np.inf)
     program, theta = prior.formulas.program, model.example
-    # The support is taken at two points, to see whether it moves.
+    # The support is taken at a second, arbitrary point, to see whether it moves.
     other = theta + 0.137 * np.where(prior.varies, np.minimum(model.upper - theta, 1 + np.abs(theta)), 0.0)
     here, there = (prior.formulas.evaluate(np, point, model.data) for point in (theta, other))
     followers, shifted = {}, []
@@ -221,7 +231,7 @@ def build_space(model: Model, prior: Prior, plain: bool = False) -> Space:
     dependent = replace(prior.formulas, program=replace(program, roots=followers))
     integer = tuple(block for block in blocks if block.integer)
     zeros = np.zeros(len(theta))
-    return Space(
+    return Transform(
         low,
         high,
         least,
@@ -233,7 +243,7 @@ def build_space(model: Model, prior: Prior, plain: bool = False) -> Space:
         tuple(shifted),
         tuple(ordered),
         integer,
-        runs_of(low, high),
+        limit_groups(low, high),
     )
 
 
@@ -245,6 +255,7 @@ def is_alike(block: Block, prior: Prior, low: Floats, high: Floats) -> bool:
 
 @np.errstate(all="ignore")
 def representable(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest v at which theta can be told from its limit, and does not overflow."""
     has_low, has_high = np.isfinite(low), np.isfinite(high)
     width = np.where(has_low & has_high, high - low, 1.0)
     # A whole number of the limit's last digit, so that the distance itself is not rounded.
