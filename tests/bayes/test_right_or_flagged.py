@@ -5,8 +5,11 @@ import pytest
 from scipy import special, stats
 
 from inference.errors import InvalidStudy
-from inference.methods.bayes import batched, factor
+from inference.methods.bayes import batched, factor, scan
+from inference.methods.bayes.locate import locate
+from inference.methods.bayes.target import Target
 from inference.methods.context import Context
+from inference.model.build import build_model
 from inference.model.simulate import batch_of
 from inference.study.load import load_study
 
@@ -129,6 +132,20 @@ def test_the_spread_of_a_narrow_peak_under_a_wide_prior(compute, height, seed, v
         found.agrees(spread, "sd", within=0.02 * spread)
 
 
+def test_a_scan_finds_the_peak_among_thousands_of_modes():
+    study = peak(6000, 8, 5)[0]
+    model = build_model(load_study({**study, "outputs": {"out": {"kind": "posterior"}}}))
+    for seed in range(3):
+        target, found = locate(Target.of(model).widened(), np.random.default_rng(seed))
+        assert target.thetas(found.peaks.x)[0, 1] == pytest.approx(np.argmax(study["data"]["y"]), abs=1.5)
+
+
+def test_a_scan_that_is_too_long_says_so(compute, monkeypatch):
+    monkeypatch.setattr(scan, "MOST_POINTS", 10)
+    row = compute(peak(100, 0, 0)[0], "compare", hypotheses=["full"]).row("log_evidence")
+    assert row["status"] == "imprecise" and "narrow modes in `m`" in row["note"]
+
+
 def statistic_of(study):
     context = Context(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "fit")
     model = context.model()
@@ -143,7 +160,7 @@ def test_a_bayes_factor_finds_a_narrow_peak_in_a_wide_range():
 
 def test_a_bayes_factor_with_too_many_modes_is_refused(compute, monkeypatch):
     monkeypatch.setattr(factor, "MOST_WORK", 1e6)
-    row = compute(peak(400, 0, 0)[0], "test", h0="none", statistic="bayes_factor").rows[0]
+    row = compute(peak(200, 0, 0)[0], "test", h0="none", statistic="bayes_factor").rows[0]
     assert row["status"] == "failed" and "`compare`" in row["note"]
 
 

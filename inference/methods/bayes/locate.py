@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Indices
 from inference.errors import OutputFailed
+from inference.methods.bayes.scan import scanned
 from inference.methods.bayes.search import Search, search
 from inference.methods.bayes.tails import check_tails
 from inference.methods.bayes.target import Target
@@ -17,6 +18,8 @@ from inference.numerics.sampling.metric import LARGEST_DENSE
 FULL_LOG_RANGE = 700.0
 # A point this far below the mode in log density, about five standard deviations, still matters.
 MATTERS = 12.0
+# A power law's slope changes by less than this over one e-fold.
+CURVED = 0.01
 # A wall or a kink stops Newton's method short of convergence, but leaves it less than this to gain.
 STILL_RISING = 1.0
 
@@ -35,6 +38,7 @@ def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tup
                 f"{', or is improper' * bool(target.prior.improper.any())}. Make its logarithm the "
                 "parameter, or measure what it multiplies from a nearer origin, as in `year - 2000`."
             )
+    found = scanned(target, found)
     target.confirm(found.peaks.x[0])
     check_tails(target, found.peaks, rng)
     if is_still_rising(target, found.peaks):
@@ -66,7 +70,7 @@ def cut_off(target: Target, peaks: Peaks) -> Indices:
     inside[own] += np.where(ends == least, 1.0, -1.0)[columns]
     (value, slope), (_, inner_slope) = target.density(at_end), target.density(inside)
     has_mass = (value > peaks.log_density[0] - MATTERS) | (room[columns] < 1)
-    return columns[has_mass & (np.abs(slope - inner_slope)[own] > 0.01)]
+    return np.asarray(columns[has_mass & (np.abs(slope - inner_slope)[own] > CURVED)])
 
 
 def with_full_range(target: Target, columns: Indices) -> Target:
@@ -80,7 +84,7 @@ def with_full_range(target: Target, columns: Indices) -> Target:
 
 def is_still_rising(target: Target, peaks: Peaks) -> bool:
     """Whether the highest point found is no mode. Hierarchies and large models are left to their chains."""
-    best = peaks.pick(peaks.log_density.argmax()[None])
+    best = peaks.pick(np.argsort(-peaks.log_density)[:1])
     if (best.converged[0] and best.resolved[0]) or target.space.shifted or target.smooth > LARGEST_DENSE:
         return False
     return bool(climb(shared(target.density), best).log_density[0] > best.log_density[0] + STILL_RISING)
