@@ -21,6 +21,8 @@ STEP = 0.01
 FOR_VALUES, FOR_DERIVATIVES = 1e-8, 1e-4
 # The rounding of a log likelihood, in proportion, with room for what its terms lose.
 ROUNDING = 1e-14
+# A difference that rounding may move by more than this share tells nothing.
+MOST_SLACK = 1e-2
 # Weights of the values at -2, -1, 0, 1 and 2 steps.
 SLOPE, BEND = np.array([1, -8, 0, 8, -1]) / 12, np.array([-1, 16, -30, 16, -1]) / 12
 
@@ -70,11 +72,10 @@ class Guarded:
         direction = self.direction(theta, again[:, 0])
         value, *derivatives = along(again, direction)
         if is_near(value, wanted, FOR_VALUES):
-            slack = ROUNDING * abs(wanted) / STEP**2
+            rounding = ROUNDING * abs(wanted) / STEP
+            slacks = (rounding, rounding / STEP if self.kind == "hessian" else 0.0)
             differences = reference.derivatives(theta, direction, self.kind, self.cap)
-            can_tell = slack < FOR_DERIVATIVES * 100 and np.isfinite(differences).all()
-            pairs = zip(derivatives, differences, strict=True)
-            if can_tell and all(is_near(*pair, FOR_DERIVATIVES, slack) for pair in pairs):
+            if all(map(is_confirmed, derivatives, differences, slacks)):
                 return True
         plain = along(np.asarray(self.plain(*alike)), direction)
         return all(
@@ -140,3 +141,9 @@ def along(packed: Floats, direction: Floats) -> tuple[Floats, Floats, Floats]:
 
 def is_near(found: Array, wanted: Array, tolerance: float, slack: float = 0.0) -> bool:
     return bool(np.allclose(found, wanted, rtol=tolerance, atol=tolerance + slack, equal_nan=True))
+
+
+def is_confirmed(found: Floats, difference: float, slack: float) -> bool:
+    """Whether a difference, which rounding may have moved by `slack`, can tell and agrees."""
+    can_tell = np.isfinite(difference) and slack < MOST_SLACK * (1 + abs(difference))
+    return bool(can_tell) and is_near(found, difference, FOR_DERIVATIVES, slack)
