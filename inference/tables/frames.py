@@ -65,8 +65,6 @@ def table_of_arrays(arrays: Sequence[Stored], options: ReadOptions, form: str) -
     check_limit(len(arrays), MAX_COLUMNS, "columns")
     lengths = Counter(array.shape[0] for array in arrays if array.shape)
     rows = lengths.most_common(1)[0][0] if lengths else 0
-    if not rows:
-        raise refusal("The table has no rows of data.", "Check that it was saved in full.")
     check_limit(rows, MAX_CELLS, "cells")
     fields = [
         Field(array.name, place, partial(_load, array, rows, options), array.unit, math.prod(array.shape[1:]))
@@ -100,7 +98,7 @@ def _load(array: Stored, rows: int, options: ReadOptions) -> Column:
             f"It has {size}, but the table has {counted(rows, 'row')}.", "Give all the same length."
         )
     check_limit(math.prod(array.shape), MAX_CELLS, "cells")
-    return column_of(array.read(), options)
+    return column_of(array.read() if rows else np.zeros(array.shape), options)
 
 
 def table_of_array(array: Stored, options: ReadOptions, form: str) -> Table:

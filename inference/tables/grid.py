@@ -9,6 +9,7 @@ import numpy as np
 from inference.arrays import Flags, Indices
 from inference.tables.cells import SPREADSHEET_ERRORS, is_number
 from inference.tables.columns import TextColumn
+from inference.tables.frames import Stored, table_of_arrays
 from inference.tables.layout import Layout, is_rule
 from inference.tables.numbers import MARK_NAMES, Notation, groupings_shown, marks_shown
 from inference.tables.options import ReadOptions
@@ -42,9 +43,12 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
     comments, empty = _rows_without_data(grid, layout, options, has_comments=bool(separator))
     left_out = {"comments": grid.lines_at(comments), "`skip`": np.array(sorted(options.skip or []))}
     grid = grid.without(comments | empty)
+    header_line = layout.header.line if layout.header else None
     if not len(grid.lines):
-        line = layout.header.line if layout.header else None
-        raise refusal("The table has no rows of data.", "Check that the file was saved in full.", line)
+        empty_columns = table_of_arrays(
+            [Stored.of(name, np.zeros(0)) for name in layout.names], options, form
+        )
+        return Table(empty_columns.fields, 0, [form], grid.lines, header_line)
     _check_named(grid, layout)
     notation = _notation(grid, layout, options, separator)
     if options.totals != "keep":
@@ -59,7 +63,6 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
         left_out["totals"], grid = grid.lines_at(totals), grid.without(totals)
     reading = [form, *_describe(layout, notation)]
     reading += [f"{_listed(lines)} left out ({why})" for why, lines in left_out.items() if len(lines)]
-    header_line = layout.header.line if layout.header else None
     return Table(
         _fields(grid, layout, notation, separator), len(grid.lines), reading, grid.lines, header_line
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -48,30 +48,42 @@ _FORMATS = [
 ]
 
 
-def read_table(path: Path | str, **keys: Any) -> Table:
+def read_table(path: Path | str, *, may_be_empty: bool = False, **keys: Any) -> Table:
     """The table in a file. The keys are those of `ReadOptions`."""
-    table = _open(path, keys)
+    table = _open(path, keys, may_be_empty)
     if table.transposable and all(map(str.isdigit, table.headers)):
         raise _unknown_orientation(table)
     return table
 
 
-def _open(path: Path | str, keys: Mapping[str, Any]) -> Table:
+# A search may have found no events.
+read_events = partial(read_table, may_be_empty=True)
+
+
+def _with_rows(table: Table, may_be_empty: bool) -> Table:
+    if not table.rows and not (may_be_empty and table.fields):
+        raise refusal("The table has no rows of data.", "Check that it was saved in full.", table.header_line)
+    return table
+
+
+def _open(path: Path | str, keys: Mapping[str, Any], may_be_empty: bool = False) -> Table:
     options = ReadOptions(**keys)
     with reading(str(path)):
         format_ = _format_of(Path(path))
         _check_keys(options, format_)
-        table = format_.read(Path(path), options)
+        table = _with_rows(format_.read(Path(path), options), may_be_empty)
         if options.header is not None and table.lines is None and not table.renamed:
             raise refusal("`header` does not apply: this file names its own columns.", "Use `columns`.")
     table.file = str(path)
     return table
 
 
-def table_from_frame(frame: Any) -> Table:
+def table_from_frame(frame: Any, may_be_empty: bool = False) -> Table:
     """The table for a data frame, a record array or a mapping of names to arrays."""
     with reading(""):
-        return table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given in Python")
+        return _with_rows(
+            table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given in Python"), may_be_empty
+        )
 
 
 @dataclass

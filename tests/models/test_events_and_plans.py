@@ -1,6 +1,7 @@
 """Studies that are easy to refuse or to ignore wrongly: no events, cuts, definitions and planned data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -19,6 +20,22 @@ def test_a_search_with_no_events_is_fitted(analyse, data):
     fit = analyse(SEARCH, data, kind="estimate")
     assert fit("estimate", "s") == 0
     assert fit("log_likelihood") == pytest.approx(-0.3)
+
+
+@pytest.mark.parametrize("name", ["m.csv", "both.csv", "both.npz", "both.parquet"])
+def test_a_file_of_events_may_hold_only_its_header(analyse, tmp_path, name):
+    frame, path = pd.DataFrame({"m": [], "eta": []}), tmp_path / name
+    if name.endswith("csv"):
+        frame[["m"] if name == "m.csv" else ["m", "eta"]].to_csv(path, index=False)
+    elif name.endswith("npz"):
+        np.savez(path, **frame)
+    else:
+        pytest.importorskip("pyarrow")
+        frame.to_parquet(path)
+    data = {"events": {"file": str(path), "where": "m < 10"}}
+    assert analyse(SEARCH, data, kind="estimate")("log_likelihood") == pytest.approx(-0.3)
+    with pytest.raises(InvalidStudy, match="no rows of data"):
+        analyse({**SEARCH, "model": {"m": "normal(s, 1)"}}, data, kind="estimate")
 
 
 def test_a_search_with_no_events_gives_its_limit(analyse):

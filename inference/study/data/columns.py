@@ -215,20 +215,26 @@ def is_missing(column: NDArray[Any]) -> Flags:
     return np.asarray(absent.any(axis=tuple(range(1, absent.ndim))) if absent.ndim > 1 else absent)
 
 
-def open_table(source: Source, name: str, form: FileTable | InlineTable, quoted: frozenset[str]) -> DataTable:
-    from inference.tables.read import read_table, table_from_frame
+def open_table(
+    source: Source, name: str, form: FileTable | InlineTable, quoted: frozenset[str], may_be_empty: bool
+) -> DataTable:
+    from inference.tables.read import read_events, read_table, table_from_frame
 
     if isinstance(form, FileTable):
-        opened = open_file(source, ("data", name, "file"), form.file, read_table, form)
+        opened = open_file(
+            source, ("data", name, "file"), form.file, read_events if may_be_empty else read_table, form
+        )
     else:
         columns = source.raw["data"][name]["table"]
         lengths = {len(c) if isinstance(c, list | np.ndarray) else None for c in columns.values()}
-        if len(lengths) != 1 or not all(lengths):
+        if len(lengths) != 1 or None in lengths or (0 in lengths and not may_be_empty):
             raise Slip(
                 "The columns of `table` must be lists of one length.",
                 "Write `table: {x: [1, 2], y: [3, 4]}`.",
             )
-        opened = source.reuse(("frame", name), (columns,), lambda: Opened(table_from_frame(columns)))
+        opened = source.reuse(
+            ("frame", name), (columns,), lambda: Opened(table_from_frame(columns, may_be_empty))
+        )
     table = DataTable(name, form, opened, source, quoted)
     for column in (*form.columns, *form.only):
         table.required(column)

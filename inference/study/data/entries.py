@@ -98,7 +98,7 @@ class Entries:
         if key in ("file", "table"):
             form: FileTable | InlineTable = self.form(name, key)
             quoted = self.quoted() if form.similar_labels == "merge" else frozenset()
-            self.tables[name] = open_table(self.source, name, form, quoted)
+            self.tables[name] = open_table(self.source, name, form, quoted, self.formulas.has_events)
         else:
             # Past the limit the study is refused, and the rest need not be opened.
             if key == "matrix" and sum(m.content.size for m in set(self.matrices.values())) <= MAX_CELLS:
