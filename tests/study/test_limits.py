@@ -14,8 +14,10 @@ import pytest
 from inference.formula.parser import parse
 from inference.formula.scope import Scope
 from inference.formula.sizes import Sizes
+from inference.methods.checks import check_study
+from inference.model.layout import Layout
 from inference.study.data import files
-from inference.study.load import open_points
+from inference.study.load import load_study, open_points
 from inference.tables import table
 
 STUDY = "parameters: {mu: }\nmodel:\n  y: normal(mu, 1)\noutputs: {fit: {kind: estimate}}\n"
@@ -148,3 +150,12 @@ def test_a_sweep_lets_go_of_large_columns_and_matrices(base, tmp_path, monkeypat
             earlier.append(weakref.ref(study.data.values[name]))
         gc.collect()
         assert [reference() is None for reference in earlier[:3]] == [True] * 3
+
+
+@pytest.mark.parametrize("kind", ["estimate", "posterior"])
+def test_too_many_parameters_are_refused_before_each_is_named(base, monkeypatch, kind):
+    monkeypatch.delattr(Layout, "element_names")
+    base |= {"parameters": {"mu": {"size": 900_000}}, "model": {"y": "normal(sum(mu), sigma)"}}
+    base |= {"priors": {"mu": "normal(0, 1)"}, "outputs": {"answer": {"kind": kind}}}
+    (problem,) = check_study(load_study(base))
+    assert "over the limit" in problem.cause

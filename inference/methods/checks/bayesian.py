@@ -100,6 +100,11 @@ class Checker:
         self, options: kinds.Posterior | kinds.Interval | kinds.Region, under: Under
     ) -> Iterator[Problem]:
         model = self.model_of(under)
+        stored = max((getattr(options, "draws", 0) or 0) * (getattr(options, "chains", 0) or 32), options.ess)
+        if max(stored, 32 * (getattr(options, "warmup", 0) or 0)) * len(model.lower) > MOST_DRAWN:
+            cause = f"That many draws would be over the limit of {MOST_DRAWN:,} numbers."
+            yield self.problem(cause, "Lower `ess`, `draws`, `warmup` or `chains`.")
+            return
         self.prior(under)
         quantities = wanted(model, options)
         prior = self.prior(under, read_by(model, quantities))
@@ -115,10 +120,6 @@ class Checker:
             )
         if isinstance(options, kinds.Posterior):
             yield from self.proposal(options, model)
-        stored = max((getattr(options, "draws", 0) or 0) * (getattr(options, "chains", 0) or 32), options.ess)
-        if max(stored, 32 * (getattr(options, "warmup", 0) or 0)) * len(model.lower) > MOST_DRAWN:
-            cause = f"That many draws would be over the limit of {MOST_DRAWN:,} numbers."
-            yield self.problem(cause, "Lower `ess`, `draws`, `warmup` or `chains`.")
 
     def method(self, via: str, model: Model, prior: Prior) -> Iterator[Problem]:
         whole = prior.varies & model.layout.integer
