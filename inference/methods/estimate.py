@@ -17,6 +17,7 @@ from inference.methods.rows import Verdict, under_each
 from inference.methods.soundness import fit_verdict, observed_fit
 from inference.model.model import Model, Quantity
 from inference.model.structure import fitted_scale
+from inference.numerics.linear import lengths
 from inference.records import Result, Row
 from inference.study.outputs.kinds import Estimate
 
@@ -140,7 +141,7 @@ def judged(
     """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
     likelihood, element = best.fitter.likelihood, quantity.element
     layout = likelihood.model.layout
-    value, error = float(values[0]), float(np.linalg.norm(spread))
+    value, error = float(values[0]), float(lengths(spread))
     parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
     read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
@@ -163,6 +164,13 @@ def judged(
         moves = (read & best.space.free).any()
         note = "It has no slope at the estimate, so no error can be propagated." if moves else "It is fixed."
         return value, None, verdict + Verdict(note=note)
+    if uncertainty.unconfirmed is not None and uncertainty.unconfirmed[slope != 0].any():
+        note = "The likelihood does not fall on both sides as its curvature says: ask for an `interval`."
+        return value, None, verdict + Verdict("imprecise", note)
+    origins = likelihood.origins
+    if element is not None and origins and origins.shifted[element] and error > abs(value) > 0:
+        note = f"Its logarithm has an error of {error / abs(value):.2g}, too much for an error bar."
+        return value, None, verdict + Verdict(note=note)
     if uncertainty.at_limit.any():
         name = layout.names[int(uncertainty.at_limit.argmax())]
         verdict += Verdict(note=f"The error holds `{name}` at its limit.")
@@ -182,7 +190,7 @@ def rivals(best: Best, quantity: Quantity, values: Floats, error: float) -> Verd
 
 
 def correlations(spread: Floats) -> Floats:
-    unit = spread / np.linalg.norm(spread, axis=1, keepdims=True)
+    unit = spread / lengths(spread)[:, None]
     return np.asarray(np.clip(unit @ unit.T, -1, 1))
 
 

@@ -102,7 +102,7 @@ def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
 
 def fit_verdict(context: Context, best: "Best") -> Verdict:
     """What every number that rests on this fit should say."""
-    verdict = Verdict("multimodal", best.caution) if best.caution else Verdict()
+    verdict = Verdict("multimodal" if best.caution else "ok", f"{best.caution} {best.note}".strip())
     model = best.fitter.likelihood.model
     if model.has_latent:
         from inference.model.latent import accuracy

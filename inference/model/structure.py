@@ -143,6 +143,13 @@ def saturates(model: Model) -> bool:
     return any(has(call, Trait.SIGMOID) for call in calls)
 
 
+def pole_divisors(model: Model) -> list[Node]:
+    degree = Degree(free_names(model), model.compiler.definitions)
+    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
+    divisors = dict.fromkeys(call.arguments[1] for call in calls if call.function == "/")
+    return [divisor for divisor in divisors if has_pole(divisor, model, degree)]
+
+
 def has_pole(divisor: Node, model: Model, degree: Degree) -> bool:
     """Whether the parameters can make a divisor vanish between two rows, with a maximum in each gap."""
 

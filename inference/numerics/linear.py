@@ -23,6 +23,11 @@ def dot(a: Floats, b: Floats) -> Floats:
     return product
 
 
+def lengths(rows: Floats) -> Floats:
+    """Along the last axis, without squares that could overflow."""
+    return np.asarray(np.hypot.reduce(rows, axis=-1, initial=0.0))
+
+
 def times(matrices: Floats, vectors: Floats) -> Floats:
     product: Floats = np.einsum("ijb,jb->ib", matrices, vectors)
     return product

@@ -7,15 +7,19 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.fitting.exploring import FORGOTTEN, Search
+from inference.methods.fitting.exploring import FORGOTTEN, Maxima, Search
 from inference.methods.fitting.fitter import TOY_TOLERANCE, Fits, Fitter, Space
 from inference.methods.fitting.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.methods.fitting.settling import distinct, finished, polished, without_runaways
+from inference.methods.fitting.trust import check_range, out_of_range, poor_fit
+from inference.methods.fitting.waves import periodic_maxima, with_phases_wrapped, with_usual_signs
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
 
 ROUGH_TOLERANCE = 1e-7
+# Floating point ends at 1e308, and second derivatives need some of that room.
+MOST_DECADES = 290
 
 
 class Impossible(OutputFailed):
@@ -30,8 +34,11 @@ class Best:
     space: Space
     # Separate maxima, the highest first.
     modes: Fits
-    # Something that the user should know about the maximum.
+    # Why this may not be the highest maximum, and anything else that the user should know about it.
     caution: str = ""
+    note: str = ""
+    # The same maximum in the coordinates of the likelihood's `origins`, if it was found in those.
+    recentred: "Best | None" = None
 
     @property
     def theta(self) -> Floats:
@@ -76,43 +83,64 @@ def best_fit(
     model = model if data is None else replace(model, data=data)
     likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
     best = maximum_of(likelihood, hints)
-    if likelihood.is_faithful(best.batch, best.theta):
+    fitted = best.recentred or best
+    if fitted.fitter.likelihood.is_faithful(best.batch, fitted.theta):
         return best
     return maximum_of(Likelihood(model, prior, likelihood.widest, may_fuse=False), hints)
 
 
 def maximum_of(likelihood: Likelihood, hints: Floats | None) -> Best:
+    if likelihood.origins is not None:
+        return recentred_maximum(likelihood, hints)
     model = likelihood.model
     search = Search(
         Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model, likelihood.prior)
     )
-    fits = from_a_sample(search, hints)
-    if fits is None:
-        fits = search.explore(hints)
-        if not np.isfinite(fits.value).any():
-            raise Impossible(
-                "No parameter values were found at which the data are possible. "
-                "Check the model, its limits and what is fixed, or give each parameter a `start`."
-            )
-        hinted = np.flatnonzero(np.isfinite(fits.value[:2]) & ~np.isnan(model.start).all()).tolist()
-        if not fits.converged[[int(fits.value.argmin()), *hinted]].all():
-            search = search.with_noise_at(fits.theta[:, fits.value.argmin()])
-            search = replace(
-                search, fitter=replace(search.fitter, tolerance=max(ROUGH_TOLERANCE, search.fitter.noise**2))
-            )
-            fits = finished(search, fits, hinted)
-        fits = distinct(search, fits, hinted)
+    found = periodic_maxima(search, hints) or from_a_sample(search, hints) or search.explore(hints)
+    if not np.isfinite((fits := found.fits).value).any():
+        raise Impossible(
+            "No parameter values were found at which the data are possible. "
+            "Check the model, its limits and what is fixed, or give each parameter a `start`."
+        )
+    hinted = np.flatnonzero(np.isfinite(fits.value[:2]) & ~np.isnan(model.start).all()).tolist()
+    if not fits.converged[[int(fits.value.argmin()), *hinted]].all():
+        search = search.with_noise_at(fits.theta[:, fits.value.argmin()])
+        search = replace(
+            search, fitter=replace(search.fitter, tolerance=max(ROUGH_TOLERANCE, search.fitter.noise**2))
+        )
+        fits = finished(search, fits, hinted)
+    fits, sign_note = with_usual_signs(search, with_phases_wrapped(search, fits))
+    fits = distinct(search, fits, hinted)
     for _ in range(2):
         settled = search.conditioned(fits.theta[:, 0])
         fits = polished(settled, fits)
         if settled.fitter.root is None:
             break
-    fits, caution = without_runaways(settled, distinct(settled, fits, [0]))
+    fits = distinct(settled, fits, [0])
+    check_range(model, fits.theta[:, 0], bool(fits.stuck[0] or not fits.converged[0]))
+    fits, spike = without_runaways(settled, fits)
+    doubt = found.doubt or (poor_fit(model, fits.theta[:, 0]) if found.are_many else "")
     fitter = replace(settled.fitter, tolerance=max(TOY_TOLERANCE, settled.fitter.noise**2))
-    return Best(fitter, search.batch, search.space, fits, caution)
+    caution, note = f"{spike} {doubt}".strip(), f"{found.note} {sign_note}".strip()
+    return Best(fitter, search.batch, search.space, fits, caution, note)
 
 
-def from_a_sample(search: Search, hints: Floats | None) -> Fits | None:
+def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> Best:
+    origins, space = likelihood.origins, space_of(likelihood.model)
+    assert origins is not None
+    best = maximum_of(likelihood.recentred, None if hints is None else origins.moved(hints, 1))
+    modes = replace(best.modes, theta=origins.moved(best.modes.theta, -1))
+    with np.errstate(all="ignore"):
+        decades = np.abs(np.log10(np.abs([modes.theta[:, 0], modes.theta[:, 0] / best.theta]))).max(axis=0)
+    if (lost := origins.shifted & (best.theta != 0) & ~(decades < MOST_DECADES)).any():
+        raise out_of_range(likelihood.model.layout.names[int(lost.argmax())])
+    if not (inside := ((modes.theta >= space.lower) & (modes.theta <= space.upper)).all(axis=0))[0]:
+        return maximum_of(likelihood.as_declared, np.clip(modes.theta, space.lower, space.upper))
+    fitter, modes = replace(best.fitter, likelihood=likelihood), modes.pick(np.flatnonzero(inside))
+    return replace(best, fitter=fitter, space=space, modes=modes, recentred=best)
+
+
+def from_a_sample(search: Search, hints: Floats | None) -> Maxima | None:
     """For many rows: the maximum on as few of them as leave no doubt about where it lies."""
     likelihood = search.fitter.likelihood
     total, pieces = likelihood.pieces_of(search.batch), 1
@@ -120,7 +148,7 @@ def from_a_sample(search: Search, hints: Floats | None) -> Fits | None:
         # A sample stands for all the rows, so its differences in log likelihood are that much enlarged.
         scale, sample = total / pieces, replace(likelihood, sampled=pieces)
         rough = replace(search, fitter=replace(search.fitter, likelihood=sample, tolerance=1e-5 * scale))
-        fits = rough.explore(hints)
+        fits = (found := rough.explore(hints)).fits
         if fits.converged[fits.value.argmin()]:
             modes = distinct(rough, fits, [0], scale)
             lower = fits.value[fits.converged] - fits.value.min()
@@ -128,7 +156,7 @@ def from_a_sample(search: Search, hints: Floats | None) -> Fits | None:
             if not ((lower > 1e-2 * scale) & (lower < FORGOTTEN * scale)).any() and np.isfinite(
                 search.values(modes.theta[:, :1])[0]
             ):
-                return modes
+                return replace(found, fits=modes)
             hints = modes.theta
         pieces *= 8
     return None
@@ -136,6 +164,9 @@ def from_a_sample(search: Search, hints: Floats | None) -> Fits | None:
 
 def fitter_at(model: Model, theta: Floats, toy: Batch, prior: Any = None) -> Fitter:
     """A fitter for toys like this one, which was drawn at theta."""
-    if not (likelihood := Likelihood(model, prior)).is_faithful(toy, theta):
+    likelihood = Likelihood(model, prior)
+    if not (fitted := likelihood.fitted_at(theta))[0].is_faithful(toy, fitted[1]):
         likelihood = Likelihood(model, prior, may_fuse=False)
-    return Search(Fitter(likelihood), toy, space_of(model, prior)).conditioned(theta).fitter
+    working, coordinates = likelihood.fitted_at(theta)
+    search = Search(Fitter(working), toy, space_of(working.model, prior))
+    return replace(search.conditioned(coordinates).fitter, likelihood=likelihood)

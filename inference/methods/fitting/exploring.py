@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inference.arrays import Flags, Floats
+from inference.arrays import Flags, Floats, Indices
 from inference.methods.fitting.curvature import curvature_at, root_at
 from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.landmarks import along_data, beside_poles
 from inference.methods.fitting.scan import grids_over, most_promising, search_positions
 from inference.methods.fitting.starts import candidates
 from inference.methods.fitting.surface import Surface, same
@@ -25,7 +26,24 @@ FIRST_LOOK, RACING = 192, 16
 # In log likelihood: maxima this close are the same, and those this far below the best are forgotten.
 AGREEMENT, FORGOTTEN = 1e-3, 15.0
 FURTHER_ROUNDS = 10
+# With maxima of this many heights, the best must be reached twice, in this many more rounds of fresh starts.
+MANY, CONFIRMING_ROUNDS = 8, 3
+REACHED_ONCE = (
+    "The likelihood has many maxima, and the highest was reached only once, so there may be a higher one: "
+    "narrow the limits, or give a `start`."
+)
 EXPONENTS = [0, 1, -1, 2, -2, 4, -4, 7, -7, 11, -11, 16, -16, 22, -22, 29, -29]
+
+
+@dataclass(frozen=True)
+class Maxima:
+    """What a search found. The first two fits come from the user's own start."""
+
+    fits: Fits
+    are_many: bool = False
+    # Why there may be a higher maximum, and anything else that the user should know.
+    doubt: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -104,38 +122,51 @@ class Search:
         counted = fits.converged & ((behind < FORGOTTEN) | (np.arange(RACING) < 6))
         return fits.pick(agreeing[:1]) if len(agreeing) == counted.sum() >= 4 else None
 
-    def explore(self, hints: Floats | None) -> Fits:
-        """The first two fits come from the user's own start. All are infinite if the data seem impossible."""
+    def explore(self, hints: Floats | None) -> Maxima:
+        """Dispersed starts, grids where the model calls for them, and hops from the best maxima.
+
+        All fits are infinite if the data seem impossible.
+        """
         if not self.space.free.any():
-            return self.fit(self.space.lower, steps=0)
+            return Maxima(self.fit(self.space.lower, steps=0))
+        likelihood = self.fitter.likelihood
         hinted = hints is not None or not np.isnan(self.model.start).all()
-        if (self.fitter.likelihood.has_one_maximum or not hinted) and (
-            found := self.at_a_glance()
-        ) is not None:
-            return found
-        rng, cost = np.random.default_rng(0), self.fitter.likelihood.cost(self.batch)
-        count = int(
-            np.clip(
-                (SAMPLED_WORK if self.fitter.likelihood.sampled == 1 else SEARCH_WORK) / cost, FEWEST, MOST
-            )
-        )
-        starts = self.promising(rng, count)
-        fits = self.fit(starts if hints is None else np.hstack([starts, hints]), steps=100, quorum=0.5)
-        for _ in range(0 if np.isfinite(fits.value).any() else FURTHER_ROUNDS):
-            if np.isfinite(
-                (fits := self.fit(self.promising(rng, 4 * count), steps=100, quorum=0.5)).value
-            ).any():
+        if (likelihood.has_one_maximum or not hinted) and (found := self.at_a_glance()) is not None:
+            return Maxima(found)
+        rng, work = np.random.default_rng(0), SAMPLED_WORK if likelihood.sampled == 1 else SEARCH_WORK
+        count = int(np.clip(work / likelihood.cost(self.batch), FEWEST, MOST))
+
+        def dispersed(count: int, hints: Floats | None = None) -> Fits:
+            starts = self.promising(rng, count)
+            return self.fit(starts if hints is None else np.hstack([starts, hints]), steps=100, quorum=0.5)
+
+        fits = dispersed(count, hints)
+        for _ in range(FURTHER_ROUNDS):
+            if np.isfinite(fits.value).any():
                 break
+            fits = dispersed(4 * count)
         if not np.isfinite(fits.value).any():
-            return fits
-        fits = Fits.joined([fits, *self.along_positions(fits.theta[:, [fits.value.argmin()]], 40 * count)])
+            return Maxima(fits)
+        independent, on_grids = [fits], self.on_grids(fits, 40 * count)
+        fits = self.with_hops(rng, Fits.joined([fits, *on_grids]), count)
+        for rounds in range(CONFIRMING_ROUNDS + 1):
+            heights = np.unique(np.round(fits.value[fits.converged] - fits.value.min(), 1))
+            if len(heights) < MANY or heights[0] > 0:
+                return Maxima(fits)
+            # A hop often leads straight back, which says little unless no other maximum comes near.
+            witnesses = [fits] if heights[1] > FORGOTTEN else independent
+            if arrivals(on_grids, fits) or arrivals(witnesses, fits) > 1:
+                return Maxima(fits, are_many=True)
+            if rounds < CONFIRMING_ROUNDS:
+                independent.append(dispersed(2 * count))
+                fits = Fits.joined([fits, independent[-1]])
+        return Maxima(fits, are_many=True, doubt=REACHED_ONCE)
+
+    def with_hops(self, rng: np.random.Generator, fits: Fits, count: int) -> Fits:
         idle, patience = 0, 3 if count > 2 * FEWEST and not self.fitter.likelihood.sampled else 1
         for _ in range(FURTHER_ROUNDS):
             lowest = fits.value.min()
-            agreeing = np.count_nonzero(fits.converged & (fits.value < lowest + AGREEMENT))
-            if agreeing >= max(2, CONSENSUS * fits.converged.sum()) or idle >= (
-                patience if agreeing < 12 else 1
-            ):
+            if has_consensus(fits) or idle >= (patience if arrivals([fits], fits) < 12 else 1):
                 break
             fits = Fits.joined([fits, self.fit(self.hops(rng, fits, count), steps=60, quorum=0.5)])
             idle = 0 if fits.value.min() < lowest - 1e-2 else idle + 1
@@ -198,20 +229,35 @@ class Search:
             :, rng.permutation(np.argsort(values, kind="stable")[: count // 2])[: max(count // 6, 3)]
         ]
 
-    def along_positions(self, theta: Floats, most: int) -> list[Fits]:
-        """A narrow peak is found only from nearby, so every position is tried."""
-        positions = search_positions(self.model, self.space)
-        if not (grids := grids_over(self.space, positions)):
-            return []
-        grid = next(
-            (grid for grid in reversed(grids) if 20 * grid.shape[1] <= most), grids[min(2, len(grids) - 1)]
-        )[..., 0]
-        held = self.fitter.fit(
-            self.batch,
-            theta,
-            self.space.holding(positions, grid),
-            same(grid.shape[1]),
-            steps=2 if most < 40 * MOST else 4,
-        )
+    def on_grids(self, fits: Fits, most: int) -> list[Fits]:
+        """A narrow maximum is found only from nearby, so every place for one is tried from the best fit."""
+        model, free, theta, points = self.model, self.space.free, fits.best.theta, most // 20
+        positions = search_positions(model, self.space)
+        found = []
+        if grids := grids_over(self.space, positions):
+            grid = next((g for g in reversed(grids) if g.shape[1] <= points), grids[min(2, len(grids) - 1)])
+            found.append(self.from_grid(theta, positions, grid[..., 0], most))
+        free = free & ~self.fitter.likelihood.integer
+        landmarks = [] if model.has_latent else list(beside_poles(model, theta[:, 0], free, points))
+        if not has_consensus(fits):
+            landmarks += along_data(model, free & ~np.isin(np.arange(len(free)), positions), points // 4)
+        for element, values in landmarks:
+            values = np.unique(np.clip(values, self.space.lower[element], self.space.upper[element]))
+            found.append(self.from_grid(theta, np.array([element]), values[None], most))
+        return found
+
+    def from_grid(self, theta: Floats, elements: Indices, grid: Floats, most: int) -> Fits:
+        """The elements are held at each column of the grid for a few steps, and the best are set free."""
+        space, steps = self.space.holding(elements, grid), 2 if most < 40 * MOST else 4
+        held = self.fitter.fit(self.batch, theta, space, same(grid.shape[1]), steps)
         chosen = most_promising(held.value[:, None], int(np.clip(most // 400, 3, 12)), continuous=True)[:, 0]
-        return [self.fit(held.theta[:, chosen], steps=60, quorum=0.7)]
+        return self.fit(held.theta[:, chosen], steps=60, quorum=0.7)
+
+
+def arrivals(some: list[Fits], every: Fits) -> int:
+    """How many of some fits converged on the best of all."""
+    return sum(np.count_nonzero(f.converged & (f.value < every.value.min() + AGREEMENT)) for f in some)
+
+
+def has_consensus(fits: Fits) -> bool:
+    return bool(arrivals([fits], fits) >= max(2, CONSENSUS * fits.converged.sum()))

@@ -40,6 +40,11 @@ class Fits(Members):
         self.last = None if len(places) else self.last
         super().put(places, other)
 
+    @property
+    def best(self) -> "Fits":
+        """The member with the highest likelihood."""
+        return self.pick(np.array([self.value.argmin()]))
+
     def ranks(self) -> Floats:
         """A fit that fell without end, as onto a mixture's spike, ranks behind any that converged."""
         return np.where(self.converged | np.isinf(self.value), self.value, 1e300)
@@ -87,7 +92,7 @@ class Space:
 class Fitter:
     likelihood: Likelihood
     tolerance: float = TOY_TOLERANCE
-    # For an ill-conditioned model: its curvature at a typical fit, and that fit.
+    # For an ill-conditioned model: its curvature at a typical fit, and that fit, recentred if the model is.
     root: Root | None = None
     centre: Floats | None = None
     # The rounding of the log likelihood, where it is more than usual.
@@ -112,6 +117,8 @@ class Fitter:
         rows = np.arange(size_of(batch)) if rows is None else rows
         last, start = (start.last, start.theta) if isinstance(start, Fits) else (None, start)
         start = np.clip(np.broadcast_to(start, (self.likelihood.size, len(rows))), space.lower, space.upper)
+        if self.likelihood.origins is not None:
+            return self.fit_recentred(batch, start, space, rows, steps, **manner)
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
         descent, x = self.descent(Surface(self.likelihood, batch, rows), start, space)
@@ -127,6 +134,39 @@ class Fitter:
         fits = Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
         if self.root is None and not space.definitions and not found.stuck.any():
             fits.last = Point(found.x, found.value, found.gradient, found.curvature)
+        return fits
+
+    def fit_recentred(
+        self,
+        batch: Batch,
+        start: Floats,
+        space: Space,
+        rows: Indices,
+        steps: int | None,
+        **manner: Unpack[Manner],
+    ) -> Fits:
+        """In the coordinates of `Origins`, except for members that a limit on a shifted parameter stops."""
+        origins = self.likelihood.origins
+        assert origins is not None
+        plain = Fitter(self.likelihood.as_declared, self.tolerance, noise=self.noise)
+        if ((space.lower == space.upper) & (space.lower != 0))[origins.shifted].any():
+            return plain.fit(batch, start, space, rows, steps, **manner)
+        definitions = tuple((origins.formulas(formulas), value) for formulas, value in space.definitions)
+        fits = replace(self, likelihood=self.likelihood.recentred).fit(
+            batch,
+            origins.moved(start, 1),
+            Space(*origins.limits(space.lower, space.upper), definitions),
+            rows,
+            steps,
+            **manner,
+        )
+        fits.theta, fits.last = origins.moved(fits.theta, -1), None
+        if len(
+            outside := np.flatnonzero(
+                ~((fits.theta >= space.lower) & (fits.theta <= space.upper)).all(axis=0)
+            )
+        ):
+            fits.put(outside, plain.fit(batch, start[:, outside], space.among(outside), rows[outside], steps))
         return fits
 
     def descent(self, surface: Surface, start: Floats, space: Space) -> tuple[Descent, Floats]:

@@ -13,6 +13,7 @@ from inference.methods.fitting.surface import TABLE_ROWS, Surface, same
 from inference.model.formulas import Formulas
 from inference.model.likelihood import log_kernel
 from inference.model.model import Model
+from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of, size_of
@@ -37,6 +38,7 @@ class Likelihood:
     widest: int = MOST_PER_CALL
     # False once the fused kernels have been found at fault.
     may_fuse: bool = True
+    may_recentre: bool = True
     # For data in pieces: how many of them to use, if not all; and the data last cut, with their pieces.
     sampled: int | None = None
     cuts: list[tuple[Batch, Formulas, Batch]] = field(default_factory=list)
@@ -53,6 +55,26 @@ class Likelihood:
         return (
             on_device(formulas) if any(np.size(v) > 1000 for v in formulas.constants.values()) else formulas
         )
+
+    @cached_property
+    def origins(self) -> Origins | None:
+        return origins_of(self.model) if self.prior is None and self.may_recentre else None
+
+    @cached_property
+    def recentred(self) -> "Likelihood":
+        """In the coordinates of `origins`."""
+        assert self.origins is not None
+        return replace(self, model=self.origins.recentred, may_recentre=False, cuts=[], last_passes={})
+
+    def fitted_at(self, theta: Floats) -> tuple["Likelihood", Floats]:
+        """The likelihood that fits work on, and theta in its coordinates."""
+        if self.origins is None:
+            return self, theta
+        return self.recentred, self.origins.moved(theta[:, None], 1)[:, 0]
+
+    @cached_property
+    def as_declared(self) -> "Likelihood":
+        return replace(self, may_recentre=False)
 
     @cached_property
     def marginal(self) -> Any:

@@ -7,8 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.methods.fitting.descent import SCORING_STEPS
+from inference.methods.fitting.exploring import FORGOTTEN
 from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.periodic import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.methods.fitting.scan import Screen, grids_over, over_grid, over_integers
+from inference.methods.fitting.settling import MOST_MODES
 from inference.methods.fitting.starts import candidates
 from inference.model.simulate import Batch, rows_of, size_of
 
@@ -19,6 +23,8 @@ RESERVE = 16
 STEPS_PER_FIT = 4
 SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
 TRIAL_WORK = 3e8
+# The peaks over a frequency that are fitted in each toy.
+PEAKS = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Maximiser:
     screen: Screen | None = None
     # The steps that a toy of the trial batch took, on average.
     steps: float | None = None
+    frequencies: tuple[FrequencySearch, ...] = ()
 
     @classmethod
     def plain(cls, fitter: Fitter, space: Space) -> "Maximiser":
@@ -52,7 +59,9 @@ class Maximiser:
         earlier, starts = (starts, [starts.theta]) if isinstance(starts, Fits) else (None, starts)
         if not space.free.any() and not space.definitions:
             return fitter.fit(batch, starts[0], space, rows, steps=0)
-        if earlier is not None and not self.starts.shape[1]:
+        if searches := [search for search in self.frequencies if search.applies(space)]:
+            fits = self.over_frequencies(searches, batch, starts[0], space, rows)
+        elif earlier is not None and not self.starts.shape[1]:
             fits = fitter.fit(batch, earlier, space, rows)
         else:
             fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
@@ -65,6 +74,17 @@ class Maximiser:
                 over_grid(fitter, batch, rows, starts[0], space, self.positions, self.grid, self.screen)
             )
         return over_integers(fitter, batch, rows, fits, space, self.screen, starts[0])
+
+    def over_frequencies(
+        self, searches: list[FrequencySearch], batch: Batch, start: Floats, space: Space, rows: Indices
+    ) -> Fits:
+        fits = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
+        for search in searches * min(len(searches), 2):
+            found = search(batch, rows, fits.theta if len(searches) > 1 else start, space, PEAKS)
+            # An equal maximum is the same wave, perhaps in another guise, so the start's own is kept.
+            better = np.flatnonzero(found.ranks() < fits.ranks() - 1e-3)
+            fits.put(better, found.pick(better))
+        return fits
 
     def from_starts(self, batch: Batch, starts: Sequence[Floats], space: Space, rows: Indices) -> Fits:
         if len(starts) == 1:
@@ -88,6 +108,9 @@ class Maximiser:
 
     def cost(self, batch: Batch) -> float:
         """The operations for one toy."""
+        if searches := self.frequencies:
+            searching = min(len(searches), 2) * sum(search.cost(batch, PEAKS) for search in searches)
+            return searching + replace(self, frequencies=()).cost(batch)
         if self.steps is not None:
             return self.steps * self.fitter.likelihood.cost(batch)
         steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (3 if self.space.definitions else 1)
@@ -102,10 +125,18 @@ class Maximiser:
 
     def thorough(self, anchors: Floats, positions: Indices) -> "Maximiser":
         """For a few data sets, whatever it costs."""
-        grids = grids_over(self.space, positions)
-        grid = grids[min(2, len(grids) - 1)] if grids else None
+        model = self.fitter.likelihood.model
+        theta = anchors[:, 0] if anchors.size else model.example[: len(anchors)]
+        searches = frequency_searches(self.fitter, self.space, theta, model.data)
+        grids = grids_over(self.space, positions := outside_waves(positions, searches))
         return replace(
-            self, starts=anchors, positions=positions, grid=grid, screen=SCREENS[-1] if grids else None
+            self,
+            starts=anchors,
+            positions=positions,
+            grid=grids[min(2, len(grids) - 1)] if grids else None,
+            screen=SCREENS[-1] if grids else None,
+            # The anchors hold every peak that matters, unless there were too many to keep.
+            frequencies=tuple(searches) if anchors.shape[1] >= MOST_MODES else (),
         )
 
     def tuned(self, batch: Batch, start: Floats, anchors: Floats, positions: Indices) -> "Maximiser":
@@ -114,6 +145,8 @@ class Maximiser:
             self.fitter.likelihood.has_one_maximum and not self.space.definitions
         ):
             return self
+        if searches := frequency_searches(self.fitter, self.space, anchors[:, 0], rows_of(batch, 0)):
+            return self.with_frequencies(searches, batch, start, outside_waves(positions, searches))
         plan = replace(self, starts=anchors[:, 1:])
         fits = plan(batch, [start])
         lowest = plan.from_afar(batch, anchors[:, :1], fits)
@@ -133,6 +166,25 @@ class Maximiser:
             if is_as_good and exact.cost(batch) <= plan.cost(batch):
                 return exact
         return plan
+
+    def with_frequencies(
+        self, searches: list[FrequencySearch], batch: Batch, start: Floats, positions: Indices
+    ) -> "Maximiser":
+        """Every toy searches the frequencies, unless each trial toy has one peak far above the rest."""
+        grids = grids_over(self.space, positions)
+        plain = replace(
+            self, positions=positions, grid=grids[len(grids) // 2] if grids else None, screen=SCREENS[2]
+        )
+        plan = replace(plain, frequencies=tuple(searches))
+        rows = np.arange(int(np.clip(TRIAL_WORK / plan.cost(batch), 2, min(size_of(batch), 16))))
+        start, space = np.broadcast_to(start, (len(start), size_of(batch)))[:, rows], self.space.among(rows)
+        near = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
+        for search in searches if near.converged.all() else ():
+            fits, owner = search.maxima(batch, rows, near.theta, space, ALL_PEAKS)
+            behind = fits.value - near.value[owner]
+            if ((np.abs(behind) > MISSED) & (behind < 2 * FORGOTTEN)).any():
+                return plan
+        return plain if near.converged.all() else plan
 
     def counted(self, batch: Batch, start: Floats) -> tuple["Maximiser", Fits]:
         """This plan with the steps that it takes on a batch, and its fits."""
@@ -179,6 +231,12 @@ class Maximiser:
 
 def shortfall(fits: Fits, lowest: Fits) -> Floats:
     return np.where(lowest.converged & (fits.value > lowest.value), fits.value - lowest.value, 0.0)
+
+
+def outside_waves(positions: Indices, searches: Sequence[FrequencySearch]) -> Indices:
+    """Frequencies and phases have grids of their own."""
+    own = [e for s in searches for e in (s.wave.element, *(phase.element for phase in s.wave.phases))]
+    return positions[~np.isin(positions, own)]
 
 
 def trial_batch(batch: Batch, fitter: Fitter) -> Batch:

@@ -16,12 +16,18 @@ from inference.methods.fitting.surface import Surface, same
 from inference.model.model import Quantity
 from inference.model.simulate import Batch
 from inference.model.structure import stepwise
+from inference.numerics.linear import lengths
 from inference.numerics.whitening import Root
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
 FLAT_IN_HESSIAN = 3e-5
 # In standard errors.
 PROBE = 0.2
+# In standard errors, in turn: short probes suit a skewed or bent likelihood, and long ones kinks or rounding.
+DISTANCES = (0.1, 0.01, 1.0, 0.001, 2.5)
+# An error is confirmed if it is within a factor of two, so the fall within the square of that.
+SLACK = 4.0
+PROBING_WORK, MOST_PROFILED = 2e6, 32
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,23 @@ class Uncertainty:
     in_steps: Flags | None = None
     # Whether the expected information stood in for a Hessian that does not exist.
     substituted: bool = False
+    # Parameters along which the likelihood was not seen to fall as their errors say.
+    unconfirmed: Flags | None = None
+    # Of the parameters in the fit's coordinates, where those differ. `flat` and `unit` are in the latter.
+    jacobian: Floats | None = None
+
+    def as_declared(self, likelihood: Likelihood, coordinates: Floats) -> "Uncertainty":
+        """This uncertainty of a recentred fit, for the parameters themselves."""
+        if likelihood.origins is None:
+            return self
+        jacobian = likelihood.origins.jacobian(coordinates[:, None])[..., 0]
+        return replace(self, factor=jacobian @ self.factor, jacobian=jacobian)
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
+        if self.jacobian is not None:
+            slopes = slopes @ self.jacobian
+            slopes = slopes / np.maximum(lengths(slopes), 1e-300)[:, None]
         scaled = slopes * self.unit
         along = np.linalg.norm(scaled @ self.flat, axis=1) > 1e-4 * np.linalg.norm(scaled, axis=1)
         return np.asarray(along | (slopes[:, self.runaway] != 0).any(axis=1))
@@ -65,6 +85,8 @@ def curvature_factor(best: Best, root: Root, kind: str) -> tuple[Floats, Floats]
 def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
     """`kind` is "hessian" or "information"."""
     likelihood = best.fitter.likelihood
+    if best.recentred is not None:
+        return uncertainty_of(best.recentred, kind).as_declared(likelihood, best.recentred.theta)
     free = best.space.free & ~likelihood.integer
     at_limit = free & on_limits(best)
     root = confirmed(best, root_at(likelihood, best.batch, best.theta, free & ~at_limit))
@@ -78,7 +100,9 @@ def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
         & likelihood.model.layout.mask(stepwise(likelihood.model))[: len(free)]
         & (np.linalg.norm(flat, axis=1) > 0.99)
     )
-    return Uncertainty(factor, flat, root.unit, at_limit, runaways(best, factor), in_steps, substituted)
+    runaway = runaways(best, factor)
+    doubtful = unconfirmed(best, factor, ~runaway & (np.linalg.norm(flat, axis=1) < 1e-4), at_limit)
+    return Uncertainty(factor, flat, root.unit, at_limit, runaway, in_steps, substituted, doubtful)
 
 
 def on_limits(best: Best) -> Flags:
@@ -142,6 +166,53 @@ def runaways(best: Best, factor: Floats) -> Flags:
         inside = ((probes >= best.space.lower) & (probes <= best.space.upper)).all(axis=0)
         far, near = np.where(inside, rise(best, probes), np.inf).reshape(2, 2, -1).min(axis=1)
         found[suspects] = (far < 1e-3) | (near > 0.1)
+    return found
+
+
+def unconfirmed(best: Best, factor: Floats, wanted: Flags, at_limit: Flags) -> Flags:
+    """Of the wanted parameters, those along which the likelihood does not fall on both sides as it should.
+
+    Straight probes are tried first, and where the valley bends, the profile. Where a probe for each
+    parameter is too dear, a few in random directions stand for them all.
+    """
+    errors, space = np.linalg.norm(factor, axis=1), best.space
+    found = wanted & (errors > 0)
+    elements = np.flatnonzero(found)
+    moves = factor @ (factor[elements] / errors[elements, None]).T
+
+    def falls(thetas: Floats, rises: Floats, distance: float) -> Flags:
+        outside = ((thetas < space.lower) | (thetas > space.upper)).any(axis=0).reshape(2, -1)
+        ratio = (rises / (distance**2 / 2)).reshape(2, -1)
+        return np.asarray(
+            (outside | ((ratio > 1 / SLACK) & (ratio < SLACK))).all(axis=0) & ~outside.all(axis=0)
+        )
+
+    def by_probes(moves: Floats) -> Flags:
+        seen = np.zeros(moves.shape[1], bool)
+        for distance in DISTANCES:
+            if len(left := np.flatnonzero(~seen)):
+                thetas = best.theta[:, None] + distance * np.hstack([moves[:, left], -moves[:, left]])
+                seen[left] = falls(thetas, rise(best, np.clip(thetas, space.lower, space.upper)), distance)
+        return seen
+
+    affordable = max(int(PROBING_WORK / best.fitter.likelihood.cost(best.batch)), 1)
+    if affordable < len(elements):
+        mixed = np.random.default_rng(0).normal(size=(factor.shape[1], affordable))
+        if by_probes(factor @ (mixed / np.linalg.norm(mixed, axis=0))).all():
+            return np.zeros(len(found), bool)
+    found[elements[by_probes(moves)]] = False
+    for element in np.flatnonzero(found)[:MOST_PROFILED]:
+        thetas = np.repeat(best.theta[:, None], 2, axis=1)
+        thetas[element] += errors[element] * np.array([0.5, -0.5])
+        held = at_limit | (np.arange(len(found)) == element)
+        fits = best.fitter.fit(
+            best.batch,
+            thetas,
+            space.holding(held, np.clip(thetas, space.lower, space.upper)[held]),
+            same(2),
+            40,
+        )
+        found[element] = not falls(thetas, fits.value - best.value, 0.5)[0]
     return found
 
 

@@ -1,0 +1,285 @@
+"""The maximum over a frequency, for a batch of data sets.
+
+Every point of the frequency's grid is scored by what a wave there would gain, with the linear parameters
+solved for (Rao's score test). Where that is a periodogram, FFTs give it. The best peaks are then fitted.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.methods.fitting.frequencies import Grid, grid_of
+from inference.methods.fitting.phases import fit_across_turns, turn_of
+from inference.methods.fitting.scan import MEMBERS_AT_ONCE
+from inference.methods.fitting.surface import same
+from inference.model.formulas import DataSet
+from inference.model.model import Model
+from inference.model.simulate import Batch, batch_of
+from inference.model.waves import Wave, waves_and_phases
+from inference.numerics.periodogram import FourierSums, Periodogram
+
+# An amplitude that changes nothing, but still has derivatives in the phase.
+FAINT = 1e-40
+# The phases tried at each frequency: where an amplitude is solved for, and where none is.
+PHASES, PHASES_ALONE = 4, 8
+# The operations for scoring a grid point by point, some ten seconds' worth.
+SCORING_WORK = 3e9
+# The periodogram stands in for the scores if they correlate this well on this many points.
+AGREEING, COMPARED = 0.99, 64
+MOST_NUISANCES = 50
+# A search for this many peaks wants the rivals too. One for fewer wants only the highest.
+ALL_PEAKS = 16
+# The points of the periodograms that are held at once.
+POINTS_AT_ONCE = 500_000
+# In steps of the grid: the stencils on which a peak is closed in on, where Newton's steps crawl.
+STENCILS = (0.3, 0.03, 0.003)
+
+
+@dataclass(frozen=True)
+class FrequencySearch:
+    fitter: Fitter
+    wave: Wave
+    grid: Grid
+    # A typical fit, and its data set.
+    theta: Floats
+    data: DataSet
+    # The elements of every wave's frequency.
+    frequencies: Indices
+    # A periodogram of the line's residuals from `mean`, and whether it ranks the grid as the scores do.
+    periodogram: Periodogram | None = None
+    mean: Floats | None = None
+    is_exact: bool = False
+
+    @property
+    def model(self) -> Model:
+        return self.fitter.likelihood.model
+
+    @property
+    def phase_count(self) -> int:
+        """Scoring solves for an amplitude's phase as well, as that of a sine and a cosine."""
+        is_solved = len(self.wave.amplitudes) and self.fitter.likelihood.can_score
+        return 1 if is_solved or not self.wave.phases else PHASES_ALONE
+
+    @property
+    def affordable(self) -> int:
+        """How many of the grid's points can be scored one by one."""
+        return int(SCORING_WORK / self.phase_count / self.fitter.likelihood.cost(batch_of(self.data)))
+
+    @property
+    def is_exhaustive(self) -> bool:
+        is_scored = self.is_exact or len(self.grid.values) <= self.affordable
+        return is_scored and not (self.grid.is_cut or self.wave.is_entangled) and self.wave.term.is_smooth
+
+    def cost(self, batch: Batch, kept: int) -> float:
+        points, step = len(self.grid.values), self.fitter.likelihood.cost(batch)
+        scoring = 12 * points if self.is_exact else min(points, self.affordable) * self.phase_count * step
+        return scoring + kept * (2 * PHASES + 12) * step
+
+    def applies(self, space: Space) -> bool:
+        amplitudes = self.wave.amplitudes
+        is_off = len(amplitudes) and not (space.lower[amplitudes].any() or space.upper[amplitudes].any())
+        return bool(space.free[self.wave.element]) and not is_off
+
+    def held(self, starts: Floats, space: Space, values: Floats) -> tuple[Floats, Space]:
+        """Starts with a faint wave at those values, and the space that holds every frequency."""
+        thetas = np.where(self.wave.own[:, None], self.theta[:, None], starts)
+        thetas[self.frequencies] = starts[self.frequencies]
+        thetas[self.wave.element], thetas[self.wave.amplitudes] = values, FAINT
+        thetas = np.clip(thetas, space.lower, space.upper)
+        return thetas, Space(space.lower, space.upper).holding(self.frequencies, thetas[self.frequencies])
+
+    def over_phases(
+        self, batch: Batch, rows: Indices, thetas: Floats, space: Space, tries: int, steps: int
+    ) -> Fits:
+        """Each phase in turn is held at `tries` values, and the best is kept."""
+        phases = [p for p in self.wave.phases if space.free[p.element]] if tries > 1 else []
+        if not phases:
+            return self.fitter.fit(batch, thetas, space, rows, steps)
+        owner = np.tile(np.arange(len(rows)), tries)
+        shares = (np.arange(tries).repeat(len(rows)) + 0.5) / tries
+        elements = np.array([phase.element for phase in phases])
+        for phase in phases:
+            first, length = turn_of(phase, self.model, thetas, self.data, space)
+            starts = thetas[:, owner]
+            length = np.minimum(length, space.upper[phase.element] - first)
+            starts[phase.element] = first[owner] + shares * length[owner]
+            held = space.among(owner).holding(elements, starts[elements])
+            fits = self.fitter.fit(batch, starts, held, rows[owner], steps).lowest_of(tries, finished=False)
+            thetas = fits.theta
+        return fits
+
+    def scores(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Indices) -> Floats:
+        """(members, places): the forecast of minus the log likelihood, from one evaluation at each."""
+        found = np.empty(len(rows) * len(places))
+        for first in range(0, len(found), MEMBERS_AT_ONCE):
+            owner, place = np.divmod(np.arange(first, min(first + MEMBERS_AT_ONCE, len(found))), len(places))
+            thetas, held = self.held(starts[:, owner], space.among(owner), self.grid.values[places[place]])
+            fits = self.over_phases(batch, rows[owner], thetas, held, self.phase_count, 0)
+            found[first : first + len(owner)] = fits.value
+        return found.reshape(len(rows), -1)
+
+    def power(self, batch: Batch, rows: Indices) -> Floats:
+        """(members, points)"""
+        assert self.periodogram is not None
+        found = self.periodogram(batch[self.wave.term.line][rows] - self.mean)
+        return found.take(self.grid.bins - self.periodogram.sums.first, axis=1)
+
+    def peaks(self, gains: Floats, kept: int) -> tuple[Floats, Floats]:
+        """(kept, members): the fractional places and heights of the highest peaks of (members, points)."""
+        count = gains.shape[1]
+        padded = np.pad(gains, ((0, 0), (1, 1)), constant_values=-np.inf)
+        is_peak = (gains >= padded[:, :-2]) & (gains > padded[:, 2:]) & ~self.grid.mirrored[:count]
+        ranks, wanted = np.where(is_peak, -gains, np.inf), min(2 * kept, count)
+        places = ranks.argpartition(wanted - 1, axis=1)[:, :wanted]
+        before, here, after = (np.take_along_axis(padded, places + i, axis=1).astype(float) for i in range(3))
+        offset = vertex(before, here, after)
+        offset *= self.grid.bins.take(places + 1, mode="clip") - self.grid.bins[places - 1] == 2
+        heights = np.where(offset != 0, here + offset * (after - before) / 4, here)
+        heights[~np.take_along_axis(is_peak, places, axis=1)] = -np.inf
+        order = np.argsort(-heights, axis=1, kind="stable")[:, :kept]
+        return np.take_along_axis(places + offset, order, 1).T, np.take_along_axis(heights, order, 1).T
+
+    @np.errstate(all="ignore")
+    def candidates(self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int) -> Floats:
+        """(tries, members): fractional places on the grid that are worth a fit, or NaN."""
+        wave, points = self.wave, len(self.grid.values)
+        turning = [phase.element for phase in wave.phases] or wave.amplitudes
+        if self.is_exact and space.free[turning].all():
+            places, heights = self.peaks(self.power(batch, rows), kept)
+            return np.where(heights > (0.9 * heights[0] if kept < ALL_PEAKS else -np.inf), places, np.nan)
+        scores = self.scores(batch, rows, starts, space, np.arange(min(points, self.affordable)))
+        found = [self.peaks(-scores, 2 * kept)]
+        if self.periodogram is not None:
+            found.append(self.peaks(self.power(batch, rows), kept))
+        return np.vstack([np.where(heights > -np.inf, places, np.nan) for places, heights in found])
+
+    def profile(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Floats) -> Fits:
+        """The fits with the frequency held at those places."""
+        thetas, held = self.held(starts, space, self.grid.at(places))
+        tries = PHASES if len(self.wave.amplitudes) else PHASES_ALONE
+        thetas = self.over_phases(batch, rows, thetas, held, tries, 1).theta
+        return fit_across_turns(self.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
+
+    def fits_at(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Floats) -> Fits:
+        """The maxima nearest to those places."""
+
+        def released(some: Indices, at: Floats) -> Fits:
+            within = space.among(some)
+            thetas = self.profile(batch, rows[some], starts[:, some], within, at).theta
+            return fit_across_turns(
+                self.fitter, self.wave.phases, self.data, batch, thetas, within, rows[some], 10
+            )
+
+        fits = released(np.arange(len(rows)), places)
+        # Far from the origin of x, the phase turns so fast with the frequency that their valley is a helix.
+        if len(slow := np.flatnonzero(~fits.converged & np.isfinite(fits.value))):
+            at, thrice = places[slow], np.tile(slow, 3)
+            for width in STENCILS:
+                stencil = np.r_[at - width, at, at + width]
+                values = self.profile(
+                    batch, rows[thrice], starts[:, thrice], space.among(thrice), stencil
+                ).value
+                at = at + width * vertex(*-values.reshape(3, -1), reach=3.0)
+            again = released(slow, at)
+            better = np.flatnonzero(again.value < fits.value[slow])
+            fits.put(slow[better], again.pick(better))
+        return fits
+
+    def maxima(
+        self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int
+    ) -> tuple[Fits, Indices]:
+        """Some `kept` maxima of each member, and the member that each belongs to."""
+        starts, size = np.broadcast_to(starts, (len(starts), len(rows))), len(self.grid.values)
+        groups = np.array_split(np.arange(len(rows)), min(-(-len(rows) * size // POINTS_AT_ONCE), len(rows)))
+        places = np.hstack(
+            [self.candidates(batch, rows[g], starts[:, g], space.among(g), kept) for g in groups]
+        )
+        places[0] = np.nan_to_num(places[0])
+        owner = np.nonzero(wanted := ~np.isnan(places))[1]
+        return self.fits_at(batch, rows[owner], starts[:, owner], space.among(owner), places[wanted]), owner
+
+    def __call__(self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int) -> Fits:
+        """The highest maximum of each member."""
+        fits, owner = self.maxima(batch, rows, starts, space, kept)
+        order = np.lexsort((fits.value, owner))
+        fits = fits.pick(order[np.searchsorted(owner[order], np.arange(len(rows)))])
+        if len(left := np.flatnonzero(~fits.converged & np.isfinite(fits.value))):
+            fits.put(left, self.fitter.fit(batch, fits.theta[:, left], space.among(left), rows[left]))
+        return fits
+
+
+@np.errstate(all="ignore")
+def vertex(before: Floats, here: Floats, after: Floats, reach: float = 0.5) -> Floats:
+    """The top of the parabola through three evenly spaced heights, in steps from the middle one."""
+    bend = 2 * here - before - after
+    offset = np.where(bend > 0, (after - before) / (2 * bend), np.sign(after - before) * reach)
+    return np.asarray(np.clip(np.where(np.isfinite(bend), offset, 0.0), -reach, reach))
+
+
+def frequency_searches(fitter: Fitter, space: Space, theta: Floats, data: DataSet) -> list[FrequencySearch]:
+    """One for each frequency that the space leaves free, for data sets like this one."""
+    model = fitter.likelihood.model
+    waves = [wave for wave in waves_and_phases(model, theta, data)[0] if space.free[wave.element]]
+    frequencies = np.array([wave.element for wave in waves], int)
+    # A basis that suits one maximum is of no use at the others.
+    fitter, searches = replace(fitter, root=None, centre=None, is_exact=False), []
+    for wave in waves:
+        limits = space.lower[wave.element].min(), space.upper[wave.element].max()
+        if (grid := grid_of(wave, theta, data, *limits, model.start[wave.element])) is not None:
+            searches.append(
+                prepared(FrequencySearch(fitter, wave, grid, theta, data, frequencies), space.among(same(1)))
+            )
+    return searches
+
+
+@np.errstate(all="ignore")
+def prepared(search: FrequencySearch, space: Space) -> FrequencySearch:
+    """The search with its periodogram, and without amplitudes that the model cannot do without."""
+    wave, batch, start = search.wave, batch_of(search.data), search.theta[:, None]
+    theta = search.held(start, space, search.grid.values[:1])[0][:, 0]
+    pair = np.column_stack([theta, np.where(theta == FAINT, 1e3 * FAINT, theta)])
+    if not np.ptp(search.fitter.fit(batch, pair, Space(pair, pair), same(2), 0).value) < 1e-6:
+        search = replace(search, wave=replace(wave, amplitudes=wave.amplitudes[:0]))
+        theta = search.held(start, space, search.grid.values[:1])[0][:, 0]
+    if (linear := linearised(search, theta, space.free & ~wave.own)) is None:
+        return search
+    grid, (mean, weights, nuisances) = search.grid, linear
+    first, count = int(grid.bins.min()), int(np.ptp(grid.bins)) + 1
+    if count > 2 * len(grid.bins) + POINTS_AT_ONCE:
+        return search
+    periodogram = Periodogram(FourierSums(wave.x * grid.step, first, count), weights, nuisances)
+    search = replace(search, periodogram=periodogram, mean=mean)
+    power = search.power(batch, same(1))[0]
+    # The highest peak would decide a correlation by itself.
+    places = np.random.default_rng(0).permutation(np.flatnonzero(power < np.quantile(power, 0.95)))[:COMPARED]
+    if len(places) < COMPARED or search.model.reads_observed or not wave.has_free_phase:
+        return search
+    scores = search.scores(batch, same(1), start, space, places)[0]
+    return replace(search, is_exact=bool(np.corrcoef(power[places], -scores)[0, 1] > AGREEING))
+
+
+def linearised(search: FrequencySearch, theta: Floats, free: Flags) -> tuple[Floats, Floats, Floats] | None:
+    """The wave's line at theta: its means, inverse variances, and slopes in the free elements."""
+    model, name = search.model, search.wave.term.line
+    if (
+        model.has_latent
+        or name in model.compiler.ragged
+        or np.shape(search.data[name]) != search.wave.x.shape
+    ):
+        return None
+
+    def moments(at: Floats) -> Floats:
+        distribution = next(
+            line for line in model.evaluated(at, search.data) if line.name == name
+        ).distribution
+        found = (distribution.mean(), distribution.variance())
+        return np.array([np.broadcast_to(np.nan if m is None else m, search.wave.x.shape) for m in found])
+
+    mean, variance = moments(theta)
+    if not np.isfinite(mean + 1 / variance + variance).all():
+        return None
+    nudges = np.diag(1e-6 * np.abs(theta) + 1e-6 * (theta == 0))[free][:MOST_NUISANCES]
+    slopes = np.array([moments(theta + nudge)[0] - mean for nudge in nudges]).reshape(len(nudges), len(mean))
+    return mean, 1 / variance, np.nan_to_num(slopes.T, posinf=0.0, neginf=0.0)
