@@ -23,6 +23,8 @@ from inference.study.outputs.kinds import Estimate
 
 # Another maximum this close, in log likelihood, is a rival.
 CLOSE = 3.0
+# A scale whose logarithm is this uncertain spans decades, which no error bar conveys.
+WIDEST = 3.0
 # Past this many quantities, correlations are given as a table only.
 MOST_CORRELATED = 40
 ERRORS = {
@@ -168,7 +170,7 @@ def judged(
         note = "The likelihood does not fall on both sides as its curvature says: ask for an `interval`."
         return value, None, verdict + Verdict("imprecise", note)
     origins = likelihood.origins
-    if element is not None and origins and origins.shifted[element] and error > abs(value) > 0:
+    if element is not None and origins and origins.shifted[element] and error > WIDEST * abs(value) > 0:
         note = f"Its logarithm has an error of {error / abs(value):.2g}, too much for an error bar."
         return value, None, verdict + Verdict(note=note)
     if uncertainty.at_limit.any():

@@ -79,11 +79,12 @@ class Effect:
     shift: Floats
     affected: Flags
     shape: tuple[int, ...]
+    rounding: float
 
     @property
     def spread(self) -> float:
         shift = self.shift[self.affected]
-        return float(np.ptp(shift)) if np.ptp(shift) > 1e-9 * np.abs(shift).max() else 0.0
+        return float(np.ptp(shift)) if np.ptp(shift) > self.rounding else 0.0
 
     @property
     def x(self) -> Floats:
@@ -171,7 +172,8 @@ def effects_on(model: Model, term: Term, theta: Floats, data: DataSet) -> Iterat
         # One element of a vector may belong to some rows only. A scalar also affects the rows where x is 0.
         affected = shift != 0 if layout.block_of(element).size else np.ones(shift.shape, bool)
         if np.isfinite(shift).all() and shift.any():
-            yield int(element), Effect(term, formulas, shift, affected, angle.shape)
+            rounding = 1e-14 * float(np.abs(angle).max() + np.abs(shift).max())
+            yield int(element), Effect(term, formulas, shift, affected, angle.shape, rounding)
 
 
 def amplitudes_in(model: Model, effect: Effect, data: DataSet) -> Indices:
@@ -204,7 +206,8 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
         moved = theta.copy()
         moved[beside[0][0]] += 0.25 * abs(moved[beside[0][0]]) or 0.25
         shift = dict(effects_on(model, slowest.term, moved, data)).get(element, slowest).shift
-        return Phase(element, slowest.angle, beside[0][1].entries, not np.allclose(shift, slowest.shift))
+        is_epoch = not np.allclose(shift, slowest.shift, rtol=1e-3, atol=0)
+        return Phase(element, slowest.angle, beside[0][1].entries, is_epoch)
 
     phases = [phase_of(element) for element in effects if element not in frequencies]
 
