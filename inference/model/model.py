@@ -135,6 +135,9 @@ class Model:
     def reads(self, node: Node) -> list[str]:
         return reachable(node, self.compiler.definitions)
 
+    def elements_read(self, node: Node) -> Flags:
+        return self.layout.mask([name for name in self.reads(node) if name in self.layout.positions])
+
     def quantities(self, of: Sequence[str] | None = None, latent: bool = False) -> list[Quantity]:
         """What `of` names, element by element; by default every free parameter."""
         if of is None:

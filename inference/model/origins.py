@@ -18,6 +18,7 @@ from inference.model.structure import trees_of
 
 # The origin is moved if an exponent's middle is this many times its spread from zero.
 FAR = 1.5
+EXTREME = 30.0
 MOST_SHIFTS = 8
 
 
@@ -132,6 +133,9 @@ def far_exponent(exponent: Node, model: Model) -> Node | None:
         values = np.asarray(formulas.evaluate(np, theta, model.data)["exponent"])
         if values.ndim != 1 or not abs(values.max() + values.min()) > 2 * FAR * np.ptp(values) > 0:
             return None
+        # With the rate fixed, the only trouble is the range of floating point.
+        if not (model.free & model.elements_read(exponent)).any() and np.abs(values).min() < EXTREME:
+            return None
         # Only a rate times x has a fixed origin. That of a peak moves with its position.
         ratios = formulas.vector(np, np.where(model.free, 1.7 * theta, theta), model.data) / values
         if not np.allclose(ratios, ratios[0], rtol=1e-9):
@@ -142,7 +146,7 @@ def far_exponent(exponent: Node, model: Model) -> Node | None:
 
 
 def origins_of(model: Model) -> Origins | None:
-    """None unless a free parameter multiplies the exponential of a free rate times x, far from zero."""
+    """None unless a free parameter multiplies the exponential of a rate times x, far from zero."""
     if model.has_latent:
         return None
     positions, exponents = model.layout.positions, {}
@@ -154,9 +158,7 @@ def origins_of(model: Model) -> Origins | None:
         if not (isinstance(node, Call) and node.function in ("*", "/")):
             continue
         parts = list(factors(node, model))
-        growing = [
-            (e, p) for part, p in parts if (e := exponent_of(part)) and any(map(is_free, model.reads(e)))
-        ]
+        growing = [(exponent, power) for part, power in parts if (exponent := exponent_of(part))]
         read = {name for exponent, _ in growing for name in model.reads(exponent)}
         scales = [(part.target if isinstance(part, Index) else part, power) for part, power in parts]
         names = [

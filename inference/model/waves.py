@@ -150,14 +150,10 @@ def terms_of(model: Model) -> list[Term]:
     return [term for name, line in model.lines.items() for term in visit(line, name, (), None, False)]
 
 
-def elements_read(model: Model, node: Node) -> Flags:
-    return model.layout.mask([name for name in model.reads(node) if name in model.layout.positions])
-
-
 @np.errstate(all="ignore")
 def effects_on(model: Model, term: Term, theta: Floats, data: DataSet) -> Iterator[tuple[int, Effect]]:
     layout = model.layout
-    elements = np.flatnonzero((elements_read(model, term.angle) & model.free)[: layout.ordinary])
+    elements = np.flatnonzero((model.elements_read(term.angle) & model.free)[: layout.ordinary])
     if not 0 < len(elements) <= MOST_ELEMENTS:
         return
     try:
@@ -223,7 +219,7 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
             max(effect.spread for effect in own) / slowest.spread,
             tuple(p for p in phases if any(f.overlaps(g) for f in effects[p.element] for g in own)),
             np.unique(np.concatenate([amplitudes_in(model, effect, data) for effect in own])),
-            np.any([elements_read(model, f.term.product) for f in own], axis=0)[: model.layout.ordinary],
+            np.any([model.elements_read(f.term.product) for f in own], axis=0)[: model.layout.ordinary],
             any(not is_parallel(slowest.x, other.x) for other in others),
         )
 

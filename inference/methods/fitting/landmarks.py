@@ -19,7 +19,7 @@ MOST_ELEMENTS = 6
 def beside_poles(model: Model, theta: Floats, free: Flags, points: int) -> Iterator[tuple[int, Floats]]:
     """Elements, each with values that put a divisor's zero in every gap between the rows, and beyond them."""
     for divisor in pole_divisors(model):
-        read = model.layout.mask([name for name in model.reads(divisor) if name in model.layout.positions])
+        read = model.elements_read(divisor)
         try:
             formulas = model.compile({"divisor": divisor})
             here = formulas.vector(np, theta, model.data)
