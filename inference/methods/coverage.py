@@ -27,11 +27,9 @@ def run(options: Coverage, context: Context) -> Result:
     for name, named, place, level in intervals:
         inner, design = context.within(f"{name}/{level}"), interval_design(named)
         quantity = (assumed := context.model(named.under[0])).quantities(named.of)[place]
-        assumed, true, widths = (
-            design.assumed(assumed, quantity),
-            TrueValues(model, quantity.name),
-            Widths(inner, route),
-        )
+        assumed = design.assumed(assumed, quantity)
+        true = TrueValues(model, quantity.name)
+        widths = Widths(inner, route)
         pieces = credible(named, inner, place, level) if named.method in BAYESIAN_METHODS else None
         for truth in truths:
             interval = BatchedInterval(

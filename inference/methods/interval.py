@@ -84,14 +84,10 @@ def calibration_of(design: IntervalDesign, inversions: list[Inversion]) -> Itera
     elif design.method != "cls" and not design.is_unified:
         yield "The data were ordered by the signed likelihood ratio."
     constructions = [each for inversion in inversions for each in inversion.constructions.values()]
-    means, toys = (
-        {mean for each in constructions for mean in each.means},
-        sum(each.toys for each in constructions),
-    )
-    is_summed, is_weighted = (
-        "enumerated" in means,
-        any(row.via == "importance" for one in inversions for row in one.found),
-    )
+    means = {mean for each in constructions for mean in each.means}
+    toys = sum(each.toys for each in constructions)
+    is_summed = "enumerated" in means
+    is_weighted = any(row.via == "importance" for one in inversions for row in one.found)
     ways = {
         "the exact distribution for a linear model with normal errors": "analytic" in means,
         "sums over all but negligible outcomes": is_summed,

@@ -32,11 +32,9 @@ def regions_in(options: Region, model: Model, context: Context) -> Result:
     plane, outlines = outlines_of(context, best, quantities, options.level, route)
     names, rows = [quantity.name for quantity in quantities], []
     for level, found in zip(options.level, outlines, strict=True):
-        area, error, verdict = (
-            area_of(found.contours),
-            found.error,
-            found.verdict + fit_verdict(context, best),
-        )
+        area = area_of(found.contours)
+        error = found.error
+        verdict = found.verdict + fit_verdict(context, best)
         if plane.is_open(found.contours):
             area, error, verdict = math.inf, None, verdict + OPEN
         row = Row("area", area, ",".join(names), error, method=options.method, via=found.via, level=level)

@@ -111,11 +111,8 @@ class Search:
         route = route.with_budget(replace(route.budget, precision=precision))
 
         def power(context: Context, truth: Truth) -> Rate:
-            return (
-                PowerStudy(context, test_design(self.test, context), route, power_only=True)
-                .at([truth])[0]
-                .power
-            )
+            study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
+            return study.at([truth])[0].power
 
         if self.is_truth:
             context = self.context.within(label)

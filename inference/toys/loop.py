@@ -88,3 +88,10 @@ def sums_above(values: Floats, edges: Floats, weights: Floats | None = None) -> 
     """The weight of the values at or above each of the sorted edges."""
     counts = np.bincount(np.searchsorted(edges, values, side="right"), weights, len(edges) + 1)
     return np.cumsum(counts[::-1], dtype=float)[::-1][1:]
+
+
+def plot_edges(sample: Floats, observed: float) -> Floats:
+    """Evenly spaced levels, from a sample's lowest to a little past its highest or the observed one."""
+    values = np.r_[sample[np.isfinite(sample)], observed if np.isfinite(observed) else []]
+    low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
+    return np.linspace(low, high + 0.15 * (high - low or 1.0), 81)

@@ -37,6 +37,9 @@ class Case:
     is_cls: bool = False
     alpha: float = 0.05
 
+    def __str__(self):
+        return f"{self.kind.__name__}-{self.via}-{self.line[:6]}"
+
     @property
     def is_count(self):
         return "poisson" in self.line
@@ -64,7 +67,7 @@ class Case:
         study = {"data": {"x": 1}, "parameters": {"mu": {"min": 0}}, "model": {"x": self.line}}
         model = build_model(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "full")
         profile, streams = Profile(best_fit(model), model.quantities()[0]), Streams(part=repr(self))
-        test = ValueTest(streams, profile.poi, lambda: profile, 1, SIGNAL, linear=linear_model(model))
+        test = ValueTest(streams, profile.poi, lambda: profile, SIGNAL, outward=1, linear=linear_model(model))
         test = replace(test, limit=0.0, is_cls=self.is_cls)
         backgrounds = np.zeros((1, 1)) if self.is_cls else None
         return Nulls(test, streams, "null", np.array([[SIGNAL]]), np.array([SIGNAL]), backgrounds)
@@ -91,12 +94,15 @@ CASES = [
 ]
 
 
-@pytest.fixture(
-    scope="module", params=CASES, ids=lambda case: f"{case.kind.__name__}-{case.via}-{case.line[:6]}"
-)
-def built(request):
+@pytest.fixture(scope="module", autouse=True)
+def _as_in_a_run():
     with np.errstate(all="ignore"):
-        yield request.param, request.param.distribution()
+        yield
+
+
+@pytest.fixture(scope="module", params=CASES, ids=str)
+def built(request):
+    return request.param, request.param.distribution()
 
 
 def last_rejected(case):
@@ -138,27 +144,25 @@ def test_the_critical_value_has_the_size_asked_for(built):
     assert found.high - found.low < 0.1 * right
 
 
-def test_toys_that_are_only_counted_give_the_same_p(built):
-    case, distribution = built
-    if not distribution.toys:
-        pytest.skip("It draws no toys.")
+@pytest.mark.parametrize("case", [case for case in CASES if issubclass(case.kind, Simulated)], ids=str)
+def test_toys_that_are_only_counted_give_the_same_p(case):
     observed, route = float(case.statistic(last_rejected(case))), via.Route(case.via, Budget(0.01, cost=1e3))
     (counted,) = via.simulated(case.nulls(), route, case.alpha, observed)
     sizes, errors = [], []
     for toys in (8192, 16 * 8192):
         counted.refine(toys)
-        assert is_near(found := counted.p_value(observed), case.p(last_rejected(case)))
+        found = counted.p_value(observed)
+        assert is_near(found, case.p(last_rejected(case)))
         sizes.append(sum(map(np.size, counted.loop.sums.values())))
         errors.append(found.relative_error)
     assert sizes[0] == sizes[1] and errors[1] == approx(errors[0] / 4, rel=0.25)
 
 
 @pytest.mark.parametrize("sigmas", [-1, 0, 2])
-def test_expected_cls(built, sigmas):
-    case, distribution = built
-    if not case.is_cls:
-        pytest.skip("It has no background.")
-    if distribution.toys:
+@pytest.mark.parametrize("case", [case for case in CASES if case.is_cls], ids=str)
+def test_expected_cls(case, sigmas):
+    distribution = case.distribution(toys=0)
+    if case.via == "toys":
         (distribution,) = via.simulated(case.nulls(), via.Route("toys", Budget(0.01, cost=1e3)), 0.05, 1.0)
         distribution.refine(20_000)
     assert is_near(distribution.expected(sigmas), case.p(case.law(0).ppf(stats.norm.cdf(sigmas))))
@@ -188,6 +192,7 @@ def test_the_order_of_the_routes(asked, toys, available, taken):
         )
 
     if taken is None:
-        pytest.raises(OutputFailed, choose)
+        with pytest.raises(OutputFailed):
+            choose()
     else:
         assert choose() == taken

@@ -39,29 +39,28 @@ class Alternatives:
         self, statistic: Statistic, theta: Floats, level: float, rng: np.random.Generator
     ) -> Mixture | None:
         """Parts that each give statistics around `level`; None if none are found that cover the tail."""
-        rays = TailProposalSearch(
-            self.fitter, self.null, self.wider, self.positions, statistic, theta, level, rng
-        )
-        if (parts := rays.parts()) is None:
+        spaces = self.null, self.wider
+        search = TailProposalSearch(self.fitter, *spaces, self.positions, statistic, theta, level, rng)
+        if (parts := search.parts()) is None:
             return None
         shares = np.r_[NULL_SHARE, np.full(parts.shape[1], (1 - NULL_SHARE) / parts.shape[1])]
         mixture = Mixture(self.fitter.likelihood, np.hstack([theta[:, None], parts]), shares)
-        found = adapted(mixture, rays) if rays.is_small else mixture
-        if found is None or not (found.has_gaps or is_thin(found.thetas[:, -FITS_PER_ROUND:], rays)):
+        found = adapted(mixture, search) if search.is_small else mixture
+        if found is None or not (found.has_gaps or is_thin(found.thetas[:, -FITS_PER_ROUND:], search)):
             return found
-        return (rays.is_small and cross_entropy_proposal(rays)) or replace(found, has_gaps=True)
+        return (search.is_small and cross_entropy_proposal(search)) or replace(found, has_gaps=True)
 
 
-def adapted(first: Mixture, rays: TailProposalSearch) -> Mixture | None:
+def adapted(first: Mixture, search: TailProposalSearch) -> Mixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
-    mixture, rng, found = first, rays.rng, []
-    count = int(np.clip(1e8 / rays.cost, 128, 1024))
-    fewest = NUISANCE_ROUNDS if rays.null.free.any() else FEWEST_ROUNDS
+    mixture, rng, found = first, search.rng, []
+    count = int(np.clip(1e8 / search.cost, 128, 1024))
+    fewest = NUISANCE_ROUNDS if search.null.free.any() else FEWEST_ROUNDS
     for taken in range(ROUNDS):
         batch, log_weights = mixture.draw(rng, count)
-        hits = np.flatnonzero(rays.statistic(batch).values >= less_ties(rays.level, rays.statistic))
+        hits = np.flatnonzero(search.statistic(batch).values >= less_ties(search.level, search.statistic))
         if not len(hits):
-            return mixture if rays.is_nested_ratio else None
+            return mixture if search.is_nested_ratio else None
         weights = log_weights[0, hits]
         effective = np.exp(2 * logsumexp(weights) - logsumexp(2 * weights))
         # Early weights can look even just because no toy has yet been where the parts are lacking.
@@ -69,14 +68,14 @@ def adapted(first: Mixture, rays: TailProposalSearch) -> Mixture | None:
             break
         picked = hits[np.argsort(-weights - rng.gumbel(size=len(hits)))[:FITS_PER_ROUND]]
         nearest = mixture.thetas[:, log_weights[:, picked].argmax(axis=0)]
-        fits = rays.fitter.fit(rows_of(batch, picked), nearest, rays.wider)
+        fits = search.fitter.fit(rows_of(batch, picked), nearest, search.wider)
         thetas = np.where(fits.converged, fits.theta, nearest)
         # The heaviest toys lie at the edge of what is covered, so parts placed past them reach further.
-        past = rays.gently(2 * thetas - nearest, thetas, nearest)[:, : FITS_PER_ROUND // 4]
-        found.append(rays.allowed(np.hstack([thetas, past])))
+        past = search.damped(2 * thetas - nearest, thetas, nearest)[:, : FITS_PER_ROUND // 4]
+        found.append(search.allowed(np.hstack([thetas, past])))
         mixture = first.widened(np.hstack(found), FITTED_SHARE)
     if effective > HOPELESS * count:
         return mixture
     # A formula's tail may be made of data unlike those of any alternative, such as one wild row.
-    is_ratio = isinstance(rays.statistic, LikelihoodRatio)
-    return replace(mixture, has_gaps=bool(rays.null.free.any())) if is_ratio else None
+    is_ratio = isinstance(search.statistic, LikelihoodRatio)
+    return replace(mixture, has_gaps=bool(search.null.free.any())) if is_ratio else None

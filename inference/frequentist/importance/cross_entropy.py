@@ -27,32 +27,32 @@ MOST_LEVELS, WORK = 40, 3e9
 GAP, NEGLIGIBLE = 200.0, 0.004
 
 
-def is_thin(parts: Floats, rays: TailProposalSearch) -> bool:
-    if not (free := rays.null.free & ~rays.fitter.likelihood.integer).any():
+def is_thin(parts: Floats, search: TailProposalSearch) -> bool:
+    if not (free := search.null.free & ~search.fitter.likelihood.integer).any():
         return False
-    count, start = int(np.clip(2e7 / rays.cost, 48, 128)), rays.theta[:, None]
+    count, start = int(np.clip(2e7 / search.cost, 48, 128)), search.theta[:, None]
     thetas = np.hstack([start, parts[:, np.linspace(1, parts.shape[1] - 1, 5).astype(int)]])
-    fits = rays.fitter.fit(rays.drawn(thetas, count), start, rays.null).theta[free]
+    fits = search.fitter.fit(search.drawn(thetas, count), start, search.null).theta[free]
     widths = np.ptp(np.quantile(fits.reshape(len(fits), -1, count), [0.1, 0.9], axis=2), axis=0)
     return bool((np.median(widths[:, 1:], axis=1) < THIN * widths[:, 0]).any())
 
 
-def cross_entropy_proposal(rays: TailProposalSearch) -> Mixture | None:
+def cross_entropy_proposal(search: TailProposalSearch) -> Mixture | None:
     """None if no affordable number of parts leaves the tail without gaps."""
-    null, target = rays.theta[:, None], float(less_ties(rays.level, rays.statistic))
-    mixture, size, spent = Mixture(rays.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
+    null, target = search.theta[:, None], float(less_ties(search.level, search.statistic))
+    mixture, size, spent = Mixture(search.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
     for _ in range(MOST_LEVELS):
-        spent += TOYS_PER_PART * size * (rays.cost + mixture.cost(rays.null_toy))
+        spent += TOYS_PER_PART * size * (search.cost + mixture.cost(search.null_toy))
         if size > MOST_PARTS or spent > WORK:
             return None
-        batch, log_weights = mixture.draw(rays.rng, TOYS_PER_PART * size)
-        values = np.nan_to_num(rays.statistic(batch).values, nan=-np.inf)
+        batch, log_weights = mixture.draw(search.rng, TOYS_PER_PART * size)
+        values = np.nan_to_num(search.statistic(batch).values, nan=-np.inf)
         level = min(target, np.sort(values)[-size])
-        hits = rays.rng.permutation(np.flatnonzero(values >= level))[:size]
+        hits = search.rng.permutation(np.flatnonzero(values >= level))[:size]
         nearest = mixture.thetas[:, log_weights[:, hits].argmax(axis=0)]
         toys, masses = rows_of(batch, hits), log_weights[0, hits]
-        fits = rays.fitter.fit(toys, nearest, rays.wider)
-        thetas = np.hstack([null, rays.allowed(np.where(fits.converged, fits.theta, nearest))])
+        fits = search.fitter.fit(toys, nearest, search.wider)
+        thetas = np.hstack([null, search.allowed(np.where(fits.converged, fits.theta, nearest))])
         shares = np.exp(masses - logsumexp(masses))
         found = Mixture(
             mixture.likelihood, thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2]

@@ -1,4 +1,7 @@
-"""Rays from a null into its tail: one for each side, direction and searched position."""
+"""The search for the parts of a proposal: parameter values whose toys have statistics at a given level.
+
+Each lies on a ray from the null. There is a ray for each side, direction and searched position.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,12 +18,14 @@ from inference.model.simulate import Batch, Simulator
 GRIDS = (64, 256, 1024)
 # The log likelihood by which a signal between positions may beat every part: wanted, and at worst.
 CLOSE, TOO_FAR = 4.0, 10.0
+# Rays for each freed parameter after the first, and in all.
 DIRECTIONS_PER_PARAMETER, MOST_DIRECTIONS = 64, 256
-TOYS, TOYS_PER_RAY = 768, 8
-ROUNDS = 16
+# Toys in each round of moving the ends along their rays, the fewest on one ray, and the most rounds.
+TOYS, TOYS_PER_RAY, ROUNDS = 768, 8, 16
 # A toy's fit is off by one error in each parameter, so with more than this many it makes a poor part.
 FEW_PARAMETERS = 8
-COPIES = 16
+# With nuisance parameters a ray has this many copies, whose starts scatter this much more than fits do.
+COPIES, OVERDISPERSION = 16, 1.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class TailProposalSearch:
             ends = self.ends(*self.fanned(*self.directions(grid)))
             if not ends.size:
                 return None
-            if not axes or self.gap(ends, axes) < (CLOSE if size < GRIDS[-1] else TOO_FAR):
+            if not axes or self.worst_shortfall(ends, axes) < (CLOSE if size < GRIDS[-1] else TOO_FAR):
                 return ends
         return None
 
@@ -92,7 +97,7 @@ class TailProposalSearch:
         return axes
 
     def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each toy's ratio at its start's positions, the move between its fits, and the null's minimum."""
+        """For each toy: its ratio with the positions held, its free fit less its null fit, and its null NLL."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
         wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
         moves = np.nan_to_num(wider.theta - null.theta)
@@ -128,8 +133,8 @@ class TailProposalSearch:
             return origins, directions
         start = self.theta[:, None]
         fits = self.fitter.fit(self.drawn(start, origins.shape[1] * (COPIES - 2)), start, self.null)
-        starts = np.where(fits.converged, start + 1.3 * (fits.theta - start), start)
-        starts = self.allowed(self.gently(starts, start, start))
+        starts = np.where(fits.converged, start + OVERDISPERSION * (fits.theta - start), start)
+        starts = self.allowed(self.damped(starts, start, start))
         return np.hstack([origins, origins, starts]), np.tile(directions, COPIES)
 
     def ends(self, origins: Floats, directions: Floats) -> Floats:
@@ -142,11 +147,12 @@ class TailProposalSearch:
             origins, directions, bends = np.tile(origins, 2), np.tile(directions, 2), np.r_[bends, ~bends]
         sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else 3.0
         each = int(np.clip(min(TOYS, 3e7 / self.cost) // len(bends), TOYS_PER_RAY, 128))
-        thetas = best = self.allowed(self.gently(origins + directions * min(sigmas, 8.0), origins, origins))
+        thetas = best = self.allowed(self.damped(origins + directions * min(sigmas, 8.0), origins, origins))
         least, eagerness = np.full(len(bends), np.inf), np.full(len(bends), 0.5)
         for taken in range(ROUNDS):
-            heights, fitted, drift = self.tried(thetas, origins, each)
+            heights, fitted, drift = self.probe(thetas, origins, each)
             reached = np.median(heights, axis=1)
+            # The median of n normal heights has an error of 1.25 / sqrt(n) of their spread. About two pass.
             tolerance = (0.3 + 2.8 / np.sqrt(each)) * np.clip(
                 np.median(heights.std(axis=1)), 1e-3, 2 / sigmas
             )
@@ -158,11 +164,11 @@ class TailProposalSearch:
             eagerness = np.where(reached < 1 - tolerance, 1.4 * eagerness, 0.6)
             moves = np.where(bends & (reached > 0.2), fitted, thetas - origins)
             growth = np.clip(reached**-eagerness, 0.25, 5)
-            thetas = self.allowed(self.gently(origins + moves * growth, thetas, origins))
+            thetas = self.allowed(self.damped(origins + moves * growth, thetas, origins))
         return best[:, np.isfinite(least)]
 
-    def gently(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
-        """Steps that near a limit, or leave one, by a modest factor: the tail may lie very close to it."""
+    def damped(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
+        """The step from `last` to `wanted`, cut short near a limit, since the tail may lie very close to it."""
         for limit, inward in ((self.wider.lower, 1), (self.wider.upper, -1)):
             room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
             new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
@@ -170,8 +176,12 @@ class TailProposalSearch:
         wanted[self.positions] = last[self.positions]
         return wanted
 
-    def tried(self, thetas: Floats, origins: Floats, each: int) -> tuple[Floats, Floats, Floats]:
-        """Of toys at each column: heights over the level's, the median move, and the null fits' drift."""
+    def probe(self, thetas: Floats, origins: Floats, each: int) -> tuple[Floats, Floats, Floats]:
+        """Draws `each` toys at every column of thetas, to see whether it is a good end for its ray.
+
+        Gives (rays, toys): each statistic's height as a share of the level's; (parameters, rays): the median
+        step from a toy's null fit to its free one; and (rays,): how far those null fits are from the origin.
+        """
         toys, drift = self.drawn(thetas, each), np.zeros(thetas.shape[1])
         values, moves, null = self.gains(toys, thetas.repeat(each, axis=1))
         # So far out, a search finds the position at which the toy was drawn.
@@ -185,7 +195,7 @@ class TailProposalSearch:
         heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=9.0)
         return heights.reshape(-1, each), np.median(moves.reshape(len(moves), -1, each), axis=2), drift
 
-    def gap(self, ends: Floats, axes: list[Floats]) -> float:
+    def worst_shortfall(self, ends: Floats, axes: list[Floats]) -> float:
         """How much better than any of the ends a signal between their positions fits its own toys."""
         probes = ends[:, self.rng.integers(ends.shape[1], size=200)]
         steps = np.array([np.diff(axis).max(initial=0.0) for axis in axes])[:, None]

@@ -20,6 +20,7 @@ from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.frequentist.statistics.refits import Refits
 from inference.frequentist.theory.pivots import linear_model
 from inference.methods.fitting.best import best_fit
+from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, rows_of
@@ -64,28 +65,20 @@ class BatchedInterval:
     @property
     def cost(self) -> float:
         """Of one toy's ends."""
-        return self.refits.cost * {"wald": 1.5, "bootstrap": self.refits.resamples}.get(
-            self.design.method, 100
-        )
+        fits = {"wald": 1.5, "bootstrap": self.refits.resamples}.get(self.design.method, 100)
+        return fits * self.refits.cost
 
     def values_at(self, thetas: Floats) -> Floats:
-        return self.poi.estimates(
-            rows_of(self.refits.sample, slice(1)), np.zeros(thetas.shape[1], int), thetas
-        )
+        return self.poi.estimates(rows_of(self.refits.sample, slice(1)), same(thetas.shape[1]), thetas)
 
     @cached_property
     def tests(self) -> dict[int, ValueTest]:
         """Those that a value must pass, by their `outward` side."""
         design, value = self.design, float(self.values_at(self.theta[:, None])[0])
         linear = linear_model(self.model) if design.route.may_be_exact else None
-        test = ValueTest(
-            self.streams, self.poi, lambda: self.profile, 0, value, self.theta, linear, design.formula
-        )
+        test = ValueTest(self.streams, self.poi, lambda: self.profile, value, self.theta)
         outwards = dict.fromkeys(map(design.outward, design.sides))
-        return {
-            side: replace(test, outward=side, limit=self.limit(side), is_cls=design.method == "cls")
-            for side in outwards
-        }
+        return {side: design.test(test, side, linear, self.limit(side)) for side in outwards}
 
     def limit(self, outward: int) -> float | None:
         """The background of CLs, or a limit that changes the asymptotic law of a one-sided test."""

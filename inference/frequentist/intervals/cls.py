@@ -20,9 +20,7 @@ from inference.verdicts import Verdict
 EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
-UNMEASURED = Verdict(
-    "imprecise", "Too few toys of the background reach this far to measure CLs: use more.", "unmeasured"
-)
+UNMEASURED = Verdict("imprecise", "Too few toys of the background reach this far to measure CLs: use more.")
 
 
 @dataclass
@@ -67,9 +65,8 @@ class CLsConstruction(Construction):
 
         def gap(toys: int, value: float) -> tuple[float, float]:
             found = self.toy_p(value, toys, alpha)
-            return self.gap(found.log_p, alpha), min(found.relative_error or 0.0, 10.0) / (
-                2 * self.gap(0, alpha)
-            )
+            error = min(found.relative_error or 0.0, 10.0)
+            return self.gap(found.log_p, alpha), error / (2 * math.sqrt(-math.log(alpha)))
 
         budget, via = self.budget, "importance" if self.route.wants_weights() else "toys"
         first, unmeasured = budget.first(2000), End(None, via, verdict=UNMEASURED)
@@ -88,11 +85,8 @@ class CLsConstruction(Construction):
         # A crossing counts only where CLs was measured on both sides of it, and did not just cease to be.
         inside = max(value for value in self.simulations if value <= end.value)
         outside = min((value for value in self.simulations if value > end.value), default=inside)
-        return (
-            end
-            if max(error_at(inside, 0), error_at(inside if search.is_integer else outside, 0)) < 1
-            else unmeasured
-        )
+        sides = [inside] if search.is_integer else [inside, outside]
+        return end if all(error_at(value, 0) < 1 for value in sides) else unmeasured
 
     def curves(self, values: Floats) -> dict[int | None, Floats]:
         """Observed and expected, for a plot."""

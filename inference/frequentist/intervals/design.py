@@ -1,9 +1,11 @@
 """What an interval is asked to be."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.sampling.via import Route
+from inference.frequentist.theory.pivots import LinearModel
 from inference.model.build import limited
 from inference.model.model import Model, Quantity
 
@@ -36,6 +38,13 @@ class IntervalDesign:
     def alpha(self, level: float) -> float:
         """The size of each test."""
         return 1 - level if self.is_unified else self.tail(level)
+
+    def test(self, plain: ValueTest, side: int, linear: LinearModel | None, limit: float | None) -> ValueTest:
+        """The test that sets the end on that side, for real data and toys alike."""
+        outward, is_cls = self.outward(side), self.method == "cls"
+        return replace(
+            plain, outward=outward, linear=linear, formula=self.formula, limit=limit, is_cls=is_cls
+        )
 
     def assumed(self, model: Model, quantity: Quantity) -> Model:
         """The model in which the interval is found. The q-tilde of CLs takes a signal under zero as zero."""

@@ -15,6 +15,8 @@ from inference.verdicts import Verdict
 
 # Past where p has fallen to this share of alpha, its sawtooth cannot lift it back.
 LOG_SAFELY_OUT = math.log(0.4)
+# With fewer values than this in a batch of sums, a root is found one value at a time.
+FEW_POINTS = 8
 EMPTY = Verdict(
     "empty",
     "Every allowed value is excluded, as when fewer events are seen than the background alone should give. "
@@ -40,15 +42,15 @@ class End:
         return replace(self, verdict=self.verdict + verdict)
 
     def row(self, of: str, level: float) -> Row:
-        return self.verdict.on(
-            Row(self.name, self.value, of, self.error, via=self.via, level=level, piece=self.piece)
-        )
+        row = Row(self.name, self.value, of, self.error, via=self.via, level=level, piece=self.piece)
+        return self.verdict.on(row)
 
 
 @dataclass(frozen=True)
 class EndSearch:
-    """Where to look for an end."""
+    """Where to look for an end: from a guess, between `inmost` and `outmost`."""
 
+    # 1 for an upper end, and -1 for a lower.
     outward: int
     guess: float
     # The interval's rough width.
@@ -72,7 +74,7 @@ class EndSearch:
 
 
 def smooth_end(gap: Callable[[float], float], search: EndSearch, via: str) -> End:
-    """`gap` is not negative inside the interval."""
+    """The root of `gap`, which is not negative inside the interval."""
     crossing = search.crossing(gap)
     inside, outside = crossing.bracket(search.guess, 0.02 * search.width, search.inmost, search.outmost)
     if inside is None or outside is None:
@@ -98,7 +100,7 @@ def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int
         return search.beyond(far, "exact")
     if search.is_integer:
         return End(crossing.narrow(grid[last_one], grid[last_one + 1], 1)[0], "exact")
-    if points < 8:
+    if points < FEW_POINTS:
         # With nuisance parameters the teeth are many and small, and a coarse grid steps over them.
         grid = np.linspace(grid[last_one], grid[min(last_above(found, -0.03) + 1, len(grid) - 1)], 12)
         last_one = min(last_above(found := gaps(grid), 0.0), len(grid) - 2)
@@ -109,7 +111,7 @@ def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int
         cell = np.linspace(grid[i], grid[i + 1], 2 * points)
         if (accepted := gaps(cell) >= 0).any():
             inside, outside = cell[accepted][-1], grid[i + 1]
-    if points < 8:
+    if points < FEW_POINTS:
         return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * search.width)), "exact")
     return End(last_inside(gaps, inside, outside, points, 1e-8 * search.width), "exact")
 
@@ -133,7 +135,10 @@ def safely_out(crossing: Crossing, outside: float, search: EndSearch) -> float:
 def noisy_end(
     gap: Callable[[int, float], tuple[float, float]], search: EndSearch, budget: Budget, first: int, via: str
 ) -> End:
-    """`gap` gives a value and its error from that many toys, on common random numbers."""
+    """The root of a gap that comes from toys, whose number grows from `first` until the root is precise.
+
+    `gap(toys, x)` gives the gap and its error, on common random numbers.
+    """
 
     def noisy(toys: int, x: float) -> float:
         return gap(toys, x)[0]
@@ -157,15 +162,15 @@ def noisy_end(
             sureness = min(crossing.at(inside), -crossing.at(outside)) / noise
             error, excess = float(sureness < 2), min(2 / (sureness + 1e-9), 2.0)
         else:
-            blur = blur_of(crossing, root, noise, search, 2 * wanted)
-            error = math.hypot(blur, (outside - inside) / math.sqrt(12))
+            scatter = root_error(crossing, root, noise, search, 2 * wanted)
+            error = math.hypot(scatter, (outside - inside) / math.sqrt(12))
             excess = error / wanted
         if (more := budget.more(toys, excess)) <= toys:
             return End(root, via, error, budget.verdict(excess))
         toys, guess, step = more, root, max(2 * error, wanted)
 
 
-def blur_of(crossing: Crossing, root: float, noise: float, search: EndSearch, step: float) -> float:
+def root_error(crossing: Crossing, root: float, noise: float, search: EndSearch, step: float) -> float:
     """The root's standard error, from how far it is to where the gap is two errors from zero."""
     inward = crossing.reach(root, 2 * noise, step, search.inmost)
     outward = crossing.reach(root, -2 * noise, step, search.outmost)

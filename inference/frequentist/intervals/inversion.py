@@ -44,11 +44,9 @@ def inversions_of(
     fit: Callable[[Model], Best],
 ) -> list["Inversion"]:
     """One for each quantity, with its profile scanned. `fit` gives a model's best fit to its data."""
-    linear_of, errors_of, shares = (
-        cache(linear_model),
-        cache(uncertainty_of),
-        len(quantities) * len(design.levels),
-    )
+    linear_of = cache(linear_model)
+    errors_of = cache(uncertainty_of)
+    shares = len(quantities) * len(design.levels)
 
     def inversion_of(quantity: Quantity, design: IntervalDesign) -> Inversion:
         mapping = monotone_in(fit(model), quantity)
@@ -109,19 +107,8 @@ class Inversion:
             limit = background_of(profile.poi.model, profile.quantity)
         elif design.method == "profile" or design.is_unified or profile.estimate != limit:
             limit = None
-        outward = design.outward(side)
-        return ValueTest(
-            self.streams.within(str(side)),
-            profile.poi,
-            lambda: profile,
-            outward,
-            typical,
-            None,
-            self.linear,
-            design.formula,
-            limit,
-            design.method == "cls",
-        )
+        test = ValueTest(self.streams.within(str(side)), profile.poi, lambda: profile, typical)
+        return design.test(test, side, self.linear, limit)
 
     def interval_ends(self, level: float) -> list[End]:
         design, profile = self.design, self.profile

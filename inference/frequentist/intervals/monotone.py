@@ -56,11 +56,9 @@ class Monotone:
                 if np.isinf(value) and end.verdict.has("at_limit"):
                     end = replace(end, verdict=OPEN + end.verdict.without("at_limit"))
             mapped.append(end)
-        return (
-            sorted(mapped, key=lambda end: (end.piece or 0, "_" in end.name, end.name))
-            if self.falls
-            else mapped
-        )
+        if self.falls:
+            mapped.sort(key=lambda end: (end.piece or 0, "_" in end.name, end.name))
+        return mapped
 
 
 def monotone_in(best: Best, definition: Quantity) -> Monotone | None:

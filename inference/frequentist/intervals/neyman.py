@@ -163,9 +163,8 @@ class Construction:
         if not is_weighted and alpha * (self.budget.most + 1) < 3:
             return End(None, "toys", verdict=UNRESOLVED)
         first = 2000 if is_weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
-        return self.toy_end(
-            noisy_end(gap, search, self.budget, first, "importance" if is_weighted else "toys"), search
-        )
+        end = noisy_end(gap, search, self.budget, first, "importance" if is_weighted else "toys")
+        return self.toy_end(end, search)
 
     def toy_end(self, end: End, search: EndSearch) -> End:
         """With what the nearest toys say of their failures and their proposal. Its error covers the rest."""
@@ -187,11 +186,7 @@ class Construction:
     def curve(self, values: Floats, distributions: Distributions | None = None) -> Floats:
         """The p-values, for a plot."""
         found = self.found_at(values) if distributions is None else distributions
-        return (
-            np.array([each.p for each in self.p_values(found, values)])
-            if found
-            else np.full(len(values), np.nan)
-        )
+        return np.array([each.p for each in self.p_values(found, values)] if found else values * np.nan)
 
     @property
     def toys(self) -> int:

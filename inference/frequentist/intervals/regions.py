@@ -11,7 +11,6 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.profiles.plane import Plane, area_of, plane_of
-from inference.frequentist.profiles.poi import tuned_ratio
 from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
 from inference.frequentist.sampling.simulated import critical_verdict
 from inference.frequentist.sampling.via import Route, enumerated, simulated
@@ -53,9 +52,8 @@ def outlines_of(
     law = route.closed_form(lambda exact: pivot() if exact else CHI_SQUARE)
     highest = critical_value(law or pivot() or CHI_SQUARE, math.log1p(-max(levels)))
     plane = plane_of(best, quantities, highest * (HEADROOM if law else CALIBRATED_HEADROOM) + 1)
-    return plane, [
-        ContourTest(streams, plane, level, law).outline(route.shared(len(levels))) for level in levels
-    ]
+    route = route.shared(len(levels))
+    return plane, [ContourTest(streams, plane, level, law).outline(route) for level in levels]
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,7 @@ class ContourTest(HypothesisTest):
         plane, best = self.plane, self.plane.best
         anchor = plane.along(plane.contours(self.threshold), ANCHORS)[:1]
         theta, rivals = plane.fits(anchor).theta[:, 0], np.c_[best.theta, plane.maximiser.starts]
-        positions, rng = plane.pois[0].positions, self.streams.rng("tuning")
-        return tuned_ratio(best.fitter, plane.held(anchor), best.space, theta, rivals, positions, rng)
+        return plane.pois[0].tuned_ratio(plane.held(anchor), theta, rivals, self.streams.rng("tuning"))
 
     def held(self, values: Floats) -> Space:
         return self.plane.held(values.T)
@@ -140,9 +137,8 @@ class ContourTest(HypothesisTest):
         verdict = budget.verdict(noise / (1.5 * budget.precision * area_of(contours)))
         how = f"thresholds calibrated by {spent:,} simulated experiments at {ANCHORS} points of the contour"
         error = math.hypot(noise, self.roughness(anchors, critical))
-        return Outline(
-            contours, distributions[0].via, how, error, verdict + critical_verdict(distributions, alpha)
-        )
+        verdict += critical_verdict(distributions, alpha)
+        return Outline(contours, distributions[0].via, how, error, verdict)
 
     def area(self, anchors: Floats, critical: Floats) -> float:
         bounded = np.minimum(critical, self.plane.q[np.isfinite(self.plane.q)].max())

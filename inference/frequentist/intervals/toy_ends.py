@@ -21,6 +21,7 @@ from inference.toys.budget import Budget
 
 # The values at which an end's critical value is calibrated, twice as many where it bends, and their toys.
 KNOTS, KNOT_TOYS = 6, 4000
+# A step is doubled at most this often to pass an end, which is then bisected to about 1e-4 of that step.
 DOUBLINGS, HALVINGS = 40, 13
 Critical = Callable[[Floats], Floats | float]
 
@@ -46,8 +47,9 @@ class ToyEnds:
 
     @cached_property
     def scale(self) -> float:
+        """The estimates' standard deviation, of which a normal has 2.56 between its outer deciles."""
         low, high = np.quantile(self.estimates, [0.1, 0.9])
-        return float(high - low) / 2.5 or self.interval.profile.error
+        return float(high - low) / 2.56 or self.interval.profile.error
 
     def find(self) -> tuple[Floats, float]:
         """The ends, and the error that the critical values bring to their mean."""
@@ -92,19 +94,15 @@ class ToyEnds:
     def critical_at(self, value: float, rough: Floats) -> tuple[float, float]:
         """With its error. The nuisance parameters are those of the toy whose rough end is nearest."""
         interval, test = self.interval, self.interval.tests[self.outward]
-        theta, route = (
-            interval.theta,
-            interval.design.route.with_budget(Budget(1.0, parts=2 * KNOTS * self.parts)),
-        )
+        theta = interval.theta
+        route = interval.design.route.with_budget(Budget(1.0, parts=2 * KNOTS * self.parts))
         if not interval.is_analytic:
             theta, toy = interval.profile.theta(value), np.argsort(np.abs(rough - value))[:1]
             held = replace(interval.refits.maximiser, space=interval.poi.held(value), grid=None)
             own = held(self.batch, [self.fits.theta[:, toy], theta[:, None]], rows=toy)
             theta = own.theta[:, 0] if own.converged[0] and np.isfinite(own.value[0]) else theta
-        label, background = (
-            f"ends/{self.side}/{value!r}/{theta.tolist()!r}",
-            test.at_limit[:, None] if test.is_cls else None,
-        )
+        label = f"ends/{self.side}/{value!r}/{theta.tolist()!r}"
+        background = test.at_limit[:, None] if test.is_cls else None
         nulls = Nulls(test, interval.streams, label, theta[:, None], np.array([value]), background)
         (distribution,) = null_distributions(nulls, route, interval.alpha)
         distribution.refine(

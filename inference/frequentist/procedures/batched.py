@@ -42,14 +42,15 @@ class BatchedTest:
     at_truths: Callable[[Floats], Statistic] | None = None
 
     def nulls(self, fits: Floats, label: str) -> Nulls:
-        thetas, backgrounds = fits[: len(self.start)], fits[len(self.start) :]
+        thetas, size = fits[: len(self.start)], len(self.start)
+        backgrounds = fits[size:] if len(fits) > size else None
         return Nulls(
             self.test,
             self.streams,
             label,
             thetas,
             self.values_of(thetas),
-            backgrounds if backgrounds.size else None,
+            backgrounds,
         )
 
     def analytic(self, fits: Floats) -> Distributions | None:

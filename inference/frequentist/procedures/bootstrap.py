@@ -37,10 +37,8 @@ class Bootstrap:
     def __post_init__(self) -> None:
         likelihood = self.best.fitter.likelihood
         refits = Refits(likelihood.model, self.quantities, self.best.modes.theta, likelihood.prior)
-        self.estimator, self.simulator = (
-            MaximumLikelihood(refits),
-            Simulator(likelihood.model, self.best.theta),
-        )
+        self.estimator = MaximumLikelihood(refits)
+        self.simulator = Simulator(likelihood.model, self.best.theta)
         pilot = self.simulator.draw(self.streams.rng("edges"), affordable(1e8, refits.cost, 32, 4096))
         self.sample = np.nan_to_num(self.estimator(pilot).values, posinf=0.0, neginf=0.0)
 

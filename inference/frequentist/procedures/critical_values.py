@@ -84,10 +84,8 @@ class CriticalValues:
         by_cell = less_ties(found.values, self.statistic) > np.array(bounds)[:, cells]
         if self.cells.is_complete:
             return Decisions(found, cells, by_cell[0], by_cell)
-        here, shift = (
-            smooth[cells],
-            np.nan_to_num(shares * (smooth[others] - smooth[cells]), posinf=0, neginf=0),
-        )
+        here = smooth[cells]
+        shift = np.nan_to_num(shares * (smooth[others] - smooth[cells]), posinf=0, neginf=0)
         is_alike = (found.values > here) == (found.values > here + shift)
         return Decisions(found, cells, np.where(is_alike, by_cell[0], shift < 0), by_cell)
 

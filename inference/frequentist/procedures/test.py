@@ -13,7 +13,13 @@ from inference.frequentist.sampling.analytic import analytic
 from inference.frequentist.sampling.base import SamplingDistribution
 from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
 from inference.frequentist.sampling.via import Route
-from inference.frequentist.statistics.base import DataStatistic, LikelihoodRatio, Statistic, formula_statistic
+from inference.frequentist.statistics.base import (
+    DataStatistic,
+    LikelihoodRatio,
+    Statistic,
+    formula_statistic,
+    tuning_toys,
+)
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import Law, NormalLaw
 from inference.methods.fitting.best import fitter_at, space_of
@@ -22,7 +28,7 @@ from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.maximiser import Maximiser, trial_batch
 from inference.methods.fitting.scan import search_positions, searchable
 from inference.model.model import Model
-from inference.model.simulate import Batch, Simulator, joined, rows_of
+from inference.model.simulate import Batch, joined, rows_of, size_of
 from inference.toys.streams import Streams
 
 # Given a pair and typical data: the log Bayes factor of a batch, and how close two must be to count as equal.
@@ -92,15 +98,14 @@ class PreparedTest(HypothesisTest):
 
     @cached_property
     def sample(self) -> Batch:
-        """Toys of both hypotheses, in turn, on which the fits are tuned."""
-        rng = self.streams.rng("tuning")
-        count = int(np.clip(3e5 / (self.pair.h0.rows + 1), 4, 128))
+        """Toys on which the fits are tuned: three of the null for each one of the alternative."""
+        rng, (first, second) = self.streams.rng("tuning"), self.thetas
         null, other = (
-            Simulator(m, t[:, 0]).draw(rng, count)
-            for m, t in zip((self.pair.h0, self.pair.h1), self.thetas, strict=True)
+            tuning_toys(self.pair.h0, first[:, 0], rng),
+            tuning_toys(self.pair.h1, second[:, 0], rng),
         )
-        turns = np.arange(count)
-        return rows_of(joined([null, other]), turns + count * (turns % 4 == 3))
+        turns = np.arange(min(size_of(null), size_of(other)))
+        return rows_of(joined([null, other]), turns + size_of(null) * (turns % 4 == 3))
 
     def maximiser(self, model: Model, thetas: Floats) -> Maximiser:
         return Maximiser.plain(
@@ -141,12 +146,9 @@ class PreparedTest(HypothesisTest):
         if not self.pair.nested:
             # Between two points, the tail may lie well past the alternative.
             full = space_of(self.pair.full)
-            differs = ((null.lower != other.lower) | (null.upper != other.upper)) & ~self.pair.searched[
-                :, None
-            ]
-            wider = Space(
-                np.where(differs, full.lower, wider.lower), np.where(differs, full.upper, wider.upper)
-            )
+            differs = (null.lower != other.lower) | (null.upper != other.upper)
+            differs[self.pair.searched] = False
+            wider.lower[differs], wider.upper[differs] = full.lower[differs], full.upper[differs]
         return Alternatives(self.null_fit.fitter, null, wider, np.flatnonzero(self.pair.searched))
 
     def worst_case(self, observed: float) -> WorstCase:

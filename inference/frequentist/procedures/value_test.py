@@ -31,11 +31,11 @@ class ValueTest(HypothesisTest):
     poi: ParameterOfInterest
     # Gives the profile of the observed data, or of typical ones.
     profile: Callable[[], Profile]
-    # The side of the end that a one-sided test serves; 0 for a two-sided test.
-    outward: int
     # The toys' fits are tuned at this value, and at `theta` or else the profile's fit there.
     typical: float
     theta: Floats | None = None
+    # The side of the end that a one-sided test serves; 0 for a two-sided test.
+    outward: int = 0
     linear: LinearModel | None = None
     # A formula of the data to order them by, in place of the likelihood ratio.
     formula: str | None = None

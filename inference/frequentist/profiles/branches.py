@@ -34,10 +34,8 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     """
     if not may_branch(maximiser, held):
         return maximiser
-    fitter, points = (
-        replace(maximiser.fitter, tolerance=max(SAME / 100, maximiser.fitter.noise**2)),
-        len(fits.value),
-    )
+    fitter = replace(maximiser.fitter, tolerance=max(SAME / 100, maximiser.fitter.noise**2))
+    points = len(fits.value)
     tries = int(np.clip(SEARCH_WORK / fitter.likelihood.cost(batch) / points, FEWEST_TRIES, MOST_TRIES))
     rng, owner = np.random.default_rng(0), np.tile(np.arange(points), tries)
     own = fits.theta[:, owner]

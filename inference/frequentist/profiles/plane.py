@@ -19,11 +19,10 @@ from inference.methods.fitting.surface import same
 from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Quantity
 
-POINTS = 81
-COARSE = 13
-WORK = 1.5e9
+# The most points along each side of the grid, those of a pass that finds the valley, and the work for a grid.
+POINTS, COARSE, WORK = 81, 13, 1.5e9
 # An open side is drawn out to this many errors.
-OPEN_REACH = 10
+OPEN_ERRORS = 10
 # Rival branches are sought at this many points around a contour.
 SEARCHED_POINTS = 8
 
@@ -108,14 +107,14 @@ def area_of(contours: Sequence[Floats]) -> float:
     return abs(sum(float(c[:-1, 0] @ c[1:, 1] - c[1:, 0] @ c[:-1, 1]) for c in centred)) / 2
 
 
-def reach_of(profile: Profile, highest: float) -> list[tuple[float, float]]:
+def ranges_under(profile: Profile, highest: float) -> list[tuple[float, float]]:
     """The stretches of one quantity in which the profile is under `highest`, and a little more."""
 
     def end(piece: Piece, side: int) -> float:
         edge = profile.edges.get(side, side * math.inf)
         if (outside := piece.outside[side]) is not None:
             return side * min(side * outside, side * edge)
-        return edge if math.isfinite(edge) else piece.centre + side * OPEN_REACH * profile.error
+        return edge if math.isfinite(edge) else piece.centre + side * OPEN_ERRORS * profile.error
 
     profile.scan(highest)
     return [(end(piece, -1), end(piece, 1)) for piece in profile.pieces(highest)]
@@ -125,8 +124,8 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
     uncertainty = uncertainty_of(best)
     first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
     points = int(np.clip(math.sqrt(WORK / first.maximiser.cost(best.batch)), 25, POINTS))
-    x = np.unique(np.concatenate([np.linspace(*stretch, points) for stretch in reach_of(first, highest)]))
-    stretches = reach_of(second, highest)
+    x = np.unique(np.concatenate([np.linspace(*stretch, points) for stretch in ranges_under(first, highest)]))
+    stretches = ranges_under(second, highest)
     valley = first.fits(x).theta
     floor = second.poi.estimates(best.batch, same(len(x)), valley)
     low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
@@ -163,10 +162,8 @@ def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plan
             break
     # A little over, so that rounding cannot leave a column just short of a limit.
     widest = 1.001 * (floor - low).max(), 1.001 * (high - floor).max()
-    low, high = (
-        np.maximum(floor - widest[0], stretches[0][0]),
-        np.minimum(floor + widest[1], stretches[-1][1]),
-    )
+    low = np.maximum(floor - widest[0], stretches[0][0])
+    high = np.minimum(floor + widest[1], stretches[-1][1])
     found = over(points * len(stretches))
     if not may_branch(maximiser, space) or not (contours := found.contours(highest / 2)):
         return found

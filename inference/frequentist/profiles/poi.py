@@ -9,7 +9,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.formula.tree import Call, Name, Node, Number
-from inference.frequentist.statistics.base import LikelihoodRatio
+from inference.frequentist.statistics.base import LikelihoodRatio, tuning_toys
 from inference.methods.fitting import kernels
 from inference.methods.fitting.fitter import Fits, Fitter, Space
 from inference.methods.fitting.maximiser import Maximiser, trial_batch
@@ -18,7 +18,7 @@ from inference.methods.fitting.starts import candidates
 from inference.methods.fitting.surface import Surface
 from inference.model.formulas import Formulas
 from inference.model.model import Model, Quantity
-from inference.model.simulate import Batch, Simulator
+from inference.model.simulate import Batch
 
 
 class Link(NamedTuple):
@@ -36,6 +36,8 @@ LINKS = {
 
 @dataclass(frozen=True)
 class ParameterOfInterest:
+    """A parameter or a definition, and the means to hold it at a value in a fit."""
+
     fitter: Fitter
     space: Space
     quantity: Quantity
@@ -66,10 +68,8 @@ class ParameterOfInterest:
         if self.quantity.element is not None or not below:
             return None
         numerator, denominator = (reduce(lambda a, b: Call("*", (a, b)), nodes) for nodes in (above, below))
-        formulas, thetas = (
-            model.compile({"denominator": denominator}),
-            candidates(model, np.random.default_rng(0), 32),
-        )
+        formulas = model.compile({"denominator": denominator})
+        thetas = candidates(model, np.random.default_rng(0), 32)
         values = np.concatenate([formulas.vector(np, theta, model.data) for theta in thetas])
         return (numerator, denominator) if len(values) == len(thetas) and (values >= 0).all() else None
 
@@ -85,9 +85,8 @@ class ParameterOfInterest:
 
     @property
     def is_integer(self) -> bool:
-        return self.quantity.element is not None and bool(
-            self.fitter.likelihood.integer[self.quantity.element]
-        )
+        element = self.quantity.element
+        return element is not None and bool(self.fitter.likelihood.integer[element])
 
     def held(self, values: Floats | float, space: Space | None = None) -> Space:
         values, space = np.atleast_1d(np.asarray(values, float)), space or self.space
@@ -115,13 +114,27 @@ class ParameterOfInterest:
         surface = Surface(self.fitter.likelihood, batch, rows)
         return np.asarray(surface.each(kernels.values, self.formulas, thetas)[0])
 
+    def tuned_ratio(
+        self, held: Space, theta: Floats, anchors: Floats, rng: np.random.Generator
+    ) -> LikelihoodRatio:
+        """Of the null `held`, with fits tuned on toys drawn at theta. `anchors` are the known maxima."""
+        model, fitter, positions, start = self.model, self.fitter, self.positions, theta[:, None]
+        batch = trial_batch(tuning_toys(model, theta, rng), fitter)
+        null = Maximiser.plain(fitter, held).tuned(
+            batch, start, np.hstack([start, anchors[:, 1:]]), positions[held.free[positions]]
+        )
+        # A toy's maximum may be near any of the real data's, and the held fit is near only one of them.
+        rivals = np.hstack([anchors[:, :1], anchors]) if anchors.shape[1] > 1 else anchors
+        alternative = Maximiser.plain(fitter, self.space).tuned(
+            batch, null(batch, [start]).theta, rivals, positions
+        )
+        return LikelihoodRatio(null, alternative, start)
+
     def ratio(
         self, value: float, theta: Floats, anchors: Floats, outward: int, rng: np.random.Generator
     ) -> LikelihoodRatio:
         """The statistic for toys drawn at theta. Estimates on an `outward` side count for the value."""
-        ratio = tuned_ratio(
-            self.fitter, self.held_for_toys(value), self.space, theta, anchors, self.positions, rng
-        )
+        ratio = self.tuned_ratio(self.held_for_toys(value), theta, anchors, rng)
 
         def is_against(batch: Batch, rows: Indices, fits: Fits, space: Space) -> Flags:
             if self.quantity.element is not None:
@@ -142,25 +155,3 @@ def factors(node: Node, definitions: Mapping[str, Node]) -> tuple[list[Node], li
     left, right = (factors(part, definitions) for part in node.arguments)
     above, below = right if node.function == "*" else right[::-1]
     return left[0] + above, left[1] + below
-
-
-def tuned_ratio(
-    fitter: Fitter,
-    held: Space,
-    space: Space,
-    theta: Floats,
-    anchors: Floats,
-    positions: Indices,
-    rng: np.random.Generator,
-) -> LikelihoodRatio:
-    model, start = fitter.likelihood.model, theta[:, None]
-    batch = trial_batch(
-        Simulator(model, theta).draw(rng, int(np.clip(3e5 / (model.rows + 1), 4, 128))), fitter
-    )
-    null = Maximiser.plain(fitter, held).tuned(
-        batch, start, np.hstack([start, anchors[:, 1:]]), positions[held.free[positions]]
-    )
-    # A toy's maximum may be near any of the real data's, and the held fit is near only one of them.
-    rivals = np.hstack([anchors[:, :1], anchors]) if anchors.shape[1] > 1 else anchors
-    alternative = Maximiser.plain(fitter, space).tuned(batch, null(batch, [start]).theta, rivals, positions)
-    return LikelihoodRatio(null, alternative, start)

@@ -21,6 +21,9 @@ from inference.methods.fitting.uncertainty import rise as fall_at
 from inference.model.model import Quantity
 
 MOST_STEPS = 150
+# In sigmas. A step that raises the profile's root by over the first is retaken, shorter; after one that raises
+# it by under the second, steps grow; and under the third it is level.
+STEEP, GENTLE, LEVEL = 1.6, 0.3, 0.01
 # Rival branches are sought at this many points of a scan, which is repeated at most this often for them.
 SEARCHED_POINTS, MOST_RESCANS = 4, 3
 # A profile still low this many times further out than it began is taken to stay low.
@@ -154,12 +157,8 @@ class Profile:
     @property
     def anchors(self) -> Floats:
         """Columns: the best fit, then a point on each rival maximum or branch."""
-        rivals = self.maximiser.starts
-        return (
-            self.best.modes.theta
-            if rivals.shape == self.best.modes.theta.shape
-            else np.c_[self.best.theta, rivals]
-        )
+        rivals, modes = self.maximiser.starts, self.best.modes.theta
+        return modes if rivals.shape == modes.shape else np.c_[self.best.theta, rivals]
 
     def follow(self, highest: float) -> None:
         self.highest, (low, high) = highest, self.poi.limits
@@ -179,8 +178,8 @@ class Profile:
     def wrap_round(self, direction: int, highest: float) -> None:
         """A ratio's profile that stays low out to one infinity comes back from the other (Fieller 1954)."""
         xs, _ = self.points()
-        reach = 30 * (abs(self.estimate) + self.error)
-        near = float(xs[np.abs(xs - self.estimate - direction * reach).argmin()])
+        distance = 30 * (abs(self.estimate) + self.error)
+        near = float(xs[np.abs(xs - self.estimate - direction * distance).argmin()])
         # The fits are smooth in the ratio's reciprocal.
         mirrored, x = 2 * self.theta(self.furthest(direction)) - self.theta(near), 2 * self.estimate - near
         wall = self.furthest(-direction)
@@ -191,25 +190,26 @@ class Profile:
             self.known[x] = fit
             self.maximiser = replace(self.maximiser, starts=np.hstack([self.maximiser.starts, fit.theta]))
             self.walk(x, direction, wall, highest)
-            if math.isinf(self.q(further := x - 30 * direction * reach)[0]):
+            if math.isinf(self.q(further := x - 30 * direction * distance)[0]):
                 del self.known[further]
             self.edges = {-1: -math.inf, 1: math.inf}
 
     def walk(self, x: float, direction: int, limit: float, highest: float) -> None:
         """Steps until the root of the profile passes `highest`, or else notes the edge on that side."""
         step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
-        here, origin, whole = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
+        here, origin, is_integer = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
         for _ in range(MOST_STEPS):
             if here > highest:
                 return
             if x == limit or abs(x) > ENDLESS * size:
                 self.edges[direction] = limit
                 return
-            step = math.ceil(step) if whole else step
+            step = math.ceil(step) if is_integer else step
             ahead = min(x + step, limit) if direction > 0 else max(x - step, limit)
             there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
-            smallest = 1 if whole else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
-            if there - here > max(1.6, 0.4 * highest) and step > smallest:
+            # No shorter step can be told from rounding.
+            smallest = 1 if is_integer else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
+            if there - here > max(STEEP, 0.4 * highest) and step > smallest:
                 if math.isfinite(there) and ahead not in self.peaks:
                     # A fit from so far away may have stalled, and would then mislead the starts of others.
                     del self.known[float(ahead)]
@@ -220,20 +220,13 @@ class Profile:
                 return
             rise, x, here = abs(there - here), ahead, there
             far = LEVELLED if here > 0.1 else FLAT if self.is_undetermined else ENDLESS
-            if (
-                math.isinf(limit)
-                and rise < 0.01
-                and step > gone
-                and gone + step > far * size
-                and here <= highest
-            ):
+            has_levelled = rise < LEVEL and step > gone and gone + step > far * size
+            if has_levelled and math.isinf(limit) and here <= highest:
                 self.edges[direction] = limit
                 return
-            if rise < 0.3:
-                step, growth = (
-                    step * growth,
-                    min(growth * 2, 30 if here > 0.1 or self.is_undetermined else 1e4),
-                )
+            if rise < GENTLE:
+                step = step * growth
+                growth = min(growth * 2, 30 if here > 0.1 or self.is_undetermined else 1e4)
             else:
                 step, growth = step * max(1, highest / 5), 3.0
 

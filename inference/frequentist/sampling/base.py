@@ -125,9 +125,3 @@ class TailTable:
             return critical
         share = np.log(alpha / tails[own]) / np.log(tails[other] / tails[own])
         return float(critical + share * (self.values[other] - critical))
-
-
-def plot_edges(sample: Floats, observed: float) -> Floats:
-    values = np.r_[sample[np.isfinite(sample)], observed if np.isfinite(observed) else []]
-    low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-    return np.linspace(low, high + 0.15 * (high - low or 1.0), 81)

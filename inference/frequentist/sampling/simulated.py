@@ -9,19 +9,13 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.frequentist.importance.mixture import Mixture
-from inference.frequentist.sampling.base import (
-    CriticalValue,
-    PValue,
-    SamplingDistribution,
-    TailTable,
-    plot_edges,
-)
+from inference.frequentist.sampling.base import CriticalValue, PValue, SamplingDistribution, TailTable
 from inference.frequentist.sampling.nulls import Null
 from inference.frequentist.statistics.base import LikelihoodRatio, less_ties
 from inference.model.simulate import Batch
 from inference.toys.budget import Budget
 from inference.toys.failures import at_worst, failure_tally, failure_verdict
-from inference.toys.loop import Totals, ToyLoop, share_error, sums_above
+from inference.toys.loop import Totals, ToyLoop, plot_edges, share_error, sums_above
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 

@@ -11,7 +11,12 @@ from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits, Space
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.maximiser import Maximiser
 from inference.model.formulas import Formulas
-from inference.model.simulate import Batch, size_of
+from inference.model.model import Model
+from inference.model.simulate import Batch, Simulator, size_of
+from inference.toys.budget import affordable
+
+# The rows in all the toys on which fits are tuned.
+TUNING_ROWS = 3e5
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,11 @@ class LikelihoodRatio:
 
     def finer(self) -> "LikelihoodRatio":
         return replace(self, null=finer(self.null), alternative=finer(self.alternative))
+
+
+def tuning_toys(model: Model, theta: Floats, rng: np.random.Generator) -> Batch:
+    """A few toys on which to choose how the others are fitted."""
+    return Simulator(model, theta).draw(rng, affordable(TUNING_ROWS, model.rows + 1, 4, 128))
 
 
 def finer(maximiser: Maximiser) -> Maximiser:

@@ -1,4 +1,4 @@
-"""An estimate as a procedure: the fit of each toy, and the errors that it would report."""
+"""The fit of each toy, and the errors that it would report."""
 
 import hashlib
 import math
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.frequentist.statistics.base import tuning_toys
 from inference.methods.fitting.best import fitter_at, space_of
 from inference.methods.fitting.curvature import root_at
 from inference.methods.fitting.fitter import Fits
@@ -33,8 +34,7 @@ class Refits:
 
     @cached_property
     def sample(self) -> Batch:
-        count = int(np.clip(3e5 / (self.model.rows + 1), 4, 128))
-        return Simulator(self.model, self.thetas[:, 0]).draw(np.random.default_rng(0), count)
+        return tuning_toys(self.model, self.thetas[:, 0], np.random.default_rng(0))
 
     @cached_property
     def maximiser(self) -> Maximiser:

@@ -124,11 +124,9 @@ def by_tests(
 def at_fixed(
     interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route, cells: int = CELLS
 ) -> Rate:
-    value, (low, high), sides = (
-        float(true(truth.theta[:, None])[0]),
-        interval.poi.limits,
-        interval.design.sides,
-    )
+    value = float(true(truth.theta[:, None])[0])
+    (low, high) = interval.poi.limits
+    sides = interval.design.sides
     if (value < low and -1 in sides) or (value > high and 1 in sides):
         return RULED_OUT
     value, theta = min(max(value, low), high), truth.in_model(interval.model)
@@ -140,10 +138,8 @@ def at_fixed(
 def averaged(interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route) -> Rate:
     """Over truths drawn from the prior, each calibrated alone, since a count's critical value jumps about."""
     budget, among, rng = route.budget, 2 * DRAWN, interval.streams.rng("truths")
-    toys, precision = (
-        budget.toys and math.ceil(budget.toys / among),
-        budget.precision * math.sqrt((1 + among) / 2),
-    )
+    toys = budget.toys and math.ceil(budget.toys / among)
+    precision = budget.precision * math.sqrt((1 + among) / 2)
     each = route.with_budget(replace(budget.shared(among), toys=toys, precision=precision))
     rates: list[Rate] = []
     while True:

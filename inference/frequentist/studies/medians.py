@@ -115,9 +115,7 @@ def far_median(nulls: Nulls, statistic: Floats, parts: float, streams: Streams) 
     # Ln p is nearly in proportion to a likelihood ratio, and to the square of other statistics.
     base = 0.0 if isinstance(null.statistic, LikelihoodRatio) else np.nanmedian(null.pilot(256, "base"))
     growth = (statistic - base) / (statistic[0] - base or 1.0)
-    log_p, error = (
-        found.log_p * np.abs(np.r_[1.0, growth[1:]]) ** (1 if base == 0 else 2),
-        found.relative_error or 0.0,
-    )
+    log_p = found.log_p * np.abs(np.r_[1.0, growth[1:]]) ** (1 if base == 0 else 2)
+    error = found.relative_error or 0.0
     verdict = found.verdict.without("out_of_toys") if error < GOOD_ENOUGH else found.verdict
     return {"log_p": log_p, "error": error, "via": found.via, "status": verdict.status, "note": verdict.note}

@@ -55,13 +55,8 @@ class PowerStudy:
         results: dict[Truth, PowerResult] = {}
         for label, group in groups.items():
             test = prepared_for(self.streams.within(label), self.design, group)
-            results.update(
-                zip(
-                    group,
-                    self.by_rates(test, group, self.route.shared(len(truths) / len(group))),
-                    strict=True,
-                )
-            )
+            found = self.by_rates(test, group, self.route.shared(len(truths) / len(group)))
+            results.update(zip(group, found, strict=True))
         return [results[truth] for truth in truths]
 
     def by_rates(self, test: PreparedTest, truths: Sequence[Truth], route: Route) -> list[PowerResult]:
@@ -84,11 +79,9 @@ class PowerStudy:
     def median_rows(
         self, test: PreparedTest, decider: Decider, truths: Sequence[Truth], powers: Sequence[Rate]
     ) -> list[Row]:
-        law, parts, works = (
-            self.design.route.closed_form(self.design.law),
-            3 * decider.study.budget.parts * len(truths),
-            {},
-        )
+        law = self.design.route.closed_form(self.design.law)
+        parts = 3 * decider.study.budget.parts * len(truths)
+        works = {}
         for truth, power in zip(truths, powers, strict=True):
             if power.median and power.median.log_p is None and not law:
                 theta = np.where(

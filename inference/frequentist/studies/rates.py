@@ -139,10 +139,8 @@ class Rejections(Summary[Decisions]):
             return Rate(None, "toys", verdict=UNRESOLVED)
         error = math.hypot(self.own_error(totals), critical_error(totals))
         # What interpolating between the cells leaves is taken to be no more than what it corrected.
-        coarseness, verdict = (
-            abs(float(totals.mean("interpolation"))),
-            failure_verdict(totals, error) + doubts,
-        )
+        coarseness = abs(float(totals.mean("interpolation")))
+        verdict = failure_verdict(totals, error) + doubts
         if self.mixture:
             is_even = totals["rejected"] ** 2 > LEAST_EFFECTIVE * totals["rejected_squared"]
             verdict += self.mixture.verdict + (Verdict() if is_even else UNEVEN)

@@ -100,11 +100,8 @@ class Misses(Summary[Estimates]):
             for miss, pull, edges in zip(misses, pulls, self.edges[:MOST_PLOTTED], strict=False)
         ]
         tally = {"misses": power_sums(misses - self.origins[:, None]), "above": np.array(above)}
-        return (
-            tally
-            | failure_tally(found.failed)
-            | ({} if found.errors is None else {"pulls": power_sums(pulls)})
-        )
+        tally |= {} if found.errors is None else {"pulls": power_sums(pulls)}
+        return tally | failure_tally(found.failed)
 
     def excess(self, totals: Totals, precision: float) -> float:
         return 1 / math.sqrt(totals.toys) / precision

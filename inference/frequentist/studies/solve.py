@@ -15,6 +15,7 @@ from inference.frequentist.studies.rates import Rate
 from inference.numerics.roots import Crossing
 from inference.verdicts import Verdict
 
+# The error on a power: at a first look, and at the least when the last unit of a size is being settled.
 COARSE, FINEST = 0.012, 0.0004
 # With discrete data, the power is taken to stay reached once it has held over this much more of the range.
 SAWTOOTH = 0.25

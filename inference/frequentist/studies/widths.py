@@ -26,8 +26,8 @@ FEWEST_TOYS, MOST_TOYS, WORK_SHARE = 24, 400, 0.3
 FEW_OUTCOMES = 60
 # Outcomes are left out of the mean where their tail is under e to the minus this.
 DEPTH = 16.0
-# Where it is rough, this many toys get the real procedure too, to show what interpolation misses.
-AUDITED = 6
+# Where interpolation is rough, so many toys get the real procedure too, at about this many fits each.
+FEWEST_AUDITED, MOST_AUDITED, REAL_FITS = 6, 30, 200_000
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
 
@@ -89,8 +89,10 @@ class Widths:
         self, interval: BatchedInterval, batch: Batch, widths: Floats
     ) -> tuple[float, float] | None:
         """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
-        chosen = []
-        for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
+        most = FEWEST_AUDITED if can_enumerate(interval.model) else MOST_AUDITED
+        work, chosen = WORK_SHARE * self.route.budget.work, []
+        count = affordable(work, REAL_FITS * interval.refits.cost, FEWEST_AUDITED, most)
+        for stratum in np.array_split(np.argsort(widths), min(count, len(widths))):
             # An outcome that another truth has had costs nothing.
             known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
             chosen.append(known[len(known) // 2])
@@ -128,10 +130,8 @@ def key_of(batch: Batch, toy: int) -> bytes:
 
 def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tuple[float, float]:
     """With its Monte Carlo error."""
-    design, model = (
-        replace(interval.design, levels=[interval.level]),
-        replace(interval.model, data=data, planned=False),
-    )
+    design = replace(interval.design, levels=[interval.level])
+    model = replace(interval.model, data=data, planned=False)
     (inversion,) = inversions_of(streams, design, model, [interval.quantity], cache(best_fit))
     rows = inversion.rows(interval.level)
     lows, highs = (

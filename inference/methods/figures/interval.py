@@ -118,10 +118,8 @@ def calibrated_layers(construction: Construction, low: float, high: float) -> It
         x, mark = np.array(sorted(construction.simulations)), "toys"
     elif "enumerated" in construction.means:
         most = 12 if profile.quantity.element is None else 200
-        x, mark = (
-            grid_over(profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, most)),
-            "exact",
-        )
+        x = grid_over(profile, low, high, np.clip(SUMS_AT_ONCE / construction.outcomes, 12, most))
+        mark = "exact"
     else:
         x, mark = profile.points()[0], "exact"
     if construction.means and len(x := x[(x >= low) & (x <= high)]):
