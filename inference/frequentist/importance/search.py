@@ -97,7 +97,7 @@ class TailProposalSearch:
         return axes
 
     def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each toy: its ratio with the positions held, its free fit less its null fit, and its null NLL."""
+        """Each toy's ratio with the positions held, its free fit less its null fit, and its null NLL."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
         wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
         moves = np.nan_to_num(wider.theta - null.theta)
@@ -152,7 +152,7 @@ class TailProposalSearch:
         for taken in range(ROUNDS):
             heights, fitted, drift = self.probe(thetas, origins, each)
             reached = np.median(heights, axis=1)
-            # The median of n normal heights has an error of 1.25 / sqrt(n) of their spread. About two pass.
+            # About two errors of the median, which are 1.25 / sqrt(n) of the spread of n heights.
             tolerance = (0.3 + 2.8 / np.sqrt(each)) * np.clip(
                 np.median(heights.std(axis=1)), 1e-3, 2 / sigmas
             )

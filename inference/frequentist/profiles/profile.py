@@ -21,8 +21,8 @@ from inference.methods.fitting.uncertainty import rise as fall_at
 from inference.model.model import Quantity
 
 MOST_STEPS = 150
-# In sigmas. A step that raises the profile's root by over the first is retaken, shorter; after one that raises
-# it by under the second, steps grow; and under the third it is level.
+# Rises of the profile's root in one step, in sigmas. Over the first, the step is retaken shorter. Under the
+# second, steps grow. Under the third, the profile is level.
 STEEP, GENTLE, LEVEL = 1.6, 0.3, 0.01
 # Rival branches are sought at this many points of a scan, which is repeated at most this often for them.
 SEARCHED_POINTS, MOST_RESCANS = 4, 3

@@ -26,8 +26,10 @@ FEWEST_TOYS, MOST_TOYS, WORK_SHARE = 24, 400, 0.3
 FEW_OUTCOMES = 60
 # Outcomes are left out of the mean where their tail is under e to the minus this.
 DEPTH = 16.0
-# Where interpolation is rough, so many toys get the real procedure too, at about this many fits each.
-FEWEST_AUDITED, MOST_AUDITED, REAL_FITS = 6, 30, 200_000
+# The toys that get the real procedure: beside a rough interpolation, and at most in place of one.
+AUDITED, MOST_REAL = 6, 40
+# The fits in one real interval by toys.
+REAL_FITS = 200_000
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
 
@@ -56,18 +58,26 @@ class Widths:
             mean, via = float(np.nan_to_num(widths, posinf=np.inf) @ chances), "toys" if error else "exact"
             return undefined(widths, chances).on(Row("mean_width", mean, mc_error=error or None, via=via))
         count = affordable(WORK_SHARE * budget.work, interval.cost, FEWEST_TOYS, MOST_TOYS)
+        # A formula's critical value follows each toy's own nuisance parameters, and cannot be interpolated.
+        if needs_real := bool(design.formula) and interval.poi.space.free.sum() > 1:
+            count = affordable(
+                WORK_SHARE * budget.work, REAL_FITS * interval.refits.cost, 2 * AUDITED, MOST_REAL
+            )
         count = max(min(count, budget.toys or budget.max_toys or MOST_TOYS), 2)
         batch, chances = truth.draw(interval.streams.rng("widths"), count)[0], np.full(count, 1 / count)
-        if pieces or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES):
+        if (
+            pieces
+            or needs_real
+            or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES)
+        ):
             widths, shared_error = self.each(interval, pieces, batch, chances)
         else:
             widths, shared_error = self.interpolated(interval, batch)
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
-            # A count's critical value has steps, and a formula's follows the nuisance parameters.
-            has_nuisance = interval.poi.space.free.sum() > 1
-            is_rough = can_enumerate(interval.model) or (interval.design.formula and has_nuisance)
-            if not interval.is_analytic and (is_rough or shared_error > 2 * standard_error(widths)):
+            # A count's critical value has steps.
+            is_rough = can_enumerate(interval.model) or shared_error > 2 * standard_error(widths)
+            if is_rough and not interval.is_analytic:
                 shift, shared_error = self.correction(interval, batch, widths) or (0.0, shared_error)
                 widths = widths + shift
         verdict = undefined(widths, chances)
@@ -89,10 +99,8 @@ class Widths:
         self, interval: BatchedInterval, batch: Batch, widths: Floats
     ) -> tuple[float, float] | None:
         """The mean real width less the interpolated one, on toys from narrow to wide, and its error."""
-        most = FEWEST_AUDITED if can_enumerate(interval.model) else MOST_AUDITED
-        work, chosen = WORK_SHARE * self.route.budget.work, []
-        count = affordable(work, REAL_FITS * interval.refits.cost, FEWEST_AUDITED, most)
-        for stratum in np.array_split(np.argsort(widths), min(count, len(widths))):
+        chosen = []
+        for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
             # An outcome that another truth has had costs nothing.
             known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
             chosen.append(known[len(known) // 2])
