@@ -168,7 +168,7 @@ class TailProposalSearch:
         return best[:, np.isfinite(least)]
 
     def damped(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
-        """The step from `last` to `wanted`, cut short near a limit, since the tail may lie very close to it."""
+        """The step from `last` to `wanted`, cut short near a limit, where the tail may lie."""
         for limit, inward in ((self.wider.lower, 1), (self.wider.upper, -1)):
             room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
             new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
