@@ -19,6 +19,7 @@ from inference.methods.fitting.uncertainty import FLAT_IN_HESSIAN, Uncertainty, 
 from inference.methods.rows import Verdict, under_each
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Simulator, batch_of
+from inference.numerics.linear import lengths
 from inference.numerics.whitening import root_of
 from inference.records import Figure, Result, Row
 from inference.study.outputs.kinds import Fisher
@@ -45,12 +46,16 @@ class Forecast:
         if self.groups is None:
             return None
         along = slopes @ self.uncertainty.factor
-        along /= np.linalg.norm(along, axis=1, keepdims=True)
+        along /= lengths(along)[:, None]
         each = np.einsum("qi,ijg,qj->qg", along, self.groups, along)
         return np.asarray(np.nan_to_num(each.std(axis=1, ddof=1) / (2 * np.sqrt(GROUPS))))
 
 
 def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flags) -> Forecast:
+    if likelihood.origins is not None:
+        recentred, coordinates = likelihood.fitted_at(theta)
+        found = forecast(context, recentred, coordinates, free)
+        return replace(found, uncertainty=found.uncertainty.as_declared(likelihood, coordinates))
     model, free, size = likelihood.model, free & ~likelihood.integer, len(theta)
     nothing = np.zeros(size, bool)
     if likelihood.has_information and not model.reads_observed:
@@ -98,7 +103,7 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
     )
     slopes = slopes[..., 0]
     spread, shares = slopes @ found.uncertainty.factor, found.relative_errors(slopes)
-    errors = np.where(found.uncertainty.undetermined(slopes), 0.0, np.linalg.norm(spread, axis=1))
+    errors = np.where(found.uncertainty.undetermined(slopes), 0.0, lengths(spread))
     rows = []
     for i, quantity in enumerate(quantities):
         row = Row("error", None, quantity.name, via="exact" if shares is None else "toys", truth=truth.shown)

@@ -33,7 +33,7 @@ class Term:
     in_density: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Phase:
     """A parameter that moves an angle by as much in every row."""
 

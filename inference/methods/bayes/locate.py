@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Indices
 from inference.errors import OutputFailed
+from inference.methods.bayes.periods import with_periods
 from inference.methods.bayes.scan import scanned
 from inference.methods.bayes.search import Search, search
 from inference.methods.bayes.tails import check_tails
@@ -38,7 +39,7 @@ def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tup
                 f"{', or is improper' * bool(target.prior.improper.any())}. Make its logarithm the "
                 "parameter, or measure what it multiplies from a nearer origin, as in `year - 2000`."
             )
-    found = scanned(target, found)
+    found = with_periods(target, found, rng) or scanned(target, found)
     target.confirm(found.peaks.x[0])
     check_tails(target, found.peaks, rng)
     if is_still_rising(target, found.peaks):

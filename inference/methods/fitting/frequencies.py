@@ -106,10 +106,13 @@ def usual_cycles(wave: Wave) -> float:
 
 @np.errstate(all="ignore")
 def grid_of(
-    wave: Wave, theta: Floats, data: DataSet, lower: float, upper: float, start: float
+    wave: Wave, theta: Floats, data: DataSet, lower: float, upper: float, start: float, aliases: bool
 ) -> Grid | None:
-    """Even in frequency, over the limits less their aliases. None if no value gives a finite angle."""
-    cycles_at, steps = Cycles(wave, theta, data), None if wave.term.in_density else lattice_steps(wave.x)
+    """Even in frequency over the limits, with or without `aliases`. None if no angle there is finite."""
+    cycles_at, steps = (
+        Cycles(wave, theta, data),
+        None if wave.term.in_density or aliases else lattice_steps(wave.x),
+    )
     step = 1 / (OVERSAMPLING * wave.harmonics * (1 if wave.has_free_phase else 2))
     hinted = 0.0 if math.isnan(start) else float(np.nan_to_num(cycles_at(np.array([start]))[0], posinf=0.0))
     parts: list[tuple[Floats, Indices, Flags]] = []
@@ -118,7 +121,11 @@ def grid_of(
     for values, cycles in cycles_at.branches(lower, upper):
         low, high = cycles[0], cycles[-1]
         # With a free phase, a negative frequency is the same wave as a positive one.
-        if wave.has_free_phase and any(a <= low + step and min(high, 1e15) <= b for a, b in covered):
+        if (
+            wave.has_free_phase
+            and not aliases
+            and any(a <= low + step and min(high, 1e15) <= b for a, b in covered)
+        ):
             continue
         covered.append((low, high))
         is_limited = values[-1] in (lower, upper)

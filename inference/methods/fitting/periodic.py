@@ -162,6 +162,11 @@ class FrequencySearch:
         thetas = self.over_phases(batch, rows, thetas, held, tries, 1).theta
         return fit_across_turns(self.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
 
+    def floor(self, space: Space) -> float:
+        """Minus the log likelihood of its own data at a typical frequency, where there is no wave to fit."""
+        places, starts = np.linspace(0, len(self.grid.values) - 1, 7)[1:-1], self.theta[:, None].repeat(5, 1)
+        return float(np.median(self.profile(batch_of(self.data), same(5), starts, space, places).value))
+
     def fits_at(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Floats) -> Fits:
         """The maxima nearest to those places."""
 
@@ -218,7 +223,9 @@ def vertex(before: Floats, here: Floats, after: Floats, reach: float = 0.5) -> F
     return np.asarray(np.clip(np.where(np.isfinite(bend), offset, 0.0), -reach, reach))
 
 
-def frequency_searches(fitter: Fitter, space: Space, theta: Floats, data: DataSet) -> list[FrequencySearch]:
+def frequency_searches(
+    fitter: Fitter, space: Space, theta: Floats, data: DataSet, aliases: bool = False
+) -> list[FrequencySearch]:
     """One for each frequency that the space leaves free, for data sets like this one."""
     model = fitter.likelihood.model
     waves = [wave for wave in waves_and_phases(model, theta, data)[0] if space.free[wave.element]]
@@ -227,7 +234,7 @@ def frequency_searches(fitter: Fitter, space: Space, theta: Floats, data: DataSe
     fitter, searches = replace(fitter, root=None, centre=None, is_exact=False), []
     for wave in waves:
         limits = space.lower[wave.element].min(), space.upper[wave.element].max()
-        if (grid := grid_of(wave, theta, data, *limits, model.start[wave.element])) is not None:
+        if (grid := grid_of(wave, theta, data, *limits, model.start[wave.element], aliases)) is not None:
             searches.append(
                 prepared(FrequencySearch(fitter, wave, grid, theta, data, frequencies), space.among(same(1)))
             )

@@ -156,9 +156,8 @@ def doubt_of(scan: FrequencySearch, search: Search, best: Fits) -> str:
         return f"A full grid over `{name}` is too large, so there may be a higher maximum: narrow its limits."
     if not grid.is_open:
         return ""
-    places = np.linspace(0, len(grid.values) - 1, 7)[1:-1]
-    elsewhere = scan.profile(search.batch, same(5), best.theta.repeat(5, axis=1), search.space, places)
-    if np.median(elsewhere.value) - best.value[0] > math.log(len(grid.values)) + ABOVE_NOISE:
+    gain = replace(scan, theta=best.theta[:, 0]).floor(search.space) - best.value[0]
+    if gain > math.log(len(grid.values)) + ABOVE_NOISE:
         return ""
     return (
         f"No wave stands out from the noise for `{name}` from {grid.values.min():.3g} to "
