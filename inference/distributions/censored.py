@@ -7,6 +7,7 @@ import numpy as np
 from inference.arrays import Array, Flags, Floats
 from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
+from inference.distributions.windows import at_each
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,14 @@ class Censored(Distribution):
     def log_kernel(self, x: Array) -> Array:
         xp, inner = self.xp, self.inner
         value = inner.log_density(x)
-        if self.low is not None:
-            value = xp.where(x <= self.low, inner.log_cdf(self.low), value)
+        limits = [limit for limit in (self.low, self.high) if limit is not None]
         if self.high is not None:
-            value = xp.where(x >= self.high, inner.log_sf(inner.before(self.high)), value)
+            limits[-1] = inner.before(self.high)
+        tails = at_each(inner, inner.log_tails, *limits)
+        if self.low is not None:
+            value = xp.where(x <= self.low, tails[0][0], value)
+        if self.high is not None:
+            value = xp.where(x >= self.high, tails[-1][1], value)
         return xp.where(self.allowed(), value, -np.inf)
 
     def before(self, x: Array) -> Array:

@@ -44,7 +44,7 @@ def at_each(
     distribution: Distribution, function: Callable[[Array], Sequence[Array]], *points: Array
 ) -> list[Any]:
     """The function's values at each point. Single numbers share one call, which compiles far sooner."""
-    if distribution.shape or any(map(np.ndim, points)):
+    if len(points) < 2 or distribution.shape or any(map(np.ndim, points)):
         return [function(point) for point in points]
     values = function(distribution.xp.stack([distribution.xp.asarray(point, float) for point in points]))
     return [tuple(value[i] for value in values) for i in range(len(points))]

@@ -51,7 +51,14 @@ def distinct(search: Search, fits: Fits, preferred: list[int], scale: float = 1.
         ~fits.converged,
     )
     ranked = np.lexsort((*keys, np.where(tied, lowest, fits.value)))
-    cutoff = fits.value[fits.converged].min(initial=np.inf) + FORGOTTEN * scale
+    # A mixture's spike on one point must not hide its proper maxima, however far below they lie.
+    may_spike = not search.fitter.likelihood.has_information
+    proper = (
+        i
+        for i in ranked
+        if fits.converged[i] and not (may_spike and collapsed(search.model, fits.theta[:, i]))
+    )
+    cutoff = next((fits.value[i] for i in proper), np.inf) + FORGOTTEN * scale
     order = [i for i in ranked if i == ranked[0] or (fits.converged[i] and fits.value[i] < cutoff)]
     kept: list[int] = []
     while order and len(kept) < MOST_MODES:
