@@ -10,6 +10,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+# The largest `mc_error` that `near` accepts unless told another, so that a wide error cannot excuse a wrong
+# number: as a share of the value, or of a rate's distance from 0 or 1. Each is a little over what the
+# default precision gives.
+LOOSEST = 0.03
+LOOSEST_RATES = {"p": 0.07, "p_local": 0.07, "power": 0.1, "size": 0.1, "coverage": 0.1, "auc": 0.07}
 
 
 @pytest.fixture(scope="session")
@@ -63,10 +68,14 @@ class Found:
     def __call__(self, quantity, of=None, **columns):
         return self.row(quantity, of, **columns).value
 
-    def near(self, right, quantity, of=None, **columns):
-        """Whether a simulated number is sound, and within four of its own errors of the right one."""
+    def near(self, right, quantity, of=None, most_error=None, **columns):
+        """Whether a simulated number is sound, precise, and within four of its errors of the right one."""
         row = self.row(quantity, of, **columns)
+        if most_error is None:
+            size = min(right, 1 - right) if quantity in LOOSEST_RATES else abs(right)
+            most_error = LOOSEST_RATES.get(quantity, LOOSEST) * size
         assert row.status in ("ok", "boundary"), row
+        assert row.mc_error <= most_error, row
         assert abs(row.value - right) <= 4 * row.mc_error, row
         return True
 

@@ -8,7 +8,7 @@ def test_a_change_point_whose_rate_may_run_to_zero(analyse):
     n = np.array([0, 1, 0, 0, 1, 0, 2, 1, 3, 1, 2, 2])
     parameters = {"r": {"min": 0}, "d": None, "k": {"integer": True, "min": 1, "max": 11}}
     study = {"parameters": parameters, "model": {"n": "poisson(r * exp(d * (arange(12) >= k)))"}}
-    found = analyse(study, {"n": n}, kind="test", h0={"d": 0}, toys=1500)
+    found = analyse(study, {"n": n}, kind="test", h0={"d": 0}, toys=4000)
 
     def ratio(n):
         before, total, k = np.cumsum(n, axis=-1)[..., :-1], n.sum(axis=-1, keepdims=True), np.arange(1, 12)

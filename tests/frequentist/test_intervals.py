@@ -34,7 +34,8 @@ def ends(found, **columns):
 
 
 def both_near(found, right):
-    return found.near(right[0], "lower") and found.near(right[1], "upper")
+    most = 0.06 * (right[1] - right[0])
+    return found.near(right[0], "lower", most_error=most) and found.near(right[1], "upper", most_error=most)
 
 
 def test_students_interval_by_pivot_and_by_toys(analyse):
@@ -251,7 +252,10 @@ def test_cls_from_few_toys_is_right_or_empty(analyse, toys):
     found = analyse(POSITIVE, {"x": -1.8}, kind="interval", method="cls", toys=toys)
     for name, x in {"upper": -1.8, **BAND}.items():
         right = x + stats.norm.isf(0.05 * stats.norm.cdf(x))
-        assert found.row(name).status == "imprecise" if found(name) is None else found.near(right, name)
+        if found(name) is None:
+            assert found.row(name).status == "imprecise"
+        else:
+            assert found.near(right, name, most_error=0.8 * right / math.sqrt(toys))
 
 
 def test_the_cls_band_is_in_order_with_no_background_seen(analyse):

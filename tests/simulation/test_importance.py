@@ -105,7 +105,7 @@ def test_a_search_on_both_sides(analyse):
 
 def test_a_search_over_many_positions(analyse):
     found = weighted(analyse, spike(150, 6, min=0), {"s": 0}, toys=1000)
-    assert found.near(150 * stats.norm.sf(6), "p")
+    assert found.near(150 * stats.norm.sf(6), "p", most_error=1.5e-8)
 
 
 def test_a_search_too_fine_to_cover_is_refused(analyse, monkeypatch):

@@ -94,11 +94,13 @@ def test_recovery_of_a_rate(analyse):
     assert found.near(estimate.mean() - 2, "bias") and found.near(estimate.std(), "sd")
     assert found.near(math.hypot(estimate.mean() - 2, estimate.std()), "rmse")
     assert (
-        found.near(0, "pull_mean")
+        found.near(0, "pull_mean", most_error=0.012)
         and found.near(1, "pull_sd")
         and found("cramer_rao") == approx(2 / math.sqrt(8))
     )
-    assert analyse(DECAY, kind="recovery", estimator="7 / sum(t)", of="r", truth={"r": 2}).near(0, "bias")
+    assert analyse(DECAY, kind="recovery", estimator="7 / sum(t)", of="r", truth={"r": 2}).near(
+        0, "bias", most_error=0.01
+    )
 
 
 def test_roc_with_ties(analyse):
@@ -257,4 +259,6 @@ def test_the_error_of_a_width_covers_its_nuisance_parameters(analyse):
     found = covering(
         analyse, MEAN, {"mu": 1, "sigma": 2}, more, of="mu", method="central", statistic="mean(x)", level=0.8
     )
-    assert found.near(2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5), "mean_width")
+    assert found.near(
+        2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5), "mean_width", most_error=0.7
+    )
