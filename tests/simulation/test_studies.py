@@ -262,3 +262,12 @@ def test_the_error_of_a_width_covers_its_nuisance_parameters(analyse):
     assert found.near(
         2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5), "mean_width", most_error=0.7
     )
+
+
+def test_an_asymptotic_limit_is_studied_as_real_data_get_it(analyse):
+    """With its allowance for the parameter's limit it is exact for a normal mean."""
+    study = {"data": {"x": "planned"}, "parameters": {"mu": {"min": 0}}, "model": {"x": "normal(mu, 1)"}}
+    found = covering(
+        analyse, study, {"mu": 1.4}, {"toys": 50_000}, side="upper", level=0.99, via="asymptotic"
+    )
+    assert found.near(0.99, "coverage")

@@ -21,6 +21,8 @@ class IntervalDesign:
     route: Route
     # A formula of the data to order them by, in place of the likelihood ratio.
     formula: str | None = None
+    # Whether a CLs limit comes with its expected band.
+    has_band: bool = True
 
     @property
     def is_unified(self) -> bool:

@@ -193,7 +193,7 @@ class Inversion:
         fresh = CLsConstruction(self.test(1, guess), design.route, 1 - max(design.levels), self.shares)
         construction, ends = self.constructions.setdefault(1, fresh), []
         assert isinstance(construction, CLsConstruction)
-        for sigmas in (None, *EXPECTED.values()):
+        for sigmas in (None, *EXPECTED.values()) if design.has_band else [None]:
             construction.sigmas = sigmas
             end = CLsConstruction(construction.test, ASYMPTOTIC, alpha, sigmas=sigmas).end(alpha, search)
             if end.value is not None and math.isfinite(end.value):
@@ -203,7 +203,7 @@ class Inversion:
         if all(end.value is not None for end in ends[1:]):
             # With refitted nuisance parameters, a lower statistic can give a higher limit.
             ends[1:] = sorted(ends[1:], key=lambda end: end.value or 0.0)
-        return [replace(end, name=name) for name, end in zip(("upper", *EXPECTED), ends, strict=True)]
+        return [replace(end, name=name) for name, end in zip(("upper", *EXPECTED), ends, strict=False)]
 
 
 def width_of(piece: Piece, profile: Profile) -> float:

@@ -138,7 +138,7 @@ def key_of(batch: Batch, toy: int) -> bytes:
 
 def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tuple[float, float]:
     """With its Monte Carlo error."""
-    design = replace(interval.design, levels=[interval.level])
+    design = replace(interval.design, levels=[interval.level], has_band=False)
     model = replace(interval.model, data=data, planned=False)
     (inversion,) = inversions_of(streams, design, model, [interval.quantity], cache(best_fit))
     rows = inversion.rows(interval.level)
