@@ -3,6 +3,10 @@
 import pytest
 
 import inference
+from inference.methods.bayes import factor
+from inference.methods.context import Context
+from inference.model.simulate import batch_of
+from inference.study.load import load_study
 
 
 class Found:
@@ -30,6 +34,18 @@ def compute():
         return Found(inference.load({**study, "outputs": {"out": {"kind": kind, **options}}}).compute("out"))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def statistic_of():
+    """The log Bayes factor of `full` against `none`, as a function of a batch."""
+
+    def prepare(study):
+        context = Context(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "fit")
+        model = context.model()
+        return factor.prepare(context, context.model("none"), model, batch_of(model.data))[0]
+
+    return prepare
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,6 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.methods.bayes import factor
-from inference.methods.context import Context
-from inference.model.simulate import batch_of
-from inference.study.load import load_study
-
 SLEEP = {
     "data": {"gain": [1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4]},
     "parameters": {"effect": None, "sd": {"min": 0}},
@@ -95,13 +90,7 @@ def test_the_bayes_factor_is_plotted_against_the_width_of_the_prior(compute):
     assert curve.y[known] == pytest.approx(right[known], abs=0.01)
 
 
-def statistic_of(study):
-    context = Context(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "fit")
-    model = context.model()
-    return factor.prepare(context, context.model("none"), model, batch_of(model.data))[0]
-
-
-def test_the_statistic_is_the_bayes_factor_of_each_toy(compute):
+def test_the_statistic_is_the_bayes_factor_of_each_toy(compute, statistic_of):
     toys = np.vstack(
         [SLEEP["data"]["gain"], np.random.default_rng(0).normal(0.3, [[1e-3], [1], [50]], (3, 10))]
     )
@@ -114,7 +103,7 @@ def test_the_statistic_is_the_bayes_factor_of_each_toy(compute):
 
 
 @pytest.mark.parametrize("whole", [False, True])
-def test_the_statistic_of_a_search(whole):
+def test_the_statistic_of_a_search(whole, statistic_of):
     x, toys = np.arange(40.0), np.random.default_rng(0).normal(size=(40, 40))
     toys[:10] += 3 * np.exp(-((x - 11) ** 2) / 2)
     study = {

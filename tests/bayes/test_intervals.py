@@ -138,13 +138,11 @@ def test_toys_get_the_intervals_that_real_data_would(compute, rate, method):
         load_study({**rate(3, background=2), "outputs": {"out": {"kind": "interval", **options}}}), "out"
     )
     counts = [0, 4, 12, 4, 900]
-    lower, upper = intervals.prepare(context.study.outputs["out"], context)(
-        {"n": np.array(counts, float)}, None
-    )
+    pieces = intervals.prepare_pieces(context.study.outputs["out"], context)({"n": np.array(counts, float)})
     for toy, n in enumerate(counts):
         found = compute(rate(n, background=2), "interval", **options)
         ends = [found("lower"), found("upper")]
-        assert [lower[toy, 0, 0], upper[toy, 0, 0]] == pytest.approx(ends, abs=0.005 * np.ptp(ends))
+        assert pieces[toy, 0, 0, 0] == pytest.approx(ends, abs=0.005 * np.ptp(ends))
 
 
 def test_toys_with_a_nuisance_parameter_get_student_intervals():
@@ -156,6 +154,6 @@ def test_toys_with_a_nuisance_parameter_get_student_intervals():
         "outputs": {"out": {"kind": "interval", "method": "credible", "of": "m", "level": 0.9}},
     }
     context, x = Context(load_study(study), "out"), np.random.default_rng(0).normal(1e3, 0.01, (600, 5))
-    lower, upper = intervals.prepare(context.study.outputs["out"], context)({"x": x}, None)
+    lower, upper = intervals.prepare_pieces(context.study.outputs["out"], context)({"x": x})[:, 0, 0, 0].T
     law = stats.t(4, x.mean(axis=1), stats.sem(x, axis=1))
     assert np.mean(law.cdf(upper.ravel()) - law.cdf(lower.ravel())) == pytest.approx(0.9, abs=0.002)

@@ -8,9 +8,7 @@ from inference.errors import InvalidStudy
 from inference.methods.bayes import batched, factor, scan
 from inference.methods.bayes.locate import locate
 from inference.methods.bayes.target import Target
-from inference.methods.context import Context
 from inference.model.build import build_model
-from inference.model.simulate import batch_of
 from inference.study.load import load_study
 
 PRIORS = {"a": "uniform(0, 2)", "b": "normal(3, 2)", "c": "log_uniform(1, 100)"}
@@ -146,13 +144,7 @@ def test_a_scan_that_is_too_long_says_so(compute, monkeypatch):
     assert row["status"] == "imprecise" and "narrow modes in `m`" in row["note"]
 
 
-def statistic_of(study):
-    context = Context(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}), "fit")
-    model = context.model()
-    return factor.prepare(context, context.model("none"), model, batch_of(model.data))[0]
-
-
-def test_a_bayes_factor_finds_a_narrow_peak_in_a_wide_range():
+def test_a_bayes_factor_finds_a_narrow_peak_in_a_wide_range(statistic_of):
     cases = [peak(150, height, seed) for seed, height in enumerate([0, 0, 4, 6, 9, 9])]
     found = statistic_of(cases[0][0])({"y": np.array([study["data"]["y"] for study, *_ in cases])})
     assert found == pytest.approx([right for _, right, _ in cases], abs=0.05)
@@ -164,7 +156,7 @@ def test_a_bayes_factor_with_too_many_modes_is_refused(compute, monkeypatch):
     assert row["status"] == "failed" and "`compare`" in row["note"]
 
 
-def test_a_toy_on_a_ridge_too_thin_to_integrate_fails():
+def test_a_toy_on_a_ridge_too_thin_to_integrate_fails(statistic_of):
     study = {
         "data": {"gain": [1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4]},
         "parameters": {"effect": None, "sd": {"min": 0}},

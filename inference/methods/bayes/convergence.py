@@ -21,9 +21,9 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
     """By R-hat, ESS and divergences. `need` is how many times as many draws are still wanted."""
     assert posterior.chains
     (r_hat, bulk, tail), run, target = posterior.chains.diagnostics, posterior.chains.run, posterior.target
-    reported = [quantity.element for quantity in posterior.quantities]
-    others = [target.model.layout.names[c] for c in np.sort(target.columns) if c not in reported]
-    names = [*(quantity.name for quantity in posterior.quantities), *others]
+    reported = [-1 if quantity.element is None else quantity.element for quantity in posterior.quantities]
+    others = np.setdiff1d(target.columns, reported).tolist()
+    names = [*(q.name for q in posterior.quantities), *(target.model.layout.names[c] for c in others)]
     worst, least = (
         int(np.nan_to_num(r_hat, nan=0.0).argmax()),
         float(np.fmin.reduce([*bulk, *tail], initial=np.inf)),
@@ -44,8 +44,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
         )
     frozen = target.smooth and np.all(run.x[-1] == run.x[0], axis=1).all()
     # R-hat is NaN for what never changes. A definition or an integer may be constant, but no other parameter.
-    elements = [*reported, *(c for c in np.sort(target.columns) if c not in reported)]
-    must_vary = np.isin([-1 if e is None else e for e in elements], target.columns[: target.smooth])
+    must_vary = np.isin([*reported, *others], target.columns[: target.smooth])
     if not frozen and (len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any()):
         return Verdict("not_converged", f"The draws are too few, or too alike, to be judged. {remedy}")
     if frozen or r_hat[worst] > R_HAT or least < LEAST_ESS:

@@ -19,8 +19,8 @@ from inference.model.simulate import Batch, batch_of, rows_of, size_of
 STEADY_IN_A_PLANE, STEADY = 3e-4, 0.02
 # Toys that try a rule against a finer one. Their median gap must be under STEADY, and none over this.
 TRIED, WORST_GAP = 24, 0.1
-# Numbers handled for one toy, at most: about a tenth of a second.
-MOST_WORK = 1e8
+# Numbers handled for one toy, at most: about a tenth of a second. Weighing a point is worth OVERHEAD of them.
+MOST_WORK, OVERHEAD = 3e7, 600
 UNSOUND = (
     "The evidence under `{}` cannot be integrated quickly enough to serve as a statistic. Use `compare`."
 )
@@ -62,7 +62,9 @@ def log_evidence_of(
         first = STEADY_IN_A_PLANE if target.smooth <= 2 and not model.planned else STEADY
         tried = rows_of(typical, slice(TRIED))
         while True:
-            is_last = integrator.fineness == 64 or 4 * integrator.points * target.full_cost > MOST_WORK
+            is_last = (
+                integrator.fineness == 64 or 4 * integrator.points * (target.full_cost + OVERHEAD) > MOST_WORK
+            )
             closest = STEADY if is_last else min(first * integrator.fineness, STEADY)
             miss = abs(integrator.log_evidence(known)[0] - right) - slack
             if miss < closest and (gaps := gaps_if_steady(integrator, tried)) is not None:

@@ -166,19 +166,6 @@ def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
     )
 
 
-def prepare(
-    options: Interval, context: Context
-) -> Callable[[Batch, np.random.Generator], tuple[Floats, Floats]]:
-    """The outer ends for each toy, shaped (toys, quantities, levels); NaN where it has no posterior."""
-    pieces = prepare_pieces(options, context)
-
-    def outer_ends(batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        ends = pieces(batch)
-        return np.fmin.reduce(ends[..., 0], axis=-1), np.fmax.reduce(ends[..., 1], axis=-1)
-
-    return outer_ends
-
-
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
     """(toys, quantities, levels, pieces, 2), padded with NaN; all NaN if a toy fails or has more pieces."""
     model = context.model(options.under[0])

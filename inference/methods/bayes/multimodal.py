@@ -32,9 +32,9 @@ def explore(
     one weight is heavy.
     """
     count, reference = particle_count(target, effort), broad(target, found, rng)
-    particles = tempered_smc(target.density, reference, target.spans, count, rng)
+    points, fitted = tempered_smc(target.density, reference, target.spans, count, rng)
     # Tempering may pass by a narrow mode that Newton's method found, and the other way round.
-    points, mixture = particles.x, particles.mixture.joined(found.mixture(), 0.3)
+    mixture = fitted.joined(found.mixture(), 0.3)
     is_small = target.size <= MOST_DIMENSIONS
     for done in range(MOST_ROUNDS):
         proposal = mixture.joined(reference, 0.2) if is_small else mixture
@@ -59,4 +59,4 @@ def explore(
         elif done:
             break
     mixture = mixture.joined(found.mixture(), 0.05)
-    return points, mixture.joined(reference if is_small else particles.mixture.widened(1.5), 0.1)
+    return points, mixture.joined(reference if is_small else fitted.widened(1.5), 0.1)

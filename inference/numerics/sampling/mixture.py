@@ -99,16 +99,14 @@ def refitted(mixture: StudentMixture, x: Floats, weights: Floats, rounds: int) -
     return mixture
 
 
-def fit_mixture(
-    x: Floats, log_weights: Floats, rng: np.random.Generator, seeds: Sequence[Dense] = (), most: int = 8
-) -> StudentMixture:
-    """EM from k-means++ and the seeds, with as many components as the (points, coordinates) support."""
+def fit_mixture(x: Floats, log_weights: Floats, rng: np.random.Generator, most: int = 8) -> StudentMixture:
+    """EM from k-means++, with as many components as the (points, coordinates) support."""
     weights, size = normalised(log_weights), x.shape[1]
     x, weights = x[weights > 0], weights[weights > 0]
     effective = float(1 / (weights @ weights))
     whole = part_of(x, weights, effective)
     count = int(np.clip(effective / (12 * (size + 1) * (size + 2)), 1, most))
-    z, parts = whole.whiten(x), list(seeds)
+    z, parts = whole.whiten(x), []
     distances = np.ones(len(x))
     for k in range(count if count > 1 else 0):
         sums = np.cumsum(weights * distances)

@@ -1,7 +1,7 @@
 """From a reference distribution to a posterior by degrees, through reference^(1 - beta) posterior^beta."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,17 +39,14 @@ def next_increment(log_ratios: Floats, room: float) -> float:
     return float(np.exp(low))
 
 
-@dataclass(frozen=True)
-class Particles:
-    x: Floats
-    mixture: StudentMixture
-
-
 @np.errstate(all="ignore")
 def tempered_smc(
     density: Density, reference: StudentMixture, spans: Floats, count: int, rng: np.random.Generator
-) -> Particles:
-    """Sequential Monte Carlo with adaptive temperatures (Del Moral, Doucet and Jasra 2006)."""
+) -> tuple[Floats, StudentMixture]:
+    """Sequential Monte Carlo with adaptive temperatures (Del Moral, Doucet and Jasra 2006).
+
+    Returns the (count, coordinates) particles, and a mixture fitted to them.
+    """
     x, beta, step = reference.draw(rng, count), 0.0, 0.5
     smooth = x.shape[1] - len(spans)
     for _ in range(MOST_STAGES):
@@ -69,7 +66,7 @@ def tempered_smc(
                 break
         x, step = sampler.state.x, sampler.tuning.step
         if beta == 1:
-            return Particles(x, refitted(mixture, x, np.full(count, 1 / count), 2))
+            return x, refitted(mixture, x, np.full(count, 1 / count), 2)
     raise OutputFailed("The tempering did not reach the posterior. Narrow the priors.")
 
 
