@@ -149,7 +149,8 @@ def origins_of(model: Model) -> Origins | None:
     """None unless a free parameter multiplies the exponential of a rate times x, far from zero."""
     if model.has_latent:
         return None
-    positions, exponents = model.layout.positions, {}
+    positions = model.layout.positions
+    exponents: dict[str, Node] = {}
 
     def is_free(name: str) -> bool:
         return name in positions and bool((model.free & ~model.layout.integer)[positions[name]].all())

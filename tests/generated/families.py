@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import special, stats
 
-from tests.generated import shapes
+from tests.generated import many_maxima, shapes
 from tests.generated.peer import Problem
 from tests.generated.shapes import POSITIVE, REAL, ROWS, SHAPES, SHARE, Units
 
@@ -245,3 +245,4 @@ FAMILIES |= {
         "regression bernoulli": "binomial(1, (1 + tanh((b + a * x) / 2)) / 2)",
     }.items()
 }
+FAMILIES |= many_maxima.FAMILIES

@@ -18,6 +18,8 @@ class Problem:
     terms: Callable
     # False if the curvature at the maximum gives no error, as at a kink or an edge.
     smooth: bool = True
+    # Whether equally high maxima are the same model, as with a phase a whole turn on.
+    repeats: bool = False
     # Further keys for the `estimate` output.
     fit: dict = field(default_factory=dict)
 

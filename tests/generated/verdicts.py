@@ -70,7 +70,7 @@ def estimate(verdict, problem):
     if there == -np.inf and not any(row["status"] == "ok" for row in estimates):
         return best
     verdict.expect(height, there, HEIGHT)
-    if there > best.value + 1e-6:
+    if there > best.value - 1e-6 and (there > best.value + 1e-6 or problem.repeats):
         best = Maximum.near(problem, ours)
     if problem.smooth and best.axes is not None:
         for name, value, error in zip(problem.names, best.theta, best.errors, strict=True):

@@ -20,6 +20,7 @@ from inference.methods.fitting.surface import Surface, turned
 from inference.methods.fitting.uncertainty import flatness, values_and_slopes
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
+from inference.numerics.linear import lengths
 
 
 @dataclass(frozen=True)
@@ -72,33 +73,34 @@ class Refits:
 
     @cached_property
     def basis(self) -> Floats:
-        likelihood = self.maximiser.fitter.likelihood
+        likelihood, theta = self.maximiser.fitter.likelihood.fitted_at(self.thetas[:, 0])
         free: Flags = self.maximiser.space.free & ~likelihood.integer
-        return root_at(likelihood, rows_of(self.sample, slice(1)), self.thetas[:, 0], free).whitened(
-            flatness(likelihood)
-        )
+        return root_at(likelihood, rows_of(self.sample, slice(1)), theta, free).whitened(flatness(likelihood))
 
     def errors(self, batch: Batch, fits: Fits, method: str) -> Floats:
         """(quantities, toys); NaN where the estimate would give none."""
         likelihood, space, count = self.maximiser.fitter.likelihood, self.maximiser.space, len(fits.value)
         rank, members = self.basis.shape[1], np.arange(count)
         kind = "hessian" if method in ("hessian", "bootstrap") or not likelihood.can_score else "information"
+        fitted, coordinates = likelihood.fitted_at(fits.theta)
         if fits.last is not None and self.maximiser.fitter.is_exact and kind == "hessian":
             curvature = turned((fits.last.value, fits.last.gradient, fits.last.curvature), self.basis)[2]
         else:
             surface = Surface(
-                likelihood, batch, members, np.pad(self.basis, ((0, 0), (0, likelihood.size - rank)))
+                fitted, batch, members, np.pad(self.basis, ((0, 0), (0, likelihood.size - rank)))
             )
-            curvature = surface.objective(kind, on_theta=True)(fits.theta, members)[2][:rank, :rank]
+            curvature = surface.objective(kind, on_theta=True)(coordinates, members)[2][:rank, :rank]
         curvature = np.nan_to_num(curvature)
         slopes = values_and_slopes(likelihood, batch, self.quantities, fits.theta)[1]
+        if likelihood.origins is not None:
+            slopes = np.einsum("qpb,pcb->qcb", slopes, likelihood.origins.jacobian(coordinates))
         at_limit = space.free[:, None] & ((fits.theta <= space.lower) | (fits.theta >= space.upper))
         # A parameter on its limit is held there, as by a curvature without bound.
         rigid = self.basis / np.maximum(np.linalg.norm(self.basis, axis=1, keepdims=True), 1e-300)
         curvature += 1e9 * np.einsum("pi,pj,pb->ijb", rigid, rigid, at_limit)
         values, vectors = np.linalg.eigh(np.moveaxis(curvature, -1, 0))
         along = np.einsum("qpb,pi,bij->qbj", slopes, self.basis, vectors, optimize=True)
-        errors = np.sqrt((along**2 / np.where(values > 0, values, np.nan)).sum(axis=2))
+        errors = lengths(along / np.sqrt(np.where(values > 0, values, np.nan)))
         if method == "least_squares":
             errors *= least_squares_factor(self.model, rank)
         return np.where(((slopes != 0) & at_limit).any(axis=1) | (errors == 0), np.nan, errors)

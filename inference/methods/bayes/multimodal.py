@@ -8,7 +8,7 @@ from inference.arrays import Floats
 from inference.methods.bayes.search import Search, broad
 from inference.methods.bayes.target import Target
 from inference.numerics.sampling.metric import Dense
-from inference.numerics.sampling.mixture import StudentMixture, refitted
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, refitted
 from inference.numerics.sampling.state import normalised, resample
 from inference.numerics.sampling.tempering import annealed_importance_sampling, tempered_smc
 
@@ -16,6 +16,8 @@ from inference.numerics.sampling.tempering import annealed_importance_sampling, 
 WORK = 4e6
 # In few dimensions, a draw with this many times the mean weight marks a mode that the mixture lacks.
 HEAVY, MOST_DIMENSIONS, MOST_ROUNDS, MOST_ADDED = 12, 8, 6, 8
+# So many modes are the highest of a multitude, as over the frequency of a weak wave.
+CROWD = 32
 
 
 def particle_count(target: Target, effort: float) -> int:
@@ -59,4 +61,8 @@ def explore(
         elif done:
             break
     mixture = mixture.joined(found.mixture(), 0.05)
+    if len(centres := found.peaks.x) > CROWD:
+        # EM drops the light modes, and more like them lie unfound wherever these do.
+        between = fit_mixture(centres, np.zeros(len(centres)), rng, most=1)
+        mixture = mixture.joined(found.mixture().joined(between, 0.5), 0.55)
     return points, mixture.joined(reference if is_small else fitted.widened(1.5), 0.1)

@@ -134,7 +134,7 @@ def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> Best:
         decades = np.abs(np.log10(np.abs([modes.theta[:, 0], modes.theta[:, 0] / best.theta]))).max(axis=0)
     if (lost := origins.shifted & (best.theta != 0) & ~(decades < MOST_DECADES)).any():
         raise out_of_range(likelihood.model.layout.names[int(lost.argmax())])
-    if not (inside := ((modes.theta >= space.lower) & (modes.theta <= space.upper)).all(axis=0))[0]:
+    if not (inside := space.contains(modes.theta))[0]:
         return maximum_of(likelihood.as_declared, np.clip(modes.theta, space.lower, space.upper))
     fitter, modes = replace(best.fitter, likelihood=likelihood), modes.pick(np.flatnonzero(inside))
     return replace(best, fitter=fitter, space=space, modes=modes, recentred=best)

@@ -256,7 +256,7 @@ class Search:
 
 def arrivals(some: list[Fits], every: Fits) -> int:
     """How many of some fits converged on the best of all."""
-    return sum(np.count_nonzero(f.converged & (f.value < every.value.min() + AGREEMENT)) for f in some)
+    return sum(int(np.sum(f.converged & (f.value < every.value.min() + AGREEMENT))) for f in some)
 
 
 def has_consensus(fits: Fits) -> bool:

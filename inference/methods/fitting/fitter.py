@@ -83,6 +83,9 @@ class Space:
         lower[elements] = upper[elements] = values
         return replace(self, lower=lower, upper=upper)
 
+    def contains(self, thetas: Floats) -> Flags:
+        return np.asarray(((thetas >= self.lower) & (thetas <= self.upper)).all(axis=0))
+
     @property
     def free(self) -> Flags:
         return np.asarray((self.lower < self.upper).any(axis=1))
@@ -161,11 +164,7 @@ class Fitter:
             **manner,
         )
         fits.theta, fits.last = origins.moved(fits.theta, -1), None
-        if len(
-            outside := np.flatnonzero(
-                ~((fits.theta >= space.lower) & (fits.theta <= space.upper)).all(axis=0)
-            )
-        ):
+        if len(outside := np.flatnonzero(~space.contains(fits.theta))):
             fits.put(outside, plain.fit(batch, start[:, outside], space.among(outside), rows[outside], steps))
         return fits
 

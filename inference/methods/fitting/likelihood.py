@@ -1,5 +1,6 @@
 """A model as fits see it: which kernels suit it, and what they cost."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,10 +68,10 @@ class Likelihood:
         return replace(self, model=self.origins.recentred, may_recentre=False, cuts=[], last_passes={})
 
     def fitted_at(self, theta: Floats) -> tuple["Likelihood", Floats]:
-        """The likelihood that fits work on, and theta in its coordinates."""
+        """The likelihood that fits work on, and theta, or columns of them, in its coordinates."""
         if self.origins is None:
             return self, theta
-        return self.recentred, self.origins.moved(theta[:, None], 1)[:, 0]
+        return self.recentred, self.origins.moved(theta.reshape(len(theta), -1), 1).reshape(theta.shape)
 
     @cached_property
     def as_declared(self) -> "Likelihood":
@@ -94,10 +95,11 @@ class Likelihood:
 
     @cached_property
     def without_information(self) -> list[int]:
-        """The rows of each line whose expected information has no closed form."""
+        """The observations of each line whose expected information has no closed form."""
         with np.errstate(all="ignore"):
             lines = self.model.evaluated(self.model.example)
-            return [np.size(line.x) for line in lines if line.distribution.information() is None]
+            unknown = [line for line in lines if line.distribution.information() is None]
+        return [math.prod(np.shape(u.x)[: np.ndim(u.x) - u.distribution.event_ndim]) for u in unknown]
 
     @property
     def has_information(self) -> bool:

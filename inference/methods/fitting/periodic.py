@@ -122,7 +122,7 @@ class FrequencySearch:
 
     def power(self, batch: Batch, rows: Indices) -> Floats:
         """(members, points)"""
-        assert self.periodogram is not None
+        assert self.periodogram is not None and self.mean is not None
         found = self.periodogram(batch[self.wave.term.line][rows] - self.mean)
         return found.take(self.grid.bins - self.periodogram.sums.first, axis=1)
 
@@ -186,7 +186,8 @@ class FrequencySearch:
                 values = self.profile(
                     batch, rows[thrice], starts[:, thrice], space.among(thrice), stencil
                 ).value
-                at = at + width * vertex(*-values.reshape(3, -1), reach=3.0)
+                before, here, after = -values.reshape(3, -1)
+                at = at + width * vertex(before, here, after, reach=3.0)
             again = released(slow, at)
             better = np.flatnonzero(again.value < fits.value[slow])
             fits.put(slow[better], again.pick(better))

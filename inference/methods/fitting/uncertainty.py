@@ -163,7 +163,7 @@ def runaways(best: Best, factor: Floats) -> Flags:
     if len(suspects):
         moves = factor @ factor[suspects].T / errors[suspects]
         probes = theta[:, None] + np.hstack([share * moves for share in (1, -1, 1e-3, -1e-3)])
-        inside = ((probes >= best.space.lower) & (probes <= best.space.upper)).all(axis=0)
+        inside = best.space.contains(probes)
         far, near = np.where(inside, rise(best, probes), np.inf).reshape(2, 2, -1).min(axis=1)
         found[suspects] = (far < 1e-3) | (near > 0.1)
     return found
@@ -176,12 +176,12 @@ def unconfirmed(best: Best, factor: Floats, wanted: Flags, at_limit: Flags) -> F
     parameter is too dear, a few in random directions stand for them all.
     """
     errors, space = np.linalg.norm(factor, axis=1), best.space
-    found = wanted & (errors > 0)
+    found: Flags = wanted & (errors > 0)
     elements = np.flatnonzero(found)
     moves = factor @ (factor[elements] / errors[elements, None]).T
 
     def falls(thetas: Floats, rises: Floats, distance: float) -> Flags:
-        outside = ((thetas < space.lower) | (thetas > space.upper)).any(axis=0).reshape(2, -1)
+        outside = ~space.contains(thetas).reshape(2, -1)
         ratio = (rises / (distance**2 / 2)).reshape(2, -1)
         return np.asarray(
             (outside | ((ratio > 1 / SLACK) & (ratio < SLACK))).all(axis=0) & ~outside.all(axis=0)
