@@ -20,10 +20,10 @@ def saved(values: np.ndarray) -> bytes:
 def fit_here(count: int) -> None:
     """Like the peer's, this time runs from the data in memory and the libraries imported."""
     import inference
-    import inference.methods.checks
-    import inference.methods.estimate
+    import inference.outputs.estimate.run
+    import inference.outputs.load
+    import inference.outputs.validation
     import inference.pipeline.survey
-    import inference.study.load
 
     study = events_study(models.events(count, np.random.default_rng(1)), {"kind": "estimate"})
     began = time.perf_counter()

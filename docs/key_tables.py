@@ -7,12 +7,14 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from inference.outputs.power.spec import Solve
+from inference.outputs.registry import specs
 from inference.study.data.forms import FORMS
-from inference.study.outputs.kinds import KINDS, Solve
 from inference.study.schema import is_shown
 from inference.study.sections import Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
+KINDS = specs()
 PAGE = Path(__file__).with_name("study.md")
 SHARED = {
     "of": "estimate",

@@ -67,8 +67,8 @@ def load(
     study: StudyPath | Mapping[str, Any], *, set: Mapping[str, Any] | None = None, trust: bool = False
 ) -> "Analysis":
     """Reads and validates a study: a YAML file, or a dict whose data may be arrays and DataFrames."""
+    from inference.outputs.load import load_points
     from inference.pipeline.survey import check_point
-    from inference.study.load import load_points
 
     source = dict(study) if isinstance(study, Mapping) else Path(study)
     return Analysis(load_points(source, set or {}, trust, check=check_point), trust)
@@ -93,8 +93,8 @@ class Analysis:
         `data` replaces data by name and `set` any value by its dotted path, for this call alone.
         New numbers of the same shapes reuse the compiled program.
         """
+        from inference.outputs.load import load_points
         from inference.pipeline.survey import check_point, no_such_output
-        from inference.study.load import load_points
 
         def check(point: Mapping[str, Any], study: "Study", outputs: Sequence[str]) -> list[Problem]:
             return check_point(point, study, [name] if name in outputs else [])
@@ -104,7 +104,7 @@ class Analysis:
             points = load_points(points.source, changes, self._trust, check)
         if name not in points.outputs:
             raise InvalidStudy(no_such_output(name, points.outputs))
-        found = _adjust(points, name) if points.outputs[name] == "adjust" else _compute(points, name)
+        found = (_adjust if points.kinds[points.outputs[name]].reads_results else _compute)(points, name)
         results = {task.key: result for task, result in found}
         return Answers([task for task, _ in found], lambda t: results[t.key].rows, lambda t: results[t.key])
 
@@ -113,8 +113,8 @@ class Analysis:
 
 
 def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
-    from inference.methods.compute import compute
-    from inference.methods.context import Context
+    from inference.outputs.compute import compute
+    from inference.outputs.context import Context
     from inference.pipeline.description import labels_of
 
     found = []
@@ -126,8 +126,8 @@ def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
 
 
 def _adjust(points: "Points", name: str) -> list[tuple[Task, Result]]:
-    from inference.methods.compute import compute
-    from inference.methods.context import Context
+    from inference.outputs.compute import compute
+    from inference.outputs.context import Context
     from inference.pipeline.adjusting import adjusted
     from inference.pipeline.survey import survey
 

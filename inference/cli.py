@@ -98,9 +98,10 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
                 if settings.quiet:
                     click.echo(f"An output failed or did not converge: see {summary}", err=True)
             if not settings.quiet:
+                from inference.outputs.registry import wording_of
                 from inference.report.terminal import print_results
 
-                print_results(finished)
+                print_results(finished, wording_of)
                 if planner.left_out:
                     click.echo(f"Not asked for, and with no current result: {', '.join(planner.left_out)}")
                 click.echo(f"Summary: {summary}")
@@ -163,9 +164,10 @@ def new(example: str | None, folder: Path) -> None:
 @main.command()
 def schema() -> None:
     """Print the JSON Schema of a study, for editors."""
+    from inference.outputs.registry import specs
     from inference.study.schema import json_schema
 
-    click.echo(json.dumps(json_schema(), indent=2))
+    click.echo(json.dumps(json_schema(specs()), indent=2))
 
 
 @main.command()

@@ -22,6 +22,7 @@ def title(example: Path) -> str:
 
 def copy_example(name: str, folder: Path) -> list[Path]:
     """Copies the study, the files that it names, and the schema for editors. It overwrites no work."""
+    from inference.outputs.registry import specs
     from inference.study.schema import json_schema
 
     if (study := examples().get(name.removesuffix(".yaml"))) is None:
@@ -39,7 +40,7 @@ def copy_example(name: str, folder: Path) -> list[Path]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         if not (folder / SCHEMA_FILE).exists():
-            (folder / SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=2) + "\n")
+            (folder / SCHEMA_FILE).write_text(json.dumps(json_schema(specs()), indent=2) + "\n")
     except OSError as error:
         raise InvalidStudy(
             Problem(f"{error.strerror}.", "Name another folder.", str(error.filename))

@@ -86,10 +86,10 @@ def analyse():
     import yaml
 
     from inference.errors import InvalidStudy
-    from inference.methods.checks import check_study
-    from inference.methods.compute import compute
-    from inference.methods.context import Context
-    from inference.study.load import load_study
+    from inference.outputs.compute import compute
+    from inference.outputs.context import Context
+    from inference.outputs.load import load_study
+    from inference.outputs.validation import check_study
 
     def call(study, data=None, **output):
         study = yaml.safe_load(study) if isinstance(study, str) else dict(study)

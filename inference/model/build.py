@@ -18,7 +18,7 @@ from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
 from inference.model.ragged import ragged_source
-from inference.study.outputs.base import Under
+from inference.study.options import Under
 from inference.study.sections import Hypothesis
 from inference.study.study import Study
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from inference.outputs.registry import part, specs
 from inference.pipeline.plan import Plan
 from inference.records import Result, Row
 from inference.store import Task, read_rows, result_path, write_result
@@ -12,12 +13,10 @@ from inference.store import Task, read_rows, result_path, write_result
 def adjusted(
     family: Mapping[str, Any], tasks: Sequence[Task], rows_of: Callable[[Task], Sequence[Row]]
 ) -> Iterator[tuple[Task, Result]]:
-    from inference.methods import adjust
-    from inference.study.outputs.kinds import Adjust
-
+    kind = family["options"]["kind"]
     by_key = {task.key: task for task in tasks}
     rows = [(test.point, test.output, rows_of(test)) for test in map(by_key.__getitem__, family["tests"])]
-    results = adjust.run(Adjust.model_construct(**family["options"]), rows)
+    results = part(kind, "run", "run")(specs()[kind].model_construct(**family["options"]), rows)
     return zip(map(by_key.__getitem__, family["tasks"]), results, strict=True)
 
 

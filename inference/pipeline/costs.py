@@ -9,11 +9,8 @@ if TYPE_CHECKING:
     from inference.study.study import Study
 
 FIT_SECONDS = 0.01
-SIMULATION_SECONDS = {"test": 2.0, "goodness_of_fit": 2.0, "interval": 3.0, "simulate": 0.1}
-OTHER_SECONDS = 10.0
-STUDIES_OF_TOYS = ("power", "roc", "coverage", "recovery", "calibration")
 # The sampler's defaults, and a typical length of its warm-up.
-CHAINS, ESS, FEWEST_DRAWS, WARMUP, CALIBRATION_TOYS = 32, 4000, 140, 150, 200
+CHAINS, ESS, FEWEST_DRAWS, WARMUP = 32, 4000, 140, 150
 # One gradient for all chains: a fixed part, and a part for each chain and row. Timed on logistic regressions.
 GRADIENT_SECONDS, ROW_SECONDS = 5e-5, 2e-9
 # A draw of a parameter is held as 8 bytes in about this many arrays, diagnostics included.
@@ -22,6 +19,8 @@ COPIES_OF_DRAWS = 10
 
 @dataclass(frozen=True, slots=True)
 class Cost:
+    # The Snakemake rule that runs the task.
+    rule: str
     seconds: float
     memory_mb: int
     # Whether it may work in blocks, which shards can share.
@@ -36,36 +35,24 @@ class Cost:
 
 
 def estimate_cost(study: "Study", output: str) -> Cost:
-    options = vars(study.outputs[output])
-    kind, via, method = options["kind"], options.get("via"), options.get("method")
+    spec = study.outputs[output]
+    options, work, via = vars(spec), spec.work(), getattr(spec, "via", None)
     rows = max([1, *(a.size for a in study.data.values.values()), *filter(None, study.data.planned.values())])
     parameters = sum(one.size or (30 if one.index else 1) for one in study.parameters.values())
     toy_seconds = 5e-6 + 3e-8 * rows * parameters
     memory_mb = 1500 + math.ceil(2e-4 * rows * min(parameters, 100))
-    only_fits = (
-        kind in ("fisher", "adjust")
-        or (kind == "estimate" and options["errors"] != "bootstrap")
-        or via == "asymptotic"
-        or method in ("profile", "wald")
-    )
-    if only_fits:
-        return Cost(
-            (FIT_SECONDS + 10 * toy_seconds) * (1 if kind == "estimate" else 5), memory_mb, False, False
-        )
-    sampler_seconds = 0.0
-    if kind in ("posterior", "compare") or options.get("source") == "posterior":
-        sampler_seconds, draws_mb = _sampler_cost(options, rows, parameters)
-        sampler_seconds *= len(options.get("hypotheses", [None]))
-        memory_mb += draws_mb
+    if fits := 5 if via == "asymptotic" else work.only_fits:
+        return Cost(spec.rule, (FIT_SECONDS + 10 * toy_seconds) * fits, memory_mb, False, False)
+    one_run, draws_mb = _sampler_cost(options, rows, parameters)
+    sampler_seconds = work.sampler_runs * one_run
+    memory_mb += draws_mb if work.sampler_runs else 0
     toys = options.get("toys") or options.get("max_toys") or 0
-    seconds = SIMULATION_SECONDS.get(kind, OTHER_SECONDS) + sampler_seconds
-    if kind == "calibration":
-        # Each toy has a posterior of its own, from about a tenth as many steps.
-        seconds += (toys or CALIBRATION_TOYS) * _sampler_cost({}, rows, parameters)[0] / 10
-    seconds += toys * toy_seconds * (1 if kind in ("test", "goodness_of_fit", "simulate") else 10)
-    is_sized = bool(toys or options.get("precision")) and kind not in ("simulate", "compare")
-    promised = (is_sized or kind in STUDIES_OF_TOYS) and via != "exact"
-    return Cost(seconds, memory_mb, True, promised or via in ("toys", "importance"), sampler_seconds)
+    seconds = work.seconds + sampler_seconds + toys * toy_seconds * work.fits_per_toy
+    # A toy's posterior takes about a tenth as many steps.
+    seconds += work.toy_posteriors * one_run / 10
+    is_sure = bool(toys or options.get("precision")) if work.will_simulate is None else work.will_simulate
+    will_simulate = (is_sure and via != "exact") or via in ("toys", "importance")
+    return Cost(spec.rule, seconds, memory_mb, True, will_simulate, sampler_seconds)
 
 
 def _sampler_cost(options: Mapping[str, Any], rows: int, parameters: int) -> tuple[float, int]:

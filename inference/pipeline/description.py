@@ -8,8 +8,9 @@ from typing import Any
 from inference.errors import FormulaError
 from inference.formula.parser import parse
 from inference.formula.tree import names, unparse
+from inference.outputs.registry import specs
 from inference.packing import plain
-from inference.pipeline.keys import FORMULA_OPTIONS, hypotheses_named, reads_priors
+from inference.pipeline.keys import hypotheses_named
 from inference.pipeline.places import portable, shortened, without_paths
 from inference.records import Labels
 from inference.study.data.files import full_path
@@ -64,9 +65,9 @@ def outside(source: Source, files: Iterable[str]) -> list[str]:
 
 def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Sequence[Any]) -> set[str]:
     """`variants` are the study and its hypotheses in use, which each have lines of their own."""
-    roots = [options.get(key) for options in outputs for key in (*FORMULA_OPTIONS, "of")]
+    roots = [options.get(key) for options in outputs for key in (*specs().output_keys.formulas, "of")]
     roots += [[*variant.model, *variant.model.values()] for variant in variants]
-    if any(map(reads_priors, outputs)):
+    if any(options.reads_priors() for options in study.outputs.values()):
         roots += [list(variant.priors.values()) for variant in variants]
     pending, read = list(_names_in(roots)), set[str]()
     while pending:

@@ -12,21 +12,18 @@ import numpy as np
 
 from inference.errors import FormulaError
 from inference.formula.parser import parse
+from inference.outputs.registry import specs
 from inference.packing import plain
 from inference.store import Task
 from inference.study.formulas import LINE_ROLES
-from inference.study.outputs.kinds import REFERENCES
 from inference.study.source import mapping
 from inference.study.study import Data, Study
 from inference.study.variants import HYPOTHESIS_KEYS
 
 PARTS = ("data", "model", "priors", "options", "seed", "software", "files that the Python code reads")
-FORMULA_OPTIONS = ("statistic", "estimator", "statistics", "proposal")
 # These keys of a parameter change no number, and reach the figures through `Task.labels`.
 _SHOWN_ONLY = {"label", "unit"}
 _SHORT = 8
-_BAYESIAN_KINDS = {"posterior", "compare", "predictive", "calibration"}
-_BAYESIAN_METHODS = {"map", "credible", "hdi", "mode_centred"}
 
 
 def digest(value: Any) -> str:
@@ -54,7 +51,7 @@ class Keys:
 
     def task(self, study: Study, output: str, point: Mapping[str, Any]) -> Task:
         options = dict(_options_read(study, output))
-        with_priors = any(map(reads_priors, options.values()))
+        with_priors = any(study.outputs[name].reads_priors() for name in options)
         priors = dict(study.priors) if with_priors else {}
         hypotheses = {
             name: study.hypotheses[name].model_dump(exclude=set() if with_priors else {"priors", "odds"})
@@ -113,7 +110,11 @@ def _section_meanings(sections: Mapping[str, Any]) -> dict[str, Any]:
     """The order of definitions and priors means nothing. That of the model's lines is the toys' order."""
     return {
         **sections,
-        **{key: _meaning(sections[key]) for key in ("model", *FORMULA_OPTIONS) if key in sections},
+        **{
+            key: _meaning(sections[key])
+            for key in ("model", *specs().output_keys.formulas)
+            if key in sections
+        },
         **{key: _meaning(sorted(sections[key].items())) for key in ("define", "priors") if key in sections},
     }
 
@@ -139,7 +140,7 @@ def _options_read(study: Study, output: str) -> Iterator[tuple[str, dict[str, An
     options = study.outputs[output]
     values = options.model_dump(exclude={"sweep"}, warnings=False)
     yield output, values | {"written": sorted(options.model_fields_set - {"sweep"})}
-    for name in _names(values, REFERENCES):
+    for name in _names(values, options.references):
         if name in study.outputs and name != output:
             yield from _options_read(study, name)
 
@@ -152,15 +153,6 @@ def _names(options: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
 
 def hypotheses_named(options: Mapping[str, Any]) -> list[str]:
     return _names(options, HYPOTHESIS_KEYS)
-
-
-def reads_priors(options: Mapping[str, Any]) -> bool:
-    return (
-        options["kind"] in _BAYESIAN_KINDS
-        or options.get("method") in _BAYESIAN_METHODS
-        or options.get("statistic") == "bayes_factor"
-        or "prior" in (options.get("truth") or {}).values()
-    )
 
 
 def _words(text: str) -> set[str]:

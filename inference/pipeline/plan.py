@@ -10,15 +10,6 @@ from typing import Any
 from inference.pipeline.costs import Cost
 from inference.store import Task, read_json, write_json
 
-RULE_OF_KIND = {
-    **dict.fromkeys(("estimate", "fisher"), "estimate"),
-    **dict.fromkeys(("interval", "region"), "interval"),
-    **dict.fromkeys(("test", "goodness_of_fit"), "test"),
-    **dict.fromkeys(("power", "roc"), "power"),
-    **dict.fromkeys(("posterior", "predictive"), "mcmc"),
-    **dict.fromkeys(("coverage", "recovery", "calibration", "simulate"), "simulation"),
-    "compare": "evidence",
-}
 # A job has to be worth its start: that of a process here, and a wait in the queue on a cluster.
 LOCAL_JOB_SECONDS = 1.5
 CLUSTER_JOB_SECONDS = 120.0
@@ -77,7 +68,7 @@ def pack_jobs(
     position = {task.key: number for number, task in enumerate(tasks)}
     groups: dict[tuple[str, bool], list[str]] = {}
     for key, cost in pending.items():
-        groups.setdefault((RULE_OF_KIND[tasks[position[key]].kind], cost.uses_gpu(device)), []).append(key)
+        groups.setdefault((cost.rule, cost.uses_gpu(device)), []).append(key)
 
     jobs: dict[str, Job] = {}
     made = Counter[str]()

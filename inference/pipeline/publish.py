@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from inference import packing
+from inference.outputs.registry import wording_of
 from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
@@ -25,7 +26,7 @@ def publish(plan: Plan, work: Path) -> None:
             if plan.report:
                 from inference.report.page import write_report
 
-                write_report(run, staging)
+                write_report(run, staging, wording_of)
                 report = plan.record["report_code"]
         except OSError:
             raise

@@ -15,6 +15,7 @@ from typing import Any
 
 from inference import packing
 from inference.errors import InvalidStudy, Problem
+from inference.outputs.registry import specs
 from inference.pipeline import software
 from inference.pipeline.folder import Folder
 from inference.pipeline.keys import changed_parts, digest
@@ -206,6 +207,6 @@ def _reason(task: Task, before: Task | None, known_outputs: set[str]) -> str:
         return "new sweep point" if task.output in known_outputs else "no earlier result"
     if before.key == task.key:
         return "its stored result is missing or damaged, or may not last"
-    if task.kind == "adjust":
+    if specs()[task.kind].reads_results:
         return "its tests or options changed"
     return f"changed: {', '.join(changed_parts(before, task))}"

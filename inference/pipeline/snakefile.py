@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.outputs.registry import wording_of
 from inference.pipeline.folder import Folder, file_digest
 from inference.pipeline.plan import Plan
 from inference.pipeline.running import has_failed
@@ -130,7 +131,7 @@ class Workload:
             from inference.report.terminal import print_results
 
             run = Run.open(Path(self.plan.folder))
-            print_results(run)
+            print_results(run, wording_of)
             print(*(() if self.settled else run.remarks), f"Results: {run.folder}", sep="\n")
             if has_failed(run):
                 sys.exit(1)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
 NUMERICAL_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy")
+# These files belong to the report: they change no number.
+WORDING = "outputs/*/wording.py"
 
 
 def shipped(name: str) -> Path:
@@ -25,13 +27,13 @@ def numbers_digest() -> str:
     """Of everything that can change a number."""
     apart = {"report", "workflow", "config", "cli.py", "api.py", "answers.py", "examples.py"}
     files = [path for path in PACKAGE.rglob("*.py") if path.relative_to(PACKAGE).parts[0] not in apart]
-    return _digest(files, versions(NUMERICAL_LIBRARIES))
+    return _digest({*files} - {*PACKAGE.glob(WORDING)}, versions(NUMERICAL_LIBRARIES))
 
 
 @cache
 def report_digest() -> str:
     files = [path for path in (PACKAGE / "report").rglob("*.*") if "__pycache__" not in path.parts]
-    return _digest(files, versions(["matplotlib"]))
+    return _digest([*files, *PACKAGE.glob(WORDING)], versions(["matplotlib"]))
 
 
 def _digest(files: Iterable[Path], libraries: dict[str, str]) -> str:

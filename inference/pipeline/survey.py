@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.outputs.load import open_points
+from inference.outputs.registry import specs
 from inference.packing import plain
 from inference.pipeline.costs import Cost, estimate_cost
 from inference.pipeline.description import describe, labels_of, outside
@@ -19,7 +21,7 @@ from inference.store import Task
 from inference.study.data.data import FileRecord
 from inference.study.data.files import full_path
 from inference.study.extends import with_files
-from inference.study.load import open_points
+from inference.study.formulas import texts
 from inference.study.points import Points, Stop, refuse_any
 from inference.study.python import files_read, watches
 from inference.study.source import Source
@@ -68,7 +70,7 @@ def no_such_output(name: str, known: Iterable[str], place: str = "") -> Problem:
 
 
 def check_point(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
-    from inference.methods.checks import check_study
+    from inference.outputs.validation import check_study
 
     return check_study(study, outputs)
 
@@ -96,7 +98,7 @@ def visit(points: Points, keys: Keys, check: bool, first: Stop, stop: Stop) -> V
     found = Visit(files=study.data.files, description=describe(study) if stop is first else None)
     for output in outputs:
         options = study.outputs[output]
-        adjustment = options.model_dump(exclude={"sweep"}) if options.kind == "adjust" else None
+        adjustment = options.model_dump(exclude={"sweep"}) if options.reads_results else None
         task = keys.task(study, output, point)
         if len(points.of(output)) <= MOST_POINTS_WITH_FIGURES:
             task = replace(task, labels=labels_of(study))
@@ -190,14 +192,13 @@ def _families(found: Survey, options_of: Mapping[str, dict[str, Any]]) -> None:
     Where its own options are swept, each of their values makes a family of its own.
     """
     order = list(dict.fromkeys(task.output for task in found.tasks))
-    tasks = [task for task in found.tasks if task.kind != "adjust"]
-    firsts = {(t.output, digest(_own_values(t.output, t))): t for t in found.tasks if t.kind == "adjust"}
+    tasks = [task for task in found.tasks if task.key not in options_of]
+    firsts = {(t.output, digest(_own_values(t.output, t))): t for t in found.tasks if t.key in options_of}
     adjusted = []
     for first in firsts.values():
         options, own = options_of[first.key], _own_values(first.output, first)
-        tests = [
-            t for t in tasks if t.output in options["tests"] and _own_values(first.output, t) in (own, {})
-        ]
+        named = set(texts([options[key] for key in specs()[first.kind].references]))
+        tests = [t for t in tasks if t.output in named and _own_values(first.output, t) in (own, {})]
         name = digest([first.output, options, [test.key for test in tests]])
         points = {digest(test.point): {**test.point, **own} for test in tests}
         family = [replace(first, point=point, key=digest([name, point])[:32]) for point in points.values()]
@@ -208,7 +209,7 @@ def _families(found: Survey, options_of: Mapping[str, dict[str, Any]]) -> None:
                 "tasks": [task.key for task in family],
             }
         )
-        found.adjusts.setdefault(first.output, set()).update(options["tests"])
+        found.adjusts.setdefault(first.output, set()).update(named)
         adjusted += family
     found.tasks = sorted(tasks + adjusted, key=lambda task: order.index(task.output))
 

@@ -99,8 +99,8 @@ class Worker:
 
     @cached_property
     def _study(self) -> tuple["Points", "Keys"]:
+        from inference.outputs.load import open_points
         from inference.pipeline.keys import Keys
-        from inference.study.load import open_points
         from inference.study.source import Source
 
         source = Source.from_json(self.plan.source, self.plan.trust)
@@ -113,9 +113,9 @@ class Worker:
             self._compute_here(task)
 
     def _compute_here(self, task: Task) -> None:
-        from inference.methods.compute import compute
-        from inference.methods.context import Context
-        from inference.methods.rows import failed_rows
+        from inference.outputs.compute import compute
+        from inference.outputs.context import Context
+        from inference.outputs.rows import failed_rows
         from inference.pipeline.keys import with_code_inputs
         from inference.pipeline.survey import MOST_POINTS_WITH_FIGURES
 

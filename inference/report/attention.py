@@ -14,7 +14,6 @@ SHARE_OF_WIDTH = 0.1
 NOISE = 3
 # Kallioinen et al. 2023.
 SENSITIVE = 0.05
-POOR_FIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,14 +33,14 @@ def notices(output: Output, most: int) -> list[Notice]:
     for status in sorted(found, key=GRAVITY.index, reverse=True):
         notes = list(found[status].items())
         result += [
-            Notice(status, f"{_where(output, lines)}{note}".rstrip(": ")) for note, lines in notes[:most]
+            Notice(status, f"{where(output, lines)}{note}".rstrip(": ")) for note, lines in notes[:most]
         ]
         if len(notes) > most:
             result.append(Notice(status, f"{len(notes) - most:,} more such notes are in summary.csv."))
     return result
 
 
-def _where(output: Output, lines: Sequence[Line]) -> str:
+def where(output: Output, lines: Sequence[Line]) -> str:
     if len(lines) == len(output.lines):
         return f"At all {len(output.tasks):,} points: " if output.swept else ""
     subjects = listed(list(dict.fromkeys(line.of for line in lines if line.of)))
@@ -50,8 +49,8 @@ def _where(output: Output, lines: Sequence[Line]) -> str:
         return f"For {subjects} under {lines[0].under}: " if subjects else f"Under {lines[0].under}: "
     if len(places) > 1:
         places = [f"{len(places):,} settings ({'; '.join(places[:3])}{'; …' * (len(places) > 3)})"]
-    where = " at ".join(filter(None, (subjects, *places)))
-    return f"{'For' if subjects else 'At'} {where}: " if where else ""
+    place = " at ".join(filter(None, (subjects, *places)))
+    return f"{'For' if subjects else 'At'} {place}: " if place else ""
 
 
 def failures(output: Output) -> list[tuple[str, str, str]]:
@@ -68,20 +67,14 @@ def failures(output: Output) -> list[tuple[str, str, str]]:
 
 def concerns(output: Output) -> list[str]:
     """What a reader should know of results whose status is sound."""
-    return [text for text in (misfit(output), misleading(output), prior_matters(output)) if text]
-
-
-def misfit(output: Output) -> str:
-    if output.kind != "goodness_of_fit":
-        return ""
-    lines = [line for line in output.lines if (p := line.value("p")) is not None and p <= POOR_FIT]
-    text = "The model that it tests fits poorly, so doubt any result that rests on that model."
-    return _where(output, lines) + text if lines else ""
+    return [
+        text for text in (output.wording.concern(output), misleading(output), prior_matters(output)) if text
+    ]
 
 
 def prior_matters(output: Output) -> str:
     lines = [line for line in output.lines if (line.value("prior_sensitivity") or 0) >= SENSITIVE]
-    return f"{_where(output, lines)}Another prior would change the posterior." if lines else ""
+    return f"{where(output, lines)}Another prior would change the posterior." if lines else ""
 
 
 def misleading(output: Output) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -50,6 +50,28 @@ class Line:
         return {**self.task.point, **under, **{f"true {name}": value for name, value in self.truth.items()}}
 
 
+Lines = Sequence[Line]
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How one kind of output is reported."""
+
+    # Its answer at one sweep point, under one hypothesis.
+    sentences: Callable[["Output", Lines], Iterable[str]] = lambda output, lines: ()
+    # The quantities that a sweep plots and sums up.
+    headlines: tuple[str, ...] = ()
+    # Whether its sentences are long and alike, so that each gets a line.
+    line_each: bool = False
+    # Whether its rows are of `interval` outputs, and not of parameters.
+    of_intervals: bool = False
+    # A warning for the top of the page, if its results call for one.
+    concern: Callable[["Output"], str] = lambda output: ""
+
+
+WordingOf = Callable[[str], Wording]
+
+
 @dataclass(frozen=True)
 class Output:
     name: str
@@ -57,6 +79,7 @@ class Output:
     tasks: Sequence[Task]
     lines: Sequence[Line]
     study: Mapping[str, Any]
+    wording: Wording
 
     @property
     def swept(self) -> bool:
@@ -79,7 +102,7 @@ class Output:
 
     def unit(self, of: str) -> str:
         """The unit of a parameter, of one of its elements, or of the subject of a named interval."""
-        if self.kind == "coverage":
+        if self.wording.of_intervals:
             subjects: Sequence[str] = self.option("of", of) or []
             of = subjects[0] if len(subjects) == 1 else ""
         return str(self._parameter(of).get("unit", ""))
@@ -95,14 +118,15 @@ class Output:
         return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}
 
 
-def gather(run: Run) -> list[Output]:
+def gather(run: Run, wording_of: WordingOf) -> list[Output]:
     tasks: dict[str, list[Task]] = {}
     for task in run.tasks:
         tasks.setdefault(task.output, []).append(task)
-    return [
-        Output(name, own[0].kind, own, [line for t in own for line in _lines(t, run.task_rows(t))], run.study)
-        for name, own in tasks.items()
-    ]
+    outputs = []
+    for name, own in tasks.items():
+        lines = [line for task in own for line in _lines(task, run.task_rows(task))]
+        outputs.append(Output(name, own[0].kind, own, lines, run.study, wording_of(own[0].kind)))
+    return outputs
 
 
 def _lines(task: Task, rows: Sequence[Row]) -> list[Line]:

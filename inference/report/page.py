@@ -10,8 +10,8 @@ from markupsafe import Markup, escape
 
 from inference.records import Figure, Result
 from inference.report import attention, exports, inputs, pictures, rounding
-from inference.report.outputs import Output, gather, spelled
-from inference.report.sentences.answers import answers
+from inference.report.outputs import Output, WordingOf, gather, spelled
+from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
 from inference.report.tables import MC_NOTE, Table, tabulate
 from inference.store import Run, Task, file_name
@@ -38,8 +38,8 @@ class Section:
     pictures: list[pictures.Picture]
 
 
-def write_report(run: Run, into: Path) -> None:
-    outputs = gather(run)
+def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
+    outputs = gather(run, wording_of)
     study = run.study
     title = study.get("title") or run.folder.name
     templates = Environment(
@@ -54,9 +54,7 @@ def write_report(run: Run, into: Path) -> None:
     page = templates.get_template("report.html").render(
         title=title,
         description=study.get("description", ""),
-        sections=[
-            _section(run, output, into) for output in outputs if output.lines or output.kind == "simulate"
-        ],
+        sections=[_section(run, output, into) for output in outputs if output.lines],
         swept=any(task.point for task in run.tasks),
         model=inputs.equations(study.get("model", {}), "~"),
         definitions=inputs.equations(study.get("define", {}), "="),

@@ -55,24 +55,6 @@ SPREADS = {
 ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
 IN_UNITS = {*SPREADS, *ENDS, *EXPECTED, "mean_width"}
-# The quantities that answer each kind's question.
-HEADLINES = {
-    "estimate": ("estimate",),
-    "fisher": ("error",),
-    "interval": ("upper", "lower"),
-    "region": ("area",),
-    "test": ("p", "z"),
-    "adjust": ("p_adjusted",),
-    "goodness_of_fit": ("p",),
-    "posterior": ("mean",),
-    "compare": ("log_bayes_factor",),
-    "predictive": ("p", "elpd_loo"),
-    "power": ("required", "power"),
-    "roc": ("auc",),
-    "coverage": ("coverage",),
-    "recovery": ("bias", "rmse"),
-    "calibration": ("p",),
-}
 MISSING = "\N{EM DASH}"
 
 

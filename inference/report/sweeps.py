@@ -10,7 +10,7 @@ import numpy as np
 from inference.records import Figure, Layer, Panel
 from inference.report import rounding
 from inference.report.outputs import Line, Output, listed, shown, spelled
-from inference.report.quantities import HEADLINES, IN_UNITS, heading
+from inference.report.quantities import IN_UNITS, heading
 from inference.store import Task
 
 MOST_PANELS = 6
@@ -37,15 +37,13 @@ class Axis:
 def sweep_figures(output: Output) -> list[Figure]:
     if not output.swept:
         return []
+    # The two ends of an interval are drawn together, under the name of the upper one.
+    has_ends = "upper" in output.wording.headlines
     subjects: dict[tuple[str, str], list[Line]] = {}
     for line in output.lines:
-        present = [
-            quantity for quantity in HEADLINES.get(output.kind, ()) if line.value(quantity) is not None
-        ]
-        for quantity in present[:1] if output.kind == "interval" else present:
-            subjects.setdefault(("upper" if output.kind == "interval" else quantity, line.of), []).append(
-                line
-            )
+        present = [quantity for quantity in output.wording.headlines if line.value(quantity) is not None]
+        for quantity in present[:1] if has_ends else present:
+            subjects.setdefault(("upper" if has_ends else quantity, line.of), []).append(line)
     panels = [
         panel
         for (quantity, _), lines in list(subjects.items())[:MOST_PANELS]
@@ -59,11 +57,11 @@ def sweep_figures(output: Output) -> list[Figure]:
         [rounding.level(level) for level in sorted({line.level or 0 for line in output.lines} - {0})]
     )
     what = "Results"
-    if output.kind == "interval":
+    if has_ends:
         ends = [end for end in ("lower", "upper") if any(end in line.rows for line in output.lines)]
         what = f"The {levels} {ends[0]} limit" if len(ends) == 1 else f"The ends of the {levels} interval"
     caption = f"{what} against {listed(list(output.tasks[0].point))}."
-    if any(len(layer.low) for layer in layers) and output.kind != "interval":
+    if any(len(layer.low) for layer in layers) and not has_ends:
         bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
         caption += f" Bars and bands show {bars or 'one Monte Carlo standard error'}."
     if has_maps:

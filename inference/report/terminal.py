@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from inference.report import attention
-from inference.report.outputs import Output, gather, printable, shorten
+from inference.report.outputs import Output, WordingOf, gather, printable, shorten
 from inference.report.tables import MC_NOTE, Column, Table, tabulate
 from inference.store import Run
 
@@ -20,7 +20,7 @@ GAP = "  "
 STYLES = {"ok": "dim", "failed": "red", "not_converged": "red"}
 
 
-def print_results(run: Run) -> None:
+def print_results(run: Run, wording_of: WordingOf) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
@@ -35,7 +35,7 @@ def print_results(run: Run) -> None:
     for note in run.study.get("notes", ()):
         show(f"note: {note}")
     mc_errors = False
-    for output in gather(run):
+    for output in gather(run, wording_of):
         if not output.lines:
             continue
         show("")

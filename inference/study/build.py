@@ -5,6 +5,7 @@ Each step is reused while what it reads stays the same, so a sweep point costs o
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -16,8 +17,7 @@ from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import Formulas, find_formulas
 from inference.study.limits import MAX_PROBLEMS
-from inference.study.outputs.base import Options
-from inference.study.outputs.kinds import KINDS, WITHOUT_OBSERVATIONS
+from inference.study.options import Kinds, Options
 from inference.study.python import NO_PYTHON, load_python
 from inference.study.sections import Hypothesis, Outline, Parameter
 from inference.study.source import Source, mapping
@@ -45,10 +45,10 @@ class Sections:
             into[name] = result.value
 
 
-def build_study(source: Source) -> Study:
+def build_study(source: Source, kinds: Kinds) -> Study:
     problems: list[Problem] = []
     written = tuple(source.raw.get(name) for name in FORMULA_SECTIONS)
-    variants, formulas = find_all(source)
+    variants, formulas = find_all(source, kinds)
     try:
         python = load_python(source)
     except InvalidStudy as error:
@@ -61,7 +61,9 @@ def build_study(source: Source) -> Study:
     }
     outline = validate(Outline, top, (), source, builder.constant)
     inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
-    sections = source.reuse("sections", inputs, lambda: read_sections(source, variants, builder.constant))
+    sections = source.reuse(
+        "sections", inputs, lambda: read_sections(source, kinds, variants, builder.constant)
+    )
     values = Values(
         source, builder.data, {name: sections.parameters[name] for name in sections.whole_parameters}
     )
@@ -94,7 +96,7 @@ def build_study(source: Source) -> Study:
             data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()]),
         ),
         lambda: some(
-            check_values(values, variants, formulas, builder, sections.hypotheses, sections.outputs)
+            check_values(values, variants, formulas, builder, sections.hypotheses, sections.outputs, kinds)
         ),
     )
     misspelt, notes = check_labels(builder, formulas)
@@ -112,7 +114,7 @@ def build_study(source: Source) -> Study:
             sections.parameters,
         ),
         *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
-        *(source, build_study, python.functions, python.digest),
+        *(source, partial(build_study, kinds=kinds), python.functions, python.digest),
     )
 
 
@@ -120,16 +122,16 @@ def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> It
     """A note for each output that needs the data which are only planned."""
     names = " and ".join(f"`{name}`" for name in planned)
     for name, options in outputs.items():
-        if planned and options.kind not in WITHOUT_OBSERVATIONS:
+        if planned and options.needs_observations:
             yield (
                 f"`{name}` gives no rows, since {names} {'is' if len(planned) == 1 else 'are'} planned, "
                 "not observed. It serves only the simulation studies that name it."
             )
 
 
-def foresee(source: Source) -> tuple[float, list[Problem]]:
+def foresee(source: Source, kinds: Kinds) -> tuple[float, list[Problem]]:
     """The number of values that a study's formulas would hold, and the limit that it is past, if any."""
-    builder = DataBuilder(source, find_all(source)[1], {}, sizes_only=True)
+    builder = DataBuilder(source, find_all(source, kinds)[1], {}, sizes_only=True)
     return builder.footprint.held, builder.entries.problems[-1:] if builder.is_too_large else []
 
 
@@ -137,17 +139,17 @@ def some(problems: Iterable[Problem]) -> list[Problem]:
     return list(islice(problems, MAX_PROBLEMS))
 
 
-def find_all(source: Source) -> tuple[Variants, Formulas]:
+def find_all(source: Source, kinds: Kinds) -> tuple[Variants, Formulas]:
     def find() -> tuple[Variants, Formulas]:
         variants = find_variants(source)
-        return variants, find_formulas(source, variants)
+        return variants, find_formulas(source, variants, kinds.output_keys)
 
     seed = source.raw.get("seed")
     inputs = (*(source.raw.get(name) for name in FORMULA_SECTIONS), seed if isinstance(seed, str) else None)
     return source.reuse("formulas", inputs, find)
 
 
-def read_sections(source: Source, variants: Variants, constants: Constants) -> Sections:
+def read_sections(source: Source, kinds: Kinds, variants: Variants, constants: Constants) -> Sections:
     found = Sections()
     for name, keys in source.section("parameters").items():
         result = validate(Parameter, {} if keys is None else keys, ("parameters", name), source, constants)
@@ -156,20 +158,22 @@ def read_sections(source: Source, variants: Variants, constants: Constants) -> S
     for name, (path, keys) in variants.hypotheses.items():
         found.take(found.hypotheses, name, validate(Hypothesis, keys, path, source, constants))
     for name, keys in variants.outputs.items():
-        found.take(found.outputs, name, read_output(source, name, keys, constants))
+        found.take(found.outputs, name, read_output(source, kinds, name, keys, constants))
     return found
 
 
-def read_output(source: Source, name: str, keys: Any, constants: Constants) -> Validated[Options]:
+def read_output(
+    source: Source, kinds: Kinds, name: str, keys: Any, constants: Constants
+) -> Validated[Options]:
     path, kind = ("outputs", name), mapping(keys).get("kind")
-    if not isinstance(kind, str) or kind not in KINDS:
+    if not isinstance(kind, str) or kind not in kinds:
         cause = (
             f"`outputs.{name}` has no `kind`." if kind is None else f"{shown(kind)} is not a kind of output."
         )
-        remedy = nearest(str(kind or ""), KINDS)
+        remedy = nearest(str(kind or ""), kinds)
         remedy = f"Write `{name}: {{kind: …}}`. {remedy}" if kind is None else remedy
         return Validated(None, (source.problem((*path, "kind"), cause, remedy),), False)
-    result = validate(KINDS[kind], keys, path, source, constants)
+    result = validate(kinds[kind], keys, path, source, constants)
     if result.value is None or not result.whole:
         return result
     conflicts = [

@@ -11,7 +11,6 @@ from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text
 from inference.study.document import KeyPath
 from inference.study.fields import Slip, formula_text, tree
 from inference.study.limits import MAX_DEFINITION_DEPTH
-from inference.study.outputs.kinds import REFERENCES
 from inference.study.source import Source, listed, mapping
 from inference.study.variants import HYPOTHESIS_KEYS, Variants
 
@@ -19,23 +18,18 @@ Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "n
 LINE_ROLES: tuple[Role, ...] = ("define", "model", "priors")
 NAMED_STATISTICS = ("likelihood_ratio", "bayes_factor")
 BARE_PRIORS = ("flat", "jeffreys", "log_uniform")
-TEXT_KEYS = {
-    *REFERENCES,
-    *[
-        "kind",
-        "method",
-        "via",
-        "side",
-        "errors",
-        "of",
-        "from",
-        "sweep",
-        "statistic",
-        "statistics",
-        "estimator",
-        "proposal",
-    ],
-}
+
+
+@dataclass(frozen=True)
+class OutputKeys:
+    """What the keys of outputs hold, over all kinds, for reading a study that is not yet validated."""
+
+    references: Mapping[str, str]
+    formulas: Mapping[str, Role]
+    # Each kind's own formula keys, and the words that may stand in place of a formula.
+    by_kind: Mapping[str, tuple[Mapping[str, Role], tuple[str, ...]]]
+    # The keys whose text is never a formula for a number.
+    text: set[str]
 
 
 @dataclass(frozen=True)
@@ -94,7 +88,7 @@ class Formulas:
         return any(use.role == "number" and names(use.node) for use in self.uses)
 
 
-def find_formulas(source: Source, variants: Variants) -> Formulas:
+def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -> Formulas:
     uses: list[Use] = []
     unreadable: list[KeyPath] = []
 
@@ -123,8 +117,8 @@ def find_formulas(source: Source, variants: Variants) -> Formulas:
     for name, (path, keys) in variants.hypotheses.items():
         if any(role in mapping(keys) for role in LINE_ROLES):
             worlds.setdefault(name, changed(full.lines, path, keys))
-    full.roots += [read(*formula) for formula in output_formulas(variants.outputs)]
-    uses += number_formulas(source, variants)
+    full.roots += [read(*formula) for formula in output_formulas(variants.outputs, output_keys)]
+    uses += number_formulas(source, variants, output_keys)
     problems = [problem for world in worlds.values() for problem in spell_out(world, source)]
     read_by_any = {name for use in uses for name in names(use.node)}
     asked = {
@@ -154,22 +148,19 @@ def find_formulas(source: Source, variants: Variants) -> Formulas:
     )
 
 
-def output_formulas(outputs: Mapping[str, Any]) -> Iterator[tuple[KeyPath, Role, Any]]:
+def output_formulas(outputs: Mapping[str, Any], keys: OutputKeys) -> Iterator[tuple[KeyPath, Role, Any]]:
     for output, written in outputs.items():
-        options, path = mapping(written), ("outputs", output)
-        for key in ("statistic", "estimator"):
-            is_named = options.get("kind") == "goodness_of_fit" or (
-                options.get("kind") == "test" and options.get(key) in NAMED_STATISTICS
-            )
-            if options.get(key) is not None and not is_named:
-                yield (*path, key), "statistic", options[key]
-        for name, value in mapping(options.get("statistics")).items():
-            yield (*path, "statistics", name), "check", value
-        for name, value in mapping(options.get("proposal")).items():
-            yield (*path, "proposal", name), "proposal", value
+        options = mapping(written)
+        roles, keywords = keys.by_kind.get(str(options.get("kind")), (keys.formulas, ()))
+        for key, role in roles.items():
+            path, value = ("outputs", output, key), options.get(key)
+            if role != "statistic":
+                yield from (((*path, name), role, text) for name, text in mapping(value).items())
+            elif value is not None and value not in keywords:
+                yield path, role, value
 
 
-def number_formulas(source: Source, variants: Variants) -> list[Use]:
+def number_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -> list[Use]:
     """The formulas that stand for numbers. Whoever evaluates one reports what is wrong with it."""
     values = [source.raw.get("seed")]
     for keys in source.section("parameters").values():
@@ -180,7 +171,7 @@ def number_formulas(source: Source, variants: Variants) -> list[Use]:
         for key, value in mapping(options).items():
             if key in HYPOTHESIS_KEYS:
                 values += [item for item in listed(value) if isinstance(item, dict)]
-            elif key not in TEXT_KEYS:
+            elif key not in output_keys.text:
                 values += [{**value, "for": None} if isinstance(value, dict) else value]
     return [Use((), "number", node) for node in trees(text for text in texts(values) if text != "prior")]
 

@@ -1,4 +1,4 @@
-"""A path or a dict to a validated study, or to its sweep points. All that is wrong raises InvalidStudy."""
+"""A path or a dict to a Source, with the caller's changes made."""
 
 import os
 from collections.abc import Mapping
@@ -7,34 +7,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
-from inference.study.build import build_study
 from inference.study.changes import with_changes
 from inference.study.extends import read_source, seen_from, with_files
 from inference.study.objects import from_python
-from inference.study.points import Check, Points
 from inference.study.source import Source
-from inference.study.study import Study
 
 StudyLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Source
-
-
-def load_study(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Study:
-    """The study as it stands, with no sweep applied."""
-    return build_study(load_source(source, changes, trust))
-
-
-def load_points(
-    source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False, check: Check | None = None
-) -> Points:
-    """The sweep points, every one of them validated, by `check` too."""
-    points = open_points(source, changes, trust)
-    points.validate(check)
-    return points
-
-
-def open_points(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Points:
-    """The sweep points, each validated only when its study is asked for."""
-    return Points(load_source(source, changes, trust))
 
 
 def load_source(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Source:

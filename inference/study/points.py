@@ -10,7 +10,7 @@ from inference.study.changes import split, with_changes
 from inference.study.data.build import FEW_VALUES
 from inference.study.formulas import texts
 from inference.study.limits import MAX_POINTS, MAX_PROBLEMS
-from inference.study.outputs.kinds import REFERENCES
+from inference.study.options import Kinds
 from inference.study.source import Source, dotted, mapping
 from inference.study.study import Study
 from inference.study.sweep import Axis, Point, Product, SweepReader, overlap, too_many
@@ -24,12 +24,12 @@ MAX_INVALID_POINTS = 20
 
 
 class Points:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, kinds: Kinds) -> None:
+        self.source, self.kinds = source, kinds
         written = {name: mapping(options) for name, options in source.section("outputs").items()}
         # Each output's kind.
         self.outputs: dict[str, str] = {name: str(options.get("kind")) for name, options in written.items()}
-        reader = SweepReader(source)
+        reader = SweepReader(source, kinds)
         self.shared = Product(tuple(reader.axes(("sweep",), source.raw.get("sweep"))))
         self.own: dict[str, Product] = {}
         for name, options in written.items():
@@ -68,7 +68,7 @@ class Points:
 
     def read_by(self, output: str) -> set[str]:
         options = mapping(self.source.section("outputs")[output])
-        return {output, *texts([options.get(key) for key in REFERENCES])}
+        return {output, *texts([options.get(key) for key in self.kinds.output_keys.references])}
 
     def overridden(self) -> Iterator[Problem]:
         for keys, place in self.source.changed.items():
@@ -91,7 +91,7 @@ class Points:
         return with_changes(self.source, changes, self.places) if changes else self.source
 
     def study(self, point: Point) -> Study:
-        return build_study(self.source_at(point))
+        return build_study(self.source_at(point), self.kinds)
 
     def stops(self) -> list[Stop]:
         self.check_sizes()
@@ -114,7 +114,7 @@ class Points:
 
         def held(point: Point) -> float:
             try:
-                count, problems = foresee(self.source_at(point))
+                count, problems = foresee(self.source_at(point), self.kinds)
             except InvalidStudy:
                 return 0  # Other faults are reported point by point.
             if problems:

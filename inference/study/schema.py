@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from inference.study.data.forms import FORMS
 from inference.study.fields import NUMBER, either
-from inference.study.outputs.kinds import KINDS
+from inference.study.options import Kinds
 from inference.study.sections import Hypothesis, Outline, Parameter
 
 REMOVE = {"const": "remove"}
@@ -22,7 +22,7 @@ class Plain(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
 
-def json_schema() -> dict[str, Any]:
+def json_schema(specs: Kinds) -> dict[str, Any]:
     """Keys are required only of a study that extends no other: the other may supply them."""
     definitions: dict[str, Any] = {}
 
@@ -32,7 +32,7 @@ def json_schema() -> dict[str, Any]:
         return schema
 
     study = described(Outline)
-    kinds = {kind: described(model) for kind, model in KINDS.items()}
+    kinds = {kind: described(model) for kind, model in specs.items()}
     forms = {key: described(model) for key, model in FORMS.items()}
     parameter, hypothesis = described(Parameter), described(Hypothesis)
     hypothesis["additionalProperties"] = {**NUMBER, "description": "A parameter's value: short for `fix`."}

@@ -7,7 +7,7 @@ from typing import Any
 from inference.errors import Problem
 from inference.study.changes import with_changes
 from inference.study.data.data import Data
-from inference.study.outputs.base import Options
+from inference.study.options import Options
 from inference.study.sections import Hypothesis, Parameter
 from inference.study.source import Source
 

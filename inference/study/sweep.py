@@ -18,6 +18,7 @@ from inference.study.document import KeyPath
 from inference.study.extends import FILE_KEY, seen_from
 from inference.study.fields import Slip
 from inference.study.limits import MAX_POINTS
+from inference.study.options import Kinds
 from inference.study.python import load_python
 from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
@@ -76,6 +77,7 @@ class Product(Sequence[Point]):
 @dataclass
 class SweepReader:
     source: Source
+    kinds: Kinds
     problems: list[Problem] = field(default_factory=list)
     steps: int = 0
 
@@ -109,7 +111,7 @@ class SweepReader:
         return sorted(found, key=lambda axis: not axis.target)
 
     def data(self, source: Source, wanted: frozenset[str] = frozenset()) -> DataBuilder:
-        formulas = find_all(source)[1]
+        formulas = find_all(source, self.kinds)[1]
         return DataBuilder(
             source, replace(formulas, wanted=formulas.wanted | wanted), load_python(source).functions
         )

@@ -3,10 +3,10 @@
 import pytest
 
 import inference
-from inference.methods.bayes import factor
-from inference.methods.context import Context
+from inference.bayes import factor
 from inference.model.simulate import batch_of
-from inference.study.load import load_study
+from inference.outputs.context import Context
+from inference.outputs.load import load_study
 
 
 class Found:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import inference
-from inference.methods import calibration
+from inference.outputs.calibration import run as calibration
 
 Y = np.array([0.3, -1.2, 0.8, 2.1, -0.4, 0.0, 1.1, -0.7, 0.5, 0.2])
 MEAN = {

@@ -8,18 +8,19 @@ import pytest
 from scipy import integrate, special, stats
 
 import inference
+from inference.bayes import evidence
+from inference.bayes.search import search
+from inference.bayes.target import Target
 from inference.errors import InvalidStudy
-from inference.methods.bayes import evidence, intervals
-from inference.methods.bayes.search import search
-from inference.methods.bayes.target import Target
-from inference.methods.context import Context
-from inference.methods.rows import Verdict
 from inference.model.build import build_model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.sampler import Trace
+from inference.outputs.context import Context
+from inference.outputs.interval import credible as intervals
+from inference.outputs.load import load_study
 from inference.pipeline.exports import export
 from inference.store import read_result, result_path, write_result
-from inference.study.load import load_study
+from inference.verdicts import Verdict
 
 SHARE, POSITIVE = {"min": 0, "max": 1}, {"min": 0}
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from inference.methods.bayes import intervals
-from inference.methods.context import Context
-from inference.study.load import load_study
+from inference.outputs.context import Context
+from inference.outputs.interval import credible as intervals
+from inference.outputs.load import load_study
 
 
 def shortest(law, level):

@@ -5,12 +5,12 @@ import pytest
 from scipy import integrate, stats
 
 import inference
+from inference.bayes.locate import locate
+from inference.bayes.target import Target
 from inference.errors import InvalidStudy
-from inference.methods.bayes.locate import locate
-from inference.methods.bayes.target import Target
 from inference.model.build import build_model
 from inference.model.priors import build_prior
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 
 def study_of(parameters, priors, line="normal(a, 1)", **more):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from inference.bayes import batched, factor, scan
+from inference.bayes.locate import locate
+from inference.bayes.target import Target
 from inference.errors import InvalidStudy
-from inference.methods.bayes import batched, factor, scan
-from inference.methods.bayes.locate import locate
-from inference.methods.bayes.target import Target
 from inference.model.build import build_model
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 PRIORS = {"a": "uniform(0, 2)", "b": "normal(3, 2)", "c": "log_uniform(1, 100)"}
 MEANS = {"a": 1, "b": 3, "c": 99 / np.log(100)}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.methods.bayes import proposals
+from inference.bayes import proposals
 from inference.numerics.sampling import sampler
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.metric import Dense

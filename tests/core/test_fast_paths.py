@@ -5,10 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inference.methods.bayes.linear import triangles
-from inference.methods.checks import check_study
-from inference.methods.compute import compute
-from inference.methods.context import Context
+from inference.bayes.linear import triangles
 from inference.methods.fitting import guard
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.surface import Surface
@@ -17,7 +14,10 @@ from inference.model.build import build_model
 from inference.model.likelihood import log_kernel
 from inference.model.padding import Padding
 from inference.model.simulate import Simulator, batch_of, rows_of
-from inference.study.load import load_study
+from inference.outputs.compute import compute
+from inference.outputs.context import Context
+from inference.outputs.load import load_study
+from inference.outputs.validation import check_study
 
 LONG = pieces.FEWEST_ROWS + 77
 

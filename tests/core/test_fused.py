@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from inference.bayes import target
+from inference.bayes.kernels import scored
 from inference.formula.elementwise import ELEMENTWISE
-from inference.methods.bayes import target
-from inference.methods.bayes.kernels import scored
 from inference.methods.fitting import fused, guard, kernels
 from inference.methods.fitting.best import best_fit, fitter_at
 from inference.methods.fitting.likelihood import Likelihood
@@ -13,7 +13,7 @@ from inference.methods.fitting.surface import Surface, same
 from inference.model.build import build_model
 from inference.model.simulate import Simulator, batch_of
 from inference.numerics import vectorised
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 X = np.linspace(0.05, 0.95, 64)
 THETA = np.array([0.6, 0.8, 1.3])

@@ -8,7 +8,7 @@ from inference.methods.fitting.likelihood import Likelihood
 from inference.model.build import build_model
 from inference.model.formulas import ROW_WEIGHTS
 from inference.model.pieces import ROWS_PER_PIECE, cut
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 
 def model_of(data, line):

@@ -20,7 +20,7 @@ from inference.frequentist.sampling.simulated import Simulated, Weighted
 from inference.frequentist.theory.pivots import linear_model
 from inference.methods.fitting.best import best_fit
 from inference.model.build import build_model
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 from inference.toys.budget import Budget
 from inference.toys.streams import Streams
 

@@ -5,10 +5,10 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from inference.methods import adjust
 from inference.methods.fitting.descent import Descent
+from inference.outputs.adjust import run as adjust
+from inference.outputs.adjust.spec import Adjust
 from inference.records import Row
-from inference.study.outputs.kinds import Adjust
 
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
 ON_OFF = {

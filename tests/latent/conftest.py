@@ -6,7 +6,7 @@ from inference.model.build import build_model
 from inference.model.latent import marginal_of
 from inference.model.latent.marginal import survey
 from inference.model.traced import jax
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 
 @jax.jit

@@ -2,10 +2,10 @@
 
 import pytest
 
-from inference.methods.compute import compute
-from inference.methods.context import Context
+from inference.outputs.compute import compute
+from inference.outputs.context import Context
+from inference.outputs.load import load_study
 from inference.pipeline.sharing import Claims, SharedRunner
-from inference.study.load import load_study
 
 TRUTH = {"rate": 1}
 STUDY = {

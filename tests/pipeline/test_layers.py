@@ -14,8 +14,10 @@ CHAIN = [
     "api",
     "answers",
     "pipeline",
-    "methods",
+    "outputs",
     "frequentist",
+    "bayes",
+    "methods",
     "toys",
     "model",
     "study",
@@ -25,13 +27,13 @@ CHAIN = [
 BASE = {"errors", "records", "verdicts", "arrays", "cache"}
 STORED = {"store", "packing", "tabular"}
 ALLOWED = {name: {*CHAIN[position:], *BASE} for position, name in enumerate(CHAIN)}
-for name in CHAIN[: CHAIN.index("methods")]:
+for name in CHAIN[: CHAIN.index("frequentist")]:
     ALLOWED[name] |= {*STORED, "report", "__version__"}
 # A study sets JAX up before it imports a `python` file.
-for name in ("methods", "frequentist", "toys", "model", "study"):
+for name in ("outputs", "bayes", "methods", "frequentist", "toys", "model", "study"):
     ALLOWED[name].add("numerics")
 # The fits are still among the methods.
-ALLOWED["frequentist"] |= {"methods"}
+ALLOWED["toys"] |= {"methods"}
 ALLOWED |= {"numerics": {"numerics", *BASE}, "report": {"report", *STORED, *BASE}}
 ALLOWED |= dict.fromkeys(STORED, STORED | BASE) | dict.fromkeys(BASE, BASE)
 ALLOWED["tables"] = {"tables", *BASE}

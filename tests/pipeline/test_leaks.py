@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from inference.errors import OutputFailed
-from inference.methods import estimate
+from inference.outputs.estimate import run as estimate
 from inference.pipeline import RunStopped, launch
 from inference.pipeline.request import Planner, Request
 from inference.pipeline.running import Session, Settings

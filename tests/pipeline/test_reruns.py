@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from inference.errors import InvalidStudy
-from inference.methods import estimate
+from inference.outputs.estimate import run as estimate
 from inference.pipeline import RunStopped
 from inference.store import Run, result_path
 
@@ -139,7 +139,7 @@ def test_a_copied_project_and_moved_results_still_serve(bench, tmp_path_factory)
 
 
 def test_a_fault_in_the_report_spares_the_numbers(bench, monkeypatch):
-    monkeypatch.setattr("inference.report.page.write_report", lambda run, into: 1 / 0)
+    monkeypatch.setattr("inference.report.page.write_report", lambda *arguments: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bench.run_here(report=True)
     assert bench.rows(quantity="estimate")

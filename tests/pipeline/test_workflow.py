@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 from inference.pipeline.costs import Cost
 from inference.pipeline.plan import PROCESSES_ON_A_GPU, pack_jobs
@@ -74,13 +75,13 @@ def test_a_shard_keeps_to_the_tasks_of_its_own_device(bench):
 
 def jobs(kind, count, cost, workers):
     tasks = [Task("output", kind, {"point": number}, str(number)) for number in range(count)]
-    found = pack_jobs(tasks, {task.key: cost for task in tasks}, workers, "cpu")
+    found = pack_jobs(tasks, {task.key: replace(cost, rule=kind) for task in tasks}, workers, "cpu")
     assert sorted(position for job in found.values() for position in job.tasks) == list(range(count))
     return list(found)
 
 
 def test_small_tasks_are_packed_and_long_ones_get_shards():
-    fit, day = Cost(0.004, 1500, False, False), Cost(86400, 1500, True, True)
+    fit, day = Cost("estimate", 0.004, 1500, False, False), Cost("test", 86400, 1500, True, True)
     assert jobs("estimate", 1, fit, workers=64) == ["estimate-0"]
     assert jobs("estimate", 1000, fit, workers=2) == ["estimate-0", "estimate-1", "shard-0"]
     assert jobs("estimate", 1000, fit, workers=None) == ["estimate-0"]

@@ -3,10 +3,10 @@ import math
 
 import pytest
 
+from inference.outputs.registry import KINDS, wording_of
 from inference.report import attention
 from inference.report.outputs import gather
-from inference.report.quantities import HEADLINES
-from inference.report.sentences.answers import WRITERS, answers
+from inference.report.sentences import answers
 
 # For each: the kind, its options, its lines, and what the answer must say.
 CASES = [
@@ -129,25 +129,25 @@ CASES = [
 @pytest.mark.parametrize(("kind", "options", "lines", "expected"), CASES)
 def test_each_kind_is_put_into_words(stored, rows, kind, options, lines, expected):
     found = [row for line in lines for row in rows(**line)]
-    (output,) = gather(stored(("out", kind, {}, found), outputs={"out": options}))
+    (output,) = gather(stored(("out", kind, {}, found), outputs={"out": options}), wording_of)
     assert expected in " ".join(answers(output))
 
 
 def test_the_cases_cover_every_kind():
-    assert {case[0] for case in CASES} == set(WRITERS) == {*HEADLINES, "simulate"}
+    assert {case[0] for case in CASES} == set(KINDS)
 
 
 @pytest.mark.parametrize(("kind", "options", "lines", "expected"), CASES)
 def test_a_failed_output_claims_nothing(stored, rows, kind, options, lines, expected):
     found = [row for line in lines for row in rows(**line)]
     failed = [row for each in found for row in rows(of=each.of, status="failed", **{each.quantity: None})]
-    (output,) = gather(stored(("out", kind, {}, failed), outputs={"out": options}))
+    (output,) = gather(stored(("out", kind, {}, failed), outputs={"out": options}), wording_of)
     assert answers(output) == ["There is no trustworthy answer."]
 
 
 def test_options_of_the_first_sweep_point_are_not_claimed_for_the_others(stored, rows):
     points = [("out", "test", {"outputs.out.alpha": a}, rows(p=0.02, reject=a > 0.02)) for a in (0.05, 0.01)]
-    (output,) = gather(stored(*points, outputs={"out": {"alpha": 0.05}}))
+    (output,) = gather(stored(*points, outputs={"out": {"alpha": 0.05}}), wording_of)
     assert (
         answers(output)[1]
         == "With outputs.out.alpha = 0.01: The null hypothesis is not rejected: the p-value is 0.0200."
@@ -171,20 +171,22 @@ def test_options_of_the_first_sweep_point_are_not_claimed_for_the_others(stored,
     ],
 )
 def test_the_asymptotic_answer_is_faulted_only_where_it_misleads(stored, rows, line, expected):
-    (output,) = gather(stored(("out", "test", {}, rows(**line)), outputs={"out": {"alpha": 0.05}}))
+    (output,) = gather(
+        stored(("out", "test", {}, rows(**line)), outputs={"out": {"alpha": 0.05}}), wording_of
+    )
     text = attention.misleading(output)
     assert expected in text if expected else not text
 
 
 def test_a_posterior_that_leans_on_its_prior_is_pointed_out(stored, rows):
     found = [*rows(of="s", prior_sensitivity=0.2), *rows(of="b", prior_sensitivity=0.01)]
-    (output,) = gather(stored(("out", "posterior", {}, found)))
+    (output,) = gather(stored(("out", "posterior", {}, found)), wording_of)
     assert attention.prior_matters(output) == "For s: Another prior would change the posterior."
 
 
 def test_a_model_that_fits_poorly_is_pointed_out(stored, rows):
     found = [*rows(p=0.001, under="quiet"), *rows(p=0.4, under="full")]
-    (output,) = gather(stored(("out", "goodness_of_fit", {}, found)))
+    (output,) = gather(stored(("out", "goodness_of_fit", {}, found)), wording_of)
     (concern,) = attention.concerns(output)
     assert concern.startswith("Under quiet: The model that it tests fits poorly")
 
@@ -194,7 +196,7 @@ def test_an_interval_is_not_called_empty_because_its_asymptotic_form_is(stored, 
         *rows(of="s", level=0.9, upper=0.3897, via="exact"),
         *rows(of="s", level=0.9, upper_asymptotic=None, status="empty", via="asymptotic"),
     ]
-    (output,) = gather(stored(("out", "interval", {}, found)))
+    (output,) = gather(stored(("out", "interval", {}, found)), wording_of)
     assert answers(output) == ["The 90% confidence upper limit on signal (s) is 0.3897 counts."]
     assert output.how == "interval, via exact"
     assert "no interval for s" in attention.misleading(output)

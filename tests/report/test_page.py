@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from inference.outputs.registry import wording_of
 from inference.records import Result
 from inference.report.exports import tex_text
 from inference.report.mathml import equation
@@ -19,7 +20,7 @@ AWKWARD = "<b id=x>R&D</b> {{ 7*7 }} 5% $a_b$ | \\input{x} #1"
 
 
 def page_of(run):
-    write_report(run, run.folder)
+    write_report(run, run.folder, wording_of)
     return (run.folder / "report.html").read_text(encoding="utf-8")
 
 

@@ -6,6 +6,7 @@ import pytest
 from matplotlib.text import Text
 from PIL import Image
 
+from inference.outputs.registry import wording_of
 from inference.records import Figure, Layer, Panel
 from inference.report import pictures, plots
 from inference.report.outputs import gather
@@ -95,7 +96,7 @@ def test_a_million_points_make_small_files_and_the_caption_says_so(tmp_path):
 
 def test_a_sweep_of_one_number_is_a_curve_in_order_with_its_errors(stored, rows):
     points = [("fit", "estimate", {"data.n": n}, rows(of="s", estimate=2 * n, error=1)) for n in (100, 1, 10)]
-    ((panel,),) = (figure.panels for figure in sweep_figures(gather(stored(*points))[0]))
+    ((panel,),) = (figure.panels for figure in sweep_figures(gather(stored(*points), wording_of)[0]))
     assert (panel.x_label, panel.y_label, panel.log_x) == ("data.n", "signal (counts)", True)
     assert (list(panel.layers[0].x), list(panel.layers[0].high)) == ([1, 10, 100], [3, 21, 201])
 
@@ -103,7 +104,7 @@ def test_a_sweep_of_one_number_is_a_curve_in_order_with_its_errors(stored, rows)
 def test_a_failed_point_is_a_gap_in_the_curve(stored, rows):
     points = [("fit", "estimate", {"data.n": n}, rows(of="s", estimate=n, error=1)) for n in (1, 3)]
     failed = ("fit", "estimate", {"data.n": 2}, rows(failed=None, status="failed"))
-    (figure,) = sweep_figures(gather(stored(*points, failed))[0])
+    (figure,) = sweep_figures(gather(stored(*points, failed), wording_of)[0])
     np.testing.assert_array_equal(figure.panels[0].layers[-1].y, [1, np.nan, 3])
 
 
@@ -112,7 +113,7 @@ def test_a_sweep_of_two_numbers_is_a_heat_map(stored, rows):
     points = [
         ("fit", "estimate", {"data.a": a, "data.b": b}, rows(of="s", estimate=10 * a + b)) for a, b in grid
     ]
-    (figure,) = sweep_figures(gather(stored(*points))[0])
+    (figure,) = sweep_figures(gather(stored(*points), wording_of)[0])
     (image,) = figure.panels[0].layers
     assert image.mark == "image" and image.z[7, 8] == 87 and np.isnan(image.z[3, 2])
 
@@ -120,7 +121,7 @@ def test_a_sweep_of_two_numbers_is_a_heat_map(stored, rows):
 def test_swept_cls_limits_have_their_expected_bands(stored, rows):
     ends = {"upper": 9, "expected_m2": 1, "expected_m1": 2, "expected": 3, "expected_p1": 4, "expected_p2": 5}
     points = [("limit", "interval", {"data.m": m}, rows(of="s", level=0.95, **ends)) for m in (1, 2, 3)]
-    (figure,) = sweep_figures(gather(stored(*points))[0])
+    (figure,) = sweep_figures(gather(stored(*points), wording_of)[0])
     outer, inner, expected, observed = figure.panels[0].layers
     assert [outer.low[0], inner.low[0], expected.y[0], inner.high[0], outer.high[0]] == [1, 2, 3, 4, 5]
     assert list(observed.y) == [9, 9, 9]

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from inference.outputs.registry import wording_of
 from inference.report import rounding
 from inference.report.outputs import gather
 from inference.report.quantities import rounded
@@ -28,13 +29,13 @@ from inference.report.quantities import rounded
     ],
 )
 def test_numbers_keep_the_digits_that_matter(stored, rows, quantities, expected):
-    (line,) = gather(stored(("out", "estimate", {}, rows(**quantities))))[0].lines
+    (line,) = gather(stored(("out", "estimate", {}, rows(**quantities))), wording_of)[0].lines
     assert [rounded(line, name)[0] for name in quantities] == expected
 
 
 def test_monte_carlo_error_ends_the_digits_and_shows_where_it_reaches_them(stored, rows):
     found = rows(p=(0.014873, 0.00071), power=(0.62981, 1e-9), size=(0.0003, 0.002), p_local=(0.001962, 6e-5))
-    (line,) = gather(stored(("out", "test", {}, found)))[0].lines
+    (line,) = gather(stored(("out", "test", {}, found)), wording_of)[0].lines
     assert rounded(line, "p") == ("0.0149", "0.0007")
     assert rounded(line, "power") == ("0.630", "")
     assert rounded(line, "size") == ("0.0003", "0.002")

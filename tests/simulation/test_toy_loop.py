@@ -12,7 +12,7 @@ from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import Summary, expectations
 from inference.frequentist.studies.truths import Truth
 from inference.model.build import build_model
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 from inference.toys.budget import Budget
 from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import ToyLoop

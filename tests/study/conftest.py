@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from inference.errors import InvalidStudy
-from inference.study.load import load_points
+from inference.outputs.load import load_points
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from inference.formula.tree import unparse
-from inference.study.load import load_study
+from inference.outputs.load import load_study
 
 RUNS = """
     Site,X,y,Redshift (CMB),note,run

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inference.study.load import load_points, load_study
+from inference.outputs.load import load_points, load_study
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ import pytest
 from inference.formula.parser import parse
 from inference.formula.scope import Scope
 from inference.formula.sizes import Sizes
-from inference.methods.checks import check_study
 from inference.model.layout import Layout
+from inference.outputs.load import load_study, open_points
+from inference.outputs.validation import check_study
 from inference.study.data import files
-from inference.study.load import load_study, open_points
 from inference.tables import table
 
 STUDY = "parameters: {mu: }\nmodel:\n  y: normal(mu, 1)\noutputs: {fit: {kind: estimate}}\n"
@@ -70,7 +70,7 @@ import json, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from inference.errors import InvalidStudy
-from inference.study.load import load_points
+from inference.outputs.load import load_points
 for path in sys.argv[1:]:
     try:
         load_points(path)

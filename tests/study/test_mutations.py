@@ -7,8 +7,8 @@ import random
 import pytest
 
 from inference.errors import InvalidStudy
+from inference.outputs.load import load_points
 from inference.study.document import read_document
-from inference.study.load import load_points
 
 COUNT = int(os.environ.get("MUTATIONS", 500))
 STUDY = """\

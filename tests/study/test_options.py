@@ -5,9 +5,9 @@ import jsonschema
 import pytest
 from pytest import approx
 
+from inference.outputs.load import load_study
+from inference.outputs.registry import KINDS, specs
 from inference.study.document import read_document
-from inference.study.load import load_study
-from inference.study.outputs.kinds import KINDS
 from inference.study.schema import json_schema
 
 
@@ -73,7 +73,7 @@ def test_a_hypothesis_may_be_written_in_place_and_in_short(base):
 
 @pytest.fixture(scope="module")
 def validator():
-    schema = json.loads(json.dumps(json_schema(), allow_nan=False))
+    schema = json.loads(json.dumps(json_schema(specs()), allow_nan=False))
     return jsonschema.Draft202012Validator(schema)
 
 

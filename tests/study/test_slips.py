@@ -2,8 +2,8 @@
 
 import pytest
 
+from inference.outputs.load import load_study
 from inference.study.changes import parse_change
-from inference.study.load import load_study
 
 TEST = "outputs.t={kind: test, h0: {mu: 0}}"
 VECTOR = "parameters.mu.size=3"

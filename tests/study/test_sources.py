@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from inference.study.load import load_points, load_study
+from inference.outputs.load import load_points, load_study
 from inference.study.source import Source
 
 BASE = """
@@ -112,7 +112,7 @@ def test_errors_in_python_are_placed(base, write, refusal):
 
 def test_loading_imports_nothing_heavy(base):
     code = (
-        f"import sys; from inference.study.load import load_points; load_points({base});"
+        f"import sys; from inference.outputs.load import load_points; load_points({base});"
         "print({'jax', 'pandas', 'scipy', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,5 +1,5 @@
 from inference.errors import Problem
-from inference.study.load import load_points, open_points
+from inference.outputs.load import load_points, open_points
 from inference.tables import read
 
 CATALOGUE = {"source": ["Vela", "007", "Vela", "a/b {c}"], "y": [1, 2, 3, 4]}

@@ -9,7 +9,7 @@ from inference.study.checks.outputs import Outputs
 from inference.study.checks.values import Values
 from inference.study.data.build import DataBuilder
 from inference.study.formulas import Formulas
-from inference.study.outputs.base import Options
+from inference.study.options import Options
 from inference.study.sections import Hypothesis
 from inference.study.source import Source
 from inference.study.variants import Variants
@@ -63,9 +63,10 @@ def check_values(
     builder: DataBuilder,
     hypotheses: Mapping[str, Hypothesis],
     outputs: Mapping[str, Options],
+    kinds: Collection[str],
 ) -> Iterator[Problem]:
     yield from values.declarations(builder.entries)
     for name, hypothesis in hypotheses.items():
         yield from values.hypothesis(hypothesis, variants.hypotheses[name][0])
     for name, options in outputs.items():
-        yield from Outputs(values, variants, formulas).check(name, options)
+        yield from Outputs(values, variants, formulas, kinds).check(name, options)

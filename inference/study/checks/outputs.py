@@ -1,7 +1,7 @@
 """Whether what each output names exists, and is of the right kind."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from inference.errors import Problem, nearest
@@ -9,8 +9,7 @@ from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.formulas import Formulas
 from inference.study.limits import MAX_GRID
-from inference.study.outputs.base import Options, Truth
-from inference.study.outputs.kinds import KINDS, REFERENCES, Solve
+from inference.study.options import Options, Truth
 from inference.study.source import listed, mapping
 from inference.study.variants import HYPOTHESIS_KEYS, Variants
 
@@ -20,6 +19,7 @@ class Outputs:
     values: Values
     variants: Variants
     formulas: Formulas
+    kinds: Collection[str]
 
     def check(self, name: str, options: Options) -> Iterator[Problem]:
         given = {
@@ -29,26 +29,22 @@ class Outputs:
         }
         for key, value in sorted(given.items()):
             path = ("outputs", name, key)
-            if key in REFERENCES:
+            if key in options.references:
                 for other in listed(value):
-                    yield from self.reference(other, REFERENCES[key], path)
+                    yield from self.reference(other, options.references[key], path)
             elif key in HYPOTHESIS_KEYS:
                 for hypothesis in listed(value):
                     yield from self.hypothesis(hypothesis, path)
             elif key == "of":
                 under = ["full", *(item for item in given.get("under", ()) if isinstance(item, str))]
-                yield from self.quantities(value, under, path, is_region=options.kind == "region")
+                yield from self.quantities(value, under, path)
             elif key == "truth":
                 yield from self.truth(value, path)
-            elif key == "solve":
-                yield from self.solve(value, given.get("truth", {}), path)
-            elif key == "proposal":
-                for parameter in value:
-                    yield from self.values.named(parameter, (*path, parameter))
+        yield from options.problems(self.values, ("outputs", name))
 
     def reference(self, name: str, wanted: str, path: KeyPath) -> Iterator[Problem]:
         kinds = {other: str(mapping(options).get("kind")) for other, options in self.variants.outputs.items()}
-        if name in kinds and (kinds[name] == wanted or kinds[name] not in KINDS):
+        if name in kinds and (kinds[name] == wanted or kinds[name] not in self.kinds):
             return
         cause = (
             f"`{name}` is of kind `{kinds[name]}`, not `{wanted}`."
@@ -69,9 +65,7 @@ class Outputs:
                 remedy += " To fix a parameter, write `{s: 0}`."
             yield self.values.problem(path, f"There is no hypothesis `{hypothesis}`.", remedy)
 
-    def quantities(
-        self, asked: list[str], under: list[str], path: KeyPath, is_region: bool
-    ) -> Iterator[Problem]:
+    def quantities(self, asked: list[str], under: list[str], path: KeyPath) -> Iterator[Problem]:
         source, worlds = self.values.source, self.formulas.worlds
         defined = {name for key in under for name in worlds.get(key, worlds["full"]).lines["define"]}
         for name in asked:
@@ -85,13 +79,6 @@ class Outputs:
                 elif "," in name:
                     remedy = f"Write a list: `[{name}]`."
                 yield self.values.problem(path, f"`{name}` is neither a parameter nor a definition.", remedy)
-        if (
-            is_region
-            and len(asked) == 1
-            and asked[0] in self.values.parameters
-            and self.values.size(asked[0]) != 2
-        ):
-            yield self.values.problem(path, "A region is of two quantities.", "Write `of: [a, b]`.")
 
     def truth(self, truth: Truth, path: KeyPath) -> Iterator[Problem]:
         grids = {name: values for name, values in truth.items() if isinstance(values, list)}
@@ -108,33 +95,4 @@ class Outputs:
         if (count := math.prod(map(len, grids.values()))) > MAX_GRID:
             yield self.values.problem(
                 path, f"This is {count:,} truths; the limit is {MAX_GRID:,}.", "Use coarser grids."
-            )
-
-    def solve(self, solve: Solve, truth: Truth, path: KeyPath) -> Iterator[Problem]:
-        source, place = self.values.source, (*path, "for")
-        section, _, name = solve.path.partition(".")
-        numbers = [
-            key
-            for key in source.section("data")
-            if key in self.values.data.values and not self.values.data.values[key].ndim
-        ]
-        if not math.isfinite(solve.between[1] - solve.between[0]):
-            yield self.values.problem(
-                (*path, "between"), "The range to search is not finite.", "Give two numbers."
-            )
-        elif section == "truth":
-            yield from self.values.named(name, place)
-            yield from self.values.allowed(name, solve.between, (*path, "between"))
-            if name in truth:
-                cause = f"`{name}` is solved for, so its `truth` has no effect."
-                yield self.values.problem(place, cause, f"Remove `{name}` from `truth`.")
-        elif section != "data" or name not in numbers:
-            known = [
-                *(f"data.{key}" for key in numbers),
-                *(f"truth.{key}" for key in source.section("parameters")),
-            ]
-            ending = [option for option in known if option.partition(".")[2] == solve.path]
-            cause = f"`{solve.path}` is neither a single number under `data` nor a parameter's `truth`."
-            yield self.values.problem(
-                place, cause, f"Write `{ending[0]}`." if ending else nearest(solve.path, known)
             )

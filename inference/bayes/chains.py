@@ -1,0 +1,272 @@
+"""A posterior by Markov chains, tuned and run until they have converged."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.bayes.centring import recentred
+from inference.bayes.convergence import MOST_DIVERGENT, R_HAT, convergence_verdict, describe
+from inference.bayes.multimodal import explore
+from inference.bayes.proposals import own_move
+from inference.bayes.sample import Chains, PosteriorRequest, PosteriorSample, faint_modes, values_at
+from inference.bayes.search import Search
+from inference.bayes.tails import check_tails
+from inference.bayes.target import Target
+from inference.numerics.sampling.diagnostics import diagnose
+from inference.numerics.sampling.hamiltonian import Tuning
+from inference.numerics.sampling.metric import metric_of
+from inference.numerics.sampling.mixture import fit_mixture
+from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace
+from inference.numerics.sampling.state import State
+
+# The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
+WORK = 8e9
+OVERHEAD = 50_000
+# A step by the user's own proposal takes as long as this many calls.
+PROPOSAL_CALLS = 5
+# Under this cost, a call takes hardly longer for twice the chains.
+CHEAP = 200
+# Numbers kept before draws are thinned: 128 MB.
+MOST_STORED = 16_000_000
+# With more numbers than this, only the slowest coordinate is diagnosed between rounds.
+MANY_TO_DIAGNOSE = 1_000_000
+# In more dimensions, a fitted mixture is too poor a proposal for jumps to be accepted.
+MOST_TO_JUMP = 40
+# With a smaller ESS for each iteration, tuning again is quicker than running on.
+POOR_MIXING = 0.06
+MOST_RETUNES = 4
+# Iterations that are enough to tell how a hierarchy should be centred.
+GLIMPSE = 20
+# In a hierarchy, the curvature changes from place to place.
+CAUTIOUS_ACCEPTANCE = 0.91
+# How many times its `ess` a caller's own precision may call for.
+MOST_BEYOND = 40
+# A mode with fewer independent draws than this is not weighed by them.
+LEAST_VISITS = 3
+
+
+def chain_count(target: Target, request: PosteriorRequest) -> int:
+    """As many chains as fill the processor's vectors, yet few enough for each to be long."""
+    least = 64 if target.cost < CHEAP and request.ess >= 4000 and not request.draws else 32
+    many = 2 ** round(np.log2(np.clip(request.ess / 200, least, 256)))
+    return request.chains or int(min(many, max(8, target.widest)))
+
+
+@dataclass
+class ChainRunner:
+    """One posterior's sampling: its warm-ups, its count of work, and its present coordinates."""
+
+    target: Target
+    request: PosteriorRequest
+    rng: np.random.Generator
+    calls: int = 0
+    tempered: bool = False
+    # The target and the first chains' points, for each stretch of warm-up.
+    discarded: list[tuple[Target, Floats]] = field(default_factory=list)
+
+    def density(self, x: Floats) -> tuple[Floats, Floats]:
+        self.calls += 1
+        return self.target.density(x)
+
+    @property
+    def calls_left(self) -> float:
+        allowed = WORK * max(1.0, self.request.ess / 4000) * self.request.effort
+        overhead = OVERHEAD * (PROPOSAL_CALLS if self.request.proposal else 1)
+        return max(allowed / (overhead + self.target.width * self.target.cost), 1500) - self.calls
+
+    def discard(self, x: Floats) -> None:
+        self.discarded.append((self.target, x[:, :4].copy()))
+
+    def start(self, found: Search, chains: int) -> Sampler:
+        """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
+        target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
+        hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
+        self.tempered = (
+            hard and not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
+        )
+        if self.tempered:
+            x, mixture = explore(target.widened(), found, rng, request.effort)
+            state = State.at(target.density, x[np.arange(chains) % len(x)])
+        else:
+            mixture, state = None, overdispersed_starts(target, found, chains, rng)
+        tuning = Tuning(
+            metric_of(peaks.x[0, : target.smooth], peaks.factor[0]), 0.7 / max(target.smooth, 1) ** 0.25
+        )
+        sampler = Sampler(
+            self.density, state, tuning, KERNELS.get(request.via, KERNELS["mcmc"]), target.spans, mixture
+        )
+        if target.space.shifted:
+            sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
+        if request.proposal:
+            sampler.own, sampler.left = own_move(target, request.proposal, self.density)
+            sampler.kernel = sampler.kernel if sampler.left[: target.smooth].any() else None
+        return sampler
+
+    def warm_up(self, sampler: Sampler, patience: float = 1.0, seen: Floats | None = None) -> None:
+        """A hierarchy is recentred, and the warm-up repeated, until its coordinates suit the data."""
+        length = self.request.warmup
+        if self.target.space.shifted and seen is None:
+            glimpse = GLIMPSE if length is None else length // 3
+            seen = sampler.warm_up(self.rng, glimpse)
+            self.discard(seen[1:])
+            length = length and length - glimpse
+        for attempt in range(4 if length is None else 1):
+            moved = seen is not None and self.recentre(sampler, seen)
+            if attempt and not moved:
+                break
+            seen = sampler.warm_up(self.rng, length, patience)
+            self.discard(seen[1:])
+
+    def recentre(self, sampler: Sampler, seen: Floats) -> bool:
+        """Moves the sampler to a better centring, judged from (iterations, chains, coordinates), if any."""
+        recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
+        keep = sampler.mixture or sampler.own
+        found = None if keep else recentred(self.target, recent[-1200:], sampler.state.x)
+        if found is not None:
+            self.target, x = found
+            seen_again = State.at(self.target.density, x)
+            sampler.state = seen_again.pick(np.arange(len(x) - len(sampler.state.x), len(x)))
+            x, gradient = x[:, : sampler.smooth], seen_again.gradient[:, : sampler.smooth]
+            metric = metric_of(x.mean(axis=0), np.diag(x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150))
+            sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
+        return found is not None
+
+    def retune(self, sampler: Sampler, run: Trace, attempt: int, found: Search) -> None:
+        """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
+        self.discard(run.x)
+        target, rng = self.target, self.rng
+        if run.divergent.mean() > MOST_DIVERGENT / 2:
+            sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
+        sampler.tries = 3 * (attempt + 1)
+        self.warm_up(sampler, 2.0 ** (attempt + 1), run.x)
+        if attempt and target.size <= MOST_TO_JUMP and target is self.target and not self.request.proposal:
+            x = run.x.reshape(-1, target.size)
+            x = x[:: 1 + len(x) // 6000]
+            fitted = fit_mixture(x, np.zeros(len(x)), rng)
+            # The wide copies reach into tails that are too heavy for trajectories.
+            wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
+            sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
+
+    def extended(self, sampler: Sampler, run: Trace, thin: int, column: int, room: int) -> Trace:
+        """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
+        while self.calls_left > 0:
+            _, bulk, tail = diagnose(run.x[:, :, column].T[None])
+            need = self.request.ess / min(bulk[0], tail[0])
+            if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
+                break
+            run = Trace.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
+        return run
+
+    def posterior(self, run: Trace, thin: int) -> PosteriorSample:
+        """The draws so far, with the diagnostics of every quantity and parameter."""
+        target, quantities = self.target, self.request.quantities
+        draws, chains, size = run.x.shape
+        thetas = target.thetas(run.x.swapaxes(0, 1).reshape(-1, size))
+        values = values_at(target, quantities, thetas)
+        others = np.setdiff1d(target.columns, [q.element for q in quantities if q.element is not None])
+        watched = np.vstack([values, thetas.T[others]]) if len(others) else values
+        discarded = list(self.discarded)
+
+        def warmup() -> Floats:
+            parts = [
+                old.thetas(x.reshape(-1, size)).reshape(*x.shape[:2], -1) for old, x in discarded if len(x)
+            ]
+            return np.concatenate([np.empty((0, min(chains, 4), thetas.shape[1])), *parts])
+
+        record = Chains(run, warmup, diagnose(watched.reshape(-1, chains, draws)), thin)
+        batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
+        weights = np.full(len(thetas), 1 / len(thetas))
+        return PosteriorSample(
+            target, thetas, weights, values, quantities, "", "", batches=batches, chains=record
+        )
+
+
+def slowest_column(posterior: PosteriorSample) -> int | None:
+    """The coordinate of the quantity with the least ESS, if it is a parameter."""
+    assert posterior.chains
+    _, bulk, tail = posterior.chains.diagnostics
+    slowest = int(np.nan_to_num(np.fmin(bulk, tail), nan=np.inf).argmin())
+    element = posterior.quantities[slowest].element if slowest < len(posterior.quantities) else None
+    columns = posterior.target.columns.tolist()
+    return columns.index(element) if element in columns else None
+
+
+def overdispersed_starts(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
+    """Starts about every mode that matters, spread more widely than the posterior is."""
+    modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
+    peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
+    state = State.at(target.density, np.broadcast_to(peaks.x, (chains, target.size)).copy())
+    z, waiting = (
+        rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth)),
+        np.ones(chains, bool),
+    )
+    for spread in (1.5, 0.7, 0.2, 0.02):
+        trial = State.at(target.density, peaks.offset(spread * z).reshape(chains, -1))
+        good = waiting & (trial.log_density > state.log_density - 10 - 3 * target.smooth)
+        state, waiting = state.updated(good, trial), waiting & ~good
+        if not waiting.any():
+            break
+    return state
+
+
+def by_chains(
+    target: Target, found: Search, request: PosteriorRequest, rng: np.random.Generator
+) -> PosteriorSample:
+    """Warms up, then samples until R-hat and ESS are reached or the work runs out."""
+    chains = chain_count(target, request)
+    runner = ChainRunner(replace(target, width=chains), request, rng)
+    sampler = runner.start(found, chains)
+    runner.warm_up(sampler)
+    room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
+    first = request.draws or int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
+    thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
+    before = runner.calls
+    run = sampler.run(first, rng, thin)
+    while True:
+        posterior = runner.posterior(run, thin)
+        assert posterior.chains
+        r_hat, bulk, tail = posterior.chains.diagnostics
+        least = max(float(np.fmin.reduce([*bulk, *tail], initial=np.inf)), 1.0)
+        excess = float(np.fmax.reduce(r_hat, initial=1.0)) - 1
+        need = max(request.ess / least, excess / (R_HAT - 1))
+        if request.shortfall and need <= 1:
+            need = max(need, request.shortfall(posterior))
+        exhausted = least > MOST_BEYOND * request.ess
+        poor = (
+            least < POOR_MIXING * len(posterior.weights) / thin
+            or run.divergent.mean() / thin > MOST_DIVERGENT / 2
+        )
+        if poor and not retunes and not target.space.shifted:
+            check_tails(target, found.peaks, rng, run.x[-1])
+        affordable = runner.calls_left / max(runner.calls - before, 1)
+        if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
+            runner.retune(sampler, run, retunes, found)
+            retunes, before = retunes + 1, runner.calls
+            run = sampler.run(request.draws or min(int(first * 1.5**retunes), room), rng, thin)
+            continue
+        if request.draws or need <= 1 or affordable < 0.1 or exhausted:
+            break
+        column = slowest_column(posterior) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
+        margin = 1.15 if column is None else 1.02
+        more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
+        # Where draws are many and alike, every other one holds nearly all that they do.
+        redundant = column is not None and least < 0.4 * len(posterior.weights)
+        while len(run.x) + more > room or (redundant and thin == 1):
+            run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
+        run = Trace.joined([run, sampler.run(more, rng, thin)])
+        if column is not None:
+            run = runner.extended(sampler, run, thin, column, room)
+    separated = len(found.peaks.x) > 1 or runner.tempered
+    via = "mcmc" if request.via == "auto" else request.via
+    via = "smc" if request.via == "auto" and runner.tempered and not len(target.spans) else via
+    iterations = sum(len(x) for _, x in runner.discarded)
+    procedure = describe(posterior, sampler, runner.tempered, iterations)
+    return replace(
+        posterior,
+        via=via,
+        procedure=procedure,
+        verdict=convergence_verdict(posterior, request, need) + found.verdict,
+        separated=separated,
+        faint=faint_modes(target, found.peaks, request.quantities, min(LEAST_VISITS / least, 0.01)),
+    )

@@ -1,0 +1,103 @@
+"""What to say of a set of chains: whether they can be trusted, what to do if not, and how they were run."""
+
+import numpy as np
+
+from inference.bayes.sample import PosteriorRequest, PosteriorSample
+from inference.numerics.sampling.hamiltonian import hmc
+from inference.numerics.sampling.nuts import nuts
+from inference.numerics.sampling.sampler import Sampler
+from inference.verdicts import Verdict
+
+# The thresholds of Vehtari et al. (2021).
+R_HAT = 1.01
+LEAST_ESS = 100
+# Each half of a chain needs two pairs of lags for its autocorrelation to be summed.
+FEWEST_DRAWS = 8
+# A share of the trajectories. It is not zero, since thousands of them meet a few even in a sound posterior.
+MOST_DIVERGENT = 0.004
+
+
+def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, need: float) -> Verdict:
+    """By R-hat, ESS and divergences. `need` is how many times as many draws are still wanted."""
+    assert posterior.chains
+    (r_hat, bulk, tail), run, target = posterior.chains.diagnostics, posterior.chains.run, posterior.target
+    reported = [-1 if quantity.element is None else quantity.element for quantity in posterior.quantities]
+    others = np.setdiff1d(target.columns, reported).tolist()
+    names = [*(q.name for q in posterior.quantities), *(target.model.layout.names[c] for c in others)]
+    worst, least = (
+        int(np.nan_to_num(r_hat, nan=0.0).argmax()),
+        float(np.fmin.reduce([*bulk, *tail], initial=np.inf)),
+    )
+    if request.proposal:
+        remedy = (
+            f"The proposal is accepted {run.acceptance.mean():.0%} of the time; aim for 20% to 60%, or drop "
+            "it."
+        )
+    elif request.draws or request.warmup is not None:
+        remedy = "Raise `draws` and `warmup`, or leave them out."
+    elif target.prior.improper.any():
+        names_listed = " and ".join(f"`{name}`" for name in target.prior.names(target.prior.improper)[:4])
+        remedy = f"The posterior may be improper, as the prior is: give {names_listed} a proper prior."
+    else:
+        remedy = (
+            "Give it a more informative prior, or rewrite the model in parameters that the data determine."
+        )
+    frozen = target.smooth and np.all(run.x[-1] == run.x[0], axis=1).all()
+    # R-hat is NaN for what never changes. A definition or an integer may be constant, but no other parameter.
+    must_vary = np.isin([*reported, *others], target.columns[: target.smooth])
+    if not frozen and (len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any()):
+        return Verdict("not_converged", f"The draws are too few, or too alike, to be judged. {remedy}")
+    if frozen or r_hat[worst] > R_HAT or least < LEAST_ESS:
+        state = (
+            "The chains never moved."
+            if frozen
+            else (
+                f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it "
+                f"should be under {R_HAT}), and the least effective sample size is {least:.0f}."
+            )
+        )
+        return Verdict("not_converged", f"{state} {remedy}")
+    if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
+        return Verdict(
+            "not_converged",
+            f"{diverged:.1%} of the trajectories diverged, so the chains may have missed a "
+            "narrow part of the posterior. Keep scales away from zero with their priors, or rewrite the "
+            "model's parameters.",
+        )
+    if need > 1 and not request.draws:
+        return Verdict("imprecise", f"The work limit was reached at an effective sample size of {least:.0f}.")
+    return Verdict()
+
+
+def describe(posterior: PosteriorSample, sampler: Sampler, tempered: bool, warmup: int) -> str:
+    """The methods paragraph."""
+    assert posterior.chains
+    draws, chains, _ = posterior.chains.run.x.shape
+    if sampler.own:
+        kernel = "the Metropolis-Hastings algorithm with the given proposal (Hastings 1970)"
+    elif sampler.kernel is hmc and sampler.smooth:
+        kernel = (
+            "Hamiltonian Monte Carlo (Neal 2011), with the step, the trajectory length and the mass matrix "
+            "tuned"
+        )
+    elif sampler.kernel is nuts and sampler.smooth:
+        kernel = "the No-U-Turn sampler (Hoffman and Gelman 2014), with the step and the mass matrix tuned"
+    else:
+        kernel = "random-walk Metropolis steps (Metropolis et al. 1953), with their covariance tuned"
+    thinned = f", one in {posterior.chains.thin} being kept," if posterior.chains.thin > 1 else ""
+    sentences = [
+        f"The posterior was sampled by {kernel}.",
+        "The chains started from the particles of a tempered sequential Monte Carlo run (Del Moral et al. "
+        "2006)."
+        if tempered
+        else "The chains started from dispersed points, after a search for modes.",
+        "Each iteration also proposed a jump from a fitted mixture, which weights the modes."
+        * bool(sampler.mixture),
+        "Whole numbers moved by Metropolis steps." * bool(len(sampler.spans) and sampler.kernel),
+        "Hierarchies were centred as far as the data determine them (Gorinova et al. 2020)."
+        * bool(posterior.target.space.shifted),
+        f"Each of {chains} chains gave {draws} draws{thinned} after {warmup} iterations of warm-up.",
+        "Convergence was judged by rank-normalised R-hat and by bulk and tail effective sample sizes "
+        "(Vehtari et al. 2021), and Monte Carlo errors are from batch means.",
+    ]
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,107 @@
+"""The modes of a posterior with free frequencies, from the search that fits use."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.bayes.search import TOO_MANY_MODES, Search, first_scales, from_priors
+from inference.bayes.target import Target
+from inference.errors import OutputFailed
+from inference.methods.fitting.best import best_fit
+from inference.methods.fitting.fitter import Space
+from inference.methods.fitting.periodic import FrequencySearch, frequency_searches
+from inference.methods.fitting.phases import turn_of
+from inference.methods.fitting.surface import same
+from inference.model.waves import waves_and_phases
+from inference.numerics.integration.modes import MOST_MODES, NEGLIGIBLE, find_modes, guessed
+from inference.verdicts import Verdict
+
+DRAWS = 2000
+# A clear signal may lie in a prior's tail, so the range of its draws is stretched this many times.
+STRETCH = 3.0
+# A peak that is left out may be this much above the rest, in log likelihood, and still be met by sampling.
+SHALLOW = 7.0
+
+
+def with_periods(target: Target, found: Search, rng: np.random.Generator) -> Search | None:
+    """With a mode at each peak over each frequency, and at its aliases. None if no frequency varies."""
+    model, size, varies = target.model, target.model.layout.ordinary, target.prior.varies
+    theta = target.thetas(found.peaks.x[:1])[0]
+    if not target.parts.lines or not any(
+        varies[w.element] for w in waves_and_phases(model, theta, model.data)[0]
+    ):
+        return None
+    lower, upper = (np.where(varies, *pair) for pair in zip(target.space.limits, (theta, theta), strict=True))
+    likely = likely_range(target, theta, lower, upper, rng)
+    with suppress(OutputFailed):
+        best = best_fit(replace(model, lower=lower, upper=upper), hints=theta[:size, None], for_toys=False)
+        seeds, space, is_complete = [best.modes.theta], best.space, True
+        elements = [wave.element for wave in waves_and_phases(model, best.theta, model.data)[0]]
+        chosen = np.isin(np.arange(size), elements)[:, None] & (space.lower < space.upper)
+        space = Space(
+            np.where(chosen, likely.lower, space.lower), np.where(chosen, likely.upper, space.upper)
+        )
+        searches = frequency_searches(best.fitter, space, best.theta, model.data, aliases=True)
+        for search in searches:
+            fits = search.maxima(best.batch, same(1), best.theta[:, None], space, MOST_MODES)[0]
+            order = np.argsort(fits.value, kind="stable")[:MOST_MODES]
+            seeds.append(fits.theta[:, order[fits.value[order] < fits.value.min() + 2 * NEGLIGIBLE]])
+            is_cut = (
+                seeds[-1].shape[1] == MOST_MODES and fits.value[order[-1]] < search.floor(space) - SHALLOW
+            )
+            is_complete &= search.is_exhaustive and not is_cut
+        thetas = np.hstack(seeds)
+        for search in searches:
+            thetas, has_all = with_turns(search, thetas, likely)
+            is_complete &= has_all
+        whole = np.tile(theta, (thetas.shape[1], 1))
+        whole[:, :size] = np.where(best.space.free, thetas.T, theta[:size])
+        x = target.inwards(whole)
+        x = x[np.isfinite(x).all(axis=1)]
+        x = x[np.argsort(-target.density(x)[0], kind="stable")[: 2 * MOST_MODES]]
+        # A frequency is known far better than its size says, and the first steps must keep to its peak.
+        peaks = find_modes(target.density, found.peaks.joined(guessed(x, 1e-2 * first_scales(target, x))))
+        return replace(found, peaks=peaks, verdict=Verdict() if is_complete else TOO_MANY_MODES)
+    return replace(found, verdict=TOO_MANY_MODES)
+
+
+def likely_range(
+    target: Target, theta: Floats, lower: Floats, upper: Floats, rng: np.random.Generator
+) -> Space:
+    """The priors' support or, where that has no end or ends at zero, well beyond their draws."""
+    draws = target.thetas(from_priors(target, np.tile(theta, (DRAWS, 1)), rng))
+    low, high = np.nanmin(draws, axis=0), np.nanmax(draws, axis=0)
+    margin = (STRETCH - 1) / 2 * (high - low)
+    is_drawn = high > low
+    low = np.where(low > 0, np.maximum(low - margin, low / STRETCH), low - margin)
+    low = np.where(is_drawn & (np.isinf(lower) | (lower == 0)), np.maximum(low, lower), lower)
+    high = np.where(is_drawn & np.isinf(upper), high + margin, upper)
+    size = target.model.layout.ordinary
+    return Space(low[:size, None], high[:size, None])
+
+
+def with_turns(search: FrequencySearch, thetas: Floats, likely: Space) -> tuple[Floats, bool]:
+    """Copies with each phase whole turns on, or half turns with its amplitude negated; and if that is all."""
+    wave, has_all = search.wave, True
+    for phase in wave.phases:
+        element, half = phase.element, turn_of(phase, search.model, thetas, search.data, likely)[1] / 2
+        needed = (likely.upper[element, 0] - likely.lower[element, 0]) / half[0]
+        has_all &= bool(needed < MOST_MODES)
+        reach = int(min(needed, MOST_MODES)) + 1
+        halves = np.arange(-reach, reach + 1).repeat(thetas.shape[1])
+        copies, lengths = np.tile(thetas, 2 * reach + 1), np.tile(half, 2 * reach + 1)
+        copies[element] += halves * lengths
+        # With several phases, each has an amplitude of its own, in the same order.
+        own = wave.amplitudes[wave.phases.index(phase) :][:1] if len(wave.phases) > 1 else wave.amplitudes
+        copies[own] *= (-1.0) ** halves
+        inside = np.clip(copies, likely.lower, likely.upper)
+        # A mode just past a limit of the phase still has mass inside it.
+        is_near = np.abs(inside[element] - copies[element]) < lengths / 4
+        is_allowed = (np.sign(inside[own]) == np.sign(copies[own])).all(axis=0) & (
+            (halves % 2 == 0) | (len(own) > 0)
+        )
+        copies[element] = inside[element] + 1e-3 * lengths * np.sign(inside[element] - copies[element])
+        thetas = copies[:, (is_near & is_allowed) | (halves == 0)]
+    return thetas, has_all

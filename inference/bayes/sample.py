@@ -1,0 +1,141 @@
+"""A posterior as weighted points, however they were found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.bayes.target import Target
+from inference.model.model import Quantity
+from inference.numerics.integration.marginal import MarginalDistribution
+from inference.numerics.integration.modes import Peaks
+from inference.numerics.sampling.diagnostics import Diagnostics
+from inference.numerics.sampling.sampler import Trace
+from inference.numerics.sampling.state import normalised, resample
+from inference.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class PosteriorRequest:
+    """What is wanted of a posterior."""
+
+    quantities: Sequence[Quantity] = ()
+    via: str = "auto"
+    ess: int = 4000
+    chains: int | None = None
+    draws: int | None = None
+    warmup: int | None = None
+    proposal: dict[str, str] | None = None
+    # How many times as many draws the caller's own precision still needs.
+    shortfall: Callable[["PosteriorSample"], float] | None = None
+    # The share of the usual search and of the usual points, for the many posteriors of a simulation study.
+    effort: float = 1.0
+
+
+@dataclass(frozen=True)
+class Chains:
+    run: Trace
+    # The thetas of the first few chains during the warm-up, shaped (iterations, chains, elements).
+    warmup: Callable[[], Floats]
+    # Of the quantities wanted, then of the other parameters.
+    diagnostics: Diagnostics
+    thin: int
+
+
+class FaintModes(NamedTuple):
+    # Each mode's share of the mass, by Laplace's method, and the (quantities, modes) values there.
+    shares: Floats
+    values: Floats
+
+
+@dataclass(frozen=True)
+class PosteriorSample:
+    """A posterior as (points, elements) thetas with weights: draws, or the nodes of a quadrature.
+
+    Draws come chain after chain, so that each stretch of them is an independent batch.
+    """
+
+    target: Target
+    thetas: Floats
+    weights: Floats
+    # (quantities, points)
+    values: Floats
+    quantities: Sequence[Quantity]
+    via: str
+    procedure: str
+    verdict: Verdict = field(default_factory=Verdict)
+    # How many batches of equal length the points form; 0 if they hold no randomness.
+    batches: int = 0
+    chains: Chains | None = None
+    separated: bool = False
+    # The modes with too little mass for the points to weigh them.
+    faint: FaintModes | None = None
+
+    def effective(self, index: int) -> float:
+        """The bulk ESS of that quantity; infinite for a quadrature."""
+        if self.chains is None:
+            return float(len(self.weights)) if self.batches else np.inf
+        return float(
+            np.clip(np.nan_to_num(self.chains.diagnostics.ess_bulk[index], nan=np.inf), 1, len(self.weights))
+        )
+
+    def marginal(self, index: int) -> MarginalDistribution:
+        element = self.quantities[index].element
+        ends = [] if element is None else [float(end[element]) for end in self.target.space.limits]
+        return MarginalDistribution.of(self.values[index], self.weights, self.effective(index), *ends)
+
+    def error_of_mean(self, values: Floats) -> float | None:
+        """The Monte Carlo standard error of the mean of (points,) values, by batch means."""
+        if not self.batches:
+            return None
+        return float(np.std(self.by_batch(values), ddof=1) / np.sqrt(self.batches))
+
+    def by_batch(self, values: Floats) -> Floats:
+        return np.asarray(
+            np.add.reduceat(values, self.firsts, axis=-1) / np.diff(self.firsts, append=len(self.weights))
+        )
+
+    @cached_property
+    def firsts(self) -> Indices:
+        return np.arange(self.batches) * len(self.weights) // self.batches
+
+    def bootstrap(self, rng: np.random.Generator, count: int) -> Floats:
+        """(count, points): factors on the weights that mimic other runs, by resampling the batches."""
+        picks = rng.multinomial(self.batches, np.full(self.batches, 1 / self.batches), count)
+        return np.repeat(1.0 * picks, np.diff(self.firsts, append=len(self.weights)), axis=1)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Indices:
+        """The positions of that many points of equal weight."""
+        return resample(self.weights, count, rng)
+
+    def shape_verdict(self, marginal: MarginalDistribution) -> Verdict:
+        """`multimodal` if the search found separate modes and this marginal shows them."""
+        if not self.separated or marginal.is_discrete or not (valleys := marginal.valleys()):
+            return Verdict()
+        shares = ", ".join(f"{share:.1%}" for share in np.diff([0, *valleys, 1])[:8])
+        return Verdict("multimodal", f"The posterior has separate modes, which hold {shares} of it.")
+
+
+def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) -> Floats:
+    """(quantities, points) values at (points, elements) thetas."""
+    values = np.empty((len(quantities), len(thetas)))
+    derived = [i for i, quantity in enumerate(quantities) if quantity.element is None]
+    for i, quantity in enumerate(quantities):
+        if quantity.element is not None:
+            values[i] = thetas[:, quantity.element]
+    if derived:
+        values[derived] = target.values(target.model.values_of([quantities[i] for i in derived]), thetas).T
+    return values
+
+
+def faint_modes(
+    target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float
+) -> FaintModes | None:
+    """The modes that hold less than the share `least` of the mass."""
+    shares = normalised(peaks.log_mass)
+    if not (faint := shares < least)[1:].any():
+        return None
+    return FaintModes(shares[faint], values_at(target, quantities, target.thetas(peaks.x[faint])))

@@ -1,0 +1,178 @@
+"""Where a posterior's mass is: dispersed points are scored, and Newton's method climbs from many of them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inference.arrays import Flags, Floats
+from inference.bayes.target import Target
+from inference.errors import OutputFailed
+from inference.methods.fitting.starts import candidates
+from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
+from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
+from inference.numerics.sampling.state import Density, State, log_sum, normalised
+from inference.verdicts import Verdict
+
+# Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
+SCREENING_WORK = 1_500_000
+CLIMBING_WORK = 300_000
+MOST_ROUNDS, NEXT_TO_NO_MASS = 5, 0.003
+TOO_MANY_MODES = Verdict(
+    "imprecise",
+    "The posterior has more modes than could be found, so some may be left out. "
+    "Remove mirror images with limits or `ordered`, or narrow the priors.",
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    peaks: Peaks
+    # Every candidate at which the data are possible, the best first.
+    screened: State
+    verdict: Verdict = field(default_factory=Verdict)
+
+    def mixture(self, equal: bool = False) -> StudentMixture:
+        """A t distribution at each mode."""
+        size, smooth = self.peaks.x.shape[1], self.peaks.factor.shape[-1]
+        factors = np.repeat(0.5 * np.eye(size)[None], len(self.peaks.x), axis=0)
+        factors[:, :smooth, :smooth] = self.peaks.factor
+        weights = (
+            np.ones(len(factors))
+            if equal
+            else normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
+        )
+        return StudentMixture(
+            weights, [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)], max(5.0, size)
+        )
+
+
+def drawable(target: Target) -> Flags:
+    """The elements whose priors are quick to draw from."""
+    prior = target.prior
+    return prior.varies & ~(prior.improper | prior.unnormalised)
+
+
+def from_priors(target: Target, thetas: Floats, rng: np.random.Generator) -> Floats:
+    """Points at those thetas, but with each parameter that can be drawn taken from its prior."""
+    standard = target.model.layout.mask([block.name for block in target.space.followers])
+    names = target.prior.names(drawable(target) & ~standard)
+    # A prior whose arguments are guessed may be undefined there.
+    with suppress(OutputFailed, ValueError):
+        thetas = target.prior.draw(rng, len(thetas), names, thetas)
+    return with_residuals(target, target.inwards(thetas), rng, 1.0)
+
+
+def with_residuals(target: Target, x: Floats, rng: np.random.Generator, size: float) -> Floats:
+    standard = target.model.layout.mask([block.name for block in target.space.followers])[target.columns]
+    x[:, standard] = size * rng.standard_normal((len(x), standard.sum()))
+    return x
+
+
+def dispersed(target: Target, rng: np.random.Generator, count: int) -> Floats:
+    """Half from the priors, and half on the scales of the data."""
+    model, (low, high) = target.model, target.space.limits
+    varies = target.prior.varies
+    lower, upper = np.where(varies, low, model.lower), np.where(varies, high, model.upper)
+    thetas = candidates(replace(model, lower=lower, upper=upper, dropped=model.dropped & ~varies), rng, count)
+    guesses = with_residuals(target, target.inwards(thetas[: count // 2]), rng, 0.1)
+    x = np.vstack([guesses, from_priors(target, thetas[count // 2 :], rng)])
+    return x[np.isfinite(x).all(axis=1)]
+
+
+def screen(target: Target, rng: np.random.Generator, count: int) -> State:
+    for attempt in range(3):
+        state = State.at(target.density, dispersed(target, rng, count * 8**attempt))
+        possible = int(np.sum(state.log_density > -np.inf))
+        if possible >= (4 if attempt < 2 else 1):
+            return state.pick(np.argsort(-state.log_density, kind="stable")[:possible])
+    raise OutputFailed(
+        "No parameter values were found at which the data are possible and the priors are not zero. "
+        "Check the priors and the limits, or give each parameter a `start`."
+    )
+
+
+def first_scales(target: Target, x: Floats) -> Floats:
+    """A transformed coordinate is of order one. Any other is taken to be as uncertain as it is large."""
+    columns = target.columns[: target.smooth]
+    size = np.abs(x[:, : target.smooth])
+    return np.where(np.isfinite(target.space.least[columns]) | (size == 0), 1.0, size)
+
+
+@np.errstate(all="ignore")
+def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Search:
+    count = int(np.clip(effort * SCREENING_WORK / target.cost, 128, 1024 * effort))
+    screened = screen(target, rng, count)
+    if target.smooth > LARGEST_DENSE:
+        return Search(without_newton(target, screened), screened)
+    wanted = int(
+        np.clip(
+            effort * CLIMBING_WORK / target.cost / (target.smooth + 1),
+            8 if target.size < 40 else 3,
+            24 * effort,
+        )
+    )
+    best = min(wanted // 3 + 1, len(screened.x))
+    # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
+    others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
+    x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
+    starts = guessed(x, first_scales(target, x))
+    density = blurred(target, rng)
+    found = Search(find_modes(density, starts), screened)
+    crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
+    return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
+
+
+def widened(target: Target, density: Density, found: Search, count: int, rng: np.random.Generator) -> Search:
+    """Where there are many modes, that many fresh starts are climbed until they add no more mass."""
+    peaks = found.peaks
+    for _ in range(MOST_ROUNDS):
+        x = screen(target, rng, count).x
+        starts = guessed(x, first_scales(target, x))
+        before, peaks = log_sum(peaks.log_mass), find_modes(density, peaks.joined(starts))
+        if log_sum(peaks.log_mass) < before + NEXT_TO_NO_MASS:
+            break
+    else:
+        return Search(peaks, found.screened, TOO_MANY_MODES)
+    is_cut = len(peaks.x) == MOST_MODES and normalised(peaks.log_mass)[-1] > NEXT_TO_NO_MASS / 10
+    return Search(peaks, found.screened, TOO_MANY_MODES if is_cut else Verdict())
+
+
+def blurred(target: Target, rng: np.random.Generator) -> Density:
+    """The log density, averaged over a unit step of every standardised residual.
+
+    A hierarchy's own density peaks where its scale is huge and its residuals vanish, far from its mass.
+    """
+    residuals = target.model.layout.mask([b.name for b in target.space.shifted if (b.size or 1) > 1])[
+        target.columns
+    ]
+    if not residuals.any() or target.size <= 2:
+        return target.density
+    step = residuals * rng.choice([-1.0, 1.0], target.size)
+
+    def density(x: Floats) -> tuple[Floats, Floats]:
+        value, gradient = target.density(np.vstack([x + step, x - step]))
+        return (value[: len(x)] + value[len(x) :]) / 2, (gradient[: len(x)] + gradient[len(x) :]) / 2
+
+    return density
+
+
+def without_newton(target: Target, screened: State) -> Peaks:
+    """With many parameters, the best candidate and its widths along the axes; the warm-up does the rest."""
+    x, size = screened.x[:1], target.smooth
+    steps = 1e-6 * first_scales(target, x)[0]
+    moved = x + np.eye(size, target.size) * steps[:, None]
+    curvature = np.abs(np.diagonal(target.density(moved)[1]) - screened.gradient[0, :size]) / steps
+    scales = np.minimum(curvature**-0.5, 1e6 * steps)
+    return replace(guessed(x, scales[None]), log_density=screened.log_density[:1])
+
+
+def broad(target: Target, found: Search, rng: np.random.Generator) -> StudentMixture:
+    """A reference for tempering: the priors where they can be drawn from, elsewhere well beyond the modes."""
+    near = found.mixture(equal=True).widened(4).draw(rng, 2000)
+    if (drawn := drawable(target)[target.columns]).any():
+        x = from_priors(target, target.thetas(near), rng)
+        x[:, target.smooth :] += rng.uniform(-0.5, 0.5, (len(x), len(target.spans)))
+        near = np.where(drawn & np.isfinite(x), x, near)
+    return replace(fit_mixture(near, np.zeros(len(near)), rng, most=3), dof=4.0)

@@ -1,0 +1,138 @@
+"""Under an improper prior, whether the posterior's tails fall fast enough for it to exist."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.bayes.target import Target
+from inference.errors import OutputFailed
+from inference.numerics.integration.modes import Peaks, climb, guessed, shared
+from inference.numerics.sampling.state import Density
+
+# In widths of the posterior, or in e-folds of a transformed parameter.
+DISTANCES = np.array([1e4, 1e6])
+MOST_RAYS = 200
+# Further below the peak than this, a slope is lost in rounding.
+DEEPEST = 1e9
+# A ridge this many times longer than it is wide is level, as far as rounding can tell.
+LONGEST = 1e11
+# A ridge this many times longer than it is wide is followed along its crest.
+THIN = 30
+
+
+def improper(target: Target, direction: Floats) -> OutputFailed:
+    """The failure, which names the parameters that `direction`, in widths of each coordinate, moves most."""
+    involved = np.abs(direction) > 0.3 * np.abs(direction).max()
+    names = list(dict.fromkeys(target.model.layout.block_of(c).name for c in target.columns[involved]))
+    listed = " and ".join(f"`{name}`" for name in names[:4])
+    return OutputFailed(
+        "The posterior is improper: with an improper prior, these data do not make it fall off in "
+        f"{listed}, so it has no finite integral. Give {listed} a proper prior or finite limits."
+    )
+
+
+@np.errstate(all="ignore")
+def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: Floats | None = None) -> None:
+    """Fails if the mass per decade of distance stops falling along some ray, from each of several points."""
+    loose = target.prior.improper[target.columns]
+    if not loose.any():
+        return
+    peak, smooth = peaks.pick(np.arange(1)), target.smooth
+    widths = np.concatenate([np.linalg.norm(peak.factor[0], axis=0), np.ones(target.size - smooth)])
+    transformed = np.isfinite(target.space.least[target.columns])
+    rays = [np.diag(np.where(transformed, 1.0, widths))[loose][:MOST_RAYS]]
+    ridges: list[int] = []
+    endless = None
+    if loose[:smooth].sum() > 1:
+        # The least determined directions, and that in which a separated logistic fit runs off.
+        _, lengths, axes = np.linalg.svd(peak.factor[0] / widths[:smooth])
+        if lengths[0] > THIN * lengths[-1] and not transformed[along := int(np.abs(axes[0]).argmax())]:
+            ridges = [along] if loose[along] else []
+        if lengths[0] > LONGEST * lengths[-1]:
+            endless = np.pad(axes[0], (0, target.size - smooth))
+        weakest = axes[:3] * widths[:smooth]
+        rays.append(
+            np.pad(
+                np.vstack([weakest, peak.x[:, :smooth]]) * ~transformed[:smooth],
+                ((0, 0), (0, target.size - smooth)),
+            )
+            * loose
+        )
+    if draws is not None:
+        rays.append(
+            (draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)) * loose * ~transformed
+        )
+    directions = np.vstack([*rays, *(-ray for ray in rays)])
+    directions = directions[directions.any(axis=1)]
+    directions /= np.abs(directions / np.where(transformed, 1.0, widths)).max(axis=1, keepdims=True)
+    shifts = peak.offset(0.1 * rng.standard_normal((2, smooth)))[0] - peak.x
+    # On a plateau the widths are huge, and such a step could cross to the far side of the peak.
+    bases = peak.x + shifts / np.abs(shifts * transformed).max(axis=1, keepdims=True, initial=1.0)
+    x = bases[:, None, None] + DISTANCES[:, None, None] * directions
+    near, far = (
+        target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:-1]) + np.log(DISTANCES)[:, None]
+    ).swapaxes(0, 1)
+    if (level := ((far > peak.log_density - DEEPEST) & (far > near - 0.01)).all(axis=0)).any():
+        raise improper(target, directions[level.argmax()] / widths)
+    # Rays go first: on a plateau the widths are mostly rounding, and would blame the wrong parameters.
+    if endless is not None:
+        raise improper(target, endless)
+    # With data to spare, the likelihood falls faster than the other parameters' room can grow.
+    scarce = (target.model.rows <= 2 * smooth + 3 or bool(target.space.shifted)) | (widths > 3)
+    if 1 < target.size <= 40:
+        for column in np.flatnonzero(loose & (transformed & scarce | (np.arange(target.size) >= smooth))):
+            check_margin(target, peak, int(column))
+        for along in ridges:
+            check_ridge(target, peak, along)
+
+
+def density_holding(target: Target, column: int) -> tuple[Density, Indices]:
+    """The density in an order of coordinates in which a climb does not move this one; and that order."""
+    moving = [c for c in range(target.smooth) if c != column]
+    order = np.array([*moving, *(c for c in range(target.size) if c not in moving)])
+    back = np.argsort(order)
+
+    def density(x: Floats) -> tuple[Floats, Floats]:
+        value, gradient = target.density(x[:, back])
+        return value, gradient[:, order]
+
+    return density, order
+
+
+def check_ridge(target: Target, peak: Peaks, column: int) -> None:
+    """Fails if a thin ridge, which a straight ray soon leaves, keeps its height for thousands of widths."""
+    (density, order), place = density_holding(target, column), target.smooth - 1
+    covariance = peak.factor[0].T @ peak.factor[0]
+    step = np.pad(covariance[column] / np.sqrt(covariance[column, column]), (0, len(target.spans)))[order]
+    across = np.linalg.norm(np.linalg.inv(peak.factor[0]), axis=1)[order[:place]] ** -1
+    origin = peak.x[:, order]
+    crests = guessed(origin + 1e-3 * np.array([step, -step]), np.tile(across, (2, 1)))
+    for _ in range(8):
+        crests = climb(shared(density), crests, 1e-8, steps=30)
+        crests = crests.pick(np.flatnonzero(crests.log_density > peak.log_density - 3))
+        if not len(crests.x):
+            return
+        crests = replace(crests, x=origin + 10 * (crests.x - origin))
+    raise improper(
+        target,
+        step[np.argsort(order)]
+        / np.pad(np.diag(covariance) ** 0.5, (0, len(target.spans)), constant_values=1),
+    )
+
+
+def check_margin(target: Target, peak: Peaks, column: int) -> None:
+    """Fails if the marginal of a scale or an integer stops falling, by Laplace's method for the rest."""
+    (density, order), is_whole = density_holding(target, column), column >= target.smooth
+    back = np.argsort(order)
+    scales = np.linalg.norm(peak.factor[0], axis=0)[order[: target.smooth - (not is_whole)]]
+    peaks, masses = guessed(np.repeat(peak.x[:, order], 2, axis=0), np.tile(scales, (2, 1))), []
+    origin = peak.x[0, column]
+    for decade in 2.5 * np.arange(1, 7):
+        x, distance = peaks.x.copy(), (1 + abs(origin)) * np.exp(decade) if is_whole else decade
+        x[:, back[column]] = origin + np.array([distance, -distance])
+        peaks = climb(shared(density), climb(shared(density), replace(peaks, x=x), steps=30), 1e-6, steps=10)
+        masses.append(np.where(peaks.converged & peaks.resolved, peaks.log_mass + decade * is_whole, np.nan))
+    rises = np.diff(masses[-3:], axis=0)
+    if np.any(np.all(rises > -0.05, axis=0)):
+        raise improper(target, 1.0 * (np.arange(target.size) == column))

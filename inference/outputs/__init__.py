@@ -1,0 +1,1 @@
+"""A folder for each kind of output, and what the kinds share. `registry.py` lists them."""

@@ -1,0 +1,144 @@
+"""`calibration`: simulation-based calibration (Talts et al. 2018)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats, special
+from inference.bayes.infer import infer, target_for
+from inference.bayes.quadrature import can_integrate
+from inference.bayes.sample import PosteriorSample, values_at
+from inference.errors import OutputFailed
+from inference.model.model import Model
+from inference.model.simulate import rows_of, simulate_each
+from inference.outputs.calibration.spec import Calibration
+from inference.outputs.context import Context
+from inference.outputs.posterior.run import request_of
+from inference.outputs.posterior.spec import Posterior
+from inference.outputs.rows import under_each
+from inference.records import Figure, Layer, Panel, Result, Row
+from inference.toys.budget import Budget
+from inference.toys.loop import ToyLoop
+from inference.toys.streams import Tally
+from inference.verdicts import Verdict
+
+BLOCK = 20
+# A rank needs few draws, but independent ones.
+ESS, RANKED_AMONG = 400, 99
+# The share of the usual search and points that each toy gets.
+EFFORT = 0.25
+# Of the smooth test: bias, width, skew and tails.
+ORDER = 4
+# The p, after a Bonferroni correction, below which a note says so.
+MISCALIBRATED = 0.001
+
+
+def run(options: Calibration, context: Context) -> Result:
+    named = context.options(options.posterior, Posterior)
+    return under_each(named, context, lambda model, context: calibrate(options, named, model, context))
+
+
+def calibrate(options: Calibration, named: Posterior, model: Model, context: Context) -> Result:
+    request = replace(request_of(named, model), ess=min(named.ess, ESS), effort=EFFORT)
+    target, quantities = target_for(model, request), request.quantities
+    via = ("quadrature" if can_integrate(target) else "mcmc") if request.via == "auto" else request.via
+    toys = options.toys or (400 if via in ("quadrature", "laplace") else 200)
+
+    def block(rng: np.random.Generator, count: int) -> Tally:
+        truths = target.prior.draw(rng, count, target.prior.names(target.prior.varies), model.example)
+        batch = simulate_each(model, truths, rng)
+        ranks, doubtful = np.full((count, len(quantities)), np.nan), 0
+        for toy, truth in enumerate(truths):
+            own = target.given(rows_of(batch, toy))
+            try:
+                posterior = infer(own, request, rng)
+            except OutputFailed:
+                continue
+            ranks[toy] = ranks_in(posterior, values_at(own, quantities, truth[None]), rng)
+            doubtful += posterior.verdict.status == "not_converged"
+        return {"ranks": ranks, "doubtful": doubtful}
+
+    loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
+    ranks = loop.run_to(toys)["ranks"]
+    ranks, verdict = ranks[~np.isnan(ranks).any(axis=1)], Verdict()
+    if len(ranks) < 0.9 * toys:
+        raise OutputFailed(
+            f"The posterior could not be found in {toys - len(ranks)} of {toys} toys. Narrow the priors."
+        )
+    if len(ranks) < toys or toys < 30:
+        verdict = Verdict("imprecise", f"There are ranks from only {len(ranks)} toys, of {toys}.")
+    if doubtful := int(loop["doubtful"]):
+        verdict += Verdict(
+            note=f"The chains did not converge in {doubtful} of {toys} toys, which are counted as they are."
+        )
+    rows = []
+    for quantity, column in zip(quantities, ranks.T, strict=True):
+        p = neyman_smooth_test(column)
+        note = (
+            "The ranks are not uniform: this posterior is biased, or too narrow or wide."
+            if p * len(quantities) < MISCALIBRATED
+            else ""
+        )
+        rows.append(verdict.on(Row("p", p, quantity.name, note=note, via=via)))
+    procedure = (
+        f"True values were drawn from the prior {toys} times, data simulated from each, and the posterior "
+        f"found as in `{options.posterior}` (Talts et al. 2018). The ranks of the true values were tested "
+        f"for uniformity with Neyman's (1937) smooth test of order {ORDER}."
+    )
+    names = [quantity.name for quantity in quantities]
+    worst = np.sort(np.argsort([row.value or 0.0 for row in rows], kind="stable")[:9])
+    table = dict(zip(names, ranks.T, strict=True))
+    return Result(
+        rows,
+        procedure,
+        {"ranks": table},
+        lambda: [ecdf_figure([names[k] for k in worst], ranks[:, worst], context.rng("band"))],
+    )
+
+
+def ranks_in(posterior: PosteriorSample, truth: Floats, rng: np.random.Generator) -> Floats:
+    """(quantities,) ranks of (quantities, 1) true values: uniform on (0, 1) if the posterior is right.
+
+    Ties are broken at random.
+    """
+    jitter = rng.random(len(truth))
+    if not posterior.batches:
+        return np.asarray(
+            (posterior.values < truth) @ posterior.weights
+            + jitter * ((posterior.values == truth) @ posterior.weights)
+        )
+    draws = posterior.values[
+        :, np.linspace(0, len(posterior.weights) - 1, min(RANKED_AMONG, len(posterior.weights))).astype(int)
+    ]
+    return np.asarray(
+        ((draws < truth).sum(axis=1) + jitter * ((draws == truth).sum(axis=1) + 1)) / (draws.shape[1] + 1)
+    )
+
+
+def neyman_smooth_test(ranks: Floats) -> float:
+    """The p-value of Neyman's smooth test, whose first two terms are a posterior's bias and its width."""
+    terms = np.polynomial.legendre.legvander(2 * ranks - 1, ORDER)[:, 1:].mean(axis=0)
+    return float(special(np).chdtrc(ORDER, len(ranks) * terms**2 @ (2 * np.arange(1, ORDER + 1) + 1)))
+
+
+def ecdf_figure(labels: list[str], ranks: Floats, rng: np.random.Generator) -> Figure:
+    """With a band that holds the whole curve 95% of the time (Sailynoja, Burkner and Vehtari 2022)."""
+    grid, count = np.linspace(0, 1, 51), len(ranks)
+    spread = np.sqrt(grid * (1 - grid) / count)
+    fair = np.cumsum(rng.multinomial(count, np.diff(grid), 2000), axis=1)[:, :-1] / count
+    reach = np.quantile(np.abs((fair - grid[1:-1]) / spread[1:-1]).max(axis=1), 0.95) * spread
+    band = Layer("band", grid, low=-reach, high=reach, label="95% if calibrated", colour=-1)
+    panels = [
+        Panel(
+            [band, Layer("line", grid, (column[:, None] <= grid).mean(axis=0) - grid)],
+            f"rank of {label}",
+            "ECDF less uniform",
+        )
+        for label, column in zip(labels, ranks.T, strict=True)
+    ]
+    return Figure(
+        "ranks",
+        "The distribution of the true values' ranks, against the uniform one.",
+        panels,
+        min(len(panels), 3),
+    )

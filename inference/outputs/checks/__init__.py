@@ -1,0 +1,1 @@
+"""The checks that several kinds share. Nothing here loads JAX."""

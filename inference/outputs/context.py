@@ -1,0 +1,45 @@
+"""What a method may ask of its surroundings: models, other outputs' options, and random numbers."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from inference.model.build import build_model
+from inference.model.model import Model
+from inference.study.options import Options, Under
+from inference.study.study import Study
+from inference.toys.streams import Streams
+
+Made = TypeVar("Made")
+Kind = TypeVar("Kind", bound=Options)
+
+
+@dataclass(frozen=True)
+class Context(Streams):
+    study: Study
+    output: str
+    # The swept paths and their values here.
+    point: Mapping[str, Any] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def seed(self) -> tuple[object, ...]:
+        return self.study.seed, self.output, sorted((path, str(value)) for path, value in self.point.items())
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        if key not in self.memory:
+            self.memory[key] = make()
+        made: Made = self.memory[key]
+        return made
+
+    def model(self, under: Under = "full") -> Model:
+        return self.once(("model", repr(under)), lambda: build_model(self.study, under))
+
+    def options(self, output: str, kind: type[Kind]) -> Kind:
+        options = self.study.outputs[output]
+        assert isinstance(options, kind)
+        return options
+
+    def changed(self, changes: Mapping[str, Any]) -> "Context":
+        """On the study with some dotted paths changed."""
+        return replace(self, study=self.study.with_changes(changes), memory={})

@@ -1,0 +1,243 @@
+"""The data, the fit and its band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.distributions.base import Distribution
+from inference.distributions.censored import Censored, Flagged
+from inference.distributions.counts import Poisson
+from inference.distributions.mixture import Extended
+from inference.errors import FormulaError
+from inference.formula.scope import Scope
+from inference.methods.fitting.best import Best
+from inference.model.likelihood import Line
+from inference.model.model import Model
+from inference.outputs.soundness import with_latent
+from inference.records import Figure, Layer, Panel, label_slot
+
+MOST_LINES = 6
+MOST_POINTS = 2000
+HISTOGRAM_FROM = 20
+NEUTRAL = -1
+# In standard errors.
+STEP = 0.01
+BAND_WORK = 1e6
+
+
+@dataclass(frozen=True)
+class Shown:
+    model: Model
+    theta: Floats
+    # Pairs of thetas, a small step either way along each independent direction of the fit's covariance.
+    nearby: Sequence[Floats]
+
+    def distributions(self, name: str, changes: dict[str, Floats] | None = None) -> list[Distribution]:
+        """A line's distribution at the fit, then at each nearby theta, with some constants replaced."""
+        model, known = self.model, self.model.compiler.known
+        if changes is None:
+            line = replace(model.formulas, program=model.formulas.program.only(name))
+            return [line.evaluate(np, theta, model.data)[name] for theta in (self.theta, *self.nearby)]
+        scopes: list[Scope] = [
+            known.where({**{b.name: b.of(theta) for b in model.layout.blocks}, **changes})
+            for theta in (self.theta, *self.nearby)
+        ]
+        return [scope.evaluate(model.lines[name]) for scope in scopes]
+
+
+def fit_figures(best: Best, factor: Floats) -> list[Figure]:
+    model = best.fitter.likelihood.model
+    theta = with_latent(model, best.theta)
+    has_band = not model.has_latent and factor.shape[1] * (model.rows + 1000) < BAND_WORK
+    nearby = [theta + side * STEP * move for move in factor.T for side in (-1, 1)] if has_band else []
+    lines = [line for line in model.evaluated(theta) if line.name in model.data]
+    panels = [panel_of(Shown(model, theta, nearby), line) for line in lines[:MOST_LINES]]
+    return [Figure("fit", "The data, and the model at its best fit.", panels, min(len(panels), 2))]
+
+
+def short(model: Model, name: str) -> str:
+    data = model.compiler.study.data
+    text = next((alias for alias, full in data.aliases.items() if full == name and "." not in alias), name)
+    return label_slot(text)
+
+
+def centre(distribution: Distribution) -> Floats:
+    mean = distribution.mean()
+    return np.asarray(distribution.typical()[0] if mean is None else mean)
+
+
+def errors_of(heights: Sequence[Floats]) -> Floats:
+    """Of the first heights, propagated from the pairs that follow it."""
+    pairs = np.reshape(heights[1:], (-1, 2, *np.shape(heights[0])))
+    return np.asarray(np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=0) / (2 * STEP))
+
+
+def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
+    fit, error = heights[0], errors_of(heights)
+    # A curve that is positive throughout, like a rate, keeps a positive band.
+    is_positive = np.all(fit > 0) and np.any(error > fit / 5)
+    low, high = (
+        (fit * np.exp(-error / fit), fit * np.exp(np.minimum(error / fit, 2)))
+        if is_positive
+        else (fit - error, fit + error)
+    )
+    band = [Layer("band", x, low=low, high=high, label="one standard error", colour=0)] if error.any() else []
+    return [*band, Layer("line", x, fit, label="fit", colour=0)]
+
+
+def panel_of(shown: Shown, line: Line) -> Panel:
+    alike = not (
+        line.distribution.shape or line.distribution.event_ndim or isinstance(line.distribution, Censored)
+    )
+    if alike and (np.size(line.x) >= HISTOGRAM_FROM or isinstance(line.distribution, Extended)):
+        return histogram_panel(shown, line)
+    if np.size(line.x) == 1 and not line.distribution.event_ndim:
+        return single_panel(shown, line)
+    return row_panel(shown, line)
+
+
+def histogram_panel(shown: Shown, line: Line) -> Panel:
+    values = np.ravel(line.x)[~np.isnan(np.ravel(line.x))]
+    spanned = values
+    if not values.size and isinstance(line.distribution, Extended):
+        spanned = np.ravel([part.quantile(np.array([0.001, 0.999])) for part in line.distribution.parts])
+    low, high = np.quantile(spanned, [0.0005, 0.9995] if values.size > 5000 else [0, 1])
+    bins = int(np.clip(np.sqrt(values.size), 8, 80))
+    edges = np.linspace(low, high, bins + 1) if high > low else low + np.array([-0.5, 0.5])
+    if line.distribution.discrete:
+        edges = np.arange(low - 0.5, high + (step := np.ceil((high - low + 1) / 80)), step)
+    counts = np.histogram(values, edges)[0]
+    width = edges[1] - edges[0]
+    centres = edges[:-1] + width / 2
+    x = centres if line.distribution.discrete else np.linspace(edges[0], edges[-1], 300)
+
+    def expected(distribution: Distribution) -> Floats:
+        total = distribution.mean_count() if isinstance(distribution, Extended) else values.size
+        if distribution.discrete:
+            return np.asarray(total * np.diff(distribution.cdf(edges)))
+        one = distribution.one_event() if isinstance(distribution, Extended) else distribution
+        return np.asarray(total * width * np.exp(one.log_density(x)))
+
+    points = Layer(
+        "points",
+        centres,
+        counts,
+        counts - np.sqrt(counts),
+        counts + np.sqrt(counts),
+        label="data",
+        colour=NEUTRAL,
+    )
+    layers = curves(x, [expected(d) for d in shown.distributions(line.name)])
+    return Panel([*layers, points], short(shown.model, line.name), "rows per bin")
+
+
+def single_panel(shown: Shown, line: Line) -> Panel:
+    """One observation, within the distribution that the fit gives it."""
+    value = float(np.ravel(line.x)[0])
+    ends = np.ravel(line.distribution.quantile(np.array([0.001, 0.999])))
+    x = np.linspace(min(ends[0], value), max(ends[1], value) + (ends[0] == ends[1]), 200)
+    x = np.unique(np.round(x)) if line.distribution.discrete else x
+    density = Layer(
+        "bars" if len(x) < 60 else "line", x, np.exp(line.distribution.log_density(x)), label="fit", colour=0
+    )
+    observed = Layer("vline", [value], label="data", colour=NEUTRAL)
+    return Panel([density, observed], short(shown.model, line.name), "probability")
+
+
+def covariates(model: Model, line: Line) -> list[str]:
+    """The constant vectors that say where each row's distribution lies."""
+    values, node = model.compiler.study.data.values, model.lines[line.name]
+    parts = getattr(node, "arguments", ())
+    located = parts[1:2] if getattr(node, "function", "") == "binomial" else parts[:1]
+    read = [
+        n.removesuffix(".edges") + ".centres" if n.endswith(".edges") else n
+        for part in located or [node]
+        for n in model.reads(part)
+    ]
+    return [
+        n
+        for n in dict.fromkeys(read)
+        if n in values and values[n].dtype.kind == "f" and values[n].shape == np.shape(line.x)
+    ]
+
+
+def axis_of(model: Model, line: Line) -> tuple[str | None, Floats]:
+    names, values = covariates(model, line), model.compiler.study.data.values
+    # Among several, one that runs in order, like an energy or a time, is the natural axis.
+    axis = (
+        names[0]
+        if len(names) == 1
+        else next((n for n in names if np.all(np.diff(np.ravel(values[n])) > 0)), None)
+    )
+    return (
+        (None, np.arange(np.size(line.x), dtype=float))
+        if axis is None or np.ndim(line.x) != 1
+        else (axis, values[axis])
+    )
+
+
+def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
+    line = next(line for line in model.evaluated(model.example) if line.name == name)
+    pulls, label = np.ravel(pulls), f"pull of {short(model, name)}"
+    if pulls.size > MOST_POINTS or (not line.distribution.shape and pulls.size >= HISTOGRAM_FROM):
+        heights, edges = np.histogram(np.clip(pulls, -5, 5), np.linspace(-5, 5, 41), density=True)
+        normal = Layer(
+            "dashed", edges, np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), label="unit normal", colour=NEUTRAL
+        )
+        return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
+    axis, x = axis_of(model, line)
+    layers = [Layer("points", x, pulls, colour=0), Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)]
+    return Panel(layers, "row" if axis is None else short(model, axis), label)
+
+
+def row_panel(shown: Shown, line: Line) -> Panel:
+    model, y = shown.model, np.ravel(line.x)
+    names = covariates(model, line)
+    axis, x = axis_of(model, line)
+    order = np.argsort(x, kind="stable")[:: max(1, y.size // MOST_POINTS)]
+    heights = [
+        np.broadcast_to(centre(d), np.shape(line.x)).ravel()[order] for d in shown.distributions(line.name)
+    ]
+    layers = curves(x[order], heights)
+    is_level = np.count_nonzero(np.diff(heights[0])) <= len(order) / 8
+    if axis is None and not is_level:
+        fit, error = heights[0], errors_of(heights)
+        layers = [Layer("points", x[order] + 0.15, fit, fit - error, fit + error, label="fit", colour=0)]
+    elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
+        layers = smooth_curves(shown, line, axis, x) or layers
+    points = data_points(line, x, order)
+    return Panel([*layers, *points], "row" if axis is None else short(model, axis), short(model, line.name))
+
+
+def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
+    y, distribution = np.ravel(line.x), line.distribution
+    if isinstance(distribution, Censored | Flagged):
+        low, high = distribution.limits() if isinstance(distribution, Censored) else (-np.inf, np.inf)
+        flags = np.logical_or(*distribution.flags()) if isinstance(distribution, Flagged) else False
+        is_limit = np.ravel((line.x <= low) | (line.x >= high) | flags)[order]
+        groups = (("data", order[~is_limit], NEUTRAL), ("limits only", order[is_limit], 1))
+        return [
+            Layer("points", x[rows], y[rows], label=label, colour=colour) for label, rows, colour in groups
+        ]
+    variance = None if distribution.discrete else distribution.variance()
+    if isinstance(distribution, Poisson):
+        variance = line.x
+    if variance is None or y.size > 300:
+        return [Layer("points", x[order], y[order], label="data", colour=NEUTRAL)]
+    bar = np.sqrt(np.broadcast_to(variance, np.shape(line.x))).ravel()[order]
+    return [Layer("points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL)]
+
+
+def smooth_curves(shown: Shown, line: Line, axis: str, x: Floats) -> list[Layer]:
+    """Between the rows too, where the model is a formula of each row's own x."""
+    grid = np.linspace(x.min(), x.max(), 200)
+    try:
+        both = [centre(d) for d in shown.distributions(line.name, {axis: np.r_[x[:50], grid]})]
+    except (FormulaError, ValueError):
+        return []
+    rows = np.broadcast_to(centre(line.distribution), x.shape)[:50]
+    if both[0].shape != (len(rows) + len(grid),) or not np.allclose(both[0][: len(rows)], rows, atol=0):
+        return []
+    return curves(grid, [heights[len(rows) :] for heights in both])

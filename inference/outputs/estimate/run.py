@@ -1,0 +1,201 @@
+"""Maximum likelihood and MAP estimates, with errors, correlations and propagation to definitions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.frequentist.statistics.refits import least_squares_factor
+from inference.methods.fitting.best import Best, best_fit
+from inference.methods.fitting.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.model.model import Model, Quantity
+from inference.model.structure import fitted_scale
+from inference.numerics.linear import lengths
+from inference.outputs.context import Context
+from inference.outputs.correlations import correlation_rows, correlations
+from inference.outputs.estimate.figures import fit_figures
+from inference.outputs.estimate.spec import Estimate
+from inference.outputs.rows import under_each
+from inference.outputs.soundness import fit_verdict, observed_fit
+from inference.records import Result, Row
+from inference.verdicts import Verdict
+
+# Another maximum this close, in log likelihood, is a rival.
+CLOSE = 3.0
+# A scale whose logarithm is this uncertain spans decades, which no error bar conveys.
+WIDEST = 3.0
+ERRORS = {
+    "hessian": "the observed information, the curvature of the log likelihood at its maximum",
+    "least_squares": "the expected information, with the scatter estimated on n - p degrees of freedom",
+    "fisher": "the expected information at the estimate",
+    "bootstrap": "the spread of refits to data simulated at the estimate (Efron 1979)",
+}
+
+
+def run(options: Estimate, context: Context) -> Result:
+    return under_each(options, context, lambda model, context: estimate(options, model, context))
+
+
+def default_errors(model: Model) -> str:
+    return "hessian" if fitted_scale(model) is None else "least_squares"
+
+
+def errors_of(options: Estimate, model: Model) -> str:
+    return options.errors or (default_errors(model) if options.method == "mle" else "hessian")
+
+
+def prior_of(options: Estimate, model: Model) -> object:
+    if options.method == "mle":
+        return None
+    from inference.model.priors import build_prior
+
+    return build_prior(model)
+
+
+def quantities_of(options: Estimate, best: Best) -> list[Quantity]:
+    """For `map`, the default takes in the parameters that only other priors read."""
+    model = best.fitter.likelihood.model
+    if (prior := best.fitter.likelihood.prior) is not None:
+        model = replace(model, dropped=model.dropped & ~np.asarray(prior.varies))
+    return model.quantities(options.of)
+
+
+def estimate(options: Estimate, model: Model, context: Context) -> Result:
+    best = (
+        observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
+    )
+    quantities, errors = quantities_of(options, best), errors_of(options, model)
+    values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
+    uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
+    spread, mc_share, general = spreads(
+        options, errors, context, best, uncertainty, quantities, slopes[..., 0]
+    )
+    general += fit_verdict(context, best)
+
+    rows: list[Row] = []
+    sound: list[int] = []
+    for i, quantity in enumerate(quantities):
+        value, error, verdict = judged(best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i])
+        sound += [i] if error else []
+        mc_error = error * mc_share[i] if error and mc_share is not None else None
+        rows += [
+            verdict.on(Row("estimate", value, quantity.name)),
+            verdict.on(Row("error", error, quantity.name, mc_error)),
+        ]
+    names = [quantities[i].name for i in sound]
+    correlation = correlations(spread[sound])
+    rows += correlation_rows(names, correlation, None if mc_share is None else float(np.max(mc_share)))
+    rows += summary_rows(best, uncertainty)
+    rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
+    maximised = (
+        "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
+    )
+    is_derived = errors != "bootstrap" and any(quantity.element is None for quantity in quantities)
+    propagated = " A definition's error is propagated through its gradient." if is_derived else ""
+    return Result(
+        rows,
+        f"The {maximised} was maximised by Newton steps in a trust region (More and Sorensen 1983). "
+        f"Errors are from {ERRORS[errors]}.{propagated}",
+        {"correlation": {"quantity": names, **dict(zip(names, correlation, strict=True))}}
+        if len(names) > 1
+        else {},
+        lambda: fit_figures(best, uncertainty.factor),
+    )
+
+
+def spreads(
+    options: Estimate,
+    errors: str,
+    context: Context,
+    best: Best,
+    uncertainty: Uncertainty,
+    quantities: Sequence[Quantity],
+    slopes: Floats,
+) -> tuple[Floats, Floats | None, Verdict]:
+    """Rows whose inner products are the covariances, and each error's relative Monte Carlo error."""
+    likelihood = best.fitter.likelihood
+    if errors == "bootstrap":
+        from inference.frequentist.procedures.bootstrap import bootstrap_spread
+        from inference.outputs.budgets import SIZE_PRECISION, budget_of
+
+        return bootstrap_spread(context, budget_of(options, SIZE_PRECISION), best, quantities)
+    if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):
+        from inference.outputs.fisher.run import forecast
+
+        found = forecast(context, likelihood, best.theta, best.space.free & ~uncertainty.at_limit)
+        return slopes @ found.uncertainty.factor, found.relative_errors(slopes), Verdict()
+    if errors == "least_squares":
+        factor = least_squares_factor(likelihood.model, uncertainty.factor.shape[1])
+        return slopes @ uncertainty.factor * factor, None, Verdict()
+    note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
+    return (
+        slopes @ uncertainty.factor,
+        None,
+        Verdict(note=note if uncertainty.substituted and uncertainty.factor.size else ""),
+    )
+
+
+def judged(
+    best: Best, uncertainty: Uncertainty, quantity: Quantity, values: Floats, slope: Floats, spread: Floats
+) -> tuple[float | None, float | None, Verdict]:
+    """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
+    likelihood, element = best.fitter.likelihood, quantity.element
+    layout = likelihood.model.layout
+    value, error = float(values[0]), float(lengths(spread))
+    parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
+    read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
+    if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
+        note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
+        return value, None, Verdict("unidentified", note)
+    is_idle = element is not None and likelihood.model.dropped[element] and not best.space.free[element]
+    if is_idle or uncertainty.undetermined(slope[None])[0]:
+        note = f"The data do not determine `{quantity.name}`: the likelihood is level or rising along it."
+        return None, None, Verdict("unidentified", note)
+    verdict = rivals(best, quantity, values, error)
+    if (read & best.space.free & likelihood.integer).any():
+        note = "An integer has no error of this kind: ask for an `interval`."
+        return value, None, verdict + Verdict(note=note)
+    # A definition may have no slope at a limit, as a square has none at zero.
+    if (limited := uncertainty.at_limit & ((slope != 0) if error else read)).any():
+        name = layout.names[int(limited.argmax())]
+        note = f"`{name}` is at a limit, where an error bar means nothing: ask for an `interval`."
+        return value, None, verdict + Verdict("boundary", note)
+    if not error:
+        moves = (read & best.space.free).any()
+        note = "It has no slope at the estimate, so no error can be propagated." if moves else "It is fixed."
+        return value, None, verdict + Verdict(note=note)
+    if uncertainty.unconfirmed is not None and uncertainty.unconfirmed[slope != 0].any():
+        note = "The likelihood does not fall on both sides as its curvature says: ask for an `interval`."
+        return value, None, verdict + Verdict("imprecise", note)
+    origins = likelihood.origins
+    if element is not None and origins and origins.shifted[element] and error > WIDEST * abs(value) > 0:
+        note = f"Its logarithm has an error of {error / abs(value):.2g}, too much for an error bar."
+        return value, None, verdict + Verdict(note=note)
+    if uncertainty.at_limit.any():
+        name = layout.names[int(uncertainty.at_limit.argmax())]
+        verdict += Verdict(note=f"The error holds `{name}` at its limit.")
+    return value, error, verdict
+
+
+def rivals(best: Best, quantity: Quantity, values: Floats, error: float) -> Verdict:
+    gaps = best.modes.value - best.value
+    apart = np.abs(values - values[0]) > max(error, 1e-9 * abs(values[0]))
+    if not len(close := np.flatnonzero((gaps < CLOSE) & apart)):
+        return Verdict()
+    gap = gaps[close[0]]
+    height = "as high" if gap < 1e-4 else f"only {gap:.2g} lower in log likelihood"
+    return Verdict(
+        "multimodal", f"Another maximum, at {quantity.name} = {values[close[0]]:.6g}, is {height}."
+    )
+
+
+def summary_rows(best: Best, uncertainty: Uncertainty) -> list[Row]:
+    log_likelihood, rows = best.log_likelihood, best.fitter.likelihood.model.rows
+    fitted = int(best.space.free.sum()) - uncertainty.flat.shape[1]
+    return [
+        Row("log_likelihood", log_likelihood),
+        Row("aic", 2 * fitted - 2 * log_likelihood),
+        Row("bic", fitted * math.log(max(rows, 1)) - 2 * log_likelihood),
+    ]

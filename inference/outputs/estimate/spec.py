@@ -1,0 +1,38 @@
+"""The options of `estimate`."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from inference.study.options import TOY_KEYS, Conflict, WithOf, WithToys, WithUnder, Work
+
+
+class Estimate(WithOf, WithUnder, WithToys):
+    """The best fit, with errors and correlations."""
+
+    method: Literal["mle", "map"] = Field(
+        "mle", description="The maximum of the likelihood or of the posterior."
+    )
+    errors: Literal["hessian", "least_squares", "fisher", "bootstrap"] | None = Field(
+        None,
+        description="By default `hessian`, but `least_squares` for one `normal` line with a fitted scale.",
+    )
+
+    rule = "estimate"
+    refits = False
+    needs_quantities = False
+    answers = ("estimate", "error")
+    answers_each_quantity = True
+
+    def reads_priors(self) -> bool:
+        return self.method == "map"
+
+    def work(self) -> Work:
+        return Work(only_fits=0 if self.errors == "bootstrap" else 1)
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.errors == "bootstrap":
+            yield from super().conflicts()
+        else:
+            yield from self.ignored(TOY_KEYS, "without `errors: bootstrap`")

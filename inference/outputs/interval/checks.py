@@ -1,0 +1,47 @@
+"""What `interval` needs of the model."""
+
+from collections.abc import Iterator
+
+from inference.errors import Problem
+from inference.model.model import Model, Quantity
+from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.fits import USE_AUTO, formula_problems
+from inference.outputs.checks.priors import posterior_problems
+from inference.outputs.interval.spec import Interval
+
+
+def problems(options: Interval, checker: Checker) -> Iterator[Problem]:
+    for under in options.under:
+        if options.is_bayesian():
+            yield from posterior_problems(checker, options, under)
+        else:
+            yield from confidence_problems(checker, options, checker.model(under))
+
+
+def confidence_problems(checker: Checker, options: Interval, model: Model) -> Iterator[Problem]:
+    quantities = model.quantities(options.of)
+    yield from fixed_quantities(checker, model, quantities)
+    if options.statistic is not None:
+        yield from formula_problems(checker, "statistic", options.statistic, model)
+        if options.via == "asymptotic":
+            yield checker.problem(
+                "via", "No asymptotic theory applies to a `statistic` of your own.", USE_AUTO
+            )
+    for quantity in quantities if options.method == "cls" else ():
+        if quantity.element is not None and model.upper[quantity.element] <= 0:
+            cause = f"CLs limits a positive signal, and `{quantity.name}` cannot be one."
+            yield checker.problem("of", cause, "Use `side: upper`.")
+
+
+def fixed_quantities(checker: Checker, model: Model, quantities: list[Quantity]) -> Iterator[Problem]:
+    for quantity in quantities:
+        if not can_vary(quantity, model):
+            cause = f"`{quantity.name}` cannot vary under `{model.name}`, so it has no interval."
+            yield checker.problem("of", cause, "Leave it out of `of`.")
+
+
+def can_vary(quantity: Quantity, model: Model) -> bool:
+    if quantity.element is not None:
+        return bool(model.free[quantity.element])
+    read = [name for name in model.reads(quantity.node) if name in model.layout.positions]
+    return bool(model.free[model.layout.mask(read)].any())

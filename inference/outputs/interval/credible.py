@@ -1,0 +1,196 @@
+"""Credible intervals: equal tails, one side, centred on the mode, or of highest density."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.bayes.batched import Integrator, each_distinct
+from inference.bayes.infer import infer, target_for
+from inference.bayes.sample import PosteriorRequest, PosteriorSample, values_at
+from inference.bayes.summaries import undefined
+from inference.bayes.wanted import wanted
+from inference.model.model import Model
+from inference.model.simulate import Batch, rows_of, size_of
+from inference.numerics.integration.marginal import MarginalDistribution, Pieces
+from inference.outputs.context import Context
+from inference.outputs.interval.spec import Interval
+from inference.outputs.posterior.figures import density_layer, label
+from inference.outputs.rows import under_each
+from inference.records import Figure, Layer, Panel, Result, Row
+from inference.verdicts import Verdict
+
+# The Monte Carlo error of an end, as a share of the width; and the draws that must lie beyond it.
+PRECISION = 0.01
+LEAST_BEYOND = 25
+RESAMPLINGS = 24
+WORDS = {
+    "credible": "Limits are quantiles of the marginal posterior.",
+    "hdi": "The intervals are the shortest sets with the stated posterior probability (Hyndman 1996).",
+    "mode_centred": (
+        "The intervals reach equally far on both sides of the marginal posterior's mode, within the limits."
+    ),
+}
+
+
+def credible_set(marginal: MarginalDistribution, method: str, side: str, level: float) -> Pieces:
+    if method == "hdi":
+        return marginal.highest_density(level)
+    if method == "mode_centred":
+        mode = marginal.mode()
+        reach = float(
+            MarginalDistribution.of(
+                np.abs(marginal.values - mode), marginal.weights, marginal.effective
+            ).quantile(level)
+        )
+        return [(max(mode - reach, marginal.low), min(mode + reach, marginal.high))]
+    tail = (1 - level) / (2 if side == "both" else 1)
+    lower, upper = marginal.quantile(np.array([tail, 1 - tail]))
+    return [(marginal.low if side == "upper" else lower, marginal.high if side == "lower" else upper)]
+
+
+def errors_of(
+    posterior: PosteriorSample,
+    marginal: MarginalDistribution,
+    options: Interval,
+    level: float,
+    ends: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    """The Monte Carlo error of (pieces, 2) ends, by a bootstrap of batches of draws.
+
+    Where the pieces differ, each end is matched to its nearest.
+    """
+    found = []
+    for factors in posterior.bootstrap(rng, RESAMPLINGS):
+        again = np.array(credible_set(marginal.reweighted(factors), options.method, options.side, level))
+        found.append(np.nan_to_num(np.abs(again[:, None] - ends)).min(axis=0))
+    return np.asarray(np.sqrt(np.mean(np.square(found), axis=0)))
+
+
+def rows_and_shortfalls(
+    posterior: PosteriorSample, options: Interval, rng: np.random.Generator
+) -> Iterator[tuple[Row, float]]:
+    """Each row, and how many times as many draws it needs."""
+    sides = ("lower", "upper") if options.side == "both" else (options.side,)
+    for index, quantity in enumerate(posterior.quantities):
+        if verdict := undefined(posterior, index):
+            yield from (
+                (verdict.on(Row(s, None, quantity.name, level=v)), 0.0) for v in options.level for s in sides
+            )
+            continue
+        marginal = posterior.marginal(index)
+        shape = posterior.shape_verdict(marginal)
+        for level in options.level:
+            ends = np.array(credible_set(marginal, options.method, options.side, level))
+            errors = errors_of(posterior, marginal, options, level, ends, rng) if posterior.batches else None
+            width = np.ptp(marginal.quantile(np.array([0.025, 0.975]))) if len(sides) == 1 else np.ptp(ends)
+            for piece, side in ((piece, side) for piece in range(len(ends)) for side in sides):
+                value, error, need = ends[piece, int(side == "upper")], None, 0.0
+                if errors is not None:
+                    error = errors[piece, int(side == "upper")]
+                    need = 0.0 if marginal.is_discrete else (error / (PRECISION * width)) ** 2
+                    need = max(need, LEAST_BEYOND / (min(level, 1 - level) * marginal.effective))
+                row = Row(
+                    side, value, quantity.name, error, level=level, piece=piece + 1 if len(ends) > 1 else None
+                )
+                if value in (marginal.low, marginal.high) and marginal.low < marginal.high:
+                    row = Verdict(
+                        "boundary", "The interval reaches the limit of the parameter or of its prior."
+                    ).on(row)
+                yield shape.on(row), need
+
+
+def run(options: Interval, context: Context) -> Result:
+    def under(model: Model, context: Context) -> Result:
+        def shortfall(posterior: PosteriorSample) -> float:
+            # A few quantities stand for many, which would otherwise be resampled at every round.
+            some = replace(posterior, quantities=posterior.quantities[:12])
+            return max(
+                (need for _, need in rows_and_shortfalls(some, options, context.rng("errors"))), default=0.0
+            )
+
+        precise = "ess" in options.model_fields_set
+        request = PosteriorRequest(
+            wanted(model, options.of, options.via),
+            options.via,
+            options.ess,
+            shortfall=None if precise else shortfall,
+        )
+        posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []
+        for row, _ in rows_and_shortfalls(posterior, options, context.rng("errors")):
+            index = [quantity.name for quantity in posterior.quantities].index(row.of)
+            if (1 - (row.level or 0)) * posterior.effective(index) < LEAST_BEYOND / 3:
+                row = Verdict("imprecise", "Too few draws lie beyond this end to place it. Raise `ess`.").on(
+                    row
+                )
+            rows.append(posterior.verdict.on(replace(row, method=options.method, via=posterior.via)))
+        return Result(
+            rows, f"{posterior.procedure} {WORDS[options.method]}", figures=lambda: figures(posterior, rows)
+        )
+
+    return under_each(options, context, under)
+
+
+def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
+    panels = []
+    for index, quantity in enumerate(posterior.quantities[:9]):
+        own = [row for row in rows if row.of == quantity.name and row.value is not None]
+        if own and np.ptp(posterior.values[index]) > 0:
+            levels = dict.fromkeys(row.level or 0 for row in own)
+            rules = [
+                Layer(
+                    "vline",
+                    [row.value for row in own if row.level == level],
+                    label=f"{100 * level:.6g}%",
+                    colour=1 + k,
+                )
+                for k, level in enumerate(levels)
+            ]
+            panels.append(
+                Panel(
+                    [density_layer(posterior, index, posterior.marginal(index)), *rules],
+                    label(posterior, index),
+                    "density",
+                )
+            )
+    return (
+        [
+            Figure(
+                "interval",
+                "The marginal posterior and the ends of the interval.",
+                panels,
+                min(len(panels), 3),
+            )
+        ]
+        if panels
+        else []
+    )
+
+
+def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
+    """(toys, quantities, levels, pieces, 2), padded with NaN; all NaN if a toy fails or has more pieces."""
+    model = context.model(options.under[0])
+    quantities = model.quantities(options.of)
+    target = target_for(model, PosteriorRequest(quantities))
+    fineness = (4 if target.smooth == 1 else 1) * (1 if options.method == "credible" else 4)
+    integrator = Integrator.of(target, context.rng("nodes"), fineness)
+
+    def of_each(batch: Batch) -> Floats:
+        ends = np.full((size_of(batch), len(quantities), len(options.level), most, 2), np.nan)
+        for lot in integrator.posteriors(batch, vary=target.smooth > 1):
+            for toy, points, logs in zip(lot.toys.tolist(), lot.x, lot.log_weights, strict=True):
+                if not (kept := logs > logs.max() - 25).any():
+                    continue
+                own, weights = integrator.target.given(rows_of(batch, toy)), np.exp(logs[kept] - logs.max())
+                values = values_at(own, quantities, own.thetas(points[kept]))
+                posterior = PosteriorSample(own, points, weights, values, quantities, "", "")
+                for index in range(len(quantities)):
+                    marginal = replace(posterior.marginal(index), effective=2.0 * len(weights))
+                    for k, level in enumerate(options.level):
+                        if len(pieces := credible_set(marginal, options.method, options.side, level)) <= most:
+                            ends[toy, index, k, : len(pieces)] = pieces
+        return ends
+
+    return each_distinct(of_each)

@@ -1,0 +1,115 @@
+"""`posterior`: summaries, diagnostics and draws."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.bayes.infer import infer, target_for
+from inference.bayes.kernels import log_likelihoods
+from inference.bayes.sample import PosteriorRequest, PosteriorSample
+from inference.bayes.summaries import (
+    QUANTILES,
+    moment_rows,
+    quantile_with_error,
+    sensitivity_row,
+    undefined,
+)
+from inference.bayes.wanted import wanted
+from inference.model.model import Model
+from inference.outputs.context import Context
+from inference.outputs.posterior.figures import posterior_figures
+from inference.outputs.posterior.spec import Posterior
+from inference.outputs.rows import under_each
+from inference.records import Draws, Result, Row
+
+
+def run(options: Posterior, context: Context) -> Result:
+    def under(model: Model, context: Context) -> Result:
+        request = request_of(options, model)
+        posterior = infer(target_for(model, request), request, context.rng("posterior"))
+        rows = [
+            posterior.verdict.on(replace(row, via=posterior.via))
+            for row in rows_of(posterior, context.rng("sensitivity"))
+        ]
+        draws = draws_of(posterior, context.rng("draws"), options.ess) if posterior.target.size else None
+        return Result(
+            rows, posterior.procedure, {}, lambda: posterior_figures(posterior, context.rng("figures")), draws
+        )
+
+    return under_each(options, context, under)
+
+
+def request_of(options: Posterior, model: Model) -> PosteriorRequest:
+    return PosteriorRequest(
+        wanted(model, options.of, options.via),
+        options.via,
+        options.ess,
+        options.chains,
+        options.draws,
+        options.warmup,
+        options.proposal,
+    )
+
+
+def rows_of(posterior: PosteriorSample, rng: np.random.Generator) -> Iterator[Row]:
+    target = posterior.target
+
+    logs = target.log_priors(target.prior, posterior.thetas)
+    log_prior = np.where(
+        np.isfinite(logs) & (posterior.weights > 1e-30), logs - logs[posterior.weights.argmax()], 0.0
+    )
+
+    @cache
+    def some_likelihoods() -> tuple[Indices, Floats]:
+        chosen = posterior.sample(rng, int(np.clip(2e8 / target.cost, 500, 8000)))
+        return chosen, target.over(log_likelihoods, target.parts, posterior.thetas[chosen], target.cost)
+
+    for index, quantity in enumerate(posterior.quantities):
+        if verdict := undefined(posterior, index):
+            yield from (verdict.on(Row(name, None, quantity.name)) for name in ("mean", "sd", *QUANTILES))
+            continue
+        marginal = posterior.marginal(index)
+        rows = list(moment_rows(posterior, index, marginal))
+        for name, p in QUANTILES.items():
+            value, error = quantile_with_error(posterior, index, marginal, p)
+            rows.append(Row(name, value, quantity.name, error))
+        yield from map(posterior.shape_verdict(marginal).on, rows)
+        for name in ("ess_bulk", "ess_tail", "r_hat") if posterior.chains else ():
+            assert posterior.chains
+            value = getattr(posterior.chains.diagnostics, name)[index]
+            constant = "It has the same value in every draw." if np.isnan(value) else ""
+            yield Row(name, None if constant else value, quantity.name, note=constant)
+        yield sensitivity_row(posterior, index, marginal, log_prior, some_likelihoods)
+    if posterior.chains:
+        acceptance = posterior.chains.run.acceptance.T.ravel()
+        yield Row("acceptance", acceptance.mean(), mc_error=posterior.error_of_mean(acceptance))
+        yield Row("divergences", posterior.chains.run.divergent.sum())
+
+
+def draws_of(posterior: PosteriorSample, rng: np.random.Generator, count: int) -> Draws:
+    """Every parameter that varies, and the definitions asked for. A quadrature's points are resampled."""
+    layout, thetas, values, stats = posterior.target.model.layout, posterior.thetas, posterior.values, {}
+    if posterior.chains:
+        run = posterior.chains.run
+        shape = run.acceptance.T.shape
+        stats = {"lp": run.log_density.T, "acceptance_rate": run.acceptance.T, "diverging": run.divergent.T}
+    else:
+        shape = (4, max(count // 4, 1))
+        chosen = posterior.sample(rng, shape[0] * shape[1])
+        thetas, values = thetas[chosen], values[:, chosen]
+    variables, dimensions = {}, {}
+    for block in (block for block in layout.blocks if posterior.target.prior.varies[block.span].any()):
+        drawn = block.of(thetas.T).T.reshape(*shape, *([block.size] if block.size else []))
+        variables[block.name] = drawn.astype(np.int64) if block.integer else drawn
+        if block.size:
+            dimensions[block.name] = (f"{block.name}_element", layout.labels[block.name])
+    for parent in dict.fromkeys(q.parent for q in posterior.quantities if q.element is None):
+        members = [i for i, quantity in enumerate(posterior.quantities) if quantity.parent == parent]
+        labels = tuple(posterior.quantities[i].name[len(parent) + 1 : -1] for i in members)
+        is_scalar = posterior.quantities[members[0]].name == parent
+        variables[parent] = values[members].T.reshape(shape if is_scalar else (*shape, -1))
+        dimensions |= {} if is_scalar else {parent: (f"{parent}_element", labels)}
+    return Draws(variables, stats, dimensions)

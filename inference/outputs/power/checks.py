@@ -1,0 +1,22 @@
+"""What `power` needs of the model."""
+
+from collections.abc import Iterator
+
+from inference.errors import Problem
+from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.fits import USE_AUTO
+from inference.outputs.checks.truths import truth_problems
+from inference.outputs.power.spec import Power
+from inference.outputs.test.checks import pair_of
+from inference.outputs.test.spec import Test
+
+
+def problems(options: Power, checker: Checker) -> Iterator[Problem]:
+    test, truth = checker.options(options.test, Test), options.truth
+    if options.via == "asymptotic" and (
+        test.statistic != "likelihood_ratio" or pair_of(test, checker).asymptotic is None
+    ):
+        yield checker.problem("via", f"No asymptotic theory applies to `{options.test}`.", USE_AUTO)
+    if (solve := options.solve) and solve.path.startswith("truth."):
+        truth = {**truth, solve.path.removeprefix("truth."): [sum(solve.between) / 2]}
+    yield from truth_problems(checker, truth, test.h1, is_final=solve is None)

@@ -1,0 +1,39 @@
+"""The power against the truth, or against the value solved for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from inference.frequentist.studies.solve import Solver
+from inference.model.model import Model
+from inference.outputs.truth_panels import MOST_CURVES, numbers, rule, truth_name, truth_panel, varied
+from inference.records import Figure, Layer, Panel, Row
+
+
+def power_figures(rows: Sequence[Row], model: Model, alpha: float | None) -> list[Figure]:
+    nominal = [rule([alpha], "nominal alpha")] if alpha else []
+    if not (axes := varied(rows)):
+        rates = [row for row in rows if row.quantity in ("power", "size")]
+        bars = Layer("bars", ["power", "true size"][: len(rates)], *numbers(rates), colour=0)
+        panel = Panel([bars, *nominal], "", "probability of rejecting")
+        return [Figure("power", "How often the test rejects at the truth, and under its null.", [panel])]
+    power, size = (truth_panel(rows, quantity, model, *nominal) for quantity in ("power", "size"))
+    if power and size and len(axes) == 1:
+        first, *others = power.layers
+        true_size = replace(size.layers[0], mark="dashed", label="true size", colour=1)
+        power = replace(power, layers=[replace(first, label="power"), *others, true_size])
+    caption = "How often the test rejects, and the significance that half of the experiments reach."
+    return [Figure("power", caption, [power, truth_panel(rows, "median_z", model)], 2)]
+
+
+def solve_figures(solvers: Sequence[Solver], label: str, rows: Sequence[Row]) -> list[Figure]:
+    layers = []
+    for colour, (solver, row) in enumerate(zip(solvers[:MOST_CURVES], rows, strict=False)):
+        x = sorted(solver.filled(solver.high if row.value is None else 2 * row.value - solver.low).rates)
+        power, errors = np.array([(solver.rates[v].value, solver.rates[v].error or 0.0) for v in x], float).T
+        layers.append(Layer("line", x, power, label=truth_name(row.truth), colour=colour))
+        layers.append(Layer("points", x, power, power - errors, power + errors, colour=colour))
+        layers.append(Layer("vline", [] if row.value is None else [row.value], colour=colour))
+    panel = Panel([*layers, rule([solvers[0].target], "target")], label, "power")
+    return [Figure("required", "The power at each value tried, and the answer as an upright line.", [panel])]

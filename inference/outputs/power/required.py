@@ -1,0 +1,140 @@
+"""`solve`: the power study at each value of a datum or a truth that the search asks for."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from inference.errors import InvalidStudy, OutputFailed
+from inference.frequentist.studies.power import PowerStudy
+from inference.frequentist.studies.rates import Rate
+from inference.frequentist.studies.solve import Solver
+from inference.frequentist.studies.truths import Truth, points_of, truth_at
+from inference.model.model import Model
+from inference.outputs.budgets import RATE_PRECISION, route_of
+from inference.outputs.checks.observations import check_model
+from inference.outputs.context import Context
+from inference.outputs.power.figures import solve_figures
+from inference.outputs.power.spec import Power, Solve
+from inference.outputs.test.design import test_design
+from inference.outputs.test.spec import Test
+from inference.records import Result, Row
+from inference.study.options import Under
+from inference.toys.budget import WORK
+
+# Each value tried may use one part in this many of the limit on work.
+DEAR_STEPS = 8
+
+
+class Resized(Context):
+    """For a study whose size changes at each step. Its models pad their rows, to share programs."""
+
+    def model(self, under: Under = "full") -> Model:
+        plain = Context.model(self, under)
+        return self.once(("padded", repr(under)), lambda: replace(plain, is_padded=True))
+
+
+def required(options: Power, solve: Solve, context: Context) -> Result:
+    search, points = Search(options, solve, context), points_of(options.truth)
+    solvers = [search.solver(point, len(points)) for point in points]
+    rows = []
+    for point, solver in zip(points, solvers, strict=True):
+        value, error, verdict = solver.solve()
+        via = "toys" if error is not None else solver.nearest(solver.high if value is None else value).via
+        rows.append(verdict.on(Row("required", value, mc_error=error, via=via, truth=point)))
+    toys = sum(solver.toys for solver in solvers)
+    procedure = (
+        f"The smallest {search.name} was sought from which the power of the test {options.test} stays at "
+        f"{solve.power:g} or more (Neyman and Pearson 1933). The power was found at "
+        f"{sum(len(solver.rates) for solver in solvers)} values"
+        + (f", on {toys:,} simulated experiments." if toys else ", without simulation.")
+    )
+    return Result(
+        rows, procedure, figures=lambda: solve_figures(solvers, search.model.label(search.name), rows)
+    )
+
+
+@dataclass(frozen=True)
+class Search:
+    options: Power
+    solve: Solve
+    context: Context
+
+    @property
+    def name(self) -> str:
+        return self.solve.path.partition(".")[2]
+
+    @property
+    def is_truth(self) -> bool:
+        return self.solve.path.startswith("truth.")
+
+    @property
+    def test(self) -> Test:
+        return self.context.options(self.options.test, Test)
+
+    @property
+    def model(self) -> Model:
+        return self.context.model(self.test.h1)
+
+    @cached_property
+    def is_integer(self) -> bool:
+        """A datum is, if the study is invalid between two whole numbers, as for rows or trials."""
+        if self.is_truth:
+            return bool(self.model.layout.integer[self.model.layout.positions[self.name]].all())
+        between = math.floor(sum(self.solve.between) / 2) + 0.5
+        try:
+            return bool(check_model(self.context.changed({self.solve.path: between})))
+        except InvalidStudy:
+            return True
+
+    def span(self) -> tuple[float, float]:
+        low, high = self.solve.between
+        null = self.context.model(self.test.h0)
+        if self.is_truth and self.name in null.layout.positions:
+            # The power sinks to the size at the null, so it cannot stay reached from any value below that.
+            top = float(null.upper[null.layout.positions[self.name]].max())
+            low = top if low < top < high else low
+        return (math.ceil(low), math.floor(high)) if self.is_integer else (low, high)
+
+    def solver(self, point: Mapping[str, float | str], points: int) -> Solver:
+        return Solver(
+            partial(self.power_at, point, DEAR_STEPS * points),
+            self.solve.power,
+            *self.span(),
+            is_integer=self.is_integer,
+            sawtooth=self.model.is_discrete and not self.is_truth,
+            precision=self.options.precision or RATE_PRECISION,
+            work=(math.inf if self.options.max_toys else WORK / 2 / points),
+        )
+
+    def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:
+        label = f"{point!r}/{x!r}/{precision!r}"
+        route = route_of(self.options, RATE_PRECISION).shared(parts)
+        route = route.with_budget(replace(route.budget, precision=precision))
+
+        def power(context: Context, truth: Truth) -> Rate:
+            study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
+            return study.at([truth])[0].power
+
+        if self.is_truth:
+            context = self.context.within(label)
+            truth = truth_at({**point, self.name: x}, self.model, context)
+            return power(context, truth)
+        try:
+            changed = self.context.within(label).changed({self.solve.path: int(x) if self.is_integer else x})
+            context = Resized(**vars(changed))
+            model = context.model(self.test.h1)
+        except InvalidStudy as error:
+            cause = error.problems[0].cause
+            raise OutputFailed(
+                f"The study is invalid at {self.name} = {x:g}: {cause} Narrow `between`."
+            ) from None
+        if model.layout.blocks == self.model.layout.blocks:
+            # What the truth leaves out is fitted to the data with the exposure at which they were taken.
+            fitted = self.context.once(
+                ("truth", repr(point)), lambda: truth_at(point, self.model, self.context)
+            )
+            truth = replace(fitted, model=model)
+        else:
+            truth = truth_at(point, model, context)
+        return power(context, truth)

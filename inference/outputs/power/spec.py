@@ -1,0 +1,67 @@
+"""The options of `power`."""
+
+import math
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from inference.errors import Problem, nearest
+from inference.study.checks.values import Values
+from inference.study.document import KeyPath
+from inference.study.fields import Probability, Section, Span, Text
+from inference.study.options import VIA, FrequentistVia, Simulation, Truth
+
+
+class Solve(Section):
+    """The smallest value from which a power stays reached."""
+
+    path: Text = Field(alias="for", description="What to vary: `data.<name>` or `truth.<name>`.")
+    power: Probability = Field(0.8, description="The power to reach.")
+    between: Span = Field(description="The range to search, as `[low, high]`.")
+
+    def problems(self, values: Values, truth: Truth, path: KeyPath) -> Iterator[Problem]:
+        source, place = values.source, (*path, "for")
+        section, _, name = self.path.partition(".")
+        numbers = [
+            key
+            for key in source.section("data")
+            if key in values.data.values and not values.data.values[key].ndim
+        ]
+        if not math.isfinite(self.between[1] - self.between[0]):
+            yield values.problem(
+                (*path, "between"), "The range to search is not finite.", "Give two numbers."
+            )
+        elif section == "truth":
+            yield from values.named(name, place)
+            yield from values.allowed(name, self.between, (*path, "between"))
+            if name in truth:
+                cause = f"`{name}` is solved for, so its `truth` has no effect."
+                yield values.problem(place, cause, f"Remove `{name}` from `truth`.")
+        elif section != "data" or name not in numbers:
+            known = [
+                *(f"data.{key}" for key in numbers),
+                *(f"truth.{key}" for key in source.section("parameters")),
+            ]
+            ending = [option for option in known if option.partition(".")[2] == self.path]
+            cause = f"`{self.path}` is neither a single number under `data` nor a parameter's `truth`."
+            yield values.problem(
+                place, cause, f"Write `{ending[0]}`." if ending else nearest(self.path, known)
+            )
+
+
+class Power(Simulation):
+    """How often a test rejects."""
+
+    test: Text = Field(description="The `test` output to study.")
+    solve: Solve | None = Field(
+        None, description="Finds the sample size, exposure or effect that gives a power."
+    )
+    via: FrequentistVia = Field("auto", description=VIA)
+
+    rule = "power"
+    answers = ("power",)
+    references = {"test": "test"}
+
+    def problems(self, values: Values, path: KeyPath) -> Iterator[Problem]:
+        if self.solve is not None:
+            yield from self.solve.problems(values, self.truth, (*path, "solve"))

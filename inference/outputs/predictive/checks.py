@@ -1,0 +1,40 @@
+"""What `predictive` needs of the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inference.distributions.base import Distribution
+from inference.errors import Problem
+from inference.model.build import located
+from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.priors import improper_draws, usable_prior, via_problems
+from inference.outputs.predictive.spec import Predictive
+from inference.study.options import Under
+
+
+def problems(options: Predictive, checker: Checker) -> Iterator[Problem]:
+    for under in options.under:
+        yield from problems_under(checker, options, under)
+
+
+def problems_under(checker: Checker, options: Predictive, under: Under) -> Iterator[Problem]:
+    model, read = checker.model(under), []
+    for name, text in options.statistics.items():
+        with located(checker.study, "outputs", checker.output, "statistics", name):
+            node = model.parse(text)
+            value = model.compile({name: node}).evaluate(np, model.example, model.data)[name]
+        read += model.reads(node)
+        if (
+            isinstance(value, Distribution)
+            or np.size(value) != 1
+            or not set(model.reads(node)) & set(model.data)
+        ):
+            cause = f"The statistic `{name}` is not one number computed from observed data."
+            yield checker.problem(
+                ("statistics", name), cause, "Reduce the data with `mean`, `sd`, `min`, `max` or `sum`."
+            )
+    prior = usable_prior(checker, under, read)
+    if options.source == "prior":
+        yield from improper_draws(checker, under, prior, prior.names(prior.varies))
+    yield from via_problems(checker, options.via, model, prior)

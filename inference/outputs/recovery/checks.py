@@ -1,0 +1,18 @@
+"""What `recovery` needs of the model."""
+
+from collections.abc import Iterator
+
+from inference.errors import Problem
+from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.fits import formula_problems
+from inference.outputs.checks.truths import several_hypotheses, truth_problems
+from inference.outputs.recovery.spec import Recovery
+
+
+def problems(options: Recovery, checker: Checker) -> Iterator[Problem]:
+    if options.estimate:
+        yield from several_hypotheses(checker, "estimate", options.estimate)
+    if options.estimator is not None:
+        size = len((model := checker.model()).quantities(options.of))
+        yield from formula_problems(checker, "estimator", options.estimator, model, size)
+    yield from truth_problems(checker, options.truth)

@@ -1,0 +1,18 @@
+"""The answer of `recovery` in words."""
+
+from collections.abc import Iterator
+
+from inference.report.outputs import Lines, Output, Wording
+from inference.report.phrases import at_truth, having, named, unit_of
+from inference.report.quantities import number
+
+
+def sentences(output: Output, lines: Lines) -> Iterator[str]:
+    for line, _ in having(lines, "bias"):
+        unit = unit_of(output, line)
+        spread = f"a bias of {number(line, 'bias')}{unit} and a spread of {number(line, 'sd')}{unit}"
+        pulls = f"; its pulls have width {number(line, 'pull_sd')}" if line.value("pull_sd") else ""
+        yield f"The estimate of {named(output, line.of)} has {spread}{at_truth(line, lines)}{pulls}."
+
+
+WORDING = Wording(sentences, ("bias", "rmse"), line_each=True)

@@ -1,0 +1,72 @@
+"""What the kinds share in reporting: several hypotheses at once, and failure."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from inference.errors import FormulaError, InvalidStudy, OutputFailed
+from inference.model.build import name_of
+from inference.model.model import Model
+from inference.outputs.context import Context
+from inference.records import Figure, Panel, Result, Row
+from inference.study.options import Options, WithUnder
+
+
+def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:
+    names = [""]
+    if options.answers_each_quantity:
+        with suppress(FormulaError, InvalidStudy):
+            names = [
+                quantity.name for quantity in context.model().quantities(getattr(options, "of", None))
+            ] or names
+    side = getattr(options, "side", "both")
+    quantities = options.answers if side == "both" else (side,)
+    method = getattr(options, "method", "")
+    return [
+        Row(q, None, name, status="failed", note=reason, method=method) for name in names for q in quantities
+    ]
+
+
+def under_each(options: WithUnder, context: Context, run: Callable[[Model, Context], Result]) -> Result:
+    """Runs under each hypothesis asked for. One that fails spares the others."""
+    if "under" not in options.model_fields_set:
+        return run(context.model(), context)
+    results = {}
+    for under in options.under:
+        try:
+            results[name_of(under)] = run(context.model(under), context.within(name_of(under)))
+        except OutputFailed as error:
+            results[name_of(under)] = Result(failed_rows(options, context, str(error)))
+    rows = [replace(row, under=name) for name, result in results.items() for row in result.rows]
+    (_, first), *others = results.items()
+    if not others:
+        return replace(first, rows=rows)
+    return Result(
+        rows,
+        " ".join(dict.fromkeys(result.procedure for result in results.values())),
+        {f"{key}-{name}": table for name, result in results.items() for key, table in result.tables.items()},
+        lambda: overlaid({name: result.figures() for name, result in results.items()}),
+        first.draws,
+        {name: result.draws for name, result in others},
+    )
+
+
+def overlaid(figures: dict[str, Sequence[Figure]]) -> list[Figure]:
+    """Panels with the same axes become one, in which each hypothesis has a colour of its own."""
+    first: dict[str, Figure] = {}
+    panels: dict[str, dict[tuple[str, str], Panel]] = {}
+    for colour, (name, drawn) in enumerate(figures.items()):
+        for figure in drawn:
+            first.setdefault(figure.name, figure)
+            by_axes = panels.setdefault(figure.name, {})
+            for panel in filter(None, figure.panels):
+                earlier = by_axes.get(axes := (panel.x_label, panel.y_label))
+                own = [
+                    replace(layer, colour=colour, label=name) for layer in panel.layers if layer.colour != -1
+                ]
+                shared = (
+                    earlier.layers if earlier else [layer for layer in panel.layers if layer.colour == -1]
+                )
+                own[1:] = [replace(layer, label="") for layer in own[1:]]
+                by_axes[axes] = replace(panel, layers=[*shared, *own])
+    return [replace(figure, panels=list(panels[name].values())) for name, figure in first.items()]

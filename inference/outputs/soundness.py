@@ -1,0 +1,114 @@
+"""Faults of a model that show only at its best fit, and that would make every output wrong."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inference.errors import OutputFailed
+from inference.formula.tree import Call, Name, Node, unparse, walk
+from inference.model.model import Model
+from inference.outputs.context import Context
+from inference.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from inference.methods.fitting.best import Best
+
+MOST_CUT = 0.01
+# How far the integral over latent parameters may move an estimate, in its standard errors.
+MOST_SHIFT = 0.05
+ROWS_TO_DRAW = 200_000
+
+
+def observed_fit(context: Context, model: Model) -> "Best":
+    from inference.methods.fitting.best import best_fit
+
+    for_toys = context.study.outputs[context.output].refits
+    return context.once(("fit", model), lambda: best_fit(model, for_toys=for_toys))
+
+
+def check_soundness(context: Context) -> None:
+    model = context.model()
+    if not model.planned:
+        check_cuts(context, model)
+        check_integrals(context, model)
+
+
+def check_cuts(context: Context, model: Model) -> None:
+    """A `where` on observed data is part of how they arose, so the model must know of it."""
+    data = context.study.data
+    for table, cut in data.filters.items():
+        # A condition on other columns alone only chooses which rows there are.
+        parts = [part for part in conditions_of(cut) if set(model.reads(part)) & set(model.lines)]
+        read = {name for part in parts for name in model.reads(part)}
+        if not (cut_lines := [name for name in model.lines if name in read]):
+            continue
+        from inference.model.simulate import Simulator, rows_of
+
+        toys = int(np.clip(ROWS_TO_DRAW // model.rows, 1, 300))
+        batch = Simulator(model, observed_fit(context, model).theta).draw(np.random.default_rng(0), toys)
+        drawn = ~np.isnan(batch[cut_lines[0]])
+        # Where the number of events is random, the table's other columns are recycled to match it.
+        others = [n for n in read - set(batch) if n.startswith(f"{table}.") and np.ndim(data.values[n]) == 1]
+        columns = {name: np.resize(data.values[name], drawn.shape[1]) for name in others}
+        scopes = (model.compiler.known.where(columns | rows_of(batch, toy)) for toy in range(toys))
+        kept = np.array([np.all([scope.evaluate(part) != 0 for part in parts], axis=0) for scope in scopes])
+        if (share := np.sum(drawn.reshape(kept.shape) & ~kept) / max(drawn.sum(), 1)) > MOST_CUT:
+            raise OutputFailed(
+                f"`where: {unparse(cut)}` on `{table}` would cut {share:.0%} of the rows that the model "
+                f"gives, so estimates would be biased. Wrap the distribution of `{cut_lines[0]}` in "
+                "`truncated(…, low, high)`."
+            )
+
+
+def conditions_of(node: Node) -> list[Node]:
+    """The parts that `and` joins."""
+    if isinstance(node, Call) and node.function == "and":
+        return [condition for part in node.arguments for condition in conditions_of(part)]
+    return [node]
+
+
+def check_integrals(context: Context, model: Model) -> None:
+    definitions = model.compiler.definitions
+    asked = (
+        name.partition("[")[0] for name in getattr(context.study.outputs[context.output], "of", None) or ()
+    )
+    reported: dict[str, Node] = {name: Name(name) for name in asked if name in definitions}
+    roots = [*model.lines.values(), *reported.values()]
+    trees = [
+        *roots,
+        *(definitions[name] for root in roots for name in model.reads(root) if name in definitions),
+    ]
+    calls = {node.function for tree in trees for node in walk(tree) if isinstance(node, Call)}
+    if calls & {"integral", "density"}:
+        from inference.distributions.quadrature.integrate import checked_integrals
+
+        theta = with_latent(model, observed_fit(context, model).theta)
+        with checked_integrals() as doubts:
+            model.compile(model.lines)
+            model.log_likelihood(theta)
+            model.compile(reported).evaluate(np, theta, model.data)
+        if doubts:
+            raise OutputFailed(doubts[0])
+
+
+def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
+    """Theta, completed with the most probable latent values."""
+    if not model.has_latent:
+        return theta
+    from inference.model.latent import modes
+
+    return np.asarray(modes(model, theta))
+
+
+def fit_verdict(context: Context, best: "Best") -> Verdict:
+    """What every number that rests on this fit should say."""
+    verdict = Verdict("multimodal" if best.caution else "ok", f"{best.caution} {best.note}".strip())
+    model = best.fitter.likelihood.model
+    if model.has_latent:
+        from inference.model.latent import accuracy
+
+        found = context.once(
+            ("accuracy", model), lambda: accuracy(model, best.theta, np.random.default_rng(0))
+        )
+        verdict += Verdict("ok" if found.error < MOST_SHIFT else "imprecise", found.note)
+    return verdict

@@ -1,0 +1,47 @@
+"""What `test` needs of the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inference.errors import Problem
+from inference.frequentist.theory.hypotheses import HypothesisPair
+from inference.model.build import name_of
+from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.fits import USE_AUTO, formula_problems
+from inference.outputs.checks.priors import usable_prior
+from inference.outputs.context import Context
+from inference.outputs.test.spec import Test
+
+
+def pair_of(test: Test, context: Context) -> HypothesisPair:
+    return HypothesisPair(context.model(test.h0), context.model(test.h1), context.model())
+
+
+def problems(options: Test, checker: Checker) -> Iterator[Problem]:
+    pair, is_ratio = pair_of(options, checker), options.statistic == "likelihood_ratio"
+    if not is_ratio and options.statistic != "bayes_factor":
+        yield from formula_problems(checker, "statistic", options.statistic, pair.h0)
+    if is_ratio and pair.nested and not len(pair.tested):
+        cause = (
+            f"`{name_of(options.h0)}` allows all that `{name_of(options.h1)}` does, "
+            "so their likelihood ratio is always 1."
+        )
+        yield checker.problem("h0", cause, "Fix or limit a free parameter in `h0`.")
+    elif options.via == "asymptotic" and not (is_ratio and pair.asymptotic):
+        cause = (
+            "No asymptotic theory applies: it needs the likelihood ratio of nested hypotheses, "
+            "no search, and at most one parameter on a limit."
+        )
+        yield checker.problem("via", cause, USE_AUTO)
+    h1 = pair.h1
+    for element in np.flatnonzero(pair.searched).tolist() if is_ratio else ():
+        if np.isinf(h1.upper[element] - h1.lower[element]) and not h1.layout.integer[element]:
+            name = h1.layout.block_of(element).name
+            cause = (
+                f"`{name}` has no effect under `{pair.h0.name}`, so `{checker.output}` is a search over it, "
+                "whose p-value depends on the range searched."
+            )
+            yield checker.study.problem(("parameters", name), cause, f"Give `{name}` a `min` and a `max`.")
+    for under in (options.h0, options.h1) if options.statistic == "bayes_factor" else ():
+        usable_prior(checker, under)

@@ -1,0 +1,38 @@
+"""The answer of `test` in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from inference.report import rounding
+from inference.report.outputs import Lines, Output, Wording
+from inference.report.phrases import equalities, flag, having
+from inference.report.quantities import number
+from inference.report.rounding import typeset
+
+
+def _hypothesis(hypothesis: Any) -> str:
+    if isinstance(hypothesis, Mapping):
+        return f"The hypothesis {equalities(hypothesis)}"
+    return f"The hypothesis “{hypothesis}”" if hypothesis else "The null hypothesis"
+
+
+def sentences(output: Output, lines: Lines) -> Iterator[str]:
+    for line, _ in having(lines, "p"):
+        sigma = f", or {number(line, 'z')} sigma" if line.value("z") else ""
+        evidence = f"the p-value is {number(line, 'p')}{flag(line, 'p')}{sigma}"
+        null, alpha, threshold = _hypothesis(output.option("h0")), *map(output.option, ("alpha", "threshold"))
+        rule = f" at alpha = {typeset(rounding.brief(alpha, 3))}" if alpha else ""
+        if threshold is not None:
+            rule = f", with a statistic of {number(line, 'statistic')} against a threshold of {threshold:g}"
+        if (reject := line.value("reject")) is None:
+            yield f"{null} could not be decided{rule}: {evidence}."
+        else:
+            yield f"{null} is {'rejected' if reject else 'not rejected'}{rule}: {evidence}."
+        if line.value("p_local") is not None:
+            yield (
+                f"That allows for the search: at the best position alone, p = {number(line, 'p_local')}"
+                f" ({number(line, 'z_local')} sigma); the trials factor is {number(line, 'trials_factor')}."
+            )
+
+
+WORDING = Wording(sentences, ("p", "z"))

@@ -1,0 +1,49 @@
+"""Parts that many sentences share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from inference.report import rounding
+from inference.report.outputs import Line, Lines, Output, is_number, listed, shown
+from inference.report.rounding import percent, typeset
+
+
+def having(lines: Lines, quantity: str) -> list[tuple[Line, float]]:
+    return [(line, value) for line in lines if (value := line.value(quantity)) is not None]
+
+
+def named(output: Output, of: str) -> str:
+    return of if output.label(of) == of else f"{output.label(of)} ({of})"
+
+
+def unit_of(output: Output, line: Line) -> str:
+    return f" {output.unit(line.of)}" if output.unit(line.of) else ""
+
+
+def equalities(settings: Mapping[str, Any]) -> str:
+    """As `spelled`, with the numbers typeset like the others in a sentence."""
+    texts = {k: typeset(shown(v)) if is_number(v) else shown(v) for k, v in settings.items()}
+    return ", ".join(f"{name} = {text}" for name, text in texts.items())
+
+
+def at_truth(line: Line, among: Lines = ()) -> str:
+    """The true values, less those that all the lines share."""
+    varied = {k: v for k, v in line.truth.items() if any(other.truth.get(k) != v for other in among)}
+    truth = varied or line.truth
+    parts = [f"{k} is drawn from its prior" if v == "prior" else equalities({k: v}) for k, v in truth.items()]
+    return f" when {listed(parts)}" if parts else ""
+
+
+def flag(line: Line, quantity: str) -> str:
+    status = line.rows[quantity].status
+    return "" if status == "ok" else f" ({status.replace('_', ' ')})"
+
+
+def share(line: Line, quantity: str) -> str:
+    """A percentage, rounded to its Monte Carlo error."""
+    value, mc_error = line.value(quantity) or 0.0, line.mc_error(quantity)
+    if not mc_error or not value:
+        return percent(value) + flag(line, quantity)
+    place = max(rounding.last_place(100 * mc_error, 1), rounding.share_place(value) + 2)
+    place = min(place, rounding.last_place(100 * value, 1))
+    return f"{rounding.at_place(100 * value, place)}%{flag(line, quantity)}"
