@@ -173,3 +173,11 @@ def test_goodness_of_fit_with_trends_is_calibrated(analyse, line):
     rng = np.random.default_rng(0)
     p = [judged(analyse, line, LINES[line](rng, X / 2), toys=99).value for _ in range(60)]
     assert stats.kstest(p, "uniform").pvalue > 0.01
+
+
+def test_an_exact_chi_square_gives_way_only_to_a_trend(analyse):
+    y, line = np.random.default_rng(0).normal(size=200), "normal(a + b * x, 1)"
+    plain = judged(analyse, line, y)
+    assert plain.via == "exact" and plain.value == judged(analyse, line, y, statistic="deviance").value
+    assert judged(analyse, line, y + X**2 / 6, statistic="deviance").value > 0.01
+    assert judged(analyse, line, y + X**2 / 6, max_toys=3000).value < 0.002

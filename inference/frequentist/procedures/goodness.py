@@ -20,6 +20,9 @@ from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
+# A trend's p counts for this much of the distance's, so p moves by about this share if there is none.
+# An exact chi-square is left as it is unless a trend outweighs it, which adds this share to its size.
+WEIGHT, EXACT_WEIGHT = 0.1, 0.01
 # A trend is named if it brings p under this.
 SUSPECT = 0.05
 
@@ -69,15 +72,11 @@ def judge_fit(streams: Streams, best: Best, name: str | None, route: Route) -> J
     if dof == 0:
         return JudgedFit(test, statistic, combined, None)
     note = ""
-    if (
-        not name
-        and not test.pivot
-        and route.may_simulate
-        and (predictors := predictors_of(model, best.theta))
-    ):
+    if not name and route.may_simulate and (predictors := predictors_of(model, best.theta)):
         # The distance of rows that are all 0 or 1 is all but set by the fit, and would only drown the trend.
         distance = replace(distance, name="trend") if residuals.is_binary(model) else distance
-        test = replace(test, distance=(distance := distance.with_trend(predictors, streams.rng("trend"))))
+        is_exact = bool(test.pivot) and route.may_be_exact
+        distance = distance.with_trend(predictors, streams.rng("trend"), EXACT_WEIGHT if is_exact else WEIGHT)
         assert distance.trend is not None
         trends = distance.trend(best.batch, distance.residuals(best.batch, theta, terms))[:, 0]
         if distance.name == "trend" or trends.max() > statistic:
@@ -86,6 +85,7 @@ def judge_fit(streams: Streams, best: Best, name: str | None, route: Route) -> J
                 f"What counts most against the fit is a trend of `{strongest.line}` along {strongest.shown}."
             )
         statistic = combined if distance.name == "trend" else statistic
+        test = test if is_exact and not note else replace(test, distance=distance)
     p = p_value(Nulls(test, streams, "null", theta), route, combined)
     return JudgedFit(
         test, statistic, combined, replace(p, verdict=p.verdict + Verdict(note=note * (p.p < SUSPECT)))

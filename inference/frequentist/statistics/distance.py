@@ -78,16 +78,12 @@ class Distance:
             return self.by_row(batch, thetas, residuals.pulls)
         return {name: values - 0.5 for name, values in terms.items()}
 
-    def with_trend(self, predictors: list[Predictor], rng: np.random.Generator) -> "Distance":
+    def with_trend(self, predictors: list[Predictor], rng: np.random.Generator, weight: float) -> "Distance":
         simulator = Simulator(self.model, self.start[:, 0])
         batch = simulator.draw(rng, affordable(BLOCK_WORK, self.cost(simulator.draw(rng, 1)), 50, 400))
         terms = self.by_row(batch, thetas := self.maximiser(batch, [self.start]).theta)
-        trend = Trend.scaled(
-            predictors,
-            batch,
-            self.residuals(batch, thetas, terms),
-            None if self.name == "trend" else self.of(terms),
-        )
+        distances = None if self.name == "trend" else self.of(terms)
+        trend = Trend.scaled(predictors, batch, self.residuals(batch, thetas, terms), distances, weight)
         return replace(self, trend=trend)
 
     def by_row(self, batch: Batch, thetas: Floats, term: Term | None = None) -> Batch:

@@ -17,8 +17,6 @@ BINS, COSINES, MOST_PREDICTORS = 48, 8, 12
 FITTED = "#fitted"
 # With fewer rows, there are hardly more residuals than cosines.
 FEWEST_ROWS = 20
-# A trend's p counts for this much of the distance's, so p moves by about this share if there is none.
-WEIGHT = 0.1
 # The two tail probabilities at which the scales are matched.
 TAILS = np.array([0.2, 0.02])
 # A score that fitting has shrunk further than this holds little but noise.
@@ -73,7 +71,12 @@ class Trend:
 
     @classmethod
     def scaled(
-        cls, predictors: list[Predictor], toys: Batch, residuals: Batch, distances: Floats | None
+        cls,
+        predictors: list[Predictor],
+        toys: Batch,
+        residuals: Batch,
+        distances: Floats | None,
+        weight: float,
     ) -> "Trend":
         """Both tails are taken to fall exponentially. That only weighs them: toys calibrate the whole."""
         scores = [one.scores(toys, residuals[one.line]) for one in predictors]
@@ -84,7 +87,7 @@ class Trend:
             np.nanquantile(values, 1 - TAILS) for values in (distances, raw(toys, residuals).max(axis=0))
         )
         slope = (far - near) / max(own_far - own_near, 1e-9)
-        handicap = (far - near) * np.log(1 / WEIGHT) / np.log(TAILS[0] / TAILS[1])
+        handicap = (far - near) * np.log(1 / weight) / np.log(TAILS[0] / TAILS[1])
         return cls(predictors, raw.moments, near - slope * own_near - handicap, slope)
 
     def __call__(self, batch: Batch, residuals: Batch) -> Floats:
