@@ -58,6 +58,7 @@ def main() -> bool:
     with multiprocessing.get_context("spawn").Pool(options.processes, maxtasksperchild=20) as pool:
         for verdicts, seconds in pool.imap_unordered(partial(run_family, options.every), works):
             tally = Counter(f"{kind} {status}" for v in verdicts for kind, status in v.statuses.items())
+            tally.update("not ordinary" for verdict in verdicts if not verdict.is_ordinary)
             print(
                 f"{verdicts[0].family} ({seconds:.1f} s): "
                 + ", ".join(f"{n} {what}" for what, n in sorted(tally.items()))

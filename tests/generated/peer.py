@@ -122,7 +122,7 @@ class Maximum:
             return False
         moves = np.vstack([self.axes.T, self.axes @ self.axes.T / self.errors[:, None]])
         falls = self.value - self.problem.log_likelihood(self.theta + 3 * np.vstack([moves, -moves]))
-        return bool(((falls > 2) & (falls < 20)).all())
+        return bool(((falls > 1.5) & (falls < 80)).all())
 
     def statistic(self, value):
         """Twice the fall of the profile likelihood, with the first parameter held at that value."""
@@ -134,11 +134,19 @@ class Maximum:
         return 2 * (self.value - float(self.problem.log_likelihood(climb(self.problem, start, free))))
 
     def posterior(self, centres, widths):
-        """Means and sds under normal priors, by importance sampling from Sobol points of Student's t."""
-        z = stats.t.ppf(stats.qmc.Sobol(len(centres), seed=0).random(2048 if len(centres) < 3 else 8192), 4)
-        thetas = self.theta + z @ self.axes.T
-        logs = self.problem.log_likelihood(thetas) - self.value
-        logs += (stats.norm.logpdf((thetas - centres) / widths) - stats.t.logpdf(z, 4)).sum(axis=1)
-        weights = np.exp(logs) / np.exp(logs).sum()
-        means = self.theta + weights @ (thetas - self.theta)
-        return means, np.sqrt(weights @ (thetas - means) ** 2)
+        """Means and sds under normal priors, as (2, parameters), and their errors.
+
+        By importance sampling from scrambled Sobol points of Student's t, refitted after each round.
+        """
+        mean, root, found = self.theta, 2 * self.axes, []
+        for seed in range(6):
+            z = stats.t.ppf(stats.qmc.Sobol(len(centres), seed=seed).random(1024), 3)
+            thetas = mean + z @ root.T
+            logs = self.problem.log_likelihood(thetas) - self.value
+            logs += (stats.norm.logpdf((thetas - centres) / widths) - stats.t.logpdf(z, 3)).sum(axis=1)
+            weights = np.exp(logs) / np.exp(logs).sum()
+            mean = mean + root @ (weights @ z)
+            root = root @ np.linalg.cholesky(np.atleast_2d(np.cov(z.T, aweights=weights, ddof=0)))
+            found.append([mean, np.linalg.norm(root, axis=1)])
+            root = 1.5 * root
+        return np.mean(found[1:], axis=0), stats.sem(found[1:], axis=0)

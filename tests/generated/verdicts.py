@@ -28,6 +28,7 @@ class Verdict:
     # Wrong numbers given without a warning, and warnings on an ordinary study.
     wrong: list = field(default_factory=list)
     needless: list = field(default_factory=list)
+    is_ordinary: bool = False
 
     def rows(self, study, is_ordinary, **output):
         """An output's rows, by quantity and name."""
@@ -108,15 +109,17 @@ def posterior(verdict, best, rng):
     priors = {name: f"normal({name}_centre, {name}_width)" for name in names}
     study = study | {"data": study["data"] | data, "priors": priors}
     rows = verdict.rows(study, best.problem.smooth, kind="posterior")
-    for name, mean, sd in zip(names, *best.posterior(centres, widths), strict=True):
-        for row, right in (rows["mean", name], mean), (rows["sd", name], sd):
-            verdict.expect(row, right, PLACE * sd + simulated(row))
+    moments, errors = best.posterior(centres, widths)
+    for (i, j), right in np.ndenumerate(moments):
+        row = rows[("mean", "sd")[i], names[j]]
+        verdict.expect(row, right, PLACE * moments[1, j] + 4.5 * errors[i, j] + simulated(row))
 
 
 def judge(family, seed, dearer=()):
     """The fit; and the dearer outputs named, if the likelihood is ordinary enough to know their answers."""
     verdict, rng = Verdict(family, seed), np.random.default_rng(seed)
     best = estimate(verdict, FAMILIES[family](rng))
+    verdict.is_ordinary = best.is_ordinary
     for check in test, interval, posterior:
         if check.__name__ in dearer and best.is_ordinary:
             check(verdict, best, np.random.default_rng([seed, DEARER.index(check.__name__)]))
