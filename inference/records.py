@@ -77,6 +77,11 @@ class Figure:
     columns: int = 1
 
 
+def in_grid(name: str, caption: str, panels: Sequence[Panel | None], columns: int = 2) -> list[Figure]:
+    """One figure of at most so many columns, or none if there are no panels."""
+    return [Figure(name, caption, panels, min(len(panels), columns))] if panels else []
+
+
 @dataclass(frozen=True)
 class Draws:
     """Posterior draws shaped (chain, draw, …), with the dimension name and labels of each vector."""

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from inference.errors import FormulaError, OutputFailed
 from inference.outputs.context import Context
 from inference.outputs.registry import part
-from inference.outputs.rows import failed_rows
+from inference.outputs.rows import failed_rows, under_each
 from inference.outputs.soundness import check_soundness
 from inference.records import Result, Row
 
@@ -20,7 +21,7 @@ def compute(context: Context) -> Result:
             return Result([])
         with np.errstate(all="ignore"):
             check_soundness(context)
-            result: Result = part(options.kind, "run", "run")(options, context)
+            result = under_each(options, context, partial(part(options.kind, "run", "run"), options))
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
     return replace(

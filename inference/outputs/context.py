@@ -1,4 +1,4 @@
-"""What a method may ask of its surroundings: models, other outputs' options, and random numbers."""
+"""What an output's run is given: models, other outputs' options, and random numbers."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -41,5 +41,5 @@ class Context(Streams):
         return options
 
     def changed(self, changes: Mapping[str, Any]) -> "Context":
-        """On the study with some dotted paths changed."""
+        """The context of the same study with some dotted paths changed."""
         return replace(self, study=self.study.with_changes(changes), memory={})

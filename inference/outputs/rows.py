@@ -1,4 +1,4 @@
-"""What the kinds share in reporting: several hypotheses at once, and failure."""
+"""The rows of a failed output, and of one that is run under several hypotheses."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,9 +27,9 @@ def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:
     ]
 
 
-def under_each(options: WithUnder, context: Context, run: Callable[[Model, Context], Result]) -> Result:
+def under_each(options: Options, context: Context, run: Callable[[Model, Context], Result]) -> Result:
     """Runs under each hypothesis asked for. One that fails spares the others."""
-    if "under" not in options.model_fields_set:
+    if not isinstance(options, WithUnder) or "under" not in options.model_fields_set:
         return run(context.model(), context)
     results = {}
     for under in options.under:

@@ -92,7 +92,7 @@ def check_integrals(context: Context, model: Model) -> None:
 
 
 def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
-    """Theta, completed with the most probable latent values."""
+    """The fitted parameters, completed with the most probable latent values."""
     if not model.has_latent:
         return theta
     from inference.model.latent import modes

@@ -1,4 +1,4 @@
-"""Results of simulation studies against the truth."""
+"""Panels of a simulation study's results against the true values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

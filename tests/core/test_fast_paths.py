@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inference.bayes.linear import triangles
+from inference.bayes.linear import reduced_regressions
 from inference.methods.fitting import guard
 from inference.methods.fitting.likelihood import Likelihood
 from inference.methods.fitting.surface import Surface
@@ -157,7 +157,7 @@ def test_a_linear_line_reduced_to_a_triangle_keeps_its_likelihood(seed):
     parameters = {**dict.fromkeys("abcs"), "g": {"index": "group"}}
     lines = {"y": f"normal({mean}, {sigma})", "k": "normal(a + b + c + s + g[0], 1)"}
     model = build_model(study_of(data, parameters, lines))
-    if (triangle := triangles(model).get("y")) is None:
+    if (triangle := reduced_regressions(model).get("y")) is None:
         assert seed % 2
         return
     for theta in rng.uniform(0.2, 3, (3, 7)):

@@ -51,7 +51,7 @@ def test_a_whole_run_leaves_no_path_and_verifies_from_anywhere(bench, private, c
 
 
 def test_failures_leave_no_path(bench, monkeypatch):
-    def faulty(options, context):
+    def faulty(options, model, context):
         if context.output == "a":
             raise OutputFailed(f"Nothing is in {bench.folder}/my data/x or /srv/alice/x.")
         raise KeyError(bench.folder)

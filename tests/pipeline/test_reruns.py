@@ -89,10 +89,10 @@ def test_packing_changes_no_number(bench, monkeypatch):
 
 @pytest.mark.parametrize(("error", "rerun"), [(ZeroDivisionError, []), (MemoryError, ["fit"])])
 def test_an_exception_fails_one_point_and_lack_of_memory_is_tried_again(bench, monkeypatch, error, rerun):
-    def faulty(options, context, run=estimate.run):
+    def faulty(options, model, context, run=estimate.run):
         if context.point["data.shift"] == 1:
             raise error
-        return run(options, context)
+        return run(options, model, context)
 
     bench.write(sweep={"data.shift": [0, 1, 2]})
     with monkeypatch.context() as patch:

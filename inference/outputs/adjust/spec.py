@@ -1,5 +1,3 @@
-"""The options of `adjust`."""
-
 from collections.abc import Iterator
 from typing import Literal
 

@@ -1,5 +1,3 @@
-"""What `calibration` needs of the model."""
-
 from collections.abc import Iterator
 
 from inference.errors import Problem

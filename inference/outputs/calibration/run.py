@@ -1,6 +1,7 @@
 """`calibration`: simulation-based calibration (Talts et al. 2018)."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from inference.outputs.context import Context
 from inference.outputs.posterior.run import request_of
 from inference.outputs.posterior.spec import Posterior
 from inference.outputs.rows import under_each
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Figure, Layer, Panel, Result, Row, in_grid
 from inference.toys.budget import Budget
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Tally
@@ -31,11 +32,12 @@ EFFORT = 0.25
 ORDER = 4
 # The p, after a Bonferroni correction, below which a note says so.
 MISCALIBRATED = 0.001
+GRID = np.linspace(0, 1, 51)
 
 
-def run(options: Calibration, context: Context) -> Result:
+def run(options: Calibration, model: Model, context: Context) -> Result:
     named = context.options(options.posterior, Posterior)
-    return under_each(named, context, lambda model, context: calibrate(options, named, model, context))
+    return under_each(named, context, partial(calibrate, options, named))
 
 
 def calibrate(options: Calibration, named: Posterior, model: Model, context: Context) -> Result:
@@ -87,13 +89,9 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
     )
     names = [quantity.name for quantity in quantities]
     worst = np.sort(np.argsort([row.value or 0.0 for row in rows], kind="stable")[:9])
-    table = dict(zip(names, ranks.T, strict=True))
-    return Result(
-        rows,
-        procedure,
-        {"ranks": table},
-        lambda: [ecdf_figure([names[k] for k in worst], ranks[:, worst], context.rng("band"))],
-    )
+    tables = {"ranks": dict(zip(names, ranks.T, strict=True))}
+    labels, band = [names[k] for k in worst], simultaneous_band(len(ranks), context.rng("band"))
+    return Result(rows, procedure, tables, lambda: ecdf_figures(labels, ranks[:, worst], band))
 
 
 def ranks_in(posterior: PosteriorSample, truth: Floats, rng: np.random.Generator) -> Floats:
@@ -121,24 +119,17 @@ def neyman_smooth_test(ranks: Floats) -> float:
     return float(special(np).chdtrc(ORDER, len(ranks) * terms**2 @ (2 * np.arange(1, ORDER + 1) + 1)))
 
 
-def ecdf_figure(labels: list[str], ranks: Floats, rng: np.random.Generator) -> Figure:
-    """With a band that holds the whole curve 95% of the time (Sailynoja, Burkner and Vehtari 2022)."""
-    grid, count = np.linspace(0, 1, 51), len(ranks)
-    spread = np.sqrt(grid * (1 - grid) / count)
-    fair = np.cumsum(rng.multinomial(count, np.diff(grid), 2000), axis=1)[:, :-1] / count
-    reach = np.quantile(np.abs((fair - grid[1:-1]) / spread[1:-1]).max(axis=1), 0.95) * spread
-    band = Layer("band", grid, low=-reach, high=reach, label="95% if calibrated", colour=-1)
-    panels = [
-        Panel(
-            [band, Layer("line", grid, (column[:, None] <= grid).mean(axis=0) - grid)],
-            f"rank of {label}",
-            "ECDF less uniform",
-        )
-        for label, column in zip(labels, ranks.T, strict=True)
-    ]
-    return Figure(
-        "ranks",
-        "The distribution of the true values' ranks, against the uniform one.",
-        panels,
-        min(len(panels), 3),
-    )
+def simultaneous_band(count: int, rng: np.random.Generator) -> Floats:
+    """Half-widths on GRID that hold a whole uniform ECDF 95% of the time (Sailynoja et al. 2022)."""
+    spread = np.sqrt(GRID * (1 - GRID) / count)
+    fair = np.cumsum(rng.multinomial(count, np.diff(GRID), 2000), axis=1)[:, :-1] / count
+    return np.asarray(np.quantile(np.abs((fair - GRID[1:-1]) / spread[1:-1]).max(axis=1), 0.95) * spread)
+
+
+def ecdf_figures(labels: list[str], ranks: Floats, half_widths: Floats) -> list[Figure]:
+    band = Layer("band", GRID, low=-half_widths, high=half_widths, label="95% if calibrated", colour=-1)
+    panels = []
+    for label, column in zip(labels, ranks.T, strict=True):
+        excess = Layer("line", GRID, (column[:, None] <= GRID).mean(axis=0) - GRID)
+        panels.append(Panel([band, excess], f"rank of {label}", "ECDF less uniform"))
+    return in_grid("ranks", "The distribution of the true values' ranks, against the uniform one.", panels, 3)

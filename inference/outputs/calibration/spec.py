@@ -1,5 +1,3 @@
-"""The options of `calibration`."""
-
 from pydantic import Field
 
 from inference.study.fields import Text

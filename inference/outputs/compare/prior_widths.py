@@ -10,38 +10,23 @@ from inference.bayes.target import Target
 from inference.model.model import Model
 from inference.model.prior_terms import parents_of
 from inference.model.priors import build_prior
-from inference.records import Figure, Layer, Panel
 
 FACTORS = np.logspace(-1.5, 1.5, 25)
-MOST_CURVES = 6
 
 
-def width_figure(
+def bayes_factor_curves(
     models: Sequence[Model], found: Sequence[Evidence], rng: np.random.Generator
-) -> list[Figure]:
-    layers: list[Layer] = []
+) -> Iterator[tuple[str, Floats]]:
+    """A label, and the log Bayes factor at each of FACTORS, for each prior that is stretched."""
     for model, own in zip(models[1:], found[1:], strict=True):
         log_factor = own.log_value - found[0].log_value
         # A wider prior under the first hypothesis moves the factor the other way.
-        for sign, (stretched, other, evidence) in (
-            (1, (model, models[0], own)),
-            (-1, (models[0], model, found[0])),
+        for sign, stretched, other, evidence in (
+            (1, model, models[0], own),
+            (-1, models[0], model, found[0]),
         ):
             for name, change in log_evidence_changes(stretched, other, evidence, rng):
-                words = f"{model.name}/{models[0].name}: {name} in {stretched.name}"
-                layers.append(Layer("line", FACTORS, log_factor + sign * change, label=words))
-                if len(layers) == MOST_CURVES:
-                    break
-    panel = Panel(
-        [*layers[:MOST_CURVES], Layer("hline", y=[0.0]), Layer("vline", [1.0])],
-        "width of the prior, relative to that given",
-        "ln Bayes factor",
-        log_x=True,
-    )
-    caption = (
-        "The Bayes factor as one prior is stretched. A curve stops where the posterior's points cannot tell."
-    )
-    return [Figure("prior_width", caption, [panel])] if layers else []
+                yield f"{model.name}/{models[0].name}: {name} in {stretched.name}", log_factor + sign * change
 
 
 def log_evidence_changes(

@@ -1,7 +1,8 @@
 """`compare`: evidence, Bayes factors and the probability of each hypothesis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from inference.methods.fitting.best import best_fit
 from inference.model.model import Model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.state import normalised
-from inference.outputs.compare.prior_widths import width_figure
+from inference.outputs.compare.prior_widths import FACTORS, bayes_factor_curves
 from inference.outputs.compare.spec import Compare
 from inference.outputs.context import Context
 from inference.records import Figure, Layer, Panel, Result, Row
@@ -27,10 +28,11 @@ SCALE = (
     (3, "substantial"),
     (1, "barely worth mentioning"),
 )
+MOST_CURVES = 6
 SHARED = "A shared prior is improper, so only ratios of evidence have a meaning."
 
 
-def run(options: Compare, context: Context) -> Result:
+def run(options: Compare, model: Model, context: Context) -> Result:
     names, models = options.hypotheses, [context.model(name) for name in options.hypotheses]
     found, failures = {}, {}
     for name, model in zip(names, models, strict=True):
@@ -56,11 +58,8 @@ def run(options: Compare, context: Context) -> Result:
     rows += [*probability_rows(names, every, chances), *ratio_rows(names, every, log_odds)]
 
     def figures() -> list[Figure]:
-        panel = Panel([Layer("bars", names, chances)], "hypothesis", "posterior probability")
-        bars = Figure(
-            "probabilities", "The probability of each hypothesis, given that one of them holds.", [panel]
-        )
-        return [bars, *width_figure(models, every, context.rng("figures"))]
+        curves = dict(islice(bayes_factor_curves(models, every, context.rng("figures")), MOST_CURVES))
+        return [probability_figure(names, chances), *width_figures(curves)]
 
     return Result(
         rows, f"{procedure} Bayes factors are worded on the scale of Jeffreys (1961).".strip(), {}, figures
@@ -132,3 +131,20 @@ def ratio_rows(names: Sequence[str], found: Sequence[Evidence], log_odds: Floats
         yield with_propagated_error(pair, np.ones(2), Row("log_bayes_factor", value, of, note=note))
         yield Row("log_prior_odds", log_odds[k] - log_odds[0], of, via=found[k].via)
         yield with_propagated_error(pair, np.ones(2), Row("log_odds", value + log_odds[k] - log_odds[0], of))
+
+
+def probability_figure(names: Sequence[str], chances: Floats) -> Figure:
+    panel = Panel([Layer("bars", names, chances)], "hypothesis", "posterior probability")
+    return Figure(
+        "probabilities", "The probability of each hypothesis, given that one of them holds.", [panel]
+    )
+
+
+def width_figures(curves: Mapping[str, Floats]) -> list[Figure]:
+    layers = [Layer("line", FACTORS, curve, label=label) for label, curve in curves.items()]
+    layers += [Layer("hline", y=[0.0]), Layer("vline", [1.0])]
+    panel = Panel(layers, "width of the prior, relative to that given", "ln Bayes factor", log_x=True)
+    caption = (
+        "The Bayes factor as one prior is stretched. A curve stops where the posterior's points cannot tell."
+    )
+    return [Figure("prior_width", caption, [panel])] if curves else []

@@ -1,5 +1,3 @@
-"""The options of `compare`."""
-
 from collections.abc import Iterator
 from typing import Literal
 

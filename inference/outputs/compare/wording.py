@@ -1,5 +1,3 @@
-"""The answer of `compare` in words."""
-
 import math
 from collections.abc import Iterator
 

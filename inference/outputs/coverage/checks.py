@@ -1,5 +1,3 @@
-"""What `coverage` needs of the model."""
-
 from collections.abc import Iterator
 
 from inference.errors import Problem

@@ -9,21 +9,22 @@ from inference.frequentist.intervals.batched import BatchedInterval, Pieces
 from inference.frequentist.studies.coverage import TrueValues, coverage
 from inference.frequentist.studies.truths import truths_of
 from inference.frequentist.studies.widths import Widths
+from inference.model.model import Model
 from inference.outputs.budgets import RATE_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.coverage.figures import coverage_figures
 from inference.outputs.coverage.spec import Coverage
 from inference.outputs.estimate.run import default_errors
 from inference.outputs.interval.design import interval_design
-from inference.outputs.interval.spec import BAYESIAN_METHODS, Interval
+from inference.outputs.interval.spec import Interval
 from inference.records import Result
 
 # A mean width takes about half the work of its coverage.
 WITH_WIDTH = 1.5
 
 
-def run(options: Coverage, context: Context) -> Result:
-    model, rows, toys = context.model(), [], 0
+def run(options: Coverage, model: Model, context: Context) -> Result:
+    rows, toys = [], 0
     truths, intervals = truths_of(options.truth, model, context), list(named_intervals(options, context))
     route = route_of(options, RATE_PRECISION).shared(len(intervals) * len(truths))
     for name, named, place, level in intervals:
@@ -32,7 +33,7 @@ def run(options: Coverage, context: Context) -> Result:
         assumed = design.assumed(assumed, quantity)
         true = TrueValues(model, quantity.name)
         widths = Widths(inner, route)
-        pieces = credible(named, inner, place, level) if named.method in BAYESIAN_METHODS else None
+        pieces = credible(named, inner, place, level) if named.is_bayesian() else None
         for truth in truths:
             interval = BatchedInterval(
                 inner.within(truth.label), design, assumed, quantity, level, truth.in_model(assumed)

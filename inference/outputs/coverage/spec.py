@@ -1,5 +1,3 @@
-"""The options of `coverage`."""
-
 from typing import Literal
 
 from pydantic import Field

@@ -12,10 +12,8 @@ from inference.distributions.counts import Poisson
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError
 from inference.formula.scope import Scope
-from inference.methods.fitting.best import Best
 from inference.model.likelihood import Line
 from inference.model.model import Model
-from inference.outputs.soundness import with_latent
 from inference.records import Figure, Layer, Panel, label_slot
 
 MOST_LINES = 6
@@ -28,7 +26,7 @@ BAND_WORK = 1e6
 
 
 @dataclass(frozen=True)
-class Shown:
+class FitBand:
     model: Model
     theta: Floats
     # Pairs of thetas, a small step either way along each independent direction of the fit's covariance.
@@ -47,17 +45,16 @@ class Shown:
         return [scope.evaluate(model.lines[name]) for scope in scopes]
 
 
-def fit_figures(best: Best, factor: Floats) -> list[Figure]:
-    model = best.fitter.likelihood.model
-    theta = with_latent(model, best.theta)
+def fit_figures(model: Model, theta: Floats, factor: Floats) -> list[Figure]:
+    """`theta` includes any latent values, and `factor @ factor.T` is the covariance of the fit."""
     has_band = not model.has_latent and factor.shape[1] * (model.rows + 1000) < BAND_WORK
     nearby = [theta + side * STEP * move for move in factor.T for side in (-1, 1)] if has_band else []
     lines = [line for line in model.evaluated(theta) if line.name in model.data]
-    panels = [panel_of(Shown(model, theta, nearby), line) for line in lines[:MOST_LINES]]
+    panels = [panel_of(FitBand(model, theta, nearby), line) for line in lines[:MOST_LINES]]
     return [Figure("fit", "The data, and the model at its best fit.", panels, min(len(panels), 2))]
 
 
-def short(model: Model, name: str) -> str:
+def axis_label(model: Model, name: str) -> str:
     data = model.compiler.study.data
     text = next((alias for alias, full in data.aliases.items() if full == name and "." not in alias), name)
     return label_slot(text)
@@ -69,7 +66,7 @@ def centre(distribution: Distribution) -> Floats:
 
 
 def errors_of(heights: Sequence[Floats]) -> Floats:
-    """Of the first heights, propagated from the pairs that follow it."""
+    """The standard error of `heights[0]`, by central differences over the pairs of curves that follow it."""
     pairs = np.reshape(heights[1:], (-1, 2, *np.shape(heights[0])))
     return np.asarray(np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=0) / (2 * STEP))
 
@@ -87,7 +84,7 @@ def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
     return [*band, Layer("line", x, fit, label="fit", colour=0)]
 
 
-def panel_of(shown: Shown, line: Line) -> Panel:
+def panel_of(shown: FitBand, line: Line) -> Panel:
     alike = not (
         line.distribution.shape or line.distribution.event_ndim or isinstance(line.distribution, Censored)
     )
@@ -98,7 +95,7 @@ def panel_of(shown: Shown, line: Line) -> Panel:
     return row_panel(shown, line)
 
 
-def histogram_panel(shown: Shown, line: Line) -> Panel:
+def histogram_panel(shown: FitBand, line: Line) -> Panel:
     values = np.ravel(line.x)[~np.isnan(np.ravel(line.x))]
     spanned = values
     if not values.size and isinstance(line.distribution, Extended):
@@ -130,10 +127,10 @@ def histogram_panel(shown: Shown, line: Line) -> Panel:
         colour=NEUTRAL,
     )
     layers = curves(x, [expected(d) for d in shown.distributions(line.name)])
-    return Panel([*layers, points], short(shown.model, line.name), "rows per bin")
+    return Panel([*layers, points], axis_label(shown.model, line.name), "rows per bin")
 
 
-def single_panel(shown: Shown, line: Line) -> Panel:
+def single_panel(shown: FitBand, line: Line) -> Panel:
     """One observation, within the distribution that the fit gives it."""
     value = float(np.ravel(line.x)[0])
     ends = np.ravel(line.distribution.quantile(np.array([0.001, 0.999])))
@@ -143,7 +140,7 @@ def single_panel(shown: Shown, line: Line) -> Panel:
         "bars" if len(x) < 60 else "line", x, np.exp(line.distribution.log_density(x)), label="fit", colour=0
     )
     observed = Layer("vline", [value], label="data", colour=NEUTRAL)
-    return Panel([density, observed], short(shown.model, line.name), "probability")
+    return Panel([density, observed], axis_label(shown.model, line.name), "probability")
 
 
 def covariates(model: Model, line: Line) -> list[str]:
@@ -178,21 +175,7 @@ def axis_of(model: Model, line: Line) -> tuple[str | None, Floats]:
     )
 
 
-def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
-    line = next(line for line in model.evaluated(model.example) if line.name == name)
-    pulls, label = np.ravel(pulls), f"pull of {short(model, name)}"
-    if pulls.size > MOST_POINTS or (not line.distribution.shape and pulls.size >= HISTOGRAM_FROM):
-        heights, edges = np.histogram(np.clip(pulls, -5, 5), np.linspace(-5, 5, 41), density=True)
-        normal = Layer(
-            "dashed", edges, np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), label="unit normal", colour=NEUTRAL
-        )
-        return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
-    axis, x = axis_of(model, line)
-    layers = [Layer("points", x, pulls, colour=0), Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)]
-    return Panel(layers, "row" if axis is None else short(model, axis), label)
-
-
-def row_panel(shown: Shown, line: Line) -> Panel:
+def row_panel(shown: FitBand, line: Line) -> Panel:
     model, y = shown.model, np.ravel(line.x)
     names = covariates(model, line)
     axis, x = axis_of(model, line)
@@ -208,7 +191,9 @@ def row_panel(shown: Shown, line: Line) -> Panel:
     elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
         layers = smooth_curves(shown, line, axis, x) or layers
     points = data_points(line, x, order)
-    return Panel([*layers, *points], "row" if axis is None else short(model, axis), short(model, line.name))
+    return Panel(
+        [*layers, *points], "row" if axis is None else axis_label(model, axis), axis_label(model, line.name)
+    )
 
 
 def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
@@ -230,7 +215,7 @@ def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
     return [Layer("points", x[order], y[order], y[order] - bar, y[order] + bar, label="data", colour=NEUTRAL)]
 
 
-def smooth_curves(shown: Shown, line: Line, axis: str, x: Floats) -> list[Layer]:
+def smooth_curves(shown: FitBand, line: Line, axis: str, x: Floats) -> list[Layer]:
     """Between the rows too, where the model is a formula of each row's own x."""
     grid = np.linspace(x.min(), x.max(), 200)
     try:

@@ -17,12 +17,11 @@ from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.estimate.figures import fit_figures
 from inference.outputs.estimate.spec import Estimate
-from inference.outputs.rows import under_each
-from inference.outputs.soundness import fit_verdict, observed_fit
+from inference.outputs.soundness import fit_verdict, observed_fit, with_latent
 from inference.records import Result, Row
 from inference.verdicts import Verdict
 
-# Another maximum this close, in log likelihood, is a rival.
+# Another maximum this close, in log likelihood, makes the estimate `multimodal`.
 CLOSE = 3.0
 # A scale whose logarithm is this uncertain spans decades, which no error bar conveys.
 WIDEST = 3.0
@@ -32,10 +31,6 @@ ERRORS = {
     "fisher": "the expected information at the estimate",
     "bootstrap": "the spread of refits to data simulated at the estimate (Efron 1979)",
 }
-
-
-def run(options: Estimate, context: Context) -> Result:
-    return under_each(options, context, lambda model, context: estimate(options, model, context))
 
 
 def default_errors(model: Model) -> str:
@@ -62,14 +57,14 @@ def quantities_of(options: Estimate, best: Best) -> list[Quantity]:
     return model.quantities(options.of)
 
 
-def estimate(options: Estimate, model: Model, context: Context) -> Result:
+def run(options: Estimate, model: Model, context: Context) -> Result:
     best = (
         observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
     )
     quantities, errors = quantities_of(options, best), errors_of(options, model)
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
-    spread, mc_share, general = spreads(
+    spread, mc_share, general = covariance_factor(
         options, errors, context, best, uncertainty, quantities, slopes[..., 0]
     )
     general += fit_verdict(context, best)
@@ -77,7 +72,9 @@ def estimate(options: Estimate, model: Model, context: Context) -> Result:
     rows: list[Row] = []
     sound: list[int] = []
     for i, quantity in enumerate(quantities):
-        value, error, verdict = judged(best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i])
+        value, error, verdict = value_and_error(
+            best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i]
+        )
         sound += [i] if error else []
         mc_error = error * mc_share[i] if error and mc_share is not None else None
         rows += [
@@ -92,6 +89,7 @@ def estimate(options: Estimate, model: Model, context: Context) -> Result:
     maximised = (
         "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
     )
+    fitted = best.fitter.likelihood.model
     is_derived = errors != "bootstrap" and any(quantity.element is None for quantity in quantities)
     propagated = " A definition's error is propagated through its gradient." if is_derived else ""
     return Result(
@@ -101,11 +99,11 @@ def estimate(options: Estimate, model: Model, context: Context) -> Result:
         {"correlation": {"quantity": names, **dict(zip(names, correlation, strict=True))}}
         if len(names) > 1
         else {},
-        lambda: fit_figures(best, uncertainty.factor),
+        lambda: fit_figures(fitted, with_latent(fitted, best.theta), uncertainty.factor),
     )
 
 
-def spreads(
+def covariance_factor(
     options: Estimate,
     errors: str,
     context: Context,
@@ -114,7 +112,7 @@ def spreads(
     quantities: Sequence[Quantity],
     slopes: Floats,
 ) -> tuple[Floats, Floats | None, Verdict]:
-    """Rows whose inner products are the covariances, and each error's relative Monte Carlo error."""
+    """A factor F of the quantities' covariance F @ F.T, and each error's relative Monte Carlo error."""
     likelihood = best.fitter.likelihood
     if errors == "bootstrap":
         from inference.frequentist.procedures.bootstrap import bootstrap_spread
@@ -137,7 +135,7 @@ def spreads(
     )
 
 
-def judged(
+def value_and_error(
     best: Best, uncertainty: Uncertainty, quantity: Quantity, values: Floats, slope: Floats, spread: Floats
 ) -> tuple[float | None, float | None, Verdict]:
     """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
@@ -153,7 +151,7 @@ def judged(
     if is_idle or uncertainty.undetermined(slope[None])[0]:
         note = f"The data do not determine `{quantity.name}`: the likelihood is level or rising along it."
         return None, None, Verdict("unidentified", note)
-    verdict = rivals(best, quantity, values, error)
+    verdict = multimodality(best, quantity, values, error)
     if (read & best.space.free & likelihood.integer).any():
         note = "An integer has no error of this kind: ask for an `interval`."
         return value, None, verdict + Verdict(note=note)
@@ -179,7 +177,7 @@ def judged(
     return value, error, verdict
 
 
-def rivals(best: Best, quantity: Quantity, values: Floats, error: float) -> Verdict:
+def multimodality(best: Best, quantity: Quantity, values: Floats, error: float) -> Verdict:
     gaps = best.modes.value - best.value
     apart = np.abs(values - values[0]) > max(error, 1e-9 * abs(values[0]))
     if not len(close := np.flatnonzero((gaps < CLOSE) & apart)):

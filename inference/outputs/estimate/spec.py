@@ -1,5 +1,3 @@
-"""The options of `estimate`."""
-
 from collections.abc import Iterator
 from typing import Literal
 

@@ -21,7 +21,6 @@ from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.fisher.figures import ellipse_figures
 from inference.outputs.fisher.spec import Fisher
-from inference.outputs.rows import under_each
 from inference.outputs.truth_panels import panels_of_each, varied
 from inference.records import Figure, Result, Row
 from inference.verdicts import Verdict
@@ -126,11 +125,7 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
     return Expected(rows, values[:, 0], spread, shares)
 
 
-def run(options: Fisher, context: Context) -> Result:
-    return under_each(options, context, lambda model, context: forecasts(options, model, context))
-
-
-def forecasts(options: Fisher, model: Model, context: Context) -> Result:
+def run(options: Fisher, model: Model, context: Context) -> Result:
     quantities, rows = model.quantities(options.of), []
     for truth in truths_of(options.truth, model, context):
         truth.one_toy()

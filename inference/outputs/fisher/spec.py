@@ -1,5 +1,3 @@
-"""The options of `fisher`."""
-
 from pydantic import Field
 
 from inference.study.options import TRUTH, Truth, WithOf, WithUnder, Work

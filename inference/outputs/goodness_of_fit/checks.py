@@ -1,5 +1,3 @@
-"""What `goodness_of_fit` needs of the model."""
-
 from collections.abc import Iterator
 
 from inference.errors import Problem

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from inference.arrays import Floats
 from inference.frequentist.procedures.goodness import judge_fit
 from inference.frequentist.statistics.distance import Distance
 from inference.methods.fitting.best import Best
 from inference.model.model import Model
 from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
-from inference.outputs.estimate.figures import residual_panel
+from inference.outputs.goodness_of_fit.figures import pull_figures
 from inference.outputs.goodness_of_fit.spec import GoodnessOfFit
-from inference.outputs.rows import under_each
 from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.outputs.test.figures import distribution_figure
-from inference.records import Figure, Result, Row
+from inference.records import Result, Row
 from inference.verdicts import Verdict
 
 NAMES = {
@@ -32,11 +32,7 @@ SATURATED = Verdict(
 )
 
 
-def run(options: GoodnessOfFit, context: Context) -> Result:
-    return under_each(options, context, lambda model, context: goodness(options, model, context))
-
-
-def goodness(options: GoodnessOfFit, model: Model, context: Context) -> Result:
+def run(options: GoodnessOfFit, model: Model, context: Context) -> Result:
     best = observed_fit(context, model)
     found = judge_fit(context, best, options.statistic, route_of(options, P_PRECISION))
     test, p, name = found.test, found.p, found.test.distance.name
@@ -55,17 +51,13 @@ def goodness(options: GoodnessOfFit, model: Model, context: Context) -> Result:
         [verdict.on(replace(row, method=name, via=p.via)) for row in rows],
         procedure,
         figures=lambda: [
-            pulls_figure(test.distance, best),
+            *pull_figures(test.distance.model, pulls(test.distance, best)),
             distribution_figure(found.combined, p, test.law, test.pivot),
         ],
     )
 
 
-def pulls_figure(distance: Distance, best: Best) -> Figure:
+def pulls(distance: Distance, best: Best) -> dict[str, Floats]:
+    """For each line, the normal quantile of each row's place in its fitted distribution."""
     values = replace(distance, name="ks").by_row(best.batch, best.theta[:, None])
-    panels = [
-        residual_panel(distance.model, name, ndtri(np.clip(u[0], 1e-16, 1 - 1e-16)))
-        for name, u in list(values.items())[:6]
-    ]
-    caption = "Each row's pull: its place in its fitted distribution, in sigmas. They should be about 0 ± 1."
-    return Figure("pulls", caption, panels, min(len(panels), 2))
+    return {name: ndtri(np.clip(u[0], 1e-16, 1 - 1e-16)) for name, u in values.items()}

@@ -1,5 +1,3 @@
-"""The options of `goodness_of_fit`."""
-
 from typing import Literal
 
 from pydantic import Field

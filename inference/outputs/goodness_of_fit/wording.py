@@ -1,5 +1,3 @@
-"""The answer of `goodness_of_fit` in words."""
-
 from collections.abc import Iterator
 
 from inference.report.attention import where

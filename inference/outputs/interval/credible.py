@@ -17,8 +17,7 @@ from inference.numerics.integration.marginal import MarginalDistribution, Pieces
 from inference.outputs.context import Context
 from inference.outputs.interval.spec import Interval
 from inference.outputs.posterior.figures import density_layer, label
-from inference.outputs.rows import under_each
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Figure, Layer, Panel, Result, Row, in_grid
 from inference.verdicts import Verdict
 
 # The Monte Carlo error of an end, as a share of the width; and the draws that must lie beyond it.
@@ -102,35 +101,30 @@ def rows_and_shortfalls(
                 yield shape.on(row), need
 
 
-def run(options: Interval, context: Context) -> Result:
-    def under(model: Model, context: Context) -> Result:
-        def shortfall(posterior: PosteriorSample) -> float:
-            # A few quantities stand for many, which would otherwise be resampled at every round.
-            some = replace(posterior, quantities=posterior.quantities[:12])
-            return max(
-                (need for _, need in rows_and_shortfalls(some, options, context.rng("errors"))), default=0.0
-            )
-
-        precise = "ess" in options.model_fields_set
-        request = PosteriorRequest(
-            wanted(model, options.of, options.via),
-            options.via,
-            options.ess,
-            shortfall=None if precise else shortfall,
-        )
-        posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []
-        for row, _ in rows_and_shortfalls(posterior, options, context.rng("errors")):
-            index = [quantity.name for quantity in posterior.quantities].index(row.of)
-            if (1 - (row.level or 0)) * posterior.effective(index) < LEAST_BEYOND / 3:
-                row = Verdict("imprecise", "Too few draws lie beyond this end to place it. Raise `ess`.").on(
-                    row
-                )
-            rows.append(posterior.verdict.on(replace(row, method=options.method, via=posterior.via)))
-        return Result(
-            rows, f"{posterior.procedure} {WORDS[options.method]}", figures=lambda: figures(posterior, rows)
+def credible_intervals(options: Interval, model: Model, context: Context) -> Result:
+    def shortfall(posterior: PosteriorSample) -> float:
+        # A few quantities stand for many, which would otherwise be resampled at every round.
+        some = replace(posterior, quantities=posterior.quantities[:12])
+        return max(
+            (need for _, need in rows_and_shortfalls(some, options, context.rng("errors"))), default=0.0
         )
 
-    return under_each(options, context, under)
+    precise = "ess" in options.model_fields_set
+    request = PosteriorRequest(
+        wanted(model, options.of, options.via),
+        options.via,
+        options.ess,
+        shortfall=None if precise else shortfall,
+    )
+    posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []
+    for row, _ in rows_and_shortfalls(posterior, options, context.rng("errors")):
+        index = [quantity.name for quantity in posterior.quantities].index(row.of)
+        if (1 - (row.level or 0)) * posterior.effective(index) < LEAST_BEYOND / 3:
+            row = Verdict("imprecise", "Too few draws lie beyond this end to place it. Raise `ess`.").on(row)
+        rows.append(posterior.verdict.on(replace(row, method=options.method, via=posterior.via)))
+    return Result(
+        rows, f"{posterior.procedure} {WORDS[options.method]}", figures=lambda: figures(posterior, rows)
+    )
 
 
 def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
@@ -138,35 +132,12 @@ def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
     for index, quantity in enumerate(posterior.quantities[:9]):
         own = [row for row in rows if row.of == quantity.name and row.value is not None]
         if own and np.ptp(posterior.values[index]) > 0:
-            levels = dict.fromkeys(row.level or 0 for row in own)
-            rules = [
-                Layer(
-                    "vline",
-                    [row.value for row in own if row.level == level],
-                    label=f"{100 * level:.6g}%",
-                    colour=1 + k,
-                )
-                for k, level in enumerate(levels)
-            ]
-            panels.append(
-                Panel(
-                    [density_layer(posterior, index, posterior.marginal(index)), *rules],
-                    label(posterior, index),
-                    "density",
-                )
-            )
-    return (
-        [
-            Figure(
-                "interval",
-                "The marginal posterior and the ends of the interval.",
-                panels,
-                min(len(panels), 3),
-            )
-        ]
-        if panels
-        else []
-    )
+            layers = [density_layer(posterior, index, posterior.marginal(index))]
+            for colour, level in enumerate(dict.fromkeys(row.level or 0 for row in own), 1):
+                ends = [row.value for row in own if row.level == level]
+                layers.append(Layer("vline", ends, label=f"{100 * level:.6g}%", colour=colour))
+            panels.append(Panel(layers, label(posterior, index), "density"))
+    return in_grid("interval", "The marginal posterior and the ends of the interval.", panels, 3)
 
 
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:

@@ -17,11 +17,11 @@ from inference.methods.fitting.best import Best
 from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
 from inference.model.model import Model, Quantity
 from inference.outputs.context import Context
-from inference.outputs.estimate.run import default_errors, judged
+from inference.outputs.estimate.run import default_errors, value_and_error
 from inference.outputs.interval.design import interval_design
 from inference.outputs.interval.figures import interval_figures
-from inference.outputs.interval.spec import BAYESIAN_METHODS, Interval
-from inference.outputs.rows import under_each
+from inference.outputs.interval.scans import scans_of
+from inference.outputs.interval.spec import Interval
 from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.records import Result, Row
 from inference.verdicts import Verdict
@@ -42,15 +42,11 @@ PROCEDURES = {
 AT_LIMIT = Verdict("boundary", "This method fails at a parameter's limit: use `method: neyman`.")
 
 
-def run(options: Interval, context: Context) -> Result:
-    if options.method in BAYESIAN_METHODS:
-        from inference.outputs.interval import credible as intervals
+def run(options: Interval, model: Model, context: Context) -> Result:
+    if options.is_bayesian():
+        from inference.outputs.interval.credible import credible_intervals
 
-        return intervals.run(options, context)
-    return under_each(options, context, lambda model, context: intervals_in(options, model, context))
-
-
-def intervals_in(options: Interval, model: Model, context: Context) -> Result:
+        return credible_intervals(options, model, context)
     best, quantities = observed_fit(context, model), model.quantities(options.of)
     design = interval_design(options)
     inversions: list[Inversion] = []
@@ -68,11 +64,11 @@ def intervals_in(options: Interval, model: Model, context: Context) -> Result:
         sentences += calibration_of(design, inversions)
     verdict = fit_verdict(context, best)
     rows = [verdict.on(replace(row, method=options.method)) for row in rows]
-    return Result(
-        rows,
-        " ".join(sentences),
-        figures=lambda: interval_figures(design, best, quantities, inversions, rows),
+    scans, alphas = (
+        partial(scans_of, best, quantities, inversions, rows),
+        list(map(design.alpha, design.levels)),
     )
+    return Result(rows, " ".join(sentences), figures=lambda: interval_figures(list(scans()), alphas))
 
 
 def calibration_of(design: IntervalDesign, inversions: list[Inversion]) -> Iterator[str]:
@@ -110,7 +106,7 @@ def estimates(best: Best, quantities: list[Quantity]) -> Iterator[tuple[float | 
         factor = factor * least_squares_factor(model, factor.shape[1])
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     for quantity, modes, slope in zip(quantities, values, slopes[..., 0], strict=True):
-        value, error, verdict = judged(best, uncertainty, quantity, modes, slope, slope @ factor)
+        value, error, verdict = value_and_error(best, uncertainty, quantity, modes, slope, slope @ factor)
         yield value, error, AT_LIMIT if verdict.status == "boundary" else verdict
 
 

@@ -1,5 +1,3 @@
-"""The options of `interval`."""
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, get_args

@@ -1,5 +1,3 @@
-"""The answer of `interval` in words."""
-
 from collections.abc import Iterator
 
 from inference.report import rounding

@@ -1,5 +1,3 @@
-"""What `posterior` needs of the model."""
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,13 +1,11 @@
 """Pictures of a posterior: beside its prior and likelihood, in pairs, and the chains that found it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.sample import PosteriorSample, values_at
-from inference.errors import OutputFailed
 from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import Figure, Layer, Panel
@@ -18,13 +16,16 @@ BINS = 60
 TRACED = 500
 
 
-def posterior_figures(posterior: PosteriorSample, rng: np.random.Generator) -> list[Figure]:
-    shown = [i for i, row in enumerate(posterior.values) if np.isfinite(row).all() and np.ptp(row) > 0]
-    # Scalars come first: in a hierarchy they say more than any one element.
-    shown.sort(key=lambda i: posterior.quantities[i].name != posterior.quantities[i].parent)
-    if not shown:
-        return []
-    figures = [marginals_figure(posterior, shown[:MOST_MARGINALS], rng)]
+def plotted(posterior: PosteriorSample) -> list[int]:
+    """The quantities that vary. Scalars come first: in a hierarchy they say more than any one element."""
+    varying = [i for i, row in enumerate(posterior.values) if np.isfinite(row).all() and np.ptp(row) > 0]
+    varying.sort(key=lambda i: posterior.quantities[i].name != posterior.quantities[i].parent)
+    return varying
+
+
+def posterior_figures(posterior: PosteriorSample, shown: Sequence[int], prior: Floats | None) -> list[Figure]:
+    """`prior` holds draws of the quantities shown, where their priors have no formula of their own."""
+    figures = [marginals_figure(posterior, shown[:MOST_MARGINALS], prior)]
     if len(shown) > 1:
         figures.append(corner(posterior, shown[:MOST_PAIRED]))
     if posterior.chains:
@@ -68,8 +69,7 @@ def density_layer(posterior: PosteriorSample, index: int, marginal: MarginalDist
     return Layer("line" if smooth else "steps", x, density, label="posterior", colour=0)
 
 
-def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Figure:
-    drawn = prior_values(posterior, shown, rng)
+def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], drawn: Floats | None) -> Figure:
     panels = []
     for place, index in enumerate(shown):
         marginal = posterior.marginal(index)
@@ -83,18 +83,7 @@ def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], rng: np.r
     return Figure("posterior", caption, panels, min(len(panels), 3))
 
 
-def prior_values(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:
-    target, prior = posterior.target, posterior.target.prior
-    if all(own_prior(posterior, index) for index in shown) or (prior.improper | prior.unnormalised).any():
-        return None
-    with suppress(OutputFailed):
-        count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
-        thetas = prior.draw(rng, count, prior.names(prior.varies), posterior.thetas[0])
-        return values_at(target, [posterior.quantities[index] for index in shown], thetas)
-    return None
-
-
-def own_prior(posterior: PosteriorSample, index: int) -> bool:
+def has_own_prior(posterior: PosteriorSample, index: int) -> bool:
     """Whether the quantity is a parameter whose prior stands alone."""
     quantity, prior = posterior.quantities[index], posterior.target.prior
     if quantity.element is None or quantity.parent not in posterior.target.model.priors:
@@ -110,7 +99,7 @@ def factor_layers(
     target, element, density = posterior.target, posterior.quantities[index].element, np.asarray(layer.y)
     x = np.asarray(layer.x)
     x = x if layer.mark == "line" else (x[1:] + x[:-1]) / 2
-    if element is not None and own_prior(posterior, index):
+    if element is not None and has_own_prior(posterior, index):
         prior = target.prior
         block = target.model.layout.block_of(element)
         thetas = np.repeat(posterior.thetas[[posterior.weights.argmax()]], len(x), axis=0)

@@ -1,6 +1,7 @@
 """`posterior`: summaries, diagnostics and draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +10,7 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.bayes.infer import infer, target_for
 from inference.bayes.kernels import log_likelihoods
-from inference.bayes.sample import PosteriorRequest, PosteriorSample
+from inference.bayes.sample import PosteriorRequest, PosteriorSample, values_at
 from inference.bayes.summaries import (
     QUANTILES,
     moment_rows,
@@ -18,28 +19,30 @@ from inference.bayes.summaries import (
     undefined,
 )
 from inference.bayes.wanted import wanted
+from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.outputs.context import Context
-from inference.outputs.posterior.figures import posterior_figures
+from inference.outputs.posterior.figures import MOST_MARGINALS, has_own_prior, plotted, posterior_figures
 from inference.outputs.posterior.spec import Posterior
-from inference.outputs.rows import under_each
-from inference.records import Draws, Result, Row
+from inference.records import Draws, Figure, Result, Row
 
 
-def run(options: Posterior, context: Context) -> Result:
-    def under(model: Model, context: Context) -> Result:
-        request = request_of(options, model)
-        posterior = infer(target_for(model, request), request, context.rng("posterior"))
-        rows = [
-            posterior.verdict.on(replace(row, via=posterior.via))
-            for row in rows_of(posterior, context.rng("sensitivity"))
-        ]
-        draws = draws_of(posterior, context.rng("draws"), options.ess) if posterior.target.size else None
-        return Result(
-            rows, posterior.procedure, {}, lambda: posterior_figures(posterior, context.rng("figures")), draws
-        )
+def run(options: Posterior, model: Model, context: Context) -> Result:
+    request = request_of(options, model)
+    posterior = infer(target_for(model, request), request, context.rng("posterior"))
+    rows = [
+        posterior.verdict.on(replace(row, via=posterior.via))
+        for row in rows_of(posterior, context.rng("sensitivity"))
+    ]
+    draws = draws_of(posterior, context.rng("draws"), options.ess) if posterior.target.size else None
 
-    return under_each(options, context, under)
+    def figures() -> list[Figure]:
+        if not (shown := plotted(posterior)):
+            return []
+        prior = prior_draws(posterior, shown[:MOST_MARGINALS], context.rng("figures"))
+        return posterior_figures(posterior, shown, prior)
+
+    return Result(rows, posterior.procedure, {}, figures, draws)
 
 
 def request_of(options: Posterior, model: Model) -> PosteriorRequest:
@@ -113,3 +116,14 @@ def draws_of(posterior: PosteriorSample, rng: np.random.Generator, count: int) -
         variables[parent] = values[members].T.reshape(shape if is_scalar else (*shape, -1))
         dimensions |= {} if is_scalar else {parent: (f"{parent}_element", labels)}
     return Draws(variables, stats, dimensions)
+
+
+def prior_draws(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:
+    target, prior = posterior.target, posterior.target.prior
+    if all(has_own_prior(posterior, index) for index in shown) or (prior.improper | prior.unnormalised).any():
+        return None
+    with suppress(OutputFailed):
+        count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
+        thetas = prior.draw(rng, count, prior.names(prior.varies), posterior.thetas[0])
+        return values_at(target, [posterior.quantities[index] for index in shown], thetas)
+    return None

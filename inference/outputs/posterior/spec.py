@@ -1,5 +1,3 @@
-"""The options of `posterior`."""
-
 from collections.abc import Iterator
 from typing import Annotated
 

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from inference.frequentist.studies.solve import Solver
+from inference.arrays import Floats
 from inference.model.model import Model
-from inference.outputs.truth_panels import MOST_CURVES, numbers, rule, truth_name, truth_panel, varied
+from inference.outputs.truth_panels import numbers, rule, truth_name, truth_panel, varied
 from inference.records import Figure, Layer, Panel, Row
 
 
@@ -27,13 +25,12 @@ def power_figures(rows: Sequence[Row], model: Model, alpha: float | None) -> lis
     return [Figure("power", caption, [power, truth_panel(rows, "median_z", model)], 2)]
 
 
-def solve_figures(solvers: Sequence[Solver], label: str, rows: Sequence[Row]) -> list[Figure]:
+def solve_figures(curves: Sequence[Floats], target: float, label: str, rows: Sequence[Row]) -> list[Figure]:
+    """Each curve is shaped (3, values): the values tried, the power, and its error."""
     layers = []
-    for colour, (solver, row) in enumerate(zip(solvers[:MOST_CURVES], rows, strict=False)):
-        x = sorted(solver.filled(solver.high if row.value is None else 2 * row.value - solver.low).rates)
-        power, errors = np.array([(solver.rates[v].value, solver.rates[v].error or 0.0) for v in x], float).T
+    for colour, ((x, power, errors), row) in enumerate(zip(curves, rows, strict=False)):
         layers.append(Layer("line", x, power, label=truth_name(row.truth), colour=colour))
         layers.append(Layer("points", x, power, power - errors, power + errors, colour=colour))
         layers.append(Layer("vline", [] if row.value is None else [row.value], colour=colour))
-    panel = Panel([*layers, rule([solvers[0].target], "target")], label, "power")
+    panel = Panel([*layers, rule([target], "target")], label, "power")
     return [Figure("required", "The power at each value tried, and the answer as an upright line.", [panel])]

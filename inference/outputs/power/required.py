@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import numpy as np
+
+from inference.arrays import Floats
 from inference.errors import InvalidStudy, OutputFailed
 from inference.frequentist.studies.power import PowerStudy
 from inference.frequentist.studies.rates import Rate
@@ -18,7 +21,8 @@ from inference.outputs.power.figures import solve_figures
 from inference.outputs.power.spec import Power, Solve
 from inference.outputs.test.design import test_design
 from inference.outputs.test.spec import Test
-from inference.records import Result, Row
+from inference.outputs.truth_panels import MOST_CURVES
+from inference.records import Figure, Result, Row
 from inference.study.options import Under
 from inference.toys.budget import WORK
 
@@ -49,9 +53,17 @@ def required(options: Power, solve: Solve, context: Context) -> Result:
         f"{sum(len(solver.rates) for solver in solvers)} values"
         + (f", on {toys:,} simulated experiments." if toys else ", without simulation.")
     )
-    return Result(
-        rows, procedure, figures=lambda: solve_figures(solvers, search.model.label(search.name), rows)
-    )
+
+    def figures() -> list[Figure]:
+        curves = list(map(power_curve, solvers[:MOST_CURVES], rows))
+        return solve_figures(curves, solve.power, search.model.label(search.name), rows)
+
+    return Result(rows, procedure, figures=figures)
+
+
+def power_curve(solver: Solver, answer: Row) -> Floats:
+    rates = solver.filled(solver.high if answer.value is None else 2 * answer.value - solver.low).rates
+    return np.array([(x, rates[x].value, rates[x].error or 0.0) for x in sorted(rates)], float).T
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from inference.frequentist.studies.power import PowerResult, PowerStudy
 from inference.frequentist.studies.truths import truths_of
+from inference.model.model import Model
 from inference.outputs.budgets import RATE_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.power.figures import power_figures
@@ -15,7 +16,7 @@ from inference.outputs.test.spec import Test
 from inference.records import Result, Row
 
 
-def run(options: Power, context: Context) -> Result:
+def run(options: Power, model: Model, context: Context) -> Result:
     if options.solve is not None:
         return required(options, options.solve, context)
     design = test_design(context.options(options.test, Test), context)

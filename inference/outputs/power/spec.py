@@ -1,5 +1,3 @@
-"""The options of `power`."""
-
 import math
 from collections.abc import Iterator
 

@@ -14,10 +14,9 @@ from inference.model.model import Model
 from inference.model.simulate import simulate_each
 from inference.model.traced import jax, jnp
 from inference.outputs.context import Context
-from inference.outputs.estimate.figures import axis_of, short
+from inference.outputs.predictive.figures import data_figures, statistic_panel
 from inference.outputs.predictive.spec import Predictive
-from inference.outputs.rows import under_each
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Figure, Result, Row
 from inference.toys.budget import Budget, affordable
 from inference.toys.loop import Totals, ToyLoop
 from inference.toys.streams import Tally
@@ -34,37 +33,32 @@ each_toy = jax.jit(jax.vmap(lambda formulas, data, theta: formulas.vector(jnp, t
 Source = Callable[[np.random.Generator, int], tuple[Floats, Indices]]
 
 
-def run(options: Predictive, context: Context) -> Result:
-    def under(model: Model, context: Context) -> Result:
-        read = [name for text in options.statistics.values() for name in model.reads(model.parse(text))]
-        target = Target.of(model, read)
-        if options.source == "prior":
+def run(options: Predictive, model: Model, context: Context) -> Result:
+    read = [name for text in options.statistics.values() for name in model.reads(model.parse(text))]
+    target = Target.of(model, read)
+    if options.source == "prior":
 
-            def from_prior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
-                return target.prior.draw(
-                    rng, count, target.prior.names(target.prior.varies), model.example
-                ), np.zeros(count, int)
+        def from_prior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
+            return target.prior.draw(
+                rng, count, target.prior.names(target.prior.varies), model.example
+            ), np.zeros(count, int)
 
-            result = replicate(options, context, target, from_prior, 1)
-            return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
-        posterior = infer(
-            target, PosteriorRequest(via=options.via, ess=options.ess), context.rng("posterior")
-        )
+        result = replicate(options, context, target, from_prior, 1)
+        return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
+    posterior = infer(target, PosteriorRequest(via=options.via, ess=options.ess), context.rng("posterior"))
 
-        def from_posterior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
-            chosen = posterior.sample(rng, count)
-            return posterior.thetas[chosen], chosen * posterior.batches // len(posterior.thetas)
+    def from_posterior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
+        chosen = posterior.sample(rng, count)
+        return posterior.thetas[chosen], chosen * posterior.batches // len(posterior.thetas)
 
-        checks = replicate(options, context, target, from_posterior, max(posterior.batches, 1))
-        loo = leave_one_out(posterior, context.rng("loo"))
-        rows = [
-            posterior.verdict.on(replace(row, method="posterior", via=posterior.via))
-            for row in (*checks.rows, *loo.rows)
-        ]
-        procedure = f"{posterior.procedure} {checks.procedure} {loo.procedure}"
-        return Result(rows, procedure, loo.tables, lambda: [*checks.figures(), *loo.figures()])
-
-    return under_each(options, context, under)
+    checks = replicate(options, context, target, from_posterior, max(posterior.batches, 1))
+    loo = leave_one_out(posterior, context.rng("loo"))
+    rows = [
+        posterior.verdict.on(replace(row, method="posterior", via=posterior.via))
+        for row in (*checks.rows, *loo.rows)
+    ]
+    procedure = f"{posterior.procedure} {checks.procedure} {loo.procedure}"
+    return Result(rows, procedure, loo.tables, lambda: [*checks.figures(), *loo.figures()])
 
 
 def replicate(options: Predictive, context: Context, target: Target, source: Source, batches: int) -> Result:
@@ -78,11 +72,11 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
 
     def block(rng: np.random.Generator, count: int) -> Tally:
         thetas, owners = source(rng, count)
-        again = np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas))
-        seen = target.values(formulas, thetas)
+        replicated = np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas))
+        observed = target.values(formulas, thetas)
         flags = {
-            "hits": again >= seen - TIE * np.abs(np.nan_to_num(seen, posinf=0, neginf=0)),
-            "defined": ~np.isnan(again + 0 * np.sign(seen)),
+            "hits": replicated >= observed - TIE * np.abs(np.nan_to_num(observed, posinf=0, neginf=0)),
+            "defined": ~np.isnan(replicated + 0 * np.sign(observed)),
         }
         return {key: np.array([np.bincount(owners, one, batches) for one in flags[key].T]) for key in flags}
 
@@ -110,8 +104,8 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
             yield verdict.on(Row("p", p[k], name, error[k]))
 
     def figures() -> list[Figure]:
-        again, seen = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
-        panels = [statistic_panel(*both) for both in zip(names[:9], again.T, seen.T, strict=False)]
+        replicated, observed = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
+        panels = [statistic_panel(*both) for both in zip(names[:9], replicated.T, observed.T, strict=False)]
         caption = "Each statistic over the replicated data sets, and its observed value."
         return [Figure("statistics", caption, panels, min(len(panels), 3)), *data_figures(model, shown)]
 
@@ -129,42 +123,3 @@ def shares(hits: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
     binomial = np.sqrt(np.maximum(p * (1 - p), 1 / total) / total)
     between = np.sqrt(((hits - p[:, None] * counts) ** 2).sum(axis=1) * batches / max(batches - 1, 1)) / total
     return p, binomial, np.maximum(binomial, between)
-
-
-def statistic_panel(name: str, again: Floats, seen: Floats) -> Panel:
-    varies = np.ptp(seen) > 0
-    values = (again - seen if varies else again)[np.isfinite(again)]
-    low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 1)
-    whole = high - low < 60 and not np.any(values % 1)
-    counts, edges = np.histogram(values, np.arange(low // 1 - 0.5, high + 1) if whole else 40, (low, high))
-    layers = [
-        Layer("steps", edges, counts / max(len(values), 1), label="replicated"),
-        Layer("vline", [0.0 if varies else seen[0]], label="observed"),
-    ]
-    return Panel(layers, f"{name}, replicated less observed" if varies else name, "share")
-
-
-def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
-    panels, lines = [], {line.name: line for line in model.evaluated(model.example)}
-    for name in [name for name in model.lines if name in model.data][:6]:
-        seen, again = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
-        axis, x = axis_of(model, lines[name])
-        words = short(model, axis) if axis else "row"
-        if again.shape[1] != len(seen) or len(seen) > 200 or name in model.compiler.ragged:
-            x, words = np.linspace(0.01, 0.99, 50), "quantile"
-            # A data set with no events has no quantiles.
-            seen, again = seen[~np.isnan(seen)], again[~np.isnan(again).all(axis=1)][:200]
-            if not (len(again) and len(seen)):
-                continue
-            seen, again = np.quantile(seen, x), np.nanquantile(again, x, axis=1).T
-        order = np.argsort(x, kind="stable")
-        x, seen, again = x[order], seen[order], again[:, order]
-        low, middle, high = np.nanquantile(again, [0.05, 0.5, 0.95], axis=0)
-        band = (
-            Layer("band", x, low=low, high=high, label="replicated, 90%")
-            if len(x) > 3
-            else Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
-        )
-        panels.append(Panel([band, Layer("points", x, seen, label="observed", colour=-1)], words, name))
-    caption = "The observed data, and the range of the replicated ones."
-    return [Figure("replicates", caption, panels, min(len(panels), 3))] if panels else []

@@ -1,5 +1,3 @@
-"""The options of `predictive`."""
-
 from collections.abc import Iterator
 from typing import Literal
 

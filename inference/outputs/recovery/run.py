@@ -23,8 +23,7 @@ from inference.outputs.truth_panels import panels_of_each, rule, truth_panel, va
 from inference.records import Figure, Layer, Panel, Result, Row
 
 
-def run(options: Recovery, context: Context) -> Result:
-    model = context.model()
+def run(options: Recovery, model: Model, context: Context) -> Result:
     named = context.options(options.estimate, Estimate) if options.estimate else None
     fitted = context.model(named.under[0]) if named else model
     quantities = fitted.quantities(options.of or (named.of if named else None))

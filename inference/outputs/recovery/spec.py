@@ -1,5 +1,3 @@
-"""The options of `recovery`."""
-
 from collections.abc import Iterator
 
 from pydantic import Field

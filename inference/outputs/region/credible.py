@@ -10,10 +10,9 @@ from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.numerics.integration.joint import JointDensity
 from inference.outputs.context import Context
-from inference.outputs.posterior.figures import label
+from inference.outputs.region.figures import contour_table, region_figure
 from inference.outputs.region.spec import Region
-from inference.outputs.rows import under_each
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Result, Row
 from inference.verdicts import Verdict
 
 # A density in two dimensions needs this many times the draws of a mean.
@@ -24,63 +23,39 @@ PROCEDURE = (
 )
 
 
-def run(options: Region, context: Context) -> Result:
-    def under(model: Model, context: Context) -> Result:
-        ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
-        request = PosteriorRequest(wanted(model, options.of, options.via, 2), options.via, ess)
-        posterior = infer(target_for(model, request), request, context.rng("posterior"))
-        a, b = (quantity.name for quantity in posterior.quantities)
-        for index, name in enumerate((a, b)):
-            if verdict := undefined(posterior, index):
-                raise OutputFailed(verdict.note)
-            if posterior.marginal(index).is_discrete:
-                raise OutputFailed(
-                    f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
-                )
-        plane = JointDensity.of(
-            posterior.values, posterior.weights, min(posterior.effective(0), posterior.effective(1))
-        )
-        others = (
-            list(map(plane.reweighted, posterior.bootstrap(context.rng("errors"), 24)))
-            if posterior.batches
-            else []
-        )
-        rows, lines = [], []
-        for level in options.level:
-            pieces = plane.contours(level)
-            lines += [(level, number, piece) for number, piece in enumerate(pieces, 1)]
-            error = float(np.std([other.area(level) for other in others], ddof=1)) if others else None
-            row = Row(
-                "area", plane.area(level), f"{a},{b}", error, method="hdi", via=posterior.via, level=level
+def credible_region(options: Region, model: Model, context: Context) -> Result:
+    ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
+    request = PosteriorRequest(wanted(model, options.of, options.via, 2), options.via, ess)
+    posterior = infer(target_for(model, request), request, context.rng("posterior"))
+    a, b = (quantity.name for quantity in posterior.quantities)
+    for index, name in enumerate((a, b)):
+        if verdict := undefined(posterior, index):
+            raise OutputFailed(verdict.note)
+        if posterior.marginal(index).is_discrete:
+            raise OutputFailed(
+                f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
             )
-            verdict = (
-                posterior.verdict
-                + posterior.shape_verdict(posterior.marginal(0))
-                + posterior.shape_verdict(posterior.marginal(1))
-            )
-            if (1 - level) * min(plane.effective, 1e6) < 100:
-                verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
-            rows.append(verdict.on(row))
-        table = {
-            "level": np.concatenate([np.full(len(piece), level) for level, _, piece in lines]),
-            "piece": np.concatenate([np.full(len(piece), number) for _, number, piece in lines]),
-            **dict(zip((a, b), np.concatenate([piece for *_, piece in lines]).T, strict=True)),
-        }
-        layers = [
-            Layer(
-                "line",
-                piece[:, 0],
-                piece[:, 1],
-                label=f"{100 * level:.6g}%" * (number == 1),
-                colour=options.level.index(level),
-            )
-            for level, number, piece in lines
-        ]
-        figure = Figure(
-            "region",
-            "The highest-density credible region.",
-            [Panel(layers, label(posterior, 0), label(posterior, 1))],
+    plane = JointDensity.of(
+        posterior.values, posterior.weights, min(posterior.effective(0), posterior.effective(1))
+    )
+    others = (
+        list(map(plane.reweighted, posterior.bootstrap(context.rng("errors"), 24)))
+        if posterior.batches
+        else []
+    )
+    rows = []
+    for level in options.level:
+        error = float(np.std([other.area(level) for other in others], ddof=1)) if others else None
+        row = Row("area", plane.area(level), f"{a},{b}", error, method="hdi", via=posterior.via, level=level)
+        verdict = (
+            posterior.verdict
+            + posterior.shape_verdict(posterior.marginal(0))
+            + posterior.shape_verdict(posterior.marginal(1))
         )
-        return Result(rows, f"{posterior.procedure} {PROCEDURE}", {"contours": table}, lambda: [figure])
-
-    return under_each(options, context, under)
+        if (1 - level) * min(plane.effective, 1e6) < 100:
+            verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
+        rows.append(verdict.on(row))
+    contours = [(level, plane.contours(level)) for level in options.level]
+    figure = region_figure(contours, [model.label(a), model.label(b)], "The highest-density credible region.")
+    tables = {"contours": contour_table(contours, (a, b))}
+    return Result(rows, f"{posterior.procedure} {PROCEDURE}", tables, lambda: [figure])

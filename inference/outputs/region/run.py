@@ -1,32 +1,26 @@
 """Confidence regions for two quantities. The credible one is in `credible.py`."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
 
-from inference.frequentist.intervals.regions import Outline, outlines_of
-from inference.frequentist.profiles.plane import Plane, area_of
+from inference.frequentist.intervals.regions import outlines_of
+from inference.frequentist.profiles.plane import area_of
 from inference.model.model import Model
 from inference.outputs.budgets import SIZE_PRECISION, route_of
 from inference.outputs.context import Context
+from inference.outputs.region.figures import contour_table, region_figure
 from inference.outputs.region.spec import Region
-from inference.outputs.rows import under_each
 from inference.outputs.soundness import fit_verdict, observed_fit
-from inference.records import Figure, Layer, Panel, Result, Row, Table
+from inference.records import Layer, Result, Row
 from inference.verdicts import Verdict
 
 OPEN = Verdict("unidentified", "The data do not close this region; its contour is cut off.")
 
 
-def run(options: Region, context: Context) -> Result:
-    if options.method == "hdi":
-        from inference.outputs.region import credible as regions
+def run(options: Region, model: Model, context: Context) -> Result:
+    if options.is_bayesian():
+        from inference.outputs.region.credible import credible_region
 
-        return regions.run(options, context)
-    return under_each(options, context, partial(regions_in, options))
-
-
-def regions_in(options: Region, model: Model, context: Context) -> Result:
+        return credible_region(options, model, context)
     best, quantities = observed_fit(context, model), model.quantities(options.of)
     route = route_of(options, SIZE_PRECISION)
     plane, outlines = outlines_of(context, best, quantities, options.level, route)
@@ -41,33 +35,12 @@ def regions_in(options: Region, model: Model, context: Context) -> Result:
         rows.append(verdict.on(row))
     how = ", and ".join(dict.fromkeys(found.how for found in outlines))
     source = "Wilks 1938" if route.is_asymptotic else "Neyman 1937; Feldman and Cousins 1998"
+    contours = [(level, found.contours) for level, found in zip(options.level, outlines, strict=True)]
+    estimate = Layer("points", plane.estimate[:1], plane.estimate[1:], label="best fit", colour=-1)
+    caption = "The confidence region at each level."
     return Result(
         rows,
         f"The region holds the values whose profile likelihood ratio is under {how} ({source}).",
-        {"contours": contour_table(options.level, outlines, names)},
-        lambda: [region_figure(options.level, outlines, plane, list(map(model.label, names)))],
+        {"contours": contour_table(contours, names)},
+        lambda: [region_figure(contours, list(map(model.label, names)), caption, estimate)],
     )
-
-
-def contour_table(levels: Sequence[float], outlines: Sequence[Outline], names: Sequence[str]) -> Table:
-    points = [
-        (level, piece, *point)
-        for level, outline in zip(levels, outlines, strict=True)
-        for piece, contour in enumerate(outline.contours, 1)
-        for point in contour
-    ]
-    return {name: [point[i] for point in points] for i, name in enumerate(("level", "piece", *names))}
-
-
-def region_figure(
-    levels: Sequence[float], outlines: Sequence[Outline], plane: Plane, labels: Sequence[str]
-) -> Figure:
-    layers = [
-        Layer(
-            "line", contour[:, 0], contour[:, 1], label="" if piece else f"{100 * level:.6g}%", colour=colour
-        )
-        for colour, (level, outline) in enumerate(zip(levels, outlines, strict=True))
-        for piece, contour in enumerate(outline.contours)
-    ]
-    layers.append(Layer("points", plane.estimate[:1], plane.estimate[1:], label="best fit", colour=-1))
-    return Figure("region", "The confidence region at each level.", [Panel(layers, labels[0], labels[1])])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from inference.frequentist.studies.roc import Curve, roc_curves
 from inference.frequentist.studies.truths import truths_of
+from inference.model.model import Model
 from inference.outputs.budgets import RATE_PRECISION, budget_of
 from inference.outputs.context import Context
 from inference.outputs.roc.figures import roc_figures
@@ -13,7 +14,7 @@ from inference.outputs.test.spec import Test
 from inference.records import Result, Table
 
 
-def run(options: Roc, context: Context) -> Result:
+def run(options: Roc, model: Model, context: Context) -> Result:
     truths = truths_of(options.truth, context.model(options.simulated_under(context.study.outputs)), context)
     designs = {name: test_design(context.options(name, Test), context) for name in options.test}
     budget = budget_of(options, RATE_PRECISION).shared(len(truths))

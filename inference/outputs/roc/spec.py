@@ -1,5 +1,3 @@
-"""The options of `roc`."""
-
 from collections.abc import Mapping
 
 from pydantic import Field

@@ -1,5 +1,3 @@
-"""The answer of `roc` in words."""
-
 from collections.abc import Iterator
 
 from inference.report.outputs import Lines, Output, Wording

@@ -10,7 +10,6 @@ from inference.frequentist.studies.truths import truths_of
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.outputs.context import Context
-from inference.outputs.rows import under_each
 from inference.outputs.simulate.spec import Simulate
 from inference.records import Figure, Layer, Panel, Result, Row
 
@@ -18,11 +17,7 @@ Columns = dict[str, Any]
 MOST_PLOTTED = 4
 
 
-def run(options: Simulate, context: Context) -> Result:
-    return under_each(options, context, lambda model, context: simulated(options, model, context))
-
-
-def simulated(options: Simulate, model: Model, context: Context) -> Result:
+def run(options: Simulate, model: Model, context: Context) -> Result:
     truths, toys, rows = truths_of(options.truth, model, context), options.toys, []
     parts: dict[str, list[Columns]] = {}
     for number, truth in enumerate(truths):

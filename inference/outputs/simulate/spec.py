@@ -1,5 +1,3 @@
-"""The options of `simulate`."""
-
 from pydantic import Field
 
 from inference.study.options import TRUTH, Count, Truth, WithUnder, Work

@@ -1,5 +1,3 @@
-"""What `test` needs of the model."""
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,21 +1,13 @@
 """A statistic's distribution under the null, and the local significance along a search."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from inference.frequentist.procedures.observed import ObservedTest
+from inference.arrays import Floats
 from inference.frequentist.sampling.base import PValue
-from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import Law
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.surface import same
-from inference.records import Figure, Layer, Panel
-
-
-def test_figures(found: ObservedTest, pair: HypothesisPair, law: Law | None, searched: bool) -> list[Figure]:
-    figures = [distribution_figure(found.statistic, found.p, law, pair.pivot)] if found.null else []
-    if searched and found.null is not None:
-        figures.append(search_figure(found.null, found.alternative, pair))
-    return figures
+from inference.records import Figure, Layer, Panel, in_grid
 
 
 def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, pivot: Law | None) -> Figure:
@@ -39,23 +31,7 @@ def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, p
     )
 
 
-def search_figure(null: Best, alternative: Best, pair: HypothesisPair) -> Figure:
-    panels = []
-    searched = np.flatnonzero(pair.searched)
-    for element in searched[:4]:
-        low, high = pair.h1.lower[element], pair.h1.upper[element]
-        best = alternative.theta[element]
-        # Only an integer can have an open range.
-        low, high = (end if np.isfinite(end) else best + 120 * np.sign(end) for end in (low, high))
-        x = np.union1d(np.linspace(low, high, 240), best)
-        x = np.unique(np.round(x)) if pair.h1.layout.integer[element] else x
-        held = alternative.theta[searched, None].repeat(len(x), axis=1)
-        held[searched == element] = x
-        fits = alternative.fitter.fit(
-            alternative.batch, null.theta[:, None], alternative.space.holding(searched, held), same(len(x))
-        )
-        z = np.sqrt(np.maximum(2 * (null.value - fits.value), 0))
-        label = pair.h1.label(pair.h1.layout.names[element])
-        panels.append(Panel([Layer("line", x, z, colour=0)], label, "local significance"))
+def search_figures(curves: Iterable[tuple[str, Floats, Floats]]) -> list[Figure]:
+    panels = [Panel([Layer("line", x, z, colour=0)], label, "local significance") for label, x, z in curves]
     caption = "The root of the likelihood-ratio statistic, had each position been the only one looked at."
-    return Figure("search", caption, panels, min(len(panels), 2))
+    return in_grid("search", caption, panels)

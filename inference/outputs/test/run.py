@@ -2,24 +2,28 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from inference.arrays import Floats
 from inference.frequentist.procedures.observed import ObservedTest, observed_test
 from inference.frequentist.procedures.test import TestDesign
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.theory.hypotheses import HypothesisPair
+from inference.methods.fitting.best import Best
+from inference.methods.fitting.surface import same
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.outputs.test.design import test_design
-from inference.outputs.test.figures import test_figures
+from inference.outputs.test.figures import distribution_figure, search_figures
 from inference.outputs.test.spec import Test
-from inference.records import Result, Row
+from inference.records import Figure, Result, Row
 
 NAMES = {
     "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods "
@@ -28,7 +32,7 @@ NAMES = {
 }
 
 
-def run(options: Test, context: Context) -> Result:
+def run(options: Test, model: Model, context: Context) -> Result:
     design = test_design(options, context)
     pair, found = design.pair, observed_test(context, design, partial(observed_fit, context))
     rows = [Row("statistic", found.statistic), *p_rows(found.p), decision(options, found)]
@@ -42,9 +46,14 @@ def run(options: Test, context: Context) -> Result:
     verdict = fit_verdict(context, found.alternative)
     method = options.statistic if options.statistic in NAMES else "formula"
     rows = [verdict.on(replace(row, method=method, via=row.via or found.p.via)) for row in rows]
-    return Result(
-        rows, procedure(options, pair, found), figures=lambda: test_figures(found, pair, law, searched)
-    )
+
+    def figures() -> list[Figure]:
+        if found.null is None:
+            return []
+        curves = list(local_significances(found.null, found.alternative, pair)) if searched else []
+        return [distribution_figure(found.statistic, found.p, law, pair.pivot), *search_figures(curves)]
+
+    return Result(rows, procedure(options, pair, found), figures=figures)
 
 
 def p_rows(p: PValue, suffix: str = "") -> list[Row]:
@@ -119,3 +128,24 @@ def procedure(options: Test, pair: HypothesisPair, found: ObservedTest) -> str:
         names = ", ".join(np.array(pair.h1.layout.names)[np.flatnonzero(pair.searched)][:6])
         text += f" It is global: each experiment repeats the search over {names} (Gross and Vitells 2010)."
     return text
+
+
+def local_significances(
+    null: Best, alternative: Best, pair: HypothesisPair
+) -> Iterator[tuple[str, Floats, Floats]]:
+    """For each searched parameter, its label, a grid and the local z there, the others held at their best."""
+    searched = np.flatnonzero(pair.searched)
+    for element in searched[:4]:
+        low, high = pair.h1.lower[element], pair.h1.upper[element]
+        best = alternative.theta[element]
+        # Only an integer can have an open range.
+        low, high = (end if np.isfinite(end) else best + 120 * np.sign(end) for end in (low, high))
+        x = np.union1d(np.linspace(low, high, 240), best)
+        x = np.unique(np.round(x)) if pair.h1.layout.integer[element] else x
+        held = alternative.theta[searched, None].repeat(len(x), axis=1)
+        held[searched == element] = x
+        fits = alternative.fitter.fit(
+            alternative.batch, null.theta[:, None], alternative.space.holding(searched, held), same(len(x))
+        )
+        z = np.sqrt(np.maximum(2 * (null.value - fits.value), 0))
+        yield pair.h1.label(pair.h1.layout.names[element]), x, z

@@ -1,5 +1,3 @@
-"""The options of `test`."""
-
 from collections.abc import Iterator
 
 from pydantic import Field

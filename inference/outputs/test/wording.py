@@ -1,5 +1,3 @@
-"""The answer of `test` in words."""
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

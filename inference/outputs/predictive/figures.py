@@ -1,0 +1,50 @@
+"""The replicated data and statistics, beside the observed ones."""
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.model.model import Model
+from inference.outputs.estimate.figures import axis_label, axis_of
+from inference.records import Figure, Layer, Panel
+
+
+def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
+    varies = np.ptp(observed) > 0
+    values = (replicated - observed if varies else replicated)[np.isfinite(replicated)]
+    low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 1)
+    whole = high - low < 60 and not np.any(values % 1)
+    counts, edges = np.histogram(values, np.arange(low // 1 - 0.5, high + 1) if whole else 40, (low, high))
+    layers = [
+        Layer("steps", edges, counts / max(len(values), 1), label="replicated"),
+        Layer("vline", [0.0 if varies else observed[0]], label="observed"),
+    ]
+    return Panel(layers, f"{name}, replicated less observed" if varies else name, "share")
+
+
+def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
+    panels, lines = [], {line.name: line for line in model.evaluated(model.example)}
+    for name in [name for name in model.lines if name in model.data][:6]:
+        observed, replicated = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
+        axis, x = axis_of(model, lines[name])
+        words = axis_label(model, axis) if axis else "row"
+        if replicated.shape[1] != len(observed) or len(observed) > 200 or name in model.compiler.ragged:
+            x, words = np.linspace(0.01, 0.99, 50), "quantile"
+            # A data set with no events has no quantiles.
+            observed, replicated = (
+                observed[~np.isnan(observed)],
+                replicated[~np.isnan(replicated).all(axis=1)][:200],
+            )
+            if not (len(replicated) and len(observed)):
+                continue
+            observed, replicated = np.quantile(observed, x), np.nanquantile(replicated, x, axis=1).T
+        order = np.argsort(x, kind="stable")
+        x, observed, replicated = x[order], observed[order], replicated[:, order]
+        low, middle, high = np.nanquantile(replicated, [0.05, 0.5, 0.95], axis=0)
+        band = (
+            Layer("band", x, low=low, high=high, label="replicated, 90%")
+            if len(x) > 3
+            else Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
+        )
+        panels.append(Panel([band, Layer("points", x, observed, label="observed", colour=-1)], words, name))
+    caption = "The observed data, and the range of the replicated ones."
+    return [Figure("replicates", caption, panels, min(len(panels), 3))] if panels else []
