@@ -88,7 +88,7 @@ def lattice_steps(x: Floats) -> int | None:
     """For x from 0 to 1, evenly spaced but perhaps with gaps and rounding: the number of steps."""
     values = np.unique(x.round(10))
     gaps = np.diff(values)
-    closest = gaps[gaps < 1.25 * gaps.min()].mean()
+    closest = gaps[gaps < (1 + 3 * OFF_LATTICE) * gaps.min()].mean()
     # With fewer values, some fine lattice fits by chance.
     for step in closest / np.arange(1, (SPARSEST if len(values) > 5 else 1) + 1):
         places = np.r_[0, np.cumsum(np.round(gaps / step))]

@@ -1,0 +1,210 @@
+"""Maxima that dispersed starts miss: periods, poles, and exponentials far from their origin."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from inference.numerics.periodogram import FourierSums, Periodogram, lattice_steps
+from tests.generated.families import FAMILIES
+
+POSITIVE = {"min": 0}
+TIMES = np.sort(np.random.default_rng(0).uniform(0, 300, 90))
+YEARS = np.arange(1990.0, 2021, 2)
+
+
+def study(line, parameters, name="y", **more):
+    return {"parameters": parameters, "model": {name: line}, **more}
+
+
+def noisy(mean, sigma=0.3):
+    return np.random.default_rng(1).normal(mean, sigma)
+
+
+def least_squares(columns, y):
+    design = np.column_stack(columns)
+    return np.sum((y - design @ np.linalg.lstsq(design, y)[0]) ** 2)
+
+
+def test_the_periodogram_is_the_gain_of_a_weighted_fit():
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.random(50), rng.normal(size=50), rng.uniform(0.5, 2, 50)
+    terms, root = np.column_stack([np.ones(50), x]), np.sqrt(weights)
+    found = Periodogram(FourierSums(x / 5, 700, 300), weights, terms)(y[None])[0]
+    for place in range(0, 300, 13):
+        angle = 2 * np.pi * (700 + place) * x / 5
+        with_wave = least_squares([*terms.T * root, np.sin(angle) * root, np.cos(angle) * root], y * root)
+        gain = (least_squares(terms.T * root, y * root) - with_wave) / 2
+        assert found[place] == pytest.approx(gain, rel=2e-3, abs=1e-4)
+
+
+def test_a_lattice_is_seen_through_gaps_and_rounding():
+    days = np.array([0, 6, 21, 30, 47, 52, 88, 100.0])
+    assert lattice_steps(days / 100) == 100
+    assert lattice_steps(np.linspace(0, 1, 200).round(5)) == 199
+    assert lattice_steps((TIMES - TIMES[0]) / np.ptp(TIMES)) is None
+
+
+SHAPES = {
+    "sine and cosine of Julian dates": (
+        "normal(c + a * sin(2 * pi * (t + 2455000) / w) + b * cos(2 * pi * (t + 2455000) / w), 0.3)",
+        {"w": {"min": 1, "max": 100}, "a": None, "b": None, "c": None},
+        lambda t: noisy(5 + 2 * np.sin(2 * np.pi * t / 3.77 + 1)),
+    ),
+    "no amplitude or phase": (
+        "normal(sin(w * t), s)",
+        {"w": None, "s": POSITIVE},
+        lambda t: noisy(np.sin(3.77 * t)),
+    ),
+    "damped": (
+        "normal(a * exp(-t / tau) * cos(w * t + p), 0.3)",
+        {"w": POSITIVE, "a": None, "tau": POSITIVE, "p": None},
+        lambda t: noisy(4 * np.exp(-t / 100) * np.cos(3.77 * t + 1)),
+    ),
+    "a stronger harmonic": (
+        "normal(a * sin(w * t + p) + b * sin(2 * w * t + q), 0.3)",
+        {"w": {"min": 0.1, "max": 10}, "a": POSITIVE, "b": POSITIVE, "p": None, "q": None},
+        lambda t: noisy(np.sin(3.77 * t + 1) + 2 * np.sin(2 * 3.77 * t + 2)),
+    ),
+    "counts that oscillate away": (
+        "poisson(n * (1 - a * sin(w * t)^2))",
+        {"w": {"min": 0, "max": 20}, "a": {"min": 0, "max": 1}, "n": POSITIVE},
+        lambda t: np.random.default_rng(1).poisson(100 * (1 - 0.8 * np.sin(3.77 * t) ** 2)),
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_frequency_is_found_however_it_enters(analyse, shape):
+    line, parameters, drawn = SHAPES[shape]
+    found = analyse(study(line, parameters), {"t": TIMES, "y": drawn(TIMES)}, kind="estimate")
+    assert found.row("error", "w").status == "ok"
+    assert abs(found("estimate", "w") - 3.77) < 4 * found("error", "w") < 0.01
+
+
+def test_two_waves_are_found_and_may_be_exchanged(analyse):
+    y = noisy(2 * np.sin(8.2 * TIMES + 1) + np.sin(3.0 * TIMES))
+    parameters = {"f": {"size": 2, "min": 0}, "a": {"size": 2}, "p": {"size": 2}}
+    line = "normal(a[0] * sin(f[0] * t + p[0]) + a[1] * sin(f[1] * t + p[1]), 0.3)"
+    found = analyse(study(line, parameters), {"t": TIMES, "y": y}, kind="estimate")
+    assert sorted(found("estimate", f"f[{i}]") for i in (0, 1)) == pytest.approx([3.0, 8.2], abs=3e-3)
+    assert found.row("estimate", "f[0]").status == "multimodal"
+
+
+WAVE = "normal(a * sin(2 * pi * f * t + p), 0.3)"
+
+
+@pytest.mark.parametrize(
+    ("limits", "alias"), [({"min": 0}, 31), ({}, 31), ({"min": 60, "max": 900}, 69), ({"start": 131}, 131)]
+)
+def test_of_aliases_the_lowest_is_given_unless_a_start_picks_one(analyse, limits, alias):
+    t = np.arange(200) / 100
+    data = {"t": t, "y": noisy(2 * np.sin(2 * np.pi * 31 * t + 1))}
+    found = analyse(study(WAVE, {"f": limits, "a": None, "p": None}), data, kind="estimate")
+    row = found.row("estimate", "f")
+    assert row.value == pytest.approx(alias, abs=0.02) and row.status == "ok" and "aliases" in row.note
+    assert found("estimate", "a") > 0 and abs(found("estimate", "p")) < np.pi
+
+
+def test_a_phase_a_turn_on_is_no_rival(analyse):
+    data = {"t": TIMES, "y": noisy(np.sin(TIMES + 2)), "f": 1 / (2 * np.pi)}
+    row = analyse(study(WAVE, {"a": POSITIVE, "p": None}), data, kind="estimate").row("estimate", "p")
+    assert row.status == "ok" and row.value == pytest.approx(2, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("line", "limits", "mean", "says"),
+    [
+        (WAVE, {"min": 0}, 0 * TIMES, "higher frequencies were not searched"),
+        (WAVE, {"min": 0, "max": 1e7}, np.sin(TIMES), "too large"),
+        (WAVE, {"min": 0, "max": 0.1}, 3 * np.sin(3.77 * TIMES), "far less likely"),
+    ],
+)
+def test_a_search_that_cannot_be_trusted_says_so(analyse, line, limits, mean, says):
+    parameters = {"f": limits, "a": POSITIVE, "p": None}
+    found = analyse(study(line, parameters), {"t": TIMES, "y": noisy(mean)}, kind="estimate")
+    assert all(row.status != "ok" and says in row.note for row in found.rows)
+
+
+def test_the_test_of_a_period_is_global(analyse):
+    """Beside toys whose periodograms are worked out by brute force."""
+    t, y = TIMES[::3], noisy(0.3 * np.sin(1.1 * TIMES[::3]))
+    angles = np.outer(np.linspace(0.01, 0.3, 3000), 2 * np.pi * t)
+    bases = np.linalg.qr(np.stack([np.sin(angles), np.cos(angles)], axis=2))[0]
+    sets = np.column_stack([y / 0.3, np.random.default_rng(2).normal(size=(len(t), 3000))])
+    highest = np.max([((basis.T @ sets) ** 2).sum(axis=0) for basis in bases], axis=0)
+    parameters = {"f": {"min": 0.01, "max": 0.3}, "a": POSITIVE, "p": {"min": 0, "max": 2 * np.pi}}
+    found = analyse(study(WAVE, parameters), {"t": t, "y": y}, kind="test", h0={"a": 0})
+    assert found("statistic") == pytest.approx(highest[0], rel=2e-3)
+    right = np.mean(highest[1:] >= highest[0])
+    error = np.hypot(np.sqrt(right * (1 - right) / 3000), found.row("p").mc_error)
+    assert found.row("p").status == "ok" and abs(found("p") - right) < 4 * error < 0.05
+
+
+@pytest.mark.parametrize("amplitude", [2.0, 0.15])
+def test_the_evidence_and_posterior_of_a_period(analyse, amplitude):
+    """The amplitudes are integrated in closed form, and the frequency on a fine grid."""
+    y, f = noisy(amplitude * np.sin(2 * np.pi * 1.3 * TIMES)), np.linspace(0, 2, 200_001)[1:]
+    logs = []
+    for part in np.array_split(f, 20):
+        design = np.stack([g(2 * np.pi * np.outer(part, TIMES)) for g in (np.sin, np.cos)], axis=1) / 0.3
+        precision, pull = np.eye(2) + design @ design.mT, design @ (y / 0.3)
+        gain = (np.linalg.solve(precision, pull[..., None])[..., 0] * pull).sum(axis=1)
+        logs.append((gain - np.linalg.slogdet(precision)[1]) / 2)
+    logs = np.concatenate(logs) + stats.norm.logpdf(y, 0, 0.3).sum()
+    model = study(
+        "normal(a * sin(2 * pi * f * t) + b * cos(2 * pi * f * t), 0.3)",
+        dict.fromkeys("abf"),
+        priors={"a": "normal(0, 1)", "b": "normal(0, 1)", "f": "uniform(0, 2)"},
+        hypotheses={"none": {"fix": {"a": 0, "b": 0, "f": 1}}},
+    )
+    found = analyse(model, {"t": TIMES, "y": y}, kind="compare", hypotheses=["none", "full"])
+    row = found.row("log_evidence", "full")
+    assert (
+        row.status == "ok"
+        and abs(row.value - special.logsumexp(logs) + np.log(len(f))) < 4 * row.mc_error < 0.1
+    )
+    row = analyse(model, {"t": TIMES, "y": y}, kind="posterior", of="f").row("mean", "f")
+    assert abs(row.value - special.softmax(logs) @ f) < 4 * row.mc_error < 0.05
+
+
+def test_the_maximum_is_found_with_a_pole_between_any_rows(analyse):
+    for seed in range(30):
+        problem = FAMILIES["pole"](np.random.default_rng(seed))
+        found = analyse(problem.study, kind="estimate")
+        assert found("log_likelihood") > problem.log_likelihood(problem.truth) - 1e-4, seed
+
+
+@pytest.mark.parametrize(
+    ("formula", "rate"),
+    [("a * exp(-k * t)", 0.3), ("a / exp(k * t)", -0.2), ("a * 2^(-k * t / log(2))", 0.1)],
+)
+def test_an_exponential_over_calendar_years(analyse, formula, rate):
+    y = np.random.default_rng(0).poisson(100 * np.exp(-rate * (YEARS - 2005)))
+
+    def profile(k):
+        shape = np.exp(-k * (YEARS - 2005))
+        return stats.poisson.logpmf(y, y.sum() * shape / shape.sum()).sum()
+
+    k = optimize.minimize_scalar(lambda k: -profile(k), (-0.5, 0.5), tol=1e-10).x
+    weights = special.softmax(-k * YEARS)
+    error = (y.sum() * weights @ (YEARS - weights @ YEARS) ** 2) ** -0.5
+    model, data = study(f"poisson({formula})", {"a": POSITIVE, "k": None}), {"t": YEARS, "y": y}
+    found = analyse(model, data, kind="estimate")
+    assert (found("estimate", "k"), found("error", "k")) == pytest.approx((k, error), rel=1e-5)
+    assert analyse(model, data, kind="fisher", truth={"k": k})("error", "k") == pytest.approx(error, rel=1e-4)
+    found = analyse(model, data, kind="test", h0={"k": k + error}, toys=2000)
+    assert found("statistic") == pytest.approx(2 * (profile(k) - profile(k + error)), abs=1e-4)
+    assert found("p") == pytest.approx(0.317, abs=0.05)
+    model["outputs"] = {"fit": {"kind": "estimate", "of": "k"}}
+    found = analyse(model, data, kind="recovery", estimate="fit", truth={"k": k}, toys=1000)
+    assert found("pull_sd", "k") == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "formula", ["a * exp(-k * t)", "a * exp(-k * t - 0 * k^2 * t^2 / s)", "a / cosh(k * t)"]
+)
+def test_an_overflow_is_no_maximum(analyse, formula):
+    t = 56210 + np.arange(30) / 2
+    data = {"t": t, "y": noisy(0.3 * np.exp(-0.25 * (t - t[0])), 0.01), "s": 1}
+    found = analyse(study(f"normal({formula}, 0.01)", {"a": None, "k": None}), data, kind="estimate")
+    assert found.row("estimate", "k").status in ("failed", "unidentified")
