@@ -1,5 +1,6 @@
 """The files that people read: which of them are ours, and how new ones replace them with nothing lost."""
 
+import json
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -9,6 +10,7 @@ from itertools import count, product
 from pathlib import Path
 from typing import Any
 
+from inference.packing import write_whole
 from inference.pipeline.folder import Folder, file_digest
 from inference.store import STORE, file_name, is_intact, read_json, write_record
 
@@ -80,7 +82,7 @@ class Published:
             for name in self.files.keys() - new.keys()
             if self.folder.contains(Path(name).parent) and os.path.realpath(root / name) not in inputs
         ]
-        aside = self._to_set_aside(new, old, can_be_remade=self.written.get("code") == written["code"])
+        aside = self._to_set_aside(new, old, self._is_superseded(new, old, written["code"]))
         shelf = next(path for n in count(1) if not os.path.lexists(root / (path := Path(SET_ASIDE, str(n)))))
         if aside:
             self.folder.inside(shelf)
@@ -100,6 +102,8 @@ class Published:
         for name in old:
             self._remove(name)
         (staging / ".written").replace(self.folder.store / "written.json")
+        if "provenance.json" in aside:
+            _drop_absolute_path(root / shelf / "provenance.json", run["provenance"]["study_folder"])
 
     def _avoid(self, inputs: Collection[str], staging: Path) -> list[str]:
         """Renames each new file that would replace an input, and says so."""
@@ -119,21 +123,24 @@ class Published:
             remarks.append(f"The study reads {name}, so its new version is {other}")
         return remarks
 
-    def _to_set_aside(self, new: Mapping[str, Any], old: Collection[str], can_be_remade: bool) -> list[str]:
-        """What is in the way of the new files or would pass for one, unless deleting it loses nothing.
+    def _is_superseded(self, new: Mapping[str, Any], old: Collection[str], code: str) -> bool:
+        """Whether results would go that cannot be made again: those of another version, or with no store."""
+        numbers = (name for name in self.files.keys() & new.keys() if name.endswith((".csv", ".nc")))
+        is_different = bool(old) or any(new[name] not in self.files[name] for name in numbers)
+        return is_different and self.written.get("code") != code
 
-        Results from another version, or with no store behind them, cannot be made again.
-        """
+    def _to_set_aside(self, new: Mapping[str, Any], old: Collection[str], is_superseded: bool) -> list[str]:
+        """The user's files that are in the way or would pass for new ones, and superseded results whole."""
         root = self.folder.path
         parents = {parent.as_posix() for name in new for parent in Path(name).parents}
         aside = [name for name in parents if os.path.lexists(root / name) and not (root / name).is_dir()]
         for name, digest in new.items():
-            if os.path.lexists(root / name) and (found := file_digest(root / name)) != digest:
-                is_ours = found in self.files.get(name, ())
-                aside += [] if is_ours and (can_be_remade or name != "summary.csv") else [name]
+            replaceable = () if is_superseded else (digest, *self.files.get(name, ()))
+            if os.path.lexists(root / name) and file_digest(root / name) not in replaceable:
+                aside.append(name)
         for name in (name for name in old if os.path.lexists(root / name)):
             if self._is_unchanged(name):
-                aside += [] if can_be_remade else [name]
+                aside += [name] if is_superseded else []
             elif not self.files[name] or name in RUN_FILES:
                 aside.append(name)
         return sorted(aside)
@@ -151,6 +158,13 @@ def is_reserved(folder: Folder, path: str) -> bool:
     """Whether a real path is one that every run has to write."""
     root = folder.path.resolve()
     return Path(path).is_relative_to(root / STORE) or any(Path(path) == root / name for name in RUN_FILES)
+
+
+def _drop_absolute_path(path: Path, study_folder: Mapping[str, Any]) -> None:
+    """A record of format 1 names the study's folder, and is sent with the results when it is set aside."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if "absolute" in (record := read_json(path))["study_folder"]:
+            write_whole(path, [json.dumps(record | {"study_folder": study_folder}, indent=1).encode()])
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -10,13 +10,15 @@ from pathlib import Path
 from inference.tables.refusals import MAX_BYTES, check_expansion, check_limit, refusal
 
 _KEPT_UNMEASURED_BYTES = 200 * 10**6
+# How closely the start of an ordinary table foretells its size: rows grow a little longer, or repeat.
+_FORECAST_TOLERANCE = 0.1
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     check_limit(path.stat().st_size, limit, "bytes")
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
-    # A gzip file does not state its size, so a large one is measured before it is kept.
+    # A gzip file states its size only in part, so a large one is measured before it is kept.
     kept, size = io.BytesIO(), 0
     with path.open("rb") as packed, gzip.open(packed) as stream:
         while block := stream.read(2**20):
@@ -25,10 +27,21 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
             check_limit(size, limit, "bytes")
             if size <= _KEPT_UNMEASURED_BYTES:
                 kept.write(block)
+            elif size - len(block) == kept.tell():
+                check_limit(_stated_size(path, size / packed.tell()), limit, "bytes")
         if size > kept.tell():
             stream.seek(kept.tell())
             shutil.copyfileobj(stream, kept)
     return kept.getvalue()
+
+
+def _stated_size(path: Path, expansion: float) -> int:
+    """A gzip file ends with its size modulo 2^32 (RFC 1952). This is 0 unless its start bears that out."""
+    with path.open("rb") as packed:
+        forecast = expansion * (packed.seek(-4, io.SEEK_END) + 4)
+        remainder = int.from_bytes(packed.read(), "little")
+    size = remainder + 2**32 * round((forecast - remainder) / 2**32)
+    return size if abs(size - forecast) <= _FORECAST_TOLERANCE * forecast else 0
 
 
 def read_text(path: Path, encoding: str | None, limit: int = MAX_BYTES) -> str:

@@ -4,6 +4,7 @@ Only its logs were edited, to give the installation, the host and the user neutr
 """
 
 import csv
+import json
 import re
 import shutil
 import tarfile
@@ -13,7 +14,7 @@ import pytest
 
 from inference.answers import Answers
 from inference.pipeline.verify import compare, verify
-from inference.store import Run
+from inference.store import Run, read_json
 
 
 @pytest.fixture
@@ -50,12 +51,25 @@ def test_a_rerun_loses_nothing_and_drops_the_paths(bench, released, name):
     bench.run_here(report=name == "mean")
     after, summary = bench.published(), before[Path("summary.csv")]
     assert not compare(rows(summary), rows(bench.summary()))
-    assert all(path in after or after[Path("set-aside/1", path)] == before[path] for path in before)
+    numbers = [path for path in before if path.suffix in (".csv", ".nc")]
+    assert all(before[path] in (after.get(path), after.get(Path("set-aside/1", path))) for path in numbers)
+    assert all(path in after or Path("set-aside/1", path) in after for path in before)
     assert summary in after.values()
     assert {path: path.read_bytes() for path in stored} == stored
     assert bench.planner(report=name == "mean").up_to_date
     for path in filter(Path.is_file, bench.results.rglob("*")):
         assert not re.search(rb"/tmp/project|/opt/inference|workstation", path.read_bytes()), path
+
+
+def test_results_whose_numbers_change_are_set_aside_whole_and_still_verify(bench, released):
+    before = released("line")
+    bench.run_here(changes={"seed": 99})
+    shelf = bench.results / "set-aside/1"
+    old, kept = json.loads(before.pop(Path("provenance.json"))), read_json(shelf / "provenance.json")
+    assert {name: (shelf / name).read_bytes() for name in before} == before
+    assert "absolute" not in kept["study_folder"]
+    assert kept | {"study_folder": old["study_folder"]} == old
+    assert verify(shelf, None, 1, trust=False).finding != "different"
 
 
 def test_a_look_at_one_output_keeps_the_draws_that_only_that_version_could_make(bench, released):

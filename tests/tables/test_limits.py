@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from inference.errors import InvalidStudy
 from inference.tables import source
 from inference.tables.read import read_table
 
@@ -100,3 +101,17 @@ def test_a_gzip_file_that_is_measured_before_it_is_kept(saved, monkeypatch):
     monkeypatch.setattr(source, "_KEPT_UNMEASURED_BYTES", 1_500_000)
     content = np.random.default_rng(0).bytes(3_500_000)
     assert source.read_bytes(saved(gzip.compress(content, 1), "a.gz")) == content
+
+
+def test_a_gzip_file_past_the_limit_is_refused_from_its_start_and_its_stated_size(saved, monkeypatch):
+    monkeypatch.setattr(source, "_KEPT_UNMEASURED_BYTES", 1_500_000)
+    digits = np.random.default_rng(0).integers(48, 58, 9_000_000, "u1").tobytes()
+    packed = gzip.compress(digits, 1)
+    # The damage would be the error, if the file were read that far.
+    middle = len(packed) // 2
+    path = saved(packed[:middle] + b"\xff" * 100 + packed[middle + 100 :], "a.gz")
+    with pytest.raises(InvalidStudy, match="limit of 8,000,000 bytes"):
+        source.read_bytes(path, 8_000_000)
+    # One whose start packs far better than the rest is within the limit.
+    content = bytes(3_000_000) + digits[:4_000_000]
+    assert source.read_bytes(saved(gzip.compress(content, 1), "b.gz"), 8_000_000) == content
