@@ -10,7 +10,7 @@ from inference.bayes.convergence import MOST_DIVERGENT, R_HAT, convergence_verdi
 from inference.bayes.multimodal import explore
 from inference.bayes.proposals import own_move
 from inference.bayes.sample import Chains, PosteriorRequest, PosteriorSample, faint_modes, values_at
-from inference.bayes.search import Search
+from inference.bayes.search import ModeSearch
 from inference.bayes.tails import check_tails
 from inference.bayes.target import Target
 from inference.numerics.sampling.diagnostics import diagnose
@@ -78,7 +78,7 @@ class ChainRunner:
     def discard(self, x: Floats) -> None:
         self.discarded.append((self.target, x[:, :4].copy()))
 
-    def start(self, found: Search, chains: int) -> Sampler:
+    def start(self, found: ModeSearch, chains: int) -> Sampler:
         """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
         target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
         hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
@@ -132,7 +132,7 @@ class ChainRunner:
             sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return found is not None
 
-    def retune(self, sampler: Sampler, run: Trace, attempt: int, found: Search) -> None:
+    def retune(self, sampler: Sampler, run: Trace, attempt: int, found: ModeSearch) -> None:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
         self.discard(run.x)
         target, rng = self.target, self.rng
@@ -192,7 +192,7 @@ def slowest_column(posterior: PosteriorSample) -> int | None:
     return columns.index(element) if element in columns else None
 
 
-def overdispersed_starts(target: Target, found: Search, chains: int, rng: np.random.Generator) -> State:
+def overdispersed_starts(target: Target, found: ModeSearch, chains: int, rng: np.random.Generator) -> State:
     """Starts about every mode that matters, spread more widely than the posterior is."""
     modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
     peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
@@ -211,7 +211,7 @@ def overdispersed_starts(target: Target, found: Search, chains: int, rng: np.ran
 
 
 def by_chains(
-    target: Target, found: Search, request: PosteriorRequest, rng: np.random.Generator
+    target: Target, found: ModeSearch, request: PosteriorRequest, rng: np.random.Generator
 ) -> PosteriorSample:
     """Warms up, then samples until R-hat and ESS are reached or the work runs out."""
     chains = chain_count(target, request)

@@ -19,7 +19,7 @@ from inference.bayes.locate import locate
 from inference.bayes.multimodal import MOST_DIMENSIONS, explore
 from inference.bayes.quadrature import can_integrate
 from inference.bayes.sample import PosteriorRequest
-from inference.bayes.search import Search
+from inference.bayes.search import ModeSearch
 from inference.bayes.target import Target
 from inference.bayes.transform import build_transform
 from inference.errors import OutputFailed
@@ -167,7 +167,7 @@ def error_of(log_weights: Floats) -> float:
 
 
 def proposal_for(
-    target: Target, found: Search, rng: np.random.Generator
+    target: Target, found: ModeSearch, rng: np.random.Generator
 ) -> tuple[Target, StudentMixture, Verdict]:
     """A mixture to importance-sample from, the target in its coordinates, and any doubt about it."""
     if target.size <= MOST_TO_JUMP and not target.space.shifted:

@@ -12,7 +12,7 @@ from inference.bayes.laplace import approximate
 from inference.bayes.locate import locate
 from inference.bayes.quadrature import SOUND_ERROR, PosteriorIntegral, can_integrate, integrate
 from inference.bayes.sample import PosteriorRequest, PosteriorSample, faint_modes, values_at
-from inference.bayes.search import Search
+from inference.bayes.search import ModeSearch
 from inference.bayes.target import Target
 from inference.bayes.wanted import read_by
 from inference.errors import OutputFailed
@@ -33,7 +33,9 @@ def target_for(model: Model, request: PosteriorRequest) -> Target:
     return Target.of(model, read_by(model, request.quantities), plain=bool(request.proposal))
 
 
-def by_quadrature(target: Target, found: Search, via: str, effort: float = 1.0) -> PosteriorIntegral | None:
+def by_quadrature(
+    target: Target, found: ModeSearch, via: str, effort: float = 1.0
+) -> PosteriorIntegral | None:
     """No integral if `auto` should turn to another method."""
     integral = integrate(target, found, effort)
     if integral is None and via == "quadrature":

@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Array, Namespace, detached
 from inference.bayes.linear import ReducedRegression
 from inference.bayes.transform import Transform
-from inference.methods.fitting.fused import Separate
+from inference.likelihood.fused import Separate
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines, log_kernel
 from inference.model.priors import Prior

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.search import Search
+from inference.bayes.search import ModeSearch
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.numerics.integration.modes import polished, shared
@@ -60,7 +60,9 @@ class LaplaceApproximation:
         return Verdict()
 
 
-def approximate(target: Target, found: Search, rng: np.random.Generator, count: int) -> LaplaceApproximation:
+def approximate(
+    target: Target, found: ModeSearch, rng: np.random.Generator, count: int
+) -> LaplaceApproximation:
     """The normal at the heaviest mode, with `count` antithetic draws from it."""
     peak = polished(shared(target.density), found.peaks.pick(np.arange(1)), 1e-12)
     if not (peak.resolved[0] and (peak.converged[0] or found.peaks.converged[0])):

@@ -1,22 +1,19 @@
 """Sufficient statistics for a normal line whose mean is linear in the parameters, by QR factorisation."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices, Namespace
 from inference.distributions.real import Normal
-from inference.formula.tree import Call, Index, Name, Node
+from inference.formula.tree import Call, Node
 from inference.model.formulas import Formulas
 from inference.model.likelihood import Line
+from inference.model.linear import LARGEST_DESIGN, Degree, design_matrix
 from inference.model.model import Model
 from inference.numerics.sampling.metric import triangle_of
-
-# In the design matrix: 400 MB.
-MOST_NUMBERS = 50_000_000
-# A step so long that no offset can round a slope away.
-FAR = 2.0**200
 
 
 class ReducedRegression(NamedTuple):
@@ -36,20 +33,18 @@ class ReducedRegression(NamedTuple):
 
 def reduced_regressions(model: Model) -> Mapping[str, ReducedRegression]:
     """For each line that has one, and enough rows to gain by it."""
-    found = {}
+    found, degree = {}, Degree(model.layout.positions, model.compiler.definitions)
     for name, node in model.lines.items():
         match node:
             case Call("normal", (mean, sigma), ()) if (
                 name in model.data and name not in model.compiler.ragged
             ):
-                elements = np.flatnonzero(
-                    model.layout.mask([n for n in model.reads(mean) if n in model.layout.positions])
-                )
+                elements = np.flatnonzero(model.elements_read(mean))
                 rows = model.data[name].size
                 worthwhile = (
-                    3 * len(elements) < rows < MOST_NUMBERS / (len(elements) + 1) and len(model.lower) < 100
+                    3 * len(elements) < rows < LARGEST_DESIGN / (len(elements) + 1) and len(model.lower) < 100
                 )
-                if worthwhile and is_affine(model, mean) and is_common_scale(model, sigma):
+                if worthwhile and degree.of(mean) <= 1 and is_common_scale(model, sigma):
                     found[name] = reduced_regression(model, name, mean, sigma, elements)
     return {name: each for name, each in found.items() if np.isfinite(each.data.sum() + each.log_weights)}
 
@@ -64,33 +59,12 @@ def reduced_regression(
         return np.broadcast_to(formulas.evaluate(np, theta, model.data)[name], y.shape).ravel()
 
     offset, errors = at(means, np.zeros(size)), at(model.compile({name: sigma}), model.example)
-    columns = [(at(means, FAR * (np.arange(size) == element)) - offset) / FAR for element in elements]
+    columns = design_matrix(partial(at, means), np.zeros(size), elements)
     weights = errors[0] / errors
-    factor = triangle_of(np.column_stack([*columns, y.ravel() - offset]) * weights[:, None])
+    factor = triangle_of(np.column_stack([columns, y.ravel() - offset]) * weights[:, None])
     design = np.zeros((len(factor), size))
     design[:, elements] = factor[:, :-1]
     return ReducedRegression(design, factor[:, -1], float(y.size), float(np.log(weights).sum()))
-
-
-def is_constant(model: Model, node: Node) -> bool:
-    return not any(name in model.layout.positions for name in model.reads(node))
-
-
-def is_affine(model: Model, node: Node) -> bool:
-    match node:
-        case Name(name):
-            return name not in model.compiler.definitions or is_affine(
-                model, model.compiler.definitions[name]
-            )
-        case Call("+" | "-" | "negative" | "vector", terms):
-            return all(is_affine(model, term) for term in terms)
-        case Call("*" | "@", (a, b)) if is_constant(model, a):
-            return is_affine(model, b)
-        case Call("*" | "@" | "/", (a, b)) if is_constant(model, b):
-            return is_affine(model, a)
-        case Index(target, indices) if all(is_constant(model, index) for index in indices):
-            return is_affine(model, target)
-    return is_constant(model, node)
 
 
 def is_common_scale(model: Model, node: Node) -> bool:
@@ -98,4 +72,4 @@ def is_common_scale(model: Model, node: Node) -> bool:
     if isinstance(node, Call) and node.function in ("*", "/"):
         return all(is_common_scale(model, factor) for factor in node.arguments)
     value = model.compile({"": node}).evaluate(np, model.example, model.data)[""]
-    return is_constant(model, node) or np.ndim(value) == 0
+    return not model.elements_read(node).any() or np.ndim(value) == 0

@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Indices
 from inference.bayes.periods import with_periods
 from inference.bayes.scan import scanned
-from inference.bayes.search import Search, search
+from inference.bayes.search import ModeSearch, search
 from inference.bayes.tails import check_tails
 from inference.bayes.target import Target
 from inference.bayes.transform import LOG_RANGE
@@ -26,7 +26,7 @@ STILL_RISING = 1.0
 
 
 @np.errstate(all="ignore")
-def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tuple[Target, Search]:
+def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tuple[Target, ModeSearch]:
     """The modes, and the target with a wider range if they need one."""
     found = search(target, rng, effort)
     if len(columns := cut_off(target, found.peaks)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.search import Search, broad
+from inference.bayes.search import ModeSearch, broad
 from inference.bayes.target import Target
 from inference.numerics.sampling.metric import Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, refitted
@@ -26,7 +26,7 @@ def particle_count(target: Target, effort: float) -> int:
 
 
 def explore(
-    target: Target, found: Search, rng: np.random.Generator, effort: float = 1.0
+    target: Target, found: ModeSearch, rng: np.random.Generator, effort: float = 1.0
 ) -> tuple[Floats, StudentMixture]:
     """(points, coordinates) in each mode in proportion to its mass, and a mixture that fits them.
 

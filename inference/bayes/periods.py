@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.search import TOO_MANY_MODES, Search, first_scales, from_priors
+from inference.bayes.search import TOO_MANY_MODES, ModeSearch, first_scales, from_priors
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
-from inference.methods.fitting.best import best_fit
-from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.periodic import FrequencySearch, frequency_searches
-from inference.methods.fitting.phases import turn_of
-from inference.methods.fitting.surface import same
+from inference.fit.global_fit import best_fit
+from inference.fit.local.fitter import Space
+from inference.fit.periodic.phases import turn_of
+from inference.fit.periodic.scan import FrequencySearch, frequency_searches
+from inference.likelihood.nll import same
 from inference.model.waves import waves_and_phases
 from inference.numerics.integration.modes import MOST_MODES, NEGLIGIBLE, find_modes, guessed
 from inference.verdicts import Verdict
@@ -25,7 +25,7 @@ STRETCH = 3.0
 SHALLOW = 7.0
 
 
-def with_periods(target: Target, found: Search, rng: np.random.Generator) -> Search | None:
+def with_periods(target: Target, found: ModeSearch, rng: np.random.Generator) -> ModeSearch | None:
     """With a mode at each peak over each frequency, and at its aliases. None if no frequency varies."""
     model, size, varies = target.model, target.model.layout.ordinary, target.prior.varies
     theta = target.thetas(found.peaks.x[:1])[0]

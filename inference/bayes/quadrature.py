@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Floats, Indices
-from inference.bayes.search import Search, first_scales
+from inference.bayes.search import ModeSearch, first_scales
 from inference.bayes.target import Target
 from inference.numerics.integration.cubature import Cubature
 from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
@@ -46,7 +46,7 @@ def can_integrate(target: Target) -> bool:
     return points < CHAIN_POINTS or points * target.cost < WORK
 
 
-def integrate(target: Target, found: Search, effort: float = 1.0) -> PosteriorIntegral | None:
+def integrate(target: Target, found: ModeSearch, effort: float = 1.0) -> PosteriorIntegral | None:
     """Adaptive quadrature for each combination of the integers, in a window that grows until it holds them.
 
     None if integers without limits spread over too many values.
@@ -96,7 +96,7 @@ def integrate(target: Target, found: Search, effort: float = 1.0) -> PosteriorIn
     )
 
 
-def slice_peaks(target: Target, found: Search, whole: Floats) -> tuple[Peaks, Indices]:
+def slice_peaks(target: Target, found: ModeSearch, whole: Floats) -> tuple[Peaks, Indices]:
     """The modes for each row of `whole`, (combinations, integers), and the row that each belongs to."""
     smooth = target.smooth
     if not smooth:
@@ -115,7 +115,7 @@ def slice_peaks(target: Target, found: Search, whole: Floats) -> tuple[Peaks, In
 
 
 def over_slices(
-    target: Target, slices: Peaks, peaks: Peaks, owners: Indices, found: Search | None, effort: float
+    target: Target, slices: Peaks, peaks: Peaks, owners: Indices, found: ModeSearch | None, effort: float
 ) -> PosteriorIntegral:
     """One cubature over all slices: a slice is the continuous parameters at fixed integers.
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.search import Search
+from inference.bayes.search import ModeSearch
 from inference.bayes.target import Target
 from inference.numerics.integration.modes import Peaks, climb, find_modes, shared
 from inference.verdicts import Verdict
@@ -27,7 +27,7 @@ CRESTS, TROUGHS = 8, 2
 OUTSTANDING = 10.0
 
 
-def scanned(target: Target, found: Search) -> Search:
+def scanned(target: Target, found: ModeSearch) -> ModeSearch:
     """With the modes that the scans add; `imprecise` if a scan is too long and no mode stands out."""
     peaks, verdict = found.peaks, found.verdict
     if len(peaks.x) < FEWEST_PLACES or target.space.followers:

@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
-from inference.methods.fitting.starts import candidates
+from inference.fit.search.starts import candidates
 from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
@@ -27,7 +27,7 @@ TOO_MANY_MODES = Verdict(
 
 
 @dataclass(frozen=True)
-class Search:
+class ModeSearch:
     peaks: Peaks
     # Every candidate at which the data are possible, the best first.
     screened: State
@@ -101,11 +101,11 @@ def first_scales(target: Target, x: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Search:
+def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> ModeSearch:
     count = int(np.clip(effort * SCREENING_WORK / target.cost, 128, 1024 * effort))
     screened = screen(target, rng, count)
     if target.smooth > LARGEST_DENSE:
-        return Search(without_newton(target, screened), screened)
+        return ModeSearch(without_newton(target, screened), screened)
     wanted = int(
         np.clip(
             effort * CLIMBING_WORK / target.cost / (target.smooth + 1),
@@ -119,12 +119,14 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Sea
     x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
     density = blurred(target, rng)
-    found = Search(find_modes(density, starts), screened)
+    found = ModeSearch(find_modes(density, starts), screened)
     crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
     return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
 
 
-def widened(target: Target, density: Density, found: Search, count: int, rng: np.random.Generator) -> Search:
+def widened(
+    target: Target, density: Density, found: ModeSearch, count: int, rng: np.random.Generator
+) -> ModeSearch:
     """Where there are many modes, that many fresh starts are climbed until they add no more mass."""
     peaks = found.peaks
     for _ in range(MOST_ROUNDS):
@@ -134,9 +136,9 @@ def widened(target: Target, density: Density, found: Search, count: int, rng: np
         if log_sum(peaks.log_mass) < before + NEXT_TO_NO_MASS:
             break
     else:
-        return Search(peaks, found.screened, TOO_MANY_MODES)
+        return ModeSearch(peaks, found.screened, TOO_MANY_MODES)
     is_cut = len(peaks.x) == MOST_MODES and normalised(peaks.log_mass)[-1] > NEXT_TO_NO_MASS / 10
-    return Search(peaks, found.screened, TOO_MANY_MODES if is_cut else Verdict())
+    return ModeSearch(peaks, found.screened, TOO_MANY_MODES if is_cut else Verdict())
 
 
 def blurred(target: Target, rng: np.random.Generator) -> Density:
@@ -168,7 +170,7 @@ def without_newton(target: Target, screened: State) -> Peaks:
     return replace(guessed(x, scales[None]), log_density=screened.log_density[:1])
 
 
-def broad(target: Target, found: Search, rng: np.random.Generator) -> StudentMixture:
+def broad(target: Target, found: ModeSearch, rng: np.random.Generator) -> StudentMixture:
     """A reference for tempering: the priors where they can be drawn from, elsewhere well beyond the modes."""
     near = found.mixture(equal=True).widened(4).draw(rng, 2000)
     if (drawn := drawable(target)[target.columns]).any():

@@ -20,7 +20,8 @@ from inference.bayes.kernels import (
 from inference.bayes.linear import reduced_regressions
 from inference.bayes.transform import Transform, build_transform
 from inference.errors import OutputFailed
-from inference.methods.fitting import fused
+from inference.likelihood import fused
+from inference.likelihood.calls import in_calls
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
 from inference.model.priors import Prior, build_prior
@@ -42,14 +43,8 @@ def width_for(cost: int) -> int:
     return int(np.clip(2 ** int(np.log2(CALL_SIZE * call_scale() / cost + 1)), 4, 1024))
 
 
-def in_calls(function: Callable[[Floats], Array], rows: Floats, width: int) -> Floats:
-    """Calls of one width, so that there is one program."""
-    if len(rows) == width:
-        return np.asarray(function(rows))
-    padded = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % width, axis=0)])
-    return np.concatenate(
-        [np.asarray(function(padded[i : i + width])) for i in range(0, len(padded), width)]
-    )[: len(rows)]
+def by_rows(kernel: Callable[[Floats], Array], rows: Floats, width: int) -> Floats:
+    return in_calls(lambda some: kernel(rows[some]), len(rows), width, axis=0)
 
 
 @dataclass(frozen=True)
@@ -193,7 +188,7 @@ class Target:
             if self.is_fused
             else partial(scored, *self.placed)
         )
-        both = in_calls(kernel, self.filled(x), self.width)
+        both = by_rows(kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
     @cached_property
@@ -210,12 +205,12 @@ class Target:
         space, v = self.space, self.filled(x)
         if not space.followers:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
-        return in_calls(partial(theta_each, self.placed[0].space, self.placed[1]), v, self.widest)
+        return by_rows(partial(theta_each, self.placed[0].space, self.placed[1]), v, self.widest)
 
     def over(self, function: Callable[..., Any], constants: Any, thetas: Floats, cost: int = 0) -> Floats:
         """A `compiled` function of each theta. Unless told its cost, it is taken to read all the data."""
         width = width_for(cost or self.full_cost)
-        return in_calls(partial(function, on_device(constants), self.placed[1]), thetas, width)
+        return by_rows(partial(function, on_device(constants), self.placed[1]), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
         return self.over(

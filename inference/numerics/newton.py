@@ -59,7 +59,7 @@ class Point(Members):
 @dataclass
 class Minimum(Point):
     # The fall still expected; infinite where the curvature is not that of a minimum.
-    remaining: Floats
+    edm: Floats
     converged: Flags
     # Whether no step, however short, went lower.
     stuck: Flags
@@ -69,7 +69,7 @@ class Minimum(Point):
     @property
     def estimate(self) -> Floats:
         """The value at the minimum itself."""
-        return self.value - np.where(self.converged, self.remaining, 0.0)
+        return self.value - np.where(self.converged, self.edm, 0.0)
 
 
 @dataclass
@@ -90,10 +90,8 @@ class Walk(Point):
         arrays = point.x, point.value, point.gradient, point.curvature
         return cls(*arrays, np.arange(count), lower, upper, scale, radius, never, never)
 
-    def stopped(self, remaining: Floats, converged: Flags, stuck: Flags) -> Minimum:
-        return Minimum(
-            self.x, self.value, self.gradient, self.curvature, remaining, converged, stuck, self.walled
-        )
+    def stopped(self, edm: Floats, converged: Flags, stuck: Flags) -> Minimum:
+        return Minimum(self.x, self.value, self.gradient, self.curvature, edm, converged, stuck, self.walled)
 
 
 class Manner(TypedDict, total=False):
@@ -144,12 +142,12 @@ def minimise(
         model = Quadratic.at(walk, tolerance)
         if wary and not taken:
             walk.radius[::2] = np.maximum(0.03 * np.sqrt(dot(model.gradient, model.gradient)), 1e-3)[::2]
-        converged = model.remaining < tolerance
+        converged = model.edm < tolerance
         stuck = walk.radius < 1e-9 * math.sqrt(tolerance)
         successes += int(np.count_nonzero(converged))
         if quorum < 1 and successes >= quorum * count:
             steps = taken if hasty else min(steps, taken + 2 + taken // 2)
-        done, reached = converged | stuck, walk.stopped(model.remaining, converged, stuck)
+        done, reached = converged | stuck, walk.stopped(model.edm, converged, stuck)
         if taken == steps or done.all():
             lots.append(reached)
             places.append(walk.place)
@@ -172,7 +170,7 @@ class Quadratic(Members):
     gradient: Floats
     curvature: Floats
     newton: Floats
-    remaining: Floats
+    edm: Floats
 
     @classmethod
     def at(cls, walk: Walk, tolerance: float) -> Self:
@@ -193,19 +191,19 @@ class Quadratic(Members):
             gradient += saddle * np.where(walk.x >= walk.upper, 1e-4, -1e-4)
         diagonal(curvature)[...] += np.where(moves, RIDGE, 1.0)
         newton, definite = solve_definite(curvature, -gradient)
-        remaining = np.where(definite, -0.5 * dot(gradient, newton), np.inf)
+        edm = np.where(definite, -0.5 * dot(gradient, newton), np.inf)
         if not definite.all():
             # Along a flat valley, the curvature is negative by as much as the gradient is not yet zero.
             level = np.flatnonzero(~definite & (dot(gradient, gradient) < 1e-12))
             lifted = curvature[..., level] + 1e-5 * np.eye(len(unit))[..., None]
             newton[:, level], flat = solve_definite(lifted, -gradient[:, level])
-            remaining[level] = np.where(flat, -0.5 * dot(gradient[:, level], newton[:, level]), np.inf)
-        return cls(gradient, curvature, newton, remaining)
+            edm[level] = np.where(flat, -0.5 * dot(gradient[:, level], newton[:, level]), np.inf)
+        return cls(gradient, curvature, newton, edm)
 
 
 def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float) -> Walk:
     step, radius = model.newton, walk.radius
-    limited = ~(np.isfinite(model.remaining) & (dot(step, step) <= radius**2))
+    limited = ~(np.isfinite(model.edm) & (dot(step, step) <= radius**2))
     if limited.any():
         some = np.flatnonzero(limited)
         first = np.maximum(np.sqrt(dot(model.gradient[:, some], model.gradient[:, some])), 1.0)

@@ -11,7 +11,7 @@ from inference.outputs.context import Context
 from inference.verdicts import Verdict
 
 if TYPE_CHECKING:
-    from inference.methods.fitting.best import Best
+    from inference.fit.global_fit import FitResult
 
 MOST_CUT = 0.01
 # How far the integral over latent parameters may move an estimate, in its standard errors.
@@ -19,8 +19,8 @@ MOST_SHIFT = 0.05
 ROWS_TO_DRAW = 200_000
 
 
-def observed_fit(context: Context, model: Model) -> "Best":
-    from inference.methods.fitting.best import best_fit
+def observed_fit(context: Context, model: Model) -> "FitResult":
+    from inference.fit.global_fit import best_fit
 
     for_toys = context.study.outputs[context.output].refits
     return context.once(("fit", model), lambda: best_fit(model, for_toys=for_toys))
@@ -100,7 +100,7 @@ def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
     return np.asarray(modes(model, theta))
 
 
-def fit_verdict(context: Context, best: "Best") -> Verdict:
+def fit_verdict(context: Context, best: "FitResult") -> Verdict:
     """What every number that rests on this fit should say."""
     verdict = Verdict("multimodal" if best.caution else "ok", f"{best.caution} {best.note}".strip())
     model = best.fitter.likelihood.model

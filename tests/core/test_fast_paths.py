@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from inference.bayes.linear import reduced_regressions
-from inference.methods.fitting import guard
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Surface
+from inference.likelihood import guard
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL
+from inference.likelihood.values import log_kernel_table
 from inference.model import pieces
 from inference.model.build import build_model
 from inference.model.likelihood import log_kernel
@@ -121,7 +122,7 @@ def test_fused_kernels_agree_with_plain_ones(monkeypatch, seed):
     batch, members = Simulator(model, THETA).draw(rng, 9), np.arange(9)
     thetas = THETA[:, None] * rng.uniform(0.9, 1.1, (6, 9))
     fused, plain = (
-        Surface(Likelihood(model, may_fuse=may), batch, members).objective("scoring")(thetas, members)
+        BatchedNLL(Likelihood(model, may_fuse=may), batch, members).objective("scoring")(thetas, members)
         for may in (True, False)
     )
     for ours, theirs in zip(fused, plain, strict=True):
@@ -129,7 +130,7 @@ def test_fused_kernels_agree_with_plain_ones(monkeypatch, seed):
     table = [
         [log_kernel(np, model.formulas, theta, rows_of(batch, i)) for i in members] for theta in thetas.T
     ]
-    assert Likelihood(model).log_kernels(batch, thetas) == pytest.approx(np.array(table), rel=1e-10)
+    assert log_kernel_table(Likelihood(model), batch, thetas) == pytest.approx(np.array(table), rel=1e-10)
     assert list(verdicts.values()) == [True, True]
 
 

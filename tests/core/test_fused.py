@@ -5,11 +5,12 @@ import pytest
 
 from inference.bayes import target
 from inference.bayes.kernels import scored
+from inference.fit.global_fit import best_fit, fitter_at
 from inference.formula.elementwise import ELEMENTWISE
-from inference.methods.fitting import fused, guard, kernels
-from inference.methods.fitting.best import best_fit, fitter_at
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Surface, same
+from inference.likelihood import fused, guard, kernels
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
+from inference.likelihood.values import log_kernel_table
 from inference.model.build import build_model
 from inference.model.simulate import Simulator, batch_of
 from inference.numerics import vectorised
@@ -56,7 +57,7 @@ def both_ways(model, batch, thetas, kind, basis=None):
     members = np.arange(thetas.shape[1])
     assert Likelihood(model).is_fused
     return [
-        Surface(Likelihood(model, may_fuse=may), batch, members, basis).objective(kind, on_theta=True)(
+        BatchedNLL(Likelihood(model, may_fuse=may), batch, members, basis).objective(kind, on_theta=True)(
             thetas, members
         )
         for may in (True, False)
@@ -82,15 +83,15 @@ def test_a_mild_basis_is_applied_afterwards_and_a_severe_one_within():
     ):
         assert ours == pytest.approx(theirs, rel=1e-11)
     severe = np.array([[1, 1, 0], [1, 1 + 1e-6, 0], [0, 0, 1]])
-    assert Surface(Likelihood(model), batch, same(1), mild).is_fused
-    assert not Surface(Likelihood(model), batch, same(1), severe).is_fused
+    assert BatchedNLL(Likelihood(model), batch, same(1), mild).is_fused
+    assert not BatchedNLL(Likelihood(model), batch, same(1), severe).is_fused
 
 
 def test_sums_keep_the_order_in_which_they_are_written():
     # Adding `b` to `a` first would lose `a`, which is far under the rounding of the times.
     since = 256.0 * np.arange(64)
     model = model_of("normal((t - b) - a, c)", data={"t": 2.0**60 + since, "y": since})
-    objective = Surface(Likelihood(model), batch_of(model.data), same(1)).objective("scoring")
+    objective = BatchedNLL(Likelihood(model), batch_of(model.data), same(1)).objective("scoring")
     assert objective(np.array([[3.0], [2.0**60], [1.0]]), same(1))[0] == pytest.approx(64 * 3**2 / 2)
 
 
@@ -155,7 +156,7 @@ def test_rounding_makes_no_maximum_at_extreme_arguments(line, may_fuse):
     model = model_of(line, Simulator(model_of(line), THETA).draw(rng, 1)["y"][0])
     sizes = 10 ** np.r_[rng.uniform(-1, 1, 40), rng.uniform(-30, 20, 30), rng.uniform(20, 200, 15)]
     thetas = np.stack([*np.meshgrid(sizes, sizes), np.ones((len(sizes),) * 2)]).reshape(3, -1)
-    surface = Surface(Likelihood(model, may_fuse=may_fuse), batch_of(model.data), same(thetas.shape[1]))
+    surface = BatchedNLL(Likelihood(model, may_fuse=may_fuse), batch_of(model.data), same(thetas.shape[1]))
     values = surface.objective("scoring")(thetas, np.arange(thetas.shape[1]))[0]
     assert np.nanmin(values) > values[(np.abs(np.log10(thetas)) <= 1).all(axis=0)].min() - 3
 
@@ -190,7 +191,7 @@ def test_a_wrong_gradient_or_curvature_is_replaced(monkeypatch, verdicts, kind, 
 def test_a_wrong_table_of_log_likelihoods_is_replaced(monkeypatch, verdicts):
     right, (model, batch, thetas) = fused.values, counts()
     monkeypatch.setattr(fused, "values", lambda *given, **named: right(*given, **named) + 1e-3)
-    ours, theirs = (Likelihood(model, may_fuse=may).log_kernels(batch, thetas) for may in (True, False))
+    ours, theirs = (log_kernel_table(Likelihood(model, may_fuse=may), batch, thetas) for may in (True, False))
     assert ours == pytest.approx(theirs, rel=1e-12)
     assert list(verdicts.values()) == [False]
 
@@ -201,7 +202,7 @@ def test_a_right_kernel_is_confirmed_without_compiling_another(monkeypatch, verd
     model, members = model_of(line), np.arange(11)
     batch = Simulator(model, THETA).draw(np.random.default_rng(1), 11)
     monkeypatch.delattr(kernels, "derivatives")
-    Surface(Likelihood(model), batch, members).objective(kind)(np.outer(THETA, np.ones(11)), members)
+    BatchedNLL(Likelihood(model), batch, members).objective(kind)(np.outer(THETA, np.ones(11)), members)
     assert list(verdicts.values()) == [True]
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.values import log_kernel_table
 from inference.model.build import build_model
 from inference.model.formulas import ROW_WEIGHTS
 from inference.model.pieces import ROWS_PER_PIECE, cut
@@ -21,7 +22,7 @@ def test_every_data_set_at_every_theta(points, toys):
     x, a = np.arange(1.0, 6), np.linspace(0, 3, points)
     n = np.random.default_rng(0).poisson(x, (toys, 5)).astype(float)
     likelihood = Likelihood(model_of({"x": x, "n": n[0]}, {"n": "poisson(a * x)"}))
-    found = likelihood.log_kernels({"n": n}, a[None])
+    found = log_kernel_table(likelihood, {"n": n}, a[None])
     true = stats.poisson.logpmf(n, a[:, None, None] * x).sum(axis=2)
     np.testing.assert_allclose(found - found[-1], true - true[-1], atol=1e-9)
 

@@ -9,6 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from inference.errors import OutputFailed
+from inference.fit.global_fit import best_fit
 from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.sampling import via
@@ -18,7 +19,6 @@ from inference.frequentist.sampling.enumerated import Enumerated
 from inference.frequentist.sampling.nulls import Nulls
 from inference.frequentist.sampling.simulated import Simulated, Weighted
 from inference.frequentist.theory.pivots import linear_model
-from inference.methods.fitting.best import best_fit
 from inference.model.build import build_model
 from inference.outputs.load import load_study
 from inference.toys.budget import Budget

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from inference.methods.fitting.descent import Descent
+from inference.fit.local.descent import Descent
 from inference.outputs.adjust import run as adjust
 from inference.outputs.adjust.spec import Adjust
 from inference.records import Row
@@ -207,11 +207,11 @@ def test_toys_that_cannot_be_fitted_count_against_us(analyse, monkeypatch):
     def failing(self, start):
         found = surely(self, start)
         if len(found.value) > 20:
-            found.converged[self.surface.batch["t"][self.surface.rows, 0] > 1.6] = False
+            found.converged[self.nll.batch["t"][self.nll.rows, 0] > 1.6] = False
         return found
 
     monkeypatch.setattr(Descent, "surely", failing)
-    monkeypatch.setattr("inference.methods.fitting.fitter.Fits.improve", lambda *arguments: None)
+    monkeypatch.setattr("inference.fit.local.fitter.Fits.improve", lambda *arguments: None)
     row = analyse(DECAY, {"t": [4.0] * 12}, kind="test", h0={"rate": 1}, toys=2000).row("p")
     assert (
         row.value == approx(math.exp(-1.6), abs=0.04)

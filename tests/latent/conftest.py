@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from inference.methods.fitting.kernels import second_order
+from inference.likelihood.kernels import second_order
 from inference.model.build import build_model
 from inference.model.latent import marginal_of
 from inference.model.latent.marginal import survey

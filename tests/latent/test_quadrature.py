@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from inference.methods.fitting.best import space_of
-from inference.methods.fitting.fitter import Fitter
-from inference.methods.fitting.likelihood import Likelihood
+from inference.fit.global_fit import space_of
+from inference.fit.local.fitter import Fitter
+from inference.likelihood.likelihood import Likelihood
 from inference.model.latent import accuracy, modes
 
 Y = np.array([0.1, 0.9, -0.4, 0.6, 1.5, 0.3])

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy import optimize, special, stats
 
-from inference.methods.fitting import kernels
+from inference.likelihood import kernels
 
 
 def planned(model, parameters, data, **test):

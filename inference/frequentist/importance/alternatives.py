@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from inference.arrays import Floats, Indices
+from inference.fit.local.fitter import Fitter, Space
 from inference.frequentist.importance.cross_entropy import cross_entropy_proposal, is_thin
 from inference.frequentist.importance.mixture import NULL_SHARE, Mixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
-from inference.methods.fitting.fitter import Fitter, Space
 from inference.model.simulate import rows_of
 
 FITTED_SHARE = 0.55

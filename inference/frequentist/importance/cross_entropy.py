@@ -14,6 +14,7 @@ from inference.arrays import Floats
 from inference.frequentist.importance.mixture import NULL_SHARE, Mixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import less_ties
+from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, rows_of
 
 # A tail is thin where a part's toys spread the fit of a nuisance parameter this much less than the null's.
@@ -70,6 +71,6 @@ def cross_entropy_proposal(search: TailProposalSearch) -> Mixture | None:
 
 def in_gaps(mixture: Mixture, toys: Batch, log_tail: float) -> Floats:
     """For the toy behind each part: whether the other parts miss it, as in the estimate of Good (1953)."""
-    kernels = mixture.likelihood.log_kernels(toys, mixture.thetas)
+    kernels = log_kernel_table(mixture.likelihood, toys, mixture.thetas)
     np.fill_diagonal(kernels[1:], -np.inf)
     return np.asarray(mixture.log_weights(kernels)[0] > log_tail + np.log(GAP), float)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from inference.arrays import Floats
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, Simulator, joined
 from inference.verdicts import Verdict
 
@@ -49,7 +50,7 @@ class Mixture:
             batch = joined([simulator.draw(own, n) for simulator, own, n in parts if n])
         else:
             batch = Simulator(self.likelihood.model, self.thetas.T.repeat(counts, axis=0)).draw(rng, count)
-        return batch, self.log_weights(self.likelihood.log_kernels(batch, self.thetas))
+        return batch, self.log_weights(log_kernel_table(self.likelihood, batch, self.thetas))
 
     def log_weights(self, kernels: Floats) -> Floats:
         return np.asarray(kernels - logsumexp(kernels + np.log(self.shares)[:, None], axis=0))

@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.fit.local.fitter import Fitter, Space
+from inference.fit.search.grids import product
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
-from inference.methods.fitting.fitter import Fitter, Space
-from inference.methods.fitting.scan import product
+from inference.likelihood.values import log_kernel_table, log_kernels_each
 from inference.model.simulate import Batch, Simulator
 
 # The numbers of searched positions to try, until neighbours overlap.
@@ -189,7 +190,7 @@ class TailProposalSearch:
             values = self.statistic(toys).values
         if self.is_nested_ratio and self.is_small and self.null.free.any():
             # In log likelihood, less what a fit gains by chance.
-            gain = -null - self.fitter.likelihood.log_kernels_each(toys, origins.repeat(each, axis=1))
+            gain = -null - log_kernels_each(self.fitter.likelihood, toys, origins.repeat(each, axis=1))
             drift = np.nan_to_num(np.median(gain.reshape(-1, each), axis=1), nan=9.0, posinf=9.0)
             drift = 2 * np.maximum(drift - (self.null.free.sum() - 0.5) / 2, 0)
         heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=9.0)
@@ -202,7 +203,9 @@ class TailProposalSearch:
         probes[self.positions] += steps * self.rng.uniform(-0.5, 0.5, (len(axes), probes.shape[1]))
         probes, likelihood = self.allowed(probes), self.fitter.likelihood
         toys = self.drawn(probes, 1)
-        shortfall = likelihood.log_kernels_each(toys, probes) - likelihood.log_kernels(toys, ends).max(axis=0)
+        shortfall = log_kernels_each(likelihood, toys, probes) - log_kernel_table(likelihood, toys, ends).max(
+            axis=0
+        )
         return float(np.quantile(shortfall, 0.97, method="lower"))
 
     def allowed(self, thetas: Floats) -> Floats:
@@ -213,7 +216,7 @@ class TailProposalSearch:
         home[self.positions] = thetas[self.positions]
         for attempt in range(1, 21):
             whole = np.where(likelihood.integer[:, None], np.round(thetas), thetas)
-            if not (outside := np.isinf(likelihood.log_kernels(self.null_toy, whole)[:, 0])).any():
+            if not (outside := np.isinf(log_kernel_table(likelihood, self.null_toy, whole)[:, 0])).any():
                 return whole
             thetas = np.where(outside, home + (1 - 0.04 * attempt) * (thetas - home), thetas)
         return np.where(outside, self.theta[:, None], whole)

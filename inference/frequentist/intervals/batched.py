@@ -9,6 +9,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from inference.arrays import Floats
+from inference.fit.global_fit import best_fit
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.intervals.design import IntervalDesign, background_of
 from inference.frequentist.procedures.batched import BatchedTest
 from inference.frequentist.procedures.estimators import MaximumLikelihood
@@ -19,9 +21,7 @@ from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.frequentist.statistics.refits import Refits
 from inference.frequentist.theory.pivots import linear_model
-from inference.methods.fitting.best import best_fit
-from inference.methods.fitting.surface import same
-from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.likelihood.nll import same
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, rows_of
 from inference.toys.streams import Streams

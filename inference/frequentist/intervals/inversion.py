@@ -8,6 +8,8 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
+from inference.fit.global_fit import FitResult, best_fit
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
 from inference.frequentist.intervals.design import ENDS, IntervalDesign, background_of
 from inference.frequentist.intervals.ends import End, EndSearch
@@ -18,8 +20,6 @@ from inference.frequentist.profiles.profile import Piece, Profile
 from inference.frequentist.sampling.via import ASYMPTOTIC
 from inference.frequentist.theory.laws import NormalLaw, critical_value
 from inference.frequentist.theory.pivots import LinearModel, linear_model
-from inference.methods.fitting.best import Best, best_fit
-from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Model, Quantity
 from inference.records import Row
 from inference.toys.streams import Streams
@@ -41,7 +41,7 @@ def inversions_of(
     design: IntervalDesign,
     model: Model,
     quantities: Sequence[Quantity],
-    fit: Callable[[Model], Best],
+    fit: Callable[[Model], FitResult],
 ) -> list["Inversion"]:
     """One for each quantity, with its profile scanned. `fit` gives a model's best fit to its data."""
     linear_of = cache(linear_model)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult
 from inference.frequentist.intervals.ends import OPEN, End
 from inference.frequentist.profiles.poi import ParameterOfInterest
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.surface import same
+from inference.likelihood.nll import same
 from inference.model.model import Quantity
 
 LARGEST = 1e150
@@ -16,7 +16,7 @@ LARGEST = 1e150
 
 @dataclass(frozen=True)
 class Monotone:
-    best: Best
+    best: FitResult
     definition: Quantity
     parameter: Quantity
     falls: bool = False
@@ -61,7 +61,7 @@ class Monotone:
         return mapped
 
 
-def monotone_in(best: Best, definition: Quantity) -> Monotone | None:
+def monotone_in(best: FitResult, definition: Quantity) -> Monotone | None:
     """Judged on a grid that spans the parameter's range, and is densest about its estimate."""
     model = best.fitter.likelihood.model
     read = model.reads(definition.node)

@@ -9,6 +9,8 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.fit.global_fit import FitResult
+from inference.fit.local.fitter import Space
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.profiles.plane import Plane, area_of, plane_of
 from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
@@ -17,9 +19,7 @@ from inference.frequentist.sampling.via import Route, enumerated, simulated
 from inference.frequentist.statistics.base import LikelihoodRatio
 from inference.frequentist.theory.laws import NormalLaw, critical_value
 from inference.frequentist.theory.pivots import linear_model
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Quantity
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
@@ -42,7 +42,7 @@ class Outline:
 
 
 def outlines_of(
-    streams: Streams, best: Best, quantities: Sequence[Quantity], levels: Sequence[float], route: Route
+    streams: Streams, best: FitResult, quantities: Sequence[Quantity], levels: Sequence[float], route: Route
 ) -> tuple[Plane, list[Outline]]:
     def pivot() -> NormalLaw | None:
         linear = linear_model(best.fitter.likelihood.model)

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
+from inference.fit.local.fitter import Fits
 from inference.frequentist.intervals.batched import BatchedInterval
 from inference.frequentist.sampling.nulls import Nulls
 from inference.frequentist.sampling.via import null_distributions
 from inference.frequentist.statistics.base import LikelihoodRatio
 from inference.frequentist.theory.laws import NormalLaw, critical_value
-from inference.methods.fitting.fitter import Fits
 from inference.model.simulate import Batch, size_of
 from inference.numerics.roots import bisect_each
 from inference.toys.budget import Budget

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.fit.maximiser import Maximiser
 from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
 from inference.frequentist.sampling.via import Distributions, Route
 from inference.frequentist.statistics.base import Statistic, StatisticValues
-from inference.methods.fitting.maximiser import Maximiser
 from inference.model.simulate import Batch
 from inference.toys.streams import Streams
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult
 from inference.frequentist.procedures.estimators import MaximumLikelihood
 from inference.frequentist.statistics.refits import Refits
-from inference.methods.fitting.best import Best
 from inference.model.model import Quantity
 from inference.model.simulate import Simulator
 from inference.toys.budget import Budget, affordable
@@ -31,7 +31,7 @@ OUTER_EDGES = np.geomspace(0.004, 1e6, 200)
 class Bootstrap:
     streams: Streams
     budget: Budget
-    best: Best
+    best: FitResult
     quantities: Sequence[Quantity]
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ def edges_for(sample: Floats) -> Floats:
 
 
 def bootstrap_spread(
-    streams: Streams, budget: Budget, best: Best, quantities: Sequence[Quantity]
+    streams: Streams, budget: Budget, best: FitResult, quantities: Sequence[Quantity]
 ) -> tuple[Floats, Floats, Verdict]:
     """Rows whose inner products are the covariances, each error's relative error, and a verdict."""
     bootstrap = Bootstrap(streams, budget, best, quantities)

@@ -9,7 +9,8 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.statistics.refits import Refits
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.values import data_values
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.simulate import Batch, size_of
@@ -60,4 +61,4 @@ class FormulaEstimator(Procedure[Estimates]):
 
     def __call__(self, batch: Batch, truths: Floats | None = None) -> Estimates:
         likelihood, formulas = self.compiled
-        return Estimates(likelihood.values_of(formulas, batch), None, np.zeros(size_of(batch), bool))
+        return Estimates(data_values(likelihood, formulas, batch), None, np.zeros(size_of(batch), bool))

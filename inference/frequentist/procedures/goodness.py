@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.sampling.analytic import analytic
 from inference.frequentist.sampling.base import PValue, SamplingDistribution
 from inference.frequentist.sampling.nulls import HypothesisTest, Nulls
@@ -14,9 +16,7 @@ from inference.frequentist.statistics.trends import predictors_of
 from inference.frequentist.theory import residuals
 from inference.frequentist.theory.laws import KolmogorovLaw, Law, NormalLaw
 from inference.frequentist.theory.pivots import linear_model
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.likelihood.likelihood import Likelihood
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
@@ -57,7 +57,7 @@ class JudgedFit:
     p: PValue | None
 
 
-def judge_fit(streams: Streams, best: Best, name: str | None, route: Route) -> JudgedFit:
+def judge_fit(streams: Streams, best: FitResult, name: str | None, route: Route) -> JudgedFit:
     """With no `name` for the distance, one is chosen, and trends count too."""
     model, theta = best.fitter.likelihood.model, best.theta[:, None]
     chosen = name or ("anderson_darling" if residuals.blindness(model) else "deviance")
@@ -92,6 +92,6 @@ def judge_fit(streams: Streams, best: Best, name: str | None, route: Route) -> J
     )
 
 
-def degrees_of_freedom(best: Best) -> int:
+def degrees_of_freedom(best: FitResult) -> int:
     rows = sum(map(residuals.free_rows, best.fitter.likelihood.model.evaluated(best.theta)))
     return max(rows - int(best.space.free.sum()) + uncertainty_of(best).flat.shape[1], 0)

@@ -8,16 +8,16 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.errors import OutputFailed
+from inference.fit.global_fit import FitResult, Impossible, best_fit
+from inference.fit.maximiser import Maximiser
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.procedures.test import PreparedTest, TestDesign
 from inference.frequentist.procedures.worst_case import grid_over
 from inference.frequentist.profiles.branches import with_branches
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.sampling.via import p_value, summed_p
 from inference.frequentist.theory.laws import ZERO, Law, NormalLaw
-from inference.methods.fitting.best import Best, Impossible, best_fit
-from inference.methods.fitting.maximiser import Maximiser
-from inference.methods.fitting.surface import same
-from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.likelihood.nll import same
 from inference.model.model import Model
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
@@ -37,12 +37,12 @@ class ObservedTest:
     statistic: float
     p: PValue
     # The fits to the observed data. There is none under a hypothesis that rules them out.
-    null: Best | None
-    alternative: Best
+    null: FitResult | None
+    alternative: FitResult
     asymptotic: Law | None
 
 
-def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], Best]) -> ObservedTest:
+def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], FitResult]) -> ObservedTest:
     """`fit` gives the best fit of the observed data under a hypothesis."""
     pair, alternative = design.pair, fit(design.pair.h1)
     try:
@@ -60,7 +60,7 @@ def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], B
     return ObservedTest(observed, largest_p(test, null, observed), null, alternative, design.law(exact=False))
 
 
-def redundant_restrictions(design: TestDesign, null: Best, alternative: Best) -> int:
+def redundant_restrictions(design: TestDesign, null: FitResult, alternative: FitResult) -> int:
     """Those that change nothing, as when both a mean and every group's offset are free."""
     law = design.law(exact=False)
     if not isinstance(law, NormalLaw) or law.dof == 1 or design.pair.pivot:
@@ -68,7 +68,7 @@ def redundant_restrictions(design: TestDesign, null: Best, alternative: Best) ->
     return max(uncertainty_of(alternative).flat.shape[1] - uncertainty_of(null).flat.shape[1], 0)
 
 
-def observed_statistic(test: PreparedTest, null: Best, alternative: Best) -> float:
+def observed_statistic(test: PreparedTest, null: FitResult, alternative: FitResult) -> float:
     if not test.design.is_ratio:
         return float(test.statistic(null.batch).values[0])
     if not test.pair.same_model:
@@ -77,7 +77,7 @@ def observed_statistic(test: PreparedTest, null: Best, alternative: Best) -> flo
     return 0.0 if test.pair.nested and ratio < ZERO else ratio
 
 
-def largest_p(test: PreparedTest, null: Best, observed: float) -> PValue:
+def largest_p(test: PreparedTest, null: FitResult, observed: float) -> PValue:
     """Over h0's range. The toys that found the worst point are biased high, and are not used again."""
     design, h0, ranged, theta = test.design, test.pair.h0, test.pair.ranged, null.theta
     if len(ranged) and not design.is_analytic:
@@ -98,7 +98,7 @@ def largest_p(test: PreparedTest, null: Best, observed: float) -> PValue:
 class ConditionalFits:
     """Gives points of a null's range the best fit of the other parameters there."""
 
-    def __init__(self, null: Best, ranged: Indices) -> None:
+    def __init__(self, null: FitResult, ranged: Indices) -> None:
         self.null, self.ranged = null, ranged
         self.maximiser = Maximiser.plain(null.fitter, null.space).thorough(null.modes.theta, np.empty(0, int))
 

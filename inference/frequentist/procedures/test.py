@@ -7,6 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import fitter_at, space_of
+from inference.fit.local.fitter import Space
+from inference.fit.maximiser import Maximiser, trial_batch
+from inference.fit.search.grids import search_positions, searchable
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.procedures.worst_case import WorstCase, grid_over
 from inference.frequentist.sampling.analytic import analytic
@@ -22,11 +26,7 @@ from inference.frequentist.statistics.base import (
 )
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import Law, NormalLaw
-from inference.methods.fitting.best import fitter_at, space_of
-from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.maximiser import Maximiser, trial_batch
-from inference.methods.fitting.scan import search_positions, searchable
+from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Model
 from inference.model.simulate import Batch, joined, rows_of, size_of
 from inference.toys.streams import Streams

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.local.fitter import Space
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.profiles.asimov import typical_statistic
 from inference.frequentist.profiles.poi import ParameterOfInterest
@@ -19,8 +20,7 @@ from inference.frequentist.sampling.nulls import HypothesisTest
 from inference.frequentist.statistics.base import Statistic, formula_statistic
 from inference.frequentist.theory.laws import CLsLaw, Law, NormalLaw
 from inference.frequentist.theory.pivots import LinearModel
-from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
 from inference.model.simulate import Simulator
 from inference.toys.streams import Streams
 

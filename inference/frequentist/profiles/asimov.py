@@ -10,14 +10,14 @@ from inference.arrays import Floats
 from inference.distributions.counts import Binomial, Poisson
 from inference.distributions.multivariate import MultivariateNormal
 from inference.distributions.real import Normal
+from inference.fit.global_fit import best_fit
 from inference.frequentist.profiles.branches import may_branch
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
-from inference.methods.fitting.best import best_fit
 from inference.model.formulas import DataSet
+from inference.model.linear import Degree, free_names, normal_parts
 from inference.model.model import Model
 from inference.model.simulate import Simulator
-from inference.model.structure import Degree, free_names, normal_parts
 from inference.toys.streams import Streams
 
 # Medians are found at distances in this ratio, and interpolated where slopes differ by under this share.

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.fitting.fitter import Fits, Space
-from inference.methods.fitting.maximiser import Maximiser
-from inference.methods.fitting.starts import candidates
-from inference.methods.fitting.surface import same
+from inference.fit.local.fitter import Fits, Space
+from inference.fit.maximiser import Maximiser
+from inference.fit.search.starts import candidates
+from inference.likelihood.nll import same
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame
 

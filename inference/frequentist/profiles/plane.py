@@ -9,14 +9,14 @@ import numpy as np
 from contourpy import contour_generator
 
 from inference.arrays import Floats, Indices
+from inference.fit.global_fit import FitResult
+from inference.fit.local.fitter import Fits, Space
+from inference.fit.maximiser import Maximiser
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.profiles.branches import may_branch, with_branches
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Piece, Profile
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.fitter import Fits, Space
-from inference.methods.fitting.maximiser import Maximiser
-from inference.methods.fitting.surface import same
-from inference.methods.fitting.uncertainty import uncertainty_of
+from inference.likelihood.nll import same
 from inference.model.model import Quantity
 
 # The most points along each side of the grid, those of a pass that finds the valley, and the work for a grid.
@@ -29,7 +29,7 @@ SEARCHED_POINTS = 8
 
 @dataclass(frozen=True)
 class Plane:
-    best: Best
+    best: FitResult
     pois: tuple[ParameterOfInterest, ParameterOfInterest]
     estimate: Floats
     # For each quantity, where its allowed values end.
@@ -120,7 +120,7 @@ def ranges_under(profile: Profile, highest: float) -> list[tuple[float, float]]:
     return [(end(piece, -1), end(piece, 1)) for piece in profile.pieces(highest)]
 
 
-def plane_of(best: Best, quantities: Sequence[Quantity], highest: float) -> Plane:
+def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) -> Plane:
     uncertainty = uncertainty_of(best)
     first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
     points = int(np.clip(math.sqrt(WORK / first.maximiser.cost(best.batch)), 25, POINTS))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.maximiser import Maximiser, trial_batch
+from inference.fit.search.grids import search_positions
+from inference.fit.search.starts import candidates
 from inference.formula.tree import Call, Name, Node, Number
 from inference.frequentist.statistics.base import LikelihoodRatio, tuning_toys
-from inference.methods.fitting import kernels
-from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.maximiser import Maximiser, trial_batch
-from inference.methods.fitting.scan import search_positions
-from inference.methods.fitting.starts import candidates
-from inference.methods.fitting.surface import Surface
+from inference.likelihood import kernels
+from inference.likelihood.nll import BatchedNLL
 from inference.model.formulas import Formulas
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch
@@ -111,8 +111,8 @@ class ParameterOfInterest:
     def estimates(self, batch: Batch, rows: Indices, thetas: Floats) -> Floats:
         if self.quantity.element is not None:
             return np.asarray(thetas[self.quantity.element])
-        surface = Surface(self.fitter.likelihood, batch, rows)
-        return np.asarray(surface.each(kernels.values, self.formulas, thetas)[0])
+        nll = BatchedNLL(self.fitter.likelihood, batch, rows)
+        return np.asarray(nll.each(kernels.values, self.formulas, thetas)[0])
 
     def tuned_ratio(
         self, held: Space, theta: Floats, anchors: Floats, rng: np.random.Generator
@@ -140,8 +140,8 @@ class ParameterOfInterest:
             if self.quantity.element is not None:
                 return np.asarray(outward * (space.lower - fits.theta)[self.quantity.element] > 0)
             formulas, held = space.definitions[-1]
-            surface = Surface(self.fitter.likelihood, batch, rows)
-            return np.asarray(outward * (held - surface.each(kernels.values, formulas, fits.theta)[0]) > 0)
+            nll = BatchedNLL(self.fitter.likelihood, batch, rows)
+            return np.asarray(outward * (held - nll.each(kernels.values, formulas, fits.theta)[0]) > 0)
 
         return replace(ratio, is_against=is_against) if outward else ratio
 

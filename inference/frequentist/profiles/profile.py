@@ -9,15 +9,15 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.fit.global_fit import FitResult
+from inference.fit.local.fitter import FINE_TOLERANCE, Fits
+from inference.fit.maximiser import Maximiser
+from inference.fit.search.grids import ALL_VALUES
+from inference.fit.uncertainty import Uncertainty, on_limits, values_and_slopes
+from inference.fit.uncertainty import rise as fall_at
 from inference.frequentist.profiles.branches import with_branches
 from inference.frequentist.profiles.poi import ParameterOfInterest
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
-from inference.methods.fitting.maximiser import Maximiser
-from inference.methods.fitting.scan import ALL_VALUES
-from inference.methods.fitting.surface import same
-from inference.methods.fitting.uncertainty import Uncertainty, on_limits, values_and_slopes
-from inference.methods.fitting.uncertainty import rise as fall_at
+from inference.likelihood.nll import same
 from inference.model.model import Quantity
 
 MOST_STEPS = 150
@@ -50,7 +50,7 @@ class Piece:
 
 @dataclass
 class Profile:
-    best: Best
+    best: FitResult
     quantity: Quantity
     uncertainty: Uncertainty | None = None
     known: dict[float, Fits] = field(default_factory=dict)
@@ -273,7 +273,7 @@ class Profile:
         return lowest.theta if lowest.converged[0] and lowest.value[0] < self.best.value - 1e-3 else None
 
 
-def off_limits(best: Best) -> Floats:
+def off_limits(best: FitResult) -> Floats:
     """The best fit, moved off its limits by a step that costs next to no likelihood."""
     theta, lower, upper = best.theta, best.space.lower[:, 0], best.space.upper[:, 0]
     inward = np.where(theta - lower < upper - theta, 1.0, -1.0) * (best.space.free & on_limits(best))

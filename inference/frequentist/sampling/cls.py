@@ -16,6 +16,7 @@ from inference.frequentist.sampling.enumerated import Enumerated
 from inference.frequentist.sampling.simulated import Simulated
 from inference.frequentist.statistics.base import less_ties
 from inference.frequentist.theory.laws import CLsLaw
+from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, joined
 from inference.toys.budget import affordable
 from inference.toys.failures import failure_verdict
@@ -97,7 +98,7 @@ class SimulatedCLs(Simulated, CLsDistribution):
         thinned = rng.binomial(count, THINNED_SHARE)
         deficits = self.thinning.applied(self.mixture.simulators[1].draw(rng, max(thinned, 1)), rng)
         batch = joined([self.mixture.draw(rng, max(count - thinned, 1))[0], deficits])
-        kernels = self.null.likelihood.log_kernels(batch, self.mixture.thetas)
+        kernels = log_kernel_table(self.null.likelihood, batch, self.mixture.thetas)
         usual = np.logaddexp(*kernels) + math.log((1 - THINNED_SHARE) / 2)
         low = kernels[1] + self.thinning.log_ratios(batch) + math.log(THINNED_SHARE)
         return batch, kernels - np.logaddexp(usual, low)

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.fit.local.fitter import Space
 from inference.frequentist.sampling.base import CriticalValue, PValue, SamplingDistribution, TailTable
 from inference.frequentist.sampling.nulls import Nulls
 from inference.frequentist.sampling.outcomes import outcomes_at
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
-from inference.methods.fitting.fitter import Space
 from inference.model.simulate import Batch, rows_of
 from inference.toys.failures import SUM_ACCURACY, at_worst, failure_verdict
 from inference.toys.loop import Totals, plot_edges, sums_above

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.local.fitter import Space
 from inference.frequentist.importance.alternatives import Alternatives
 from inference.frequentist.importance.mixture import Mixture
 from inference.frequentist.sampling.base import SamplingDistribution
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
-from inference.methods.fitting.fitter import Space
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
 from inference.model.simulate import Simulator
 from inference.toys.budget import affordable
 from inference.toys.streams import Streams

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.values import log_constants, log_kernel_table
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.simulate import Batch, size_of
@@ -26,8 +27,8 @@ class Outcomes:
 
     def log_probabilities(self, likelihood: Likelihood, thetas: Floats) -> Floats:
         """(thetas, outcomes)"""
-        return likelihood.log_kernels(self.batch, thetas) + likelihood.log_constants(
-            self.batch, thetas[:, :1]
+        return log_kernel_table(likelihood, self.batch, thetas) + log_constants(
+            likelihood, self.batch, thetas[:, :1]
         )
 
 

@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits, Space
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.maximiser import Maximiser
+from inference.fit.local.fitter import FINE_TOLERANCE, Fits, Space
+from inference.fit.maximiser import Maximiser
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.values import data_values, log_constants
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, size_of
@@ -84,7 +85,7 @@ class LikelihoodRatio:
         first, second = self.null.fitter.likelihood, self.alternative.fitter.likelihood
         if first.model.formulas.program != second.model.formulas.program:
             values += 2 * (
-                second.log_constants(batch, alternative.theta) - first.log_constants(batch, null.theta)
+                log_constants(second, batch, alternative.theta) - log_constants(first, batch, null.theta)
             )
         if self.is_nested:
             values = np.maximum(values, 0.0)
@@ -135,7 +136,7 @@ def formula_statistic(likelihood: Likelihood, formulas: Formulas, typical: Batch
     """`typical` data set the size of the rounding, for a statistic whose terms cancel."""
 
     def function(batch: Batch) -> Floats:
-        return np.asarray(likelihood.values_of(formulas, batch)[0])
+        return np.asarray(data_values(likelihood, formulas, batch)[0])
 
     values = function(typical)
     size = np.median(np.abs(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0

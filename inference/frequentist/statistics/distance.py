@@ -8,10 +8,11 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
+from inference.fit.maximiser import Maximiser
 from inference.frequentist.statistics.base import StatisticValues, finer
 from inference.frequentist.statistics.trends import Predictor, Trend
 from inference.frequentist.theory import residuals
-from inference.methods.fitting.maximiser import Maximiser
+from inference.likelihood.values import log_kernels_each
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, size_of
 from inference.toys.budget import BLOCK_WORK, affordable
@@ -55,7 +56,9 @@ class Distance:
         values = self.of(terms)
         if self.name == "deviance":
             # The fit's value looks ahead to the very maximum.
-            values -= 2 * (-self.maximiser.fitter.likelihood.log_kernels_each(batch, fits.theta) - fits.value)
+            values -= 2 * (
+                -log_kernels_each(self.maximiser.fitter.likelihood, batch, fits.theta) - fits.value
+            )
         if self.trend is not None:
             values = np.maximum(
                 values, self.trend(batch, self.residuals(batch, fits.theta, terms)).max(axis=0)

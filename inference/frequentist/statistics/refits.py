@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.fit.global_fit import fitter_at, space_of
+from inference.fit.local.fitter import Fits
+from inference.fit.maximiser import Maximiser, trial_batch
+from inference.fit.search.grids import search_positions
+from inference.fit.uncertainty import flatness, values_and_slopes
 from inference.frequentist.statistics.base import tuning_toys
-from inference.methods.fitting.best import fitter_at, space_of
-from inference.methods.fitting.curvature import root_at
-from inference.methods.fitting.fitter import Fits
-from inference.methods.fitting.maximiser import Maximiser, trial_batch
-from inference.methods.fitting.scan import search_positions
-from inference.methods.fitting.surface import Surface, turned
-from inference.methods.fitting.uncertainty import flatness, values_and_slopes
+from inference.likelihood.curvature import root_at
+from inference.likelihood.nll import BatchedNLL, turned
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
 from inference.numerics.linear import lengths
@@ -86,10 +86,10 @@ class Refits:
         if fits.last is not None and self.maximiser.fitter.is_exact and kind == "hessian":
             curvature = turned((fits.last.value, fits.last.gradient, fits.last.curvature), self.basis)[2]
         else:
-            surface = Surface(
+            nll = BatchedNLL(
                 fitted, batch, members, np.pad(self.basis, ((0, 0), (0, likelihood.size - rank)))
             )
-            curvature = surface.objective(kind, on_theta=True)(coordinates, members)[2][:rank, :rank]
+            curvature = nll.objective(kind, on_theta=True)(coordinates, members)[2][:rank, :rank]
         curvature = np.nan_to_num(curvature)
         slopes = values_and_slopes(likelihood, batch, self.quantities, fits.theta)[1]
         if likelihood.origins is not None:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.fit.uncertainty import values_and_slopes
 from inference.frequentist.intervals.batched import BatchedInterval, Pieces
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.procedures.decider import CELLS, Decider
@@ -15,8 +16,7 @@ from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import NO_SUM, Experiments, Summary, expectations
 from inference.frequentist.studies.rates import LENIENCY, Rate, rejection_rates
 from inference.frequentist.studies.truths import Truth
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.uncertainty import values_and_slopes
+from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, batch_of
 from inference.toys.loop import Totals, share_error

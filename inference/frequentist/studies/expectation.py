@@ -14,7 +14,7 @@ from inference.frequentist.procedures.base import Found, Procedure
 from inference.frequentist.sampling.outcomes import outcomes_at
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
-from inference.methods.fitting.likelihood import Likelihood
+from inference.likelihood.likelihood import Likelihood
 from inference.model.simulate import Batch, rows_of
 from inference.toys.budget import Budget
 from inference.toys.loop import Totals, ToyLoop

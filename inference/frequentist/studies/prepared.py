@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import best_fit
 from inference.frequentist.procedures.batched import BatchedTest
 from inference.frequentist.procedures.test import PreparedTest, TestDesign
 from inference.frequentist.studies.truths import Truth
 from inference.frequentist.theory.hypotheses import HypothesisPair
-from inference.methods.fitting.best import best_fit
 from inference.model.simulate import rows_of
 from inference.toys.streams import Streams
 

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.uncertainty import values_and_slopes
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.procedures.estimators import Estimates
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import Experiments, Summary, expectations
 from inference.frequentist.studies.truths import Truth
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.uncertainty import values_and_slopes
+from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Quantity
 from inference.records import Row
 from inference.toys.budget import affordable

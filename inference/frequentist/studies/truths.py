@@ -108,7 +108,7 @@ def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams) -
     fixed, size = given(model, point), model.layout.ordinary
     theta = fixed.example[:size]
     if left_out(model, point):
-        from inference.methods.fitting.best import best_fit
+        from inference.fit.global_fit import best_fit
 
         try:
             theta = best_fit(fixed).theta

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import best_fit
 from inference.frequentist.intervals.batched import BatchedInterval, Pieces
 from inference.frequentist.intervals.design import ENDS
 from inference.frequentist.intervals.inversion import inversions_of
@@ -14,7 +15,6 @@ from inference.frequentist.intervals.toy_ends import ToyEnds
 from inference.frequentist.sampling.outcomes import can_enumerate, outcomes_at
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
-from inference.methods.fitting.best import best_fit
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.records import Row
 from inference.toys.budget import affordable

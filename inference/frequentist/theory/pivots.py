@@ -9,10 +9,16 @@ from inference.arrays import Floats, Indices
 from inference.distributions.multivariate import MultivariateNormal
 from inference.formula.tree import Call, Name, Node
 from inference.frequentist.theory.laws import Law, NormalLaw, ScaleLaw
+from inference.model.linear import (
+    CURVED,
+    LARGEST_DESIGN,
+    Degree,
+    common_scale,
+    design_matrix,
+    free_names,
+    normal_parts,
+)
 from inference.model.model import Model, Quantity
-from inference.model.structure import CURVED, Degree, common_scale, free_names, normal_parts
-
-MOST_NUMBERS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -123,9 +129,9 @@ def linear_model(model: Model) -> LinearModel | None:
     if scale is not None and (model.lower[scale] > 0 or np.isfinite(model.upper[scale])):
         return None
     elements = np.array([i for i in np.flatnonzero(model.free) if i != scale], int)
-    if model.rows * len(elements) > MOST_NUMBERS or model.rows < len(elements) + (scale is not None):
+    if model.rows * len(elements) > LARGEST_DESIGN or model.rows < len(elements) + (scale is not None):
         return None
-    design = design_matrix(model, elements, scale)
+    design = whitened_design(model, elements, scale)
     norms = np.linalg.norm(design, axis=0)
     if not (np.isfinite(norms) & (norms > 0)).all():
         return None
@@ -135,7 +141,8 @@ def linear_model(model: Model) -> LinearModel | None:
     return LinearModel(model, elements, axes.T / singular / norms[:, None], model.rows, scale)
 
 
-def design_matrix(model: Model, elements: Indices, scale: int | None) -> Floats:
+def whitened_design(model: Model, elements: Indices, scale: int | None) -> Floats:
+    """(rows, elements): the slopes of all lines' means, over their errors at a fitted scale of one."""
     origin = model.example
     origin[elements] = 0.0
     if scale is not None:
@@ -152,14 +159,4 @@ def design_matrix(model: Model, elements: Indices, scale: int | None) -> Floats:
                 means.append(np.ravel(mean / np.sqrt(np.asarray(distribution.variance()))))
         return np.concatenate(means)
 
-    offset = whitened_means(origin)
-    design = np.empty((len(offset), len(elements)))
-    for column, element in enumerate(elements):
-        # A step that changes the means by no less than their size keeps all its digits.
-        for step in (1.0, 1e20, 1e40):
-            theta = origin.copy()
-            theta[element] = step
-            design[:, column] = (whitened_means(theta) - offset) / step
-            if np.abs(design[:, column]).max() * step >= 1e-3 * np.abs(offset).max():
-                break
-    return design
+    return design_matrix(whitened_means, origin, elements)

@@ -13,8 +13,8 @@ from inference.distributions.multivariate import Multinomial, MultivariateNormal
 from inference.distributions.real import Normal
 from inference.formula.tree import Call, walk
 from inference.model.likelihood import Line
+from inference.model.linear import free_names, normal_parts
 from inference.model.model import Model
-from inference.model.structure import free_names, normal_parts
 
 BY_COUNTS = ("deviance", "pearson")
 

@@ -9,8 +9,8 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError, InvalidStudy, Problem
+from inference.fit.search.starts import candidates
 from inference.formula.tree import Call, Node, Number, children, map_children, reachable, unparse
-from inference.methods.fitting.starts import candidates
 from inference.model.build import place_of
 from inference.model.likelihood import Line
 from inference.model.model import Model

@@ -10,7 +10,7 @@ from inference.arrays import Floats
 from inference.bayes.evidence import PRECISION, Evidence, evidence
 from inference.bayes.transform import build_transform
 from inference.errors import OutputFailed
-from inference.methods.fitting.best import best_fit
+from inference.fit.global_fit import best_fit
 from inference.model.model import Model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.state import normalised

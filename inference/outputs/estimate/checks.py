@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from inference.errors import Problem
-from inference.model.structure import fitted_scale
+from inference.model.linear import fitted_scale
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import usable_prior
 from inference.outputs.estimate.spec import Estimate

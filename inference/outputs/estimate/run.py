@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult, best_fit
+from inference.fit.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
 from inference.frequentist.statistics.refits import least_squares_factor
-from inference.methods.fitting.best import Best, best_fit
-from inference.methods.fitting.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.model.linear import fitted_scale
 from inference.model.model import Model, Quantity
-from inference.model.structure import fitted_scale
 from inference.numerics.linear import lengths
 from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
@@ -49,7 +49,7 @@ def prior_of(options: Estimate, model: Model) -> object:
     return build_prior(model)
 
 
-def quantities_of(options: Estimate, best: Best) -> list[Quantity]:
+def quantities_of(options: Estimate, best: FitResult) -> list[Quantity]:
     """For `map`, the default takes in the parameters that only other priors read."""
     model = best.fitter.likelihood.model
     if (prior := best.fitter.likelihood.prior) is not None:
@@ -107,7 +107,7 @@ def covariance_factor(
     options: Estimate,
     errors: str,
     context: Context,
-    best: Best,
+    best: FitResult,
     uncertainty: Uncertainty,
     quantities: Sequence[Quantity],
     slopes: Floats,
@@ -136,7 +136,12 @@ def covariance_factor(
 
 
 def value_and_error(
-    best: Best, uncertainty: Uncertainty, quantity: Quantity, values: Floats, slope: Floats, spread: Floats
+    best: FitResult,
+    uncertainty: Uncertainty,
+    quantity: Quantity,
+    values: Floats,
+    slope: Floats,
+    spread: Floats,
 ) -> tuple[float | None, float | None, Verdict]:
     """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
     likelihood, element = best.fitter.likelihood, quantity.element
@@ -177,7 +182,7 @@ def value_and_error(
     return value, error, verdict
 
 
-def multimodality(best: Best, quantity: Quantity, values: Floats, error: float) -> Verdict:
+def multimodality(best: FitResult, quantity: Quantity, values: Floats, error: float) -> Verdict:
     gaps = best.modes.value - best.value
     apart = np.abs(values - values[0]) > max(error, 1e-9 * abs(values[0]))
     if not len(close := np.flatnonzero((gaps < CLOSE) & apart)):
@@ -189,7 +194,7 @@ def multimodality(best: Best, quantity: Quantity, values: Floats, error: float) 
     )
 
 
-def summary_rows(best: Best, uncertainty: Uncertainty) -> list[Row]:
+def summary_rows(best: FitResult, uncertainty: Uncertainty) -> list[Row]:
     log_likelihood, rows = best.log_likelihood, best.fitter.likelihood.model.rows
     fitted = int(best.space.free.sum()) - uncertainty.flat.shape[1]
     return [

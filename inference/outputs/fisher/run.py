@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.fit.global_fit import space_of
+from inference.fit.local.fitter import FLAT
+from inference.fit.uncertainty import FLAT_IN_HESSIAN, Uncertainty, values_and_slopes
 from inference.frequentist.studies.truths import Truth, truths_of
-from inference.methods.fitting.best import space_of
-from inference.methods.fitting.curvature import curvature_at
-from inference.methods.fitting.fitter import FLAT
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Surface
-from inference.methods.fitting.uncertainty import FLAT_IN_HESSIAN, Uncertainty, values_and_slopes
+from inference.likelihood.curvature import curvature_at
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Simulator, batch_of
 from inference.numerics.linear import lengths
@@ -71,7 +71,7 @@ def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flag
 
     def means_along(basis: Floats | None) -> tuple[Floats, Floats]:
         """Each group's mean score and mean curvature."""
-        objective = Surface(likelihood, toys, members, basis).objective(kind, on_theta=True)
+        objective = BatchedNLL(likelihood, toys, members, basis).objective(kind, on_theta=True)
         groups = (
             objective(theta[:, None].repeat(each, axis=1), group) for group in np.split(members, GROUPS)
         )

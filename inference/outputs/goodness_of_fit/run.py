@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult
 from inference.frequentist.procedures.goodness import judge_fit
 from inference.frequentist.statistics.distance import Distance
-from inference.methods.fitting.best import Best
 from inference.model.model import Model
 from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
@@ -57,7 +57,7 @@ def run(options: GoodnessOfFit, model: Model, context: Context) -> Result:
     )
 
 
-def pulls(distance: Distance, best: Best) -> dict[str, Floats]:
+def pulls(distance: Distance, best: FitResult) -> dict[str, Floats]:
     """For each line, the normal quantile of each row's place in its fitted distribution."""
     values = replace(distance, name="ks").by_row(best.batch, best.theta[:, None])
     return {name: ndtri(np.clip(u[0], 1e-16, 1 - 1e-16)) for name, u in values.items()}

@@ -8,13 +8,13 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
+from inference.fit.global_fit import FitResult
+from inference.fit.uncertainty import uncertainty_of, values_and_slopes
 from inference.frequentist.intervals.design import ENDS, IntervalDesign
 from inference.frequentist.intervals.ends import UNRESOLVED
 from inference.frequentist.intervals.inversion import Inversion, inversions_of
 from inference.frequentist.procedures.bootstrap import Bootstrap
 from inference.frequentist.statistics.refits import least_squares_factor
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.uncertainty import uncertainty_of, values_and_slopes
 from inference.model.model import Model, Quantity
 from inference.outputs.context import Context
 from inference.outputs.estimate.run import default_errors, value_and_error
@@ -96,7 +96,9 @@ def calibration_of(design: IntervalDesign, inversions: list[Inversion]) -> Itera
         yield "Nuisance parameters were set to their best fit at each value tested (Chuang and Lai 2000)."
 
 
-def estimates(best: Best, quantities: list[Quantity]) -> Iterator[tuple[float | None, float | None, Verdict]]:
+def estimates(
+    best: FitResult, quantities: list[Quantity]
+) -> Iterator[tuple[float | None, float | None, Verdict]]:
     """Each quantity's value, error and verdict, as `estimate` gives them by default."""
     model = best.fitter.likelihood.model
     least_squares = default_errors(model) == "least_squares"
@@ -117,7 +119,7 @@ def within_limits(row: Row, model: Model, quantity: Quantity) -> Row:
     return row if low < row.value < high else AT_LIMIT.on(replace(row, value=min(max(row.value, low), high)))
 
 
-def wald_rows(design: IntervalDesign, best: Best, quantities: list[Quantity]) -> Iterator[Row]:
+def wald_rows(design: IntervalDesign, best: FitResult, quantities: list[Quantity]) -> Iterator[Row]:
     for quantity, (value, error, verdict) in zip(quantities, estimates(best, quantities), strict=True):
         for level, side in product(design.levels, design.sides):
             sigmas = -side * ndtri(design.tail(level))

@@ -10,12 +10,12 @@ from scipy.special import ndtr
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
+from inference.fit.global_fit import FitResult
+from inference.fit.uncertainty import uncertainty_of
 from inference.frequentist.intervals.cls import CLsConstruction
 from inference.frequentist.intervals.inversion import Inversion
 from inference.frequentist.intervals.neyman import SUMS_AT_ONCE, Construction
 from inference.frequentist.profiles.profile import Profile
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.uncertainty import uncertainty_of
 from inference.model.model import Quantity
 from inference.outputs.interval.figures import Scan, Series
 from inference.records import Row
@@ -26,7 +26,7 @@ PROFILE_POINTS, PROFILE_WORK = 61, 3e7
 
 
 def scans_of(
-    best: Best, quantities: Sequence[Quantity], inversions: Sequence[Inversion], rows: Sequence[Row]
+    best: FitResult, quantities: Sequence[Quantity], inversions: Sequence[Inversion], rows: Sequence[Row]
 ) -> Iterator[Scan]:
     for inversion in inversions[:MOST_PANELS]:
         scan = profile_scan(inversion.profile, inversion.found, inversion)

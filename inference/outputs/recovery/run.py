@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from inference.fit.global_fit import space_of
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.procedures.estimators import Estimates, FormulaEstimator, MaximumLikelihood
 from inference.frequentist.statistics.refits import Refits
 from inference.frequentist.studies.recovery import MOST_PLOTTED, PULL_EDGES, Recovered, recovery
 from inference.frequentist.studies.truths import truths_of
-from inference.methods.fitting.best import space_of
 from inference.model.model import Model
 from inference.outputs.budgets import SIZE_PRECISION, route_of
 from inference.outputs.context import Context

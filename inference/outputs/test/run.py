@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.global_fit import FitResult
 from inference.frequentist.procedures.observed import ObservedTest, observed_test
 from inference.frequentist.procedures.test import TestDesign
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.theory.hypotheses import HypothesisPair
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.surface import same
+from inference.likelihood.nll import same
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.outputs.context import Context
@@ -131,7 +131,7 @@ def procedure(options: Test, pair: HypothesisPair, found: ObservedTest) -> str:
 
 
 def local_significances(
-    null: Best, alternative: Best, pair: HypothesisPair
+    null: FitResult, alternative: FitResult, pair: HypothesisPair
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """For each searched parameter, its label, a grid and the local z there, the others held at their best."""
     searched = np.flatnonzero(pair.searched)

@@ -6,10 +6,10 @@ from typing import Unpack
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.constraints import constrained
-from inference.methods.fitting.descent import Descent
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Derivatives, Surface
+from inference.fit.local.constraints import constrained
+from inference.fit.local.descent import Descent
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, Derivatives
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.numerics.newton import Manner, Members, Point
@@ -124,7 +124,7 @@ class Fitter:
             return self.fit_recentred(batch, start, space, rows, steps, **manner)
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
-        descent, x = self.descent(Surface(self.likelihood, batch, rows), start, space)
+        descent, x = self.descent(BatchedNLL(self.likelihood, batch, rows), start, space)
         if space.definitions:
             found = constrained(descent, x, space.definitions, steps)
         else:
@@ -132,8 +132,8 @@ class Fitter:
             found = descent.surely(first) if steps is None else descent.quickly(first, steps, **manner)
         value = found.estimate
         if steps is not None and steps <= 2:
-            value = found.value - np.where(np.isfinite(found.remaining), found.remaining, 0.0)
-        theta = descent.surface.theta(found.x)
+            value = found.value - np.where(np.isfinite(found.edm), found.edm, 0.0)
+        theta = descent.nll.theta(found.x)
         fits = Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
         if self.root is None and not space.definitions and not found.stuck.any():
             fits.last = Point(found.x, found.value, found.gradient, found.curvature)
@@ -168,10 +168,10 @@ class Fitter:
             fits.put(outside, plain.fit(batch, start[:, outside], space.among(outside), rows[outside], steps))
         return fits
 
-    def descent(self, surface: Surface, start: Floats, space: Space) -> tuple[Descent, Floats]:
+    def descent(self, nll: BatchedNLL, start: Floats, space: Space) -> tuple[Descent, Floats]:
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
         if self.root is None or self.centre is None:
-            return Descent(surface, lower, upper, self.tolerance, self.noise, is_exact=self.is_exact), start
+            return Descent(nll, lower, upper, self.tolerance, self.noise, is_exact=self.is_exact), start
         # Only parameters far from their limits are mixed with others, so that near limits stay a box.
         reach = 10 * np.linalg.norm(self.root.whitened(FLAT), axis=1)
         far = (lower.max(axis=1) < self.centre - reach) & (upper.min(axis=1) > self.centre + reach)
@@ -184,4 +184,4 @@ class Fitter:
             return np.where(outside, np.inf, 0.0), np.zeros((1, 1)), np.zeros((1, 1, 1))
 
         x = np.where(far[:, None], np.linalg.solve(basis, start), start)
-        return Descent(replace(surface, basis=basis), *unlimited, self.tolerance, self.noise, (walls,)), x
+        return Descent(replace(nll, basis=basis), *unlimited, self.tolerance, self.noise, (walls,)), x

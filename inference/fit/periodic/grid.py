@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices
+from inference.likelihood.calls import in_calls
 from inference.model.formulas import DataSet, Formulas
 from inference.model.traced import jax, jnp
 from inference.model.waves import Wave
@@ -26,7 +27,7 @@ WIDTH = 4096
 
 
 @dataclass(frozen=True)
-class Grid:
+class FrequencyGrid:
     values: Floats
     # Each value has about `bins * step` cycles across the span.
     bins: Indices
@@ -52,10 +53,8 @@ def angle_kernel(angle: Formulas, thetas: Array, data: DataSet, entries: Array) 
 
 def angles_at(angle: Formulas, thetas: Floats, data: DataSet, entries: Indices) -> Floats:
     """(entries, members), for thetas (parameters, members)."""
-    count = thetas.shape[1]
-    width = WIDTH if count > WIDTH // 16 else WIDTH // 16
-    groups = np.pad(thetas.T, ((0, -count % width), (0, 0)), mode="edge").reshape(-1, width, len(thetas))
-    return np.hstack([angle_kernel(angle, group, data, entries) for group in groups])[:, :count]
+    width = WIDTH if thetas.shape[1] > WIDTH // 16 else WIDTH // 16
+    return in_calls(lambda some: angle_kernel(angle, thetas.T[some], data, entries), thetas.shape[1], width)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ def usual_cycles(wave: Wave) -> float:
 @np.errstate(all="ignore")
 def grid_of(
     wave: Wave, theta: Floats, data: DataSet, lower: float, upper: float, start: float, aliases: bool
-) -> Grid | None:
+) -> FrequencyGrid | None:
     """Even in frequency over the limits, with or without `aliases`. None if no angle there is finite."""
     cycles_at, steps = (
         Cycles(wave, theta, data),
@@ -151,4 +150,4 @@ def grid_of(
     if not parts:
         return None
     values, bins, mirrored = map(np.concatenate, zip(*parts, strict=True))
-    return Grid(values, bins, step, mirrored, has_aliases, is_open, is_cut)
+    return FrequencyGrid(values, bins, step, mirrored, has_aliases, is_open, is_cut)

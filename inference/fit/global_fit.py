@@ -7,12 +7,13 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.fitting.exploring import FORGOTTEN, Maxima, Search
-from inference.methods.fitting.fitter import TOY_TOLERANCE, Fits, Fitter, Space
-from inference.methods.fitting.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
-from inference.methods.fitting.settling import distinct, finished, polished, without_runaways
-from inference.methods.fitting.trust import check_range, out_of_range, poor_fit
-from inference.methods.fitting.waves import periodic_maxima, with_phases_wrapped, with_usual_signs
+from inference.fit.diagnostics import check_range, out_of_range, poor_fit
+from inference.fit.local.fitter import TOY_TOLERANCE, Fits, Fitter, Space
+from inference.fit.periodic.maxima import periodic_maxima, with_phases_wrapped, with_usual_signs
+from inference.fit.search.multistart import FORGOTTEN, Maxima, Multistart
+from inference.fit.search.polish import distinct, finished, polished, without_runaways
+from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
+from inference.likelihood.values import is_faithful, log_kernel_table
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
@@ -27,7 +28,7 @@ class Impossible(OutputFailed):
 
 
 @dataclass(frozen=True, eq=False)
-class Best:
+class FitResult:
     # Ready for toys like these data.
     fitter: Fitter
     batch: Batch
@@ -38,7 +39,7 @@ class Best:
     caution: str = ""
     note: str = ""
     # The same maximum in the coordinates of the likelihood's `origins`, if it was found in those.
-    recentred: "Best | None" = None
+    recentred: "FitResult | None" = None
 
     @property
     def theta(self) -> Floats:
@@ -55,7 +56,7 @@ class Best:
         kernel = (
             -self.value
             if likelihood.prior is None
-            else likelihood.log_kernels(self.batch, self.theta[:, None])[0, 0]
+            else log_kernel_table(likelihood, self.batch, self.theta[:, None])[0, 0]
         )
         with np.errstate(all="ignore"):
             lines = [] if likelihood.model.has_latent else likelihood.model.evaluated(self.theta)
@@ -78,22 +79,22 @@ def best_fit(
     data: DataSet | None = None,
     hints: Floats | None = None,
     for_toys: bool = True,
-) -> Best:
+) -> FitResult:
     """`hints` are further starts, shaped (parameters, starts). Raises OutputFailed if there is no maximum."""
     model = model if data is None else replace(model, data=data)
     likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
     best = maximum_of(likelihood, hints)
     fitted = best.recentred or best
-    if fitted.fitter.likelihood.is_faithful(best.batch, fitted.theta):
+    if is_faithful(fitted.fitter.likelihood, best.batch, fitted.theta):
         return best
     return maximum_of(Likelihood(model, prior, likelihood.widest, may_fuse=False), hints)
 
 
-def maximum_of(likelihood: Likelihood, hints: Floats | None) -> Best:
+def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     if likelihood.origins is not None:
         return recentred_maximum(likelihood, hints)
     model = likelihood.model
-    search = Search(
+    search = Multistart(
         Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model, likelihood.prior)
     )
     found = periodic_maxima(search, hints) or from_a_sample(search, hints) or search.explore(hints)
@@ -122,10 +123,10 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> Best:
     doubt = found.doubt or (poor_fit(model, fits.theta[:, 0]) if found.are_many else "")
     fitter = replace(settled.fitter, tolerance=max(TOY_TOLERANCE, settled.fitter.noise**2))
     caution, note = f"{spike} {doubt}".strip(), f"{found.note} {sign_note}".strip()
-    return Best(fitter, search.batch, search.space, fits, caution, note)
+    return FitResult(fitter, search.batch, search.space, fits, caution, note)
 
 
-def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> Best:
+def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     origins, space = likelihood.origins, space_of(likelihood.model)
     assert origins is not None
     best = maximum_of(likelihood.recentred, None if hints is None else origins.moved(hints, 1))
@@ -140,7 +141,7 @@ def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> Best:
     return replace(best, fitter=fitter, space=space, modes=modes, recentred=best)
 
 
-def from_a_sample(search: Search, hints: Floats | None) -> Maxima | None:
+def from_a_sample(search: Multistart, hints: Floats | None) -> Maxima | None:
     """For many rows: the maximum on as few of them as leave no doubt about where it lies."""
     likelihood = search.fitter.likelihood
     total, pieces = likelihood.pieces_of(search.batch), 1
@@ -164,9 +165,8 @@ def from_a_sample(search: Search, hints: Floats | None) -> Maxima | None:
 
 def fitter_at(model: Model, theta: Floats, toy: Batch, prior: Any = None) -> Fitter:
     """A fitter for toys like this one, which was drawn at theta."""
-    likelihood = Likelihood(model, prior)
-    if not (fitted := likelihood.fitted_at(theta))[0].is_faithful(toy, fitted[1]):
-        likelihood = Likelihood(model, prior, may_fuse=False)
-    working, coordinates = likelihood.fitted_at(theta)
-    search = Search(Fitter(working), toy, space_of(working.model, prior))
+    working, coordinates = (likelihood := Likelihood(model, prior)).fitted_at(theta)
+    if not is_faithful(working, toy, coordinates):
+        working, coordinates = (likelihood := Likelihood(model, prior, may_fuse=False)).fitted_at(theta)
+    search = Multistart(Fitter(working), toy, space_of(working.model, prior))
     return replace(search.conditioned(coordinates).fitter, likelihood=likelihood)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.methods.fitting import kernels
-from inference.methods.fitting.best import Best
-from inference.methods.fitting.curvature import curvature_at, root_at
-from inference.methods.fitting.exploring import Search
-from inference.methods.fitting.fitter import FLAT
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Surface, same
+from inference.fit.global_fit import FitResult
+from inference.fit.local.fitter import FLAT
+from inference.fit.search.multistart import Multistart
+from inference.likelihood import kernels
+from inference.likelihood.curvature import curvature_at, root_at
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Quantity
 from inference.model.simulate import Batch
 from inference.model.structure import stepwise
@@ -70,7 +70,7 @@ def flatness(likelihood: Likelihood) -> float:
     return FLAT if likelihood.can_score else FLAT_IN_HESSIAN
 
 
-def curvature_factor(best: Best, root: Root, kind: str) -> tuple[Floats, Floats]:
+def curvature_factor(best: FitResult, root: Root, kind: str) -> tuple[Floats, Floats]:
     """A root of the inverse curvature, and the directions in which there is no curvature to invert."""
     directions, size = root.whitened(FLAT), len(best.theta)
     count = directions.shape[1]
@@ -82,7 +82,7 @@ def curvature_factor(best: Best, root: Root, kind: str) -> tuple[Floats, Floats]
     return directions @ vectors[:, curved] / np.sqrt(values[curved]), level / np.linalg.norm(level, axis=0)
 
 
-def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
+def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     """`kind` is "hessian" or "information"."""
     likelihood = best.fitter.likelihood
     if best.recentred is not None:
@@ -105,11 +105,11 @@ def uncertainty_of(best: Best, kind: str = "hessian") -> Uncertainty:
     return Uncertainty(factor, flat, root.unit, at_limit, runaway, in_steps, substituted, doubtful)
 
 
-def on_limits(best: Best) -> Flags:
+def on_limits(best: FitResult) -> Flags:
     """Parameters on a stated limit, or that cannot move a little to one side because the model ends there."""
     likelihood, theta = best.fitter.likelihood, best.theta
     lower, upper = best.space.lower[:, 0], best.space.upper[:, 0]
-    objective = Surface(likelihood, best.batch, same(1)).objective(exact_unless_dear(best))
+    objective = BatchedNLL(likelihood, best.batch, same(1)).objective(exact_unless_dear(best))
     _, gradient, curvature = (part[..., 0] for part in objective(theta[:, None], same(1)))
     bend = np.abs(np.diag(curvature))
     nudge = np.nan_to_num(1e-3 / np.sqrt(bend), posinf=0.0)
@@ -132,7 +132,7 @@ def on_limits(best: Best) -> Flags:
     return np.asarray(found)
 
 
-def confirmed(best: Best, root: Root) -> Root:
+def confirmed(best: FitResult, root: Root) -> Root:
     """A Hessian cannot tell a very weak direction from a flat one, but the likelihood along it can."""
     doubtful = np.flatnonzero((root.singular > FLAT) & (root.singular <= flatness(best.fitter.likelihood)))
     singular = root.singular.copy()
@@ -143,15 +143,15 @@ def confirmed(best: Best, root: Root) -> Root:
     return replace(root, singular=singular)
 
 
-def exact_unless_dear(best: Best) -> str:
+def exact_unless_dear(best: FitResult) -> str:
     return best.fitter.likelihood.usual if best.fitter.likelihood.pieces_of(best.batch) else "hessian"
 
 
-def rise(best: Best, thetas: Floats) -> Floats:
-    return Search(best.fitter, best.batch, best.space).values(thetas) - best.value
+def rise(best: FitResult, thetas: Floats) -> Floats:
+    return Multistart(best.fitter, best.batch, best.space).values(thetas) - best.value
 
 
-def runaways(best: Best, factor: Floats) -> Flags:
+def runaways(best: FitResult, factor: Floats) -> Flags:
     """One error away, the log likelihood should have fallen by about a half.
 
     Along a level valley it falls far less if that is straight, and far sooner if it bends.
@@ -169,7 +169,7 @@ def runaways(best: Best, factor: Floats) -> Flags:
     return found
 
 
-def unconfirmed(best: Best, factor: Floats, wanted: Flags, at_limit: Flags) -> Flags:
+def unconfirmed(best: FitResult, factor: Floats, wanted: Flags, at_limit: Flags) -> Flags:
     """Of the wanted parameters, those along which the likelihood does not fall on both sides as it should.
 
     Straight probes are tried first, and where the valley bends, the profile. Where a probe for each
@@ -229,7 +229,7 @@ def values_and_slopes(
     if derived:
         formulas = likelihood.model.values_of([quantities[i] for i in derived])
         shared = all(len(data) == 1 for data in batch.values())
-        surface = Surface(likelihood, batch, same(count) if shared else np.arange(count))
-        both = surface.each(kernels.values_and_slopes, formulas, thetas)
+        nll = BatchedNLL(likelihood, batch, same(count) if shared else np.arange(count))
+        both = nll.each(kernels.values_and_slopes, formulas, thetas)
         values[derived], slopes[derived] = both[:, 0], both[:, 1:]
     return values, slopes

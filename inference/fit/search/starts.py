@@ -3,8 +3,8 @@
 import numpy as np
 
 from inference.arrays import Floats
+from inference.fit.search.start_heuristics import roles_in
 from inference.formula.tree import Number, walk
-from inference.methods.fitting.roles import roles_in
 from inference.model.model import Model
 
 MOST_ARRAYS = 40

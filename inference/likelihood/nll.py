@@ -4,20 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
-from inference.methods.fitting import fused, kernels
+from inference.likelihood import fused, kernels
+from inference.likelihood.calls import in_calls
+from inference.likelihood.likelihood import Likelihood
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
 from inference.numerics.device import call_scale
 from inference.numerics.newton import Objective
-
-if TYPE_CHECKING:
-    from inference.methods.fitting.likelihood import Likelihood
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
 Kernel: TypeAlias = Callable[[Floats, Batch], Array]
@@ -33,10 +32,10 @@ FUSED_WIDTH = 4
 
 
 @dataclass(frozen=True)
-class Surface:
+class BatchedNLL:
     """Member i has the data set `rows[i]`. Its parameters are `basis @ x`, if there is a basis."""
 
-    likelihood: "Likelihood"
+    likelihood: Likelihood
     batch: Batch
     rows: Indices
     basis: Floats | None = None
@@ -44,7 +43,7 @@ class Surface:
     held: tuple[str, ...] = ()
     _shared: Batch = field(default_factory=dict)
 
-    def among(self, members: Indices) -> "Surface":
+    def among(self, members: Indices) -> "BatchedNLL":
         return replace(self, rows=self.rows[members])
 
     def theta(self, x: Floats) -> Floats:
@@ -75,15 +74,9 @@ class Surface:
         return int(min(2 ** math.floor(math.log2(max(fitting, 1))), self.likelihood.widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
-        """Calls a kernel on members in groups of one size, so that it is compiled once."""
-        count, width = len(members), self.width
-        places = filled(count, width)
-        thetas, rows = thetas.T.take(places, axis=0), self.rows[members[places]]
-        if count <= width:
-            return np.array(kernel(thetas, self.data_of(rows)))[..., :count]
-        groups = (slice(first, first + width) for first in range(0, count, width))
-        parts = [np.asarray(kernel(thetas[group], self.data_of(rows[group]))) for group in groups]
-        return np.concatenate(parts, axis=-1)[..., :count]
+        """A kernel for those members, each at its column of thetas. They lie along the result's last axis."""
+        rows, thetas = self.rows[members], thetas.T
+        return in_calls(lambda some: kernel(thetas[some], self.data_of(rows[some])), len(members), self.width)
 
     def data_of(self, rows: Indices) -> Batch:
         if size_of(self.batch) > 1:
@@ -97,16 +90,16 @@ class Surface:
     ) -> Floats:
         """A kernel of the likelihood, which for data in pieces is its mean over them."""
         likelihood = self.likelihood
-        formulas, surface = likelihood.formulas, self
+        formulas, nll = likelihood.formulas, self
         if pieces := likelihood.pieces_of(self.batch):
             formulas, batch = likelihood.in_pieces(self.batch)
-            surface = Surface(likelihood, batch, np.tile(np.arange(pieces), len(members)), self.basis)
+            nll = BatchedNLL(likelihood, batch, np.tile(np.arange(pieces), len(members)), self.basis)
             thetas, members = thetas.repeat(pieces, axis=1), np.arange(pieces * len(members))
         formulas = formulas.holding(self.held) if self.held else formulas
         if not pieces and (padding := likelihood.padding):
             roomy = padding.formulas(formulas)
-            return surface.apply(lambda t, data: kernel(roomy, t, padding.batch(data)), thetas, members)
-        found = surface.apply(partial(kernel, formulas), thetas, members)
+            return nll.apply(lambda t, data: kernel(roomy, t, padding.batch(data)), thetas, members)
+        found = nll.apply(partial(kernel, formulas), thetas, members)
         return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
 
     def log_kernels(self, thetas: Floats, roughly: bool = False) -> Floats:
@@ -124,15 +117,13 @@ class Surface:
     def log_kernel_table(self, thetas: Floats) -> Floats:
         """(thetas, members): every member at every column of thetas."""
         count, formulas = thetas.shape[1], self.likelihood.formulas
-        groups = thetas.T[filled(count, TABLE_ROWS)].reshape(-1, TABLE_ROWS, len(thetas))
-
         is_fused = self.likelihood.is_fused
         table = partial(fused.log_kernel_table, zero=constant(0)) if is_fused else kernels.log_kernel_table
 
         def kernel(_: Floats, batch: Batch) -> Floats:
-            return np.vstack([np.asarray(table(formulas, group, batch)) for group in groups])
+            return in_calls(lambda some: table(formulas, thetas.T[some], batch), count, TABLE_ROWS, axis=0)
 
-        values = self.apply(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))[:count]
+        values = self.apply(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))
         return np.where(np.isnan(values), -np.inf, values)
 
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:
@@ -186,11 +177,6 @@ class Surface:
     ) -> Floats:
         """A kernel of some formulas, for every member. `thetas` is (parameters, members)."""
         return self.apply(lambda t, batch: kernel(formulas, t, batch), thetas, np.arange(len(self.rows)))
-
-
-def filled(count: int, width: int) -> Indices:
-    """Positions up to the count, with the last repeated to fill a whole number of groups."""
-    return np.minimum(np.arange(count + -count % width), count - 1)
 
 
 def same(count: int) -> Indices:

@@ -12,8 +12,8 @@ from inference.arrays import Array
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, walk
-from inference.methods.fitting import kernels
-from inference.methods.fitting.guard import Guarded
+from inference.likelihood import kernels
+from inference.likelihood.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
 from inference.model.traced import constant, jax, jnp
@@ -57,7 +57,7 @@ def carried_derivatives(
         return jets_of(lambda elements: each(elements, batch), list(thetas.T), order, zero)
 
     if curvature == "hessian":
-        total = carried(partial(kernels.misfit, formulas, None), 2)
+        total = carried(partial(kernels.nll, formulas, None), 2)
     else:
         total, lines = carried(partial(kernels.scored, formulas, cap=cap), 1)
         for rows, pairs in lines:

@@ -95,7 +95,7 @@ def in_order(formulas: Formulas, theta: Array) -> Array:
 
 
 def scored(formulas: Formulas, theta: Array, data: DataSet, cap: Array) -> tuple[Array, list[Scored]]:
-    """`misfit`, as the part that belongs to no row and each line's own."""
+    """`nll`, as the part that belongs to no row and each line's own."""
     rest, found = jnp.asarray(in_order(formulas, theta), float), []
     for line in likelihood.lines(jnp, formulas, theta, data):
         rows = line.distribution.log_kernel(line.x)
@@ -117,7 +117,7 @@ def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, 
     return packed(value, gradient, information)
 
 
-def misfit(formulas: Formulas, marginal: Any, theta: Array, data: DataSet) -> Array:
+def nll(formulas: Formulas, marginal: Any, theta: Array, data: DataSet) -> Array:
     """Minus the log likelihood's kernel, and infinite where theta is out of order."""
     return in_order(formulas, theta) - log_kernel(formulas, marginal, theta, data)
 
@@ -169,7 +169,7 @@ def derivatives(
 
         def value(point: Array) -> Array:
             barrier = push * log_barrier(formulas, point, data) if curvature == "barrier" else 0.0
-            return barrier + misfit(formulas, marginal, point, data)
+            return barrier + nll(formulas, marginal, point, data)
 
         return second_order(value, theta, directions)
 
@@ -194,14 +194,14 @@ def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Arr
 
 @jax.jit
 def log_kernels(formulas: Formulas, marginal: Any, thetas: Array, batch: DataSet) -> Array:
-    return -jax.vmap(partial(misfit, formulas, marginal))(thetas, batch)
+    return -jax.vmap(partial(nll, formulas, marginal))(thetas, batch)
 
 
 @jax.jit
 def log_kernel_table(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
     """(thetas, data sets). What depends on theta alone is worked out once for all the data sets."""
 
-    return -jax.vmap(jax.vmap(partial(misfit, formulas, None), (None, 0)), (0, None))(thetas, batch)
+    return -jax.vmap(jax.vmap(partial(nll, formulas, None), (None, 0)), (0, None))(thetas, batch)
 
 
 @jax.jit

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.descent import SCORING_STEPS
-from inference.methods.fitting.fitter import Fits, Fitter, Space
+from inference.fit.local.descent import SCORING_STEPS
+from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.model.simulate import Batch

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.curvature import curvature_at, root_at
-from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.landmarks import along_data, beside_poles
-from inference.methods.fitting.scan import grids_over, most_promising, search_positions
-from inference.methods.fitting.starts import candidates
-from inference.methods.fitting.surface import Surface, same
+from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.search.grids import grids_over, most_promising, search_positions
+from inference.fit.search.landmarks import along_data, beside_poles
+from inference.fit.search.starts import candidates
+from inference.likelihood.curvature import curvature_at, root_at
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame, saturates
@@ -47,7 +47,7 @@ class Maxima:
 
 
 @dataclass(frozen=True)
-class Search:
+class Multistart:
     fitter: Fitter
     batch: Batch
     space: Space
@@ -62,21 +62,21 @@ class Search:
 
     def values(self, thetas: Floats, roughly: bool = False) -> Floats:
         likelihood = self.fitter.likelihood
-        surface = Surface(likelihood, self.batch, same(thetas.shape[1]))
+        nll = BatchedNLL(likelihood, self.batch, same(thetas.shape[1]))
         # A program without derivatives repays its compiling only where they are dear.
         dear = likelihood.cost(self.batch) > 1e5 and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
         if likelihood.prior is None and (likelihood.marginal is not None or dear):
-            return -surface.log_kernels(thetas, roughly)
-        values = surface.objective(likelihood.usual)(thetas, np.arange(thetas.shape[1]))[0]
+            return -nll.log_kernels(thetas, roughly)
+        values = nll.objective(likelihood.usual)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
 
     def guesses(self, rng: np.random.Generator, count: int) -> Floats:
         thetas = candidates(self.model, rng, count).T[: self.fitter.likelihood.size]
         return np.clip(thetas, self.space.lower, self.space.upper)
 
-    def conditioned(self, theta: Floats) -> "Search":
+    def conditioned(self, theta: Floats) -> "Multistart":
         likelihood = self.fitter.likelihood
         root = root_at(likelihood, self.batch, theta, self.space.free & ~likelihood.integer)
         return (
@@ -85,7 +85,7 @@ class Search:
             else self
         )
 
-    def with_noise_at(self, theta: Floats) -> "Search":
+    def with_noise_at(self, theta: Floats) -> "Multistart":
         """Measures the rounding of the likelihood, which is large where data lie very close to the model."""
         jitter = (
             1 + 4e-16 * np.random.default_rng(0).integers(-2, 3, (len(theta), 6)) * self.space.free[:, None]

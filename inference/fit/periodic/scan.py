@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.frequencies import Grid, grid_of
-from inference.methods.fitting.phases import fit_across_turns, turn_of
-from inference.methods.fitting.scan import MEMBERS_AT_ONCE
-from inference.methods.fitting.surface import same
+from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.periodic.grid import FrequencyGrid, grid_of
+from inference.fit.periodic.phases import fit_across_turns, turn_of
+from inference.fit.search.grids import MEMBERS_AT_ONCE
+from inference.likelihood.nll import same
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
@@ -41,7 +41,7 @@ STENCILS = (0.3, 0.03, 0.003)
 class FrequencySearch:
     fitter: Fitter
     wave: Wave
-    grid: Grid
+    grid: FrequencyGrid
     # A typical fit, and its data set.
     theta: Floats
     data: DataSet

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.descent import Descent
-from inference.methods.fitting.surface import Derivatives
+from inference.fit.local.descent import Descent
+from inference.likelihood.nll import Derivatives
 from inference.model.formulas import Formulas
 from inference.numerics.linear import diagonal, dot, solve_definite
 from inference.numerics.newton import Minimum, Objective, Point
@@ -65,7 +65,7 @@ def constrained(
     going, found = np.arange(count), descent.quickly(x, steps=0)
     penalties = []
     for formulas, target in definitions:
-        quantity = descent.surface.quantity(formulas)
+        quantity = descent.nll.quantity(formulas)
         variance = SLACK * variance_along(quantity(found.x, going)[1], found, descent)
         penalties.append(
             Penalty(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.methods.fitting.likelihood import Likelihood
-from inference.methods.fitting.surface import Surface, same
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.simulate import Batch
 from inference.numerics.whitening import Root, root_of
 
@@ -19,13 +19,13 @@ def curvature_at(
     if kind == "hessian" and basis is not None and likelihood.can_score and likelihood.pieces_of(batch):
         # Differences of the gradient cost less than compiling second derivatives.
         size = len(theta)
-        here = Surface(likelihood, batch, same(1)).objective("scoring")(theta[:, None], same(1))[1]
-        objective = Surface(likelihood, batch, same(size), basis).objective("scoring", on_theta=True)
+        here = BatchedNLL(likelihood, batch, same(1)).objective("scoring")(theta[:, None], same(1))[1]
+        objective = BatchedNLL(likelihood, batch, same(size), basis).objective("scoring", on_theta=True)
         curvature = (
             objective(theta[:, None] + DIFFERENCE * basis, np.arange(size))[1] - basis.T @ here
         ) / DIFFERENCE
     else:
-        objective = Surface(likelihood, batch, same(1), basis).objective(kind, on_theta=True)
+        objective = BatchedNLL(likelihood, batch, same(1), basis).objective(kind, on_theta=True)
         curvature = objective(theta[:, None], same(1))[2][..., 0]
     return (curvature + curvature.T) / 2
 

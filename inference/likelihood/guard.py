@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Array, Floats
-from inference.methods.fitting import kernels
+from inference.likelihood import kernels
 from inference.model import likelihood
 from inference.model.formulas import DataSet, Formulas
 
@@ -56,13 +56,13 @@ class Guarded:
     def verdict(self, thetas: Floats, batch: DataSet, found: Floats) -> bool | None:
         """None where no member has a likelihood, so that nothing can be told yet."""
         is_value = self.kind in ("values", "table")
-        misfits = -found if is_value else found[0]
-        place = np.unravel_index(np.argmin(np.nan_to_num(misfits, nan=np.inf)), misfits.shape)
+        nlls = -found if is_value else found[0]
+        place = np.unravel_index(np.argmin(np.nan_to_num(nlls, nan=np.inf)), nlls.shape)
         theta, data = thetas[place[0]], {name: np.asarray(rows[place[-1]]) for name, rows in batch.items()}
         constants = {name: np.asarray(value) for name, value in self.formulas.constants.items()}
         reference = Reference(replace(self.formulas, constants=constants), data)
-        wanted = reference.misfit(theta)
-        if not np.isfinite(wanted) and not np.isfinite(misfits[place]):
+        wanted = reference.nll(theta)
+        if not np.isfinite(wanted) and not np.isfinite(nlls[place]):
             return None
         copies = {name: np.repeat(data[name][None], len(rows), axis=0) for name, rows in batch.items()}
         alike = (np.repeat(theta[None], len(thetas), axis=0), copies)
@@ -100,7 +100,7 @@ class Reference:
     formulas: Formulas
     data: DataSet
 
-    def misfit(self, theta: Floats) -> float:
+    def nll(self, theta: Floats) -> float:
         if any((gap < 0).any() for gap in likelihood.gaps(np, self.formulas, theta)):
             return np.inf
         return -float(likelihood.log_kernel(np, self.formulas, theta, self.data))

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
-from inference.methods.fitting.descent import SCORING_STEPS
-from inference.methods.fitting.exploring import FORGOTTEN
-from inference.methods.fitting.fitter import Fits, Fitter, Space
-from inference.methods.fitting.periodic import ALL_PEAKS, FrequencySearch, frequency_searches
-from inference.methods.fitting.scan import Screen, grids_over, over_grid, over_integers
-from inference.methods.fitting.settling import MOST_MODES
-from inference.methods.fitting.starts import candidates
+from inference.fit.local.descent import SCORING_STEPS
+from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
+from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
+from inference.fit.search.multistart import FORGOTTEN
+from inference.fit.search.polish import MOST_MODES
+from inference.fit.search.starts import candidates
 from inference.model.simulate import Batch, rows_of, size_of
 
 # A plan has missed a maximum if it falls short by this much in log likelihood.

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.errors import FormulaError
-from inference.methods.fitting.roles import roles_in
+from inference.fit.search.start_heuristics import roles_in
 from inference.model.model import Model
 from inference.model.structure import pole_divisors
 

@@ -8,25 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from inference.arrays import Array, Flags, Floats, Indices
-from inference.methods.fitting import fused, kernels
-from inference.methods.fitting.surface import TABLE_ROWS, Surface, same
+from inference.arrays import Flags, Floats
+from inference.likelihood import fused
 from inference.model.formulas import Formulas
-from inference.model.likelihood import log_kernel
 from inference.model.model import Model
 from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
-from inference.model.simulate import Batch, rows_of, size_of
+from inference.model.simulate import Batch, rows_of
 from inference.model.structure import has_one_maximum
-from inference.model.traced import constant, on_device
+from inference.model.traced import on_device
 from inference.model.work import weight_of
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
-# How closely a fused kernel must agree with NumPy, in proportion.
-FAITHFUL = 1e-8
 
 
 @dataclass(frozen=True)
@@ -117,23 +113,6 @@ class Likelihood:
     def is_fused(self) -> bool:
         return self.may_fuse and fused.suits(self.model)
 
-    def is_faithful(self, batch: Batch, theta: Floats) -> bool:
-        """Whether the fused kernel agrees with NumPy at theta, in every place of a call."""
-
-        def agrees(formulas: Formulas, thetas: Floats, data: Batch) -> Array:
-            cap = constant(kernels.CAPPED_WEIGHT)
-            found = np.asarray(fused.derivatives(formulas, thetas, data, cap, self.usual, constant(0)))[0]
-            plain = replace(formulas, constants={n: np.asarray(v) for n, v in formulas.constants.items()})
-            with np.errstate(all="ignore"):
-                wanted = -log_kernel(np, plain, thetas[0], rows_of(data, 0))
-                is_close = np.abs(found - wanted) <= FAITHFUL * (1 + abs(wanted))
-                return np.full(len(found), is_close.all() or not np.isfinite(wanted))
-
-        if not self.is_fused:
-            return True
-        sample = replace(self, sampled=1) if self.pieces_of(batch) else self
-        return bool(Surface(sample, batch, same(1)).over_rows(agrees, theta[:, None], same(1)).all())
-
     @property
     def usual(self) -> str:
         return "scoring" if self.can_score else "hessian"
@@ -181,28 +160,3 @@ class Likelihood:
         """The operations in one step of one member's fit, the optimiser's own included."""
         second_derivatives = 1 if self.can_score else 3
         return second_derivatives * self.work(batch) * (1 + self.size / 40) + 60 * self.size
-
-    def log_kernels(self, batch: Batch, thetas: Floats) -> Floats:
-        """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
-        count = size_of(batch)
-        if min(count, thetas.shape[1]) >= TABLE_ROWS and self.marginal is None and not self.padding:
-            return Surface(self, batch, np.arange(count)).log_kernel_table(thetas)
-        rows = np.tile(np.arange(count), thetas.shape[1])
-        return self.log_kernels_each(batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
-
-    def log_kernels_each(self, batch: Batch, thetas: Floats, rows: Indices | None = None) -> Floats:
-        """Each data set at a theta of its own."""
-        return Surface(self, batch, np.arange(size_of(batch)) if rows is None else rows).log_kernels(thetas)
-
-    def values_of(self, formulas: Formulas, batch: Batch) -> Floats:
-        """(formulas, data sets), for formulas of the data alone."""
-        thetas = self.model.example[: self.size, None].repeat(count := size_of(batch), axis=1)
-        return Surface(self, batch, np.arange(count)).each(kernels.values, formulas, thetas)
-
-    def log_constants(self, batch: Batch, thetas: Floats) -> Floats:
-        """What each data set's kernel lacks, so that different models can be compared."""
-        count = size_of(batch)
-        if self.marginal is not None:
-            return np.zeros(count)
-        thetas = np.broadcast_to(thetas, (self.size, count))
-        return Surface(self, batch, np.arange(count)).each(kernels.log_constants, self.formulas, thetas)

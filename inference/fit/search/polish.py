@@ -6,10 +6,10 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import OutputFailed
-from inference.methods.fitting.exploring import FORGOTTEN, Search
-from inference.methods.fitting.fitter import FINE_TOLERANCE, Fits
-from inference.methods.fitting.scan import over_integers
-from inference.methods.fitting.surface import Surface, same
+from inference.fit.local.fitter import FINE_TOLERANCE, Fits
+from inference.fit.search.grids import over_integers
+from inference.fit.search.multistart import FORGOTTEN, Multistart
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 
 MOST_MODES = 8
@@ -20,7 +20,7 @@ NOISY_STEPS = 32
 MANY_ROWS_TOLERANCE = 5e-9
 
 
-def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
+def finished(search: Multistart, fits: Fits, hinted: list[int]) -> Fits:
     """Follows long, curved valleys to their ends, for the fits that may yet win."""
     order = np.argsort(fits.value, kind="stable")[:6]
     contenders = order[fits.value[order] < fits.value[fits.converged].min(initial=np.inf) - 1e-3]
@@ -31,7 +31,7 @@ def finished(search: Search, fits: Fits, hinted: list[int]) -> Fits:
     return fits
 
 
-def distinct(search: Search, fits: Fits, preferred: list[int], scale: float = 1.0) -> Fits:
+def distinct(search: Multistart, fits: Fits, preferred: list[int], scale: float = 1.0) -> Fits:
     """One fit for each separate maximum. Of equal ones, the most like `start` leads.
 
     `scale` is how much a sample of the rows enlarges differences in log likelihood.
@@ -85,7 +85,7 @@ def disorder(start: Floats, thetas: Floats) -> Floats:
     )
 
 
-def polished(search: Search, fits: Fits) -> Fits:
+def polished(search: Multistart, fits: Fits) -> Fits:
     batch, rows = search.batch, same(len(fits.value))
     likelihood = search.fitter.likelihood
     tolerance = MANY_ROWS_TOLERANCE if likelihood.pieces_of(batch) else FINE_TOLERANCE
@@ -106,17 +106,17 @@ def polished(search: Search, fits: Fits) -> Fits:
         return averaged(replace(search, fitter=fitter), fits)
     # Scoring closes in slowly, and cannot tell a saddle from a maximum.
     space = search.space.holding(likelihood.integer, fits.theta[likelihood.integer])
-    descent, x = fitter.descent(Surface(likelihood, batch, rows), fits.theta, space)
+    descent, x = fitter.descent(BatchedNLL(likelihood, batch, rows), fits.theta, space)
     found = descent.newton(x, tolerance=1e-17, steps=12)
-    found.converged, found.stuck[:] = found.remaining < 1e-8, False
+    found.converged, found.stuck[:] = found.edm < 1e-8, False
     found = descent.retry(found, x) if fits.converged.all() else found
-    theta = np.clip(descent.surface.theta(found.x), space.lower, space.upper)
+    theta = np.clip(descent.nll.theta(found.x), space.lower, space.upper)
     better = np.flatnonzero(found.converged & (found.estimate < fits.value + TIE))
     fits.put(better, Fits(theta, found.estimate, found.converged, found.stuck | fits.stuck).pick(better))
     return fits
 
 
-def averaged(search: Search, fits: Fits) -> Fits:
+def averaged(search: Multistart, fits: Fits) -> Fits:
     """Where rounding moves the maximum about, the mean of many steps lies closer to it than any one."""
     fitter, thetas = replace(search.fitter, tolerance=1e-17), [fits.theta]
     for _ in range(NOISY_STEPS):
@@ -127,7 +127,7 @@ def averaged(search: Search, fits: Fits) -> Fits:
     return Fits(centre, fits.value, fits.converged, np.zeros(len(fits.value), bool))
 
 
-def without_runaways(search: Search, fits: Fits) -> tuple[Fits, str]:
+def without_runaways(search: Multistart, fits: Fits) -> tuple[Fits, str]:
     """Fails where the likelihood has no maximum, unless that is only a mixture's spike on one point."""
     model, space = search.model, search.space
     sound = fits.converged & np.array([not collapsed(model, theta) for theta in fits.theta.T])

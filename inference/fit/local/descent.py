@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.methods.fitting.surface import Derivatives, Surface
+from inference.likelihood.nll import BatchedNLL, Derivatives
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
 from inference.numerics.newton import Manner, Minimum, Objective, Point, leap, minimise
@@ -25,7 +25,7 @@ LEAPS = 12
 class Descent:
     """`lower` and `upper` limit x, and are (parameters, members)."""
 
-    surface: Surface
+    nll: BatchedNLL
     lower: Floats
     upper: Floats
     tolerance: float
@@ -41,14 +41,14 @@ class Descent:
 
         return replace(
             self,
-            surface=self.surface.among(members),
+            nll=self.nll.among(members),
             lower=self.lower[:, members],
             upper=self.upper[:, members],
             extras=tuple(map(narrowed, self.extras)),
         )
 
     def objective(self, curvature: str, push: float = 0.0) -> Objective:
-        likelihood = self.surface.objective(curvature, push)
+        likelihood = self.nll.objective(curvature, push)
 
         def total(x: Floats, members: Indices) -> Derivatives:
             value, gradient, bend = likelihood(x, members)
@@ -61,7 +61,7 @@ class Descent:
 
     @property
     def usual(self) -> str:
-        return "hessian" if self.is_exact else self.surface.likelihood.usual
+        return "hessian" if self.is_exact else self.nll.likelihood.usual
 
     def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, **manner: Unpack[Manner]) -> Minimum:
         objective = self.objective(self.usual)
@@ -116,28 +116,28 @@ class Descent:
 
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
         # Against an implied limit, plain steps get nowhere, and the barrier takes over.
-        found = self.newton(last.x, steps=NEWTON_STEPS if self.surface.likelihood.model.has_latent else 30)
-        found.converged |= (found.remaining < ROUNDING) & found.stuck
+        found = self.newton(last.x, steps=NEWTON_STEPS if self.nll.likelihood.model.has_latent else 30)
+        found.converged |= (found.edm < ROUNDING) & found.stuck
         found.stuck[:] = False
         return found
 
     def without_fixed(self, last: Minimum, start: Floats) -> Minimum:
         """An infinite derivative in a fixed parameter, as of sqrt(v) at 0, spoils all the others."""
-        blocks = self.surface.likelihood.model.layout.blocks
+        blocks = self.nll.likelihood.model.layout.blocks
         held = tuple(
             b.name for b in blocks if not b.latent and np.all(self.lower[b.span] == self.upper[b.span])
         )
         if not held or last.is_finite.all():
             return last
-        return replace(self, surface=replace(self.surface, held=held)).by_newton(last, start)
+        return replace(self, nll=replace(self.nll, held=held)).by_newton(last, start)
 
     def by_barrier(self, last: Minimum, start: Floats) -> Minimum:
         """For a maximum on a limit that the model implies (Fiacco and McCormick 1968)."""
-        model = self.surface.likelihood.model
+        model = self.nll.likelihood.model
         if model.has_latent and not any(block.ordered for block in model.layout.blocks):
             return last
         x = np.clip(last.x + 0.01 * (start - last.x), self.lower, self.upper)
-        rows = sum(values[0].size for values in self.surface.batch.values())
+        rows = sum(values[0].size for values in self.nll.batch.values())
         final = max(self.tolerance, 1e-9) / (10 * rows)
         x = self.off_the_walls(x, 0.1 / rows)
         for push in np.geomspace(0.1 / rows, final, int(np.log10(0.1 / rows / final) / 1.5) + 2):
@@ -176,7 +176,7 @@ class Descent:
 
         x, converged = simplex.search(value, last.x, widths * moves, max(self.tolerance, 1e-10))
         found = self.quickly(x, steps=0)
-        found.remaining[:], found.converged, found.stuck[:] = (
+        found.edm[:], found.converged, found.stuck[:] = (
             0.0,
             converged & ~self.is_collapsing(x, start),
             True,

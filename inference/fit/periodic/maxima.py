@@ -7,12 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from inference.arrays import Floats
-from inference.methods.fitting.exploring import FEWEST, FORGOTTEN, Maxima, Search
-from inference.methods.fitting.fitter import Fits
-from inference.methods.fitting.frequencies import Cycles
-from inference.methods.fitting.periodic import ALL_PEAKS, FrequencySearch, frequency_searches
-from inference.methods.fitting.phases import fit_across_turns, turn_of, wrapped
-from inference.methods.fitting.surface import same
+from inference.fit.local.fitter import Fits
+from inference.fit.periodic.grid import Cycles
+from inference.fit.periodic.phases import fit_across_turns, turn_of, wrapped
+from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
+from inference.fit.search.multistart import FEWEST, FORGOTTEN, Maxima, Multistart
+from inference.likelihood.nll import same
 from inference.model.waves import waves_and_phases
 
 MOST_ROUNDS = 5
@@ -24,7 +24,7 @@ ABOVE_NOISE = 10.0
 FEW_CYCLES = 10
 
 
-def periodic_maxima(search: Search, hints: Floats | None) -> Maxima | None:
+def periodic_maxima(search: Multistart, hints: Floats | None) -> Maxima | None:
     """None if no frequency is free. Each is searched in turn beside the others, until none gains."""
     model, space, batch = search.model, search.space, search.batch
     theta = model.example[: search.fitter.likelihood.size]
@@ -69,7 +69,7 @@ def periodic_maxima(search: Search, hints: Floats | None) -> Maxima | None:
     return Maxima(fits, are_many=True, doubt=doubts, note=" ".join(filter(None, map(note_of, scans))))
 
 
-def at_highest_power(scan: FrequencySearch, search: Search, theta: Floats) -> list[Floats]:
+def at_highest_power(scan: FrequencySearch, search: Multistart, theta: Floats) -> list[Floats]:
     """Theta at the periodogram's peak and at half of it, in case the scan had the wave's shape wrong."""
     if scan.is_exact or scan.periodogram is None:
         return []
@@ -112,7 +112,7 @@ def without_aliases(fits: Fits, scans: list[FrequencySearch], hinted: int) -> Fi
     return fits
 
 
-def with_phases_wrapped(search: Search, fits: Fits) -> Fits:
+def with_phases_wrapped(search: Multistart, fits: Fits) -> Fits:
     """Each phase that repeats is brought into one turn. Far outside it, rounding makes maxima of its own."""
     model, space = search.model, search.space
     for phase in waves_and_phases(model, model.example, model.data)[1]:
@@ -131,7 +131,7 @@ def with_phases_wrapped(search: Search, fits: Fits) -> Fits:
     return fits
 
 
-def with_usual_signs(search: Search, fits: Fits) -> tuple[Fits, str]:
+def with_usual_signs(search: Multistart, fits: Fits) -> tuple[Fits, str]:
     """Amplitudes are positive, or like their `start`, where half a turn of the phase makes up for it."""
     model, space, notes = search.model, search.space, []
     for wave in waves_and_phases(model, fits.best.theta[:, 0], model.data)[0]:
@@ -150,7 +150,7 @@ def with_usual_signs(search: Search, fits: Fits) -> tuple[Fits, str]:
     return fits, " ".join(notes)
 
 
-def doubt_of(scan: FrequencySearch, search: Search, best: Fits) -> str:
+def doubt_of(scan: FrequencySearch, search: Multistart, best: Fits) -> str:
     grid, name = scan.grid, search.model.layout.names[scan.wave.element]
     if not scan.is_exhaustive and len(grid.values) * grid.step > FEW_CYCLES:
         return f"A full grid over `{name}` is too large, so there may be a higher maximum: narrow its limits."

@@ -1,0 +1,1 @@
+"""Maximum likelihood: the global fit of one data set, the fits of toys, and errors."""

@@ -1,0 +1,1 @@
+"""From a start to a local maximum, for a batch."""

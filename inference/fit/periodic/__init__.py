@@ -1,0 +1,1 @@
+"""The search over frequencies and phases."""

@@ -1,0 +1,1 @@
+"""Where local fits start, and which of their maxima are kept."""

@@ -1,0 +1,1 @@
+"""A model's likelihood and its derivatives, compiled, for batches of data sets and parameters."""

@@ -1,0 +1,19 @@
+"""The one loop that calls a compiled program on a batch of any size."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Indices
+
+
+def in_calls(call: Callable[[Indices | slice], Array], count: int, width: int, axis: int = -1) -> Floats:
+    """`call` of positions up to `count`, always `width` at a time so that it is compiled once.
+
+    The last position is repeated to fill the last call. The results are joined along `axis`.
+    """
+    if count in (0, width):
+        return np.array(call(slice(None)))
+    groups = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
+    joined: Floats = np.concatenate([np.asarray(call(group)) for group in groups], axis)
+    return joined[:count] if axis == 0 else joined[..., :count]

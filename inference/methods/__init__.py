@@ -1,1 +1,0 @@
-"""One module per output kind, each with `run(options, context) -> Result`."""

@@ -1,1 +1,0 @@
-"""Maximum-likelihood fits, of one data set or of millions."""
