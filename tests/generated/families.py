@@ -14,7 +14,7 @@ from tests.generated import many_maxima, shapes
 from tests.generated.peer import Problem
 from tests.generated.shapes import POSITIVE, REAL, ROWS, SHAPES, SHARE, Units
 
-POINTS = 60
+POINTS, CORRELATED = 60, 40
 
 
 def rescaled(family, rng):
@@ -193,10 +193,10 @@ def categories(counted, rng):
 
 def correlated(rng):
     """Measurements of one quantity, whose errors are correlated up to a common factor."""
-    units, lags = Units.drawn(rng), np.abs(np.subtract.outer(*[np.arange(POINTS)] * 2))
+    units, lags = Units.drawn(rng), np.abs(np.subtract.outer(*[np.arange(CORRELATED)] * 2))
     cov = rng.uniform(0.2, 0.9) ** lags
     root, truth = np.linalg.cholesky(cov), (units.origin, units.size)
-    x = units.origin + units.size * root @ rng.normal(size=POINTS)
+    x = units.origin + units.size * root @ rng.normal(size=CORRELATED)
 
     def terms(a, b):
         return stats.norm.logpdf(np.linalg.solve(root, (x - a).T).T, 0, b) - np.log(np.diag(root))
