@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+from inference.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from inference.answers import Answers
     from inference.api import Analysis, load, run
     from inference.errors import InvalidStudy
     from inference.pipeline import RunStopped
 
-__version__ = "0.1.0"
 __all__ = ["Analysis", "Answers", "InvalidStudy", "RunStopped", "load", "run"]
 _HOMES = {"Answers": "answers", "InvalidStudy": "errors", "RunStopped": "pipeline"}
 

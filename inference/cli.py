@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
-from inference import __version__
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped
+from inference.version import __version__
 
 PATH = click.Path(path_type=Path)
 set_option = click.option(

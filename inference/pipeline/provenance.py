@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from inference import __version__
 from inference.pipeline import software
 from inference.pipeline.folder import file_digest
 from inference.pipeline.places import shortened
 from inference.pipeline.plan import Plan
 from inference.store import FORMAT
+from inference.version import __version__
 
 PACKAGES = (*software.NUMERICAL_LIBRARIES, "pydantic", "pyarrow", "matplotlib", "snakemake")
 

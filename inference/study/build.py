@@ -12,7 +12,6 @@ from typing import Any
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.checks.across import check_formulas, check_values
 from inference.study.checks.labels import check_labels
-from inference.study.checks.values import Values
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import Formulas, find_formulas
@@ -23,6 +22,7 @@ from inference.study.sections import Hypothesis, Outline, Parameter
 from inference.study.source import Source, mapping
 from inference.study.study import Study
 from inference.study.validation import Model, Validated, validate
+from inference.study.values import Values
 from inference.study.variants import Variants, find_variants
 
 FORMULA_SECTIONS = ("parameters", "define", "model", "priors", "hypotheses", "outputs")

@@ -9,11 +9,11 @@ from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from inference.errors import Problem
 from inference.study import fields
-from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.fields import Finite, OneOrList, Section, Slip, Sweep, Text, Whole
 from inference.study.formulas import OutputKeys, Role
 from inference.study.limits import MAX_TOYS
+from inference.study.values import Values
 
 # A key, what is wrong with it given the other keys, and the remedy.
 Conflict: TypeAlias = tuple[str, str, str]

@@ -99,7 +99,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_architecture_names_code_that_exists():
-    tables = re.findall(r"\| `([A-Z_]+)` \| `(\S+\.py)` \|", prose(ROOT / "docs/architecture.md"))
-    assert tables
-    for name, path in tables:
-        assert re.search(rf"^{name}\b", (ROOT / "inference" / path).read_text(encoding="utf-8"), re.MULTILINE)
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", prose(ROOT / "docs/architecture.md"))
+    paths = [path for folder in ("inference", "tests") for path in (ROOT / folder).rglob("*")]
+    paths += [ROOT / "inference", ROOT / "workflow"]
+    assert named
+    assert not [name for name in named if not any(path.match(name) for path in paths)]

@@ -4,10 +4,10 @@ from typing import Annotated
 from pydantic import Field
 
 from inference.errors import Problem
-from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.fields import Formula, Whole
 from inference.study.options import ESS, VIA, BayesianVia, Conflict, Count, WithOf, WithUnder, Work
+from inference.study.values import Values
 
 
 class Posterior(WithOf, WithUnder):

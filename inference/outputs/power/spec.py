@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from inference.errors import Problem, nearest
-from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.fields import Probability, Section, Span, Text
 from inference.study.options import VIA, FrequentistVia, Simulation, Truth
+from inference.study.values import Values
 
 
 class Solve(Section):

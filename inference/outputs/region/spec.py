@@ -5,10 +5,10 @@ from pydantic import Field
 
 from inference.errors import Problem
 from inference.outputs.interval.spec import LEVEL, AnyVia, WithMethod
-from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.fields import Level, OneOrList
 from inference.study.options import ESS, VIA, Conflict, Count
+from inference.study.values import Values
 
 
 class Region(WithMethod):

@@ -6,12 +6,12 @@ from inference.errors import Problem
 from inference.study.checks import names
 from inference.study.checks.lines import Lines, removals
 from inference.study.checks.outputs import Outputs
-from inference.study.checks.values import Values
 from inference.study.data.build import DataBuilder
 from inference.study.formulas import Formulas
 from inference.study.options import Options
 from inference.study.sections import Hypothesis
 from inference.study.source import Source
+from inference.study.values import Values
 from inference.study.variants import Variants
 
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from inference.errors import Problem, nearest
-from inference.study.checks.values import Values
 from inference.study.document import KeyPath
 from inference.study.formulas import Formulas
 from inference.study.limits import MAX_GRID
 from inference.study.options import Options, Truth
 from inference.study.source import listed, mapping
+from inference.study.values import Values
 from inference.study.variants import HYPOTHESIS_KEYS, Variants
 
 
