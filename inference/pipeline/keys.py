@@ -18,7 +18,6 @@ from inference.store import Task
 from inference.study.formulas import LINE_ROLES
 from inference.study.source import mapping
 from inference.study.study import Data, Study
-from inference.study.variants import HYPOTHESIS_KEYS
 
 PARTS = ("data", "model", "priors", "options", "seed", "software", "files that the Python code reads")
 # These keys of a parameter change no number, and reach the figures through `Task.labels`.
@@ -152,7 +151,7 @@ def _names(options: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
 
 
 def hypotheses_named(options: Mapping[str, Any]) -> list[str]:
-    return _names(options, HYPOTHESIS_KEYS)
+    return _names(options, specs().output_keys.hypotheses)
 
 
 def _words(text: str) -> set[str]:

@@ -141,7 +141,7 @@ def some(problems: Iterable[Problem]) -> list[Problem]:
 
 def find_all(source: Source, kinds: Kinds) -> tuple[Variants, Formulas]:
     def find() -> tuple[Variants, Formulas]:
-        variants = find_variants(source)
+        variants = find_variants(source, kinds.output_keys.hypotheses)
         return variants, find_formulas(source, variants, kinds.output_keys)
 
     seed = source.raw.get("seed")

@@ -12,7 +12,7 @@ from inference.study.document import KeyPath
 from inference.study.fields import Slip, formula_text, tree
 from inference.study.limits import MAX_DEFINITION_DEPTH
 from inference.study.source import Source, listed, mapping
-from inference.study.variants import HYPOTHESIS_KEYS, Variants
+from inference.study.variants import Variants
 
 Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number"]
 LINE_ROLES: tuple[Role, ...] = ("define", "model", "priors")
@@ -25,6 +25,7 @@ class OutputKeys:
     """What the keys of outputs hold, over all kinds, for reading a study that is not yet validated."""
 
     references: Mapping[str, str]
+    hypotheses: tuple[str, ...]
     formulas: Mapping[str, Role]
     # Each kind's own formula keys, and the words that may stand in place of a formula.
     by_kind: Mapping[str, tuple[Mapping[str, Role], tuple[str, ...]]]
@@ -169,7 +170,7 @@ def number_formulas(source: Source, variants: Variants, output_keys: OutputKeys)
         values += [mapping(keys).get(key) for key in ("fix", "range", "odds")]
     for options in variants.outputs.values():
         for key, value in mapping(options).items():
-            if key in HYPOTHESIS_KEYS:
+            if key in output_keys.hypotheses:
                 values += [item for item in listed(value) if isinstance(item, dict)]
             elif key not in output_keys.text:
                 values += [{**value, "for": None} if isinstance(value, dict) else value]

@@ -80,6 +80,8 @@ class Options(Section):
 
     # The keys that name other outputs, with the kind that those must be.
     references: ClassVar[Mapping[str, str]] = {}
+    # The keys that name hypotheses, or give one in place.
+    hypothesis_keys: ClassVar[tuple[str, ...]] = ()
     # The keys that hold a formula or a mapping of formulas, and the words that may stand in place of one.
     formulas: ClassVar[Mapping[str, Role]] = {}
     keywords: ClassVar[tuple[str, ...]] = ()
@@ -136,6 +138,8 @@ class WithOf(Options):
 class WithUnder(Options):
     under: OneOrList[Under] = Field(["full"], description="The hypothesis to work in, or a list of them.")
 
+    hypothesis_keys = ("under",)
+
 
 class WithToys(Options):
     toys: Count | None = Field(None, description="A fixed number of simulated experiments.")
@@ -171,6 +175,7 @@ class Kinds(dict[str, type[Options]]):
         ]
         return OutputKeys(
             references={key: kind for spec in self.values() for key, kind in spec.references.items()},
+            hypotheses=tuple({key: None for spec in self.values() for key in spec.hypothesis_keys}),
             formulas={key: role for spec in self.values() for key, role in spec.formulas.items()},
             by_kind={kind: (spec.formulas, spec.keywords) for kind, spec in self.items()},
             text={"sweep", *text},

@@ -1,15 +1,12 @@
 """Hypotheses in every way that they can be written: named or in place, in full or as the values they fix."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from inference.study.document import KeyPath
 from inference.study.sections import Hypothesis
 from inference.study.source import Source, listed, mapping
-
-# The options that name hypotheses.
-HYPOTHESIS_KEYS = ("under", "h0", "h1", "hypotheses")
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Variants:
     outputs: dict[str, Any]
 
 
-def find_variants(source: Source) -> Variants:
+def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
     parameters = source.section("parameters")
     found: dict[str, tuple[KeyPath, Any]] = {}
 
@@ -47,7 +44,7 @@ def find_variants(source: Source) -> Variants:
         found[name] = (("hypotheses", name), in_full(written))
     outputs = dict(source.section("outputs"))
     for output, options in outputs.items():
-        for key in HYPOTHESIS_KEYS:
+        for key in hypothesis_keys:
             value = mapping(options).get(key)
             if any(isinstance(item, dict) for item in listed(value)):
                 items = [named(item, ("outputs", output, key)) for item in listed(value)]

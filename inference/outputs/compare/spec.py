@@ -17,6 +17,7 @@ class Compare(Options):
     )
 
     rule = "evidence"
+    hypothesis_keys = ("hypotheses",)
     answers = ("log_evidence",)
 
     def work(self) -> Work:

@@ -22,6 +22,7 @@ class Test(WithToys):
     via: FrequentistVia = Field("auto", description=VIA)
 
     rule = "test"
+    hypothesis_keys = ("h0", "h1")
     answers = ("statistic", "p")
     formulas = {"statistic": "statistic"}
     keywords = NAMED_STATISTICS

@@ -11,7 +11,7 @@ from inference.study.limits import MAX_GRID
 from inference.study.options import Options, Truth
 from inference.study.source import listed, mapping
 from inference.study.values import Values
-from inference.study.variants import HYPOTHESIS_KEYS, Variants
+from inference.study.variants import Variants
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Outputs:
             if key in options.references:
                 for other in listed(value):
                     yield from self.reference(other, options.references[key], path)
-            elif key in HYPOTHESIS_KEYS:
+            elif key in options.hypothesis_keys:
                 for hypothesis in listed(value):
                     yield from self.hypothesis(hypothesis, path)
             elif key == "of":
