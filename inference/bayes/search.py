@@ -9,6 +9,7 @@ from inference.arrays import Flags, Floats
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.search.starts import candidates
+from inference.model.prior_draws import draw_prior
 from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
@@ -60,7 +61,7 @@ def from_priors(target: Target, thetas: Floats, rng: np.random.Generator) -> Flo
     names = target.prior.names(drawable(target) & ~standard)
     # A prior whose arguments are guessed may be undefined there.
     with suppress(OutputFailed, ValueError):
-        thetas = target.prior.draw(rng, len(thetas), names, thetas)
+        thetas = draw_prior(target.prior, rng, len(thetas), names, thetas)
     return with_residuals(target, target.inwards(thetas), rng, 1.0)
 
 

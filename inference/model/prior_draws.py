@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,19 +10,22 @@ from inference.distributions.base import Distribution
 from inference.errors import FormulaError, OutputFailed
 from inference.formula.tree import reachable
 from inference.model.layout import Block
+from inference.model.priors import Prior
 from inference.model.shapes import draw_shape
-
-if TYPE_CHECKING:
-    from inference.model.priors import Prior
 
 ATTEMPTS = 2000
 
 
-def draw_from(
-    prior: "Prior", rng: np.random.Generator, count: int, names: Collection[str], theta: Floats
+def draw_prior(
+    prior: Prior, rng: np.random.Generator, count: int, names: Collection[str], theta: Floats
 ) -> Floats:
+    """(count, parameters) thetas with the named parameters or elements drawn, and the rest as in `theta`."""
+    parents = {name.partition("[")[0] for name in names}
+    for name in prior.names(prior.missing | prior.improper):
+        if name in parents:
+            raise OutputFailed(f"`{name}` cannot be drawn, since its prior is missing or improper.")
     thetas = np.array(np.broadcast_to(theta, (count, theta.shape[-1])), float)
-    for block in (block for block in prior.blocks if block.name in names):
+    for block in (block for block in prior.blocks if block.name in parents):
         held, pending = ~prior.varies[block.span], np.arange(count)
         for _ in range(ATTEMPTS):
             with np.errstate(all="ignore"):
@@ -46,7 +48,7 @@ def draw_from(
     return thetas
 
 
-def draw_block(prior: "Prior", block: Block, rng: np.random.Generator, thetas: Floats) -> Floats:
+def draw_block(prior: Prior, block: Block, rng: np.random.Generator, thetas: Floats) -> Floats:
     program, shape = prior.formulas.program, (len(thetas), block.size or 1)
     node, scope = program.roots[block.name], prior.formulas.scope(np, thetas[0], prior.data)
     term = scope.evaluate(node)
@@ -72,7 +74,7 @@ def draw_block(prior: "Prior", block: Block, rng: np.random.Generator, thetas: F
     return np.concatenate([draw_block(prior, block, rng, theta[None]) for theta in thetas])
 
 
-def draw_tabulated(prior: "Prior", block: Block, rng: np.random.Generator, thetas: Floats) -> Floats:
+def draw_tabulated(prior: Prior, block: Block, rng: np.random.Generator, thetas: Floats) -> Floats:
     """Element by element, the others staying where they are in the first theta."""
     is_jeffreys = block.offset in prior.jeffreys
     if is_jeffreys and (len(prior.jeffreys) > 1 or np.ptp(thetas, axis=0).any()):

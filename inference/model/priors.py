@@ -10,14 +10,13 @@ import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices, Namespace
 from inference.distributions.base import Distribution
-from inference.errors import FormulaError, OutputFailed
+from inference.errors import FormulaError
 from inference.formula.tree import Node
 from inference.model.formulas import DataSet, Formulas
 from inference.model.jeffreys import log_jeffreys
 from inference.model.layout import Block
 from inference.model.likelihood import gaps
 from inference.model.model import Model
-from inference.model.prior_draws import draw_from
 from inference.model.prior_terms import JEFFREYS, can_vary, is_exchangeable, parents_of, term_of
 from inference.model.shapes import diverges
 
@@ -79,14 +78,6 @@ class Prior(NamedTuple):
         for steps in gaps(xp, self.formulas, theta):
             inside &= xp.all(steps >= 0)
         return xp.where(inside & ~xp.isnan(total), total, -np.inf)
-
-    def draw(self, rng: np.random.Generator, count: int, names: Collection[str], theta: Floats) -> Floats:
-        """Thetas with the named parameters or elements drawn, and the others as in `theta`."""
-        parents = {name.partition("[")[0] for name in names}
-        for name in self.names(self.missing | self.improper):
-            if name in parents:
-                raise OutputFailed(f"`{name}` cannot be drawn, since its prior is missing or improper.")
-        return draw_from(self, rng, count, parents, theta)
 
 
 def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] | None = None) -> Prior:

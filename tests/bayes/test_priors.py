@@ -9,6 +9,7 @@ from inference.bayes.locate import locate
 from inference.bayes.target import Target
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
+from inference.model.prior_draws import draw_prior
 from inference.model.priors import build_prior
 from inference.outputs.load import load_study
 
@@ -37,7 +38,9 @@ def prior_of(*arguments, **more):
 def test_priors_are_cut_normalised_and_drawn_from(compute, limits, prior, law):
     model, built = prior_of({"a": limits}, {"a": prior})
     assert (
-        stats.kstest(built.draw(np.random.default_rng(0), 5000, ["a"], model.example)[:, 0], law.cdf).pvalue
+        stats.kstest(
+            draw_prior(built, np.random.default_rng(0), 5000, ["a"], model.example)[:, 0], law.cdf
+        ).pvalue
         > 1e-3
     )
     study = study_of({"a": limits}, {"a": prior}, "normal(a, 300)")
@@ -93,7 +96,7 @@ def test_a_parameter_that_only_a_prior_reads_is_sampled(compute):
     found.agrees(1 / 3, "mean", "m", within=1e-4)
     found.agrees(2 / 3, "mean", "a", within=1e-4)
     model, prior = prior_of(study["parameters"], study["priors"])
-    drawn = prior.draw(np.random.default_rng(0), 20_000, ["a", "m"], model.example)
+    drawn = draw_prior(prior, np.random.default_rng(0), 20_000, ["a", "m"], model.example)
     assert np.cov(drawn.T) == pytest.approx(np.array([[2, 1], [1, 1]]), abs=0.08)
 
 
@@ -211,5 +214,5 @@ def test_a_proper_posterior_under_improper_priors_is_never_failed(rows):
 
 def test_a_prior_that_reduces_another_parameter_is_drawn_toy_by_toy():
     model, prior = prior_of({"a": None, "m": {"size": 2}}, {"a": "normal(sum(m), 1)", "m": "normal(0, 1)"})
-    drawn = prior.draw(np.random.default_rng(0), 2000, ["a", "m"], model.example)
+    drawn = draw_prior(prior, np.random.default_rng(0), 2000, ["a", "m"], model.example)
     assert np.std(drawn[:, 0] - drawn[:, 1:].sum(axis=1)) == pytest.approx(1, abs=0.07)

@@ -12,6 +12,7 @@ from inference.arrays import Floats, Indices
 from inference.errors import OutputFailed
 from inference.model.build import limited
 from inference.model.model import Model
+from inference.model.prior_draws import draw_prior
 from inference.model.simulate import Batch, Simulator
 from inference.toys.streams import Streams
 
@@ -54,7 +55,7 @@ class Truth:
         if not self.from_prior:
             return self.theta[:, None]
         whole = np.r_[self.theta, self.model.example[len(self.theta) :]]
-        return self.prior.draw(rng, count, self.from_prior, whole).T[: len(self.theta)]
+        return draw_prior(self.prior, rng, count, self.from_prior, whole).T[: len(self.theta)]
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
         """Toys, and the thetas behind them."""

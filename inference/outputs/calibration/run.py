@@ -11,6 +11,7 @@ from inference.bayes.quadrature import can_integrate
 from inference.bayes.sample import PosteriorSample, values_at
 from inference.errors import OutputFailed
 from inference.model.model import Model
+from inference.model.prior_draws import draw_prior
 from inference.model.simulate import rows_of, simulate_each
 from inference.outputs.calibration.spec import Calibration
 from inference.outputs.context import Context
@@ -47,7 +48,7 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
     toys = options.toys or (400 if via in ("quadrature", "laplace") else 200)
 
     def block(rng: np.random.Generator, count: int) -> Tally:
-        truths = target.prior.draw(rng, count, target.prior.names(target.prior.varies), model.example)
+        truths = draw_prior(target.prior, rng, count, target.prior.names(target.prior.varies), model.example)
         batch = simulate_each(model, truths, rng)
         ranks, doubtful = np.full((count, len(quantities)), np.nan), 0
         for toy, truth in enumerate(truths):

@@ -8,6 +8,7 @@ from inference.arrays import Floats
 from inference.bayes.evidence import Evidence
 from inference.bayes.target import Target
 from inference.model.model import Model
+from inference.model.prior_draws import draw_prior
 from inference.model.prior_terms import parents_of
 from inference.model.priors import build_prior
 
@@ -51,7 +52,7 @@ def log_evidence_changes(
     thetas, weights = thetas[weights > 1e-12], weights[weights > 1e-12]
     for name in names[:3]:
         alone, span = build_prior(model, only=[name]), model.layout.positions[name]
-        drawn = alone.draw(rng, max(2000, 200_000 // len(thetas[0])), [name], thetas[0])[:, span]
+        drawn = draw_prior(alone, rng, max(2000, 200_000 // len(thetas[0])), [name], thetas[0])[:, span]
         low, high, first, last = (end[span] for end in (model.lower, model.upper, *target.space.limits))
         pivot = np.where(np.isfinite(low) & (low == first) & np.isinf(high), low, np.median(drawn, axis=0))
         pivot = np.where(other.lower[span] == other.upper[span], other.lower[span], pivot)

@@ -21,6 +21,7 @@ from inference.bayes.summaries import (
 from inference.bayes.wanted import wanted
 from inference.errors import OutputFailed
 from inference.model.model import Model
+from inference.model.prior_draws import draw_prior
 from inference.outputs.context import Context
 from inference.outputs.posterior.figures import MOST_MARGINALS, has_own_prior, plotted, posterior_figures
 from inference.outputs.posterior.spec import Posterior
@@ -124,6 +125,6 @@ def prior_draws(posterior: PosteriorSample, shown: Sequence[int], rng: np.random
         return None
     with suppress(OutputFailed):
         count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
-        thetas = prior.draw(rng, count, prior.names(prior.varies), posterior.thetas[0])
+        thetas = draw_prior(prior, rng, count, prior.names(prior.varies), posterior.thetas[0])
         return values_at(target, [posterior.quantities[index] for index in shown], thetas)
     return None

@@ -11,6 +11,7 @@ from inference.bayes.loo import leave_one_out
 from inference.bayes.sample import PosteriorRequest
 from inference.bayes.target import Target
 from inference.model.model import Model
+from inference.model.prior_draws import draw_prior
 from inference.model.simulate import simulate_each
 from inference.model.traced import jax, jnp
 from inference.outputs.context import Context
@@ -39,8 +40,8 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
     if options.source == "prior":
 
         def from_prior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
-            return target.prior.draw(
-                rng, count, target.prior.names(target.prior.varies), model.example
+            return draw_prior(
+                target.prior, rng, count, target.prior.names(target.prior.varies), model.example
             ), np.zeros(count, int)
 
         result = replicate(options, context, target, from_prior, 1)
