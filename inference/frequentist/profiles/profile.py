@@ -31,6 +31,8 @@ ENDLESS = 1e30
 # So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
 # Much further out, its fits would be lost to rounding.
 LEVELLED, FLAT = 1e3, 1e7
+# A nuisance parameter this many times larger than its best fit and the value held has run off.
+RUN_OFF = 1e4
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Profile:
     edges: dict[int, float] = field(default_factory=dict)
     # How far up the scan went.
     highest: float = 0.0
+    has_stalled: bool = False
 
     def __post_init__(self) -> None:
         best = self.best
@@ -114,11 +117,13 @@ class Profile:
         if len(xs) == 1:
             return [nearest]
         share = np.nan_to_num((values - xs[order[0]]) / (xs[order[1]] - xs[order[0]]))
-        line = np.where(
-            self.best.fitter.likelihood.integer[:, None],
-            nearest,
-            nearest + share * (thetas[:, order[1]] - nearest),
-        )
+        second, kept = thetas[:, order[1]], self.best.fitter.likelihood.integer[:, None]
+        line = np.where(kept, nearest, nearest + share * (second - nearest))
+        if self.is_undetermined:
+            # A parameter that has run off along a plateau stopped anywhere, so its line may lead back.
+            further = np.where(np.abs(nearest) > np.abs(second), nearest, second)
+            has_run_off = np.abs(further) > RUN_OFF * (np.abs(self.best.theta)[:, None] + np.abs(values))
+            line = np.where(has_run_off, further, line)
         return [line] if np.abs(share).max() <= 1 and len(self.peaks) == 1 else [line, nearest]
 
     def q(self, values: Floats | float) -> Floats:
@@ -197,6 +202,7 @@ class Profile:
     def walk(self, x: float, direction: int, limit: float, highest: float) -> None:
         """Steps until the root of the profile passes `highest`, or else notes the edge on that side."""
         step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
+        is_concave = self.quantity.element is not None and self.best.fitter.likelihood.has_one_maximum
         here, origin, is_integer = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
         for _ in range(MOST_STEPS):
             if here > highest:
@@ -209,7 +215,7 @@ class Profile:
             there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
             # No shorter step can be told from rounding.
             smallest = 1 if is_integer else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
-            if there - here > max(STEEP, 0.4 * highest) and step > smallest:
+            if (is_steep := there - here > max(STEEP, 0.4 * highest)) and step > smallest:
                 if math.isfinite(there) and ahead not in self.peaks:
                     # A fit from so far away may have stalled, and would then mislead the starts of others.
                     del self.known[float(ahead)]
@@ -218,6 +224,8 @@ class Profile:
             if math.isinf(there):
                 self.edges[direction] = self.attained(x)
                 return
+            # A concave log likelihood has no jumps, so there a fit has stalled.
+            self.has_stalled |= is_steep and not is_integer and is_concave
             rise, x, here = abs(there - here), ahead, there
             far = LEVELLED if here > 0.1 else FLAT if self.is_undetermined else ENDLESS
             has_levelled = rise < LEVEL and step > gone and gone + step > far * size
@@ -266,7 +274,8 @@ class Profile:
     @property
     def unsettled(self) -> bool:
         """Whether a fit that matters did not converge."""
-        return any(not fit.converged[0] and fit.value[0] < self.best.value + 8 for fit in self.known.values())
+        near = (fit for fit in self.known.values() if fit.value[0] < self.best.value + 8)
+        return self.has_stalled or not all(fit.converged[0] for fit in near)
 
     def higher_maximum(self) -> Floats | None:
         lowest = min(self.known.values(), key=lambda fit: fit.value[0])
