@@ -98,7 +98,7 @@ def test_a_region_follows_the_higher_of_two_branches(analyse):
     assert found("area") == approx(np.trapezoid(heights, dx=0.005), rel=0.005)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(5))
 def test_the_profile_of_a_separated_intercept_is_one_ray(analyse, seed):
     rng = np.random.default_rng(seed)
     group, x = np.repeat([0, 1, 2], [15, 12, 5]), rng.normal(20, 5, 32)
@@ -107,7 +107,9 @@ def test_the_profile_of_a_separated_intercept_is_one_ray(analyse, seed):
         "parameters": dict.fromkeys(["a", "second", "third", "b"]),
         "model": {"y": "bernoulli(logistic(a + second * (g == 1) + third * (g == 2) + b * x))"},
     }
-    found = analyse(study, {"g": group, "x": x, "y": y}, kind="interval", of="a", method="profile")
+    found = analyse(
+        study, {"g": group, "x": x, "y": y}, kind="interval", of=["a", "second"], method="profile"
+    )
 
     def least(a):
         def nll(p):
@@ -116,8 +118,8 @@ def test_the_profile_of_a_separated_intercept_is_one_ray(analyse, seed):
 
         return optimize.minimize(nll, [0, 0]).fun
 
-    assert found("lower") == -math.inf
-    assert 2 * (least(found("upper")) - least(-1e3)) == approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+    assert (found("lower", "a"), found("upper", "second")) == (-math.inf, math.inf)
+    assert 2 * (least(found("upper", "a")) - least(-1e3)) == approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
 def at_most(limit, **test):

@@ -10,7 +10,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.fit.global_fit import FitResult
-from inference.fit.local.fitter import FINE_TOLERANCE, Fits
+from inference.fit.local.fitter import FINE_TOLERANCE, Fits, Fitter
 from inference.fit.maximiser import Maximiser
 from inference.fit.search.grids import ALL_VALUES
 from inference.fit.uncertainty import Uncertainty, on_limits, values_and_slopes
@@ -79,6 +79,10 @@ class Profile:
         finite = np.flatnonzero(np.isfinite(values[0]))
         self.peaks, self.slope = [float(value) for value in values[0, finite]], slopes[0, :, 0]
         self.estimate = self.peaks[0]
+        if self.is_undetermined and (nearer := nearer_on_plateau(best)) is not None:
+            self.best = nearer
+            self.__post_init__()
+            return
         self.known |= {float(values[0, mode]): modes.pick(np.array([mode])) for mode in finite[::-1]}
 
     @cached_property
@@ -280,6 +284,17 @@ class Profile:
     def higher_maximum(self) -> Floats | None:
         lowest = min(self.known.values(), key=lambda fit: fit.value[0])
         return lowest.theta if lowest.converged[0] and lowest.value[0] < self.best.value - 1e-3 else None
+
+
+def nearer_on_plateau(best: FitResult) -> FitResult | None:
+    """As good a fit at far smaller values, if the search went so far that steps are lost to rounding."""
+    likelihood = best.fitter.likelihood
+    fitter = Fitter(likelihood, 1e-9)
+    fits = fitter.fit(best.batch, likelihood.model.example[: likelihood.size, None], best.space, steps=60)
+    if not (fits.value[0] < best.value + 1e-5 and 100 * np.abs(fits.theta).max() < np.abs(best.theta).max()):
+        return None
+    fits.converged[:] = True
+    return replace(best, fitter=replace(fitter, tolerance=best.fitter.tolerance), modes=fits)
 
 
 def off_limits(best: FitResult) -> Floats:
