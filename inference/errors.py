@@ -47,11 +47,17 @@ class OutputFailed(Exception):
     """A valid output has no trustworthy answer. The message is the note of its `failed` rows."""
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A remedy for a misspelt name: the nearest valid one, or else a few to choose from."""
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """The known name of which this may be a misspelling."""
     by_case = {candidate.lower(): candidate for candidate in sorted(known)}
     close = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.55)
-    if close:
-        return f"Did you mean `{by_case[close[0]]}`?"
-    shown = ", ".join(f"`{candidate}`" for candidate in list(by_case.values())[:20])
-    return f"Choose from {shown}{', …' if len(by_case) > 20 else '.'}" if shown else ""
+    return by_case[close[0]] if close else None
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A remedy for a misspelt name: the nearest valid one, or else a few to choose from."""
+    choices = sorted(set(known))
+    if (meant := closest(name, choices)) is not None:
+        return f"Did you mean `{meant}`?"
+    shown = ", ".join(f"`{choice}`" for choice in choices[:20])
+    return f"Choose from {shown}{', …' if len(choices) > 20 else '.'}" if shown else ""

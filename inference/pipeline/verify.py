@@ -13,6 +13,7 @@ from inference.errors import InvalidStudy, Problem
 from inference.pipeline.folder import file_digest
 from inference.pipeline.places import candidates
 from inference.pipeline.running import Session, Settings
+from inference.pipeline.upgrade import upgraded
 from inference.store import FORMAT, is_intact, read_json
 from inference.study.data.files import full_path
 from inference.study.source import Source
@@ -22,8 +23,11 @@ Record = Mapping[str, str]
 FALSE_ALARM = 1e-4
 ROUNDING = 1e-6
 MOST_SHOWN = 10
-# These describe one random run, and have no error of their own to be held to.
-DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "acceptance", "divergences", "prior_sensitivity"}
+# These describe one random run, and have no error of their own to be held to. `kind.` limits one to a kind.
+DIAGNOSTICS = {
+    *("ess_bulk", "ess_tail", "r_hat", "acceptance", "divergences", "prior_sensitivity"),
+    *("elpd_loo_se", "pareto_k_max", "calibration.p"),
+}
 NEEDED = {
     *("study", "study_file", "study_folder", "outputs", "versions", "platform", "device"),
     *("file_sha256", "python_sha256", "summary_sha256", "code_sha256"),
@@ -57,7 +61,8 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
     if not is_intact(folder / "provenance.json"):
         causes.append("provenance.json was edited after the run.")
 
-    source = Source.from_json({"folder": base, "file": record["study_file"], "study": record["study"]}, trust)
+    study = upgraded(record["study"]) if record["format"] == 1 else record["study"]
+    source = Source.from_json({"folder": base, "file": record["study_file"], "study": study}, trust)
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(Path(scratch), cores, only=record["outputs"], report=False, trust=trust)
         with Session([Path(scratch, "study.yaml")], settings, source=source) as session:
@@ -94,7 +99,10 @@ def compare(recorded: list[Record], rerun: list[Record], may_add_rows: bool = Tr
 def _agree(old: Record, new: Record, sigmas: float) -> bool:
     if old["status"] != new["status"]:
         return False
-    if old["value"] == new["value"] or old["quantity"] in DIAGNOSTICS:
+    if old["value"] == new["value"] or DIAGNOSTICS & {
+        old["quantity"],
+        f"{old.get('kind')}.{old['quantity']}",
+    }:
         return True
     try:
         error = math.hypot(float(old["mc_error"] or 0), float(new["mc_error"] or 0))

@@ -110,7 +110,7 @@ class Points:
             return list(error.problems)
 
     def check_sizes(self) -> None:
-        """Where a sweep begins or ends with large arrays, all its points are measured before any is built."""
+        """Where a sweep has large arrays at an extreme, all its points are measured before any is built."""
 
         def held(point: Point) -> float:
             try:
@@ -122,7 +122,7 @@ class Points:
             return count
 
         for product, _ in self.groups():
-            if len(product) > 1 and max(held(product[len(product) - 1]), held(product[0])) > FEW_VALUES:
+            if len(product) > 1 and max(map(held, product.extremes())) > FEW_VALUES:
                 for point in product:
                     held(point)
 

@@ -73,6 +73,20 @@ class Product(Sequence[Point]):
             point.update(zip(axis.paths, axis.steps[step], strict=True))
         return point
 
+    def extremes(self) -> list[Point]:
+        """The last point, the first, and that with the largest number on each axis."""
+
+        def size(step: tuple[Any, ...]) -> float:
+            return max((value for value in step if isinstance(value, int | float)), default=-math.inf)
+
+        largest = {
+            path: value
+            for axis in self.axes
+            for path, value in zip(axis.paths, max(axis.steps, key=size), strict=True)
+        }
+        ends = [self[-1], self[0]]
+        return ends if largest in ends else [*ends, largest]
+
 
 @dataclass
 class SweepReader:

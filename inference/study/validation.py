@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from inference.errors import Problem, nearest
+from inference.errors import Problem, closest, nearest
 from inference.study.document import KeyPath
 from inference.study.fields import Constants, Slip, shown
 from inference.study.limits import MAX_PROBLEMS
@@ -127,4 +127,4 @@ def key_remedy(key: str, value: Any, known: Mapping[str, Any]) -> str:
     if key == "prior" and "start" in known:
         return "Give it under `priors`."
     remedy = nearest(key, known)
-    return f"{remedy} {QUOTE}" if value is None and remedy.startswith("Choose") else remedy
+    return f"{remedy} {QUOTE}" if value is None and known and closest(key, known) is None else remedy

@@ -87,13 +87,16 @@ class Table:
         advice = [nearest(name, map(excerpt, self.headers))]
         if name in map(positional, range(self._places[-1])):
             advice.insert(0, "That column is empty.")
-        if any("\N{REPLACEMENT CHARACTER}" in header for header in self.headers):
-            advice.append(ENCODING_REMEDY)
+        return " ".join([*advice, *self.header_doubts()])
+
+    def header_doubts(self) -> list[str]:
+        """The ways in which the header may have been misread, each with its remedy."""
+        advice = [ENCODING_REMEDY] if any("\N{REPLACEMENT CHARACTER}" in h for h in self.headers) else []
         if self.lines is not None and self.header_line is None:
             advice.append("No header was found: give its line, or a list of names, with `header`.")
         elif self.lines is not None and self.header_line != 1:
             advice.append(f"Line {self.header_line} was taken as the header: `header` can name another.")
-        return " ".join(advice)
+        return advice
 
     def is_numeric(self, header: str) -> bool:
         """Whether most cells are numbers, so that the others are slips and not labels."""

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from inference.answers import Answers
+from inference.pipeline.upgrade import upgraded
 from inference.pipeline.verify import compare, verify
-from inference.store import Run, read_json
+from inference.store import Run, read_json, write_json
 
 
 @pytest.fixture
@@ -100,3 +101,30 @@ def test_rows_and_columns_that_a_later_version_adds_are_no_difference():
     assert not compare([old], new)
     assert compare([old], new, may_add_rows=False) == ["output fit, quantity residual_sd: only in the rerun"]
     assert compare(new[1:], [old]) == ["output fit, quantity residual_sd: only in the results"]
+
+
+def test_a_recorded_study_is_verified_under_the_rules_of_its_day(bench):
+    (bench.folder / "t.csv").write_text("g,y\nAA,1\nAa,2\nAA,4\n")
+    study = {
+        "data": {"t": {"file": "t.csv"}, "h": ["b", "B", "b"]},
+        "parameters": {"a": {"index": "g"}},
+        "model": {"y": 'normal(a[g] + (h == "B"), 1)'},
+        "priors": {"a": "normal(0, 9)"},
+        "outputs": {"fit": {"kind": "estimate"}, "check": {"kind": "predictive", "toys": 100}},
+    }
+    bench.write(**upgraded(study))
+    bench.run_here(only=["fit"])
+    assert [float(row["value"]) for row in bench.rows(quantity="estimate")] == pytest.approx([2.5, 1])
+    record = read_json(bench.results / "provenance.json")
+    del record["record_sha256"]
+    write_json(bench.results / "provenance.json", record | {"format": 1, "study": study})
+    assert verify(bench.results, None, 1, trust=False).finding != "different"
+
+
+@pytest.mark.parametrize(
+    ("kind", "quantity", "differs"),
+    [("predictive", "pareto_k_max", False), ("calibration", "p", False), ("test", "p", True)],
+)
+def test_a_random_number_with_no_error_of_its_own_is_no_difference(kind, quantity, differs):
+    old = {"output": "o", "kind": kind, "quantity": quantity, "value": "0.6", "mc_error": "", "status": "ok"}
+    assert bool(compare([old], [old | {"value": "0.5"}])) == differs

@@ -90,3 +90,22 @@ def test_a_header_with_dots(write, refusal, name):
     assert [list(point.values()) for point, _, _ in points] == [["1"]]
     study["model"] = {"wt.loss": "normal(wt * ph.ecgo + a[ph.ecog], 1)"}
     assert "ph.ecog`" in refusal(study).problems[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("mean", "is_ambiguous"),
+    [("a[g]", True), ('a * (g == "Aa")', True), ('a * (g == "B")', False), ("a", False)],
+)
+def test_similar_labels_in_a_list(refusal, mean, is_ambiguous):
+    labels = ["AA", "Aa", "B", "Aa"]
+    study = {
+        "data": {"g": labels, "y": [1, 2, 3, 4]},
+        "parameters": {"a": {"index": "g"} if "[" in mean else None},
+        "model": {"y": f"normal({mean}, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    if is_ambiguous:
+        (problem,) = refusal(study).problems
+        assert "`AA`, `Aa`" in problem.cause
+        study["data"]["g"] = {"table": {"g": labels}, "similar_labels": "keep"}
+    assert load_study(study).data.labels("g").tolist() == labels

@@ -59,6 +59,9 @@ INPUTS = {
     "`data.y`: Formulas": STUDY + f"""data: {{y: 'where(arange(4e7), "{"a" * 100}", "b") == "b"'}}""",
     "1e+09 values": STUDY + "data: {x: arange(1000), y: 'outer(x, x)[0 * arange(1e6)]'}",
     "At data.y = 49": STUDY + "sweep: {data.y: [9e6, 4.9e7]}\ndata:\n  y: 1\n" + twenty("arange(y) + 1"),
+    "At data.y = 48": STUDY
+    + "sweep: {data.y: [1, 9e6, 4.8e7, 2]}\ndata:\n  y: 1\n"
+    + twenty("arange(y) + 1"),
     "`define.a4`": STUDY.replace("mu: }", "mu: {index: g}}")
     + "data: {y: 1, g: arange(7000)}\ndefine:\n"
     + twenty("outer(mu, mu) + outer(mu, mu)"),

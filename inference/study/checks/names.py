@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 
-from inference.errors import FormulaError, Problem, nearest
+from inference.errors import FormulaError, Problem, closest, nearest
 from inference.formula.functions import BUILTINS, check_call, usage
 from inference.formula.parser import WORD
 from inference.formula.tree import Call, names, walk
@@ -96,12 +96,10 @@ def unknown_names(entries: Entries, world: World, known: Collection[str]) -> Ite
     declared = (*source.section("parameters"), *world.lines["define"])
     for use in {use.path: use for use in (*world.lines["define"].values(), *world.roots)}.values():
         for name in names(use.node):
-            if name in unknown and not isinstance(
-                slip := entries.unknown(name, (*declared, *words(use))), Unavailable
-            ):
-                is_call = (
-                    name in BUILTINS and not slip.remedy.startswith("Did") and use.role in ("model", "priors")
-                )
+            others = (*declared, *words(use))
+            if name in unknown and not isinstance(slip := entries.unknown(name, others), Unavailable):
+                is_call = name in BUILTINS and use.role in ("model", "priors")
+                is_call = is_call and closest(name, entries.alternatives(name, others)) is None
                 remedy = f"If the function is meant, write {usage(name)}." if is_call else slip.remedy
                 yield source.problem(use.path, f"`{dotted(use.path)}`: {slip.cause}", remedy)
 

@@ -18,7 +18,7 @@ from inference.study.data.evaluator import Evaluator
 from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
-from inference.study.data.spellings import LabelUse
+from inference.study.data.spellings import LabelUse, difference, similar_sets
 from inference.study.fields import Slip, tree
 from inference.study.formulas import Formulas, circle, depth, how_read, in_order
 from inference.study.limits import MAX_DEFINITION_DEPTH, MAX_DERIVED_VALUES
@@ -88,6 +88,10 @@ class DataBuilder(Evaluator):
                     circle(cycle), "Give each a name of its own; a table's column is also `table.column`."
                 )
         entries.failed.update(reads.keys() - set(order))
+        for name, array in entries.arrays.items():
+            if array.dtype.kind == "U":
+                with entries.reporting(name):
+                    self.check_list(name, array)
         for name in order:
             if name in entries.failed or name not in reads:
                 continue
@@ -196,13 +200,26 @@ class DataBuilder(Evaluator):
                 if unit := table.table.unit(header):
                     self.units[spelt] = unit
 
+    def check_list(self, name: str, labels: NDArray[np.str_]) -> None:
+        """Stops at labels in use that may be one label or several, as in a table."""
+        cells = labels.ravel()
+        sets = self.source.reuse(
+            ("similar in list", name), (labels,), lambda: similar_sets(dict.fromkeys(cells.tolist()))
+        )
+        if not sets or name not in {*self.read, *self.entries.formulas.wanted}:
+            return
+        if found := list(self.label_use(name).ambiguous(sets, cells)):
+            table = f"{name}: {{table: {{{name}: […]}}, similar_labels: keep}}"
+            raise Slip(difference(name, found), f"Spell them alike, or if they do differ write `{table}`.")
+
     def is_indexed(self, spelt: str) -> bool:
-        return any(self.entries.spellings.get(name) == spelt for name in self.entries.formulas.indexed)
+        return any(self.entries.spellings.get(name, name) == spelt for name in self.entries.formulas.indexed)
 
     def label_use(self, spelt: str) -> LabelUse:
         entries = self.entries
         asked = {spelt, *(name for name, target in entries.spellings.items() if target == spelt)}
         formulas = [*(use.node for use in entries.formulas.uses), *entries.derived.values()]
+        formulas += self.filters.values() if spelt in entries.arrays else ()
         return LabelUse(every=True) if self.is_indexed(spelt) else LabelUse.of(asked, formulas)
 
     def derive(self, name: str, node: Node) -> None:

@@ -14,7 +14,7 @@ from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
 from inference.study.data.inline import label_array
-from inference.study.data.spellings import LabelUse, folded, merged, similar_sets
+from inference.study.data.spellings import LabelUse, difference, folded, merged, similar_sets
 from inference.study.fields import Slip
 from inference.study.source import Source
 from inference.tables.refusals import excerpt
@@ -96,16 +96,11 @@ class DataTable:
             return
         labels = self.labels(header) if isinstance(kept, range) else self.labels(header)[kept]
         if found := list(use().ambiguous(sets, labels)):
-            listed = "; ".join(", ".join(f"`{excerpt(label)}`" for label in alike[:8]) for alike in found[:5])
-            more = f"; and {len(found) - 5:,} more" if len(found) > 5 else ""
-            cause = (
-                f"Labels of `{excerpt(header)}` differ only in case, width or punctuation: {listed}{more}."
-            )
             remedy = (
                 f"Add `similar_labels: merge` to `data.{self.name}` if they mean the same, or `keep` if not."
             )
             row = max(int(np.argmax(labels == label)) for label in found[0][:2])
-            raise InvalidStudy(self.table.problem(int(kept[row]), cause, remedy))
+            raise InvalidStudy(self.table.problem(int(kept[row]), difference(header, found), remedy))
 
     def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
         if mode == "numbers" or (mode != "text" and self.table.is_numeric(header)):

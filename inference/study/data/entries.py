@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.errors import FormulaError, InvalidStudy, Problem, nearest
+from inference.errors import FormulaError, InvalidStudy, Problem, closest, nearest
 from inference.formula.tree import Lambda, Name, Node, Text, map_children, names, walk
 from inference.study.data.columns import DataTable, Mode, is_name, open_table
 from inference.study.data.files import Opened, open_matrix_file
@@ -207,6 +207,11 @@ class Entries:
             found += [*columns, *(f"{table.name}.{name}" for name in columns)]
         return found
 
+    def alternatives(self, name: str, others: tuple[str, ...]) -> list[str]:
+        """Of `others` and the candidates, those that are written like this name: with its table or not."""
+        known = [*others, *self.candidates()]
+        return known if "." in name else [n for n in known if n.partition(".")[0] not in self.tables]
+
     def unknown(self, name: str, others: tuple[str, ...] = ()) -> Slip:
         """Why a name is not data."""
         if name in self.ambiguous:
@@ -219,18 +224,15 @@ class Entries:
             )
         if self.open_ended or len(self.problems) > MAX_PROBLEMS or name.partition(".")[0] in self.failed:
             return Unavailable("")
-        known = [*others, *self.candidates()]
-        remedy = nearest(
-            name, known if "." in name else [n for n in known if n.partition(".")[0] not in self.tables]
-        )
-        for table in self.tables.values() if not remedy.startswith("Did") else ():
-            hint = table.table.hint(name.rpartition(".")[2])
-            remedy = hint if "`header`" in hint or "`encoding" in hint else remedy
-        awkward = [h for table in self.tables.values() for h in table.table.headers if not is_name(h)]
-        if awkward and (remedy.startswith("Choose") or not remedy):
-            header = nearest(name, awkward).split("`")[1]
-            key = f'columns: {{{name.rpartition(".")[2]}: "{header}"}}'
-            remedy += f" To use a header such as `{header}`, add `{key}` to its table."
+        known, column = self.alternatives(name, others), name.rpartition(".")[2]
+        remedy, tables = nearest(name, known), [table.table for table in self.tables.values()]
+        if closest(name, known) is None:
+            if doubtful := [table for table in tables if table.header_doubts()]:
+                remedy = doubtful[-1].hint(column)
+            if awkward := [header for table in tables for header in table.headers if not is_name(header)]:
+                header = closest(name, awkward) or min(awkward)
+                key = f'columns: {{{column}: "{header}"}}'
+                remedy += f" To use a header such as `{header}`, add `{key}` to its table."
         return Slip(
             f"`{name}` is not defined.", remedy.strip() or "Add it under `data`, `parameters` or `define`."
         )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.formula.tree import Call, Name, Node, Text, children
+from inference.tables.refusals import excerpt
 
 # Signs such as those of `A-`, `C#` and `5'` mean something.
 _SENTENCE_MARKS = " .,;:!?\N{IDEOGRAPHIC FULL STOP}\N{IDEOGRAPHIC COMMA}"
@@ -25,6 +26,13 @@ def similar_sets(labels: Iterable[str]) -> list[list[str]]:
     for label in labels:
         sets[folded(label)].append(label)
     return [alike for alike in sets.values() if len(alike) > 1]
+
+
+def difference(name: str, sets: list[list[str]]) -> str:
+    """The cause of a refusal."""
+    listed = "; ".join(", ".join(f"`{excerpt(label)}`" for label in alike[:8]) for alike in sets[:5])
+    more = f"; and {len(sets) - 5:,} more" if len(sets) > 5 else ""
+    return f"Labels of `{excerpt(name)}` differ only in case, width or punctuation: {listed}{more}."
 
 
 def merged(labels: NDArray[np.str_], sets: list[list[str]], preferred: Collection[str]) -> NDArray[np.str_]:

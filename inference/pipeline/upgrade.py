@@ -1,0 +1,33 @@
+"""A study that version 0.1.0 recorded, with the upgrade steps taken that its author no longer can."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from inference.study.data.spellings import similar_sets
+from inference.study.source import mapping
+
+# These had no effect on a `predictive` with no `statistics`.
+_TOY_KEYS = ("toys", "precision", "max_toys")
+
+
+def upgraded(study: Mapping[str, Any]) -> dict[str, Any]:
+    data, outputs = mapping(study.get("data")), mapping(study.get("outputs"))
+    return {
+        **study,
+        **({"data": {name: _labels_kept_apart(name, data) for name in data}} if data else {}),
+        "outputs": {name: _without_idle_keys(mapping(options)) for name, options in outputs.items()},
+    }
+
+
+def _labels_kept_apart(name: str, data: Mapping[str, Any]) -> Any:
+    entry = data[name]
+    # A list of the names of other data is a vector.
+    is_labels = isinstance(entry, list) and all(isinstance(x, str) and x not in data for x in entry)
+    if is_labels and similar_sets(set(entry)):
+        entry = {"table": {name: entry}}
+    return {"similar_labels": "keep", **entry} if mapping(entry).keys() & {"file", "table"} else entry
+
+
+def _without_idle_keys(options: Mapping[str, Any]) -> dict[str, Any]:
+    is_idle = options.get("kind") == "predictive" and not options.get("statistics")
+    return {key: value for key, value in options.items() if not (is_idle and key in _TOY_KEYS)}
