@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Indices
-from inference.bayes.periods import with_periods
-from inference.bayes.scan import scanned
 from inference.bayes.search import ModeSearch, search
+from inference.bayes.seeds import seeded_by_fit
 from inference.bayes.tails import check_tails
 from inference.bayes.target import Target
 from inference.bayes.transform import LOG_RANGE
@@ -39,7 +38,7 @@ def locate(target: Target, rng: np.random.Generator, effort: float = 1.0) -> tup
                 f"{', or is improper' * bool(target.prior.improper.any())}. Make its logarithm the "
                 "parameter, or measure what it multiplies from a nearer origin, as in `year - 2000`."
             )
-    found = with_periods(target, found, rng) or scanned(target, found)
+    found = seeded_by_fit(target, found, rng)
     target.confirm(found.peaks.x[0])
     check_tails(target, found.peaks, rng)
     if is_still_rising(target, found.peaks):

@@ -38,6 +38,8 @@ class FitResult:
     # Why this may not be the highest maximum, and anything else that the user should know about it.
     caution: str = ""
     note: str = ""
+    # Whether the search itself may have missed a higher maximum.
+    is_doubtful: bool = False
     # The same maximum in the coordinates of the likelihood's `origins`, if it was found in those.
     recentred: "FitResult | None" = None
 
@@ -123,7 +125,7 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     doubt = found.doubt or (poor_fit(model, fits.theta[:, 0]) if found.are_many else "")
     fitter = replace(settled.fitter, tolerance=max(TOY_TOLERANCE, settled.fitter.noise**2))
     caution, note = f"{spike} {doubt}".strip(), f"{found.note} {sign_note}".strip()
-    return FitResult(fitter, search.batch, search.space, fits, caution, note)
+    return FitResult(fitter, search.batch, search.space, fits, caution, note, bool(found.doubt))
 
 
 def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> FitResult:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.bayes import batched, factor, scan
+from inference.bayes import batched, factor
 from inference.bayes.locate import locate
 from inference.bayes.target import Target
 from inference.errors import InvalidStudy
+from inference.fit.search import multistart
 from inference.model.build import build_model
 from inference.outputs.load import load_study
 
@@ -139,9 +140,10 @@ def test_a_scan_finds_the_peak_among_thousands_of_modes():
 
 
 def test_a_scan_that_is_too_long_says_so(compute, monkeypatch):
-    monkeypatch.setattr(scan, "MOST_POINTS", 10)
-    row = compute(peak(100, 0, 0)[0], "compare", hypotheses=["full"]).row("log_evidence")
-    assert row["status"] == "imprecise" and "narrow modes in `m`" in row["note"]
+    monkeypatch.setattr(multistart, "SCANNING_WORK", 10)
+    monkeypatch.setattr(multistart, "MOST", 24)
+    row = compute(peak(3000, 0, 0)[0], "compare", hypotheses=["full"]).row("log_evidence")
+    assert row["status"] == "imprecise" and "more modes than could be found" in row["note"]
 
 
 def test_a_bayes_factor_finds_a_narrow_peak_in_a_wide_range(statistic_of):

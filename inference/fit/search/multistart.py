@@ -6,8 +6,9 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.search.grids import grids_over, most_promising, search_positions
+from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
 from inference.fit.search.landmarks import along_data, beside_poles
+from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
 from inference.fit.search.starts import candidates
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.nll import BatchedNLL, same
@@ -149,18 +150,44 @@ class Multistart:
             return Maxima(fits)
         independent, on_grids = [fits], self.on_grids(fits, 40 * count)
         fits = self.with_hops(rng, Fits.joined([fits, *on_grids]), count)
+        if len(heights_of(fits)) < MANY:
+            return Maxima(fits)
+        scans, unscanned = self.along_rugged(fits)
+        fits = Fits.joined([fits, *scans])
         for rounds in range(CONFIRMING_ROUNDS + 1):
-            heights = np.unique(np.round(fits.value[fits.converged] - fits.value.min(), 1))
-            if len(heights) < MANY or heights[0] > 0:
-                return Maxima(fits)
+            heights = heights_of(fits)
+            stands_out = len(heights) < 2 or heights[1] > FORGOTTEN
             # A hop often leads straight back, which says little unless no other maximum comes near.
-            witnesses = [fits] if heights[1] > FORGOTTEN else independent
-            if arrivals(on_grids, fits) or arrivals(witnesses, fits) > 1:
+            is_confirmed = not len(heights) or arrivals([fits] if stands_out else independent, fits) > 1
+            if is_confirmed or (arrivals([*on_grids, *scans], fits) and (stands_out or not unscanned)):
                 return Maxima(fits, are_many=True)
             if rounds < CONFIRMING_ROUNDS:
                 independent.append(dispersed(2 * count))
                 fits = Fits.joined([fits, independent[-1]])
         return Maxima(fits, are_many=True, doubt=REACHED_ONCE)
+
+    def along_rugged(self, fits: Fits) -> tuple[list[Fits], bool]:
+        """Fits from scans through the best one; and whether any scan was left out for its cost."""
+        likelihood, found, skipped = self.fitter.likelihood, [], False
+        room = SCANNING_WORK / likelihood.cost(self.batch)
+        for scan in rugged_elements(likelihood, self.batch, self.space, fits):
+            if scan.points > room:
+                skipped = True
+                continue
+            room, thetas = room - scan.points, fits.best.theta.repeat(scan.points + 3, axis=1)
+            thetas[scan.element] = np.linspace(scan.low, scan.high, thetas.shape[1])
+            parts = np.array_split(thetas, 1 + thetas.shape[1] // MEMBERS_AT_ONCE, axis=1)
+            if len(chosen := extremes(np.concatenate([self.values(part, roughly=True) for part in parts]))):
+                found.append(
+                    self.from_grid(
+                        fits.best.theta,
+                        np.array([scan.element]),
+                        thetas[[scan.element]][:, chosen],
+                        40 * MOST,
+                        False,
+                    )
+                )
+        return found, skipped
 
     def with_hops(self, rng: np.random.Generator, fits: Fits, count: int) -> Fits:
         idle, patience = 0, 3 if count > 2 * FEWEST and not self.fitter.likelihood.sampled else 1
@@ -246,17 +273,27 @@ class Multistart:
             found.append(self.from_grid(theta, np.array([element]), values[None], most))
         return found
 
-    def from_grid(self, theta: Floats, elements: Indices, grid: Floats, most: int) -> Fits:
+    def from_grid(
+        self, theta: Floats, elements: Indices, grid: Floats, most: int, is_dense: bool = True
+    ) -> Fits:
         """The elements are held at each column of the grid for a few steps, and the best are set free."""
         space, steps = self.space.holding(elements, grid), 2 if most < 40 * MOST else 4
         held = self.fitter.fit(self.batch, theta, space, same(grid.shape[1]), steps)
-        chosen = most_promising(held.value[:, None], int(np.clip(most // 400, 3, 12)), continuous=True)[:, 0]
+        chosen = most_promising(held.value[:, None], int(np.clip(most // 400, 3, 12)), continuous=is_dense)[
+            :, 0
+        ]
         return self.fit(held.theta[:, chosen], steps=60, quorum=0.7)
 
 
 def arrivals(some: list[Fits], every: Fits) -> int:
     """How many of some fits converged on the best of all."""
     return sum(int(np.sum(f.converged & (f.value < every.value.min() + AGREEMENT))) for f in some)
+
+
+def heights_of(fits: Fits) -> Floats:
+    """How far each separate maximum lies below the best; none if that has yet to converge."""
+    heights = np.unique(np.round(fits.value[fits.converged] - fits.value.min(), 1))
+    return heights if len(heights) and not heights[0] else heights[:0]
 
 
 def has_consensus(fits: Fits) -> bool:

@@ -1,6 +1,5 @@
-"""The modes of a posterior with free frequencies, from the search that fits use."""
+"""Where a posterior has many narrow modes, the global search of the fits says where to look for them."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +8,17 @@ from inference.arrays import Floats
 from inference.bayes.search import TOO_MANY_MODES, ModeSearch, first_scales, from_priors
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
-from inference.fit.global_fit import best_fit
+from inference.fit.global_fit import FitResult, best_fit
 from inference.fit.local.fitter import Space
 from inference.fit.periodic.phases import turn_of
 from inference.fit.periodic.scan import FrequencySearch, frequency_searches
 from inference.likelihood.nll import same
 from inference.model.waves import waves_and_phases
-from inference.numerics.integration.modes import MOST_MODES, NEGLIGIBLE, find_modes, guessed
+from inference.numerics.integration.modes import MOST_MODES, NEGLIGIBLE, Peaks, find_modes, guessed
 from inference.verdicts import Verdict
 
+# Modes are scattered if this many gaps between them are over so many widths.
+FEWEST_GAPS, APART = 2, 5.0
 DRAWS = 2000
 # A clear signal may lie in a prior's tail, so the range of its draws is stretched this many times.
 STRETCH = 3.0
@@ -25,46 +26,63 @@ STRETCH = 3.0
 SHALLOW = 7.0
 
 
-def with_periods(target: Target, found: ModeSearch, rng: np.random.Generator) -> ModeSearch | None:
-    """With a mode at each peak over each frequency, and at its aliases. None if no frequency varies."""
+def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -> ModeSearch:
+    """With the modes near the likelihood's maxima, if a frequency varies or the modes found are scattered."""
     model, size, varies = target.model, target.model.layout.ordinary, target.prior.varies
     theta = target.thetas(found.peaks.x[:1])[0]
-    if not target.parts.lines or not any(
-        varies[w.element] for w in waves_and_phases(model, theta, model.data)[0]
-    ):
-        return None
+    waves = [w.element for w in waves_and_phases(model, theta, model.data)[0] if varies[w.element]]
+    if not target.parts.lines or not (waves or is_scattered(target, found.peaks)):
+        return found
     lower, upper = (np.where(varies, *pair) for pair in zip(target.space.limits, (theta, theta), strict=True))
-    likely = likely_range(target, theta, lower, upper, rng)
-    with suppress(OutputFailed):
+    try:
         best = best_fit(replace(model, lower=lower, upper=upper), hints=theta[:size, None], for_toys=False)
-        seeds, space, is_complete = [best.modes.theta], best.space, True
-        elements = [wave.element for wave in waves_and_phases(model, best.theta, model.data)[0]]
-        chosen = np.isin(np.arange(size), elements)[:, None] & (space.lower < space.upper)
-        space = Space(
-            np.where(chosen, likely.lower, space.lower), np.where(chosen, likely.upper, space.upper)
-        )
-        searches = frequency_searches(best.fitter, space, best.theta, model.data, aliases=True)
-        for search in searches:
-            fits = search.maxima(best.batch, same(1), best.theta[:, None], space, MOST_MODES)[0]
-            order = np.argsort(fits.value, kind="stable")[:MOST_MODES]
-            seeds.append(fits.theta[:, order[fits.value[order] < fits.value.min() + 2 * NEGLIGIBLE]])
-            is_cut = (
-                seeds[-1].shape[1] == MOST_MODES and fits.value[order[-1]] < search.floor(space) - SHALLOW
-            )
-            is_complete &= search.is_exhaustive and not is_cut
-        thetas = np.hstack(seeds)
-        for search in searches:
-            thetas, has_all = with_turns(search, thetas, likely)
-            is_complete &= has_all
-        whole = np.tile(theta, (thetas.shape[1], 1))
-        whole[:, :size] = np.where(best.space.free, thetas.T, theta[:size])
-        x = target.inwards(whole)
-        x = x[np.isfinite(x).all(axis=1)]
-        x = x[np.argsort(-target.density(x)[0], kind="stable")[: 2 * MOST_MODES]]
-        # A frequency is known far better than its size says, and the first steps must keep to its peak.
-        peaks = find_modes(target.density, found.peaks.joined(guessed(x, 1e-2 * first_scales(target, x))))
-        return replace(found, peaks=peaks, verdict=Verdict() if is_complete else TOO_MANY_MODES)
-    return replace(found, verdict=TOO_MANY_MODES)
+    except OutputFailed:
+        # A likelihood without a maximum may still have a posterior, whose priors tame it.
+        return replace(found, verdict=TOO_MANY_MODES) if waves else found
+    if waves:
+        thetas, is_complete = every_peak(best, waves, likely_range(target, theta, lower, upper, rng))
+        verdict = Verdict() if is_complete else TOO_MANY_MODES
+    else:
+        thetas, verdict = best.modes.theta, TOO_MANY_MODES if best.is_doubtful else found.verdict
+    whole = np.tile(theta, (thetas.shape[1], 1))
+    whole[:, :size] = np.where(best.space.free, thetas.T, theta[:size])
+    x = target.inwards(whole)
+    x = x[np.isfinite(x).all(axis=1)]
+    x = x[np.argsort(-target.density(x)[0], kind="stable")[: 2 * MOST_MODES]]
+    # A position is known far better than its size says, and the first steps must keep to its peak.
+    starts = found.peaks.joined(guessed(x, 1e-2 * first_scales(target, x)))
+    return replace(found, peaks=find_modes(target.density, starts), verdict=verdict)
+
+
+def is_scattered(target: Target, peaks: Peaks) -> bool:
+    """Whether the modes lie at several places along some coordinate, each many widths from the next."""
+    widths = np.median(np.linalg.norm(peaks.factor, axis=1), axis=0)
+    gaps = np.diff(np.sort(peaks.x[:, : target.smooth], axis=0), axis=0)
+    return not target.space.followers and bool(((gaps > APART * widths).sum(axis=0) >= FEWEST_GAPS).any())
+
+
+def every_peak(best: FitResult, frequencies: list[int], likely: Space) -> tuple[Floats, bool]:
+    """Columns of thetas at the peaks over each frequency, aliases and turns included; and if that is all."""
+    chosen = np.isin(np.arange(len(best.theta)), frequencies)[:, None] & best.space.free[:, None]
+    space = Space(
+        np.where(chosen, likely.lower, best.space.lower), np.where(chosen, likely.upper, best.space.upper)
+    )
+    searches = frequency_searches(
+        best.fitter, space, best.theta, best.fitter.likelihood.model.data, aliases=True
+    )
+    seeds, is_complete = [best.modes.theta], True
+    for search in searches:
+        fits = search.maxima(best.batch, same(1), best.theta[:, None], space, MOST_MODES)[0]
+        order = np.argsort(fits.value, kind="stable")[:MOST_MODES]
+        order = order[fits.value[order] < fits.value.min() + 2 * NEGLIGIBLE]
+        seeds.append(fits.theta[:, order])
+        is_cut = len(order) == MOST_MODES and fits.value[order[-1]] < search.floor(space) - SHALLOW
+        is_complete &= search.is_exhaustive and not is_cut
+    thetas = np.hstack(seeds)
+    for search in searches:
+        thetas, has_all = with_turns(search, thetas, likely)
+        is_complete &= has_all
+    return thetas, is_complete
 
 
 def likely_range(
