@@ -29,6 +29,8 @@ class Impossible(OutputFailed):
 
 @dataclass(frozen=True, eq=False)
 class FitResult:
+    """The global maximum for one data set, with its rivals."""
+
     # Ready for toys like these data.
     fitter: Fitter
     batch: Batch
@@ -66,7 +68,7 @@ class FitResult:
 
 
 def space_of(model: Model, prior: Any = None) -> Space:
-    """A parameter that only a prior reads is free too, when there is one."""
+    """The limits of a fit. A parameter without effect is held, unless the prior reads it."""
     idle = model.dropped if prior is None else model.dropped & ~np.asarray(prior.varies)
     lower, upper = (
         np.where(idle, model.example, end)[: model.layout.ordinary, None]
@@ -82,7 +84,11 @@ def best_fit(
     hints: Floats | None = None,
     for_toys: bool = True,
 ) -> FitResult:
-    """`hints` are further starts, shaped (parameters, starts). Raises OutputFailed if there is no maximum."""
+    """The maximum likelihood fit, or with a prior the MAP fit. Raises OutputFailed if there is no maximum.
+
+    `hints` are further starts, shaped (parameters, starts). `for_toys` compiles for the large batches of toys
+    to come.
+    """
     model = model if data is None else replace(model, data=data)
     likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
     best = maximum_of(likelihood, hints)
@@ -93,6 +99,9 @@ def best_fit(
 
 
 def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
+    """Searches for local maxima, keeps the distinct ones, polishes them, and checks that the highest is a
+    real one.
+    """
     if likelihood.origins is not None:
         return recentred_maximum(likelihood, hints)
     model = likelihood.model
@@ -129,6 +138,9 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
 
 
 def recentred_maximum(likelihood: Likelihood, hints: Floats | None) -> FitResult:
+    """`maximum_of` in the coordinates of the likelihood's `origins`, turned back into the declared
+    parameters.
+    """
     origins, space = likelihood.origins, space_of(likelihood.model)
     assert origins is not None
     best = maximum_of(likelihood.recentred, None if hints is None else origins.moved(hints, 1))

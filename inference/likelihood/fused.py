@@ -34,7 +34,7 @@ def suits(model: Model) -> bool:
 
 @dataclass(frozen=True)
 class Separate:
-    """Theta as separate numbers, so that what reads one of them has no derivative in the others."""
+    """Theta as separate scalars, so that a term of one of them carries no derivative in the others."""
 
     elements: Sequence[Array]
 

@@ -30,6 +30,7 @@ FORWARD_UP_TO = 4
 
 
 def packed(value: Array, gradient: Array, curvature: Array) -> Array:
+    """One vector, since each array that leaves a compiled call has its cost."""
     return jnp.concatenate([value[None], gradient, curvature.ravel()])
 
 
@@ -43,6 +44,9 @@ def along(function: Callable[[Array], Any], theta: Array, directions: Array, has
 
 
 def second_order(function: Callable[[Array], Array], theta: Array, directions: Array) -> Array:
+    """The value, gradient and Hessian of a scalar function along the rows of `directions`, packed in one
+    vector.
+    """
     if len(theta) <= FORWARD_UP_TO:
         return by_pairs(function, theta, directions)
 
@@ -95,7 +99,9 @@ def in_order(formulas: Formulas, theta: Array) -> Array:
 
 
 def scored(formulas: Formulas, theta: Array, data: DataSet, cap: Array) -> tuple[Array, list[Scored]]:
-    """`nll`, as the part that belongs to no row and each line's own."""
+    """The NLL in parts: what belongs to no row, and for each line its rows' terms and the `factors` of its
+    information.
+    """
     rest, found = jnp.asarray(in_order(formulas, theta), float), []
     for line in likelihood.lines(jnp, formulas, theta, data):
         rows = line.distribution.log_kernel(line.x)
@@ -105,6 +111,13 @@ def scored(formulas: Formulas, theta: Array, data: DataSet, cap: Array) -> tuple
 
 
 def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, cap: Array) -> Array:
+    """The NLL, its gradient and the Fisher information J^T W J along the rows of `directions`, packed in one
+    vector.
+
+    J holds the derivatives of the distributions' arguments, so no second derivatives are needed (Fisher
+    scoring).
+    """
+
     def parts(point: Array) -> tuple[tuple[Array, list[Array]], list[Array]]:
         rest, lines = scored(formulas, point, data, cap)
         value, pairs = rest + sum(rows.sum() for rows, _ in lines), [p for _, own in lines for p in own]
@@ -129,7 +142,7 @@ def log_kernel(formulas: Formulas, marginal: Any, theta: Array, data: DataSet) -
 
 
 def slacks(formulas: Formulas, theta: Array, data: DataSet) -> list[Array]:
-    """Whatever must not be negative, yet may be zero at the best fit."""
+    """The distances to the limits that the distributions imply, such as a Poisson mean's from zero."""
     found = likelihood.gaps(jnp, formulas, theta)
     if any(block.latent for block in formulas.program.blocks):
         return found

@@ -103,7 +103,9 @@ class Likelihood:
 
     @cached_property
     def can_score(self) -> bool:
-        """Whether first derivatives alone give a fair curvature."""
+        """Whether Fisher scoring applies: the information has a closed form, or there are enough rows to
+        estimate it.
+        """
         if self.model.has_latent:
             return False
         unseen = self.model.planned and bool(self.model.compiler.ragged)
@@ -115,6 +117,9 @@ class Likelihood:
 
     @property
     def usual(self) -> str:
+        """The curvature by which fits step: "scoring" (the Fisher information) if possible, or else
+        "hessian".
+        """
         return "scoring" if self.can_score else "hessian"
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A model's likelihood over a batch of data sets, as functions that the optimiser can call."""
+"""The negative log likelihood (NLL) of a batch of data sets, as functions that the optimiser can call."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,10 @@ FUSED_WIDTH = 4
 
 @dataclass(frozen=True)
 class BatchedNLL:
-    """Member i has the data set `rows[i]`. Its parameters are `basis @ x`, if there is a basis."""
+    """The NLL of a batch of members, each with its own parameters and one of the batch's data sets.
+
+    Member i has the data set `rows[i]`. Its parameters are `basis @ x`, if there is a basis, and otherwise x.
+    """
 
     likelihood: Likelihood
     batch: Batch
@@ -67,6 +70,7 @@ class BatchedNLL:
 
     @cached_property
     def width(self) -> int:
+        """How many members one compiled call takes: a power of two whose arrays fit the cache."""
         # Toys fill a GPU; the starts of one data set do not.
         scale = call_scale() if size_of(self.batch) > 1 else 1
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
@@ -88,7 +92,9 @@ class BatchedNLL:
     def over_rows(
         self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
     ) -> Floats:
-        """A kernel of the likelihood, which for data in pieces is its mean over them."""
+        """`apply` for a kernel of the model's own lines, which takes care of long data in pieces and of
+        padded rows.
+        """
         likelihood = self.likelihood
         formulas, nll = likelihood.formulas, self
         if pieces := likelihood.pieces_of(self.batch):
@@ -103,6 +109,10 @@ class BatchedNLL:
         return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
 
     def log_kernels(self, thetas: Floats, roughly: bool = False) -> Floats:
+        """(members): the log likelihood less its constants, at thetas (parameters, members).
+
+        With `roughly`, latent parameters are integrated by a cheaper rule, which is enough to rank starts.
+        """
         marginal = self.likelihood.marginal
         marginal = marginal.rough() if roughly and marginal is not None else marginal
 
@@ -165,7 +175,7 @@ class BatchedNLL:
         return evaluate
 
     def quantity(self, formulas: Formulas) -> Objective:
-        """The derivatives of one definition."""
+        """The value, gradient and Hessian of one definition, for a fit that holds it at a value."""
 
         def kernel(thetas: Floats, batch: Batch) -> Array:
             return kernels.quantity_derivatives(formulas, thetas, batch, self.directions)
@@ -180,7 +190,7 @@ class BatchedNLL:
 
 
 def same(count: int) -> Indices:
-    """Rows that give every member the one data set."""
+    """`rows` for that many members that all have the first data set, as the starts of one fit do."""
     return np.zeros(count, int)
 
 

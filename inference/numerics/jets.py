@@ -35,6 +35,10 @@ FEWEST_LOGS = 2000
 
 @dataclass(frozen=True)
 class Jet:
+    """A value with its first and second partial derivatives: a truncated Taylor series (Griewank and Walther
+    2008, chapter 13).
+    """
+
     value: Array
     # Those that are not zero. Each broadcasts against the value.
     derivatives: dict[Key, Array] = field(default_factory=dict)
@@ -105,6 +109,7 @@ class Carrier:
     zero: Array
 
     def through(self, traced: Any, inputs: Sequence[Jet]) -> list[Jet]:
+        """Evaluates a traced program (a jaxpr) on Jets, one operation at a time."""
         program = traced.jaxpr
         known = dict(
             zip([*program.constvars, *program.invars], [*map(Jet, traced.consts), *inputs], strict=True)

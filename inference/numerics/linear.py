@@ -13,7 +13,7 @@ ROUGHLY = 1.01
 
 
 def diagonal(matrices: Floats) -> Floats:
-    """A writable view."""
+    """A writable view (size, members) of the diagonals of (size, size, members)."""
     view: Floats = np.einsum("iib->ib", matrices)
     return view
 
@@ -58,6 +58,7 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
 
 
 def solve_by_member(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
+    """As `solve_definite`, by LAPACK's Cholesky solver, one member at a time."""
     from scipy.linalg.lapack import dposv
 
     solution, definite = np.zeros(vectors.shape[::-1]), np.zeros(vectors.shape[1], bool)

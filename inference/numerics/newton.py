@@ -1,8 +1,8 @@
 """Bounded minimisation of a batch of functions: Newton steps in a trust region.
 
 Steps are measured against each coordinate's own curvature, so units do not matter. A member has converged
-when the fall still expected from a full Newton step, g.H^-1.g / 2, is under the tolerance. For a negative log
-likelihood, that puts it within sqrt(2 * tolerance) standard errors of its minimum.
+when its EDM, the estimated distance to the minimum g.H^-1.g / 2, is under the tolerance. For a negative log
+likelihood (NLL), that puts it within sqrt(2 * tolerance) standard errors of its minimum.
 
 The loop runs in NumPy and asks only for the members still at work, so a slow one holds up no other.
 """
@@ -28,7 +28,7 @@ NOISE = 1e-7
 
 @dataclass
 class Members:
-    """Arrays that share their last axis."""
+    """Arrays with one entry for each member of a batch, along their last axis."""
 
     def pick(self, chosen: Indices) -> Self:
         return type(self)(*(getattr(self, name).take(chosen, axis=-1) for name in self.__dataclass_fields__))
@@ -45,6 +45,10 @@ class Members:
 
 @dataclass
 class Point(Members):
+    """x (size, members), and the objective there: value (members), gradient (size, members) and curvature
+    (size, size, members).
+    """
+
     x: Floats
     value: Floats
     gradient: Floats
@@ -58,7 +62,9 @@ class Point(Members):
 
 @dataclass
 class Minimum(Point):
-    # The fall still expected; infinite where the curvature is not that of a minimum.
+    """Where each member stopped, and why."""
+
+    # The estimated distance to the minimum; infinite where the curvature is not that of a minimum.
     edm: Floats
     converged: Flags
     # Whether no step, however short, went lower.
@@ -74,6 +80,12 @@ class Minimum(Point):
 
 @dataclass
 class Walk(Point):
+    """The members still at work, with the state of their trust regions.
+
+    `place` is each one's position in the batch, `scale` the square root of the curvature's diagonal, and
+    `radius` the longest step allowed, measured in that scale.
+    """
+
     place: Indices
     lower: Floats
     upper: Floats
@@ -174,6 +186,9 @@ class Quadratic(Members):
 
     @classmethod
     def at(cls, walk: Walk, tolerance: float) -> Self:
+        """Scales the curvature to a unit diagonal, holds coordinates that press on a limit, and solves for
+        the Newton step.
+        """
         natural = np.sqrt(np.abs(diagonal(walk.curvature)))
         # A curvature that vanishes for a moment must not allow a step without limit.
         now = np.where(natural > 0, natural, np.abs(walk.gradient))
@@ -202,6 +217,11 @@ class Quadratic(Members):
 
 
 def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float) -> Walk:
+    """One trust-region step for each member (Nocedal and Wright 2006, algorithm 4.1).
+
+    The step is kept if the value falls. The radius shrinks if it falls by under a quarter of what the
+    quadratic predicts, and grows if by over three quarters.
+    """
     step, radius = model.newton, walk.radius
     limited = ~(np.isfinite(model.edm) & (dot(step, step) <= radius**2))
     if limited.any():

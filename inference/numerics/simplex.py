@@ -39,6 +39,11 @@ def search(
 def collapse(
     function: Callable[[Floats, Indices], Floats], corners: Floats, members: Indices, tolerance: float
 ) -> tuple[Floats, Floats]:
+    """Reflects, expands and contracts the corners (corners, size, members) until their values agree.
+
+    Returns the lowest corner of each member, and its value.
+    """
+
     def at(points: Floats, who: Indices) -> Floats:
         return np.nan_to_num(function(points, members[who]), nan=np.inf, posinf=np.inf)
 

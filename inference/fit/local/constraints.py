@@ -21,6 +21,10 @@ UNREACHABLE = 1e9
 
 @dataclass
 class Penalty:
+    """The augmented Lagrangian of one definition g: multiplier * miss + miss^2 / (2 variance), with miss = g
+    - target.
+    """
+
     quantity: Objective
     target: Floats
     multiplier: Floats
@@ -42,7 +46,9 @@ class Penalty:
         )
 
     def update(self, reached: Minimum, members: Indices, descent: Descent) -> tuple[Flags, Flags]:
-        """Which members hold the value closely enough, and which never can."""
+        """Updates the multipliers and stiffens the penalty. Returns which members meet the target, and which
+        never can.
+        """
         value, slope, _ = self.quantity(reached.x, members)
         miss, variance = value - self.target[members], self.variance[members]
         # The curvature includes the penalty's own, which is taken out again.
@@ -61,6 +67,9 @@ class Penalty:
 def constrained(
     descent: Descent, x: Floats, definitions: Sequence[tuple[Formulas, Floats]], steps: int | None
 ) -> Minimum:
+    """Minimises from x (size, members) with each definition held at its values, updating the multipliers
+    between fits.
+    """
     count = x.shape[1]
     going, found = np.arange(count), descent.quickly(x, steps=0)
     penalties = []
@@ -95,6 +104,7 @@ def constrained(
 
 
 def variance_along(slope: Floats, point: Point, descent: Descent) -> Floats:
+    """(members): slope^T H^-1 slope, the variance of a definition with that gradient."""
     size = np.sqrt(np.abs(diagonal(point.curvature)))
     unit = np.where((descent.lower < descent.upper) & (size > 1e-150), 1 / size, 0.0)
     scaled = np.nan_to_num(point.curvature * unit * unit[:, None])

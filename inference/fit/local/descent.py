@@ -1,4 +1,4 @@
-"""From a start to a local maximum of the likelihood, by ever slower and surer means."""
+"""From a start to a local minimum of the NLL: quick Newton steps, and slower fallbacks if those fail."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ LEAPS = 12
 
 @dataclass(frozen=True)
 class Descent:
-    """`lower` and `upper` limit x, and are (parameters, members)."""
+    """One batch of minimisations. `lower` and `upper` limit x, and are (parameters, members)."""
 
     nll: BatchedNLL
     lower: Floats
@@ -48,6 +48,7 @@ class Descent:
         )
 
     def objective(self, curvature: str, push: float = 0.0) -> Objective:
+        """The NLL plus the `extras`, with that kind of curvature. `push` is the barrier's weight."""
         likelihood = self.nll.objective(curvature, push)
 
         def total(x: Floats, members: Indices) -> Derivatives:
@@ -64,12 +65,14 @@ class Descent:
         return "hessian" if self.is_exact else self.nll.likelihood.usual
 
     def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, **manner: Unpack[Manner]) -> Minimum:
+        """At most that many trust-region steps by the cheapest curvature, with no fallback."""
         objective = self.objective(self.usual)
         return minimise(
             objective, start, self.lower, self.upper, self.tolerance, steps, noise=self.noise, **manner
         )
 
     def surely(self, start: Floats | Point) -> Minimum:
+        """`quickly`, and then `retry` for the members that have not converged."""
         return self.retry(self.quickly(start), start.x if isinstance(start, Point) else start)
 
     def is_collapsing(self, x: Floats, start: Floats) -> Flags:
@@ -79,7 +82,10 @@ class Descent:
         return np.asarray(((shares > 0) & (shares < COLLAPSE)).any(axis=0))
 
     def retry(self, found: Minimum, start: Floats, wanted: Flags | bool = True) -> Minimum:
-        """Takes each member that has not converged through the other means, keeping whatever is lowest."""
+        """Takes each member that has not converged through the fallbacks in turn, keeping whatever is lowest.
+
+        One that none of them settles stays `converged = False`. That is how the fit of a toy fails.
+        """
         means: list[Callable[[Descent, Minimum, Floats], Minimum]] = [
             Descent.by_newton,
             Descent.without_fixed,
@@ -115,6 +121,7 @@ class Descent:
         return minimise(objective, x, self.lower, self.upper, tolerance, steps, noise=self.noise)
 
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
+        """Fallback: steps by the exact Hessian."""
         # Against an implied limit, plain steps get nowhere, and the barrier takes over.
         found = self.newton(last.x, steps=NEWTON_STEPS if self.nll.likelihood.model.has_latent else 30)
         found.converged |= (found.edm < ROUNDING) & found.stuck
@@ -122,7 +129,9 @@ class Descent:
         return found
 
     def without_fixed(self, last: Minimum, start: Floats) -> Minimum:
-        """An infinite derivative in a fixed parameter, as of sqrt(v) at 0, spoils all the others."""
+        """Fallback: no derivatives in fixed parameters. An infinite one, as of sqrt(v) at 0, spoils all the
+        others.
+        """
         blocks = self.nll.likelihood.model.layout.blocks
         held = tuple(
             b.name for b in blocks if not b.latent and np.all(self.lower[b.span] == self.upper[b.span])
@@ -132,7 +141,9 @@ class Descent:
         return replace(self, nll=replace(self.nll, held=held)).by_newton(last, start)
 
     def by_barrier(self, last: Minimum, start: Floats) -> Minimum:
-        """For a maximum on a limit that the model implies (Fiacco and McCormick 1968)."""
+        """Fallback: a shrinking log barrier (Fiacco and McCormick 1968), for a maximum on a limit that the
+        model implies.
+        """
         model = self.nll.likelihood.model
         if model.has_latent and not any(block.ordered for block in model.layout.blocks):
             return last
@@ -165,6 +176,7 @@ class Descent:
         return self.quickly(leap(self.objective(self.usual), last.x, self.lower, self.upper, LEAPS), 30)
 
     def by_simplex(self, last: Minimum, start: Floats) -> Minimum:
+        """Fallback: Nelder and Mead's simplex, for kinks and steps, where derivatives mislead."""
         moves = self.lower < self.upper
         if moves.any(axis=1).sum() > SIMPLEX_MOST_PARAMETERS:
             return last
@@ -186,5 +198,6 @@ class Descent:
 
 @np.errstate(all="ignore")
 def natural_widths(x: Floats, curvature: Floats) -> Floats:
+    """(size, members): each coordinate's conditional error or, with no curvature, a tenth of its size."""
     widths = np.abs(diagonal(curvature)) ** -0.5
     return np.where(np.isfinite(widths) & (widths > 0), widths, 0.1 * np.abs(x) + (x == 0))

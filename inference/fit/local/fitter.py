@@ -24,6 +24,8 @@ FLAT = 1e-13
 
 @dataclass
 class Fits(Members):
+    """A local maximum for each member of a batch."""
+
     # (parameters, members)
     theta: Floats
     # Minus the log likelihood's kernel; infinite where no parameter value allows the data.
@@ -55,6 +57,7 @@ class Fits(Members):
         return self.pick(ranks.argmin(axis=0) * ranks.shape[1] + np.arange(ranks.shape[1]))
 
     def improve(self, other: "Fits", places: Indices | None = None) -> None:
+        """Takes each of the other's fits that is better than the one at its place."""
         places = np.arange(len(self.value)) if places is None else places
         better = other.ranks() < self.ranks()[places]
         self.put(places[better], other.pick(np.flatnonzero(better)))
@@ -77,7 +80,7 @@ class Space:
         return Space(pick(self.lower), pick(self.upper), definitions)
 
     def holding(self, elements: Indices | Flags, values: Floats) -> "Space":
-        """`values` is (elements, members) or (elements, 1)."""
+        """This space with those elements fixed at `values`, which is (elements, members) or (elements, 1)."""
         shape = np.broadcast_shapes(self.lower.shape, (1, values.shape[1]))
         lower, upper = np.broadcast_to(self.lower, shape).copy(), np.broadcast_to(self.upper, shape).copy()
         lower[elements] = upper[elements] = values
@@ -93,6 +96,8 @@ class Space:
 
 @dataclass(frozen=True)
 class Fitter:
+    """Local maximum-likelihood fits, from given starts to a given EDM (`tolerance`)."""
+
     likelihood: Likelihood
     tolerance: float = TOY_TOLERANCE
     # For an ill-conditioned model: its curvature at a typical fit, and that fit, recentred if the model is.
@@ -169,6 +174,9 @@ class Fitter:
         return fits
 
     def descent(self, nll: BatchedNLL, start: Floats, space: Space) -> tuple[Descent, Floats]:
+        """The minimisation problem, and the start in its coordinates x: whitened ones if the model is ill-
+        conditioned.
+        """
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
         if self.root is None or self.centre is None:
             return Descent(nll, lower, upper, self.tolerance, self.noise, is_exact=self.is_exact), start

@@ -85,7 +85,9 @@ def over_grid(
 def contest(
     fitter: Fitter, batch: Batch, starts: Floats, space: Space, rows: Indices, owner: Indices
 ) -> Fits:
-    """Several tries for each owner. A slow one is seen through only if it might still win."""
+    """Fits from several starts for each data set (`owner`). A slow one is finished only if it might still
+    win.
+    """
     fits = fitter.fit(batch, starts, space, rows[owner], SCORING_STEPS)
     lowest = np.full(len(rows), np.inf)
     np.minimum.at(lowest, owner[fits.converged], fits.value[fits.converged])
@@ -96,6 +98,9 @@ def contest(
 
 
 def most_promising(values: Floats, kept: int, continuous: bool) -> Indices:
+    """(kept, members): the places of the lowest values (points, members), separate dips first if
+    `continuous`.
+    """
     if continuous:
         # Neighbours on one slope lead to the same maximum, so separate dips go first.
         padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
@@ -159,6 +164,8 @@ def product(axes: list[Floats]) -> Floats:
 
 
 def grids_over(space: Space, positions: Indices) -> list[Floats]:
+    """Grids (positions, points, 1) between the limits of those elements, from coarse to fine."""
+
     def axis(low: float, high: float, points: int) -> Floats:
         # Over decades, a feature is as likely to be narrow in proportion as narrow outright.
         if low > 0 and high > 30 * low:

@@ -21,7 +21,7 @@ MANY_ROWS_TOLERANCE = 5e-9
 
 
 def finished(search: Multistart, fits: Fits, hinted: list[int]) -> Fits:
-    """Follows long, curved valleys to their ends, for the fits that may yet win."""
+    """Gives many more steps to the unconverged fits that may yet win, as in a long, curved valley."""
     order = np.argsort(fits.value, kind="stable")[:6]
     contenders = order[fits.value[order] < fits.value[fits.converged].min(initial=np.inf) - 1e-3]
     slow = np.array([i for i in dict.fromkeys([*hinted, *contenders]) if not fits.converged[i]], int)
@@ -86,6 +86,9 @@ def disorder(start: Floats, thetas: Floats) -> Floats:
 
 
 def polished(search: Multistart, fits: Fits) -> Fits:
+    """The fits taken to the last digits by Newton steps with the exact Hessian, and integers searched beside
+    them.
+    """
     batch, rows = search.batch, same(len(fits.value))
     likelihood = search.fitter.likelihood
     tolerance = MANY_ROWS_TOLERANCE if likelihood.pieces_of(batch) else FINE_TOLERANCE
@@ -128,7 +131,9 @@ def averaged(search: Multistart, fits: Fits) -> Fits:
 
 
 def without_runaways(search: Multistart, fits: Fits) -> tuple[Fits, str]:
-    """Fails where the likelihood has no maximum, unless that is only a mixture's spike on one point."""
+    """The proper maxima, and a caution. Fails if the likelihood is unbounded, unless only by a mixture's
+    spike.
+    """
     model, space = search.model, search.space
     sound = fits.converged & np.array([not collapsed(model, theta) for theta in fits.theta.T])
     if sound[0]:

@@ -25,6 +25,8 @@ SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Role:
+    """A parameter's part in a formula, which says where to guess its value."""
+
     part: Part
     # The values that it describes, or is compared with.
     among: Floats
@@ -44,6 +46,9 @@ class Role:
 
 
 def roles_in(model: Model) -> dict[str, Role]:
+    """By parameter name, from the distributions that it is an argument of and the data that it is compared
+    with.
+    """
     values = {**model.compiler.study.data.values, **model.data}
     read = {*model.lines, *(name for line in model.lines.values() for name in model.reads(line))}
     numbers = {n: np.ravel(v) for n, v in values.items() if v.dtype.kind == "f" and n in read}
@@ -72,6 +77,7 @@ def roles_in(model: Model) -> dict[str, Role]:
 
 
 def played(call: Call, among: Floats | None, vectors: Mapping[Node, Floats]) -> Iterator[tuple[Node, Role]]:
+    """The arguments of one call that have a role, each with that role."""
     if call.function in ("-", "<", "<=", ">", ">=") and len(call.arguments) == 2:
         for one, other in (call.arguments, call.arguments[::-1]):
             if isinstance(one, Name) and one in vectors:

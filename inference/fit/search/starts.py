@@ -43,6 +43,7 @@ def numbers_in(model: Model) -> tuple[list[Floats], Floats]:
 
 
 def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    """(count, parameters): zeros, values of the data, and their scales, reciprocals and ratios, at random."""
     samples, scales = numbers_in(model)
     pool = np.concatenate([drawn(sample, rng, 64) for sample in samples])
     sizes = drawn(scales, rng, (3, *shape))
