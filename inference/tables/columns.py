@@ -17,6 +17,8 @@ from inference.tables.refusals import BadCell, refusal, uneven_rows
 from inference.tables.texts import Texts
 
 Labels: TypeAlias = NDArray[np.object_]
+# A terminal's colour codes, soft hyphens, zero-width spaces and marks of direction. Joiners shape letters.
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def numbers_at(column: Column, rows: Indices) -> Floats:
 
 def tidy(text: str) -> str:
     """Text without the differences that cannot be seen: padding, kinds of space, ways to store accents."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip("\0\ufeff").strip()
+    visible = text if text.isprintable() else _INVISIBLE.sub("", text)
+    return unicodedata.normalize("NFC", visible).replace("\N{NO-BREAK SPACE}", " ").strip("\0").strip()
 
 
 def column_of(values: Any, options: ReadOptions) -> Column:

@@ -25,6 +25,8 @@ from inference.tables.table import Table
 _ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 # Astropy describes a table in a dataset beside it.
 _METADATA = ".__table_column_meta__"
+# netCDF stores a dimension that has no values as a dataset of zeros, whose NAME attribute starts so.
+_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 def read_hdf5(path: Path, options: ReadOptions) -> Table:
@@ -38,7 +40,9 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         tables = {
             name: name if dataset.dtype.names else name.rpartition("/")[0] or "/"
             for name, dataset in datasets.items()
-            if dataset.shape and not name.endswith(_METADATA)
+            if dataset.shape
+            and not name.endswith(_METADATA)
+            and not spell(dataset.attrs.get("NAME")).startswith(_BARE_DIMENSION)
         }
         parts = list(dict.fromkeys(tables.values()))
         wanted = None if options.group is None else options.group.strip("/") or "/"

@@ -236,3 +236,15 @@ def test_merged_cells(tmp_path, refused):
     assert table.labels("site").tolist() == ["Oslo", "Oslo", "Bern", "Bern"]
     assert table.labels("year").tolist() == ["2020", "2020", "2021", "2022"]
     assert "B3 is merged" in refused(table.numbers, "year").cause
+
+
+def test_what_cannot_be_seen_is_no_part_of_a_label(saved):
+    table = read_table(saved("g,y\n\x1b[1;31mOslo\x1b[0m,1\nOslo,2\nOs\u200blo,3\n\u200eOslo,4\n"))
+    assert table.labels("g").tolist() == ["Oslo"] * 4
+
+
+def test_a_netcdf_dimension_without_values_is_no_column(tmp_path):
+    import xarray
+
+    xarray.Dataset({"v": (("i", "j"), [[1.0, 2], [3, 4]])}).to_netcdf(tmp_path / "a.h5", engine="h5netcdf")
+    assert read_matrix(tmp_path / "a.h5").tolist() == [[1, 2], [3, 4]]
