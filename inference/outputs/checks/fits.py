@@ -40,9 +40,7 @@ def quantity_problems(checker: Checker, options: WithOf, model: Model) -> Iterat
 
 
 def formula_problems(checker: Checker, key: str, text: str, model: Model, size: int = 1) -> Iterator[Problem]:
-    with located(checker.study, "outputs", checker.output, key):
-        node = model.parse(text)
-        value = model.compile({key: node}).evaluate(np, model.example, model.data)[key]
+    node, value = checker.formula(model, text, key)
     read, compiler = model.reads(node), model.compiler
     parameters = [name for name in read if name in model.layout.positions]
     is_ragged = ragged_source(node, compiler.ragged, compiler.definitions)

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.bayes.wanted import read_by, wanted
 from inference.errors import InvalidStudy, Problem
-from inference.model.build import name_of, place_of
+from inference.model.build import name_of
 from inference.model.model import Model
 from inference.model.priors import Prior, PriorError, build_prior
 from inference.outputs.checks.checker import Checker
@@ -28,37 +28,25 @@ def usable_prior(
     model = checker.model(under)
     for name in (name for name in model.priors if name in model.lines):
         cause = f"`{name}` has a line in `model`, which is its prior already."
-        raise InvalidStudy(
-            checker.study.problem(
-                place_of(checker.study, under, "priors", name), cause, "Remove one of the two."
-            )
-        )
+        raise InvalidStudy(checker.line_problem(under, "priors", name, cause, "Remove one of the two."))
     try:
         prior = build_prior(model, also, only)
     except PriorError as error:
-        place = place_of(
-            checker.study, under, "model" if error.parameter in model.lines else "priors", error.parameter
-        )
-        raise InvalidStudy(checker.study.problem(place, error.cause, error.remedy)) from None
+        section = "model" if error.parameter in model.lines else "priors"
+        problem = checker.line_problem(under, section, error.parameter, error.cause, error.remedy)
+        raise InvalidStudy(problem) from None
     if missing := [name for name in prior.names(prior.missing) if needed is None or name in needed]:
         where = "" if under == "full" else f" under `{name_of(under)}`"
         cause = f"`{checker.output}` needs a prior for {listed(missing)}{where}; none is assumed."
-        raise InvalidStudy(
-            checker.problem(
-                (),
-                cause,
-                f"Add a line to `priors`, such as `{missing[0]}: normal(0, 10)` or `{missing[0]}: flat`.",
-            )
-        )
+        remedy = f"Add a line to `priors`, such as `{missing[0]}: normal(0, 10)` or `{missing[0]}: flat`."
+        raise InvalidStudy(checker.problem((), cause, remedy))
     return prior
 
 
 def improper_draws(checker: Checker, under: Under, prior: Prior, names: Collection[str]) -> Iterator[Problem]:
     for name in (name for name in prior.names(prior.improper) if name in names):
         cause = f"`{checker.output}` draws `{name}` from its prior, which is improper."
-        yield checker.study.problem(
-            place_of(checker.study, under, "priors", name), cause, f"Give `{name}` {PROPER}."
-        )
+        yield checker.line_problem(under, "priors", name, cause, f"Give `{name}` {PROPER}.")
 
 
 def posterior_problems(
@@ -76,11 +64,8 @@ def posterior_problems(
     prior = usable_prior(checker, under, read_by(model, quantities))
     yield from via_problems(checker, options.via, model, prior)
     if not any(wanted(checker.model(each), options.of, options.via, count) for each in options.under):
-        yield checker.problem(
-            (),
-            f"No parameter is free under `{model.name}`.",
-            "Free one, give a proper prior to one that has no effect, or remove this output.",
-        )
+        remedy = "Free one, give a proper prior to one that has no effect, or remove this output."
+        yield checker.problem((), f"No parameter is free under `{model.name}`.", remedy)
     elif count is not None and len(quantities) != count:
         yield checker.problem(
             (), f"A region is of two quantities, not {len(quantities)}.", "Write `of: [a, b]`."

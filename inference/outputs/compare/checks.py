@@ -3,17 +3,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from inference.errors import Problem
-from inference.model.build import place_of
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import PROPER, usable_prior, via_problems
 from inference.outputs.compare.spec import Compare
 
 
 def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
-    models, priors = (
-        [checker.model(h) for h in options.hypotheses],
-        [usable_prior(checker, h) for h in options.hypotheses],
-    )
+    models = [checker.model(under) for under in options.hypotheses]
+    priors = [usable_prior(checker, under) for under in options.hypotheses]
     first = models[0]
     alike = all(
         m.lines == first.lines and m.compiler.definitions == first.compiler.definitions for m in models
@@ -27,10 +24,9 @@ def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
                 ends = zip(*((p.improper, p.lower, p.upper) for p in (prior, other)), strict=True)
                 cancels = cancels and all(np.array_equal(a[span], b[span]) for a, b in ends)
             if not (cancels and all(m.priors[name] == model.priors[name] for m in models)):
-                yield checker.study.problem(
-                    place_of(checker.study, under, "priors", name),
+                cause = (
                     f"The prior of `{name}` is improper, so the evidence in `{checker.output}` would hold an "
                     "arbitrary constant. That cancels only if every hypothesis shares the parameter, "
-                    "its prior and the model.",
-                    f"Give `{name}` {PROPER}.",
+                    "its prior and the model."
                 )
+                yield checker.line_problem(under, "priors", name, cause, f"Give `{name}` {PROPER}.")

@@ -14,7 +14,7 @@ from inference.errors import FormulaError
 from inference.formula.scope import Scope
 from inference.model.likelihood import Line
 from inference.model.model import Model
-from inference.records import Figure, Layer, Panel, label_slot
+from inference.records import Figure, Layer, Panel, in_grid, label_slot
 
 MOST_LINES = 6
 MOST_POINTS = 2000
@@ -51,7 +51,7 @@ def fit_figures(model: Model, theta: Floats, factor: Floats) -> list[Figure]:
     nearby = [theta + side * STEP * move for move in factor.T for side in (-1, 1)] if has_band else []
     lines = [line for line in model.evaluated(theta) if line.name in model.data]
     panels = [panel_of(FitBand(model, theta, nearby), line) for line in lines[:MOST_LINES]]
-    return [Figure("fit", "The data, and the model at its best fit.", panels, min(len(panels), 2))]
+    return in_grid("fit", "The data, and the model at its best fit.", panels)
 
 
 def axis_label(model: Model, name: str) -> str:

@@ -22,7 +22,7 @@ from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.fisher.figures import ellipse_figures
 from inference.outputs.fisher.spec import Fisher
 from inference.outputs.truth_panels import panels_of_each, varied
-from inference.records import Figure, Result, Row
+from inference.records import Figure, Result, Row, in_grid
 from inference.verdicts import Verdict
 
 # Without a closed form, the information is averaged over toys with this many rows in all.
@@ -140,7 +140,7 @@ def run(options: Fisher, model: Model, context: Context) -> Result:
         if not varied(rows):
             return ellipse_figures(names, found.values[known], found.spread[known], model)
         panels = panels_of_each(rows, "error", model)
-        return [Figure("error", "The forecast errors.", panels, min(len(panels), 2))] if panels else []
+        return in_grid("error", "The forecast errors.", panels)
 
     procedure = "Errors are forecast from the expected information at the true values (Fisher 1925)."
     return Result(rows, procedure, figures=figures)

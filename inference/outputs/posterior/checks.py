@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 
-import numpy as np
-
 from inference.distributions.base import Distribution
 from inference.errors import Problem
-from inference.model.build import located
 from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import posterior_problems
@@ -13,36 +10,23 @@ from inference.outputs.posterior.spec import Posterior
 
 def problems(options: Posterior, checker: Checker) -> Iterator[Problem]:
     for under in options.under:
-        found = list(posterior_problems(checker, options, under))
-        yield from found or proposal_problems(checker, options, checker.model(under))
+        yield from (found := list(posterior_problems(checker, options, under)))
+        for name, text in () if found else (options.proposal or {}).items():
+            for fault in proposal_faults(checker, checker.model(under), name, text):
+                yield checker.problem(("proposal", name), *fault)
 
 
-def proposal_problems(checker: Checker, options: Posterior, model: Model) -> Iterator[Problem]:
-    blocks = {block.name: block for block in model.layout.blocks}
-    for name, text in (options.proposal or {}).items():
-        if name not in blocks:
-            yield checker.problem(
-                ("proposal", name), f"`{name}` is not a whole parameter.", "Propose all of its elements."
-            )
-            continue
-        if not (model.lower < model.upper)[blocks[name].span].any():
-            yield checker.problem(
-                ("proposal", name), f"`{name}` is fixed, so nothing is proposed.", "Remove it."
-            )
-            continue
-        with located(checker.study, "outputs", checker.output, "proposal", name):
-            value = model.compile({name: model.parse(text)}).evaluate(np, model.example, model.data)[name]
-        if not isinstance(value, Distribution) or value.shape not in ((), (blocks[name].size,)):
-            cause = f"The proposal for `{name}` is not a distribution of its shape."
-            yield checker.problem(("proposal", name), cause, f"Write it as `normal({name}, 0.5)`.")
-        elif value.discrete != blocks[name].integer:
-            cause = (
-                f"The proposal for `{name}` must be "
-                f"{'discrete' if blocks[name].integer else 'continuous'}, as it is."
-            )
-            remedy = (
-                f"Try `discrete_uniform({name} - 2, {name} + 2)`."
-                if blocks[name].integer
-                else f"Try `normal({name}, 0.5)`."
-            )
-            yield checker.problem(("proposal", name), cause, remedy)
+def proposal_faults(checker: Checker, model: Model, name: str, text: str) -> Iterator[tuple[str, str]]:
+    block = next((block for block in model.layout.blocks if block.name == name), None)
+    if block is None:
+        yield f"`{name}` is not a whole parameter.", "Propose all of its elements."
+    elif not (model.lower < model.upper)[block.span].any():
+        yield f"`{name}` is fixed, so nothing is proposed.", "Remove it."
+    else:
+        _, value = checker.formula(model, text, "proposal", name)
+        normal, uniform = f"normal({name}, 0.5)", f"discrete_uniform({name} - 2, {name} + 2)"
+        if not isinstance(value, Distribution) or value.shape not in ((), (block.size,)):
+            yield f"The proposal for `{name}` is not a distribution of its shape.", f"Write it as `{normal}`."
+        elif value.discrete != block.integer:
+            wanted, example = ("discrete", uniform) if block.integer else ("continuous", normal)
+            yield f"The proposal for `{name}` must be {wanted}, as it is.", f"Try `{example}`."

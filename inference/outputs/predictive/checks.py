@@ -4,7 +4,6 @@ import numpy as np
 
 from inference.distributions.base import Distribution
 from inference.errors import Problem
-from inference.model.build import located
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import improper_draws, usable_prior, via_problems
 from inference.outputs.predictive.spec import Predictive
@@ -19,15 +18,10 @@ def problems(options: Predictive, checker: Checker) -> Iterator[Problem]:
 def problems_under(checker: Checker, options: Predictive, under: Under) -> Iterator[Problem]:
     model, read = checker.model(under), []
     for name, text in options.statistics.items():
-        with located(checker.study, "outputs", checker.output, "statistics", name):
-            node = model.parse(text)
-            value = model.compile({name: node}).evaluate(np, model.example, model.data)[name]
+        node, value = checker.formula(model, text, "statistics", name)
         read += model.reads(node)
-        if (
-            isinstance(value, Distribution)
-            or np.size(value) != 1
-            or not set(model.reads(node)) & set(model.data)
-        ):
+        reads_data = set(model.reads(node)) & set(model.data)
+        if isinstance(value, Distribution) or np.size(value) != 1 or not reads_data:
             cause = f"The statistic `{name}` is not one number computed from observed data."
             yield checker.problem(
                 ("statistics", name), cause, "Reduce the data with `mean`, `sd`, `min`, `max` or `sum`."

@@ -5,7 +5,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.model.model import Model
 from inference.outputs.estimate.figures import axis_label, axis_of
-from inference.records import Figure, Layer, Panel
+from inference.records import Figure, Layer, Panel, in_grid
 
 
 def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
@@ -47,4 +47,4 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         )
         panels.append(Panel([band, Layer("points", x, observed, label="observed", colour=-1)], words, name))
     caption = "The observed data, and the range of the replicated ones."
-    return [Figure("replicates", caption, panels, min(len(panels), 3))] if panels else []
+    return in_grid("replicates", caption, panels, 3)

@@ -20,7 +20,7 @@ from inference.outputs.estimate.spec import Estimate
 from inference.outputs.fisher.run import expected_errors
 from inference.outputs.recovery.spec import Recovery
 from inference.outputs.truth_panels import panels_of_each, rule, truth_panel, varied
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Figure, Layer, Panel, Result, Row, in_grid
 
 
 def run(options: Recovery, model: Model, context: Context) -> Result:
@@ -54,7 +54,7 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
         caption = "Estimates less the truth" + (
             ", and pulls: the same over each toy's own error." if named else "."
         )
-        return [Figure("recovery", caption, panels, min(len(panels), columns))] if panels else []
+        return in_grid("recovery", caption, panels, columns)
 
     what = f"The estimate {options.estimate}" if named else f"The estimator `{options.estimator}`"
     procedure = (

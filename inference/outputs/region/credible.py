@@ -43,15 +43,12 @@ def credible_region(options: Region, model: Model, context: Context) -> Result:
         if posterior.batches
         else []
     )
+    general = sum((posterior.shape_verdict(posterior.marginal(i)) for i in (0, 1)), posterior.verdict)
     rows = []
     for level in options.level:
         error = float(np.std([other.area(level) for other in others], ddof=1)) if others else None
         row = Row("area", plane.area(level), f"{a},{b}", error, method="hdi", via=posterior.via, level=level)
-        verdict = (
-            posterior.verdict
-            + posterior.shape_verdict(posterior.marginal(0))
-            + posterior.shape_verdict(posterior.marginal(1))
-        )
+        verdict = general
         if (1 - level) * min(plane.effective, 1e6) < 100:
             verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
         rows.append(verdict.on(row))
