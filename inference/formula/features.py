@@ -13,7 +13,7 @@ from typing import NamedTuple
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.formula.functions import BUILTINS, has
-from inference.formula.lines import ONE, ZERO, Line, call, combined, lines_of
+from inference.formula.lines import ONE, ZERO, Affine, call, combined, lines_of
 from inference.formula.scaled import is_mild_power
 from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Slice, children, reachable, walk
 
@@ -26,7 +26,7 @@ LOGICAL = ("where", "and", "or", "not", "==", "!=")
 LOCATIONS = ("mu", "mean")
 
 
-class Points(NamedTuple):
+class Breakpoints(NamedTuple):
     """A formula whose value has points on its last axis, and how many."""
 
     node: Node
@@ -34,8 +34,8 @@ class Points(NamedTuple):
     # Whether they are the points of all the terms in a sum, which may be very many.
     is_summed: bool = False
 
-    def for_all_rows(self) -> "Points":
-        return Points(call("all points", self.node), self.size, True)
+    def for_all_rows(self) -> "Breakpoints":
+        return Breakpoints(call("all points", self.node), self.size, True)
 
 
 def roles_of(node: Call) -> dict[str, Node]:
@@ -60,10 +60,10 @@ class Features:
     def varying(self, node: Node) -> list[Node]:
         return [part for part in children(node) if self.varies(part)]
 
-    def lines(self, node: Node) -> list[Line]:
+    def lines(self, node: Node) -> list[Affine]:
         return lines_of(node, self.variable, self.varies)
 
-    def points(self, node: Node, divides: bool = False) -> Iterator[Points]:
+    def points(self, node: Node, divides: bool = False) -> Iterator[Breakpoints]:
         """Where to cut for this formula. Within a divisor, a dip is a peak."""
         if not (isinstance(node, Call | Index) and self.varies(node)):
             return
@@ -77,9 +77,9 @@ class Features:
             inner += self.nested_points(node)[0]
         # Where a sum runs over several lines, each line's points are points of every row.
         keeps_rows = has(node, Trait.ELEMENTWISE) or getattr(node, "function", "") in ("interp", "binned")
-        yield from inner if keeps_rows else map(Points.for_all_rows, inner)
+        yield from inner if keeps_rows else map(Breakpoints.for_all_rows, inner)
 
-    def own_points(self, node: Call, divides: bool) -> list[Points]:
+    def own_points(self, node: Call, divides: bool) -> list[Breakpoints]:
         given = roles_of(node)
         match node.function, list(given.values()) if node.keywords else list(node.arguments):
             case "floor", [x]:
@@ -91,7 +91,9 @@ class Features:
             case _, [x] if has(node, Trait.SIGMOID):
                 return self.zeros(x)
             case "interp", _ if not self.varies(given["xs"]):
-                return [Points(call("line meets", *line, given["xs"])) for line in self.lines(given["x"])]
+                return [
+                    Breakpoints(call("line meets", *line, given["xs"])) for line in self.lines(given["x"])
+                ]
             case "pdf" | "cdf", _:
                 return self.points_of(given["dist"], given["x"])
             case "binned", _:
@@ -148,7 +150,7 @@ class Features:
                 return x
         return None
 
-    def turns(self, node: Node) -> list[Points] | None:
+    def turns(self, node: Node) -> list[Breakpoints] | None:
         """Where a formula has its maxima and minima; None if the text does not tell."""
         if len(self.lines(node)) == 1:
             return []
@@ -163,12 +165,12 @@ class Features:
             return self.turns(varying[0])
         return None
 
-    def zeros(self, node: Node, is_step: bool = False) -> list[Points]:
+    def zeros(self, node: Node, is_step: bool = False) -> list[Breakpoints]:
         """Where a formula passes or touches 0."""
         if not self.varies(node):
             return []
         if lines := self.lines(node):
-            return [Points(call("line meets", *line, ZERO)) for line in lines if self.may_cross(line)]
+            return [Breakpoints(call("line meets", *line, ZERO)) for line in lines if self.may_cross(line)]
         match node:
             case Call("-", (a, Number(0))) | Call("-", (Number(0), a)) | Call("negative" | "abs", (a,)):
                 return self.zeros(a, is_step)
@@ -190,9 +192,9 @@ class Features:
         keywords = (("among", joined(turns)),) if turns else ()
         strict = (("is_moving_step", ONE),) if is_step and self.moves(node) else ()
         search = self.search("zeros of", node, count)
-        return [Points(replace(search, keywords=keywords + strict), count)]
+        return [Breakpoints(replace(search, keywords=keywords + strict), count)]
 
-    def may_cross(self, line: Line) -> bool:
+    def may_cross(self, line: Affine) -> bool:
         """False if the text shows that the line is not 0 within the range."""
         root = combined("/", combined("-", ZERO, line.intercept), line.slope)
         if line.slope == ZERO or root in (self.low, self.high):
@@ -203,8 +205,8 @@ class Features:
     def search(self, function: str, node: Node, count: int) -> Call:
         return call(function, Lambda(self.variable, node), self.low, self.high, Number(float(count)))
 
-    def peaks(self, node: Node, count: int) -> Points:
-        return Points(self.search("peaks of", node, count), count)
+    def peaks(self, node: Node, count: int) -> Breakpoints:
+        return Breakpoints(self.search("peaks of", node, count), count)
 
     def peaks_in(self, node: Node) -> int:
         """How many maxima to allow for."""
@@ -217,7 +219,7 @@ class Features:
             turns += abs(slopes[0] * (literal(self.high) - literal(self.low))) / (2 * math.pi)
         return max(1, math.ceil(turns - 1e-9)) if turns < MOST_PEAKS else MOST_PEAKS
 
-    def points_of(self, distribution: Node, x: Node) -> list[Points]:
+    def points_of(self, distribution: Node, x: Node) -> list[Breakpoints]:
         """Where a distribution's density at x peaks, steps or kinks."""
         if not isinstance(distribution, Call) or distribution.function not in DISTRIBUTIONS:
             return []
@@ -236,9 +238,9 @@ class Features:
             peaks = [] if edges else self.zeros(call("-", x, call("typical value", distribution)))
             edges = [call("lowest value", distribution), call("highest value", distribution)]
         found = peaks + [points for edge in edges for points in self.zeros(call("-", x, edge), is_step=True)]
-        return found if has(distribution, Trait.ELEMENTWISE) else [*map(Points.for_all_rows, found)]
+        return found if has(distribution, Trait.ELEMENTWISE) else [*map(Breakpoints.for_all_rows, found)]
 
-    def nested_points(self, node: Call) -> tuple[list[Points], bool]:
+    def nested_points(self, node: Call) -> tuple[list[Breakpoints], bool]:
         """The points of an inner integrand that its own variable does not move, and whether those are all."""
         if not (node.arguments and isinstance(inner := node.arguments[0], Lambda) and self.varies(inner)):
             return [], True
@@ -305,5 +307,5 @@ def literal(node: Node) -> float:
     return math.nan
 
 
-def joined(points: list[Points]) -> Call:
+def joined(points: list[Breakpoints]) -> Call:
     return call("break points", *(each.node for each in points))

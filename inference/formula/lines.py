@@ -11,7 +11,7 @@ MOST_LINES = 16
 ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-class Line(NamedTuple):
+class Affine(NamedTuple):
     slope: Node
     intercept: Node
 
@@ -29,29 +29,29 @@ def combined(symbol: str, a: Node, b: Node) -> Node:
     return b if a == ZERO and symbol == "+" else call(symbol, a, b)
 
 
-def lines_of(node: Node, variable: str, varies: Callable[[Node], bool]) -> list[Line]:
+def lines_of(node: Node, variable: str, varies: Callable[[Node], bool]) -> list[Affine]:
     """The straight lines that a formula follows; none if it is curved, or they are too many."""
 
-    def of(part: Node) -> list[Line]:
+    def of(part: Node) -> list[Affine]:
         return lines_of(part, variable, varies)
 
     if not varies(node):
-        return [Line(ZERO, node)]
+        return [Affine(ZERO, node)]
     match node:
         case Name(name) if name == variable:
-            return [Line(ONE, ZERO)]
+            return [Affine(ONE, ZERO)]
         case Call("+" | "-" as sign, (a, b)):
             right = of(b)
-            found = [Line(combined(sign, s, t), combined(sign, i, j)) for s, i in of(a) for t, j in right]
+            found = [Affine(combined(sign, s, t), combined(sign, i, j)) for s, i in of(a) for t, j in right]
         case Call("*" | "/" as symbol, (a, b)) if not varies(b):
-            found = [Line(combined(symbol, s, b), combined(symbol, i, b)) for s, i in of(a)]
+            found = [Affine(combined(symbol, s, b), combined(symbol, i, b)) for s, i in of(a)]
         case Call("*", (a, b)) if not varies(a):
             return of(call("*", b, a))
         case Call("negative", (a,)):
             return of(call("-", ZERO, a))
         case Call("abs", (a,)):
             found = of(a)
-            found += [Line(combined("-", ZERO, s), combined("-", ZERO, i)) for s, i in found]
+            found += [Affine(combined("-", ZERO, s), combined("-", ZERO, i)) for s, i in found]
         case Call("min" | "max", (a, b)) if (left := of(a)) and (right := of(b)):
             found = left + right
         case _:

@@ -28,7 +28,7 @@ def is_mild_power(exponent: Node) -> bool:
     return isinstance(exponent, Number) and abs(exponent.value) <= MILD_POWER
 
 
-class Values(Protocol):
+class NameScope(Protocol):
     xp: Namespace
     values: Mapping[str, Array]
     definitions: Mapping[str, Node]
@@ -41,7 +41,7 @@ class Values(Protocol):
 class Scaling:
     """The formula must be known to be valid: lengths and kinds are not checked here."""
 
-    scope: Values
+    scope: NameScope
     cache: dict[str, Scaled] = field(default_factory=dict)
 
     def of(self, node: Node) -> Scaled:

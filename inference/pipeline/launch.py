@@ -11,7 +11,7 @@ from pathlib import Path
 
 from inference.pipeline import RunStopped
 from inference.pipeline.plan import PROCESSES_ON_A_GPU
-from inference.pipeline.profiles import Profile, Queue
+from inference.pipeline.profiles import Queue, SnakemakeProfile
 from inference.pipeline.software import shipped
 
 # Snakemake runs here. Each run makes it anew, so no settings or modules come with a results folder.
@@ -32,7 +32,7 @@ class Invocation:
     environment: Mapping[str, str]
 
     @classmethod
-    def of(cls, profile: Profile, queue: Queue, cores: int | None, gpu: bool) -> "Invocation":
+    def of(cls, profile: SnakemakeProfile, queue: Queue, cores: int | None, gpu: bool) -> "Invocation":
         queue.check(profile)
         # The folder's own lock takes the place of Snakemake's, which would outlive a killed run.
         arguments = ["--snakefile", str(shipped("workflow") / "Snakefile"), "--nolock", "--rerun-incomplete"]

@@ -16,12 +16,12 @@ QUEUE_VARIABLES = {"slurm_account": "INFERENCE_ACCOUNT", "slurm_partition": "INF
 
 
 @dataclass(frozen=True)
-class Profile:
+class SnakemakeProfile:
     path: Path
     settings: Mapping[str, Any]
 
     @classmethod
-    def load(cls, name: str | None) -> "Profile":
+    def load(cls, name: str | None) -> "SnakemakeProfile":
         import yaml
 
         path = shipped("workflow") / "profiles" / "local" if not name else _find(name)
@@ -52,7 +52,7 @@ class Queue:
     partition: str | None = None
     jobs: int | None = None
 
-    def check(self, profile: Profile) -> None:
+    def check(self, profile: SnakemakeProfile) -> None:
         for name, value in vars(self).items():
             if value is not None and not (profile.remote if name == "jobs" else profile.executor == "slurm"):
                 cause = "This is for a run on a SLURM cluster."

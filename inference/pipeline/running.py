@@ -11,7 +11,7 @@ from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped, launch
 from inference.pipeline.folder import Folder
 from inference.pipeline.logs import redact_logs, remove_logs
-from inference.pipeline.profiles import Profile, Queue
+from inference.pipeline.profiles import Queue, SnakemakeProfile
 from inference.pipeline.software import default_device
 from inference.store import Run
 
@@ -72,7 +72,7 @@ class Session:
             raise InvalidStudy(
                 Problem(f"`{settings.device}` is no device.", "Choose `cpu` or `gpu`.", "--device")
             )
-        profile = Profile.load(settings.profile)
+        profile = SnakemakeProfile.load(settings.profile)
         given, remote = profile.settings, profile.remote
         local_cores = given["cores"] if isinstance(given.get("cores"), int) else launch.available_cores()
         workers = settings.cores or (None if remote else local_cores)

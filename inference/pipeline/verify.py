@@ -36,12 +36,12 @@ FINDINGS = ("method", "via", "value", "mc_error", "status", "note")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     finding: Literal["identical", "within Monte Carlo error", "different"]
     details: list[str]
 
 
-def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> Verdict:
+def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> Verification:
     """The rerun is made in a temporary folder, and the results stay as they are."""
     folder = _study_results(results)
     record = _read_record(folder / "provenance.json")
@@ -69,12 +69,12 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
             rerun = session.carry_out(session.planners[0])
         causes += _software_changes(record, rerun.provenance)
         if file_digest(rerun.folder / "summary.csv") == file_digest(folder / "summary.csv"):
-            return Verdict("identical", causes)
+            return Verification("identical", causes)
         differences = compare(_read_summary(folder), _read_summary(rerun.folder), may_add_rows)
     if len(differences) > MOST_SHOWN:
         differences[MOST_SHOWN:] = [f"{len(differences) - MOST_SHOWN} more rows differ."]
     causes = causes or ["The study, data and versions are the same: the processor may differ."]
-    return Verdict("different" if differences else "within Monte Carlo error", causes + differences)
+    return Verification("different" if differences else "within Monte Carlo error", causes + differences)
 
 
 def compare(recorded: list[Record], rerun: list[Record], may_add_rows: bool = True) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.records import Status
-from inference.report.outputs import GRAVITY, Line, Output, listed, spelled
+from inference.report.outputs import GRAVITY, Output, ResultLine, listed, spelled
 from inference.report.quantities import number
 
 # An asymptotic answer misleads when it is this far off, by more than the Monte Carlo noise.
@@ -24,7 +24,7 @@ class Notice:
 
 def notices(output: Output, most: int) -> list[Notice]:
     """Each distinct status and note, with where it applies, the gravest first; at most so many a status."""
-    found: dict[Status, dict[str, list[Line]]] = {}
+    found: dict[Status, dict[str, list[ResultLine]]] = {}
     for line in output.lines:
         for status, note in dict.fromkeys((row.status, row.note) for row in line.rows.values()):
             if note or status != "ok":
@@ -40,7 +40,7 @@ def notices(output: Output, most: int) -> list[Notice]:
     return result
 
 
-def where(output: Output, lines: Sequence[Line]) -> str:
+def where(output: Output, lines: Sequence[ResultLine]) -> str:
     if len(lines) == len(output.lines):
         return f"At all {len(output.tasks):,} points: " if output.swept else ""
     subjects = listed(list(dict.fromkeys(line.of for line in lines if line.of)))
@@ -89,7 +89,7 @@ def misleading(output: Output) -> str:
     return f"The asymptotic approximation would have misled{place}: it gives {text}.{others}"
 
 
-def _wrong_p(line: Line, alpha: float | None) -> str:
+def _wrong_p(line: ResultLine, alpha: float | None) -> str:
     p, approximate = line.value("p"), line.value("p_asymptotic")
     if p is None or approximate is None or abs(p - approximate) <= NOISE * line.mc_error("p"):
         return ""
@@ -103,7 +103,7 @@ def _wrong_p(line: Line, alpha: float | None) -> str:
     return f"p = {number(line, 'p_asymptotic')} instead of {number(line, 'p')}{verdict}"
 
 
-def _wrong_ends(line: Line) -> str:
+def _wrong_ends(line: ResultLine) -> str:
     ends = {end: value for end in ("lower", "upper") if (value := line.value(end)) is not None}
     finite = [value for value in ends.values() if math.isfinite(value)]
     width = abs(finite[0] - sum(finite[1:])) if finite else 0.0

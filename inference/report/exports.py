@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from inference.report import attention
 from inference.report.outputs import Output, printable
 from inference.report.rounding import EXPONENT
-from inference.report.tables import MC_NOTE, Column, Table, tabulate
+from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 
 MOST_ROWS = 40
 MOST_NOTES = 5
@@ -66,7 +66,7 @@ def markdown(title: str, outputs: Sequence[Output]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _remarks(table: Table) -> list[str]:
+def _remarks(table: ShownTable) -> list[str]:
     return [text for text in (MC_NOTE * table.has_mc_errors, table.remark) if text]
 
 
@@ -76,7 +76,9 @@ def _notes(output: Output) -> Iterator[str]:
         yield f"{label.capitalize()}: {notice.text}"
 
 
-def _cells(table: Table, text: Callable[[str], str], number: Callable[[str], str]) -> list[tuple[str, ...]]:
+def _cells(
+    table: ShownTable, text: Callable[[str], str], number: Callable[[str], str]
+) -> list[tuple[str, ...]]:
     def cells(column: Column) -> list[str]:
         return [text(column.heading), *map(number if column.numeric else text, column.cells)]
 

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from inference.report.mathml import equation
 from inference.report.outputs import listed, shorten, shown, spelled
-from inference.report.tables import Column, Table
+from inference.report.tables import Column, ShownTable
 
 MOST_LINES = 60
 MOST_VALUES = 8
@@ -25,7 +25,7 @@ class Equations:
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class ShownHypothesis:
     name: str
     changes: str
     equations: list[tuple[str, Equations]]
@@ -37,7 +37,7 @@ def equations(formulas: Record, relation: str) -> Equations:
     return Equations(lines, len(formulas) - len(lines))
 
 
-def hypotheses(study: Record) -> Iterator[Hypothesis]:
+def hypotheses(study: Record) -> Iterator[ShownHypothesis]:
     for name, changes in islice(study.get("hypotheses", {}).items(), MOST_LINES):
         words = [spelled(changes.get("fix", {}))]
         words += [
@@ -56,10 +56,10 @@ def hypotheses(study: Record) -> Iterator[Hypothesis]:
             if kept := {of: formula for of, formula in formulas.items() if formula != "remove"}:
                 parts.append((title, equations(kept, relation)))
         text = shorten("; ".join(filter(None, words)), 400)
-        yield Hypothesis(name, text or ("" if parts else "the study as it stands"), parts)
+        yield ShownHypothesis(name, text or ("" if parts else "the study as it stands"), parts)
 
 
-def parameters(study: Record) -> Table:
+def parameters(study: Record) -> ShownTable:
     rows = [
         (
             name,
@@ -91,7 +91,7 @@ def _values_allowed(keys: Record, latent: bool) -> str:
     return "; ".join(filter(None, parts))
 
 
-def data(study: Record) -> Table:
+def data(study: Record) -> ShownTable:
     rows = []
     for name, about in study.get("data", {}).items():
         observed = {name, name.rpartition(".")[2]} & set(study.get("model", {}))
@@ -123,7 +123,7 @@ def _file(record: Record) -> str:
     return PurePath(record["path"]).name or str(record["name"])
 
 
-def provenance(record: Record) -> Table:
+def provenance(record: Record) -> ShownTable:
     timings = record.get("timings", {})
     seconds = timings.get("output_seconds", {})
     rows = [
@@ -140,6 +140,6 @@ def provenance(record: Record) -> Table:
     return _table(("item", "value"), [(item, str(value)) for item, value in rows if value not in (None, "")])
 
 
-def _table(headings: tuple[str, ...], rows: list[Any]) -> Table:
+def _table(headings: tuple[str, ...], rows: list[Any]) -> ShownTable:
     columns = [Column(heading, [row[i] for row in rows[:MOST_LINES]]) for i, heading in enumerate(headings)]
-    return Table([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_LINES, 0))
+    return ShownTable([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_LINES, 0))

@@ -20,7 +20,7 @@ Panels = Mapping[int, tuple[Panel, list[Layer], dict[str, list[str]]]]
 
 
 @dataclass(frozen=True)
-class Grid:
+class PanelGrid:
     width: float
     height: float
     # The size of every panel.
@@ -40,7 +40,7 @@ def fitted(text: str, side: float) -> str:
     return "\n".join(textwrap.wrap(printable(text), characters, max_lines=2, placeholder="…"))
 
 
-def lay_out(panels: Panels, columns: int) -> Grid:
+def lay_out(panels: Panels, columns: int) -> PanelGrid:
     rows = max(panels, default=0) // columns + 1
     left, right, below, above = [0.0] * columns, [0.15] * columns, [0.0] * rows, [0.2] * rows
     for place, (panel, layers, ticks) in panels.items():
@@ -57,7 +57,7 @@ def lay_out(panels: Panels, columns: int) -> Grid:
         slant = 0.7 * tick_length(ticks["x"]) * is_slanted(ticks["x"], across)
         below[row] = max(below[row], 0.36 + slant + LINE * len(fitted(panel.x_label, across).splitlines()))
         above[row] = max(above[row], 0.12 + LINE * len(fitted(panel.title, across).splitlines()))
-    return Grid(
+    return PanelGrid(
         width=max(WIDTH, sum(left) + sum(right) + columns * across),
         height=sum(below) + sum(above) + rows * up,
         across=across,

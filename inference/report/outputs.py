@@ -16,7 +16,7 @@ NUMERIC_OPTIONS = ("h0", "h1", "alpha", "threshold", "solve")
 
 
 @dataclass(frozen=True)
-class Line:
+class ResultLine:
     """The quantities that share a sweep point, a subject and every setting."""
 
     task: Task
@@ -50,7 +50,7 @@ class Line:
         return {**self.task.point, **under, **{f"true {name}": value for name, value in self.truth.items()}}
 
 
-Lines = Sequence[Line]
+Lines = Sequence[ResultLine]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Output:
     name: str
     kind: str
     tasks: Sequence[Task]
-    lines: Sequence[Line]
+    lines: Sequence[ResultLine]
     study: Mapping[str, Any]
     wording: Wording
 
@@ -129,12 +129,12 @@ def gather(run: Run, wording_of: WordingOf) -> list[Output]:
     return outputs
 
 
-def _lines(task: Task, rows: Sequence[Row]) -> list[Line]:
-    lines: dict[tuple[Any, ...], Line] = {}
+def _lines(task: Task, rows: Sequence[Row]) -> list[ResultLine]:
+    lines: dict[tuple[Any, ...], ResultLine] = {}
     for row in rows:
         key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece)
         if key not in lines:
-            lines[key] = Line(task, row.under, row.truth, row.of, row.level, row.piece)
+            lines[key] = ResultLine(task, row.under, row.truth, row.of, row.level, row.piece)
         # The asymptotic answer is only a comparison: that it is empty says nothing of the interval.
         beside = row.quantity.endswith("_asymptotic") and row.status == "empty"
         lines[key].rows[row.quantity] = replace(row, status="ok", note="") if beside else row

@@ -13,7 +13,7 @@ from inference.report import attention, exports, inputs, pictures, rounding
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
-from inference.report.tables import MC_NOTE, Table, tabulate
+from inference.report.tables import MC_NOTE, ShownTable, tabulate
 from inference.store import Run, Task, file_name
 
 MOST_ROWS = 40
@@ -24,7 +24,7 @@ SWEEP_PANELS = 12
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """All that the page says of one output."""
 
     output: Output
@@ -33,7 +33,7 @@ class Section:
     misleading: str
     concerns: list[str]
     procedure: str
-    tables: list[Table]
+    tables: list[ShownTable]
     failures: list[tuple[str, str, str]]
     pictures: list[pictures.Picture]
 
@@ -80,12 +80,12 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
-def _section(run: Run, output: Output, into: Path) -> Section:
+def _section(run: Run, output: Output, into: Path) -> PageSection:
     # A task that failed may not say what was done.
     task = next((line.task for line in output.lines if line.status != "failed"), output.tasks[0])
     result = run.result(task)
     folder = file_name(output.name)
-    return Section(
+    return PageSection(
         output,
         answers(output),
         attention.notices(output, MOST_NOTES),

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from inference.report import rounding
-from inference.report.outputs import Line, Lines, Output, is_number, listed, shown
+from inference.report.outputs import Lines, Output, ResultLine, is_number, listed, shown
 from inference.report.rounding import percent, typeset
 
 
-def having(lines: Lines, quantity: str) -> list[tuple[Line, float]]:
+def having(lines: Lines, quantity: str) -> list[tuple[ResultLine, float]]:
     return [(line, value) for line in lines if (value := line.value(quantity)) is not None]
 
 
@@ -16,7 +16,7 @@ def named(output: Output, of: str) -> str:
     return of if output.label(of) == of else f"{output.label(of)} ({of})"
 
 
-def unit_of(output: Output, line: Line) -> str:
+def unit_of(output: Output, line: ResultLine) -> str:
     return f" {output.unit(line.of)}" if output.unit(line.of) else ""
 
 
@@ -26,7 +26,7 @@ def equalities(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {text}" for name, text in texts.items())
 
 
-def at_truth(line: Line, among: Lines = ()) -> str:
+def at_truth(line: ResultLine, among: Lines = ()) -> str:
     """The true values, less those that all the lines share."""
     varied = {k: v for k, v in line.truth.items() if any(other.truth.get(k) != v for other in among)}
     truth = varied or line.truth
@@ -34,12 +34,12 @@ def at_truth(line: Line, among: Lines = ()) -> str:
     return f" when {listed(parts)}" if parts else ""
 
 
-def flag(line: Line, quantity: str) -> str:
+def flag(line: ResultLine, quantity: str) -> str:
     status = line.rows[quantity].status
     return "" if status == "ok" else f" ({status.replace('_', ' ')})"
 
 
-def share(line: Line, quantity: str) -> str:
+def share(line: ResultLine, quantity: str) -> str:
     """A percentage, rounded to its Monte Carlo error."""
     value, mc_error = line.value(quantity) or 0.0, line.mc_error(quantity)
     if not mc_error or not value:

@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 
 from inference.report import rounding
-from inference.report.outputs import Line
+from inference.report.outputs import ResultLine
 from inference.report.rounding import is_scale, last_place
 
 HEADINGS = {
@@ -62,7 +62,7 @@ def heading(quantity: str) -> str:
     return HEADINGS.get(quantity, quantity.replace("_", " "))
 
 
-def rounded(line: Line, quantity: str) -> tuple[str, str]:
+def rounded(line: ResultLine, quantity: str) -> tuple[str, str]:
     """The value, and its Monte Carlo error where that reaches the digits shown."""
     value = line.value(quantity)
     if value is None:
@@ -86,7 +86,7 @@ def rounded(line: Line, quantity: str) -> tuple[str, str]:
     return rounding.brief(value) if place is None else rounding.at_place(value, place), ""
 
 
-def _place(line: Line, quantity: str, value: float) -> int | None:
+def _place(line: ResultLine, quantity: str, value: float) -> int | None:
     """The power of ten of the last digit worth showing. None where nothing sets a scale."""
     if quantity == "correlation":
         return rounding.share_place(max(abs(value), 0.5)) if abs(value) < 1 else -3
@@ -105,11 +105,11 @@ def _place(line: Line, quantity: str, value: float) -> int | None:
     return last_place(value, 4 if quantity in ("statistic", *ENDS) else 3)
 
 
-def _width(line: Line) -> float:
+def _width(line: ResultLine) -> float:
     lower, upper = line.value("lower"), line.value("upper")
     return math.inf if lower is None or upper is None else upper - lower
 
 
-def number(line: Line, quantity: str) -> str:
+def number(line: ResultLine, quantity: str) -> str:
     """For a sentence."""
     return rounding.typeset(rounded(line, quantity)[0])

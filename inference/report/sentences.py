@@ -2,7 +2,7 @@
 
 from inference.report import rounding
 from inference.report.attention import failures
-from inference.report.outputs import Line, Lines, Output, listed
+from inference.report.outputs import Lines, Output, ResultLine, listed
 from inference.report.phrases import equalities
 from inference.report.quantities import ENDS, IN_UNITS, heading, number
 
@@ -13,7 +13,7 @@ MOST_RANGES = 4
 
 def answers(output: Output) -> list[str]:
     """A paragraph for each sweep point and hypothesis or, where those are many, one for them all."""
-    cases: dict[tuple[int, str], list[Line]] = {}
+    cases: dict[tuple[int, str], list[ResultLine]] = {}
     for line in output.lines:
         cases.setdefault((id(line.task), line.under), []).append(line)
     if len(cases) > MOST_CASES and output.swept:
@@ -49,7 +49,7 @@ def overview(output: Output) -> str:
         sentences.append(
             f"The null hypothesis is rejected in {int(sum(verdicts)):,} of {len(verdicts):,} tests."
         )
-    series: dict[tuple[str, str, float | None], list[tuple[float, Line]]] = {}
+    series: dict[tuple[str, str, float | None], list[tuple[float, ResultLine]]] = {}
     for line in output.lines:
         for quantity in output.wording.headlines:
             if (value := line.value(quantity)) is not None:

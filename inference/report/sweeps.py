@@ -9,7 +9,7 @@ import numpy as np
 
 from inference.records import Figure, Layer, Panel
 from inference.report import rounding
-from inference.report.outputs import Line, Output, listed, shown, spelled
+from inference.report.outputs import Output, ResultLine, listed, shown, spelled
 from inference.report.quantities import IN_UNITS, heading
 from inference.store import Task
 
@@ -22,7 +22,7 @@ BARS = {"estimate": "one standard error", "mean": "the central 90% of the poster
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweptAxis:
     """One setting that varies, and where each of its values is drawn."""
 
     name: str
@@ -30,7 +30,7 @@ class Axis:
     numeric: bool
     log: bool
 
-    def place(self, line: Line) -> Any:
+    def place(self, line: ResultLine) -> Any:
         return self.places[repr(_settings(line).get(self.name, ""))]
 
 
@@ -39,7 +39,7 @@ def sweep_figures(output: Output) -> list[Figure]:
         return []
     # The two ends of an interval are drawn together, under the name of the upper one.
     has_ends = "upper" in output.wording.headlines
-    subjects: dict[tuple[str, str], list[Line]] = {}
+    subjects: dict[tuple[str, str], list[ResultLine]] = {}
     for line in output.lines:
         present = [quantity for quantity in output.wording.headlines if line.value(quantity) is not None]
         for quantity in present[:1] if has_ends else present:
@@ -72,18 +72,18 @@ def sweep_figures(output: Output) -> list[Figure]:
     return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns)]
 
 
-def _gaps(output: Output, lines: Sequence[Line]) -> list[Task]:
+def _gaps(output: Output, lines: Sequence[ResultLine]) -> list[Task]:
     answered = {id(line.task) for line in lines}
     return [task for task in output.tasks if id(task) not in answered]
 
 
-def _settings(line: Line) -> dict[str, Any]:
+def _settings(line: ResultLine) -> dict[str, Any]:
     level = {"level": rounding.level(line.level)} if line.level else {}
     swept_level = f"outputs.{line.task.output}.level" in line.task.point
     return {**line.settings, **({} if swept_level else level), "piece": line.piece or 1}
 
 
-def _axes(lines: Sequence[Line]) -> list[Axis]:
+def _axes(lines: Sequence[ResultLine]) -> list[SweptAxis]:
     """The settings that vary: swept ones first, numbers before text, and then the longest first."""
     found: dict[str, dict[str, Any]] = {}
     settings = list(map(_settings, lines))
@@ -93,18 +93,20 @@ def _axes(lines: Sequence[Line]) -> list[Axis]:
     return sorted(axes, key=lambda a: (a.name not in lines[0].task.point, not a.numeric, -len(a.places)))
 
 
-def _axis(name: str, values: dict[str, Any]) -> Axis:
+def _axis(name: str, values: dict[str, Any]) -> SweptAxis:
     if not all(type(value) in (int, float) and math.isfinite(value) for value in values.values()):
         labels = {key: shown(value) if value != "" else "full" for key, value in values.items()}
         if len(set(labels.values())) < len(labels):
             labels = {key: f"{number}: {label}" for number, (key, label) in enumerate(labels.items(), 1)}
-        return Axis(name, labels, False, False)
+        return SweptAxis(name, labels, False, False)
     low, middle, high = np.quantile(list(values.values()), [0, 0.5, 1])
     geometric = low > 0 and high > 30 * low and middle < 0.25 * high
-    return Axis(name, {key: float(value) for key, value in values.items()}, True, bool(geometric))
+    return SweptAxis(name, {key: float(value) for key, value in values.items()}, True, bool(geometric))
 
 
-def _panels(output: Output, quantity: str, lines: Sequence[Line], gaps: Sequence[Task]) -> Iterator[Panel]:
+def _panels(
+    output: Output, quantity: str, lines: Sequence[ResultLine], gaps: Sequence[Task]
+) -> Iterator[Panel]:
     # A point with no answer gets an empty line in each series, so that no curve is drawn through it.
     series = {(line.under, repr(line.truth), line.level): line for line in lines}
     examples = list(series.values()) if len(series) <= MOST_CURVES else []
@@ -153,8 +155,8 @@ def _spans_decades(values: Iterable[float | None]) -> bool:
     return bool(positive) and max(positive) > 30 * min(positive)
 
 
-def _grouped(lines: Sequence[Line], axes: Sequence[Axis]) -> dict[str, list[Line]]:
-    groups: dict[tuple[Any, ...], list[Line]] = {}
+def _grouped(lines: Sequence[ResultLine], axes: Sequence[SweptAxis]) -> dict[str, list[ResultLine]]:
+    groups: dict[tuple[Any, ...], list[ResultLine]] = {}
     for line in lines:
         groups.setdefault(tuple(axis.place(line) for axis in axes), []).append(line)
     return {
@@ -162,11 +164,11 @@ def _grouped(lines: Sequence[Line], axes: Sequence[Axis]) -> dict[str, list[Line
     }
 
 
-def _column(lines: Sequence[Line], quantity: str) -> Any:
+def _column(lines: Sequence[ResultLine], quantity: str) -> Any:
     return np.array([line.value(quantity) for line in lines], float)
 
 
-def _points(lines: Sequence[Line], quantity: str, across: Axis) -> Layer:
+def _points(lines: Sequence[ResultLine], quantity: str, across: SweptAxis) -> Layer:
     x, y = [across.place(line) for line in lines], _column(lines, quantity)
     if quantity == "upper":
         lower = _column(lines, "lower")
@@ -182,7 +184,7 @@ def _points(lines: Sequence[Line], quantity: str, across: Axis) -> Layer:
 
 
 def _curve(
-    lines: Sequence[Line], quantity: str, across: Axis, name: str, colour: int, alone: bool
+    lines: Sequence[ResultLine], quantity: str, across: SweptAxis, name: str, colour: int, alone: bool
 ) -> list[Layer]:
     if not across.numeric:
         points = replace(_points(lines, quantity, across), label=name, colour=colour)
@@ -206,7 +208,7 @@ def _curve(
     )
 
 
-def _limit_bands(lines: Sequence[Line], x: Any, name: str, colour: int, alone: bool) -> list[Layer]:
+def _limit_bands(lines: Sequence[ResultLine], x: Any, name: str, colour: int, alone: bool) -> list[Layer]:
     lower, upper, expected = (_column(lines, quantity) for quantity in ("lower", "upper", "expected"))
     if np.isnan(expected).all():
         return [
@@ -239,7 +241,9 @@ def _limit_bands(lines: Sequence[Line], x: Any, name: str, colour: int, alone: b
     ]
 
 
-def _heat_map(lines: Sequence[Line], quantity: str, across: Axis, up: Axis, label: str, log: bool) -> Panel:
+def _heat_map(
+    lines: Sequence[ResultLine], quantity: str, across: SweptAxis, up: SweptAxis, label: str, log: bool
+) -> Panel:
     x, y = (
         {
             place: i

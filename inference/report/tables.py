@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
-from inference.report.outputs import GRAVITY, Line, Output, is_number, shown
+from inference.report.outputs import GRAVITY, Output, ResultLine, is_number, shown
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
@@ -20,7 +20,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class ShownTable:
     # The columns that say what a row is about, and then its numbers and status.
     keys: Sequence[Column]
     values: Sequence[Column]
@@ -39,9 +39,9 @@ class Table:
         return f"{self.left_out:,} more rows are in summary.csv." if self.left_out else ""
 
 
-def tabulate(output: Output, most_rows: int) -> list[Table]:
+def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
     """One table for each set of quantities that are about the same things."""
-    families: dict[tuple[object, ...], tuple[dict[str, None], list[Line]]] = {}
+    families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
     for line in output.lines:
         for quantity in line.rows:
             apart = (
@@ -57,7 +57,7 @@ def tabulate(output: Output, most_rows: int) -> list[Table]:
     return [_table(output, list(names), lines, most_rows) for names, lines in families.values()]
 
 
-def _table(output: Output, names: list[str], lines: list[Line], most_rows: int) -> Table:
+def _table(output: Output, names: list[str], lines: list[ResultLine], most_rows: int) -> ShownTable:
     if names == ["correlation"] and not output.swept:
         lines = sorted(lines, key=lambda line: -abs(line.value("correlation") or 0))
         most_rows = min(most_rows, 10)
@@ -73,10 +73,10 @@ def _table(output: Output, names: list[str], lines: list[Line], most_rows: int) 
         statuses = [lines[0].rows[quantity].status for quantity in names]
     if set(statuses) != {"ok"}:
         values.append(Column("status", [status.replace("_", " ") for status in statuses]))
-    return Table(keys, values, left_out)
+    return ShownTable(keys, values, left_out)
 
 
-def _keys(output: Output, lines: list[Line], with_units: bool) -> list[Column]:
+def _keys(output: Output, lines: list[ResultLine], with_units: bool) -> list[Column]:
     settings = [line.settings for line in lines]
     columns = []
     for name in dict.fromkeys(name for each in settings for name in each):
@@ -91,7 +91,7 @@ def _keys(output: Output, lines: list[Line], with_units: bool) -> list[Column]:
     return [column for column in columns if any(column.cells)]
 
 
-def _cell(line: Line, quantity: str) -> str:
+def _cell(line: ResultLine, quantity: str) -> str:
     if quantity not in line.rows:
         return ""
     value, mc_error = quantities.rounded(line, quantity)

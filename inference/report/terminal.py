@@ -8,7 +8,7 @@ from rich.text import Text
 
 from inference.report import attention
 from inference.report.outputs import Output, WordingOf, gather, printable, shorten
-from inference.report.tables import MC_NOTE, Column, Table, tabulate
+from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 from inference.store import Run
 
 MOST_ROWS = 20
@@ -64,7 +64,7 @@ def _heading(output: Output) -> str:
     return f"{output.name} ({output.how}{points})"
 
 
-def _parts(table: Table, width: int) -> Iterator[list[Column]]:
+def _parts(table: ShownTable, width: int) -> Iterator[list[Column]]:
     """The columns in sets that fit the screen, each led by the keys, so that no number is cut."""
     part: list[Column] = []
     for column in table.values:

@@ -14,7 +14,7 @@ from inference.study.checks.across import check_formulas, check_values
 from inference.study.checks.labels import check_labels
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
-from inference.study.formulas import Formulas, find_formulas
+from inference.study.formulas import ParsedFormulas, find_formulas
 from inference.study.limits import MAX_PROBLEMS
 from inference.study.options import Kinds, Options
 from inference.study.python import NO_PYTHON, load_python
@@ -139,8 +139,8 @@ def some(problems: Iterable[Problem]) -> list[Problem]:
     return list(islice(problems, MAX_PROBLEMS))
 
 
-def find_all(source: Source, kinds: Kinds) -> tuple[Variants, Formulas]:
-    def find() -> tuple[Variants, Formulas]:
+def find_all(source: Source, kinds: Kinds) -> tuple[Variants, ParsedFormulas]:
+    def find() -> tuple[Variants, ParsedFormulas]:
         variants = find_variants(source, kinds.output_keys.hypotheses)
         return variants, find_formulas(source, variants, kinds.output_keys)
 

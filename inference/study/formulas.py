@@ -66,7 +66,7 @@ class World:
 
 
 @dataclass(frozen=True)
-class Formulas:
+class ParsedFormulas:
     uses: list[Use]
     worlds: dict[str, World]
     # The names that must be data, if they are not parameters.
@@ -89,7 +89,7 @@ class Formulas:
         return any(use.role == "number" and names(use.node) for use in self.uses)
 
 
-def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -> Formulas:
+def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -> ParsedFormulas:
     uses: list[Use] = []
     unreadable: list[KeyPath] = []
 
@@ -137,7 +137,7 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
     }
     observed = [Call("+", (Name(name),)) for world in worlds.values() for name in world.lines["model"]]
     reading = how_read([*(use.node for use in uses), *observed])
-    return Formulas(
+    return ParsedFormulas(
         uses,
         worlds,
         frozenset(wanted | indexed),

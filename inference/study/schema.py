@@ -14,7 +14,7 @@ REMOVE = {"const": "remove"}
 NOTHING = {"type": "null"}
 
 
-class Plain(GenerateJsonSchema):
+class UntitledSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -27,7 +27,7 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
     definitions: dict[str, Any] = {}
 
     def described(model: type[BaseModel]) -> dict[str, Any]:
-        schema = model.model_json_schema(schema_generator=Plain)
+        schema = model.model_json_schema(schema_generator=UntitledSchema)
         definitions.update(schema.pop("$defs", {}))
         return schema
 
@@ -65,7 +65,13 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
     for schema in study["properties"].values():
         schema["anyOf"].append(NOTHING)
     conditions = {"if": {"required": ["extends"]}, "else": complete}
-    return {"$schema": Plain.schema_dialect, **study, "title": "Study", **conditions, "$defs": definitions}
+    return {
+        "$schema": UntitledSchema.schema_dialect,
+        **study,
+        "title": "Study",
+        **conditions,
+        "$defs": definitions,
+    }
 
 
 def by_kind(kinds: dict[str, Any], *keywords: str) -> dict[str, Any]:

@@ -141,7 +141,7 @@ class SweepReader:
         if isinstance(value, dict) and key in self.source.raw and key != "seed":
             raise Slip("A sweep's keys are dotted paths.", f"Write `{key}.{next(iter(value), 'name')}: […]`.")
         if isinstance(value, dict | str):
-            value = fields.grid(value, Context(self.constant))  # type: ignore[arg-type]
+            value = fields.grid(value, NumberContext(self.constant))  # type: ignore[arg-type]
         elif not isinstance(value, list):
             raise Slip(
                 f"This is {fields.shown(value)}, where a grid should be.",
@@ -215,7 +215,7 @@ class SweepReader:
 
 
 @dataclass(frozen=True)
-class Context:
+class NumberContext:
     """What the readers of numbers ask of pydantic."""
 
     context: fields.Constants

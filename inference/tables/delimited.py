@@ -14,7 +14,7 @@ from inference.arrays import Indices
 from inference.errors import InvalidStudy
 from inference.tables.cells import is_commented, is_number
 from inference.tables.grid import Grid, table_of_grid
-from inference.tables.layout import Layout, is_rule
+from inference.tables.layout import TextLayout, is_rule
 from inference.tables.options import ReadOptions
 from inference.tables.refusals import (
     MAX_CELLS,
@@ -40,7 +40,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     return table_of_grid(grid, layout, options, separator.name, separator.character)
 
 
-def _prepare(text: str, options: ReadOptions) -> tuple[bytes, Separator, Layout]:
+def _prepare(text: str, options: ReadOptions) -> tuple[bytes, Separator, TextLayout]:
     """The rows below the header, with one character between their cells."""
     if text.count("\0", 0, 1000) > 2 and "\N{REPLACEMENT CHARACTER}" in text[:1000]:
         raise refusal("The file is not text.", "Give it the extension of its format, such as .xlsx or .gz.")
@@ -78,7 +78,7 @@ class _OddRows:
     """Takes the rows that Arrow finds too short or too long, and mends those that are not in doubt."""
 
     separator: Separator
-    layout: Layout
+    layout: TextLayout
     options: ReadOptions
     width: int
     # By each row's place in the file: its cells, and the line breaks within them.
@@ -133,7 +133,7 @@ class _OddRows:
         )
 
 
-def _parse(body: bytes, separator: Separator, layout: Layout, options: ReadOptions) -> Grid:
+def _parse(body: bytes, separator: Separator, layout: TextLayout, options: ReadOptions) -> Grid:
     width = max(layout.width, len(layout.names))
     check_limit(width, MAX_COLUMNS, "columns")
     if len(body) * width > MAX_CELLS:

@@ -10,7 +10,7 @@ from inference.arrays import Flags, Indices
 from inference.tables.cells import SPREADSHEET_ERRORS, is_number
 from inference.tables.columns import TextColumn
 from inference.tables.frames import Stored, table_of_arrays
-from inference.tables.layout import Layout, is_rule
+from inference.tables.layout import TextLayout, is_rule
 from inference.tables.numbers import MARK_NAMES, Notation, groupings_shown, marks_shown
 from inference.tables.options import ReadOptions
 from inference.tables.refusals import excerpt, refusal
@@ -38,7 +38,9 @@ class Grid:
         return [column[row].strip() for column in self.columns]
 
 
-def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, separator: str = "") -> Table:
+def table_of_grid(
+    grid: Grid, layout: TextLayout, options: ReadOptions, form: str, separator: str = ""
+) -> Table:
     """`form` describes the file, and `separator` is empty for a sheet."""
     comments, empty = _rows_without_data(grid, layout, options, has_comments=bool(separator))
     left_out = {"comments": grid.lines_at(comments), "`skip`": np.array(sorted(options.skip or []))}
@@ -69,7 +71,7 @@ def table_of_grid(grid: Grid, layout: Layout, options: ReadOptions, form: str, s
 
 
 def _rows_without_data(
-    grid: Grid, layout: Layout, options: ReadOptions, has_comments: bool
+    grid: Grid, layout: TextLayout, options: ReadOptions, has_comments: bool
 ) -> tuple[Flags, Flags]:
     """The comments, and the rows that are empty or only a line drawn across the table."""
     comments, empty = np.zeros((2, len(grid.lines)), bool)
@@ -99,7 +101,7 @@ def _empty_rows(grid: Grid) -> Flags:
     return empty
 
 
-def _comment_rows(grid: Grid, layout: Layout, options: ReadOptions, alone: bool) -> Flags:
+def _comment_rows(grid: Grid, layout: TextLayout, options: ReadOptions, alone: bool) -> Flags:
     """`alone` says that the table has no other rows than these."""
     first = grid.columns[0].stripped()
     marked = first.starts_with("#") & ~first.among(SPREADSHEET_ERRORS)
@@ -120,7 +122,7 @@ def _comment_rows(grid: Grid, layout: Layout, options: ReadOptions, alone: bool)
     return marked
 
 
-def _check_named(grid: Grid, layout: Layout) -> None:
+def _check_named(grid: Grid, layout: TextLayout) -> None:
     """Cells past the header's end mean that the names may sit over the wrong columns."""
     for column in grid.columns[len(layout.names) :] if layout.names else []:
         cells = column.stripped()
@@ -136,13 +138,13 @@ def _check_named(grid: Grid, layout: Layout) -> None:
             )
 
 
-def _notation(grid: Grid, layout: Layout, options: ReadOptions, separator: str) -> Notation:
+def _notation(grid: Grid, layout: TextLayout, options: ReadOptions, separator: str) -> Notation:
     cells = (cell for place in layout.numeric[:100] for cell in grid.columns[place].head(200).tolist())
     sample = Texts.of(cells).stripped()
     return Notation(options, marks_shown(sample), groupings_shown(sample), semicolons=separator == ";")
 
 
-def _fields(grid: Grid, layout: Layout, notation: Notation, separator: str) -> list[Field]:
+def _fields(grid: Grid, layout: TextLayout, notation: Notation, separator: str) -> list[Field]:
     places = range(len(grid.columns))
     names = layout.names + [""] * len(places)
     units = layout.units.at(places) if layout.units else [""] * len(places)
@@ -159,7 +161,7 @@ def _fields(grid: Grid, layout: Layout, notation: Notation, separator: str) -> l
     ]
 
 
-def _describe(layout: Layout, notation: Notation) -> list[str]:
+def _describe(layout: TextLayout, notation: Notation) -> list[str]:
     marks = notation.stated_decimal or sorted(notation.marks_seen, reverse=True) or "."
     phrases = ["decimal " + " and ".join(MARK_NAMES[mark] for mark in marks)]
     top = layout.header.line if layout.header else layout.first_line

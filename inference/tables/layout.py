@@ -19,7 +19,7 @@ _RULE = re.compile(r"(?=.*[-=_]{4})[-=+:|_ ]+|:?---:?|```\w*")
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     line: int
     cells: list[str]
     # A quoted cell can hold line breaks.
@@ -36,13 +36,13 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     first_line: int
     # The cells in a usual row, and the columns in which those are numbers.
     width: int
     numeric: list[int]
-    header: Row | None = None
-    units: Row | None = None
+    header: TextRow | None = None
+    units: TextRow | None = None
     names: list[str] = field(default_factory=list)
 
 
@@ -53,7 +53,7 @@ def is_rule(cells: Sequence[str]) -> bool:
     return drawn not in ([], ["---"]) and all(_RULE.fullmatch(cell) for cell in drawn)
 
 
-def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = False) -> Layout:
+def find_layout(rows: Sequence[TextRow], options: ReadOptions, *, spaced: bool = False) -> TextLayout:
     """`spaced` says that spaces part the cells, so that any sentence looks like a row."""
     rows = [row for row in rows if any(row.cells) and not is_rule(row.cells)]
     if not rows:
@@ -61,7 +61,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
     stated = options.header if type(options.header) is int else 0
     data = _without_comments([row for row in rows if row.line > stated] or rows, options)
     width, numeric = _profile(data)
-    layout = Layout(data[0].line, width, numeric)
+    layout = TextLayout(data[0].line, width, numeric)
     if stated:
         header = next((_as_header(row, layout, spaced) for row in rows if row.line == stated), None)
         if header is None:
@@ -77,7 +77,7 @@ def find_layout(rows: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
     return _renamed(layout, data, options.header) if isinstance(options.header, list) else layout
 
 
-def _without_comments(rows: list[Row], options: ReadOptions) -> list[Row]:
+def _without_comments(rows: list[TextRow], options: ReadOptions) -> list[TextRow]:
     plain = [row for row in rows if not is_commented(row.cells[0])]
     if options.comments is False:
         return rows
@@ -87,7 +87,7 @@ def _without_comments(rows: list[Row], options: ReadOptions) -> list[Row]:
     return [row for row in rows if not re.match(r"#(\s|#|$)", row.cells[0])] or rows
 
 
-def _profile(rows: list[Row]) -> tuple[int, list[int]]:
+def _profile(rows: list[TextRow]) -> tuple[int, list[int]]:
     with_numbers = [row for row in rows if any(map(is_number, row.cells))] or rows
     last = with_numbers[(len(with_numbers) - 1) // 2 :][-40:]
     widths, overall = (Counter(len(row.cells) for row in some) for some in (last, rows))
@@ -101,8 +101,8 @@ def _profile(rows: list[Row]) -> tuple[int, list[int]]:
 
 
 def _find_header(
-    rows: list[Row], data: list[Row], layout: Layout, spaced: bool, options: ReadOptions
-) -> Row | None:
+    rows: list[TextRow], data: list[TextRow], layout: TextLayout, spaced: bool, options: ReadOptions
+) -> TextRow | None:
     if not layout.numeric:
         full = [row for row in data if len(row.cells) >= layout.width]
         return _as_header(max(full[:20], key=lambda row: row.extent), layout, spaced)
@@ -127,19 +127,19 @@ def _find_header(
     return short[-1] if short and (not spaced or short[-1].quoted) else None
 
 
-def _heads_row_numbers(row: Row, data: list[Row], layout: Layout) -> bool:
+def _heads_row_numbers(row: TextRow, data: list[TextRow], layout: TextLayout) -> bool:
     """R and pandas give the row numbers no name."""
     names = row.cells[1:] if not row.cells[0] else row.cells if row.quoted else []
     return 0 < len(names) == layout.width - 1 and all(map(is_word, names)) and not _recurs(row, data)
 
 
-def _recurs(row: Row, data: list[Row]) -> bool:
+def _recurs(row: TextRow, data: list[TextRow]) -> bool:
     """Whether one of its words stands in the same column further down, as labels do and names do not."""
     pairs = (zip(row.cells, other.cells, strict=False) for other in data if other.line > row.line)
     return any(upper == lower and is_word(upper) for cells in pairs for upper, lower in cells)
 
 
-def _past_metadata(rows: list[Row], layout: Layout) -> list[Row]:
+def _past_metadata(rows: list[TextRow], layout: TextLayout) -> list[TextRow]:
     """Settings such as `Gain,2.5` can pass for data, but a gap and a new header end them."""
     for place, row in enumerate(rows[:-1]):
         if is_number(row.cells[0]) or (row.extent > 2 and _is_data(row, layout)):
@@ -151,19 +151,19 @@ def _past_metadata(rows: list[Row], layout: Layout) -> list[Row]:
     return rows
 
 
-def _is_data(row: Row, layout: Layout) -> bool:
+def _is_data(row: TextRow, layout: TextLayout) -> bool:
     cells = row.at(layout.numeric)
     filled = 2 * sum(map(bool, cells)) > len(cells) and len(row.cells) > layout.numeric[-1]
     return filled and any(map(is_number, cells)) and not any(map(is_word, cells))
 
 
-def _is_title(row: Row, data: list[Row], layout: Layout) -> bool:
+def _is_title(row: TextRow, data: list[TextRow], layout: TextLayout) -> bool:
     in_numbers = len(row.cells) == layout.width and any(map(is_number, row.at(layout.numeric)))
     lacks_numbers = len(row.cells) == layout.width and all(map(is_missing, row.at(layout.numeric)))
     return any(map(is_word, row.cells)) and not in_numbers and not (lacks_numbers and _recurs(row, data))
 
 
-def _could_head(row: Row, layout: Layout, spaced: bool) -> bool:
+def _could_head(row: TextRow, layout: TextLayout, spaced: bool) -> bool:
     cells = row.at(layout.numeric)
     wide_enough = len(row.cells) == layout.width if spaced else len(row.cells) > layout.numeric[-1]
     # An index column often has no name.
@@ -171,7 +171,7 @@ def _could_head(row: Row, layout: Layout, spaced: bool) -> bool:
     return wide_enough and filled and any(map(is_word, cells))
 
 
-def _are_names(upper: Row, lower: Row) -> bool:
+def _are_names(upper: TextRow, lower: TextRow) -> bool:
     """Names such as `m` and `s` look like units, so the row above must pass for their header."""
     names = [cell for cell in upper.cells if cell]
     if len(names) == 1 and len(names[0].split()) > 2:
@@ -181,7 +181,7 @@ def _are_names(upper: Row, lower: Row) -> bool:
     )
 
 
-def _is_units(row: Row, layout: Layout) -> bool:
+def _is_units(row: TextRow, layout: TextLayout) -> bool:
     filled = [cell for cell in row.cells if not is_missing(cell) and cell != "1"]
     if not all(is_word(cell) or (is_unit(cell) and not re.fullmatch(r"[\d\W]+", cell)) for cell in filled):
         return False
@@ -196,7 +196,7 @@ def _is_units(row: Row, layout: Layout) -> bool:
     return bool(units) and 2 * sum(map(is_unit, filled)) > len(filled)
 
 
-def _as_header(row: Row, layout: Layout, spaced: bool) -> Row:
+def _as_header(row: TextRow, layout: TextLayout, spaced: bool) -> TextRow:
     """The row without its comment sign, and with `x (m)` as one cell again."""
     first = re.sub(r"^(#+|//|%+(?=\s|$))\s*" if spaced else r"^(#+|//)\s*(?=[^#])", "", row.cells[0])
     cells = [first, *row.cells[1:]]
@@ -207,7 +207,7 @@ def _as_header(row: Row, layout: Layout, spaced: bool) -> Row:
     return replace(row, cells=cells)
 
 
-def _below(header: Row, rows: list[Row], layout: Layout, spaced: bool) -> Layout:
+def _below(header: TextRow, rows: list[TextRow], layout: TextLayout, spaced: bool) -> TextLayout:
     below = [row for row in rows if row.line > header.last_line]
     names, units = header.cells, None
     if below and _is_units(second := _as_header(below[0], layout, spaced), layout):
@@ -220,7 +220,7 @@ def _below(header: Row, rows: list[Row], layout: Layout, spaced: bool) -> Layout
     )
 
 
-def _renamed(layout: Layout, data: list[Row], names: list[str]) -> Layout:
+def _renamed(layout: TextLayout, data: list[TextRow], names: list[str]) -> TextLayout:
     extent = max((row.extent for row in data if len(row.cells) == layout.width), default=layout.width)
     if not extent <= len(names) <= layout.width:
         raise refusal(f"`header` lists {len(names)} names, but the rows have {extent} cells.", "Name each.")

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from inference.tables.converted import LabelTexts, NumberTexts
 from inference.tables.grid import Grid
-from inference.tables.layout import SAMPLE_ROWS, Layout
+from inference.tables.layout import SAMPLE_ROWS, TextLayout
 from inference.tables.options import ReadOptions
 from inference.tables.refusals import MAX_BYTES, MAX_CELLS, check_limit, refusal
 from inference.tables.separators import Separator, settle
@@ -28,7 +28,7 @@ _CODED = pa.dictionary(pa.int32(), pa.string())
 _NAN = Texts.of(["nan"]).cells.cast(pa.float64())[0]
 
 
-def read_regular(path: Path, options: ReadOptions) -> tuple[Grid, Separator, Layout] | None:
+def read_regular(path: Path, options: ReadOptions) -> tuple[Grid, Separator, TextLayout] | None:
     """The cells, or None for a file that must be read row by row."""
     if path.suffix.lower() == ".gz" or options.encoding or options.skip:
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise, takewhile
 
 from inference.tables.cells import is_commented, is_number
-from inference.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from inference.tables.layout import SAMPLE_ROWS, TextLayout, TextRow, find_layout
 from inference.tables.options import ReadOptions
 from inference.tables.refusals import MAX_COLUMNS, MAX_LINE_BYTES, check_limit, refusal
 
@@ -69,7 +69,7 @@ def lines_of(text: str) -> Iterator[str]:
         start = end
 
 
-def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
+def settle(text: str, options: ReadOptions) -> tuple[Separator, TextLayout]:
     lines = _first_lines(text, options)
     if announced := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE):
         lines[0] = ""
@@ -88,7 +88,7 @@ def settle(text: str, options: ReadOptions) -> tuple[Separator, Layout]:
             *_fixed_widths(lines),
             NONE,
         ]
-    readings: list[tuple[float, Separator, list[Row]]] = []
+    readings: list[tuple[float, Separator, list[TextRow]]] = []
     for separator in candidates:
         rows = _rows(lines, separator)
         if any(any(row.cells) for row in rows) or (separator is candidates[-1] and not readings):
@@ -138,7 +138,7 @@ def _first_lines(text: str, options: ReadOptions) -> list[str]:
     return lines or [""]
 
 
-def _rows(lines: list[str], separator: Separator) -> list[Row]:
+def _rows(lines: list[str], separator: Separator) -> list[TextRow]:
     # A quote in a comment opens no cell.
     delimited = (line.replace('"', "") if re.match("# ", line) else line for line in lines)
     reader = csv.reader(
@@ -150,7 +150,7 @@ def _rows(lines: list[str], separator: Separator) -> list[Row]:
     try:
         for cells in reader:
             quoted = lines[line - 1].startswith('"')
-            rows.append(Row(line, [cell.strip() for cell in cells], reader.line_num, quoted))
+            rows.append(TextRow(line, [cell.strip() for cell in cells], reader.line_num, quoted))
             line = reader.line_num + 1
     except csv.Error:
         pass  # A cell too long for this reader: the rows before it must do.
@@ -158,7 +158,7 @@ def _rows(lines: list[str], separator: Separator) -> list[Row]:
     return rows
 
 
-def _score(rows: list[Row], layout: Layout, separator: Separator) -> float:
+def _score(rows: list[TextRow], layout: TextLayout, separator: Separator) -> float:
     """Rows of one width, numbers, cells with no sign of another separator, and a header that fits them."""
     body = [row for row in rows if row.line >= layout.first_line and any(row.cells)]
     body = ([row for row in body if not is_commented(row.cells[0])] or body)[:50]
@@ -171,7 +171,7 @@ def _score(rows: list[Row], layout: Layout, separator: Separator) -> float:
         several_numbers = " " in cell and all(map(is_number, cell.split()))
         return not (several_numbers or cell.endswith(tuple(order)) or any(mark in cell for mark in stronger))
 
-    def wholeness(row: Row) -> float:
+    def wholeness(row: TextRow) -> float:
         return sum(map(is_whole, row.cells[:50])) / len(row.cells[:50])
 
     score = sum((len(row.cells) == layout.width) + wholeness(row) for row in body) / max(len(body), 1)
@@ -185,5 +185,5 @@ def _score(rows: list[Row], layout: Layout, separator: Separator) -> float:
     return score + 0.5 * bool(layout.numeric) - 0.1 * len(lost) / len(rows)
 
 
-def _first_cell(rows: list[Row], line: int) -> str:
+def _first_cell(rows: list[TextRow], line: int) -> str:
     return next(row.cells[0] for row in rows if row.line == line)

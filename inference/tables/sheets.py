@@ -14,7 +14,7 @@ from inference.arrays import Floats
 from inference.tables.cells import is_number, spell
 from inference.tables.columns import Column, TextColumn
 from inference.tables.grid import Grid, table_of_grid
-from inference.tables.layout import SAMPLE_ROWS, Row, find_layout
+from inference.tables.layout import SAMPLE_ROWS, TextRow, find_layout
 from inference.tables.options import ReadOptions
 from inference.tables.refusals import MAX_OBJECT_BYTES, choose_part, excerpt, refusal
 from inference.tables.source import check_archive
@@ -46,7 +46,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Table:
     places = [place for place, column in enumerate(zip(*cells, strict=True)) if any(column)]
     filled = [line for line, row in enumerate(cells, 1) if any(row)]
     first = filled[: SAMPLE_ROWS + (options.header if type(options.header) is int else 0)]
-    sample = [Row(line, [cells[line - 1][place].strip() for place in places], line) for line in first]
+    sample = [TextRow(line, [cells[line - 1][place].strip() for place in places], line) for line in first]
     layout = find_layout(sample, options.model_copy(update={"comments": False}))
     spread = _fill_merged(sheet, layout.first_line - 1, workbook)
     body = cells[layout.first_line - 1 :]

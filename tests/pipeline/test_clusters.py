@@ -14,7 +14,7 @@ import pytest
 
 from inference.errors import InvalidStudy
 from inference.pipeline.job import run_job
-from inference.pipeline.profiles import Profile
+from inference.pipeline.profiles import SnakemakeProfile
 from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner
 from inference.pipeline.snakefile import Workload
 from inference.pipeline.worker import Worker
@@ -209,7 +209,7 @@ def test_a_profile_here_is_named_by_its_path(bench, monkeypatch):
     for folder, cores in (("mine", 1), ("fast", 2), ("config/snakemake/mine", 3)):
         (bench.folder / folder).mkdir(parents=True)
         (bench.folder / folder / "config.yaml").write_text(f"cores: {cores}")
-    found = [Profile.load(name).settings["cores"] for name in ("./mine", "fast/", "mine")]
+    found = [SnakemakeProfile.load(name).settings["cores"] for name in ("./mine", "fast/", "mine")]
     assert found == [1, 2, 3]
     with pytest.raises(InvalidStudy, match=r"write `\./fast`"):
-        Profile.load("fast")
+        SnakemakeProfile.load("fast")

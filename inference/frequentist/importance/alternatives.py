@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from inference.arrays import Floats, Indices
 from inference.fit.local.fitter import Fitter, Space
 from inference.frequentist.importance.cross_entropy import cross_entropy_proposal, is_thin
-from inference.frequentist.importance.mixture import NULL_SHARE, Mixture
+from inference.frequentist.importance.mixture import NULL_SHARE, ProposalMixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
 from inference.model.simulate import rows_of
@@ -37,21 +37,21 @@ class Alternatives:
 
     def mixture(
         self, statistic: Statistic, theta: Floats, level: float, rng: np.random.Generator
-    ) -> Mixture | None:
+    ) -> ProposalMixture | None:
         """Parts that each give statistics around `level`; None if none are found that cover the tail."""
         spaces = self.null, self.wider
         search = TailProposalSearch(self.fitter, *spaces, self.positions, statistic, theta, level, rng)
         if (parts := search.parts()) is None:
             return None
         shares = np.r_[NULL_SHARE, np.full(parts.shape[1], (1 - NULL_SHARE) / parts.shape[1])]
-        mixture = Mixture(self.fitter.likelihood, np.hstack([theta[:, None], parts]), shares)
+        mixture = ProposalMixture(self.fitter.likelihood, np.hstack([theta[:, None], parts]), shares)
         found = adapted(mixture, search) if search.is_small else mixture
         if found is None or not (found.has_gaps or is_thin(found.thetas[:, -FITS_PER_ROUND:], search)):
             return found
         return (search.is_small and cross_entropy_proposal(search)) or replace(found, has_gaps=True)
 
 
-def adapted(first: Mixture, search: TailProposalSearch) -> Mixture | None:
+def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
     mixture, rng, found = first, search.rng, []
     count = int(np.clip(1e8 / search.cost, 128, 1024))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from inference.arrays import Floats
-from inference.frequentist.importance.mixture import NULL_SHARE, Mixture
+from inference.frequentist.importance.mixture import NULL_SHARE, ProposalMixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import less_ties
 from inference.likelihood.values import log_kernel_table
@@ -38,10 +38,10 @@ def is_thin(parts: Floats, search: TailProposalSearch) -> bool:
     return bool((np.median(widths[:, 1:], axis=1) < THIN * widths[:, 0]).any())
 
 
-def cross_entropy_proposal(search: TailProposalSearch) -> Mixture | None:
+def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None:
     """None if no affordable number of parts leaves the tail without gaps."""
     null, target = search.theta[:, None], float(less_ties(search.level, search.statistic))
-    mixture, size, spent = Mixture(search.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
+    mixture, size, spent = ProposalMixture(search.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
     for _ in range(MOST_LEVELS):
         spent += TOYS_PER_PART * size * (search.cost + mixture.cost(search.null_toy))
         if size > MOST_PARTS or spent > WORK:
@@ -55,7 +55,7 @@ def cross_entropy_proposal(search: TailProposalSearch) -> Mixture | None:
         fits = search.fitter.fit(toys, nearest, search.wider)
         thetas = np.hstack([null, search.allowed(np.where(fits.converged, fits.theta, nearest))])
         shares = np.exp(masses - logsumexp(masses))
-        found = Mixture(
+        found = ProposalMixture(
             mixture.likelihood, thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2]
         )
         log_tail = logsumexp(masses) + np.log(np.mean(values >= level) / size)
@@ -69,7 +69,7 @@ def cross_entropy_proposal(search: TailProposalSearch) -> Mixture | None:
     return None
 
 
-def in_gaps(mixture: Mixture, toys: Batch, log_tail: float) -> Floats:
+def in_gaps(mixture: ProposalMixture, toys: Batch, log_tail: float) -> Floats:
     """For the toy behind each part: whether the other parts miss it, as in the estimate of Good (1953)."""
     kernels = log_kernel_table(mixture.likelihood, toys, mixture.thetas)
     np.fill_diagonal(kernels[1:], -np.inf)

@@ -24,7 +24,7 @@ GAPS = Verdict(
 
 
 @dataclass(frozen=True)
-class Mixture:
+class ProposalMixture:
     likelihood: Likelihood
     # One column for each part.
     thetas: Floats
@@ -58,9 +58,9 @@ class Mixture:
     def cost(self, batch: Batch) -> float:
         return len(self.shares) * (self.likelihood.work(batch) / max(self.likelihood.size, 1) + 20)
 
-    def widened(self, thetas: Floats, share: float) -> "Mixture":
+    def widened(self, thetas: Floats, share: float) -> "ProposalMixture":
         """With further parts, which divide that share among them. The first part keeps its own."""
         first, rest = self.shares[0], self.shares[1:]
         rest = rest * (1 - first - share) / rest.sum()
         added = np.full(thetas.shape[1], share / thetas.shape[1])
-        return Mixture(self.likelihood, np.hstack([self.thetas, thetas]), np.r_[first, rest, added])
+        return ProposalMixture(self.likelihood, np.hstack([self.thetas, thetas]), np.r_[first, rest, added])

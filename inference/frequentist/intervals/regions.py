@@ -32,7 +32,7 @@ CHI_SQUARE = NormalLaw(2)
 
 
 @dataclass(frozen=True)
-class Outline:
+class RegionOutline:
     contours: Sequence[Floats]
     via: str
     # What set the threshold, for the methods paragraph.
@@ -43,7 +43,7 @@ class Outline:
 
 def outlines_of(
     streams: Streams, best: FitResult, quantities: Sequence[Quantity], levels: Sequence[float], route: Route
-) -> tuple[Plane, list[Outline]]:
+) -> tuple[Plane, list[RegionOutline]]:
     def pivot() -> NormalLaw | None:
         linear = linear_model(best.fitter.likelihood.model)
         is_exact = linear and linear.unlimited() and all(map(linear.is_linear, quantities))
@@ -94,15 +94,15 @@ class ContourTest(HypothesisTest):
         each = enumerate(map(self.streams.within, parts))
         return anchors, [Nulls(self, own, "null", thetas[:, [i]], anchors.T[:, [i]]) for i, own in each]
 
-    def outline(self, route: Route) -> Outline:
+    def outline(self, route: Route) -> RegionOutline:
         return route.choose(self.by_formula, lambda: self.by_sums(route), lambda: self.by_toys(route))
 
-    def by_formula(self, exact: bool) -> Outline | None:
+    def by_formula(self, exact: bool) -> RegionOutline | None:
         how = "its exact threshold for a linear model" if exact else "a chi-square threshold"
         via = "exact" if exact else "asymptotic"
-        return Outline(self.plane.contours(self.threshold), via, how) if self.law else None
+        return RegionOutline(self.plane.contours(self.threshold), via, how) if self.law else None
 
-    def by_sums(self, route: Route) -> Outline | None:
+    def by_sums(self, route: Route) -> RegionOutline | None:
         contours, alpha = self.plane.contours(self.threshold), 1 - self.level
         for count in (ANCHORS, 3 * ANCHORS):
             (anchors, nulls), critical = self.nulls_along(contours, count), np.empty(count)
@@ -112,9 +112,11 @@ class ContourTest(HypothesisTest):
                 critical[i] = found[0].critical_value(alpha).value
             contours = self.plane.contours(self.plane.interpolated(anchors, critical))
         how = f"thresholds found by sums over outcomes at {count} points of the contour"
-        return Outline(contours, "exact", how, self.roughness(anchors, critical), Verdict(note=INTERPOLATED))
+        return RegionOutline(
+            contours, "exact", how, self.roughness(anchors, critical), Verdict(note=INTERPOLATED)
+        )
 
-    def by_toys(self, route: Route) -> Outline:
+    def by_toys(self, route: Route) -> RegionOutline:
         alpha, contours, spent = 1 - self.level, self.plane.contours(self.threshold), 0
         for count in (ANCHORS // 2, ANCHORS):
             anchors, nulls = self.nulls_along(contours, count)
@@ -138,7 +140,7 @@ class ContourTest(HypothesisTest):
         how = f"thresholds calibrated by {spent:,} simulated experiments at {ANCHORS} points of the contour"
         error = math.hypot(noise, self.roughness(anchors, critical))
         verdict += critical_verdict(distributions, alpha)
-        return Outline(contours, distributions[0].via, how, error, verdict)
+        return RegionOutline(contours, distributions[0].via, how, error, verdict)
 
     def area(self, anchors: Floats, critical: Floats) -> float:
         bounded = np.minimum(critical, self.plane.q[np.isfinite(self.plane.q)].max())

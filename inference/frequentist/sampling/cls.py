@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
-from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.importance.thinning import Thinning, thinning_towards
 from inference.frequentist.sampling.analytic import AnalyticNull
 from inference.frequentist.sampling.base import CLsDistribution, CriticalValue, PValue, TailTable
@@ -80,8 +80,8 @@ class SimulatedCLs(Simulated, CLsDistribution):
     worst = -math.inf
 
     @cached_property
-    def mixture(self) -> Mixture:
-        return Mixture(
+    def mixture(self) -> ProposalMixture:
+        return ProposalMixture(
             self.null.likelihood, np.stack([self.null.theta, self.background], axis=1), np.full(2, 0.5)
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.fit.local.fitter import Space
 from inference.frequentist.importance.alternatives import Alternatives
-from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.sampling.base import SamplingDistribution
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.likelihood.likelihood import Likelihood
@@ -87,7 +87,7 @@ class Null:
         count = affordable(toys * PILOT_COST, self.cost, toys / 64, toys)
         return self.statistic(self.simulator.draw(self.streams.rng(purpose), count)).values
 
-    def mixture(self, level: float) -> Mixture | None:
+    def mixture(self, level: float) -> ProposalMixture | None:
         """A proposal whose toys have statistics around that level."""
         if self.alternatives is None or not math.isfinite(level):
             return None

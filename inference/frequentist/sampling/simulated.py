@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.sampling.base import CriticalValue, PValue, SamplingDistribution, TailTable
 from inference.frequentist.sampling.nulls import Null
 from inference.frequentist.statistics.base import LikelihoodRatio, less_ties
@@ -138,7 +138,7 @@ class Simulated(SamplingDistribution):
 class Weighted(Simulated):
     """Importance sampling: p is the mean weight of the toys in the tail."""
 
-    mixture: Mixture = field(kw_only=True)
+    mixture: ProposalMixture = field(kw_only=True)
     via = "importance"
 
     @classmethod

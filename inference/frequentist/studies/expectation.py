@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.procedures.base import Found, Procedure
 from inference.frequentist.sampling.outcomes import outcomes_at
 from inference.frequentist.sampling.via import Route
@@ -56,7 +56,7 @@ class Summary(ABC, Generic[Found]):
         """Sums over all outcomes at once."""
         return self.tally(found, outcomes)
 
-    def proposal(self) -> Mixture | None:
+    def proposal(self) -> ProposalMixture | None:
         """Where to draw the toys from, if too few of the truth's own would count."""
         return None
 

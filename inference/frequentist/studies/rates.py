@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.frequentist.importance.mixture import Mixture
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.procedures.critical_values import Decisions
 from inference.frequentist.procedures.decider import Decider
 from inference.frequentist.sampling.simulated import LEAST_EFFECTIVE, critical_verdict
@@ -94,11 +94,11 @@ class Rejections(Summary[Decisions]):
         )
         return self.rejections(found, outcomes) | {"median": median}
 
-    def proposal(self) -> Mixture | None:
+    def proposal(self) -> ProposalMixture | None:
         return self.mixture
 
     @cached_property
-    def mixture(self) -> Mixture | None:
+    def mixture(self) -> ProposalMixture | None:
         """Plain toys cannot see a size far under their own precision, but weighted ones can."""
         test, truth = self.decider.test, self.truth
         if not self.is_null or truth.from_prior or truth.model is not test.test.likelihood.model:

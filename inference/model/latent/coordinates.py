@@ -28,7 +28,7 @@ OUT_OF_REACH, TOO_REMOTE = 1e12, 1e4
 NARROWEST = 1e-10
 
 
-class Ends(NamedTuple):
+class SupportEnds(NamedTuple):
     """Whether the support has a lowest and a highest value."""
 
     low: bool
@@ -47,7 +47,7 @@ def bounded_exp(x: Array) -> Array:
     return jnp.exp(jnp.clip(x, -LARGEST_LOG, LARGEST_LOG))
 
 
-def place(d: Distribution, z: Array, ends: Ends) -> tuple[Array, Array]:
+def place(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
     """The values at z, and the log density of each z."""
     match d:
         case LocationScale():
@@ -105,7 +105,7 @@ def standard(d: LocationScale, z: Array) -> tuple[Array, Array]:
     return jnp.sinh(z), d.log_density(jnp.sinh(z)) + jnp.log(jnp.cosh(z))
 
 
-def in_window(d: LocationScale, low: Array, high: Array, z: Array, ends: Ends) -> tuple[Array, Array]:
+def in_window(d: LocationScale, low: Array, high: Array, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
     """The standardised value follows z, and bends away only near the limits."""
 
     def standardised(limit: Array, side: float) -> Array:
@@ -126,7 +126,7 @@ def in_window(d: LocationScale, low: Array, high: Array, z: Array, ends: Ends) -
     return value, provided((d.scale >= 0) & (a < b) & (a < TOO_REMOTE) & (b > -TOO_REMOTE), log_density)
 
 
-def by_support(d: Distribution, z: Array, ends: Ends) -> tuple[Array, Array]:
+def by_support(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
     """The log of the distance from one limit, or the logit between two, about a typical value."""
     (low, high), (centre, width) = d.support(), d.typical()
     if not any(ends):

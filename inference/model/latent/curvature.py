@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array
-from inference.model.latent.plan import Plan
+from inference.model.latent.plan import LatentPlan
 from inference.model.traced import jax, jnp
 
 # Up to this size, a loop over entries that works on all groups at once beats LAPACK's loop over groups.
@@ -49,7 +49,7 @@ class Curvature(NamedTuple):
         return jnp.log(jnp.diagonal(self.corner)).sum()
 
 
-def expand(plan: Plan, logs: Callable[[Array], Array], z: Array) -> tuple[Array, Array, Curvature]:
+def expand(plan: LatentPlan, logs: Callable[[Array], Array], z: Array) -> tuple[Array, Array, Curvature]:
     """Each group's log density, the gradient and the curvature. One product serves a slot of all groups."""
     slots, local = plan.slots, plan.slots * plan.groups
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array
-from inference.model.latent.integrand import Integrand
-from inference.model.latent.plan import Plan
+from inference.model.latent.integrand import LatentIntegrand
+from inference.model.latent.plan import LatentPlan
 from inference.model.model import Model
 from inference.model.traced import jax, jnp
 
@@ -28,7 +28,7 @@ class Edge(NamedTuple):
     latent: int
 
 
-def find_edges(model: Model, plan: Plan) -> Iterator[Edge]:
+def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
     def spreads(element: int, value: float) -> list[float]:
         theta = np.where(np.arange(len(model.lower)) == element, value, model.example)
         lines = {line.name: line.distribution for line in model.evaluated(theta)}
@@ -51,7 +51,7 @@ def find_edges(model: Model, plan: Plan) -> Iterator[Edge]:
                         break
 
 
-def off_edges(integrand: Integrand, edges: tuple[Edge, ...], theta: Array) -> Array:
+def off_edges(integrand: LatentIntegrand, edges: tuple[Edge, ...], theta: Array) -> Array:
     plan = integrand.plan
     for edge in edges:
         here, latent = jax.lax.stop_gradient(theta), plan.latents[edge.latent]

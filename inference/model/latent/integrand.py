@@ -9,7 +9,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.coordinates import chance, log_normal, place
-from inference.model.latent.plan import Latent, Plan
+from inference.model.latent.plan import Latent, LatentPlan
 from inference.model.likelihood import lines_in
 from inference.model.traced import jax, jnp
 
@@ -26,8 +26,8 @@ class Joint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Integrand:
-    plan: Plan
+class LatentIntegrand:
+    plan: LatentPlan
     arrays: Mapping[str, Any]
     formulas: Formulas
     data: DataSet
@@ -88,4 +88,6 @@ class Integrand:
         return total
 
 
-jax.tree_util.register_dataclass(Integrand, data_fields=["arrays", "formulas", "data"], meta_fields=["plan"])
+jax.tree_util.register_dataclass(
+    LatentIntegrand, data_fields=["arrays", "formulas", "data"], meta_fields=["plan"]
+)

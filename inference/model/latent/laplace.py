@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.curvature import Curvature, expand
-from inference.model.latent.integrand import Integrand
+from inference.model.latent.integrand import LatentIntegrand
 from inference.model.latent.peak import Peak, find_peak
 from inference.model.traced import jax, jnp
 
@@ -15,17 +15,17 @@ from inference.model.traced import jax, jnp
 REACHED = 1e-4
 
 
-def peak_of(integrand: Integrand, theta: Array) -> Peak:
+def peak_of(integrand: LatentIntegrand, theta: Array) -> Peak:
     return find_peak(integrand.plan, partial(integrand.logs, jax.lax.stop_gradient(theta)))
 
 
-def approximation(integrand: Integrand, theta: Array, z: Array, curvature: Curvature) -> Array:
+def approximation(integrand: LatentIntegrand, theta: Array, z: Array, curvature: Curvature) -> Array:
     widths = curvature.log_widths().sum() + curvature.log_shared_width()
     joint = integrand.joint(theta, z)
     return joint.logs.sum() + joint.log_constant + widths + integrand.plan.size * LOG_ROOT_2PI
 
 
-def log_likelihood(integrand: Integrand, theta: Array) -> Array:
+def log_likelihood(integrand: LatentIntegrand, theta: Array) -> Array:
     peak, logs = peak_of(integrand, theta), partial(integrand.logs, theta)
 
     # Each step with the curvature held makes one more derivative of the mode exact.
@@ -38,7 +38,7 @@ def log_likelihood(integrand: Integrand, theta: Array) -> Array:
     return jnp.where(found, approximation(integrand, theta, z, curvature), -np.inf)
 
 
-def log_weights(integrand: Integrand, theta: Array, peak: Peak, local: Array, shared: Array) -> Array:
+def log_weights(integrand: LatentIntegrand, theta: Array, peak: Peak, local: Array, shared: Array) -> Array:
     """For each group, the log mean ratio of its integrand to the normal approximation.
 
     `local` holds standard normal draws, (draws, slots, groups), and `shared` one draw of the shared values.

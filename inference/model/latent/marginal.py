@@ -9,8 +9,8 @@ from inference.arrays import Array, Floats
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent import laplace, quadrature
 from inference.model.latent.edges import Edge, find_edges, off_edges
-from inference.model.latent.integrand import Integrand
-from inference.model.latent.plan import Plan, plan_of
+from inference.model.latent.integrand import LatentIntegrand
+from inference.model.latent.plan import LatentPlan, plan_of
 from inference.model.latent.rules import MOST_NODES_IN_FIT, Ladder, ladder_for
 from inference.model.model import Model
 from inference.model.traced import jax
@@ -20,7 +20,7 @@ from inference.model.traced import jax
 class Marginal:
     """An argument of jitted functions. Equal plans share their compiled code."""
 
-    plan: Plan
+    plan: LatentPlan
     edges: tuple[Edge, ...]
     arrays: dict[str, Any]
     # None for Laplace's method.
@@ -41,8 +41,8 @@ class Marginal:
             return self
         return replace(self, ladder=self.ladder._replace(last=self.ladder.first))
 
-    def integrand(self, formulas: Formulas, data: DataSet) -> Integrand:
-        return Integrand(self.plan, self.arrays, formulas, data)
+    def integrand(self, formulas: Formulas, data: DataSet) -> LatentIntegrand:
+        return LatentIntegrand(self.plan, self.arrays, formulas, data)
 
     def log_kernel(self, formulas: Formulas, theta: Array, data: DataSet) -> Array:
         """The log likelihood of the ordinary parameters, with all constants. It has two derivatives."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.model.latent.curvature import Curvature, expand
-from inference.model.latent.plan import Plan
+from inference.model.latent.plan import LatentPlan
 from inference.model.traced import jax, jnp
 
 MOST_STEPS = 80
@@ -25,7 +25,7 @@ class Peak(NamedTuple):
     gain: Array
 
 
-def find_peak(plan: Plan, logs: Callable[[Array], Array]) -> Peak:
+def find_peak(plan: LatentPlan, logs: Callable[[Array], Array]) -> Peak:
     """No derivative may pass through `logs`. Groups that share values move as one."""
     least = len(STARTS) if plan.heavy and not plan.by_laplace else 1
 

@@ -22,7 +22,7 @@ from inference.distributions.signature import Trait
 from inference.errors import OutputFailed
 from inference.formula.functions import has
 from inference.formula.tree import Call, walk
-from inference.model.latent.coordinates import Ends
+from inference.model.latent.coordinates import SupportEnds
 from inference.model.latent.separation import Groups, separate
 from inference.model.layout import Block
 from inference.model.likelihood import Line
@@ -38,7 +38,7 @@ MOST_NUMBERS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Route:
+class Placement:
     """Where the entries of a vector go: to a `run` of places, all to `one`, or each to a `listed` place."""
 
     kind: Literal["run", "one", "listed"]
@@ -50,19 +50,19 @@ class Latent:
     name: str
     shape: tuple[int, ...]
     # Its places among the coordinates or, for an integer, among the integer slots.
-    route: Route
-    ends: Ends
+    route: Placement
+    ends: SupportEnds
     # An integer's lowest value.
     lowest: float | None
 
 
 @dataclass(frozen=True)
-class Plan:
+class LatentPlan:
     """All that decides the compiled code."""
 
     latents: tuple[Latent, ...]
     # Each line, and the groups of its rows.
-    lines: tuple[tuple[str, Route], ...]
+    lines: tuple[tuple[str, Placement], ...]
     groups: int
     slots: int
     shared: int
@@ -79,13 +79,17 @@ class Plan:
         return self.slots * self.groups + self.shared
 
 
-def route_of(places: Indices) -> Route:
+def route_of(places: Indices) -> Placement:
     if len(places) > 1 and np.all(np.diff(places) == 1):
-        return Route("run", int(places[0]))
-    return Route("one", int(places[0])) if len(places) and np.all(places == places[0]) else Route("listed")
+        return Placement("run", int(places[0]))
+    return (
+        Placement("one", int(places[0]))
+        if len(places) and np.all(places == places[0])
+        else Placement("listed")
+    )
 
 
-def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
+def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
     """The plan, and the arrays that go with it."""
     lines = model.evaluated(model.example)
     distributions = {line.name: line.distribution for line in lines}
@@ -117,13 +121,13 @@ def plan_of(model: Model) -> tuple[Plan, dict[str, Array]]:
     of_rows = {name: np.where(found < 0, count - 1, found) for name, found in groups.rows.items()}
     program = model.formulas.program
     calls = (n for tree in (*program.roots.values(), *program.definitions.values()) for n in walk(tree))
-    plan = Plan(
+    plan = LatentPlan(
         latents=tuple(
             Latent(
                 block.name,
                 () if block.size is None else (block.size,),
                 route_of(places[block.name]),
-                Ends(*(bool(np.all(np.isfinite(end))) for end in distributions[block.name].support())),
+                SupportEnds(*(bool(np.all(np.isfinite(end))) for end in distributions[block.name].support())),
                 spans[block.name][0] if block.name in spans else None,
             )
             for block in blocks

@@ -14,7 +14,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.curvature import Curvature
-from inference.model.latent.integrand import Integrand
+from inference.model.latent.integrand import LatentIntegrand
 from inference.model.latent.peak import find_peak
 from inference.model.latent.rules import AGREEMENT, Ladder
 from inference.model.traced import jax, jnp
@@ -39,7 +39,7 @@ class Case(NamedTuple):
     log_constant: Array
 
 
-def integrate_case(integrand: Integrand, ladder: Ladder, theta: Array, whole: Array) -> Case:
+def integrate_case(integrand: LatentIntegrand, ladder: Ladder, theta: Array, whole: Array) -> Case:
     plan, logs = integrand.plan, partial(integrand.logs, theta, whole=whole)
     if not plan.slots:
         joint, nothing = integrand.joint(theta, jnp.zeros(0), whole), jnp.zeros((0, 0, plan.groups))
@@ -84,7 +84,7 @@ def offset(curvature: Curvature, node: Array) -> Array:
     return curvature.spread(node[:, None], None)
 
 
-def integrate(integrand: Integrand, ladder: Ladder, theta: Array) -> tuple[Array, Case]:
+def integrate(integrand: LatentIntegrand, ladder: Ladder, theta: Array) -> tuple[Array, Case]:
     """Each group's log likelihood less the constant, and the cases along a first axis."""
     ranges, groups = integrand.plan.ranges, integrand.plan.groups
     table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
@@ -112,7 +112,7 @@ def likeliest(cases: Case) -> tuple[Array, Array]:
 
 
 def derivatives(
-    integrand: Integrand, ladder: Ladder, theta: Array, logs: Array, cases: Case
+    integrand: LatentIntegrand, ladder: Ladder, theta: Array, logs: Array, cases: Case
 ) -> tuple[Array, Array]:
     """The gradient and Hessian of the log likelihood, by differentiating under the integral (Louis 1982)."""
     plan, identity = integrand.plan, jnp.eye(len(theta))
@@ -149,7 +149,7 @@ def derivatives(
     return jnp.where(gradient**2 < ROUNDING**2 * jnp.abs(jnp.diagonal(hessian)), 0.0, gradient), hessian
 
 
-def peak_drift(integrand: Integrand, theta: Array, case: Case) -> Array:
+def peak_drift(integrand: LatentIntegrand, theta: Array, case: Case) -> Array:
     """How the peak moves with theta. Nodes that follow it keep the derivatives of a narrow peak accurate."""
     if not integrand.plan.slots:
         return jnp.zeros((len(theta), 0))
@@ -173,7 +173,7 @@ def expansion_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> 
     return expansion(*primals), (gradient + hessian @ (theta - jax.lax.stop_gradient(theta))) @ tangents[0]
 
 
-def log_likelihood(integrand: Integrand, ladder: Ladder, theta: Array) -> Array:
+def log_likelihood(integrand: LatentIntegrand, ladder: Ladder, theta: Array) -> Array:
     here = jax.lax.stop_gradient(theta)
     logs, cases = in_turn(integrate)(integrand, ladder, here)
     value = logs.sum() + cases.log_constant[0]

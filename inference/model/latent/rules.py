@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats
-from inference.model.latent.plan import Plan
+from inference.model.latent.plan import LatentPlan
 
 # Gauss-Hermite rules, after that of one node. It takes three more nodes to gain an order of accuracy (Jin and
 # Andersson 2020), so closer rules may agree and both be wrong.
@@ -66,7 +66,7 @@ def rules(slots: int) -> list[tuple[Floats, Floats]]:
     return found
 
 
-def ladder_for(plan: Plan) -> Ladder:
+def ladder_for(plan: LatentPlan) -> Ladder:
     """The finest rule is kept back, to check the others."""
     if not plan.slots:
         return Ladder(np.zeros((1, 1, 0)), np.zeros((1, 1)), np.arange(2), np.int64(0), np.int64(0))

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from inference.report import rounding
-from inference.report.outputs import Line, Lines, Output, Wording
+from inference.report.outputs import Lines, Output, ResultLine, Wording
 from inference.report.phrases import at_truth, having, share
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:
-    intervals: dict[tuple[str, float | None], list[tuple[Line, float]]] = {}
+    intervals: dict[tuple[str, float | None], list[tuple[ResultLine, float]]] = {}
     for line, rate in having(lines, "coverage"):
         intervals.setdefault((line.of, line.level), []).append((line, rate))
     for (name, level), points in intervals.items():

@@ -15,7 +15,7 @@ Series = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanCurves:
     """Curves against one quantity, each as x and y."""
 
     label: str
@@ -30,7 +30,7 @@ class Scan:
     mapping: Callable[[Floats], Floats] = np.asarray
 
 
-def interval_figures(scans: Sequence[Scan], alphas: Sequence[float]) -> list[Figure]:
+def interval_figures(scans: Sequence[ScanCurves], alphas: Sequence[float]) -> list[Figure]:
     alpha = Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=-1)
     return [
         *in_grid("profile", PROFILE, list(map(profile_panel, scans))),
@@ -39,7 +39,7 @@ def interval_figures(scans: Sequence[Scan], alphas: Sequence[float]) -> list[Fig
     ]
 
 
-def profile_panel(scan: Scan) -> Panel:
+def profile_panel(scan: ScanCurves) -> Panel:
     x, q = scan.profile
     shown = (x >= scan.view[0]) & (x <= scan.view[1]) & (q < 40)
     layers = [Layer("span", np.sort(scan.mapping(np.clip(p, *scan.view))), colour=0) for p in scan.pieces]
@@ -47,7 +47,7 @@ def profile_panel(scan: Scan) -> Panel:
     return Panel(layers, scan.label, "\N{MINUS SIGN}2 ln(likelihood ratio)")
 
 
-def p_panel(scan: Scan, alpha: Layer) -> Panel:
+def p_panel(scan: ScanCurves, alpha: Layer) -> Panel:
     (_, (x, p)), *calibrated = scan.p_values
     floor = 1e-3 * min(alpha.y)
     shown = (x >= scan.view[0]) & (x <= scan.view[1]) & (p > floor)
@@ -59,7 +59,7 @@ def p_panel(scan: Scan, alpha: Layer) -> Panel:
     return Panel([*layers, alpha], scan.label, "p-value", log_y=True)
 
 
-def cls_panel(scan: Scan, x: Floats, curves: Mapping[int | None, Floats], alpha: Layer) -> Panel:
+def cls_panel(scan: ScanCurves, x: Floats, curves: Mapping[int | None, Floats], alpha: Layer) -> Panel:
     x = scan.mapping(x)
     layers = [
         Layer("band", x, low=curves[-2], high=curves[2], label="expected, 2 sigma", colour=1),

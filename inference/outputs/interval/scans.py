@@ -17,7 +17,7 @@ from inference.frequentist.intervals.inversion import Inversion
 from inference.frequentist.intervals.neyman import SUMS_AT_ONCE, Construction
 from inference.frequentist.profiles.profile import Profile
 from inference.model.model import Quantity
-from inference.outputs.interval.figures import Scan, Series
+from inference.outputs.interval.figures import ScanCurves, Series
 from inference.records import Row
 
 MOST_PANELS = 6
@@ -27,7 +27,7 @@ PROFILE_POINTS, PROFILE_WORK = 61, 3e7
 
 def scans_of(
     best: FitResult, quantities: Sequence[Quantity], inversions: Sequence[Inversion], rows: Sequence[Row]
-) -> Iterator[Scan]:
+) -> Iterator[ScanCurves]:
     for inversion in inversions[:MOST_PANELS]:
         scan = profile_scan(inversion.profile, inversion.found, inversion)
         if inversion.constructions and inversion.design.method == "cls":
@@ -41,14 +41,14 @@ def scans_of(
             yield profile_scan(Profile(best, quantity, uncertainty_of(best)), rows)
 
 
-def profile_scan(profile: Profile, rows: Sequence[Row], inversion: Inversion | None = None) -> Scan:
+def profile_scan(profile: Profile, rows: Sequence[Row], inversion: Inversion | None = None) -> ScanCurves:
     view, name = view_of(profile, rows, inversion), profile.quantity.name
     affordable = PROFILE_WORK / profile.maximiser.cost(profile.best.batch)
     if len(grid := grid_over(profile, *view, min(affordable, PROFILE_POINTS))):
         profile.fits(grid)
     lowers, uppers = (ends_of(rows, name, [end]) for end in ("lower", "upper"))
     pieces = list(zip(lowers or [view[0]], uppers or [view[1]], strict=False)) if lowers or uppers else []
-    scan = Scan(profile.poi.model.label(name), view, profile.points(), pieces)
+    scan = ScanCurves(profile.poi.model.label(name), view, profile.points(), pieces)
     mapping = inversion and inversion.mapping
     return replace(scan, label=mapping.definition.name, mapping=mapping) if mapping else scan
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from inference.report import rounding
-from inference.report.outputs import Line, Lines, Output, Wording, listed
+from inference.report.outputs import Lines, Output, ResultLine, Wording, listed
 from inference.report.phrases import flag, having, named, unit_of
 from inference.report.quantities import number
 
@@ -18,7 +18,7 @@ INTERVAL_NAMES = {
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:
-    intervals: dict[tuple[str, float], list[Line]] = {}
+    intervals: dict[tuple[str, float], list[ResultLine]] = {}
     for line in lines:
         if line.level:
             intervals.setdefault((line.of, line.level), []).append(line)
@@ -44,7 +44,7 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
             yield f"With no signal, the median limit would be {median} (68% band: {band})."
 
 
-def _only_end(line: Line, side: str | None) -> str:
+def _only_end(line: ResultLine, side: str | None) -> str:
     ends = [end for end in ("lower", "upper") if line.value(end) is not None]
     return side if side and side in ends else ends[0] if len(ends) == 1 else ""
 

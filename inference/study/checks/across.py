@@ -7,7 +7,7 @@ from inference.study.checks import names
 from inference.study.checks.lines import Lines, removals
 from inference.study.checks.outputs import Outputs
 from inference.study.data.build import DataBuilder
-from inference.study.formulas import Formulas
+from inference.study.formulas import ParsedFormulas
 from inference.study.options import Options
 from inference.study.sections import Hypothesis
 from inference.study.source import Source
@@ -18,7 +18,7 @@ from inference.study.variants import Variants
 def check_formulas(
     source: Source,
     variants: Variants,
-    formulas: Formulas,
+    formulas: ParsedFormulas,
     builder: DataBuilder,
     functions: Collection[str] | None,
 ) -> Iterator[Problem]:
@@ -59,7 +59,7 @@ def check_formulas(
 def check_values(
     values: Values,
     variants: Variants,
-    formulas: Formulas,
+    formulas: ParsedFormulas,
     builder: DataBuilder,
     hypotheses: Mapping[str, Hypothesis],
     outputs: Mapping[str, Options],

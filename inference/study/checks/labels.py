@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from inference.errors import Problem
 from inference.formula.tree import Call, Name, Node, Text, walk
 from inference.study.data.build import DataBuilder
-from inference.study.formulas import Formulas
+from inference.study.formulas import ParsedFormulas
 
 
-def check_labels(builder: DataBuilder, formulas: Formulas) -> tuple[list[Problem], list[str]]:
+def check_labels(builder: DataBuilder, formulas: ParsedFormulas) -> tuple[list[Problem], list[str]]:
     """A problem for each absent label that resembles one in the data, and a note for each other."""
     entries, source, data = builder.entries, builder.source, builder.data
     problems: list[Problem] = []

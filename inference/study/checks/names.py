@@ -9,7 +9,7 @@ from inference.formula.functions import BUILTINS, check_call, usage
 from inference.formula.parser import WORD
 from inference.formula.tree import Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
-from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, Formulas, Use, World
+from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, Use, World
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 
@@ -21,7 +21,7 @@ RESERVED_FOLDERS = re.compile(
 )
 
 
-def declared_names(source: Source, formulas: Formulas, tables: Collection[str]) -> Iterator[Problem]:
+def declared_names(source: Source, formulas: ParsedFormulas, tables: Collection[str]) -> Iterator[Problem]:
     definitions = [use.path for use in formulas.uses if use.role == "define"]
     owners: dict[str, str] = {}
     for path in [
@@ -70,7 +70,7 @@ def output_names(source: Source) -> Iterator[Problem]:
             yield source.problem(path, cause, "Rename one of them.")
 
 
-def calls(source: Source, formulas: Formulas, functions: Collection[str]) -> Iterator[Problem]:
+def calls(source: Source, formulas: ParsedFormulas, functions: Collection[str]) -> Iterator[Problem]:
     for use in formulas.uses:
         for node in walk(use.node) if use.role != "number" else ():
             if not isinstance(node, Call) or (use.role == "priors" and is_open_density(node)):
@@ -108,7 +108,9 @@ def words(use: Use) -> tuple[str, ...]:
     return BARE_PRIORS if use.role == "priors" else NAMED_STATISTICS if use.role == "statistic" else ()
 
 
-def unused_parameters(source: Source, formulas: Formulas, suggestions: Collection[str]) -> Iterator[Problem]:
+def unused_parameters(
+    source: Source, formulas: ParsedFormulas, suggestions: Collection[str]
+) -> Iterator[Problem]:
     """Less those that are already suggested for a misspelt name, or that a definition so suggested reads."""
     used: set[str] = set()
     for world in formulas.worlds.values():
@@ -135,7 +137,7 @@ def unused_parameters(source: Source, formulas: Formulas, suggestions: Collectio
             yield source.problem(("parameters", name), cause, "Use it in a line of `model`, or remove it.")
 
 
-def unused_definitions(source: Source, formulas: Formulas) -> Iterator[Problem]:
+def unused_definitions(source: Source, formulas: ParsedFormulas) -> Iterator[Problem]:
     """A hypothesis that misspells the definition it means to replace would change nothing."""
     read = {name for use in formulas.uses for name in names(use.node)} | formulas.asked
     for use in formulas.uses:
@@ -146,7 +148,9 @@ def unused_definitions(source: Source, formulas: Formulas) -> Iterator[Problem]:
             )
 
 
-def unused_changes(source: Source, formulas: Formulas, read_by_data: Collection[str]) -> Iterator[Problem]:
+def unused_changes(
+    source: Source, formulas: ParsedFormulas, read_by_data: Collection[str]
+) -> Iterator[Problem]:
     """A change to a misspelt name would add a value that nothing reads."""
     added = [path for path in source.added if path[0] in ("data", "define") and len(path) > 1]
     if not added:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inference.errors import Problem, nearest
 from inference.study.document import KeyPath
-from inference.study.formulas import Formulas
+from inference.study.formulas import ParsedFormulas
 from inference.study.limits import MAX_GRID
 from inference.study.options import Options, Truth
 from inference.study.source import listed, mapping
@@ -18,7 +18,7 @@ from inference.study.variants import Variants
 class Outputs:
     values: Values
     variants: Variants
-    formulas: Formulas
+    formulas: ParsedFormulas
     kinds: Collection[str]
 
     def check(self, name: str, options: Options) -> Iterator[Problem]:

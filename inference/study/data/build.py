@@ -20,7 +20,7 @@ from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
 from inference.study.data.spellings import LabelUse, difference, similar_sets
 from inference.study.fields import Slip, tree
-from inference.study.formulas import Formulas, circle, depth, how_read, in_order
+from inference.study.formulas import ParsedFormulas, circle, depth, how_read, in_order
 from inference.study.limits import MAX_DEFINITION_DEPTH, MAX_DERIVED_VALUES
 from inference.study.source import Source
 from inference.study.validation import Unavailable
@@ -34,7 +34,7 @@ class DataBuilder(Evaluator):
     def __init__(
         self,
         source: Source,
-        formulas: Formulas,
+        formulas: ParsedFormulas,
         functions: Mapping[str, Callable[..., Any]],
         sizes_only: bool = False,
     ) -> None:

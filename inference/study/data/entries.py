@@ -16,7 +16,7 @@ from inference.study.data.files import Opened, open_matrix_file
 from inference.study.data.forms import FORMS, FileTable, InlineTable
 from inference.study.data.inline import inline
 from inference.study.fields import Slip, tree
-from inference.study.formulas import Formulas, Reading, how_read, texts, trees
+from inference.study.formulas import ParsedFormulas, Reading, how_read, texts, trees
 from inference.study.limits import MAX_PROBLEMS
 from inference.study.source import Source, mapping
 from inference.study.validation import Unavailable, key_remedy, validate
@@ -31,7 +31,7 @@ CONSTANTS = ("pi", "inf")
 @dataclass
 class Entries:
     source: Source
-    formulas: Formulas
+    formulas: ParsedFormulas
     tables: dict[str, DataTable] = field(default_factory=dict)
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     derived: dict[str, Node] = field(default_factory=dict)
