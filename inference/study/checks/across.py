@@ -39,8 +39,8 @@ def check_formulas(
     suggestions: set[str] = set()
     for name, world in formulas.worlds.items():
         lines = Lines(entries, data, world)
-        for problem in names.unknown_names(entries, world, known):
-            suggestions.add(problem.remedy)
+        for problem, meant in names.unknown_names(entries, world, known):
+            suggestions.update([meant] if meant else [])
             yield problem
         yield from lines.model(known)
         yield from lines.priors()

@@ -87,7 +87,10 @@ def is_open_density(node: Call) -> bool:
     return node.function == "density" and len(node.arguments) == 1 and not node.keywords
 
 
-def unknown_names(entries: Entries, world: World, known: Collection[str]) -> Iterator[Problem]:
+def unknown_names(
+    entries: Entries, world: World, known: Collection[str]
+) -> Iterator[tuple[Problem, str | None]]:
+    """Each with the name that may have been meant."""
     source = entries.source
     unknown = {name for use in world.roots for name in world.free(use.node) if name not in known}
     unknown -= set(CONSTANTS)
@@ -98,10 +101,10 @@ def unknown_names(entries: Entries, world: World, known: Collection[str]) -> Ite
         for name in names(use.node):
             others = (*declared, *words(use))
             if name in unknown and not isinstance(slip := entries.unknown(name, others), Unavailable):
-                is_call = name in BUILTINS and use.role in ("model", "priors")
-                is_call = is_call and closest(name, entries.alternatives(name, others)) is None
+                meant = closest(name, entries.alternatives(name, others))
+                is_call = meant is None and name in BUILTINS and use.role in ("model", "priors")
                 remedy = f"If the function is meant, write {usage(name)}." if is_call else slip.remedy
-                yield source.problem(use.path, f"`{dotted(use.path)}`: {slip.cause}", remedy)
+                yield source.problem(use.path, f"`{dotted(use.path)}`: {slip.cause}", remedy), meant
 
 
 def words(use: Use) -> tuple[str, ...]:
@@ -122,9 +125,7 @@ def unused_parameters(
             n for n, keys in source.section("parameters").items() if mapping(keys).get("fixed") is not None
         }
         read |= (settled | set(world.lines["priors"])) & set().union(*world.leaves.values())
-        read = read.union(
-            *(leaves for name, leaves in world.leaves.items() if nearest(name, [name]) in suggestions)
-        )
+        read = read.union(*(leaves for name, leaves in world.leaves.items() if name in suggestions))
         pending = list(read)
         while pending:
             if prior := world.lines["priors"].get(pending.pop()):
@@ -132,7 +133,7 @@ def unused_parameters(
                 read |= new
         used |= read
     for name in source.section("parameters"):
-        if name not in used and nearest(name, [name]) not in suggestions:
+        if name not in used and name not in suggestions:
             cause = f"The parameter `{name}` is not used in the model."
             yield source.problem(("parameters", name), cause, "Use it in a line of `model`, or remove it.")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from inference.errors import Problem, nearest
+from inference.errors import Problem, closest, nearest
 from inference.study.document import KeyPath
 from inference.study.formulas import ParsedFormulas
 from inference.study.limits import MAX_GRID
@@ -60,8 +60,8 @@ class Outputs:
         if isinstance(hypothesis, dict):
             yield from self.values.fixes(hypothesis, path)
         elif hypothesis != "full" and hypothesis not in self.variants.hypotheses:
-            remedy = nearest(hypothesis, ["full", *self.variants.hypotheses])
-            if not remedy.startswith("Did"):
+            remedy = nearest(hypothesis, known := ["full", *self.variants.hypotheses])
+            if closest(hypothesis, known) is None:
                 remedy += " To fix a parameter, write `{s: 0}`."
             yield self.values.problem(path, f"There is no hypothesis `{hypothesis}`.", remedy)
 
