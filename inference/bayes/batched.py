@@ -126,9 +126,8 @@ class Integrator:
         width = max(1, 4 * self.target.widest // x.shape[1])
         places = np.minimum(np.arange(-(-len(x) // width) * width), len(x) - 1).reshape(-1, width)
         v, parts = self.target.filled(x), self.target.placed[0]
-        return np.concatenate([np.asarray(function(parts, rows_of(batch, toys[p]), v[p])) for p in places])[
-            : len(x)
-        ]
+        found = [function(parts, self.target.as_read(rows_of(batch, toys[p])), v[p]) for p in places]
+        return np.concatenate(found)[: len(x)]
 
     def values(self, batch: Batch, x: Floats, toys: Indices) -> Floats:
         """(members, points) log posteriors, in rows of one length so that there is one program."""

@@ -13,7 +13,11 @@ from inference.model.formulas import Formulas
 from inference.model.likelihood import Line
 from inference.model.linear import LARGEST_DESIGN, Degree, design_matrix
 from inference.model.model import Model
+from inference.model.stacking.stack import stack_of
 from inference.numerics.sampling.metric import triangle_of
+
+# Each adds to the compiled program, so more like lines than these are stacked instead.
+MOST_LINES = 24
 
 
 class ReducedRegression(NamedTuple):
@@ -34,10 +38,12 @@ class ReducedRegression(NamedTuple):
 def reduced_regressions(model: Model) -> Mapping[str, ReducedRegression]:
     """For each line that has one, and enough rows to gain by it."""
     found, degree = {}, Degree(model.layout.positions, model.compiler.definitions)
+    stacks = stack.members.values() if (stack := stack_of(model)) else ()
+    crowded = {name for members in stacks if len(members) > MOST_LINES for name in members}
     for name, node in model.lines.items():
         match node:
             case Call("normal", (mean, sigma), ()) if (
-                name in model.data and name not in model.compiler.ragged
+                name in model.data and name not in model.compiler.ragged and name not in crowded
             ):
                 elements = np.flatnonzero(model.elements_read(mean))
                 rows = model.data[name].size

@@ -25,6 +25,7 @@ from inference.likelihood.calls import in_calls
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
 from inference.model.priors import Prior, build_prior
+from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.traced import constant, on_device
 from inference.model.work import weight_of
 from inference.numerics.device import call_scale
@@ -132,7 +133,22 @@ class Target:
 
     @cached_property
     def placed(self) -> tuple[PosteriorTerms, DataSet]:
-        return on_device((self.parts, dict(self.model.data)))
+        """What the kernels read, with like lines and like priors stacked."""
+        parts, data, space = self.parts, dict(self.model.data), self.space
+        prior = stacked_prior(self.prior, self.model, [block.name for block in space.shifted])
+        parts = parts._replace(prior=prior, space=replace(space, dependent=space.dependent.pruned()))
+        if stack := self.stack:
+            parts = parts._replace(lines=stack.formulas)
+            data |= stack.data(data)
+        return on_device((parts, data))
+
+    @cached_property
+    def stack(self) -> Stack | None:
+        return stack_of(self.model, apart=tuple(self.parts.reduced_regressions)) if self.parts.lines else None
+
+    def as_read(self, batch: DataSet) -> DataSet:
+        """Other data sets, as the `placed` terms read them."""
+        return {**(batch if self.prior.data else {}), **self.stack.batch(batch)} if self.stack else batch
 
     @cached_property
     def rest(self) -> Floats | None:
@@ -213,6 +229,7 @@ class Target:
         return by_rows(partial(function, on_device(constants), self.placed[1]), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
+        prior = stacked_prior(prior, self.model)
         return self.over(
             log_prior_each, prior, thetas, 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost
         )

@@ -20,6 +20,8 @@ from inference.model.traced import jax
 
 # The cube of e^200 is still a float, so gradients do not overflow. `locate` widens this where it must.
 LOG_RANGE = 200.0
+# Each group adds to the compiled program, so past these all the elements make one.
+MOST_GROUPS = 16
 
 
 class Limits(NamedTuple):
@@ -32,11 +34,16 @@ class LimitGroup(NamedTuple):
 
     start: int
     stop: int
-    has_low: bool
-    has_high: bool
+    # None where the elements differ.
+    has_low: bool | None
+    has_high: bool | None
 
     def limited(self, xp: Namespace, v: Array, low: Array, high: Array) -> tuple[Array, Array]:
         own = slice(self.start, self.stop)
+        if self.has_low is None:
+            return between(
+                xp, v[..., own], low[own], high[own], xp.isfinite(low[own]), xp.isfinite(high[own])
+            )
         if self.has_low or self.has_high:
             return between(
                 xp, v[..., own], low[own], high[own], np.bool_(self.has_low), np.bool_(self.has_high)
@@ -49,7 +56,9 @@ def limit_groups(low: Floats, high: Floats) -> tuple[LimitGroup, ...]:
     groups = [LimitGroup(0, 0, False, False)]
     for (has_low, has_high), alike in groupby(kinds):
         groups.append(LimitGroup(groups[-1].stop, groups[-1].stop + len([*alike]), has_low, has_high))
-    return tuple(groups[1:] or groups)
+    return (
+        (LimitGroup(0, len(low), None, None),) if len(groups) > MOST_GROUPS else tuple(groups[1:] or groups)
+    )
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of
+from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
 from inference.model.work import weight_of
@@ -23,6 +24,11 @@ from inference.model.work import weight_of
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
+
+
+def placed(formulas: Formulas) -> Formulas:
+    """Small constants travel with each call for less than it costs to place them."""
+    return on_device(formulas) if any(np.size(v) > 1000 for v in formulas.constants.values()) else formulas
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,33 @@ class Likelihood:
 
     @cached_property
     def formulas(self) -> Formulas:
-        formulas = self.model.formulas
-        # Small constants travel with each call for less than it costs to place them.
-        return (
-            on_device(formulas) if any(np.size(v) > 1000 for v in formulas.constants.values()) else formulas
-        )
+        return placed(self.model.formulas)
+
+    @cached_property
+    def stack(self) -> Stack | None:
+        """Latent values are integrated line by line. Long data are cut into pieces, unless lines stack."""
+        stack = None if self.model.has_latent else stack_of(self.model)
+        return stack if stack is None or stack.members or not long_rows(self.model) else None
+
+    @cached_property
+    def stacked_prior(self) -> Any:
+        return None if self.prior is None else stacked_prior(self.prior, self.model)
+
+    @cached_property
+    def _stacked(self) -> dict[tuple[str, ...], tuple[Batch, Formulas, Batch]]:
+        """By the parameters held: the batch last stacked, with its formulas and its joined data."""
+        return {}
+
+    def stacked(self, batch: Batch, held: tuple[str, ...]) -> tuple[Formulas, Batch] | None:
+        """The stacked formulas and the batch as they read it, if there are such."""
+        if (last := self._stacked.get(held)) is None or last[0] is not batch:
+            stack = stack_of(self.model, held) if self.stack else None
+            if stack is None or not stack.suits(batch):
+                return None
+            for_prior = batch if self.prior is not None and self.prior.data else {}
+            formulas = placed(stack.formulas) if last is None else last[1]
+            last = self._stacked[held] = batch, formulas, {**for_prior, **stack.batch(batch)}
+        return last[1:]
 
     @cached_property
     def origins(self) -> Origins | None:
@@ -132,7 +160,7 @@ class Likelihood:
 
     @cached_property
     def long_rows(self) -> int:
-        return long_rows(self.model)
+        return 0 if self.stack else long_rows(self.model)
 
     @cached_property
     def padding(self) -> Padding | None:

@@ -45,6 +45,7 @@ class BatchedNLL:
     # Parameters to keep out of the derivatives.
     held: tuple[str, ...] = ()
     _shared: Batch = field(default_factory=dict)
+    _shared_stacked: dict[tuple[str, ...], Batch] = field(default_factory=dict)
 
     def among(self, members: Indices) -> "BatchedNLL":
         return replace(self, rows=self.rows[members])
@@ -89,12 +90,29 @@ class BatchedNLL:
             self._shared.update({name: values.repeat(len(rows), 0) for name, values in self.batch.items()})
         return self._shared
 
+    @cached_property
+    def stacked(self) -> "tuple[Formulas, BatchedNLL] | None":
+        """The formulas with like lines and terms as arrays, and these members with the data joined so."""
+        if (found := self.likelihood.stacked(self.batch, self.held)) is None:
+            return None
+        shared = self._shared_stacked.setdefault(self.held, {})
+        return found[0], BatchedNLL(self.likelihood, found[1], self.rows, _shared=shared)
+
+    def of_lines(
+        self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
+    ) -> Floats:
+        """A kernel of the model's lines, on whole data sets."""
+        formulas, nll = self.stacked or (self.likelihood.formulas, self)
+        return nll.apply(partial(kernel, formulas), thetas, members)
+
     def over_rows(
         self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
     ) -> Floats:
         """`apply` for a kernel of the model's own lines, which takes care of long data in pieces and of
         padded rows.
         """
+        if self.stacked:
+            return self.of_lines(kernel, thetas, members)
         likelihood = self.likelihood
         formulas, nll = likelihood.formulas, self
         if pieces := likelihood.pieces_of(self.batch):
@@ -126,14 +144,13 @@ class BatchedNLL:
 
     def log_kernel_table(self, thetas: Floats) -> Floats:
         """(thetas, members): every member at every column of thetas."""
-        count, formulas = thetas.shape[1], self.likelihood.formulas
-        is_fused = self.likelihood.is_fused
+        count, is_fused = thetas.shape[1], self.likelihood.is_fused
         table = partial(fused.log_kernel_table, zero=constant(0)) if is_fused else kernels.log_kernel_table
 
-        def kernel(_: Floats, batch: Batch) -> Floats:
+        def kernel(formulas: Formulas, _: Floats, batch: Batch) -> Floats:
             return in_calls(lambda some: table(formulas, thetas.T[some], batch), count, TABLE_ROWS, axis=0)
 
-        values = self.apply(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))
+        values = self.of_lines(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))
         return np.where(np.isnan(values), -np.inf, values)
 
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:
@@ -142,7 +159,7 @@ class BatchedNLL:
         `curvature` is one of the kernels', or "information", which is "scoring" without its cap.
         """
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
-        marginal, prior, known = likelihood.marginal, likelihood.prior, likelihood.last_passes
+        marginal, prior, known = likelihood.marginal, likelihood.stacked_prior, likelihood.last_passes
         kind, cap = ("scoring", np.inf) if curvature == "information" else (curvature, kernels.CAPPED_WEIGHT)
         is_along_axes = is_fused or self.basis is None
         directions = identity(likelihood.size) if is_along_axes else self.directions

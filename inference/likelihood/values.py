@@ -41,9 +41,8 @@ def log_constants(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Float
     if likelihood.marginal is not None:
         return np.zeros(count)
     thetas = np.broadcast_to(thetas, (likelihood.size, count))
-    return BatchedNLL(likelihood, batch, np.arange(count)).each(
-        kernels.log_constants, likelihood.formulas, thetas
-    )
+    members = np.arange(count)
+    return BatchedNLL(likelihood, batch, members).of_lines(kernels.log_constants, thetas, members)
 
 
 def data_values(likelihood: Likelihood, formulas: Formulas, batch: Batch) -> Floats:

@@ -16,6 +16,8 @@ DataSet: TypeAlias = Mapping[str, Array]
 
 # Among data cut into pieces: how many rows each row stands for.
 ROW_WEIGHTS = "#weights"
+# All of theta, from which a stacked program gathers parameters; and the same without derivatives.
+THETA, HELD_THETA = "#theta", "#held"
 
 
 def presence(name: str) -> str:
@@ -33,10 +35,12 @@ class Program:
     # Observed data whose length is random, and which are padded with NaN.
     ragged: tuple[str, ...]
     functions: Mapping[str, Callable[..., Any]]
+    # For a program that gathers from THETA: the parameters that it also reads by name.
+    named: tuple[str, ...] | None = None
 
     @cached_property
     def key(self) -> str:
-        return repr((self.roots, self.definitions, self.blocks, self.ragged, self.functions))
+        return repr((self.roots, self.definitions, self.blocks, self.ragged, self.functions, self.named))
 
     def only(self, root: str) -> "Program":
         return replace(self, roots={root: self.roots[root]})
@@ -55,8 +59,18 @@ class Formulas:
     program: Program
     constants: Mapping[str, Array]
 
+    @cached_property
+    def stacks(self) -> dict[object, Any]:
+        """Where `stacking` keeps its work, for all the models that share these formulas."""
+        return {}
+
     def reads(self, node: Node) -> list[str]:
         return reachable(node, self.program.definitions)
+
+    def pruned(self) -> "Formulas":
+        """Without the constants that no root reads, each of which would be an argument of every call."""
+        read = {name for root in self.program.roots.values() for name in self.reads(root)}
+        return replace(self, constants={name: v for name, v in self.constants.items() if name in read})
 
     def holding(self, names: Collection[str]) -> "Formulas":
         """These formulas with some parameters kept out of all derivatives."""
@@ -66,8 +80,10 @@ class Formulas:
     def scope(self, xp: Namespace, theta: Array, data: DataSet) -> Scope:
         """Every name's value at one theta and one data set. Theta may stop short of the latent parameters."""
         values = {**self.constants, **data}
+        if (named := self.program.named) is not None:
+            values |= {THETA: theta[:], HELD_THETA: detached(xp, theta[:])}
         for block in self.program.blocks:
-            if block.offset < theta.shape[0]:
+            if block.offset < theta.shape[0] and (named is None or block.name in named):
                 value = block.of(theta)
                 values[block.name] = detached(xp, value) if block.fixed or block.integer else value
         for name in self.program.ragged:

@@ -65,10 +65,15 @@ class Prior(NamedTuple):
         data = self.data if data is None else data
         with np.errstate(all="ignore"):
             scope, total = self.formulas.scope(xp, theta, data), self.log_constant
-            for block in (b for b in self.blocks if not b.latent and b.name not in without):
-                total = total + self.log_term(
-                    xp, block, scope.evaluate(self.formulas.program.roots[block.name]), theta
-                )
+            blocks = {block.name: block for block in self.formulas.program.blocks}
+            for name, root in self.formulas.program.roots.items():
+                if name not in blocks:
+                    # A stack of like priors, all of whose elements vary.
+                    term, x = scope.evaluate(root), scope[name]
+                    term = term.log_density(x) if isinstance(term, Distribution) else term
+                    total = total + xp.sum(xp.broadcast_to(term, x.shape))
+                elif not blocks[name].latent and name not in without:
+                    total = total + self.log_term(xp, blocks[name], scope.evaluate(root), theta)
             if self.lines is not None:
                 total = total + log_jeffreys(
                     xp, self.lines, theta, data, self.jeffreys, self.lower, self.upper

@@ -69,7 +69,7 @@ def rows_of(posterior: PosteriorSample, rng: np.random.Generator) -> Iterator[Ro
     @cache
     def some_likelihoods() -> tuple[Indices, Floats]:
         chosen = posterior.sample(rng, int(np.clip(2e8 / target.cost, 500, 8000)))
-        return chosen, target.over(log_likelihoods, target.parts, posterior.thetas[chosen], target.cost)
+        return chosen, target.over(log_likelihoods, target.placed[0], posterior.thetas[chosen], target.cost)
 
     for index, quantity in enumerate(posterior.quantities):
         if verdict := undefined(posterior, index):
