@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.records import Status
-from inference.report.outputs import GRAVITY, Output, ResultLine, listed, spelled
-from inference.report.quantities import number
+from inference.report.outputs import Output, ResultLine, listed, spelled
+from inference.report.phrases import number
+from inference.verdicts import GRAVITY
 
 # An asymptotic answer misleads when it is this far off, by more than the Monte Carlo noise.
 P_RATIO = 1.5
@@ -23,7 +24,7 @@ class Notice:
 
 
 def notices(output: Output, most: int) -> list[Notice]:
-    """Each distinct status and note, with where it applies, the gravest first; at most so many a status."""
+    """Each distinct status and note, with where it applies: the gravest first, and `most` of each status."""
     found: dict[Status, dict[str, list[ResultLine]]] = {}
     for line in output.lines:
         for status, note in dict.fromkeys((row.status, row.note) for row in line.rows.values()):
@@ -32,15 +33,15 @@ def notices(output: Output, most: int) -> list[Notice]:
     result = []
     for status in sorted(found, key=GRAVITY.index, reverse=True):
         notes = list(found[status].items())
-        result += [
-            Notice(status, f"{where(output, lines)}{note}".rstrip(": ")) for note, lines in notes[:most]
-        ]
+        for note, lines in notes[:most]:
+            result.append(Notice(status, f"{where(output, lines)}{note}".rstrip(": ")))
         if len(notes) > most:
             result.append(Notice(status, f"{len(notes) - most:,} more such notes are in summary.csv."))
     return result
 
 
 def where(output: Output, lines: Sequence[ResultLine]) -> str:
+    """The opening of a note, such as "For mu at data.n = 3: ", that says which lines it is about."""
     if len(lines) == len(output.lines):
         return f"At all {len(output.tasks):,} points: " if output.swept else ""
     subjects = listed(list(dict.fromkeys(line.of for line in lines if line.of)))
@@ -55,21 +56,18 @@ def where(output: Output, lines: Sequence[ResultLine]) -> str:
 
 def failures(output: Output) -> list[tuple[str, str, str]]:
     """The point, status and note of each sweep point that has no answer."""
-    return list(
-        {
-            id(line.task): (spelled(line.task.point), row.status, row.note)
-            for line in output.lines
-            for row in line.rows.values()
-            if line.task.point and row.status in ("failed", "not_converged")
-        }.values()
-    )
+    by_task = {
+        id(line.task): (spelled(line.task.point), row.status, row.note)
+        for line in output.lines
+        for row in line.rows.values()
+        if line.task.point and row.status in ("failed", "not_converged")
+    }
+    return list(by_task.values())
 
 
 def concerns(output: Output) -> list[str]:
     """What a reader should know of results whose status is sound."""
-    return [
-        text for text in (output.wording.concern(output), misleading(output), prior_matters(output)) if text
-    ]
+    return list(filter(None, (output.wording.concern(output), misleading(output), prior_matters(output))))
 
 
 def prior_matters(output: Output) -> str:

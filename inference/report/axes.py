@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator, ScalarFormatter
 
+from inference.arrays import Floats
 from inference.records import Layer, Panel
 from inference.report import rounding
-from inference.report.marks import Array, bar_width, edges, finite
+from inference.report.marks import bar_width, edges, finite
 from inference.report.outputs import printable, shorten
 
 LONGEST_TICK = 22
@@ -27,13 +28,13 @@ class Decimals(ScalarFormatter):
     def get_offset(self) -> str:
         factor = re.match(r"1(e.\d*)", super().get_offset().replace(rounding.MINUS, "-"))
         scale = rounding.typeset(factor[1]) if factor else ""
-        shift = (
-            f"{'+' if self.offset > 0 else ''}{rounding.brief(float(self.offset), 15)}" if self.offset else ""
-        )
+        sign = "+" if self.offset > 0 else ""
+        shift = sign + rounding.brief(float(self.offset), 15) if self.offset else ""
         return f"{scale} {rounding.typeset(shift)}".strip()
 
 
 def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
+    """Sets each axis's scale, limits and ticks. `labels` has the categories of an axis that shows text."""
     width, height = (pixels / axes.figure.dpi for pixels in axes.bbox.size)
     for name, axis, length, log in (
         ("x", axes.xaxis, width, panel.log_x),
@@ -61,7 +62,7 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
             axis.set_major_formatter(Decimals())
 
 
-def _extent(layers: Sequence[Layer], name: str, log: bool) -> Array:
+def _extent(layers: Sequence[Layer], name: str, log: bool) -> Floats:
     """The finite values that an axis must show."""
     parts = [np.empty(0)]
     for layer in layers:
@@ -79,7 +80,7 @@ def _extent(layers: Sequence[Layer], name: str, log: bool) -> Array:
     return values[np.isfinite(values)]
 
 
-def _limits(values: Array, log: bool, tight: bool) -> tuple[float, float]:
+def _limits(values: Floats, log: bool, tight: bool) -> tuple[float, float]:
     if not values.size:
         return (1.0, 10.0) if log else (0.0, 1.0)
     low, high = (math.log10(v) if log else float(v) for v in (values.min(), values.max()))

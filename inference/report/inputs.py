@@ -15,6 +15,8 @@ from inference.report.tables import Column, ShownTable
 
 MOST_LINES = 60
 MOST_VALUES = 8
+# The sections that a hypothesis may change, each with its heading and the sign in its equations.
+SECTIONS = {"model": ("Model", "~"), "define": ("With", "="), "priors": ("Priors", "~")}
 Record = Mapping[str, Any]
 
 
@@ -40,17 +42,12 @@ def equations(formulas: Record, relation: str) -> Equations:
 def hypotheses(study: Record) -> Iterator[ShownHypothesis]:
     for name, changes in islice(study.get("hypotheses", {}).items(), MOST_LINES):
         words = [spelled(changes.get("fix", {}))]
-        words += [
-            f"{shown(low)} ≤ {of} ≤ {shown(high)}" for of, (low, high) in changes.get("range", {}).items()
-        ]
+        for of, (low, high) in changes.get("range", {}).items():
+            words.append(f"{shown(low)} ≤ {of} ≤ {shown(high)}")
         if changes.get("odds", 1) != 1:
             words.append(f"prior odds {shown(changes['odds'])}")
         parts = []
-        for key, title, relation in (
-            ("model", "Model", "~"),
-            ("define", "With", "="),
-            ("priors", "Priors", "~"),
-        ):
+        for key, (title, relation) in SECTIONS.items():
             formulas = changes.get(key, {})
             words += [f"without {of} in {key}" for of, formula in formulas.items() if formula == "remove"]
             if kept := {of: formula for of, formula in formulas.items() if formula != "remove"}:
@@ -60,15 +57,10 @@ def hypotheses(study: Record) -> Iterator[ShownHypothesis]:
 
 
 def parameters(study: Record) -> ShownTable:
-    rows = [
-        (
-            name,
-            keys.get("label", ""),
-            keys.get("unit", ""),
-            _values_allowed(keys, name in study.get("model", {})),
-        )
-        for name, keys in study.get("parameters", {}).items()
-    ]
+    rows = []
+    for name, keys in study.get("parameters", {}).items():
+        values = _values_allowed(keys, latent=name in study.get("model", {}))
+        rows.append((name, keys.get("label", ""), keys.get("unit", ""), values))
     return _table(("name", "meaning", "unit", "values"), rows)
 
 
@@ -102,9 +94,8 @@ def data(study: Record) -> ShownTable:
         values = values if isinstance(values, list) else [] if values is None else [values]
         first = ", ".join(map(shown, values[:MOST_VALUES]))
         more = ", …" if values and math.prod(shape) > MOST_VALUES else ""
-        rows.append(
-            (name, role, about.get("unit", ""), " by ".join(f"{size:,}" for size in shape), first + more)
-        )
+        size = " by ".join(f"{length:,}" for length in shape)
+        rows.append((name, role, about.get("unit", ""), size, first + more))
     return _table(("name", "role", "unit", "size", "values"), rows)
 
 
@@ -119,7 +110,7 @@ def files(study: Record) -> Iterator[tuple[str, str]]:
 
 
 def _file(record: Record) -> str:
-    """Without its folders, which are no business of the report's readers."""
+    """A data file's name without its folders, which may be private."""
     return PurePath(record["path"]).name or str(record["name"])
 
 

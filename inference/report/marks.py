@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from numpy.typing import NDArray
 
+from inference.arrays import Floats
 from inference.records import Layer, Panel
 from inference.report.style import COLOUR_MAP, COLOURS, DASHES, MARKERS, NEUTRAL
 
-Array = NDArray[np.float64]
 # Past this, marks are small, and pixels in a PDF.
 CROWD = 500
 GUIDES = ("vline", "hline", "span")
@@ -25,7 +24,7 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
     """The layers in floats, with labels replaced by their positions, and each axis's labels."""
     labels: dict[str, dict[str, int]] = {"x": {}, "y": {}}
 
-    def floats(values: Any, axis: str) -> Array:
+    def floats(values: Any, axis: str) -> Floats:
         array = np.atleast_1d(np.asarray(values))
         if array.dtype.kind in "UT":
             return np.array([labels[axis].setdefault(str(v), len(labels[axis])) for v in array], float)
@@ -48,7 +47,7 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
     return layers, {axis: list(found) for axis, found in labels.items()}
 
 
-def finite(values: Any) -> Array:
+def finite(values: Any) -> Floats:
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -105,7 +104,7 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
             return _image(axes, x, y, np.reshape(np.asarray(layer.z, float), (len(y), len(x))))
 
 
-def _image(axes: Axes, x: Array, y: Array, z: Array) -> Artist | None:
+def _image(axes: Axes, x: Floats, y: Floats, z: Floats) -> Artist | None:
     columns, rows = np.isfinite(x), np.isfinite(y)
     if not (columns.any() and rows.any()):
         return None
@@ -114,7 +113,7 @@ def _image(axes: Axes, x: Array, y: Array, z: Array) -> Artist | None:
     return axes.pcolormesh(across, up, heights, cmap=COLOUR_MAP, rasterized=True)
 
 
-def _bars(axes: Axes, x: Array, y: Array, colour: str) -> Artist:
+def _bars(axes: Axes, x: Floats, y: Floats, colour: str) -> Artist:
     """As one collection, since a patch for each bar takes a millisecond."""
     half, base = bar_width(x) / 2, max(axes.get_ylim()[0], 0)
     shapes = [
@@ -125,12 +124,12 @@ def _bars(axes: Axes, x: Array, y: Array, colour: str) -> Artist:
     return axes.add_collection(PolyCollection(shapes, facecolors=colour, alpha=0.7, lw=0), autolim=False)
 
 
-def bar_width(x: Array) -> float:
+def bar_width(x: Floats) -> float:
     gaps = np.diff(np.unique(x[np.isfinite(x)]))
     return 0.8 * float(gaps.min()) if len(gaps) else 0.8
 
 
-def edges(centres: Array, log: bool) -> Array:
+def edges(centres: Floats, log: bool) -> Floats:
     """The sides of an image's cells."""
     at = np.log(centres) if log else centres
     padded = np.pad(at, 1, "reflect", reflect_type="odd") if len(at) > 1 else at + np.array([-1, 0, 1])

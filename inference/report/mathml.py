@@ -108,11 +108,8 @@ def _math(node: Node, outer: int = 0) -> Markup:
             return _tag("msub", _math(target, ATOM), _commas(map(_math, indices)))
         case Call(operator, operands) if operator in PRECEDENCE:
             inner = _operation(operator, operands)
-            rank = (
-                PRECEDENCE["^"]
-                if operator == "/"
-                else PRECEDENCE["+" if operator == "negative" else operator]
-            )
+            # A fraction binds as tightly as a power, and a leading minus as loosely as a sum.
+            rank = PRECEDENCE[{"/": "^", "negative": "+"}.get(operator, operator)]
             return _fenced(inner) if rank < outer else inner
         case Call("vector", items):
             return _fenced(_commas(map(_math, items)), "[]")

@@ -4,15 +4,18 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any, TypeVar
 
-from inference.records import Row, Status
+from inference.records import Row
 from inference.report import rounding
 from inference.store import Run, Task
+from inference.verdicts import GRAVITY
 
-GRAVITY = get_args(Status)
-# They are stored as at a sweep's first point, and may follow swept data.
+# Options that a formula of swept data may change. Only their values at the first point are stored.
 NUMERIC_OPTIONS = ("h0", "h1", "alpha", "threshold", "solve")
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class ResultLine:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What sets it apart from the other lines about its subject, the level aside."""
+        """Its sweep point, hypothesis and true values, by the names under which they are shown."""
         under = {"under": self.under} if self.under not in ("", "full") else {}
         return {**self.task.point, **under, **{f"true {name}": value for name, value in self.truth.items()}}
 
@@ -119,14 +122,19 @@ class Output:
 
 
 def gather(run: Run, wording_of: WordingOf) -> list[Output]:
-    tasks: dict[str, list[Task]] = {}
-    for task in run.tasks:
-        tasks.setdefault(task.output, []).append(task)
     outputs = []
-    for name, own in tasks.items():
-        lines = [line for task in own for line in _lines(task, run.task_rows(task))]
-        outputs.append(Output(name, own[0].kind, own, lines, run.study, wording_of(own[0].kind)))
+    for name, tasks in grouped(run.tasks, lambda task: task.output).items():
+        lines = [line for task in tasks for line in _lines(task, run.task_rows(task))]
+        outputs.append(Output(name, tasks[0].kind, tasks, lines, run.study, wording_of(tasks[0].kind)))
     return outputs
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items by key, in order of first appearance."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def _lines(task: Task, rows: Sequence[Row]) -> list[ResultLine]:

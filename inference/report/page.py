@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -13,29 +14,14 @@ from inference.report import attention, exports, inputs, pictures, rounding
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
-from inference.report.tables import MC_NOTE, ShownTable, tabulate
-from inference.store import Run, Task, file_name
+from inference.report.tables import MC_NOTE, tabulate
+from inference.store import Run, file_name
 
 MOST_ROWS = 40
 MOST_NOTES = 8
 MOST_FAILURES = 50
 # A sweep's points show their own plots while these hold no more panels than this.
 SWEEP_PANELS = 12
-
-
-@dataclass(frozen=True)
-class PageSection:
-    """All that the page says of one output."""
-
-    output: Output
-    answers: list[str]
-    notices: list[attention.Notice]
-    misleading: str
-    concerns: list[str]
-    procedure: str
-    tables: list[ShownTable]
-    failures: list[tuple[str, str, str]]
-    pictures: list[pictures.Picture]
 
 
 def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
@@ -80,28 +66,26 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
-def _section(run: Run, output: Output, into: Path) -> PageSection:
+def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
+    """All that the page says of one output."""
     # A task that failed may not say what was done.
     task = next((line.task for line in output.lines if line.status != "failed"), output.tasks[0])
     result = run.result(task)
-    folder = file_name(output.name)
-    return PageSection(
-        output,
-        answers(output),
-        attention.notices(output, MOST_NOTES),
-        attention.misleading(output),
-        attention.concerns(output),
-        _procedure(output, task, result),
-        tabulate(output, MOST_ROWS),
-        attention.failures(output),
-        [pictures.save(f, into, f"{folder}/{file_name(f.name)}") for f in _figures(run, output, result)],
-    )
-
-
-def _procedure(output: Output, task: Task, result: Result) -> str:
-    if not output.swept or not result.procedure:
-        return result.procedure
-    return f"{result.procedure} That describes {spelled(task.point)}; summary.csv gives each point's method."
+    procedure = result.procedure
+    if procedure and output.swept:
+        procedure += f" That describes {spelled(task.point)}; summary.csv gives each point's method."
+    folder, figures = file_name(output.name), _figures(run, output, result)
+    return {
+        "output": output,
+        "answers": answers(output),
+        "notices": attention.notices(output, MOST_NOTES),
+        "misleading": attention.misleading(output),
+        "concerns": attention.concerns(output),
+        "procedure": procedure,
+        "tables": tabulate(output, MOST_ROWS),
+        "failures": attention.failures(output),
+        "pictures": [pictures.save(figure, into, f"{folder}/{file_name(figure.name)}") for figure in figures],
+    }
 
 
 def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:

@@ -5,11 +5,18 @@ from typing import Any
 
 from inference.report import rounding
 from inference.report.outputs import Lines, Output, ResultLine, is_number, listed, shown
+from inference.report.quantities import rounded
 from inference.report.rounding import percent, typeset
 
 
 def having(lines: Lines, quantity: str) -> list[tuple[ResultLine, float]]:
+    """The lines that have a value of that quantity, each with the value."""
     return [(line, value) for line in lines if (value := line.value(quantity)) is not None]
+
+
+def number(line: ResultLine, quantity: str) -> str:
+    """A result, rounded and typeset."""
+    return typeset(rounded(line, quantity)[0])
 
 
 def named(output: Output, of: str) -> str:
@@ -35,6 +42,7 @@ def at_truth(line: ResultLine, among: Lines = ()) -> str:
 
 
 def flag(line: ResultLine, quantity: str) -> str:
+    """The status in brackets, to follow a number that is not `ok`."""
     status = line.rows[quantity].status
     return "" if status == "ok" else f" ({status.replace('_', ' ')})"
 

@@ -38,9 +38,8 @@ def bounded(figure: Figure) -> Figure:
 
 
 def _stride(layer: Layer) -> int:
-    return (
-        math.ceil(np.size(layer.x) / MOST_POINTS) if layer.mark in ("points", "line", "dashed", "band") else 1
-    )
+    can_thin = layer.mark in ("points", "line", "dashed", "band")
+    return math.ceil(np.size(layer.x) / MOST_POINTS) if can_thin else 1
 
 
 def _thinned(layer: Layer) -> Layer:
@@ -51,9 +50,8 @@ def _thinned(layer: Layer) -> Layer:
 
 
 def draw(figure: Figure) -> Drawing:
-    figure = bounded(figure)
     with mpl.rc_context(style.settings()):
-        return _draw(figure)
+        return _draw(bounded(figure))
 
 
 def _draw(figure: Figure) -> Drawing:

@@ -36,21 +36,20 @@ HEADINGS = {
     "rmse": "RMSE",
     "cramer_rao": "Cramér-Rao bound",
 }
-SHARES = {"p", "p_asymptotic", "p_local", "p_adjusted", "probability", "power", "size", "coverage", "auc"}
-SHARES |= {"acceptance"}
+P_VALUES = ("p", "p_asymptotic", "p_local", "p_adjusted")
+SHARES = {*P_VALUES, "probability", "power", "size", "coverage", "auc", "acceptance"}
+# The power of ten that each is rounded to.
 PLACES = {
-    **dict.fromkeys(
-        ("log_likelihood", "aic", "bic", "log10_p", "z", "z_local", "median_z", "signed_root"), -2
-    ),
-    **dict.fromkeys(("log_evidence", "log_max_likelihood", "log_occam", "log_bayes_factor", "log_odds"), -2),
-    **dict.fromkeys(("log_prior_odds", "elpd_loo", "pull_mean", "pull_sd"), -2),
+    **dict.fromkeys(("z", "z_local", "median_z", "signed_root", "pull_mean", "pull_sd"), -2),
+    **dict.fromkeys(("log_likelihood", "log_max_likelihood", "aic", "bic", "elpd_loo", "log10_p"), -2),
+    **dict.fromkeys(("log_evidence", "log_occam", "log_bayes_factor", "log_odds", "log_prior_odds"), -2),
     **dict.fromkeys(("r_hat", "prior_sensitivity"), -3),
     **dict.fromkeys(("ess_bulk", "ess_tail", "divergences"), 0),
 }
-# The spread that each is rounded to, and to how many of its digits.
+# Each is rounded to two digits of this spread.
 SPREADS = {
-    **dict.fromkeys(("estimate", "error"), ("error", 2)),
-    **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse", "cramer_rao"), ("sd", 2)),
+    **dict.fromkeys(("estimate", "error"), "error"),
+    **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse", "cramer_rao"), "sd"),
 }
 ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
@@ -95,9 +94,8 @@ def _place(line: ResultLine, quantity: str, value: float) -> int | None:
     if quantity in PLACES:
         return max(PLACES[quantity], last_place(value, 12)) if value else PLACES[quantity]
     if quantity in SPREADS:
-        name, digits = SPREADS[quantity]
-        spread = line.value(name) or (line.value("q95") or 0.0) - (line.value("q05") or 0.0)
-        return last_place(spread, digits) if is_scale(spread) else None
+        spread = line.value(SPREADS[quantity]) or (line.value("q95") or 0.0) - (line.value("q05") or 0.0)
+        return last_place(spread, 2) if is_scale(spread) else None
     if value == round(value) and abs(value) < 1e15:
         return None
     if quantity in ENDS and is_scale(width := _width(line)):
@@ -108,8 +106,3 @@ def _place(line: ResultLine, quantity: str, value: float) -> int | None:
 def _width(line: ResultLine) -> float:
     lower, upper = line.value("lower"), line.value("upper")
     return math.inf if lower is None or upper is None else upper - lower
-
-
-def number(line: ResultLine, quantity: str) -> str:
-    """For a sentence."""
-    return rounding.typeset(rounded(line, quantity)[0])

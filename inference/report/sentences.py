@@ -2,9 +2,9 @@
 
 from inference.report import rounding
 from inference.report.attention import failures
-from inference.report.outputs import Lines, Output, ResultLine, listed
-from inference.report.phrases import equalities
-from inference.report.quantities import ENDS, IN_UNITS, heading, number
+from inference.report.outputs import Lines, Output, ResultLine, grouped, listed
+from inference.report.phrases import equalities, number
+from inference.report.quantities import ENDS, IN_UNITS, heading
 
 MOST_CASES = 4
 MOST_SUBJECTS = 6
@@ -13,9 +13,7 @@ MOST_RANGES = 4
 
 def answers(output: Output) -> list[str]:
     """A paragraph for each sweep point and hypothesis or, where those are many, one for them all."""
-    cases: dict[tuple[int, str], list[ResultLine]] = {}
-    for line in output.lines:
-        cases.setdefault((id(line.task), line.under), []).append(line)
+    cases = grouped(output.lines, lambda line: (id(line.task), line.under))
     if len(cases) > MOST_CASES and output.swept:
         return [overview(output)]
     paragraphs = []
@@ -46,9 +44,8 @@ def overview(output: Output) -> str:
     if empty := {id(line.task) for line in output.lines if line.status == "empty"}:
         sentences.append(f"The interval is empty at {len(empty):,} of them.")
     if verdicts := [value for line in output.lines if (value := line.value("reject")) is not None]:
-        sentences.append(
-            f"The null hypothesis is rejected in {int(sum(verdicts)):,} of {len(verdicts):,} tests."
-        )
+        rejected = int(sum(verdicts))
+        sentences.append(f"The null hypothesis is rejected in {rejected:,} of {len(verdicts):,} tests.")
     series: dict[tuple[str, str, float | None], list[tuple[float, ResultLine]]] = {}
     for line in output.lines:
         for quantity in output.wording.headlines:

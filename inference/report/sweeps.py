@@ -9,9 +9,8 @@ import numpy as np
 
 from inference.records import Figure, Layer, Panel
 from inference.report import rounding
-from inference.report.outputs import Output, ResultLine, listed, shown, spelled
-from inference.report.quantities import IN_UNITS, heading
-from inference.store import Task
+from inference.report.outputs import Output, ResultLine, grouped, listed, shown, spelled
+from inference.report.quantities import EXPECTED, IN_UNITS, heading
 
 MOST_PANELS = 6
 MOST_CURVES = 6
@@ -33,6 +32,11 @@ class SweptAxis:
     def place(self, line: ResultLine) -> Any:
         return self.places[repr(_settings(line).get(self.name, ""))]
 
+    def positions(self) -> dict[Any, int]:
+        """The row or column of each place in a heat map."""
+        places = sorted(set(self.places.values())) if self.numeric else self.places.values()
+        return {place: number for number, place in enumerate(places)}
+
 
 def sweep_figures(output: Output) -> list[Figure]:
     if not output.swept:
@@ -47,19 +51,18 @@ def sweep_figures(output: Output) -> list[Figure]:
     panels = [
         panel
         for (quantity, _), lines in list(subjects.items())[:MOST_PANELS]
-        for panel in _panels(output, quantity, lines, _gaps(output, lines))
+        for panel in _panels(output, quantity, lines)
     ]
     if not panels:
         return []
     layers = [layer for panel in panels for layer in panel.layers]
     has_maps = any(layer.mark == "image" for layer in layers)
-    levels = listed(
-        [rounding.level(level) for level in sorted({line.level or 0 for line in output.lines} - {0})]
-    )
+    levels = sorted({line.level for line in output.lines if line.level})
     what = "Results"
     if has_ends:
         ends = [end for end in ("lower", "upper") if any(end in line.rows for line in output.lines)]
-        what = f"The {levels} {ends[0]} limit" if len(ends) == 1 else f"The ends of the {levels} interval"
+        level = listed(list(map(rounding.level, levels)))
+        what = f"The {level} {ends[0]} limit" if len(ends) == 1 else f"The ends of the {level} interval"
     caption = f"{what} against {listed(list(output.tasks[0].point))}."
     if any(len(layer.low) for layer in layers) and not has_ends:
         bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
@@ -70,11 +73,6 @@ def sweep_figures(output: Output) -> list[Figure]:
         caption += " The other results are in summary.csv."
     columns = 1 if len(panels) <= (3 if has_maps else 1) else 2
     return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns)]
-
-
-def _gaps(output: Output, lines: Sequence[ResultLine]) -> list[Task]:
-    answered = {id(line.task) for line in lines}
-    return [task for task in output.tasks if id(task) not in answered]
 
 
 def _settings(line: ResultLine) -> dict[str, Any]:
@@ -104,9 +102,10 @@ def _axis(name: str, values: dict[str, Any]) -> SweptAxis:
     return SweptAxis(name, {key: float(value) for key, value in values.items()}, True, bool(geometric))
 
 
-def _panels(
-    output: Output, quantity: str, lines: Sequence[ResultLine], gaps: Sequence[Task]
-) -> Iterator[Panel]:
+def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Iterator[Panel]:
+    """Curves if they are few, else heat maps if the grid is well filled, else points against each axis."""
+    answered = {id(line.task) for line in lines}
+    gaps = [task for task in output.tasks if id(task) not in answered]
     # A point with no answer gets an empty line in each series, so that no curve is drawn through it.
     series = {(line.under, repr(line.truth), line.level): line for line in lines}
     examples = list(series.values()) if len(series) <= MOST_CURVES else []
@@ -114,13 +113,12 @@ def _panels(
     axes, of = _axes(lines), lines[0].of
     if not axes:
         return
-    label = f"{heading(quantity)} of {of}" if of else heading(quantity)
-    if quantity in IN_UNITS:
-        label = (
-            output.axis_label(of)
-            if quantity in (*BARS, "upper")
-            else f"{heading(quantity)} of {output.axis_label(of)}"
-        )
+    if quantity in (*BARS, "upper"):
+        label = output.axis_label(of)
+    elif quantity in IN_UNITS:
+        label = f"{heading(quantity)} of {output.axis_label(of)}"
+    else:
+        label = f"{heading(quantity)} of {of}" if of else heading(quantity)
     # A few long curves read better than a map with few columns.
     if len(axes) > 1 and axes[1].numeric and len(axes[0].places) <= MOST_CURVES < len(axes[1].places):
         axes[:2] = axes[1], axes[0]
@@ -136,9 +134,8 @@ def _panels(
         yield Panel(layers, across.name, label, log_x=across.log, log_y=log_y)
         return
     maps = _grouped(lines, others[1:])
-    if len(maps) <= MOST_CURVES and len(lines) >= 0.5 * len(maps) * len(across.places) * len(
-        others[0].places
-    ):
+    cells = len(maps) * len(across.places) * len(others[0].places)
+    if len(maps) <= MOST_CURVES and len(lines) >= 0.5 * cells:
         ends = ("upper", "lower") if quantity == "upper" else (quantity,)
         for name, group in maps.items():
             for end in ends:
@@ -156,12 +153,9 @@ def _spans_decades(values: Iterable[float | None]) -> bool:
 
 
 def _grouped(lines: Sequence[ResultLine], axes: Sequence[SweptAxis]) -> dict[str, list[ResultLine]]:
-    groups: dict[tuple[Any, ...], list[ResultLine]] = {}
-    for line in lines:
-        groups.setdefault(tuple(axis.place(line) for axis in axes), []).append(line)
-    return {
-        spelled({a.name: v for a, v in zip(axes, key, strict=True)}): group for key, group in groups.items()
-    }
+    """The lines that share a place on each of those axes, under a label that names it."""
+    groups = grouped(lines, lambda line: tuple((axis.name, axis.place(line)) for axis in axes))
+    return {spelled(dict(places)): group for places, group in groups.items()}
 
 
 def _column(lines: Sequence[ResultLine], quantity: str) -> Any:
@@ -177,35 +171,27 @@ def _points(lines: Sequence[ResultLine], quantity: str, across: SweptAxis) -> La
         return Layer("points", x, np.where(np.isfinite(high), high, low), low, high)
     if quantity == "mean":
         return Layer("points", x, y, _column(lines, "q05"), _column(lines, "q95"))
-    error = (
-        _column(lines, "error") if quantity == "estimate" else np.array([v.mc_error(quantity) for v in lines])
-    )
+    mc_error = np.array([line.mc_error(quantity) for line in lines])
+    error = _column(lines, "error") if quantity == "estimate" else mc_error
     return Layer("points", x, y, y - error, y + error) if error.any() else Layer("points", x, y)
 
 
 def _curve(
     lines: Sequence[ResultLine], quantity: str, across: SweptAxis, name: str, colour: int, alone: bool
 ) -> list[Layer]:
-    if not across.numeric:
-        points = replace(_points(lines, quantity, across), label=name, colour=colour)
-        return (
-            [points, Layer("points", points.x, points.low, colour=colour)]
-            if quantity == "upper"
-            else [points]
-        )
-    lines = sorted(lines, key=across.place)
+    if across.numeric:
+        lines = sorted(lines, key=across.place)
     points = replace(_points(lines, quantity, across), label=name, colour=colour)
     x = points.x
+    if not across.numeric:
+        return [points, Layer("points", x, points.low, colour=colour)] if quantity == "upper" else [points]
     if quantity == "upper":
         return _limit_bands(lines, x, name, colour, alone)
     curve = Layer("line", x, points.y, label=name, colour=colour)
     if len(lines) <= MOST_MARKERS:
         return [points, curve]
-    return (
-        [Layer("band", x, low=points.low, high=points.high, colour=colour), curve]
-        if len(points.low)
-        else [curve]
-    )
+    band = Layer("band", x, low=points.low, high=points.high, colour=colour)
+    return [band, curve] if len(points.low) else [curve]
 
 
 def _limit_bands(lines: Sequence[ResultLine], x: Any, name: str, colour: int, alone: bool) -> list[Layer]:
@@ -221,21 +207,10 @@ def _limit_bands(lines: Sequence[ResultLine], x: Any, name: str, colour: int, al
             Layer("line", x, upper, label=name, colour=colour),
             Layer("dashed", x, expected, label=f"{name}, expected", colour=colour),
         ]
-    bands = [
-        Layer(
-            "band",
-            x,
-            (),
-            _column(lines, f"expected_m{sd}"),
-            _column(lines, f"expected_p{sd}"),
-            (),
-            label,
-            shade,
-        )
-        for sd, label, shade in ((2, "expected ± 2 sd", 4), (1, "expected ± 1 sd", 2))
-    ]
+    m2, m1, _, p1, p2 = (_column(lines, quantity) for quantity in EXPECTED)
     return [
-        *bands,
+        Layer("band", x, low=m2, high=p2, label="expected ± 2 sd", colour=4),
+        Layer("band", x, low=m1, high=p1, label="expected ± 1 sd", colour=2),
         Layer("dashed", x, expected, label="expected", colour=-1),
         Layer("line", x, upper, label="observed", colour=-1),
     ]
@@ -244,17 +219,10 @@ def _limit_bands(lines: Sequence[ResultLine], x: Any, name: str, colour: int, al
 def _heat_map(
     lines: Sequence[ResultLine], quantity: str, across: SweptAxis, up: SweptAxis, label: str, log: bool
 ) -> Panel:
-    x, y = (
-        {
-            place: i
-            for i, place in enumerate(sorted(set(a.places.values())) if a.numeric else a.places.values())
-        }
-        for a in (across, up)
-    )
+    x, y = across.positions(), up.positions()
     z = np.full((len(y), len(x)), np.nan)
-    z[[y[up.place(line)] for line in lines], [x[across.place(line)] for line in lines]] = _column(
-        lines, quantity
-    )
+    for line in lines:
+        z[y[up.place(line)], x[across.place(line)]] = line.value(quantity)
     if log:
         z, label = np.log10(np.where(z > 0, z, np.nan)), f"log10 {label}"
     image = Layer("image", list(x), list(y), z=z, label=label)

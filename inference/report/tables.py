@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
-from inference.report.outputs import GRAVITY, Output, ResultLine, is_number, shown
+from inference.report.outputs import Output, ResultLine, is_number, shown
+from inference.verdicts import GRAVITY
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
@@ -40,15 +41,11 @@ class ShownTable:
 
 
 def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
-    """One table for each set of quantities that are about the same things."""
+    """A table for each set of quantities with the same key columns. Diagnostics and ratios have their own."""
     families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
     for line in output.lines:
         for quantity in line.rows:
-            apart = (
-                quantity in DIAGNOSTICS,
-                quantity == "correlation",
-                quantity in RATIOS,
-            )
+            apart = (quantity in DIAGNOSTICS, quantity == "correlation", quantity in RATIOS)
             key = (bool(line.of), bool(line.truth), line.level is None, *apart)
             names, lines = families.setdefault(key, ({}, []))
             names[quantity] = None

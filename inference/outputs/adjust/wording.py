@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from inference.report.outputs import Lines, Output, Wording
-from inference.report.phrases import having
-from inference.report.quantities import number
+from inference.report.phrases import having, number
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:

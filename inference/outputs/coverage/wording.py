@@ -1,14 +1,12 @@
 from collections.abc import Iterator
 
 from inference.report import rounding
-from inference.report.outputs import Lines, Output, ResultLine, Wording
+from inference.report.outputs import Lines, Output, Wording, grouped
 from inference.report.phrases import at_truth, having, share
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:
-    intervals: dict[tuple[str, float | None], list[tuple[ResultLine, float]]] = {}
-    for line, rate in having(lines, "coverage"):
-        intervals.setdefault((line.of, line.level), []).append((line, rate))
+    intervals = grouped(having(lines, "coverage"), lambda pair: (pair[0].of, pair[0].level))
     for (name, level), points in intervals.items():
         line, rate = min(points, key=lambda pair: pair[1])
         worst = f"{'at worst ' * (len(points) > 1)}{share(line, 'coverage')} of experiments"

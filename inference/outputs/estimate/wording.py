@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from inference.report.outputs import Lines, Output, Wording, listed
-from inference.report.phrases import flag, having, named, unit_of
-from inference.report.quantities import number
+from inference.report.phrases import flag, having, named, number, unit_of
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:

@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from inference.report.outputs import Lines, Output, Wording
-from inference.report.phrases import at_truth, having, named, unit_of
-from inference.report.quantities import number
+from inference.report.phrases import at_truth, having, named, number, unit_of
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:

@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 from inference.report.attention import where
 from inference.report.outputs import Lines, Output, Wording
-from inference.report.phrases import flag, having
-from inference.report.quantities import number
+from inference.report.phrases import flag, having, number
 
 POOR_FIT = 0.05
 

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
 from inference.report import rounding
-from inference.report.outputs import Lines, Output, ResultLine, Wording, listed
-from inference.report.phrases import flag, having, named, unit_of
-from inference.report.quantities import number
+from inference.report.outputs import Lines, Output, ResultLine, Wording, grouped, listed
+from inference.report.phrases import flag, having, named, number, unit_of
 
 INTERVAL_NAMES = {
     "cls": "CLs",
@@ -18,16 +17,12 @@ INTERVAL_NAMES = {
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:
-    intervals: dict[tuple[str, float], list[ResultLine]] = {}
-    for line in lines:
-        if line.level:
-            intervals.setdefault((line.of, line.level), []).append(line)
-    for (of, level), group in intervals.items():
+    for (of, level), group in grouped(lines, lambda line: (line.of, line.level)).items():
+        if not level:
+            continue
         first, name, unit = group[0], named(output, of), unit_of(output, group[0])
         what = f"The {rounding.level(level)} {INTERVAL_NAMES.get(first.method, 'confidence')}"
-        pieces = [
-            line for line in group if line.value("lower") is not None or line.value("upper") is not None
-        ]
+        pieces = [line for line in group if _ends(line)]
         side = "upper" if first.method == "cls" else output.option("side")
         if first.status == "empty":
             yield f"{what} interval for {name} is empty."
@@ -44,8 +39,13 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
             yield f"With no signal, the median limit would be {median} (68% band: {band})."
 
 
+def _ends(line: ResultLine) -> list[str]:
+    return [end for end in ("lower", "upper") if line.value(end) is not None]
+
+
 def _only_end(line: ResultLine, side: str | None) -> str:
-    ends = [end for end in ("lower", "upper") if line.value(end) is not None]
+    """Which end to quote if this is a limit, and nothing for a two-sided interval."""
+    ends = _ends(line)
     return side if side and side in ends else ends[0] if len(ends) == 1 else ""
 
 

@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 from inference.report import rounding
 from inference.report.outputs import Lines, Output, Wording, listed
-from inference.report.phrases import at_truth, flag, having, named, share
-from inference.report.quantities import number
+from inference.report.phrases import at_truth, flag, having, named, number, share
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:

@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from inference.report.outputs import Lines, Output, Wording
-from inference.report.phrases import flag, having
-from inference.report.quantities import number
+from inference.report.phrases import flag, having, number
 from inference.report.rounding import percent
 
 

@@ -3,8 +3,7 @@ from typing import Any
 
 from inference.report import rounding
 from inference.report.outputs import Lines, Output, Wording
-from inference.report.phrases import equalities, flag, having
-from inference.report.quantities import number
+from inference.report.phrases import equalities, flag, having, number
 from inference.report.rounding import typeset
 
 
