@@ -13,6 +13,9 @@ Table: TypeAlias = Mapping[str, Values]
 # The label and the unit of each name that has either.
 Labels: TypeAlias = Mapping[str, Sequence[str]]
 
+# The `colour` of data and guides, which belong to no series.
+NEUTRAL = -1
+
 # In order of gravity.
 Status = Literal[
     "ok", "boundary", "multimodal", "unidentified", "empty", "imprecise", "not_converged", "failed"

@@ -1,46 +1,101 @@
-"""One output, from its options to its rows."""
+"""One output, from its options to its rows: under each hypothesis asked for, and also when it fails."""
 
 import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from inference.errors import FormulaError, OutputFailed
+from inference.errors import FormulaError, InvalidStudy, OutputFailed
+from inference.model.build import name_of
+from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.outputs.registry import part
-from inference.outputs.rows import failed_rows, under_each
 from inference.outputs.soundness import check_soundness
-from inference.records import Result, Row
+from inference.records import NEUTRAL, Figure, Panel, Result, Row
+from inference.study.options import Options, WithUnder
 
 
 def compute(context: Context) -> Result:
     options = context.study.outputs[context.output]
     try:
-        if options.needs_observations and is_planned(context):
+        if options.needs_observations and context.study.data.planned and context.model().planned:
             return Result([])
         with np.errstate(all="ignore"):
             check_soundness(context)
             result = under_each(options, context, partial(part(options.kind, "run", "run"), options))
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
-    return replace(
-        result, rows=[plain(row) for row in result.rows], figures=np.errstate(all="ignore")(result.figures)
-    )
-
-
-def is_planned(context: Context) -> bool:
-    return bool(context.study.data.planned) and context.model().planned
+    rows = list(map(plain, result.rows))
+    return replace(result, rows=rows, figures=np.errstate(all="ignore")(result.figures))
 
 
 def plain(row: Row) -> Row:
     """Python's own numbers, and no NaN passed off as a result."""
     value, error = (None if number is None else float(number) + 0.0 for number in (row.value, row.mc_error))
     if value is not None and math.isnan(value):
-        if row.status in ("ok", "boundary", "multimodal"):
-            return replace(
-                row, value=None, mc_error=None, status="failed", note="This number is undefined here."
-            )
         value = None
+        if row.status in ("ok", "boundary", "multimodal"):
+            row = replace(row, status="failed", note="This number is undefined here.")
     known = value is not None and error is not None and not math.isnan(error)
     return replace(row, value=value, mc_error=error if known else None)
+
+
+def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:
+    names = [""]
+    if options.answers_each_quantity:
+        with suppress(FormulaError, InvalidStudy):
+            asked = context.model().quantities(getattr(options, "of", None))
+            names = [quantity.name for quantity in asked] or names
+    side = getattr(options, "side", "both")
+    quantities = options.answers if side == "both" else (side,)
+    method = getattr(options, "method", "")
+    return [
+        Row(q, None, name, status="failed", note=reason, method=method) for name in names for q in quantities
+    ]
+
+
+def under_each(options: Options, context: Context, run: Callable[[Model, Context], Result]) -> Result:
+    """Runs under each hypothesis asked for. One that fails spares the others."""
+    if not isinstance(options, WithUnder) or "under" not in options.model_fields_set:
+        return run(context.model(), context)
+    results = {}
+    for under in options.under:
+        try:
+            results[name_of(under)] = run(context.model(under), context.within(name_of(under)))
+        except OutputFailed as error:
+            results[name_of(under)] = Result(failed_rows(options, context, str(error)))
+    rows = [replace(row, under=name) for name, result in results.items() for row in result.rows]
+    (_, first), *others = results.items()
+    if not others:
+        return replace(first, rows=rows)
+    return Result(
+        rows,
+        " ".join(dict.fromkeys(result.procedure for result in results.values())),
+        {f"{key}-{name}": table for name, result in results.items() for key, table in result.tables.items()},
+        lambda: overlaid({name: result.figures() for name, result in results.items()}),
+        first.draws,
+        {name: result.draws for name, result in others},
+    )
+
+
+def overlaid(figures: dict[str, Sequence[Figure]]) -> list[Figure]:
+    """Panels with the same axes become one, in which each hypothesis has a colour of its own."""
+    first: dict[str, Figure] = {}
+    panels: dict[str, dict[tuple[str, str], Panel]] = {}
+    for colour, (name, drawn) in enumerate(figures.items()):
+        for figure in drawn:
+            first.setdefault(figure.name, figure)
+            by_axes = panels.setdefault(figure.name, {})
+            for panel in filter(None, figure.panels):
+                earlier = by_axes.get(axes := (panel.x_label, panel.y_label))
+                neutral = [layer for layer in panel.layers if layer.colour == NEUTRAL]
+                coloured = [layer for layer in panel.layers if layer.colour != NEUTRAL]
+                own = [
+                    replace(layer, colour=colour, label="" if k else name) for k, layer in enumerate(coloured)
+                ]
+                shared = earlier.layers if earlier else neutral
+                by_axes[axes] = replace(panel, layers=[*shared, *own])
+    return [replace(figure, panels=list(panels[name].values())) for name, figure in first.items()]

@@ -34,7 +34,7 @@ def check_soundness(context: Context) -> None:
 
 
 def check_cuts(context: Context, model: Model) -> None:
-    """A `where` on observed data is part of how they arose, so the model must know of it."""
+    """Fails if a `where` on observed data would cut rows that the model gives: that biases a fit."""
     data = context.study.data
     for table, cut in data.filters.items():
         # A condition on other columns alone only chooses which rows there are.
@@ -68,16 +68,13 @@ def conditions_of(node: Node) -> list[Node]:
 
 
 def check_integrals(context: Context, model: Model) -> None:
+    """Fails if a numerical integral in the model, or in a reported definition, is inaccurate at the fit."""
     definitions = model.compiler.definitions
-    asked = (
-        name.partition("[")[0] for name in getattr(context.study.outputs[context.output], "of", None) or ()
-    )
+    of = getattr(context.study.outputs[context.output], "of", None) or ()
+    asked = [name.partition("[")[0] for name in of]
     reported: dict[str, Node] = {name: Name(name) for name in asked if name in definitions}
     roots = [*model.lines.values(), *reported.values()]
-    trees = [
-        *roots,
-        *(definitions[name] for root in roots for name in model.reads(root) if name in definitions),
-    ]
+    trees = roots + [definitions[name] for root in roots for name in model.reads(root) if name in definitions]
     calls = {node.function for tree in trees for node in walk(tree) if isinstance(node, Call)}
     if calls & {"integral", "density"}:
         from inference.distributions.quadrature.integrate import checked_integrals
@@ -101,7 +98,7 @@ def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
 
 
 def fit_verdict(context: Context, best: "FitResult") -> Verdict:
-    """What every number that rests on this fit should say."""
+    """The doubts that apply to every number from this fit: other maxima, and the latent integral's error."""
     verdict = Verdict("multimodal" if best.caution else "ok", f"{best.caution} {best.note}".strip())
     model = best.fitter.likelihood.model
     if model.has_latent:

@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.model.model import Model
-from inference.records import Layer, Panel, Row
+from inference.records import NEUTRAL, Layer, Panel, Row
 
 MOST_CURVES = 6
 # A curve of more points than this has no markers.
@@ -38,7 +38,7 @@ def numbers(rows: Sequence[Row]) -> tuple[Floats, Floats, Floats]:
 
 
 def rule(heights: Sequence[float], label: str = "") -> Layer:
-    return Layer("hline", y=heights, label=label, colour=-1)
+    return Layer("hline", y=heights, label=label, colour=NEUTRAL)
 
 
 def truth_panel(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer) -> Panel | None:
@@ -74,7 +74,7 @@ def is_geometric(x: Floats) -> bool:
     return bool(len(x) > 2 and x[0] > 0 and x[-1] > 20 * x[0] and np.median(x) < 0.2 * x[-1])
 
 
-def panels_of_each(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer) -> list[Panel | None]:
+def panels_of_each(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer) -> list[Panel]:
     """A panel for each parameter, since their units differ."""
     panels = []
     for name in list(dict.fromkeys(row.of for row in rows if row.quantity == quantity))[:MOST_CURVES]:
@@ -82,4 +82,4 @@ def panels_of_each(rows: Sequence[Row], quantity: str, model: Model, *rules: Lay
         if panel := truth_panel(own, quantity, model, *rules):
             is_map, label = bool(panel.title), f"{quantity} of {model.label(name)}"
             panels.append(replace(panel, title=label) if is_map else replace(panel, y_label=label))
-    return list(panels)
+    return panels

@@ -113,9 +113,8 @@ class Worker:
             self._compute_here(task)
 
     def _compute_here(self, task: Task) -> None:
-        from inference.outputs.compute import compute
+        from inference.outputs.compute import compute, failed_rows
         from inference.outputs.context import Context
-        from inference.outputs.rows import failed_rows
         from inference.pipeline.keys import with_code_inputs
         from inference.pipeline.survey import MOST_POINTS_WITH_FIGURES
 

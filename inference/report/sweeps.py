@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.records import Figure, Layer, Panel
+from inference.records import NEUTRAL, Figure, Layer, Panel
 from inference.report import rounding
 from inference.report.outputs import Output, ResultLine, grouped, listed, shown, spelled
 from inference.report.quantities import EXPECTED, IN_UNITS, heading
@@ -211,8 +211,8 @@ def _limit_bands(lines: Sequence[ResultLine], x: Any, name: str, colour: int, al
     return [
         Layer("band", x, low=m2, high=p2, label="expected ± 2 sd", colour=4),
         Layer("band", x, low=m1, high=p1, label="expected ± 1 sd", colour=2),
-        Layer("dashed", x, expected, label="expected", colour=-1),
-        Layer("line", x, upper, label="observed", colour=-1),
+        Layer("dashed", x, expected, label="expected", colour=NEUTRAL),
+        Layer("line", x, upper, label="observed", colour=NEUTRAL),
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.outputs.adjust.spec import Adjust
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row
 from inference.verdicts import Verdict
 
 METHODS = {
@@ -77,9 +77,9 @@ def ranks_figure(p: Floats, values: Floats, names: Sequence[str], alpha: float) 
     is_named = len(set(names)) == len(names) <= MOST_NAMED
     x = np.array(names)[order] if is_named else np.arange(1, len(p) + 1)
     layers = [
-        Layer("points", x, p[order], label="p", colour=-1),
+        Layer("points", x, p[order], label="p", colour=NEUTRAL),
         Layer("points", x, values[order], label="adjusted", colour=0),
-        Layer("hline", y=[alpha], label=f"alpha = {alpha:.3g}", colour=-1),
+        Layer("hline", y=[alpha], label=f"alpha = {alpha:.3g}", colour=NEUTRAL),
     ]
     panel = Panel(layers, "test" if is_named else "rank", "p", log_y=True)
     return Figure("adjusted", "The p-values in order, before and after adjustment.", [panel])

@@ -14,11 +14,11 @@ from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
 from inference.model.simulate import rows_of, simulate_each
 from inference.outputs.calibration.spec import Calibration
+from inference.outputs.compute import under_each
 from inference.outputs.context import Context
 from inference.outputs.posterior.run import request_of
 from inference.outputs.posterior.spec import Posterior
-from inference.outputs.rows import under_each
-from inference.records import Figure, Layer, Panel, Result, Row, in_grid
+from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_grid
 from inference.toys.budget import Budget
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Tally
@@ -29,10 +29,11 @@ BLOCK = 20
 ESS, RANKED_AMONG = 400, 99
 # The share of the usual search and points that each toy gets.
 EFFORT = 0.25
-# Of the smooth test: bias, width, skew and tails.
+# The smooth test's terms: bias, width, skew and tails.
 ORDER = 4
 # The p, after a Bonferroni correction, below which a note says so.
 MISCALIBRATED = 0.001
+NOT_UNIFORM = "The ranks are not uniform: this posterior is biased, or too narrow or wide."
 GRID = np.linspace(0, 1, 51)
 
 
@@ -71,17 +72,12 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
     if len(ranks) < toys or toys < 30:
         verdict = Verdict("imprecise", f"There are ranks from only {len(ranks)} toys, of {toys}.")
     if doubtful := int(loop["doubtful"]):
-        verdict += Verdict(
-            note=f"The chains did not converge in {doubtful} of {toys} toys, which are counted as they are."
-        )
+        note = f"The chains did not converge in {doubtful} of {toys} toys, which are counted as they are."
+        verdict += Verdict(note=note)
     rows = []
     for quantity, column in zip(quantities, ranks.T, strict=True):
         p = neyman_smooth_test(column)
-        note = (
-            "The ranks are not uniform: this posterior is biased, or too narrow or wide."
-            if p * len(quantities) < MISCALIBRATED
-            else ""
-        )
+        note = NOT_UNIFORM if p * len(quantities) < MISCALIBRATED else ""
         rows.append(verdict.on(Row("p", p, quantity.name, note=note, via=via)))
     procedure = (
         f"True values were drawn from the prior {toys} times, data simulated from each, and the posterior "
@@ -100,18 +96,12 @@ def ranks_in(posterior: PosteriorSample, truth: Floats, rng: np.random.Generator
 
     Ties are broken at random.
     """
-    jitter = rng.random(len(truth))
+    values, weights, jitter = posterior.values, posterior.weights, rng.random(len(truth))
     if not posterior.batches:
-        return np.asarray(
-            (posterior.values < truth) @ posterior.weights
-            + jitter * ((posterior.values == truth) @ posterior.weights)
-        )
-    draws = posterior.values[
-        :, np.linspace(0, len(posterior.weights) - 1, min(RANKED_AMONG, len(posterior.weights))).astype(int)
-    ]
-    return np.asarray(
-        ((draws < truth).sum(axis=1) + jitter * ((draws == truth).sum(axis=1) + 1)) / (draws.shape[1] + 1)
-    )
+        return np.asarray((values < truth) @ weights + jitter * ((values == truth) @ weights))
+    draws = values[:, np.linspace(0, len(weights) - 1, min(RANKED_AMONG, len(weights))).astype(int)]
+    below, tied = (draws < truth).sum(axis=1), (draws == truth).sum(axis=1)
+    return np.asarray((below + jitter * (tied + 1)) / (draws.shape[1] + 1))
 
 
 def neyman_smooth_test(ranks: Floats) -> float:
@@ -128,7 +118,7 @@ def simultaneous_band(count: int, rng: np.random.Generator) -> Floats:
 
 
 def ecdf_figures(labels: list[str], ranks: Floats, half_widths: Floats) -> list[Figure]:
-    band = Layer("band", GRID, low=-half_widths, high=half_widths, label="95% if calibrated", colour=-1)
+    band = Layer("band", GRID, low=-half_widths, high=half_widths, label="95% if calibrated", colour=NEUTRAL)
     panels = []
     for label, column in zip(labels, ranks.T, strict=True):
         excess = Layer("line", GRID, (column[:, None] <= GRID).mean(axis=0) - GRID)

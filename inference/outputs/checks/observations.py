@@ -35,22 +35,18 @@ def check_model(context: Context) -> list[Problem]:
 
 
 def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[Problem]:
-    def problem(name: str, cause: str, remedy: str) -> Problem:
-        return study.problem(place_of(study, under, "model", name), cause, remedy)
-
     if (observed := set(model.lines) & set(model.data)) != set(full.lines) & set(full.data):
         cause = f"`{under}` does not model the same data as the study: it has {', '.join(sorted(observed))}."
         return [study.problem(("hypotheses", str(under)), cause, "Give it a line for each observed name.")]
     if not observed:
-        return [
-            study.problem(("model",), "No line of `model` is for data.", "Add one, as `y: normal(mu, 1)`.")
-        ]
+        remedy = "Add one, as `y: normal(mu, 1)`."
+        return [study.problem(("model",), "No line of `model` is for data.", remedy)]
     lines = model.evaluated(model.example)
     faults = [(line.name, *fault) for line in lines for fault in shape_faults(model, line)]
     faults = faults or list(padding_faults(model, lines))
     if not faults and not passes_on_a_sample(model, lines):
         faults = list(value_faults(model, lines))
-    return [problem(*fault) for fault in faults]
+    return [study.problem(place_of(study, under, "model", name), *fault) for name, *fault in faults]
 
 
 def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
@@ -123,21 +119,15 @@ def shape_of(model: Model, name: str) -> tuple[int, ...]:
 def described(shape: tuple[int, ...]) -> str:
     if not shape:
         return "a single value"
-    return (
-        f"{shape[0]} value{'s' * (shape[0] != 1)}"
-        if len(shape) == 1
-        else f"{' by '.join(map(str, shape))} values"
-    )
+    return f"{' by '.join(map(str, shape))} value{'s' * (shape != (1,))}"
 
 
 def passes_on_a_sample(model: Model, lines: list[Line]) -> bool:
-    """Of very many events from one continuous distribution, the extremes and a sample tell enough."""
+    """A shortcut for long lists of like, continuous events: only the extremes and a sample are tried."""
     long = [line for line in lines if np.size(line.x) > LONG]
-    if not long or any(
-        line.distribution.shape or line.distribution.discrete or np.ndim(line.x) > 1 for line in long
-    ):
+    if not long or model.reads_observed or len(lines) < len(model.data):
         return False
-    if model.reads_observed or len(lines) < len(model.data):
+    if any(line.distribution.shape or line.distribution.discrete or np.ndim(line.x) > 1 for line in long):
         return False
     sample = {line.name: np.r_[line.x.min(), line.x.max(), line.x[:: line.x.size // 1000]] for line in long}
     return math.isfinite(model.log_likelihood(model.example, {**model.data, **sample}))

@@ -52,7 +52,7 @@ def improper_draws(checker: Checker, under: Under, prior: Prior, names: Collecti
 def posterior_problems(
     checker: Checker, options: Any, under: Under, count: int | None = None
 ) -> Iterator[Problem]:
-    """Of options with `of`, `under`, `via` and `ess`. `count` is the number of quantities that they need."""
+    """Checks an output that samples a posterior. `count` is the number of quantities that it must have."""
     model = checker.model(under)
     stored = max((getattr(options, "draws", 0) or 0) * (getattr(options, "chains", 0) or 32), options.ess)
     if max(stored, 32 * (getattr(options, "warmup", 0) or 0)) * len(model.lower) > MOST_DRAWN:
@@ -67,9 +67,8 @@ def posterior_problems(
         remedy = "Free one, give a proper prior to one that has no effect, or remove this output."
         yield checker.problem((), f"No parameter is free under `{model.name}`.", remedy)
     elif count is not None and len(quantities) != count:
-        yield checker.problem(
-            (), f"A region is of two quantities, not {len(quantities)}.", "Write `of: [a, b]`."
-        )
+        cause = f"A region is of two quantities, not {len(quantities)}."
+        yield checker.problem((), cause, "Write `of: [a, b]`.")
 
 
 def via_problems(checker: Checker, via: str, model: Model, prior: Prior) -> Iterator[Problem]:
@@ -78,9 +77,8 @@ def via_problems(checker: Checker, via: str, model: Model, prior: Prior) -> Iter
         cause = f"Quadrature is for one or two continuous parameters, and this model has {size}."
         yield checker.problem("via", cause, "Remove `via`.")
     if via == "laplace" and whole.any():
-        cause = (
-            f"Laplace's approximation does not apply to whole numbers, such as {listed(prior.names(whole))}."
-        )
+        names = listed(prior.names(whole))
+        cause = f"Laplace's approximation does not apply to whole numbers, such as {names}."
         yield checker.problem("via", cause, "Remove `via`.")
 
 

@@ -25,13 +25,12 @@ def several_hypotheses(checker: Checker, key: str, name: str) -> Iterator[Proble
 def truth_problems(
     checker: Checker, truth: Truth, under: Under = "full", is_final: bool = True
 ) -> Iterator[Problem]:
-    """Whether toys can be drawn at each truth. It is not final if a search will change it or the data."""
+    """Whether toys can be drawn at each truth. `is_final` is false if `solve` will vary it or the data."""
     # Each of these checks rests on those before it.
     yield from islice(value_problems(checker, truth, checker.model(under), is_final), 1)
     if drawn := [name.partition("[")[0] for name, values in truth.items() if values == "prior"]:
-        yield from improper_draws(
-            checker, under, usable_prior(checker, under, only=drawn, needed=drawn), drawn
-        )
+        prior = usable_prior(checker, under, only=drawn, needed=drawn)
+        yield from improper_draws(checker, under, prior, drawn)
 
 
 def value_problems(checker: Checker, truth: Truth, model: Model, is_final: bool) -> Iterator[Problem]:
@@ -49,9 +48,8 @@ def value_problems(checker: Checker, truth: Truth, model: Model, is_final: bool)
             cause = f"`truth` leaves out {names}, and planned data have no best fit to take instead."
             yield checker.problem("truth", cause, f"Add `{missing[0]}: …` to `truth`.")
         elif not missing and "prior" not in point.values() and is_final:
-            yield from (
-                checker.problem("truth", why, "Choose other values.") for why in undefined_lines(model, point)
-            )
+            for cause in undefined_lines(model, point):
+                yield checker.problem("truth", cause, "Choose other values.")
 
 
 def undefined_lines(model: Model, point: Mapping[str, float | str]) -> Iterator[str]:

@@ -22,10 +22,8 @@ def bayes_factor_curves(
     for model, own in zip(models[1:], found[1:], strict=True):
         log_factor = own.log_value - found[0].log_value
         # A wider prior under the first hypothesis moves the factor the other way.
-        for sign, stretched, other, evidence in (
-            (1, model, models[0], own),
-            (-1, models[0], model, found[0]),
-        ):
+        sides = (1, model, models[0], own), (-1, models[0], model, found[0])
+        for sign, stretched, other, evidence in sides:
             for name, change in log_evidence_changes(stretched, other, evidence, rng):
                 yield f"{model.name}/{models[0].name}: {name} in {stretched.name}", log_factor + sign * change
 
@@ -68,10 +66,7 @@ def log_evidence_changes(
             ratios = weights * np.exp(target.log_priors(alone, moved) - base)
             inside = np.abs(np.clip(spread := pivot + (drawn - pivot) * factor, low, high) - spread) == 0
             kept = inside.mean(axis=0)[prior.varies[span]]
-            if (
-                ratios.max() < 0.02 * ratios.sum()
-                and kept.min() > 0.05
-                and (factor <= 1 or weights @ at_edge.any(axis=1) < 1e-3)
-            ):
+            is_past_edge = factor > 1 and weights @ at_edge.any(axis=1) >= 1e-3
+            if ratios.max() < 0.02 * ratios.sum() and kept.min() > 0.05 and not is_past_edge:
                 curve[k] = np.log(ratios.sum()) - np.log(factor * kept).sum()
         yield name, curve

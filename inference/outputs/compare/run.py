@@ -20,14 +20,8 @@ from inference.outputs.context import Context
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.verdicts import Verdict
 
-# Jeffreys (1961), appendix B.
-SCALE = (
-    (100, "decisive"),
-    (30, "very strong"),
-    (10, "strong"),
-    (3, "substantial"),
-    (1, "barely worth mentioning"),
-)
+# The least Bayes factor for each wording: Jeffreys (1961), appendix B.
+SCALE = {100: "decisive", 30: "very strong", 10: "strong", 3: "substantial", 1: "barely worth mentioning"}
 MOST_CURVES = 6
 SHARED = "A shared prior is improper, so only ratios of evidence have a meaning."
 
@@ -47,11 +41,8 @@ def run(options: Compare, model: Model, context: Context) -> Result:
         verdict = sum(failures.values(), Verdict())
         rows += [failure.on(Row("log_evidence", None, name)) for name, failure in failures.items()]
         rows += [verdict.on(Row("probability", None, name)) for name in names]
-        rows += [
-            verdict.on(Row(q, None, f"{name}/{names[0]}"))
-            for name in names[1:]
-            for q in ("log_bayes_factor", "log_odds")
-        ]
+        for ratio in (f"{name}/{names[0]}" for name in names[1:]):
+            rows += [verdict.on(Row(q, None, ratio)) for q in ("log_bayes_factor", "log_odds")]
         return Result(rows, procedure)
     every, log_odds = list(found.values()), np.log([model.odds for model in models])
     chances = normalised(np.array([own.log_value for own in every]) + log_odds)
@@ -61,9 +52,8 @@ def run(options: Compare, model: Model, context: Context) -> Result:
         curves = dict(islice(bayes_factor_curves(models, every, context.rng("figures")), MOST_CURVES))
         return [probability_figure(names, chances), *width_figures(curves)]
 
-    return Result(
-        rows, f"{procedure} Bayes factors are worded on the scale of Jeffreys (1961).".strip(), {}, figures
-    )
+    procedure = f"{procedure} Bayes factors are worded on the scale of Jeffreys (1961).".strip()
+    return Result(rows, procedure, figures=figures)
 
 
 def own_rows(name: str, model: Model, found: Evidence, proper: bool) -> Iterator[Row]:
@@ -75,17 +65,12 @@ def own_rows(name: str, model: Model, found: Evidence, proper: bool) -> Iterator
     try:
         best, doubt = log_max_likelihood(model, found)
     except OutputFailed as error:
-        yield from (
-            Row(q, None, name, status="unidentified", note=str(error))
-            for q in ("log_max_likelihood", "log_occam")
-        )
+        for quantity in ("log_max_likelihood", "log_occam"):
+            yield Row(quantity, None, name, status="unidentified", note=str(error))
         return
     yield doubt.on(Row("log_max_likelihood", best, name, via=found.via))
-    yield (
-        doubt.on(replace(total, quantity="log_occam", value=found.log_value - best))
-        if proper
-        else replace(total, quantity="log_occam")
-    )
+    occam = replace(total, quantity="log_occam")
+    yield doubt.on(replace(occam, value=found.log_value - best)) if proper else occam
 
 
 def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
@@ -94,20 +79,19 @@ def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
         return model.log_likelihood(model.example), Verdict()
     prior = build_prior(model)
     low, high = build_transform(model, prior).limits
-    ordinary = prior.varies & (np.arange(len(low)) < model.layout.ordinary)
+    size = model.layout.ordinary
+    fitted = prior.varies & (np.arange(len(low)) < size)
     within = replace(
-        model, lower=np.where(ordinary, low, model.lower), upper=np.where(ordinary, high, model.upper)
+        model, lower=np.where(fitted, low, model.lower), upper=np.where(fitted, high, model.upper)
     )
     thetas, weights = found.posterior()
-    hints = thetas[np.searchsorted(np.cumsum(weights), np.linspace(0.05, 0.95, 8)), : model.layout.ordinary]
-    best = best_fit(
-        within, hints=np.where(model.dropped[: hints.shape[1]], model.example[: hints.shape[1]], hints).T
-    )
+    hints = thetas[np.searchsorted(np.cumsum(weights), np.linspace(0.05, 0.95, 8)), :size]
+    best = best_fit(within, hints=np.where(model.dropped[:size], model.example[:size], hints).T)
     return best.log_likelihood, Verdict("multimodal", best.caution) if best.caution else Verdict()
 
 
 def with_propagated_error(found: Sequence[Evidence], slopes: Floats, row: Row) -> Row:
-    """A number that rests on several evidences, given its slope with each one's log."""
+    """The row with the errors and verdicts of several evidences, given its slope with each one's log."""
     errors = np.array([own.error or 0.0 for own in found]) * slopes
     error = None if all(own.error is None for own in found) else float(np.linalg.norm(errors))
     via = max((own.via for own in found), key=lambda via: via != "quadrature")
@@ -121,12 +105,9 @@ def probability_rows(names: Sequence[str], found: Sequence[Evidence], chances: F
 
 def ratio_rows(names: Sequence[str], found: Sequence[Evidence], log_odds: Floats) -> Iterator[Row]:
     for k in range(1, len(names)):
-        pair, of, value = (
-            [found[0], found[k]],
-            f"{names[k]}/{names[0]}",
-            found[k].log_value - found[0].log_value,
-        )
-        words = next((words for least, words in SCALE if abs(value) >= np.log(least)), "undefined")
+        pair, of = [found[0], found[k]], f"{names[k]}/{names[0]}"
+        value = found[k].log_value - found[0].log_value
+        words = next((words for least, words in SCALE.items() if abs(value) >= np.log(least)), "undefined")
         note = f"The evidence for `{names[k if value > 0 else 0]}` is {words}, on Jeffreys' scale."
         yield with_propagated_error(pair, np.ones(2), Row("log_bayes_factor", value, of, note=note))
         yield Row("log_prior_odds", log_odds[k] - log_odds[0], of, via=found[k].via)
@@ -135,9 +116,8 @@ def ratio_rows(names: Sequence[str], found: Sequence[Evidence], log_odds: Floats
 
 def probability_figure(names: Sequence[str], chances: Floats) -> Figure:
     panel = Panel([Layer("bars", names, chances)], "hypothesis", "posterior probability")
-    return Figure(
-        "probabilities", "The probability of each hypothesis, given that one of them holds.", [panel]
-    )
+    caption = "The probability of each hypothesis, given that one of them holds."
+    return Figure("probabilities", caption, [panel])
 
 
 def width_figures(curves: Mapping[str, Floats]) -> list[Figure]:

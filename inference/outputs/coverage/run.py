@@ -15,7 +15,7 @@ from inference.outputs.context import Context
 from inference.outputs.coverage.figures import coverage_figures
 from inference.outputs.coverage.spec import Coverage
 from inference.outputs.estimate.run import default_errors
-from inference.outputs.interval.design import interval_design
+from inference.outputs.interval.run import interval_design
 from inference.outputs.interval.spec import Interval
 from inference.records import Result
 
@@ -42,9 +42,8 @@ def run(options: Coverage, model: Model, context: Context) -> Result:
                 pieces = partial(interval.approximate_ends, default_errors(assumed))
             rate = coverage(interval, pieces, true, truth, route.shared(WITH_WIDTH))
             found = rate.row("coverage"), widths.mean(interval, pieces, truth)
-            rows += [
-                replace(row, of=name, method=named.method, level=level, truth=truth.shown) for row in found
-            ]
+            for row in found:
+                rows.append(replace(row, of=name, method=named.method, level=level, truth=truth.shown))
             toys += rate.toys
     how = f"measured on {toys:,} simulated experiments" if toys else "summed over all but negligible outcomes"
     procedure = (

@@ -14,14 +14,14 @@ from inference.errors import FormulaError
 from inference.formula.scope import Scope
 from inference.model.likelihood import Line
 from inference.model.model import Model
-from inference.records import Figure, Layer, Panel, in_grid, label_slot
+from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid, label_slot
 
 MOST_LINES = 6
 MOST_POINTS = 2000
 HISTOGRAM_FROM = 20
-NEUTRAL = -1
-# In standard errors.
+# The step of the finite differences that give the band, in standard errors.
 STEP = 0.01
+# The most parameters times rows for which a band is drawn.
 BAND_WORK = 1e6
 
 
@@ -74,23 +74,20 @@ def errors_of(heights: Sequence[Floats]) -> Floats:
 def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
     fit, error = heights[0], errors_of(heights)
     # A curve that is positive throughout, like a rate, keeps a positive band.
-    is_positive = np.all(fit > 0) and np.any(error > fit / 5)
-    low, high = (
-        (fit * np.exp(-error / fit), fit * np.exp(np.minimum(error / fit, 2)))
-        if is_positive
-        else (fit - error, fit + error)
-    )
+    if np.all(fit > 0) and np.any(error > fit / 5):
+        low, high = fit * np.exp(-error / fit), fit * np.exp(np.minimum(error / fit, 2))
+    else:
+        low, high = fit - error, fit + error
     band = [Layer("band", x, low=low, high=high, label="one standard error", colour=0)] if error.any() else []
     return [*band, Layer("line", x, fit, label="fit", colour=0)]
 
 
 def panel_of(shown: FitBand, line: Line) -> Panel:
-    alike = not (
-        line.distribution.shape or line.distribution.event_ndim or isinstance(line.distribution, Censored)
-    )
-    if alike and (np.size(line.x) >= HISTOGRAM_FROM or isinstance(line.distribution, Extended)):
+    distribution, size = line.distribution, np.size(line.x)
+    alike = not (distribution.shape or distribution.event_ndim or isinstance(distribution, Censored))
+    if alike and (size >= HISTOGRAM_FROM or isinstance(distribution, Extended)):
         return histogram_panel(shown, line)
-    if np.size(line.x) == 1 and not line.distribution.event_ndim:
+    if size == 1 and not distribution.event_ndim:
         return single_panel(shown, line)
     return row_panel(shown, line)
 
@@ -117,15 +114,8 @@ def histogram_panel(shown: FitBand, line: Line) -> Panel:
         one = distribution.one_event() if isinstance(distribution, Extended) else distribution
         return np.asarray(total * width * np.exp(one.log_density(x)))
 
-    points = Layer(
-        "points",
-        centres,
-        counts,
-        counts - np.sqrt(counts),
-        counts + np.sqrt(counts),
-        label="data",
-        colour=NEUTRAL,
-    )
+    bar = np.sqrt(counts)
+    points = Layer("points", centres, counts, counts - bar, counts + bar, label="data", colour=NEUTRAL)
     layers = curves(x, [expected(d) for d in shown.distributions(line.name)])
     return Panel([*layers, points], axis_label(shown.model, line.name), "rows per bin")
 
@@ -144,7 +134,7 @@ def single_panel(shown: FitBand, line: Line) -> Panel:
 
 
 def covariates(model: Model, line: Line) -> list[str]:
-    """The constant vectors that say where each row's distribution lies."""
+    """The columns of data that the line's location argument reads."""
     values, node = model.compiler.study.data.values, model.lines[line.name]
     parts = getattr(node, "arguments", ())
     located = parts[1:2] if getattr(node, "function", "") == "binomial" else parts[:1]
@@ -161,18 +151,14 @@ def covariates(model: Model, line: Line) -> list[str]:
 
 
 def axis_of(model: Model, line: Line) -> tuple[str | None, Floats]:
+    """The name and values of the covariate to plot a line against, or None and the row numbers."""
     names, values = covariates(model, line), model.compiler.study.data.values
     # Among several, one that runs in order, like an energy or a time, is the natural axis.
-    axis = (
-        names[0]
-        if len(names) == 1
-        else next((n for n in names if np.all(np.diff(np.ravel(values[n])) > 0)), None)
-    )
-    return (
-        (None, np.arange(np.size(line.x), dtype=float))
-        if axis is None or np.ndim(line.x) != 1
-        else (axis, values[axis])
-    )
+    if len(names) > 1:
+        names = [name for name in names if np.all(np.diff(np.ravel(values[name])) > 0)]
+    if names and np.ndim(line.x) == 1:
+        return names[0], values[names[0]]
+    return None, np.arange(np.size(line.x), dtype=float)
 
 
 def row_panel(shown: FitBand, line: Line) -> Panel:
@@ -190,10 +176,8 @@ def row_panel(shown: FitBand, line: Line) -> Panel:
         layers = [Layer("points", x[order] + 0.15, fit, fit - error, fit + error, label="fit", colour=0)]
     elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
         layers = smooth_curves(shown, line, axis, x) or layers
-    points = data_points(line, x, order)
-    return Panel(
-        [*layers, *points], "row" if axis is None else axis_label(model, axis), axis_label(model, line.name)
-    )
+    x_label = "row" if axis is None else axis_label(model, axis)
+    return Panel([*layers, *data_points(line, x, order)], x_label, axis_label(model, line.name))
 
 
 def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
@@ -216,7 +200,7 @@ def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:
 
 
 def smooth_curves(shown: FitBand, line: Line, axis: str, x: Floats) -> list[Layer]:
-    """Between the rows too, where the model is a formula of each row's own x."""
+    """The fit on a fine grid of x, if each row's mean depends on that row's x alone; else nothing."""
     grid = np.linspace(x.min(), x.max(), 200)
     try:
         both = [centre(d) for d in shown.distributions(line.name, {axis: np.r_[x[:50], grid]})]

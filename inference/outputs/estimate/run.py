@@ -77,10 +77,8 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         )
         sound += [i] if error else []
         mc_error = error * mc_share[i] if error and mc_share is not None else None
-        rows += [
-            verdict.on(Row("estimate", value, quantity.name)),
-            verdict.on(Row("error", error, quantity.name, mc_error)),
-        ]
+        rows.append(verdict.on(Row("estimate", value, quantity.name)))
+        rows.append(verdict.on(Row("error", error, quantity.name, mc_error)))
     names = [quantities[i].name for i in sound]
     correlation = correlations(spread[sound])
     rows += correlation_rows(names, correlation, None if mc_share is None else float(np.max(mc_share)))
@@ -89,16 +87,18 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     maximised = (
         "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
     )
+    procedure = (
+        f"The {maximised} was maximised by Newton steps in a trust region (More and Sorensen 1983). "
+        f"Errors are from {ERRORS[errors]}."
+    )
+    if errors != "bootstrap" and any(quantity.element is None for quantity in quantities):
+        procedure += " A definition's error is propagated through its gradient."
+    table = {"quantity": names, **dict(zip(names, correlation, strict=True))}
     fitted = best.fitter.likelihood.model
-    is_derived = errors != "bootstrap" and any(quantity.element is None for quantity in quantities)
-    propagated = " A definition's error is propagated through its gradient." if is_derived else ""
     return Result(
         rows,
-        f"The {maximised} was maximised by Newton steps in a trust region (More and Sorensen 1983). "
-        f"Errors are from {ERRORS[errors]}.{propagated}",
-        {"correlation": {"quantity": names, **dict(zip(names, correlation, strict=True))}}
-        if len(names) > 1
-        else {},
+        procedure,
+        {"correlation": table} if len(names) > 1 else {},
         lambda: fit_figures(fitted, with_latent(fitted, best.theta), uncertainty.factor),
     )
 
@@ -128,11 +128,8 @@ def covariance_factor(
         factor = least_squares_factor(likelihood.model, uncertainty.factor.shape[1])
         return slopes @ uncertainty.factor * factor, None, Verdict()
     note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
-    return (
-        slopes @ uncertainty.factor,
-        None,
-        Verdict(note=note if uncertainty.substituted and uncertainty.factor.size else ""),
-    )
+    is_substituted = uncertainty.substituted and uncertainty.factor.size
+    return slopes @ uncertainty.factor, None, Verdict(note=note if is_substituted else "")
 
 
 def value_and_error(
@@ -189,9 +186,8 @@ def multimodality(best: FitResult, quantity: Quantity, values: Floats, error: fl
         return Verdict()
     gap = gaps[close[0]]
     height = "as high" if gap < 1e-4 else f"only {gap:.2g} lower in log likelihood"
-    return Verdict(
-        "multimodal", f"Another maximum, at {quantity.name} = {values[close[0]]:.6g}, is {height}."
-    )
+    note = f"Another maximum, at {quantity.name} = {values[close[0]]:.6g}, is {height}."
+    return Verdict("multimodal", note)
 
 
 def summary_rows(best: FitResult, uncertainty: Uncertainty) -> list[Row]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.model.model import Model
-from inference.records import Figure, Layer, Panel
+from inference.records import Figure, Layer, Panel, in_grid
 
 
 def ellipse_figures(names: Sequence[str], centre: Floats, spread: Floats, model: Model) -> list[Figure]:
@@ -25,7 +25,5 @@ def ellipse_figures(names: Sequence[str], centre: Floats, spread: Floats, model:
                 x, y = centre[[j, i], None] + axes * lengths @ circle
                 layers.append(Layer("line" if level < 0.9 else "dashed", x, y, colour=0))
             panels[i * count + j] = Panel(layers, model.label(names[j]), model.label(names[i]))
-    caption = "The forecast around the truth" + (
-        ", with the 68% and 95% (dashed) ellipses." if count > 1 else "."
-    )
-    return [Figure("forecast", caption, panels, count)] if count else []
+    ellipses = ", with the 68% and 95% (dashed) ellipses" if count > 1 else ""
+    return in_grid("forecast", f"The forecast around the truth{ellipses}.", panels, count)

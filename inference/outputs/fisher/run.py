@@ -32,6 +32,9 @@ GROUPS = 16
 MOST_HELD = 4_000_000
 # A mean score this many of its errors from zero shows that the parameters move the data's limits.
 IRREGULAR = 8
+IRREGULAR_NOTE = (
+    "The limits of the data depend on a parameter, so the information says nothing of the errors."
+)
 
 
 @dataclass(frozen=True)
@@ -108,20 +111,16 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
     rows = []
     for i, quantity in enumerate(quantities):
         row = Row("error", None, quantity.name, via="exact" if shares is None else "toys", truth=truth.shown)
+        note = ""
         if quantity.element is not None and likelihood.integer[quantity.element]:
             note = f"`{quantity.name}` is a whole number, for which the information is not defined."
         elif not found.is_regular:
-            note = (
-                "The limits of the data depend on a parameter, so the information says nothing of the errors."
-            )
+            note = IRREGULAR_NOTE
         elif not errors[i] > 0:
             note = f"Such data hold no information on `{quantity.name}` here."
         else:
-            rows.append(
-                replace(row, value=errors[i], mc_error=None if shares is None else errors[i] * shares[i])
-            )
-            continue
-        rows.append(Verdict("unidentified", note).on(row))
+            row = replace(row, value=errors[i], mc_error=None if shares is None else errors[i] * shares[i])
+        rows.append(Verdict("unidentified", note).on(row) if note else row)
     return Expected(rows, values[:, 0], spread, shares)
 
 
@@ -139,8 +138,7 @@ def run(options: Fisher, model: Model, context: Context) -> Result:
     def figures() -> list[Figure]:
         if not varied(rows):
             return ellipse_figures(names, found.values[known], found.spread[known], model)
-        panels = panels_of_each(rows, "error", model)
-        return in_grid("error", "The forecast errors.", panels)
+        return in_grid("error", "The forecast errors.", panels_of_each(rows, "error", model))
 
     procedure = "Errors are forecast from the expected information at the true values (Fisher 1925)."
     return Result(rows, procedure, figures=figures)

@@ -6,22 +6,14 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.model.model import Model
-from inference.outputs.estimate.figures import (
-    HISTOGRAM_FROM,
-    MOST_LINES,
-    MOST_POINTS,
-    NEUTRAL,
-    axis_label,
-    axis_of,
-)
-from inference.records import Figure, Layer, Panel, in_grid
+from inference.outputs.estimate.figures import HISTOGRAM_FROM, MOST_LINES, MOST_POINTS, axis_label, axis_of
+from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 
 def pull_figures(model: Model, pulls: Mapping[str, Floats]) -> list[Figure]:
     caption = "Each row's pull: its place in its fitted distribution, in sigmas. They should be about 0 ± 1."
-    return in_grid(
-        "pulls", caption, [residual_panel(model, name, pulls[name]) for name in list(pulls)[:MOST_LINES]]
-    )
+    panels = [residual_panel(model, name, pulls[name]) for name in list(pulls)[:MOST_LINES]]
+    return in_grid("pulls", caption, panels)
 
 
 def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
@@ -29,9 +21,8 @@ def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
     pulls, label = np.ravel(pulls), f"pull of {axis_label(model, name)}"
     if pulls.size > MOST_POINTS or (not line.distribution.shape and pulls.size >= HISTOGRAM_FROM):
         heights, edges = np.histogram(np.clip(pulls, -5, 5), np.linspace(-5, 5, 41), density=True)
-        normal = Layer(
-            "dashed", edges, np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi), label="unit normal", colour=NEUTRAL
-        )
+        density = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
+        normal = Layer("dashed", edges, density, label="unit normal", colour=NEUTRAL)
         return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
     axis, x = axis_of(model, line)
     layers = [Layer("points", x, pulls, colour=0), Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)]

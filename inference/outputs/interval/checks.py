@@ -22,9 +22,8 @@ def confidence_problems(checker: Checker, options: Interval, model: Model) -> It
     if options.statistic is not None:
         yield from formula_problems(checker, "statistic", options.statistic, model)
         if options.via == "asymptotic":
-            yield checker.problem(
-                "via", "No asymptotic theory applies to a `statistic` of your own.", USE_AUTO
-            )
+            cause = "No asymptotic theory applies to a `statistic` of your own."
+            yield checker.problem("via", cause, USE_AUTO)
     for quantity in quantities if options.method == "cls" else ():
         if quantity.element is not None and model.upper[quantity.element] <= 0:
             cause = f"CLs limits a positive signal, and `{quantity.name}` cannot be one."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from inference.verdicts import Verdict
 PRECISION = 0.01
 LEAST_BEYOND = 25
 RESAMPLINGS = 24
+AT_LIMIT = Verdict("boundary", "The interval reaches the limit of the parameter or of its prior.")
 WORDS = {
     "credible": "Limits are quantiles of the marginal posterior.",
     "hdi": "The intervals are the shortest sets with the stated posterior probability (Hyndman 1996).",
@@ -38,11 +40,10 @@ def credible_set(marginal: MarginalDistribution, method: str, side: str, level: 
         return marginal.highest_density(level)
     if method == "mode_centred":
         mode = marginal.mode()
-        reach = float(
-            MarginalDistribution.of(
-                np.abs(marginal.values - mode), marginal.weights, marginal.effective
-            ).quantile(level)
+        distance = MarginalDistribution.of(
+            np.abs(marginal.values - mode), marginal.weights, marginal.effective
         )
+        reach = float(distance.quantile(level))
         return [(max(mode - reach, marginal.low), min(mode + reach, marginal.high))]
     tail = (1 - level) / (2 if side == "both" else 1)
     lower, upper = marginal.quantile(np.array([tail, 1 - tail]))
@@ -75,9 +76,8 @@ def rows_and_shortfalls(
     sides = ("lower", "upper") if options.side == "both" else (options.side,)
     for index, quantity in enumerate(posterior.quantities):
         if verdict := undefined(posterior, index):
-            yield from (
-                (verdict.on(Row(s, None, quantity.name, level=v)), 0.0) for v in options.level for s in sides
-            )
+            for level, side in product(options.level, sides):
+                yield verdict.on(Row(side, None, quantity.name, level=level)), 0.0
             continue
         marginal = posterior.marginal(index)
         shape = posterior.shape_verdict(marginal)
@@ -85,19 +85,16 @@ def rows_and_shortfalls(
             ends = np.array(credible_set(marginal, options.method, options.side, level))
             errors = errors_of(posterior, marginal, options, level, ends, rng) if posterior.batches else None
             width = np.ptp(marginal.quantile(np.array([0.025, 0.975]))) if len(sides) == 1 else np.ptp(ends)
-            for piece, side in ((piece, side) for piece in range(len(ends)) for side in sides):
+            for piece, side in product(range(len(ends)), sides):
                 value, error, need = ends[piece, int(side == "upper")], None, 0.0
                 if errors is not None:
                     error = errors[piece, int(side == "upper")]
                     need = 0.0 if marginal.is_discrete else (error / (PRECISION * width)) ** 2
                     need = max(need, LEAST_BEYOND / (min(level, 1 - level) * marginal.effective))
-                row = Row(
-                    side, value, quantity.name, error, level=level, piece=piece + 1 if len(ends) > 1 else None
-                )
+                number = piece + 1 if len(ends) > 1 else None
+                row = Row(side, value, quantity.name, error, level=level, piece=number)
                 if value in (marginal.low, marginal.high) and marginal.low < marginal.high:
-                    row = Verdict(
-                        "boundary", "The interval reaches the limit of the parameter or of its prior."
-                    ).on(row)
+                    row = AT_LIMIT.on(row)
                 yield shape.on(row), need
 
 
@@ -105,26 +102,20 @@ def credible_intervals(options: Interval, model: Model, context: Context) -> Res
     def shortfall(posterior: PosteriorSample) -> float:
         # A few quantities stand for many, which would otherwise be resampled at every round.
         some = replace(posterior, quantities=posterior.quantities[:12])
-        return max(
-            (need for _, need in rows_and_shortfalls(some, options, context.rng("errors"))), default=0.0
-        )
+        needs = (need for _, need in rows_and_shortfalls(some, options, context.rng("errors")))
+        return max(needs, default=0.0)
 
-    precise = "ess" in options.model_fields_set
-    request = PosteriorRequest(
-        wanted(model, options.of, options.via),
-        options.via,
-        options.ess,
-        shortfall=None if precise else shortfall,
-    )
+    request = PosteriorRequest(wanted(model, options.of, options.via), options.via, options.ess)
+    if "ess" not in options.model_fields_set:
+        request = replace(request, shortfall=shortfall)
     posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []
     for row, _ in rows_and_shortfalls(posterior, options, context.rng("errors")):
         index = [quantity.name for quantity in posterior.quantities].index(row.of)
         if (1 - (row.level or 0)) * posterior.effective(index) < LEAST_BEYOND / 3:
             row = Verdict("imprecise", "Too few draws lie beyond this end to place it. Raise `ess`.").on(row)
         rows.append(posterior.verdict.on(replace(row, method=options.method, via=posterior.via)))
-    return Result(
-        rows, f"{posterior.procedure} {WORDS[options.method]}", figures=lambda: figures(posterior, rows)
-    )
+    procedure = f"{posterior.procedure} {WORDS[options.method]}"
+    return Result(rows, procedure, figures=lambda: figures(posterior, rows))
 
 
 def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
@@ -141,7 +132,11 @@ def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
 
 
 def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
-    """(toys, quantities, levels, pieces, 2), padded with NaN; all NaN if a toy fails or has more pieces."""
+    """A function from a batch of toys to their credible intervals, for `coverage`.
+
+    Its result is (toys, quantities, levels, pieces, 2), padded with NaN. A toy that fails, or has over
+    `most` pieces, is all NaN.
+    """
     model = context.model(options.under[0])
     quantities = model.quantities(options.of)
     target = target_for(model, PosteriorRequest(quantities))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Floats
-from inference.records import Figure, Layer, Panel, in_grid
+from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 PROFILE = "Twice the fall in log likelihood, with any other parameters refitted. The interval is shaded."
 P_VALUE = "The p-value of each value. An end of the interval lies where it crosses the line."
@@ -31,7 +31,7 @@ class ScanCurves:
 
 
 def interval_figures(scans: Sequence[ScanCurves], alphas: Sequence[float]) -> list[Figure]:
-    alpha = Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=-1)
+    alpha = Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=NEUTRAL)
     return [
         *in_grid("profile", PROFILE, list(map(profile_panel, scans))),
         *in_grid("p-value", P_VALUE, [p_panel(scan, alpha) for scan in scans if scan.p_values]),

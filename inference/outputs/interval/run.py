@@ -16,9 +16,9 @@ from inference.frequentist.intervals.inversion import Inversion, inversions_of
 from inference.frequentist.procedures.bootstrap import Bootstrap
 from inference.frequentist.statistics.refits import least_squares_factor
 from inference.model.model import Model, Quantity
+from inference.outputs.budgets import SIZE_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.estimate.run import default_errors, value_and_error
-from inference.outputs.interval.design import interval_design
 from inference.outputs.interval.figures import interval_figures
 from inference.outputs.interval.scans import scans_of
 from inference.outputs.interval.spec import Interval
@@ -39,6 +39,7 @@ PROCEDURES = {
     "wald": "Each end lies a normal quantile times the error from the estimate (Wald 1943).",
     "bootstrap": "The ends are percentiles of refits to data simulated at the estimate (Efron 1979).",
 }
+SIDES = {"both": (-1, 1), "lower": (-1,), "upper": (1,)}
 AT_LIMIT = Verdict("boundary", "This method fails at a parameter's limit: use `method: neyman`.")
 
 
@@ -64,11 +65,14 @@ def run(options: Interval, model: Model, context: Context) -> Result:
         sentences += calibration_of(design, inversions)
     verdict = fit_verdict(context, best)
     rows = [verdict.on(replace(row, method=options.method)) for row in rows]
-    scans, alphas = (
-        partial(scans_of, best, quantities, inversions, rows),
-        list(map(design.alpha, design.levels)),
-    )
+    scans = partial(scans_of, best, quantities, inversions, rows)
+    alphas = list(map(design.alpha, design.levels))
     return Result(rows, " ".join(sentences), figures=lambda: interval_figures(list(scans()), alphas))
+
+
+def interval_design(options: Interval) -> IntervalDesign:
+    route = route_of(options, SIZE_PRECISION)
+    return IntervalDesign(options.method, SIDES[options.side], options.level, route, options.statistic)
 
 
 def calibration_of(design: IntervalDesign, inversions: list[Inversion]) -> Iterator[str]:

@@ -93,14 +93,10 @@ class Interval(WithMethod):
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
         if self.method != "central":
-            yield from self.ignored(
-                ("statistic",), f"with `method: {self.method}`", ", or use `method: central`"
-            )
+            reason = f"with `method: {self.method}`"
+            yield from self.ignored(("statistic",), reason, ", or use `method: central`")
         if self.method == "cls" and self.side != "upper":
-            yield (
-                "side",
-                "`method: cls` gives an upper limit only.",
-                "Remove `side`, or use `method: neyman`.",
-            )
+            remedy = "Remove `side`, or use `method: neyman`."
+            yield "side", "`method: cls` gives an upper limit only.", remedy
         if self.method in ("hdi", "mode_centred") and self.side != "both":
             yield "side", f"`method: {self.method}` has two sides.", "For a limit, use `method: credible`."

@@ -8,7 +8,7 @@ from inference.arrays import Floats
 from inference.bayes.sample import PosteriorSample, values_at
 from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
-from inference.records import Figure, Layer, Panel
+from inference.records import NEUTRAL, Figure, Layer, Panel
 
 MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
 BINS = 60
@@ -19,8 +19,7 @@ TRACED = 500
 def plotted(posterior: PosteriorSample) -> list[int]:
     """The quantities that vary. Scalars come first: in a hierarchy they say more than any one element."""
     varying = [i for i, row in enumerate(posterior.values) if np.isfinite(row).all() and np.ptp(row) > 0]
-    varying.sort(key=lambda i: posterior.quantities[i].name != posterior.quantities[i].parent)
-    return varying
+    return sorted(varying, key=lambda i: posterior.quantities[i].name != posterior.quantities[i].parent)
 
 
 def posterior_figures(posterior: PosteriorSample, shown: Sequence[int], prior: Floats | None) -> list[Figure]:
@@ -84,7 +83,7 @@ def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], drawn: Fl
 
 
 def has_own_prior(posterior: PosteriorSample, index: int) -> bool:
-    """Whether the quantity is a parameter whose prior stands alone."""
+    """Whether the quantity is a parameter whose prior depends on no other parameter."""
     quantity, prior = posterior.quantities[index], posterior.target.prior
     if quantity.element is None or quantity.parent not in posterior.target.model.priors:
         return False
@@ -96,6 +95,7 @@ def has_own_prior(posterior: PosteriorSample, index: int) -> bool:
 def factor_layers(
     posterior: PosteriorSample, index: int, marginal: MarginalDistribution, layer: Layer, drawn: Floats | None
 ) -> Iterator[Layer]:
+    """The prior, from its formula or else from draws, and the likelihood as the posterior over it."""
     target, element, density = posterior.target, posterior.quantities[index].element, np.asarray(layer.y)
     x = np.asarray(layer.x)
     x = x if layer.mark == "line" else (x[1:] + x[:-1]) / 2
@@ -125,24 +125,17 @@ def factor_layers(
         shape[(x < np.nanmin(drawn)) | (x > np.nanmax(drawn))] = np.nan
     else:
         return
-    likelihood = np.where(
-        (shape > 0) & ((density > 0.02 * density.max()) | (not posterior.batches)), density / shape, np.nan
-    )
+    is_known = (shape > 0) & ((density > 0.02 * density.max()) | (not posterior.batches))
+    likelihood = np.where(is_known, density / shape, np.nan)
     if posterior.batches and not marginal.is_discrete:
         # A ratio of two histograms is noisy, so its logarithm is smoothed.
         known = likelihood > 0
         weights = np.exp(-0.5 * (np.subtract.outer(np.arange(len(x)), np.flatnonzero(known)) / 1.2) ** 2)
-        likelihood = np.where(
-            known, np.exp(weights @ np.log(likelihood[known]) / weights.sum(axis=1)), np.nan
-        )
+        smoothed = np.exp(weights @ np.log(likelihood[known]) / weights.sum(axis=1))
+        likelihood = np.where(known, smoothed, np.nan)
     yield Layer("dashed", x, np.where(shape < 2 * density.max(), shape, np.nan), label="prior", colour=1)
-    yield Layer(
-        "dashed",
-        x,
-        likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max(),
-        label="likelihood",
-        colour=-1,
-    )
+    scaled = likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max()
+    yield Layer("dashed", x, scaled, label="likelihood", colour=NEUTRAL)
 
 
 def corner(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
@@ -156,13 +149,8 @@ def corner(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
             pair = posterior.values[row], posterior.values[column]
             masses = np.histogram2d(*pair, [edges[row], edges[column]], weights=posterior.weights)[0]
             x, y = ((edges[i][1:] + edges[i][:-1]) / 2 for i in (column, row))
-            panels.append(
-                Panel(
-                    [Layer("image", x, y, z=masses / masses.max())],
-                    label(posterior, column),
-                    label(posterior, row),
-                )
-            )
+            image = Layer("image", x, y, z=masses / masses.max())
+            panels.append(Panel([image], label(posterior, column), label(posterior, row)))
     return Figure("corner", "The joint posterior of each pair, relative to its peak.", panels, len(shown) - 1)
 
 
@@ -172,9 +160,8 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
     warmup = posterior.chains.warmup()
     early = np.zeros((len(shown), 0))
     if len(warmup):
-        early = values_at(
-            posterior.target, [posterior.quantities[i] for i in shown], warmup.reshape(-1, warmup.shape[-1])
-        )
+        quantities = [posterior.quantities[i] for i in shown]
+        early = values_at(posterior.target, quantities, warmup.reshape(-1, warmup.shape[-1]))
     panels: list[Panel | None] = []
     for place, index in enumerate(shown):
         name, series = label(posterior, index), posterior.values[index].reshape(chains, draws)
@@ -199,14 +186,8 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
         ]
         panels.append(Panel([*layers, Layer("hline", y=[0.0])], "rank", "excess over uniform", name))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
-        panels.append(
-            Panel(
-                [Layer("line", np.arange(len(correlation)), correlation, colour=0)],
-                "lag",
-                "autocorrelation",
-                name,
-            )
-        )
+        curve = Layer("line", np.arange(len(correlation)), correlation, colour=0)
+        panels.append(Panel([curve], "lag", "autocorrelation", name))
         halves = zip(("first half", "second half"), np.array_split(series, 2, axis=1), strict=True)
         layers = [
             Layer("steps", edges, heights(h.ravel(), None, edges), label=n, colour=4 + c)

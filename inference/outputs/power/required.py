@@ -19,7 +19,7 @@ from inference.outputs.checks.observations import check_model
 from inference.outputs.context import Context
 from inference.outputs.power.figures import solve_figures
 from inference.outputs.power.spec import Power, Solve
-from inference.outputs.test.design import test_design
+from inference.outputs.test.run import test_design
 from inference.outputs.test.spec import Test
 from inference.outputs.truth_panels import MOST_CURVES
 from inference.records import Figure, Result, Row
@@ -27,11 +27,11 @@ from inference.study.options import Under
 from inference.toys.budget import WORK
 
 # Each value tried may use one part in this many of the limit on work.
-DEAR_STEPS = 8
+WORK_SHARES = 8
 
 
 class Resized(Context):
-    """For a study whose size changes at each step. Its models pad their rows, to share programs."""
+    """A context whose models pad their rows, so that studies of several sizes share compiled programs."""
 
     def model(self, under: Under = "full") -> Model:
         plain = Context.model(self, under)
@@ -90,7 +90,7 @@ class Search:
 
     @cached_property
     def is_integer(self) -> bool:
-        """A datum is, if the study is invalid between two whole numbers, as for rows or trials."""
+        """Whether only whole values can be tried. For a datum, the study is checked at a half-integer."""
         if self.is_truth:
             return bool(self.model.layout.integer[self.model.layout.positions[self.name]].all())
         between = math.floor(sum(self.solve.between) / 2) + 0.5
@@ -110,7 +110,7 @@ class Search:
 
     def solver(self, point: Mapping[str, float | str], points: int) -> Solver:
         return Solver(
-            partial(self.power_at, point, DEAR_STEPS * points),
+            partial(self.power_at, point, WORK_SHARES * points),
             self.solve.power,
             *self.span(),
             is_integer=self.is_integer,
@@ -138,15 +138,12 @@ class Search:
             model = context.model(self.test.h1)
         except InvalidStudy as error:
             cause = error.problems[0].cause
-            raise OutputFailed(
-                f"The study is invalid at {self.name} = {x:g}: {cause} Narrow `between`."
-            ) from None
+            note = f"The study is invalid at {self.name} = {x:g}: {cause} Narrow `between`."
+            raise OutputFailed(note) from None
         if model.layout.blocks == self.model.layout.blocks:
             # What the truth leaves out is fitted to the data with the exposure at which they were taken.
-            fitted = self.context.once(
-                ("truth", repr(point)), lambda: truth_at(point, self.model, self.context)
-            )
-            truth = replace(fitted, model=model)
+            at_truth = partial(truth_at, point, self.model, self.context)
+            truth = replace(self.context.once(("truth", repr(point)), at_truth), model=model)
         else:
             truth = truth_at(point, model, context)
         return power(context, truth)

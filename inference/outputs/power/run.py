@@ -1,9 +1,8 @@
 """Power: how often a test rejects at each truth, beside its true size and the median significance."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from inference.frequentist.studies.power import PowerResult, PowerStudy
+from inference.frequentist.studies.power import PowerStudy
 from inference.frequentist.studies.truths import truths_of
 from inference.model.model import Model
 from inference.outputs.budgets import RATE_PRECISION, route_of
@@ -11,7 +10,7 @@ from inference.outputs.context import Context
 from inference.outputs.power.figures import power_figures
 from inference.outputs.power.required import required
 from inference.outputs.power.spec import Power
-from inference.outputs.test.design import test_design
+from inference.outputs.test.run import test_design
 from inference.outputs.test.spec import Test
 from inference.records import Result, Row
 
@@ -22,22 +21,13 @@ def run(options: Power, model: Model, context: Context) -> Result:
     design = test_design(context.options(options.test, Test), context)
     study, model = PowerStudy(context, design, route_of(options, RATE_PRECISION)), design.pair.h1
     truths = truths_of(options.truth, model, context)
-    rows = [
-        replace(row, truth=truth.shown)
-        for truth, result in zip(truths, study.at(truths), strict=True)
-        for row in rows_of(result)
-    ]
+    rows: list[Row] = []
+    for truth, found in zip(truths, study.at(truths), strict=True):
+        own = (found.power.row("power"), found.size and found.size.row("size"), found.median_z)
+        rows += [replace(row, truth=truth.shown) for row in own if row]
     procedure = (
         f"The power is the probability that the test {options.test} rejects, and the size the same under its "
         f"null (Neyman and Pearson 1933). {study.described()}"
     )
     alpha = design.alpha if design.threshold is None else None
     return Result(rows, procedure, figures=lambda: power_figures(rows, model, alpha))
-
-
-def rows_of(result: PowerResult) -> Iterator[Row]:
-    for name, rate in (("power", result.power), ("size", result.size)):
-        if rate is not None:
-            yield rate.row(name)
-    if result.median_z is not None:
-        yield result.median_z

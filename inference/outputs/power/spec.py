@@ -18,17 +18,12 @@ class Solve(Section):
     between: Span = Field(description="The range to search, as `[low, high]`.")
 
     def problems(self, values: Values, truth: Truth, path: KeyPath) -> Iterator[Problem]:
-        source, place = values.source, (*path, "for")
+        source, data, place = values.source, values.data.values, (*path, "for")
         section, _, name = self.path.partition(".")
-        numbers = [
-            key
-            for key in source.section("data")
-            if key in values.data.values and not values.data.values[key].ndim
-        ]
+        numbers = [key for key in source.section("data") if key in data and not data[key].ndim]
         if not math.isfinite(self.between[1] - self.between[0]):
-            yield values.problem(
-                (*path, "between"), "The range to search is not finite.", "Give two numbers."
-            )
+            cause = "The range to search is not finite."
+            yield values.problem((*path, "between"), cause, "Give two numbers.")
         elif section == "truth":
             yield from values.named(name, place)
             yield from values.allowed(name, self.between, (*path, "between"))
@@ -36,15 +31,13 @@ class Solve(Section):
                 cause = f"`{name}` is solved for, so its `truth` has no effect."
                 yield values.problem(place, cause, f"Remove `{name}` from `truth`.")
         elif section != "data" or name not in numbers:
-            known = [
-                *(f"data.{key}" for key in numbers),
-                *(f"truth.{key}" for key in source.section("parameters")),
+            known = [f"data.{key}" for key in numbers] + [
+                f"truth.{key}" for key in source.section("parameters")
             ]
             ending = [option for option in known if option.partition(".")[2] == self.path]
             cause = f"`{self.path}` is neither a single number under `data` nor a parameter's `truth`."
-            yield values.problem(
-                place, cause, f"Write `{ending[0]}`." if ending else nearest(self.path, known)
-            )
+            remedy = f"Write `{ending[0]}`." if ending else nearest(self.path, known)
+            yield values.problem(place, cause, remedy)
 
 
 class Power(Simulation):

@@ -23,9 +23,8 @@ def problems_under(checker: Checker, options: Predictive, under: Under) -> Itera
         reads_data = set(model.reads(node)) & set(model.data)
         if isinstance(value, Distribution) or np.size(value) != 1 or not reads_data:
             cause = f"The statistic `{name}` is not one number computed from observed data."
-            yield checker.problem(
-                ("statistics", name), cause, "Reduce the data with `mean`, `sd`, `min`, `max` or `sum`."
-            )
+            remedy = "Reduce the data with `mean`, `sd`, `min`, `max` or `sum`."
+            yield checker.problem(("statistics", name), cause, remedy)
     prior = usable_prior(checker, under, read)
     if options.source == "prior":
         yield from improper_draws(checker, under, prior, prior.names(prior.varies))

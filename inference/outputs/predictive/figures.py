@@ -5,7 +5,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.model.model import Model
 from inference.outputs.estimate.figures import axis_label, axis_of
-from inference.records import Figure, Layer, Panel, in_grid
+from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 
 def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
@@ -30,21 +30,20 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         if replicated.shape[1] != len(observed) or len(observed) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
             # A data set with no events has no quantiles.
-            observed, replicated = (
-                observed[~np.isnan(observed)],
-                replicated[~np.isnan(replicated).all(axis=1)][:200],
-            )
+            observed = observed[~np.isnan(observed)]
+            replicated = replicated[~np.isnan(replicated).all(axis=1)][:200]
             if not (len(replicated) and len(observed)):
                 continue
             observed, replicated = np.quantile(observed, x), np.nanquantile(replicated, x, axis=1).T
         order = np.argsort(x, kind="stable")
         x, observed, replicated = x[order], observed[order], replicated[:, order]
         low, middle, high = np.nanquantile(replicated, [0.05, 0.5, 0.95], axis=0)
-        band = (
-            Layer("band", x, low=low, high=high, label="replicated, 90%")
-            if len(x) > 3
-            else Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
+        if len(x) > 3:
+            band = Layer("band", x, low=low, high=high, label="replicated, 90%")
+        else:
+            band = Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
+        panels.append(
+            Panel([band, Layer("points", x, observed, label="observed", colour=NEUTRAL)], words, name)
         )
-        panels.append(Panel([band, Layer("points", x, observed, label="observed", colour=-1)], words, name))
     caption = "The observed data, and the range of the replicated ones."
     return in_grid("replicates", caption, panels, 3)

@@ -1,6 +1,6 @@
 """`predictive`: data replicated from the posterior or the prior (Gelman, Meng and Stern 1996)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,14 +23,14 @@ from inference.toys.loop import Totals, ToyLoop
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 
-# Of the smaller of p and 1 - p.
+# The default error, relative to the smaller of p and 1 - p.
 PRECISION = 0.05
 # Numbers drawn in one block, and by default in all.
 BLOCK_WORK, WORK = 1_000_000, 100_000_000
 TIE = 1e-10
 
 each_toy = jax.jit(jax.vmap(lambda formulas, data, theta: formulas.vector(jnp, theta, data), (None, 0, 0)))
-# Thetas, and the batch of the chains that each came from.
+# Draws so many thetas, each with the number of its batch of MCMC draws, for the batch-means error.
 Source = Callable[[np.random.Generator, int], tuple[Floats, Indices]]
 
 
@@ -40,9 +40,8 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
     if options.source == "prior":
 
         def from_prior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
-            return draw_prior(
-                target.prior, rng, count, target.prior.names(target.prior.varies), model.example
-            ), np.zeros(count, int)
+            names = target.prior.names(target.prior.varies)
+            return draw_prior(target.prior, rng, count, names, model.example), np.zeros(count, int)
 
         result = replicate(options, context, target, from_prior, 1)
         return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
@@ -90,19 +89,15 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
     loop.until(lambda totals: float(np.fmax.reduce(excesses(totals), initial=0.0)), 8000)
     (p, _, error), excess, toys = shares(loop["hits"], loop["defined"]), excesses(loop), loop.toys
 
-    def rows() -> Iterator[Row]:
-        for k, name in enumerate(names):
-            verdict = Verdict()
-            if (lost := 1 - loop["defined"][k].sum() / toys) > 1e-9:
-                verdict = Verdict(
-                    "imprecise" if lost < 1 else "failed",
-                    f"The statistic is undefined in {lost:.2%} of the replicates, which are left out.",
-                )
-            elif p[k] == 0 or (excess[k] > 1 and not options.toys and p[k] < 0.5):
-                verdict = Verdict(
-                    "imprecise", f"Few or none of {toys:,} replicates reached the observed value."
-                )
-            yield verdict.on(Row("p", p[k], name, error[k]))
+    rows = []
+    for k, name in enumerate(names):
+        verdict = Verdict()
+        if (lost := 1 - loop["defined"][k].sum() / toys) > 1e-9:
+            note = f"The statistic is undefined in {lost:.2%} of the replicates, which are left out."
+            verdict = Verdict("imprecise" if lost < 1 else "failed", note)
+        elif p[k] == 0 or (excess[k] > 1 and not options.toys and p[k] < 0.5):
+            verdict = Verdict("imprecise", f"Few or none of {toys:,} replicates reached the observed value.")
+        rows.append(verdict.on(Row("p", p[k], name, error[k])))
 
     def figures() -> list[Figure]:
         replicated, observed = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
@@ -114,7 +109,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         f"Each p-value is the share of {toys:,} data sets, replicated from the {options.source}, whose "
         "statistic is at least the observed one (Gelman, Meng and Stern 1996)."
     )
-    return Result(list(rows()), procedure, figures=figures)
+    return Result(rows, procedure, figures=figures)
 
 
 def shares(hits: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:

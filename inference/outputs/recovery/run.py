@@ -20,7 +20,7 @@ from inference.outputs.estimate.spec import Estimate
 from inference.outputs.fisher.run import expected_errors
 from inference.outputs.recovery.spec import Recovery
 from inference.outputs.truth_panels import panels_of_each, rule, truth_panel, varied
-from inference.records import Figure, Layer, Panel, Result, Row, in_grid
+from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_grid
 
 
 def run(options: Recovery, model: Model, context: Context) -> Result:
@@ -39,9 +39,8 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
             refits = Refits(fitted, quantities, truth.in_model(fitted)[:, None], prior_of(named, fitted))
             estimator = MaximumLikelihood(refits, errors_of(named, fitted))
         else:
-            estimator = FormulaEstimator(
-                model, options.estimator or "", sum(x.size for x in truth.one_toy().values())
-            )
+            size = sum(values.size for values in truth.one_toy().values())
+            estimator = FormulaEstimator(model, options.estimator or "", size)
         found = recovery(context, estimator, true, truth, route)
         bounds = [] if truth.from_prior else expected_errors(context, truth, true, free).rows
         for i, own in enumerate(found.rows):
@@ -51,10 +50,8 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
     def figures() -> list[Figure]:
         panels = against_truth(rows, model) if varied(rows) else list(histograms(found, model, bool(named)))
         columns = 3 if named and varied(rows) else 2
-        caption = "Estimates less the truth" + (
-            ", and pulls: the same over each toy's own error." if named else "."
-        )
-        return in_grid("recovery", caption, panels, columns)
+        pulls = ", and pulls: the same over each toy's own error" if named else ""
+        return in_grid("recovery", f"Estimates less the truth{pulls}.", panels, columns)
 
     what = f"The estimate {options.estimate}" if named else f"The estimator `{options.estimator}`"
     procedure = (
@@ -67,13 +64,12 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
 def histograms(found: Recovered, model: Model, has_pulls: bool) -> Iterator[Panel]:
     normal = np.exp(-(PULL_EDGES**2) / 2) / math.sqrt(2 * math.pi) * (PULL_EDGES[1] - PULL_EDGES[0])
     for (row, *_), edges, (misses, pulls) in zip(found.rows, found.edges, found.histograms, strict=False):
-        layers = [Layer("steps", edges, misses, colour=0), Layer("vline", [0], colour=-1)]
+        layers = [Layer("steps", edges, misses, colour=0), Layer("vline", [0], colour=NEUTRAL)]
         yield Panel(layers, f"estimate less truth, {model.label(row.of)}", "share of toys")
         if has_pulls:
-            bell = Layer("dashed", PULL_EDGES, normal, label="unit normal", colour=-1)
-            yield Panel(
-                [Layer("steps", PULL_EDGES, pulls, colour=0), bell], f"pull of {row.of}", "share of toys"
-            )
+            bell = Layer("dashed", PULL_EDGES, normal, label="unit normal", colour=NEUTRAL)
+            steps = Layer("steps", PULL_EDGES, pulls, colour=0)
+            yield Panel([steps, bell], f"pull of {row.of}", "share of toys")
 
 
 def against_truth(rows: Sequence[Row], model: Model) -> list[Panel]:
@@ -81,11 +77,10 @@ def against_truth(rows: Sequence[Row], model: Model) -> list[Panel]:
     panels = []
     for name in list(dict.fromkeys(row.of for row in rows))[:MOST_PLOTTED]:
         own = [row for row in rows if row.of == name]
-        bound = truth_panel(own, "cramer_rao", model) if len(varied(rows)) == 1 else None
-        dashes = (
-            [replace(bound.layers[0], mark="dashed", label="Cramer-Rao bound", colour=-1)] if bound else []
-        )
+        dashes = []
+        if len(varied(rows)) == 1 and (bound := truth_panel(own, "cramer_rao", model)):
+            dashes = [replace(bound.layers[0], mark="dashed", label="Cramer-Rao bound", colour=NEUTRAL)]
         panels += panels_of_each(own, "bias", model, rule([0])) + panels_of_each(own, "sd", model, *dashes)
         if pulls := truth_panel([replace(row, of="") for row in own], "pull_sd", model, rule([1])):
             panels.append(replace(pulls, y_label=f"pull sd of {name}") if not pulls.title else pulls)
-    return list(filter(None, panels))
+    return panels

@@ -10,6 +10,7 @@ from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.numerics.integration.joint import JointDensity
 from inference.outputs.context import Context
+from inference.outputs.interval.credible import RESAMPLINGS
 from inference.outputs.region.figures import contour_table, region_figure
 from inference.outputs.region.spec import Region
 from inference.records import Result, Row
@@ -35,14 +36,10 @@ def credible_region(options: Region, model: Model, context: Context) -> Result:
             raise OutputFailed(
                 f"`{name}` is fixed or discrete, so the region has no area. Use an `interval`."
             )
-    plane = JointDensity.of(
-        posterior.values, posterior.weights, min(posterior.effective(0), posterior.effective(1))
-    )
-    others = (
-        list(map(plane.reweighted, posterior.bootstrap(context.rng("errors"), 24)))
-        if posterior.batches
-        else []
-    )
+    effective = min(posterior.effective(0), posterior.effective(1))
+    plane = JointDensity.of(posterior.values, posterior.weights, effective)
+    resamplings = posterior.bootstrap(context.rng("errors"), RESAMPLINGS) if posterior.batches else ()
+    others = list(map(plane.reweighted, resamplings))
     general = sum((posterior.shape_verdict(posterior.marginal(i)) for i in (0, 1)), posterior.verdict)
     rows = []
     for level in options.level:

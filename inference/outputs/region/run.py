@@ -10,7 +10,7 @@ from inference.outputs.context import Context
 from inference.outputs.region.figures import contour_table, region_figure
 from inference.outputs.region.spec import Region
 from inference.outputs.soundness import fit_verdict, observed_fit
-from inference.records import Layer, Result, Row
+from inference.records import NEUTRAL, Layer, Result, Row
 from inference.verdicts import Verdict
 
 OPEN = Verdict("unidentified", "The data do not close this region; its contour is cut off.")
@@ -36,7 +36,7 @@ def run(options: Region, model: Model, context: Context) -> Result:
     how = ", and ".join(dict.fromkeys(found.how for found in outlines))
     source = "Wilks 1938" if route.is_asymptotic else "Neyman 1937; Feldman and Cousins 1998"
     contours = [(level, found.contours) for level, found in zip(options.level, outlines, strict=True)]
-    estimate = Layer("points", plane.estimate[:1], plane.estimate[1:], label="best fit", colour=-1)
+    estimate = Layer("points", plane.estimate[:1], plane.estimate[1:], label="best fit", colour=NEUTRAL)
     caption = "The confidence region at each level."
     return Result(
         rows,

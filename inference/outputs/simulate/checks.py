@@ -12,8 +12,7 @@ MOST_SIMULATED = 20_000_000
 def problems(options: Simulate, checker: Checker) -> Iterator[Problem]:
     for under in options.under:
         yield from truth_problems(checker, options.truth, under)
-        if (
-            size := options.toys * len(points_of(options.truth)) * checker.model(under).rows
-        ) > MOST_SIMULATED:
+        size = options.toys * len(points_of(options.truth)) * checker.model(under).rows
+        if size > MOST_SIMULATED:
             cause = f"That would be {size:,} values, which is over the limit of {MOST_SIMULATED:,}."
             yield checker.problem("toys", cause, "Lower `toys`.")

@@ -40,7 +40,7 @@ def run(options: Simulate, model: Model, context: Context) -> Result:
 
 
 def column_name(model: Model, name: str) -> str:
-    """What a study that reads the table back would call it."""
+    """The header under which a study that reads the table back would find this name."""
     short = name.rpartition(".")[2]
     return re.sub(r"\W", "_", short if model.compiler.study.data.aliases.get(short) == name else name)
 
@@ -89,7 +89,6 @@ def figure_of(model: Model, batch: Batch) -> Figure:
             width = np.ceil((np.ptp(values) + 1) / 60)
             bins = np.arange(values.min() - 0.5, values.max() + width, width)
         counts, edges = np.histogram(values, bins)
-        panels.append(
-            Panel([Layer("steps", edges, counts, colour=0)], column_name(model, name), "values per bin")
-        )
+        steps = Layer("steps", edges, counts, colour=0)
+        panels.append(Panel([steps], column_name(model, name), "values per bin"))
     return Figure("simulated", "All the values simulated, at the last truth.", panels, min(len(panels), 2))

@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.theory.laws import Law
-from inference.records import Figure, Layer, Panel, in_grid
+from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 
 def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, pivot: Law | None) -> Figure:
@@ -22,13 +22,12 @@ def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, p
         asymptotic = None if asymptotic == pivot else asymptotic
     if asymptotic is not None:
         layers.append(Layer("dashed", x, np.exp(asymptotic.log_tail(x)), label="asymptotic", colour=1))
-    layers.append(Layer("vline", [observed], label="observed", colour=-1))
+    layers.append(Layer("vline", [observed], label="observed", colour=NEUTRAL))
     caption = (
         "How often the null hypothesis gives a statistic at least this large. At the observed one, that is p."
     )
-    return Figure(
-        "distribution", caption, [Panel(layers, "statistic", "probability of reaching it", log_y=True)]
-    )
+    panel = Panel(layers, "statistic", "probability of reaching it", log_y=True)
+    return Figure("distribution", caption, [panel])
 
 
 def search_figures(curves: Iterable[tuple[str, Floats, Floats]]) -> list[Figure]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.likelihood.nll import same
 from inference.model.build import fixing
 from inference.model.model import Model
+from inference.model.simulate import Batch
+from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.soundness import fit_verdict, observed_fit
-from inference.outputs.test.design import test_design
+from inference.outputs.test.checks import pair_of
 from inference.outputs.test.figures import distribution_figure, search_figures
 from inference.outputs.test.spec import Test
 from inference.records import Figure, Result, Row
@@ -54,6 +57,17 @@ def run(options: Test, model: Model, context: Context) -> Result:
         return [distribution_figure(found.statistic, found.p, law, pair.pivot), *search_figures(curves)]
 
     return Result(rows, procedure(options, pair, found), figures=figures)
+
+
+def test_design(options: Test, context: Context) -> TestDesign:
+    def bayes_factor(pair: HypothesisPair, typical: Batch) -> Any:
+        from inference.bayes.factor import prepare
+
+        return prepare(context, pair.h0, pair.h1, typical)
+
+    pair = pair_of(options, context)
+    route = route_of(options, P_PRECISION)
+    return TestDesign(pair, options.statistic, options.alpha, options.threshold, route, bayes_factor)
 
 
 def p_rows(p: PValue, suffix: str = "") -> list[Row]:
@@ -101,9 +115,8 @@ def local_rows(design: TestDesign, context: Context, found: ObservedTest) -> lis
     local = observed_test(context.within("local"), fixed, partial(observed_fit, context)).p
     factor = float(np.exp(found.p.log_p - local.log_p)) if math.isfinite(local.log_p) else None
     errors = [each.relative_error for each in (local, found.p) if each.relative_error is not None]
-    trials = Row(
-        "trials_factor", factor, mc_error=factor * math.hypot(*errors) if errors and factor else None
-    )
+    error = factor * math.hypot(*errors) if errors and factor else None
+    trials = Row("trials_factor", factor, mc_error=error)
     return [*p_rows(local, "_local"), (local.verdict + found.p.verdict).on(trials)]
 
 
