@@ -49,7 +49,7 @@ def place_of(study: Study, under: Under, section: str, name: str) -> tuple[str, 
     """The key, as the user wrote it, that gives this line under this hypothesis."""
     own = getattr(hypothesis_of(study, under), section)
     for path, keys in ((("hypotheses", str(under), section), own), ((section,), getattr(study, section))):
-        for key in keys:
+        for key in (name,) if name in keys else keys:
             if study.data.aliases.get(key, key) == name:
                 return (*path, key)
     return (section,)

@@ -8,7 +8,7 @@ import numpy as np
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
-from inference.formula.scope import Scope
+from inference.formula.scope import CONSTANTS, Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
 
 
@@ -19,16 +19,19 @@ class Influence:
     scope: Scope
     varying: set[str]
     cache: dict[str, set[str]] = field(default_factory=dict)
+    zeros: dict[Node, bool] = field(default_factory=dict)
 
     @property
     def definitions(self) -> Mapping[str, Node]:
         return self.scope.definitions
 
+    def is_settled(self, name: str) -> bool:
+        is_known = name in self.scope.values or name in self.definitions or name in CONSTANTS
+        return is_known and name not in self.varying
+
     def value(self, node: Node) -> np.ndarray | None:
         """The formula's value, if nothing in it can vary."""
-        read = reachable(node, self.definitions)
-        settled = (*self.scope.values, *self.definitions, "pi", "inf")
-        if isinstance(node, Lambda) or any(name in self.varying or name not in settled for name in read):
+        if isinstance(node, Lambda) or not all(map(self.is_settled, reachable(node, self.definitions))):
             return None
         try:
             value = np.asarray(self.scope.evaluate(node))
@@ -38,6 +41,11 @@ class Influence:
         return value if value.dtype.kind == "f" else None
 
     def is_zero(self, node: Node) -> bool:
+        if node not in self.zeros:
+            self.zeros[node] = self.vanishes(node)
+        return self.zeros[node]
+
+    def vanishes(self, node: Node) -> bool:
         if (value := self.value(node)) is not None:
             return not value.any()
         match node:

@@ -187,6 +187,8 @@ def search_positions(model: Model, space: Space) -> Indices:
     """
     size = model.layout.ordinary
     found = np.zeros(size, bool)
+    if not searchable(model, space, ~found).size:
+        return np.zeros(0, int)
     for block in model.layout.blocks[:50]:
         if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
             found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]

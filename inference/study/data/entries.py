@@ -118,7 +118,7 @@ class Entries:
             is_entry = other.partition(".")[0] in self.source.section("data")
             return other != name and (is_entry or other in CONSTANTS or self.column(other) != other)
 
-        if self.formulas.has_events and isinstance(value, list | np.ndarray) and not len(value):
+        if isinstance(value, list | np.ndarray) and not len(value) and self.formulas.has_events:
             self.arrays[name] = np.zeros(0, str if is_text else float)
             return
         inputs = (value, is_text, self.layout, *(table.opened for table in self.tables.values()))
