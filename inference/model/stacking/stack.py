@@ -1,7 +1,7 @@
 """A program with its like lines and its like terms stacked, and the data that it then reads."""
 
 import math
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -145,10 +145,12 @@ class Stacker:
 
     def __post_init__(self) -> None:
         program = self.formulas.program
+        constants, example = dict(self.formulas.constants), self.formulas.scope(np, self.theta, self.data)
+        example.values = ChainMap(dict(example.values), constants)
         self.kinds = Kinds(
-            self.formulas.scope(np, self.theta, self.data),
+            example,
             dict(program.definitions),
-            dict(self.formulas.constants),
+            constants,
             {block.name: block for block in program.blocks},
             self.observed,
         )
@@ -205,6 +207,8 @@ class Stacker:
         kinds, parts = self.kinds, operands(node, operator)
         if len(parts) < FEWEST_TERMS:
             return None
+        if operator == "*" and (product := self.with_one_exponential(parts)):
+            return self.with_terms(product)
         keys = [(kinds.kind(part), is_inverse, len(kinds.shape(part))) for part, is_inverse in parts]
         size = math.prod(kinds.shape(node))
         groups = [
@@ -222,6 +226,24 @@ class Stacker:
         rest = sorted(set(range(len(parts))).difference(*groups))
         found |= {place: (self.with_terms(parts[place][0]), parts[place][1]) for place in rest}
         return chained([found[place] for place in sorted(found)], operator)
+
+    def with_one_exponential(self, factors: list[tuple[Node, bool]]) -> Node | None:
+        """The product with its many exponentials as that of a sum, whose derivatives cost less."""
+        exponents = [(self.exponent_of(part), is_inverse) for part, is_inverse in factors]
+        terms = [(exponent, is_inverse) for exponent, is_inverse in exponents if exponent is not None]
+        if len(terms) < FEWEST_TERMS:
+            return None
+        rest = [factor for factor, (exponent, _) in zip(factors, exponents, strict=True) if exponent is None]
+        return chained([*rest, (call("exp", chained(terms, "+")), False)], "*")
+
+    def exponent_of(self, factor: Node) -> Node | None:
+        match self.kinds.resolved(factor):
+            case Call("exp", (exponent,)):
+                return exponent
+            case Call("^", (base, power)) if (values := self.kinds.constant(base)) is not None:
+                logs = np.asarray(np.log(values))
+                return call("*", power, self.kinds.named(logs)) if np.isfinite(logs).all() else None
+        return None
 
     def terms(self, columns: list[list[tuple[Node, bool]]], operator: str) -> Node:
         merger = SideBySide(self.kinds, max(len(self.kinds.shape(column[0][0])) for column in columns))

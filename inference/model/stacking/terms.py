@@ -68,11 +68,10 @@ class Terms:
 
 
 def product_of_others(xp: Namespace, factors: Array) -> Array:
-    """For each factor on the first axis. It takes no quotient, so that a factor may be 0."""
-    import jax
-
-    def running(reverse: bool) -> Array:
-        start = xp.ones(factors.shape[1:])
-        return jax.lax.scan(lambda so_far, factor: (so_far * factor, so_far), start, factors, reverse=reverse)
-
-    return running(False)[1] * running(True)[1]
+    """For each factor on the first axis, by pairing them off. With no quotient, a factor may be 0."""
+    count, half = len(factors), -(-len(factors) // 2)
+    if count == 1:
+        return xp.ones_like(factors)
+    first, second = factors[:half], xp.concatenate([factors[half:], xp.ones_like(factors[: count % 2])])
+    beyond = product_of_others(xp, first * second)
+    return xp.concatenate([beyond * second, beyond * first])[:count]
