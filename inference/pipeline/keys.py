@@ -17,7 +17,7 @@ from inference.packing import plain
 from inference.store import Task
 from inference.study.formulas import LINE_ROLES
 from inference.study.source import mapping
-from inference.study.study import Data, Study
+from inference.study.study import Study
 
 PARTS = ("data", "model", "priors", "options", "seed", "software", "files that the Python code reads")
 # These keys of a parameter change no number, and reach the figures through `Task.labels`.
@@ -163,7 +163,7 @@ class _Reach:
     """The definitions and data that some text mentions, directly or not. In doubt, a name counts."""
 
     def __init__(self, study: Study, text: str) -> None:
-        data: Data = study.data
+        data = study.data
         formulas = {name: repr(tree) for name, tree in [*data.formulas.items(), *data.filters.items()]}
         self.words = _words(text).union(*(_words(repr(tree)) for tree in data.filters.values()))
         links = [*study.define.items(), *formulas.items(), *data.aliases.items()]

@@ -22,7 +22,7 @@ from inference.study.data.data import FileRecord
 from inference.study.data.files import full_path
 from inference.study.extends import with_files
 from inference.study.formulas import texts
-from inference.study.points import Points, Stop, refuse_any
+from inference.study.points import PointOutputs, Points, refuse_any
 from inference.study.python import files_read, watches
 from inference.study.source import Source
 from inference.study.study import Study
@@ -87,15 +87,15 @@ class Visit:
     description: dict[str, Any] | None = None
 
 
-def visit(points: Points, keys: Keys, check: bool, first: Stop, stop: Stop) -> Visit:
-    point, outputs = stop
+def visit(points: Points, keys: Keys, check: bool, first: PointOutputs, here: PointOutputs) -> Visit:
+    point, outputs = here
     try:
         study = points.study(point)
         if check and (problems := check_point(point, study, outputs)):
             return Visit(problems)
     except InvalidStudy as error:
         return Visit(error.problems)
-    found = Visit(files=study.data.files, description=describe(study) if stop is first else None)
+    found = Visit(files=study.data.files, description=describe(study) if here is first else None)
     for output in outputs:
         options = study.outputs[output]
         adjustment = options.model_dump(exclude={"sweep"}) if options.reads_results else None
@@ -120,11 +120,11 @@ def survey(
     Its Python functions are then not called, so `python_reads` has to name the files that they read.
     """
     found, points = Survey(), open_points(source, changes, trust)
-    stops = points.stops()
+    todo = points.with_outputs()
     adjust_options: dict[str, dict[str, Any]] = {}
 
     def recorded(visits: Iterable[Visit]) -> Iterator[tuple[Point, Sequence[Problem]]]:
-        for (point, _), seen in zip(stops, visits, strict=True):
+        for (point, _), seen in zip(todo, visits, strict=True):
             found.description = seen.description or found.description
             for record in seen.files:
                 if (record.name, record.path) not in found.files:
@@ -136,7 +136,7 @@ def survey(
                     adjust_options[task.key] = adjustment
             yield point, seen.problems
 
-    with closing(forked_map(partial(visit, points, Keys(software), check, stops[0]), stops, cores)) as visits:
+    with closing(forked_map(partial(visit, points, Keys(software), check, todo[0]), todo, cores)) as visits:
         refuse_any(recorded(visits))
 
     _list_inputs(found, points, python_reads)

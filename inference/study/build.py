@@ -10,8 +10,9 @@ from itertools import islice
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.study.checks.across import check_formulas, check_values
+from inference.study.checks.across import check_formulas
 from inference.study.checks.labels import check_labels
+from inference.study.checks.outputs import Outputs
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import ParsedFormulas, find_formulas
@@ -37,7 +38,7 @@ class Sections:
     outputs: dict[str, Options] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     # The parameters of which no key had to be left out.
-    whole_parameters: list[str] = field(default_factory=list)
+    whole_parameters: dict[str, Parameter] = field(default_factory=dict)
 
     def take(self, into: dict[str, Model], name: str, result: Validated[Model]) -> None:
         self.problems += result.problems
@@ -54,67 +55,56 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     except InvalidStudy as error:
         python, problems = NO_PYTHON, list(error.problems)
     builder = DataBuilder(source, formulas, python.functions)
-    top = {
-        key: value
-        for key, value in source.raw.items()
-        if value is not None or key not in Outline.model_fields
-    }
-    outline = validate(Outline, top, (), source, builder.constant)
+    given = {k: v for k, v in source.raw.items() if v is not None or k not in Outline.model_fields}
+    outline = validate(Outline, given, (), source, builder.constant)
     inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
-    sections = source.reuse(
-        "sections", inputs, lambda: read_sections(source, kinds, variants, builder.constant)
-    )
-    values = Values(
-        source, builder.data, {name: sections.parameters[name] for name in sections.whole_parameters}
-    )
+    read = partial(read_sections, source, kinds, variants, builder.constant)
+    sections = source.reuse("sections", inputs, read)
+    values = Values(source, builder.data, sections.whole_parameters)
     builder.check_sizes({name: values.size(name) for name in values.parameters})
     problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
     data, entries = builder.data, builder.entries
     functions = None if "python" in source.raw and python is NO_PYTHON else python.functions
-    layout = repr(
-        (
-            list(source.section("data")),
-            list(data.values),
-            data.formulas,
-            data.aliases,
-            data.planned,
-            data.filters,
-            entries.failed,
-            source.added,
-        )
-    )
+
+    def check_values() -> Iterator[Problem]:
+        yield from values.declarations(entries)
+        for name, hypothesis in sections.hypotheses.items():
+            yield from values.hypothesis(hypothesis, variants.hypotheses[name][0])
+        for name, options in sections.outputs.items():
+            yield from Outputs(values, variants, formulas, kinds).check(name, options)
+
+    # The checks read the data's names and make-up, which most sweeps leave as they are.
+    names = list(source.section("data")), list(data.values), data.aliases, entries.failed, source.added
+    layout = repr((names, data.formulas, data.planned, data.filters))
     problems += source.reuse(
         "check formulas",
         (formulas, functions, layout),
-        lambda: some(check_formulas(source, variants, formulas, builder, functions)),
+        lambda: first_problems(check_formulas(source, variants, formulas, builder, functions)),
     )
+    shapes = data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()])
     problems += source.reuse(
-        "check values",
-        (
-            sections,
-            layout,
-            data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()]),
-        ),
-        lambda: some(
-            check_values(values, variants, formulas, builder, sections.hypotheses, sections.outputs, kinds)
-        ),
+        "check values", (sections, layout, shapes), lambda: first_problems(check_values())
     )
     misspelt, notes = check_labels(builder, formulas)
     problems += misspelt
-    if problems or source.slips or outline.value is None:
+    if problems or source.slips or (top := outline.value) is None:
         raise refusal(source, problems)
-    top_level = outline.value
-    notes = [*notes, *without_rows(sections.outputs, data.planned)]
+    notes += without_rows(sections.outputs, data.planned)
     return Study(
-        *(
-            top_level.title,
-            top_level.description,
-            top_level.seed,
-            replace(data, notes=(*data.notes, *notes)) if notes else data,
-            sections.parameters,
-        ),
-        *(top_level.define, top_level.model, top_level.priors, sections.hypotheses, sections.outputs),
-        *(source, partial(build_study, kinds=kinds), python.functions, python.digest),
+        title=top.title,
+        description=top.description,
+        seed=top.seed,
+        data=replace(data, notes=(*data.notes, *notes)) if notes else data,
+        parameters=sections.parameters,
+        define=top.define,
+        model=top.model,
+        priors=top.priors,
+        hypotheses=sections.hypotheses,
+        outputs=sections.outputs,
+        source=source,
+        build=partial(build_study, kinds=kinds),
+        functions=python.functions,
+        python_digest=python.digest,
     )
 
 
@@ -129,17 +119,19 @@ def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> It
             )
 
 
-def foresee(source: Source, kinds: Kinds) -> tuple[float, list[Problem]]:
-    """The number of values that a study's formulas would hold, and the limit that it is past, if any."""
+def estimate_size(source: Source, kinds: Kinds) -> tuple[float, list[Problem]]:
+    """How many values the study's formulas would hold, and the problem if that is past a limit."""
     builder = DataBuilder(source, find_all(source, kinds)[1], {}, sizes_only=True)
     return builder.footprint.held, builder.entries.problems[-1:] if builder.is_too_large else []
 
 
-def some(problems: Iterable[Problem]) -> list[Problem]:
+def first_problems(problems: Iterable[Problem]) -> list[Problem]:
     return list(islice(problems, MAX_PROBLEMS))
 
 
 def find_all(source: Source, kinds: Kinds) -> tuple[Variants, ParsedFormulas]:
+    """The study's hypotheses and parsed formulas, which sweep points share unless they change them."""
+
     def find() -> tuple[Variants, ParsedFormulas]:
         variants = find_variants(source, kinds.output_keys.hypotheses)
         return variants, find_formulas(source, variants, kinds.output_keys)
@@ -154,7 +146,8 @@ def read_sections(source: Source, kinds: Kinds, variants: Variants, constants: C
     for name, keys in source.section("parameters").items():
         result = validate(Parameter, {} if keys is None else keys, ("parameters", name), source, constants)
         found.take(found.parameters, name, result)
-        found.whole_parameters += [name] if result.whole and not result.problems else []
+        if not result.problems and result.whole:
+            found.take(found.whole_parameters, name, result)
     for name, (path, keys) in variants.hypotheses.items():
         found.take(found.hypotheses, name, validate(Hypothesis, keys, path, source, constants))
     for name, keys in variants.outputs.items():
@@ -167,11 +160,9 @@ def read_output(
 ) -> Validated[Options]:
     path, kind = ("outputs", name), mapping(keys).get("kind")
     if not isinstance(kind, str) or kind not in kinds:
-        cause = (
-            f"`outputs.{name}` has no `kind`." if kind is None else f"{shown(kind)} is not a kind of output."
-        )
-        remedy = nearest(str(kind or ""), kinds)
-        remedy = f"Write `{name}: {{kind: …}}`. {remedy}" if kind is None else remedy
+        cause, remedy = f"{shown(kind)} is not a kind of output.", nearest(str(kind or ""), kinds)
+        if kind is None:
+            cause, remedy = f"`outputs.{name}` has no `kind`.", f"Write `{name}: {{kind: …}}`. {remedy}"
         return Validated(None, (source.problem((*path, "kind"), cause, remedy),), False)
     result = validate(kinds[kind], keys, path, source, constants)
     if result.value is None or not result.whole:
@@ -188,6 +179,5 @@ def refusal(source: Source, problems: Iterable[Problem]) -> InvalidStudy:
     cut = {(slip.file, slip.line) for slip in source.slips if slip.cause.startswith("YAML")}
     kept = [*source.slips, *(problem for problem in problems if (problem.file, problem.line) not in cut)]
     files = {file: order for order, file in enumerate(dict.fromkeys(problem.file for problem in kept))}
-    return InvalidStudy(
-        *sorted(dict.fromkeys(kept), key=lambda p: (files[p.file], p.line or 0))[:MAX_PROBLEMS]
-    )
+    ordered = sorted(dict.fromkeys(kept), key=lambda problem: (files[problem.file], problem.line or 0))
+    return InvalidStudy(*ordered[:MAX_PROBLEMS])

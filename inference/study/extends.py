@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.document import KeyPath, read_document
+from inference.study.formulas import LINE_ROLES
 from inference.study.limits import MAX_EXTENDS, MAX_FILE_BYTES
 from inference.study.objects import from_python
 from inference.study.source import Source, dotted
@@ -56,13 +58,10 @@ def read_file(path: Path, problem: Callable[[str, str], Problem]) -> Source:
 
 
 def nearest_file(path: Path) -> str:
-    try:
-        return (
-            nearest(path.name, [file.name for file in path.parent.glob(f"*{path.suffix}")])
-            or "Check the path."
-        )
-    except (OSError, ValueError):
-        return "Check the path."
+    remedy = ""
+    with suppress(OSError, ValueError):
+        remedy = nearest(path.name, [file.name for file in path.parent.glob(f"*{path.suffix}")])
+    return remedy or "Check the path."
 
 
 def read_base(chain: list[Source]) -> Source:
@@ -107,10 +106,8 @@ def extended(base: Source, child: Source) -> Source:
 
 
 def removes(path: KeyPath, value: Any, exists: bool) -> bool:
-    """In a hypothesis, `remove` is otherwise kept: it deletes a line of the study under that hypothesis."""
-    is_hypothesis_line = (
-        len(path) == 4 and path[0] == "hypotheses" and path[2] in ("define", "model", "priors")
-    )
+    """Whether `remove` deletes this key now. As a new line of a hypothesis it is kept, to act there."""
+    is_hypothesis_line = len(path) == 4 and path[0] == "hypotheses" and path[2] in LINE_ROLES
     return isinstance(value, str) and value == REMOVE and (exists or not is_hypothesis_line)
 
 

@@ -85,10 +85,8 @@ def formula(value: Any) -> str:
 
 def text(value: Any) -> str:
     if value is None or isinstance(value, dict | list | np.ndarray):
-        raise Slip(
-            f"This is {shown(value)}, where text should be.",
-            "Give text; quote it if it holds `: ` or brackets.",
-        )
+        remedy = "Give text; quote it if it holds `: ` or brackets."
+        raise Slip(f"This is {shown(value)}, where text should be.", remedy)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -177,7 +175,7 @@ def level(value: Any, info: ValidationInfo) -> float:
 
 
 def spaced(grid: dict[str, Any], info: ValidationInfo) -> list[float]:
-    """In decimal arithmetic, so that 0.3 is the same number in every grid that passes through it."""
+    """The values of `{from, to, steps}`. Decimal arithmetic makes 0.3 the same number in every grid."""
     for key in grid.keys() - {"from", "to", "steps", "log"}:
         raise Slip(f"`{key}` is not a key of a grid.", nearest(key, ("from", "to", "steps", "log")))
     if not grid.keys() >= {"from", "to", "steps"} or not isinstance(grid.get("log", False), bool):

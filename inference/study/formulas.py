@@ -35,6 +35,8 @@ class OutputKeys:
 
 @dataclass(frozen=True)
 class Use:
+    """One formula: where it is written, what it is for, and its tree."""
+
     path: KeyPath
     role: Role
     node: Node
@@ -59,6 +61,7 @@ class World:
     roots: list[Use] = field(default_factory=list)
 
     def free(self, node: Node) -> set[str]:
+        """The names that a formula reads, with definitions expanded and integration variables left out."""
         if isinstance(node, Name):
             return self.leaves.get(node.name, {node.name})
         found = set[str]().union(*map(self.free, children(node)))
@@ -72,8 +75,9 @@ class ParsedFormulas:
     # The names that must be data, if they are not parameters.
     wanted: frozenset[str]
     indexed: frozenset[str]
-    # The names in any output's `of`.
+    # The names in any output's `of`, and those in any formula.
     asked: frozenset[str]
+    named: frozenset[str]
     reading: Reading
     # Whether every formula could be read, so that what none of them names is really unused.
     complete: bool
@@ -94,15 +98,14 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
     unreadable: list[KeyPath] = []
 
     def read(path: KeyPath, role: Role, value: Any) -> Use:
-        try:
-            node = tree(formula_text(value))
-        except Slip:
-            node = Number(0)
-            unreadable.append(path)
-        else:
-            node = Number(0) if role == "priors" and value in BARE_PRIORS else node
-            uses.extend([] if role == "priors" and value in BARE_PRIORS else [Use(path, role, node)])
-        return Use(path, role, node)
+        """A formula that cannot be read, or a bare prior such as `flat`, keeps its line but names nothing."""
+        if not (role == "priors" and value in BARE_PRIORS):
+            try:
+                uses.append(Use(path, role, tree(formula_text(value))))
+                return uses[-1]
+            except Slip:
+                unreadable.append(path)
+        return Use(path, role, Number(0))
 
     def changed(base: Mapping[Role, dict[str, Use]], path: KeyPath, keys: Mapping[str, Any]) -> World:
         lines = {role: dict(base.get(role, {})) for role in LINE_ROLES}
@@ -120,11 +123,10 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
             worlds.setdefault(name, changed(full.lines, path, keys))
     full.roots += [read(*formula) for formula in output_formulas(variants.outputs, output_keys)]
     uses += number_formulas(source, variants, output_keys)
-    problems = [problem for world in worlds.values() for problem in spell_out(world, source)]
+    problems = [problem for world in worlds.values() for problem in expand_definitions(world, source)]
     read_by_any = {name for use in uses for name in names(use.node)}
-    asked = {
-        name.partition("[")[0] for o in variants.outputs.values() for name in texts(mapping(o).get("of"))
-    }
+    of = texts([mapping(options).get("of") for options in variants.outputs.values()])
+    asked = {name.partition("[")[0] for name in of}
     wanted = {name for use in uses if use.role == "number" for name in names(use.node)}
     for world in worlds.values():
         lines = world.lines["define"].items()
@@ -132,9 +134,7 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         alone = [use for use in alone if world is full or use.path[0] != "define"]
         world.roots += [*alone, *world.lines["model"].values(), *world.lines["priors"].values()]
         wanted.update(world.lines["model"], *(world.free(use.node) for use in world.roots))
-    indexed = {
-        name for keys in source.section("parameters").values() for name in texts(mapping(keys).get("index"))
-    }
+    indexed = set(texts([mapping(keys).get("index") for keys in source.section("parameters").values()]))
     observed = [Call("+", (Name(name),)) for world in worlds.values() for name in world.lines["model"]]
     reading = how_read([*(use.node for use in uses), *observed])
     return ParsedFormulas(
@@ -143,6 +143,7 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         frozenset(wanted | indexed),
         frozenset(indexed),
         frozenset(asked),
+        frozenset(read_by_any),
         reading,
         not unreadable,
         problems,
@@ -178,6 +179,7 @@ def number_formulas(source: Source, variants: Variants, output_keys: OutputKeys)
 
 
 def texts(value: Any) -> Iterator[str]:
+    """Every string in a nested value."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
@@ -193,7 +195,8 @@ def trees(formulas: Iterable[str]) -> list[Node]:
     return found
 
 
-def spell_out(world: World, source: Source) -> Iterator[Problem]:
+def expand_definitions(world: World, source: Source) -> Iterator[Problem]:
+    """Fills in `world.leaves`, and reports definitions that form a cycle or nest too deeply."""
     definitions = world.lines["define"]
     graph = {name: [n for n in names(use.node) if n in definitions] for name, use in definitions.items()}
     order, cycles = in_order(graph)
@@ -209,9 +212,8 @@ def spell_out(world: World, source: Source) -> Iterator[Problem]:
             cause = (
                 f"`{name}` is over {MAX_DEFINITION_DEPTH} operations deep, with the definitions inside it."
             )
-            raise InvalidStudy(
-                source.problem(definitions[name].path, cause, "Use vectors, `sum` or `cumsum`.")
-            )
+            remedy = "Use vectors, `sum` or `cumsum`."
+            raise InvalidStudy(source.problem(definitions[name].path, cause, remedy))
         world.leaves[name] = world.free(definitions[name].node)
 
 
@@ -235,6 +237,7 @@ def in_order(graph: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[s
 
 
 def circle(cycle: list[str]) -> str:
+    """The cause of a problem, for a cycle of names."""
     if len(cycle) == 2:
         return f"`{cycle[0]}` is written in terms of itself."
     steps = [f"`{name}`" for name in cycle] if len(cycle) < 12 else [f"`{cycle[0]}`", f"`{cycle[1]}`", "…"]
@@ -242,7 +245,7 @@ def circle(cycle: list[str]) -> str:
 
 
 def how_read(nodes: Iterable[Node]) -> Reading:
-    """A name that is only counted, used as an index or compared with another name may be of either kind."""
+    """Which names are used as numbers and which as text. Counts, indices and `a == b` settle neither."""
     numbers, text = set(), set()
     pending = list(nodes)
     while pending:

@@ -16,11 +16,8 @@ StudyLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Source
 
 
 def load_source(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Source:
-    read = (
-        replace(source, trust=trust or source.trust)
-        if isinstance(source, Source)
-        else read_source(source, trust)
-    )
+    read = source if isinstance(source, Source) else read_source(source, trust)
+    read = replace(read, trust=trust or read.trust)
 
     def located(name: str) -> str:
         """A file named in a change may be seen from the study's folder, or from the working one."""

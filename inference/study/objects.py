@@ -30,11 +30,8 @@ def from_python(value: Any, path: KeyPath = ()) -> Any:
         return from_frame(value, path)
     if hasattr(value, "__array__"):
         array = from_array(value)
-        return (
-            array
-            if path[:1] == ("data",) and isinstance(array, np.ndarray)
-            else np.asarray(array, object).tolist()
-        )
+        is_data = path[:1] == ("data",) and isinstance(array, np.ndarray)
+        return array if is_data else np.asarray(array, object).tolist()
     if isinstance(value, str | int | float):
         return next(kind for kind in (str, int, float) if isinstance(value, kind))(value)
     remedy = "Give numbers, text, lists, dicts, NumPy arrays or DataFrames."

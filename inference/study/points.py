@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
-from inference.study.build import build_study, foresee, refusal
+from inference.study.build import build_study, estimate_size, refusal
 from inference.study.changes import split, with_changes
 from inference.study.data.build import FEW_VALUES
 from inference.study.formulas import texts
@@ -18,7 +18,7 @@ from inference.study.sweep import Axis, Point, Product, SweepReader, overlap, to
 # Further checks of the study at a point, given the outputs that are computed there.
 Check: TypeAlias = Callable[[Point, Study, tuple[str, ...]], Iterable[Problem]]
 # A point, and the outputs that are computed there.
-Stop: TypeAlias = tuple[Point, tuple[str, ...]]
+PointOutputs: TypeAlias = tuple[Point, tuple[str, ...]]
 # After this many invalid points, the rest are likely to be invalid alike.
 MAX_INVALID_POINTS = 20
 
@@ -41,11 +41,8 @@ class Points:
         # The sha256 of each table of points.
         self.files: dict[str, str] = dict(axis.file for axis in self.axes if axis.file)
         if (count := sum(product.size for product, _ in self.groups())) > MAX_POINTS:
-            slip, path = (
-                too_many(count),
-                ("outputs", next(iter(self.own)), "sweep") if self.own else ("sweep",),
-            )
-            raise refusal(source, [source.problem(path, slip.cause, slip.remedy)])
+            path = ("outputs", next(iter(self.own)), "sweep") if self.own else ("sweep",)
+            raise refusal(source, [source.problem(path, *too_many(count).args)])
         if problems := [*reader.problems, *self.overridden()]:
             raise refusal(source, [*problems, *self.problems_at(self.shared[0])])
 
@@ -71,6 +68,7 @@ class Points:
         return {output, *texts([options.get(key) for key in self.kinds.output_keys.references])}
 
     def overridden(self) -> Iterator[Problem]:
+        """A problem for each `--set` that a sweep would undo."""
         for keys, place in self.source.changed.items():
             for path in (path for axis in self.shared.axes for path in axis.paths):
                 if f"{dotted(keys)}.".startswith(f"{path}."):
@@ -83,7 +81,7 @@ class Points:
         shared = [(self.shared, others)] if others or not self.own else []
         return [*shared, *((product, (name,)) for name, product in self.own.items())]
 
-    def of(self, output: str) -> Sequence[Point]:
+    def of(self, output: str) -> Product:
         return self.own.get(output, self.shared)
 
     def source_at(self, point: Point) -> Source:
@@ -93,12 +91,12 @@ class Points:
     def study(self, point: Point) -> Study:
         return build_study(self.source_at(point), self.kinds)
 
-    def stops(self) -> list[Stop]:
+    def with_outputs(self) -> list[PointOutputs]:
         self.check_sizes()
         return [(point, outputs) for product, outputs in self.groups() for point in product]
 
     def __iter__(self) -> Iterator[tuple[Point, Study, tuple[str, ...]]]:
-        return ((point, self.study(point), outputs) for point, outputs in self.stops())
+        return ((point, self.study(point), outputs) for point, outputs in self.with_outputs())
 
     def problems_at(
         self, point: Point, outputs: tuple[str, ...] = (), check: Check | None = None
@@ -110,11 +108,11 @@ class Points:
             return list(error.problems)
 
     def check_sizes(self) -> None:
-        """Where a sweep has large arrays at an extreme, all its points are measured before any is built."""
+        """Refuses a sweep with a point that is too large, before any is built. Small sweeps skip this."""
 
         def held(point: Point) -> float:
             try:
-                count, problems = foresee(self.source_at(point), self.kinds)
+                count, problems = estimate_size(self.source_at(point), self.kinds)
             except InvalidStudy:
                 return 0  # Other faults are reported point by point.
             if problems:
@@ -127,11 +125,11 @@ class Points:
                     held(point)
 
     def validate(self, check: Check | None = None) -> None:
-        refuse_any((point, self.problems_at(point, outputs, check)) for point, outputs in self.stops())
+        refuse_any((point, self.problems_at(point, outputs, check)) for point, outputs in self.with_outputs())
 
 
 def refuse_any(findings: Iterable[tuple[Point, Sequence[Problem]]]) -> None:
-    """Raises the problems of all points. One that only some points have says at which it first arose."""
+    """Raises the problems of all points. A problem that not all points share names the first that has it."""
     first: dict[Problem, Point] = {}
     counts: dict[Problem, int] = {}
     seen = invalid = 0

@@ -55,9 +55,8 @@ def imported(source: Source, name: str) -> Python:
     try:
         code = path.read_bytes()
     except (OSError, ValueError):
-        raise InvalidStudy(
-            source.problem(("python",), f"`{name}` cannot be read.", nearest_file(path))
-        ) from None
+        problem = source.problem(("python",), f"`{name}` cannot be read.", nearest_file(path))
+        raise InvalidStudy(problem) from None
     digest = hashlib.sha256(code).hexdigest()
     # Run from the very bytes that were hashed: an import could take stale bytecode.
     module = sys.modules[f"study_{digest[:16]}"] = ModuleType(f"study_{digest[:16]}")
@@ -70,9 +69,8 @@ def imported(source: Source, name: str) -> Python:
         with watch.running(closely=True):
             watch.execute(code, str(path), module)
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         cause = f"Importing it raised {type(error).__name__}: {error}"
         raise InvalidStudy(Problem(cause, "Correct the Python file.", name, line)) from None
@@ -85,7 +83,7 @@ def imported(source: Source, name: str) -> Python:
 
 
 def explained(name: str, function: Callable[..., Any], watch: Watch) -> Callable[..., Any]:
-    """The function, with its failures told as those of the formula that calls it."""
+    """Wraps a function so that what it raises becomes a FormulaError of the formula that calls it."""
     calls = count()
 
     def call(*arguments: Any, **keywords: Any) -> Any:

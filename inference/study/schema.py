@@ -23,7 +23,7 @@ class UntitledSchema(GenerateJsonSchema):
 
 
 def json_schema(specs: Kinds) -> dict[str, Any]:
-    """Keys are required only of a study that extends no other: the other may supply them."""
+    """The schema. It requires keys only of a study with no `extends`, since a base may supply them."""
     definitions: dict[str, Any] = {}
 
     def described(model: type[BaseModel]) -> dict[str, Any]:
@@ -36,13 +36,12 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
     forms = {key: described(model) for key, model in FORMS.items()}
     parameter, hypothesis = described(Parameter), described(Hypothesis)
     hypothesis["additionalProperties"] = {**NUMBER, "description": "A parameter's value: short for `fix`."}
+    any_form = either(*({"required": form["required"]} for form in forms.values()))
     complete = {
         "required": study["required"],
         "properties": {
             "outputs": {"additionalProperties": {"required": ["kind"], **by_kind(kinds, "required")}},
-            "data": {
-                "additionalProperties": either(*({"required": form["required"]} for form in forms.values()))
-            },
+            "data": {"additionalProperties": any_form},
         },
     }
     for schema in (*kinds.values(), *forms.values(), parameter, hypothesis, *definitions.values(), study):
@@ -64,14 +63,8 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
         study["properties"][section]["anyOf"][0]["additionalProperties"] = member
     for schema in study["properties"].values():
         schema["anyOf"].append(NOTHING)
-    conditions = {"if": {"required": ["extends"]}, "else": complete}
-    return {
-        "$schema": UntitledSchema.schema_dialect,
-        **study,
-        "title": "Study",
-        **conditions,
-        "$defs": definitions,
-    }
+    study |= {"title": "Study", "if": {"required": ["extends"]}, "else": complete, "$defs": definitions}
+    return {"$schema": UntitledSchema.schema_dialect, **study}
 
 
 def by_kind(kinds: dict[str, Any], *keywords: str) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Source:
         return mapping(self.raw.get(name))
 
     def place(self, path: KeyPath) -> Place:
+        """The file and line of a key or, failing that, of the nearest key that holds it."""
         starts = [path[:length] for length in range(len(path), 0, -1)]
         known = [
             places[start] for places in (self.changed, self.places) for start in starts if start in places
@@ -92,9 +93,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, np.ndarray):
-        return (
-            value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else plain(value.tolist())
-        )
+        is_strict = value.dtype.kind != "f" or np.isfinite(value).all()
+        return value.tolist() if is_strict else plain(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value

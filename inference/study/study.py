@@ -11,8 +11,6 @@ from inference.study.options import Options
 from inference.study.sections import Hypothesis, Parameter
 from inference.study.source import Source
 
-__all__ = ["Data", "Study"]
-
 
 @dataclass(frozen=True)
 class Study:
@@ -35,17 +33,11 @@ class Study:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     python_digest: str = ""
 
-    @property
-    def raw(self) -> Mapping[str, Any]:
-        """The study as written, with the changes that lead to this point. It may hold NumPy arrays."""
-        return self.source.raw
-
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""
         return self.source.problem(path, cause, remedy)
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
-        return self.build(
-            with_changes(self.source, changes, dict.fromkeys(changes, (self.source.file, None)))
-        )
+        places = dict.fromkeys(changes, (self.source.file, None))
+        return self.build(with_changes(self.source, changes, places))

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.formula.tree import names
@@ -46,7 +46,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Product(Sequence[Point]):
+class Product:
     """Every combination of steps, the last axis changing fastest. With no axes, the one point `{}`."""
 
     axes: tuple[Axis, ...] = ()
@@ -58,13 +58,10 @@ class Product(Sequence[Point]):
     def size(self) -> int:
         return math.prod(len(axis.steps) for axis in self.axes)
 
-    @overload
-    def __getitem__(self, index: int) -> Point: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Point]: ...
-    def __getitem__(self, index: int | slice) -> Point | list[Point]:
-        if isinstance(index, slice):
-            return [self[number] for number in range(self.size)[index]]
+    def __iter__(self) -> Iterator[Point]:
+        return map(self.__getitem__, range(self.size))
+
+    def __getitem__(self, index: int) -> Point:
         rest, stride = range(self.size)[index], self.size
         point: dict[str, Any] = {}
         for axis in self.axes:
@@ -100,17 +97,13 @@ class SweepReader:
         # A sweep may supply what the study lacks, so `each` reads the data at the other axes' first step.
         for key, value in sorted(mapping(written).items(), key=lambda pair: pair[0] == "each"):
             if self.steps > 2 * MAX_POINTS:
-                slip = too_many(self.steps)
-                raise InvalidStudy(self.source.problem(path, slip.cause, slip.remedy))
+                raise InvalidStudy(self.source.problem(path, *too_many(self.steps).args))
+            place = (*path, key)
             try:
                 if key == "each":
-                    axis = self.each(value, (*path, key), found)
+                    axis = self.each(value, place, found)
                 else:
-                    axis = (
-                        self.table(value, (*path, key))
-                        if key == "table"
-                        else self.grid(key, value, (*path, key))
-                    )
+                    axis = self.table(value, place) if key == "table" else self.grid(key, value, place)
                     for swept in axis.paths:
                         check_path(swept, [earlier for other in found for earlier in other.paths])
                 fields.distinct([step[0] if len(step) == 1 else step for step in axis.steps])
@@ -119,16 +112,14 @@ class SweepReader:
             except InvalidStudy as error:
                 self.problems += error.problems
             except Slip as slip:
-                self.problems.append(
-                    self.source.problem((*path, key), f"`{dotted((*path, key))}`: {slip.cause}", slip.remedy)
-                )
+                cause = f"`{dotted(place)}`: {slip.cause}"
+                self.problems.append(self.source.problem(place, cause, slip.remedy))
         return sorted(found, key=lambda axis: not axis.target)
 
     def data(self, source: Source, wanted: frozenset[str] = frozenset()) -> DataBuilder:
         formulas = find_all(source, self.kinds)[1]
-        return DataBuilder(
-            source, replace(formulas, wanted=formulas.wanted | wanted), load_python(source).functions
-        )
+        formulas = replace(formulas, wanted=formulas.wanted | wanted)
+        return DataBuilder(source, formulas, load_python(source).functions)
 
     def constant(self, formula: str) -> Any:
         builder = self.data(self.source, frozenset(names(fields.tree(formula))))
@@ -143,10 +134,8 @@ class SweepReader:
         if isinstance(value, dict | str):
             value = fields.grid(value, NumberContext(self.constant))  # type: ignore[arg-type]
         elif not isinstance(value, list):
-            raise Slip(
-                f"This is {fields.shown(value)}, where a grid should be.",
-                "Write a list, or `{from, to, steps}`.",
-            )
+            cause = f"This is {fields.shown(value)}, where a grid should be."
+            raise Slip(cause, "Write a list, or `{from, to, steps}`.")
         return Axis((key,), [(tidy(step),) for step in value], self.source.place(path))
 
     def table(self, name: Any, path: KeyPath) -> Axis:
@@ -193,12 +182,10 @@ class SweepReader:
             remedy = "Make it one, as in `runs: {table: {…}}`." if entries.is_entry(column) else slip.remedy
             raise Slip(f"`{column}` is not a column of a table.", remedy)
         name, header = entries.columns[spelt]
-        if swept := [
-            p
-            for p in first
-            if split(p)[:2] == ("data", name) and split(p)[2:] not in (("where",), ("missing",))
-        ]:
-            raise Slip(f"The groups of `{name}` would change with `{swept[0]}`.", "Sweep one or the other.")
+        for swept in first:
+            parts = split(swept)
+            if parts[:2] == ("data", name) and parts[2:] not in (("where",), ("missing",)):
+                raise Slip(f"The groups of `{name}` would change with `{swept}`.", "Sweep one or the other.")
         table = entries.tables[name]
         if name not in builder.selections:
             raise InvalidStudy(*entries.problems)
@@ -209,50 +196,39 @@ class SweepReader:
         groups = [label for label in dict.fromkeys(labels.tolist()) if label]
         if len(groups) > MAX_POINTS:
             raise too_many(len(groups))
-        return Axis(
-            (column,), [(label,) for label in groups], place, f"data.{name}.only.{spelt.partition('.')[2]}"
-        )
+        target = f"data.{name}.only.{spelt.partition('.')[2]}"
+        return Axis((column,), [(label,) for label in groups], place, target)
 
 
 @dataclass(frozen=True)
 class NumberContext:
-    """What the readers of numbers ask of pydantic."""
+    """Stands in for pydantic's `ValidationInfo`, so that a sweep can read its grids with `fields`."""
 
     context: fields.Constants
 
 
 def tidy(value: Any) -> Any:
     """A value as plain JSON, and the same for 2 and 2.0, since it seeds the random numbers."""
-    return (
-        int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else plain(value)
-    )
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else plain(value)
 
 
 def too_many(count: int) -> Slip:
-    return Slip(
-        f"The sweep has {count:,} points; the limit is {MAX_POINTS:,}.",
-        "Use coarser grids, or several studies.",
-    )
+    cause = f"The sweep has {count:,} points; the limit is {MAX_POINTS:,}."
+    return Slip(cause, "Use coarser grids, or several studies.")
 
 
 def check_path(path: str, earlier: list[str]) -> None:
     parts = split(path)
     if parts[0] not in Outline.model_fields:
-        known = [
-            *(name for name in Outline.model_fields if name not in ("sweep", "extends")),
-            "table",
-            "each",
-        ]
-        remedy = (
-            nearest(parts[0], known) if len(parts) > 1 else f"Write its whole path, such as `data.{path}`."
-        )
+        known = {*Outline.model_fields, "table", "each"} - {"sweep", "extends"}
+        whole = f"Write its whole path, such as `data.{path}`."
+        remedy = nearest(parts[0], known) if len(parts) > 1 else whole
         raise Slip(f"`{path}` is not a path in the study.", remedy)
     is_layout = parts[0] == "outputs" and (len(parts) < 3 or parts[2] in ("kind", "sweep"))
     if parts[0] in ("sweep", "extends", "title", "description") or is_layout:
-        raise Slip(
-            f"`{path}` cannot be swept.",
-            "Sweep a value that the results depend on, or write several outputs.",
-        )
+        remedy = "Sweep a value that the results depend on, or write several outputs."
+        raise Slip(f"`{path}` cannot be swept.", remedy)
     for other in earlier:
         if overlap(path, other):
             raise Slip(f"`{path}` is already swept as `{other}`.", "Sweep it once.")

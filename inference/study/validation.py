@@ -100,10 +100,8 @@ def explain(
             cause = f"`{name}`: {cause}"
         case "extra_forbidden", _:
             known = keys_of(inner_model(model, inner[:-1]))
-            cause, remedy = (
-                f"`{place[-1]}` is not a key of {owner}.",
-                key_remedy(str(place[-1]), given, known),
-            )
+            cause = f"`{place[-1]}` is not a key of {owner}."
+            remedy = key_remedy(str(place[-1]), given, known)
         case "missing", _:
             field = keys_of(inner_model(model, inner[:-1]))[str(inner[-1])]
             cause, remedy = f"`{place[-1]}` is missing from {owner}.", f"Add it. {field.description}"

@@ -67,10 +67,8 @@ class Values:
             yield self.problem(("parameters",), cause, "Use fewer or shorter vectors.")
 
     def index(self, name: str, column: str, entries: Entries) -> Iterator[Problem]:
-        path, values = (
-            ("parameters", name, "index"),
-            self.data.values.get(self.data.aliases.get(column, column)),
-        )
+        path = ("parameters", name, "index")
+        values = self.data.values.get(self.data.aliases.get(column, column))
         if self.parameters[name].size is not None:
             yield self.problem(path, "`index` sets the size, so `size` has no effect.", "Remove one of them.")
         if values is None and (column in self.data.planned or column in self.data.formulas):
@@ -100,7 +98,7 @@ class Values:
         yield from self.allowed(name, listed(given), path)
 
     def named(self, name: str, path: KeyPath) -> Iterator[Problem]:
-        """That a name is a parameter's, or one of its elements'."""
+        """Checks that a name is that of a parameter, or of one of its elements."""
         whole, bracket, rest = name.partition("[")
         declared = self.source.section("parameters")
         if whole not in declared:
@@ -129,6 +127,7 @@ class Values:
                 yield self.problem(path, f"There is no element `{name}`.", remedy)
 
     def allowed(self, name: str, values: Sequence[float], path: KeyPath) -> Iterator[Problem]:
+        """Checks values against a parameter's limits, and reports the first that fails."""
         if (parameter := self.parameters.get(name.partition("[")[0])) is None:
             return
         for value in values:

@@ -22,11 +22,8 @@ def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
     found: dict[str, tuple[KeyPath, Any]] = {}
 
     def in_full(written: Any) -> Any:
-        if (
-            isinstance(written, dict)
-            and written
-            and all(fixes(*pair, parameters) for pair in written.items())
-        ):
+        is_mapping = isinstance(written, dict) and written
+        if is_mapping and all(fixes(key, value, parameters) for key, value in written.items()):
             return {"fix": written}
         return {} if written is None else written
 
@@ -53,17 +50,16 @@ def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
 
 
 def fixes(key: str, value: Any, parameters: Mapping[str, Any]) -> bool:
+    """Whether a key of a hypothesis is short for `fix`: it names a parameter, and is not used as our own."""
     is_own_key = key in Hypothesis.model_fields and (isinstance(value, dict) or key == "odds")
     return key.partition("[")[0] in parameters and not is_own_key
 
 
 def label(hypothesis: Mapping[str, Any]) -> str:
     signs = {"fix": "=", "define": "=", "range": " in "}
-    return (
-        ", ".join(
-            f"{name}{signs.get(key, ' ~ ')}{value}"
-            for key, lines in hypothesis.items()
-            for name, value in mapping(lines).items()
-        )
-        or "unchanged"
-    )
+    changes = [
+        f"{name}{signs.get(key, ' ~ ')}{value}"
+        for key, lines in hypothesis.items()
+        for name, value in mapping(lines).items()
+    ]
+    return ", ".join(changes) or "unchanged"

@@ -39,7 +39,10 @@ def content_digest(path: Path) -> str | None:
 
 
 class Watch:
-    """Each study has its own copy of the modules that are not installed, as two may share a name."""
+    """Runs one study's Python code, and records the files that it reads.
+
+    Each study has its own copy of the modules that are not installed, as two may share a name.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -79,7 +82,10 @@ class Watch:
 
     @contextmanager
     def running(self, closely: bool) -> Iterator[None]:
-        """Libraries such as h5py open files unseen by Python. `closely`, which is slower, catches those."""
+        """Lets the study's own modules be imported for the duration.
+
+        Libraries such as h5py open files unseen by Python. `closely`, which is slower, catches those.
+        """
         if self in sys.meta_path:
             yield
             return
@@ -156,7 +162,7 @@ def _listen() -> None:
 
 
 def _watch_behind(frame: FrameType | None) -> Watch | None:
-    """That of the study whose code led here. What a library reads as it loads is the library's own."""
+    """The Watch of the study whose code is on the stack, unless a library is being imported."""
     if frame and frame.f_code.co_filename.startswith("<frozen importlib"):
         return None
     while frame and WATCH not in frame.f_globals:

@@ -70,7 +70,7 @@ def test_changes_reach_dotted_keys_and_elements_and_leave_the_study_alone(base):
     )
     assert changed.model == {"runs.y": "poisson(mu)"} and changed.parameters["mu"].max == math.inf
     assert changed.data.values["sigma"].tolist() == [1, 3]
-    assert study.raw == base
+    assert study.source.raw == base
 
 
 def test_a_file_named_in_a_change_may_be_in_the_working_folder(write, tmp_path, monkeypatch, refusal):

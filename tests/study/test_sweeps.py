@@ -13,7 +13,9 @@ def test_a_product_with_an_output_of_its_own(base):
     }
     points = load_points(base)
     assert list(points.of("fit")) == [{"seed": s, "data.sigma": x} for s in (1, 2) for x in (1, 1.5, 2)]
-    assert points.of("scan")[:] == [{"seed": s, "outputs.scan.level": "90%", "data.sigma": 5} for s in (1, 2)]
+    assert list(points.of("scan")) == [
+        {"seed": s, "outputs.scan.level": "90%", "data.sigma": 5} for s in (1, 2)
+    ]
     assert [outputs for _, _, outputs in points] == [("fit",)] * 6 + [("scan",)] * 2
     study = points.study(points.of("scan")[-1])
     assert (study.seed, study.data.values["sigma"], study.outputs["scan"].level) == (2, 5, [0.9])

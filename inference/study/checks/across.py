@@ -1,17 +1,13 @@
-"""All the checks across sections, in the two groups that a sweep point may or may not have to repeat."""
+"""All the checks of names and formulas. A sweep point repeats them only if it changes either."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from inference.errors import Problem
 from inference.study.checks import names
 from inference.study.checks.lines import Lines, removals
-from inference.study.checks.outputs import Outputs
 from inference.study.data.build import DataBuilder
 from inference.study.formulas import ParsedFormulas
-from inference.study.options import Options
-from inference.study.sections import Hypothesis
 from inference.study.source import Source
-from inference.study.values import Values
 from inference.study.variants import Variants
 
 
@@ -54,19 +50,3 @@ def check_formulas(
         yield from names.unused_parameters(source, formulas, suggestions)
         yield from names.unused_definitions(source, formulas)
         yield from names.unused_changes(source, formulas, builder.read)
-
-
-def check_values(
-    values: Values,
-    variants: Variants,
-    formulas: ParsedFormulas,
-    builder: DataBuilder,
-    hypotheses: Mapping[str, Hypothesis],
-    outputs: Mapping[str, Options],
-    kinds: Collection[str],
-) -> Iterator[Problem]:
-    yield from values.declarations(builder.entries)
-    for name, hypothesis in hypotheses.items():
-        yield from values.hypothesis(hypothesis, variants.hypotheses[name][0])
-    for name, options in outputs.items():
-        yield from Outputs(values, variants, formulas, kinds).check(name, options)

@@ -33,12 +33,11 @@ def check_labels(builder: DataBuilder, formulas: ParsedFormulas) -> tuple[list[P
             if labels is None or labels.dtype.kind != "U":
                 continue
             found = source.reuse(("label", column, label), (labels,), lambda: closest(label, labels))  # noqa: B023
+            absent = f'No row of `{name}` is "{label}".'
             if found is None:
-                notes[f'No row of `{name}` is "{label}".'] = None
+                notes[absent] = None
             elif found != label:
-                problems.append(
-                    source.problem(path, f'No row of `{name}` is "{label}".', f'Did you mean "{found}"?')
-                )
+                problems.append(source.problem(path, absent, f'Did you mean "{found}"?'))
     return problems, list(notes)
 
 

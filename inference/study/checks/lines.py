@@ -1,6 +1,6 @@
 """Whether the lines of `model` and `priors`, and an output's formulas, are about the right things."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,7 +36,7 @@ class Lines:
         return {self.name(key) for key in self.world.lines["model"] if key not in self.parameters}
 
     def reads(self, node: Node) -> set[str]:
-        """The values that a formula depends on, through definitions and derived data, less mere lengths."""
+        """The names that a formula reads, through definitions and derived data. `len(x)` reads none."""
         observed, found, pending = self.observed, set(), list(value_names(node))
         while pending:
             if (name := self.name(pending.pop())) in found:
@@ -103,9 +103,8 @@ class Lines:
 
     def statistic(self, use: Use, known: Collection[str]) -> Iterator[Problem]:
         read, written = self.reads(use.node), self.source.section("parameters")
-        if free := sorted(
-            name for name in read & set(written) if mapping(written[name]).get("fixed") is None
-        ):
+        free = sorted(name for name in read & set(written) if mapping(written[name]).get("fixed") is None)
+        if free:
             cause = f"`{dotted(use.path)}` depends on the parameter `{free[0]}`."
             yield self.source.problem(use.path, cause, "Write it as a formula of the data alone.")
         elif not read & self.observed and self.world.free(use.node) | self.observed <= {*known, "pi", "inf"}:
@@ -132,8 +131,7 @@ def value_names(node: Node) -> set[str]:
 def removals(source: Source, variants: Variants) -> Iterator[Problem]:
     for path, keys in variants.hypotheses.values():
         for role in LINE_ROLES:
-            lines: Mapping[str, object] = mapping(mapping(keys).get(role))
-            for name, value in lines.items():
+            for name, value in mapping(mapping(keys).get(role)).items():
                 if value == "remove" and name not in source.section(role):
                     remedy = nearest(name, source.section(role)) or "Delete this line."
                     yield source.problem(

@@ -9,6 +9,7 @@ from inference.formula.functions import BUILTINS, check_call, usage
 from inference.formula.parser import WORD
 from inference.formula.tree import Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
+from inference.study.document import KeyPath
 from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, Use, World
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
@@ -22,12 +23,10 @@ RESERVED_FOLDERS = re.compile(
 
 
 def declared_names(source: Source, formulas: ParsedFormulas, tables: Collection[str]) -> Iterator[Problem]:
-    definitions = [use.path for use in formulas.uses if use.role == "define"]
+    paths: list[KeyPath] = [(key, name) for key in ("data", "parameters") for name in source.section(key)]
+    paths += [use.path for use in formulas.uses if use.role == "define"]
     owners: dict[str, str] = {}
-    for path in [
-        *((key, name) for key in ("data", "parameters") for name in source.section(key)),
-        *definitions,
-    ]:
+    for path in paths:
         section, name = str(path[-2]), str(path[-1])
         if not re.fullmatch(WORD, name) or name in RESERVED_WORDS:
             usable = re.sub(r"\W+", "_", name).strip("_")
@@ -140,7 +139,7 @@ def unused_parameters(
 
 def unused_definitions(source: Source, formulas: ParsedFormulas) -> Iterator[Problem]:
     """A hypothesis that misspells the definition it means to replace would change nothing."""
-    read = {name for use in formulas.uses for name in names(use.node)} | formulas.asked
+    read = formulas.named | formulas.asked
     for use in formulas.uses:
         if use.role == "define" and use.path[0] != "define" and (name := str(use.path[-1])) not in read:
             remedy = nearest(name, source.section("define")) or "Use it, or remove it."
@@ -156,12 +155,7 @@ def unused_changes(
     added = [path for path in source.added if path[0] in ("data", "define") and len(path) > 1]
     if not added:
         return
-    read = {
-        *formulas.wanted,
-        *read_by_data,
-        *formulas.asked,
-        *(name for use in formulas.uses for name in names(use.node)),
-    }
+    read = {*formulas.wanted, *formulas.asked, *formulas.named, *read_by_data}
     read = {re.split(r"[.\[]", name)[0] for name in read}
     for section, name in dict.fromkeys((str(path[0]), str(path[1])) for path in added if len(path) == 2):
         if name not in read and name in source.section(section):

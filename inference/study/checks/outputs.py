@@ -23,9 +23,7 @@ class Outputs:
 
     def check(self, name: str, options: Options) -> Iterator[Problem]:
         given = {
-            key: getattr(options, key)
-            for key in options.model_fields_set
-            if getattr(options, key) is not None
+            key: value for key, value in options if key in options.model_fields_set and value is not None
         }
         for key, value in sorted(given.items()):
             path = ("outputs", name, key)
@@ -46,11 +44,9 @@ class Outputs:
         kinds = {other: str(mapping(options).get("kind")) for other, options in self.variants.outputs.items()}
         if name in kinds and (kinds[name] == wanted or kinds[name] not in self.kinds):
             return
-        cause = (
-            f"`{name}` is of kind `{kinds[name]}`, not `{wanted}`."
-            if name in kinds
-            else f"There is no output `{name}`."
-        )
+        cause = f"There is no output `{name}`."
+        if name in kinds:
+            cause = f"`{name}` is of kind `{kinds[name]}`, not `{wanted}`."
         remedy = nearest(name, [other for other, kind in kinds.items() if kind == wanted])
         yield self.values.problem(
             path, cause, remedy or f"Add an output with `kind: {wanted}`, and name it here."
