@@ -82,20 +82,17 @@ class ChainRunner:
         """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
         target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
         hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
-        self.tempered = (
-            hard and not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
-        )
+        can_temper = not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
+        self.tempered = hard and can_temper
         if self.tempered:
             x, mixture = explore(target.widened(), found, rng, request.effort)
             state = State.at(target.density, x[np.arange(chains) % len(x)])
         else:
             mixture, state = None, overdispersed_starts(target, found, chains, rng)
-        tuning = Tuning(
-            metric_of(peaks.x[0, : target.smooth], peaks.factor[0]), 0.7 / max(target.smooth, 1) ** 0.25
-        )
-        sampler = Sampler(
-            self.density, state, tuning, KERNELS.get(request.via, KERNELS["mcmc"]), target.spans, mixture
-        )
+        metric = metric_of(peaks.x[0, : target.smooth], peaks.factor[0])
+        tuning = Tuning(metric, step=0.7 / max(target.smooth, 1) ** 0.25)
+        kernel = KERNELS.get(request.via, KERNELS["mcmc"])
+        sampler = Sampler(self.density, state, tuning, kernel, target.spans, mixture)
         if target.space.shifted:
             sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
         if request.proposal:
@@ -151,8 +148,7 @@ class ChainRunner:
     def extended(self, sampler: Sampler, run: Trace, thin: int, column: int, room: int) -> Trace:
         """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
         while self.calls_left > 0:
-            _, bulk, tail = diagnose(run.x[:, :, column].T[None])
-            need = self.request.ess / min(bulk[0], tail[0])
+            need = self.request.ess / diagnose(run.x[:, :, column].T[None]).least_ess
             if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
                 break
             run = Trace.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
@@ -197,10 +193,8 @@ def overdispersed_starts(target: Target, found: ModeSearch, chains: int, rng: np
     modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
     peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
     state = State.at(target.density, np.broadcast_to(peaks.x, (chains, target.size)).copy())
-    z, waiting = (
-        rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth)),
-        np.ones(chains, bool),
-    )
+    z = rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth))
+    waiting = np.ones(chains, bool)
     for spread in (1.5, 0.7, 0.2, 0.02):
         trial = State.at(target.density, peaks.offset(spread * z).reshape(chains, -1))
         good = waiting & (trial.log_density > state.log_density - 10 - 3 * target.smooth)
@@ -226,17 +220,14 @@ def by_chains(
     while True:
         posterior = runner.posterior(run, thin)
         assert posterior.chains
-        r_hat, bulk, tail = posterior.chains.diagnostics
-        least = max(float(np.fmin.reduce([*bulk, *tail], initial=np.inf)), 1.0)
-        excess = float(np.fmax.reduce(r_hat, initial=1.0)) - 1
+        least = max(posterior.chains.diagnostics.least_ess, 1.0)
+        excess = float(np.fmax.reduce(posterior.chains.diagnostics.r_hat, initial=1.0)) - 1
         need = max(request.ess / least, excess / (R_HAT - 1))
         if request.shortfall and need <= 1:
             need = max(need, request.shortfall(posterior))
         exhausted = least > MOST_BEYOND * request.ess
-        poor = (
-            least < POOR_MIXING * len(posterior.weights) / thin
-            or run.divergent.mean() / thin > MOST_DIVERGENT / 2
-        )
+        diverges = run.divergent.mean() / thin > MOST_DIVERGENT / 2
+        poor = diverges or least < POOR_MIXING * len(posterior.weights) / thin
         if poor and not retunes and not target.space.shifted:
             check_tails(target, found.peaks, rng, run.x[-1])
         affordable = runner.calls_left / max(runner.calls - before, 1)
@@ -257,16 +248,13 @@ def by_chains(
         run = Trace.joined([run, sampler.run(more, rng, thin)])
         if column is not None:
             run = runner.extended(sampler, run, thin, column, room)
-    separated = len(found.peaks.x) > 1 or runner.tempered
-    via = "mcmc" if request.via == "auto" else request.via
-    via = "smc" if request.via == "auto" and runner.tempered and not len(target.spans) else via
+    chosen = "smc" if runner.tempered and not len(target.spans) else "mcmc"
     iterations = sum(len(x) for _, x in runner.discarded)
-    procedure = describe(posterior, sampler, runner.tempered, iterations)
     return replace(
         posterior,
-        via=via,
-        procedure=procedure,
+        via=chosen if request.via == "auto" else request.via,
+        procedure=describe(posterior, sampler, runner.tempered, iterations),
         verdict=convergence_verdict(posterior, request, need) + found.verdict,
-        separated=separated,
+        separated=len(found.peaks.x) > 1 or runner.tempered,
         faint=faint_modes(target, found.peaks, request.quantities, min(LEAST_VISITS / least, 0.01)),
     )

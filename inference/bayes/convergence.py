@@ -20,19 +20,15 @@ MOST_DIVERGENT = 0.004
 def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, need: float) -> Verdict:
     """By R-hat, ESS and divergences. `need` is how many times as many draws are still wanted."""
     assert posterior.chains
-    (r_hat, bulk, tail), run, target = posterior.chains.diagnostics, posterior.chains.run, posterior.target
+    diagnostics, run, target = posterior.chains.diagnostics, posterior.chains.run, posterior.target
+    r_hat, least = diagnostics.r_hat, diagnostics.least_ess
     reported = [-1 if quantity.element is None else quantity.element for quantity in posterior.quantities]
     others = np.setdiff1d(target.columns, reported).tolist()
     names = [*(q.name for q in posterior.quantities), *(target.model.layout.names[c] for c in others)]
-    worst, least = (
-        int(np.nan_to_num(r_hat, nan=0.0).argmax()),
-        float(np.fmin.reduce([*bulk, *tail], initial=np.inf)),
-    )
+    worst = int(np.nan_to_num(r_hat, nan=0.0).argmax())
     if request.proposal:
-        remedy = (
-            f"The proposal is accepted {run.acceptance.mean():.0%} of the time; aim for 20% to 60%, or drop "
-            "it."
-        )
+        rate = run.acceptance.mean()
+        remedy = f"The proposal is accepted {rate:.0%} of the time; aim for 20% to 60%, or drop it."
     elif request.draws or request.warmup is not None:
         remedy = "Raise `draws` and `warmup`, or leave them out."
     elif target.prior.improper.any():
@@ -45,18 +41,16 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
     frozen = target.smooth and np.all(run.x[-1] == run.x[0], axis=1).all()
     # R-hat is NaN for what never changes. A definition or an integer may be constant, but no other parameter.
     must_vary = np.isin([*reported, *others], target.columns[: target.smooth])
-    if not frozen and (len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any()):
+    if frozen:
+        return Verdict("not_converged", f"The chains never moved. {remedy}")
+    if len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any():
         return Verdict("not_converged", f"The draws are too few, or too alike, to be judged. {remedy}")
-    if frozen or r_hat[worst] > R_HAT or least < LEAST_ESS:
-        state = (
-            "The chains never moved."
-            if frozen
-            else (
-                f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it "
-                f"should be under {R_HAT}), and the least effective sample size is {least:.0f}."
-            )
+    if r_hat[worst] > R_HAT or least < LEAST_ESS:
+        return Verdict(
+            "not_converged",
+            f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it "
+            f"should be under {R_HAT}), and the least effective sample size is {least:.0f}. {remedy}",
         )
-        return Verdict("not_converged", f"{state} {remedy}")
     if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
         return Verdict(
             "not_converged",

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.chains import MOST_TO_JUMP, WORK, by_chains
-from inference.bayes.infer import (
-    by_quadrature,
-    numerically,
-    quadrature_verdict,
-    quadrature_words,
-)
+from inference.bayes.infer import by_quadrature, numerically, quadrature_verdict, quadrature_words
 from inference.bayes.kernels import PosteriorTerms
 from inference.bayes.laplace import approximate
 from inference.bayes.locate import locate
@@ -58,8 +54,14 @@ class Evidence:
     via: str
     procedure: str
     verdict: Verdict
-    # Thetas and their weights.
-    posterior: Callable[[], tuple[Floats, Floats]]
+    target: Target
+    # (points, coordinates) of the target, and their log weights.
+    points: Callable[[], tuple[Floats, Floats]]
+
+    def posterior(self) -> tuple[Floats, Floats]:
+        """(points, elements) thetas, and their weights."""
+        x, log_weights = self.points()
+        return self.target.thetas(x), normalised(log_weights)
 
 
 def evidence(model: Model, via: str, precision: float, rng: np.random.Generator) -> Evidence:
@@ -97,63 +99,34 @@ def log_prior_mass(model: Model, rng: np.random.Generator) -> tuple[float, float
 @numerically()
 def integral_of(target: Target, via: str, precision: float, rng: np.random.Generator) -> Evidence:
     """The integral of the target's density, which lacks `target.log_constant`."""
-
-    def posterior(x: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
-        return target.thetas(x), normalised(log_weights)
-
     if not target.size:
-        nothing = np.zeros((1, 0))
         value = target.model.log_likelihood(target.model.example) - target.log_constant
-        return Evidence(
-            value,
-            None,
-            "quadrature" if via == "auto" else via,
-            "",
-            Verdict(),
-            lambda: posterior(nothing, np.zeros(1)),
-        )
+        via = "quadrature" if via == "auto" else via
+        return Evidence(value, None, via, "", Verdict(), target, lambda: (np.zeros((1, 0)), np.zeros(1)))
     if via == "laplace":
-        target, found = locate(target, rng, 2)
-        laplace = approximate(target, found, rng, 16_000)
-        note = f"Laplace's approximation is off by about {laplace.error:.1g} here. Use `via: auto`."
-        verdict = (
-            Verdict() if laplace.error < 0.1 and laplace.has_even_weights else Verdict("imprecise", note)
-        )
-        return Evidence(
-            laplace.log_integral,
-            laplace.error,
-            via,
-            LAPLACE,
-            verdict + found.verdict,
-            lambda: posterior(laplace.x, laplace.log_ratios),
-        )
-    if via == "quadrature" or (via == "auto" and can_integrate(target)):
-        target, found = locate(target, rng, 4)
-        if integral := by_quadrature(target, found, via):
-            points, verdict = integral.points, quadrature_verdict(integral) + found.verdict
-            return Evidence(
-                integral.log_integral,
-                None,
-                "quadrature",
-                f"Evidence was {quadrature_words(target)}",
-                verdict,
-                lambda: posterior(*points(0.1)),
-            )
-    else:
-        target, found = locate(target, rng, 3)
+        return by_laplace(*locate(target, rng, 2), rng)
+    is_small = via == "quadrature" or (via == "auto" and can_integrate(target))
+    target, found = locate(target, rng, 4 if is_small else 3)
+    if is_small and (integral := by_quadrature(target, found, via)):
+        words = f"Evidence was {quadrature_words(target)}"
+        verdict, points = quadrature_verdict(integral) + found.verdict, partial(integral.points, 0.1)
+        return Evidence(integral.log_integral, None, "quadrature", words, verdict, target, points)
     target, mixture, verdict = proposal_for(target, found, rng)
     # Neither a prior's own constant nor an evidence that lacks some modes is worth the full work.
     effort = max(1.0, PRECISION / precision) if target.parts.lines and found.verdict.status == "ok" else 0.1
-    x, log_weights, steadiness = importance_weights(target, mixture, precision, effort, rng)
-    value = float(log_sum(log_weights) - np.log(len(log_weights)))
-    return Evidence(
-        value,
-        error_of(log_weights),
-        "smc",
-        SMC,
-        verdict + steadiness + found.verdict,
-        lambda: posterior(x, log_weights[: len(x)]),
-    )
+    x, logs, steadiness = importance_weights(target, mixture, precision, effort, rng)
+    value, verdict = float(log_sum(logs) - np.log(len(logs))), verdict + steadiness + found.verdict
+    return Evidence(value, error_of(logs), "smc", SMC, verdict, target, lambda: (x, logs[: len(x)]))
+
+
+def by_laplace(target: Target, found: ModeSearch, rng: np.random.Generator) -> Evidence:
+    normal = approximate(target, found, rng, 16_000)
+    error, points = normal.error, (normal.x, normal.log_ratios)
+    verdict = found.verdict
+    if not (error < 0.1 and normal.has_even_weights):
+        note = f"Laplace's approximation is off by about {error:.1g} here. Use `via: auto`."
+        verdict = Verdict("imprecise", note) + verdict
+    return Evidence(normal.log_integral, error, "laplace", LAPLACE, verdict, target, lambda: points)
 
 
 def error_of(log_weights: Floats) -> float:
@@ -198,9 +171,8 @@ def importance_weights(
         return annealed_importance_sampling(target.density, mixture, target.spans, count, steps, rng)
 
     x, log_weights = draw(2 * block)
-    if target.size > MOST_DIMENSIONS and 30 * target.size**2 < len(x) * relative_ess(log_weights) < 0.6 * len(
-        x
-    ):
+    effective = len(x) * relative_ess(log_weights)
+    if target.size > MOST_DIMENSIONS and 30 * target.size**2 < effective < 0.6 * len(x):
         mixture = refitted(mixture, x, normalised(log_weights), 4).joined(mixture, 0.2)
     mixture = mixture.joined(mixture.widened(1 + 3 / target.size**0.5), 0.05)
     x, log_weights = draw(block)
@@ -219,14 +191,8 @@ def importance_weights(
     while (excess := error_of(logs) / precision) > 1 and len(logs) < most:
         more = min(len(logs) * min(1.2 * excess**2 - 1, 3), most - len(logs))
         logs = np.concatenate([logs, *(draw(block)[1] for _ in range(int(more // block) + 1))])
+    verdict = Verdict() if excess <= 1 else Verdict("imprecise", "The work limit came before the precision.")
     if not are_reliable(logs, 0.0, HIGHEST_FINAL_K):
-        return (
-            x,
-            logs,
-            Verdict("imprecise", "A few weights dominate the evidence, so its error may be understated."),
-        )
-    return (
-        x,
-        logs,
-        Verdict() if excess <= 1 else Verdict("imprecise", "The work limit came before the precision."),
-    )
+        note = "A few weights dominate the evidence, so its error may be understated."
+        verdict = Verdict("imprecise", note)
+    return x, logs, verdict

@@ -35,9 +35,8 @@ def prepare(
 
     It is NaN, a failed toy, where an evidence cannot be trusted. An improper prior is given the constant 1.
     """
-    (null, first), (alternative, second) = (
-        log_evidence_of(streams, model, typical) for model in (h0_model, h1_model)
-    )
+    null, first = log_evidence_of(streams, h0_model, typical)
+    alternative, second = log_evidence_of(streams, h1_model, typical)
     tie = float(np.clip(3 * (first + second), *TIES))
     return each_distinct(lambda batch: alternative(batch) - null(batch)), tie
 
@@ -62,9 +61,8 @@ def log_evidence_of(
         first = STEADY_IN_A_PLANE if target.smooth <= 2 and not model.planned else STEADY
         tried = rows_of(typical, slice(TRIED))
         while True:
-            is_last = (
-                integrator.fineness == 64 or 4 * integrator.points * (target.full_cost + OVERHEAD) > MOST_WORK
-            )
+            next_work = 4 * integrator.points * (target.full_cost + OVERHEAD)
+            is_last = integrator.fineness == 64 or next_work > MOST_WORK
             closest = STEADY if is_last else min(first * integrator.fineness, STEADY)
             miss = abs(integrator.log_evidence(known)[0] - right) - slack
             if miss < closest and (gaps := gaps_if_steady(integrator, tried)) is not None:

@@ -22,10 +22,11 @@ from inference.verdicts import Verdict
 
 
 def quadrature_words(target: Target) -> str:
-    boxes = "by adaptive Gauss-Lobatto quadrature about the modes found by a global search"
-    ways = [boxes] * (target.smooth > 0) + ["by a sum over the whole-number parameters"] * (
-        len(target.spans) > 0
-    )
+    ways = []
+    if target.smooth:
+        ways.append("by adaptive Gauss-Lobatto quadrature about the modes found by a global search")
+    if len(target.spans):
+        ways.append("by a sum over the whole-number parameters")
     return f"integrated {', and '.join(ways)}."
 
 
@@ -65,29 +66,21 @@ def numerically() -> Iterator[None]:
 def infer(target: Target, request: PosteriorRequest, rng: np.random.Generator) -> PosteriorSample:
     """The posterior: by quadrature in up to two continuous dimensions, and otherwise by chains."""
 
-    def weighted(
-        x: Floats, log_weights: Floats, via: str, procedure: str, verdict: Verdict
-    ) -> PosteriorSample:
-        thetas = target.thetas(x)
-        values = values_at(target, request.quantities, thetas)
-        return PosteriorSample(
-            target, thetas, normalised(log_weights), values, request.quantities, via, procedure, verdict
-        )
+    def weighted(x: Floats, log_weights: Floats, via: str, procedure: str) -> PosteriorSample:
+        thetas, quantities = target.thetas(x), request.quantities
+        values = values_at(target, quantities, thetas)
+        return PosteriorSample(target, thetas, normalised(log_weights), values, quantities, via, procedure)
 
     if not target.size:
-        return weighted(np.zeros((1, 0)), np.zeros(1), "quadrature", "No parameter is free.", Verdict())
+        return weighted(np.zeros((1, 0)), np.zeros(1), "quadrature", "No parameter is free.")
     tuned_by_hand = request.chains or request.draws or request.warmup is not None
     if request.via == "quadrature" or (request.via == "auto" and can_integrate(target) and not tuned_by_hand):
         target, found = locate(target.widened(), rng, 4 * request.effort)
         if integral := by_quadrature(target, found, request.via, request.effort):
-            points = integral.points(request.effort**2)
+            words = f"The posterior was {quadrature_words(target)}"
             return replace(
-                weighted(
-                    *points,
-                    "quadrature",
-                    f"The posterior was {quadrature_words(target)}",
-                    quadrature_verdict(integral) + found.verdict,
-                ),
+                weighted(*integral.points(request.effort**2), "quadrature", words),
+                verdict=quadrature_verdict(integral) + found.verdict,
                 separated=True,
                 faint=faint_modes(target, found.peaks, request.quantities, 10 * integral.error),
             )
@@ -95,7 +88,7 @@ def infer(target: Target, request: PosteriorRequest, rng: np.random.Generator) -
     if request.via == "laplace":
         target, found = locate(target.widened(), rng)
         laplace = approximate(target, found, rng, max(4 * request.ess, 16_000))
-        posterior = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure, Verdict())
+        posterior = weighted(laplace.x, np.zeros(len(laplace.x)), "laplace", laplace.procedure)
         return replace(posterior, verdict=laplace.verdict_on(posterior.values) + found.verdict, batches=32)
     target = replace(target, width=chain_count(target, request))
     return by_chains(*locate(target, rng, request.effort), request, rng)

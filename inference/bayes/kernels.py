@@ -39,12 +39,8 @@ def lines_of(xp: Namespace, parts: PosteriorTerms, theta: Array, data: DataSet) 
 
 
 def kernel_of(parts: PosteriorTerms, line: Line, theta: Array) -> Array:
-    reduced_regression = parts.reduced_regressions.get(line.name)
-    return (
-        line.log_kernel()
-        if reduced_regression is None
-        else reduced_regression.log_kernel(line.distribution.xp, line, theta)
-    )
+    reduced = parts.reduced_regressions.get(line.name)
+    return line.log_kernel() if reduced is None else reduced.log_kernel(line.distribution.xp, line, theta)
 
 
 def log_posterior(
@@ -65,9 +61,8 @@ def log_posterior(
     if known is not None:
         return total + known.value + (known.slopes * (theta - detached(xp, theta))).sum()
     for line in (line for line in lines_of(xp, parts, theta, data) if line.name not in standardised):
-        total += (
-            kernel_of(parts, line, theta) if line.name in data and not with_constants else line.log_density()
-        )
+        is_kernel = line.name in data and not with_constants
+        total += kernel_of(parts, line, theta) if is_kernel else line.log_density()
     return total
 
 

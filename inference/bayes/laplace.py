@@ -48,16 +48,14 @@ class LaplaceApproximation:
         shifts = [mean - values.mean(axis=1), np.sqrt((values - mean[:, None]) ** 2 @ weights) - spread]
         shift = float(np.max((np.abs(shifts) / spread)[:, spread > 0], initial=0.0))
         if self.elsewhere > 0.01:
-            return Verdict(
-                "imprecise", f"Other modes, left out, hold about {self.elsewhere:.0%}. Use `via: auto`."
-            )
-        if not self.has_even_weights:
+            note = f"Other modes, left out, hold about {self.elsewhere:.0%}."
+        elif not self.has_even_weights:
             note = "The posterior's tails are so much heavier than the normal's that the error is unknown."
-            return Verdict("imprecise", f"{note} Use `via: auto`.")
-        if not shift <= TOLERATED_SHIFT:
+        elif not shift <= TOLERATED_SHIFT:
             note = f"The posterior is not normal: summaries are off by some {shift:.1g} standard deviations."
-            return Verdict("imprecise", f"{note} Use `via: auto`.")
-        return Verdict()
+        else:
+            return Verdict()
+        return Verdict("imprecise", f"{note} Use `via: auto`.")
 
 
 def approximate(
@@ -71,6 +69,5 @@ def approximate(
     z = (rng.standard_normal((count // 2, 1, target.size)) * [[1], [-1]]).reshape(-1, target.size)
     x = peak.offset(z)[0]
     log_ratios = target.density(x)[0] - peak.log_density + squared(z) / 2 + peak.log_mass
-    return LaplaceApproximation(
-        float(peak.log_mass[0]), x, log_ratios, float(1 - normalised(found.peaks.log_mass)[0])
-    )
+    elsewhere = float(1 - normalised(found.peaks.log_mass)[0])
+    return LaplaceApproximation(float(peak.log_mass[0]), x, log_ratios, elsewhere)

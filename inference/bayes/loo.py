@@ -44,30 +44,24 @@ def pointwise(formulas: Formulas, data: DataSet, theta: Array) -> Array:
 def leave_one_out(posterior: PosteriorSample, rng: np.random.Generator) -> Result:
     """PSIS-LOO: elpd, its standard error, the effective number of parameters, and each Pareto k."""
     target, model = posterior.target.for_any_data(), posterior.target.model
-    observed = [
-        line
-        for line in model.evaluated(posterior.thetas[posterior.weights.argmax()])
-        if line.name in model.data
-    ]
+    typical = posterior.thetas[posterior.weights.argmax()]
+    observed = [line for line in model.evaluated(typical) if line.name in model.data]
     sizes = [len(conditional_log_densities(line)) for line in observed]
     count = int(np.clip(4e8 / sum(sizes), 1000, 16_000))
-    thetas = (
-        posterior.thetas[:: 1 + len(posterior.thetas) // count]
-        if posterior.batches
-        else posterior.thetas[posterior.sample(rng, count)]
-    )
+    if posterior.batches:
+        thetas = posterior.thetas[:: 1 + len(posterior.thetas) // count]
+    else:
+        thetas = posterior.thetas[posterior.sample(rng, count)]
 
     def blocks() -> Iterator[Floats]:
         step = target.widest * max(1, MOST_HELD // 4 // (target.widest * sum(sizes)))
-        return (
-            target.over(pointwise, model.formulas, thetas[i : i + step]) for i in range(0, len(thetas), step)
-        )
+        for first in range(0, len(thetas), step):
+            yield target.over(pointwise, model.formulas, thetas[first : first + step])
 
-    log_means = np.full((2, sum(sizes)), -np.inf)
+    log_sums = np.full((2, sum(sizes)), -np.inf)
     for logs in blocks():
-        log_means = np.logaddexp(
-            log_means, np.array([log_sum(logs, 0), log_sum(-logs, 0)]) - np.log(len(thetas))
-        )
+        log_sums = np.logaddexp(log_sums, [log_sum(logs, 0), log_sum(-logs, 0)])
+    log_means = log_sums - np.log(len(thetas))
     fitted, elpd = log_means[0], -log_means[1]
     # Smoothing matters only where a row sways the posterior, so of very many rows those are chosen.
     swaying = np.sort(np.argsort(elpd - fitted, kind="stable")[: MOST_HELD // len(thetas)])
@@ -77,9 +71,8 @@ def leave_one_out(posterior: PosteriorSample, rng: np.random.Generator) -> Resul
     for rows in np.array_split(np.arange(len(swaying)), 1 + len(swaying) // 64):
         log_weights, shapes[swaying[rows]] = psis(-held.T[rows])
         elpd[swaying[rows]] = log_sum(log_weights + held.T[rows])
-    error = np.std(
-        [part.mean() for part in np.array_split(influence, posterior.batches or 64)], ddof=1
-    ) / np.sqrt(posterior.batches or 64)
+    batch_means = [part.mean() for part in np.array_split(influence, posterior.batches or 64)]
+    error = np.std(batch_means, ddof=1) / np.sqrt(len(batch_means))
     heavy = int(np.sum((shapes > HIGHEST_K) | ~np.isfinite(elpd)))
     note = (
         f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HIGHEST_K}) "
@@ -99,14 +92,7 @@ def leave_one_out(posterior: PosteriorSample, rng: np.random.Generator) -> Resul
         "elpd_loo": elpd,
         "pareto_k": shapes,
     }
-    panel = Panel(
-        [Layer("points", swaying, shapes[swaying]), Layer("hline", y=[HIGHEST_K])],
-        "observation",
-        "Pareto k",
-    )
-    figure = Figure(
-        "pareto",
-        "How far each observation sways the posterior. Above the line, it cannot be left out reliably.",
-        [panel],
-    )
+    layers = [Layer("points", swaying, shapes[swaying]), Layer("hline", y=[HIGHEST_K])]
+    caption = "How far each observation sways the posterior. Above the line, it cannot be left out reliably."
+    figure = Figure("pareto", caption, [Panel(layers, "observation", "Pareto k")])
     return Result(rows_found, PROCEDURE, {"pointwise": table}, lambda: [figure])

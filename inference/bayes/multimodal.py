@@ -1,7 +1,5 @@
 """A posterior with several modes: tempering finds them, and a mixture is fitted until it covers them all."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from inference.arrays import Floats
@@ -54,9 +52,7 @@ def explore(
         heavy = heavy[weights[heavy] > HEAVY / len(x)] if is_small else heavy[:0]
         if len(heavy):
             shape = found.mixture().parts[0].factor
-            added = replace(
-                mixture, weights=weights[heavy], parts=[Dense(centre, 1.3 * shape) for centre in x[heavy]]
-            )
+            added = StudentMixture(weights[heavy], [Dense(centre, 1.3 * shape) for centre in x[heavy]])
             mixture = mixture.joined(added, float(np.clip(2 * weights[heavy].sum(), 0.05, 0.5)))
         elif done:
             break

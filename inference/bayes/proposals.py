@@ -53,19 +53,15 @@ def own_move(target: Target, proposal: Mapping[str, str], density: Density) -> t
         new, given = old.copy(), each_arguments(placed, data, old)
         for block in blocks:
             shape = (len(old), block.size) if block.size else (len(old),)
-            new[:, block.span] = sample_each(templates[block.name], given[block.name], rng, shape).reshape(
-                len(old), -1
-            )
+            drawn = sample_each(templates[block.name], given[block.name], rng, shape)
+            new[:, block.span] = drawn.reshape(len(old), -1)
         new = np.where(moving, new, old)
         x = space.inwards(new)[:, target.columns]
         inside = np.asarray(np.isfinite(x).all(axis=1))
         x = np.where(inside[:, None] & moving[target.columns], x, state.x)
         # The chain's density is that of x, and the proposal's that of theta.
-        correction = (
-            np.asarray(each_hastings(placed, data, old, new, moving))
-            + log_jacobian(state.x)
-            - log_jacobian(x)
-        )
+        hastings = np.asarray(each_hastings(placed, data, old, new, moving))
+        correction = hastings + log_jacobian(state.x) - log_jacobian(x)
         return metropolis(state, State.at(density, x), np.where(inside, correction, -np.inf), rng)
 
     return move, ~moving[target.columns]

@@ -52,10 +52,8 @@ def integrate(target: Target, found: ModeSearch, effort: float = 1.0) -> Posteri
     None if integers without limits spread over too many values.
     """
     if not len(target.spans):
-        peaks = found.peaks
-        return over_slices(
-            target, peaks.pick(np.arange(1)), peaks, np.zeros(len(peaks.x), int), found, effort
-        )
+        highest, owners = found.peaks.pick(np.arange(1)), np.zeros(len(found.peaks.x), int)
+        return over_slices(target, highest, found.peaks, owners, found, effort)
     low, high = (end[target.columns[target.smooth :]] for end in target.space.limits)
     centre, reach = np.rint(found.peaks.x[0, target.smooth :]), np.where(target.spans < 1e6, np.inf, 32.0)
     # No slope leads to a whole number's other modes, so a plain sum takes in the likely places for them.
@@ -79,21 +77,13 @@ def integrate(target: Target, found: ModeSearch, effort: float = 1.0) -> Posteri
             break
         centre, reach = whole[owners[mass.argmax()]], reach * 3
     if not target.smooth:
-        total = float(log_sum(mass))
-        return PosteriorIntegral(
-            total, 0.0, lambda _: (peaks.x[mass > -np.inf], mass[mass > -np.inf] - total)
-        )
+        total, possible = float(log_sum(mass)), mass > -np.inf
+        return PosteriorIntegral(total, 0.0, lambda _: (peaks.x[possible], mass[possible] - total))
     order = np.flatnonzero(mass > mass.max() - 25)
     order = order[np.argsort(-mass[order], kind="stable")]
     _, leaders, slices = np.unique(owners[order], return_index=True, return_inverse=True)
-    return over_slices(
-        target,
-        polished(shared(target.density), peaks.pick(order[leaders])),
-        peaks.pick(order),
-        slices,
-        None,
-        effort,
-    )
+    highest = polished(shared(target.density), peaks.pick(order[leaders]))
+    return over_slices(target, highest, peaks.pick(order), slices, None, effort)
 
 
 def slice_peaks(target: Target, found: ModeSearch, whole: Floats) -> tuple[Peaks, Indices]:
@@ -109,9 +99,8 @@ def slice_peaks(target: Target, found: ModeSearch, whole: Floats) -> tuple[Peaks
     values = target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:2])
     best = np.argsort(-values, axis=1, kind="stable")[:, [0, 4, 15]]
     x = np.take_along_axis(x, best[..., None], axis=1).reshape(-1, target.size)
-    return climb(shared(target.density), guessed(x, first_scales(target, x))), np.repeat(
-        np.arange(len(whole)), 3
-    )
+    peaks = climb(shared(target.density), guessed(x, first_scales(target, x)))
+    return peaks, np.repeat(np.arange(len(whole)), best.shape[1])
 
 
 def over_slices(
@@ -125,10 +114,8 @@ def over_slices(
     seeds = State.at(target.density, peaks.offset(around).reshape(-1, target.size))
     owners = np.repeat(owners, len(around))
     if found is not None:
-        high = found.screened.pick(
-            np.flatnonzero(found.screened.log_density > slices.log_density[0] - 15)[:300]
-        )
-        seeds = State(*map(np.concatenate, zip(seeds, high, strict=True)))
+        high = np.flatnonzero(found.screened.log_density > slices.log_density[0] - 15)[:300]
+        seeds = State(*map(np.concatenate, zip(seeds, found.screened.pick(high), strict=True)))
         owners = np.zeros(len(seeds.x), int)
     budget = int(np.clip(3 * effort * WORK / target.cost, 20_000, 800_000 * effort))
     cubature = Cubature(target.density, box_axes(slices), seeds, owners, budget, max(1.0, effort**-2))

@@ -78,9 +78,8 @@ class PosteriorSample:
         """The bulk ESS of that quantity; infinite for a quadrature."""
         if self.chains is None:
             return float(len(self.weights)) if self.batches else np.inf
-        return float(
-            np.clip(np.nan_to_num(self.chains.diagnostics.ess_bulk[index], nan=np.inf), 1, len(self.weights))
-        )
+        bulk = np.nan_to_num(self.chains.diagnostics.ess_bulk[index], nan=np.inf)
+        return float(np.clip(bulk, 1, len(self.weights)))
 
     def marginal(self, index: int) -> MarginalDistribution:
         element = self.quantities[index].element
@@ -94,9 +93,8 @@ class PosteriorSample:
         return float(np.std(self.by_batch(values), ddof=1) / np.sqrt(self.batches))
 
     def by_batch(self, values: Floats) -> Floats:
-        return np.asarray(
-            np.add.reduceat(values, self.firsts, axis=-1) / np.diff(self.firsts, append=len(self.weights))
-        )
+        lengths = np.diff(self.firsts, append=len(self.weights))
+        return np.asarray(np.add.reduceat(values, self.firsts, axis=-1) / lengths)
 
     @cached_property
     def firsts(self) -> Indices:

@@ -39,14 +39,9 @@ class ModeSearch:
         size, smooth = self.peaks.x.shape[1], self.peaks.factor.shape[-1]
         factors = np.repeat(0.5 * np.eye(size)[None], len(self.peaks.x), axis=0)
         factors[:, :smooth, :smooth] = self.peaks.factor
-        weights = (
-            np.ones(len(factors))
-            if equal
-            else normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
-        )
-        return StudentMixture(
-            weights, [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)], max(5.0, size)
-        )
+        weights = normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
+        parts = [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)]
+        return StudentMixture(np.ones(len(parts)) if equal else weights, parts, max(5.0, size))
 
 
 def drawable(target: Target) -> Flags:
@@ -107,13 +102,8 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Mod
     screened = screen(target, rng, count)
     if target.smooth > LARGEST_DENSE:
         return ModeSearch(without_newton(target, screened), screened)
-    wanted = int(
-        np.clip(
-            effort * CLIMBING_WORK / target.cost / (target.smooth + 1),
-            8 if target.size < 40 else 3,
-            24 * effort,
-        )
-    )
+    affordable = effort * CLIMBING_WORK / target.cost / (target.smooth + 1)
+    wanted = int(np.clip(affordable, 8 if target.size < 40 else 3, 24 * effort))
     best = min(wanted // 3 + 1, len(screened.x))
     # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
     others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
@@ -147,9 +137,8 @@ def blurred(target: Target, rng: np.random.Generator) -> Density:
 
     A hierarchy's own density peaks where its scale is huge and its residuals vanish, far from its mass.
     """
-    residuals = target.model.layout.mask([b.name for b in target.space.shifted if (b.size or 1) > 1])[
-        target.columns
-    ]
+    vectors = [block.name for block in target.space.shifted if (block.size or 1) > 1]
+    residuals = target.model.layout.mask(vectors)[target.columns]
     if not residuals.any() or target.size <= 2:
         return target.density
     step = residuals * rng.choice([-1.0, 1.0], target.size)

@@ -42,10 +42,7 @@ def undefined(posterior: PosteriorSample, index: int) -> Verdict | None:
     if not (bad := ~np.isfinite(values)).any():
         return None
     if (share := posterior.weights @ bad) > 1e-6:
-        return Verdict(
-            "failed",
-            f"`{name}` is undefined or infinite over {share:.2g} of the posterior.",
-        )
+        return Verdict("failed", f"`{name}` is undefined or infinite over {share:.2g} of the posterior.")
     values[bad] = values[np.argmax(posterior.weights * ~bad)]
     return None
 
@@ -84,11 +81,8 @@ def moment_rows(posterior: PosteriorSample, index: int, marginal: MarginalDistri
         if has_no_tail or not sd:
             yield row
         elif not is_heavy(marginal, np.abs(z), order):
-            moment = 0.0
-            if posterior.faint:
-                moment = (
-                    posterior.faint.shares @ np.abs((posterior.faint.values[index] - centre) / unit) ** order
-                )
+            faint = posterior.faint
+            moment = faint.shares @ np.abs((faint.values[index] - centre) / unit) ** order if faint else 0.0
             yield FAINT.on(row) if moment > FAINT_SHARE * sd**order else row
         elif posterior.batches or np.isfinite(span):
             yield HEAVY.on(row)
@@ -138,29 +132,19 @@ def sensitivity_row(
 ) -> Row:
     """Power-scaling sensitivity to the prior, with its error from eight batches."""
     name, value = posterior.quantities[index].name, power_scaling_sensitivity(marginal, log_prior)
-    error = None
-    if posterior.batches:
+    error = 0.0 if posterior.batches else None
+    if posterior.batches and value > 1e-12:
         groups, parts = (marginal.order * 8 // len(log_prior)).astype(np.uint8), []
-        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-        for inside in members if value > 1e-12 else ():
+        for inside in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
             weights = np.full(len(inside), 1 / len(inside))
-            parts.append(
-                power_scaling_sensitivity(
-                    MarginalDistribution(marginal.values[inside], marginal.order[inside], weights, 0.0),
-                    log_prior,
-                )
-            )
-        error = float(np.std(parts, ddof=1) / np.sqrt(8)) if parts else 0.0
+            batch = MarginalDistribution(marginal.values[inside], marginal.order[inside], weights, 0.0)
+            parts.append(power_scaling_sensitivity(batch, log_prior))
+        error = float(np.std(parts, ddof=1) / np.sqrt(8))
     if not value > SENSITIVE:
         return Row("prior_sensitivity", value, name, error)
     chosen, log_likelihood = some_likelihoods()
+    sampled = MarginalDistribution.of(posterior.values[index, chosen], np.ones(len(chosen)), 0.0)
     note = "Both the prior and the data shape this posterior, so another prior would change it."
-    if (
-        power_scaling_sensitivity(
-            MarginalDistribution.of(posterior.values[index, chosen], np.ones(len(chosen)), 0.0),
-            log_likelihood,
-        )
-        < SENSITIVE
-    ):
+    if power_scaling_sensitivity(sampled, log_likelihood) < SENSITIVE:
         note = "The prior dominates this posterior: the data say little about it."
     return Row("prior_sensitivity", value, name, error, note=note)

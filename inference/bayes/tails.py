@@ -52,17 +52,11 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
         if lengths[0] > LONGEST * lengths[-1]:
             endless = np.pad(axes[0], (0, target.size - smooth))
         weakest = axes[:3] * widths[:smooth]
-        rays.append(
-            np.pad(
-                np.vstack([weakest, peak.x[:, :smooth]]) * ~transformed[:smooth],
-                ((0, 0), (0, target.size - smooth)),
-            )
-            * loose
-        )
+        oblique = np.vstack([weakest, peak.x[:, :smooth]]) * ~transformed[:smooth]
+        rays.append(np.pad(oblique, ((0, 0), (0, target.size - smooth))) * loose)
     if draws is not None:
-        rays.append(
-            (draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)) * loose * ~transformed
-        )
+        offsets = draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)
+        rays.append(offsets * loose * ~transformed)
     directions = np.vstack([*rays, *(-ray for ray in rays)])
     directions = directions[directions.any(axis=1)]
     directions /= np.abs(directions / np.where(transformed, 1.0, widths)).max(axis=1, keepdims=True)
@@ -70,9 +64,8 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     # On a plateau the widths are huge, and such a step could cross to the far side of the peak.
     bases = peak.x + shifts / np.abs(shifts * transformed).max(axis=1, keepdims=True, initial=1.0)
     x = bases[:, None, None] + DISTANCES[:, None, None] * directions
-    near, far = (
-        target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:-1]) + np.log(DISTANCES)[:, None]
-    ).swapaxes(0, 1)
+    log_densities = target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:-1])
+    near, far = (log_densities + np.log(DISTANCES)[:, None]).swapaxes(0, 1)
     if (level := ((far > peak.log_density - DEEPEST) & (far > near - 0.01)).all(axis=0)).any():
         raise improper(target, directions[level.argmax()] / widths)
     # Rays go first: on a plateau the widths are mostly rounding, and would blame the wrong parameters.
@@ -114,11 +107,8 @@ def check_ridge(target: Target, peak: Peaks, column: int) -> None:
         if not len(crests.x):
             return
         crests = replace(crests, x=origin + 10 * (crests.x - origin))
-    raise improper(
-        target,
-        step[np.argsort(order)]
-        / np.pad(np.diag(covariance) ** 0.5, (0, len(target.spans)), constant_values=1),
-    )
+    correlations = covariance[column] / np.sqrt(covariance[column, column] * np.diag(covariance))
+    raise improper(target, np.pad(correlations, (0, len(target.spans))))
 
 
 def check_margin(target: Target, peak: Peaks, column: int) -> None:

@@ -42,9 +42,8 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     if count < size and size > 3:
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(stack := np.moveaxis(matrices, -1, 0))
-            return np.asarray(np.linalg.solve(stack, vectors.T[..., None])[..., 0].T, float), np.ones(
-                count, bool
-            )
+            solutions = np.linalg.solve(stack, vectors.T[..., None])[..., 0]
+            return np.asarray(solutions.T, float), np.ones(count, bool)
     reduced, solution = matrices.copy(), vectors.copy()
     for k in range(size - 1):
         factors = reduced[k + 1 :, k] / reduced[k, k]
@@ -85,8 +84,7 @@ def within_radius(matrices: Floats, gradients: Floats, radius: Floats) -> Floats
         squared = squares.sum(axis=1)
         if not np.count_nonzero(long := squared > (ROUGHLY * radius) ** 2):
             break
-        shift += np.where(
-            long, (np.sqrt(squared) / radius - 1) * squared / (squares / shifted).sum(axis=1), 0.0
-        )
+        newton = (np.sqrt(squared) / radius - 1) * squared / (squares / shifted).sum(axis=1)
+        shift += np.where(long, newton, 0.0)
     step: Floats = -np.einsum("bij,bj->ib", vectors, along / (values + shift[:, None]))
     return step

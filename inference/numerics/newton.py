@@ -139,15 +139,11 @@ def minimise(
         x = np.clip(start, lower, upper)
         first = Point(x, *objective(x, np.arange(x.shape[1])))
     count, walk = len(first.value), Walk.at(first, lower, upper)
-    # The members that have stopped, in lots, and their places in the batch.
-    lots: list[Minimum] = []
-    places: list[Indices] = []
-    if not (finite := first.is_finite).all() or not count:
-        lost = walk.pick(np.flatnonzero(~finite))
-        lost.value[np.isnan(lost.value)] = np.inf
-        never = np.zeros(len(lost.place), bool)
-        lots.append(lost.stopped(np.full(len(never), np.inf), never, never))
-        places.append(lost.place)
+    # Each member is written into this copy when it stops. One that cannot start stays as it is.
+    never = np.zeros(count, bool)
+    found = walk.stopped(np.full(count, np.inf), never, never).pick(walk.place)
+    if not (finite := first.is_finite).all():
+        found.value[np.isnan(found.value)] = np.inf
         walk = walk.pick(np.flatnonzero(finite))
     successes = 0
     for taken in range(steps + 1 if len(walk.place) else 0):
@@ -161,18 +157,14 @@ def minimise(
             steps = taken if hasty else min(steps, taken + 2 + taken // 2)
         done, reached = converged | stuck, walk.stopped(model.edm, converged, stuck)
         if taken == steps or done.all():
-            lots.append(reached)
-            places.append(walk.place)
+            found.put(walk.place, reached)
             break
         if done.any():
-            lots.append(reached.pick(np.flatnonzero(done)))
-            places.append(walk.place[done])
+            found.put(walk.place[done], reached.pick(np.flatnonzero(done)))
             going = np.flatnonzero(~done)
             walk, model = walk.pick(going), model.pick(going)
         walk = advance(objective, walk, model, max(noise, NOISE))
-    order = np.empty(count, int)
-    order[np.concatenate(places)] = np.arange(count)
-    return (Minimum.joined(lots) if len(lots) > 1 else lots[0]).pick(order)
+    return found
 
 
 @dataclass

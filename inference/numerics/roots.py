@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,9 +30,7 @@ class Crossing:
     # 1 if the outside lies above the inside, else -1.
     outward: int
     whole: bool = False
-
-    def __post_init__(self) -> None:
-        self.seen: dict[float, float] = {}
+    seen: dict[float, float] = field(default_factory=dict)
 
     def at(self, x: float) -> float:
         if x not in self.seen:
@@ -84,11 +82,8 @@ class Crossing:
         """How far from the root the function first passes `level`, on the side where it has that sign."""
         direction = -self.outward if level > 0 else self.outward
         for _ in range(8):
-            side = sorted(
-                ((x - root) * direction, y / level)
-                for x, y in self.seen.items()
-                if (x - root) * direction > 0
-            )
+            distances = (((x - root) * direction, y / level) for x, y in self.seen.items())
+            side = sorted(pair for pair in distances if pair[0] > 0)
             for (near, short), (far, past) in zip([(0.0, 0.0), *side], side, strict=False):
                 if past >= 1:
                     return near + (far - near) * (1 - short) / (past - short) if math.isfinite(past) else far

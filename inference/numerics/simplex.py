@@ -62,10 +62,8 @@ def collapse(
         stretched = at(centre + stretch * away, who)
         stretch, new = np.where(stretched < reflected, stretch, 1), np.minimum(stretched, reflected)
         better = new < worst
-        corners[-1][:, who[better]], values[-1, who[better]] = (
-            (centre + stretch * away)[:, better],
-            new[better],
-        )
+        corners[-1][:, who[better]] = (centre + stretch * away)[:, better]
+        values[-1, who[better]] = new[better]
         if len(shrunk := who[~better]):
             corners[1:, :, shrunk] = (corners[1:, :, shrunk] + corners[:1, :, shrunk]) / 2
             values[1:, shrunk] = [at(corner[:, shrunk], shrunk) for corner in corners[1:]]

@@ -45,6 +45,12 @@ class Boxes:
         return Boxes(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
+def fibonacci_lattice(rank: int) -> Floats:
+    """(FIBONACCI[rank], 2) points that fill the unit square evenly, and each axis in equal steps."""
+    count = FIBONACCI[rank]
+    return np.asarray((np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]] % count + 0.5) / count)
+
+
 def tensor(matrix: Floats, size: int) -> Floats:
     """A matrix for one axis's nodes, extended to a box's."""
     return matrix if size == 1 else np.asarray(np.kron(matrix, matrix))
@@ -95,9 +101,8 @@ class Cubature:
             self.log_integral = float(log_sum(boxes.log_mass))
             errors = np.exp(np.minimum(boxes.log_error.max(axis=1) - self.log_integral, 100))
             self.error = float(errors.sum())
-            errors[
-                np.take_along_axis(boxes.half, boxes.log_error.argmax(axis=1)[:, None], 1)[:, 0] < 1e-13
-            ] = 0
+            # A box as thin as rounding cannot be halved.
+            errors[boxes.half[np.arange(len(errors)), boxes.log_error.argmax(axis=1)] < 1e-13] = 0
             room = (most_points - spent) // (2 * ORDER**self.size)
             if not errors.sum() > tolerance or room < 1:
                 break
@@ -190,10 +195,7 @@ class Cubature:
 
     def filled(self, boxes: Boxes, rank: int) -> tuple[Floats, Floats]:
         """A Fibonacci lattice in each box, with log weights interpolated from its nodes."""
-        count = FIBONACCI[rank]
-        lattice = (
-            np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]][: self.size] % count + 0.5
-        ) / count * 2 - 1
+        lattice = 2 * fibonacci_lattice(rank)[:, : self.size] - 1
         curved = by_rows([legendre.legvander(t, ORDER - 1) @ TO_COEFFICIENTS for t in lattice.T])
         straight = by_rows(
             [np.stack([np.interp(t, NODES, hat) for hat in np.eye(ORDER)], 1) for t in lattice.T]
@@ -206,7 +208,7 @@ class Cubature:
         # Elsewhere, the ripples of a polynomial must not put mass where the nodes show none.
         rippled = np.log(np.maximum(np.exp(logs[~by_logs]) @ curved.T, 1e-300))
         values[~by_logs] = np.minimum(rippled, logs[~by_logs] @ straight.T + 3)
-        values += top + np.log(2 * boxes.half).sum(axis=1, keepdims=True) - np.log(count)
+        values += top + np.log(2 * boxes.half).sum(axis=1, keepdims=True) - np.log(len(lattice))
         scaled = ~by_logs | (boxes.log_error.max(axis=1) < boxes.log_mass - 5)
         values += np.where(scaled, np.minimum(boxes.log_mass - log_sum(values), 5), 0.0)[:, None]
         x = self.points(boxes.owner, boxes.middle[:, None] + boxes.half[:, None] * lattice)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices, special
-from inference.numerics.integration.cubature import FIBONACCI
+from inference.numerics.integration.cubature import FIBONACCI, fibonacci_lattice
 from inference.numerics.integration.modes import Densities, Peaks, climb
 from inference.numerics.sampling.state import log_sum
 
@@ -30,10 +30,11 @@ class QuasiRandomRule:
 
     @classmethod
     def of(cls, size: int, count: float) -> "QuasiRandomRule":
-        if size <= 2:
-            rank = int(np.clip(np.searchsorted(FIBONACCI, count), 1, len(FIBONACCI) - 1))
-            total = FIBONACCI[rank] if size == 2 else 32 * int(np.ceil(count / 32))
-            shares = (np.arange(total)[:, None] * [1, FIBONACCI[rank - 1]][:size] % total + 0.5) / total
+        if size == 1:
+            total = 32 * int(np.ceil(count / 32))
+            shares = (np.arange(total)[:, None] + 0.5) / total
+        elif size == 2:
+            shares = fibonacci_lattice(int(np.clip(np.searchsorted(FIBONACCI, count), 1, len(FIBONACCI) - 1)))
         else:
             from scipy.stats import qmc
 
@@ -64,7 +65,7 @@ def integrate_each(
     densities: Densities,
     parts: list[Peaks],
     rule: QuasiRandomRule,
-    most: int = MOST_PARTS,
+    most: int,
 ) -> tuple[Floats, Floats, Flags]:
     """Points (members, points, coordinates), log weights that sum to each member's integral, and whether
     each member's weights were even before any component was added.
@@ -93,11 +94,9 @@ def integrate_each(
             # A climb that ends in a known part adds nothing; the mass was where it began.
             known = np.max([rule.log_density(old, part.x[:, None])[:, 0] for old in parts], axis=0)
             is_new = part.converged & (rule.log_density(part, part.x[:, None])[:, 0] > known + 1)
-            part = replace(
-                part,
-                x=np.where(is_new[:, None], part.x, heaviest.x),
-                factor=np.where(is_new[:, None, None], part.factor, heaviest.factor),
-            )
+            centre = np.where(is_new[:, None], part.x, heaviest.x)
+            factor = np.where(is_new[:, None, None], part.factor, heaviest.factor)
+            part = replace(part, x=centre, factor=factor)
         parts.append(part)
         new = part.offset(rule.nodes)
         at_new = np.logaddexp.reduce([rule.log_density(each, new) for each in parts])

@@ -11,6 +11,9 @@ from inference.arrays import Floats, Indices, special
 from inference.errors import OutputFailed
 from inference.numerics.integration.marginal import MarginalDistribution
 
+# For points without noise: the normal score that the grid reaches, and its cells along each axis.
+QUADRATURE_GRID = 4.8, 120
+
 
 @dataclass(frozen=True)
 class JointDensity:
@@ -29,9 +32,8 @@ class JointDensity:
     @classmethod
     def of(cls, values: Floats, weights: Floats, effective: float) -> "JointDensity":
         x, y = values
-        spans = [
-            MarginalDistribution.of(v, weights, effective).quantile(np.array([0.001, 0.999])) for v in values
-        ]
+        ends = np.array([0.001, 0.999])
+        spans = [MarginalDistribution.of(v, weights, effective).quantile(ends) for v in values]
         bulk = (x >= spans[0][0]) & (x <= spans[0][1]) & (y >= spans[1][0]) & (y <= spans[1][1])
         covariance = np.cov(values[:, bulk], aweights=weights[bulk], ddof=0)
         squared = covariance[0, 1] ** 2 / covariance[0, 0] / covariance[1, 1]
@@ -40,11 +42,9 @@ class JointDensity:
                 "One quantity determines the other, so the region has no area. Use an `interval`."
             )
         slope, origin = covariance[0, 1] / covariance[0, 0] * (squared > 0.6), spans[0].mean()
-        reach, count = (
-            (4.8, 120)
-            if np.isinf(effective)
-            else (-special(np).ndtri(min(1 / effective, 0.01)), int(9 * effective ** (1 / 6)))
-        )
+        reach, count = QUADRATURE_GRID
+        if np.isfinite(effective):
+            reach, count = -special(np).ndtri(min(1 / effective, 0.01)), int(9 * effective ** (1 / 6))
         shares = special(np).ndtr(np.linspace(-reach, reach, count + 1))
         edges, places = [], []
         for v in (x, y - slope * (x - origin)):
@@ -63,14 +63,8 @@ class JointDensity:
     @cached_property
     def masses(self) -> Floats:
         shape = [len(e) + 1 for e in self.edges]
-        return np.asarray(
-            np.bincount(self.cells, self.weights, shape[0] * shape[1]).reshape(shape)[1:-1, 1:-1]
-            / self.weights.sum()
-        )
-
-    @cached_property
-    def areas(self) -> Floats:
-        return np.outer(*map(np.diff, self.edges))
+        totals = np.bincount(self.cells, self.weights, shape[0] * shape[1]).reshape(shape)
+        return np.asarray(totals[1:-1, 1:-1] / self.weights.sum())
 
     @cached_property
     def density(self) -> Floats:
@@ -85,35 +79,30 @@ class JointDensity:
         ]
         return np.asarray(np.nan_to_num(copula) * np.outer(*marginals))
 
-    def ranked(self, level: float, cumulated: Floats, cumulate: bool) -> float:
-        """Takes cells in order of density until they hold `level`, and gives the last one's value, or their
-        sum.
-        """
+    @cached_property
+    def ranked(self) -> tuple[Floats, Floats, Floats]:
+        """For the cells from the densest down: the mass so far, the area so far, and the density."""
         order = np.argsort(-self.density, axis=None, kind="stable")
-        values = cumulated.ravel()[order]
-        return float(
-            np.interp(level, np.cumsum(self.masses.ravel()[order]), np.cumsum(values) if cumulate else values)
-        )
+        areas = np.outer(*map(np.diff, self.edges))
+        return np.cumsum(self.masses.take(order)), np.cumsum(areas.take(order)), self.density.take(order)
 
     def area(self, level: float) -> float:
         """The area of the highest-density region. The density only ranks cells, so noise hardly enters."""
-        return self.ranked(level, self.areas, True)
+        masses, areas, _ = self.ranked
+        return float(np.interp(level, masses, areas))
 
     def contours(self, level: float) -> list[Floats]:
         """Closed lines, as rows of points."""
         from contourpy import contour_generator
 
         x, y = (np.concatenate([e[:1], (e[1:] + e[:-1]) / 2, e[-1:]]) for e in self.edges)
-        heights = np.log(np.pad(self.density, 1, mode="edge") + 1e-300) - np.log(
-            self.ranked(level, self.density, False)
-        )
+        masses, _, densities = self.ranked
+        threshold = np.interp(level, masses, densities)
+        heights = np.log(np.pad(self.density, 1, mode="edge") + 1e-300) - np.log(threshold)
         tracer: Any = contour_generator(x, y, np.maximum(heights.T, -10), fill_type="OuterOffset")
-        shapes, offsets = tracer.filled(0, np.inf)
-        lines = [
-            line
-            for points, cuts in zip(shapes, offsets, strict=True)
-            for line in np.split(points, cuts[1:-1])
-        ]
+        lines = []
+        for points, cuts in zip(*tracer.filled(0, np.inf), strict=True):
+            lines += np.split(points, cuts[1:-1])
         # Specks come from noise.
         lines = [line for line in lines if len(line) > min(12, max(map(len, lines)) - 1)]
         return [

@@ -69,9 +69,7 @@ class MarginalDistribution:
 
     def quantile(self, p: Array) -> Floats:
         if self.is_discrete:
-            return np.asarray(
-                self.values[np.minimum(np.searchsorted(self.sums, p - 1e-12), len(self.sums) - 1)]
-            )
+            return np.asarray(self.values.take(np.searchsorted(self.sums, p - 1e-12), mode="clip"))
         return np.asarray(np.interp(p, self.midpoints, self.values))
 
     def cdf(self, x: Array) -> Floats:
@@ -118,11 +116,10 @@ class MarginalDistribution:
         bins = self.histogram()
 
         def within(start: int, stop: int) -> list[float]:
-            lower, upper = (
-                (bins.log_density + sign * DIP_SIGMAS * bins.noise)[start:stop] for sign in (-1, 1)
-            )
             if stop - start < 3:
                 return []
+            logs, margin = bins.log_density[start:stop], DIP_SIGMAS * bins.noise[start:stop]
+            lower, upper = logs - margin, logs + margin
             depth = np.minimum(np.maximum.accumulate(lower), np.maximum.accumulate(lower[::-1])[::-1]) - upper
             if not depth[k := int(depth.argmax())] > 0:
                 return []
@@ -193,20 +190,12 @@ class MarginalDistribution:
             return float(values[masses.argmax()])
         parts = [self.histogram(first, last) for first, last in pairwise([0.0, *self.valleys(), 1.0])]
         bins = max(parts, key=lambda part: np.max(part.log_density - 2 * part.noise))
-        peak, middles = (
-            int(np.argmax(bins.log_density - 2 * bins.noise)),
-            (bins.edges[1:] + bins.edges[:-1]) / 2,
-        )
+        peak = int(np.argmax(bins.log_density - 2 * bins.noise))
+        middles = (bins.edges[1:] + bins.edges[:-1]) / 2
         near = bins.log_density > bins.log_density[peak] - (0.1 if np.isinf(self.effective) else 1.0)
         span = np.ptp(middles[near])
         if near.sum() < 6 or not span:
-            return (
-                self.end(bins.shares[0])
-                if near[0]
-                else self.end(bins.shares[-1])
-                if near[-1]
-                else middles[peak]
-            )
+            return self.end(bins.shares[0 if near[0] else -1]) if near[0] or near[-1] else middles[peak]
         x = (middles[near] - middles[peak]) / span
         cubic = np.polyfit(x, bins.log_density[near], 3, w=1 / bins.noise[near])
         grid = np.linspace(x[0], x[-1], 4001)

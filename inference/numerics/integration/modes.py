@@ -4,7 +4,7 @@ Curvatures are differences of gradients, so that the sampler's one compiled prog
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -66,13 +66,8 @@ class Peaks:
 def guessed(x: Floats, scales: Floats) -> Peaks:
     """Starting points, with a first guess at the size of each coordinate that moves."""
     no = np.zeros(len(x), bool)
-    return Peaks(
-        x,
-        np.full(len(x), -np.inf),
-        np.ones((len(x), 1, 1)) * (scales[..., None] * np.eye(scales.shape[-1])),
-        no,
-        no,
-    )
+    factor = np.ones((len(x), 1, 1)) * scales[..., None] * np.eye(scales.shape[-1])
+    return Peaks(x, np.full(len(x), -np.inf), factor, converged=no, resolved=no)
 
 
 @np.errstate(all="ignore")
@@ -108,7 +103,7 @@ def climb(
     curvature = np.nan_to_num(np.moveaxis(found.curvature, -1, 0), nan=0.0, posinf=0.0, neginf=0.0)
     scale = np.sqrt(np.abs(np.einsum("mii->mi", curvature)))
     scale = np.where(scale > 1e-100, scale, 1.0)
-    values, vectors = np.linalg.eigh(curvature / scale[:, None] / scale[..., None] + 0 * np.eye(size))
+    values, vectors = np.linalg.eigh(curvature / scale[:, None] / scale[..., None])
     widths = np.where(values.any(axis=1, keepdims=True), np.maximum(np.abs(values), 1e-7) ** -0.5, 1.0)
     factor = (vectors * widths[:, None]) @ vectors.mT / scale[:, None] @ starts.factor
     x = starts.offset(found.x.T[:, None])[:, 0]
@@ -149,7 +144,7 @@ def with_true_widths(densities: Densities, peaks: Peaks) -> Peaks:
     reach = ladder[np.maximum(np.cumprod(holds(members, ladder), axis=1).sum(axis=1) - 1, 0)]
     factor = peaks.factor.copy()
     factor[members] *= np.where((~near | far)[members], reach, 1.0)[..., None]
-    return Peaks(peaks.x, peaks.log_density, factor, peaks.converged, peaks.resolved)
+    return replace(peaks, factor=factor)
 
 
 def distinct(density: Density, peaks: Peaks) -> Peaks:
@@ -157,9 +152,8 @@ def distinct(density: Density, peaks: Peaks) -> Peaks:
     order = np.argsort(-peaks.log_density, kind="stable")
     height = peaks.log_density
     kept: list[int] = []
-    order = order[
-        (peaks.converged[order] & (height[order] > height.max() - 3 * NEGLIGIBLE)) | (order == order[0])
-    ]
+    is_candidate = peaks.converged & (height > height.max() - 3 * NEGLIGIBLE)
+    order = order[is_candidate[order] | (order == order[0])]
     while len(order) and len(kept) < MOST_MODES:
         kept.append(leader := order[0])
         if len(order := order[1:]):

@@ -18,6 +18,10 @@ class Diagnostics(NamedTuple):
     ess_bulk: Floats
     ess_tail: Floats
 
+    @property
+    def least_ess(self) -> float:
+        return float(np.fmin.reduce([*self.ess_bulk, *self.ess_tail], initial=np.inf))
+
 
 @np.errstate(all="ignore")
 def diagnose(draws: Floats) -> Diagnostics:
@@ -30,11 +34,8 @@ def diagnose_some(draws: Floats) -> Diagnostics:
     scores, ordered = normal_scores(draws)
     low, median, high = (ordered[:, int(p * (ordered.shape[1] - 1)), None, None] for p in (0.05, 0.5, 0.95))
     folded = normal_scores(np.abs(draws - median))[0]
-    bulk, lower, upper = (
-        effective_size(series)
-        for series in (scores, (draws <= low).astype(float), (draws <= high).astype(float))
-    )
-    tail = np.fmin(lower, upper)
+    bulk = effective_size(scores)
+    tail = np.fmin(*(effective_size((draws <= quantile).astype(float)) for quantile in (low, high)))
     return Diagnostics(np.fmax(r_hat(scores), r_hat(folded)), bulk, np.where(np.isnan(tail), bulk, tail))
 
 
@@ -73,15 +74,13 @@ def autocorrelation(series: Floats) -> Floats:
     """(quantities, lags), with differences between the chains counting as correlation."""
     chains, length = series.shape[-2:]
     means = series.mean(axis=-1, keepdims=True)
-    size = (
-        min(base * 2 ** int(np.ceil(np.log2(2 * length / base))) for base in (2, 3, 5)) if length > 4 else 16
-    )
+    # Padded to twice the length or more, up to a size that the FFT is quick at.
+    size = min(base * 2 ** int(np.ceil(np.log2(max(2 * length, 16) / base))) for base in (2, 3, 5))
     spectrum = np.fft.rfft(series - means, size)
     covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2), size)[:, :length] / length
     total = covariance[:, :1] + (means.var(axis=-2, ddof=1) if chains > 1 else 0)
-    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / np.where(
-        total > 1e-20, total, np.nan
-    )
+    within = covariance[:, :1] * length / (length - 1)
+    correlation = 1 - (within - covariance) / np.where(total > 1e-20, total, np.nan)
     correlation[:, 0] = 1
     return np.asarray(correlation)
 

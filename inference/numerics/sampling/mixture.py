@@ -62,11 +62,8 @@ class StudentMixture:
 
     def joined(self, other: "StudentMixture", share: float) -> "StudentMixture":
         """With that share of the other mixture."""
-        weights = [
-            (1 - share) * self.weights / self.weights.sum(),
-            share * other.weights / other.weights.sum(),
-        ]
-        return StudentMixture(np.concatenate(weights), [*self.parts, *other.parts], self.dof)
+        own, added = (each.weights / each.weights.sum() for each in (self, other))
+        return StudentMixture(np.r_[(1 - share) * own, share * added], [*self.parts, *other.parts], self.dof)
 
 
 def part_of(x: Floats, weights: Floats, effective: float) -> Dense:

@@ -33,10 +33,7 @@ def blend(chosen: Flags, a: PhasePoint, b: PhasePoint) -> PhasePoint:
 
 def has_not_turned(first: Floats, last: Floats, momentum_sum: Floats) -> Flags:
     """The generalised no-U-turn criterion, for (chains, size) momenta (Betancourt 2017, A.4.2)."""
-    onwards: Flags = (np.einsum("ci,ci->c", first, momentum_sum) > 0) & (
-        np.einsum("ci,ci->c", last, momentum_sum) > 0
-    )
-    return onwards
+    return np.asarray((np.vecdot(first, momentum_sum) > 0) & (np.vecdot(last, momentum_sum) > 0))
 
 
 def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
@@ -55,17 +52,14 @@ def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
             accepted[counted] += np.exp(np.minimum(log_weight[counted], 0))
             tried[counted] += 1
             divergent[active & diverged] = blocked[active & outside] = True
-            return Tree(
-                leaf.momentum, leaf, leaf.momentum, leaf.state, log_weight, active & ~diverged & ~outside
-            )
+            sound = active & ~diverged & ~outside
+            return Tree(leaf.momentum, leaf, leaf.momentum, leaf.state, log_weight, sound)
         near = grow(edge, step, depth - 1, active)
         if not near.sound.any():
             return near
         far = grow(near.last, step, depth - 1, near.sound)
-        log_weight, total = (
-            np.logaddexp(near.log_weight, far.log_weight),
-            near.momentum_sum + far.momentum_sum,
-        )
+        log_weight = np.logaddexp(near.log_weight, far.log_weight)
+        total = near.momentum_sum + far.momentum_sum
         choice = near.choice.updated(rng.random(chains) < np.exp(far.log_weight - log_weight), far.choice)
         sound = far.sound & has_not_turned(near.first_momentum, far.last.momentum, total)
         return Tree(near.first_momentum, far.last, total, choice, log_weight, sound)
@@ -75,9 +69,8 @@ def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
     for depth in range(DEEPEST):
         forwards = rng.random(chains) < 0.5
         tree = grow(blend(forwards, front, back), np.where(forwards[:, None], size, -size), depth, active)
-        state = state.updated(
-            tree.sound & (rng.random(chains) < np.exp(tree.log_weight - log_weight)), tree.choice
-        )
+        moves = tree.sound & (rng.random(chains) < np.exp(tree.log_weight - log_weight))
+        state = state.updated(moves, tree.choice)
         back, front = blend(forwards, back, tree.last), blend(forwards, tree.last, front)
         log_weight, total = np.logaddexp(log_weight, tree.log_weight), total + tree.momentum_sum
         active = tree.sound & has_not_turned(back.momentum, front.momentum, total)

@@ -23,6 +23,8 @@ KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": random_wa
 # Iterations of each window of the warm-up, for 32 chains. The last comes again while the fit still moves.
 WINDOWS = (5, 6, 9, 14)
 MOST_WINDOWS = 40
+# A metric that changes by less than this factor from one window to the next has settled.
+SETTLED = 2
 # With more of the proposals outside the support, walls shape the posterior and gradients misjudge its width.
 WALLED = 0.03
 # The split integrator pays while the mean square of the force that a normal leaves is under a + b * size.
@@ -82,26 +84,22 @@ class Sampler:
 
     def advance(self, rng: np.random.Generator) -> tuple[Step, Step]:
         """One iteration of every move. Returns the transition to tune on, and the one to report."""
-        steps = []
-        spans = self.spans * self.left[self.smooth :] if self.own else self.spans
-        if self.kernel and self.smooth:
-            kernel = (
-                partial(random_walk_metropolis, moving=self.left[: self.smooth]) if self.own else self.kernel
-            )
+        steps, kernel, spans = [], self.kernel, self.spans
+        if self.own:
+            kernel = kernel and partial(random_walk_metropolis, moving=self.left[: self.smooth])
+            spans = spans * self.left[self.smooth :]
+        if kernel and self.smooth:
+            held = self.state.x[:, self.smooth :]
             steps.append(kernel(*self.restricted(), self.tuning, rng))
-            (x, value, gradient), held = steps[0].state, self.state.x[:, self.smooth :]
-            self.state = (
-                State(np.hstack([x, held]), value, np.hstack([gradient, 0 * held]))
-                if held.size
-                else steps[0].state
-            )
+            x, value, gradient = self.state = steps[0].state
+            if held.size:
+                self.state = State(np.hstack([x, held]), value, np.hstack([gradient, 0 * held]))
         if len(spans) and spans.any():
             steps.append(integer_metropolis(self.density, self.state, spans, rng))
             self.state = steps[-1].state
         if self.mixture:
-            self.state = independence_metropolis(
-                self.density, self.state, self.mixture, rng, self.tries
-            ).state
+            jump = independence_metropolis(self.density, self.state, self.mixture, rng, self.tries)
+            self.state = jump.state
         if self.own:
             steps.append(self.own(self.state, rng))
             self.state = steps[-1].state
@@ -116,11 +114,8 @@ class Sampler:
             for _ in range(thin):
                 step = self.advance(rng)[1]
                 run.divergent[i] |= step.divergent
-            run.x[i], run.log_density[i], run.acceptance[i] = (
-                self.state.x,
-                self.state.log_density,
-                step.acceptance,
-            )
+            run.x[i], run.log_density[i] = self.state.x, self.state.log_density
+            run.acceptance[i] = step.acceptance
         return run
 
     @np.errstate(all="ignore")
@@ -130,12 +125,10 @@ class Sampler:
         Returns the states visited, (iterations, chains, …), and the share of proposals outside the support.
         """
         states, blocked, log_steps = [], 0.0, []
-        # The best rate of a random walk falls from 0.44 towards 0.23 (Gelman, Roberts and Gilks 1996).
-        wanted = (
-            0.25 + 0.19 / max(self.smooth, 1)
-            if self.kernel is random_walk_metropolis
-            else self.wanted_acceptance
-        )
+        wanted, largest = self.wanted_acceptance, 0.7 * self.tuning.turning_time
+        if self.kernel is random_walk_metropolis:
+            # Its best rate falls from 0.44 towards 0.23 (Gelman, Roberts and Gilks 1996).
+            wanted, largest = 0.25 + 0.19 / max(self.smooth, 1), np.inf
         for i in range(count):
             step = self.advance(rng)[0]
             states.append(self.state)
@@ -145,7 +138,6 @@ class Sampler:
             # Robbins and Monro (1951), on a scale that makes each wanted rate as quick to reach.
             miss = np.clip((rate - wanted) / (1 - wanted), -4, 1)
             gain = 0.4 * min(1.0, free / 16 + 0.3) / np.sqrt(1 + i / 4)
-            largest = np.inf if self.kernel is random_walk_metropolis else 0.7 * self.tuning.turning_time
             log_steps.append(min(np.log(self.tuning.step) + gain * miss, np.log(largest)))
             self.tuning = replace(self.tuning, step=float(np.exp(max(log_steps[-1], -50))))
         self.tuning = replace(self.tuning, step=float(np.exp(max(np.mean(log_steps[count // 2 :]), -50))))
@@ -177,23 +169,17 @@ class Sampler:
         if not np.isfinite(change):
             return np.inf
         remainder = float(np.mean(squared(metric.pull(gradient) + metric.whiten(x))))
-        split = (
-            remainder < NEARLY_NORMAL[0] + NEARLY_NORMAL[1] * size
-            and self.kernel is hmc
-            and not (walls or self.mixture)
-        )
-        step = (
-            old.step if change < 2 else max(old.step, 0.5 / size**0.25 if old.step > 0.01 else 5 * old.step)
-        )
-        self.tuning = Tuning(
-            metric, step, np.pi if split else old.turning_time, split, MOST_STEPS if change < 2 else 24
-        )
-        if self.kernel is hmc and not split and change < 4:
+        is_nearly_normal = remainder < NEARLY_NORMAL[0] + NEARLY_NORMAL[1] * size
+        split = is_nearly_normal and self.kernel is hmc and not (walls or self.mixture)
+        step, most_steps = old.step, MOST_STEPS
+        if change >= SETTLED:
+            step, most_steps = max(step, 0.5 / size**0.25 if step > 0.01 else 5 * step), 24
+        self.tuning = Tuning(metric, step, np.pi if split else old.turning_time, split, most_steps)
+        if self.kernel is hmc and not split and change < 2 * SETTLED:
             time = turning_time(*self.restricted(), self.tuning, rng)
             # Where there are jumps, they cover the long distances.
-            self.tuning = replace(
-                self.tuning, turning_time=min(time, 3.5, 12 * step) if self.mixture else time
-            )
+            time = min(time, 3.5, 12 * step) if self.mixture else time
+            self.tuning = replace(self.tuning, turning_time=time)
         return change
 
     def warm_up(self, rng: np.random.Generator, length: int | None = None, patience: float = 1.0) -> Floats:
@@ -214,11 +200,8 @@ class Sampler:
             recent = seen.log_density[count // 2 :]
             rising, level = np.median(recent) - level > 1 + 0.7 * np.sqrt(self.smooth), np.median(recent)
             lagging = self.kernel is not None and self.restart_stuck_chains(seen, rng)
-            if (
-                length is None
-                and number == len(windows) - 1 < MOST_WINDOWS
-                and (change > 2 or rising or lagging)
-            ):
+            is_unsettled = change > SETTLED or rising or lagging
+            if is_unsettled and length is None and number == len(windows) - 1 < MOST_WINDOWS:
                 windows.append(count)
         if length is None:
             visited.append(self.tune_step(round(10 * stretch), rng)[0].x)
@@ -231,9 +214,8 @@ class Sampler:
         stuck = np.all(seen.x == seen.x[0], axis=(0, 2))
         lost |= stuck & (len(seen.x) > 8) & (np.mean(stuck | lost) < 0.5)
         if lost.any():
-            self.state = self.state.pick(
-                np.where(lost, rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
-            )
+            others = rng.choice(np.flatnonzero(~lost), len(lost))
+            self.state = self.state.updated(lost, self.state.pick(others))
         return bool(lost.any())
 
 

@@ -1,7 +1,6 @@
 """From a reference distribution to a posterior by degrees, through reference^(1 - beta) posterior^beta."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -76,9 +75,8 @@ def local_sampler(
     """HMC with short trajectories, on the scale of the mixture's heaviest component."""
     smooth, part = state.x.shape[1] - len(spans), mixture.parts[int(mixture.weights.argmax())]
     metric = Dense(part.centre[:smooth], triangle_of(part.factor[:, :smooth]))
-    return Sampler(
-        density, state, Tuning(metric, step, min(2.5, 8 * step)), hmc, spans, wanted_acceptance=0.7
-    )
+    tuning = Tuning(metric, step, turning_time=min(2.5, 8 * step))
+    return Sampler(density, state, tuning, hmc, spans, wanted_acceptance=0.7)
 
 
 @np.errstate(all="ignore")
@@ -103,5 +101,5 @@ def annealed_importance_sampling(
             beta = done / (len(steps) + 1)
             state = State(x, beta * value + (1 - beta) * base, beta * gradient + (1 - beta) * slope)
             sampler = local_sampler(tempered(density, reference, beta), state, reference, spans, step)
-            x = replace(sampler, mixture=None).run(1, rng).x[0]
+            x = sampler.run(1, rng).x[0]
     return x, np.fmax(log_weights, -np.inf)
