@@ -248,3 +248,17 @@ def test_a_restriction_that_changes_nothing_is_no_degree_of_freedom(analyse):
     study = {"parameters": {"mu": None, "a": {"size": 3}}, "model": {"y": "normal(mu + a, 1)"}}
     found = analyse(study, {"y": [0, 1, 5]}, kind="test", h0={"a": 0}, via="asymptotic")
     assert (found("p"), found("p_asymptotic")) == approx([stats.chi2.sf(14, 2)] * 2)
+
+
+def test_toys_stop_once_the_tail_is_out_of_their_reach(analyse):
+    def p(largest, **keys):
+        study = {"data": {"x": [0.0] * 9 + [largest]}, "parameters": {"mu": None}}
+        study["model"] = {"x": "normal(mu, 1)"}
+        return analyse(study, kind="test", h0={"mu": 0}, statistic="max(x)", via="toys", **keys).row("p")
+
+    hopeless = p(20, max_toys=1_000_000)
+    assert hopeless.status == "imprecise" and 1e-5 < hopeless.value < 1e-3 and "limit of" not in hopeless.note
+    # A bound that could still decide the test is pursued, and so is a tail that some toys will reach.
+    assert p(20, max_toys=1_000_000, alpha=1e-5).value < 2e-6
+    far = p(4.5, max_toys=1_000_000)
+    assert far.value == approx(10 * stats.norm.sf(4.5), abs=4 * far.mc_error) and far.mc_error < far.value / 3

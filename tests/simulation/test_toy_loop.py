@@ -1,5 +1,6 @@
 """The loop, the budget, the rule for failures, verdicts and expectations, each alone."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 from pytest import approx
 from scipy import stats
 
+from inference.errors import OutputFailed
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import Summary, expectations
 from inference.frequentist.studies.truths import Truth
 from inference.model.build import build_model
+from inference.outputs.calibration import run as calibration
 from inference.outputs.load import load_study
 from inference.toys.budget import Budget
 from inference.toys.failures import failure_tally, failure_verdict
@@ -108,3 +111,29 @@ def test_an_expectation_by_a_sum_and_by_toys(via):
         assert each.via == via and each.totals.mean("x") == approx(
             right, abs=0.012 if each.totals.toys else 1e-8
         )
+
+
+def test_an_undefined_replicate_raises_a_predictive_p(analyse):
+    study = {"data": {"x": 1.0}, "parameters": {"mu": None}, "model": {"x": "normal(mu, 1)"}}
+    study["priors"] = {"mu": "normal(0, 1)"}
+    found = analyse(study, kind="predictive", statistics={"root": "sqrt(x)"}, toys=4000, **{"from": "prior"})
+    row = found.row("p", "root")
+    assert row.value == approx(0.5 + stats.norm.sf(0.5**0.5), abs=4 * row.mc_error)
+    assert row.status == "imprecise" and "counted against the result" in row.note
+
+
+def test_a_toy_with_no_posterior_counts_against_a_calibration(analyse, monkeypatch):
+    infer, calls = calibration.infer, itertools.count(1)
+
+    def failing(*arguments):
+        if next(calls) % 20 == 0:
+            raise OutputFailed("No posterior.")
+        return infer(*arguments)
+
+    monkeypatch.setattr(calibration, "infer", failing)
+    study = {"data": {"x": 1.0}, "parameters": {"mu": None}, "model": {"x": "normal(mu, 1)"}}
+    study |= {"priors": {"mu": "normal(0, 1)"}, "outputs": {"post": {"kind": "posterior"}}}
+    found = analyse(study, kind="calibration", posterior="post", toys=40)
+    row, ranks = found.row("p"), found.result.tables["ranks"]["mu"]
+    assert row.status == "imprecise" and "2 of 40 toys" in row.note
+    assert len(ranks) == 38 and row.value > calibration.neyman_smooth_test(ranks, 38)

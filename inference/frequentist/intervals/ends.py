@@ -82,10 +82,10 @@ def smooth_end(gap: Callable[[float], float], search: EndSearch, via: str) -> En
     return End(crossing.root(*crossing.narrow(inside, outside, 1e-5 * search.width)), via)
 
 
-def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int) -> End:
+def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int, tolerance: float) -> End:
     """For discrete data: the last value that is accepted, whatever lies between.
 
-    `gaps` is ln(p / alpha), and can afford about that many `points` at a time.
+    `gaps` is ln(p / alpha), and can afford about that many `points` at a time. `tolerance` is over the width.
     """
     crossing = search.crossing(lambda x: float(gaps(np.array([x]))[0]))
     inside, outside = crossing.bracket(search.guess, 0.1 * search.width, search.inmost, search.outmost)
@@ -112,8 +112,8 @@ def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int
         if (accepted := gaps(cell) >= 0).any():
             inside, outside = cell[accepted][-1], grid[i + 1]
     if points < FEW_POINTS:
-        return End(crossing.root(*crossing.narrow(inside, outside, 1e-6 * search.width)), "exact")
-    return End(last_inside(gaps, inside, outside, points, 1e-8 * search.width), "exact")
+        return End(crossing.root(*crossing.narrow(inside, outside, tolerance * search.width)), "exact")
+    return End(last_inside(gaps, inside, outside, points, tolerance * search.width / 100), "exact")
 
 
 def last_above(gaps: Floats, level: float) -> int:

@@ -23,13 +23,15 @@ from inference.frequentist.sampling.nulls import Nulls
 from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.via import Distributions, Route, enumerated, simulated
 from inference.frequentist.theory.laws import LOG_HALF, mills_ratio, z_of
-from inference.toys.budget import Budget
+from inference.toys.budget import Budget, affordable
 from inference.verdicts import Verdict
 
 # Roughly the values at which toys are drawn for one interval. Sums are taken at three times as many.
 VALUES = 16
 # Outcomes times values in one batch of exact sums.
 SUMS_AT_ONCE = 20_000
+# An end is found by sums to this share of the width, about as closely as their depth allows.
+TOLERANCE, ROUGH_TOLERANCE = 1e-6, 3e-3
 
 
 class TooManyOutcomes(Exception):
@@ -126,9 +128,12 @@ class Construction:
             return None
         try:
             # A definition's fits are dear however few the outcomes.
-            most = 2 if self.test.poi.quantity.element is None else 40
-            points = int(np.clip(SUMS_AT_ONCE / self.outcomes / 4, 2, most))
-            end = stepped_end(lambda values: self.log_sums(values) - math.log(alpha), search, points)
+            most = 2 if self.test.poi.quantity.element is None or self.route.is_rough else 40
+            points = affordable(SUMS_AT_ONCE, 4 * self.outcomes, 2, most)
+            tolerance = ROUGH_TOLERANCE if self.route.is_rough else TOLERANCE
+            end = stepped_end(
+                lambda values: self.log_sums(values) - math.log(alpha), search, points, tolerance
+            )
         except TooManyOutcomes:
             return None
         self.means.add("enumerated")

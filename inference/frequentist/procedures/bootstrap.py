@@ -3,7 +3,6 @@
 Only sums over the refits are kept. A first sample places the edges and the origin for them.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from inference.frequentist.statistics.refits import Refits
 from inference.model.model import Quantity
 from inference.model.simulate import Simulator
 from inference.toys.budget import Budget, affordable
-from inference.toys.failures import WILDNESS, failure_tally, failure_verdict
+from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Streams, Tally
 from inference.verdicts import Verdict
@@ -51,7 +50,7 @@ class Bootstrap:
 
         self.sums = ToyLoop(self.streams, "bootstrap", block, self.budget.at_cost(self.estimator.cost))
         verdict = self.sums.until(lambda _: relative_error() / self.budget.precision)
-        return verdict + failure_verdict(self.sums, 1 / (WILDNESS * math.sqrt(self.sums.toys)))
+        return verdict + failure_verdict(self.sums)
 
     def percentiles(self, shares: Floats) -> tuple[Floats, Floats, Verdict]:
         """(shares, quantities): the quantiles, and their errors from the neighbouring order statistics."""

@@ -22,6 +22,10 @@ from inference.verdicts import Verdict
 # Weights are trusted for a p-value when those in the tail are worth this many equal ones, and none has over
 # this share. A critical value is less sensitive to them, and needs fewer.
 LEAST_EFFECTIVE, LARGEST_SHARE, LEAST_FOR_CRITICAL = 100, 0.05, 30
+# An upper bound on p decides a test once a p of alpha would have given this many hits: it is then e^5 under.
+DECISIVE_HITS = 150
+# Fewer hits than this give p to no better than a third, which is not worth a whole budget.
+USEFUL_HITS = 10
 # A likelihood ratio's tail falls by a factor e over this much: 2 for a chi-square, less with one degree.
 RATIO_DECAY = 1.85
 UNEVEN = Verdict(
@@ -96,6 +100,12 @@ class Simulated(SamplingDistribution):
         place = int(np.searchsorted(levels, less_ties(observed, self.null.statistic)))
         return np.asarray(sums[:, place] if place < len(levels) else np.zeros(len(sums)))
 
+    @property
+    def hits(self) -> float:
+        """The toys that reached the observed statistic."""
+        assert self.observed is not None
+        return float(self.sums_at(self.observed)[0])
+
     def curve(self) -> tuple[Floats, Floats]:
         levels, sums = self.sums()
         return levels[np.isfinite(levels)], sums[-1, np.isfinite(levels)] / self.toys
@@ -116,6 +126,20 @@ class Simulated(SamplingDistribution):
         assert self.observed is not None
         found = self.p_value(self.observed)
         return (found.relative_error or 0.0) / wanted_error(found.log_p, self.budget.precision, alpha)
+
+    def is_out_of_reach(self, alpha: float | None) -> bool:
+        """After no hits: whether more toys would only lower the upper bound on p, and decide nothing."""
+        assert self.observed is not None
+        (levels, (above,)), toys, budget = self.sums(), self.toys, self.loop.budget
+        # So far p is under 3 / toys, and its precision takes 1 / precision^2 hits.
+        could_be_precise = 3 / toys * budget.most > 1 / budget.precision**2
+        could_decide = alpha is not None and alpha * toys < DECISIVE_HITS and alpha * budget.most > 1
+        if could_be_precise or could_decide:
+            return False
+        # An exponential tail falls by the same factor over both halves of the way from the median.
+        median = levels[max(np.count_nonzero(above >= toys / 2) - 1, 0)]
+        half_way = (np.interp((median + self.observed) / 2, levels, above) + 1) / toys
+        return bool(2 * half_way**2 * budget.most < USEFUL_HITS)
 
     def tails_of(self, sums: Floats) -> tuple[Floats, Floats]:
         tails = (sums[0] + 1) / (self.toys + 1)

@@ -16,6 +16,7 @@ from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.simulated import Simulated, Weighted, rough_critical_value, unevenness
 from inference.frequentist.statistics.base import LikelihoodRatio
 from inference.toys.budget import WORK, Budget
+from inference.toys.loop import Totals
 from inference.verdicts import Verdict
 
 # Exact sums may take this share of the work, or this many times more when they are asked for by name.
@@ -23,11 +24,12 @@ SUM_SHARE, INSISTED = 0.1, 30
 # Outcomes times thetas in memory at once, and how many sums so large an output can afford.
 MOST_TERMS, FULL_SUMS = 8_000_000, 10
 # Sums leave out a probability of about e^-DEPTH times the smallest that matters, and reach no further down.
-DEPTH, DEEPEST = 15.0, -1e4
+DEPTH, ROUGH_DEPTH, DEEPEST = 15.0, 6.0, -1e4
 # Below this p, importance sampling takes less work than plain toys.
 FAR_TAIL = 2e-3
 # The statistics that are kept for critical values: under one null, and under all.
 MOST_KEPT, MOST_KEPT_IN_ALL = 1_000_000, 4_000_000
+OUT_OF_REACH = Verdict("imprecise", "The tail is too far for more to measure it: `toys` tightens the bound.")
 NOT_EXACT = (
     "No exact answer exists here: the outcomes are too many to sum, and no pivot is known for this "
     "question. Use `via: auto`."
@@ -42,6 +44,8 @@ class Route:
 
     via: str
     budget: Budget
+    # Whether the answer goes into a mean over toys, whose own error hides that of a shallow sum.
+    is_rough: bool = False
 
     @classmethod
     def of(cls, via: str, budget: Budget) -> "Route":
@@ -124,7 +128,7 @@ def enumerated(
         return None
     thetas = sum(points.shape[1] for points in nulls.ranges) if nulls.ranges else len(nulls)
     most = route.most_outcomes(cost or nulls[0].cost, thetas)
-    found = enumerate_nulls(nulls, most, DEPTH - max(log_least, DEEPEST))
+    found = enumerate_nulls(nulls, most, (ROUGH_DEPTH if route.is_rough else DEPTH) - max(log_least, DEEPEST))
     return [each[0] if len(each) == 1 else EnumeratedCLs(*each) for each in found] if found else None
 
 
@@ -194,8 +198,7 @@ def simulated_p(nulls: Nulls, route: Route, observed: float, alpha: float | None
         if budget.max_toys is None:
             # The weighted toys have spent most of the work.
             plain.loop.budget = replace(budget, max_toys=max(plain.toys, budget.most // 4))
-    plain.loop.until(lambda _: plain.excess(alpha))
-    found = judged(plain)
+    found = plain_p(plain, alpha)
     if not route.is_open or plain.excess(None) <= 1:
         return found
     if weighted and (weighted.relative_error or 0) < (found.relative_error or 0):
@@ -206,12 +209,25 @@ def simulated_p(nulls: Nulls, route: Route, observed: float, alpha: float | None
 
 def is_far(plain: Simulated) -> bool:
     """Whether the first toys show a tail too small, or too dear, to measure without weights."""
-    assert plain.observed is not None
     budget = plain.budget
     plain.refine(budget.first(10 / FAR_TAIL if budget.most > 100_000 else 1000))
-    hits = float(plain.sums_at(plain.observed)[0])
+    hits = plain.hits
     needed = (plain.toys - hits) / (hits + 1) / budget.precision**2
     return hits < FAR_TAIL * plain.toys or (needed > budget.most and hits < 0.05 * plain.toys)
+
+
+def plain_p(toys: Simulated, alpha: float | None) -> PValue:
+    def excess(_: Totals) -> float:
+        if toys.hits:
+            return toys.excess(alpha)
+        # The toys only double, so that a tail that is out of reach is soon seen to be.
+        return 0.0 if toys.is_out_of_reach(alpha) else min(toys.excess(alpha), math.sqrt(2))
+
+    toys.loop.until(excess)
+    found = judged(toys)
+    if toys.toys < toys.loop.budget.most and found.verdict.has("out_of_toys"):
+        return replace(found, verdict=found.verdict.without("out_of_toys") + OUT_OF_REACH)
+    return found
 
 
 def weighted_p(toys: Weighted | None, alpha: float | None) -> PValue | None:

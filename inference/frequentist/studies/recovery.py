@@ -18,7 +18,7 @@ from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Quantity
 from inference.records import Row
 from inference.toys.budget import affordable
-from inference.toys.failures import WILDNESS, failure_tally, failure_verdict
+from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import Totals, sums_above
 from inference.toys.moments import Moments, power_sums
 from inference.toys.streams import Streams, Tally
@@ -48,7 +48,7 @@ def recovery(
     misses = Misses(truth, quantities, streams, estimator)
     (found,) = expectations(streams, estimator, [misses], route)
     totals, rows = found.totals, []
-    verdict = found.verdict + failure_verdict(totals, 1 / (WILDNESS * math.sqrt(totals.toys)))
+    verdict = found.verdict + failure_verdict(totals)
     for i, quantity in enumerate(quantities):
         own = Moments.of(totals["misses"][:, i], misses.origins[i]).rows(("bias", "sd", "rmse"), totals.toys)
         if "pulls" in totals.sums:

@@ -38,12 +38,12 @@ def roc_curves(
     )
     loop = ToyLoop(streams, "toys", ranking.block, budget.at_cost(ranking.cost))
     verdict = loop.until(lambda totals: auc_errors(totals).max() / budget.precision, LEAST_TOYS)
-    curves = []
+    curves, both_sides = [], Totals(sums=loop.sums, toys=2 * loop.toys)
     for i, (name, error) in enumerate(zip(designs, auc_errors(loop), strict=True)):
-        failures = Totals(sums={key: loop[key][i] for key in ("failed", "failed_weight")}, toys=2 * loop.toys)
         auc = Row("auc", loop.mean("places")[i, 0], name, error, via="toys", truth=truth.shown)
         sizes, powers = np.unique(np.c_[[1.0, 1.0], loop.mean(f"above {i}")], axis=1)[:, ::-1]
-        curves.append(Curve((verdict + failure_verdict(failures, error)).on(auc), sizes, powers, loop.toys))
+        own = verdict + failure_verdict(both_sides, error, i)
+        curves.append(Curve(own.on(auc), sizes, powers, loop.toys))
     return curves
 
 
@@ -76,8 +76,8 @@ class Ranking:
             values.append(
                 [at_worst(low.values, low.failed, np.inf), at_worst(high.values, high.failed, -np.inf)]
             )
-            failures.append(failure_tally(np.r_[low.failed, high.failed]))
-        return np.array(values), {key: np.array([each[key] for each in failures]) for key in failures[0]}
+            failures.append(np.r_[low.failed, high.failed])
+        return np.array(values), failure_tally(np.array(failures))
 
     @cached_property
     def edges(self) -> list[Floats]:

@@ -30,6 +30,8 @@ DEPTH = 16.0
 AUDITED, MOST_REAL = 6, 40
 # The fits in one real interval by toys.
 REAL_FITS = 200_000
+# Of each end, where a few dozen real intervals are averaged. It adds about 1% to the error of their mean.
+ROUGH_PRECISION = 0.04
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
 
@@ -39,8 +41,8 @@ class Widths:
 
     streams: Streams
     route: Route
-    # The real procedure's width and error for each data set that has had it.
-    known: dict[bytes, tuple[float, float]] = field(default_factory=dict)
+    # The real procedure's width and error for each data set that has had it, roughly or not.
+    known: dict[tuple[bytes, bool], tuple[float, float]] = field(default_factory=dict)
 
     def mean(self, interval: BatchedInterval, pieces: Pieces | None, truth: Truth) -> Row:
         design, budget = interval.design, self.route.budget
@@ -63,6 +65,7 @@ class Widths:
             count = affordable(
                 WORK_SHARE * budget.work, REAL_FITS * interval.refits.cost, 2 * AUDITED, MOST_REAL
             )
+            interval = rough(interval, ROUGH_PRECISION)
         count = max(min(count, budget.toys or budget.max_toys or MOST_TOYS), 2)
         batch, chances = truth.draw(interval.streams.rng("widths"), count)[0], np.full(count, 1 / count)
         if (
@@ -102,9 +105,11 @@ class Widths:
         chosen = []
         for stratum in np.array_split(np.argsort(widths), min(AUDITED, len(widths))):
             # An outcome that another truth has had costs nothing.
-            known = [toy for toy in stratum if key_of(batch, toy) in self.known] or stratum
+            known = [toy for toy in stratum if (key_of(batch, toy), True) in self.known] or stratum
             chosen.append(known[len(known) // 2])
-        real, error = self.each(interval, None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen)))
+        real, error = self.each(
+            rough(interval), None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen))
+        )
         if not np.isfinite(misses := real - widths[chosen]).all():
             return None
         # With so few, the spread is itself uncertain, as in Student's t.
@@ -119,13 +124,21 @@ class Widths:
         if pieces is not None:
             lengths = np.diff(pieces(batch), axis=2)[..., 0]
             return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1)), 0.0
-        keys = [key_of(batch, i) for i in range(size_of(batch))]
+        keys = [(key_of(batch, i), interval.design.route.is_rough) for i in range(size_of(batch))]
         errors = dict.fromkeys(keys, 0.0)
         for i, key in enumerate(keys):
             if key not in self.known:
-                self.known[key] = real_width(interval, rows_of(batch, i), self.streams.within(key.hex()))
+                self.known[key] = real_width(interval, rows_of(batch, i), self.streams.within(key[0].hex()))
             errors[key] += chances[i] * self.known[key][1]
         return np.array([self.known[key][0] for key in keys]), math.hypot(*errors.values())
+
+
+def rough(interval: BatchedInterval, precision: float = 0.0) -> BatchedInterval:
+    """With shallow sums, and toys to no better than that precision."""
+    route = interval.design.route
+    budget = replace(route.budget, precision=max(route.budget.precision, precision))
+    design = replace(interval.design, route=replace(route, budget=budget, is_rough=True))
+    return replace(interval, design=design)
 
 
 def standard_error(widths: Floats) -> float:

@@ -20,6 +20,7 @@ from inference.outputs.posterior.run import request_of
 from inference.outputs.posterior.spec import Posterior
 from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_grid
 from inference.toys.budget import Budget
+from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
@@ -29,6 +30,8 @@ BLOCK = 20
 ESS, RANKED_AMONG = 400, 99
 # The share of the usual search and points that each toy gets.
 EFFORT = 0.25
+# With fewer, the smooth test's statistic is not yet a chi-square.
+FEWEST_TOYS = 30
 # The smooth test's terms: bias, width, skew and tails.
 ORDER = 4
 # The p, after a Bonferroni correction, below which a note says so.
@@ -60,23 +63,24 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
                 continue
             ranks[toy] = ranks_in(posterior, values_at(own, quantities, truth[None]), rng)
             doubtful += posterior.verdict.status == "not_converged"
-        return {"ranks": ranks, "doubtful": doubtful}
+        return {"ranks": ranks, "doubtful": doubtful} | failure_tally(np.isnan(ranks).any(axis=1))
 
     loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
     ranks = loop.run_to(toys)["ranks"]
-    ranks, verdict = ranks[~np.isnan(ranks).any(axis=1)], Verdict()
+    ranks = ranks[~np.isnan(ranks).any(axis=1)]
     if len(ranks) < 0.9 * toys:
         raise OutputFailed(
             f"The posterior could not be found in {toys - len(ranks)} of {toys} toys. Narrow the priors."
         )
-    if len(ranks) < toys or toys < 30:
-        verdict = Verdict("imprecise", f"There are ranks from only {len(ranks)} toys, of {toys}.")
+    verdict = failure_verdict(loop, cause="gave no posterior")
+    if toys < FEWEST_TOYS:
+        verdict += Verdict("imprecise", f"There are ranks from only {len(ranks)} toys.")
     if doubtful := int(loop["doubtful"]):
         note = f"The chains did not converge in {doubtful} of {toys} toys, which are counted as they are."
         verdict += Verdict(note=note)
     rows = []
     for quantity, column in zip(quantities, ranks.T, strict=True):
-        p = neyman_smooth_test(column)
+        p = neyman_smooth_test(column, toys)
         note = NOT_UNIFORM if p * len(quantities) < MISCALIBRATED else ""
         rows.append(verdict.on(Row("p", p, quantity.name, note=note, via=via)))
     procedure = (
@@ -104,10 +108,13 @@ def ranks_in(posterior: PosteriorSample, truth: Floats, rng: np.random.Generator
     return np.asarray((below + jitter * (tied + 1)) / (draws.shape[1] + 1))
 
 
-def neyman_smooth_test(ranks: Floats) -> float:
-    """The p-value of Neyman's smooth test, whose first two terms are a posterior's bias and its width."""
-    terms = np.polynomial.legendre.legvander(2 * ranks - 1, ORDER)[:, 1:].mean(axis=0)
-    return float(special(np).chdtrc(ORDER, len(ranks) * terms**2 @ (2 * np.arange(1, ORDER + 1) + 1)))
+def neyman_smooth_test(ranks: Floats, toys: int) -> float:
+    """The p-value of Neyman's smooth test, whose first two terms are a posterior's bias and its width.
+
+    A toy that gave no rank still counts among the `toys`, which raises p.
+    """
+    terms = np.polynomial.legendre.legvander(2 * ranks - 1, ORDER)[:, 1:].sum(axis=0)
+    return float(special(np).chdtrc(ORDER, terms**2 @ (2 * np.arange(1, ORDER + 1) + 1) / toys))
 
 
 def simultaneous_band(count: int, rng: np.random.Generator) -> Floats:

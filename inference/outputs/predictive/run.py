@@ -19,6 +19,7 @@ from inference.outputs.predictive.figures import data_figures, statistic_panel
 from inference.outputs.predictive.spec import Predictive
 from inference.records import Figure, Result, Row
 from inference.toys.budget import Budget, affordable
+from inference.toys.failures import at_worst, failure_tally, failure_verdict
 from inference.toys.loop import Totals, ToyLoop
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
@@ -28,6 +29,7 @@ PRECISION = 0.05
 # Numbers drawn in one block, and by default in all.
 BLOCK_WORK, WORK = 1_000_000, 100_000_000
 TIE = 1e-10
+UNDEFINED = Verdict("failed", "The statistic is undefined in every replicate.")
 
 each_toy = jax.jit(jax.vmap(lambda formulas, data, theta: formulas.vector(jnp, theta, data), (None, 0, 0)))
 # Draws so many thetas, each with the number of its batch of MCMC draws, for the batch-means error.
@@ -74,30 +76,31 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         thetas, owners = source(rng, count)
         replicated = np.asarray(each_toy(formulas, simulate_each(model, thetas, rng), thetas))
         observed = target.values(formulas, thetas)
-        flags = {
-            "hits": replicated >= observed - TIE * np.abs(np.nan_to_num(observed, posinf=0, neginf=0)),
-            "defined": ~np.isnan(replicated + 0 * np.sign(observed)),
+        hits = replicated >= observed - TIE * np.abs(np.nan_to_num(observed, posinf=0, neginf=0))
+        failed = np.isnan(replicated) | np.isnan(observed)
+        return failure_tally(failed.T) | {
+            "hits": np.array([np.bincount(owners, one, batches) for one in at_worst(hits, failed, 1).T]),
+            "drawn": np.bincount(owners, minlength=batches),
         }
-        return {key: np.array([np.bincount(owners, one, batches) for one in flags[key].T]) for key in flags}
 
     def excesses(totals: Totals) -> Floats:
-        p, binomial, _ = shares(totals["hits"], totals["defined"])
+        p, binomial, _ = shares(totals["hits"], totals["drawn"])
         return binomial / (options.precision or PRECISION * np.maximum(np.minimum(p, 1 - p), 1 / totals.toys))
 
     most = options.max_toys or affordable(WORK, max(model.rows, 1), 1000, 400_000)
     loop = ToyLoop(context, "toys", block, Budget(PRECISION, options.toys, most, block_size=size))
     loop.until(lambda totals: float(np.fmax.reduce(excesses(totals), initial=0.0)), 8000)
-    (p, _, error), excess, toys = shares(loop["hits"], loop["defined"]), excesses(loop), loop.toys
+    (p, _, error), excess, toys = shares(loop["hits"], loop["drawn"]), excesses(loop), loop.toys
 
     rows = []
     for k, name in enumerate(names):
-        verdict = Verdict()
-        if (lost := 1 - loop["defined"][k].sum() / toys) > 1e-9:
-            note = f"The statistic is undefined in {lost:.2%} of the replicates, which are left out."
-            verdict = Verdict("imprecise" if lost < 1 else "failed", note)
-        elif p[k] == 0 or (excess[k] > 1 and not options.toys and p[k] < 0.5):
-            verdict = Verdict("imprecise", f"Few or none of {toys:,} replicates reached the observed value.")
-        rows.append(verdict.on(Row("p", p[k], name, error[k])))
+        verdict = failure_verdict(loop, error[k], k, "gave an undefined statistic")
+        if p[k] == 0 or (excess[k] > 1 and not options.toys and p[k] < 0.5):
+            verdict += Verdict("imprecise", f"Few or none of {toys:,} replicates reached the observed value.")
+        is_lost = loop["failed"][k] == toys
+        rows.append(
+            UNDEFINED.on(Row("p", None, name)) if is_lost else verdict.on(Row("p", p[k], name, error[k]))
+        )
 
     def figures() -> list[Figure]:
         replicated, observed = np.asarray(each_toy(formulas, shown, thetas)), target.values(formulas, thetas)
@@ -113,8 +116,11 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
 
 
 def shares(hits: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each p, its binomial error, and its error with that of the chains, from sums by batch."""
-    total, batches = counts.sum(axis=1), hits.shape[1]
+    """Each p, its binomial error, and its error with that of the chains, from sums by batch.
+
+    `hits` is (statistics, batches), and `counts` has the replicates from each batch.
+    """
+    total, batches = counts.sum(), len(counts)
     p = hits.sum(axis=1) / total
     binomial = np.sqrt(np.maximum(p * (1 - p), 1 / total) / total)
     between = np.sqrt(((hits - p[:, None] * counts) ** 2).sum(axis=1) * batches / max(batches - 1, 1)) / total
