@@ -27,6 +27,7 @@ class Context(Streams):
         return self.study.seed, self.output, sorted((path, str(value)) for path, value in self.point.items())
 
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """Makes a value the first time that its key is asked for, and remembers it."""
         if key not in self.memory:
             self.memory[key] = make()
         made: Made = self.memory[key]

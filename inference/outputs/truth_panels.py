@@ -16,7 +16,7 @@ MOST_MARKED = 30
 
 
 def varied(rows: Sequence[Row]) -> list[str]:
-    """The truths that take several values, the most finely divided first."""
+    """The names of the true values that vary, the one with the most values first."""
     counts = {name: len({row.truth[name] for row in rows}) for name in rows[0].truth} if rows else {}
     return sorted((name for name in counts if counts[name] > 1), key=lambda name: -counts[name])
 

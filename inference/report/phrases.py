@@ -28,13 +28,13 @@ def unit_of(output: Output, line: ResultLine) -> str:
 
 
 def equalities(settings: Mapping[str, Any]) -> str:
-    """As `spelled`, with the numbers typeset like the others in a sentence."""
+    """Settings as "a = 1, b = 2", with the numbers typeset for a sentence."""
     texts = {k: typeset(shown(v)) if is_number(v) else shown(v) for k, v in settings.items()}
     return ", ".join(f"{name} = {text}" for name, text in texts.items())
 
 
 def at_truth(line: ResultLine, among: Lines = ()) -> str:
-    """The true values, less those that all the lines share."""
+    """The clause " when mu = 1", with the true values that set this line apart from the others."""
     varied = {k: v for k, v in line.truth.items() if any(other.truth.get(k) != v for other in among)}
     truth = varied or line.truth
     parts = [f"{k} is drawn from its prior" if v == "prior" else equalities({k: v}) for k, v in truth.items()]

@@ -76,6 +76,7 @@ def sweep_figures(output: Output) -> list[Figure]:
 
 
 def _settings(line: ResultLine) -> dict[str, Any]:
+    """All that a line can be plotted against."""
     level = {"level": rounding.level(line.level)} if line.level else {}
     swept_level = f"outputs.{line.task.output}.level" in line.task.point
     return {**line.settings, **({} if swept_level else level), "piece": line.piece or 1}

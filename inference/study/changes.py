@@ -31,7 +31,7 @@ def parse_change(text: str) -> tuple[str, Any]:
     return path.strip(), parse_value(value, f"--set {path.strip()}")
 
 
-def parse_value(text: str, place: str = "--set") -> Any:
+def parse_value(text: str, place: str) -> Any:
     """A value as YAML reads it, except that a formula or a title needs no quotes."""
     text = text.strip()
     if not text.startswith(("[", "{", '"', "'")):

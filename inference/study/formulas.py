@@ -11,7 +11,7 @@ from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text
 from inference.study.document import KeyPath
 from inference.study.fields import Slip, formula_text, tree
 from inference.study.limits import MAX_DEFINITION_DEPTH
-from inference.study.source import Source, listed, mapping
+from inference.study.source import Source, as_list, mapping
 from inference.study.variants import Variants
 
 Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number"]
@@ -172,7 +172,7 @@ def number_formulas(source: Source, variants: Variants, output_keys: OutputKeys)
     for options in variants.outputs.values():
         for key, value in mapping(options).items():
             if key in output_keys.hypotheses:
-                values += [item for item in listed(value) if isinstance(item, dict)]
+                values += [item for item in as_list(value) if isinstance(item, dict)]
             elif key not in output_keys.text:
                 values += [{**value, "for": None} if isinstance(value, dict) else value]
     return [Use((), "number", node) for node in trees(text for text in texts(values) if text != "prior")]

@@ -15,7 +15,7 @@ from inference.study.source import Source
 StudyLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Source
 
 
-def load_source(source: StudyLike, changes: Mapping[str, Any] = {}, trust: bool = False) -> Source:
+def load_source(source: StudyLike, changes: Mapping[str, Any], trust: bool) -> Source:
     read = source if isinstance(source, Source) else read_source(source, trust)
     read = replace(read, trust=trust or read.trust)
 

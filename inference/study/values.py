@@ -12,7 +12,7 @@ from inference.study.data.entries import Entries
 from inference.study.document import KeyPath
 from inference.study.limits import MAX_ALL_ELEMENTS, MAX_ELEMENTS
 from inference.study.sections import Hypothesis, Parameter
-from inference.study.source import Source, dotted, listed
+from inference.study.source import Source, as_list, dotted
 from inference.study.validation import Unavailable
 
 
@@ -95,7 +95,7 @@ class Values:
             yield self.problem(
                 path, f"`{name}` is ordered, but these values are not.", "List them from low to high."
             )
-        yield from self.allowed(name, listed(given), path)
+        yield from self.allowed(name, as_list(given), path)
 
     def named(self, name: str, path: KeyPath) -> Iterator[Problem]:
         """Checks that a name is that of a parameter, or of one of its elements."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from inference.study.document import KeyPath
 from inference.study.sections import Hypothesis
-from inference.study.source import Source, listed, mapping
+from inference.study.source import Source, as_list, mapping
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
     for output, options in outputs.items():
         for key in hypothesis_keys:
             value = mapping(options).get(key)
-            if any(isinstance(item, dict) for item in listed(value)):
-                items = [named(item, ("outputs", output, key)) for item in listed(value)]
+            if any(isinstance(item, dict) for item in as_list(value)):
+                items = [named(item, ("outputs", output, key)) for item in as_list(value)]
                 outputs[output] = {**outputs[output], key: items if isinstance(value, list) else items[0]}
     return Variants(found, outputs)
 

@@ -18,13 +18,9 @@ PROPER = "a proper prior, such as `normal(0, 10)`, or finite limits"
 
 
 def usable_prior(
-    checker: Checker,
-    under: Under,
-    also: Collection[str] = (),
-    only: Collection[str] | None = None,
-    needed: Collection[str] | None = None,
+    checker: Checker, under: Under, also: Collection[str] = (), only: Collection[str] | None = None
 ) -> Prior:
-    """Raises InvalidStudy unless every parameter that is needed has a prior that can be used."""
+    """Raises InvalidStudy unless every parameter, or each in `only`, has a prior that can be used."""
     model = checker.model(under)
     for name in (name for name in model.priors if name in model.lines):
         cause = f"`{name}` has a line in `model`, which is its prior already."
@@ -35,9 +31,9 @@ def usable_prior(
         section = "model" if error.parameter in model.lines else "priors"
         problem = checker.line_problem(under, section, error.parameter, error.cause, error.remedy)
         raise InvalidStudy(problem) from None
-    if missing := [name for name in prior.names(prior.missing) if needed is None or name in needed]:
+    if missing := [name for name in prior.names(prior.missing) if only is None or name in only]:
         where = "" if under == "full" else f" under `{name_of(under)}`"
-        cause = f"`{checker.output}` needs a prior for {listed(missing)}{where}; none is assumed."
+        cause = f"`{checker.output}` needs a prior for {quoted(missing)}{where}; none is assumed."
         remedy = f"Add a line to `priors`, such as `{missing[0]}: normal(0, 10)` or `{missing[0]}: flat`."
         raise InvalidStudy(checker.problem((), cause, remedy))
     return prior
@@ -77,10 +73,10 @@ def via_problems(checker: Checker, via: str, model: Model, prior: Prior) -> Iter
         cause = f"Quadrature is for one or two continuous parameters, and this model has {size}."
         yield checker.problem("via", cause, "Remove `via`.")
     if via == "laplace" and whole.any():
-        names = listed(prior.names(whole))
+        names = quoted(prior.names(whole))
         cause = f"Laplace's approximation does not apply to whole numbers, such as {names}."
         yield checker.problem("via", cause, "Remove `via`.")
 
 
-def listed(names: Collection[str]) -> str:
+def quoted(names: Collection[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)

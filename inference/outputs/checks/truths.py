@@ -29,8 +29,7 @@ def truth_problems(
     # Each of these checks rests on those before it.
     yield from islice(value_problems(checker, truth, checker.model(under), is_final), 1)
     if drawn := [name.partition("[")[0] for name, values in truth.items() if values == "prior"]:
-        prior = usable_prior(checker, under, only=drawn, needed=drawn)
-        yield from improper_draws(checker, under, prior, drawn)
+        yield from improper_draws(checker, under, usable_prior(checker, under, only=drawn), drawn)
 
 
 def value_problems(checker: Checker, truth: Truth, model: Model, is_final: bool) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ from inference.model.prior_draws import draw_prior
 from inference.model.prior_terms import parents_of
 from inference.model.priors import build_prior
 
+# The factors by which a prior's width is multiplied.
 FACTORS = np.logspace(-1.5, 1.5, 25)
 
 

@@ -65,14 +65,14 @@ def centre(distribution: Distribution) -> Floats:
     return np.asarray(distribution.typical()[0] if mean is None else mean)
 
 
-def errors_of(heights: Sequence[Floats]) -> Floats:
+def standard_errors(heights: Sequence[Floats]) -> Floats:
     """The standard error of `heights[0]`, by central differences over the pairs of curves that follow it."""
     pairs = np.reshape(heights[1:], (-1, 2, *np.shape(heights[0])))
     return np.asarray(np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=0) / (2 * STEP))
 
 
 def curves(x: Floats, heights: Sequence[Floats]) -> list[Layer]:
-    fit, error = heights[0], errors_of(heights)
+    fit, error = heights[0], standard_errors(heights)
     # A curve that is positive throughout, like a rate, keeps a positive band.
     if np.all(fit > 0) and np.any(error > fit / 5):
         low, high = fit * np.exp(-error / fit), fit * np.exp(np.minimum(error / fit, 2))
@@ -172,7 +172,7 @@ def row_panel(shown: FitBand, line: Line) -> Panel:
     layers = curves(x[order], heights)
     is_level = np.count_nonzero(np.diff(heights[0])) <= len(order) / 8
     if axis is None and not is_level:
-        fit, error = heights[0], errors_of(heights)
+        fit, error = heights[0], standard_errors(heights)
         layers = [Layer("points", x[order] + 0.15, fit, fit - error, fit + error, label="fit", colour=0)]
     elif axis is not None and len(names) == 1 and not line.distribution.event_ndim:
         layers = smooth_curves(shown, line, axis, x) or layers

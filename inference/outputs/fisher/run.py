@@ -56,6 +56,7 @@ class Forecast:
 
 
 def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flags) -> Forecast:
+    """The covariance from the Fisher information at theta: in closed form, or else averaged over toys."""
     if likelihood.origins is not None:
         recentred, coordinates = likelihood.fitted_at(theta)
         found = forecast(context, recentred, coordinates, free)

@@ -25,6 +25,7 @@ from inference.verdicts import Verdict
 PRECISION = 0.01
 LEAST_BEYOND = 25
 RESAMPLINGS = 24
+MOST_PIECES = 6
 AT_LIMIT = Verdict("boundary", "The interval reaches the limit of the parameter or of its prior.")
 WORDS = {
     "credible": "Limits are quantiles of the marginal posterior.",
@@ -50,7 +51,7 @@ def credible_set(marginal: MarginalDistribution, method: str, side: str, level: 
     return [(marginal.low if side == "upper" else lower, marginal.high if side == "lower" else upper)]
 
 
-def errors_of(
+def end_errors(
     posterior: PosteriorSample,
     marginal: MarginalDistribution,
     options: Interval,
@@ -83,7 +84,7 @@ def rows_and_shortfalls(
         shape = posterior.shape_verdict(marginal)
         for level in options.level:
             ends = np.array(credible_set(marginal, options.method, options.side, level))
-            errors = errors_of(posterior, marginal, options, level, ends, rng) if posterior.batches else None
+            errors = end_errors(posterior, marginal, options, level, ends, rng) if posterior.batches else None
             width = np.ptp(marginal.quantile(np.array([0.025, 0.975]))) if len(sides) == 1 else np.ptp(ends)
             for piece, side in product(range(len(ends)), sides):
                 value, error, need = ends[piece, int(side == "upper")], None, 0.0
@@ -131,11 +132,11 @@ def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
     return in_grid("interval", "The marginal posterior and the ends of the interval.", panels, 3)
 
 
-def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callable[[Batch], Floats]:
+def prepare_pieces(options: Interval, context: Context) -> Callable[[Batch], Floats]:
     """A function from a batch of toys to their credible intervals, for `coverage`.
 
     Its result is (toys, quantities, levels, pieces, 2), padded with NaN. A toy that fails, or has over
-    `most` pieces, is all NaN.
+    MOST_PIECES, is all NaN.
     """
     model = context.model(options.under[0])
     quantities = model.quantities(options.of)
@@ -144,7 +145,7 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
     integrator = Integrator.of(target, context.rng("nodes"), fineness)
 
     def of_each(batch: Batch) -> Floats:
-        ends = np.full((size_of(batch), len(quantities), len(options.level), most, 2), np.nan)
+        ends = np.full((size_of(batch), len(quantities), len(options.level), MOST_PIECES, 2), np.nan)
         for lot in integrator.posteriors(batch, vary=target.smooth > 1):
             for toy, points, logs in zip(lot.toys.tolist(), lot.x, lot.log_weights, strict=True):
                 if not (kept := logs > logs.max() - 25).any():
@@ -155,7 +156,8 @@ def prepare_pieces(options: Interval, context: Context, most: int = 6) -> Callab
                 for index in range(len(quantities)):
                     marginal = replace(posterior.marginal(index), effective=2.0 * len(weights))
                     for k, level in enumerate(options.level):
-                        if len(pieces := credible_set(marginal, options.method, options.side, level)) <= most:
+                        pieces = credible_set(marginal, options.method, options.side, level)
+                        if len(pieces) <= MOST_PIECES:
                             ends[toy, index, k, : len(pieces)] = pieces
         return ends
 

@@ -54,21 +54,20 @@ def profile_scan(profile: Profile, rows: Sequence[Row], inversion: Inversion | N
 
 
 def ends_of(rows: Sequence[Row], name: str, quantities: Sequence[str] = ("lower", "upper")) -> list[float]:
+    """The ends of a quantity's interval at the highest level."""
     level = max(row.level or 0 for row in rows)
     widest = [row for row in rows if row.of == name and row.level == level and row.quantity in quantities]
     return [row.value for row in widest if row.value is not None]
 
 
-def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None = None) -> tuple[float, float]:
+def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None) -> tuple[float, float]:
     """The range to show: the estimate and the ends, with a margin, within the limits."""
     ends = ends_of(rows, profile.quantity.name)
     marks = list(filter(math.isfinite, ends))
     if len(marks) == len(ends) or not marks:
         marks.append(profile.estimate)
     margin = 0.25 * float(np.ptp(marks)) or min(3 * profile.error, 3 * abs(marks[0]) or math.inf)
-    low, high = (
-        profile.edges.get(side, limit) for side, limit in zip((-1, 1), profile.poi.limits, strict=True)
-    )
+    low, high = profile.edges.get(-1, profile.poi.limits[0]), profile.edges.get(1, profile.poi.limits[1])
     x, q = profile.points()
     if profile.quantity.element is None and len(reached := x[np.isfinite(q)]) > 1:
         # A definition may end where no fit has yet gone.

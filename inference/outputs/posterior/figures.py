@@ -11,7 +11,6 @@ from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import NEUTRAL, Figure, Layer, Panel
 
 MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
-BINS = 60
 # Traces are of consecutive draws, since thinning would hide slow mixing.
 TRACED = 500
 
@@ -37,7 +36,8 @@ def label(posterior: PosteriorSample, index: int) -> str:
     return posterior.target.model.label(posterior.quantities[index].name)
 
 
-def edges_of(marginal: MarginalDistribution, bins: int = BINS) -> Floats:
+def edges_of(marginal: MarginalDistribution, bins: int) -> Floats:
+    """Bin edges over the bulk of the distribution. Whole numbers lie in the middle of their bins."""
     low, high = marginal.quantile(np.array([0.002, 0.998]))
     if marginal.is_discrete and not np.any(marginal.values % 1):
         low, high = (marginal.values[0], marginal.values[-1]) if low == high else (low, high)

@@ -79,6 +79,7 @@ def p_rows(p: PValue, suffix: str = "") -> list[Row]:
 
 
 def decision(options: Test, found: ObservedTest) -> Row:
+    """The `reject` row, which is imprecise where more toys could change it."""
     if options.threshold is not None:
         return Row("reject", float(found.statistic > options.threshold + 1e-9 * abs(options.threshold)))
     p, error = found.p, found.p.relative_error or 0.0

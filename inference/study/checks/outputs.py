@@ -9,7 +9,7 @@ from inference.study.document import KeyPath
 from inference.study.formulas import ParsedFormulas
 from inference.study.limits import MAX_GRID
 from inference.study.options import Options, Truth
-from inference.study.source import listed, mapping
+from inference.study.source import as_list, mapping
 from inference.study.values import Values
 from inference.study.variants import Variants
 
@@ -28,10 +28,10 @@ class Outputs:
         for key, value in sorted(given.items()):
             path = ("outputs", name, key)
             if key in options.references:
-                for other in listed(value):
+                for other in as_list(value):
                     yield from self.reference(other, options.references[key], path)
             elif key in options.hypothesis_keys:
-                for hypothesis in listed(value):
+                for hypothesis in as_list(value):
                     yield from self.hypothesis(hypothesis, path)
             elif key == "of":
                 under = ["full", *(item for item in given.get("under", ()) if isinstance(item, str))]
