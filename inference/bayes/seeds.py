@@ -102,8 +102,8 @@ def likely_range(
 
 def with_turns(search: FrequencySearch, thetas: Floats, likely: Space) -> tuple[Floats, bool]:
     """Copies with each phase whole turns on, or half turns with its amplitude negated; and if that is all."""
-    wave, has_all = search.wave, True
-    for phase in wave.phases:
+    has_all = True
+    for phase in search.wave.phases:
         element, half = phase.element, turn_of(phase, search.model, thetas, search.data, likely)[1] / 2
         needed = (likely.upper[element, 0] - likely.lower[element, 0]) / half[0]
         has_all &= bool(needed < MOST_MODES)
@@ -111,8 +111,7 @@ def with_turns(search: FrequencySearch, thetas: Floats, likely: Space) -> tuple[
         halves = np.arange(-reach, reach + 1).repeat(thetas.shape[1])
         copies, lengths = np.tile(thetas, 2 * reach + 1), np.tile(half, 2 * reach + 1)
         copies[element] += halves * lengths
-        # With several phases, each has an amplitude of its own, in the same order.
-        own = wave.amplitudes[wave.phases.index(phase) :][:1] if len(wave.phases) > 1 else wave.amplitudes
+        own = phase.amplitudes
         copies[own] *= (-1.0) ** halves
         inside = np.clip(copies, likely.lower, likely.upper)
         # A mode just past a limit of the phase still has mass inside it.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.arrays import Array, Floats, special
+from inference.arrays import Array, Floats, Namespace, special
 from inference.distributions.base import Condition, Information, Shape, finite, ordered, positive
 from inference.distributions.incomplete import Tails, beta_tails
 from inference.distributions.logs import both_tails, log_binomial, log_exprel, trigamma, x_log
@@ -39,6 +39,14 @@ class Uniform(Plain):
         return (self.high - self.low) ** 2 / 12
 
 
+def log_ratio(xp: Namespace, high: Array, low: Array) -> Array:
+    """ln(high / low), exact where they are close, and where their ratio would overflow."""
+    is_close = high <= 2 * low
+    return xp.where(
+        is_close, xp.log1p((xp.where(is_close, high, low) - low) / low), xp.log(high) - xp.log(low)
+    )
+
+
 @dataclass(frozen=True)
 class PowerLaw(Plain):
     """Falls as x^-index, so that ln x is exponential with rate index - 1."""
@@ -70,7 +78,7 @@ class PowerLaw(Plain):
         from_zero, endless = low == 0, high == np.inf
         opened = from_zero | endless
         start = xp.where(from_zero, high, low)
-        span = xp.log1p((xp.where(opened, 2 * start, high) - start) / start)
+        span = log_ratio(xp, xp.where(opened, 2 * start, high), start)
         closed = xp.log(span) + log_exprel(xp, power * span)
         return power * xp.log(start) + xp.where(opened, -xp.log(xp.abs(xp.where(opened, power, 1.0))), closed)
 
@@ -84,11 +92,12 @@ class PowerLaw(Plain):
 
     def quantile(self, p: Array) -> Floats:
         with np.errstate(all="ignore"):
-            power, span = 1 - self.index, np.log(self.high / self.low)
+            power, span = 1 - self.index, np.log(self.high) - np.log(self.low)
             # Measured from the end at which ln x is densest, so that nothing overflows.
             share = np.where(power > 0, 1 - p, p)
             step = np.log1p(share * np.expm1(-np.abs(power) * span)) / power
-            x = np.where(power > 0, self.high, self.low) * np.exp(np.where(power == 0, p * span, step))
+            half = np.exp(np.where(power == 0, p * span, step) / 2)
+            x = np.where(power > 0, self.high, self.low) * half * half
         return np.asarray(np.clip(x, self.low, self.high))
 
     def moment(self, order: int) -> Array:

@@ -25,6 +25,8 @@ SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
 TRIAL_WORK = 3e8
 # The peaks over a frequency that are fitted in each toy.
 PEAKS = 3
+# In log likelihood: a fit cut short this near to a maximum is probably on its way there.
+NEARLY = 1.0
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class Maximiser:
         fits = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
         for search in searches * min(len(searches), 2):
             found = search(batch, rows, fits.theta if len(searches) > 1 else start, space, PEAKS)
-            # An equal maximum is the same wave, perhaps in another guise, so the start's own is kept.
+            # An equal maximum is the same wave, perhaps a turn on, so the start's own is finished and kept.
+            if len(close := np.flatnonzero(~fits.converged & (fits.value < found.value + NEARLY))):
+                fits.put(close, self.fitter.fit(batch, fits.theta[:, close], space.among(close), rows[close]))
             better = np.flatnonzero(found.ranks() < fits.ranks() - 1e-3)
             fits.put(better, found.pick(better))
         return fits

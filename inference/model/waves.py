@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from inference.arrays import Flags, Floats, Indices
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
-from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, children
+from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, children, map_children
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
 
 # Each is nudged in turn to learn its part, so a model with more in one angle is not analysed.
 MOST_ELEMENTS = 64
+# As a share of the element, or in its own unit at zero. Any size would do that rounding cannot hide.
+NUDGE = 0.25
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,10 @@ class Term:
     """One call of a periodic function."""
 
     line: str
+    call: Node
     # Its argument, in radians.
     angle: Node
-    # The parameters that multiply it.
+    # The parameters that multiply it, or the periodic function that it is inside.
     amplitudes: tuple[Node, ...]
     # The whole product in which it is a factor.
     product: Node
@@ -43,6 +46,10 @@ class Phase:
     entries: Indices
     # Whether it is a time, as t0 is in (t - t0) / period, and not itself an angle.
     is_epoch: bool
+    # The elements that multiply its terms. Half a turn of the phase may make up for their signs.
+    amplitudes: Indices
+    # The change in the angle after which the model repeats.
+    turn: float = 2 * math.pi
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,9 @@ class Wave:
     entries: Indices
     # What it multiplies, in the rows that it affects, scaled to run from 0 to 1.
     x: Floats
+    # What it multiplies in all the data that it affects, on the same scale.
+    every_x: Floats
+    # The cycles of its fastest term, or across all the data, for each cycle of the slowest.
     harmonics: float
     phases: tuple[Phase, ...]
     amplitudes: Indices
@@ -115,6 +125,7 @@ def factors_of(node: Node, model: Model) -> tuple[Node, ...]:
 
 
 def terms_of(model: Model) -> list[Term]:
+    """Every periodic call, each after those inside it."""
     definitions, seen = model.compiler.definitions, set()
 
     def visit(
@@ -138,16 +149,32 @@ def terms_of(model: Model) -> list[Term]:
                 yield from visit(first, line, amplitudes, product or node, in_density)
                 for part in rest:
                     yield from visit(part, line, (), None, in_density)
+            case Call(function, (angle,)) if has(node, Trait.PERIODIC) or function == "floor":
+                is_smooth, product = function != "floor", product or node
+                for inner in visit(angle, line, (), None, in_density):
+                    yield replace(inner, amplitudes=amplitudes, product=product)
+                angle = angle if is_smooth else Call("*", (Number(2 * math.pi), angle))
+                yield Term(line, node, angle, amplitudes, product, is_smooth, in_density)
+            case Call("binned"):
+                return
             case _:
-                if isinstance(node, Call) and (has(node, Trait.PERIODIC) or node.function == "floor"):
-                    is_smooth, (angle,) = node.function != "floor", node.arguments
-                    angle = angle if is_smooth else Call("*", (Number(2 * math.pi), angle))
-                    yield Term(line, angle, amplitudes, product or node, is_smooth, in_density)
-                if not (isinstance(node, Call) and node.function == "binned"):
-                    for child in children(node):
-                        yield from visit(child, line, (), None, in_density)
+                for child in children(node):
+                    yield from visit(child, line, (), None, in_density)
 
     return [term for name, line in model.lines.items() for term in visit(line, name, (), None, False)]
+
+
+def without(calls: set[Node], node: Node, model: Model) -> Node:
+    """The formula with zero for those calls."""
+    if isinstance(node, Name) and (definition := model.compiler.definitions.get(node.name)):
+        return node if (inner := without(calls, definition, model)) == definition else inner
+    return Number(0.0) if node in calls else map_children(node, lambda child: without(calls, child, model))
+
+
+def nudged(theta: Floats, element: int) -> Floats:
+    moved = theta.copy()
+    moved[element] += NUDGE * (abs(theta[element]) or 1.0)
+    return moved
 
 
 @np.errstate(all="ignore")
@@ -162,14 +189,28 @@ def effects_on(model: Model, term: Term, theta: Floats, data: DataSet) -> Iterat
     except FormulaError:
         return
     for element in elements[~layout.integer[elements]]:
-        moved = theta.copy()
-        moved[element] += 0.25 * abs(theta[element]) or 0.25
-        shift = formulas.vector(np, moved, data) - angle.ravel()
+        shift = formulas.vector(np, nudged(theta, element), data) - angle.ravel()
         # One element of a vector may belong to some rows only. A scalar also affects the rows where x is 0.
         affected = shift != 0 if layout.block_of(element).size else np.ones(shift.shape, bool)
         if np.isfinite(shift).all() and shift.any():
             rounding = 1e-14 * float(np.abs(angle).max() + np.abs(shift).max())
             yield int(element), Effect(term, formulas, shift, affected, angle.shape, rounding)
+
+
+def effects_of(model: Model, theta: Floats, data: DataSet) -> dict[int, list[Effect]]:
+    """For each element that moves an angle.
+
+    A wave inside an angle, as in Kepler's equation, only rocks it to and fro, and is left out of it.
+    """
+    effects: dict[int, list[Effect]] = {}
+    waves: set[Node] = set()
+    for term in terms_of(model):
+        steady = replace(term, angle=without(waves, term.angle, model)) if waves else term
+        for element, effect in effects_on(model, steady, theta, data):
+            effects.setdefault(element, []).append(effect)
+            if effect.spread:
+                waves.add(term.call)
+    return effects
 
 
 def amplitudes_in(model: Model, effect: Effect, data: DataSet) -> Indices:
@@ -188,37 +229,43 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
     theta = np.concatenate([theta, model.example[len(theta) :]])
     # At zero, a frequency would hide the epoch that it multiplies.
     theta[(theta == 0) & model.free] = 0.5
-    effects: dict[int, list[Effect]] = {}
-    for term in terms_of(model):
-        for element, effect in effects_on(model, term, theta, data):
-            effects.setdefault(element, []).append(effect)
+    effects = effects_of(model, theta, data)
     frequencies = {e: spread for e, own in effects.items() if (spread := [f for f in own if f.spread])}
 
-    def phase_of(element: int) -> Phase:
-        slowest = min(effects[element], key=lambda effect: np.abs(effect.shift).max())
-        beside = [(e, f) for e, own in frequencies.items() for f in own if f.overlaps(slowest)]
-        if not beside:
-            return Phase(element, slowest.angle, slowest.entries, False)
-        moved = theta.copy()
-        moved[beside[0][0]] += 0.25 * abs(moved[beside[0][0]]) or 0.25
-        shift = dict(effects_on(model, slowest.term, moved, data)).get(element, slowest).shift
-        is_epoch = not np.allclose(shift, slowest.shift, rtol=1e-3, atol=0)
-        return Phase(element, slowest.angle, beside[0][1].entries, is_epoch)
+    def amplitudes_of(own: list[Effect]) -> Indices:
+        return np.unique(np.concatenate([amplitudes_in(model, effect, data) for effect in own]))
 
-    phases = [phase_of(element) for element in effects if element not in frequencies]
+    def phase_of(element: int, own: list[Effect]) -> Phase:
+        slowest = min(own, key=lambda effect: np.abs(effect.shift).max())
+        beside = [(e, f) for e, some in frequencies.items() for f in some if f.overlaps(slowest)]
+        if not beside:
+            return Phase(element, slowest.angle, slowest.entries, False, amplitudes_of(own))
+        frequency, effect = beside[0]
+        again = dict(effects_on(model, slowest.term, nudged(theta, frequency), data)).get(element, slowest)
+        is_epoch = not np.allclose(again.shift, slowest.shift, rtol=1e-3, atol=0)
+        entries = replace(effect, affected=effect.affected & slowest.affected).entries
+        return Phase(element, slowest.angle, entries, is_epoch, amplitudes_of(own))
+
+    phases = [phase_of(element, own) for element, own in effects.items() if element not in frequencies]
 
     def wave_of(element: int, own: list[Effect]) -> Wave:
         slowest = min(own, key=lambda effect: effect.spread)
         others = [f for e, some in frequencies.items() if e != element for f in some if f.overlaps(slowest)]
+        its_phases = tuple(p for p in phases if any(f.overlaps(g) for f in effects[p.element] for g in own))
+        shifts = [f.shift[f.affected] for f in own if f is slowest or not is_parallel(f.x, slowest.x)]
+        # Data with a phase of their own have an origin of their own.
+        every = np.concatenate([shift - shift.min() if len(its_phases) > 1 else shift for shift in shifts])
+        every = (every - every.min()) / slowest.spread
         return Wave(
             element,
             slowest.term,
             slowest.angle,
             slowest.entries,
             slowest.x,
-            max(effect.spread for effect in own) / slowest.spread,
-            tuple(p for p in phases if any(f.overlaps(g) for f in effects[p.element] for g in own)),
-            np.unique(np.concatenate([amplitudes_in(model, effect, data) for effect in own])),
+            every,
+            max(every.max(), *(effect.spread / slowest.spread for effect in own)),
+            its_phases,
+            amplitudes_of(own),
             np.any([model.elements_read(f.term.product) for f in own], axis=0)[: model.layout.ordinary],
             any(not is_parallel(slowest.x, other.x) for other in others),
         )

@@ -88,10 +88,10 @@ def test_an_amplitude_near_the_ends_of_floating_point(compute, counts, limits, p
     assert found.row("mean", "a")["status"] != "ok"
 
 
-@pytest.mark.parametrize(("counts", "low", "high"), [(COUNTS, 1, 1e300), (COUNTS[::-1], 1e-300, 1)])
-def test_the_evidence_of_such_an_amplitude(compute, counts, low, high):
-    study = decline(counts, {"min": low, "max": high}, "log_uniform")
-    right = rate_and_log_evidence(counts, 0)[1] - np.log(np.log(high / low))
+@pytest.mark.parametrize("counts", [COUNTS, COUNTS[::-1]])
+def test_the_evidence_of_such_an_amplitude(compute, counts):
+    study = decline(counts, {"min": 1e-300, "max": 1e300}, "log_uniform")
+    right = rate_and_log_evidence(counts, 0)[1] - np.log(600 * np.log(10))
     compute(study, "compare", hypotheses=["full"]).agrees(right, "log_evidence", within=1e-3)
 
 

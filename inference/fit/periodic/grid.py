@@ -99,8 +99,15 @@ class Cycles:
 
 
 def usual_cycles(wave: Wave) -> float:
-    rows = len(wave.x)
+    rows = len(wave.every_x)
     return DENSITY_CYCLES if wave.term.in_density else min(SPARSE * rows, max(ENOUGH, DENSE * rows))
+
+
+def alias_spacing(wave: Wave) -> float | None:
+    """The cycles from a frequency to its next alias, if all the rows lie on one lattice."""
+    span = float(wave.every_x.max())
+    steps = None if wave.term.in_density else lattice_steps(wave.every_x / span)
+    return steps and steps / span
 
 
 @np.errstate(all="ignore")
@@ -108,10 +115,7 @@ def grid_of(
     wave: Wave, theta: Floats, data: DataSet, lower: float, upper: float, start: float, aliases: bool
 ) -> FrequencyGrid | None:
     """Even in frequency over the limits, with or without `aliases`. None if no angle there is finite."""
-    cycles_at, steps = (
-        Cycles(wave, theta, data),
-        None if wave.term.in_density or aliases else lattice_steps(wave.x),
-    )
+    cycles_at, steps = Cycles(wave, theta, data), None if aliases else alias_spacing(wave)
     step = 1 / (OVERSAMPLING * wave.harmonics * (1 if wave.has_free_phase else 2))
     hinted = 0.0 if math.isnan(start) else float(np.nan_to_num(cycles_at(np.array([start]))[0], posinf=0.0))
     parts: list[tuple[Floats, Indices, Flags]] = []

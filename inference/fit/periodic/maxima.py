@@ -13,7 +13,7 @@ from inference.fit.periodic.phases import fit_across_turns, turn_of, wrapped
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.fit.search.multistart import FEWEST, FORGOTTEN, Maxima, Multistart
 from inference.likelihood.nll import same
-from inference.model.waves import waves_and_phases
+from inference.model.waves import Phase, waves_and_phases
 
 MOST_ROUNDS = 5
 # In log likelihood: fits this close are taken for the same wave, and a round must gain this much.
@@ -115,17 +115,28 @@ def without_aliases(fits: Fits, scans: list[FrequencySearch], hinted: int) -> Fi
 def with_phases_wrapped(search: Multistart, fits: Fits) -> Fits:
     """Each phase that repeats is brought into one turn. Far outside it, rounding makes maxima of its own."""
     model, space = search.model, search.space
-    for phase in waves_and_phases(model, model.example, model.data)[1]:
-        if not space.free[phase.element]:
+
+    def repeats(phase: Phase) -> bool:
+        pair = wrapped([phase], model, fits.theta[:, [fits.value.argmin()] * 2], model.data, space)
+        pair[phase.element, 1] += turn_of(phase, model, pair, model.data, space)[1][1]
+        return bool(np.ptp(search.values(pair)) < SAME)
+
+    for whole in waves_and_phases(model, model.example, model.data)[1]:
+        # A tangent or a squared sine repeats in half a turn.
+        turns = (replace(whole, turn=math.pi), whole) if space.free[whole.element] else ()
+        if (phase := next(filter(repeats, turns), None)) is None:
             continue
         thetas = wrapped([phase], model, fits.theta, model.data, space)
-        pair = thetas[:, [fits.value.argmin()] * 2]
-        pair[phase.element, 1] += turn_of(phase, model, pair, model.data, space)[1][1]
-        moved = np.flatnonzero((thetas != fits.theta).any(axis=0) & np.isfinite(fits.value))
-        if len(moved) and np.ptp(search.values(pair)) < SAME:
-            rows = same(len(moved))
+        if len(moved := np.flatnonzero((thetas != fits.theta).any(axis=0) & np.isfinite(fits.value))):
             again = fit_across_turns(
-                search.fitter, [phase], model.data, search.batch, thetas[:, moved], space, rows, 20
+                search.fitter,
+                [phase],
+                model.data,
+                search.batch,
+                thetas[:, moved],
+                space,
+                same(len(moved)),
+                20,
             )
             fits.put(moved, again)
     return fits
@@ -134,18 +145,19 @@ def with_phases_wrapped(search: Multistart, fits: Fits) -> Fits:
 def with_usual_signs(search: Multistart, fits: Fits) -> tuple[Fits, str]:
     """Amplitudes are positive, or like their `start`, where half a turn of the phase makes up for it."""
     model, space, notes = search.model, search.space, []
-    for wave in waves_and_phases(model, fits.best.theta[:, 0], model.data)[0]:
-        if not len(wave.amplitudes) == len(wave.phases) == 1:
-            continue
-        (amplitude,), (phase,), mirror = wave.amplitudes, wave.phases, fits.theta.copy()
-        mirror[phase.element] += turn_of(phase, model, mirror, model.data, space)[1] / 2
-        mirror[amplitude] *= -1
-        mirror = wrapped([phase], model, mirror, model.data, space)
+    phases = waves_and_phases(model, fits.best.theta[:, 0], model.data)[1]
+    for amplitudes in dict.fromkeys(tuple(phase.amplitudes) for phase in phases if len(phase.amplitudes)):
+        own, first = [phase for phase in phases if tuple(phase.amplitudes) == amplitudes], amplitudes[0]
+        mirror = fits.theta.copy()
+        mirror[list(amplitudes)] *= -1
+        for phase in own:
+            mirror[phase.element] += turn_of(phase, model, mirror, model.data, space)[1] / 2
+        mirror = wrapped(own, model, mirror, model.data, space)
         is_same = np.abs(search.values(mirror) - search.values(fits.theta)) < SAME
-        if space.lower[amplitude, 0] < 0 < space.upper[amplitude, 0] and is_same[fits.value.argmin()]:
-            is_wanted = is_same & ((mirror[amplitude] > 0) != (model.start[amplitude] < 0))
+        if space.lower[first, 0] < 0 < space.upper[first, 0] and is_same[fits.value.argmin()]:
+            is_wanted = is_same & ((mirror[first] > 0) != (model.start[first] < 0))
             fits.theta[:, is_wanted] = mirror[:, is_wanted]
-            size, angle = (model.layout.names[element] for element in (amplitude, phase.element))
+            size, angle = (model.layout.names[element] for element in (first, own[0].element))
             notes.append(f"The other sign of `{size}`, with `{angle}` half a turn on, is the same wave.")
     return fits, " ".join(notes)
 

@@ -31,7 +31,7 @@ def turn_of(phase: Phase, model: Model, thetas: Floats, data: DataSet, space: Sp
     moved[element] += (nudge := 1 + 1e-3 * np.abs(thetas[element]))
     angles = angles_at(phase.angle, np.hstack([thetas, moved]), data, phase.entries).mean(axis=0)
     slope = (angles[count:] - angles[:count]) / nudge
-    length = np.nan_to_num(2 * math.pi / np.abs(slope), nan=0.0, posinf=0.0)
+    length = np.nan_to_num(phase.turn / np.abs(slope), nan=0.0, posinf=0.0)
     centre = np.nan_to_num(thetas[element] - angles[:count] / slope) if phase.is_epoch else 0.0
     centre = centre if math.isnan(model.start[element]) else model.start[element]
     lower, upper = space.lower[element], space.upper[element]

@@ -262,7 +262,8 @@ def prepared(search: FrequencySearch, space: Space) -> FrequencySearch:
     power = search.power(batch, same(1))[0]
     # The highest peak would decide a correlation by itself.
     places = np.random.default_rng(0).permutation(np.flatnonzero(power < np.quantile(power, 0.95)))[:COMPARED]
-    if len(places) < COMPARED or search.model.reads_observed or not wave.has_free_phase:
+    sees_all = len(wave.every_x) == len(wave.x) and not search.model.reads_observed
+    if len(places) < COMPARED or not sees_all or not wave.has_free_phase:
         return search
     scores = search.scores(batch, same(1), start, space, places)[0]
     return replace(search, is_exact=bool(np.corrcoef(power[places], -scores)[0, 1] > AGREEING))
