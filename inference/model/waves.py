@@ -13,6 +13,7 @@ from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, children, map_children
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
+from inference.model.transcribe import transcribed
 
 # Each is nudged in turn to learn its part, so a model with more in one angle is not analysed.
 MOST_ELEMENTS = 64
@@ -155,6 +156,11 @@ def terms_of(model: Model) -> list[Term]:
                     yield replace(inner, amplitudes=amplitudes, product=product)
                 angle = angle if is_smooth else Call("*", (Number(2 * math.pi), angle))
                 yield Term(line, node, angle, amplitudes, product, is_smooth, in_density)
+            case Call(function) if function in model.compiler.functions:
+                for part in transcribed(node, model.compiler):
+                    yield from visit(part, line, amplitudes, product, in_density)
+                for child in children(node):
+                    yield from visit(child, line, (), None, in_density)
             case Call("binned"):
                 return
             case _:
@@ -178,9 +184,9 @@ def nudged(theta: Floats, element: int) -> Floats:
 
 
 @np.errstate(all="ignore")
-def effects_on(model: Model, term: Term, theta: Floats, data: DataSet) -> Iterator[tuple[int, Effect]]:
+def effects_on(model: Model, term: Term, wanted: Flags, theta: Floats, data: DataSet) -> Iterator[tuple[int, Effect]]:
     layout = model.layout
-    elements = np.flatnonzero((model.elements_read(term.angle) & model.free)[: layout.ordinary])
+    elements = np.flatnonzero((wanted & model.free)[: layout.ordinary])
     if not 0 < len(elements) <= MOST_ELEMENTS:
         return
     try:
@@ -203,10 +209,14 @@ def effects_of(model: Model, theta: Floats, data: DataSet) -> dict[int, list[Eff
     A wave inside an angle, as in Kepler's equation, only rocks it to and fro, and is left out of it.
     """
     effects: dict[int, list[Effect]] = {}
+    calls: set[Node] = set()
     waves: set[Node] = set()
     for term in terms_of(model):
+        # What acts only through an inner call, as t0 does in cos(d * sin(t - t0)), is no frequency here.
+        direct = model.elements_read(without(calls, term.angle, model))
+        calls.add(term.call)
         steady = replace(term, angle=without(waves, term.angle, model)) if waves else term
-        for element, effect in effects_on(model, steady, theta, data):
+        for element, effect in effects_on(model, steady, direct, theta, data):
             effects.setdefault(element, []).append(effect)
             if effect.spread:
                 waves.add(term.call)
@@ -241,7 +251,8 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
         if not beside:
             return Phase(element, slowest.angle, slowest.entries, False, amplitudes_of(own))
         frequency, effect = beside[0]
-        again = dict(effects_on(model, slowest.term, nudged(theta, frequency), data)).get(element, slowest)
+        alone, moved = np.arange(len(theta)) == element, nudged(theta, frequency)
+        again = dict(effects_on(model, slowest.term, alone, moved, data)).get(element, slowest)
         is_epoch = not np.allclose(again.shift, slowest.shift, rtol=1e-3, atol=0)
         entries = replace(effect, affected=effect.affected & slowest.affected).entries
         return Phase(element, slowest.angle, entries, is_epoch, amplitudes_of(own))
