@@ -14,6 +14,7 @@ from inference.bayes.kernels import PosteriorTerms, log_posterior, with_gradient
 from inference.bayes.locate import locate
 from inference.bayes.quadrature import can_integrate, integrate
 from inference.bayes.search import dispersed, drawable, first_scales, from_priors
+from inference.bayes.seeds import highest_peaks
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.model.formulas import DataSet
@@ -221,6 +222,9 @@ class Integrator:
             self.starts,
             np.tile(self.whole, (count, 1))[:, None],
         )
+        # A frequency's peak is too narrow for dispersed starts to find.
+        if (seeds := highest_peaks(target, batch, x[0, 0])) is not None:
+            x[:, -1, : target.smooth] = seeds[toys, : target.smooth]
         x = x[np.arange(len(x)), self.values(batch, x, toys).argmax(axis=1)]
         peaks = climb(densities, climb(densities, guessed(x, first_scales(target, x)), 1e-2), 1e-4, 20)
         # With an unknown scale, the tails are far heavier than the peak suggests.

@@ -8,12 +8,14 @@ from inference.arrays import Floats
 from inference.bayes.search import TOO_MANY_MODES, ModeSearch, first_scales, from_priors
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
-from inference.fit.global_fit import FitResult, best_fit
+from inference.fit.global_fit import FitResult, best_fit, fitter_at
 from inference.fit.local.fitter import Space
+from inference.fit.maximiser import Maximiser
 from inference.fit.periodic.phases import turn_of
 from inference.fit.periodic.scan import FrequencySearch, frequency_searches
 from inference.likelihood.nll import same
-from inference.model.waves import waves_and_phases
+from inference.model.simulate import Batch, rows_of
+from inference.model.waves import terms_of, waves_and_phases
 from inference.numerics.integration.modes import MOST_MODES, NEGLIGIBLE, Peaks, find_modes, guessed
 from inference.verdicts import Verdict
 
@@ -33,7 +35,7 @@ def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -
     waves = [w.element for w in waves_and_phases(model, theta, model.data)[0] if varies[w.element]]
     if not target.parts.lines or not (waves or is_scattered(target, found.peaks)):
         return found
-    lower, upper = (np.where(varies, *pair) for pair in zip(target.space.limits, (theta, theta), strict=True))
+    lower, upper = support_of(target, theta)
     try:
         best = best_fit(replace(model, lower=lower, upper=upper), hints=theta[:size, None], for_toys=False)
     except OutputFailed:
@@ -52,6 +54,31 @@ def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -
     # A position is known far better than its size says, and the first steps must keep to its peak.
     starts = found.peaks.joined(guessed(x, 1e-2 * first_scales(target, x)))
     return replace(found, peaks=find_modes(target.density, starts), verdict=verdict)
+
+
+def support_of(target: Target, theta: Floats) -> tuple[Floats, Floats]:
+    """The limits of each element, which is held at theta unless it varies."""
+    lower, upper = (np.where(target.prior.varies, end, theta) for end in target.space.limits)
+    return lower, upper
+
+
+def highest_peaks(target: Target, batch: Batch, near: Floats) -> Floats | None:
+    """(toys, coordinates): each toy's maximum likelihood over the frequencies. None if none varies.
+
+    `near` is any one point that the priors allow.
+    """
+    if not terms_of(target.model):
+        return None
+    theta, size = target.thetas(near[None])[0], target.model.layout.ordinary
+    space = Space(*(end[:size, None] for end in support_of(target, theta)))
+    fitter = fitter_at(target.model, theta[:size], rows_of(batch, slice(1)))
+    if not (searches := frequency_searches(fitter, space, theta[:size], rows_of(batch, 0))):
+        return None
+    fits = replace(Maximiser.plain(fitter, space), frequencies=tuple(searches))(batch, [theta[:size, None]])
+    thetas = np.tile(theta, (len(fits.value), 1))
+    thetas[:, :size] = fits.theta.T
+    x = target.inwards(thetas)
+    return np.where(np.isfinite(x), x, near)
 
 
 def is_scattered(target: Target, peaks: Peaks) -> bool:

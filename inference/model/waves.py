@@ -184,7 +184,9 @@ def nudged(theta: Floats, element: int) -> Floats:
 
 
 @np.errstate(all="ignore")
-def effects_on(model: Model, term: Term, wanted: Flags, theta: Floats, data: DataSet) -> Iterator[tuple[int, Effect]]:
+def effects_on(
+    model: Model, term: Term, wanted: Flags, theta: Floats, data: DataSet
+) -> Iterator[tuple[int, Effect]]:
     layout = model.layout
     elements = np.flatnonzero((wanted & model.free)[: layout.ordinary])
     if not 0 < len(elements) <= MOST_ELEMENTS:

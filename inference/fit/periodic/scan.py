@@ -159,7 +159,10 @@ class FrequencySearch:
         """The fits with the frequency held at those places."""
         thetas, held = self.held(starts, space, self.grid.at(places))
         tries = PHASES if len(self.wave.amplitudes) else PHASES_ALONE
-        thetas = self.over_phases(batch, rows, thetas, held, tries, 1).theta
+        # Beside a faint amplitude, a step in the wave's other parameters is endless, so they wait.
+        waiting = self.wave.own & bool(len(self.wave.amplitudes))
+        waiting[[*self.wave.amplitudes, *(phase.element for phase in self.wave.phases)]] = False
+        thetas = self.over_phases(batch, rows, thetas, held.holding(waiting, thetas[waiting]), tries, 1).theta
         return fit_across_turns(self.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
 
     def floor(self, space: Space) -> float:
