@@ -62,8 +62,9 @@ def results_of(program: Any, inputs: Sequence[Node | None], periodic: list[Node]
             first = len(arguments) - len(inner.jaxpr.invars)
             results = results_of(inner.jaxpr, arguments[first:], periodic)
             known.update(zip(step.outvars, results, strict=True) if name == "jit" else ())
-        elif all(arguments) and (node := formula_of(name, step.params, tuple(filter(None, arguments)))):
-            if next(islice(walk(node), MOST_NODES, None), None) is None:
+        elif all(arguments):
+            node = formula_of(name, step.params, tuple(filter(None, arguments)))
+            if node and next(islice(walk(node), MOST_NODES, None), None) is None:
                 known[step.outvars[0]] = node
                 periodic += [node] * (name in PERIODIC)
     return [read(variable) for variable in program.outvars]

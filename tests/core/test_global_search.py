@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+import inference
 from inference.numerics.periodogram import FourierSums, Periodogram, lattice_steps
 from tests.generated.families import FAMILIES
 
@@ -125,14 +126,15 @@ def test_a_search_that_cannot_be_trusted_says_so(analyse, line, limits, mean, sa
     assert all(row.status != "ok" and says in row.note for row in found.rows)
 
 
-def test_the_test_of_a_period_is_global(analyse):
+@pytest.mark.parametrize("phase", [None, {"min": 0, "max": 2 * np.pi}])
+def test_the_test_of_a_period_is_global(analyse, phase):
     """Beside toys whose periodograms are worked out by brute force."""
     t, y = TIMES[::3], noisy(0.3 * np.sin(1.1 * TIMES[::3]))
     angles = np.outer(np.linspace(0.01, 0.3, 3000), 2 * np.pi * t)
     bases = np.linalg.qr(np.stack([np.sin(angles), np.cos(angles)], axis=2))[0]
     sets = np.column_stack([y / 0.3, np.random.default_rng(2).normal(size=(len(t), 3000))])
     highest = np.max([((basis.T @ sets) ** 2).sum(axis=0) for basis in bases], axis=0)
-    parameters = {"f": {"min": 0.01, "max": 0.3}, "a": POSITIVE, "p": {"min": 0, "max": 2 * np.pi}}
+    parameters = {"f": {"min": 0.01, "max": 0.3}, "a": POSITIVE, "p": phase}
     found = analyse(study(WAVE, parameters), {"t": t, "y": y}, kind="test", h0={"a": 0})
     assert found("statistic") == pytest.approx(highest[0], rel=2e-3)
     right = np.mean(highest[1:] >= highest[0])
@@ -167,6 +169,99 @@ def test_the_evidence_and_posterior_of_a_period(analyse, amplitude):
     assert abs(row.value - special.softmax(logs) @ f) < 4 * row.mc_error < 0.05
 
 
+def test_each_group_has_its_own_sign_and_phase(analyse):
+    group, phases = np.arange(len(TIMES)) % 3, np.array([1, -2, 2.8])
+    data = {"t": TIMES, "g": group, "y": noisy(2 * np.sin(3.77 * TIMES + phases[group]))}
+    parameters = {"w": {"min": 1, "max": 5}, "a": {"size": 3}, "p": {"size": 3}}
+    found = analyse(study("normal(a[g] * sin(w * t + p[g]), 0.3)", parameters), data, kind="estimate")
+    assert {row.status for row in found.rows} == {"ok"}
+    assert [found("estimate", f"p[{i}]") for i in range(3)] == pytest.approx(phases, abs=0.2)
+
+
+@pytest.mark.parametrize(("shape", "power"), [("cos(t + p)", 1), ("cos(t + p)^2", 2)])
+def test_a_known_frequency_has_one_phase(analyse, shape, power):
+    data = {"t": TIMES, "y": noisy(2 * np.cos(TIMES + 1) ** power)}
+    found = analyse(study(f"normal(a * {shape}, 0.3)", {"a": None, "p": None}), data, kind="estimate")
+    assert {row.status for row in found.rows} == {"ok"} and found("estimate", "p") == pytest.approx(
+        1, abs=0.1
+    )
+
+
+def test_uneven_data_tell_apart_the_aliases_of_even_data(analyse):
+    even, uneven = np.arange(20.0), TIMES[:40]
+    data = {"t": even, "u": uneven, "y": noisy(np.sin(17 * even + 1)), "z": noisy(np.sin(17 * uneven + 1))}
+    model = study("normal(a * sin(w * t + p), s)", {"w": POSITIVE, "a": None, "p": None, "s": POSITIVE})
+    model["model"]["z"] = "normal(a * sin(w * u + p), s)"
+    row = analyse(model, data, kind="estimate").row("estimate", "w")
+    assert row.status == "ok" and row.value == pytest.approx(17, abs=0.01)
+
+
+def test_a_keplerian_orbit(analyse):
+    mean = 2 * np.pi * (TIMES - 5) / 17.3
+    eccentric = mean + 0.4 * np.sin(mean + 0.4 * np.sin(mean))
+    y = noisy(3 * np.cos(2 * np.arctan(np.sqrt(1.4 / 0.6) * np.tan(eccentric / 2)) + 1))
+    define = {
+        "M": "2 * pi * (t - t0) / T",
+        "E": "M + e * sin(M + e * sin(M))",
+        "f": "2 * arctan(sqrt((1 + e) / (1 - e)) * tan(E / 2))",
+    }
+    parameters = {
+        "T": {"min": 2, "max": 200},
+        "K": POSITIVE,
+        "e": {"min": 0, "max": 0.8},
+        "t0": None,
+        "w": None,
+    }
+    found = analyse(
+        study("normal(K * cos(f + w), 0.3)", parameters, define=define), {"t": TIMES, "y": y}, kind="estimate"
+    )
+    assert {row.status for row in found.rows} == {"ok"}
+    assert (found("estimate", "T"), found("estimate", "e")) == pytest.approx((17.3, 0.4), abs=0.05)
+
+
+def test_fringes_about_an_unknown_centre(analyse):
+    t = np.linspace(-0.3, 0.3, 100)
+    y = noisy(9 * np.cos(95 * np.sin(t - 0.01)) ** 2 * np.exp(-20 * (t - 0.01) ** 2))
+    line = "normal(a * cos(d * sin(t - c))^2 * exp(-20 * (t - c)^2), 0.3)"
+    found = analyse(
+        study(line, {"d": {"min": 0, "max": 200}, "a": None, "c": None}), {"t": t, "y": y}, kind="estimate"
+    )
+    assert found.row("estimate", "d").status == "ok" and found("estimate", "d") == pytest.approx(95, abs=0.3)
+
+
+@pytest.mark.parametrize("body", ["jnp.sin(x)", "jax.lax.fori_loop(0, 2, lambda i, _: jnp.sin(x), x)"])
+def test_a_period_inside_a_python_function(tmp_path, body):
+    (file := tmp_path / "waves.py").write_text(
+        "import jax, jax.numpy as jnp\n"
+        f"def wave(t, T, p):\n    x = 2 * jnp.pi * t / T + p\n    return {body}\n"
+    )
+    parameters = {"T": {"min": 0.2, "max": 50}, "a": POSITIVE, "p": None, "s": POSITIVE}
+    model = study(
+        "normal(a * wave(t, T, p), s)", parameters, python=str(file), outputs={"fit": {"kind": "estimate"}}
+    )
+    model["data"] = {"t": TIMES[::3], "y": noisy(2 * np.sin(2 * np.pi * TIMES[::3] / 0.377 + 1))}
+    row = inference.load(model, trust=True).compute("fit").rows[0]
+    assert row["status"] == "ok" and row["value"] == pytest.approx(0.377, abs=1e-4)
+
+
+def test_toys_keep_a_phase_near_half_a_turn_in_one_piece(analyse):
+    model = study(WAVE, {"f": {"min": 0.1, "max": 1}, "a": POSITIVE, "p": None})
+    data = {"t": TIMES[::4], "y": noisy(np.sin(2 * TIMES[::4] + 3.1))}
+    curved, refitted = (
+        analyse(model, data, kind="estimate", **more)("error", "p")
+        for more in ({}, {"errors": "bootstrap", "toys": 4000})
+    )
+    assert refitted == pytest.approx(curved, rel=0.1)
+
+
+def test_credible_intervals_of_a_frequency_cover_under_its_prior(analyse):
+    outputs = {"range": {"kind": "interval", "method": "credible", "level": 0.999}}
+    model = study("normal(sin(w * t), 0.3)", {"w": None}, priors={"w": "uniform(0.1, 10)"}, outputs=outputs)
+    data = {"t": TIMES[::4], "y": "planned"}
+    found = analyse(model, data, kind="coverage", interval="range", truth={"w": "prior"}, toys=100)
+    assert found("coverage", "range") > 0.97
+
+
 def test_the_maximum_is_found_with_a_pole_between_any_rows(analyse):
     for seed in range(30):
         problem = FAMILIES["pole"](np.random.default_rng(seed))
@@ -198,6 +293,22 @@ def test_an_exponential_over_calendar_years(analyse, formula, rate):
     model["outputs"] = {"fit": {"kind": "estimate", "of": "k"}}
     found = analyse(model, data, kind="recovery", estimate="fit", truth={"k": k}, toys=1000)
     assert found("pull_sd", "k") == pytest.approx(1, abs=0.1)
+
+
+def test_an_amplitude_that_spans_decades(analyse):
+    y = np.random.default_rng(0).poisson(10 * np.exp(-0.12 * (YEARS - 2005)))
+    model, data = study("poisson(a * exp(-k * t))", {"a": POSITIVE, "k": None}), {"t": YEARS, "y": y}
+    fit, refits = (analyse(model, data, kind="estimate", errors=how) for how in ("hessian", "bootstrap"))
+    assert {row.status for row in refits.rows} == {"ok"} and refits("error", "a") is None
+    assert refits("error", "k") == pytest.approx(fit("error", "k"), rel=0.05)
+    found, rates = (
+        analyse(model, data, kind="interval", of="a", via="asymptotic"),
+        np.linspace(0.08, 0.16, 80_000),
+    )
+    for end in "lower", "upper":
+        means = np.exp(np.log(found(end, "a")) - np.outer(rates, YEARS))
+        fall = fit("log_likelihood") - stats.poisson.logpmf(y, means).sum(axis=1).max()
+        assert 2 * fall == pytest.approx(stats.chi2.isf(0.05, 1), abs=2e-3)
 
 
 @pytest.mark.parametrize(

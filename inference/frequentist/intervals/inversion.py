@@ -27,6 +27,8 @@ from inference.verdicts import Verdict
 
 # One-sided tests cannot tell a limit from a value this share of the width inside it.
 NEAR_LIMIT = 2e-3
+# An end this many times smaller than the width, as where an interval spans decades, sets its own scale.
+LOPSIDED = 1e3
 # A profile is scanned this many sigmas past its asymptotic ends, since calibrated ones may lie further out.
 MARGIN = 0.8
 UNSETTLED = Verdict("not_converged", "Some fits along the profile did not converge. Try limits or a `start`.")
@@ -154,6 +156,8 @@ class Inversion:
         limits = dict(zip((-1, 1), profile.poi.limits, strict=True))
         outmost, inmost = (profile.edges.get(s, limits[s]) for s in (side, -side))
         width = width_of(piece, profile)
+        if (outside := piece.outside[side]) is not None:
+            width = min(width, LOPSIDED * max(abs(piece.inside[side]), abs(outside))) or width
         if self.design.is_unified:
             inmost = piece.centre
         elif math.isfinite(inmost) and not profile.poi.is_integer:

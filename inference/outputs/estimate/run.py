@@ -24,7 +24,8 @@ from inference.verdicts import Verdict
 # Another maximum this close, in log likelihood, makes the estimate `multimodal`.
 CLOSE = 3.0
 # A scale whose logarithm is this uncertain spans decades, which no error bar conveys.
-WIDEST = 3.0
+# The spread of its refits never settles past the second: a lognormal's kurtosis is over 100 there.
+WIDEST, WIDEST_REFITTED = 3.0, 1.0
 ERRORS = {
     "hessian": "the observed information, the curvature of the log likelihood at its maximum",
     "least_squares": "the expected information, with the scatter estimated on n - p degrees of freedom",
@@ -75,6 +76,11 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         value, error, verdict = value_and_error(
             best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i]
         )
+        if error and spans_decades(best, uncertainty, quantity, errors):
+            note = (
+                f"Its logarithm has an error of {error / abs(values[i, 0]):.2g}, too much for an error bar."
+            )
+            error, verdict = None, verdict + Verdict(note=note)
         sound += [i] if error else []
         mc_error = error * mc_share[i] if error and mc_share is not None else None
         rows.append(verdict.on(Row("estimate", value, quantity.name)))
@@ -103,6 +109,15 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     )
 
 
+def spans_decades(best: FitResult, uncertainty: Uncertainty, quantity: Quantity, errors: str) -> bool:
+    """Whether it is the `a` of `a * exp(k * x)` with x far from zero, and too uncertain for an error bar."""
+    origins, element = best.fitter.likelihood.origins, quantity.element
+    if element is None or origins is None or not origins.shifted[element]:
+        return False
+    widest = WIDEST_REFITTED if errors == "bootstrap" else WIDEST
+    return bool(lengths(uncertainty.factor[element]) > widest * abs(best.theta[element]) > 0)
+
+
 def covariance_factor(
     options: Estimate,
     errors: str,
@@ -118,7 +133,18 @@ def covariance_factor(
         from inference.frequentist.procedures.bootstrap import bootstrap_spread
         from inference.outputs.budgets import SIZE_PRECISION, budget_of
 
-        return bootstrap_spread(context, budget_of(options, SIZE_PRECISION), best, quantities)
+        # What spans decades is left to the curvature, and gets no error bar.
+        kept = [i for i, q in enumerate(quantities) if not spans_decades(best, uncertainty, q, errors)]
+        spread, shares = slopes @ uncertainty.factor, np.zeros(len(quantities))
+        if not kept:
+            return spread, None, Verdict()
+        budget = budget_of(options, SIZE_PRECISION)
+        refitted, shares[kept], verdict = bootstrap_spread(
+            context, budget, best, [quantities[i] for i in kept]
+        )
+        spread = np.pad(spread, ((0, 0), (len(kept), 0)))
+        spread[kept] = np.pad(refitted, ((0, 0), (0, uncertainty.factor.shape[1])))
+        return spread, shares, verdict
     if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):
         from inference.outputs.fisher.run import forecast
 
@@ -169,10 +195,6 @@ def value_and_error(
     if uncertainty.unconfirmed is not None and uncertainty.unconfirmed[slope != 0].any():
         note = "The likelihood does not fall on both sides as its curvature says: ask for an `interval`."
         return value, None, verdict + Verdict("imprecise", note)
-    origins = likelihood.origins
-    if element is not None and origins and origins.shifted[element] and error > WIDEST * abs(value) > 0:
-        note = f"Its logarithm has an error of {error / abs(value):.2g}, too much for an error bar."
-        return value, None, verdict + Verdict(note=note)
     if uncertainty.at_limit.any():
         name = layout.names[int(uncertainty.at_limit.argmax())]
         verdict += Verdict(note=f"The error holds `{name}` at its limit.")

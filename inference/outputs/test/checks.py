@@ -5,6 +5,7 @@ import numpy as np
 from inference.errors import Problem
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.model.build import name_of
+from inference.model.waves import waves_and_phases
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.fits import USE_AUTO, formula_problems
 from inference.outputs.checks.priors import usable_prior
@@ -33,7 +34,10 @@ def problems(options: Test, checker: Checker) -> Iterator[Problem]:
         )
         yield checker.problem("via", cause, USE_AUTO)
     h1 = pair.h1
-    for element in np.flatnonzero(pair.searched).tolist() if is_ratio else ():
+    searched = np.flatnonzero(pair.searched).tolist() if is_ratio else []
+    # A phase repeats, so one turn is all of its range.
+    phases = [phase.element for phase in waves_and_phases(h1, h1.example, h1.data)[1]] if searched else []
+    for element in sorted(set(searched) - set(phases)):
         if np.isinf(h1.upper[element] - h1.lower[element]) and not h1.layout.integer[element]:
             name = h1.layout.block_of(element).name
             cause = (
