@@ -75,8 +75,11 @@ def cut_off(target: Target, peaks: Peaks) -> Indices:
 
 def with_full_range(target: Target, columns: Indices) -> Target:
     chosen = np.isin(np.arange(len(target.space.least)), target.columns[columns])
+    # Between two limits, a coordinate measures the distance from one as a share of their width.
+    width = np.nan_to_num(target.space.high - target.space.low, posinf=1.0)
+    full = FULL_LOG_RANGE + np.log(np.maximum(width, 1.0))
     least, most = (
-        np.where(chosen & (np.abs(end) == LOG_RANGE), np.sign(end) * FULL_LOG_RANGE, end)
+        np.where(chosen & (np.abs(end) == LOG_RANGE), np.sign(end) * full, end)
         for end in (target.space.least, target.space.most)
     )
     return replace(target, parts=target.parts._replace(space=replace(target.space, least=least, most=most)))

@@ -185,9 +185,10 @@ def between(
     low, high = xp.where(has_low, low, 0.0), xp.where(has_high, high, 0.0)
     from_high = xp.where(both, v > 0, has_high)
     exponent = xp.where(either, xp.where(both & from_high, -v, v), 0.0)
-    growth, width = xp.exp(exponent), xp.where(both, high - low, 1.0)
-    divisor = xp.where(both, 1 + growth, 1.0)
-    distance = width * growth / divisor
+    # In two halves, since the exponential alone underflows between limits 600 decades apart.
+    half, width = xp.exp(exponent / 2), xp.where(both, high - low, 1.0)
+    divisor = xp.where(both, 1 + half * half, 1.0)
+    distance = width * half * half / divisor
     value = xp.where(either, xp.where(from_high, high - distance, low + distance), v)
     return value, exponent + xp.log(width) - 2 * xp.log(divisor)
 

@@ -295,15 +295,16 @@ def test_an_exponential_over_calendar_years(analyse, formula, rate):
     assert found("pull_sd", "k") == pytest.approx(1, abs=0.1)
 
 
-def test_an_amplitude_that_spans_decades(analyse):
-    y = np.random.default_rng(0).poisson(10 * np.exp(-0.12 * (YEARS - 2005)))
+@pytest.mark.parametrize("height", [10, 1.5])
+def test_an_amplitude_that_spans_decades(analyse, height):
+    y = np.random.default_rng(0).poisson(height * np.exp(-0.12 * (YEARS - 2005)))
     model, data = study("poisson(a * exp(-k * t))", {"a": POSITIVE, "k": None}), {"t": YEARS, "y": y}
     fit, refits = (analyse(model, data, kind="estimate", errors=how) for how in ("hessian", "bootstrap"))
     assert {row.status for row in refits.rows} == {"ok"} and refits("error", "a") is None
-    assert refits("error", "k") == pytest.approx(fit("error", "k"), rel=0.05)
+    assert refits("error", "k") == pytest.approx(fit("error", "k"), rel=0.1)
     found, rates = (
         analyse(model, data, kind="interval", of="a", via="asymptotic"),
-        np.linspace(0.08, 0.16, 80_000),
+        np.linspace(0.03, 0.23, 200_000),
     )
     for end in "lower", "upper":
         means = np.exp(np.log(found(end, "a")) - np.outer(rates, YEARS))

@@ -26,7 +26,7 @@ MOST_STEPS = 150
 STEEP, GENTLE, LEVEL = 1.6, 0.3, 0.01
 # Rival branches are sought at this many points of a scan, which is repeated at most this often for them.
 SEARCHED_POINTS, MOST_RESCANS = 4, 3
-# A profile still low this many times further out than it began is taken to stay low.
+# A profile still low, and level, this many times further out than it began is taken to stay low.
 ENDLESS = 1e30
 # So is one that has risen and levelled off this far out, or that is level this far along a flat direction.
 # Much further out, its fits would be lost to rounding.
@@ -208,10 +208,11 @@ class Profile:
         step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
         is_concave = self.quantity.element is not None and self.best.fitter.likelihood.has_one_maximum
         here, origin, is_integer = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
+        rise = 0.0
         for _ in range(MOST_STEPS):
             if here > highest:
                 return
-            if x == limit or abs(x) > ENDLESS * size:
+            if x == limit or (abs(x) > ENDLESS * size and rise < LEVEL):
                 self.edges[direction] = limit
                 return
             step = math.ceil(step) if is_integer else step
@@ -226,7 +227,9 @@ class Profile:
                 step, growth = step / (4 if math.isinf(there) else min(2 * (there - here), 1e3)), 2.0
                 continue
             if math.isinf(there):
-                self.edges[direction] = self.attained(x)
+                x = self.close_in(x, limit, highest) if ahead == limit and not is_integer else x
+                if self.q(x)[0] <= highest**2:
+                    self.edges[direction] = self.attained(x)
                 return
             # A concave log likelihood has no jumps, so there a fit has stalled.
             self.has_stalled |= is_steep and not is_integer and is_concave
@@ -241,6 +244,15 @@ class Profile:
                 growth = min(growth * 2, 30 if here > 0.1 or self.is_undetermined else 1e4)
             else:
                 step, growth = step * max(1, highest / 5), 3.0
+
+    def close_in(self, x: float, limit: float, highest: float) -> float:
+        """Nears an impossible limit a decade at a time, while the profile rises. Returns the last value."""
+        for _ in range(MOST_STEPS):
+            here, there = np.sqrt(self.q(np.array([x, ahead := limit + (x - limit) / 10])))
+            if here > highest or not LEVEL < there - here < math.inf:
+                break
+            x = ahead
+        return x
 
     def attained(self, x: float) -> float:
         """The quantity's value in the fit that holds it at x. A definition may just miss it, at an edge."""
