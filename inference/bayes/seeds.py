@@ -70,7 +70,8 @@ def highest_peaks(target: Target, batch: Batch, near: Floats) -> Floats | None:
     if not terms_of(target.model):
         return None
     theta, size = target.thetas(near[None])[0], target.model.layout.ordinary
-    space = Space(*(end[:size, None] for end in support_of(target, theta)))
+    lower, upper = support_of(target, theta)
+    space = Space(lower[:size, None], upper[:size, None])
     fitter = fitter_at(target.model, theta[:size], rows_of(batch, slice(1)))
     if not (searches := frequency_searches(fitter, space, theta[:size], rows_of(batch, 0))):
         return None
