@@ -1,8 +1,8 @@
 """The toy loop: draws toys in seeded blocks, and adds up what each block found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -47,28 +47,29 @@ class ToyLoop(Totals):
 
     def run_to(self, toys: int) -> "ToyLoop":
         """Goes on to whole blocks, but never past the budget's limit."""
-        size, stream = self.budget.block, self.stream or self.label
+        size = self.budget.block
         wanted = min(-(-toys // size) * size, self.budget.most)
         if wanted <= self.toys:
             return self
-        numbers, rest = range(self.toys // size, wanted // size), wanted % size
+        whole, rest = divmod(wanted, size)
         joined = {name: [self.sums[name]] if self.toys else [] for name in self.kept}
-        last = range(numbers.stop, numbers.stop + bool(rest))
-        for label, count, blocks in [(self.label, size, numbers), (f"{self.label}/rest", rest, last)]:
-            for tally in (
-                self.streams.repeat(label, partial(self.draw, count), blocks, stream) if blocks else ()
-            ):
-                for name, value in tally.items():
-                    if name in self.kept:
-                        joined[name].append(value)
-                    else:
-                        self.sums[name] = self.sums.get(name, 0) + value
+        for tally in chain(
+            self.blocks(self.label, size, range(self.toys // size, whole)),
+            self.blocks(f"{self.label}/rest", rest, range(whole, whole + bool(rest))),
+        ):
+            for name, value in tally.items():
+                if name in self.kept:
+                    joined[name].append(value)
+                else:
+                    self.sums[name] = self.sums.get(name, 0) + value
         self.sums |= {name: np.concatenate(parts) for name, parts in joined.items()}
         self.toys = wanted
         return self
 
-    def draw(self, count: int, rng: np.random.Generator) -> Tally:
-        return self.block(rng, count)
+    def blocks(self, label: str, size: int, numbers: range) -> Iterator[Tally]:
+        if numbers:
+            stream = self.stream or self.label
+            yield from self.streams.repeat(label, lambda rng: self.block(rng, size), numbers, stream)
 
     def until(self, excess: Callable[[Totals], float], first: float = 1000) -> Verdict:
         """Runs until `excess`, the error over the wanted one, is at most 1, or the budget is spent."""

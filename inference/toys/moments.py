@@ -47,9 +47,10 @@ class Moments:
         scatter, square = self.fourth - variance**2, variance + mean**2
         found = [
             (mean, math.sqrt(variance / count)),
-            (math.sqrt(variance * count / (count - 1)), self.root_error(variance, scatter)),
+            (math.sqrt(variance * count / (count - 1)), self.spread_error),
             (math.sqrt(square), self.root_error(square, scatter + 4 * mean * (self.third + mean * variance))),
         ]
+        # A kurtosis that grows with the count comes from a few values. A normal's is 3.
         verdict = WILD if self.fourth > (0.05 * count + 6) * variance**2 else Verdict()
         if count < toys:
             note = (
@@ -59,6 +60,10 @@ class Moments:
         return [
             verdict.on(Row(name, x, mc_error=error)) for name, (x, error) in zip(names, found, strict=False)
         ]
+
+    @property
+    def spread_error(self) -> float:
+        return self.root_error(self.second, self.fourth - self.second**2)
 
     def root_error(self, mean: float, variance: float) -> float:
         """The error of the root of a mean of squares, given their mean and variance."""

@@ -3,37 +3,35 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
 
 from inference.arrays import Floats
 from inference.fit.global_fit import best_fit
 from inference.fit.uncertainty import uncertainty_of
-from inference.frequentist.intervals.design import IntervalDesign, background_of
+from inference.frequentist.intervals.design import IntervalDesign, limits_of
+from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.procedures.batched import BatchedTest
-from inference.frequentist.procedures.estimators import MaximumLikelihood
 from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.profiles.asimov import asimov_data
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
-from inference.frequentist.statistics.refits import Refits
+from inference.frequentist.statistics.refits import RESAMPLES, WITH_ERRORS, Refits
 from inference.frequentist.theory.pivots import linear_model
 from inference.likelihood.nll import same
 from inference.model.model import Model, Quantity
-from inference.model.simulate import Batch, rows_of
+from inference.model.simulate import Batch, rows_of, size_of
 from inference.toys.streams import Streams
 
-# Each toy's pieces: (toys, pieces, 2), filled up with NaN.
-Pieces: TypeAlias = Callable[[Batch], Floats]
 # No toy's estimate falls on a limit that typical data reject with a likelihood ratio over this: six sigmas.
 OUT_OF_REACH = 36.0
+# About the fits that it takes to invert the tests of one toy, or to integrate its posterior.
+INVERSION_FITS = 100
 
 
 @dataclass(frozen=True)
-class BatchedInterval:
+class BatchedInterval(Procedure[Floats]):
     """The interval of one quantity at one level, for toys drawn near theta."""
 
     streams: Streams
@@ -42,6 +40,12 @@ class BatchedInterval:
     quantity: Quantity
     level: float
     theta: Floats
+    # The method of a Wald interval's errors.
+    errors: str
+    # Gives a credible interval's pieces, in the shape that a call does.
+    credible: Callable[[Batch], Floats] | None = None
+
+    can_be_exact = True
 
     @cached_property
     def refits(self) -> Refits:
@@ -64,8 +68,8 @@ class BatchedInterval:
 
     @property
     def cost(self) -> float:
-        """Of one toy's ends."""
-        fits = {"wald": 1.5, "bootstrap": self.refits.resamples}.get(self.design.method, 100)
+        """The operations for one toy's ends."""
+        fits = {"wald": WITH_ERRORS, "bootstrap": RESAMPLES}.get(self.design.method, INVERSION_FITS)
         return fits * self.refits.cost
 
     def values_at(self, thetas: Floats) -> Floats:
@@ -73,20 +77,15 @@ class BatchedInterval:
 
     @cached_property
     def tests(self) -> dict[int, ValueTest]:
-        """Those that a value must pass, by their `outward` side."""
+        """The tests that a value must pass, by their `outward` side."""
         design, value = self.design, float(self.values_at(self.theta[:, None])[0])
         linear = linear_model(self.model) if design.route.may_be_exact else None
         test = ValueTest(self.streams, self.poi, lambda: self.profile, value, self.theta)
         outwards = dict.fromkeys(map(design.outward, design.sides))
-        return {side: design.test(test, side, linear, self.limit(side)) for side in outwards}
+        return {side: design.test(test, side, linear, self.may_reach) for side in outwards}
 
-    def limit(self, outward: int) -> float | None:
-        """The background of CLs, or a limit that changes the asymptotic law of a one-sided test."""
-        if self.design.method == "cls":
-            return background_of(self.model, self.quantity)
-        limit = self.poi.limits[outward < 0]
-        matters = outward and self.design.method != "profile" and self.design.route.is_asymptotic
-        return limit if matters and np.isfinite(limit) and self.profile.q(limit)[0] < OUT_OF_REACH else None
+    def may_reach(self, limit: float) -> bool:
+        return self.design.route.is_asymptotic and bool(self.profile.q(limit)[0] < OUT_OF_REACH)
 
     @cached_property
     def is_analytic(self) -> bool:
@@ -121,15 +120,24 @@ class BatchedInterval:
             at_truths=at_truths if varies else None,
         )
 
-    def approximate_ends(self, errors: str, batch: Batch) -> Floats:
-        """Each toy's bootstrap interval, or its Wald interval with errors by that method, as one piece."""
-        refits, share = self.refits, self.design.tail(self.level)
-        if self.design.method == "bootstrap":
-            resampled = refits.resampled(batch, refits.fit(batch))[0]
-            ends = np.quantile(resampled, [share, 1 - share], axis=1, method="weibull").T
+    @property
+    def is_explicit(self) -> bool:
+        """Whether its ends follow from each toy directly, with no test to invert."""
+        return self.credible is not None or self.design.method in ("wald", "bootstrap")
+
+    def __call__(self, batch: Batch, truths: Floats | None = None) -> Floats:
+        """(toys, pieces, 2): the ends of an explicit interval, filled up with NaN."""
+        if self.credible:
+            return self.credible(batch)
+        design, refits = self.design, self.refits
+        fits = refits.fit(batch)
+        if design.method == "bootstrap":
+            ends = np.quantile(
+                refits.resampled(batch, fits)[0], design.shares(self.level), 1, method="weibull"
+            )
         else:
-            found = MaximumLikelihood(refits, errors)(batch)
-            assert found.errors is not None
-            ends = found.values.T + found.errors.T * ndtri(share) * [1, -1]
-        ends = np.where([side in self.design.sides for side in (-1, 1)], ends, [-np.inf, np.inf])
-        return np.asarray(np.clip(ends, *self.poi.limits)[:, None])
+            estimates, errors = refits.values(batch, fits.theta), refits.errors(batch, fits, self.errors)
+            ends = design.wald_ends(self.level, estimates, errors)
+        both = np.tile(self.poi.limits, (size_of(batch), 1, 1))
+        both[:, 0, np.isin((-1, 1), design.sides)] = np.clip(ends.T, *limits_of(self.model, self.quantity))
+        return both

@@ -1,8 +1,13 @@
 """What an interval is asked to be."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from scipy.special import ndtri
+
+from inference.arrays import Floats
 from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.theory.pivots import LinearModel
@@ -41,12 +46,27 @@ class IntervalDesign:
         """The size of each test."""
         return 1 - level if self.is_unified else self.tail(level)
 
-    def test(self, plain: ValueTest, side: int, linear: LinearModel | None, limit: float | None) -> ValueTest:
-        """The test that sets the end on that side, for real data and toys alike."""
-        outward, is_cls = self.outward(side), self.method == "cls"
-        return replace(
-            plain, outward=outward, linear=linear, formula=self.formula, limit=limit, is_cls=is_cls
-        )
+    def shares(self, level: float) -> Floats:
+        """The probability under each wanted end. A bootstrap's ends are those quantiles of its refits."""
+        return 0.5 + np.array(self.sides) * (0.5 - self.tail(level))
+
+    def wald_ends(self, level: float, estimates: Floats, errors: Floats) -> Floats:
+        """(sides, estimates)"""
+        return np.asarray(estimates - ndtri(self.tail(level)) * np.outer(self.sides, errors))
+
+    def test(
+        self, plain: ValueTest, side: int, linear: LinearModel | None, is_reached: Callable[[float], bool]
+    ) -> ValueTest:
+        """The test that sets the end on that side, for real data and toys alike.
+
+        `is_reached` tells whether estimates lie on a limit, which changes a one-sided test's asymptotic law.
+        """
+        test = replace(plain, outward=self.outward(side), linear=linear, formula=self.formula)
+        if self.method == "cls":
+            return replace(test, limit=background_of(test.poi.model, test.poi.quantity), is_cls=True)
+        limit = test.poi.limits[side < 0]
+        matters = test.outward and self.method != "profile" and math.isfinite(limit) and is_reached(limit)
+        return replace(test, limit=limit) if matters else test
 
     def assumed(self, model: Model, quantity: Quantity) -> Model:
         """The model in which the interval is found. The q-tilde of CLs takes a signal under zero as zero."""
@@ -60,3 +80,9 @@ class IntervalDesign:
 def background_of(model: Model, quantity: Quantity) -> float:
     """The quantity's value when there is no signal."""
     return 0.0 if quantity.element is None else max(float(model.lower[quantity.element]), 0.0)
+
+
+def limits_of(model: Model, quantity: Quantity) -> tuple[float, float]:
+    """Where Wald and bootstrap ends stop: at a parameter's limits, and for a definition nowhere."""
+    element = quantity.element
+    return (-math.inf, math.inf) if element is None else (model.lower[element], model.upper[element])

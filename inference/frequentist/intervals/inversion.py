@@ -103,14 +103,9 @@ class Inversion:
         return [end.row(mapping.definition.name, level) for end in mapping.ends(ends)] if mapping else rows
 
     def test(self, side: int, typical: float) -> ValueTest:
-        design, profile = self.design, self.profile
-        limit: float | None = profile.poi.limits[side < 0]
-        if design.method == "cls":
-            limit = background_of(profile.poi.model, profile.quantity)
-        elif design.method == "profile" or design.is_unified or profile.estimate != limit:
-            limit = None
-        test = ValueTest(self.streams.within(str(side)), profile.poi, lambda: profile, typical)
-        return design.test(test, side, self.linear, limit)
+        profile = self.profile
+        plain = ValueTest(self.streams.within(str(side)), profile.poi, lambda: profile, typical)
+        return self.design.test(plain, side, self.linear, lambda limit: profile.estimate == limit)
 
     def interval_ends(self, level: float) -> list[End]:
         design, profile = self.design, self.profile

@@ -44,16 +44,11 @@ class BatchedTest:
     def nulls(self, fits: Floats, label: str) -> Nulls:
         thetas, size = fits[: len(self.start)], len(self.start)
         backgrounds = fits[size:] if len(fits) > size else None
-        return Nulls(
-            self.test,
-            self.streams,
-            label,
-            thetas,
-            self.values_of(thetas),
-            backgrounds,
-        )
+        return Nulls(self.test, self.streams, label, thetas, self.values_of(thetas), backgrounds)
 
     def analytic(self, fits: Floats) -> Distributions | None:
+        if self.threshold is not None:
+            return None
         return self.route.closed_form(lambda exact: self.test.analytic(self.values_of(fits), exact))
 
     @cached_property

@@ -3,6 +3,7 @@
 Only sums over the refits are kept. A first sample places the edges and the origin for them.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from inference.model.simulate import Simulator
 from inference.toys.budget import Budget, affordable
 from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import ToyLoop
+from inference.toys.moments import Moments, power_sums
 from inference.toys.streams import Streams, Tally
 from inference.verdicts import Verdict
 
@@ -59,22 +61,16 @@ class Bootstrap:
         def tally(values: Floats) -> Tally:
             """The refits under each edge and up to it, which differ where discrete data pile them up."""
             return {
-                f"{j}/{side}": np.searchsorted(row, edges[j], side)
+                f"cdf {j}": np.c_[np.searchsorted(row, edges[j]), np.searchsorted(row, edges[j], "right")]
                 for j, row in enumerate(np.sort(values, axis=1))
-                for side in ("left", "right")
             }
 
         def quantiles(shares: Floats) -> Floats:
-            cdfs = [
-                np.stack([self.sums.mean(f"{j}/left"), self.sums.mean(f"{j}/right")], axis=1).ravel()
-                for j in range(len(edges))
-            ]
-            return np.array(
-                [
-                    np.interp(shares, cdf, x.repeat(2), -np.inf, np.inf)
-                    for cdf, x in zip(cdfs, edges, strict=True)
-                ]
-            ).T
+            found = []
+            for j, x in enumerate(edges):
+                cdf = self.sums.mean(f"cdf {j}").ravel()
+                found.append(np.interp(shares, cdf, x.repeat(2), -np.inf, np.inf))
+            return np.array(found).T
 
         def errors() -> Floats:
             margin = 2 * np.sqrt(shares * (1 - shares) / self.sums.toys)
@@ -107,18 +103,15 @@ def bootstrap_spread(
 
     def tally(values: Floats) -> Tally:
         x = np.where(np.isfinite(values), (values - origin) / unit, 0.0)
-        powers = np.array([(x**power).sum(axis=1) for power in (1, 2, 3, 4)])
-        return {"powers": powers, "products": x @ x.T, "undefined": (~np.isfinite(values)).sum(axis=1)}
+        return {"powers": power_sums(x), "products": x @ x.T, "undefined": (~np.isfinite(values)).sum(axis=1)}
 
     def relative_errors() -> Floats:
-        mean, second, third, fourth = bootstrap.sums.mean("powers")
-        central = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
-        kurtosis = central / (second - mean**2) ** 2
-        return np.asarray(np.nan_to_num(np.sqrt((kurtosis - 1) / (4 * bootstrap.sums.toys))))
+        each = map(Moments.of, bootstrap.sums["powers"].T)
+        return np.array([one.spread_error / math.sqrt(one.second or 1.0) for one in each])
 
     verdict = bootstrap.run(tally, lambda: float(relative_errors().max(initial=0)))
     sums = bootstrap.sums
-    mean = sums.mean("powers")[0]
+    mean = sums.mean("powers")[1]
     covariance = (sums["products"] - sums.toys * np.outer(mean, mean)) / max(sums.toys - 1, 1)
     variances, axes = np.linalg.eigh(covariance)
     factor = unit * axes * np.sqrt(np.maximum(variances, 0)) * (np.diag(covariance) > 0)[:, None]

@@ -1,7 +1,6 @@
 """A test's critical value for any data set, from the sampling distributions of a few cells."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,11 +10,8 @@ from inference.arrays import Flags, Floats, Indices
 from inference.frequentist.procedures.batched import BatchedTest, FittedStatistics
 from inference.frequentist.procedures.cells import Cells
 from inference.frequentist.sampling.base import CriticalValue
-from inference.frequentist.sampling.via import Distributions, Route, enumerated, simulated
+from inference.frequentist.sampling.via import Distributions
 from inference.frequentist.statistics.base import Statistic, less_ties
-
-# Sums are accurate for p-values down to this share of alpha.
-LEAST_P = 3e-4
 
 
 class Decisions(NamedTuple):
@@ -31,29 +27,11 @@ class Decisions(NamedTuple):
 @dataclass
 class CriticalValues:
     test: BatchedTest
+    # Its `tie` says how close to a critical value counts as equal to it.
     statistic: Statistic
     cells: Cells
     # One for each cell. A test with a threshold has none.
     distributions: Distributions
-
-    @classmethod
-    def analytic(cls, test: BatchedTest, statistic: Statistic, cells: Cells) -> "CriticalValues":
-        return cls(test, statistic, cells, (test.threshold is None and test.analytic(cells.anchors)) or [])
-
-    @classmethod
-    def enumerated(cls, test: BatchedTest, cells: Cells, route: Route) -> "CriticalValues | None":
-        nulls = test.nulls(cells.anchors, "cell")
-        nulls = replace(nulls, ranges=[test.test.range_points(theta) for theta in nulls.thetas.T])
-        found = enumerated(nulls, route.shared(at_least=3), math.log(LEAST_P * test.alpha), test.cost)
-        return cls(test, test.statistic.finer(), cells, found) if found else None
-
-    @classmethod
-    def simulated(cls, test: BatchedTest, cells: Cells, route: Route) -> "CriticalValues":
-        """With no toys as yet. In a composite null, every cell is put at the worst point of a middle one."""
-        nulls = test.nulls(cells.anchors, "cell")
-        worst = test.test.least_favourable(nulls.thetas[:, len(cells) // 2])
-        nulls = replace(nulls, thetas=np.where(test.nuisance[:, None], nulls.thetas, worst[:, None]))
-        return cls(test, test.statistic, cells, simulated(nulls, route, test.alpha))
 
     @cached_property
     def levels(self) -> list[CriticalValue]:

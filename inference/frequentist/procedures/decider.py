@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,13 +12,17 @@ from inference.frequentist.procedures.batched import BatchedTest, FittedStatisti
 from inference.frequentist.procedures.cells import Cells
 from inference.frequentist.procedures.critical_values import CriticalValues, Decisions
 from inference.frequentist.sampling.simulated import LEAST_FOR_CRITICAL
-from inference.frequentist.sampling.via import Route
+from inference.frequentist.sampling.via import Route, enumerated, simulated
+from inference.frequentist.statistics.base import Statistic
 from inference.model.simulate import Batch
 from inference.toys.budget import BLOCK_WORK, affordable
 
 # Cells for toys; there are four times as many for sums. The most distinct fits that get a sum each.
 CELLS, MOST_DISTINCT = 16, 1000
+# The toys of a first look at each source.
 PILOT = 2048
+# Sums are accurate for p-values down to this share of alpha.
+LEAST_P = 3e-4
 # The share of the wanted error that the critical values may bring.
 CRITICAL_SHARE = 0.65
 
@@ -26,7 +30,7 @@ CRITICAL_SHARE = 0.65
 @dataclass
 class Decider(Procedure[Decisions]):
     test: BatchedTest
-    # That of the study, which pays for the critical values.
+    # The route of the study, whose budget pays for the critical values.
     study: Route
     cells: int = CELLS
     critical: CriticalValues = field(init=False)
@@ -53,8 +57,8 @@ class Decider(Procedure[Decisions]):
         found = test.apply(statistic := test.statistic.finer(), outcomes)
         cells = Cells.over(test, found.fits, MOST_DISTINCT // 2)
         if not test.needs_calibration:
-            self.critical = CriticalValues.analytic(test, statistic, cells)
-        elif cells.is_complete and (critical := CriticalValues.enumerated(test, cells, self.route)):
+            self.critical = CriticalValues(test, statistic, cells, test.analytic(cells.anchors) or [])
+        elif cells.is_complete and (critical := self.by_sums(cells, statistic)):
             self.critical = critical
         else:
             return None
@@ -68,16 +72,20 @@ class Decider(Procedure[Decisions]):
             name: test(*draw(test.streams.rng(f"pilot {name}"), size)) for name, draw in draws.items()
         }
         fits = np.hstack([pilot.fits for pilot in self.pilots.values()])
-        if not test.needs_calibration:
-            self.critical = CriticalValues.analytic(test, test.statistic, Cells.over(test, fits, self.cells))
-            return
-        self.critical = self.route.choose(
-            lambda exact: None,
-            lambda: CriticalValues.enumerated(test, Cells.over(test, fits, 4 * self.cells), self.route),
-            lambda: self.by_toys(fits),
-        )
-        # The toys' fits are less fine than those of a sum, and so are their ties.
-        self.critical.statistic = test.statistic
+        if test.needs_calibration:
+            self.critical = self.route.sum_or_toys(
+                lambda: self.by_sums(Cells.over(test, fits, 4 * self.cells), test.statistic),
+                lambda: self.by_toys(fits),
+            )
+        else:
+            cells = Cells.over(test, fits, self.cells)
+            self.critical = CriticalValues(test, test.statistic, cells, test.analytic(cells.anchors) or [])
+
+    def by_sums(self, cells: Cells, statistic: Statistic) -> CriticalValues | None:
+        test, nulls = self.test, self.test.nulls(cells.anchors, "cell")
+        nulls = replace(nulls, ranges=[test.test.range_points(theta) for theta in nulls.thetas.T])
+        found = enumerated(nulls, self.route.shared(at_least=3), math.log(LEAST_P * test.alpha), test.cost)
+        return CriticalValues(test, statistic, cells, found) if found else None
 
     def by_toys(self, fits: Floats) -> CriticalValues:
         test, budget = self.test, self.route.budget.at_cost(self.cost).shared(self.overhead)
@@ -87,7 +95,12 @@ class Decider(Procedure[Decisions]):
         toys = budget.most * (self.cells if budget.toys or budget.max_toys else 1)
         count = min(self.cells // (2 if is_weighted else 1), toys / least)
         cells = Cells.over(test, fits, 2 ** int(math.log2(max(count, 2))))
-        critical = CriticalValues.simulated(test, cells, self.route.with_budget(budget.shared(len(cells))))
+        # In a composite null, every cell is put at the worst point of a middle one.
+        nulls = test.nulls(cells.anchors, "cell")
+        worst = test.test.least_favourable(nulls.thetas[:, len(cells) // 2])
+        nulls = replace(nulls, thetas=np.where(test.nuisance[:, None], nulls.thetas, worst[:, None]))
+        route = self.route.with_budget(budget.shared(len(cells)))
+        critical = CriticalValues(test, test.statistic, cells, simulated(nulls, route, test.alpha))
         self.allocate(critical, least)
         return critical
 

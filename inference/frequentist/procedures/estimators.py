@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.frequentist.procedures.base import Procedure
-from inference.frequentist.statistics.refits import Refits
+from inference.frequentist.statistics.refits import RESAMPLES, WITH_ERRORS, Refits
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.values import data_values
 from inference.model.formulas import Formulas
@@ -31,7 +31,7 @@ class MaximumLikelihood(Procedure[Estimates]):
 
     @property
     def cost(self) -> float:
-        return self.refits.cost * {None: 1, "bootstrap": self.refits.resamples}.get(self.errors, 1.5)
+        return self.refits.cost * {None: 1, "bootstrap": RESAMPLES}.get(self.errors, WITH_ERRORS)
 
     def __call__(self, batch: Batch, truths: Floats | None = None) -> Estimates:
         refits, errors = self.refits, None

@@ -22,12 +22,12 @@ from inference.frequentist.statistics.base import (
     LikelihoodRatio,
     Statistic,
     formula_statistic,
+    tuned_maximiser,
     tuning_toys,
 )
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import Law, NormalLaw
 from inference.likelihood.likelihood import Likelihood
-from inference.model.model import Model
 from inference.model.simulate import Batch, joined, rows_of, size_of
 from inference.toys.streams import Streams
 
@@ -100,42 +100,28 @@ class PreparedTest(HypothesisTest):
     def sample(self) -> Batch:
         """Toys on which the fits are tuned: three of the null for each one of the alternative."""
         rng, (first, second) = self.streams.rng("tuning"), self.thetas
-        null, other = (
-            tuning_toys(self.pair.h0, first[:, 0], rng),
-            tuning_toys(self.pair.h1, second[:, 0], rng),
-        )
+        null = tuning_toys(self.pair.h0, first[:, 0], rng)
+        other = tuning_toys(self.pair.h1, second[:, 0], rng)
         turns = np.arange(min(size_of(null), size_of(other)))
         return rows_of(joined([null, other]), turns + size_of(null) * (turns % 4 == 3))
 
-    def maximiser(self, model: Model, thetas: Floats) -> Maximiser:
-        return Maximiser.plain(
-            fitter_at(model, thetas[:, 0], rows_of(self.sample, slice(1))), space_of(model)
-        )
-
     @cached_property
     def null_fit(self) -> Maximiser:
-        h0, thetas = self.pair.h0, self.thetas[0]
-        plain = self.maximiser(h0, thetas)
-        return plain.tuned(
-            trial_batch(self.sample, plain.fitter), thetas[:, :1], thetas, search_positions(h0, plain.space)
-        )
+        return tuned_maximiser(self.pair.h0, self.thetas[0], self.sample)
 
     @cached_property
     def statistic(self) -> Statistic:
         pair, (null, other) = self.pair, self.thetas
         if self.design.is_formula:
-            formulas = pair.h0.compile({"statistic": pair.h0.parse(self.design.statistic)})
-            return formula_statistic(self.likelihood, formulas, self.sample)
+            return formula_statistic(self.likelihood, self.design.statistic, self.sample)
         if not self.design.is_ratio:
             cost = EVIDENCE_STEPS * self.likelihood.cost(self.sample)
             return DataStatistic(*self.design.bayes_factor(pair, self.sample), cost)
-        plain = self.maximiser(pair.h1, other)
-        batch = trial_batch(self.sample, plain.fitter)
+        fitter, space = fitter_at(pair.h1, other[:, 0], rows_of(self.sample, slice(1))), space_of(pair.h1)
+        batch = trial_batch(self.sample, fitter)
         start = self.null_fit(batch, [null[:, :1]]).theta if pair.nested else other[:, :1]
-        positions = np.union1d(
-            search_positions(pair.h1, plain.space), searchable(pair.h1, plain.space, pair.searched)
-        )
-        alternative = plain.tuned(batch, start, other, positions)
+        positions = np.union1d(search_positions(pair.h1, space), searchable(pair.h1, space, pair.searched))
+        alternative = Maximiser.plain(fitter, space).tuned(batch, start, other, positions)
         return LikelihoodRatio(self.null_fit, alternative, null[:, :1], None if pair.nested else other[:, :1])
 
     def alternatives(self, held: Space | None) -> Alternatives | None:

@@ -69,9 +69,7 @@ class ValueTest(HypothesisTest):
             Simulator(model, profile.theta(x)).draw(self.streams.rng("ordering"), 1000)
             for x in (value, other)
         ]
-        statistic = formula_statistic(
-            self.likelihood, model.compile({"statistic": model.parse(text)}), toys[0]
-        )
+        statistic = formula_statistic(self.likelihood, text, toys[0])
         first, second = (statistic(batch).values for batch in toys)
         rises = np.nanmean(np.sign(first - second)) * (value - other) >= 0
         return replace(statistic, sign=-self.outward if rises else self.outward)

@@ -14,7 +14,7 @@ from inference.frequentist.sampling.outcomes import outcomes_at
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
 from inference.model.simulate import Batch, rows_of
 from inference.toys.failures import SUM_ACCURACY, at_worst, failure_verdict
-from inference.toys.loop import Totals, plot_edges, sums_above
+from inference.toys.loop import Totals, plot_edges
 from inference.verdicts import Verdict
 
 # The operations for one outcome's probability at one theta.
@@ -56,10 +56,7 @@ class Enumerated(SamplingDistribution):
 
     def curve(self, observed: float) -> tuple[Floats, Floats]:
         edges = plot_edges(self.values[self.log_probabilities.max(axis=0) > -9], observed)
-        least = less_ties(edges, self.statistic)
-        return edges, np.max(
-            [sums_above(self.values, least, np.exp(row)) for row in self.log_probabilities], axis=0
-        )
+        return edges, self.tails(edges)[0]
 
     @cached_property
     def table(self) -> TailTable:

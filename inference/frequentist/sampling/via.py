@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -57,11 +57,17 @@ class Route:
         analytic: Callable[[bool], Answer | None],
         enumerated: Callable[[], Answer | None],
         simulated: Callable[[], Answer],
-        refusal: str = NOT_EXACT,
     ) -> Answer:
         """A closed form, else a sum over outcomes, else toys. A means that does not apply gives None."""
-        if (found := self.closed_form(analytic)) is not None:
-            return found
+        found = self.closed_form(analytic)
+        return self.sum_or_toys(enumerated, simulated) if found is None else found
+
+    def sum_or_toys(
+        self,
+        enumerated: Callable[[], Answer | None],
+        simulated: Callable[[], Answer],
+        refusal: str = NOT_EXACT,
+    ) -> Answer:
         if self.may_be_exact and (found := enumerated()) is not None:
             return found
         if self.via == "exact":
@@ -103,9 +109,13 @@ class Route:
     def with_budget(self, budget: Budget) -> "Route":
         return replace(self, budget=budget)
 
+    def changed(self, **fields: Any) -> "Route":
+        """With those fields of its budget replaced."""
+        return self.with_budget(replace(self.budget, **fields))
+
     def shared(self, among: float = 1, at_least: float = 1) -> "Route":
         """For one of that many more parts of the work, and of at least so many in all."""
-        return self.with_budget(replace(self.budget, parts=max(self.budget.parts * among, at_least)))
+        return self.changed(parts=max(self.budget.parts * among, at_least))
 
 
 ASYMPTOTIC = Route("asymptotic", Budget(0.0))
@@ -116,7 +126,7 @@ def null_distributions(nulls: Nulls, route: Route, alpha: float) -> Distribution
     return route.choose(
         lambda exact: nulls.test.analytic(nulls.values, exact),
         lambda: enumerated(nulls, route, math.log(alpha)),
-        lambda: simulated(nulls, route.with_budget(route.budget.at_cost(nulls[0].cost)), alpha),
+        lambda: simulated(nulls, route.changed(cost=nulls[0].cost), alpha),
     )
 
 

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
+from inference.fit.global_fit import fitter_at, space_of
 from inference.fit.local.fitter import FINE_TOLERANCE, Fits, Space
-from inference.fit.maximiser import Maximiser
+from inference.fit.maximiser import Maximiser, trial_batch
+from inference.fit.search.grids import search_positions
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.values import data_values, log_constants
-from inference.model.formulas import Formulas
 from inference.model.model import Model
-from inference.model.simulate import Batch, Simulator, size_of
+from inference.model.simulate import Batch, Simulator, rows_of, size_of
 from inference.toys.budget import affordable
 
 # The rows in all the toys on which fits are tuned.
 TUNING_ROWS = 3e5
+# The relative error that rounding may leave in a sum of many terms.
+ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Statistic(Protocol):
 
 def less_ties(observed: Floats | float, statistic: Statistic) -> Floats:
     """The least value that counts as reaching the observed one."""
-    return np.asarray(np.minimum(observed * (1 - 1e-11), observed * (1 + 1e-11)) - statistic.tie)
+    return np.asarray(np.minimum(observed * (1 - ROUNDING), observed * (1 + ROUNDING)) - statistic.tie)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,13 @@ def tuning_toys(model: Model, theta: Floats, rng: np.random.Generator) -> Batch:
     return Simulator(model, theta).draw(rng, affordable(TUNING_ROWS, model.rows + 1, 4, 128))
 
 
+def tuned_maximiser(model: Model, thetas: Floats, sample: Batch, prior: Any = None) -> Maximiser:
+    """For data like the sample, fitted from the first column of thetas. The others are rival maxima."""
+    fitter, space = fitter_at(model, thetas[:, 0], rows_of(sample, slice(1)), prior), space_of(model, prior)
+    batch, positions = trial_batch(sample, fitter), search_positions(model, space)
+    return Maximiser.plain(fitter, space).tuned(batch, thetas[:, :1], thetas, positions)
+
+
 def finer(maximiser: Maximiser) -> Maximiser:
     return replace(maximiser, fitter=replace(maximiser.fitter, tolerance=FINE_TOLERANCE), screen=None)
 
@@ -132,14 +142,13 @@ class DataStatistic:
         return self
 
 
-def formula_statistic(likelihood: Likelihood, formulas: Formulas, typical: Batch) -> DataStatistic:
+def formula_statistic(likelihood: Likelihood, text: str, typical: Batch) -> DataStatistic:
     """`typical` data set the size of the rounding, for a statistic whose terms cancel."""
+    formulas = likelihood.model.compile({"statistic": likelihood.model.parse(text)})
 
     def function(batch: Batch) -> Floats:
         return np.asarray(data_values(likelihood, formulas, batch)[0])
 
-    values = function(typical)
+    values, rows = function(typical), sum(data[0].size for data in typical.values())
     size = np.median(np.abs(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
-    return DataStatistic(
-        function, 1e-11 * float(size), 20.0 + 3 * sum(data[0].size for data in typical.values())
-    )
+    return DataStatistic(function, ROUNDING * float(size), 20.0 + 3 * rows)

@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.fit.global_fit import fitter_at, space_of
 from inference.fit.local.fitter import Fits
-from inference.fit.maximiser import Maximiser, trial_batch
-from inference.fit.search.grids import search_positions
+from inference.fit.maximiser import Maximiser
 from inference.fit.uncertainty import flatness, values_and_slopes
-from inference.frequentist.statistics.base import tuning_toys
+from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
 from inference.likelihood.curvature import root_at
 from inference.likelihood.nll import BatchedNLL, turned
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
 from inference.numerics.linear import lengths
+
+# Of a bootstrap within each toy. With one more it is 200, so that the usual percentiles are order statistics.
+RESAMPLES = 199
+# The numbers that such bootstraps hold in memory at once, counting 50 for each fit beside its rows.
+MOST_RESAMPLED = 2e6
+# The work of a fit with its errors, over that of the fit alone.
+WITH_ERRORS = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,6 @@ class Refits:
     # Columns: where the toys are drawn, then any rival maxima.
     thetas: Floats
     prior: Any = None
-    # For a bootstrap within each toy.
-    resamples: int = 199
 
     @cached_property
     def sample(self) -> Batch:
@@ -39,14 +42,7 @@ class Refits:
 
     @cached_property
     def maximiser(self) -> Maximiser:
-        fitter = fitter_at(self.model, self.thetas[:, 0], rows_of(self.sample, slice(1)), self.prior)
-        plain = Maximiser.plain(fitter, space_of(self.model, self.prior))
-        return plain.tuned(
-            trial_batch(self.sample, fitter),
-            self.thetas[:, :1],
-            self.thetas,
-            search_positions(self.model, plain.space),
-        )
+        return tuned_maximiser(self.model, self.thetas, self.sample, self.prior)
 
     @property
     def cost(self) -> float:
@@ -63,13 +59,12 @@ class Refits:
         """(quantities, toys, resamples): each toy's own bootstrap."""
         seed = hashlib.sha256(b"".join(values.tobytes() for values in batch.values())).digest()
         rng, parts = np.random.default_rng(list(seed)), []
-        for thetas in np.array_split(
-            fits.theta, math.ceil(len(fits.value) * self.resamples * (self.model.rows + 50) / 2e6), axis=1
-        ):
-            if (thetas := thetas.repeat(self.resamples, axis=1)).size:
-                toys = Simulator(self.model, thetas.T).draw(rng, thetas.shape[1])
-                parts.append(self.values(toys, self.fit(toys, thetas).theta))
-        return np.hstack(parts).reshape(len(self.quantities), -1, self.resamples)
+        count = math.ceil(len(fits.value) * RESAMPLES * (self.model.rows + 50) / MOST_RESAMPLED)
+        for thetas in np.array_split(fits.theta, min(count, len(fits.value)), axis=1):
+            starts = thetas.repeat(RESAMPLES, axis=1)
+            toys = Simulator(self.model, starts.T).draw(rng, starts.shape[1])
+            parts.append(self.values(toys, self.fit(toys, starts).theta))
+        return np.hstack(parts).reshape(len(self.quantities), -1, RESAMPLES)
 
     @cached_property
     def basis(self) -> Floats:
@@ -81,7 +76,7 @@ class Refits:
         """(quantities, toys); NaN where the estimate would give none."""
         likelihood, space, count = self.maximiser.fitter.likelihood, self.maximiser.space, len(fits.value)
         rank, members = self.basis.shape[1], np.arange(count)
-        kind = "hessian" if method in ("hessian", "bootstrap") or not likelihood.can_score else "information"
+        kind = "hessian" if method == "hessian" or not likelihood.can_score else "information"
         fitted, coordinates = likelihood.fitted_at(fits.theta)
         if fits.last is not None and self.maximiser.fitter.is_exact and kind == "hessian":
             curvature = turned((fits.last.value, fits.last.gradient, fits.last.curvature), self.basis)[2]

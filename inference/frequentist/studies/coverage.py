@@ -1,24 +1,19 @@
 """Coverage is how often an interval holds the true value (Neyman 1937)."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from inference.arrays import Flags, Floats
+from inference.arrays import Floats
 from inference.fit.uncertainty import values_and_slopes
-from inference.frequentist.intervals.batched import BatchedInterval, Pieces
-from inference.frequentist.procedures.base import Procedure
+from inference.frequentist.intervals.batched import BatchedInterval
 from inference.frequentist.procedures.decider import CELLS, Decider
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import NO_SUM, Experiments, Summary, expectations
 from inference.frequentist.studies.rates import LENIENCY, Rate, rejection_rates
 from inference.frequentist.studies.truths import Truth
-from inference.likelihood.likelihood import Likelihood
-from inference.model.model import Model, Quantity
-from inference.model.simulate import Batch, batch_of
+from inference.model.simulate import batch_of
 from inference.toys.loop import Totals, share_error
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
@@ -28,74 +23,40 @@ DRAWN, MOST_DRAWN = 32, 256
 RULED_OUT = Rate(0.0, "exact", verdict=Verdict(note="The interval's hypothesis rules the true value out."))
 
 
-@dataclass(frozen=True)
-class TrueValues:
-    """A quantity in the model that the data come from, which need not be the interval's."""
-
-    model: Model
-    name: str
-
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        return Likelihood(self.model)
-
-    @cached_property
-    def quantities(self) -> list[Quantity]:
-        return self.model.quantities([self.name])
-
-    def __call__(self, thetas: Floats) -> Floats:
-        values = values_and_slopes(self.likelihood, batch_of(self.model.data), self.quantities, thetas)[0]
-        return np.asarray(values[0])
-
-
-def coverage(
-    interval: BatchedInterval, pieces: Pieces | None, true: TrueValues, truth: Truth, route: Route
-) -> Rate:
-    """An interval that is given by its `pieces` is found for each toy. Otherwise only the truth is tested."""
-    if pieces is not None:
-        return by_ends(interval, pieces, true, truth, route)
+def coverage(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
+    """An explicit interval is found for each toy. Of one that inverts tests, only the truth is tested."""
+    if interval.is_explicit:
+        return by_ends(interval, truth, route)
     if not truth.from_prior:
-        return at_fixed(interval, true, truth, route)
+        return at_fixed(interval, truth, route)
     if interval.model is truth.model and (interval.is_analytic or not interval.model.is_discrete):
         return by_tests(interval, interval.theta, truth, route)
-    return route.choose(
-        lambda exact: None, lambda: None, lambda: averaged(interval, true, truth, route), NO_SUM
-    )
+    return route.sum_or_toys(lambda: None, lambda: averaged(interval, truth, route), NO_SUM)
 
 
-@dataclass(frozen=True)
-class Ends(Procedure[Floats]):
-    interval: BatchedInterval
-    pieces: Pieces
-    can_be_exact = True
-
-    @property
-    def cost(self) -> float:
-        return self.interval.cost
-
-    def __call__(self, batch: Batch, truths: Floats | None = None) -> Floats:
-        return self.pieces(batch)
+def true_values(interval: BatchedInterval, truth: Truth, thetas: Floats) -> Floats:
+    """The quantity at each column, in the model that the data come from, which need not be the interval's."""
+    quantities, batch = truth.model.quantities([interval.quantity.name]), batch_of(truth.model.data)
+    return np.asarray(values_and_slopes(truth.likelihood, batch, quantities, thetas)[0][0])
 
 
 @dataclass(frozen=True)
 class Covers(Summary[Floats]):
     truth: Truth
-    true: Callable[[Floats], Floats]
+    interval: BatchedInterval
 
     def tally(self, found: Floats, experiments: Experiments) -> Tally:
         """A data set that gives no interval has NaN for its ends, and is a miss."""
-        true = self.true(experiments.truths)[:, None]
-        covered: Flags = np.asarray(((found[..., 0] <= true) & (true <= found[..., 1])).any(axis=1))
+        true = true_values(self.interval, self.truth, experiments.truths)[:, None]
+        covered = ((found[..., 0] <= true) & (true <= found[..., 1])).any(axis=1)
         return {"covered": np.sum(covered * experiments.weights)}
 
     def excess(self, totals: Totals, precision: float) -> float:
         return float(share_error(totals["covered"], totals.toys)) / precision
 
 
-def by_ends(interval: BatchedInterval, pieces: Pieces, true: TrueValues, truth: Truth, route: Route) -> Rate:
-    (found,) = expectations(
-        interval.streams, Ends(interval, pieces), [Covers(truth, true)], route, interval.alpha
-    )
+def by_ends(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
+    (found,) = expectations(interval.streams, interval, [Covers(truth, interval)], route, interval.alpha)
     totals = found.totals
     error = float(share_error(totals["covered"], totals.toys)) if totals.toys else None
     verdict = found.budget.verdict((error or 0.0) / (LENIENCY * found.budget.precision))
@@ -107,8 +68,7 @@ def by_tests(
 ) -> Rate:
     """The chance that none of the interval's tests rejects the value at theta, or each toy's own truth."""
     tests = [interval.test_of(outward, theta, bool(truth.from_prior)) for outward in interval.tests]
-    budget = route.budget.shared(len(tests))
-    route = route.with_budget(replace(budget, precision=budget.precision / math.sqrt(len(tests))))
+    route = route.shared(len(tests)).changed(precision=route.budget.precision / math.sqrt(len(tests)))
     rates = [rejection_rates(Decider(test, route, cells), [], [truth])[0] for test in tests]
     misses = [rate.value for rate in rates if rate.value is not None]
     errors = [rate.error for rate in rates if rate.error is not None]
@@ -121,10 +81,8 @@ def by_tests(
     )
 
 
-def at_fixed(
-    interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route, cells: int = CELLS
-) -> Rate:
-    value = float(true(truth.theta[:, None])[0])
+def at_fixed(interval: BatchedInterval, truth: Truth, route: Route, cells: int = CELLS) -> Rate:
+    value = float(true_values(interval, truth, truth.theta[:, None])[0])
     (low, high) = interval.poi.limits
     sides = interval.design.sides
     if (value < low and -1 in sides) or (value > high and 1 in sides):
@@ -135,24 +93,22 @@ def at_fixed(
     return by_tests(interval, theta, truth, route, cells)
 
 
-def averaged(interval: BatchedInterval, true: TrueValues, truth: Truth, route: Route) -> Rate:
+def averaged(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
     """Over truths drawn from the prior, each calibrated alone, since a count's critical value jumps about."""
     budget, among, rng = route.budget, 2 * DRAWN, interval.streams.rng("truths")
     toys = budget.toys and math.ceil(budget.toys / among)
     precision = budget.precision * math.sqrt((1 + among) / 2)
-    each = route.with_budget(replace(budget.shared(among), toys=toys, precision=precision))
+    each = route.shared(among).changed(toys=toys, precision=precision)
     rates: list[Rate] = []
     while True:
         rates += [
-            at_fixed(interval, true, truth.at(theta), each, CELLS // 4)
-            for theta in truth.thetas(rng, DRAWN).T
+            at_fixed(interval, truth.at(theta), each, CELLS // 4) for theta in truth.thetas(rng, DRAWN).T
         ]
         values, spent = np.array([rate.value for rate in rates], float), sum(rate.toys for rate in rates)
         error = float(values.std(ddof=1)) / math.sqrt(len(values))
         is_cheap = not spent and not budget.is_fixed and interval.poi.space.free.sum() == 1
-        if len(rates) >= (MOST_DRAWN if is_cheap else among) or not (
-            budget.is_fixed or error > budget.precision
-        ):
+        is_precise = not budget.is_fixed and not error > budget.precision
+        if is_precise or len(rates) >= (MOST_DRAWN if is_cheap else among):
             break
     verdict = next((rate.verdict for rate in rates if rate.value is None), Verdict())
     if not budget.is_fixed and error > LENIENCY * budget.precision:

@@ -14,7 +14,6 @@ from inference.frequentist.procedures.base import Found, Procedure
 from inference.frequentist.sampling.outcomes import outcomes_at
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
-from inference.likelihood.likelihood import Likelihood
 from inference.model.simulate import Batch, rows_of
 from inference.toys.budget import Budget
 from inference.toys.loop import Totals, ToyLoop
@@ -56,6 +55,7 @@ class Summary(ABC, Generic[Found]):
         """Sums over all outcomes at once."""
         return self.tally(found, outcomes)
 
+    @property
     def proposal(self) -> ProposalMixture | None:
         """Where to draw the toys from, if too few of the truth's own would count."""
         return None
@@ -84,9 +84,7 @@ def expectations(
         budget = route.budget.shared(len(summaries) * procedure.overhead).at_cost(procedure.cost)
         return [by_toys(streams, procedure, summary, budget) for summary in summaries]
 
-    return route.choose(
-        lambda exact: None, lambda: by_sum(procedure, summaries, route, alpha), simulated, NO_SUM
-    )
+    return route.sum_or_toys(lambda: by_sum(procedure, summaries, route, alpha), simulated, NO_SUM)
 
 
 def by_sum(
@@ -104,8 +102,7 @@ def by_sum(
     if (outcomes := outcomes_at(model, thetas, most, DEPTH - math.log(alpha) / 2)) is None:
         return None
     # Hypotheses may share a program and differ in its constants, so each truth has its own weights.
-    likelihoods = {truth.model: Likelihood(truth.model) for truth in truths}
-    chances = np.exp([outcomes.log_probabilities(likelihoods[t.model], t.theta[:, None])[0] for t in truths])
+    chances = np.exp([outcomes.log_probabilities(t.likelihood, t.theta[:, None])[0] for t in truths])
     likely = chances.max(axis=0) > NEGLIGIBLE * min(1e6 * alpha, 1)
     if (found := procedure.exactly(batch := rows_of(outcomes.batch, likely))) is None:
         return None
@@ -119,7 +116,7 @@ def by_sum(
 def by_toys(
     streams: Streams, procedure: Procedure[Found], summary: Summary[Found], budget: Budget
 ) -> Expectation:
-    truth, proposal = summary.truth, summary.proposal()
+    truth, proposal = summary.truth, summary.proposal
 
     def block(rng: np.random.Generator, count: int) -> Tally:
         if proposal is None:

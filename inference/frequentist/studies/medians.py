@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats
-from inference.frequentist.procedures.critical_values import LEAST_P, CriticalValues, Decisions
+from inference.frequentist.procedures.critical_values import CriticalValues, Decisions
+from inference.frequentist.procedures.decider import LEAST_P
 from inference.frequentist.sampling.nulls import Nulls
 from inference.frequentist.sampling.via import Route, p_value
 from inference.frequentist.statistics.base import LikelihoodRatio

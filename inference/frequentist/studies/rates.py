@@ -20,7 +20,7 @@ from inference.toys.loop import Totals, share_error
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 
-# Of a size that is found by weighted toys, over that size.
+# The wanted relative error of a size that is found by weighted toys.
 SMALL_SIZE_PRECISION = 0.05
 # A rate's own toys get at least this share of the wanted error, and the whole may pass it by this factor.
 OWN_SHARE, LENIENCY = 0.45, 1.25
@@ -54,8 +54,8 @@ def rejection_rates(decider: Decider, signals: Sequence[Truth], nulls: Sequence[
     """One for each signal, where rejecting is right, then for each null, where it is wrong."""
     summaries = [Rejections(decider, truth, i >= len(signals)) for i, truth in enumerate([*signals, *nulls])]
     found = expectations(decider.test.streams, decider, summaries, decider.study, decider.test.alpha)
-    doubts = critical_verdict(decider.critical.distributions, decider.test.alpha)
-    return [summary.rate(each, doubts) for summary, each in zip(summaries, found, strict=True)]
+    calibration = critical_verdict(decider.critical.distributions, decider.test.alpha)
+    return [summary.rate(each, calibration) for summary, each in zip(summaries, found, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,8 @@ class Rejections(Summary[Decisions]):
         )
         return self.rejections(found, outcomes) | {"median": median}
 
-    def proposal(self) -> ProposalMixture | None:
-        return self.mixture
-
     @cached_property
-    def mixture(self) -> ProposalMixture | None:
+    def proposal(self) -> ProposalMixture | None:
         """Plain toys cannot see a size far under their own precision, but weighted ones can."""
         test, truth = self.decider.test, self.truth
         if not self.is_null or truth.from_prior or truth.model is not test.test.likelihood.model:
@@ -115,19 +112,19 @@ class Rejections(Summary[Decisions]):
 
     def own_error(self, totals: Totals) -> float:
         return float(
-            totals.error("rejected") if self.mixture else share_error(totals["rejected"], totals.toys)
+            totals.error("rejected") if self.proposal else share_error(totals["rejected"], totals.toys)
         )
 
     def excess(self, totals: Totals, precision: float) -> float:
         if not self.is_resolved:
             return 0.0
-        if self.mixture:
+        if self.proposal:
             wanted = min(SMALL_SIZE_PRECISION * float(totals.mean("rejected")), precision)
         else:
             wanted = math.sqrt(max(precision**2 - critical_error(totals) ** 2, (OWN_SHARE * precision) ** 2))
         return self.own_error(totals) / wanted if wanted else math.inf
 
-    def rate(self, found: Expectation, doubts: Verdict) -> Rate:
+    def rate(self, found: Expectation, calibration: Verdict) -> Rate:
         totals, budget = found.totals, found.budget
         value = min(float(totals.mean("rejected")), 1.0)
         if not totals.toys:
@@ -140,10 +137,10 @@ class Rejections(Summary[Decisions]):
         error = math.hypot(self.own_error(totals), critical_error(totals))
         # What interpolating between the cells leaves is taken to be no more than what it corrected.
         coarseness = abs(float(totals.mean("interpolation")))
-        verdict = failure_verdict(totals, error) + doubts
-        if self.mixture:
+        verdict = failure_verdict(totals, error) + calibration
+        if self.proposal:
             is_even = totals["rejected"] ** 2 > LEAST_EFFECTIVE * totals["rejected_squared"]
-            verdict += self.mixture.verdict + (Verdict() if is_even else UNEVEN)
+            verdict += self.proposal.verdict + (Verdict() if is_even else UNEVEN)
         else:
             verdict += budget.verdict(error / (LENIENCY * budget.precision))
             verdict += COARSE if coarseness > 2 * max(budget.precision, error) else Verdict()

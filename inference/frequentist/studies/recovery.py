@@ -14,7 +14,6 @@ from inference.frequentist.procedures.estimators import Estimates
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.expectation import Experiments, Summary, expectations
 from inference.frequentist.studies.truths import Truth
-from inference.likelihood.likelihood import Likelihood
 from inference.model.model import Quantity
 from inference.records import Row
 from inference.toys.budget import affordable
@@ -68,13 +67,9 @@ class Misses(Summary[Estimates]):
     streams: Streams
     estimator: Procedure[Estimates]
 
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        return Likelihood(self.truth.model)
-
     def of(self, found: Estimates, toys: Experiments) -> Floats:
         thetas = np.broadcast_to(toys.truths, (len(toys.truths), len(found.failed)))
-        return found.values - values_and_slopes(self.likelihood, toys.batch, self.quantities, thetas)[0]
+        return found.values - values_and_slopes(self.truth.likelihood, toys.batch, self.quantities, thetas)[0]
 
     @cached_property
     def edges(self) -> Floats:

@@ -16,7 +16,9 @@ from inference.model.prior_draws import draw_prior
 from inference.model.simulate import Batch, Simulator
 from inference.toys.streams import Streams
 
+# Validation reads this file, so whatever loads JAX is imported late.
 if TYPE_CHECKING:
+    from inference.likelihood.likelihood import Likelihood
     from inference.model.priors import Prior
 
 
@@ -49,6 +51,12 @@ class Truth:
         from inference.model.priors import build_prior
 
         return build_prior(self.model)
+
+    @cached_property
+    def likelihood(self) -> "Likelihood":
+        from inference.likelihood.likelihood import Likelihood
+
+        return Likelihood(self.model)
 
     def thetas(self, rng: np.random.Generator, count: int) -> Floats:
         """(parameters, count), or one column if none is drawn from its prior."""

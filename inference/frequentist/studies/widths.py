@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.fit.global_fit import best_fit
-from inference.frequentist.intervals.batched import BatchedInterval, Pieces
+from inference.frequentist.intervals.batched import BatchedInterval
 from inference.frequentist.intervals.design import ENDS
 from inference.frequentist.intervals.inversion import inversions_of
 from inference.frequentist.intervals.toy_ends import ToyEnds
@@ -21,6 +21,7 @@ from inference.toys.budget import affordable
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
+# The toys that are averaged, as far as this share of the work allows. 400 give a width to a percent or two.
 FEWEST_TOYS, MOST_TOYS, WORK_SHARE = 24, 400, 0.3
 # With no more outcomes than this, each gets the very procedure that real data get.
 FEW_OUTCOMES = 60
@@ -37,58 +38,55 @@ UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends
 
 @dataclass(frozen=True)
 class Widths:
-    """Of one interval."""
+    """The mean width of one interval, at each truth in turn."""
 
     streams: Streams
     route: Route
     # The real procedure's width and error for each data set that has had it, roughly or not.
     known: dict[tuple[bytes, bool], tuple[float, float]] = field(default_factory=dict)
 
-    def mean(self, interval: BatchedInterval, pieces: Pieces | None, truth: Truth) -> Row:
-        design, budget = interval.design, self.route.budget
+    def mean(self, interval: BatchedInterval, truth: Truth) -> Row:
+        design, route = interval.design, interval.design.route
+        # Whether an outcome always gives the same interval, so that few outcomes need only few of them.
         is_repeatable = design.method != "bootstrap" and (
-            pieces or design.route.is_open or not design.route.may_simulate
+            interval.is_explicit or route.is_open or not route.may_simulate
         )
-        outcomes = (
-            outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
-        )
-        if outcomes and not truth.from_prior and self.route.may_be_exact:
-            each = (rows_of(outcomes.batch, i) for i in range(outcomes.count))
-            chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
-            batch, chances = rows_of(outcomes.batch, chances > 0), chances[chances > 0]
-            widths, error = self.each(interval, pieces, batch, chances)
-            mean, via = float(np.nan_to_num(widths, posinf=np.inf) @ chances), "toys" if error else "exact"
-            return undefined(widths, chances).on(Row("mean_width", mean, mc_error=error or None, via=via))
-        count = affordable(WORK_SHARE * budget.work, interval.cost, FEWEST_TOYS, MOST_TOYS)
+        few = outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
+        if few and not truth.from_prior and self.route.may_be_exact:
+            return self.by_sum(interval, truth, few.batch)
+        return self.by_toys(interval, truth, has_few_outcomes=bool(few))
+
+    def by_sum(self, interval: BatchedInterval, truth: Truth, outcomes: Batch) -> Row:
+        each = (rows_of(outcomes, i) for i in range(size_of(outcomes)))
+        chances = np.exp([truth.model.log_likelihood(truth.theta, data) for data in each])
+        batch, chances = rows_of(outcomes, chances > 0), chances[chances > 0]
+        widths, error = self.each(interval, batch, chances)
+        return mean_row(widths, chances, error or None, "toys" if error else "exact")
+
+    def by_toys(self, interval: BatchedInterval, truth: Truth, has_few_outcomes: bool) -> Row:
+        budget = self.route.budget
+        work = WORK_SHARE * budget.work
+        count = affordable(work, interval.cost, FEWEST_TOYS, MOST_TOYS)
         # A formula's critical value follows each toy's own nuisance parameters, and cannot be interpolated.
-        if needs_real := bool(design.formula) and interval.poi.space.free.sum() > 1:
-            count = affordable(
-                WORK_SHARE * budget.work, REAL_FITS * interval.refits.cost, 2 * AUDITED, MOST_REAL
-            )
+        if needs_real := bool(interval.design.formula) and interval.poi.space.free.sum() > 1:
+            count = affordable(work, REAL_FITS * interval.refits.cost, 2 * AUDITED, MOST_REAL)
             interval = rough(interval, ROUGH_PRECISION)
         count = max(min(count, budget.toys or budget.max_toys or MOST_TOYS), 2)
         batch, chances = truth.draw(interval.streams.rng("widths"), count)[0], np.full(count, 1 / count)
-        if (
-            pieces
-            or needs_real
-            or (outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES)
-        ):
-            widths, shared_error = self.each(interval, pieces, batch, chances)
+        are_few = has_few_outcomes and len({key_of(batch, i) for i in range(count)}) <= FEW_OUTCOMES
+        if interval.is_explicit or needs_real or are_few:
+            widths, shared_error = self.each(interval, batch, chances)
         else:
             widths, shared_error = self.interpolated(interval, batch)
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
-            # A count's critical value has steps.
-            is_rough = can_enumerate(interval.model) or shared_error > 2 * standard_error(widths)
-            if is_rough and not interval.is_analytic:
+            # A count's critical value has steps, which interpolation misses.
+            is_coarse = can_enumerate(interval.model) or shared_error > 2 * standard_error(widths)
+            if is_coarse and not interval.is_analytic:
                 shift, shared_error = self.correction(interval, batch, widths) or (0.0, shared_error)
                 widths = widths + shift
-        verdict = undefined(widths, chances)
-        widths = np.nan_to_num(widths, posinf=np.inf)
-        error = math.hypot(standard_error(widths), shared_error)
-        return verdict.on(
-            Row("mean_width", widths.mean(), mc_error=error if math.isfinite(error) else None, via="toys")
-        )
+        error = math.hypot(standard_error(np.nan_to_num(widths, posinf=np.inf)), shared_error)
+        return mean_row(widths, chances, error if math.isfinite(error) else None, "toys")
 
     def interpolated(self, interval: BatchedInterval, batch: Batch) -> tuple[Floats, float]:
         fits, limits = interval.refits.fit(batch), interval.poi.limits
@@ -108,7 +106,7 @@ class Widths:
             known = [toy for toy in stratum if (key_of(batch, toy), True) in self.known] or stratum
             chosen.append(known[len(known) // 2])
         real, error = self.each(
-            rough(interval), None, rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen))
+            rough(interval), rows_of(batch, chosen), np.full(len(chosen), 1 / len(chosen))
         )
         if not np.isfinite(misses := real - widths[chosen]).all():
             return None
@@ -117,12 +115,10 @@ class Widths:
             error, float(misses.std(ddof=1)) / math.sqrt(max(len(chosen) - 3, 1))
         )
 
-    def each(
-        self, interval: BatchedInterval, pieces: Pieces | None, batch: Batch, chances: Floats
-    ) -> tuple[Floats, float]:
+    def each(self, interval: BatchedInterval, batch: Batch, chances: Floats) -> tuple[Floats, float]:
         """Each data set's width, or NaN if it has no interval; and the error that theirs give the mean."""
-        if pieces is not None:
-            lengths = np.diff(pieces(batch), axis=2)[..., 0]
+        if interval.is_explicit:
+            lengths = np.diff(interval(batch), axis=2)[..., 0]
             return np.where(np.isnan(lengths).all(axis=1), np.nan, np.nansum(lengths, axis=1)), 0.0
         keys = [(key_of(batch, i), interval.design.route.is_rough) for i in range(size_of(batch))]
         errors = dict.fromkeys(keys, 0.0)
@@ -136,9 +132,8 @@ class Widths:
 def rough(interval: BatchedInterval, precision: float = 0.0) -> BatchedInterval:
     """With shallow sums, and toys to no better than that precision."""
     route = interval.design.route
-    budget = replace(route.budget, precision=max(route.budget.precision, precision))
-    design = replace(interval.design, route=replace(route, budget=budget, is_rough=True))
-    return replace(interval, design=design)
+    route = replace(route, is_rough=True).changed(precision=max(route.budget.precision, precision))
+    return replace(interval, design=replace(interval.design, route=route))
 
 
 def standard_error(widths: Floats) -> float:
@@ -150,7 +145,7 @@ def key_of(batch: Batch, toy: int) -> bytes:
 
 
 def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tuple[float, float]:
-    """With its Monte Carlo error."""
+    """The width that these data would get as real data, and its Monte Carlo error."""
     design = replace(interval.design, levels=[interval.level], has_band=False)
     model = replace(interval.model, data=data, planned=False)
     (inversion,) = inversions_of(streams, design, model, [interval.quantity], cache(best_fit))
@@ -166,8 +161,9 @@ def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tupl
     return sum(high - low for low, high in pairs), math.hypot(*errors)
 
 
-def undefined(widths: Floats, chances: Floats) -> Verdict:
+def mean_row(widths: Floats, chances: Floats, error: float | None, via: str) -> Row:
+    row = Row("mean_width", np.nan_to_num(widths, posinf=np.inf) @ chances, mc_error=error, via=via)
     if (share := float(chances @ np.isnan(widths))) < 1e-4:
-        return Verdict()
+        return row
     note = f"{100 * share:.3g}% of experiments give no interval. They count as misses, of no width."
-    return Verdict("boundary", note)
+    return Verdict("boundary", note).on(row)

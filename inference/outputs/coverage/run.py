@@ -1,15 +1,16 @@
 """How often intervals hold the true value, and how wide they are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import product
 
-from inference.frequentist.intervals.batched import BatchedInterval, Pieces
-from inference.frequentist.studies.coverage import TrueValues, coverage
+from inference.arrays import Floats
+from inference.frequentist.intervals.batched import BatchedInterval
+from inference.frequentist.studies.coverage import coverage
 from inference.frequentist.studies.truths import truths_of
 from inference.frequentist.studies.widths import Widths
 from inference.model.model import Model
+from inference.model.simulate import Batch
 from inference.outputs.budgets import RATE_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.coverage.figures import coverage_figures
@@ -31,17 +32,13 @@ def run(options: Coverage, model: Model, context: Context) -> Result:
         inner, design = context.within(f"{name}/{level}"), interval_design(named)
         quantity = (assumed := context.model(named.under[0])).quantities(named.of)[place]
         assumed = design.assumed(assumed, quantity)
-        true = TrueValues(model, quantity.name)
-        widths = Widths(inner, route)
+        widths, errors = Widths(inner, route), default_errors(assumed)
         pieces = credible(named, inner, place, level) if named.is_bayesian() else None
         for truth in truths:
-            interval = BatchedInterval(
-                inner.within(truth.label), design, assumed, quantity, level, truth.in_model(assumed)
-            )
-            if named.method in ("wald", "bootstrap"):
-                pieces = partial(interval.approximate_ends, default_errors(assumed))
-            rate = coverage(interval, pieces, true, truth, route.shared(WITH_WIDTH))
-            found = rate.row("coverage"), widths.mean(interval, pieces, truth)
+            own, theta = inner.within(truth.label), truth.in_model(assumed)
+            interval = BatchedInterval(own, design, assumed, quantity, level, theta, errors, pieces)
+            rate = coverage(interval, truth, route.shared(WITH_WIDTH))
+            found = rate.row("coverage"), widths.mean(interval, truth)
             for row in found:
                 rows.append(replace(row, of=name, method=named.method, level=level, truth=truth.shown))
             toys += rate.toys
@@ -61,7 +58,7 @@ def named_intervals(options: Coverage, context: Context) -> Iterator[tuple[str, 
             yield output if len(quantities) == 1 else f"{output}:{quantity.name}", named, place, level
 
 
-def credible(options: Interval, context: Context, place: int, level: float) -> Pieces:
+def credible(options: Interval, context: Context, place: int, level: float) -> Callable[[Batch], Floats]:
     from inference.outputs.interval.credible import prepare_pieces
 
     every = prepare_pieces(options, context)

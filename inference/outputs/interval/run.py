@@ -6,11 +6,10 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtri
 
 from inference.fit.global_fit import FitResult
 from inference.fit.uncertainty import uncertainty_of, values_and_slopes
-from inference.frequentist.intervals.design import ENDS, IntervalDesign
+from inference.frequentist.intervals.design import ENDS, IntervalDesign, limits_of
 from inference.frequentist.intervals.ends import UNRESOLVED
 from inference.frequentist.intervals.inversion import Inversion, inversions_of
 from inference.frequentist.procedures.bootstrap import Bootstrap
@@ -116,36 +115,36 @@ def estimates(
         yield value, error, AT_LIMIT if verdict.status == "boundary" else verdict
 
 
-def within_limits(row: Row, model: Model, quantity: Quantity) -> Row:
-    if row.value is None or (element := quantity.element) is None:
+def end_row(row: Row, end: float, best: FitResult, quantity: Quantity) -> Row:
+    """With a Wald or bootstrap end, which is NaN where there is none."""
+    if np.isnan(end):
         return row
-    low, high = model.lower[element], model.upper[element]
-    return row if low < row.value < high else AT_LIMIT.on(replace(row, value=min(max(row.value, low), high)))
+    low, high = limits_of(best.fitter.likelihood.model, quantity)
+    return replace(row if low < end < high else AT_LIMIT.on(row), value=min(max(end, low), high))
 
 
 def wald_rows(design: IntervalDesign, best: FitResult, quantities: list[Quantity]) -> Iterator[Row]:
     for quantity, (value, error, verdict) in zip(quantities, estimates(best, quantities), strict=True):
-        for level, side in product(design.levels, design.sides):
-            sigmas = -side * ndtri(design.tail(level))
-            end = None if value is None or error is None else value + sigmas * error
-            row = verdict.on(Row(ENDS[side], end, quantity.name, via="asymptotic", level=level))
-            yield within_limits(row, best.fitter.likelihood.model, quantity)
+        for level in design.levels:
+            ends = design.wald_ends(level, np.array(value, float), np.array(error, float))[:, 0]
+            for side, end in zip(design.sides, ends, strict=True):
+                row = verdict.on(Row(ENDS[side], None, quantity.name, via="asymptotic", level=level))
+                yield end_row(row, end, best, quantity)
 
 
 def bootstrap_rows(design: IntervalDesign, bootstrap: Bootstrap) -> Iterator[Row]:
     best, quantities = bootstrap.best, list(bootstrap.quantities)
-    ends = list(product(design.levels, design.sides))
-    shares = np.array([0.5 + side * (0.5 - design.tail(level)) for level, side in ends])
-    values, errors, general = bootstrap.percentiles(shares)
+    values, errors, general = bootstrap.percentiles(np.concatenate([*map(design.shares, design.levels)]))
     for j, (estimate, _, verdict) in enumerate(estimates(best, quantities)):
         # What the notes say of error bars does not concern percentiles.
         verdict = Verdict() if verdict.status == "ok" else verdict
-        for i, (level, side) in enumerate(ends):
+        for i, (level, side) in enumerate(product(design.levels, design.sides)):
             row = verdict.on(Row(ENDS[side], None, quantities[j].name, via="toys", level=level))
             if estimate is None:
                 yield row
             elif not np.isfinite(errors[i, j]):
                 yield UNRESOLVED.on(row)
             else:
-                row = general.on(replace(row, value=values[i, j], mc_error=errors[i, j]))
-                yield within_limits(row, best.fitter.likelihood.model, quantities[j])
+                yield end_row(
+                    general.on(replace(row, mc_error=errors[i, j])), values[i, j], best, quantities[j]
+                )

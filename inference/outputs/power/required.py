@@ -121,8 +121,7 @@ class Search:
 
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:
         label = f"{point!r}/{x!r}/{precision!r}"
-        route = route_of(self.options, RATE_PRECISION).shared(parts)
-        route = route.with_budget(replace(route.budget, precision=precision))
+        route = route_of(self.options, RATE_PRECISION).shared(parts).changed(precision=precision)
 
         def power(context: Context, truth: Truth) -> Rate:
             study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
