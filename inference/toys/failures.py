@@ -38,7 +38,7 @@ def failure_verdict(
 ) -> Verdict:
     """`which` picks one of several results that were tallied together.
 
-    `error` is that of the mean to which the failures add, or of a sum what `SUM_ACCURACY` allows.
+    `error` is that of the mean to which the failures add, or for an exact sum what `SUM_ACCURACY` allows.
     Without it, the toys give a mean of values that have no worst case, and each failure counts as a wild one.
     """
     error = 1 / (WILDNESS * math.sqrt(totals.toys)) if error is None else error

@@ -16,9 +16,12 @@ from inference.frequentist.importance.mixture import NULL_SHARE, ProposalMixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
 from inference.model.simulate import rows_of
+from inference.toys.budget import affordable
 
-FITTED_SHARE = 0.55
-FITS_PER_ROUND = 24
+# The share of the toys that the parts at fits get, and the fits that each round adds.
+FITTED_SHARE, FITS_PER_ROUND = 0.55, 24
+# The toys in a round: as many as this work pays for, within these limits.
+ROUND_WORK, FEWEST_TOYS, MOST_TOYS = 1e8, 128, 1024
 # The rounds of adaptation: at least, at least with nuisance parameters, and at most.
 FEWEST_ROUNDS, NUISANCE_ROUNDS, ROUNDS = 2, 5, 8
 # Toys in the tail should be worth this share of all those drawn: wanted, and at worst.
@@ -54,7 +57,7 @@ class Alternatives:
 def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
     mixture, rng, found = first, search.rng, []
-    count = int(np.clip(1e8 / search.cost, 128, 1024))
+    count = affordable(ROUND_WORK, search.cost, FEWEST_TOYS, MOST_TOYS)
     fewest = NUISANCE_ROUNDS if search.null.free.any() else FEWEST_ROUNDS
     for taken in range(ROUNDS):
         batch, log_weights = mixture.draw(rng, count)
@@ -68,8 +71,7 @@ def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixtu
             break
         picked = hits[np.argsort(-weights - rng.gumbel(size=len(hits)))[:FITS_PER_ROUND]]
         nearest = mixture.thetas[:, log_weights[:, picked].argmax(axis=0)]
-        fits = search.fitter.fit(rows_of(batch, picked), nearest, search.wider)
-        thetas = np.where(fits.converged, fits.theta, nearest)
+        thetas = search.fitted(rows_of(batch, picked), nearest)
         # The heaviest toys lie at the edge of what is covered, so parts placed past them reach further.
         past = search.damped(2 * thetas - nearest, thetas, nearest)[:, : FITS_PER_ROUND // 4]
         found.append(search.allowed(np.hstack([thetas, past])))

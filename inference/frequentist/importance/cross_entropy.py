@@ -16,23 +16,30 @@ from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import less_ties
 from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, rows_of
+from inference.toys.budget import affordable
 
 # A tail is thin where a part's toys spread the fit of a nuisance parameter this much less than the null's.
 THIN = 0.55
+# That is judged at this many parts, on as many toys of each as this work pays for, within these limits.
+JUDGED_PARTS, JUDGING_WORK, FEWEST_TOYS, MOST_TOYS = 5, 2e7, 48, 128
+# Each level keeps the highest of every few toys as a part. The parts are doubled while they leave gaps.
 FEWEST_PARTS, MOST_PARTS, TOYS_PER_PART = 256, 1024, 4
+# The share of the toys that the last level but one keeps.
 EARLIER_SHARE = 0.25
 # The share of the tail that is still missed, as measured on t tests.
 UNSEEN = 0.01
+# The search is given up after this many levels or operations: a quarter of an output's default limit.
 MOST_LEVELS, WORK = 40, 3e9
 # A toy that only the null's part or its own would give, with this many times the mean weight, shows a gap.
+# Gaps may hold the second number's share of the tail.
 GAP, NEGLIGIBLE = 200.0, 0.004
 
 
 def is_thin(parts: Floats, search: TailProposalSearch) -> bool:
     if not (free := search.null.free & ~search.fitter.likelihood.integer).any():
         return False
-    count, start = int(np.clip(2e7 / search.cost, 48, 128)), search.theta[:, None]
-    thetas = np.hstack([start, parts[:, np.linspace(1, parts.shape[1] - 1, 5).astype(int)]])
+    count, start = affordable(JUDGING_WORK, search.cost, FEWEST_TOYS, MOST_TOYS), search.theta[:, None]
+    thetas = np.hstack([start, parts[:, np.linspace(1, parts.shape[1] - 1, JUDGED_PARTS).astype(int)]])
     fits = search.fitter.fit(search.drawn(thetas, count), start, search.null).theta[free]
     widths = np.ptp(np.quantile(fits.reshape(len(fits), -1, count), [0.1, 0.9], axis=2), axis=0)
     return bool((np.median(widths[:, 1:], axis=1) < THIN * widths[:, 0]).any())
@@ -52,8 +59,7 @@ def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None
         hits = search.rng.permutation(np.flatnonzero(values >= level))[:size]
         nearest = mixture.thetas[:, log_weights[:, hits].argmax(axis=0)]
         toys, masses = rows_of(batch, hits), log_weights[0, hits]
-        fits = search.fitter.fit(toys, nearest, search.wider)
-        thetas = np.hstack([null, search.allowed(np.where(fits.converged, fits.theta, nearest))])
+        thetas = np.hstack([null, search.allowed(search.fitted(toys, nearest))])
         shares = np.exp(masses - logsumexp(masses))
         found = ProposalMixture(
             mixture.likelihood, thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2]

@@ -31,7 +31,7 @@ class ProposalMixture:
     shares: Floats
     # Whether some of the tail may lie between the parts, where no toy will show it.
     has_gaps: bool = False
-    # Where none were found, the share of the tail that they may still hold.
+    # Where no gaps were found, the share of the tail that they may still hold.
     unseen: float = 0.0
 
     @property
@@ -56,6 +56,7 @@ class ProposalMixture:
         return np.asarray(kernels - logsumexp(kernels + np.log(self.shares)[:, None], axis=0))
 
     def cost(self, batch: Batch) -> float:
+        """The operations to weight one toy: a likelihood without derivatives for each part."""
         return len(self.shares) * (self.likelihood.work(batch) / max(self.likelihood.size, 1) + 20)
 
     def widened(self, thetas: Floats, share: float) -> "ProposalMixture":

@@ -14,6 +14,7 @@ from inference.fit.search.grids import product
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.likelihood.values import log_kernel_table, log_kernels_each
 from inference.model.simulate import Batch, Simulator
+from inference.toys.budget import affordable
 
 # The numbers of searched positions to try, until neighbours overlap.
 GRIDS = (64, 256, 1024)
@@ -27,6 +28,28 @@ TOYS, TOYS_PER_RAY, ROUNDS = 768, 8, 16
 FEW_PARAMETERS = 8
 # With nuisance parameters a ray has this many copies, whose starts scatter this much more than fits do.
 COPIES, OVERDISPERSION = 16, 1.3
+# The operations for one round, and the toys that are enough for one median or for a choice of directions.
+ROUND_WORK, SAMPLE = 3e7, 128
+# The fewest rays at each position. They are the best of twice as many toys' moves.
+FEWEST_DIRECTIONS = 6
+# A toy whose ratio is under this has not moved, and gives no direction.
+LEAST_GAIN = 1e-3
+# In sigmas: the first step along a ray if the level is no ratio's, and at most, since rays bend.
+USUAL_START, LONGEST_START = 3.0, 8.0
+# Median heights, over the level's. Under the first, toys' fits are too noisy to steer by. An end that stays
+# under the second is left out.
+STEERING_HEIGHT, LEAST_HEIGHT = 0.2, 0.5
+# A ray's length is multiplied by height^-power, within these limits. The power grows while steps fall short.
+LEAST_GROWTH, MOST_GROWTH = 0.25, 5.0
+FIRST_POWER, USUAL_POWER, POWER_GROWTH = 0.5, 0.6, 1.4
+# The rounds end once this share of the rays has reached the level.
+SETTLED_SHARE = 0.9
+# Stands for an infinite height or drift: any number that is far too large will do.
+FAR_OFF = 9.0
+# The signals that probe between the positions, and the quantile of their shortfalls that counts.
+PROBES, PROBE_QUANTILE = 200, 0.97
+# A point outside the model is drawn back this often, each time by this much more of the way to the null.
+RETREATS, RETREAT = 20, 0.04
 
 
 @dataclass(frozen=True)
@@ -72,7 +95,8 @@ class TailProposalSearch:
 
     @cached_property
     def base(self) -> float:
-        return float(np.nanmedian(self.statistic(self.drawn(self.theta[:, None], 128)).values))
+        """The statistic's median under the null."""
+        return float(np.nanmedian(self.statistic(self.drawn(self.theta[:, None], SAMPLE)).values))
 
     def height(self, values: Floats | float) -> Floats:
         """A statistic on a scale that grows in step with the distance from the null."""
@@ -80,11 +104,17 @@ class TailProposalSearch:
             return np.asarray(np.sqrt(np.maximum(values, 0)))
         return np.asarray(np.maximum(np.asarray(values) - self.base, 0))
 
+    def fitted(self, toys: Batch, starts: Floats) -> Floats:
+        """Columns: each toy's fit in the wider space, or its start if that fails."""
+        fits = self.fitter.fit(toys, starts, self.wider)
+        return np.where(fits.converged, fits.theta, starts)
+
     def drawn(self, thetas: Floats, each: int) -> Batch:
         at = thetas[:, 0] if thetas.shape[1] == 1 else thetas.T.repeat(each, axis=0)
         return Simulator(self.fitter.likelihood.model, at).draw(self.rng, thetas.shape[1] * each)
 
     def axes(self, size: int) -> list[Floats]:
+        """For each searched position: its values in a grid of about that many points."""
         axes = []
         for element in self.positions:
             low, high = self.wider.lower[element, 0], self.wider.upper[element, 0]
@@ -109,15 +139,17 @@ class TailProposalSearch:
         """Where the rays start, and the moves from there that null toys make to gain one sigma."""
         points = grid.shape[1]
         freed = int((self.wider.free & ~self.null.free).sum()) - len(self.positions)
-        wanted = max(6, min(DIRECTIONS_PER_PARAMETER * (freed - 1), MOST_DIRECTIONS) // points)
-        tries = max(12, 128 // points, 2 * wanted)
+        wanted = max(
+            FEWEST_DIRECTIONS, min(DIRECTIONS_PER_PARAMETER * (freed - 1), MOST_DIRECTIONS) // points
+        )
+        tries = max(SAMPLE // points, 2 * wanted)
         origins = self.theta[:, None].repeat(points * tries, axis=1)
         origins[self.positions] = grid.repeat(tries, axis=1)
         gains, moves, _ = self.gains(self.drawn(self.theta[:, None], points * tries), origins)
         # Each row has one position's toys, the greatest gain first.
         ranked = np.argsort(-gains.reshape(points, tries), kind="stable") + tries * np.arange(points)[:, None]
         chosen = ranked[:, :wanted].ravel() if freed > 1 else self.both_sides(ranked, moves)
-        chosen = chosen[gains[chosen] > 1e-3]
+        chosen = chosen[gains[chosen] > LEAST_GAIN]
         return origins[:, chosen], moves[:, chosen] / np.sqrt(gains[chosen])
 
     def both_sides(self, ranked: Indices, moves: Floats) -> Indices:
@@ -129,7 +161,7 @@ class TailProposalSearch:
         return np.union1d(ranked[:, 0], ranked[np.arange(len(ranked)), is_opposed.argmax(axis=1)])
 
     def fanned(self, origins: Floats, directions: Floats) -> tuple[Floats, Floats]:
-        """With copies that start from the fits of null toys, since the tail is as wide as these scatter."""
+        """Adds copies of each ray that start at null toys' fits, as the tail is as wide as these scatter."""
         if not (self.is_small and self.null.free.any() and 0 < origins.shape[1] <= 2):
             return origins, directions
         start = self.theta[:, None]
@@ -146,30 +178,33 @@ class TailProposalSearch:
         bends = np.ones(origins.shape[1], bool)
         if not self.is_nested_ratio:
             origins, directions, bends = np.tile(origins, 2), np.tile(directions, 2), np.r_[bends, ~bends]
-        sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else 3.0
-        each = int(np.clip(min(TOYS, 3e7 / self.cost) // len(bends), TOYS_PER_RAY, 128))
-        thetas = best = self.allowed(self.damped(origins + directions * min(sigmas, 8.0), origins, origins))
-        least, eagerness = np.full(len(bends), np.inf), np.full(len(bends), 0.5)
+        sigmas = max(float(self.height(self.level)), 1.0) if self.is_nested_ratio else USUAL_START
+        each = affordable(min(TOYS, ROUND_WORK / self.cost), len(bends), TOYS_PER_RAY, SAMPLE)
+        first = origins + directions * min(sigmas, LONGEST_START)
+        thetas = best = self.allowed(self.damped(first, origins, origins))
+        least, power = np.full(len(bends), np.inf), np.full(len(bends), FIRST_POWER)
         for taken in range(ROUNDS):
             heights, fitted, drift = self.probe(thetas, origins, each)
             reached = np.median(heights, axis=1)
-            # About two errors of the median, which are 1.25 / sqrt(n) of the spread of n heights.
-            tolerance = (0.3 + 2.8 / np.sqrt(each)) * np.clip(
-                np.median(heights.std(axis=1)), 1e-3, 2 / sigmas
-            )
-            miss = np.where(reached > 0.5, np.hypot((reached - 1) / tolerance, drift), np.inf)
+            # A third of the heights' spread, and two errors of their median, each 1.25 / sqrt(n) of that.
+            spread = np.clip(np.median(heights.std(axis=1)), 1e-3, 2 / sigmas)
+            tolerance = (0.3 + 2.8 / np.sqrt(each)) * spread
+            miss = np.where(reached > LEAST_HEIGHT, np.hypot((reached - 1) / tolerance, drift), np.inf)
             best, least = np.where(miss < least, thetas, best), np.minimum(miss, least)
-            if taken and np.mean(least < 1) > 0.9:
+            if taken and np.mean(least < 1) > SETTLED_SHARE:
                 break
             # A statistic may grow as slowly as a logarithm, so steps lengthen while they fall short.
-            eagerness = np.where(reached < 1 - tolerance, 1.4 * eagerness, 0.6)
-            moves = np.where(bends & (reached > 0.2), fitted, thetas - origins)
-            growth = np.clip(reached**-eagerness, 0.25, 5)
+            power = np.where(reached < 1 - tolerance, POWER_GROWTH * power, USUAL_POWER)
+            moves = np.where(bends & (reached > STEERING_HEIGHT), fitted, thetas - origins)
+            growth = np.clip(reached**-power, LEAST_GROWTH, MOST_GROWTH)
             thetas = self.allowed(self.damped(origins + moves * growth, thetas, origins))
         return best[:, np.isfinite(least)]
 
     def damped(self, wanted: Floats, last: Floats, origins: Floats) -> Floats:
-        """The step from `last` to `wanted`, cut short near a limit, where the tail may lie."""
+        """The step from `last` to `wanted`, cut short near a limit, where the tail may lie.
+
+        It goes at most three quarters of the way to a limit and, once near it, leaves it as slowly.
+        """
         for limit, inward in ((self.wider.lower, 1), (self.wider.upper, -1)):
             room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
             new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
@@ -191,22 +226,20 @@ class TailProposalSearch:
         if self.is_nested_ratio and self.is_small and self.null.free.any():
             # In log likelihood, less what a fit gains by chance.
             gain = -null - log_kernels_each(self.fitter.likelihood, toys, origins.repeat(each, axis=1))
-            drift = np.nan_to_num(np.median(gain.reshape(-1, each), axis=1), nan=9.0, posinf=9.0)
+            drift = np.nan_to_num(np.median(gain.reshape(-1, each), axis=1), nan=FAR_OFF, posinf=FAR_OFF)
             drift = 2 * np.maximum(drift - (self.null.free.sum() - 0.5) / 2, 0)
-        heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=9.0)
+        heights = np.nan_to_num(self.height(values) / self.height(self.level), posinf=FAR_OFF)
         return heights.reshape(-1, each), np.median(moves.reshape(len(moves), -1, each), axis=2), drift
 
     def worst_shortfall(self, ends: Floats, axes: list[Floats]) -> float:
         """How much better than any of the ends a signal between their positions fits its own toys."""
-        probes = ends[:, self.rng.integers(ends.shape[1], size=200)]
+        probes = ends[:, self.rng.integers(ends.shape[1], size=PROBES)]
         steps = np.array([np.diff(axis).max(initial=0.0) for axis in axes])[:, None]
         probes[self.positions] += steps * self.rng.uniform(-0.5, 0.5, (len(axes), probes.shape[1]))
         probes, likelihood = self.allowed(probes), self.fitter.likelihood
         toys = self.drawn(probes, 1)
-        shortfall = log_kernels_each(likelihood, toys, probes) - log_kernel_table(likelihood, toys, ends).max(
-            axis=0
-        )
-        return float(np.quantile(shortfall, 0.97, method="lower"))
+        own, others = log_kernels_each(likelihood, toys, probes), log_kernel_table(likelihood, toys, ends)
+        return float(np.quantile(own - others.max(axis=0), PROBE_QUANTILE, method="lower"))
 
     def allowed(self, thetas: Floats) -> Floats:
         """The columns, drawn back towards the null where they would leave the model."""
@@ -214,9 +247,9 @@ class TailProposalSearch:
         thetas = np.clip(thetas, self.wider.lower, self.wider.upper)
         home = self.theta[:, None].repeat(thetas.shape[1], axis=1)
         home[self.positions] = thetas[self.positions]
-        for attempt in range(1, 21):
+        for attempt in range(1, RETREATS + 1):
             whole = np.where(likelihood.integer[:, None], np.round(thetas), thetas)
             if not (outside := np.isinf(log_kernel_table(likelihood, self.null_toy, whole)[:, 0])).any():
                 return whole
-            thetas = np.where(outside, home + (1 - 0.04 * attempt) * (thetas - home), thetas)
+            thetas = np.where(outside, home + (1 - RETREAT * attempt) * (thetas - home), thetas)
         return np.where(outside, self.theta[:, None], whole)

@@ -20,6 +20,7 @@ from inference.model.simulate import Batch, size_of
 LEAST_DIVERGENCE = 1.5
 # An event that changes the log likelihood ratio by less than this is lost in the ties of toys.
 LEAST_SLOPE = 5e-5
+# The tilts that are tried, the mildest first, each about a tenth over the last.
 TILTS = np.r_[0, np.geomspace(1e-2, 1e12, 300)]
 
 

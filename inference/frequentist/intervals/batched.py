@@ -57,7 +57,7 @@ class BatchedInterval(Procedure[Floats]):
 
     @cached_property
     def profile(self) -> Profile:
-        """Of typical data: it tells where the nuisance parameters lie when the quantity is held elsewhere."""
+        """The profile of typical data, which gives the nuisance parameters at other values."""
         data = asimov_data(self.model, self.theta) or rows_of(self.refits.sample, 0)
         best = best_fit(self.model, data=data, hints=self.theta[:, None])
         return Profile(best, self.quantity, uncertainty_of(best))

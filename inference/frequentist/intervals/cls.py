@@ -36,7 +36,7 @@ class CLsConstruction(Construction):
         return [each.expected(self.sigmas) for each in distributions if isinstance(each, CLsDistribution)]
 
     def gap(self, log_p: float, alpha: float) -> float:
-        """Nearly linear in the signal, which makes the end quick to find."""
+        """How far inside the limit a CLs is, on a scale nearly linear in the signal, for a quick root."""
         return math.sqrt(-math.log(alpha)) - math.sqrt(max(-log_p, 0.0))
 
     def by_formula(self, alpha: float, search: EndSearch, exact: bool) -> End | None:
@@ -89,7 +89,7 @@ class CLsConstruction(Construction):
         return end if all(error_at(value, 0) < 1 for value in sides) else unmeasured
 
     def curves(self, values: Floats) -> dict[int | None, Floats]:
-        """Observed and expected, for a plot."""
+        """CLs at the values, for a plot: observed under None, and expected under each number of sigmas."""
         found = self.found_at(values)
         return {n: replace(self, sigmas=n).curve(values, found) for n in (None, *EXPECTED.values())}
 

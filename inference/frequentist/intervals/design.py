@@ -48,7 +48,7 @@ class IntervalDesign:
 
     def shares(self, level: float) -> Floats:
         """The probability under each wanted end. A bootstrap's ends are those quantiles of its refits."""
-        return 0.5 + np.array(self.sides) * (0.5 - self.tail(level))
+        return np.array([0.5 + side * (0.5 - self.tail(level)) for side in self.sides])
 
     def wald_ends(self, level: float, estimates: Floats, errors: Floats) -> Floats:
         """(sides, estimates)"""

@@ -117,7 +117,7 @@ def stepped_end(gaps: Callable[[Floats], Floats], search: EndSearch, points: int
 
 
 def last_above(gaps: Floats, level: float) -> int:
-    """The first counts as above it."""
+    """The index of the last gap at or above the level, or 0 if there is none."""
     return int(np.flatnonzero(np.r_[True, gaps[1:] >= level])[-1])
 
 

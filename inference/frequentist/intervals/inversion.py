@@ -169,7 +169,7 @@ class Inversion:
 
     def calibrated_end(self, alpha: float, search: EndSearch, asymptotic: End) -> End:
         design, profile, side = self.design, self.profile, search.outward
-        if profile.is_level(side) and design.formula is None and design.route.is_open:
+        if profile.is_level(side) and design.formula is None and design.route.is_auto:
             # A statistic of zero is never rejected.
             return search.beyond(search.guess, "exact")
         if asymptotic.value is not None and math.isfinite(asymptotic.value):
@@ -206,7 +206,7 @@ class Inversion:
 
 
 def width_of(piece: Piece, profile: Profile) -> float:
-    """Roughly. An open side adds nothing to it, and a limit only its distance."""
+    """A piece's rough width. An open side adds nothing to it, and a limit only its distance."""
     ends = [
         profile.edges.get(side, math.inf) if outside is None else (piece.inside[side] + outside) / 2
         for side, outside in piece.outside.items()

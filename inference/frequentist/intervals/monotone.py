@@ -42,7 +42,7 @@ class Monotone:
         )
 
     def ends(self, ends: list[End]) -> list[End]:
-        """Those of one level, from the parameter's."""
+        """The definition's ends at one level, from the parameter's."""
         pieces = max(end.piece or 0 for end in ends)
         mapped = []
         for end in ends:
@@ -62,7 +62,7 @@ class Monotone:
 
 
 def monotone_in(best: FitResult, definition: Quantity) -> Monotone | None:
-    """Judged on a grid that spans the parameter's range, and is densest about its estimate."""
+    """None unless it is monotone in one parameter, on a grid over its range that is densest at the fit."""
     model = best.fitter.likelihood.model
     read = model.reads(definition.node)
     varying = [

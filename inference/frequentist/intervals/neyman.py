@@ -70,7 +70,7 @@ class Construction:
         ]
 
     def nulls(self, values: Floats) -> Nulls:
-        """With the nuisance parameters at their best fit for each value (Chuang and Lai 2000)."""
+        """The null of each value, with the nuisance parameters at their best fit (Chuang and Lai 2000)."""
         test, profile = self.test, self.test.profile()
         fits = profile.fits(values)
         thetas = np.where(np.isfinite(fits.value), fits.theta, profile.best.theta[:, None])
@@ -141,7 +141,7 @@ class Construction:
 
     @cached_property
     def budget(self) -> Budget:
-        """For each value. All have one size of block, so that they share their random numbers."""
+        """The budget of each value. All have one size of block, so that they share their random numbers."""
         return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
 
     def toy_p(self, value: float, toys: int, alpha: float) -> PValue:
@@ -159,7 +159,7 @@ class Construction:
         slope = mills_ratio(float(z_of(math.log(alpha) + (0.0 if self.test.outward else LOG_HALF))))
 
         def gap(toys: int, value: float) -> tuple[float, float]:
-            """With the error that it would have at the end."""
+            """The gap, and the error that it would have if p were alpha."""
             found = self.toy_p(value, toys, alpha)
             drawn = self.simulations[value].toys if value in self.simulations else toys
             error = found.relative_error if found.via == "importance" else math.sqrt((1 / alpha - 1) / drawn)
@@ -172,7 +172,7 @@ class Construction:
         return self.toy_end(end, search)
 
     def toy_end(self, end: End, search: EndSearch) -> End:
-        """With what the nearest toys say of their failures and their proposal. Its error covers the rest."""
+        """Adds the nearest toys' verdict on failures and on their proposal. The end's error covers noise."""
         self.means.add("simulated")
         if not self.simulations:
             return end
@@ -180,7 +180,7 @@ class Construction:
         return end.judged(verdict.without("no_hits").without("uneven"))
 
     def found_at(self, values: Floats) -> Distributions:
-        """By the means that the ends took. With toys, the values must be among those tried."""
+        """The distributions at the values, by the ends' own means. With toys, only at values tried."""
         if self.simulations:
             return [self.simulations[value] for value in values.tolist()]
         if "enumerated" in self.means:

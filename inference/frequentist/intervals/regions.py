@@ -67,7 +67,7 @@ class ContourTest(HypothesisTest):
 
     @cached_property
     def threshold(self) -> float:
-        """In closed form, or else asymptotically."""
+        """The critical value in closed form, or else the asymptotic one."""
         return critical_value(self.law or CHI_SQUARE, math.log1p(-self.level))
 
     @property
@@ -88,7 +88,7 @@ class ContourTest(HypothesisTest):
         return Alternatives(self.plane.best.fitter, held, self.plane.best.space) if held else None
 
     def nulls_along(self, contours: Sequence[Floats], count: int) -> tuple[Floats, list[Nulls]]:
-        """Each point is apart from the others, since their likely outcomes differ."""
+        """Points along the contours, and a separate null for each, since their likely outcomes differ."""
         anchors = self.plane.along(contours, count)
         thetas, parts = self.plane.fits(anchors).theta, (f"{self.level}/{count}/{i}" for i in range(count))
         each = enumerate(map(self.streams.within, parts))

@@ -92,7 +92,7 @@ class ToyEnds:
         return np.unique(np.round(knots) if interval.poi.is_integer else knots)
 
     def critical_at(self, value: float, rough: Floats) -> tuple[float, float]:
-        """With its error. The nuisance parameters are those of the toy whose rough end is nearest."""
+        """The critical value and its error, at the nuisance fit of the toy whose rough end is nearest."""
         interval, test = self.interval, self.interval.tests[self.outward]
         theta = interval.theta
         route = interval.design.route.with_budget(Budget(1.0, parts=2 * KNOTS * self.parts))

@@ -95,7 +95,7 @@ def edges_for(sample: Floats) -> Floats:
 def bootstrap_spread(
     streams: Streams, budget: Budget, best: FitResult, quantities: Sequence[Quantity]
 ) -> tuple[Floats, Floats, Verdict]:
-    """Rows whose inner products are the covariances, each error's relative error, and a verdict."""
+    """A factor F of the covariance F @ F.T, each error's relative error, and a verdict."""
     bootstrap = Bootstrap(streams, budget, best, quantities)
     origin = np.median(bootstrap.sample, axis=1, keepdims=True)
     unit = np.ptp(bootstrap.sample, axis=1, keepdims=True)

@@ -18,7 +18,7 @@ class Decisions(NamedTuple):
     statistics: FittedStatistics
     # Each data set's nearest cell.
     cells: Indices
-    # With the critical value interpolated between cells, to follow each data set's own fit.
+    # Whether each rejects, by a critical value interpolated between cells to follow its own fit.
     rejected: Flags
     # (3, data sets): by the nearest cell's critical value alone, and by its `high` and `low` bounds.
     by_cell: Flags

@@ -31,7 +31,7 @@ SUSPECT = 0.05
 class FitTest(HypothesisTest):
     distance: Distance
     dof: int | None
-    # Of the distance alone: its asymptotic law, and its exact one.
+    # The asymptotic law of the distance without trends, and its exact law.
     law: Law | None
     pivot: Law | None
 
@@ -58,7 +58,7 @@ class JudgedFit:
 
 
 def judge_fit(streams: Streams, best: FitResult, name: str | None, route: Route) -> JudgedFit:
-    """With no `name` for the distance, one is chosen, and trends count too."""
+    """Tests the fit. With no `name` for the distance, one is chosen, and trends count too."""
     model, theta = best.fitter.likelihood.model, best.theta[:, None]
     chosen = name or ("anderson_darling" if residuals.blindness(model) else "deviance")
     distance = Distance(chosen, Refits(model, (), best.modes.theta).maximiser, theta)

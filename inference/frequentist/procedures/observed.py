@@ -61,7 +61,7 @@ def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], F
 
 
 def redundant_restrictions(design: TestDesign, null: FitResult, alternative: FitResult) -> int:
-    """Those that change nothing, as when both a mean and every group's offset are free."""
+    """The null's restrictions that change nothing, as when both a mean and every group's offset are free."""
     law = design.law(exact=False)
     if not isinstance(law, NormalLaw) or law.dof == 1 or design.pair.pivot:
         return 0
@@ -78,7 +78,7 @@ def observed_statistic(test: PreparedTest, null: FitResult, alternative: FitResu
 
 
 def largest_p(test: PreparedTest, null: FitResult, observed: float) -> PValue:
-    """Over h0's range. The toys that found the worst point are biased high, and are not used again."""
+    """The largest p over h0's range. The toys that found its point are biased high, and are not reused."""
     design, h0, ranged, theta = test.design, test.pair.h0, test.pair.ranged, null.theta
     if len(ranged) and not design.is_analytic:
         search = replace(test.worst_case(observed), completed=ConditionalFits(null, ranged))

@@ -144,7 +144,7 @@ class PreparedTest(HypothesisTest):
         return WorstCase(self.pair.h0, self.pair.ranged, sample_at, observed, self.statistic.tie)
 
     def off_grid(self, search: WorstCase, grid: Floats) -> Floats:
-        """A likelihood ratio only shrinks towards the inside of a nested null. Other statistics need not."""
+        """Any point worse than the grid's. A nested likelihood ratio has none: it shrinks inside the null."""
         if not len(self.pair.ranged) or (self.design.is_ratio and self.pair.nested):
             return grid[:, :0]
         return search.off_grid(grid, self.thetas[1][:, 0])

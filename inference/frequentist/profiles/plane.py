@@ -85,7 +85,7 @@ class Plane:
         return np.asarray(points[np.searchsorted(np.cumsum(steps), places)])
 
     def interpolated(self, anchors: Floats, values: Floats) -> Floats:
-        """Over the grid, by inverse distance (Shepard 1968)."""
+        """The anchors' values, spread over the grid by inverse distance (Shepard 1968)."""
         weights = (self.squared_distances(anchors) + 1e-12) ** -2.0
         return np.asarray(weights @ values / weights.sum(axis=1)).reshape(self.x.shape)
 

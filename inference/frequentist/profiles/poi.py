@@ -117,7 +117,7 @@ class ParameterOfInterest:
     def tuned_ratio(
         self, held: Space, theta: Floats, anchors: Floats, rng: np.random.Generator
     ) -> LikelihoodRatio:
-        """Of the null `held`, with fits tuned on toys drawn at theta. `anchors` are the known maxima."""
+        """The ratio against `held`, with fits tuned on toys at theta. `anchors` are the known maxima."""
         model, fitter, positions, start = self.model, self.fitter, self.positions, theta[:, None]
         batch = trial_batch(tuning_toys(model, theta, rng), fitter)
         null = Maximiser.plain(fitter, held).tuned(
@@ -147,7 +147,7 @@ class ParameterOfInterest:
 
 
 def factors(node: Node, definitions: Mapping[str, Node]) -> tuple[list[Node], list[Node]]:
-    """Those above the line and those below it."""
+    """The factors of a formula's numerator, and those of its denominator."""
     if isinstance(node, Name) and node.name in definitions:
         return factors(definitions[node.name], definitions)
     if not isinstance(node, Call) or node.function not in ("*", "/"):

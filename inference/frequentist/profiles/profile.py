@@ -98,7 +98,7 @@ class Profile:
 
     @cached_property
     def error(self) -> float:
-        """Where the curvature gives none, any size will do: the scan adapts its steps."""
+        """The estimate's error. If the curvature gives none, any size will do: the scan adapts its steps."""
         error = 0.0
         if self.uncertainty is not None and not self.is_undetermined:
             error = float(np.linalg.norm(self.slope @ self.uncertainty.factor))
@@ -135,7 +135,7 @@ class Profile:
         return np.maximum(2 * (self.fits(np.atleast_1d(values)).value - self.best.value), 0.0)
 
     def signed(self, values: Floats | float, outward: int) -> Floats:
-        """The same, but negative on the side of the estimate opposite to `outward`, if that is not 0."""
+        """`q`, but negative on the side of the estimate opposite to `outward`, if that is not 0."""
         return np.where(outward * (np.asarray(values) - self.estimate) < 0, -1, 1) * self.q(values)
 
     def theta(self, value: float) -> Floats:

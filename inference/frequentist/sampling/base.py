@@ -44,12 +44,12 @@ class CriticalValue:
     """The largest statistic that is not rejected."""
 
     value: float
-    # The same if the tail were two errors heavier, or lighter.
+    # The critical value if the tail were two Monte Carlo errors heavier, or lighter.
     high: float
     low: float
     # Where the tail would be alpha if it fell smoothly from each value of a discrete statistic to the next.
     smooth: float
-    # What the toys past it are worth, in toys of equal weight.
+    # The effective sample size of the toys past it.
     effective: float = math.inf
 
     @classmethod
@@ -61,7 +61,7 @@ class SamplingDistribution(ABC):
     """The distribution of a statistic under one null. Large values count against it, and ties count."""
 
     via: str
-    # Of a sum: its outcomes, and the operations that it took.
+    # For an exact sum: the number of its outcomes, and the operations that it took.
     outcomes = 0
     work: float = 0.0
 
@@ -115,7 +115,7 @@ class TailTable:
         return CriticalValue(value, high, low, self.crossing(tails, alpha, value, tie), effective)
 
     def crossing(self, tails: Floats, alpha: float, critical: float, tie: float) -> float:
-        """Ln of the tail is taken as linear from the critical value to the next higher, or else lower."""
+        """Where the tail is alpha, if its log is linear from the critical value to the one beside it."""
         falling = -self.values
         higher, own = np.searchsorted(falling, [-critical - tie, -critical + tie], side="right") - 1
         other = higher

@@ -125,13 +125,13 @@ class SimulatedCLs(Simulated, CLsDistribution):
         return bool(np.count_nonzero(np.diff(self.edges) > self.null.statistic.tie) < len(self.pilot) / 4)
 
     def both_tails(self, sums: Floats) -> tuple[Floats, Floats]:
-        """At each level. A large tail of the background is known better from the toys outside it."""
+        """The signal's and the background's, at each level. One over a half is found from its complement."""
         signal, background = sums[1:3] / self.toys
         signal = signal + self.loop.mean("failed_weight")
         return signal, np.where(background > 0.5, 1 - (background[0] - background), background)
 
     def errors(self, sums: Floats, slope: Floats | float) -> Floats:
-        """At each level: that of the signal's tail less `slope` times the background's (the delta method)."""
+        """By level: the error of the signal's tail less `slope` times the background's (delta method)."""
         s, b, ss, sb, bb = sums[1:] / self.toys
         large = ss + slope**2 * (bb[0] - bb) - (s + slope * (b[0] - b)) ** 2
         small = ss - 2 * slope * sb + slope**2 * bb - (s - slope * b) ** 2

@@ -115,7 +115,7 @@ def enumerate_nulls(nulls: Nulls, most: int, depth: float) -> list[tuple[Enumera
 def each_own_ratio(
     nulls: Nulls, ratio: LikelihoodRatio, outcomes: Batch, log_weights: Floats, depth: float
 ) -> tuple[Floats, Flags]:
-    """(nulls, outcomes), where each null holds a value of its own. Only the likely pairs are fitted."""
+    """Ratios and failures, (nulls, outcomes), for nulls of different values. Only likely pairs are fitted."""
     assert nulls.values is not None
     likely, count = are_likely(log_weights, depth), len(nulls)
     needed = likely[:count] | likely[count:].any(axis=0)
@@ -136,7 +136,7 @@ def each_own_ratio(
 def ratios_of(
     ratio: LikelihoodRatio, outcomes: Batch, rows: Indices, held: Space, starts: Floats
 ) -> tuple[Floats, Flags]:
-    """For pairs of an outcome, which is a row of the batch, and a null, which is a member of `held`."""
+    """The ratio and its failure for each pair of an outcome, `rows[i]`, and a null, member i of `held`."""
     distinct, rows = np.unique(rows, return_inverse=True)
     batch = rows_of(outcomes, distinct)
     null = ratio.null(batch, [starts], held, rows)
@@ -148,7 +148,7 @@ def ratios_of(
 
 
 def are_likely(log_weights: Floats, depth: float) -> Flags:
-    """In each row, all but the least probable, whose probabilities add up to under e^-depth."""
+    """Flags, in each row, all outcomes but the rarest, whose probabilities add up to under e^-depth."""
     rising = np.sort(log_weights, axis=1)
     first = (np.cumsum(np.exp(np.minimum(rising + depth, 1)), axis=1) > 1).argmax(axis=1, keepdims=True)
     return np.asarray(log_weights >= np.take_along_axis(rising, first, axis=1))

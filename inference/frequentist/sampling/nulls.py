@@ -57,7 +57,7 @@ class HypothesisTest(ABC):
         return theta[:, None]
 
     def least_favourable(self, theta: Floats) -> Floats:
-        """The one of those points with the heaviest tail."""
+        """The one of the `range_points` with the heaviest tail."""
         return theta
 
 
@@ -128,5 +128,5 @@ class Nulls:
 
 
 def column(values: Floats, member: int) -> Floats:
-    """That member's, or the one that all share. The last axis is kept."""
+    """That member's column, or the only column if all members share it. The last axis is kept."""
     return values[..., [min(member, values.shape[-1] - 1)]]

@@ -137,7 +137,7 @@ class Simulated(SamplingDistribution):
         if could_be_precise or could_decide:
             return False
         # An exponential tail falls by the same factor over both halves of the way from the median.
-        median = levels[max(np.count_nonzero(above >= toys / 2) - 1, 0)]
+        median = levels[max(int(np.count_nonzero(above >= toys / 2)) - 1, 0)]
         half_way = (np.interp((median + self.observed) / 2, levels, above) + 1) / toys
         return bool(2 * half_way**2 * budget.most < USEFUL_HITS)
 

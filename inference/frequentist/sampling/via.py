@@ -83,8 +83,8 @@ class Route:
         return self.via in ("auto", "exact")
 
     @property
-    def is_open(self) -> bool:
-        """Whether the choice is left to us."""
+    def is_auto(self) -> bool:
+        """Whether the user left the choice open, with `via: auto`."""
         return self.via == "auto"
 
     @property
@@ -97,10 +97,10 @@ class Route:
 
     def wants_weights(self, p: float = 1.0) -> bool:
         """Whether a tail of about that size is sampled by importance."""
-        return self.via == "importance" or (self.is_open and p < FAR_TAIL)
+        return self.via == "importance" or (self.is_auto and p < FAR_TAIL)
 
     def most_outcomes(self, cost: float, thetas: int = 1) -> int:
-        """For one of the sums that share the budget, if each outcome takes that many operations."""
+        """The outcomes that one sum can afford, at `cost` operations each, under that many thetas."""
         parts, work = self.budget.parts, SUM_SHARE * WORK
         if self.via == "exact":
             parts, work = min(parts, FULL_SUMS), INSISTED * work
@@ -114,7 +114,7 @@ class Route:
         return self.with_budget(replace(self.budget, **fields))
 
     def shared(self, among: float = 1, at_least: float = 1) -> "Route":
-        """For one of that many more parts of the work, and of at least so many in all."""
+        """With its share of the work divided `among` more parts, and into `at_least` so many in all."""
         return self.changed(parts=max(self.budget.parts * among, at_least))
 
 
@@ -133,7 +133,7 @@ def null_distributions(nulls: Nulls, route: Route, alpha: float) -> Distribution
 def enumerated(
     nulls: Nulls, route: Route, log_least: float, cost: float | None = None
 ) -> Distributions | None:
-    """Accurate for p down to e^log_least. None unless the data are counts with few enough outcomes."""
+    """Exact sums, good for p down to e^log_least. None unless the data are counts with few outcomes."""
     if not can_enumerate(nulls.test.likelihood.model):
         return None
     thetas = sum(points.shape[1] for points in nulls.ranges) if nulls.ranges else len(nulls)
@@ -143,7 +143,7 @@ def enumerated(
 
 
 def simulated(nulls: Nulls, route: Route, alpha: float, observed: float | None = None) -> list[Simulated]:
-    """For p-values near alpha. The route's budget is that of one null, and knows the cost of a toy."""
+    """Toy distributions, weighted if alpha is small. The budget is one null's, and knows a toy's cost."""
     budget = route.budget
     if observed is None:
         most = min(MOST_KEPT, MOST_KEPT_IN_ALL // len(nulls)) // (1 if nulls.backgrounds is None else 6)
@@ -166,7 +166,7 @@ def simulated(nulls: Nulls, route: Route, alpha: float, observed: float | None =
 
 
 def p_value(nulls: Nulls, route: Route, observed: float, alpha: float | None = None) -> PValue:
-    """Under one null, to the budget's precision, and more closely where it is near `alpha`."""
+    """The p-value under one null, to the budget's precision, and more closely where it is near `alpha`."""
 
     def analytic(exact: bool) -> PValue | None:
         found = nulls.test.analytic(nulls.values, exact)
@@ -198,7 +198,7 @@ def simulated_p(nulls: Nulls, route: Route, observed: float, alpha: float | None
             raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
         return weighted
     plain = Simulated(null, budget, observed, is_plotted=True)
-    if route.is_open and is_far(plain):
+    if route.is_auto and is_far(plain):
         weighted = weighted_p(Weighted.aimed(null, budget, observed, observed), alpha)
     if weighted:
         if weighted.verdict.status == "ok" or (
@@ -209,7 +209,7 @@ def simulated_p(nulls: Nulls, route: Route, observed: float, alpha: float | None
             # The weighted toys have spent most of the work.
             plain.loop.budget = replace(budget, max_toys=max(plain.toys, budget.most // 4))
     found = plain_p(plain, alpha)
-    if not route.is_open or plain.excess(None) <= 1:
+    if not route.is_auto or plain.excess(None) <= 1:
         return found
     if weighted and (weighted.relative_error or 0) < (found.relative_error or 0):
         return weighted

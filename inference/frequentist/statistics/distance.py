@@ -76,7 +76,7 @@ class Distance:
         )
 
     def residuals(self, batch: Batch, thetas: Floats, terms: Batch) -> Batch:
-        """Of mean zero under the model."""
+        """Each row's residual, which has a mean of zero under the model."""
         if self.name in residuals.BY_COUNTS:
             return self.by_row(batch, thetas, residuals.pulls)
         return {name: values - 0.5 for name, values in terms.items()}

@@ -94,7 +94,7 @@ def at_fixed(interval: BatchedInterval, truth: Truth, route: Route, cells: int =
 
 
 def averaged(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
-    """Over truths drawn from the prior, each calibrated alone, since a count's critical value jumps about."""
+    """The mean over truths from the prior. Each is calibrated alone, as a count's critical value jumps."""
     budget, among, rng = route.budget, 2 * DRAWN, interval.streams.rng("truths")
     toys = budget.toys and math.ceil(budget.toys / among)
     precision = budget.precision * math.sqrt((1 + among) / 2)

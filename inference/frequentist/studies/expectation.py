@@ -77,7 +77,7 @@ def expectations(
     route: Route,
     alpha: float = 1.0,
 ) -> list[Expectation]:
-    """One for each summary. `alpha` is the smallest mean that matters."""
+    """Each summary's totals, by a sum or by toys. `alpha` is the smallest mean that matters."""
 
     def simulated() -> list[Expectation]:
         procedure.prepare({summary.truth.label: summary.truth.draw for summary in summaries})

@@ -21,13 +21,13 @@ from inference.toys.streams import Streams, Tally
 
 # A cell gives a p-value only where it knows it to this share.
 RESOLVED = 0.15
-# Of the median experiment's own p-value: wanted, and good enough. In z they are some 0.02 and 0.05.
+# Relative errors of the median experiment's p: wanted, and good enough. In z they are some 0.02 and 0.05.
 PRECISION, GOOD_ENOUGH = 0.07, 0.2
 
 
 @dataclass(frozen=True)
 class MedianExperiment:
-    """Arrays hold a median, then its bounds one error either way."""
+    """`statistic` and `log_p` each hold a median, then the same one Monte Carlo error either way."""
 
     statistic: Floats
     # The fit under the null of data with such a statistic.

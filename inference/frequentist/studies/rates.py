@@ -51,7 +51,7 @@ class Rate:
 
 
 def rejection_rates(decider: Decider, signals: Sequence[Truth], nulls: Sequence[Truth]) -> list[Rate]:
-    """One for each signal, where rejecting is right, then for each null, where it is wrong."""
+    """A rate for each signal, where rejecting is right, then for each null, where it is wrong."""
     summaries = [Rejections(decider, truth, i >= len(signals)) for i, truth in enumerate([*signals, *nulls])]
     found = expectations(decider.test.streams, decider, summaries, decider.study, decider.test.alpha)
     calibration = critical_verdict(decider.critical.distributions, decider.test.alpha)
@@ -149,5 +149,5 @@ class Rejections(Summary[Decisions]):
 
 
 def critical_error(totals: Totals) -> float:
-    """The cells are calibrated independently, and their bounds lie four errors apart."""
+    """The error that the critical values give a rate. Each cell's bounds lie four of its errors apart."""
     return float(np.linalg.norm(totals.mean("between_bounds"))) / 4

@@ -19,7 +19,19 @@ from inference.verdicts import Verdict
 COARSE, FINEST = 0.012, 0.0004
 # With discrete data, the power is taken to stay reached once it has held over this much more of the range.
 SAWTOOTH = 0.25
-MOST_SCANNED = 150
+# That stretch is scanned in this many steps, or in fewer if each is dear; and never in more than the last.
+SCAN_STEPS, DEAR_SCAN_STEPS, MOST_SCANNED = 40, 8, 150
+# Where a power is dear its outcomes are many, and its teeth far smaller than this lead, in probits.
+SAFE_LEAD = 0.12
+# The search for a value that reaches the power grows by this factor, so as not to overshoot into dear sizes.
+GROWTH = 2.5
+# The answer is found to this share of its bracket: where powers are dear, and where they are not.
+DEAR_TOLERANCE, TOLERANCE = 0.01, 1e-8
+# An error over this many times the wanted one shows that the toys ran out.
+SPENT = 1.3
+# A power g probits from the target lies about BEND * g^2 off the straight line through it.
+BEND = 0.15
+PLOTTED_POINTS = 12
 # A sum of more operations than this is repeated as sparingly as toys are.
 DEAR = 4e7
 # Toys have decided a power that lies this many errors from the target.
@@ -60,8 +72,8 @@ class Solver:
         return self.rates[min(self.rates, key=lambda known: abs(known - x))]
 
     def filled(self, top: float) -> "Solver":
-        """With the power at evenly spaced values too, for a plot, if that is cheap."""
-        for x in np.linspace(self.low, min(top, self.high), 12).tolist():
+        """Finds the power at evenly spaced values too, for a plot, if that is cheap."""
+        for x in np.linspace(self.low, min(top, self.high), PLOTTED_POINTS).tolist():
             if not any(map(self.is_dear, self.rates)):
                 with suppress(OutputFailed):
                     self.crossing.at(float(round(x)) if self.is_integer else x)
@@ -75,20 +87,19 @@ class Solver:
         return not rate.error or abs((rate.value or 0) - self.target) >= DECIDED * rate.error
 
     def gap(self, x: float) -> float:
-        """In probits, which are nearly linear in x. Toys are spent until its sign is clear."""
+        """The power less the target, in probits, which are nearly linear in x. Toys settle its sign."""
         finest = FINEST if self.is_integer else self.precision
         precision = max(COARSE, finest)
         while True:
             rate = self.rates[x] = self.power_at(x, precision)
             self.toys += rate.toys
-            is_spent = (error := rate.error or 0.0) > 1.3 * precision
+            is_spent = (error := rate.error or 0.0) > SPENT * precision
             self.work -= rate.work
             if self.is_decided(x) or is_spent or min(error, precision) <= finest or self.work <= 0:
                 return probit(rate.value or 0.0) - probit(self.target)
-            wanted = abs((rate.value or 0) - self.target) / (DECIDED + 0.5)
-            precision = max(
-                float(np.clip(wanted, min(error, precision) / 4, min(error, precision) / 1.5)), finest
-            )
+            # The error that would just decide it, but a round takes 2 to 16 times the toys of the last.
+            wanted, last = abs((rate.value or 0) - self.target) / (DECIDED + 0.5), min(error, precision)
+            precision = max(float(np.clip(wanted, last / 4, last / 1.5)), finest)
 
     def solve(self) -> Answer:
         inside, outside = self.bracket()
@@ -118,7 +129,7 @@ class Solver:
         while at(x := min(float(math.ceil(x)) if self.is_integer else x, high)) < 0:
             if x == high:
                 return None, x
-            x, before = (2.5 * x if low > 0 else low + 2.5 * (x - low)), x
+            x, before = (GROWTH * x if low > 0 else low + GROWTH * (x - low)), x
         if before is not None or at(low) < 0:
             return x, low if before is None else before
         # The power may fall as the value grows, as it does with a noise level.
@@ -138,7 +149,7 @@ class Solver:
                     raise Undecided
             return gap
 
-        tolerance = abs(inside - outside) * (0.01 if self.is_dear(inside) else 1e-8)
+        tolerance = abs(inside - outside) * (DEAR_TOLERANCE if self.is_dear(inside) else TOLERANCE)
         with suppress(Undecided):
             Crossing(decided_gap, -1, self.is_integer).narrow(inside, outside, tolerance)
         if self.is_integer and bracket[True] - bracket[False] > 1:
@@ -151,9 +162,10 @@ class Solver:
         return bracket[True], bracket[False]
 
     def past_sawtooth(self, inside: float, outside: float | None) -> tuple[float | None, float | None]:
-        step = (
-            max(abs(inside), 1e-3 * (self.high - self.low)) * SAWTOOTH / (8 if self.is_dear(inside) else 40)
-        )
+        """Scans on from the first value that reaches the power. A dip under it moves the bracket up."""
+        stretch = SAWTOOTH * max(abs(inside), 1e-3 * (self.high - self.low))
+        step = stretch / (DEAR_SCAN_STEPS if self.is_dear(inside) else SCAN_STEPS)
+        # A tooth may be a single unit wide, so integers are scanned more finely, and a few units further.
         step = float(math.ceil(step / 3)) if self.is_integer else step
         # After an undecided value, the bracket may still be wide.
         x = inside if outside is None or self.is_decided(outside) else outside
@@ -164,8 +176,7 @@ class Solver:
                 break
             x = min(x + step, self.high)
             failed = x if self.crossing.at(x) < 0 else failed
-            # With so many outcomes, the teeth are much smaller than this lead over the target.
-            if self.is_dear(x) and self.crossing.at(x) > 0.12:
+            if self.is_dear(x) and self.crossing.at(x) > SAFE_LEAD:
                 break
         if failed is None:
             return inside, outside
@@ -180,15 +191,14 @@ class Solver:
         gaps = np.array([probit(value) for value in power]) - probit(self.target)
         noise = errors * math.sqrt(2 * math.pi) * np.exp((gaps + probit(self.target)) ** 2 / 2)
         # The curve bends, so points far from the target count for less.
-        weights = 1 / np.hypot(noise, 0.15 * gaps**2)
+        weights = 1 / np.hypot(noise, BEND * gaps**2)
         centre = float(np.average(x, weights=weights**2))
         inverse = np.linalg.pinv(weights[:, None] * np.c_[np.ones(len(x)), x - centre])
         height, slope = inverse @ (weights * gaps)
         if not slope > 0:
             return (inside + outside) / 2, inside - outside
-        return centre - height / slope, float(
-            np.linalg.norm(inverse[0] - height / slope * inverse[1]) / slope
-        )
+        offset = height / slope
+        return centre - offset, float(np.linalg.norm(inverse[0] - offset * inverse[1]) / slope)
 
     def answer(self, inside: float, outside: float) -> Answer:
         ends = [self.rates[x] for x in (inside, outside)]
@@ -204,7 +214,7 @@ class Solver:
             note = "The power here is too close to the target for the toys to settle the last unit."
             value = inside if is_settled else math.ceil(root)
             return Answer(value, max(error, 0.5), verdict + Verdict("imprecise", note))
-        if min(rate.error or 0.0 for rate in ends) > 1.3 * self.precision:
+        if min(rate.error or 0.0 for rate in ends) > SPENT * self.precision:
             verdict += sum((rate.verdict for rate in ends), Verdict())
         return Answer(root, error, verdict)
 

@@ -72,7 +72,7 @@ class Truth:
         return simulator.draw(rng, count), thetas
 
     def at(self, theta: Floats) -> "Truth":
-        """With nothing left to draw."""
+        """The truth at one theta, with nothing left to draw from the prior."""
         return Truth(self.model, {"#": repr(theta.tolist())}, theta)
 
     def in_model(self, other: Model) -> Floats:

@@ -49,7 +49,7 @@ class Widths:
         design, route = interval.design, interval.design.route
         # Whether an outcome always gives the same interval, so that few outcomes need only few of them.
         is_repeatable = design.method != "bootstrap" and (
-            interval.is_explicit or route.is_open or not route.may_simulate
+            interval.is_explicit or route.is_auto or not route.may_simulate
         )
         few = outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
         if few and not truth.from_prior and self.route.may_be_exact:
@@ -162,7 +162,7 @@ def real_width(interval: BatchedInterval, data: Batch, streams: Streams) -> tupl
 
 
 def mean_row(widths: Floats, chances: Floats, error: float | None, via: str) -> Row:
-    row = Row("mean_width", np.nan_to_num(widths, posinf=np.inf) @ chances, mc_error=error, via=via)
+    row = Row("mean_width", float(np.nan_to_num(widths, posinf=np.inf) @ chances), mc_error=error, via=via)
     if (share := float(chances @ np.isnan(widths))) < 1e-4:
         return row
     note = f"{100 * share:.3g}% of experiments give no interval. They count as misses, of no width."
