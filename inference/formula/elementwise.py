@@ -29,14 +29,17 @@ def power(xp: Namespace, base: Array, exponent: Array) -> Array:
     if isinstance(exponent, float) and exponent.is_integer() and abs(exponent) <= LARGEST_INTEGER_POWER:
         return xp.asarray(base) ** int(exponent)
     zero, k = base == 0, detached(xp, exponent)
-    small = xp.where(zero, base, 0.0)
-    slope = xp.where(k == 1, 1.0, xp.where((k > 0) & (k < 1), STEEP, 0.0))
-    at_zero = xp.where(k > 0, small * (slope + (k == 2) * small), xp.where(k == 0, 1.0, np.inf))
     return xp.where(
         zero & ~xp.isnan(k),
-        at_zero,
+        power_of_zero(xp, xp.where(zero, base, 0.0), k),
         xp.power(xp.where(zero, 1.0, base), xp.where(xp.isnan(k), np.nan, exponent)),
     )
+
+
+def power_of_zero(xp: Namespace, zero: Array, k: Array) -> Array:
+    """With its derivatives in the base."""
+    slope = xp.where(k == 1, 1.0, xp.where((k > 0) & (k < 1), STEEP, 0.0))
+    return xp.where(k > 0, zero * (slope + (k == 2) * zero), xp.where(k == 0, 1.0, np.inf))
 
 
 def sqrt(xp: Namespace, x: Array) -> Array:

@@ -257,6 +257,10 @@ class Features:
                 return self.varies(node)
         return any(map(self.is_steep, children(node)))
 
+    def may_peak(self, node: Node) -> bool:
+        divisors = (children(part)[place] for part in walk(node) if (place := divisor_of(part)) is not None)
+        return self.is_steep(node) or any(map(self.varies, divisors))
+
     def is_smooth(self, node: Node, on_background: bool = False) -> bool:
         """Whether a few nodes in each piece, its ends among them, would notice any feature."""
         if node == Name(self.variable) or not self.varies(node):

@@ -40,6 +40,7 @@ def with_hints(node: Call, definitions: Mapping[str, Node], moves: Callable[[Nod
         "smooth": features.is_smooth(body),
         "nests": depth > 1,
         "wraps_last": depth == 2,
+        "peaked": features.is_density and depth == 1 and features.may_peak(body),
     }
     hints: list[tuple[str, Node]] = [(flag, ONE) for flag, applies in flags.items() if applies]
     every = dict.fromkeys(features.points(body))

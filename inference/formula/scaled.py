@@ -14,7 +14,7 @@ from inference.arrays import Array, Namespace, detached, special
 from inference.distributions.base import Distribution
 from inference.distributions.mixture import LARGEST_EXPONENT, Extended
 from inference.distributions.quadrature.integrand import Scaled
-from inference.formula.elementwise import power, sqrt
+from inference.formula.elementwise import power, power_of_zero, sqrt
 from inference.formula.tree import Call, Name, Node, Number
 
 # Up to this power, any number that a study is likely to hold stays far within the range of a float.
@@ -146,8 +146,11 @@ def raised(xp: Namespace, base: Scaled, exponent: Array, is_mild: bool) -> Scale
             power(xp, factor, exponent), None if base.exponent is None else base.exponent * exponent
         )
     size = xp.where(factor == 0, 1.0, xp.abs(factor))
-    sign = xp.where(factor == 0, factor, xp.sign(factor))
-    return Scaled(power(xp, sign, exponent), exponent * (xp.log(size) + exponent_of(base)))
+    # The power of -1, 0 or 1, without a costly `pow` at every point.
+    k = detached(xp, xp.asarray(exponent))
+    at_zero = power_of_zero(xp, xp.where(factor == 0, factor, 0.0), k)
+    sign = xp.where(factor == 0, at_zero, xp.where(factor < 0, xp.power(-1.0, k), 1.0))
+    return Scaled(sign, exponent * (xp.log(size) + exponent_of(base)))
 
 
 def exponential(xp: Namespace, function: str, x: Array) -> Scaled:

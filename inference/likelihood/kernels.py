@@ -14,7 +14,7 @@ from inference.arrays import Array
 from inference.model import likelihood
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line
-from inference.model.traced import jax, jnp
+from inference.model.traced import JitOfFormulas, jax, jnp
 
 # scoring: the information, from first derivatives alone. hessian: the exact curvature.
 # barrier: the same, with a push away from the limits that the distributions imply.
@@ -163,7 +163,7 @@ def log_barrier(formulas: Formulas, theta: Array, data: DataSet) -> Array:
     return -sum(logs)
 
 
-@partial(jax.jit, static_argnames="curvature")
+@partial(JitOfFormulas, static_argnames="curvature")
 def derivatives(
     formulas: Formulas,
     marginal: Any,
@@ -205,12 +205,12 @@ def prior_derivatives(prior: Any, thetas: Array, batch: DataSet, directions: Arr
     return jax.vmap(one, out_axes=1)(thetas, batch)
 
 
-@jax.jit
+@JitOfFormulas
 def log_kernels(formulas: Formulas, marginal: Any, thetas: Array, batch: DataSet) -> Array:
     return -jax.vmap(partial(nll, formulas, marginal))(thetas, batch)
 
 
-@jax.jit
+@JitOfFormulas
 def log_kernel_table(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
     """(thetas, data sets). What depends on theta alone is worked out once for all the data sets."""
 

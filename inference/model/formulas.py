@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from inference.arrays import Array, Namespace, detached
 from inference.formula.scope import Scope
-from inference.formula.tree import Node, reachable
+from inference.formula.tree import Lambda, Node, reachable, walk
 from inference.model.layout import Block
 
 # One data set by name. In a batch, each array has a leading axis of toys.
@@ -41,6 +41,11 @@ class Program:
     @cached_property
     def key(self) -> str:
         return repr((self.roots, self.definitions, self.blocks, self.ragged, self.functions, self.named))
+
+    @cached_property
+    def integrates(self) -> bool:
+        trees = (*self.roots.values(), *self.definitions.values())
+        return any(isinstance(node, Lambda) for tree in trees for node in walk(tree))
 
     def only(self, root: str) -> "Program":
         return replace(self, roots={root: self.roots[root]})

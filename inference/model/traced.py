@@ -1,7 +1,8 @@
 """JAX, set up, and able to take Formulas as the argument of a jitted function."""
 
-from functools import lru_cache
-from typing import TypeVar
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 import inference.numerics.jax_setup  # noqa: F401
 
@@ -13,13 +14,38 @@ import numpy as np
 from inference.arrays import Array, Indices
 from inference.model.formulas import Formulas
 
-__all__ = ["constant", "jax", "jnp", "on_device", "taken"]
+__all__ = ["JitOfFormulas", "constant", "jax", "jnp", "on_device", "taken"]
 
 jax.tree_util.register_dataclass(Formulas, data_fields=["constants"], meta_fields=["program"])
 
 Tree = TypeVar("Tree")
 # XLA reads an array in place if it starts on a multiple of this many bytes, and copies it otherwise.
 ALIGNMENT = 64
+
+
+@cache
+def quick_to_compile() -> dict[str, bool]:
+    """Options for XLA's older code generator, where it still has that."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(jnp.negative, compiler_options=options)(0.0)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+class JitOfFormulas:
+    """`jax.jit` for a function whose first argument is Formulas.
+
+    Quadrature makes hundreds of small loops, which the older generator compiles in 0.6 of the time.
+    """
+
+    def __init__(self, function: Callable[..., Array], **more: Any) -> None:
+        self.usual = jax.jit(function, **more)
+        self.older = cache(lambda: jax.jit(function, compiler_options=quick_to_compile(), **more))
+
+    def __call__(self, formulas: Formulas, *arguments: Any) -> Array:
+        return (self.older() if formulas.program.integrates else self.usual)(formulas, *arguments)
 
 
 def on_device(arrays: Tree) -> Tree:

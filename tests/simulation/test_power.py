@@ -221,9 +221,9 @@ def test_a_changing_size_shares_programs_and_keeps_its_answer(analyse):
         {"y": "normal(a + b * x, 1)"}, {"a": None, "b": None}, data, h0={"b": 0}, via="asymptotic"
     )
     keys = {"truth": {"a": 1, "b": 3}, "solve": {"for": "data.n", "between": [3, 30]}}
-    before = kernels.derivatives._cache_size()
+    before = kernels.derivatives.usual._cache_size()
     found = analyse(study, kind="power", test="effect", via="toys", **keys)
-    assert kernels.derivatives._cache_size() - before <= 3
+    assert kernels.derivatives.usual._cache_size() - before <= 3
     assert found("required") == analyse(study, kind="power", test="effect", **keys)("required")
 
 

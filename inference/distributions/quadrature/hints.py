@@ -9,7 +9,7 @@ from inference.distributions.quadrature.doubts import DOUBTS
 from inference.distributions.quadrature.integrand import Integrand
 from inference.errors import FormulaError
 
-KEYWORDS = "located smooth nests wraps_last breaks summed"
+KEYWORDS = "located smooth nests wraps_last peaked breaks summed"
 # Cutting at each term of a sum costs the square of their number, so longer sums are only scanned.
 MOST_SUMMED = 64
 # The scan is trusted if, this share of the range to either side of each term, the sum bends by under BENT.
@@ -25,11 +25,15 @@ class Hints(NamedTuple):
     # Whether the formula holds integrals, and whether those hold no more.
     nests: bool = False
     wraps_last: bool = False
+    # Whether it is a density that may fall steeply from the ends of its pieces.
+    peaked: bool = False
 
 
 def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, Array]) -> Hints:
     xp, breaks, summed = integrand.xp, keywords.get("breaks"), keywords.get("summed")
-    hints = Hints("smooth" in keywords, breaks, "nests" in keywords, "wraps_last" in keywords)
+    hints = Hints(
+        "smooth" in keywords, breaks, *(key in keywords for key in ("nests", "wraps_last", "peaked"))
+    )
     if summed is None:
         return hints
     if len(summed) <= MOST_SUMMED:

@@ -15,6 +15,7 @@ from inference.distributions.quadrature.panels import (
     DENSE,
     SPARSE,
     TOLERANCE,
+    Composite,
     Integral,
     Panels,
     Rule,
@@ -31,6 +32,8 @@ MANY_ROWS, MAX_ROWS = 128, 200_000
 CHECK_FINER, CHECK_ROWS = 32, 2_000
 # Tried first, on the whole range.
 QUICK = Rule(24)
+# Tried instead on the few pieces of a peaked density. It resolves a peak at an end down to 1/500 of a piece.
+GRADED, MOST_GRADED = Composite(24, np.r_[0, 4.0 ** np.r_[-4:0], 1 - 4.0 ** np.r_[-1:-5:-1], 1]), 8
 
 
 @contextmanager
@@ -93,13 +96,16 @@ def over_span(span: Span, hints: Hints) -> Integral:
     if smooth and hints.wraps_last and xp is not np:
         # Both rules at every level would double, at each, a program that is already slow to compile.
         return adaptive(span, SPARSE)
-    _, mass, error = detached(xp, QUICK.measure(xp, span.samples(QUICK)))
+    quick = (
+        GRADED if hints.peaked and smooth and span.low[0].size == 1 < len(span.low) <= MOST_GRADED else QUICK
+    )
+    _, mass, error = detached(xp, quick.measure(xp, span.samples(quick)))
     enough = span.finite & (error <= TOLERANCE * mass) & xp.isfinite(mass)
     return branch(
         xp,
         ~enough if smooth else ~enough | ~featureless(span),
         lambda: adaptive(span, SPARSE if smooth else DENSE),
-        lambda: Integral(QUICK.total(xp, span.samples(QUICK)), mass, error),
+        lambda: Integral(quick.total(xp, span.samples(quick)), mass, error),
     )
 
 

@@ -18,6 +18,9 @@ from inference.distributions.quadrature.integrand import Integrand
 TOLERANCE = 1e-9
 NEGLIGIBLE = 1e-17
 SPLITS = 144
+# Past this s, a panel lies within 4e-14 of a finite piece from its end. Holding under this share of the
+# mass, it counts in the integral but not in its derivatives, which spares a third of their work.
+SLIVER, SLIGHT = 31.0, 1e-11
 
 
 class Scan(NamedTuple):
@@ -69,6 +72,15 @@ class Rule:
         """The integral, that of the absolute value, and the error."""
         error = xp.sum(xp.abs(xp.tensordot(self.last, values, 1)), axis=0)
         return self.total(xp, values), self.total(xp, xp.abs(values)), error
+
+
+class Composite(Rule):
+    """Lobatto's rule on each of some panels of [0, 1]."""
+
+    def __init__(self, size: int, edges: Array) -> None:
+        one, widths = Rule(size), np.diff(edges)
+        self.nodes = (edges[:-1, None] + np.outer(widths, one.nodes)).ravel()
+        self.weights, self.last = np.kron(widths, one.weights), np.kron(np.diag(widths), one.last)
 
 
 LOBATTO = Rule(16)
@@ -166,6 +178,10 @@ class Panels:
             xp.where(self.kept, end, xp.take_along_axis(end, safest, axis=0)) for end in (start, stop)
         )
 
+        is_sliver = span.finite & ((start >= SLIVER) | (stop <= -SLIVER)) & (masses < SLIGHT * self.mass)
+        self.moving = self.kept & ~is_sliver
+        self.still = xp.sum(xp.where(self.kept & is_sliver, integrals, 0.0), axis=0)
+
     def integral(self) -> Array:
         xp = self.span.xp
         if xp is np:
@@ -179,7 +195,7 @@ class Panels:
                 lambda: xp.zeros(kept.shape),
             )
 
-        return xp.sum(in_chunks(xp, integrals, self.start, self.stop, self.kept), axis=0)
+        return self.still + xp.sum(in_chunks(xp, integrals, self.start, self.stop, self.moving), axis=0)
 
 
 def without_undefined(xp: Namespace, scan: Array) -> tuple[Array, Array]:

@@ -50,7 +50,8 @@ def peaks(xp: Namespace, formula: Formula, low: Array, high: Array, most: float)
     rises, noise = xp.diff(values, axis=0), NOISE * xp.abs(values[1:-2])
     before, after, later = rises[:-2], rises[1:-1], rises[2:]
     is_peak = (before > noise) & (after <= noise) & ((after < -noise) | (later < -noise))
-    order = xp.argsort(xp.where(is_peak, -values[1:-2], np.inf), axis=0)[: int(most)]
+    ranks = xp.where(is_peak, -values[1:-2], np.inf)
+    order = xp.argmin(ranks, axis=0)[None] if most == 1 else xp.argsort(ranks, axis=0)[: int(most)]
     found, start, stop = (xp.take_along_axis(part, order, axis=0) for part in (is_peak, x, x[2:]))
 
     def narrowed(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
