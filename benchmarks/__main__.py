@@ -13,6 +13,7 @@ PARTS = (
     "toys",
     "large",
     "latent",
+    "spellings",
     "posteriors",
     "evidence",
     "sweeps",

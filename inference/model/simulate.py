@@ -15,6 +15,8 @@ from inference.distributions.mixture import Extended
 from inference.errors import OutputFailed
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
+from inference.model.stacking.anonymous import anonymous
+from inference.model.stacking.kinds import FEWEST_LINES
 
 # Data sets by name, with a leading axis of toys.
 Batch: TypeAlias = dict[str, Floats]
@@ -109,6 +111,11 @@ class Simulator:
         first = self.lines[name].distribution
         if self.model.compiler.ragged:
             first = line.evaluate(np, self.first, {**rest, **rows_of(drawn, 0)})[name]
+        elif len(self.lines) >= FEWEST_LINES and not self.model.formulas.program.integrates:
+            line, aliases = anonymous(self.model.formulas, name)
+            blocks = (b for b in self.model.layout.blocks if b.name in aliases and not b.latent)
+            drawn = {**drawn, **{block.name: block.of(thetas.T).T for block in blocks}}
+            drawn, rest = ({new: d[old] for old, new in aliases.items() if old in d} for d in (drawn, rest))
         varying = compiled_leaves()(line, thetas, drawn, rest)
         if any(leaf is None for leaf in varying):
             varying = [

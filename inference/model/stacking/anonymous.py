@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.arrays import Array
-from inference.formula.scope import CONSTANTS
-from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children
+from inference.formula.tree import Call, Name, Node, Number, map_children
 from inference.model.formulas import Formulas, Program
 from inference.model.stacking.kinds import is_elementwise
 
@@ -31,10 +30,8 @@ class Anonymous:
 
     def renamed(self, node: Node) -> Node:
         match node:
-            case Name(name) if name not in CONSTANTS:
+            case Name(name):
                 return Name(self.alias(name))
-            case Lambda(variable, body):
-                return Lambda(self.alias(variable), self.renamed(body))
             case Call(function) if is_elementwise(node) and function != "^":
                 return map_children(node, self.operand)
         return map_children(node, self.renamed)
@@ -47,7 +44,7 @@ class Anonymous:
 
 
 def anonymous(formulas: Formulas, root: str) -> tuple[Formulas, dict[str, str]]:
-    """The formulas of one root, and the alias of each name that it reads. No data may be ragged."""
+    """The formulas of one root, and the alias of each name that it reads. For no events or integrals."""
     if (key := ("anonymous", root)) not in formulas.stacks:
         line = Anonymous(formulas)
         tree = line.renamed(formulas.program.roots[root])

@@ -14,6 +14,8 @@ from inference.formula.tree import Call, Index, Name, Node, Number, Slice, child
 from inference.model.formulas import HELD_THETA, THETA
 from inference.model.layout import Block
 
+# Fewer compile quickly as they are written, and fused kernels then follow each parameter alone.
+FEWEST_LINES, FEWEST_TERMS = 6, 10
 # The observed values that stacks read, end to end.
 OBSERVED = "#observed"
 SOURCES = (THETA, HELD_THETA, OBSERVED)

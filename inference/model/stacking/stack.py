@@ -14,12 +14,10 @@ from inference.formula.tree import Call, Lambda, Name, Node, map_children, names
 from inference.model.formulas import HELD_THETA, THETA, DataSet, Formulas
 from inference.model.model import Model
 from inference.model.priors import Prior
-from inference.model.stacking.kinds import OBSERVED, Kinds
+from inference.model.stacking.kinds import FEWEST_LINES, FEWEST_TERMS, OBSERVED, Kinds
 from inference.model.stacking.merge import EndToEnd, SideBySide
 from inference.model.stacking.terms import Terms
 
-# Fewer compile quickly as they are written, and fused kernels then follow each parameter alone.
-FEWEST_LINES, FEWEST_TERMS = 6, 10
 # A stack of terms with more numbers than this would take more memory than the terms do one by one.
 MOST_NUMBERS = 5_000_000
 # Each operator, and the one whose chain it continues.
