@@ -82,7 +82,10 @@ def climb(
     if not size:
         value = densities(starts.x[:, None], np.arange(count))[0][:, 0]
         return Peaks(starts.x, value, starts.factor, value > -np.inf, value > -np.inf)
-    finest = 2e-13 * np.einsum("mi,mij->mj", np.abs(starts.x[:, :size]), np.abs(np.linalg.inv(starts.factor)))
+    # A start that has run off may have a singular factor, which must not stop the others.
+    is_singular = np.linalg.slogdet(starts.factor)[0][:, None, None] == 0
+    inverse = np.linalg.inv(np.where(is_singular, np.eye(size), starts.factor))
+    finest = 2e-13 * np.einsum("mi,mij->mj", np.abs(starts.x[:, :size]), np.abs(inverse))
     spacing = np.maximum(np.where(starts.converged[:, None], 1e-4, 1e-6), finest)
     stencil = np.eye(size + 1, size, k=-1)
 
