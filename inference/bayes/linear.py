@@ -47,9 +47,8 @@ def reduced_regressions(model: Model) -> Mapping[str, ReducedRegression]:
             ):
                 elements = np.flatnonzero(model.elements_read(mean))
                 rows = model.data[name].size
-                worthwhile = (
-                    3 * len(elements) < rows < LARGEST_DESIGN / (len(elements) + 1) and len(model.lower) < 100
-                )
+                is_tall = 3 * len(elements) < rows < LARGEST_DESIGN / (len(elements) + 1)
+                worthwhile = is_tall and len(model.lower) < 100
                 if worthwhile and degree.of(mean) <= 1 and is_common_scale(model, sigma):
                     found[name] = reduced_regression(model, name, mean, sigma, elements)
     return {name: each for name, each in found.items() if np.isfinite(each.data.sum() + each.log_weights)}

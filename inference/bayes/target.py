@@ -60,12 +60,8 @@ class Target:
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
         prior = build_prior(model, also)
-        return cls(
-            model,
-            PosteriorTerms(
-                build_transform(model, prior, plain), prior, model.formulas, reduced_regressions(model)
-            ),
-        )
+        space = build_transform(model, prior, plain)
+        return cls(model, PosteriorTerms(space, prior, model.formulas, reduced_regressions(model)))
 
     @property
     def prior(self) -> Prior:
@@ -172,9 +168,8 @@ class Target:
 
     def confirm(self, x: Floats) -> None:
         """Fails unless a fused kernel agrees with NumPy at that point, in every place of a call."""
-        if not self.is_fused or not np.array_equal(
-            v := self.filled(x), np.clip(v, self.space.least, self.space.most)
-        ):
+        v = self.filled(x)
+        if not self.is_fused or not np.array_equal(v, np.clip(v, self.space.least, self.space.most)):
             return
         wanted = log_posterior(np, self.parts, self.model.data, v)
         found = self.density(np.tile(x, (self.width, 1)))[0]
@@ -199,11 +194,10 @@ class Target:
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, less `log_constant`, and its gradient, at (points, coordinates)."""
-        kernel = (
-            partial(scored_by_rows, *self.placed, constant(0))
-            if self.is_fused
-            else partial(scored, *self.placed)
-        )
+        if self.is_fused:
+            kernel = partial(scored_by_rows, *self.placed, constant(0))
+        else:
+            kernel = partial(scored, *self.placed)
         both = by_rows(kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
@@ -230,16 +224,12 @@ class Target:
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
         prior = stacked_prior(prior, self.model)
-        return self.over(
-            log_prior_each, prior, thetas, 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost
-        )
+        cost = 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost
+        return self.over(log_prior_each, prior, thetas, cost)
 
     def values(self, formulas: Formulas, thetas: Floats) -> Floats:
-        read = [
-            self.model.data.get(name, 0.0)
-            for root in formulas.program.roots.values()
-            for name in formulas.reads(root)
-        ]
+        names = (name for root in formulas.program.roots.values() for name in formulas.reads(root))
+        read = [self.model.data.get(name, 0.0) for name in names]
         largest = max(map(np.size, [*read, *formulas.constants.values()]), default=1)
         return self.over(evaluated, formulas, thetas, largest + 4 * thetas.shape[1])
 
@@ -249,13 +239,8 @@ class Target:
 
     def given(self, data: DataSet) -> "Target":
         model = replace(self.model, data=data)
-        return replace(
-            self,
-            model=model,
-            parts=self.parts._replace(
-                reduced_regressions=self.parts.reduced_regressions and reduced_regressions(model)
-            ),
-        )
+        reduced = self.parts.reduced_regressions and reduced_regressions(model)
+        return replace(self, model=model, parts=self.parts._replace(reduced_regressions=reduced))
 
     def for_any_data(self) -> "Target":
         return replace(self, parts=self.parts._replace(reduced_regressions={}))

@@ -39,16 +39,12 @@ class LimitGroup(NamedTuple):
     has_high: bool | None
 
     def limited(self, xp: Namespace, v: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        own = slice(self.start, self.stop)
+        v, low, high = (array[..., self.start : self.stop] for array in (v, low, high))
         if self.has_low is None:
-            return between(
-                xp, v[..., own], low[own], high[own], xp.isfinite(low[own]), xp.isfinite(high[own])
-            )
+            return between(xp, v, low, high, xp.isfinite(low), xp.isfinite(high))
         if self.has_low or self.has_high:
-            return between(
-                xp, v[..., own], low[own], high[own], np.bool_(self.has_low), np.bool_(self.has_high)
-            )
-        return v[..., own], xp.zeros_like(v[..., own])
+            return between(xp, v, low, high, np.bool_(self.has_low), np.bool_(self.has_high))
+        return v, xp.zeros_like(v)
 
 
 def limit_groups(low: Floats, high: Floats) -> tuple[LimitGroup, ...]:
@@ -56,9 +52,9 @@ def limit_groups(low: Floats, high: Floats) -> tuple[LimitGroup, ...]:
     groups = [LimitGroup(0, 0, False, False)]
     for (has_low, has_high), alike in groupby(kinds):
         groups.append(LimitGroup(groups[-1].stop, groups[-1].stop + len([*alike]), has_low, has_high))
-    return (
-        (LimitGroup(0, len(low), None, None),) if len(groups) > MOST_GROUPS else tuple(groups[1:] or groups)
-    )
+    if len(groups) > MOST_GROUPS:
+        return (LimitGroup(0, len(low), None, None),)
+    return tuple(groups[1:] or groups)
 
 
 @dataclass(frozen=True)
@@ -109,13 +105,10 @@ class Transform:
             room = xp.where(xp.isfinite(high), high - first, 1.0)
             left = xp.cumsum(-xp.logaddexp(0.0, steps), axis=-1)
             rises = xp.where(xp.isfinite(high), -room * xp.expm1(left), xp.cumsum(xp.exp(steps), axis=-1))
-            jacobian = steps + xp.where(
-                xp.isfinite(high), xp.log(room) + left - xp.logaddexp(0.0, steps), 0.0
-            )
+            bounded = xp.log(room) + left - xp.logaddexp(0.0, steps)
+            jacobians = logs[..., block.offset, None], steps + xp.where(xp.isfinite(high), bounded, 0.0)
             theta = with_block(xp, theta, block, xp.concatenate([first, first + rises], axis=-1))
-            logs = with_block(
-                xp, logs, block, xp.concatenate([logs[..., block.offset, None], jacobian], axis=-1)
-            )
+            logs = with_block(xp, logs, block, xp.concatenate(jacobians, axis=-1))
         return theta, logs
 
     def constrain(self, xp: Namespace, v: Array, data: DataSet) -> tuple[Array, Array]:
@@ -130,9 +123,8 @@ class Transform:
             elif isinstance(distribution, MultivariateNormal):
                 centred, size = self.centring[block.offset] > 0, len(own)
                 value = xp.where(centred, own, distribution.mu + distribution.factor @ own)
-                logs = xp.where(
-                    centred, distribution.log_density(own) / size, Normal(xp, 0.0, 1.0).log_density(own)
-                )
+                uncentred = Normal(xp, 0.0, 1.0).log_density(own)
+                logs = xp.where(centred, distribution.log_density(own) / size, uncentred)
             else:
                 mu, scale, standard = standard_form(distribution)
                 share, log_unit = self.centring[block.span], self.log_unit[block.span]
@@ -146,9 +138,8 @@ class Transform:
         return theta, total
 
     def distribution(self, xp: Namespace, block: Block, theta: Array, data: DataSet) -> Distribution:
-        found: Distribution = self.dependent.scope(xp, theta, data).evaluate(
-            self.dependent.program.roots[block.name]
-        )
+        scope = self.dependent.scope(xp, theta, data)
+        found: Distribution = scope.evaluate(self.dependent.program.roots[block.name])
         return found
 
     @np.errstate(all="ignore")
@@ -224,20 +215,15 @@ def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transfor
         elif not moves:
             low[span], high[span] = np.maximum(low[span], first), np.minimum(high[span], last)
     blocks = [block for block in program.blocks if prior.varies[block.span].any()]
-    ordered = [
-        b
-        for b in blocks
-        if b.ordered and (b.size or 1) > 1 and not b.integer and is_alike(b, prior, low, high)
-    ]
+    vectors = (block for block in blocks if (block.size or 1) > 1 and not block.integer)
+    ordered = [block for block in vectors if block.ordered and is_alike(block, prior, low, high)]
     whole = model.layout.integer & prior.varies
     limits = Limits(low.copy(), high.copy())
     low[whole], high[whole] = -np.inf, np.inf
     least, most = representable(low, high)
     for block in ordered:
-        least[block.offset + 1 : block.span.stop], most[block.offset + 1 : block.span.stop] = (
-            -LOG_RANGE,
-            LOG_RANGE,
-        )
+        steps = slice(block.offset + 1, block.span.stop)
+        least[steps], most[steps] = -LOG_RANGE, LOG_RANGE
     dependent = replace(prior.formulas, program=replace(program, roots=followers))
     integer = tuple(block for block in blocks if block.integer)
     zeros = np.zeros(len(theta))

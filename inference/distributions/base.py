@@ -165,3 +165,17 @@ class Distribution(ABC):
             return mean, self.xp.sqrt(variance)
         low, high = self.support()
         return (low + high) / 2, (high - low) / 4
+
+
+@dataclass(frozen=True)
+class Modified(Distribution):
+    """A distribution that truncates or censors another."""
+
+    inner: Distribution
+
+    @property
+    def discrete(self) -> bool:
+        return self.inner.discrete
+
+    def typical(self) -> tuple[Array, Array]:
+        return self.inner.typical()

@@ -10,7 +10,10 @@ from inference.distributions.windows import Window, log_rounding
 
 @np.errstate(all="ignore")
 def bin_shares(distribution: Distribution, edges: Array) -> Array:
-    """(..., bins). A bin has its lower edge, and the last has both. NaN where they are lost to rounding."""
+    """The (..., bins) probabilities, as differences of tails; NaN where they are lost to rounding.
+
+    A bin includes its lower edge, and the last includes both.
+    """
     xp, rows = distribution.xp, distribution.shape
     if isinstance(distribution, Mixture):
         # Between two peaks, the tails of the whole differ by less than their rounding.

@@ -5,22 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array, Flags, Floats
-from inference.distributions.base import Condition, Distribution, Shape, ordered
+from inference.distributions.base import Condition, Modified, Shape, ordered
 from inference.distributions.incomplete import Tails
+from inference.distributions.logs import tails_within
 from inference.distributions.windows import at_each
 
 
 @dataclass(frozen=True)
-class Censored(Distribution):
+class Censored(Modified):
     """A value at or past a limit stands for all such values. A limit of None censors nothing."""
 
-    inner: Distribution
     low: Array = None
     high: Array = None
-
-    @property
-    def discrete(self) -> bool:
-        return self.inner.discrete
 
     def limits(self) -> tuple[Array, Array]:
         return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
@@ -52,11 +48,8 @@ class Censored(Distribution):
         return self.inner.before(x) - step
 
     def log_tails(self, x: Array) -> Tails:
-        xp, (low, high), (lower, upper) = self.xp, self.limits(), self.inner.log_tails(x)
-        return (
-            xp.where(x < low, -np.inf, xp.where(x >= high, 0.0, lower)),
-            xp.where(x < low, 0.0, xp.where(x >= high, -np.inf, upper)),
-        )
+        low, high = self.limits()
+        return tails_within(self.xp, self.inner.log_tails(x), x < low, x >= high)
 
     def quantile(self, p: Array) -> Floats:
         return np.asarray(np.clip(self.inner.quantile(p), *self.limits()))
@@ -64,29 +57,19 @@ class Censored(Distribution):
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         return np.asarray(np.clip(self.inner.sample(rng, shape), *self.limits()))
 
-    def typical(self) -> tuple[Array, Array]:
-        return self.inner.typical()
-
 
 @dataclass(frozen=True)
-class Flagged(Distribution):
+class Flagged(Modified):
     """A flagged row's true value lies above, or below, the one recorded. The cdf is that of true values."""
 
-    inner: Distribution
     above: Array = None
     below: Array = None
     # The observed values, from which toys take their limits.
     recorded: Array = None
 
-    @property
-    def discrete(self) -> bool:
-        return self.inner.discrete
-
     def flags(self) -> tuple[Array, Array]:
-        return (
-            np.False_ if self.above is None else self.above != 0,
-            np.False_ if self.below is None else self.below != 0,
-        )
+        above, below = (np.False_ if flag is None else flag != 0 for flag in (self.above, self.below))
+        return above, below
 
     def support(self) -> tuple[Array, Array]:
         (first, last), (above, below) = self.inner.support(), self.flags()
@@ -111,9 +94,6 @@ class Flagged(Distribution):
 
     def quantile(self, p: Array) -> Floats:
         return self.inner.quantile(p)
-
-    def typical(self) -> tuple[Array, Array]:
-        return self.inner.typical()
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         return self.sample_flagged(rng, shape)[0]

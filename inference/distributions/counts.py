@@ -1,17 +1,17 @@
 """Distributions of counts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, special
 from inference.distributions.base import Condition, Information, Shape, finite, positive
 from inference.distributions.incomplete import Tails, beta_tails, gamma_tails
-from inference.distributions.inversion import CountTable, count_table, search_quantile
+from inference.distributions.inversion import Tabled, search_quantile
 from inference.distributions.logs import poisson_kernel, poisson_kernel_given, poisson_peak
 from inference.distributions.plain import Plain
 
+# Log odds beyond which the smaller chance, or its square, would underflow.
 FAR_LOGIT = 200.0
 
 
@@ -35,7 +35,7 @@ def draw_poisson(rng: np.random.Generator, mean: Array, shape: Shape) -> Floats:
 
 
 @dataclass(frozen=True)
-class Count(Plain):
+class Count(Plain, Tabled):
     discrete = True
 
     def support(self) -> tuple[Array, Array]:
@@ -46,20 +46,6 @@ class Count(Plain):
 
     def quantile(self, p: Array) -> Floats:
         return search_quantile(self, p)
-
-    @cached_property
-    def table(self) -> CountTable | None:
-        return count_table(self)
-
-    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
-        # Arguments with an axis of toys would need a table for each single draw.
-        if len(self.shape) < len(shape) and self.table is not None:
-            return self.table.sample(rng, shape)
-        return self.draw(rng, shape)
-
-    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
-        """Draws without a table."""
-        return self.quantile(rng.random(shape))
 
 
 @dataclass(frozen=True)
@@ -153,6 +139,7 @@ class Binomial(Count):
         return poisson_peak(xp, x) + poisson_peak(xp, n - x) - poisson_peak(xp, n)
 
     def kernel(self, x: Array) -> Array:
+        """As two Poisson kernels, of successes and failures, which cancel nothing (Loader 2000)."""
         xp, n = self.xp, self.n
         value = 0.0 if self.known_n else self.coefficient(x)
         if self.logit:
@@ -206,9 +193,8 @@ class LogitBernoulli(Binomial):
     def kernel(self, x: Array) -> Array:
         xp, up = self.xp, self.p > 0
         against = xp.where(up, 1 - x, -x)
-        return -xp.where(against == 0, 0.0, against * self.p) - xp.log1p(
-            xp.exp(xp.where(up, -self.p, self.p))
-        )
+        odds = xp.exp(xp.where(up, -self.p, self.p))
+        return -xp.where(against == 0, 0.0, against * self.p) - xp.log1p(odds)
 
     def log_base(self, x: Array) -> Array:
         return 0.0

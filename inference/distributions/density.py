@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Namespace, detached
 from inference.distributions.base import Condition, Distribution, Shape, ordered
 from inference.distributions.incomplete import Tails
-from inference.distributions.logs import log_or_minus_inf
+from inference.distributions.logs import log_or_minus_inf, tails_within
 from inference.distributions.quadrature.control import at
 from inference.distributions.quadrature.hints import Hints, hints_of
 from inference.distributions.quadrature.integrand import Formula, Integrand
@@ -94,10 +94,7 @@ class Density(Distribution):
         parts = integrate(self.formula, xp.stack([low, inner]), xp.stack([inner, high]), self.hints)
         with np.errstate(all="ignore"):
             lower, upper = log_or_minus_inf(xp, parts.value / xp.sum(parts.value, axis=0))
-        return (
-            xp.where(before, -np.inf, xp.where(after, 0.0, lower)),
-            xp.where(before, 0.0, xp.where(after, -np.inf, upper)),
-        )
+        return tails_within(xp, (lower, upper), before, after)
 
     def tabulated(self) -> Tabulated:
         with np.errstate(all="ignore"):

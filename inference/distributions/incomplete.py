@@ -17,6 +17,7 @@ STEP = 0.125
 GRID = np.arange(-27, 37) * STEP
 NODES = np.exp(GRID - np.exp(-GRID))
 WEIGHTS = STEP * NODES * (1 + np.exp(-GRID))
+# SciPy's tails lose digits to underflow below this.
 SMALLEST = 1e-280
 # Below this shape, one tail is so near 1 that its logarithm is taken term by term, lest the other be lost.
 # Here rounding above, and the expansions' remainders below, are both under 1e-10.
@@ -64,9 +65,8 @@ def integrated_gamma(xp: Namespace, a: Array, x: Array) -> Tails:
     tiny = xp.where(is_tiny, a, 0.0)
 
     def integrand(s: Array) -> Array:
-        return xp.exp(sign * s * power - x * xp.expm1(sign * s)) * xp.where(
-            is_tiny, tiny_expm1(tiny * s), 1.0
-        )
+        fall = xp.exp(sign * s * power - x * xp.expm1(sign * s))
+        return fall * xp.where(is_tiny, tiny_expm1(tiny * s), 1.0)
 
     area = decay_integral(xp, integrand, xp.abs(x - power) + xp.sqrt(x))
     usual = log_poisson(xp, a, x) + xp.log(xp.where(is_lower, 1 + x * area, a * area))
@@ -106,6 +106,7 @@ def integrated_beta(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Ta
 
 
 def normal_tails(xp: Namespace, z: Array) -> Tails:
+    """ln Phi(z) and ln Phi(-z). With JAX: by erfc, and far out by the asymptotic series of Mills's ratio."""
     if xp is np:
         return special(np).log_ndtr(z), special(np).log_ndtr(-z)
     size = xp.where(z < 0, -z, z)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from inference.arrays import Array, Floats, Indices
 from inference.distributions.base import Distribution, Shape
 
-MAX_TABLE = 1_000_000
-MAX_ROW = 20_000
+# Entries in a table of counts, in all and for one row. A larger one costs more to build than it saves.
+MAX_TABLE, MAX_ROW = 1_000_000, 20_000
+# Draws inverted at once, which stay in the processor's cache.
 BATCH = 64_000
 SIGN_BIT = np.int64(-(2**63))
 
@@ -63,7 +65,7 @@ class CountTable:
     cells: int
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
-        """Draws, in batches that stay in the processor's cache."""
+        """Draws by inversion, shaped (toys, *the data's shape)."""
         counts = np.empty(shape)
         step = max(1, BATCH // max(math.prod(shape[1:]), 1))
         for start in range(0, shape[0], step):
@@ -91,9 +93,8 @@ def count_table(distribution: Distribution) -> CountTable | None:
     centre, width = (np.broadcast_to(part, shape) for part in distribution.typical())
     first = np.maximum(np.floor(centre - 9 * width), 0)
     # A variance above the mean comes with a long geometric tail.
-    length = np.max(
-        centre + 9 * width + 20 + 40 * (width**2 / np.maximum(centre, 1e-300) - 1).clip(0) - first, initial=1
-    )
+    overdispersion = (width**2 / np.maximum(centre, 1e-300) - 1).clip(0)
+    length = np.max(centre + 9 * width + 20 + 40 * overdispersion - first, initial=1)
     if not (length <= MAX_ROW and 0 < length * centre.size <= MAX_TABLE and first.max() < 2**30):
         return None
     size, rows = int(length) + 1, np.arange(centre.size)
@@ -104,11 +105,27 @@ def count_table(distribution: Distribution) -> CountTable | None:
     cdf = cdf / cdf[:, -1:]
     cells = 2 ** int(np.log2(min(max(16 * size, 1024), max(2**16 // centre.size, size))))
     passed = np.ceil(cdf * cells).astype(np.intp) + (cells + 1) * rows[:, None]
-    entries = np.cumsum(np.bincount(passed.ravel(), minlength=(cells + 1) * centre.size)).reshape(
-        -1, cells + 1
-    )
+    entries = np.bincount(passed.ravel(), minlength=(cells + 1) * centre.size).cumsum().reshape(-1, cells + 1)
     starts, flat_cdf, flat_values = entries[:, :-1], cdf.ravel(), values.reshape(size, -1).T.ravel()
     single = flat_cdf[starts] >= np.arange(1, cells + 1) / cells
     guide = np.where(single, flat_values[starts], ~starts).astype(np.int32).ravel()
     ranks = (cdf + 2 * rows[:, None]).ravel()
     return CountTable(flat_cdf, flat_values, size, ranks, guide, (rows * cells).reshape(shape), cells)
+
+
+@dataclass(frozen=True)
+class Tabled(Distribution):
+    """Samples counts from a `CountTable` where one is worth building, and anything else by `draw`."""
+
+    @cached_property
+    def table(self) -> CountTable | None:
+        return count_table(self) if self.discrete else None
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        # Arguments with an axis of toys would need a table for each single draw.
+        if len(self.shape) < len(shape) and self.table is not None:
+            return self.table.sample(rng, shape)
+        return self.draw(rng, shape)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self.quantile(rng.random(shape))

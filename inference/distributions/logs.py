@@ -40,6 +40,14 @@ def both_tails(xp: Namespace, log_tail: Array, is_lower: Array) -> tuple[Array, 
     return xp.where(is_lower, log_tail, other), xp.where(is_lower, other, log_tail)
 
 
+def tails_within(
+    xp: Namespace, tails: tuple[Array, Array], before: Array, after: Array
+) -> tuple[Array, Array]:
+    """The log tails, made exact where x is before all the probability or after it."""
+    lower = xp.where(before, -np.inf, xp.where(after, 0.0, tails[0]))
+    return lower, xp.where(before, 0.0, xp.where(after, -np.inf, tails[1]))
+
+
 def poisson_kernel(xp: Namespace, count: Array, mean: Array) -> Array:
     """ln of Poisson(count | mean) / Poisson(count | count). Rounding the ratio barely moves it."""
     regular = (count > 0) & (mean > 0)
@@ -48,7 +56,7 @@ def poisson_kernel(xp: Namespace, count: Array, mean: Array) -> Array:
 
 
 def poisson_kernel_given(xp: Namespace, count: Array, mean: Array, excess: Array) -> Array:
-    """The same, where `mean - count` is known. A huge count would multiply the rounding of their ratio."""
+    """`poisson_kernel` from `excess` = mean - count, since a huge count multiplies the ratio's rounding."""
     is_near = xp.abs(excess) < count / 2
     share = xp.where(is_near, excess, 0.0) / xp.where(is_near, count, 1.0)
     return xp.where(is_near, count * (xp.log1p(share) - share), poisson_kernel(xp, count, mean))

@@ -17,7 +17,9 @@ from inference.errors import OutputFailed
 
 # Caps the slope in a weight of 0 whose part would dwarf the others, so that its square is finite.
 LARGEST_EXPONENT = 150.0
+# In one toy: 400 MB.
 MAX_EVENTS = 50_000_000
+# A part with this share is drawn for every row, which is quicker than picking out its own rows.
 DOMINANT = 0.7
 
 
@@ -40,9 +42,7 @@ class Mixture(Distribution):
 
     @property
     def shape(self) -> Shape:
-        return np.broadcast_shapes(
-            *(np.shape(w) for w in self.shares()), *(part.shape for part in self.parts)
-        )
+        return np.broadcast_shapes(*map(np.shape, self.shares()), *(part.shape for part in self.parts))
 
     def total(self) -> Array:
         return sum(self.weights[1:], self.weights[0])
@@ -80,6 +80,7 @@ class Mixture(Distribution):
         return top + log_or_minus_inf(xp, total)
 
     def log_intensity(self, x: Array) -> Array:
+        """ln of the sum of weight * density, before the weights are normalised."""
         with np.errstate(all="ignore"):
             value = self.log_sum([part.log_density(x) for part in self.parts])
             return self.xp.where(self.allowed(), value, -np.inf)
@@ -102,7 +103,6 @@ class Mixture(Distribution):
         u = rng.random(shape[: len(shape) - self.event_ndim] + (1,) * self.event_ndim)
         shares = self.shares()
         ends = [0.0, *accumulate(shares[:-1]), np.inf]
-        # It is quicker to draw a dominant part for every row than to pick out its own rows.
         dominant = next((i for i, share in enumerate(shares) if np.min(share) > DOMINANT), None)
         values = (
             np.empty(shape)
@@ -125,6 +125,7 @@ class Mixture(Distribution):
         return sum(self.xp.where(w > 0, w * v, 0.0) for w, v in zip(self.shares(), values, strict=True))
 
     def spread(self, centres: list[Any], variances: list[Any]) -> Array | None:
+        """The law of total variance."""
         middle = self.average(centres)
         if middle is None or any(variance is None for variance in variances):
             return None

@@ -35,9 +35,8 @@ def cholesky(xp: Namespace, matrix: Array) -> Array:
         factor[failed_at - 1 if failed_at else len(factor) :] = np.nan
     else:
         factor = xp.linalg.cholesky(symmetric)
-    mirrored = xp.all(
-        (matrix - matrix.T) ** 2 <= ASYMMETRY**2 * xp.abs(xp.outer(variances, variances)), axis=1
-    )
+    allowed = ASYMMETRY**2 * xp.abs(xp.outer(variances, variances))
+    mirrored = xp.all((matrix - matrix.T) ** 2 <= allowed, axis=1)
     regular = xp.diagonal(factor) ** 2 > 1e-14 * variances
     return xp.where((mirrored & regular)[:, None], factor, np.nan)
 
@@ -130,9 +129,8 @@ class MultivariateNormal(Multivariate):
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         z = rng.standard_normal(shape)
-        return np.asarray(
-            self.mu + (z @ self.factor.T if self.factor.ndim == 2 else (self.factor @ z[..., None])[..., 0])
-        )
+        residuals = z @ self.factor.T if self.factor.ndim == 2 else (self.factor @ z[..., None])[..., 0]
+        return np.asarray(self.mu + residuals)
 
     def information(self) -> Information | None:
         if self.inverse is not None:

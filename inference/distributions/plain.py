@@ -8,6 +8,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace, detached
 from inference.distributions.base import Distribution
+from inference.distributions.logs import tails_within
 
 
 def countable(xp: Namespace, x: Array) -> Array:
@@ -50,8 +51,5 @@ class Plain(Distribution):
         x = xp.floor(x) if self.discrete else x
         before, after = x < low if self.discrete else x <= low, x >= high
         with np.errstate(all="ignore"):
-            lower, upper = self.tails(xp.where(before | after, self.interior(), x))
-        return (
-            xp.where(before, -np.inf, xp.where(after, 0.0, lower)),
-            xp.where(before, 0.0, xp.where(after, -np.inf, upper)),
-        )
+            tails = self.tails(xp.where(before | after, self.interior(), x))
+        return tails_within(xp, tails, before, after)

@@ -119,10 +119,8 @@ class HalfCauchy(Positive):
         return math.log(2 / math.pi)
 
     def tails(self, x: Array) -> Tails:
-        xp, right_angle = self.xp, math.pi / 2
-        return xp.log(xp.arctan2(x, self.scale) / right_angle), xp.log(
-            xp.arctan2(self.scale, x) / right_angle
-        )
+        lower, upper = self.xp.arctan2(x, self.scale), self.xp.arctan2(self.scale, x)
+        return self.xp.log(lower / (math.pi / 2)), self.xp.log(upper / (math.pi / 2))
 
     def quantile(self, p: Array) -> Floats:
         return np.where(p == 1, np.inf, self.scale * np.tan(math.pi / 2 * p))
@@ -233,9 +231,8 @@ class InverseGamma(Positive):
         return self.xp.where(self.k > 1, self.scale / self.xp.where(self.k > 1, self.k - 1, 1.0), np.inf)
 
     def variance(self) -> Array:
-        return self.xp.where(
-            self.k > 2, self.mean() ** 2 / self.xp.where(self.k > 2, self.k - 2, 1.0), np.inf
-        )
+        excess = self.xp.where(self.k > 2, self.k - 2, 1.0)
+        return self.xp.where(self.k > 2, self.mean() ** 2 / excess, np.inf)
 
     def typical(self) -> tuple[Array, Array]:
         return self.scale / self.k, self.scale / self.k**1.5

@@ -89,9 +89,8 @@ class Normal(LocationScale):
         return xp.where(z < 0, tail, 1 - tail), xp.where(z < 0, 1 - tail, tail)
 
     def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
-        return np.asarray(
-            self.mu + np.where(upper, -self.scale, self.scale) * special(np).ndtri_exp(log_tail)
-        )
+        z = special(np).ndtri_exp(log_tail)
+        return np.asarray(self.mu + self.scale * np.where(upper, -z, z))
 
     def standard_sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.standard_normal(shape)
@@ -242,9 +241,8 @@ class CrystalBall(LocationScale):
         core_below = LOG_ROOT_2PI + log_difference(xp, below, normal_tails(xp, -cut)[0])
         lower = xp.logaddexp(tail - fall, core_below)
         upper = xp.logaddexp(tail + log_complement(xp, -fall), xp.where(z < -cut, core, LOG_ROOT_2PI + above))
-        lower, upper = both_tails(
-            xp, xp.where(lower < upper, lower, upper) - xp.logaddexp(tail, core), lower < upper
-        )
+        smaller = xp.where(lower < upper, lower, upper) - xp.logaddexp(tail, core)
+        lower, upper = both_tails(xp, smaller, lower < upper)
         return xp.where(self.alpha > 0, lower, upper), xp.where(self.alpha > 0, upper, lower)
 
     def standard_quantile(self, p: Array) -> Array:

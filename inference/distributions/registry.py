@@ -109,10 +109,6 @@ DISTRIBUTIONS = {
         constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),
     "density": Builtin(
-        density,
-        "formula low high",
-        internal=KEYWORDS,
-        traits=Trait.ELEMENTWISE,
-        call_cost=5000,
+        density, "formula low high", internal=KEYWORDS, traits=Trait.ELEMENTWISE, call_cost=5000
     ),
 }

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array, Floats, detached
-from inference.distributions.base import Condition, Distribution, Shape, ordered
+from inference.distributions.base import Condition, Modified, Shape, ordered
 from inference.distributions.incomplete import Tails
-from inference.distributions.inversion import CountTable, count_table, search_log_quantile, search_quantile
-from inference.distributions.logs import log_or_minus_inf
+from inference.distributions.inversion import Tabled, search_log_quantile, search_quantile
+from inference.distributions.logs import log_or_minus_inf, tails_within
 from inference.distributions.mixture import Mixture
 from inference.distributions.plain import Plain
 from inference.distributions.positive import Exponential
@@ -32,14 +31,11 @@ class Normalisation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Truncated(Distribution):
-    inner: Distribution
+class Truncated(Modified, Tabled):
+    """The inner density over its probability from `low` to `high`, both included."""
+
     low: Array
     high: Array
-
-    @property
-    def discrete(self) -> bool:
-        return self.inner.discrete
 
     def support(self) -> tuple[Array, Array]:
         xp, (low, high) = self.xp, self.inner.support()
@@ -48,6 +44,7 @@ class Truncated(Distribution):
 
     @np.errstate(all="ignore")
     def normalisation(self) -> Normalisation:
+        """The window's probability from the tails or, where they cancel, from the density at its middle."""
         xp, inner = self.xp, self.inner
         start, stop = at_each(inner, inner.log_tails, inner.before(self.low), self.high)
         window = between(xp, start, stop)
@@ -101,12 +98,9 @@ class Truncated(Distribution):
 
     @np.errstate(all="ignore")
     def log_tails(self, x: Array) -> Tails:
-        xp, (lower, upper, share) = self.xp, self.log_sides(x)
+        lower, upper, share = self.log_sides(x)
         before, after = x < self.low if self.discrete else x <= self.low, x >= self.high
-        return (
-            xp.where(before, -np.inf, xp.where(after, 0.0, lower - share)),
-            xp.where(before, 0.0, xp.where(after, -np.inf, upper - share)),
-        )
+        return tails_within(self.xp, (lower - share, upper - share), before, after)
 
     @np.errstate(all="ignore")
     def quantile(self, p: Array) -> Floats:
@@ -124,15 +118,6 @@ class Truncated(Distribution):
         if narrow is not None:
             x = np.where(narrow, low + (high - low) * p * (1 + rise * (1 - p) / 2), x)
         return np.asarray(np.clip(x, low, high))
-
-    @cached_property
-    def table(self) -> CountTable | None:
-        return count_table(self) if self.discrete else None
-
-    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
-        if len(self.shape) < len(shape) and self.table is not None:
-            return self.table.sample(rng, shape)
-        return super().sample(rng, shape)
 
     def typical(self) -> tuple[Array, Array]:
         (centre, width), (low, high) = self.inner.typical(), self.support()
@@ -167,9 +152,7 @@ class TruncatedMixture(Truncated):
     def quantile(self, p: Array) -> Floats:
         return search_quantile(self, p)
 
-    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
-        if len(self.shape) < len(shape) and self.table is not None:
-            return self.table.sample(rng, shape)
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
         # Its parts invert far more quickly than it does.
         parts, whole = self.parts(), self.log_share()
         weights = tuple(
@@ -181,7 +164,7 @@ class TruncatedMixture(Truncated):
 
 @dataclass(frozen=True)
 class TruncatedExponential(Truncated):
-    """The usual background. Having no memory, it has forms that are several times quicker, and exact."""
+    """The usual background. An exponential is memoryless, which gives exact forms that are quicker."""
 
     inner: Exponential
 
@@ -203,7 +186,7 @@ class TruncatedExponential(Truncated):
         return xp.where((x <= high) & (whole > 0), value, -np.inf)
 
     def log_sides(self, x: Array) -> tuple[Array, Array, Array]:
-        """Given that the window is reached."""
+        """As `Truncated.log_sides`, with each probability conditional on reaching the window."""
         xp, (low, high) = self.xp, self.support()
         x = xp.where(x > low, xp.where(x < high, x, low), low)
         lower, upper, whole = (

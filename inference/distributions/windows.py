@@ -51,7 +51,7 @@ def at_each(
 
 
 def between(xp: Namespace, start: Tails, stop: Tails) -> Window:
-    """From the tails at both ends, by whichever pair cancels less."""
+    """P(start < X <= stop), as the difference of the lower tails or the upper, whichever cancels less."""
     lower = stop[0] < start[1]
     larger, smaller = xp.where(lower, stop[0], start[1]), xp.where(lower, start[0], stop[1])
     return Window(log_difference(xp, larger, smaller), log_rounding(xp, larger))

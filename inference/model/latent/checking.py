@@ -7,16 +7,16 @@ import numpy as np
 
 from inference.arrays import Array, Floats, special
 from inference.model.formulas import DataSet, Formulas
-from inference.model.latent import laplace
 from inference.model.latent.edges import off_edges
 from inference.model.latent.marginal import Marginal, marginal_of, survey
 from inference.model.latent.peak import Peak
 from inference.model.latent.rules import Ladder
 from inference.model.model import Model
-from inference.model.traced import jax, on_device
+from inference.model.traced import jax, jnp, on_device
 
 # An error in the log likelihood that is too small to ask how it varies.
 HARMLESS = 1e-4
+# Each costs two more checks.
 MOST_PARAMETERS_VARIED = 12
 # Rows times nodes, or draws, that the check may spend on one theta.
 WORK = 30_000_000
@@ -33,7 +33,7 @@ class Accuracy:
 
 
 def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
-    """At the best fit to the observed data."""
+    """Checks the integration about a best fit, against a finer rule or by importance sampling."""
     marginal, theta = marginal_of(model), np.asarray(theta[: model.layout.ordinary], float)
     if not marginal.plan.size:
         return Accuracy("sum", 0.0, "The latent integers were summed over exactly.")
@@ -72,14 +72,21 @@ def log_weights(
     data: DataSet,
     theta: Array,
     peak: Peak,
-    local: Array,
-    shared: Array,
+    draws: tuple[Array, Array],
 ) -> Array:
-    both_ways = jax.numpy.concatenate([local, -local])
-    integrand = marginal.integrand(formulas, data)
-    return laplace.log_weights(
-        integrand, off_edges(integrand, marginal.edges, theta), peak, both_ways, shared
-    )
+    """For each group, the log mean ratio of its integrand to Laplace's normal approximation.
+
+    `draws` are standard normals: (draws, slots, groups), used with both signs, and one for each shared value.
+    """
+    integrand, (local, shared) = marginal.integrand(formulas, data), draws
+    theta = off_edges(integrand, marginal.edges, theta)
+
+    def log_ratio(draw: Array) -> Array:
+        logs = integrand.logs(theta, peak.z + peak.curvature.spread(draw, shared))
+        return logs - peak.logs + (draw**2).sum(axis=0) / 2
+
+    logs = jax.vmap(log_ratio)(jnp.concatenate([local, -local]))
+    return jax.nn.logsumexp(logs, axis=0) - np.log(len(logs)) + (shared**2).sum() / 2 / logs.shape[1]
 
 
 @dataclass(frozen=True)
@@ -92,10 +99,14 @@ class Check:
         return tuple(survey(marginal, self.model.formulas, theta, self.model.data))
 
     def by_rule(self, thetas: list[Floats], finer: Ladder) -> Floats:
+        """The log likelihood by the finer rule less that by the usual one, at each theta."""
         return np.array([float(self.at(theta, finer)[0]) - float(self.at(theta)[0]) for theta in thetas])
 
     def by_sampling(self, thetas: list[Floats], rng: np.random.Generator) -> Floats:
-        """The same draws serve every theta, so that their noise cancels from the differences."""
+        """The log likelihood by importance sampling less Laplace's, at each theta.
+
+        The same draws serve every theta, so that their noise cancels from the differences.
+        """
         plan, model, log_sum = self.marginal.plan, self.model, special(np).logsumexp
         peaks, found = [self.at(theta)[2] for theta in thetas], []
         for _ in range(int(np.clip(WORK / plan.rows / DRAWS_AT_ONCE / 8, 8, 64))):
@@ -104,7 +115,7 @@ class Check:
                 draws = rng.standard_normal((DRAWS_AT_ONCE // 2, plan.slots, plan.groups)), sign * shared
                 places = zip(thetas, peaks, strict=True)
                 found.append(
-                    [log_weights(self.marginal, model.formulas, model.data, *p, *draws) for p in places]
+                    [log_weights(self.marginal, model.formulas, model.data, *p, draws) for p in places]
                 )
         # Groups are independent only once the shared values are given.
         logs = np.array(found).sum(axis=2, keepdims=True) if plan.shared else np.array(found)

@@ -47,7 +47,7 @@ def bounded_exp(x: Array) -> Array:
     return jnp.exp(jnp.clip(x, -LARGEST_LOG, LARGEST_LOG))
 
 
-def place(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
+def latent_values(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
     """The values at z, and the log density of each z."""
     match d:
         case LocationScale():
@@ -79,11 +79,15 @@ def place(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
 
 
 def fall_from_peak(z: Array, s: Array, direct: Array, skew: Array, kurtosis: Array) -> Array:
-    """In a log density of s. Near the peak the direct form cancels, and a narrow one would come out flat."""
+    """How far a log density is below its peak at s, which is z standard deviations from it.
+
+    Near the peak the `direct` form cancels, so its Taylor series to the fourth order is used.
+    """
     return jnp.where(jnp.abs(s) < 1e-3, z * z / 2 * (1 + s * (skew / 3 + s * kurtosis / 12)), direct)
 
 
 def by_logit(d: Beta, z: Array) -> tuple[Array, Array]:
+    """A beta value whose logit is linear in z, scaled by the curvature at its mode."""
     a, b, n = d.a, d.b, d.a + d.b
     information = a * b / n
     s = z / jnp.sqrt(information)
@@ -95,6 +99,7 @@ def by_logit(d: Beta, z: Array) -> tuple[Array, Array]:
 
 
 def standard(d: LocationScale, z: Array) -> tuple[Array, Array]:
+    """The value and log density at z, for location 0 and scale 1."""
     if isinstance(d, Normal):
         return z, log_normal(z)
     if isinstance(d, Laplace):
@@ -106,7 +111,7 @@ def standard(d: LocationScale, z: Array) -> tuple[Array, Array]:
 
 
 def in_window(d: LocationScale, low: Array, high: Array, z: Array, ends: SupportEnds) -> tuple[Array, Array]:
-    """The standardised value follows z, and bends away only near the limits."""
+    """A truncated value: standardised, it follows z, and a softplus bends it away from each limit."""
 
     def standardised(limit: Array, side: float) -> Array:
         near = jnp.abs(limit - d.mu) < OUT_OF_REACH * d.scale
@@ -144,7 +149,7 @@ def by_support(d: Distribution, z: Array, ends: SupportEnds) -> tuple[Array, Arr
     return value, provided(width > NARROWEST * jnp.abs(centre), d.log_density(value) + log_slope)
 
 
-def chance(d: Distribution, k: Array) -> tuple[Array, Array]:
+def integer_probability(d: Distribution, k: Array) -> tuple[Array, Array]:
     """The probability of k, as a log and a factor. The factor is 1, or a 0 that has a slope, as at p = 0."""
     if isinstance(d, Binomial) and not d.logit:
         factor = d.n * jnp.where((d.p == 0) & (k == 1), d.p, jnp.where(k == d.n - 1, 1 - d.p, 1.0))

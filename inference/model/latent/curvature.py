@@ -14,7 +14,10 @@ SMALL = 4
 
 
 class Curvature(NamedTuple):
-    """Factored. A block that is not positive definite is replaced by a diagonal one that is."""
+    """Minus the Hessian, as a block Cholesky factorisation.
+
+    A block that is not positive definite is replaced by a diagonal one that is.
+    """
 
     # The inverse Cholesky factor of each block, (slots, slots, groups).
     roots: Array
@@ -25,6 +28,7 @@ class Curvature(NamedTuple):
     definite: Array
 
     def split(self, vector: Array) -> tuple[Array, Array]:
+        """A (coordinates,) vector as its (slots, groups) part and its (shared,) part."""
         slots, _, groups = self.roots.shape
         return vector[: slots * groups].reshape(slots, groups), vector[slots * groups :]
 
@@ -50,7 +54,10 @@ class Curvature(NamedTuple):
 
 
 def expand(plan: LatentPlan, logs: Callable[[Array], Array], z: Array) -> tuple[Array, Array, Curvature]:
-    """Each group's log density, the gradient and the curvature. One product serves a slot of all groups."""
+    """Each group's log density at z, the gradient and the curvature.
+
+    The groups do not interact, so one Hessian-vector product gives a slot's column in all of them.
+    """
     slots, local = plan.slots, plan.slots * plan.groups
 
     def slope(point: Array) -> tuple[Array, Array]:
@@ -72,6 +79,7 @@ def expand(plan: LatentPlan, logs: Callable[[Array], Array], z: Array) -> tuple[
 
 
 def inverse_factors(blocks: Array) -> tuple[Array, Array]:
+    """The inverse Cholesky factors of (size, size, groups) blocks, and which are positive definite."""
     size = len(blocks)
     identity = np.eye(size)[..., None]
     if size > SMALL:
@@ -83,9 +91,7 @@ def inverse_factors(blocks: Array) -> tuple[Array, Array]:
         found: list[Array] = []
         for j in range(size):
             overlaps = [(earlier * blocks[j]).sum(axis=0) for earlier in found]
-            row = identity[j] - sum(
-                overlap * earlier for overlap, earlier in zip(overlaps, found, strict=True)
-            )
+            row = identity[j] - sum(map(jnp.multiply, overlaps, found))
             found.append(row * jax.lax.rsqrt(blocks[j, j] - sum(overlap**2 for overlap in overlaps)))
         roots = jnp.stack(found)
     definite = (jnp.isfinite(roots) & ((roots > 0) | (identity == 0))).all(axis=(0, 1))

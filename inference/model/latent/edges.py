@@ -29,6 +29,8 @@ class Edge(NamedTuple):
 
 
 def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
+    """The limits at which four times the distance doubles a latent's spread, as a square root does."""
+
     def spreads(element: int, value: float) -> list[float]:
         theta = np.where(np.arange(len(model.lower)) == element, value, model.example)
         lines = {line.name: line.distribution for line in model.evaluated(theta)}
@@ -42,9 +44,8 @@ def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
             if np.isfinite(limit):
                 step = side * (1e-12 * abs(limit) or 1e-90)
                 with np.errstate(all="ignore"):
-                    ratios = np.divide(
-                        spreads(block.offset, limit + 4 * step), spreads(block.offset, limit + step)
-                    )
+                    near, far = (spreads(block.offset, limit + steps * step) for steps in (1, 4))
+                    ratios = np.divide(far, near)
                 for found in np.flatnonzero(np.abs(ratios - 2) < 0.01):
                     if plan.latents[found].lowest is None:
                         yield Edge(block.offset, float(limit), float(step), int(found))
@@ -52,6 +53,7 @@ def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
 
 
 def off_edges(integrand: LatentIntegrand, edges: tuple[Edge, ...], theta: Array) -> Array:
+    """Theta, moved inwards from each edge until the latent has LEAST_VARIANCE. Derivatives pass unchanged."""
     plan = integrand.plan
     for edge in edges:
         here, latent = jax.lax.stop_gradient(theta), plan.latents[edge.latent]

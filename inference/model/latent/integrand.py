@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.model.formulas import DataSet, Formulas
-from inference.model.latent.coordinates import chance, log_normal, place
+from inference.model.latent.coordinates import integer_probability, latent_values, log_normal
 from inference.model.latent.plan import Latent, LatentPlan
 from inference.model.likelihood import lines_in
 from inference.model.traced import jax, jnp
@@ -38,7 +38,10 @@ class LatentIntegrand:
     # Jitted so that its many uses share one trace.
     @jax.jit
     def joint(self, theta: Array, z: Array, whole: Array = None) -> Joint:
-        """`whole` is (integer slots, groups), and counts from each integer's lowest value."""
+        """The density at z, (coordinates,), and `whole`, (integer slots, groups).
+
+        `whole` counts from each integer's lowest value.
+        """
         plan, roots = self.plan, self.formulas.program.roots
         scope = self.formulas.scope(jnp, theta, {**self.data, **self.arrays["fixed"]})
         latents = {latent.name: latent for latent in plan.latents}
@@ -46,12 +49,11 @@ class LatentIntegrand:
         for name in filter(latents.__contains__, roots):
             latent, distribution = latents[name], scope.evaluate(roots[name])
             if latent.lowest is None:
-                value, rows[name] = place(
-                    distribution, z[self.places(latent)].reshape(latent.shape), latent.ends
-                )
+                own = z[self.places(latent)].reshape(latent.shape)
+                value, rows[name] = latent_values(distribution, own, latent.ends)
             else:
                 value = latent.lowest + whole.ravel()[self.places(latent)].reshape(latent.shape)
-                rows[name], factor = chance(distribution, value)
+                rows[name], factor = integer_probability(distribution, value)
                 factors = factors.at[self.places(latent)].set(factor.ravel())
             values[name] = value
             scope = scope.where({name: value})
@@ -72,19 +74,20 @@ class LatentIntegrand:
         return Joint(jnp.where(logs < np.inf, logs, -np.inf), factors, log_constant, log_data, values)
 
     def places(self, latent: Latent) -> Any:
-        if latent.route.kind == "listed":
+        if latent.placement.kind == "listed":
             return self.arrays["places"][latent.name]
-        return slice(latent.route.first, latent.route.first + int(np.prod(latent.shape)))
+        return slice(latent.placement.first, latent.placement.first + int(np.prod(latent.shape)))
 
     def by_group(self, rows: Mapping[str, Array]) -> Array:
+        """(groups,) sums of each line's log densities."""
         count = self.plan.groups
         total = jnp.zeros(count)
-        for name, route in self.plan.lines:
-            terms = rows[name].sum(keepdims=True).ravel() if route.kind == "one" else rows[name].ravel()
-            if route.kind == "listed":
+        for name, placement in self.plan.lines:
+            terms = rows[name].sum(keepdims=True).ravel() if placement.kind == "one" else rows[name].ravel()
+            if placement.kind == "listed":
                 total += jax.ops.segment_sum(terms, self.arrays["groups"][name], count)
             else:
-                total += jnp.pad(terms, (route.first, count - route.first - len(terms)))
+                total += jnp.pad(terms, (placement.first, count - placement.first - len(terms)))
         return total
 
 

@@ -20,6 +20,7 @@ def peak_of(integrand: LatentIntegrand, theta: Array) -> Peak:
 
 
 def approximation(integrand: LatentIntegrand, theta: Array, z: Array, curvature: Curvature) -> Array:
+    """ln f(z) + (n ln 2 pi - ln det H) / 2, for the joint density f of n coordinates and its curvature H."""
     widths = curvature.log_widths().sum() + curvature.log_shared_width()
     joint = integrand.joint(theta, z)
     return joint.logs.sum() + joint.log_constant + widths + integrand.plan.size * LOG_ROOT_2PI
@@ -36,17 +37,3 @@ def log_likelihood(integrand: LatentIntegrand, theta: Array) -> Array:
     curvature = expand(integrand.plan, logs, z)[2]
     found = (curvature.definite & (peak.gain < REACHED)).all()
     return jnp.where(found, approximation(integrand, theta, z, curvature), -np.inf)
-
-
-def log_weights(integrand: LatentIntegrand, theta: Array, peak: Peak, local: Array, shared: Array) -> Array:
-    """For each group, the log mean ratio of its integrand to the normal approximation.
-
-    `local` holds standard normal draws, (draws, slots, groups), and `shared` one draw of the shared values.
-    """
-
-    def one(draw: Array) -> Array:
-        logs = integrand.logs(theta, peak.z + peak.curvature.spread(draw, shared))
-        return logs - peak.logs + (draw**2).sum(axis=0) / 2
-
-    means = jax.nn.logsumexp(jax.vmap(one)(local), axis=0) - np.log(len(local))
-    return means + (shared**2).sum() / 2 / len(means)

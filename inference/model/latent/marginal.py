@@ -18,7 +18,7 @@ from inference.model.traced import jax
 
 @dataclass(frozen=True)
 class Marginal:
-    """An argument of jitted functions. Equal plans share their compiled code."""
+    """The marginal likelihood, as an argument of jitted functions. Equal plans share compiled code."""
 
     plan: LatentPlan
     edges: tuple[Edge, ...]
@@ -59,9 +59,8 @@ jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], met
 def marginal_of(model: Model) -> Marginal:
     """Raises OutputFailed where the latent parameters cannot be integrated out."""
     plan, arrays = plan_of(model)
-    return Marginal(
-        plan, tuple(find_edges(model, plan)), arrays, None if plan.by_laplace else ladder_for(plan)
-    )
+    ladder = None if plan.by_laplace else ladder_for(plan)
+    return Marginal(plan, tuple(find_edges(model, plan)), arrays, ladder)
 
 
 @jax.jit

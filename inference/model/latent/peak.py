@@ -11,12 +11,15 @@ from inference.model.latent.plan import LatentPlan
 from inference.model.traced import jax, jnp
 
 MOST_STEPS = 80
+# A group has converged when a step would gain less than TOLERANCE + ROUNDING * |log density|.
 TOLERANCE, ROUNDING = 1e-11, 1e-14
 # Where a search starts: the first that is possible or, if there may be several peaks, the highest.
 STARTS = np.r_[0.0, np.outer(np.arange(1, 11), [1, -1]).ravel()]
 
 
 class Peak(NamedTuple):
+    """A point z, (coordinates,), with each group's log density there, (groups,)."""
+
     z: Array
     logs: Array
     curvature: Curvature
@@ -26,13 +29,19 @@ class Peak(NamedTuple):
 
 
 def find_peak(plan: LatentPlan, logs: Callable[[Array], Array]) -> Peak:
-    """No derivative may pass through `logs`. Groups that share values move as one."""
+    """Maximises `logs`, a map from (coordinates,) to (groups,), through which no derivative may pass.
+
+    Each group keeps a step only if it rises, and adapts its own step length. Groups that share values move as
+    one.
+    """
     least = len(STARTS) if plan.heavy and not plan.by_laplace else 1
 
     def pooled(values: Array) -> Array:
+        """(groups,): each group's own value, or the total where they move as one."""
         return jnp.broadcast_to(values.sum(), values.shape) if plan.shared else values
 
     def each(values: Array) -> Array:
+        """From (groups,) to (coordinates,)."""
         return jnp.concatenate([jnp.tile(values, plan.slots), jnp.broadcast_to(values[0], plan.shared)])
 
     def at(z: Array) -> Peak:
@@ -55,7 +64,7 @@ def find_peak(plan: LatentPlan, logs: Callable[[Array], Array]) -> Peak:
         trial = at(jnp.where(each(anew), jnp.asarray(STARTS)[count], best.z + each(length) * best.step))
         rise = pooled(trial.logs) - pooled(best.logs)
         better = ((rise > 0) & jnp.isfinite(trial.gain)) | (count == 0)
-        # Down the side of an exponential, Newton's steps are too short, and gain more than he predicts.
+        # Down the side of an exponential, Newton's steps are too short, and gain more than predicted.
         longer = jnp.where((rise > 1.2 * best.gain) & (length >= 1), 2 * length, jnp.minimum(4 * length, 1))
         shorter = jnp.where(length > 1, 1.0, length * jnp.where(rise > -1e3 * best.gain, 0.25, 0.03))
         length = jnp.where(anew, 1.0, jnp.where(better, longer, shorter))

@@ -28,6 +28,7 @@ from inference.model.layout import Block
 from inference.model.likelihood import Line
 from inference.model.model import Model
 
+# Continuous values in one group. With more, a product rule has too many nodes, and Laplace's method is used.
 MOST_BY_QUADRATURE = 4
 # Combinations of the integer values in one group.
 MOST_CASES = 2_000
@@ -50,7 +51,7 @@ class Latent:
     name: str
     shape: tuple[int, ...]
     # Its places among the coordinates or, for an integer, among the integer slots.
-    route: Placement
+    placement: Placement
     ends: SupportEnds
     # An integer's lowest value.
     lowest: float | None
@@ -71,6 +72,7 @@ class LatentPlan:
     rows: int
     has_empty: bool
     by_laplace: bool
+    # Whether a distribution has heavy tails or parts, so that a group may have several peaks.
     heavy: bool
     all_normal: bool
 
@@ -79,14 +81,12 @@ class LatentPlan:
         return self.slots * self.groups + self.shared
 
 
-def route_of(places: Indices) -> Placement:
+def placement_of(places: Indices) -> Placement:
     if len(places) > 1 and np.all(np.diff(places) == 1):
         return Placement("run", int(places[0]))
-    return (
-        Placement("one", int(places[0]))
-        if len(places) and np.all(places == places[0])
-        else Placement("listed")
-    )
+    if len(places) and np.all(places == places[0]):
+        return Placement("one", int(places[0]))
+    return Placement("listed")
 
 
 def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
@@ -103,8 +103,8 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
 
     # Rows that belong to no group make up one more, whose slots are empty.
     count = groups.count + any((of_rows < 0).any() for of_rows in groups.rows.values())
-    slots, places = seated({n: g for n, g in groups.elements.items() if n not in spans}, count)
-    whole_slots, whole_places = seated({name: groups.elements[name] for name in spans}, count)
+    slots, places = assign_slots({n: g for n, g in groups.elements.items() if n not in spans}, count)
+    whole_slots, whole_places = assign_slots({name: groups.elements[name] for name in spans}, count)
     size = slots * count
     for block in shared:
         places[block.name], size = size + np.arange(block.size or 1), size + (block.size or 1)
@@ -126,13 +126,13 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
             Latent(
                 block.name,
                 () if block.size is None else (block.size,),
-                route_of(places[block.name]),
+                placement_of(places[block.name]),
                 SupportEnds(*(bool(np.all(np.isfinite(end))) for end in distributions[block.name].support())),
                 spans[block.name][0] if block.name in spans else None,
             )
             for block in blocks
         ),
-        lines=tuple((name, route_of(found)) for name, found in of_rows.items()),
+        lines=tuple((name, placement_of(found)) for name, found in of_rows.items()),
         groups=count,
         slots=slots,
         shared=size - slots * count,
@@ -147,8 +147,10 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
         ),
     )
     arrays = {
-        "places": {entry.name: places[entry.name] for entry in plan.latents if entry.route.kind == "listed"},
-        "groups": {name: of_rows[name] for name, route in plan.lines if route.kind == "listed"},
+        "places": {
+            entry.name: places[entry.name] for entry in plan.latents if entry.placement.kind == "listed"
+        },
+        "groups": {name: of_rows[name] for name, placement in plan.lines if placement.kind == "listed"},
         "fixed": {block.name: block.of(model.lower) for block in latent if block.fixed},
         "empty": empty[: slots * count].reshape(slots, count),
         "widths": widths.reshape(whole_slots, count),
@@ -156,7 +158,7 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
     return plan, arrays
 
 
-def seated(elements: Mapping[str, Indices], count: int) -> tuple[int, dict[str, Indices]]:
+def assign_slots(elements: Mapping[str, Indices], count: int) -> tuple[int, dict[str, Indices]]:
     """The number of slots needed, and each element's place: the next free slot of its group."""
     used, places = np.zeros(count, int), {}
     for name, groups in elements.items():
@@ -172,7 +174,9 @@ def grouping(
     """The groups, the parameters that they share, and whether it takes Laplace's method."""
 
     def largest(groups: Groups) -> int:
-        return seated({n: g for n, g in groups.elements.items() if n not in integers}, groups.count + 1)[0]
+        return assign_slots(
+            {n: g for n, g in groups.elements.items() if n not in integers}, groups.count + 1
+        )[0]
 
     groups = separate(model, blocks, lines)
     vectors = any(line.distribution.event_ndim for line in lines if line.name in groups.elements)

@@ -22,31 +22,37 @@ from inference.numerics.device import on_gpu
 
 # A node with a smaller log share of its group is left out of the derivatives.
 NEGLIGIBLE = -50.0
+# Caps a node's log height above the peak, so that its square is finite.
 LARGEST_EXPONENT = 150.0
+# The relative rounding of a sum of log densities.
 ROUNDING = 1e-11
+# With this many groups, rules need agree less once the peaks' root mean square z passes FAR_OUT.
 FAR_OUT, MANY_GROUPS = 3.0, 10
 
 
 class Case(NamedTuple):
     """The integrals at one combination of integer values. Without integers there is just one."""
 
+    # (integer slots, groups)
     whole: Array
+    # The mode, (coordinates,), and the position in the ladder of the rule that was used.
     centre: Array
     curvature: Curvature
     rule: Array
+    # As in `Joint`, with the continuous values integrated out.
     logs: Array
     factors: Array
     log_constant: Array
 
 
 def integrate_case(integrand: LatentIntegrand, ladder: Ladder, theta: Array, whole: Array) -> Case:
+    """Centres the nodes on each group's mode, and climbs the ladder of rules until two agree."""
     plan, logs = integrand.plan, partial(integrand.logs, theta, whole=whole)
     if not plan.slots:
         joint, nothing = integrand.joint(theta, jnp.zeros(0), whole), jnp.zeros((0, 0, plan.groups))
         curvature = Curvature(nothing, nothing, jnp.zeros((0, 0)), jnp.ones(plan.groups, bool))
-        return Case(
-            whole, jnp.zeros(0), curvature, jnp.zeros((), int), joint.logs, joint.factors, joint.log_constant
-        )
+        rule = jnp.zeros((), int)
+        return Case(whole, jnp.zeros(0), curvature, rule, joint.logs, joint.factors, joint.log_constant)
     peak = find_peak(plan, logs)
     possible = peak.logs > -np.inf
     # Where the typical group's peak is far out in its latent line's tail, no fit will stay.
@@ -81,6 +87,7 @@ def summed(term: Callable[[Array, Array], Any], ladder: Ladder, rule: Array, zer
 
 
 def offset(curvature: Curvature, node: Array) -> Array:
+    """A (slots,) standard node as a (coordinates,) step from the mode, in each group's own widths."""
     return curvature.spread(node[:, None], None)
 
 
@@ -89,18 +96,12 @@ def integrate(integrand: LatentIntegrand, ladder: Ladder, theta: Array) -> tuple
     ranges, groups = integrand.plan.ranges, integrand.plan.groups
     table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
     wholes = jnp.broadcast_to(table[..., None], (*table.shape, groups))
-    cases = each_case(partial(integrate_case, integrand, ladder, theta), wholes)
+    cases = jax.vmap(partial(integrate_case, integrand, ladder, theta))(wholes)
     return jax.nn.logsumexp(counted(cases), axis=0) if ranges else cases.logs[0], cases
 
 
-def each_case(function: Callable[[Any], Any], cases: Any) -> Any:
-    """Mapping over a single case would only lengthen the compilation."""
-    if len(jax.tree.leaves(cases)[0]) > 1:
-        return jax.vmap(function)(cases)
-    return jax.tree.map(lambda part: part[None], function(jax.tree.map(lambda part: part[0], cases)))
-
-
 def counted(cases: Case) -> Array:
+    """(cases, groups) log integrals, and -inf for a case of no probability."""
     return jnp.where(cases.factors > 0, cases.logs, -np.inf)
 
 
@@ -143,22 +144,21 @@ def derivatives(
         zero = jnp.zeros((len(theta), plan.groups)), jnp.zeros_like(identity)
         return summed(at_node, ladder, case.rule, zero)
 
-    slopes, bend = (part.sum(axis=0) for part in each_case(of_case, cases))
+    slopes, bend = (part.sum(axis=0) for part in jax.vmap(of_case)(cases))
     gradient, hessian = slopes.sum(axis=1), bend - slopes @ slopes.T
     # At a scale of 0 the slope is 0 by symmetry, and the sign of its rounding must not hold a fit there.
     return jnp.where(gradient**2 < ROUNDING**2 * jnp.abs(jnp.diagonal(hessian)), 0.0, gradient), hessian
 
 
 def peak_drift(integrand: LatentIntegrand, theta: Array, case: Case) -> Array:
-    """How the peak moves with theta. Nodes that follow it keep the derivatives of a narrow peak accurate."""
+    """d mode / d theta, (parameters, coordinates). Nodes that follow it keep derivatives accurate."""
     if not integrand.plan.slots:
         return jnp.zeros((len(theta), 0))
     slope = jax.grad(lambda z, point: integrand.logs(point, z, case.whole).sum())
     pulls = jax.jacfwd(partial(slope, case.centre))(theta).T
     drift = jax.vmap(case.curvature.solve)(pulls)
-    return jnp.where(
-        jnp.isfinite(drift) & jnp.tile(case.curvature.definite, integrand.plan.slots), drift, 0.0
-    )
+    definite = jnp.tile(case.curvature.definite, integrand.plan.slots)
+    return jnp.where(jnp.isfinite(drift) & definite, drift, 0.0)
 
 
 @jax.custom_jvp

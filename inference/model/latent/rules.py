@@ -54,6 +54,7 @@ def stretched(count: int, bend: float, reach: float) -> tuple[Floats, Floats]:
 
 @cache
 def rules(slots: int) -> list[tuple[Floats, Floats]]:
+    """Product rules in that many dimensions: (bunches, nodes, slots) points, and their log weights."""
     found = []
     for nodes, log_weights in (*map(hermite, HERMITE_ORDERS), *(stretched(*rule) for rule in STRETCHED)):
         if len(nodes) ** slots > LARGEST_GRID:
@@ -67,7 +68,7 @@ def rules(slots: int) -> list[tuple[Floats, Floats]]:
 
 
 def ladder_for(plan: LatentPlan) -> Ladder:
-    """The finest rule is kept back, to check the others."""
+    """The rules, and the range that a fit can afford. The finest is kept back, to check the others."""
     if not plan.slots:
         return Ladder(np.zeros((1, 1, 0)), np.zeros((1, 1)), np.arange(2), np.int64(0), np.int64(0))
     found = rules(plan.slots)

@@ -1,7 +1,7 @@
 """Which latent values and rows belong together, read from the formulas.
 
-Each element of a value carries the number of one latent value that it depends on. Where two numbers meet,
-they are linked, and a group is whatever is linked.
+Each element of a value carries a mark: the number of one latent value that it depends on, or -1. Where two
+marks meet, they are linked, and the groups are the connected components of those links.
 """
 
 from collections.abc import Mapping, Sequence
@@ -38,10 +38,8 @@ def separate(model: Model, blocks: Sequence[Block], lines: Sequence[Line]) -> Gr
     for block in blocks:
         own[block.name] = total + np.arange(block.size or 1).reshape(block.size or ())
         total += block.size or 1
-    tracer = Tracer(
-        model.formulas.scope(np, model.example, model.data), dict(own), set(model.compiler.examples)
-    )
-    rows = {}
+    scope, rows = model.formulas.scope(np, model.example, model.data), {}
+    tracer = Tracer(scope, dict(own), set(model.compiler.examples))
     for line in lines:
         marks, x = tracer.marks(model.formulas.program.roots[line.name]), own.get(line.name, NONE)
         marks = tracer.joined(marks, tracer.merged(x) if line.distribution.event_ndim else x)
@@ -69,7 +67,7 @@ def components(count: int, links: list[Indices]) -> Indices:
 
 @dataclass
 class Tracer:
-    """Marks broadcast against the values that they describe."""
+    """Carries marks through a formula, and notes their links. Marks broadcast against their values."""
 
     scope: Scope
     known: dict[str, Indices]
@@ -82,6 +80,7 @@ class Tracer:
         return self.scope.definitions
 
     def joined(self, a: Indices, b: Indices) -> Indices:
+        """The marks of an elementwise combination of two values."""
         pairs = np.stack(np.broadcast_arrays(a, b))
         self.links.append(pairs[:, (pairs >= 0).all(axis=0) & (pairs[0] != pairs[1])])
         return np.asarray(pairs.max(axis=0))
@@ -99,9 +98,8 @@ class Tracer:
             return self.known.get(node.name, NONE)
         if isinstance(node, Call) and node.function in ("integral", "density"):
             # The keywords are hints that come from the integrand.
-            node = Call(
-                node.function, node.arguments, tuple(k for k in node.keywords if k[0] not in KEYWORDS.split())
-            )
+            keywords = tuple(k for k in node.keywords if k[0] not in KEYWORDS.split())
+            node = Call(node.function, node.arguments, keywords)
         parts = [self.marks(child) for child in children(node)]
         if all((part < 0).all() for part in parts):
             return NONE
@@ -112,6 +110,7 @@ class Tracer:
             return self.merged(*parts)
 
     def through(self, node: Node, parts: list[Indices]) -> Indices:
+        """A node's marks from its children's. Any but a known elementwise node links them all."""
         match node:
             case Lambda():
                 return parts[0]
