@@ -259,9 +259,9 @@ def test_the_error_of_a_width_covers_its_nuisance_parameters(analyse):
     found = covering(
         analyse, MEAN, {"mu": 1, "sigma": 2}, more, of="mu", method="central", statistic="mean(x)", level=0.8
     )
-    assert found.near(
-        2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5), "mean_width", most_error=0.7
-    )
+    row, right = found.row("mean_width"), 2 * z / math.sqrt(5 - z**2) * 2 * stats.chi.mean(4) / math.sqrt(5)
+    assert abs(row.value - right) < 4 * row.mc_error < 2.8
+    assert row.status == ("imprecise" if row.mc_error > 0.15 * row.value else "ok")
 
 
 def test_an_asymptotic_limit_is_studied_as_real_data_get_it(analyse):

@@ -33,6 +33,9 @@ AUDITED, MOST_REAL = 6, 40
 REAL_FITS = 200_000
 # Of each end, where a few dozen real intervals are averaged. It adds about 1% to the error of their mean.
 ROUGH_PRECISION = 0.04
+# A mean width whose relative error is larger has not even one sound digit.
+ROUGHEST = 0.15
+TOO_FEW = Verdict("imprecise", "Too few intervals can be afforded to find their mean width closely.")
 UNRESOLVED = Verdict("imprecise", "Too few toys can be afforded to find the ends at this level.")
 
 
@@ -86,7 +89,8 @@ class Widths:
                 shift, shared_error = self.correction(interval, batch, widths) or (0.0, shared_error)
                 widths = widths + shift
         error = math.hypot(standard_error(np.nan_to_num(widths, posinf=np.inf)), shared_error)
-        return mean_row(widths, chances, error if math.isfinite(error) else None, "toys")
+        row = mean_row(widths, chances, error if math.isfinite(error) else None, "toys")
+        return TOO_FEW.on(row) if error > ROUGHEST * np.nan_to_num(widths, posinf=np.inf).mean() else row
 
     def interpolated(self, interval: BatchedInterval, batch: Batch) -> tuple[Floats, float]:
         fits, limits = interval.refits.fit(batch), interval.poi.limits
