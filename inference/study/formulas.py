@@ -51,8 +51,8 @@ class Reading:
 
 
 @dataclass
-class World:
-    """The lines of the study under one hypothesis."""
+class ParsedHypothesis:
+    """The parsed `define`, `model` and `priors` of the study under one hypothesis."""
 
     lines: dict[Role, dict[str, Use]]
     # What each definition reads in the end, once those inside it are spelt out.
@@ -71,7 +71,7 @@ class World:
 @dataclass(frozen=True)
 class ParsedFormulas:
     uses: list[Use]
-    worlds: dict[str, World]
+    hypotheses: dict[str, ParsedHypothesis]
     # The names that must be data, if they are not parameters.
     wanted: frozenset[str]
     indexed: frozenset[str]
@@ -107,7 +107,9 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
                 unreadable.append(path)
         return Use(path, role, Number(0))
 
-    def changed(base: Mapping[Role, dict[str, Use]], path: KeyPath, keys: Mapping[str, Any]) -> World:
+    def changed(
+        base: Mapping[Role, dict[str, Use]], path: KeyPath, keys: Mapping[str, Any]
+    ) -> ParsedHypothesis:
         lines = {role: dict(base.get(role, {})) for role in LINE_ROLES}
         for role in LINE_ROLES:
             for name, value in mapping(keys.get(role)).items():
@@ -115,31 +117,32 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
                     lines[role].pop(name, None)
                 else:
                     lines[role][name] = read((*path, role, name), role, value)
-        return World(lines)
+        return ParsedHypothesis(lines)
 
-    worlds = {"full": (full := changed({}, (), source.raw))}
+    hypotheses = {"full": (full := changed({}, (), source.raw))}
     for name, (path, keys) in variants.hypotheses.items():
         if any(role in mapping(keys) for role in LINE_ROLES):
-            worlds.setdefault(name, changed(full.lines, path, keys))
+            hypotheses.setdefault(name, changed(full.lines, path, keys))
     full.roots += [read(*formula) for formula in output_formulas(variants.outputs, output_keys)]
     uses += number_formulas(source, variants, output_keys)
-    problems = [problem for world in worlds.values() for problem in expand_definitions(world, source)]
+    problems = [problem for each in hypotheses.values() for problem in expand_definitions(each, source)]
     read_by_any = {name for use in uses for name in names(use.node)}
     of = texts([mapping(options).get("of") for options in variants.outputs.values()])
     asked = {name.partition("[")[0] for name in of}
     wanted = {name for use in uses if use.role == "number" for name in names(use.node)}
-    for world in worlds.values():
-        lines = world.lines["define"].items()
+    for hypothesis in hypotheses.values():
+        lines = hypothesis.lines["define"].items()
         alone = [use for name, use in lines if name in asked or name not in read_by_any]
-        alone = [use for use in alone if world is full or use.path[0] != "define"]
-        world.roots += [*alone, *world.lines["model"].values(), *world.lines["priors"].values()]
-        wanted.update(world.lines["model"], *(world.free(use.node) for use in world.roots))
+        alone = [use for use in alone if hypothesis is full or use.path[0] != "define"]
+        model, priors = hypothesis.lines["model"], hypothesis.lines["priors"]
+        hypothesis.roots += [*alone, *model.values(), *priors.values()]
+        wanted.update(model, *(hypothesis.free(use.node) for use in hypothesis.roots))
     indexed = set(texts([mapping(keys).get("index") for keys in source.section("parameters").values()]))
-    observed = [Call("+", (Name(name),)) for world in worlds.values() for name in world.lines["model"]]
+    observed = [Call("+", (Name(name),)) for each in hypotheses.values() for name in each.lines["model"]]
     reading = how_read([*(use.node for use in uses), *observed])
     return ParsedFormulas(
         uses,
-        worlds,
+        hypotheses,
         frozenset(wanted | indexed),
         frozenset(indexed),
         frozenset(asked),
@@ -195,17 +198,17 @@ def trees(formulas: Iterable[str]) -> list[Node]:
     return found
 
 
-def expand_definitions(world: World, source: Source) -> Iterator[Problem]:
-    """Fills in `world.leaves`, and reports definitions that form a cycle or nest too deeply."""
-    definitions = world.lines["define"]
+def expand_definitions(hypothesis: ParsedHypothesis, source: Source) -> Iterator[Problem]:
+    """Fills in `hypothesis.leaves`, and reports definitions that form a cycle or nest too deeply."""
+    definitions = hypothesis.lines["define"]
     graph = {name: [n for n in names(use.node) if n in definitions] for name, use in definitions.items()}
-    order, cycles = in_order(graph)
+    order, cycles = topological_order(graph)
     for cycle in cycles:
         yield source.problem(
-            definitions[cycle[0]].path, circle(cycle), "Write one of them without the others."
+            definitions[cycle[0]].path, cycle_message(cycle), "Write one of them without the others."
         )
     depths: dict[str, int] = {}
-    world.leaves.update({name: set() for name in definitions})
+    hypothesis.leaves.update({name: set() for name in definitions})
     for name in order:
         depths[name] = depth(definitions[name].node, depths)
         if depths[name] > MAX_DEFINITION_DEPTH:
@@ -214,7 +217,7 @@ def expand_definitions(world: World, source: Source) -> Iterator[Problem]:
             )
             remedy = "Use vectors, `sum` or `cumsum`."
             raise InvalidStudy(source.problem(definitions[name].path, cause, remedy))
-        world.leaves[name] = world.free(definitions[name].node)
+        hypothesis.leaves[name] = hypothesis.free(definitions[name].node)
 
 
 def depth(node: Node, depths: Mapping[str, int]) -> int:
@@ -223,7 +226,7 @@ def depth(node: Node, depths: Mapping[str, int]) -> int:
     return 1 + max((depth(child, depths) for child in children(node)), default=0)
 
 
-def in_order(graph: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[str]]]:
+def topological_order(graph: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[str]]]:
     """The names, each after those that it reads, and the cycles that had to be broken for that."""
     graph = dict(graph)
     cycles: list[list[str]] = []
@@ -236,7 +239,7 @@ def in_order(graph: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[s
     return [], cycles
 
 
-def circle(cycle: list[str]) -> str:
+def cycle_message(cycle: list[str]) -> str:
     """The cause of a problem, for a cycle of names."""
     if len(cycle) == 2:
         return f"`{cycle[0]}` is written in terms of itself."

@@ -38,7 +38,7 @@ def default_errors(model: Model) -> str:
     return "hessian" if fitted_scale(model) is None else "least_squares"
 
 
-def errors_of(options: Estimate, model: Model) -> str:
+def error_method(options: Estimate, model: Model) -> str:
     return options.errors or (default_errors(model) if options.method == "mle" else "hessian")
 
 
@@ -62,7 +62,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     best = (
         observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
     )
-    quantities, errors = quantities_of(options, best), errors_of(options, model)
+    quantities, errors = quantities_of(options, best), error_method(options, model)
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
     spread, mc_share, general = covariance_factor(

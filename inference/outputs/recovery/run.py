@@ -15,7 +15,7 @@ from inference.frequentist.studies.truths import truths_of
 from inference.model.model import Model
 from inference.outputs.budgets import SIZE_PRECISION, route_of
 from inference.outputs.context import Context
-from inference.outputs.estimate.run import errors_of, prior_of
+from inference.outputs.estimate.run import error_method, prior_of
 from inference.outputs.estimate.spec import Estimate
 from inference.outputs.fisher.run import expected_errors
 from inference.outputs.recovery.spec import Recovery
@@ -37,7 +37,7 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
         estimator: Procedure[Estimates]
         if named:
             refits = Refits(fitted, quantities, truth.in_model(fitted)[:, None], prior_of(named, fitted))
-            estimator = MaximumLikelihood(refits, errors_of(named, fitted))
+            estimator = MaximumLikelihood(refits, error_method(named, fitted))
         else:
             size = sum(values.size for values in truth.one_toy().values())
             estimator = FormulaEstimator(model, options.estimator or "", size)

@@ -31,11 +31,11 @@ def check_formulas(
         yield from names.calls(source, formulas, functions)
     known = {*data.values, *data.aliases, *entries.columns, *source.section("parameters")}
     known.update(filter(entries.is_entry, source.section("data")))
-    full = Lines(entries, data, formulas.worlds["full"])
+    full = Lines(entries, data, formulas.hypotheses["full"])
     suggestions: set[str] = set()
-    for name, world in formulas.worlds.items():
-        lines = Lines(entries, data, world)
-        for problem, meant in names.unknown_names(entries, world, known):
+    for name, hypothesis in formulas.hypotheses.items():
+        lines = Lines(entries, data, hypothesis)
+        for problem, meant in names.unknown_names(entries, hypothesis, known):
             suggestions.update([meant] if meant else [])
             yield problem
         yield from lines.model(known)
@@ -45,7 +45,7 @@ def check_formulas(
     for use in formulas.uses:
         if use.role == "statistic" and not entries.failed:
             yield from full.statistic(use, known)
-    if formulas.complete and not formulas.problems and full.world.lines["model"]:
+    if formulas.complete and not formulas.problems and full.hypothesis.lines["model"]:
         yield from full.planned()
         yield from names.unused_parameters(source, formulas, suggestions)
         yield from names.unused_definitions(source, formulas)

@@ -8,7 +8,7 @@ from inference.errors import Problem, nearest
 from inference.formula.tree import Call, Lambda, Name, Node, children
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries
-from inference.study.formulas import LINE_ROLES, Use, World, circle, in_order
+from inference.study.formulas import LINE_ROLES, ParsedHypothesis, Use, cycle_message, topological_order
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 from inference.study.variants import Variants
@@ -18,7 +18,7 @@ from inference.study.variants import Variants
 class Lines:
     entries: Entries
     data: Data
-    world: World
+    hypothesis: ParsedHypothesis
 
     @property
     def source(self) -> Source:
@@ -33,7 +33,7 @@ class Lines:
 
     @cached_property
     def observed(self) -> set[str]:
-        return {self.name(key) for key in self.world.lines["model"] if key not in self.parameters}
+        return {self.name(key) for key in self.hypothesis.lines["model"] if key not in self.parameters}
 
     def reads(self, node: Node) -> set[str]:
         """The names that a formula reads, through definitions and derived data. `len(x)` reads none."""
@@ -42,16 +42,16 @@ class Lines:
             if (name := self.name(pending.pop())) in found:
                 continue
             found.add(name)
-            if name in self.world.lines["define"]:
-                pending += value_names(self.world.lines["define"][name].node)
+            if name in self.hypothesis.lines["define"]:
+                pending += value_names(self.hypothesis.lines["define"][name].node)
             elif name in self.data.formulas and name not in observed:
                 pending += value_names(self.data.formulas[name])
         return found
 
     def model(self, known: Collection[str]) -> Iterator[Problem]:
         seen: dict[tuple[str | int, ...], str] = {}
-        for key, use in self.world.lines["model"].items():
-            if key in self.world.lines["define"]:
+        for key, use in self.hypothesis.lines["model"].items():
+            if key in self.hypothesis.lines["define"]:
                 remedy = "Move it to `data` if it is a formula of data; only data and parameters have lines."
                 yield self.source.problem(
                     use.path, f"`{key}` is a definition, so it cannot be observed.", remedy
@@ -70,11 +70,11 @@ class Lines:
 
     def is_bound(self, key: str) -> bool:
         """Whether a line reads its own name only as the variable of an integral."""
-        free = self.world.free(self.world.lines["model"][key].node)
+        free = self.hypothesis.free(self.hypothesis.lines["model"][key].node)
         return not any(self.name(key) in self.reads(Name(name)) for name in free)
 
     def priors(self) -> Iterator[Problem]:
-        priors, model = self.world.lines["priors"], self.world.lines["model"]
+        priors, model = self.hypothesis.lines["priors"], self.hypothesis.lines["model"]
         for name, use in priors.items():
             if name not in self.parameters:
                 remedy = nearest(name, self.parameters)
@@ -85,9 +85,9 @@ class Lines:
                 cause = f"`{name}` has a line in `model`, which already serves as its prior."
                 yield self.source.problem(use.path, cause, "Keep one of the two.")
         graph = {name: self.reads(use.node) & priors.keys() for name, use in priors.items()}
-        for cycle in in_order(graph)[1]:
+        for cycle in topological_order(graph)[1]:
             remedy = "A prior may use other parameters, and its own name only inside `density`."
-            yield self.source.problem(priors[cycle[0]].path, f"Priors: {circle(cycle)}", remedy)
+            yield self.source.problem(priors[cycle[0]].path, f"Priors: {cycle_message(cycle)}", remedy)
 
     def planned(self) -> Iterator[Problem]:
         for name in self.data.planned.keys() - self.observed:
@@ -104,10 +104,11 @@ class Lines:
     def statistic(self, use: Use, known: Collection[str]) -> Iterator[Problem]:
         read, written = self.reads(use.node), self.source.section("parameters")
         free = sorted(name for name in read & set(written) if mapping(written[name]).get("fixed") is None)
+        is_known = self.hypothesis.free(use.node) | self.observed <= {*known, "pi", "inf"}
         if free:
             cause = f"`{dotted(use.path)}` depends on the parameter `{free[0]}`."
             yield self.source.problem(use.path, cause, "Write it as a formula of the data alone.")
-        elif not read & self.observed and self.world.free(use.node) | self.observed <= {*known, "pi", "inf"}:
+        elif not read & self.observed and is_known:
             cause = f"`{dotted(use.path)}` reads no observed data, so it is the same in every toy."
             yield self.source.problem(
                 use.path, cause, f"Use a name with a line in `model`. {nearest('', self.observed)}"

@@ -10,7 +10,7 @@ from inference.formula.parser import WORD
 from inference.formula.tree import Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
 from inference.study.document import KeyPath
-from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, Use, World
+from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, ParsedHypothesis, Use
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 
@@ -87,16 +87,16 @@ def is_open_density(node: Call) -> bool:
 
 
 def unknown_names(
-    entries: Entries, world: World, known: Collection[str]
+    entries: Entries, hypothesis: ParsedHypothesis, known: Collection[str]
 ) -> Iterator[tuple[Problem, str | None]]:
     """Each with the name that may have been meant."""
     source = entries.source
-    unknown = {name for use in world.roots for name in world.free(use.node) if name not in known}
+    unknown = {name for use in hypothesis.roots for name in hypothesis.free(use.node) if name not in known}
     unknown -= set(CONSTANTS)
     if not unknown:
         return
-    declared = (*source.section("parameters"), *world.lines["define"])
-    for use in {use.path: use for use in (*world.lines["define"].values(), *world.roots)}.values():
+    declared = (*source.section("parameters"), *hypothesis.lines["define"])
+    for use in {use.path: use for use in (*hypothesis.lines["define"].values(), *hypothesis.roots)}.values():
         for name in names(use.node):
             others = (*declared, *words(use))
             if name in unknown and not isinstance(slip := entries.unknown(name, others), Unavailable):
@@ -115,20 +115,19 @@ def unused_parameters(
 ) -> Iterator[Problem]:
     """Less those that are already suggested for a misspelt name, or that a definition so suggested reads."""
     used: set[str] = set()
-    for world in formulas.worlds.values():
-        read = set(world.lines["model"]).union(
-            *(world.free(use.node) for use in world.lines["model"].values())
-        )
+    for hypothesis in formulas.hypotheses.values():
+        model = hypothesis.lines["model"]
+        read = set(model).union(*(hypothesis.free(use.node) for use in model.values()))
         # A parameter that the data do not bear on may still carry its prior, or its value, into a definition.
         settled = {
             n for n, keys in source.section("parameters").items() if mapping(keys).get("fixed") is not None
         }
-        read |= (settled | set(world.lines["priors"])) & set().union(*world.leaves.values())
-        read = read.union(*(leaves for name, leaves in world.leaves.items() if name in suggestions))
+        read |= (settled | set(hypothesis.lines["priors"])) & set().union(*hypothesis.leaves.values())
+        read = read.union(*(leaves for name, leaves in hypothesis.leaves.items() if name in suggestions))
         pending = list(read)
         while pending:
-            if prior := world.lines["priors"].get(pending.pop()):
-                pending += (new := world.free(prior.node) - read)
+            if prior := hypothesis.lines["priors"].get(pending.pop()):
+                pending += (new := hypothesis.free(prior.node) - read)
                 read |= new
         used |= read
     for name in source.section("parameters"):

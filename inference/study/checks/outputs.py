@@ -62,8 +62,8 @@ class Outputs:
             yield self.values.problem(path, f"There is no hypothesis `{hypothesis}`.", remedy)
 
     def quantities(self, asked: list[str], under: list[str], path: KeyPath) -> Iterator[Problem]:
-        source, worlds = self.values.source, self.formulas.worlds
-        defined = {name for key in under for name in worlds.get(key, worlds["full"]).lines["define"]}
+        source, hypotheses = self.values.source, self.formulas.hypotheses
+        defined = {name for key in under for name in hypotheses.get(key, hypotheses["full"]).lines["define"]}
         for name in asked:
             whole = name.partition("[")[0]
             if whole in source.section("parameters"):

@@ -20,7 +20,7 @@ from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.shapes import bin_edges, kept_block, outside_note
 from inference.study.data.spellings import LabelUse, difference, similar_sets
 from inference.study.fields import Slip, tree
-from inference.study.formulas import ParsedFormulas, circle, depth, how_read, in_order
+from inference.study.formulas import ParsedFormulas, cycle_message, depth, how_read, topological_order
 from inference.study.limits import MAX_DEFINITION_DEPTH, MAX_DERIVED_VALUES
 from inference.study.source import Source
 from inference.study.validation import Unavailable
@@ -80,12 +80,13 @@ class DataBuilder(Evaluator):
 
     def build(self, reads: Mapping[str, list[str]]) -> None:
         entries = self.entries
-        order, cycles = in_order(reads)
+        order, cycles = topological_order(reads)
         for cycle in cycles:
             with entries.reporting(cycle[0]):
                 entries.failed.update(cycle)
                 raise Slip(
-                    circle(cycle), "Give each a name of its own; a table's column is also `table.column`."
+                    cycle_message(cycle),
+                    "Give each a name of its own; a table's column is also `table.column`.",
                 )
         entries.failed.update(reads.keys() - set(order))
         for name, array in entries.arrays.items():

@@ -135,7 +135,7 @@ class Entries:
         return self.source.reuse("names", (found,), lambda: found)
 
     def is_taken(self, name: str) -> bool:
-        definitions = (world.lines["define"] for world in self.formulas.worlds.values())
+        definitions = (hypothesis.lines["define"] for hypothesis in self.formulas.hypotheses.values())
         sections = (self.source.section("parameters"), *definitions, CONSTANTS)
         return self.is_entry(name) or any(name in section for section in sections)
 

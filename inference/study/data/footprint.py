@@ -10,7 +10,7 @@ from inference.formula.sizes import Size, Sizes
 from inference.formula.tree import Name, Node
 from inference.study.data.entries import Entries
 from inference.study.document import KeyPath
-from inference.study.formulas import World
+from inference.study.formulas import ParsedHypothesis
 from inference.study.limits import HELD_PER_VALUE_READ, MAX_DERIVED_VALUES, MAX_HELD_VALUES
 from inference.study.source import dotted, mapping
 from inference.tables.refusals import MAX_CELLS
@@ -89,8 +89,8 @@ class _Tally:
                 raise self.refusal(("data", name), f"Derived data hold over {MAX_DERIVED_VALUES:,} values.")
         found.read_values = data.read_values
         seen: set[KeyPath] = set()
-        for world in entries.formulas.worlds.values():
-            self.world(world, data, seen)
+        for hypothesis in entries.formulas.hypotheses.values():
+            self.add_hypothesis(hypothesis, data, seen)
         return found
 
     def files(self) -> None:
@@ -107,12 +107,12 @@ class _Tally:
                 cause = f"The columns and matrices in use hold more than the limit of {MAX_CELLS:,} values."
                 raise self.refusal(("data", name), cause, "Use fewer rows, or bin the data first.")
 
-    def world(self, world: World, data: Sizes, seen: set[KeyPath]) -> None:
+    def add_hypothesis(self, hypothesis: ParsedHypothesis, data: Sizes, seen: set[KeyPath]) -> None:
         """Adds the formulas of a hypothesis that the others do not share."""
-        lines = world.lines["define"]
+        lines = hypothesis.lines["define"]
         definitions = {**data.definitions, **{name: use.node for name, use in lines.items()}}
         sizes = Sizes(self.values, definitions, {n: s for n, s in data.known.items() if n not in lines})
-        for use in (*lines.values(), *world.roots):
+        for use in (*lines.values(), *hypothesis.roots):
             if use.path not in seen:
                 seen.add(use.path)
                 self.measured(sizes, use.path, use.node, str(use.path[-1]) if use.role == "define" else "")
