@@ -96,8 +96,15 @@ def integrate(integrand: LatentIntegrand, ladder: Ladder, theta: Array) -> tuple
     ranges, groups = integrand.plan.ranges, integrand.plan.groups
     table = np.indices(ranges, float).reshape(len(ranges), math.prod(ranges)).T
     wholes = jnp.broadcast_to(table[..., None], (*table.shape, groups))
-    cases = jax.vmap(partial(integrate_case, integrand, ladder, theta))(wholes)
+    cases = each_case(partial(integrate_case, integrand, ladder, theta), wholes)
     return jax.nn.logsumexp(counted(cases), axis=0) if ranges else cases.logs[0], cases
+
+
+def each_case(function: Callable[[Any], Any], cases: Any) -> Any:
+    """`vmap` over the cases. Over a single one, that would only lengthen the compilation."""
+    if len(jax.tree.leaves(cases)[0]) > 1:
+        return jax.vmap(function)(cases)
+    return jax.tree.map(lambda part: part[None], function(jax.tree.map(lambda part: part[0], cases)))
 
 
 def counted(cases: Case) -> Array:
@@ -144,7 +151,7 @@ def derivatives(
         zero = jnp.zeros((len(theta), plan.groups)), jnp.zeros_like(identity)
         return summed(at_node, ladder, case.rule, zero)
 
-    slopes, bend = (part.sum(axis=0) for part in jax.vmap(of_case)(cases))
+    slopes, bend = (part.sum(axis=0) for part in each_case(of_case, cases))
     gradient, hessian = slopes.sum(axis=1), bend - slopes @ slopes.T
     # At a scale of 0 the slope is 0 by symmetry, and the sign of its rounding must not hold a fit there.
     return jnp.where(gradient**2 < ROUNDING**2 * jnp.abs(jnp.diagonal(hessian)), 0.0, gradient), hessian
