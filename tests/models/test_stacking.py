@@ -190,3 +190,30 @@ def test_posterior_of_many_channels(analyse):
     found = analyse(study, kind="posterior", of=["mu"])
     assert found.near(mu, "mean", "mu", most_error=0.05 * error)
     assert found.near(error, "sd", "mu")
+
+
+def test_posterior_with_limits_that_alternate(analyse):
+    """Nine pairs of independent parameters: a rate with a gamma posterior, and a normal mean."""
+    study = {"parameters": {}, "data": {}, "model": {}, "priors": {}}
+    for i in range(9):
+        study["parameters"] |= {f"rate{i}": {"min": 0}, f"mean{i}": None}
+        study["priors"] |= {f"rate{i}": f"gamma({2 + i}, rate=1)", f"mean{i}": f"normal({i}, 1)"}
+        study["data"] |= {f"n{i}": 3 * i, f"y{i}": 2.0 * i}
+        study["model"] |= {f"n{i}": f"poisson(rate{i})", f"y{i}": f"normal(mean{i}, 1)"}
+    found = analyse(study, kind="posterior", of=["rate4", "mean7"])
+    assert found.near((6 + 12) / 2, "mean", "rate4")
+    assert found.near((7 + 14) / 2, "mean", "mean7")
+
+
+def test_a_parameter_held_at_an_infinite_slope_spoils_no_other():
+    count = 7
+    model = model_of(
+        parameters={f"v{i}": {"min": -1, "max": 1} for i in range(count)},
+        data={f"y{i}": 0.1 * i for i in range(count)},
+        model={f"y{i}": f"normal(arcsin(v{i}), 1)" for i in range(count)},
+    )
+    batch, theta = simulate.batch_of(model.data), np.r_[1.0, np.zeros(count - 1)]
+    nll = BatchedNLL(Likelihood(model, widest=1, may_fuse=False), batch, np.zeros(1, int), held=("v0",))
+    gradient = nll.objective("scoring")(theta[:, None], np.zeros(1, int))[1]
+    assert nll.stacked
+    np.testing.assert_allclose(gradient[:, 0], -0.1 * np.arange(count), atol=1e-12)
