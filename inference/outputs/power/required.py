@@ -120,17 +120,15 @@ class Search:
         )
 
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:
-        label = f"{point!r}/{x!r}/{precision!r}"
         route = route_of(self.options, RATE_PRECISION).shared(parts).changed(precision=precision)
+        context, truth = self.study_at(point, x, f"{point!r}/{x!r}/{precision!r}")
+        study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
+        return study.at([truth])[0].power
 
-        def power(context: Context, truth: Truth) -> Rate:
-            study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
-            return study.at([truth])[0].power
-
+    def study_at(self, point: Mapping[str, float | str], x: float, label: str) -> tuple[Context, Truth]:
         if self.is_truth:
             context = self.context.within(label)
-            truth = truth_at({**point, self.name: x}, self.model, context)
-            return power(context, truth)
+            return context, truth_at({**point, self.name: x}, self.model, context)
         try:
             changed = self.context.within(label).changed({self.solve.path: int(x) if self.is_integer else x})
             context = Resized(**vars(changed))
@@ -139,10 +137,8 @@ class Search:
             cause = error.problems[0].cause
             note = f"The study is invalid at {self.name} = {x:g}: {cause} Narrow `between`."
             raise OutputFailed(note) from None
-        if model.layout.blocks == self.model.layout.blocks:
-            # What the truth leaves out is fitted to the data with the exposure at which they were taken.
-            at_truth = partial(truth_at, point, self.model, self.context)
-            truth = replace(self.context.once(("truth", repr(point)), at_truth), model=model)
-        else:
-            truth = truth_at(point, model, context)
-        return power(context, truth)
+        if model.layout.blocks != self.model.layout.blocks:
+            return context, truth_at(point, model, context)
+        # What the truth leaves out is fitted to the data with the exposure at which they were taken.
+        fitted = self.context.once(("truth", repr(point)), lambda: truth_at(point, self.model, self.context))
+        return context, replace(fitted, model=model)
