@@ -26,6 +26,8 @@ DRAWS = 2000
 STRETCH = 3.0
 # A peak that is left out may be this much above the rest, in log likelihood, and still be met by sampling.
 SHALLOW = 7.0
+# And it may be this much below the highest, where a hundred like it hold under a hundredth of the mass.
+WEIGHTLESS = 9.5
 
 
 def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -> ModeSearch:
@@ -104,7 +106,8 @@ def every_peak(best: FitResult, frequencies: list[int], likely: Space) -> tuple[
         order = np.argsort(fits.value, kind="stable")[:MOST_MODES]
         order = order[fits.value[order] < fits.value.min() + 2 * NEGLIGIBLE]
         seeds.append(fits.theta[:, order])
-        is_cut = len(order) == MOST_MODES and fits.value[order[-1]] < search.floor(space) - SHALLOW
+        matters = min(search.floor(space) - SHALLOW, fits.value.min() + WEIGHTLESS)
+        is_cut = len(order) == MOST_MODES and fits.value[order[-1]] < matters
         is_complete &= search.is_exhaustive and not is_cut
     thetas = np.hstack(seeds)
     for search in searches:

@@ -182,8 +182,8 @@ def note_of(scan: FrequencySearch) -> str:
     if not scan.grid.has_aliases:
         return ""
     chosen = (
-        "the lowest frequency is given"
+        "of equal ones, the lowest frequency is given"
         if math.isnan(scan.model.start[scan.wave.element])
         else "its `start` picks one"
     )
-    return f"The rows are evenly spaced, so `{name}` has aliases that fit as well: {chosen}."
+    return f"The rows are evenly spaced, so `{name}` has aliases: {chosen}."
