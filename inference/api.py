@@ -113,6 +113,7 @@ class Analysis:
 
 
 def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
+    """The named output at each sweep point, computed in this process, with its labels filled in."""
     from inference.outputs.compute import compute
     from inference.outputs.context import Context
     from inference.pipeline.description import labels_of

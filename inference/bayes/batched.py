@@ -238,7 +238,11 @@ class Integrator:
         )
 
     def wider(self, peaks: Peaks) -> list[Peaks]:
-        """A component over the priors of the two least determined coordinates, to find other modes."""
+        """An extra proposal component for each peak, to find other modes.
+
+        It spans the prior in the two coordinates whose posterior sd is the largest share of the prior's width
+        (the second only if that share is 2% or more), and is a little wider than the peak in the rest.
+        """
         if np.isnan(self.width).all():
             return []
         own = np.linalg.norm(peaks.factor, axis=1)

@@ -132,7 +132,7 @@ def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) ->
 def faint_modes(
     target: Target, peaks: Peaks, quantities: Sequence[Quantity], least: float
 ) -> FaintModes | None:
-    """The modes that hold less than the share `least` of the mass."""
+    """The modes with under the share `least` of the mass. None if there is none but the first peak."""
     shares = normalised(peaks.log_mass)
     if not (faint := shares < least)[1:].any():
         return None

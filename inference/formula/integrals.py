@@ -62,7 +62,10 @@ def features_of(
 
 
 def size_of(node: Call, definitions: Mapping[str, Node]) -> float:
-    """The fewest points at which one row takes the innermost formula."""
+    """The fewest evaluations of the innermost integrand that a nested integral needs, for one data row.
+
+    At each level, that is the pieces of the range times the quadrature nodes in each.
+    """
     features, body = features_of(node, definitions)
     is_open = any("inf" in names(end) for end in (features.low, features.high))
     nodes = DENSE.points if not features.is_smooth(body) else SPARSE.points if is_open else len(QUICK.nodes)

@@ -57,6 +57,7 @@ def log(x: Array) -> Array:
         series = lax.add(lax.mul(series, square), 2 / power)
     whole = exponent.astype(np.int32).astype(np.float64)
     found = lax.add(lax.mul(s, series), lax.mul(whole, math.log(2)))
+    # Outside the series' range: -inf at 0, inf at inf, and NaN for a negative x or NaN.
     edge = lax.select(lax.eq(x, 0.0), lax.full_like(x, -np.inf), lax.mul(x, np.inf))
     edge = lax.select(lax.lt(x, 0.0), lax.full_like(x, np.nan), edge)
     return lax.select(lax.bitwise_and(lax.gt(x, 0.0), lax.lt(x, np.inf)), found, edge)

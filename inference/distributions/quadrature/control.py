@@ -53,7 +53,10 @@ def repeat(
 
 
 def in_chunks(xp: Namespace, function: Callable[..., Array], *arrays: Array) -> Array:
-    """`function(*arrays)`, a few entries of the first axis at a time, to bound the memory."""
+    """`function(*arrays)`, a few entries of the first axis at a time, to bound the memory.
+
+    For JAX, the length of that axis must be a multiple of `JAX_CHUNK`.
+    """
     if xp is np:
         size = max(1, NUMPY_CHUNK_VALUES // max(arrays[0][0].size, 1))
         starts = range(0, len(arrays[0]), size)

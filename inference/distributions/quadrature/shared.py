@@ -19,7 +19,11 @@ REFINED, MOST_REFINED = 8, 64
 def shared_integrals(
     integrand: Integrand, low: Array, high: Array, breaks: Array, refine: Callable[[Span], Integral]
 ) -> Integral:
-    """Each from the lesser of its limits to the greater."""
+    """The integral from the lesser to the greater of each pair of `low` and `high`.
+
+    All limits and `breaks` are sorted into one list of cuts. The stretches between neighbours are integrated,
+    the worst again by `refine`, and each integral is a difference of two running sums.
+    """
     xp = integrand.xp
     limits = xp.concatenate([xp.ravel(low), xp.ravel(high)])
     fixed = detached(xp, limits)
@@ -28,6 +32,7 @@ def shared_integrals(
     inner = [] if breaks is None else [xp.clip(xp.ravel(breaks), xp.nanmin(fixed), xp.nanmax(fixed))]
     cuts = xp.concatenate([limits, *inner, first + (last - first) * EVEN_CUTS])
     order = xp.argsort(detached(xp, cuts))
+    # Where each cut stands once they are sorted.
     places = put(xp, xp.zeros_like(order), order, xp.arange(len(order)))
     count = min(REFINED + 2 * sum(map(len, inner)), MOST_REFINED)
     parts = stretches(Span(xp, integrand, cuts[order[:-1]], cuts[order[1:]]), refine, count)
@@ -35,6 +40,7 @@ def shared_integrals(
     start = places[: np.size(low)].reshape(np.shape(low))
     stop = places[np.size(low) : len(limits)].reshape(np.shape(high))
     defined = xp.isfinite(parts.mass + parts.error)
+    # The value, the integral of |f|, the error, and a count of the undefined stretches.
     columns = xp.stack([*(xp.where(defined, part, 0.0) for part in parts), 1.0 * ~defined], axis=1)
     sums, carried = sums_between(xp, columns, xp.minimum(start, stop), xp.maximum(start, stop))
     value, mass, error, undefined = xp.moveaxis(sums, -1, 0)

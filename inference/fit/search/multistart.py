@@ -111,15 +111,20 @@ class Multistart:
         return found if found and self.is_stationary(found.theta[:, 0]) else None
 
     def by_agreement(self) -> Fits | None:
-        """The maximum on which the first of several starts to converge agree, unless one finds a rival."""
+        """A short multistart: the best of `FIRST_LOOK` random points are fitted together, for a few steps.
+
+        It gives the maximum if at least four converge to it and none to a rival. None calls for the full
+        search.
+        """
         thetas = self.guesses(np.random.default_rng(0), FIRST_LOOK)
         starts = thetas[:, np.argsort(self.values(thetas), kind="stable")[:RACING]]
         fitter = replace(self.fitter, tolerance=max(self.fitter.tolerance, AGREEMENT / 10))
+        # The race ends once the share `quorum` has converged: later, if a slow step-like fit could win.
         manner = Manner(quorum=0.6) if saturates(self.model) else Manner(quorum=5 / RACING, hasty=True)
         fits = fitter.fit(self.batch, starts, self.space, same(RACING), 25, **manner)
         behind = fits.value - fits.value.min()
         agreeing = np.flatnonzero(fits.converged & (behind < AGREEMENT))
-        # A poor start that ends far behind has most likely stopped on a plateau.
+        # Past the six best starts, one that ends far behind has most likely stopped on a plateau.
         counted = fits.converged & ((behind < FORGOTTEN) | (np.arange(RACING) < 6))
         return fits.pick(agreeing[:1]) if len(agreeing) == counted.sum() >= 4 else None
 

@@ -147,6 +147,7 @@ class Inversion:
         return ends, asymptotic
 
     def search(self, piece: Piece, side: int) -> EndSearch:
+        """The first guess, scale and bounds for finding a piece's lower (`side` -1) or upper (1) end."""
         profile = self.profile
         limits = dict(zip((-1, 1), profile.poi.limits, strict=True))
         outmost, inmost = (profile.edges.get(s, limits[s]) for s in (side, -side))

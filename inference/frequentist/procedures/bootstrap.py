@@ -73,6 +73,7 @@ class Bootstrap:
             return np.array(found).T
 
         def errors() -> Floats:
+            """Each quantile's Monte Carlo error: a quarter of its span over +/- 2 binomial errors."""
             margin = 2 * np.sqrt(shares * (1 - shares) / self.sums.toys)
             low, high = quantiles(shares - margin), quantiles(shares + margin)
             spread = np.where(low == high, 0.0, (high - low) / 4)

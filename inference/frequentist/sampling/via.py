@@ -241,6 +241,10 @@ def plain_p(toys: Simulated, alpha: float | None) -> PValue:
 
 
 def weighted_p(toys: Weighted | None, alpha: float | None) -> PValue | None:
+    """The p-value by importance sampling. None if there is no proposal, or no toy reaches the tail.
+
+    Toys are added until p is precise and no few weights dominate it.
+    """
     if toys is None or (observed := toys.observed) is None:
         return None
     toys.refine(toys.budget.first(2000))

@@ -84,6 +84,10 @@ class LikelihoodRatio:
     def compare(
         self, batch: Batch, rows: Indices, null: Fits, alternative: Fits, space: Space
     ) -> StatisticValues:
+        """The statistic from both fits, whose values are NLLs. It is marked as failed if NaN or unconverged.
+
+        An infinite NLL is no failure: the data are impossible under that hypothesis.
+        """
         values = 2 * (null.value - alternative.value)
         first, second = self.null.fitter.likelihood, self.alternative.fitter.likelihood
         if first.model.formulas.program != second.model.formulas.program:

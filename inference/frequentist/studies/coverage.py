@@ -24,7 +24,12 @@ RULED_OUT = Rate(0.0, "exact", verdict=Verdict(note="The interval's hypothesis r
 
 
 def coverage(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
-    """An explicit interval is found for each toy. Of one that inverts tests, only the truth is tested."""
+    """P(the interval holds the true value | truth).
+
+    Wald, bootstrap and credible intervals are explicit: their ends are found for each toy, and `Covers`
+    counts the hits. An interval that inverts tests holds the true value just when no test rejects that value,
+    so its coverage is 1 less the rejection rates there, and no ends are needed.
+    """
     if interval.is_explicit:
         return by_ends(interval, truth, route)
     if not truth.from_prior:
@@ -42,6 +47,8 @@ def true_values(interval: BatchedInterval, truth: Truth, thetas: Floats) -> Floa
 
 @dataclass(frozen=True)
 class Covers(Summary[Floats]):
+    """Counts the intervals with a piece such that low <= true value <= high."""
+
     truth: Truth
     interval: BatchedInterval
 
@@ -56,6 +63,7 @@ class Covers(Summary[Floats]):
 
 
 def by_ends(interval: BatchedInterval, truth: Truth, route: Route) -> Rate:
+    """The coverage of an explicit interval, from its ends in each experiment."""
     (found,) = expectations(interval.streams, interval, [Covers(truth, interval)], route, interval.alpha)
     totals = found.totals
     error = float(share_error(totals["covered"], totals.toys)) if totals.toys else None
@@ -82,6 +90,7 @@ def by_tests(
 
 
 def at_fixed(interval: BatchedInterval, truth: Truth, route: Route, cells: int = CELLS) -> Rate:
+    """The coverage of an interval that inverts tests, at a truth that is not drawn from a prior."""
     value = float(true_values(interval, truth, truth.theta[:, None])[0])
     (low, high) = interval.poi.limits
     sides = interval.design.sides

@@ -32,6 +32,11 @@ class PowerResult:
 
 @dataclass
 class PowerStudy:
+    """P(the test rejects | truth), from the statistic's law if one is known, else by a sum or by toys.
+
+    Start at `at`. The rejections themselves are counted by `Rejections`, in `rates.py`.
+    """
+
     streams: Streams
     design: TestDesign
     route: Route
@@ -44,6 +49,7 @@ class PowerStudy:
     is_weighted: bool = False
 
     def at(self, truths: Sequence[Truth]) -> list[PowerResult]:
+        """The power, size and median significance at each truth."""
         if found := self.route.closed_form(
             lambda exact: (self.by_pivot if exact else self.asymptotically)(truths)
         ):
@@ -60,6 +66,7 @@ class PowerStudy:
         return [results[truth] for truth in truths]
 
     def by_rates(self, test: PreparedTest, truths: Sequence[Truth], route: Route) -> list[PowerResult]:
+        """Power is the rejection rate at each truth, and size the largest such rate over its null's range."""
         is_rough = self.power_only and not route.budget.is_fixed and route.budget.precision > 0.01
         decider = Decider(batched(test), route, CELLS // 4 if is_rough else CELLS)
         nulls = [[] if self.power_only else null_truths(test, truth) for truth in truths]
@@ -79,6 +86,7 @@ class PowerStudy:
     def median_rows(
         self, test: PreparedTest, decider: Decider, truths: Sequence[Truth], powers: Sequence[Rate]
     ) -> list[Row]:
+        """The significance Z of the median experiment at each truth."""
         law = self.design.route.closed_form(self.design.law)
         parts = 3 * decider.study.budget.parts * len(truths)
         works = {}
@@ -104,6 +112,7 @@ class PowerStudy:
         return [row_of(truth, power, power.median) for truth, power in zip(truths, powers, strict=True)]
 
     def nuisances_of(self, truth: Truth) -> str:
+        """The truth's values of the nuisance parameters, as a label to group by."""
         h0 = self.design.pair.h0
         free = h0.free_except(self.design.pair.ranged)
         return repr(
@@ -111,6 +120,7 @@ class PowerStudy:
         )
 
     def by_pivot(self, truths: Sequence[Truth]) -> list[PowerResult] | None:
+        """Exact power in a linear model with normal errors, from a non-central law. Otherwise None."""
         pair, assumed = self.design.pair, self.design.route.closed_form(self.design.law)
         if not (assumed and pair.pivot and pair.linear) or any(truth.from_prior for truth in truths):
             return None
@@ -161,6 +171,7 @@ class PowerStudy:
 
 
 def asimov_shift(test: PreparedTest, truth: Truth) -> float:
+    """The signed root of the non-centrality: of the statistic on the truth's expected (Asimov) data."""
     data = None if truth.from_prior else asimov_data(truth.model, truth.theta)
     if data is None:
         raise OutputFailed(

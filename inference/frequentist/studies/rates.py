@@ -60,6 +60,8 @@ def rejection_rates(decider: Decider, signals: Sequence[Truth], nulls: Sequence[
 
 @dataclass(frozen=True)
 class Rejections(Summary[Decisions]):
+    """The share of a truth's experiments in which the test rejects: a power, or if `is_null` a size."""
+
     decider: Decider
     truth: Truth
     is_null: bool

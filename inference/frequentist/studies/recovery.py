@@ -43,7 +43,11 @@ def recovery(
     truth: Truth,
     route: Route,
 ) -> Recovered:
-    """The budget's precision is that of the bias, in units of the estimate's spread."""
+    """The bias, sd and rmse of estimate - truth, and the mean and sd of the pulls, for each quantity.
+
+    A pull is (estimate - truth) / error. The budget's precision is that of the bias, in units of the
+    estimate's spread.
+    """
     misses = Misses(truth, quantities, streams, estimator)
     (found,) = expectations(streams, estimator, [misses], route)
     totals, rows = found.totals, []
@@ -68,6 +72,7 @@ class Misses(Summary[Estimates]):
     estimator: Procedure[Estimates]
 
     def of(self, found: Estimates, toys: Experiments) -> Floats:
+        """(quantities, toys): each estimate less its true value."""
         thetas = np.broadcast_to(toys.truths, (len(toys.truths), len(found.failed)))
         return found.values - values_and_slopes(self.truth.likelihood, toys.batch, self.quantities, thetas)[0]
 

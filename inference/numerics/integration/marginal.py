@@ -45,7 +45,7 @@ class MarginalDistribution:
         return cls(values[order], order, weights[order] / weights.sum(), effective, low, high)
 
     def reweighted(self, factors: Floats) -> "MarginalDistribution":
-        """With a factor for each point, in the order given."""
+        """With each weight times its factor. `factors` are in the points' original order, not sorted."""
         weights = self.weights * factors[self.order]
         kept = weights > 0
         return replace(
@@ -88,6 +88,7 @@ class MarginalDistribution:
         """
         functions, exact = special(np), np.isinf(self.effective)
         draws = self.effective * (last - first)
+        # In normal scores: the outermost edge, which leaves about ten draws beyond it, and the bins' width.
         reach = 6.0 if exact else -functions.ndtri(min(10 / draws, 0.2))
         spacing = 0.04 if exact else 2.4 / draws ** (1 / 3)
         inner = functions.ndtr(np.linspace(-reach, reach, int(2 * reach / spacing) + 2))
@@ -105,6 +106,7 @@ class MarginalDistribution:
         with np.errstate(divide="ignore"):
             log_density = np.minimum(np.log(np.diff(shares) / np.diff(edges)), 700)
         points = np.maximum(np.diff(np.searchsorted(self.sums, shares)), 1)
+        # A bin's noise is a quadrature's coarseness, or else the relative sampling error of its mass.
         if exact:
             return QuantileBins(shares, edges, log_density, 0.01 + 3 / points**0.75)
         squares = np.diff(np.interp(shares, sums, np.cumsum(masses**2)))
@@ -120,6 +122,7 @@ class MarginalDistribution:
                 return []
             logs, margin = bins.log_density[start:stop], DIP_SIGMAS * bins.noise[start:stop]
             lower, upper = logs - margin, logs + margin
+            # How far each bin lies under the lower of the highest peaks to its left and right.
             depth = np.minimum(np.maximum.accumulate(lower), np.maximum.accumulate(lower[::-1])[::-1]) - upper
             if not depth[k := int(depth.argmax())] > 0:
                 return []

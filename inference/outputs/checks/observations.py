@@ -50,6 +50,7 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
 
 
 def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
+    """(message, hint) if a line reads its own data, counts data twice, or has another shape than they."""
     node, distribution = model.lines[line.name], line.distribution
     if isinstance(node, Call) and line.name in model.reads(without_own_use(node)):
         yield (
@@ -68,6 +69,7 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
     fits = given[len(given) - len(implied) :] == implied or (
         len(given) == len(implied) > 1 and np.broadcast_shapes(given, implied) == given
     )
+    # A multivariate distribution with arguments of length one takes its length from the data.
     stretches = distribution.event_ndim and implied[-1:] == (1,)
     if not fits and not stretches and not (model.planned and line.name in model.compiler.ragged):
         vectors = [f"`{name}`" for name in model.reads(node) if shape_of(model, name) not in ((), given)]
@@ -78,7 +80,10 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
 
 
 def padding_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, str]]:
-    """Toys pad their events to one length, which a formula that couples the events must not see."""
+    """(line, message, hint) for each line whose likelihood changes when its events are padded with NaN.
+
+    Toys pad their events to one length, which a formula that couples the events must not see.
+    """
     ragged = model.compiler.ragged
     if all(name == source for name, source in ragged.items()):
         return

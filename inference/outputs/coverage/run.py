@@ -30,6 +30,7 @@ def run(options: Coverage, model: Model, context: Context) -> Result:
     route = route_of(options, RATE_PRECISION).shared(len(intervals) * len(truths))
     for name, named, place, level in intervals:
         inner, design = context.within(f"{name}/{level}"), interval_design(named)
+        # The interval is computed under the model that it assumes, while the toys come from `model`.
         quantity = (assumed := context.model(named.under[0])).quantities(named.of)[place]
         assumed = design.assumed(assumed, quantity)
         widths, errors = Widths(inner, route), default_errors(assumed)

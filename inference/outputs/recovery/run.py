@@ -25,6 +25,7 @@ from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_gri
 
 def run(options: Recovery, model: Model, context: Context) -> Result:
     named = context.options(options.estimate, Estimate) if options.estimate else None
+    # Toys come from `model`, and are fitted with the estimate's own hypothesis, which may differ.
     fitted = context.model(named.under[0]) if named else model
     quantities = fitted.quantities(options.of or (named.of if named else None))
     true = model.quantities([quantity.name for quantity in quantities])
