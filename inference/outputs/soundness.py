@@ -80,12 +80,12 @@ def check_integrals(context: Context, model: Model) -> None:
         from inference.distributions.quadrature.integrate import checked_integrals
 
         theta = with_latent(model, observed_fit(context, model).theta)
-        with checked_integrals() as doubts:
+        with checked_integrals() as accuracy_warnings:
             model.compile(model.lines)
             model.log_likelihood(theta)
             model.compile(reported).evaluate(np, theta, model.data)
-        if doubts:
-            raise OutputFailed(doubts[0])
+        if accuracy_warnings:
+            raise OutputFailed(accuracy_warnings[0])
 
 
 def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:

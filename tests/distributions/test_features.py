@@ -50,9 +50,9 @@ DEFINE = {"z": "(u - a) / b", "shape": "student_t(9, a, b)"}
 def test_a_narrow_line_of_any_shape_is_found(evaluate, line):
     rng = np.random.default_rng(0)
     for a, b in zip(rng.uniform(1000, 9000, 2), (1e-2, 1e-4), strict=True):
-        with checked_integrals() as doubts:
+        with checked_integrals() as accuracy_warnings:
             found = evaluate(f"integral(0.001 + {line}, u, 0, 10000)", define=DEFINE, a=a, b=b)
-        assert (found, doubts) == (pytest.approx(11, rel=1e-7), [])
+        assert (found, accuracy_warnings) == (pytest.approx(11, rel=1e-7), [])
 
 
 def derivatives(function, at):
@@ -99,9 +99,9 @@ def test_steps_and_lines_by_row(evaluate, rows):
     ],
 )
 def test_what_cannot_be_resolved_is_doubted(evaluate, formula, says):
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         evaluate(formula, a=1.3)
-    assert says in doubts[0]
+    assert says in accuracy_warnings[0]
 
 
 def von_mises(x):
@@ -131,9 +131,9 @@ def von_mises(x):
     ],
 )
 def test_a_density_may_be_past_the_range_of_a_float(evaluate, formula, x, exact):
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         found = evaluate(formula, a=5000.0).log_density(np.array(x))
-    assert (found, doubts) == (pytest.approx(exact(x), rel=1e-7), [])
+    assert (found, accuracy_warnings) == (pytest.approx(exact(x), rel=1e-7), [])
 
 
 @pytest.mark.parametrize("spread", [1, 1e5])
@@ -190,8 +190,8 @@ def test_integrals_nested_too_deep_are_refused(analyse, evaluate):
 
 def test_nested_integrals_are_refused_by_their_size(evaluate):
     cube = "integral(integral(integral(exp(-u - v - w), u, 0, {0}), v, 0, {0}), w, 0, {0})"
-    with checked_integrals() as doubts:
-        assert (evaluate(cube.format(1)), doubts) == (pytest.approx((1 - np.exp(-1)) ** 3), [])
+    with checked_integrals() as accuracy_warnings:
+        assert (evaluate(cube.format(1)), accuracy_warnings) == (pytest.approx((1 - np.exp(-1)) ** 3), [])
     with pytest.raises(FormulaError, match="points, and the limit is"):
         evaluate(cube.format("inf"))
 

@@ -44,9 +44,9 @@ ROOT_2PI = math.sqrt(2 * math.pi)
     ],
 )
 def test_known_integrals(evaluate, formula, expected):
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         assert evaluate(formula) == pytest.approx(expected, rel=1e-7, abs=0)
-    assert not doubts
+    assert not accuracy_warnings
 
 
 @pytest.mark.parametrize(
@@ -75,18 +75,18 @@ def test_a_narrow_peak_is_found_wherever_it_lies(evaluate, peak, area):
     ],
 )
 def test_an_integral_that_does_not_exist_is_nan_and_doubted(evaluate, formula):
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         assert np.isnan(evaluate(formula))
-    assert "diverges" in doubts[0]
+    assert "diverges" in accuracy_warnings[0]
 
 
 @pytest.mark.parametrize("high", [1000.0, np.array([2.0, 1000.0])])
 def test_the_check_finds_a_peak_that_the_fit_misses(evaluate, high):
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         tree = parse("integral(1 + line(u), u, 0, z)")
         found = Scope(np, {"z": high}, functions={"line": stats.norm(437.3, 0.004).pdf}).evaluate(tree)
     assert np.max(found) == pytest.approx(1000)
-    assert "too narrow" in doubts[0]
+    assert "too narrow" in accuracy_warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -180,9 +180,9 @@ def test_many_rows_of_one_formula(evaluate, formula, closed):
 
     values, slope = both(lambda a: evaluate(formula, jnp, a=a, z=z))
     expected, expected_slope = both(lambda a: closed(a, z))
-    with checked_integrals() as doubts:
+    with checked_integrals() as accuracy_warnings:
         assert evaluate(formula, a=0.7, z=z) == pytest.approx(np.asarray(expected), rel=1e-8, abs=0)
-    assert not doubts
+    assert not accuracy_warnings
     assert np.asarray(values) == pytest.approx(np.asarray(expected), rel=1e-8, abs=0)
     assert float(slope) == pytest.approx(float(expected_slope), rel=1e-6)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Namespace
-from inference.distributions.quadrature.doubts import DOUBTS
+from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS
 from inference.distributions.quadrature.integrand import Integrand
 from inference.errors import FormulaError
 
@@ -38,8 +38,14 @@ def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, 
         return hints
     if len(summed) <= MOST_SUMMED:
         return hints._replace(breaks=summed if breaks is None else break_points(xp, breaks, summed))
-    if xp is np and (doubts := DOUBTS.get()) is not None and is_sharp(integrand, summed, low, high):
-        doubts.append(f"An integral sums over more than {MOST_SUMMED} narrow lines or steps: split the sum.")
+    if (
+        xp is np
+        and (accuracy_warnings := ACCURACY_WARNINGS.get()) is not None
+        and is_sharp(integrand, summed, low, high)
+    ):
+        accuracy_warnings.append(
+            f"An integral sums over more than {MOST_SUMMED} narrow lines or steps: split the sum."
+        )
     return hints._replace(smooth=False)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace, map_rows
 from inference.distributions.logs import log_or_minus_inf
-from inference.distributions.quadrature.doubts import doubts_to
+from inference.distributions.quadrature.accuracy_warnings import accuracy_warnings_to
 from inference.errors import FormulaError
 
 
@@ -35,7 +35,7 @@ class Integrand:
     def __init__(self, xp: Namespace, formula: Callable[[Array], Array]) -> None:
         self.xp = xp
         # An integral inside is not checked: it is also taken at points that do not matter.
-        self.formula = doubts_to(None)(formula)
+        self.formula = accuracy_warnings_to(None)(formula)
         # Whether NumPy had to take the points one at a time.
         self.is_slow = False
         value = self.formula(xp.ones(()))

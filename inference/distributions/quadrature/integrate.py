@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Array, detached
+from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS, accuracy_warnings_to
 from inference.distributions.quadrature.control import branch
-from inference.distributions.quadrature.doubts import DOUBTS, doubts_to
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import (
@@ -38,10 +38,10 @@ GRADED, MOST_GRADED = Composite(24, np.r_[0, 4.0 ** np.r_[-4:0], 1 - 4.0 ** np.r
 
 @contextmanager
 def checked_integrals() -> Iterator[list[str]]:
-    """Within this, NumPy repeats each integral more finely, and lists a sentence for each one in doubt."""
-    doubts: list[str] = []
-    with doubts_to(doubts):
-        yield doubts
+    """Within this, NumPy repeats each integral more finely, and lists a warning for each inaccurate one."""
+    accuracy_warnings: list[str] = []
+    with accuracy_warnings_to(accuracy_warnings):
+        yield accuracy_warnings
 
 
 def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> Integral:
@@ -55,9 +55,11 @@ def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> In
             value, mass, error = shared_integrals(integrand, low, high, breaks, refine)
         else:
             value, mass, error = (xp.sum(part, axis=0) for part in over_span(span, hints))
-        if xp is np and (doubts := DOUBTS.get()) is not None:
-            doubts.extend(
-                doubt for doubt in check(span, Integral(value, mass, error), hints) if doubt not in doubts
+        if xp is np and (accuracy_warnings := ACCURACY_WARNINGS.get()) is not None:
+            accuracy_warnings.extend(
+                warning
+                for warning in check(span, Integral(value, mass, error), hints)
+                if warning not in accuracy_warnings
             )
         usable = (error <= USELESS * mass) & (mass < np.inf) & ~xp.isnan(low) & ~xp.isnan(high)
         return Integral(xp.where(usable, xp.where(forward, value, -value), np.nan), mass, error)

@@ -6,8 +6,8 @@ Results have the rows first and the points last. A point that is not there is -i
 import numpy as np
 
 from inference.arrays import Array, Namespace, detached
+from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS
 from inference.distributions.quadrature.control import at, repeat
-from inference.distributions.quadrature.doubts import DOUBTS
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.panels import DENSE, Span
 
@@ -85,9 +85,11 @@ def zeros(
         x = xp.sort(xp.concatenate([x, xp.clip(more, x[0], x[-1])]), axis=0)
     values = detached(xp, function(x))
     changes = ((values[:-1] > 0) != (values[1:] > 0)) & ~xp.isnan(values[:-1]) & ~xp.isnan(values[1:])
-    doubts = DOUBTS.get() if xp is np and is_moving_step is not None else None
-    if doubts is not None and (count := np.max(changes.sum(axis=0), initial=0)) > most:
-        doubts.append(f"An integral has {count} steps or more that move, and only {most:g} can be followed.")
+    accuracy_warnings = ACCURACY_WARNINGS.get() if xp is np and is_moving_step is not None else None
+    if accuracy_warnings is not None and (count := np.max(changes.sum(axis=0), initial=0)) > most:
+        accuracy_warnings.append(
+            f"An integral has {count} steps or more that move, and only {most:g} can be followed."
+        )
     order = xp.argsort(~changes, axis=0, stable=True)[: int(most)]
     found, start, stop, rises = (
         xp.take_along_axis(part, order, axis=0) for part in (changes, x, x[1:], values[1:] > 0)
