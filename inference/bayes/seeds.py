@@ -108,7 +108,7 @@ def every_peak(best: FitResult, frequencies: list[int], likely: Space) -> tuple[
         seeds.append(fits.theta[:, order])
         matters = min(search.floor(space) - SHALLOW, fits.value.min() + WEIGHTLESS)
         is_cut = len(order) == MOST_MODES and fits.value[order[-1]] < matters
-        is_complete &= search.is_exhaustive and not is_cut
+        is_complete &= search.is_exhaustive(space) and not is_cut
     thetas = np.hstack(seeds)
     for search in searches:
         thetas, has_all = with_turns(search, thetas, likely)

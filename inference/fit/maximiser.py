@@ -113,7 +113,9 @@ class Maximiser:
     def cost(self, batch: Batch) -> float:
         """The operations for one toy."""
         if searches := self.frequencies:
-            searching = min(len(searches), 2) * sum(search.cost(batch, PEAKS) for search in searches)
+            searching = min(len(searches), 2) * sum(
+                search.cost(batch, self.space, PEAKS) for search in searches
+            )
             return searching + replace(self, frequencies=()).cost(batch)
         if self.steps is not None:
             return self.steps * self.fitter.likelihood.cost(batch)

@@ -13,6 +13,8 @@ WIDTH = 6
 BETA = np.pi * np.sqrt((0.75 * WIDTH) ** 2 - 0.8)
 # Added to the information, in proportion, so that a wave which the other terms imitate gains nothing.
 RIDGE = 2e-4
+# The phases tried, over half a turn, for a wave of a given amplitude.
+PHASES = 12
 # Rows lie on a lattice if none is further from it than this share of its step.
 OFF_LATTICE = 0.01
 # The closest rows of a sparse lattice are taken to be at most this many steps apart.
@@ -72,16 +74,38 @@ class Periodogram:
         for column in self.basis.T:
             part = sums((column * self.root)[None])[0]
             cc, ss, cs = cc - part.real**2, ss - part.imag**2, cs - part.real * part.imag
+        self.information = np.array([(cc + ss) / 2, (cc - ss) / 2, cs], np.float32)
         self.form = (np.array([ss, -2 * cs, cc]) / (2 * (cc * ss - cs**2))).astype(np.float32)
 
-    def __call__(self, residuals: Floats) -> Floats:
-        """From (sets, rows) to (sets, frequencies)."""
+    def __call__(self, residuals: Floats, amplitudes: Floats | None = None) -> Floats:
+        """From (sets, rows) to (sets, frequencies). With `amplitudes` (sets), only the phase is fitted."""
         white = residuals * (self.root * np.sqrt(self.total))
         found = self.sums((white - white @ self.basis @ self.basis.T) * self.root)
         real, imaginary = found.real, found.imag
-        return np.asarray(
-            (self.form[0] * real + self.form[1] * imaginary) * real + self.form[2] * imaginary**2
-        )
+        if amplitudes is None:
+            return np.asarray(
+                (self.form[0] * real + self.form[1] * imaginary) * real + self.form[2] * imaginary**2
+            )
+        size = (amplitudes * np.sqrt(self.total)).astype(np.float32)[:, None]
+        mean, cosine, sine = self.information
+
+        def gain_at(phase: Array) -> Array:
+            curvature = mean + cosine * np.cos(2 * phase) + sine * np.sin(2 * phase)
+            return size * (np.abs(real * np.cos(phase) + imaginary * np.sin(phase)) - size / 2 * curvature)
+
+        step = np.float32(np.pi / PHASES)
+        gains = np.stack([gain_at(step * np.float32(i)) for i in range(PHASES)])
+        best = gains.argmax(axis=0)[None]
+        before, here, after = (np.take_along_axis(gains, (best + i) % PHASES, 0)[0] for i in (-1, 0, 1))
+        return np.asarray(gain_at(step * (best[0] + vertex(before, here, after)).astype(np.float32)))
+
+
+@np.errstate(all="ignore")
+def vertex(before: Floats, here: Floats, after: Floats, reach: float = 0.5) -> Floats:
+    """The top of the parabola through three evenly spaced heights, in steps from the middle one."""
+    bend = 2 * here - before - after
+    offset = np.where(bend > 0, (after - before) / (2 * bend), np.sign(after - before) * reach)
+    return np.asarray(np.clip(np.where(np.isfinite(bend), offset, 0.0), -reach, reach))
 
 
 def lattice_steps(x: Floats) -> int | None:

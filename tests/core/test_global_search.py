@@ -5,7 +5,11 @@ import pytest
 from scipy import optimize, special, stats
 
 import inference
+from inference.fit.global_fit import best_fit
+from inference.fit.maximiser import Maximiser
+from inference.model.build import build_model
 from inference.numerics.periodogram import FourierSums, Periodogram, lattice_steps
+from inference.outputs.load import load_study
 from tests.generated.families import FAMILIES
 
 POSITIVE = {"min": 0}
@@ -140,6 +144,24 @@ def test_the_test_of_a_period_is_global(analyse, phase):
     right = np.mean(highest[1:] >= highest[0])
     error = np.hypot(np.sqrt(right * (1 - right) / 3000), found.row("p").mc_error)
     assert found.row("p").status == "ok" and abs(found("p") - right) < 4 * error < 0.05
+
+
+@pytest.mark.parametrize("limits", [{"fixed": 0.4}, {"fixed": 2.5}, {"min": 1.3}, {"min": 2.5}])
+def test_toys_find_the_period_with_the_amplitude_kept_from_zero(limits):
+    """As in the conditional fits of an upper limit, beside a fine grid over frequency and phase."""
+    t, rng = TIMES[::3], np.random.default_rng(3)
+    parameters = {"f": {"min": 0.02, "max": 0.3}, "a": limits, "p": None}
+    given = study(WAVE, parameters, data={"t": t, "y": noisy(0 * t)}, outputs={"fit": {"kind": "estimate"}})
+    best, toys = best_fit(build_model(load_study(given))), rng.normal(0, 0.3, (60, len(t)))
+    start, batch = best.theta[:, None], {"y": toys}
+    fits = Maximiser.plain(best.fitter, best.space).tuned(batch, start, start, np.empty(0, int))(
+        batch, [start]
+    )
+    angles = 2 * np.pi * (np.linspace(0.02, 0.3, 2000)[:, None, None] * t + np.arange(48)[:, None] / 48)
+    waves = max(limits.values()) * np.sin(angles).reshape(-1, len(t))
+    lowest = ((waves**2).sum(axis=1)[:, None] - 2 * waves @ toys.T).min(axis=0) + (toys**2).sum(axis=1)
+    f, a, p = fits.theta[:, :, None]
+    assert (((toys - a * np.sin(2 * np.pi * f * t + p)) ** 2).sum(axis=1) < lowest + 1e-3).all()
 
 
 @pytest.mark.parametrize("amplitude", [2.0, 0.15])

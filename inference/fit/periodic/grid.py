@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices
+from inference.fit.local.fitter import Space
 from inference.likelihood.calls import in_calls
 from inference.model.formulas import DataSet, Formulas
 from inference.model.traced import jax, jnp
@@ -98,6 +99,12 @@ class Cycles:
         return np.asarray(found)
 
 
+def is_solved(wave: Wave, space: Space) -> bool:
+    """Whether the wave's amplitudes are free to grow from zero, so that one step solves for them."""
+    lower, upper = space.lower[wave.amplitudes], space.upper[wave.amplitudes]
+    return bool(lower.size and ((lower <= 0) & (upper >= 0) & (lower < upper)).all())
+
+
 def usual_cycles(wave: Wave) -> float:
     rows = len(wave.every_x)
     return DENSITY_CYCLES if wave.term.in_density else min(SPARSE * rows, max(ENOUGH, DENSE * rows))
@@ -112,11 +119,13 @@ def alias_spacing(wave: Wave) -> float | None:
 
 @np.errstate(all="ignore")
 def grid_of(
-    wave: Wave, theta: Floats, data: DataSet, lower: float, upper: float, start: float, aliases: bool
+    wave: Wave, theta: Floats, data: DataSet, space: Space, start: float, aliases: bool
 ) -> FrequencyGrid | None:
     """Even in frequency over the limits, with or without `aliases`. None if no angle there is finite."""
     cycles_at, steps = Cycles(wave, theta, data), None if aliases else alias_spacing(wave)
-    step = 1 / (OVERSAMPLING * wave.harmonics * (1 if wave.has_free_phase else 2))
+    lower, upper = space.lower[wave.element].min(), space.upper[wave.element].max()
+    # With its phase or amplitude given, a wave's gain also ripples at twice the rate.
+    step = 1 / (OVERSAMPLING * wave.harmonics * (1 if wave.has_free_phase and is_solved(wave, space) else 2))
     hinted = 0.0 if math.isnan(start) else float(np.nan_to_num(cycles_at(np.array([start]))[0], posinf=0.0))
     parts: list[tuple[Floats, Indices, Flags]] = []
     covered: list[tuple[float, float]] = []

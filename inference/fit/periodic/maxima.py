@@ -164,7 +164,7 @@ def with_usual_signs(search: Multistart, fits: Fits) -> tuple[Fits, str]:
 
 def doubt_of(scan: FrequencySearch, search: Multistart, best: Fits) -> str:
     grid, name = scan.grid, search.model.layout.names[scan.wave.element]
-    if not scan.is_exhaustive and len(grid.values) * grid.step > FEW_CYCLES:
+    if not scan.is_exhaustive(search.space) and len(grid.values) * grid.step > FEW_CYCLES:
         return f"A full grid over `{name}` is too large, so there may be a higher maximum: narrow its limits."
     if not grid.is_open:
         return ""

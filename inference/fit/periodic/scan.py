@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.periodic.grid import FrequencyGrid, grid_of
+from inference.fit.periodic.grid import FrequencyGrid, grid_of, is_solved
 from inference.fit.periodic.phases import fit_across_turns, turn_of
 from inference.fit.search.grids import MEMBERS_AT_ONCE
 from inference.likelihood.nll import same
@@ -18,12 +18,12 @@ from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, batch_of
 from inference.model.waves import Wave, waves_and_phases
-from inference.numerics.periodogram import FourierSums, Periodogram
+from inference.numerics.periodogram import FourierSums, Periodogram, vertex
 
 # An amplitude that changes nothing, but still has derivatives in the phase.
 FAINT = 1e-40
 # The phases tried at each frequency: where an amplitude is solved for, and where none is.
-PHASES, PHASES_ALONE = 4, 8
+PHASES, PHASES_ALONE = 4, 12
 # The operations for scoring a grid point by point, some ten seconds' worth.
 SCORING_WORK = 3e9
 # The periodogram stands in for the scores if they correlate this well on this many points.
@@ -51,31 +51,40 @@ class FrequencySearch:
     periodogram: Periodogram | None = None
     mean: Floats | None = None
     is_exact: bool = False
+    # The height of the wave in that line's mean, at an amplitude of one.
+    height: float = 1.0
 
     @property
     def model(self) -> Model:
         return self.fitter.likelihood.model
 
-    @property
-    def phase_count(self) -> int:
+    def is_fast(self, space: Space) -> bool:
+        """Whether the periodogram ranks the grid: for a free phase, or a free sine and cosine."""
+        wave = self.wave
+        turning = space.free[[phase.element for phase in wave.phases]].all()
+        is_single = len(wave.amplitudes) == len(wave.phases) == 1
+        return bool(self.is_exact and turning and (is_single or is_solved(self.wave, space)))
+
+    def phase_count(self, space: Space) -> int:
         """Scoring solves for an amplitude's phase as well, as that of a sine and a cosine."""
-        is_solved = len(self.wave.amplitudes) and self.fitter.likelihood.can_score
-        return 1 if is_solved or not self.wave.phases else PHASES_ALONE
+        by_scoring = is_solved(self.wave, space) and self.fitter.likelihood.can_score
+        return 1 if by_scoring or not self.wave.phases else PHASES_ALONE
 
-    @property
-    def affordable(self) -> int:
+    def affordable(self, space: Space) -> int:
         """How many of the grid's points can be scored one by one."""
-        return int(SCORING_WORK / self.phase_count / self.fitter.likelihood.cost(batch_of(self.data)))
+        return int(SCORING_WORK / self.phase_count(space) / self.fitter.likelihood.cost(batch_of(self.data)))
 
-    @property
-    def is_exhaustive(self) -> bool:
-        is_scored = self.is_exact or len(self.grid.values) <= self.affordable
+    def is_exhaustive(self, space: Space) -> bool:
+        is_scored = self.is_fast(space) or len(self.grid.values) <= self.affordable(space)
         return is_scored and not (self.grid.is_cut or self.wave.is_entangled) and self.wave.term.is_smooth
 
-    def cost(self, batch: Batch, kept: int) -> float:
+    def cost(self, batch: Batch, space: Space, kept: int) -> float:
         points, step = len(self.grid.values), self.fitter.likelihood.cost(batch)
-        scoring = 12 * points if self.is_exact else min(points, self.affordable) * self.phase_count * step
-        return scoring + kept * (2 * PHASES + 12) * step
+        scored = min(points, self.affordable(space)) * self.phase_count(space)
+        fitting = kept * (2 * PHASES + 12) * step
+        if not is_solved(self.wave, space):
+            points, fitting = 4 * points, 8 * fitting
+        return (12 * points if self.is_fast(space) else scored * step) + fitting
 
     def applies(self, space: Space) -> bool:
         amplitudes = self.wave.amplitudes
@@ -93,7 +102,7 @@ class FrequencySearch:
     def over_phases(
         self, batch: Batch, rows: Indices, thetas: Floats, space: Space, tries: int, steps: int
     ) -> Fits:
-        """Each phase in turn is held at `tries` values, and the best is kept."""
+        """Each phase in turn is tried at `tries` values, and the best is kept. For one step, it is held."""
         phases = [p for p in self.wave.phases if space.free[p.element]] if tries > 1 else []
         if not phases:
             return self.fitter.fit(batch, thetas, space, rows, steps)
@@ -105,7 +114,8 @@ class FrequencySearch:
             starts = thetas[:, owner]
             length = np.minimum(length, space.upper[phase.element] - first)
             starts[phase.element] = first[owner] + shares * length[owner]
-            held = space.among(owner).holding(elements, starts[elements])
+            held = space.among(owner)
+            held = held.holding(elements, starts[elements]) if steps <= 1 else held
             fits = self.fitter.fit(batch, starts, held, rows[owner], steps).lowest_of(tries, finished=False)
             thetas = fits.theta
         return fits
@@ -116,16 +126,20 @@ class FrequencySearch:
         for first in range(0, len(found), MEMBERS_AT_ONCE):
             owner, place = np.divmod(np.arange(first, min(first + MEMBERS_AT_ONCE, len(found))), len(places))
             thetas, held = self.held(starts[:, owner], space.among(owner), self.grid.values[places[place]])
-            fits = self.over_phases(batch, rows[owner], thetas, held, self.phase_count, 0)
+            fits = self.over_phases(batch, rows[owner], thetas, held, self.phase_count(space), 0)
+            if self.phase_count(space) > 1 and not len(self.wave.amplitudes):
+                fits = self.fitter.fit(batch, fits.theta, held, rows[owner], 2)
             found[first : first + len(owner)] = fits.value
         return found.reshape(len(rows), -1)
 
-    def power(self, batch: Batch, rows: Indices) -> Floats:
-        """(members, points)"""
+    def power(self, batch: Batch, rows: Indices, amplitudes: Floats | None = None) -> Floats:
+        """(members, points): the gain from a wave of any amplitude, or of each member's own."""
         assert self.periodogram is not None and self.mean is not None
-        found = self.periodogram(batch[self.wave.term.line][rows] - self.mean)
+        heights = None if amplitudes is None else self.height * np.abs(amplitudes)
+        found = self.periodogram(batch[self.wave.term.line][rows] - self.mean, heights)
         return found.take(self.grid.bins - self.periodogram.sums.first, axis=1)
 
+    @np.errstate(all="ignore")
     def peaks(self, gains: Floats, kept: int) -> tuple[Floats, Floats]:
         """(kept, members): the fractional places and heights of the highest peaks of (members, points)."""
         count = gains.shape[1]
@@ -144,25 +158,38 @@ class FrequencySearch:
     @np.errstate(all="ignore")
     def candidates(self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int) -> Floats:
         """(tries, members): fractional places on the grid that are worth a fit, or NaN."""
-        wave, points = self.wave, len(self.grid.values)
-        turning = [phase.element for phase in wave.phases] or wave.amplitudes
-        if self.is_exact and space.free[turning].all():
+        if self.is_fast(space) and is_solved(self.wave, space):
             places, heights = self.peaks(self.power(batch, rows), kept)
             return np.where(heights > (0.9 * heights[0] if kept < ALL_PEAKS else -np.inf), places, np.nan)
-        scores = self.scores(batch, rows, starts, space, np.arange(min(points, self.affordable)))
-        found = [self.peaks(-scores, 2 * kept)]
-        if self.periodogram is not None:
+        # At a given amplitude the gain is ranked more roughly.
+        more = kept * (2 if is_solved(self.wave, space) else 5)
+        if self.is_fast(space):
+            least = np.clip(0, space.lower[self.wave.amplitudes[0]], space.upper[self.wave.amplitudes[0]])
+            found = [self.peaks(self.power(batch, rows, least), more)]
+        else:
+            scored = np.arange(min(len(self.grid.values), self.affordable(space)))
+            found = [self.peaks(-self.scores(batch, rows, starts, space, scored), more)]
+        if self.periodogram is not None and (
+            space.free[self.wave.amplitudes].any() or not self.is_fast(space)
+        ):
             found.append(self.peaks(self.power(batch, rows), kept))
         return np.vstack([np.where(heights > -np.inf, places, np.nan) for places, heights in found])
 
     def profile(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Floats) -> Fits:
         """The fits with the frequency held at those places."""
         thetas, held = self.held(starts, space, self.grid.at(places))
-        tries = PHASES if len(self.wave.amplitudes) else PHASES_ALONE
+        # At a given amplitude, opposite phases nearly tie, and only their own maxima tell which is higher.
+        tries, steps = (
+            (PHASES, 1)
+            if is_solved(self.wave, space)
+            else (PHASES_ALONE, 1 if len(self.wave.amplitudes) > 1 else 2)
+        )
         # Beside a faint amplitude, a step in the wave's other parameters is endless, so they wait.
         waiting = self.wave.own & bool(len(self.wave.amplitudes))
         waiting[[*self.wave.amplitudes, *(phase.element for phase in self.wave.phases)]] = False
-        thetas = self.over_phases(batch, rows, thetas, held.holding(waiting, thetas[waiting]), tries, 1).theta
+        thetas = self.over_phases(
+            batch, rows, thetas, held.holding(waiting, thetas[waiting]), tries, steps
+        ).theta
         return fit_across_turns(self.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
 
     def floor(self, space: Space) -> float:
@@ -219,14 +246,6 @@ class FrequencySearch:
         return fits
 
 
-@np.errstate(all="ignore")
-def vertex(before: Floats, here: Floats, after: Floats, reach: float = 0.5) -> Floats:
-    """The top of the parabola through three evenly spaced heights, in steps from the middle one."""
-    bend = 2 * here - before - after
-    offset = np.where(bend > 0, (after - before) / (2 * bend), np.sign(after - before) * reach)
-    return np.asarray(np.clip(np.where(np.isfinite(bend), offset, 0.0), -reach, reach))
-
-
 def frequency_searches(
     fitter: Fitter, space: Space, theta: Floats, data: DataSet, aliases: bool = False
 ) -> list[FrequencySearch]:
@@ -237,8 +256,7 @@ def frequency_searches(
     # A basis that suits one maximum is of no use at the others.
     fitter, searches = replace(fitter, root=None, centre=None, is_exact=False), []
     for wave in waves:
-        limits = space.lower[wave.element].min(), space.upper[wave.element].max()
-        if (grid := grid_of(wave, theta, data, *limits, model.start[wave.element], aliases)) is not None:
+        if (grid := grid_of(wave, theta, data, space, model.start[wave.element], aliases)) is not None:
             searches.append(
                 prepared(FrequencySearch(fitter, wave, grid, theta, data, frequencies), space.among(same(1)))
             )
@@ -249,6 +267,9 @@ def frequency_searches(
 def prepared(search: FrequencySearch, space: Space) -> FrequencySearch:
     """The search with its periodogram, and without amplitudes that the model cannot do without."""
     wave, batch, start = search.wave, batch_of(search.data), search.theta[:, None]
+    # The wave's form is judged with its amplitudes free, whatever this space does with them.
+    is_amplitude = np.isin(np.arange(len(start)), wave.amplitudes)[:, None]
+    space = Space(np.where(is_amplitude, -np.inf, space.lower), np.where(is_amplitude, np.inf, space.upper))
     theta = search.held(start, space, search.grid.values[:1])[0][:, 0]
     pair = np.column_stack([theta, np.where(theta == FAINT, 1e3 * FAINT, theta)])
     if not np.ptp(search.fitter.fit(batch, pair, Space(pair, pair), same(2), 0).value) < 1e-6:
@@ -256,12 +277,12 @@ def prepared(search: FrequencySearch, space: Space) -> FrequencySearch:
         theta = search.held(start, space, search.grid.values[:1])[0][:, 0]
     if (linear := linearised(search, theta, space.free & ~wave.own)) is None:
         return search
-    grid, (mean, weights, nuisances) = search.grid, linear
+    grid, (mean, weights, nuisances, height) = search.grid, linear
     first, count = int(grid.bins.min()), int(np.ptp(grid.bins)) + 1
     if count > 2 * len(grid.bins) + POINTS_AT_ONCE:
         return search
     periodogram = Periodogram(FourierSums(wave.x * grid.step, first, count), weights, nuisances)
-    search = replace(search, periodogram=periodogram, mean=mean)
+    search = replace(search, periodogram=periodogram, mean=mean, height=height)
     power = search.power(batch, same(1))[0]
     # The highest peak would decide a correlation by itself.
     places = np.random.default_rng(0).permutation(np.flatnonzero(power < np.quantile(power, 0.95)))[:COMPARED]
@@ -272,8 +293,10 @@ def prepared(search: FrequencySearch, space: Space) -> FrequencySearch:
     return replace(search, is_exact=bool(np.corrcoef(power[places], -scores)[0, 1] > AGREEING))
 
 
-def linearised(search: FrequencySearch, theta: Floats, free: Flags) -> tuple[Floats, Floats, Floats] | None:
-    """The wave's line at theta: its means, inverse variances, and slopes in the free elements."""
+def linearised(
+    search: FrequencySearch, theta: Floats, free: Flags
+) -> tuple[Floats, Floats, Floats, float] | None:
+    """The wave's line at theta: its means, inverse variances, slopes in the free elements, and `height`."""
     model, name = search.model, search.wave.term.line
     if (
         model.has_latent
@@ -294,4 +317,11 @@ def linearised(search: FrequencySearch, theta: Floats, free: Flags) -> tuple[Flo
         return None
     nudges = np.diag(1e-6 * np.abs(theta) + 1e-6 * (theta == 0))[free][:MOST_NUISANCES]
     slopes = np.array([moments(theta + nudge)[0] - mean for nudge in nudges]).reshape(len(nudges), len(mean))
-    return mean, 1 / variance, np.nan_to_num(slopes.T, posinf=0.0, neginf=0.0)
+    # Over a few frequencies, some row lies on a crest.
+    waves = np.tile(theta, (4, 1))
+    waves[:, search.wave.amplitudes] = nudge = 1e-6 * (
+        np.abs(search.theta[search.wave.amplitudes]).sum() or 1.0
+    )
+    waves[:, search.wave.element] = search.grid.at(np.linspace(0.2, 0.9, 4) * len(search.grid.values))
+    height = max(np.abs(moments(wave)[0] - mean).max() for wave in waves) / nudge
+    return mean, 1 / variance, np.nan_to_num(slopes.T, posinf=0.0, neginf=0.0), float(height)
