@@ -342,3 +342,15 @@ def test_an_overflow_is_no_maximum(analyse, formula):
     data = {"t": t, "y": noisy(0.3 * np.exp(-0.25 * (t - t[0])), 0.01), "s": 1}
     found = analyse(study(f"normal({formula}, 0.01)", {"a": None, "k": None}), data, kind="estimate")
     assert found.row("estimate", "k").status in ("failed", "unidentified")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_edges_of_a_box_on_a_background_are_tried_at_every_event(analyse, seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(np.r_[rng.uniform(0, 10, 150), rng.uniform(3, 6, 80)])
+    first, last = np.triu_indices(len(x), 1)
+    inside, width = last - first + 1, x[last] - x[first]
+    right = (inside * np.log(0.35 / width + 0.065) + (len(x) - inside) * np.log(0.065)).max()
+    parameters = {"a": {"min": 0, "max": 4.5}, "b": {"min": 4.6, "max": 10}}
+    model = study("mixture(0.35, uniform(a, b), 0.65, uniform(0, 10))", parameters, "x")
+    assert analyse(model, {"x": x}, kind="estimate")("log_likelihood") == pytest.approx(right, abs=1e-3)

@@ -7,9 +7,10 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
-from inference.fit.search.landmarks import along_data, beside_poles
+from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
 from inference.fit.search.starts import candidates
+from inference.formula.tree import Node
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
@@ -29,6 +30,10 @@ AGREEMENT, FORGOTTEN = 1e-3, 15.0
 FURTHER_ROUNDS = 10
 # With maxima of this many heights, the best must be reached twice, in this many more rounds of fresh starts.
 MANY, CONFIRMING_ROUNDS = 8, 3
+COUPLED_EDGES = (
+    "The likelihood jumps wherever an edge passes an event, and several parameters move one edge, so there "
+    "may be a higher maximum: make each edge a parameter."
+)
 REACHED_ONCE = (
     "The likelihood has many maxima, and the highest was reached only once, so there may be a higher one: "
     "narrow the limits, or give a `start`."
@@ -155,6 +160,8 @@ class Multistart:
             return Maxima(fits)
         independent, on_grids = [fits], self.on_grids(fits, 40 * count)
         fits = self.with_hops(rng, Fits.joined([fits, *on_grids]), count)
+        if edges := [] if self.model.has_latent else inner_edges(self.model):
+            return self.along_edges(edges, fits, 2 * count)
         if len(heights_of(fits)) < MANY:
             return Maxima(fits)
         scans, unscanned = self.along_rugged(fits)
@@ -170,6 +177,21 @@ class Multistart:
                 independent.append(dispersed(2 * count))
                 fits = Fits.joined([fits, independent[-1]])
         return Maxima(fits, are_many=True, doubt=REACHED_ONCE)
+
+    def along_edges(self, edges: list[Node], fits: Fits, points: int) -> Maxima:
+        """Each edge in turn is held beside the events, while the other parameters are fitted."""
+        model, free = self.model, self.space.free & ~self.fitter.likelihood.integer
+        moving = np.any([model.elements_read(edge)[: len(free)] & free for edge in edges], axis=0)
+        for edge in edges * 2:
+            for element, values in at_events(edge, model, fits.best.theta[:, 0], free, points):
+                thetas = fits.best.theta.repeat(len(values), axis=1)
+                thetas[element] = np.clip(values, self.space.lower[element], self.space.upper[element])
+                space = self.space.holding(moving, thetas[moving])
+                held = self.fitter.fit(self.batch, thetas, space, same(len(values)), steps=12).best
+                held.stuck[:] = True
+                fits = Fits.joined([fits, held])
+        is_coupled = any((model.elements_read(edge)[: len(free)] & free).sum() > 1 for edge in edges)
+        return Maxima(fits, are_many=True, doubt=COUPLED_EDGES if is_coupled else "")
 
     def along_rugged(self, fits: Fits) -> tuple[list[Fits], bool]:
         """Fits from scans through the best one; and whether any scan was left out for its cost."""
