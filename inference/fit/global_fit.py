@@ -11,7 +11,7 @@ from inference.fit.diagnostics import check_range, out_of_range, poor_fit
 from inference.fit.local.fitter import TOY_TOLERANCE, Fits, Fitter, Space
 from inference.fit.periodic.maxima import periodic_maxima, with_phases_wrapped, with_usual_signs
 from inference.fit.search.multistart import FORGOTTEN, Maxima, Multistart
-from inference.fit.search.polish import distinct, finished, polished, without_runaways
+from inference.fit.search.polish import collapsed, distinct, finished, polished, without_runaways
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.values import is_faithful, log_kernel_table
 from inference.model.formulas import DataSet
@@ -124,7 +124,9 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     fits, sign_note = with_usual_signs(search, with_phases_wrapped(search, fits))
     fits = distinct(search, fits, hinted)
     for _ in range(2):
-        settled = search.conditioned(fits.theta[:, 0])
+        # Axes that suit a mixture's spike would lose its proper maxima.
+        proper = (theta for theta in fits.theta.T[:-1] if not collapsed(model, theta))
+        settled = search.conditioned(next(proper, fits.theta[:, -1]))
         fits = polished(settled, fits)
         if settled.fitter.root is None:
             break

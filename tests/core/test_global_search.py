@@ -354,3 +354,9 @@ def test_the_edges_of_a_box_on_a_background_are_tried_at_every_event(analyse, se
     parameters = {"a": {"min": 0, "max": 4.5}, "b": {"min": 4.6, "max": 10}}
     model = study("mixture(0.35, uniform(a, b), 0.65, uniform(0, 10))", parameters, "x")
     assert analyse(model, {"x": x}, kind="estimate")("log_likelihood") == pytest.approx(right, abs=1e-3)
+
+
+def test_a_spike_does_not_cost_a_mixture_its_proper_maximum(analyse):
+    """In these data a start runs onto one event, and stays there unconverged."""
+    problem = FAMILIES["peak as a fraction"](np.random.default_rng(10053))
+    assert analyse(problem.study, kind="estimate")("log_likelihood") > problem.log_likelihood(problem.truth)
