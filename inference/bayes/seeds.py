@@ -21,6 +21,8 @@ from inference.verdicts import Verdict
 
 # Modes are scattered if this many gaps between them are over so many widths.
 FEWEST_GAPS, APART = 2, 5.0
+# Over so few widths, the thousand points that were screened already lie in every mode.
+SCREENED = 100
 DRAWS = 2000
 # A clear signal may lie in a prior's tail, so the range of its draws is stretched this many times.
 STRETCH = 3.0
@@ -88,7 +90,10 @@ def is_scattered(target: Target, peaks: Peaks) -> bool:
     """Whether the modes lie at several places along some coordinate, each many widths from the next."""
     widths = np.median(np.linalg.norm(peaks.factor, axis=1), axis=0)
     gaps = np.diff(np.sort(peaks.x[:, : target.smooth], axis=0), axis=0)
-    return not target.space.followers and bool(((gaps > APART * widths).sum(axis=0) >= FEWEST_GAPS).any())
+    is_wide = gaps.sum(axis=0) > SCREENED * widths
+    return not target.space.followers and bool(
+        (is_wide & ((gaps > APART * widths).sum(axis=0) >= FEWEST_GAPS)).any()
+    )
 
 
 def every_peak(best: FitResult, frequencies: list[int], likely: Space) -> tuple[Floats, bool]:

@@ -360,3 +360,28 @@ def test_a_spike_does_not_cost_a_mixture_its_proper_maximum(analyse):
     """In these data a start runs onto one event, and stays there unconverged."""
     problem = FAMILIES["peak as a fraction"](np.random.default_rng(10053))
     assert analyse(problem.study, kind="estimate")("log_likelihood") > problem.log_likelihood(problem.truth)
+
+
+def test_a_plateau_is_no_maximum(analyse):
+    """The rate is 5e-8 in its own units, so at any usual guess the decay has vanished."""
+    problem = FAMILIES["rescaled regression decay"](np.random.default_rng(21437))
+    assert analyse(problem.study, kind="estimate")("log_likelihood") > problem.log_likelihood(problem.truth)
+
+
+def test_the_p_of_an_edge_in_a_mixture(analyse):
+    """Beside toys whose edge is tried at every event. Wilks' theorem does not hold here."""
+    rng, count, null = np.random.default_rng(0), 200, 6.0
+
+    def log_likelihood(inside, edge):
+        return inside * np.log(0.8 / edge + 0.02) + (count - inside) * np.log(0.02)
+
+    size = (20_001, count)
+    x = np.sort(
+        np.where(rng.random(size) < 0.8, rng.uniform(0, null, size), rng.uniform(0, 10, size)), axis=1
+    )
+    q = log_likelihood(np.arange(1, count + 1), x).max(axis=1) - log_likelihood((x <= null).sum(axis=1), null)
+    model = study("mixture(0.8, uniform(0, a), 0.2, uniform(0, 10))", {"a": {"min": 0, "max": 10}}, "x")
+    observed = np.argsort(q)[17_000]
+    found = analyse(model, {"x": x[observed]}, kind="test", h0={"a": null}, toys=2000)
+    assert found("statistic") == pytest.approx(2 * q[observed], abs=1e-3)
+    assert found.row("p").status == "ok" and abs(found("p") - 0.15) < 4 * found.row("p").mc_error < 0.04

@@ -120,7 +120,8 @@ def judge(family, seed, dearer=()):
     verdict, rng = Verdict(family, seed), np.random.default_rng(seed)
     best = estimate(verdict, FAMILIES[family](rng))
     verdict.is_ordinary = best.is_ordinary
-    for check in test, interval, posterior:
+    # Wilks' theorem says nothing of a moving edge, however like a parabola its likelihood happens to look.
+    for check in (posterior,) if "uniform" in family else (test, interval, posterior):
         if check.__name__ in dearer and best.is_ordinary:
             check(verdict, best, np.random.default_rng([seed, DEARER.index(check.__name__)]))
     return verdict

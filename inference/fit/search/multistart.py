@@ -38,6 +38,7 @@ REACHED_ONCE = (
     "The likelihood has many maxima, and the highest was reached only once, so there may be a higher one: "
     "narrow the limits, or give a `start`."
 )
+MAGNITUDES, MOST_IDLE = np.outer([-1, 1], np.logspace(-24, 24, 97)).ravel(), 4
 EXPONENTS = [0, 1, -1, 2, -2, 4, -4, 7, -7, 11, -11, 16, -16, 22, -22, 29, -29]
 
 
@@ -113,7 +114,7 @@ class Multistart:
             found = self.by_agreement()
         else:
             return None
-        return found if found and self.is_stationary(found.theta[:, 0]) else None
+        return found if found and not len(self.on_plateau(found.theta[:, 0])) else None
 
     def by_agreement(self) -> Fits | None:
         """A short multistart: the best of `FIRST_LOOK` random points are fitted together, for a few steps.
@@ -160,6 +161,9 @@ class Multistart:
             return Maxima(fits)
         independent, on_grids = [fits], self.on_grids(fits, 40 * count)
         fits = self.with_hops(rng, Fits.joined([fits, *on_grids]), count)
+        if escaped := self.off_plateau(fits, 40 * count):
+            on_grids += escaped
+            fits = self.with_hops(rng, Fits.joined([fits, *escaped]), count)
         if edges := [] if self.model.has_latent else inner_edges(self.model):
             return self.along_edges(edges, fits, 2 * count)
         if len(heights_of(fits)) < MANY:
@@ -226,11 +230,21 @@ class Multistart:
             idle = 0 if fits.value.min() < lowest - 1e-2 else idle + 1
         return fits
 
-    def is_stationary(self, theta: Floats) -> bool:
-        """False on a plateau, where a fit stops for want of a slope, as a logistic does far from its data."""
+    def on_plateau(self, theta: Floats) -> Indices:
+        """The free elements that have no effect at theta, as a logistic's has none far from its data."""
         likelihood = self.fitter.likelihood
         curvature = np.diag(curvature_at(likelihood, self.batch, theta, likelihood.usual))
-        return bool((curvature * theta**2 > 1e-12)[self.space.free & (theta != 0)].all())
+        return np.flatnonzero(~(curvature * theta**2 > 1e-12) & self.space.free & (theta != 0))
+
+    def off_plateau(self, fits: Fits, most: int) -> list[Fits]:
+        """A fit stops on a plateau for want of a slope, so idle parameters are tried at every magnitude."""
+        theta, found = fits.best.theta, []
+        idle = self.on_plateau(theta[:, 0])
+        for element in idle[~self.fitter.likelihood.integer[idle]][:MOST_IDLE]:
+            values = np.unique(np.clip(MAGNITUDES, self.space.lower[element], self.space.upper[element]))
+            found.append(self.from_grid(theta, np.array([element]), values[None], most))
+        # A fit that is no better may only lie further out on the same plateau.
+        return [each for each in found if each.value.min() < fits.value.min() - AGREEMENT]
 
     def promising(self, rng: np.random.Generator, count: int) -> Floats:
         """The best candidates, a few of them improved, and as many again that are merely possible."""
