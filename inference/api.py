@@ -34,6 +34,7 @@ def run(
     trust: bool = False,
     device: str | None = None,
     quiet: bool = False,
+    budget: str | float | None = None,
 ) -> Answers:
     """Runs a study through Snakemake, as `inference run` does, and returns its results.
 
@@ -55,6 +56,7 @@ def run(
         account,
         partition,
         jobs,
+        budget,
     )
     with Session([Path(path)], settings, dry_run) as session:
         (planner,) = session.planners

@@ -67,6 +67,7 @@ def main() -> None:
 @cores_option
 @set_option
 @click.option("--only", multiple=True, metavar="OUTPUT", help="Compute this output alone. Repeatable.")
+@click.option("--budget", metavar="TIME", help="The limit on each output's work, as 5m.  [default: 30s]")
 @click.option("--no-report", is_flag=True, help="Write the numbers, without plots or report.")
 @click.option("--dry-run", is_flag=True, help="Say what would run and why, and run nothing.")
 @click.option("--profile", metavar="NAME", help="A Snakemake profile: `slurm`, or one of your own.")
@@ -91,17 +92,13 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
             if dry_run:
                 click.echo("\n  ".join([str(planner.request.study), *planner.explain()]))
                 continue
-            finished = session.carry_out(planner)
+            finished = session.carry_out(planner, prints_results=not settings.quiet)
             summary = _shown(finished.folder / "summary.csv")
             if has_failed(finished):
                 failed = True
                 if settings.quiet:
                     click.echo(f"An output failed or did not converge: see {summary}", err=True)
             if not settings.quiet:
-                from inference.outputs.registry import wording_of
-                from inference.report.terminal import print_results
-
-                print_results(finished, wording_of)
                 if planner.left_out:
                     click.echo(f"Not asked for, and with no current result: {', '.join(planner.left_out)}")
                 click.echo(f"Summary: {summary}")

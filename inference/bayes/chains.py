@@ -19,9 +19,10 @@ from inference.numerics.sampling.metric import metric_of
 from inference.numerics.sampling.mixture import fit_mixture
 from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace
 from inference.numerics.sampling.state import State
+from inference.toys.budget import work_limit
 
-# The work allowed at the default ESS, in numbers handled: some 30 seconds. A call is worth OVERHEAD of them.
-WORK = 8e9
+# The numbers that a sampler handles in a second. A call is worth OVERHEAD of them.
+NUMBERS_PER_SECOND = 8e9 / 30
 OVERHEAD = 50_000
 # A step by the user's own proposal takes as long as this many calls.
 PROPOSAL_CALLS = 5
@@ -71,7 +72,7 @@ class ChainRunner:
 
     @property
     def calls_left(self) -> float:
-        allowed = WORK * max(1.0, self.request.ess / 4000) * self.request.effort
+        allowed = work_limit(NUMBERS_PER_SECOND) * max(1.0, self.request.ess / 4000) * self.request.effort
         overhead = OVERHEAD * (PROPOSAL_CALLS if self.request.proposal else 1)
         return max(allowed / (overhead + self.target.width * self.target.cost), 1500) - self.calls
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.chains import MOST_TO_JUMP, WORK, by_chains
+from inference.bayes.chains import MOST_TO_JUMP, NUMBERS_PER_SECOND, by_chains
 from inference.bayes.infer import by_quadrature, numerically, quadrature_verdict, quadrature_words
 from inference.bayes.kernels import PosteriorTerms
 from inference.bayes.laplace import approximate
@@ -25,6 +25,7 @@ from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, ref
 from inference.numerics.sampling.psis import are_reliable, pareto_k, relative_ess
 from inference.numerics.sampling.state import State, log_sum, normalised, resample
 from inference.numerics.sampling.tempering import annealed_importance_sampling, local_sampler
+from inference.toys.budget import work_limit
 from inference.verdicts import Verdict
 
 # The default error of a log evidence: 2% in a Bayes factor.
@@ -163,7 +164,7 @@ def importance_weights(
     proposal, so their mean is unbiased.
     """
     crowding = 4 * target.size * max(len(mixture.parts) - 32, 0)
-    allowed = WORK * effort / (target.cost + target.size**2 / 4 + 100 + crowding)
+    allowed = work_limit(NUMBERS_PER_SECOND) * effort / (target.cost + target.size**2 / 4 + 100 + crowding)
     block = int(np.clip(allowed / 40, 512, 4096))
     steps: list[float] = []
 

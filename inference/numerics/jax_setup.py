@@ -8,6 +8,7 @@ os.environ.setdefault("PJRT_NPROC", "1")
 import jax
 
 from inference.cache import cache_folder
+from inference.numerics.compiling import COMPILING
 
 # Some ten thousand programs.
 MOST_COMPILED_BYTES = 500_000_000
@@ -22,3 +23,5 @@ with suppress(OSError):
     SETTINGS["jax_compilation_cache_dir"] = str(cache_folder("compiled", MOST_COMPILED_BYTES))
 for setting, value in SETTINGS.items():
     jax.config.update(setting, value)  # type: ignore[no-untyped-call]
+jax.monitoring.register_scalar_listener(COMPILING.began)
+jax.monitoring.register_event_duration_secs_listener(COMPILING.ended)

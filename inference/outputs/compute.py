@@ -1,8 +1,8 @@
 """One output, from its options to its rows: under each hypothesis asked for, and also when it fails."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from inference.outputs.registry import part
 from inference.outputs.soundness import check_soundness
 from inference.records import NEUTRAL, Figure, Panel, Result, Row
 from inference.study.options import Options, WithUnder
+from inference.toys.budget import work_limited_to
 
 
 def compute(context: Context) -> Result:
@@ -23,13 +24,19 @@ def compute(context: Context) -> Result:
     try:
         if options.needs_observations and context.study.data.planned and context.model().planned:
             return Result([])
-        with np.errstate(all="ignore"):
+        with computing(context):
             check_soundness(context)
             result = under_each(options, context, partial(part(options.kind, "run", "run"), options))
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
     rows = list(map(plain, result.rows))
-    return replace(result, rows=rows, figures=np.errstate(all="ignore")(result.figures))
+    return replace(result, rows=rows, figures=computing(context)(result.figures))
+
+
+@contextmanager
+def computing(context: Context) -> Iterator[None]:
+    with np.errstate(all="ignore"), work_limited_to(context.study.budget):
+        yield
 
 
 def plain(row: Row) -> Row:

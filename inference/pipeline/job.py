@@ -36,7 +36,7 @@ def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = N
         from inference.pipeline import supervisor
 
         if pipe is not None:
-            return supervisor.work(load(), name, int(pipe))
+            return supervisor.work(load(), name, int(pipe), Path(work))
         command = [sys.executable, "-P", "-m", "inference.pipeline.job", work, token, latency, name]
         return supervisor.supervise(command, load, name)
     plan = load()

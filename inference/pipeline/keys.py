@@ -19,7 +19,15 @@ from inference.study.formulas import LINE_ROLES
 from inference.study.source import mapping
 from inference.study.study import Study
 
-PARTS = ("data", "model", "priors", "options", "seed", "software", "files that the Python code reads")
+PARTS = (
+    "data",
+    "model",
+    "priors",
+    "options",
+    "seed",
+    "software",
+    "files that the Python code reads",
+)
 # These keys of a parameter change no number, and reach the figures through `Task.labels`.
 _SHOWN_ONLY = {"label", "unit"}
 _SHORT = 8
@@ -66,11 +74,12 @@ class Keys:
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
         model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
+        budget = None if study.outputs[output].work().only_fits else study.budget
         parts = (
             [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels],
             [parameters, model, variants, study.python_digest, _meaning(solved)],
             _section_meanings({"priors": priors}),
-            {name: _section_meanings(one) for name, one in options.items()},
+            [{name: _section_meanings(one) for name, one in options.items()}, budget],
             study.seed,
             self.software,
         )

@@ -17,6 +17,7 @@ from inference.store import Run
 
 if TYPE_CHECKING:
     from inference.pipeline.request import Planner
+    from inference.report.terminal import Printer
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Settings:
     account: str | None = None
     partition: str | None = None
     jobs: int | None = None
+    budget: str | float | None = None
 
 
 class Session:
@@ -81,6 +83,8 @@ class Session:
         self.invocation = launch.Invocation.of(profile, queue, workers, device == "gpu")
 
         changes, problems = read_changes(settings.changes), []
+        if settings.budget is not None:
+            changes = {**changes, "budget": read_budget(settings.budget)}
         owners: dict[Path, Path] = {}
         for study in dict.fromkeys(self.studies):
             request = Request(
@@ -107,7 +111,17 @@ class Session:
         if problems:
             raise InvalidStudy(*problems)
 
-    def carry_out(self, planner: "Planner") -> Run:
+    def carry_out(self, planner: "Planner", prints_results: bool = False) -> Run:
+        from inference.outputs.registry import wording_of
+        from inference.report.terminal import Printer
+
+        printer = Printer(wording_of) if prints_results else None
+        run = self._run(planner, printer)
+        if printer:
+            printer.finish(run)
+        return run
+
+    def _run(self, planner: "Planner", printer: "Printer | None") -> Run:
         folder = planner.folder
         try:
             with folder.lock(), ExitStack() as stack:
@@ -119,10 +133,10 @@ class Session:
                 stack.callback(redact_logs, folder.store, planner.private_folders)
                 stack.callback(self.engine.stop)
                 plan, tick = planner.freeze(folder.store / launch.WORK), None
-                if sys.stderr.isatty() and not self.settings.quiet:
-                    from inference.pipeline.progress import progress_bars
+                if not self.settings.quiet:
+                    from inference.pipeline.progress import watching
 
-                    tick = stack.enter_context(progress_bars(plan))
+                    tick = stack.enter_context(watching(plan, folder.store / launch.WORK, printer))
                 self.engine.run(folder.store, self.invocation, tick)
                 remove_logs(folder.store)
                 run = Run.open(folder.path)
@@ -140,6 +154,16 @@ def read_changes(changes: Mapping[str, Any] | Sequence[str]) -> Mapping[str, Any
     if isinstance(changes, Mapping):
         return changes
     return dict(map(parse_change, [changes] if isinstance(changes, str) else changes))
+
+
+def read_budget(budget: str | float) -> str | float:
+    from inference.study.fields import Slip, duration
+
+    try:
+        duration(budget)
+    except Slip as slip:
+        raise InvalidStudy(Problem(slip.cause, slip.remedy, "--budget")) from None
+    return budget
 
 
 def has_failed(run: Run) -> bool:

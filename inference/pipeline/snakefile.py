@@ -128,10 +128,10 @@ class Workload:
     def conclude(self) -> None:
         """Prints the results, as `inference run` does, and ends with its exit status."""
         if not self.launched:
-            from inference.report.terminal import print_results
+            from inference.report.terminal import Printer
 
             run = Run.open(Path(self.plan.folder))
-            print_results(run, wording_of)
+            Printer(wording_of).finish(run)
             print(*(() if self.settled else run.remarks), f"Results: {run.folder}", sep="\n")
             if has_failed(run):
                 sys.exit(1)

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,12 +16,10 @@ if TYPE_CHECKING:
 
 CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 ATTEMPTS = 2
-ON_A_GPU = {
-    # Otherwise the first process takes most of the card's memory.
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    # Timing rival kernels takes long, and which of them wins would change the last bits from run to run.
-    "XLA_FLAGS": "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0",
-}
+# Otherwise the first process takes most of the card's memory.
+ON_A_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+# Timing rival kernels takes long, and which of them wins would change the last bits from run to run.
+DETERMINISTIC = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0"
 
 
 def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str) -> int:
@@ -56,24 +55,31 @@ def _run_worker(command: Sequence[str]) -> tuple[int, str]:
     return child.returncode, keys[-1] if keys else ""
 
 
-def work(plan: "Plan", name: str, pipe: int) -> int:
+def work(plan: "Plan", name: str, pipe: int, folder: Path) -> int:
     """The child's side. It writes the key of each task to the pipe before it begins on it."""
     os.set_inheritable(pipe, False)
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if plan.jobs[name].gpu else "cpu"
     if plan.jobs[name].gpu:
-        os.environ.update(ON_A_GPU | os.environ)
+        # Of two settings of one flag, XLA takes the later: the user's.
+        flags = f"{DETERMINISTIC} {os.environ.get('XLA_FLAGS', '')}"
+        os.environ.update(ON_A_GPU | os.environ | {"XLA_FLAGS": flags.strip()})
     import traceback
 
     from inference.errors import InvalidStudy
     from inference.pipeline import RunStopped
+    from inference.pipeline.activity import Activity
     from inference.pipeline.worker import Worker
 
+    activity = Activity(folder / f"{name}.activity")
+
     def announce(task: "Task") -> None:
+        activity.begin(task.output)
         os.write(pipe, f"{task.key}\n".encode())
 
     try:
         worker = Worker(plan, name, announce)
         threading.Thread(target=worker.exit_when_all_are_finished, daemon=True).start()
+        threading.Thread(target=activity.report, daemon=True).start()
         worker.run()
     except (RunStopped, InvalidStudy, OSError) as error:
         print(error, file=sys.stderr, flush=True)

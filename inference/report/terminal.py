@@ -1,6 +1,7 @@
 """The results as tables in the terminal."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from inference.report import attention
 from inference.report.outputs import Output, WordingOf, gather, printable, shorten
+from inference.report.sentences import answers
 from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 from inference.store import Run
 
@@ -20,29 +22,48 @@ GAP = "  "
 STYLES = {"ok": "dim", "failed": "red", "not_converged": "red"}
 
 
-def print_results(run: Run, wording_of: WordingOf) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = PIPED_WIDTH
+class Printer:
+    """Prints one run's outputs in the study's order, each once, whether or not the run has ended."""
 
-    def show(text: str, style: str = "", indent: int = 0) -> None:
-        text = printable(text).encode(console.encoding, "replace").decode(console.encoding)
-        for line in Text(text).wrap(console, max(console.width - indent, 20)) or [Text()]:
-            console.print(Text(" " * indent + line.plain.rstrip(), style), soft_wrap=True)
+    def __init__(self, wording_of: WordingOf) -> None:
+        self.wording_of, self.console = wording_of, Console(highlight=False)
+        if not self.console.is_terminal:
+            self.console.width = PIPED_WIDTH
+        self.printed: set[str] = set()
+        self.has_mc_errors = False
 
-    if title := run.study.get("title"):
-        show(title, "bold")
-    for note in run.study.get("notes", ()):
-        show(f"note: {note}")
-    mc_errors = False
-    for output in gather(run, wording_of):
-        if not output.lines:
-            continue
+    def add(self, run: Run) -> None:
+        """Prints those of the run's outputs that are new."""
+        if not self.printed:
+            if title := run.study.get("title"):
+                self._show(title, "bold")
+            for note in run.study.get("notes", ()):
+                self._show(f"note: {note}")
+        new = replace(run, tasks=[task for task in run.tasks if task.output not in self.printed])
+        for output in gather(new, self.wording_of):
+            self.printed.add(output.name)
+            if output.lines:
+                self._print(output)
+
+    def finish(self, run: Run) -> None:
+        self.add(run)
+        if self.has_mc_errors:
+            self._show("")
+            self._show(MC_NOTE, "dim")
+
+    def in_brief(self, run: Run) -> str:
+        """The answer in words, for an output whose table must wait its turn."""
+        (output,) = gather(run, self.wording_of)
+        doubts = sorted({line.status for line in output.lines} - {"ok"})
+        return " ".join([*answers(output), *(f"({status})" for status in doubts)])
+
+    def _print(self, output: Output) -> None:
+        show = self._show
         show("")
         show(_heading(output), "bold cyan")
         for number, table in enumerate(tabulate(output, MOST_ROWS)):
-            mc_errors |= table.has_mc_errors
-            for part, columns in enumerate(_parts(table, console.width - len(GAP))):
+            self.has_mc_errors |= table.has_mc_errors
+            for part, columns in enumerate(_parts(table, self.console.width - len(GAP))):
                 if number or part:
                     show("")
                 for row, text in enumerate(_aligned(columns)):
@@ -54,9 +75,12 @@ def print_results(run: Run, wording_of: WordingOf) -> None:
             show(f"{label}: {notice.text}", STYLES.get(notice.status, "yellow"), len(GAP))
         if text := attention.misleading(output):
             show(text, "yellow", len(GAP))
-    if mc_errors:
-        show("")
-        show(MC_NOTE, "dim")
+
+    def _show(self, text: str, style: str = "", indent: int = 0) -> None:
+        console = self.console
+        text = printable(text).encode(console.encoding, "replace").decode(console.encoding)
+        for line in Text(text).wrap(console, max(console.width - indent, 20)) or [Text()]:
+            console.print(Text(" " * indent + line.plain.rstrip(), style), soft_wrap=True)
 
 
 def _heading(output: Output) -> str:

@@ -94,6 +94,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         title=top.title,
         description=top.description,
         seed=top.seed,
+        budget=top.budget,
         data=replace(data, notes=(*data.notes, *notes)) if notes else data,
         parameters=sections.parameters,
         define=top.define,

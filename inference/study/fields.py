@@ -29,6 +29,8 @@ T = TypeVar("T")
 Constants = Callable[[str], Any]
 
 SUFFIXED = re.compile(r"\s*([0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)\s*-?(%|sigmas?|\u03c3)\s*", re.IGNORECASE)
+DURATION = re.compile(r"([0-9]*\.?[0-9]+) *(|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
+SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2})?|[0-9]{1,2}/[0-9]{1,2}/[0-9]{4}")
 
 
@@ -124,6 +126,14 @@ def whole(value: Any, info: ValidationInfo) -> int:
     if abs(result - round(result)) > 1e-13 * abs(result):
         raise Slip(f"`{result:.15g}` is not a whole number.", "Give a whole number.")
     return round(result)
+
+
+def duration(value: Any) -> float:
+    """In seconds."""
+    found = DURATION.fullmatch(text(value).strip().lower())
+    if not found or not 0 < (seconds := float(found[1]) * SECONDS[found[2][:1]]) < math.inf:
+        raise Slip(f"{shown(value)} is not a length of time.", "Write one such as `90s`, `5m` or `1.5h`.")
+    return seconds
 
 
 def numbers(value: Any, info: ValidationInfo) -> float | list[float]:
@@ -251,6 +261,7 @@ SWEEP = {
 }
 
 Text = Annotated[str, PlainValidator(text), WithJsonSchema({"type": ["string", "number"]})]
+Duration = Annotated[float, PlainValidator(duration), WithJsonSchema(NUMBER)]
 Formula = Annotated[str, PlainValidator(formula), WithJsonSchema(FORMULA)]
 Number = Annotated[float, BeforeValidator(number), WithJsonSchema(NUMBER)]
 Finite = Annotated[Number, AfterValidator(finite)]

@@ -5,7 +5,18 @@ from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
 
-from inference.study.fields import Finite, Formula, Number, Numbers, Section, Span, Sweep, Text, Whole
+from inference.study.fields import (
+    Duration,
+    Finite,
+    Formula,
+    Number,
+    Numbers,
+    Section,
+    Span,
+    Sweep,
+    Text,
+    Whole,
+)
 from inference.study.limits import MAX_ELEMENTS
 
 
@@ -47,6 +58,9 @@ class Outline(Section):
     title: Text = Field("", description="The heading of the report.")
     description: Text = Field("", description="Text for the top of the report.")
     seed: Whole = Field(0, description="The seed of every random number.")
+    budget: Duration = Field(
+        30, description="The limit on each output's work, as its rough time on one core: `90s`, `5m`, `2h`."
+    )
     extends: Text | None = Field(None, description="A study file that this one changes, key by key.")
     python: Text | None = Field(None, description="A file of functions for formulas; needs `--trust`.")
     data: dict[str, Any] = Field(

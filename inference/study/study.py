@@ -19,6 +19,8 @@ class Study:
     title: str
     description: str
     seed: int
+    # In seconds.
+    budget: float
     data: Data
     parameters: Mapping[str, Parameter]
     define: Mapping[str, str]

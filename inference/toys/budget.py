@@ -1,6 +1,9 @@
 """How many toys to draw. Work is counted in operations, so that results are alike on any machine."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +11,30 @@ import numpy as np
 from inference.numerics.device import block_scale
 from inference.verdicts import Verdict
 
-# The default limit on an output's work: some 30 seconds on one core.
-WORK = 1.2e10
+# The operations that one core gets through in a second, timed on fits of toys.
+WORK_PER_SECOND = 4e8
 # A block takes about a tenth of a second, which hides the cost of its checkpoint.
 BLOCK_WORK = 4e7
 LARGEST_BLOCK, MANY_BLOCKS = 4096, 64
 FEWEST_TOYS = 200
 # An error from few toys is itself rough, so their number grows by at most this factor at a time.
 MOST_GROWTH = 30.0
+_seconds = ContextVar("seconds", default=30.0)
+
+
+@contextmanager
+def work_limited_to(seconds: float) -> Iterator[None]:
+    """Sets the study's `budget` while one output is computed."""
+    token = _seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _seconds.reset(token)
+
+
+def work_limit(per_second: float = WORK_PER_SECOND) -> float:
+    """The operations that the present output may spend in all."""
+    return per_second * _seconds.get()
 
 
 @dataclass(frozen=True)
@@ -25,7 +44,7 @@ class Budget:
     precision: float
     toys: int | None = None
     max_toys: int | None = None
-    # How many simulations share the default limit on work.
+    # How many simulations share the limit on work.
     parts: float = 1
     # The operations for one toy.
     cost: float = 1
@@ -40,7 +59,7 @@ class Budget:
 
     @property
     def work(self) -> float:
-        return WORK / self.parts
+        return work_limit() / self.parts
 
     @property
     def is_fixed(self) -> bool:
@@ -73,7 +92,7 @@ class Budget:
     def verdict(self, excess: float) -> Verdict:
         if self.is_fixed or excess <= 1:
             return Verdict()
-        note = f"The limit of {self.most:,} toys was reached first: raise `max_toys`."
+        note = f"The limit of {self.most:,} toys was reached first: raise `budget` or `max_toys`."
         return Verdict("imprecise", note, "out_of_toys")
 
 

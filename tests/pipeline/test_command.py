@@ -45,6 +45,7 @@ def test_check_and_a_dry_run_write_nothing(bench):
     [
         (["--set", "model.x=normal(muu, sigma)"], "Did you mean `mu`"),
         (["--set", "sweep.data.sigma=[1, -1]"], "data.sigma = -1"),
+        (["--budget", "5 parsecs"], "--budget: `5 parsecs` is not a length of time"),
         (["--only", "fitt"], "Did you mean `fit`"),
         (["--profile", "nowhere"], "no profile `nowhere`"),
         (["absent.yaml"], "absent.yaml"),

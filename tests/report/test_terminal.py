@@ -2,7 +2,11 @@ import subprocess
 import sys
 
 from inference.outputs.registry import wording_of
-from inference.report.terminal import print_results
+from inference.report.terminal import Printer
+
+
+def printed(run, wording):
+    Printer(wording).finish(run)
 
 
 def test_piped_results_are_a_plain_rounded_table(stored, rows, capsys, monkeypatch):
@@ -11,7 +15,7 @@ def test_piped_results_are_a_plain_rounded_table(stored, rows, capsys, monkeypat
         *rows(of="s", estimate=126.1406, error=16.937, method="mle", via="exact"),
         *rows(of="b", estimate=0.0, error=None, status="boundary", note="It lies on its limit."),
     ]
-    print_results(stored(("fit", "estimate", {}, fit)), wording_of)
+    printed(stored(("fit", "estimate", {}, fit)), wording_of)
     assert capsys.readouterr().out.splitlines() == [
         "Is there a source?",
         "",
@@ -25,7 +29,7 @@ def test_piped_results_are_a_plain_rounded_table(stored, rows, capsys, monkeypat
 
 def test_users_text_is_neither_markup_nor_escape_codes(stored, rows, capsys):
     text = "[red]a[/] :smile: \x1b[2J\x9b\r\x07"
-    print_results(
+    printed(
         stored((text, "estimate", {"data.x": text}, rows(of=text, estimate=1, note=text)), title=text),
         wording_of,
     )
@@ -39,7 +43,7 @@ def test_a_narrow_terminal_cuts_no_number(stored, rows, capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "40")
     values = {"mean": 11111.25, "sd": 0.25, "median": 22222.25, "q05": 33333.25, "q95": 44444.25}
-    print_results(stored(("belief", "posterior", {}, rows(of="s", **values))), wording_of)
+    printed(stored(("belief", "posterior", {}, rows(of="s", **values))), wording_of)
     out = capsys.readouterr().out
     assert all(str(value) in out for value in values.values())
     assert out.count("counts") == 2
@@ -56,7 +60,7 @@ def test_a_long_sweep_is_cut_short_but_its_failures_are_told(stored, rows, capsy
         )
         for n in range(300, 400)
     ]
-    print_results(stored(*points, *failed), wording_of)
+    printed(stored(*points, *failed), wording_of)
     out = capsys.readouterr().out
     assert len(out.splitlines()) < 35
     assert "380 more rows" in out

@@ -16,7 +16,7 @@ from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import less_ties
 from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, rows_of
-from inference.toys.budget import affordable
+from inference.toys.budget import affordable, work_limit
 
 # A tail is thin where a part's toys spread the fit of a nuisance parameter this much less than the null's.
 THIN = 0.55
@@ -28,8 +28,8 @@ FEWEST_PARTS, MOST_PARTS, TOYS_PER_PART = 256, 1024, 4
 EARLIER_SHARE = 0.25
 # The share of the tail that is still missed, as measured on t tests.
 UNSEEN = 0.01
-# The search is given up after this many levels or operations: a quarter of an output's default limit.
-MOST_LEVELS, WORK = 40, 3e9
+# The search is given up after this many levels or this share of the limit on work.
+MOST_LEVELS, WORK_SHARE = 40, 0.25
 # A toy that only the null's part or its own would give, with this many times the mean weight, shows a gap.
 # Gaps may hold the second number's share of the tail.
 GAP, NEGLIGIBLE = 200.0, 0.004
@@ -51,7 +51,7 @@ def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None
     mixture, size, spent = ProposalMixture(search.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
     for _ in range(MOST_LEVELS):
         spent += TOYS_PER_PART * size * (search.cost + mixture.cost(search.null_toy))
-        if size > MOST_PARTS or spent > WORK:
+        if size > MOST_PARTS or spent > WORK_SHARE * work_limit():
             return None
         batch, log_weights = mixture.draw(search.rng, TOYS_PER_PART * size)
         values = np.nan_to_num(search.statistic(batch).values, nan=-np.inf)

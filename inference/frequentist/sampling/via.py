@@ -15,7 +15,7 @@ from inference.frequentist.sampling.nulls import Nulls, column
 from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.simulated import Simulated, Weighted, rough_critical_value, unevenness
 from inference.frequentist.statistics.base import LikelihoodRatio
-from inference.toys.budget import WORK, Budget
+from inference.toys.budget import Budget, work_limit
 from inference.toys.loop import Totals
 from inference.verdicts import Verdict
 
@@ -101,7 +101,7 @@ class Route:
 
     def most_outcomes(self, cost: float, thetas: int = 1) -> int:
         """The outcomes that one sum can afford, at `cost` operations each, under that many thetas."""
-        parts, work = self.budget.parts, SUM_SHARE * WORK
+        parts, work = self.budget.parts, SUM_SHARE * work_limit()
         if self.via == "exact":
             parts, work = min(parts, FULL_SUMS), INSISTED * work
         return int(min(work / parts / cost, MOST_TERMS * min(1, FULL_SUMS / parts) / thetas))

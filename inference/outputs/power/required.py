@@ -24,7 +24,7 @@ from inference.outputs.test.spec import Test
 from inference.outputs.truth_panels import MOST_CURVES
 from inference.records import Figure, Result, Row
 from inference.study.options import Under
-from inference.toys.budget import WORK
+from inference.toys.budget import work_limit
 
 # Each value tried may use one part in this many of the limit on work.
 WORK_SHARES = 8
@@ -116,7 +116,7 @@ class Search:
             is_integer=self.is_integer,
             sawtooth=self.model.is_discrete and not self.is_truth,
             precision=self.options.precision or RATE_PRECISION,
-            work=(math.inf if self.options.max_toys else WORK / 2 / points),
+            work=(math.inf if self.options.max_toys else work_limit() / 2 / points),
         )
 
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:

@@ -18,7 +18,7 @@ from inference.outputs.context import Context
 from inference.outputs.predictive.figures import data_figures, statistic_panel
 from inference.outputs.predictive.spec import Predictive
 from inference.records import Figure, Result, Row
-from inference.toys.budget import Budget, affordable
+from inference.toys.budget import Budget, affordable, work_limit
 from inference.toys.failures import at_worst, failure_tally, failure_verdict
 from inference.toys.loop import Totals, ToyLoop
 from inference.toys.streams import Tally
@@ -27,7 +27,8 @@ from inference.verdicts import Verdict
 # The default error, relative to the smaller of p and 1 - p.
 PRECISION = 0.05
 # Numbers drawn in one block, and by default in all.
-BLOCK_WORK, WORK = 1_000_000, 100_000_000
+# The rows in a block of replicates, and those that are drawn and judged in a second.
+BLOCK_ROWS, ROWS_PER_SECOND = 1_000_000, 3.4e6
 TIE = 1e-10
 UNDEFINED = Verdict("failed", "The statistic is undefined in every replicate.")
 
@@ -65,7 +66,7 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
 
 def replicate(options: Predictive, context: Context, target: Target, source: Source, batches: int) -> Result:
     model, names = target.model, list(options.statistics)
-    size = int(np.clip(BLOCK_WORK / max(model.rows, 1), 8, 4000))
+    size = int(np.clip(BLOCK_ROWS / max(model.rows, 1), 8, 4000))
     thetas = source(context.rng("shown"), size)[0]
     shown = simulate_each(model, thetas, context.rng("shown", 1))
     if not names:
@@ -87,7 +88,7 @@ def replicate(options: Predictive, context: Context, target: Target, source: Sou
         p, binomial, _ = shares(totals["hits"], totals["drawn"])
         return binomial / (options.precision or PRECISION * np.maximum(np.minimum(p, 1 - p), 1 / totals.toys))
 
-    most = options.max_toys or affordable(WORK, max(model.rows, 1), 1000, 400_000)
+    most = options.max_toys or affordable(work_limit(ROWS_PER_SECOND), max(model.rows, 1), 1000, 400_000)
     loop = ToyLoop(context, "toys", block, Budget(PRECISION, options.toys, most, block_size=size))
     loop.until(lambda totals: float(np.fmax.reduce(excesses(totals), initial=0.0)), 8000)
     (p, _, error), excess, toys = shares(loop["hits"], loop["drawn"]), excesses(loop), loop.toys
