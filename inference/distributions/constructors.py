@@ -7,8 +7,10 @@ import numpy as np
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
 from inference.distributions.censored import Censored, Flagged
-from inference.distributions.mixture import Extended, Mixture
+from inference.distributions.counts import DiscreteUniform
+from inference.distributions.mixture import Extended, Mixture, ZeroInflated
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
+from inference.distributions.ordinal import OrderedLogistic
 from inference.distributions.positive import Exponential
 from inference.distributions.truncated import Truncated, TruncatedExponential, TruncatedMixture
 from inference.errors import FormulaError
@@ -46,6 +48,10 @@ def mixture(xp: Namespace, *arguments: Any) -> Mixture:
     weights, parts = arguments[::2], arguments[1::2]
     for part in parts:
         check_nesting(part, single_values=False)
+        if isinstance(part, ZeroInflated) and not part.discrete and len(parts) > 1:
+            raise FormulaError(
+                "adds the probability of a zero to densities.", "Put the mixture inside `zero_inflated`."
+            )
     if len({(part.discrete, part.event_ndim) for part in parts}) > 1:
         raise FormulaError(
             "mixes distributions of different kinds, whose densities cannot be added.",
@@ -57,6 +63,11 @@ def mixture(xp: Namespace, *arguments: Any) -> Mixture:
     except ValueError:
         raise FormulaError("has weights and distributions whose lengths differ.") from None
     return built
+
+
+def zero_inflated(xp: Namespace, p: Array, inner: Distribution) -> ZeroInflated:
+    check_nesting(inner)
+    return ZeroInflated(xp, (p, 1 - p), (DiscreteUniform(xp, xp.zeros(()), xp.zeros(())), inner))
 
 
 def extended(xp: Namespace, *arguments: Any) -> Extended:
@@ -85,6 +96,15 @@ def categorical(xp: Namespace, p: Array) -> Categorical:
     if not np.ndim(p) or not p.shape[-1]:
         raise FormulaError("needs a vector of probabilities, one for each category.")
     return Categorical(xp, p)
+
+
+def ordered_logistic(xp: Namespace, eta: Array, cuts: Array) -> OrderedLogistic:
+    cuts = xp.atleast_1d(cuts)
+    if not cuts.shape[-1]:
+        raise FormulaError("needs at least one cut.")
+    if eta.ndim == 1 and cuts.ndim > 1 and len(eta) != cuts.shape[-2]:
+        raise FormulaError(f"has {len(eta):,} values of eta for {cuts.shape[-2]:,} rows of cuts.")
+    return OrderedLogistic(xp, eta, cuts)
 
 
 def multinomial(xp: Namespace, n: Array, p: Array) -> Multinomial:

@@ -34,6 +34,11 @@ def log_difference(xp: Namespace, larger: Array, smaller: Array) -> Array:
     return xp.where(apart, larger + log_complement(xp, gap), -np.inf)
 
 
+def log_logistic(xp: Namespace, x: Array) -> Array:
+    """ln(1 / (1 + e^-x))."""
+    return xp.where(x < 0, x, 0.0) - xp.log1p(xp.exp(xp.where(x < 0, x, -x)))
+
+
 def both_tails(xp: Namespace, log_tail: Array, is_lower: Array) -> tuple[Array, Array]:
     """The lower and upper tails, from one of them."""
     other = log_complement(xp, log_tail)

@@ -79,10 +79,13 @@ class Mixture(Distribution):
         total = sum(w * xp.exp(xp.where(gap > LARGEST_EXPONENT, LARGEST_EXPONENT, gap)) for w, gap in gaps)
         return top + log_or_minus_inf(xp, total)
 
+    def log_parts(self, x: Array) -> list[Array]:
+        return [part.log_density(x) for part in self.parts]
+
     def log_intensity(self, x: Array) -> Array:
         """ln of the sum of weight * density, before the weights are normalised."""
         with np.errstate(all="ignore"):
-            value = self.log_sum([part.log_density(x) for part in self.parts])
+            value = self.log_sum(self.log_parts(x))
             return self.xp.where(self.allowed(), value, -np.inf)
 
     def log_total(self) -> Array:
@@ -140,6 +143,25 @@ class Mixture(Distribution):
     def typical(self) -> tuple[Array, Array]:
         centres, widths = zip(*(part.typical() for part in self.parts), strict=True)
         return self.average(list(centres)), self.xp.sqrt(self.spread(list(centres), [w**2 for w in widths]))
+
+
+@dataclass(frozen=True)
+class ZeroInflated(Mixture):
+    """A certain 0, and then another distribution (Lambert 1992). If that is continuous, it makes no zeros."""
+
+    @property
+    def discrete(self) -> bool:
+        return self.parts[1].discrete
+
+    def own_conditions(self) -> list[Condition]:
+        return [Condition(weight, "p must lie between 0 and 1", closed=True) for weight in self.weights]
+
+    def log_parts(self, x: Array) -> list[Array]:
+        zero, other = super().log_parts(x)
+        return [zero, other if self.discrete else self.xp.where(x == 0, -np.inf, other)]
+
+    def before(self, x: Array) -> Array:
+        return super().before(x) if self.discrete else self.xp.where(x == 0, -1e-300, self.parts[1].before(x))
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,9 @@ DISTRIBUTIONS = {
     "negative_binomial": Builtin(NegativeBinomial, "mean shape", traits=LIGHT),
     "discrete_uniform": Builtin(DiscreteUniform, "low high", traits=WINDOWED),
     "categorical": Builtin(constructors.categorical, "p", traits=LIGHT & ~Trait.ELEMENTWISE),
+    "ordered_logistic": Builtin(
+        constructors.ordered_logistic, "eta cuts", same_lengths=False, traits=LIGHT & ~Trait.ELEMENTWISE
+    ),
     "multinomial": Builtin(
         constructors.multinomial, "n p", same_lengths=False, traits=LIGHT & ~Trait.ELEMENTWISE
     ),
@@ -105,6 +108,7 @@ DISTRIBUTIONS = {
     "mixture": Builtin(
         constructors.mixture, "weight dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),
+    "zero_inflated": Builtin(constructors.zero_inflated, "p dist", traits=SCALAR, row_cost=2),
     "extended": Builtin(
         constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),

@@ -61,6 +61,8 @@ class Builtin:
     named: tuple[str, ...] = ()
     # Optional named arguments that the product adds, and users need not know.
     internal: str = ""
+    # Whether it takes `axis=`, to work down the columns or along the rows of a matrix.
+    has_axis: bool = False
     # Values for positional arguments that are left out.
     defaults: Mapping[str, float] = field(default_factory=dict)
     # Whether the positional arguments may come any number of times.

@@ -14,8 +14,8 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError, nearest
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.probabilities import PROBABILITIES
-from inference.formula.tree import PRECEDENCE, Call, Node, unparse
-from inference.formula.vectors import VECTORS, check_size, describe
+from inference.formula.tree import PRECEDENCE, Call, Node, Number, unparse
+from inference.formula.vectors import AXES, VECTORS, check_size, describe
 
 BUILTINS = {**ELEMENTWISE, **VECTORS, **PROBABILITIES, **DISTRIBUTIONS}
 # What the parser and the model call, beside the names that users write.
@@ -23,6 +23,8 @@ INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky"}
 FUNCTIONS = tuple(name for name in BUILTINS if name not in {*INTERNAL, *DISTRIBUTIONS} and " " not in name)
 ARITIES = {name: len(builtin.positional.split()) for name, builtin in ELEMENTWISE.items()}
 PLAIN = (float, int, str, np.ndarray, np.generic)
+# Arguments that set a shape, and so stay plain numbers.
+UNTRACED = ("most", "axis")
 
 # The most arguments and the usage of those whose arguments repeat.
 REPEATING = {
@@ -31,6 +33,7 @@ REPEATING = {
     "arange": (3, "`arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`"),
     "break points": (math.inf, "sets of points"),
     "vector": (math.inf, "`[a, b, …]`"),
+    "stack": (math.inf, "`stack(a, b, …)`"),
     "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
     "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
 }
@@ -86,6 +89,10 @@ def check_call(node: Call, own_functions: Collection[str] = ()) -> None:
     builtin = BUILTINS[name]
     positional, count = builtin.positional.split(), len(node.arguments)
     keywords = {key for key, _ in node.keywords}
+    if builtin.has_axis and "axis" in keywords and count < 2:
+        if not isinstance(dict(node.keywords)["axis"], Number):
+            raise FormulaError(f"{shown(node)} needs a plain number as its `axis`.", AXES)
+        keywords.remove("axis")
     extra = keywords - {*positional[count:], *builtin.internal.split()}
     if builtin.repeats:
         fits = not keywords and 0 < count <= REPEATING[name][0] and count % len(positional) == 0
@@ -118,7 +125,9 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
     if name not in DISTRIBUTIONS and all(isinstance(value, PLAIN) for value in values):
         xp = np
     if name not in ELEMENTWISE and name not in ("arange", "linspace"):
-        values = [v if role == "most" else as_argument(xp, v) for role, v in zip(roles, values, strict=True)]
+        values = [
+            v if role in UNTRACED else as_argument(xp, v) for role, v in zip(roles, values, strict=True)
+        ]
     left_out = {
         key: xp.asarray(builtin.defaults[key]) for key in positional[len(given) :] if key in builtin.defaults
     }

@@ -89,7 +89,7 @@ class Scaling:
                 first, second = self.of(a), self.of(b)
                 is_larger = added(xp, first, negated(second)).factor > 0
                 return chosen(xp, is_larger == (extreme == "max"), first, second)
-            case Call("sum", (a,)):
+            case Call("sum", (a,), ()):
                 f, e = self.of(a)
                 if e is None:
                     return Scaled(xp.sum(f))

@@ -13,7 +13,7 @@ from inference.errors import FormulaError
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.functions import apply, shown
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Index, Lambda, Name, NewAxis, Node, Slice, Text, children
+from inference.formula.tree import Call, Index, Lambda, Name, NewAxis, Node, Number, Slice, Text, children
 from inference.formula.vectors import MAX_ELEMENTS, check_size
 
 Shape: TypeAlias = tuple[int, ...]
@@ -117,7 +117,13 @@ class Sizes:
                 return (shapes[1][0] - 1,)
             case Call("interp"):
                 return shapes[0]
-            case Call("sum" | "mean" | "sd" | "median" | "len") | Call("min" | "max", (_,)):
+            case Call("transpose"):
+                return shapes[0][::-1]
+            case Call("stack"):
+                return max(shapes)[0], sum(math.prod(shape[1:]) for shape in shapes)
+            case Call(function, _, (*_, ("axis", Number(axis)))) if function != "cumsum":
+                return tuple(np.delete(shapes[0], int(axis)).tolist())
+            case Call("sum" | "prod" | "mean" | "sd" | "median" | "len") | Call("min" | "max", (_,)):
                 return ()
         return _broadcast(shapes)
 

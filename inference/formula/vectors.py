@@ -1,7 +1,6 @@
 """Functions of whole vectors and matrices. Their errors continue a sentence that begins with the call."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from inference.distributions.signature import Builtin, Trait
 from inference.errors import FormulaError
 
 MAX_ELEMENTS = 50_000_000
+AXES = "In a matrix, `axis=0` works down each column and `axis=1` along each row."
 
 
 def describe(shape: tuple[int, ...]) -> str:
@@ -54,22 +54,48 @@ def product(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-def reduction(
-    reduce: Callable[[Namespace, Array], Array], fewest: int = 1, traits: Trait = Trait.FUSES
-) -> Builtin:
-    def build(xp: Namespace, x: Array) -> Array:
-        return reduce(xp, x) if np.size(x) >= fewest else np.float64(np.nan)
+def stack(xp: Namespace, *columns: Array) -> Array:
+    """Side by side. A single number fills its column, and a matrix gives all of its own."""
+    lengths = {len(column) for column in columns if np.ndim(column)} or {1}
+    if len(lengths) > 1 or max(map(np.ndim, columns)) > 2:
+        shapes = sorted({np.shape(column) for column in columns} - {()})
+        raise FormulaError(f"needs columns of one length, and has {' and '.join(map(describe, shapes))}.")
+    rows = lengths.pop()
+    check_size(sum(max(rows, np.size(column)) for column in columns))
+    return xp.column_stack([column if np.ndim(column) else xp.full(rows, column) for column in columns])
 
-    return Builtin(build, "x", traits=traits)
+
+def axis_of(x: Array, axis: float | None) -> int | None:
+    if axis is not None and axis not in range(-np.ndim(x), np.ndim(x)):
+        raise FormulaError(f"has no axis {axis:g} in {describe(np.shape(x))}.", AXES)
+    return None if axis is None else int(axis)
+
+
+def reduced(xp: Namespace, name: str, x: Array, axis: float | None, fewest: int, **options: int) -> Array:
+    """The namespace's reduction of that name, which is NaN with under `fewest` values."""
+    along = axis_of(x, axis)
+    if (np.size(x) if along is None else np.shape(x)[along]) < fewest:
+        return np.full(() if along is None else np.delete(np.shape(x), along), np.nan)
+    return getattr(xp, name)(x, axis=along, **options)
+
+
+def reduction(name: str, fewest: int = 1, traits: Trait = Trait.FUSES, **options: int) -> Builtin:
+    def build(xp: Namespace, x: Array, axis: float | None = None) -> Array:
+        return reduced(xp, name, x, axis, fewest, **options)
+
+    return Builtin(build, "x", has_axis=True, traits=traits)
 
 
 def extreme(of_one: str, of_two: str) -> Builtin:
-    def build(xp: Namespace, *values: Array) -> Array:
-        if len(values) == 2:
-            return getattr(xp, of_two)(*values)
-        return getattr(xp, of_one)(values[0]) if np.size(values[0]) else np.float64(np.nan)
+    def build(xp: Namespace, *values: Array, axis: float | None = None) -> Array:
+        return getattr(xp, of_two)(*values) if len(values) == 2 else reduced(xp, of_one, values[0], axis, 1)
 
-    return Builtin(build, "x", repeats=True, traits=Trait.PAIRWISE | Trait.KINK | Trait.FUSES)
+    return Builtin(build, "x", has_axis=True, repeats=True, traits=Trait.PAIRWISE | Trait.KINK | Trait.FUSES)
+
+
+def cumsum(xp: Namespace, x: Array, axis: float = -1) -> Array:
+    x = xp.atleast_1d(x)
+    return xp.cumsum(x, axis=axis_of(x, axis))
 
 
 def arange(xp: Namespace, *values: Array) -> Array:
@@ -127,13 +153,14 @@ VECTORS = {
     "@": Builtin(product, "a b", same_lengths=False, traits=Trait.MONOTONE),
     "min": extreme("min", "minimum"),
     "max": extreme("max", "maximum"),
-    "sum": reduction(lambda xp, x: xp.sum(x), fewest=0, traits=ADDITIVE | Trait.KEEPS_ZERO),
-    "mean": reduction(lambda xp, x: xp.mean(x), traits=ADDITIVE | Trait.KEEPS_ZERO),
-    "sd": reduction(lambda xp, x: xp.std(x, ddof=1), fewest=2),
-    "median": reduction(lambda xp, x: xp.median(x)),
-    "cumsum": Builtin(
-        lambda xp, x: xp.cumsum(xp.atleast_1d(x), axis=-1), "x", traits=ADDITIVE | Trait.KEEPS_ZERO
-    ),
+    "sum": reduction("sum", fewest=0, traits=ADDITIVE | Trait.KEEPS_ZERO),
+    "prod": reduction("prod", fewest=0, traits=Trait.NONE),
+    "mean": reduction("mean", traits=ADDITIVE | Trait.KEEPS_ZERO),
+    "sd": reduction("std", fewest=2, ddof=1),
+    "median": reduction("median"),
+    "cumsum": Builtin(cumsum, "x", has_axis=True, traits=ADDITIVE | Trait.KEEPS_ZERO),
+    "transpose": Builtin(lambda xp, x: xp.transpose(x), "x", traits=ADDITIVE | Trait.KEEPS_ZERO),
+    "stack": Builtin(stack, "x", repeats=True, same_lengths=False, traits=ADDITIVE),
     "len": Builtin(lambda xp, x: np.float64(np.shape(x)[0] if np.ndim(x) else 1), "x"),
     "arange": Builtin(arange, "x", repeats=True),
     "linspace": Builtin(linspace, "start stop number"),

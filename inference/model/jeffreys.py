@@ -8,7 +8,7 @@ from inference.arrays import Array, Floats, Indices, Namespace, detached, map_ro
 from inference.distributions.base import Distribution, Shape
 from inference.distributions.bounded import Uniform
 from inference.distributions.censored import Censored, Flagged
-from inference.distributions.mixture import Extended, Mixture
+from inference.distributions.mixture import Extended, Mixture, ZeroInflated
 from inference.distributions.truncated import Truncated
 from inference.errors import FormulaError
 from inference.model.formulas import DataSet, Formulas
@@ -85,6 +85,7 @@ def outcomes_of(xp: Namespace, line: Line) -> tuple[Array, Array] | None:
         distribution.event_ndim
         or isinstance(distribution, Flagged | Uniform)
         or (is_extended and (shape or distribution.discrete))
+        or (isinstance(distribution, ZeroInflated) and not distribution.discrete)
         or (is_censored and distribution.discrete)
     ):
         raise FormulaError(

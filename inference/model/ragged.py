@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from inference.errors import FormulaError
 from inference.formula.parser import parse
-from inference.formula.tree import Call, Lambda, Name, Node, children, map_children, unparse
+from inference.formula.tree import Call, Lambda, Name, Node, Number, children, map_children, unparse
 from inference.model.formulas import presence
 
 MEAN = "sum(where(present, x, 0)) / sum(where(present, 1, 0))"
 MASKED = {
     "len": "sum(where(present, 1, 0))",
     "sum": "sum(where(present, x, 0))",
+    "prod": "prod(where(present, x, 1))",
     "mean": MEAN,
     "sd": f"sqrt(sum(where(present, (x - {MEAN})^2, 0)) / (sum(where(present, 1, 0)) - 1))",
     "min": "min(where(present, x, inf))",
@@ -22,7 +23,9 @@ MASKED = {
 def is_reduction(node: Node) -> bool:
     if not isinstance(node, Call) or node.function not in (*MASKED, "median"):
         return False
-    return len(node.arguments) == 1 or node.function == "histogram"
+    # Along each row, a reduction leaves a value for each event.
+    is_by_row = dict(node.keywords).get("axis") == Number(1.0)
+    return (len(node.arguments) == 1 or node.function == "histogram") and not is_by_row
 
 
 def ragged_source(node: Node, ragged: Mapping[str, str], definitions: Mapping[str, Node]) -> str | None:
@@ -53,10 +56,10 @@ def mask_reductions(node: Node, ragged: Mapping[str, str], definitions: Mapping[
     source = ragged_source(node.arguments[0], ragged, definitions)
     if source is None:
         return rewritten
-    if node.function == "median":
+    if node.function == "median" or node.keywords:
         raise FormulaError(
             f"`{unparse(node)}` is not available for events whose number is random.",
-            "Use `mean`, or count the events past a value, as in `sum(x > 3)`.",
+            "Use `mean` on one column, or count the events past a value, as in `sum(x > 3)`.",
         )
     given = dict(zip(("x", "edges"), rewritten.arguments, strict=False))
     return substitute(parse(MASKED[node.function]), {**given, "present": Name(presence(source))})

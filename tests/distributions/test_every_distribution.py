@@ -50,6 +50,16 @@ CASES = [
     Case("negative_binomial(a, b)", (6, 2), stats.nbinom(2, 0.25)),
     Case("discrete_uniform(2, 9)", (1,), stats.randint(2, 10)),
     Case("categorical([a, b, 0.5])", (0.2, 0.3), stats.rv_discrete(values=([0, 1, 2], [0.2, 0.3, 0.5]))),
+    Case(
+        "ordered_logistic(a, [b, c])",
+        (0.4, -1, 1.5),
+        stats.rv_discrete(values=([0, 1, 2], np.diff(stats.logistic(0.4).cdf([-np.inf, -1, 1.5, np.inf])))),
+    ),
+    Case(
+        "zero_inflated(a, binomial(2, b))",
+        (0.2, 0.5),
+        stats.rv_discrete(values=([0, 1, 2], [0.4, 0.4, 0.2])),
+    ),
     Case("truncated(normal(a, b), 0, c)", (1, 2, 4), stats.truncnorm(-0.5, 1.5, 1, 2)),
     Case("truncated(normal(a, b), low=50)", (0, 1), stats.truncnorm(50, np.inf)),
     Case("truncated(exponential(scale=a), b, c)", (2, 1, 4), stats.truncexpon(1.5, 1, 2)),

@@ -191,6 +191,27 @@ def categories(counted, rng):
     )
 
 
+def ordinal(rng):
+    x, truth = rng.normal(size=ROWS), (rng.uniform(-1, 1), rng.uniform(-1.5, 0), rng.uniform(0.5, 2))
+    y = np.searchsorted(truth[1:], truth[0] * x + rng.logistic(size=ROWS))
+
+    def terms(a, b, c):
+        first, second = special.expit(b - a * x), special.expit(c - a * x)
+        return np.log(np.choose(y, [first, second - first, 1 - second]))
+
+    model = {"y": "ordered_logistic(a * x, [b, c])"}
+    study = {"data": {"x": x, "y": y}, "parameters": dict.fromkeys("abc", REAL), "model": model}
+    return Problem(study, truth, terms)
+
+
+def inflated(rng):
+    truth = rng.uniform(2, 9), rng.uniform(0.1, 0.6)
+    x = rng.poisson(truth[0], ROWS) * (rng.random(ROWS) > truth[1])
+    model = {"x": "zero_inflated(b, poisson(a))"}
+    study = {"data": {"x": x}, "parameters": {"a": POSITIVE, "b": SHARE}, "model": model}
+    return Problem(study, truth, lambda a, b: np.log(b * (x == 0) + (1 - b) * stats.poisson.pmf(x, a)))
+
+
 def correlated(rng):
     """Measurements of one quantity, whose errors are correlated up to a common factor."""
     units, lags = Units.drawn(rng), np.abs(np.subtract.outer(*[np.arange(CORRELATED)] * 2))
@@ -229,6 +250,8 @@ FAMILIES |= {
     "peak as a yield": partial(peak_on_a_background, True),
     "categorical": partial(categories, False),
     "multinomial": partial(categories, True),
+    "ordered_logistic": ordinal,
+    "zero_inflated": inflated,
     "mvnormal": correlated,
 }
 FAMILIES |= {
