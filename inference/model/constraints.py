@@ -1,0 +1,98 @@
+"""Constraints: the lines that measure one parameter directly, as `eff_measured: normal(eff, 0.05)` does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Flags, Floats, Indices
+from inference.distributions.base import Distribution
+from inference.formula.tree import children
+from inference.model.linear import Degree
+from inference.model.model import Model
+
+# Weights depend on the mean where lines of different families measure one parameter, so they are refound.
+REWEIGHTINGS = 2
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """For each element of theta, what its constraint lines say together. It is NaN where there are none."""
+
+    # The measured value and its standard deviation, in the parameter's unit. Planned lines give neither.
+    measured: Floats
+    width: Floats
+    is_constrained: Flags
+    lines: tuple[str, ...]
+
+
+def constraints_of(model: Model) -> Constraints:
+    """A row constrains an element if its mean is that element, and its line reads no other parameter.
+
+    The mean of a count may be a known multiple of it, as in `aux: poisson(gamma * tau)`. Several rows that
+    measure one element are averaged, with their inverse variances as weights.
+    """
+    varying = {block.name for block in model.layout.blocks if not block.fixed}
+    degree = Degree(varying, model.compiler.definitions)
+    candidates = {
+        name: node
+        for name, node in model.lines.items()
+        if name in model.data and name not in model.compiler.ragged and 1 in map(degree.of, children(node))
+    }
+    formulas, size = model.compile(candidates), model.layout.size
+
+    def distributions(values: Floats) -> dict[str, Distribution]:
+        with np.errstate(all="ignore"):
+            return formulas.evaluate(
+                np, np.where(model.layout.mask(varying), values, model.example), model.data
+            )
+
+    # Each element is moved by a ratio of its own, by which a mean that is proportional to it gives it away.
+    rng = np.random.default_rng(0)
+    theta, ratios = rng.uniform(0.3, 0.6, size), np.sort(rng.uniform(1.1, 1.5, size))
+    first, second = distributions(theta), distributions(theta * ratios)
+    rows: dict[str, tuple[Indices, Floats]] = {}
+    for name, node in candidates.items():
+        shape = np.shape(model.data[name])
+        found = proportional_to(first[name], second[name], shape, theta, ratios)
+        if found is not None and (found[0] < model.layout.ordinary).all():
+            owners = {model.layout.block_of(element).name for element in np.unique(found[0][found[1] != 0])}
+            if owners and owners >= varying.intersection(model.reads(node)):
+                rows[name] = found
+
+    def total(terms: dict[str, Floats]) -> Floats:
+        return sum((np.bincount(rows[n][0], term, size) for n, term in terms.items()), np.zeros(size))
+
+    given = model.compiler.study.data.values
+    x = {n: np.ravel(model.data[n]) * (1 if n in given or not model.planned else np.nan) for n in rows}
+    measured = information = np.full(size, np.nan)
+    with np.errstate(all="ignore"):
+        for _ in range(1 + REWEIGHTINGS):
+            at = distributions(np.where(np.isnan(measured), theta, measured))
+            weights = {}
+            for name, (elements, factors) in rows.items():
+                spread = np.broadcast_to(at[name].typical()[1], np.shape(model.data[name])).ravel()
+                # Where nothing was counted, the variance is that of one count in all the rows.
+                least = factors / np.bincount(elements, factors, size)[elements]
+                weights[name] = np.where(factors != 0, factors / np.where(spread > 0, spread**2, least), 0.0)
+            information = total({name: weights[name] * rows[name][1] for name in rows})
+            measured = total({name: weights[name] * x[name] for name in rows}) / information
+        width = np.where(np.isnan(measured), np.nan, information**-0.5)
+    return Constraints(measured, width, total({n: rows[n][1] for n in rows}) != 0, tuple(rows))
+
+
+@np.errstate(all="ignore")
+def proportional_to(
+    first: Distribution, second: Distribution, shape: tuple[int, ...], theta: Floats, ratios: Floats
+) -> tuple[Indices, Floats] | None:
+    """Each row's element and its factor in the mean, from the line at theta and at theta times the ratios.
+
+    A row whose mean does not move has the factor 0. None if any other row is no constraint.
+    """
+    before, after = (np.broadcast_to(each.typical()[0], shape).ravel() for each in (first, second))
+    elements = np.minimum(np.searchsorted(ratios, after / before * (1 - 1e-12)), len(ratios) - 1)
+    moves = after != before
+    elements, factors = np.where(moves, elements, 0), np.where(moves, before / theta[elements], 0.0)
+    is_bare = np.isclose(after / before, ratios[elements], rtol=1e-12, atol=0) & (
+        factors > 0 if first.discrete else np.isclose(factors, 1, rtol=1e-12, atol=0)
+    )
+    return (elements, factors) if (is_bare | ~moves).all() else None
