@@ -1,6 +1,7 @@
 """Many small symmetric systems at once. The members of a batch lie along the last axis."""
 
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from inference.arrays import Flags, Floats
 
 # Up to this size, a loop over entries that works on all members at once beats LAPACK's loop over members.
 SMALL, FEW = 12, 32
+# Up to this size, sums run in one order, so that no member's last bits depend on the rest of its batch.
+REPRODUCIBLE = 8
 # A step may be this much longer than its trust region's radius.
 ROUGHLY = 1.01
 
@@ -19,7 +22,7 @@ def diagonal(matrices: Floats) -> Floats:
 
 
 def dot(a: Floats, b: Floats) -> Floats:
-    product: Floats = np.einsum("ib,ib->b", a, b)
+    product: Floats = reduce(np.add, a * b) if 0 < len(a) <= REPRODUCIBLE else np.einsum("ib,ib->b", a, b)
     return product
 
 
@@ -29,6 +32,8 @@ def lengths(rows: Floats) -> Floats:
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
+    if 0 < len(vectors) <= REPRODUCIBLE:
+        return np.asarray(reduce(np.add, map(np.multiply, matrices.swapaxes(0, 1), vectors)))
     product: Floats = np.einsum("ijb,jb->ib", matrices, vectors)
     return product
 
@@ -39,7 +44,7 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     # For a few systems of middling size, importing SciPy's routine would take longer than solving them.
     if size > SMALL and (count > FEW or size > 3 * SMALL):
         return solve_by_member(matrices, vectors)
-    if count < size and size > 3:
+    if count < size and size > REPRODUCIBLE:
         with suppress(np.linalg.LinAlgError):
             np.linalg.cholesky(stack := np.moveaxis(matrices, -1, 0))
             solutions = np.linalg.solve(stack, vectors.T[..., None])[..., 0]
@@ -71,20 +76,18 @@ def solve_by_member(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
 def within_radius(matrices: Floats, gradients: Floats, radius: Floats) -> Floats:
     """The step that minimises g.s + s.A.s / 2 over |s| <= radius (More and Sorensen 1983)."""
     values, vectors = np.linalg.eigh(np.moveaxis(matrices, -1, 0))
-    along = np.einsum("bij,ib->bj", vectors, gradients)
-    curved_down = values[:, 0] < -1e-9
+    values, vectors = values.T, np.moveaxis(vectors, 0, -1)
+    along = times(vectors.swapaxes(0, 1), gradients)
     # On a saddle the gradient gives no direction, so lend it one.
-    least = 1e-6 * radius * np.abs(values[:, 0])
-    along[:, 0] = np.where(curved_down & (np.abs(along[:, 0]) < least), least, along[:, 0])
-    values = values - np.minimum(values[:, :1], 0) + 1e-15
-    shift = np.maximum((np.abs(along) / radius[:, None] - values).max(axis=1), 0)
+    least = 1e-6 * radius * np.abs(values[0])
+    along[0] = np.where((values[0] < -1e-9) & (np.abs(along[0]) < least), least, along[0])
+    values = values - np.minimum(values[0], 0) + 1e-15
+    shift = np.maximum((np.abs(along) / radius - values).max(axis=0), 0)
     for _ in range(6):
-        shifted = values + shift[:, None]
-        squares = (along / shifted) ** 2
-        squared = squares.sum(axis=1)
+        step = along / (shifted := values + shift)
+        squared = dot(step, step)
         if not np.count_nonzero(long := squared > (ROUGHLY * radius) ** 2):
             break
-        newton = (np.sqrt(squared) / radius - 1) * squared / (squares / shifted).sum(axis=1)
+        newton = (np.sqrt(squared) / radius - 1) * squared / dot(step, step / shifted)
         shift += np.where(long, newton, 0.0)
-    step: Floats = -np.einsum("bij,bj->ib", vectors, along / (values + shift[:, None]))
-    return step
+    return -times(vectors, along / (values + shift))

@@ -126,12 +126,14 @@ def minimise(
     noise: float = 0.0,
     wary: bool = False,
     hasty: bool = False,
+    groups: Indices | None = None,
 ) -> Minimum:
     """`start`, `lower` and `upper` are (size, members). A Point saves the first evaluation.
 
     Once the share `quorum` of the members has converged, the rest get a few more steps; none if `hasty`.
     `noise` is the rounding of the values, if that is more than usual. If `wary`, every other member begins
-    with short steps, which keep to the basin that it starts in.
+    with short steps, which keep to the basin that it starts in. `groups` numbers the members in rising
+    order, and each group then fares as it would in a call of its own.
     """
     if isinstance(start, Point):
         first = start
@@ -145,17 +147,23 @@ def minimise(
     if not (finite := first.is_finite).all():
         found.value[np.isnan(found.value)] = np.inf
         walk = walk.pick(np.flatnonzero(finite))
-    successes = 0
+    groups = np.zeros(count, int) if groups is None else groups
+    sizes = np.bincount(groups)
+    successes, last_step = np.zeros(len(sizes)), np.full(len(sizes), steps)
     for taken in range(steps + 1 if len(walk.place) else 0):
         model = Quadratic.at(walk, tolerance)
         if wary and not taken:
-            walk.radius[::2] = np.maximum(0.03 * np.sqrt(dot(model.gradient, model.gradient)), 1e-3)[::2]
+            group = groups[walk.place]
+            short = (np.arange(len(group)) - group.searchsorted(group)) % 2 == 0
+            walk.radius[short] = np.maximum(0.03 * np.sqrt(dot(model.gradient, model.gradient)), 1e-3)[short]
         converged = model.edm < tolerance
         stuck = walk.radius < 1e-9 * math.sqrt(tolerance)
-        successes += int(np.count_nonzero(converged))
-        if quorum < 1 and successes >= quorum * count:
-            steps = taken if hasty else min(steps, taken + 2 + taken // 2)
         done, reached = converged | stuck, walk.stopped(model.edm, converged, stuck)
+        if quorum < 1:
+            successes += np.bincount(group := groups[walk.place], converged, len(sizes))
+            ending = successes >= quorum * sizes
+            last_step[ending] = np.minimum(last_step[ending], taken if hasty else taken + 2 + taken // 2)
+            done |= last_step[group] == taken
         if taken == steps or done.all():
             found.put(walk.place, reached)
             break

@@ -101,3 +101,24 @@ def test_the_last_of_several_steps():
     assert last_inside(
         lambda x: np.where((x < 1) | ((x > 2) & (x < 2.5)), 1, -1), 0, 4, 20, 1e-9
     ) == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("size", [2, 5, 8])
+@pytest.mark.parametrize("manner", [{}, {"quorum": 0.4, "hasty": True}, {"quorum": 0.5, "wary": True}])
+def test_each_group_fares_to_the_last_bit_as_it_would_alone(size, manner):
+    def wells(x, members):
+        """Double wells in a ring, each coupled to the next."""
+        after, before, shift = np.roll(x, -1, 0), np.roll(x, 1, 0), np.roll(np.eye(size), 1, 0)
+        curvature = np.eye(size)[..., None] * (3 * x * x - 1) + 0.3 * (shift + shift.T)[..., None]
+        terms = x * x * (x * x / 4 - 0.5) + 0.3 * x * after
+        return sum(terms), x * x * x - x + 0.3 * (after + before), curvature
+
+    groups = np.repeat(np.arange(6), [1, 3, 16, 1, 7, 2])
+    starts = np.random.default_rng(size).normal(0, 2, (size, len(groups)))
+    lower, upper = np.full(starts.shape, -0.9), np.full(starts.shape, 4.0)
+    together = minimise(wells, starts, lower, upper, 1e-12, 30, groups=groups, **manner)
+    assert together.converged.any()
+    for group in range(6):
+        own = groups == group
+        alone = minimise(wells, starts[:, own], lower[:, own], upper[:, own], 1e-12, 30, **manner)
+        assert (alone.x == together.x[:, own]).all() and (alone.converged == together.converged[own]).all()
