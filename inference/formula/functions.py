@@ -13,13 +13,14 @@ from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError, nearest
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
+from inference.formula.histfactory import HISTFACTORY
 from inference.formula.probabilities import PROBABILITIES
 from inference.formula.tree import PRECEDENCE, Call, Node, Number, unparse
 from inference.formula.vectors import AXES, VECTORS, check_size, describe
 
-BUILTINS = {**ELEMENTWISE, **VECTORS, **PROBABILITIES, **DISTRIBUTIONS}
+BUILTINS = {**ELEMENTWISE, **VECTORS, **PROBABILITIES, **HISTFACTORY, **DISTRIBUTIONS}
 # What the parser and the model call, beside the names that users write.
-INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky"}
+INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky", *HISTFACTORY}
 FUNCTIONS = tuple(name for name in BUILTINS if name not in {*INTERNAL, *DISTRIBUTIONS} and " " not in name)
 ARITIES = {name: len(builtin.positional.split()) for name, builtin in ELEMENTWISE.items()}
 PLAIN = (float, int, str, np.ndarray, np.generic)
@@ -34,6 +35,7 @@ REPEATING = {
     "break points": (math.inf, "sets of points"),
     "vector": (math.inf, "`[a, b, …]`"),
     "stack": (math.inf, "`stack(a, b, …)`"),
+    "concatenate": (math.inf, "`concatenate(a, b, …)`"),
     "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
     "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
 }

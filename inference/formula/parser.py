@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from inference.errors import FormulaError
 from inference.formula.tree import (
     PRECEDENCE,
+    WORD,
     Call,
     Index,
     Lambda,
@@ -23,11 +24,11 @@ from inference.formula.tree import (
 MAX_LENGTH = 100_000
 MAX_DEPTH = 120
 
-WORD = r"[^\W\d]\w*"
 TOKEN = re.compile(
     rf"""\s*(?:
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<name>{WORD}(?:\.{WORD})*)
+      | (?P<quoted>`(?:[^`]|``)+`)
       | (?P<text>"[^"]*"|'[^']*')
       | (?P<symbol>\*\*|[<>=!]=|[-+*/^@<>()\[\],:=])
       | (?P<end>\Z)
@@ -75,13 +76,13 @@ def too_deep() -> FormulaError:
 class Parser:
     def __init__(self, text: str) -> None:
         self.shown = text if len(text) <= 120 else text[:117] + "..."
-        self.tokens = [self.token(match) for match in TOKEN.finditer(text.translate(TYPOGRAPHY))]
+        self.tokens = [self.token(match, text) for match in TOKEN.finditer(text.translate(TYPOGRAPHY))]
         self.position = 0
         self.depth = 0
 
-    def token(self, match: re.Match[str]) -> Token:
+    def token(self, match: re.Match[str], formula: str) -> Token:
         kind = match.lastgroup or "end"
-        text = match[kind]
+        text = formula[slice(*match.span(kind))] if kind == "quoted" else match[kind]
         if kind == "stray":
             remedy = STRAY_REMEDIES.get(text, "Remove it.")
             raise FormulaError(f"`{text}` has no meaning in the formula `{self.shown}`.", remedy)
@@ -116,7 +117,7 @@ class Parser:
         remedy = "Check its brackets and operators."
         if text == "=":
             remedy = "Write `==` to compare."
-        elif kind in ("name", "number") or text == "(":
+        elif kind in ("name", "quoted", "number") or text == "(":
             remedy = "Write `*` between factors, and `,` between arguments."
         return FormulaError(f"The formula `{self.shown}` has `{text}` where {wanted} should be.", remedy)
 
@@ -168,13 +169,15 @@ class Parser:
             return inner
         if self.accept("["):
             return Call("vector", tuple(self.items(self.expression, "]")))
-        if self.next.kind not in ("number", "text", "name"):
+        if self.next.kind not in ("number", "text", "name", "quoted"):
             raise self.unexpected("a value")
         kind, text = self.take()
         if kind == "number":
             return Number(float(text))
         if kind == "text":
             return Text(text[1:-1])
+        if kind == "quoted":
+            return Name(text[1:-1].replace("``", "`"))
         return self.call(text) if self.accept("(") else Name(text)
 
     def items(self, item: Callable[[], T], closing: str) -> list[T]:

@@ -19,7 +19,7 @@ from inference.formula.vectors import MAX_ELEMENTS, check_size
 Shape: TypeAlias = tuple[int, ...]
 # NumPy gives a character 4 bytes, and a number 8.
 _CHARACTERS_IN_A_NUMBER = 2
-_MAKING_VECTORS = ("arange", "linspace", "vector")
+_MAKING_VECTORS = ("arange", "linspace", "vector", "concatenate")
 
 
 class Size(NamedTuple):
@@ -107,6 +107,12 @@ class Sizes:
                 return (max(0, int(self._required(dict(keywords).get("number") or arguments[2]))),)
             case Call("vector"):
                 return (len(shapes), *shapes[0])
+            case Call("concatenate"):
+                return (sum(map(math.prod, shapes)),)
+            case Call("histosys"):
+                return shapes[1][1:]
+            case Call("normsys"):
+                return shapes[0][1:]
             case Call("@"):
                 return shapes[0][:-1] + shapes[1][1:] if shapes[0][-1] == shapes[1][0] else ()
             case Call("outer"):

@@ -1,9 +1,13 @@
 """The tree of a formula, and ways to walk it."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeAlias
+
+WORD = r"[^\W\d]\w*"
+PLAIN_NAME = re.compile(rf"(?!(and|or|not|None)$){WORD}(\.{WORD})*")
 
 
 @dataclass(frozen=True)
@@ -151,6 +155,11 @@ PRECEDENCE = {
     "negative": 7,
     "^": 8,
 }
+
+
+def quoted(name: str) -> str:
+    """Any name as a formula spells it: between backticks, as in R, unless it is a plain one."""
+    return name if PLAIN_NAME.fullmatch(name) else f"`{name.replace('`', '``')}`"
 
 
 def unparse(node: Node, outer: int = 0) -> str:

@@ -43,6 +43,11 @@ def vector(xp: Namespace, *items: Array) -> Array:
     return xp.stack(items)
 
 
+def concatenate(xp: Namespace, *parts: Array) -> Array:
+    check_size(sum(map(np.size, parts)))
+    return xp.concatenate([xp.ravel(part) for part in parts])
+
+
 def product(xp: Namespace, a: Array, b: Array) -> Array:
     left, right = np.shape(a), np.shape(b)
     if not (0 < len(left) <= 2 and 0 < len(right) <= 2 and left[-1] == right[0]):
@@ -150,6 +155,9 @@ ADDITIVE = Trait.LINEAR | Trait.MONOTONE | Trait.FUSES
 
 VECTORS = {
     "vector": Builtin(vector, "x", repeats=True, same_lengths=False, traits=ADDITIVE | Trait.FINITE),
+    "concatenate": Builtin(
+        concatenate, "x", repeats=True, same_lengths=False, traits=ADDITIVE | Trait.FINITE
+    ),
     "@": Builtin(product, "a b", same_lengths=False, traits=Trait.MONOTONE),
     "min": extreme("min", "minimum"),
     "max": extreme("max", "maximum"),

@@ -103,6 +103,6 @@ def make_layout(study: Study, latent: Collection[str]) -> Layout:
             labels[name] = tuple(map(str, range(declared.size)))
         offset = blocks[-1].span.stop if blocks else 0
         size = len(labels[name]) if name in labels else None
-        fixed = declared.fixed is not None
+        fixed = declared.is_fixed
         blocks.append(Block(name, offset, size, declared.integer, declared.ordered, name in latent, fixed))
     return Layout(tuple(blocks), labels)

@@ -17,6 +17,7 @@ from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import ParsedFormulas, find_formulas
 from inference.study.limits import MAX_PROBLEMS
+from inference.study.lowering.lower import lower
 from inference.study.options import Kinds, Options
 from inference.study.python import NO_PYTHON, load_python
 from inference.study.sections import Hypothesis, Outline, Parameter
@@ -48,8 +49,13 @@ class Sections:
 
 def build_study(source: Source, kinds: Kinds) -> Study:
     problems: list[Problem] = []
+    try:
+        source, lowered = lower(source, partial(read_data, source, kinds))
+    except InvalidStudy as error:
+        raise refusal(source, error.problems) from None
+    source = with_default_of(source, kinds, lowered.poi)
     written = tuple(source.raw.get(name) for name in FORMULA_SECTIONS)
-    variants, formulas = find_all(source, kinds)
+    variants, formulas = find_all(source, kinds, lowered.reads)
     try:
         python = load_python(source)
     except InvalidStudy as error:
@@ -89,13 +95,15 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     problems += misspelt
     if problems or source.slips or (top := outline.value) is None:
         raise refusal(source, problems)
-    notes += without_rows(sections.outputs, data.planned)
+    notes += [*lowered.notes, *without_rows(sections.outputs, data.planned)]
+    if notes or lowered.files:
+        data = replace(data, notes=(*data.notes, *notes), files=(*data.files, *lowered.files))
     return Study(
         title=top.title,
         description=top.description,
         seed=top.seed,
         budget=top.budget,
-        data=replace(data, notes=(*data.notes, *notes)) if notes else data,
+        data=data,
         parameters=sections.parameters,
         define=top.define,
         model=top.model,
@@ -106,7 +114,27 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         build=partial(build_study, kinds=kinds),
         functions=python.functions,
         python_digest=python.digest,
+        lowered=lowered.descriptions,
     )
+
+
+def read_data(source: Source, kinds: Kinds, wanted: frozenset[str] = frozenset()) -> DataBuilder:
+    """The data of a study that is not yet lowered or validated, with some further names in use."""
+    return DataBuilder(source, find_all(source, kinds, wanted)[1], load_python(source).functions)
+
+
+def with_default_of(source: Source, kinds: Kinds, poi: str | None) -> Source:
+    """The study with its parameter of interest as the `of` of the outputs that default to it."""
+
+    def filled(keys: Any) -> Any:
+        spec = kinds.get(str(mapping(keys).get("kind")))
+        is_wanted = spec and "of" in spec.model_fields and spec.defaults_to_poi and keys.get("of") is None
+        return {**keys, "of": poi} if is_wanted else keys
+
+    if poi is None or not (written := source.section("outputs")):
+        return source
+    outputs = source.reuse("of", (written, poi), lambda: {name: filled(v) for name, v in written.items()})
+    return replace(source, raw={**source.raw, "outputs": outputs})
 
 
 def without_rows(outputs: Mapping[str, Options], planned: Collection[str]) -> Iterator[str]:
@@ -130,16 +158,19 @@ def first_problems(problems: Iterable[Problem]) -> list[Problem]:
     return list(islice(problems, MAX_PROBLEMS))
 
 
-def find_all(source: Source, kinds: Kinds) -> tuple[Variants, ParsedFormulas]:
+def find_all(
+    source: Source, kinds: Kinds, wanted: frozenset[str] = frozenset()
+) -> tuple[Variants, ParsedFormulas]:
     """The study's hypotheses and parsed formulas, which sweep points share unless they change them."""
 
     def find() -> tuple[Variants, ParsedFormulas]:
         variants = find_variants(source, kinds.output_keys.hypotheses)
-        return variants, find_formulas(source, variants, kinds.output_keys)
+        formulas = find_formulas(source, variants, kinds.output_keys)
+        return variants, replace(formulas, wanted=formulas.wanted | wanted)
 
     seed = source.raw.get("seed")
     inputs = (*(source.raw.get(name) for name in FORMULA_SECTIONS), seed if isinstance(seed, str) else None)
-    return source.reuse("formulas", inputs, find)
+    return source.reuse("formulas", (*inputs, wanted), find)
 
 
 def read_sections(source: Source, kinds: Kinds, variants: Variants, constants: Constants) -> Sections:

@@ -18,7 +18,8 @@ from inference.study.source import Source, dotted
 REMOVE = "remove"
 # The dotted paths that hold the name of a file, in the study or in one of its sweeps.
 FILE_KEY = re.compile(
-    r"((outputs\.[^.]+\.)?sweep\.)?(python|data\.[^.]+\.(file|matrix))|(outputs\.[^.]+\.)?sweep\.table"
+    r"((outputs\.[^.]+\.)?sweep\.)?(python|data\.[^.]+\.(file|matrix)|workspace(\.[0-9]+)?\.(file|patch))"
+    r"|(outputs\.[^.]+\.)?sweep\.table"
 )
 
 
@@ -122,6 +123,6 @@ def with_files(value: Any, path: str, change: Callable[[str], str]) -> Any:
     """The value at a dotted path, with the name of every file in it changed."""
     if isinstance(value, dict):
         return {key: with_files(item, f"{path}.{key}".lstrip("."), change) for key, item in value.items()}
-    if isinstance(value, list) and "sweep." in path:
+    if isinstance(value, list) and ("sweep." in path or path == "workspace"):
         return [with_files(item, path, change) for item in value]
     return change(value) if isinstance(value, str) and value != REMOVE and FILE_KEY.fullmatch(path) else value

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
@@ -41,6 +42,13 @@ class Slip(ValueError):
         super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+
+
+@dataclass(frozen=True)
+class NumberContext:
+    """Stands in for pydantic's `ValidationInfo`, so that a value can be read outside a section."""
+
+    context: Constants
 
 
 class Section(BaseModel):

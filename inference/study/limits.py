@@ -11,6 +11,8 @@ MAX_GRID = 100_000
 MAX_ELEMENTS = 1_000_000
 MAX_ALL_ELEMENTS = 3_000_000
 MAX_BINS = 1_000_000
+# Shape variations at both ends, by the most samples of a channel, by all bins.
+MAX_TEMPLATE_VALUES = 50_000_000
 MAX_PLANNED_ROWS = 50_000_000
 MAX_DERIVED_VALUES = 200_000_000
 # With definitions and intermediate results: the above, and two operands of the largest size.

@@ -96,6 +96,8 @@ class Options(Section):
     # The rows that a failure leaves in summary.csv, and whether there are such for each quantity in `of`.
     answers: ClassVar[tuple[str, ...]] = ("p",)
     answers_each_quantity: ClassVar[bool] = False
+    # Whether its `of`, if it has one, defaults to a workspace's parameter of interest.
+    defaults_to_poi: ClassVar[bool] = True
 
     def is_bayesian(self) -> bool:
         """Whether it integrates over the parameters instead of fitting them."""

@@ -3,8 +3,9 @@
 import math
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool
+from pydantic import Field, PlainValidator, StrictBool, ValidationInfo, WithJsonSchema
 
+from inference.study import fields
 from inference.study.fields import (
     Duration,
     Finite,
@@ -18,6 +19,15 @@ from inference.study.fields import (
     Whole,
 )
 from inference.study.limits import MAX_ELEMENTS
+from inference.study.source import as_list
+
+HELD = fields.either(fields.NUMBER, fields.array_of({"type": ["number", "string", "null"]}))
+
+
+def held(value: Any, info: ValidationInfo) -> float | list[Any]:
+    if not isinstance(value, list) or all(item is None for item in value):
+        return fields.numbers(value, info)
+    return [None if item is None else fields.finite(fields.number(item, info)) for item in value]
 
 
 class Parameter(Section):
@@ -28,7 +38,9 @@ class Parameter(Section):
     start: Numbers | None = Field(
         None, description="A hint for the fit: one number, or one for each element."
     )
-    fixed: Numbers | None = Field(None, description="Holds it at this value, or at one for each element.")
+    fixed: Annotated[float | list[Any], PlainValidator(held), WithJsonSchema(HELD)] | None = Field(
+        None, description="Holds it at this value, or at one for each element; `null` leaves an element free."
+    )
     integer: StrictBool = Field(False, description="Whether it takes whole values only.")
     size: Annotated[Whole, Field(ge=1, le=MAX_ELEMENTS)] | None = Field(
         None, description="Makes it a vector with this many elements, `theta[0]` and so on."
@@ -39,6 +51,11 @@ class Parameter(Section):
     ordered: StrictBool = Field(False, description="Whether the elements are kept increasing.")
     unit: Text = Field("", description="The unit to show in tables and plots.")
     label: Text = Field("", description="The name to show in plots.")
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every element is."""
+        return None not in as_list(self.fixed)
 
 
 class Hypothesis(Section):
@@ -68,6 +85,8 @@ class Outline(Section):
     )
     parameters: dict[str, Any] = Field({}, description="The unknowns, with their limits.")
     define: dict[str, Formula] = Field({}, description="Named formulas, in any order.")
+    channels: Any = Field(None, description="Binned counts as sums of samples, with their uncertainties.")
+    workspace: Any = Field(None, description="A pyhf workspace, or a list of them, in place of `channels`.")
     model: dict[str, Formula] = Field(description="The distribution of each observed or latent name.")
     priors: dict[str, Formula] = Field({}, description="The prior of each parameter.")
     hypotheses: dict[str, Any] = Field({}, description="Named variants of the study.")

@@ -34,12 +34,21 @@ class Source:
     slips: tuple[Problem, ...] = ()
     # Work that the sweep points of one study share.
     memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+    # Once it is lowered: the study before that, and the key there that each generated entry came from.
+    written: "Source | None" = field(default=None, repr=False)
+    origins: Mapping[tuple[str, str], KeyPath] = field(default_factory=dict)
 
     def section(self, name: str) -> Mapping[str, Any]:
         return mapping(self.raw.get(name))
 
+    def origin(self, path: KeyPath) -> KeyPath:
+        """The key that the user wrote, for one that may be generated."""
+        origin = self.origins.get((str(path[0]), str(path[1])), path) if len(path) > 1 else path
+        return path if origin == path[:2] else origin
+
     def place(self, path: KeyPath) -> Place:
         """The file and line of a key or, failing that, of the nearest key that holds it."""
+        path = self.origin(path)
         starts = [path[:length] for length in range(len(path), 0, -1)]
         known = [
             places[start] for places in (self.changed, self.places) for start in starts if start in places
@@ -48,15 +57,20 @@ class Source:
 
     def problem(self, path: KeyPath, cause: str, remedy: str = "") -> Problem:
         file, line = self.place(path)
-        return Problem(cause, remedy, file or dotted(path), line)
+        origin = dotted(self.origin(path))
+        return Problem(cause.replace(f"`{dotted(path)}`", f"`{origin}`"), remedy, file or origin, line)
 
     def reuse(self, step: Any, inputs: tuple[Any, ...], work: Callable[[], T]) -> T:
         """The result of a step, from its last call if that had the very same inputs."""
-        last = self.memo.get(step)
+        last = self.memo.get(step := self.memo_key(step))
         if last is None or len(last[0]) != len(inputs) or not all(map(same, last[0], inputs)):
             last = self.memo[step] = (inputs, work())
         result: T = last[1]
         return result
+
+    def memo_key(self, step: Any) -> Any:
+        """A step may be taken both before and after lowering."""
+        return step if self.written is None else (step, "lowered")
 
     def to_json(self) -> dict[str, Any]:
         return {"folder": str(self.folder), "file": self.file, "study": plain(self.raw)}

@@ -34,6 +34,8 @@ class Study:
     # The functions of the `python` file, and the sha256 of that file.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     python_digest: str = ""
+    # Plain accounts of the keys that were lowered to the sections above, as under "templates".
+    lowered: Mapping[str, Any] = field(default_factory=dict)
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""
@@ -42,4 +44,4 @@ class Study:
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
         places = dict.fromkeys(changes, (self.source.file, None))
-        return self.build(with_changes(self.source, changes, places))
+        return self.build(with_changes(self.source.written or self.source, changes, places))

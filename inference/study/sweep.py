@@ -3,23 +3,21 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.formula.tree import names
 from inference.study import fields
-from inference.study.build import find_all
+from inference.study.build import read_data
 from inference.study.changes import parse_value, split, with_changes
-from inference.study.data.build import DataBuilder
 from inference.study.data.files import open_file
 from inference.study.document import KeyPath
 from inference.study.extends import FILE_KEY, seen_from
-from inference.study.fields import Slip
+from inference.study.fields import NumberContext, Slip
 from inference.study.limits import MAX_POINTS
 from inference.study.options import Kinds
-from inference.study.python import load_python
 from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
 from inference.study.validation import Unavailable
@@ -116,13 +114,8 @@ class SweepReader:
                 self.problems.append(self.source.problem(place, cause, slip.remedy))
         return sorted(found, key=lambda axis: not axis.target)
 
-    def data(self, source: Source, wanted: frozenset[str] = frozenset()) -> DataBuilder:
-        formulas = find_all(source, self.kinds)[1]
-        formulas = replace(formulas, wanted=formulas.wanted | wanted)
-        return DataBuilder(source, formulas, load_python(source).functions)
-
     def constant(self, formula: str) -> Any:
-        builder = self.data(self.source, frozenset(names(fields.tree(formula))))
+        builder = read_data(self.source, self.kinds, frozenset(names(fields.tree(formula))))
         try:
             return builder.constant(formula)
         except Unavailable:
@@ -173,7 +166,7 @@ class SweepReader:
         column, place = fields.text(column), self.source.place(path)
         first = Product(tuple(others))[0]
         source = with_changes(self.source, first, dict.fromkeys(first, place))
-        entries = (builder := self.data(source)).entries
+        entries = (builder := read_data(source, self.kinds)).entries
         spelt = entries.column(column)
         if spelt not in entries.columns:
             slip = entries.unknown(column)
@@ -198,13 +191,6 @@ class SweepReader:
             raise too_many(len(groups))
         target = f"data.{name}.only.{spelt.partition('.')[2]}"
         return Axis((column,), [(label,) for label in groups], place, target)
-
-
-@dataclass(frozen=True)
-class NumberContext:
-    """Stands in for pydantic's `ValidationInfo`, so that a sweep can read its grids with `fields`."""
-
-    context: fields.Constants
 
 
 def tidy(value: Any) -> Any:

@@ -91,11 +91,12 @@ class Values:
             wanted = f"has {size:,} elements" if size else "is a single number"
             remedy = "Give one value, or one for each element of a parameter with `size` or `index`."
             yield self.problem(path, f"This lists {len(given):,} values, but `{name}` {wanted}.", remedy)
-        if isinstance(given, list) and parameter.ordered and any(a > b for a, b in pairwise(given)):
+        values = [value for value in as_list(given) if value is not None]
+        if parameter.ordered and any(a > b for a, b in pairwise(values)):
             yield self.problem(
                 path, f"`{name}` is ordered, but these values are not.", "List them from low to high."
             )
-        yield from self.allowed(name, as_list(given), path)
+        yield from self.allowed(name, values, path)
 
     def named(self, name: str, path: KeyPath) -> Iterator[Problem]:
         """Checks that a name is that of a parameter, or of one of its elements."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Array, Floats
 from inference.formula.lines import ONE, call
-from inference.formula.tree import Call, Lambda, Name, Node, map_children, names, reachable, walk
+from inference.formula.tree import Call, Index, Lambda, Name, Node, map_children, names, reachable, walk
 from inference.model.formulas import HELD_THETA, THETA, DataSet, Formulas
 from inference.model.model import Model
 from inference.model.priors import Prior
@@ -90,11 +90,16 @@ def stacked(
         stacker = Stacker(formulas, model.example, model.data, observed)
         roots = stacker.lines(lines)
         roots = {name: stacker.with_terms(root) for name, root in roots.items()}
-    return stacker.finished(roots) if stacker.members or stacker.functions else None
+    return stacker.finished(roots) if stacker.members or stacker.functions or stacker.has_gathers else None
+
+
+def is_long_list(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "concatenate" and len(node.arguments) >= FEWEST_TERMS
 
 
 def has_long_chain(tree: Node) -> bool:
-    return sum(isinstance(node, Call) and node.function in CHAINS for node in walk(tree)) >= FEWEST_TERMS - 1
+    links = sum(isinstance(node, Call) and node.function in CHAINS for node in walk(tree))
+    return links >= FEWEST_TERMS - 1 or any(map(is_long_list, walk(tree)))
 
 
 def with_each_constant_once(formulas: Formulas) -> Formulas:
@@ -140,6 +145,7 @@ class Stacker:
     functions: dict[str, Callable[..., Array]] = field(default_factory=dict)
     # The definitions that the stacked program reads.
     definitions: dict[str, Node] = field(default_factory=dict)
+    has_gathers: bool = False
 
     def __post_init__(self) -> None:
         program = self.formulas.program
@@ -189,7 +195,20 @@ class Stacker:
                 return node
             case Call(function) if function in CHAINS and (chain := self.chain(node, CHAINS[function])):
                 return chain
+            case Call(_, parts) if is_long_list(node) and (gathered := self.gathered(parts)):
+                return gathered
         return map_children(node, self.with_terms)
+
+    def gathered(self, parts: tuple[Node, ...]) -> Node | None:
+        """Parameters end to end, as one gather from theta."""
+        kinds, sources = self.kinds, [self.kinds.source(part) for part in parts]
+        if not {*sources} <= {Name(THETA), Name(HELD_THETA)}:
+            return None
+        self.has_gathers = True
+        places = [np.ravel(kinds.places(part)) for part in parts]
+        free, held = (Index(Name(n), (kinds.named(np.concatenate(places)),)) for n in (THETA, HELD_THETA))
+        is_held = np.repeat([source == Name(HELD_THETA) for source in sources], list(map(len, places)))
+        return call("where", kinds.named(is_held.astype(float)), held, free) if is_held.any() else free
 
     def keep(self, name: str) -> None:
         if name not in self.kinds.definitions or name in self.definitions:

@@ -44,7 +44,7 @@ def formula_problems(checker: Checker, key: str, text: str, model: Model, size: 
     read, compiler = model.reads(node), model.compiler
     parameters = [name for name in read if name in model.layout.positions]
     is_ragged = ragged_source(node, compiler.ragged, compiler.definitions)
-    if free := [name for name in parameters if checker.study.parameters[name].fixed is None]:
+    if free := [name for name in parameters if not checker.study.parameters[name].is_fixed]:
         cause = f"The {key} reads the parameter `{free[0]}`, which an experiment does not know."
         yield checker.problem(key, cause, "Write it in the data alone.")
     elif not set(read) & set(model.data):

@@ -20,6 +20,7 @@ class Estimate(WithOf, WithUnder, WithToys):
     rule = "estimate"
     refits = False
     needs_quantities = False
+    defaults_to_poi = False
     answers = ("estimate", "error")
     answers_each_quantity = True
 

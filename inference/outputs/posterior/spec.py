@@ -28,6 +28,7 @@ class Posterior(WithOf, WithUnder):
     )
 
     rule = "mcmc"
+    defaults_to_poi = False
     answers = ("mean", "sd")
     answers_each_quantity = True
     formulas = {"proposal": "proposal"}

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 
 from inference.errors import FormulaError, Problem, closest, nearest
 from inference.formula.functions import BUILTINS, check_call, usage
-from inference.formula.parser import WORD
-from inference.formula.tree import Call, names, walk
+from inference.formula.tree import WORD, Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
 from inference.study.document import KeyPath
 from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, ParsedHypothesis, Use
@@ -28,7 +27,7 @@ def declared_names(source: Source, formulas: ParsedFormulas, tables: Collection[
     owners: dict[str, str] = {}
     for path in paths:
         section, name = str(path[-2]), str(path[-1])
-        if not re.fullmatch(WORD, name) or name in RESERVED_WORDS:
+        if (not re.fullmatch(WORD, name) or name in RESERVED_WORDS) and path not in source.origins:
             usable = re.sub(r"\W+", "_", name).strip("_")
             usable = usable if re.fullmatch(WORD, usable) and usable != name else f"x_{usable}"
             remedy = f"Use letters, digits and `_`, starting with a letter, as in `{usable}`."

@@ -16,10 +16,11 @@ from inference.study.source import Source
 from inference.tables.options import ReadOptions
 
 if TYPE_CHECKING:
+    from inference.tables.documents import JsonFile
     from inference.tables.read import MatrixFile
     from inference.tables.table import Table
 
-T = TypeVar("T", bound="Table | MatrixFile")
+T = TypeVar("T", bound="Table | MatrixFile | JsonFile")
 # A sweep over many files keeps the latest, up to this total size, or a few of them up to the larger size.
 KEPT_BYTES = 256_000_000
 FEW_FILES, FEW_FILES_BYTES = 8, 1_000_000_000

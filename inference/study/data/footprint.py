@@ -41,9 +41,9 @@ def measure(entries: Entries, values: Mapping[str, Any], parameters: Mapping[str
     def work() -> Footprint:
         return _Tally(entries, values, known).total()
 
-    earlier = entries.source.memo.get(step)
+    earlier = entries.source.memo.get(key := entries.source.memo_key(step))
     found = entries.source.reuse(step, inputs, work)
-    return work() if found.read_values and entries.source.memo[step] is earlier else found
+    return work() if found.read_values and entries.source.memo[key] is earlier else found
 
 
 def _declared(entries: Entries, values: Mapping[str, Any]) -> Iterator[tuple[str, Size]]:

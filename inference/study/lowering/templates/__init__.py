@@ -1,0 +1,1 @@
+"""HistFactory models, from `channels` or a pyhf `workspace`."""

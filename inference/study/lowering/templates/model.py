@@ -1,0 +1,101 @@
+"""A template model in HistFactory's terms, whichever way it was written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.study.document import KeyPath
+
+Kind = Literal["normfactor", "lumi", "normsys", "histosys", "staterror", "shapesys", "shapefactor"]
+
+
+class Modifier(NamedTuple):
+    kind: Kind
+    # That of its parameter.
+    name: str
+    # (down, up) for `normsys` and `histosys`; each bin's error for `staterror` and `shapesys`.
+    data: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    nominal: Floats
+    modifiers: tuple[Modifier, ...]
+    # Formulas that multiply it, by the key that holds each.
+    times: Mapping[KeyPath, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    name: str
+    # The name of its observed counts, which is also that of its line.
+    observed: str
+    # Their values; None if they are planned.
+    counts: Floats | None
+    samples: tuple[Sample, ...]
+    origin: KeyPath
+    # Whether it is one number and not a vector.
+    is_scalar: bool = False
+
+    @property
+    def bins(self) -> int:
+        return len(self.samples[0].nominal)
+
+    @property
+    def nominal(self) -> Floats:
+        total: Floats = np.sum([sample.nominal for sample in self.samples], axis=0)
+        return total
+
+    @cached_property
+    def parameters(self) -> frozenset[str]:
+        """Those of its modifiers."""
+        return frozenset(modifier.name for sample in self.samples for modifier in sample.modifiers)
+
+    def can_turn_negative(self) -> bool:
+        """Whether one `histosys`, at -1 or +1, takes a bin's total below 0."""
+        totals: dict[str, Floats] = {}
+        nominal = self.nominal
+        for sample in self.samples:
+            for kind, name, data in sample.modifiers:
+                if kind == "histosys":
+                    totals[name] = totals.get(name, nominal) + data - sample.nominal
+        return bool(totals) and bool(np.min(list(totals.values())) < -1e-12 * nominal.max())
+
+    @property
+    def total(self) -> str:
+        """The name of the definition that holds its expected counts."""
+        return f"{self.name}.total"
+
+    @property
+    def yields(self) -> dict[str, str]:
+        """The name of each sample's definition."""
+        return {s.name: f"{self.name}.{'total_' if s.name == 'total' else s.name}" for s in self.samples}
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """Auxiliary measurements: element i of the observed `line` measures the parameter `elements[i]`."""
+
+    line: str
+    distribution: Literal["normal", "poisson"]
+    # As reported: `jes`, `staterror_SR[0]`.
+    elements: tuple[str, ...]
+    # The datum over its scale is the measured value of the parameter. A Poisson's mean is scale * parameter.
+    scales: Floats
+    # In the parameter's own units. A Poisson's is 1 / sqrt(scale).
+    widths: Floats
+
+
+@dataclass(frozen=True)
+class Templates:
+    """What `Study.lowered["templates"]` holds."""
+
+    channels: tuple[Channel, ...]
+    constraints: tuple[Constraint, ...]
+    # The parameter of interest, if a workspace names one that it uses.
+    poi: str | None = None

@@ -1,0 +1,155 @@
+"""Channels as a few arrays and formulas, whose number does not grow with the samples or the modifiers.
+
+The yields are one matrix: a column for each bin of each channel, and a row for each of a channel's samples.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.formula.histfactory import norm_coefficients, shape_basis
+from inference.formula.tree import quoted
+from inference.study.lowering.lowered import Lowered
+from inference.study.lowering.templates.model import Channel, Constraint, Sample
+from inference.study.lowering.templates.parameters import Nuisance
+
+PREFIX = "templates"
+# The most `normsys` of any sample is rounded up to this, so that like signal models share a program.
+NORM_PADDING = 4
+
+
+class Packer:
+    """`scalars` are the study's own parameters that multiply a sample."""
+
+    def __init__(
+        self, channels: Sequence[Channel], parameters: Mapping[str, Nuisance], scalars: Sequence[str]
+    ) -> None:
+        self.channels, self.parameters, self.lowered = channels, parameters, Lowered()
+        self.origin, self.scalars = channels[0].origin[:1], scalars
+        sizes = dict.fromkeys(scalars, 1) | {name: len(one.start) for name, one in parameters.items()}
+        self.size = sum(sizes.values())
+        self.offsets = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        edges = list(accumulate((channel.bins for channel in channels), initial=0))
+        self.spans = {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)}
+        self.shape = max(len(channel.samples) for channel in channels), edges[-1]
+        listed = ", ".join(map(quoted, sizes))
+        self.vector = self.define("parameters", f"concatenate({listed})") if sizes else ""
+
+    def data(self, name: str, values: Any) -> str:
+        self.lowered.add("data", name := f"{PREFIX}.{name}", np.asarray(values, float), self.origin)
+        return name
+
+    def define(self, name: str, formula: str) -> str:
+        self.lowered.add("define", name := f"{PREFIX}.{name}", formula, self.origin)
+        return name
+
+    def gathered(self, name: str, positions: Any) -> str:
+        return f"{self.vector}[{self.data(f'{name}_positions', positions)}]"
+
+    def samples(self) -> Iterator[tuple[Channel, Sample, tuple[int, slice]]]:
+        """Each with its place in the matrix of yields."""
+        for channel in self.channels:
+            for row, sample in enumerate(channel.samples):
+                yield channel, sample, (row, self.spans[channel.name])
+
+    def add_channels(self) -> None:
+        yields = self.define("yields", " * ".join([self.shifted(), *self.norms(), *self.factors()]))
+        totals = self.define("totals", f"sum({yields}, axis=0)")
+        for channel in self.channels:
+            span = self.spans[channel.name]
+            bins = str(span.start) if channel.is_scalar else f"{span.start}:{span.stop}"
+            for row, name in enumerate(channel.yields.values()):
+                self.lowered.add("define", name, f"{yields}[{row}, {bins}]", channel.origin)
+            self.lowered.add("define", channel.total, f"{totals}[{bins}]", channel.origin)
+            is_whole = channel.counts is None or not np.any(channel.counts % 1)
+            line = f"{'poisson' if is_whole else 'continuous_poisson'}({quoted(channel.total)})"
+            self.lowered.add("model", channel.observed, line, channel.origin)
+
+    def shifted(self) -> str:
+        """The nominal counts with every `histosys` applied."""
+        names = {m.name for _, s, _ in self.samples() for m in s.modifiers if m.kind == "histosys"}
+        rows = {name: row for row, name in enumerate(sorted(names))}
+        nominal, shifts = np.zeros(self.shape), np.zeros((2, len(rows), *self.shape))
+        for _, sample, (row, span) in self.samples():
+            nominal[row, span] = sample.nominal
+            if own := [modifier for modifier in sample.modifiers if modifier.kind == "histosys"]:
+                varied = np.array([modifier.data for modifier in own]).swapaxes(0, 1)
+                shifts[:, [rows[modifier.name] for modifier in own], row, span] = varied - sample.nominal
+        name = self.data("nominal", nominal)
+        if not rows:
+            return name
+        alpha = self.gathered("shape", [self.offsets[name] for name in rows])
+        return f"({name} + histosys({alpha}, {self.data('shape_basis', shape_basis(*shifts))}))"
+
+    def norms(self) -> list[str]:
+        """The product of each sample's `normsys`, spread over its bins."""
+        lists = [[m for m in sample.modifiers if m.kind == "normsys"] for _, sample, _ in self.samples()]
+        if not (depth := -(-max(map(len, lists)) // NORM_PADDING) * NORM_PADDING):
+            return []
+        positions, factors = np.zeros((depth, len(lists))), np.ones((depth, len(lists), 2))
+        owners = np.zeros(self.shape)
+        for column, (own, (_, _, place)) in enumerate(zip(lists, self.samples(), strict=True)):
+            owners[place] = column
+            if own:
+                positions[: len(own), column] = [self.offsets[modifier.name] for modifier in own]
+                factors[: len(own), column] = [modifier.data for modifier in own]
+        coefficients = self.data("norm_coefficients", norm_coefficients(factors[..., 0], factors[..., 1]))
+        return [f"normsys({self.gathered('norm', positions)}, {coefficients})[{self.data('owners', owners)}]"]
+
+    def factors(self) -> list[str]:
+        """Layers of what multiplies the yields as it is, gathered from (1, parameters, formulas)."""
+        parts, end = ["1", *filter(None, [self.vector])], 1 + self.size
+        starts: dict[tuple[str, str], int] = {}
+        layers: list[Floats] = []
+        for channel, sample, place in self.samples():
+            bins, own = np.arange(channel.bins), []
+            for kind, name, _ in sample.modifiers:
+                if kind not in ("normsys", "histosys"):
+                    own.append(1 + self.offsets[name] + self.elements(name, channel))
+            for origin, formula in sample.times.items():
+                if formula in self.scalars:
+                    own.append(1 + self.offsets[formula] + 0 * bins)
+                    continue
+                if (channel.name, formula) not in starts:
+                    name, ones = f"{channel.name}.{sample.name}.{origin[-1]}", f"{channel.name}.each_bin"
+                    self.lowered.add("define", name, formula, origin)
+                    self.lowered.add("data", ones, np.ones(channel.bins), origin)
+                    parts.append(f"{quoted(name)} * {quoted(ones)}")
+                    starts[channel.name, formula], end = end, end + channel.bins
+                own.append(starts[channel.name, formula] + bins)
+            layers += [np.zeros(self.shape) for _ in own[len(layers) :]]
+            for layer, positions in zip(layers, own, strict=False):
+                layer[place] = positions
+        vector = self.define("factors", f"concatenate({', '.join(parts)})") if layers else ""
+        return [f"{vector}[{self.data(f'factor_positions{i}', layer)}]" for i, layer in enumerate(layers)]
+
+    def elements(self, name: str, channel: Channel) -> Any:
+        """Which element of a parameter acts on each bin."""
+        parameter = self.parameters[name]
+        first = parameter.offsets[channel.name] if parameter.offsets else 0
+        return first + np.arange(channel.bins) * parameter.is_vector
+
+    def add_constraints(self) -> Iterator[Constraint]:
+        """One line for all the normal constraints, and one for the Poisson ones."""
+        for distribution in ("normal", "poisson"):
+            chosen = {name: one for name, one in self.parameters.items() if one.constraint == distribution}
+            if not chosen:
+                continue
+            positions = [
+                self.offsets[name] + i for name, one in chosen.items() for i in range(len(one.start))
+            ]
+            measured = np.concatenate([np.asarray(one.measured) for one in chosen.values()])
+            scales = np.concatenate([np.asarray(one.scales) for one in chosen.values()])
+            mean, scale = self.gathered(distribution, positions), self.data(f"{distribution}_scales", scales)
+            line = f"auxiliary.{distribution}"
+            elements = tuple(element for name, one in chosen.items() for element in one.elements(name))
+            self.lowered.add("data", line, measured, self.origin)
+            if distribution == "normal":
+                self.lowered.add("model", line, f"normal({mean}, {scale})", self.origin)
+                yield Constraint(line, "normal", elements, np.ones(len(scales)), scales)
+            else:
+                self.lowered.add("model", line, f"continuous_poisson({scale} * {mean})", self.origin)
+                yield Constraint(line, "poisson", elements, scales, scales**-0.5)
