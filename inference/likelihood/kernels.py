@@ -130,6 +130,42 @@ def scoring(formulas: Formulas, theta: Array, data: DataSet, directions: Array, 
     return packed(value, gradient, information)
 
 
+def low_rank_scoring(
+    formulas: Formulas, theta: Array, data: DataSet, cap: Array, separable: frozenset[str]
+) -> Array:
+    """As `scoring`, along the axes, with the information in the form of `numerics/low_rank.py`.
+
+    One reverse pass gives the gradient, one the diagonal from the `separable` lines, and one each row of U.
+    """
+
+    def parts(point: Array) -> Any:
+        rest, lines = scored(formulas, point, data, cap)
+        groups: list[list[tuple[Array, Array]]] = [[(jnp.zeros(0), jnp.zeros(0))] for _ in range(2)]
+        for name, (_, pairs) in zip(formulas.program.roots, lines, strict=True):
+            # Only what the parameters move is a tracer of the same kind as they are.
+            groups[name in separable] += [pair for pair in pairs if isinstance(pair[0], type(point))]
+        arguments, weights = (
+            [jnp.concatenate([jnp.ravel(pair[part]) for pair in group]) for group in groups]
+            for part in (0, 1)
+        )
+        return (rest + sum(rows.sum() for rows, _ in lines), *arguments), weights
+
+    (value, _, _), forward, (shared, own) = jax.linearize(parts, theta, has_aux=True)
+    # A diagonal matrix times a vector of ones is its diagonal.
+    slopes, passes = forward(jnp.ones_like(theta))[2], np.eye(2 + len(shared))
+    seeds = passes[:, 0], passes[:, 2:] * jnp.sqrt(shared), passes[:, 1:2] * (own * slopes)
+    (found,) = jax.vmap(jax.linear_transpose(forward, theta))(seeds)
+    return jnp.concatenate([value[None], found.ravel()])
+
+
+@partial(JitOfFormulas, static_argnames="separable")
+def low_rank_derivatives(
+    formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, separable: frozenset[str]
+) -> Array:
+    one = partial(low_rank_scoring, formulas, cap=cap, separable=separable)
+    return jax.vmap(one, out_axes=1)(thetas, batch)
+
+
 def nll(formulas: Formulas, marginal: Any, theta: Array, data: DataSet) -> Array:
     """Minus the log likelihood's kernel, and infinite where theta is out of order."""
     return in_order(formulas, theta) - log_kernel(formulas, marginal, theta, data)

@@ -10,6 +10,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.likelihood import fused
+from inference.likelihood.sparsity import LowRank, low_rank_of
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.origins import Origins, origins_of
@@ -143,6 +144,15 @@ class Likelihood:
     def is_fused(self) -> bool:
         return self.may_fuse and fused.suits(self.model)
 
+    @cached_property
+    def low_rank(self) -> LowRank | None:
+        """The form of the information, if reverse derivatives and steps in a smaller space are quicker."""
+        found = low_rank_of(self.model) if self.has_information and not self.long_rows else None
+        if found is None or self.stack is None:
+            return found
+        stacked = {name for name, lines in self.stack.members.items() if found.separable.issuperset(lines)}
+        return replace(found, separable=found.separable | stacked)
+
     @property
     def usual(self) -> str:
         """The curvature by which fits step: "scoring" (the Fisher information) if possible, or else
@@ -182,7 +192,8 @@ class Likelihood:
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
             v[0].size for n, v in batch.items() if "#" not in n
         )
-        return int((rows * self.weight + 8) * max(self.size, 1))
+        passes = self.low_rank.rank + 2 if self.low_rank else max(self.size, 1)
+        return int((rows * self.weight + 8) * passes)
 
     def steps_taken(self) -> float:
         """The evaluations so far, in units of the usual one."""
@@ -192,4 +203,5 @@ class Likelihood:
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
         second_derivatives = 1 if self.can_score else 3
-        return second_derivatives * self.work(batch) * (1 + self.size / 40) + 60 * self.size
+        unknowns = self.low_rank.rank if self.low_rank else self.size
+        return second_derivatives * self.work(batch) * (1 + unknowns / 40) + 60 * self.size

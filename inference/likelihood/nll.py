@@ -16,6 +16,7 @@ from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
 from inference.numerics.device import call_scale
+from inference.numerics.low_rank import expanded, is_low_rank
 from inference.numerics.newton import Objective
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
@@ -156,15 +157,20 @@ class BatchedNLL:
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:
         """A function of x or, with `on_theta`, of the parameters; its derivatives are always in x.
 
-        `curvature` is one of the kernels', or "information", which is "scoring" without its cap.
+        `curvature` is one of the kernels'; "information", which is "scoring" without its cap; or "low rank",
+        which is "scoring" in that form wherever the model has it.
         """
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
+        is_compact, curvature = curvature == "low rank", curvature.replace("low rank", "scoring")
         marginal, prior, known = likelihood.marginal, likelihood.stacked_prior, likelihood.last_passes
         kind, cap = ("scoring", np.inf) if curvature == "information" else (curvature, kernels.CAPPED_WEIGHT)
-        is_along_axes = is_fused or self.basis is None
+        low_rank = likelihood.low_rank if kind == "scoring" and not self.held and prior is None else None
+        is_along_axes = is_fused or self.basis is None or low_rank is not None
         directions = identity(likelihood.size) if is_along_axes else self.directions
 
         def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
+            if low_rank:
+                return kernels.low_rank_derivatives(formulas, thetas, batch, constant(cap), low_rank.separable)
             if is_fused:
                 found = fused.derivatives(formulas, thetas, batch, constant(cap), kind, constant(0))
             else:
@@ -187,6 +193,9 @@ class BatchedNLL:
             is_single = is_along_axes and len(members) == 1 == size_of(self.batch)
             found = remembered(thetas, members) if is_single else self.over_rows(kernel, thetas, members)
             derivatives = unpacked(found, len(x))
+            if low_rank:
+                is_kept = is_compact and self.basis is None and is_low_rank(derivatives[2])
+                return derivatives if is_kept else in_full(derivatives, self.basis)
             return turned(derivatives, self.basis) if is_fused and self.basis is not None else derivatives
 
         return evaluate
@@ -212,7 +221,17 @@ def same(count: int) -> Indices:
 
 
 def unpacked(packed: Floats, size: int) -> Derivatives:
-    return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(size, size, packed.shape[1])
+    rows = len(packed[1 + size :]) // max(size, 1)
+    return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(rows, size, packed.shape[1])
+
+
+def in_full(derivatives: Derivatives, basis: Floats | None) -> Derivatives:
+    """Derivatives with a curvature of low rank, as full ones along the columns of any basis."""
+    value, gradient, curvature = derivatives
+    if basis is None:
+        return value, gradient, expanded(curvature)
+    moved = basis.any(axis=1)
+    return value, basis[moved].T @ gradient[moved], expanded(curvature[:, moved], basis[moved])
 
 
 def turned(derivatives: Derivatives, basis: Floats) -> Derivatives:

@@ -1,4 +1,7 @@
-"""Many small symmetric systems at once. The members of a batch lie along the last axis."""
+"""Many small symmetric systems at once. The members of a batch lie along the last axis.
+
+A batch of matrices is (size, size, members), or else in the form of `low_rank`.
+"""
 
 from contextlib import suppress
 from functools import reduce
@@ -6,6 +9,8 @@ from functools import reduce
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.numerics import low_rank
+from inference.numerics.low_rank import is_low_rank
 
 # Up to this size, a loop over entries that works on all members at once beats LAPACK's loop over members.
 SMALL, FEW = 12, 32
@@ -16,9 +21,23 @@ ROUGHLY = 1.01
 
 
 def diagonal(matrices: Floats) -> Floats:
-    """A writable view (size, members) of the diagonals of (size, size, members)."""
-    view: Floats = np.einsum("iib->ib", matrices)
-    return view
+    """(size, members): the diagonals, as a writable view if the matrices are full."""
+    found: Floats = low_rank.diagonal(matrices) if is_low_rank(matrices) else np.einsum("iib->ib", matrices)
+    return found
+
+
+def add_to_diagonal(matrices: Floats, vectors: Floats | float) -> None:
+    (matrices[0] if is_low_rank(matrices) else diagonal(matrices))[...] += vectors
+
+
+def scaled(matrices: Floats, unit: Floats | Flags) -> Floats:
+    """Each with its rows and its columns multiplied by `unit`, which is (size, members)."""
+    found = matrices * unit
+    if is_low_rank(matrices):
+        found[0] *= unit
+    else:
+        found *= unit[:, None]
+    return found
 
 
 def dot(a: Floats, b: Floats) -> Floats:
@@ -32,6 +51,8 @@ def lengths(rows: Floats) -> Floats:
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
+    if is_low_rank(matrices):
+        return low_rank.times(matrices, vectors)
     if 0 < len(vectors) <= REPRODUCIBLE:
         return np.asarray(reduce(np.add, map(np.multiply, matrices.swapaxes(0, 1), vectors)))
     product: Floats = np.einsum("ijb,jb->ib", matrices, vectors)
@@ -40,6 +61,8 @@ def times(matrices: Floats, vectors: Floats) -> Floats:
 
 def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     """The solutions, and which matrices are positive definite. The other solutions are zero."""
+    if is_low_rank(matrices):
+        return low_rank.solve_definite(matrices, vectors)
     size, count = vectors.shape
     # For a few systems of middling size, importing SciPy's routine would take longer than solving them.
     if size > SMALL and (count > FEW or size > 3 * SMALL):
@@ -75,6 +98,8 @@ def solve_by_member(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
 
 def within_radius(matrices: Floats, gradients: Floats, radius: Floats) -> Floats:
     """The step that minimises g.s + s.A.s / 2 over |s| <= radius (More and Sorensen 1983)."""
+    if is_low_rank(matrices):
+        return low_rank.within_radius(matrices, gradients, radius)
     values, vectors = np.linalg.eigh(np.moveaxis(matrices, -1, 0))
     values, vectors = values.T, np.moveaxis(vectors, 0, -1)
     along = times(vectors.swapaxes(0, 1), gradients)

@@ -15,7 +15,7 @@ from typing import Self, TypeAlias, TypedDict
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.numerics.linear import diagonal, dot, solve_definite, times, within_radius
+from inference.numerics.linear import add_to_diagonal, diagonal, dot, scaled, solve_definite, times, within_radius
 
 # Values, gradients and curvatures at x, for the given members. Members lie along the last axis.
 Objective: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats, Floats]]
@@ -46,7 +46,7 @@ class Members:
 @dataclass
 class Point(Members):
     """x (size, members), and the objective there: value (members), gradient (size, members) and curvature
-    (size, size, members).
+    (size, size, members), or one of low rank.
     """
 
     x: Floats
@@ -189,7 +189,8 @@ class Quadratic(Members):
         """Scales the curvature to a unit diagonal, holds coordinates that press on a limit, and solves for
         the Newton step.
         """
-        natural = np.sqrt(np.abs(diagonal(walk.curvature)))
+        bends = diagonal(walk.curvature)
+        natural = np.sqrt(np.abs(bends))
         # A curvature that vanishes for a moment must not allow a step without limit.
         now = np.where(natural > 0, natural, np.abs(walk.gradient))
         walk.scale = np.minimum(np.maximum(walk.scale / 4, now), 1e3 * now)
@@ -200,17 +201,17 @@ class Quadratic(Members):
             pressed |= walk.shy & (room * slope < 0.1 * tolerance) & (room * natural**2 < slope)
         moves = ~pressed & (walk.lower < walk.upper) & (now > 1e-150)
         unit = np.where(moves, 1 / walk.scale, 0.0)
-        gradient, curvature = walk.gradient * unit, walk.curvature * unit * unit[:, None]
-        if (saddle := (gradient == 0) & (diagonal(curvature) < 0)).any():
+        gradient, curvature = walk.gradient * unit, scaled(walk.curvature, unit)
+        if (saddle := (gradient == 0) & (bends < 0) & moves).any():
             # As for a width that enters squared, at zero: the way down is away from the limit.
             gradient += saddle * np.where(walk.x >= walk.upper, 1e-4, -1e-4)
-        diagonal(curvature)[...] += np.where(moves, RIDGE, 1.0)
+        add_to_diagonal(curvature, np.where(moves, RIDGE, 1.0))
         newton, definite = solve_definite(curvature, -gradient)
         edm = np.where(definite, -0.5 * dot(gradient, newton), np.inf)
         if not definite.all():
             # Along a flat valley, the curvature is negative by as much as the gradient is not yet zero.
             level = np.flatnonzero(~definite & (dot(gradient, gradient) < 1e-12))
-            lifted = curvature[..., level] + 1e-5 * np.eye(len(unit))[..., None]
+            add_to_diagonal(lifted := curvature[..., level], 1e-5)
             newton[:, level], flat = solve_definite(lifted, -gradient[:, level])
             edm[level] = np.where(flat, -0.5 * dot(gradient[:, level], newton[:, level]), np.inf)
         return cls(gradient, curvature, newton, edm)
@@ -267,10 +268,10 @@ def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
     part, local, step, unit = walk.pick(some), model.pick(some), step[:, some], unit[:, some]
     moves = (x == wanted)[:, some] & (unit > 0)
     short = np.where(moves, 0.0, (x[:, some] - part.x) * part.scale - step)
-    curvature = local.curvature * moves * moves[:, None]
+    curvature = scaled(local.curvature, moves)
     # Damped as the step itself was, so that a weak direction does not run away.
     damping = -dot(step, local.gradient + times(local.curvature, step)) / dot(step, step)
-    diagonal(curvature)[...] += np.where(moves, np.maximum(damping, 0), 1.0)
+    add_to_diagonal(curvature, np.where(moves, np.maximum(damping, 0), 1.0))
     correction, _ = solve_definite(curvature, -times(local.curvature, short) * moves)
     x[:, some] = np.clip(x[:, some] + correction * unit, part.lower, part.upper)
     return x

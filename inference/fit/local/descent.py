@@ -34,6 +34,8 @@ class Descent:
     extras: tuple[Objective, ...] = ()
     # Whether even the first steps use the Hessian.
     is_exact: bool = False
+    # Whether the usual curvature may be left in a form of low rank, as it may if nothing is added to it.
+    is_compact: bool = False
 
     def among(self, members: Indices) -> "Descent":
         def narrowed(extra: Objective) -> Objective:
@@ -62,7 +64,7 @@ class Descent:
 
     @property
     def usual(self) -> str:
-        return "hessian" if self.is_exact else self.nll.likelihood.usual
+        return "hessian" if self.is_exact else "low rank" if self.is_compact else self.nll.likelihood.usual
 
     def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, **manner: Unpack[Manner]) -> Minimum:
         """At most that many trust-region steps by the cheapest curvature, with no fallback."""
@@ -102,6 +104,8 @@ class Descent:
             if not len(left := np.flatnonzero(unsettled & (found.walled | (mean is not Descent.by_barrier)))):
                 continue
             again = mean(self.among(left), found.pick(left), start[:, left])
+            if len(again.curvature) != len(found.curvature):
+                again.curvature = self.objective(self.usual)(again.x, left)[2]
             allowance = np.where(again.converged, max(self.tolerance, 1e-7), 0.0)
             better = np.flatnonzero(again.estimate <= found.value[left] + allowance)
             walled = found.walled[left] | again.walled
