@@ -170,7 +170,9 @@ class BatchedNLL:
 
         def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
             if low_rank:
-                return kernels.low_rank_derivatives(formulas, thetas, batch, constant(cap), low_rank.separable)
+                return kernels.low_rank_derivatives(
+                    formulas, thetas, batch, constant(cap), low_rank.separable
+                )
             if is_fused:
                 found = fused.derivatives(formulas, thetas, batch, constant(cap), kind, constant(0))
             else:

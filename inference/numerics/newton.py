@@ -15,7 +15,16 @@ from typing import Self, TypeAlias, TypedDict
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.numerics.linear import add_to_diagonal, diagonal, dot, scaled, solve_definite, times, within_radius
+from inference.numerics.linear import (
+    add_to_diagonal,
+    diagonal,
+    dot,
+    scaled,
+    solve_definite,
+    times,
+    within_radius,
+)
+from inference.numerics.low_rank import is_low_rank
 
 # Values, gradients and curvatures at x, for the given members. Members lie along the last axis.
 Objective: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats, Floats]]
@@ -24,6 +33,8 @@ Objective: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats, Floats]
 RIDGE = 1e-14
 # Changes of value this small may be rounding.
 NOISE = 1e-7
+# Limits on the secant correction of a diagonal, in proportion. Toys take much the same steps with -0.5 and 3.
+LEAST_MISSING, MOST_MISSING = -0.8, 10.0
 
 
 @dataclass
@@ -94,13 +105,16 @@ class Walk(Point):
     # Whether a step onto a limit has found the function undefined there.
     shy: Flags
     walled: Flags
+    # What the steps so far have shown to be missing from the diagonal of a curvature of low rank.
+    missing: Floats
 
     @classmethod
     def at(cls, point: Point, lower: Floats, upper: Floats) -> Self:
         count = len(point.value)
         never, scale, radius = np.zeros(count, bool), np.zeros_like(point.x), np.full(count, np.inf)
+        missing = np.zeros_like(point.x if is_low_rank(point.curvature) else point.value)
         arrays = point.x, point.value, point.gradient, point.curvature
-        return cls(*arrays, np.arange(count), lower, upper, scale, radius, never, never)
+        return cls(*arrays, np.arange(count), lower, upper, scale, radius, never, never, missing)
 
     def stopped(self, edm: Floats, converged: Flags, stuck: Flags) -> Minimum:
         return Minimum(self.x, self.value, self.gradient, self.curvature, edm, converged, stuck, self.walled)
@@ -206,6 +220,8 @@ class Quadratic(Members):
             # As for a width that enters squared, at zero: the way down is away from the limit.
             gradient += saddle * np.where(walk.x >= walk.upper, 1e-4, -1e-4)
         add_to_diagonal(curvature, np.where(moves, RIDGE, 1.0))
+        if is_low_rank(curvature):
+            curvature[0] += np.maximum(walk.missing, LEAST_MISSING * walk.curvature[0]) * unit**2
         newton, definite = solve_definite(curvature, -gradient)
         edm = np.where(definite, -0.5 * dot(gradient, newton), np.inf)
         if not definite.all():
@@ -248,6 +264,8 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
     good = np.where(fall > 0.75 * expected, np.maximum(radius, 3 * length), radius)
     radius = np.where(poor, np.where(accepted, 0.5, 0.25) * length, good)
     shy, walled = walk.shy, walk.walled
+    if is_low_rank(walk.curvature):
+        walk.missing = missing_diagonal(walk, trial)
     if not accepted.all():
         shy = shy | (~np.isfinite(trial.value) & on_limit.any(axis=0))
         walled = walled | (~np.isfinite(trial.value) & (walk.shy | ~on_limit.any(axis=0)))
@@ -255,6 +273,19 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
     return Walk(**vars(walk) | vars(trial) | {"radius": np.fmax(radius, 0.0), "shy": shy, "walled": walled})
+
+
+def missing_diagonal(walk: Walk, trial: Point) -> Floats:
+    """A secant update of what the Hessian has on its diagonal and D + U^T U lacks (after Dennis, Gay and
+    Welsch 1981). Without it, scoring crawls wherever a mean bends with a constrained parameter.
+    """
+    step, own = trial.x - walk.x, walk.curvature[0]
+    explained = (times(walk.curvature, step) + times(trial.curvature, step)) / 2 + walk.missing * step
+    # A coordinate that moved less than most says little about its own curvature.
+    squares = own * step**2
+    change = (trial.gradient - walk.gradient - explained) * step * own / (squares + squares.mean(axis=0))
+    missing = walk.missing + np.where(np.isfinite(change), change, 0.0)
+    return np.clip(missing, LEAST_MISSING * own, MOST_MISSING * own)
 
 
 def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:

@@ -180,7 +180,9 @@ class Fitter:
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
         if self.root is None or self.centre is None:
             is_compact = self.likelihood.low_rank is not None and not space.definitions
-            return Descent(nll, lower, upper, self.tolerance, self.noise, (), self.is_exact, is_compact), start
+            return Descent(
+                nll, lower, upper, self.tolerance, self.noise, (), self.is_exact, is_compact
+            ), start
         # Only parameters far from their limits are mixed with others, so that near limits stay a box.
         reach = 10 * np.linalg.norm(self.root.whitened(FLAT), axis=1)
         far = (lower.max(axis=1) < self.centre - reach) & (upper.min(axis=1) > self.centre + reach)
