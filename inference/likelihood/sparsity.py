@@ -17,7 +17,7 @@ from inference.likelihood import kernels
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 
-# With fewer parameters, or a rank over this share of them, full matrices and forward derivatives are as quick.
+# With fewer parameters, or a rank over this share of them, full matrices are as quick.
 FEWEST_PARAMETERS, MOST_RANK = 12, 0.75
 NONE, SEVERAL = -1, -2
 
@@ -49,7 +49,9 @@ class Reader:
                 if name not in self.known and name in definitions:
                     self.known[name] = self.elements(definitions[name])
                 return self.known.get(name, np.asarray(NONE))
-            case Index(Name(name), at) if name in self.parameters and set(names(node)) <= {name, *constants}:
+            case Index(Name(name), at) if name in self.parameters and all(
+                read in constants for index in at for read in names(index)
+            ):
                 return np.asarray(self.parameters[name][tuple(map(Scope(np, constants).index, at))])
         found = np.asarray(NONE)
         for part in map(self.elements, children(node)):

@@ -1,0 +1,128 @@
+"""Models whose information is a diagonal plus a matrix of low rank."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from inference.fit.global_fit import best_fit
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
+from inference.likelihood.sparsity import separable_lines
+from inference.model.build import build_model
+from inference.model.simulate import Simulator, batch_of
+from inference.numerics import linear, low_rank
+from inference.outputs.load import load_study
+
+BINS, NUISANCES = 4, 24
+RNG = np.random.default_rng(5)
+SLOPES, BENDS = RNG.normal(0, 0.04, (2, BINS, NUISANCES))
+SIGNAL, BACKGROUND, COUNTS = np.array([[0.0, 1, 3, 6], [200, 50, 12, 3], [215, 44, 15, 6]])
+MEASURED, TAU = RNG.normal(0, 0.5, NUISANCES), np.array([400.0, 100, 50, 20])
+
+
+def model_of(parameters, lines, **data):
+    data = {name: np.asarray(values).tolist() for name, values in data.items()}
+    study = {"parameters": parameters, "model": lines, "data": data, "outputs": {"it": {"kind": "estimate"}}}
+    return build_model(load_study(study))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return model_of(
+        {"mu": {"min": 0}, "a": {"size": NUISANCES}, "g": {"size": BINS, "min": 0}},
+        {
+            "n": "poisson(mu * s + g * b * exp(slopes @ a + bends @ sqrt(1 + a^2) - bends @ (1 + 0 * a)))",
+            "m": "normal(a, 1)",
+            "k": "poisson(g * tau)",
+        },
+        n=COUNTS,
+        m=MEASURED,
+        k=TAU,
+        tau=TAU,
+        s=SIGNAL,
+        b=BACKGROUND,
+        slopes=SLOPES,
+        bends=BENDS,
+    )
+
+
+def means(theta):
+    mu, a, g = np.split(theta, [1, 1 + NUISANCES])
+    return mu * SIGNAL + g * BACKGROUND * np.exp(SLOPES @ a + BENDS @ (np.sqrt(1 + a**2) - 1)), a, g * TAU
+
+
+def nll(theta, n=COUNTS, m=MEASURED, k=TAU):
+    counts, a, tau = means(theta)
+    return np.sum(counts - n * np.log(counts)) + np.sum((m - a) ** 2) / 2 + np.sum(tau - k * np.log(tau))
+
+
+def by_scipy(start, *data):
+    bounds = [(0, None), *[(None, None)] * NUISANCES, *[(0.1, None)] * BINS]
+    return optimize.minimize(nll, start, data, "SLSQP", "3-point", bounds=bounds, tol=1e-12)
+
+
+@pytest.mark.parametrize("unconstrained", [0, 1, 3])
+def test_steps_agree_with_those_of_the_full_matrices(unconstrained):
+    rng = np.random.default_rng(unconstrained)
+    matrices, vectors = rng.normal(0, 0.4, (5, 20, 7)), rng.normal(size=(20, 7))
+    matrices[0] = rng.uniform(0.01, 1, (20, 7))
+    matrices[0, :unconstrained, ::2] = 1e-14
+    full = np.stack([np.diag(m[0]) + m[1:].T @ m[1:] for m in np.moveaxis(matrices, -1, 0)], axis=-1)
+    assert low_rank.expanded(matrices) == pytest.approx(full)
+    assert linear.diagonal(matrices) == pytest.approx(linear.diagonal(full))
+    solution, definite = linear.solve_definite(matrices, vectors)
+    assert definite.all() and linear.times(full, solution) == pytest.approx(vectors)
+
+    def fall(step):
+        return -linear.dot(step, vectors + linear.times(full, step) / 2)
+
+    step, best = (linear.within_radius(each, vectors, np.full(7, 2.0)) for each in (matrices, full))
+    assert (np.linalg.norm(step, axis=0) < 2 + 1e-9).all() and (fall(step) > 0.95 * fall(best)).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "is_separable"),
+    [
+        ("normal(a, 1)", True),
+        ("normal(exp(a) * x, 1 + a^2)", True),
+        ("normal(a[::-1], 1)", True),
+        ("normal(c * x, 1)", True),
+        ("normal(a + held, 1)", True),
+        ("normal(a, c)", False),
+        ("normal(a + a[::-1], 1)", False),
+        ("normal(cumsum(a), 1)", False),
+        ("normal(a - mean(a), 1)", False),
+    ],
+)
+def test_which_lines_add_only_to_the_diagonal(line, is_separable):
+    parameters = {"a": {"size": 4}, "c": {"min": 0}, "held": {"fixed": 1}}
+    lines = {"y": line, "z": "normal(a + c + held + x, 1)"}
+    found = separable_lines(model_of(parameters, lines, y=SIGNAL, z=SIGNAL, x=TAU).formulas)
+    assert set(found) == ({"y"} if is_separable else set())
+
+
+def test_the_gradient_and_the_information(model):
+    likelihood = Likelihood(model)
+    assert likelihood.low_rank.rank == BINS
+    theta = np.r_[0.7, MEASURED[::-1], 1.1, 0.9, 1.0, 1.2]
+    objective = BatchedNLL(likelihood, batch_of(model.data), same(1)).objective("information")
+    _, gradient, information = (part[..., 0] for part in objective(theta[:, None], same(1)))
+    steps, variances = 1e-5 * np.eye(len(theta)), np.r_[means(theta)[0], np.ones(NUISANCES), means(theta)[2]]
+    slopes = np.array([np.hstack(means(theta + h)) - np.hstack(means(theta - h)) for h in steps]) / 2e-5
+    assert gradient == pytest.approx([(nll(theta + h) - nll(theta - h)) / 2e-5 for h in steps], abs=1e-6)
+    assert information == pytest.approx(slopes / variances @ slopes.T, abs=1e-6)
+
+
+def test_toys_reach_their_maxima_in_a_few_steps_on_and_off_a_limit(model):
+    best = best_fit(model)
+    assert best.theta == pytest.approx(by_scipy(np.r_[1, MEASURED, np.ones(BINS)]).x, abs=1e-4)
+    truth = np.r_[0.0, best.theta[1:]]
+    toys = Simulator(model, truth).draw(np.random.default_rng(1), 200)
+    evaluations = best.fitter.likelihood.evaluations
+    evaluations.clear()
+    fits = best.fitter.fit(toys, truth[:, None], best.space)
+    assert fits.converged.all() and stats.binomtest(int((fits.theta[0] == 0).sum()), 200).pvalue > 1e-3
+    assert evaluations.total() < 200 * 6
+    for toy in range(6):
+        data = [toys[name][toy] for name in "nmk"]
+        assert nll(fits.theta[:, toy], *data) == pytest.approx(by_scipy(truth, *data).fun, abs=3e-5)
