@@ -27,6 +27,8 @@ TRIAL_WORK = 3e8
 PEAKS = 3
 # In log likelihood: a fit cut short this near to a maximum is probably on its way there.
 NEARLY = 1.0
+# Steps by gradients alone are two or three times as many, which a curvature of this many passes repays.
+SHARING_PASSES = 11
 
 
 @dataclass(frozen=True)
@@ -147,10 +149,10 @@ class Maximiser:
 
     def tuned(self, batch: Batch, start: Floats, anchors: Floats, positions: Indices) -> "Maximiser":
         """`anchors` are maxima known from real data. All but the first are always tried."""
-        if not self.space.free.any() or (
-            self.fitter.likelihood.has_one_maximum and not self.space.definitions
-        ):
+        if not self.space.free.any():
             return self
+        if self.fitter.likelihood.has_one_maximum and not self.space.definitions:
+            return self.by_quickest_steps(batch, start) if self.other_fitter else self
         if searches := frequency_searches(self.fitter, self.space, anchors[:, 0], rows_of(batch, 0)):
             return self.with_frequencies(searches, batch, start, outside_waves(positions, searches))
         plan = replace(self, starts=anchors[:, 1:])
@@ -163,15 +165,27 @@ class Maximiser:
             plan = replace(plan, starts=np.hstack([plan.starts, extra]))
             fits.improve(plan.from_starts(batch, [extra], plan.space, np.arange(len(short))))
             fits.value[short.argmax()] = lowest.value[short.argmax()]
-        plan, fits = plan.counted(batch, start)
-        likelihood = self.fitter.likelihood
+        return plan.by_quickest_steps(batch, start)
+
+    @property
+    def other_fitter(self) -> Fitter | None:
+        """One whose steps may be cheaper in all for toys of this model."""
+        fitter, likelihood = self.fitter, self.fitter.likelihood
         if likelihood.is_fused and likelihood.can_score and not likelihood.has_information:
             # The rows' own scores close in slowly, but are the surer guide at kinks and on weak signals.
-            exact, others = replace(plan, fitter=replace(plan.fitter, is_exact=True)).counted(batch, start)
-            is_as_good = shortfall(others, fits).max() <= MISSED and others.converged[fits.converged].all()
-            if is_as_good and exact.cost(batch) <= plan.cost(batch):
-                return exact
-        return plan
+            return replace(fitter, is_exact=True)
+        is_plain = likelihood.can_score and likelihood.prior is None and fitter.root is None
+        is_dear = likelihood.passes >= SHARING_PASSES
+        return replace(fitter, shares_curvature=True) if is_plain and is_dear else None
+
+    def by_quickest_steps(self, batch: Batch, start: Floats) -> "Maximiser":
+        """This plan with its steps counted; and with the other fitter, if that does as well for less."""
+        plan, fits = self.counted(batch, start)
+        if self.other_fitter is None:
+            return plan
+        rival, others = replace(self, fitter=self.other_fitter).counted(batch, start)
+        is_as_good = shortfall(others, fits).max() <= MISSED and others.converged[fits.converged].all()
+        return rival if is_as_good and rival.cost(batch) <= plan.cost(batch) else plan
 
     def with_frequencies(
         self, searches: list[FrequencySearch], batch: Batch, start: Floats, positions: Indices
@@ -194,10 +208,11 @@ class Maximiser:
 
     def counted(self, batch: Batch, start: Floats) -> tuple["Maximiser", Fits]:
         """This plan with the steps that it takes on a batch, and its fits."""
-        before = self.fitter.likelihood.steps_taken()
+        before = self.fitter.likelihood.steps_taken(batch)
         fits = self(batch, [start])
-        steps = (self.fitter.likelihood.steps_taken() - before) / size_of(batch)
-        return replace(self, steps=max(steps, STEPS_PER_FIT * (3 if self.space.definitions else 1))), fits
+        steps = (self.fitter.likelihood.steps_taken(batch) - before) / size_of(batch)
+        fewest = 0 if self.fitter.shares_curvature else STEPS_PER_FIT * (3 if self.space.definitions else 1)
+        return replace(self, steps=max(steps, fewest)), fits
 
     def from_afar(self, batch: Batch, anchor: Floats, fits: Fits) -> Fits:
         """The fits, improved from the anchor and from points that differ from it in a parameter or a few."""

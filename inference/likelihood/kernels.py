@@ -225,6 +225,13 @@ def derivatives(
     return jax.vmap(one, out_axes=1)(thetas, batch)
 
 
+@JitOfFormulas
+def gradients(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
+    """The NLL and then its gradient, in a column for each row of `thetas`."""
+    values, slopes = jax.vmap(jax.value_and_grad(partial(nll, formulas, None)))(thetas, batch)
+    return jnp.vstack([values, slopes.T])
+
+
 @jax.jit
 def quantity_derivatives(formulas: Formulas, thetas: Array, batch: DataSet, directions: Array) -> Array:
     def one(theta: Array, data: DataSet) -> Array:

@@ -25,6 +25,8 @@ from inference.model.work import weight_of
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
+# A reverse pass costs about as much as this many forward ones.
+GRADIENT_PASSES = 3
 
 
 def placed(formulas: Formulas) -> Formulas:
@@ -187,18 +189,23 @@ class Likelihood:
             self.cuts[:] = [(batch, on_device(formulas), pieces)]
         return self.cuts[0][1:]
 
-    def work(self, batch: Batch) -> int:
+    @property
+    def passes(self) -> int:
+        """Through the formulas, for the usual curvature: in reverse or forward."""
+        return self.low_rank.rank + 2 if self.low_rank else max(self.size, 1)
+
+    def work(self, batch: Batch, is_first_order: bool = False) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
             v[0].size for n, v in batch.items() if "#" not in n
         )
-        passes = self.low_rank.rank + 2 if self.low_rank else max(self.size, 1)
-        return int((rows * self.weight + 8) * passes)
+        return int((rows * self.weight + 8) * (GRADIENT_PASSES if is_first_order else self.passes))
 
-    def steps_taken(self) -> float:
+    def steps_taken(self, batch: Batch) -> float:
         """The evaluations so far, in units of the usual one."""
         dearer = 1.3 if self.is_fused else 4
-        return sum(count * (1 if kind == self.usual else dearer) for kind, count in self.evaluations.items())
+        costs = {self.usual: 1.0, "gradient": (self.work(batch, True) + 30 * self.size) / self.cost(batch)}
+        return sum(count * costs.get(kind, dearer) for kind, count in self.evaluations.items())
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""

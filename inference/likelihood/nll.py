@@ -18,6 +18,7 @@ from inference.model.traced import constant, on_device, taken
 from inference.numerics.device import call_scale
 from inference.numerics.low_rank import expanded, is_low_rank
 from inference.numerics.newton import Objective
+from inference.numerics.quasi_newton import Slopes
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
 Kernel: TypeAlias = Callable[[Floats, Batch], Array]
@@ -45,6 +46,8 @@ class BatchedNLL:
     basis: Floats | None = None
     # Parameters to keep out of the derivatives.
     held: tuple[str, ...] = ()
+    # Whether calls are sized for the gradient alone.
+    is_first_order: bool = False
     _shared: Batch = field(default_factory=dict)
     _shared_stacked: dict[tuple[str, ...], Batch] = field(default_factory=dict)
 
@@ -76,7 +79,7 @@ class BatchedNLL:
         # Toys fill a GPU; the starts of one data set do not.
         scale = call_scale() if size_of(self.batch) > 1 else 1
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
-        fitting = numbers / self.likelihood.work(self.batch)
+        fitting = numbers / self.likelihood.work(self.batch, self.is_first_order)
         return int(min(2 ** math.floor(math.log2(max(fitting, 1))), self.likelihood.widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
@@ -97,7 +100,7 @@ class BatchedNLL:
         if (found := self.likelihood.stacked(self.batch, self.held)) is None:
             return None
         shared = self._shared_stacked.setdefault(self.held, {})
-        return found[0], BatchedNLL(self.likelihood, found[1], self.rows, _shared=shared)
+        return found[0], replace(self, batch=found[1], basis=None, held=(), _shared=shared)
 
     def of_lines(
         self, kernel: Callable[[Formulas, Floats, Batch], Array], thetas: Floats, members: Indices
@@ -199,6 +202,17 @@ class BatchedNLL:
                 is_kept = is_compact and self.basis is None and is_low_rank(derivatives[2])
                 return derivatives if is_kept else in_full(derivatives, self.basis)
             return turned(derivatives, self.basis) if is_fused and self.basis is not None else derivatives
+
+        return evaluate
+
+    def slopes(self) -> Slopes:
+        """Values and gradients, by one reverse pass. For batches of toys, with no basis and no prior."""
+        nll = replace(self, is_first_order=True)
+
+        def evaluate(thetas: Floats, members: Indices) -> tuple[Floats, Floats]:
+            self.likelihood.evaluations["gradient"] += len(members)
+            found = nll.over_rows(kernels.gradients, thetas, members)
+            return found[0], found[1:]
 
         return evaluate
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.constraints import constrained
-from inference.fit.local.descent import Descent
+from inference.fit.local.descent import SCORING_STEPS, Descent
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, Derivatives
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
+from inference.numerics import quasi_newton
 from inference.numerics.newton import Manner, Members, Point
 from inference.numerics.whitening import Root
 
@@ -20,6 +21,8 @@ TOY_TOLERANCE = 1e-5
 FINE_TOLERANCE = 1e-11
 # A singular value under this is a direction that changes nothing.
 FLAT = 1e-13
+# The fewest toys that repay finding a typical curvature, and the most whose mean it is.
+FEWEST_SHARING = 4
 
 
 @dataclass
@@ -107,6 +110,8 @@ class Fitter:
     noise: float = 0.0
     # Whether to step by the Hessian where first derivatives would give a curvature.
     is_exact: bool = False
+    # Whether the toys of a batch begin with steps by the curvature that is typical of them.
+    shares_curvature: bool = False
 
     def fit(
         self,
@@ -129,6 +134,9 @@ class Fitter:
             return self.fit_recentred(batch, start, space, rows, steps, **manner)
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
+        is_whole = steps is None or steps >= SCORING_STEPS
+        if self.shares_curvature and is_whole and min(len(rows), size_of(batch)) >= FEWEST_SHARING:
+            return self.fit_sharing(batch, start, space, rows, steps, **manner)
         descent, x = self.descent(BatchedNLL(self.likelihood, batch, rows), start, space)
         if space.definitions:
             found = constrained(descent, x, space.definitions, steps)
@@ -142,6 +150,30 @@ class Fitter:
         fits = Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
         if self.root is None and not space.definitions and not found.stuck.any():
             fits.last = Point(found.x, found.value, found.gradient, found.curvature)
+        return fits
+
+    def fit_sharing(
+        self,
+        batch: Batch,
+        start: Floats,
+        space: Space,
+        rows: Indices,
+        steps: int | None,
+        **manner: Unpack[Manner],
+    ) -> Fits:
+        """By gradients and one typical curvature. Members that this does not settle go on by their own."""
+        nll, own = BatchedNLL(self.likelihood, batch, rows), replace(self, shares_curvature=False)
+        if space.definitions:
+            return own.fit(batch, start, space, rows, steps, **manner)
+        some = np.arange(min(len(rows) // FEWEST_SHARING**2 + 1, FEWEST_SHARING))
+        typical = nll.objective(self.likelihood.usual)(start[:, some], some)[2].mean(axis=-1)
+        lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
+        found = quasi_newton.minimise(nll.slopes(), start, lower, upper, typical, self.tolerance)
+        fits = Fits(*found, np.zeros(len(rows), bool))
+        if len(left := np.flatnonzero(~fits.converged)):
+            fits.put(
+                left, own.fit(batch, fits.theta[:, left], space.among(left), rows[left], steps, **manner)
+            )
         return fits
 
     def fit_recentred(

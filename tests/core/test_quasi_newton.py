@@ -1,0 +1,64 @@
+"""Fits of toys by gradients and one typical curvature."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
+from inference.model.build import build_model
+from inference.model.simulate import Simulator
+from inference.numerics.quasi_newton import minimise
+from inference.outputs.load import load_study
+
+
+@pytest.mark.parametrize("guess", [1.0, 0.2, 5.0])
+def test_minima_within_limits_from_a_wrong_curvature(guess):
+    rng = np.random.default_rng(2)
+    design, targets = rng.normal(size=(30, 8)), rng.normal(size=(30, 50))
+    lower, upper = np.full((8, 50), -np.inf), np.full((8, 50), np.inf)
+    lower[:2], upper[2], lower[3], upper[3] = 0.0, 0.1, 0.05, 0.05
+
+    def slopes(x, members):
+        misses = design @ x - targets[:, members]
+        return (misses**2).sum(axis=0) / 2, design.T @ misses
+
+    typical = guess * np.diag((design**2).sum(axis=0))
+    x, values, converged = minimise(slopes, np.full((8, 50), 0.05), lower, upper, typical, 1e-7)
+    bounds = lower[:, 0], upper[:, 0] + 1e-14
+    right = [optimize.lsq_linear(design, target, bounds, "bvls") for target in targets.T]
+    assert converged.mean() > 0.9 and (x >= lower).all() and (x <= upper).all()
+    assert values[converged] == pytest.approx(np.array([fit.cost for fit in right])[converged], abs=1e-6)
+
+
+def test_a_member_without_a_likelihood_has_not_converged():
+    def slopes(x, members):
+        return np.where(members == 1, np.nan, (x**2).sum(axis=0) / 2), x
+
+    far = np.full((2, 3), np.inf)
+    assert minimise(slopes, np.ones((2, 3)), -far, far, np.eye(2), 1e-6)[2].tolist() == [True, False, True]
+
+
+def test_toys_of_many_bins_and_parameters_share_a_curvature():
+    rng = np.random.default_rng(3)
+    shapes, signal = rng.normal(0, 0.1, (40, 14)), np.linspace(0, 3, 40) ** 2
+    study = {
+        "data": {"shapes": shapes.tolist(), "s": signal.tolist(), "n": [20] * 40, "m": [0.0] * 14},
+        "parameters": {"mu": {"min": 0}, "nu": {"size": 14}},
+        "model": {"n": "poisson(mu * s + 20 * exp(shapes @ nu))", "m": "normal(nu, 1)"},
+        "outputs": {"it": {"kind": "estimate"}},
+    }
+    model, truth = build_model(load_study(study)), np.r_[0.1, np.zeros(14)]
+    maximiser = tuned_maximiser(model, truth[:, None], tuning_toys(model, truth, rng))
+    toys = Simulator(model, truth).draw(rng, 100)
+    fits = maximiser(toys, [truth[:, None]])
+    assert maximiser.fitter.shares_curvature and fits.converged.all()
+    assert 10 < (fits.theta[0] == 0).sum() < 60
+
+    def nll(theta, n, m):
+        mean = theta[0] * signal + 20 * np.exp(shapes @ theta[1:])
+        return np.sum(mean - n * np.log(mean)) + np.sum((m - theta[1:]) ** 2) / 2
+
+    for toy in range(10):
+        data, bounds = (toys["n"][toy], toys["m"][toy]), [(0, None), *[(None, None)] * 14]
+        right = optimize.minimize(nll, truth, data, "SLSQP", "3-point", bounds=bounds, tol=1e-12)
+        assert nll(fits.theta[:, toy], *data) == pytest.approx(right.fun, abs=3e-5)
