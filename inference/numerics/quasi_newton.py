@@ -55,13 +55,15 @@ class Preconditioner:
         return self.inverses[key]
 
 
-def step_by(secants: list[Secant], first_guess: Preconditioner, gradient: Floats, held: Flags) -> Floats:
-    """The two-loop recursion."""
+def step_by(
+    secants: list[Secant], first_guess: Preconditioner, trust: Floats, gradient: Floats, held: Flags
+) -> Floats:
+    """The two-loop recursion. `trust` shortens the part of each step that no secant has informed."""
     step, shares = np.where(held, 0.0, -gradient), []
     for moved, change, weight in reversed(secants):
         shares.append(weight * dot(moved, step))
         step -= shares[-1] * change
-    step = first_guess.solve(step, held)
+    step = trust * first_guess.solve(step, held)
     for (moved, change, weight), share in zip(secants, reversed(shares), strict=True):
         step += (share - weight * dot(change, step)) * moved
     return np.where(held, 0.0, step)
@@ -73,19 +75,21 @@ def minimise(
 ) -> tuple[Floats, Floats, Flags]:
     """The lowest point (size, members) of each member, the value at its minimum, and whether it converged.
 
-    A step that goes uphill is not taken, but its secant shortens the next.
+    A step that goes uphill is not taken, and the next is shorter.
     """
     first_guess, x, places = Preconditioner(typical), start, np.arange(start.shape[1])
     value, gradient = slopes(x, places)
     lowest, values, converged = x.copy(), value.copy(), np.zeros(len(places), bool)
     secants: list[Secant] = []
+    trust = np.ones(len(places))
     for taken in range(MOST_STEPS + 1):
         at_lower, at_upper = x <= lower, x >= upper
         held = (at_lower & (at_upper | (gradient > 0))) | (at_upper & (gradient < 0))
-        step = step_by(secants, first_guess, gradient, held)
-        edm = -dot(np.where(held, 0.0, gradient), step) / 2
+        step = step_by(secants, first_guess, trust, gradient, held)
+        edm = -dot(np.where(held, 0.0, gradient), step) / (2 * trust)
         if (blocked := (at_lower & (step < 0)) | (at_upper & (step > 0))).any():
-            step = step_by(secants, first_guess, gradient, held | blocked)
+            step = step_by(secants, first_guess, trust, gradient, held | blocked)
+            step[(at_lower & (step < 0)) | (at_upper & (step > 0))] = 0.0
         is_close = np.isfinite(value) & (np.abs(edm) < tolerance / MARGIN)
         if (done := is_close | ~np.isfinite(edm + value) | (taken == MOST_STEPS)).any():
             lowest[:, places[done]], converged[places[done]] = x[:, done], is_close[done]
@@ -93,8 +97,9 @@ def minimise(
             if done.all():
                 break
             going = np.flatnonzero(~done)
-            x, value, gradient, step, lower, upper, places = (
-                array.take(going, axis=-1) for array in (x, value, gradient, step, lower, upper, places)
+            x, value, gradient, step, lower, upper, trust, places = (
+                array.take(going, axis=-1)
+                for array in (x, value, gradient, step, lower, upper, trust, places)
             )
             secants = [(s.take(going, axis=1), y.take(going, axis=1), w[going]) for s, y, w in secants]
         trial = up_to_limits(x, step, lower, upper)
@@ -102,7 +107,7 @@ def minimise(
         moved, change = trial - x, slope - gradient
         product = dot(moved, change)
         secants = [*secants[1 - MEMORY :], (moved, change, np.where(product > 0, 1 / product, 0.0))]
-        fell = there < value
+        trust = np.where(fell := there < value, trust, trust / 2)
         x, value, gradient = np.where(fell, trial, x), np.fmin(there, value), np.where(fell, slope, gradient)
     return lowest, values, converged
 
