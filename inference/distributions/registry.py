@@ -41,13 +41,16 @@ def binomial(xp: Namespace, n: Array, p: Array, **flags: Array) -> Binomial:
 LIGHT, HEAVY = SCALAR | Trait.LIGHT_TAILS | Trait.FIXED_SUPPORT, SCALAR | Trait.FIXED_SUPPORT
 # The arguments move the ends of the support.
 WINDOWED = SCALAR | Trait.LIGHT_TAILS
+SHIFTED = Trait.LOCATION_SCALE
 
 DISTRIBUTIONS = {
-    "normal": Builtin(Normal, "mu sigma", traits=LIGHT),
+    "normal": Builtin(Normal, "mu sigma", traits=LIGHT | SHIFTED),
     "lognormal": Builtin(LogNormal, "mu sigma", traits=LIGHT),
-    "student_t": Builtin(lambda xp, nu, mu, sigma: StudentT(xp, mu, sigma, nu), "nu mu sigma", traits=HEAVY),
-    "cauchy": Builtin(Cauchy, "mu scale", traits=HEAVY),
-    "laplace": Builtin(Laplace, "mu scale", traits=LIGHT),
+    "student_t": Builtin(
+        lambda xp, nu, mu, sigma: StudentT(xp, mu, sigma, nu), "nu mu sigma", traits=HEAVY | SHIFTED
+    ),
+    "cauchy": Builtin(Cauchy, "mu scale", traits=HEAVY | SHIFTED),
+    "laplace": Builtin(Laplace, "mu scale", traits=LIGHT | SHIFTED),
     "half_normal": Builtin(HalfNormal, "sigma", traits=LIGHT),
     "half_cauchy": Builtin(HalfCauchy, "scale", traits=HEAVY),
     "uniform": Builtin(Uniform, "low high", traits=WINDOWED),

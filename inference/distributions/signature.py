@@ -40,6 +40,8 @@ class Trait(Flag):
     LIGHT_TAILS = auto()
     # A distribution whose support does not move with its arguments.
     FIXED_SUPPORT = auto()
+    # A distribution whose last two arguments shift it and stretch it.
+    LOCATION_SCALE = auto()
 
 
 # Of most functions of single numbers.

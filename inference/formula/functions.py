@@ -14,11 +14,12 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError, nearest
 from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.histfactory import HISTFACTORY
+from inference.formula.lags import LAGS
 from inference.formula.probabilities import PROBABILITIES
 from inference.formula.tree import PRECEDENCE, Call, Node, Number, unparse
 from inference.formula.vectors import AXES, VECTORS, check_size, describe
 
-BUILTINS = {**ELEMENTWISE, **VECTORS, **PROBABILITIES, **HISTFACTORY, **DISTRIBUTIONS}
+BUILTINS = {**ELEMENTWISE, **VECTORS, **LAGS, **PROBABILITIES, **HISTFACTORY, **DISTRIBUTIONS}
 # What the parser and the model call, beside the names that users write.
 INTERNAL = {*PRECEDENCE, "vector", "histogram", "cholesky", *HISTFACTORY}
 FUNCTIONS = tuple(name for name in BUILTINS if name not in {*INTERNAL, *DISTRIBUTIONS} and " " not in name)
@@ -186,7 +187,11 @@ def check_kind(call: Call, role: str, node: Node, value: Any) -> None:
 
 
 def check_text(call: Call, roles: list[str], nodes: list[Node], values: list[Any]) -> None:
-    texts = [node for node, value in zip(nodes, values, strict=True) if is_text(value)]
+    texts = [
+        node
+        for role, node, value in zip(roles, nodes, values, strict=True)
+        if is_text(value) and role != "by"
+    ]
     if not texts or call.function == "len":
         return
     if call.function in (*COMPARISONS, "vector") and len(texts) == len(values):

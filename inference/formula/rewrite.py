@@ -45,6 +45,10 @@ class Rewriter:
                 node = replace(
                     node, keywords=(("factor", factor), ("inverse", call("inverse factor", factor)))
                 )
+            case Call("lag", _, keywords) if "by" in dict(keywords):
+                named = dict(keywords)
+                named["rows"] = call("rows before", named.pop("by"))
+                node = replace(node, keywords=tuple(named.items()))
             case Call("poisson", (mean,), ()) if (log := self.argument_of("exp", mean)) is not None:
                 node = call("poisson of log", log)
             case Call("bernoulli", (p,), ()) if (log := self.argument_of("logistic", p)) is not None:

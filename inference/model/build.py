@@ -10,6 +10,7 @@ import numpy as np
 from inference.arrays import Array, Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, InvalidStudy, nearest
+from inference.formula.lags import in_same_row
 from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
 from inference.model.compiler import Compiler, canonical
@@ -18,6 +19,7 @@ from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
 from inference.model.ragged import ragged_source
+from inference.model.series import Series, line_cycles, without_cycles
 from inference.study.options import Under
 from inference.study.sections import Hypothesis
 from inference.study.study import Study
@@ -77,28 +79,42 @@ def build_model(study: Study, under: Under = "full") -> Model:
 
     formulas = {n: canonical(f, study) for n, f in study.data.formulas.items() if n not in lines}
     follow_toys = {n: f for n, f in formulas.items() if set(reachable(f, formulas)) & set(lines)}
-    definitions = {**follow_toys, **section_of(study, under, "define")}
+    written = {**follow_toys, **section_of(study, under, "define")}
+    rows = row_counts(study, layout, lines, written)
+    with located(study, "define"):
+        definitions, recurrences = without_cycles(written, lines, rows)
     parameters = {block.name: block.of(theta) for block in layout.blocks}
-    compiler = Compiler(study, layout, definitions, parameters, {})
+    compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
 
     # Each line is settled before those that read it, since planned data take their shape from it.
     data: dict[str, Array] = {}
-    lines = {name: lines[name] for name in in_order(study, under, lines, definitions)}
+    looped = [[name for name in cycle if name in lines] for cycle in line_cycles(written, lines, rows)]
+    lines = {name: lines[name] for name in in_order(study, under, lines, written, looped)}
+
+    def at_line(name: str) -> AbstractContextManager[None]:
+        return located(study, *place_of(study, under, "model", name))
+
+    for name in (name for cycle in looped for name in cycle if name not in study.parameters):
+        with at_line(name):
+            data[name] = series_values(study, name, rows)
+        compiler = replace(compiler, examples={**parameters, **data})
     for name in lines:
-        with located(study, *place_of(study, under, "model", name)):
+        with at_line(name):
             if name in study.parameters:
                 lines[name] = allowing_no_spread(within_limits(name, lines[name], compiler, theta, data))
                 continue
-            data[name] = observation(name, lines[name], compiler, theta, data)
+            if name not in data:
+                data[name] = observation(name, lines[name], compiler, theta, data)
             lines[name] = with_flags_as_data(name, lines[name], compiler, data)
             is_extended = isinstance(node := lines[name], Call) and node.function == "extended"
             source = name if is_extended else ragged_source(lines[name], compiler.ragged, definitions)
             ragged = {**compiler.ragged, name: source} if source else compiler.ragged
             compiler = replace(compiler, examples={**parameters, **data}, ragged=ragged)
 
-    def at_line(name: str) -> AbstractContextManager[None]:
-        return located(study, *place_of(study, under, "model", name))
-
+    series: dict[str, Series] = {}
+    for cycle in line_cycles(written, lines, rows) if looped else ():
+        with at_line(next(name for name in cycle if name in lines)):
+            series |= dict.fromkeys((found := Series.of(cycle, lines)).lines, found)
     compiled = compiler.formulas(lines, at_line)
     scope = compiled.scope(np, theta, data)
     for name, root in compiled.program.roots.items():
@@ -118,6 +134,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
         dropped=without_effect(lines, compiler, lower, upper),
         priors=section_of(study, under, "priors"),
         odds=hypothesis.odds,
+        series=series,
     )
 
 
@@ -139,10 +156,42 @@ def limits(study: Study, under: Under, layout: Layout) -> tuple[Floats, Floats]:
     return np.where(layout.integer, np.ceil(lower), lower), np.where(layout.integer, np.floor(upper), upper)
 
 
-def in_order(study: Study, under: Under, lines: Mapping[str, Node], defined: Mapping[str, Node]) -> list[str]:
+def row_counts(
+    study: Study, layout: Layout, lines: Mapping[str, Node], definitions: Mapping[str, Node]
+) -> dict[str, int]:
+    """Of each line that is a vector. A planned one without a number has those of a column that it reads."""
+    known = {name: len(values) for name, values in study.data.values.items() if values.ndim == 1}
+    known |= {block.name: block.size for block in layout.blocks if block.size}
+    known |= {name: count for name, count in study.data.planned.items() if count}
+    for name in study.data.planned.keys() & lines.keys() - known.keys():
+        if read := [known[n] for n in reachable(lines[name], definitions) if n in known]:
+            known[name] = max(read)
+    return {name: known[name] for name in lines if name in known}
+
+
+def series_values(study: Study, name: str, rows: Mapping[str, int]) -> Array:
+    if name not in rows or (name in study.data.values and study.data.values[name].dtype.kind != "f"):
+        remedy = f"Give a column of numbers, or the rows to plan for, as in `{name}: {{planned: 100}}`."
+        raise FormulaError(f"`{name}` reads itself through `lag`, so it needs a number in each row.", remedy)
+    return study.data.values[name] if name in study.data.values else np.ones(rows[name])
+
+
+def in_order(
+    study: Study,
+    under: Under,
+    lines: Mapping[str, Node],
+    defined: Mapping[str, Node],
+    looped: list[list[str]],
+) -> list[str]:
+    """The lines of one of the `looped` cycles are drawn together, after all else that any of them reads."""
+    now = {name: in_same_row(tree) for name, tree in {**defined, **lines}.items()} if looped else {}
+
     def read_by(name: str) -> list[str]:
         # A line may ask for its own length, and a density is written in its own name.
-        return [other for other in reachable(lines[name], defined) if other in lines and other != name]
+        cycle = next((cycle for cycle in looped if name in cycle), [name])
+        read = [other for each in cycle for other in reachable(lines[each], defined) if other not in cycle]
+        read += reachable(now[name], {n: now[n] for n in defined}) if len(cycle) > 1 else []
+        return [other for other in read if other in lines and other != name]
 
     try:
         return list(TopologicalSorter({name: read_by(name) for name in lines}).static_order())

@@ -1,7 +1,7 @@
 """A study under one hypothesis: something that can score data and simulate them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from inference.model import likelihood
 from inference.model.compiler import Compiler, canonical
 from inference.model.formulas import DataSet, Formulas
 from inference.model.layout import Layout
+from inference.model.series import Series
 from inference.records import label_slot
 
 MOST_KEPT_ROWS = 10_000
@@ -55,6 +56,8 @@ class Model:
     odds: float = 1.0
     # Whether fits pad the rows, for one of many models that differ in their number.
     is_padded: bool = False
+    # For each line that reads its own earlier rows: those that are drawn with it.
+    series: Mapping[str, Series] = field(default_factory=dict)
 
     @property
     def layout(self) -> Layout:
@@ -85,9 +88,10 @@ class Model:
 
     @property
     def reads_observed(self) -> bool:
-        """Whether one line's distribution depends on another line's data."""
+        """Whether one line's distribution depends on another line's data, or on its own earlier rows."""
         roots = self.formulas.program.roots
-        return any(set(self.formulas.reads(node)) & (set(roots) - {name}) for name, node in roots.items())
+        others = (set(self.formulas.reads(node)) & (set(roots) - {name}) for name, node in roots.items())
+        return bool(self.series) or any(others)
 
     def log_likelihood(self, theta: Floats, data: DataSet | None = None) -> float:
         with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from inference.distributions.mixture import Extended
 from inference.errors import OutputFailed
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
+from inference.model.series import Series
 from inference.model.stacking.anonymous import anonymous
 from inference.model.stacking.kinds import FEWEST_LINES
 
@@ -59,6 +60,7 @@ class Simulator:
         first = self.theta.reshape(-1, self.theta.shape[-1])[0] if self.theta.size else self.theta.reshape(0)
         self.first = np.concatenate([first, model.example[len(first) :]])
         self.lines = {line.name: line for line in model.evaluated(self.first)}
+        self.series_inputs: dict[tuple[str, ...], Formulas] = {}
         # A line that is alike in all toys keeps its distribution, and with it any tables for drawing.
         drawn = set(model.lines)
         self.alike = {
@@ -78,7 +80,10 @@ class Simulator:
         for name, line in self.lines.items():
             if name not in drawn:
                 with np.errstate(all="ignore"):
-                    drawn |= self.draw_line(name, line.distribution, rng, count, drawn)
+                    if name in self.model.series:
+                        drawn |= self.draw_series(self.model.series[name], rng, count, drawn)
+                    else:
+                        drawn |= self.draw_line(name, line.distribution, rng, count, drawn)
         data = {name: values for name, values in drawn.items() if name in self.model.data}
         return data, {name: values for name, values in drawn.items() if name not in data}
 
@@ -102,6 +107,16 @@ class Simulator:
         if source is not None:
             return {name: np.where(np.isnan(drawn[source]), np.nan, values)}
         return {name: values}
+
+    def draw_series(self, series: Series, rng: np.random.Generator, count: int, drawn: Batch) -> Batch:
+        if series.lines not in self.series_inputs:
+            self.series_inputs[series.lines] = self.model.compile(series.inputs)
+        thetas = np.broadcast_to(self.theta, (count, self.theta.shape[-1]))
+        rest = {key: value for key, value in self.model.data.items() if key not in drawn}
+        inputs = compiled_roots()(self.series_inputs[series.lines], thetas, drawn, rest)
+        rows = np.size(self.lines[series.lines[0]].x)
+        found = series.draw({name: np.asarray(v).T for name, v in inputs.items()}, rng, (rows, count))
+        return dict(zip(series.lines, np.ascontiguousarray(found.swapaxes(1, 2)), strict=True))
 
     def given(self, name: str, drawn: Batch, shape: tuple[int, ...]) -> Distribution:
         """A line's distribution in each toy, given that toy's values of other lines."""
@@ -154,3 +169,15 @@ def compiled_leaves() -> Any:
         return [None if any(leaf is value for value in shared) else leaf for leaf in leaves(distribution)]
 
     return jax.jit(jax.vmap(arguments, (None, 0, 0, None)))
+
+
+@cache
+def compiled_roots() -> Any:
+    from inference.model.traced import jax, jnp
+
+    def roots(
+        formulas: Formulas, theta: Array, drawn: Mapping[str, Array], rest: DataSet
+    ) -> dict[str, Array]:
+        return formulas.evaluate(jnp, theta, {**rest, **drawn})
+
+    return jax.jit(jax.vmap(roots, (None, 0, 0, None)))

@@ -7,7 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from inference.errors import InvalidStudy, Problem
-from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text, children, names
+from inference.formula.lags import in_same_row, is_lag
+from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text, children, names, walk
 from inference.study.document import KeyPath
 from inference.study.fields import Slip, formula_text, tree
 from inference.study.limits import MAX_DEFINITION_DEPTH
@@ -201,11 +202,16 @@ def trees(formulas: Iterable[str]) -> list[Node]:
 def expand_definitions(hypothesis: ParsedHypothesis, source: Source) -> Iterator[Problem]:
     """Fills in `hypothesis.leaves`, and reports definitions that form a cycle or nest too deeply."""
     definitions = hypothesis.lines["define"]
-    graph = {name: [n for n in names(use.node) if n in definitions] for name, use in definitions.items()}
+    graph = {
+        name: [n for n in names(in_same_row(use.node)) if n in definitions]
+        for name, use in definitions.items()
+    }
     order, cycles = topological_order(graph)
     for cycle in cycles:
         yield source.problem(
-            definitions[cycle[0]].path, cycle_message(cycle), "Write one of them without the others."
+            definitions[cycle[0]].path,
+            cycle_message(cycle),
+            "Write one of them without the others, or read the row before with `lag`.",
         )
     depths: dict[str, int] = {}
     hypothesis.leaves.update({name: set() for name in definitions})
@@ -218,6 +224,12 @@ def expand_definitions(hypothesis: ParsedHypothesis, source: Source) -> Iterator
             remedy = "Use vectors, `sum` or `cumsum`."
             raise InvalidStudy(source.problem(definitions[name].path, cause, remedy))
         hypothesis.leaves[name] = hypothesis.free(definitions[name].node)
+    # Through `lag`, a definition may read a later one.
+    is_growing = any(is_lag(node) for use in definitions.values() for node in walk(use.node))
+    while is_growing:
+        before = dict(hypothesis.leaves)
+        hypothesis.leaves.update({name: hypothesis.free(definitions[name].node) for name in order})
+        is_growing = before != hypothesis.leaves
 
 
 def depth(node: Node, depths: Mapping[str, int]) -> int:
@@ -262,6 +274,10 @@ def how_read(nodes: Iterable[Node]) -> Reading:
                 pass
             case Index() | Call("len"):
                 pass
+            case Call("lag", _, keywords):
+                numbers |= {
+                    part.name for part in parts if isinstance(part, Name) and ("by", part) not in keywords
+                }
             case _:
                 numbers |= read
     return Reading(frozenset(numbers), frozenset(text))

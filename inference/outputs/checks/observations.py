@@ -52,7 +52,11 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
 def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
     """(message, hint) if a line reads its own data, counts data twice, or has another shape than they."""
     node, distribution = model.lines[line.name], line.distribution
-    if isinstance(node, Call) and line.name in model.reads(without_own_use(node)):
+    if (
+        line.name not in model.series
+        and isinstance(node, Call)
+        and line.name in model.reads(without_own_use(node))
+    ):
         yield (
             f"The distribution of `{line.name}` reads `{line.name}` itself, so it could not be simulated.",
             "Put what it needs, such as error bars, under `data` as numbers or a column of their own.",

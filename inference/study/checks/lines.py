@@ -1,10 +1,11 @@
 """Whether the lines of `model` and `priors`, and an output's formulas, are about the right things."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from inference.errors import Problem, nearest
+from inference.formula.lags import in_same_row
 from inference.formula.tree import Call, Lambda, Name, Node, children
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries
@@ -35,17 +36,17 @@ class Lines:
     def observed(self) -> set[str]:
         return {self.name(key) for key in self.hypothesis.lines["model"] if key not in self.parameters}
 
-    def reads(self, node: Node) -> set[str]:
+    def reads(self, node: Node, part: Callable[[Node], Node] = lambda node: node) -> set[str]:
         """The names that a formula reads, through definitions and derived data. `len(x)` reads none."""
-        observed, found, pending = self.observed, set(), list(value_names(node))
+        observed, found, pending = self.observed, set(), list(value_names(part(node)))
         while pending:
             if (name := self.name(pending.pop())) in found:
                 continue
             found.add(name)
             if name in self.hypothesis.lines["define"]:
-                pending += value_names(self.hypothesis.lines["define"][name].node)
+                pending += value_names(part(self.hypothesis.lines["define"][name].node))
             elif name in self.data.formulas and name not in observed:
-                pending += value_names(self.data.formulas[name])
+                pending += value_names(part(self.data.formulas[name]))
         return found
 
     def model(self, known: Collection[str]) -> Iterator[Problem]:
@@ -63,8 +64,11 @@ class Lines:
                 yield self.source.problem(
                     use.path, f"`{key}` and `{other}` are the same data.", "Keep one line."
                 )
-            elif self.name(key) in self.reads(use.node) and not self.is_bound(key):
-                remedy = "Write its errors in terms of the prediction, or give them as separate data."
+            elif self.name(key) in self.reads(use.node, in_same_row) and not self.is_bound(key):
+                remedy = (
+                    "Write its errors in terms of the prediction, or give them as separate data. "
+                    "In a series, `lag` reads the row before, and its first value must not read the series."
+                )
                 cause = f"The distribution of `{key}` depends on `{key}` itself, so it cannot be simulated."
                 yield self.source.problem(use.path, cause, remedy)
 

@@ -1,0 +1,114 @@
+"""`lag`, against loops written by hand and the closed forms of autoregressions."""
+
+import numpy as np
+import pytest
+import yaml
+from scipy import signal, stats
+
+from inference.errors import InvalidStudy
+from inference.model.build import build_model
+from inference.model.simulate import Simulator
+from inference.outputs.load import load_study
+
+AR = """
+parameters: {mu: , phi: {min: -1, max: 1}, sigma: {min: 0}}
+model:
+  y: normal(mu + phi * (lag(y, mu) - mu), where(arange(len(y)) == 0, sigma / sqrt(1 - phi^2), sigma))
+"""
+GARCH = """
+parameters: {w: {min: 0}, a: {min: 0}, b: {min: 0, max: 1}}
+define: {h: "w + a * lag(y^2, 1, by=g) + b * lag(h, 1, by=g)"}
+model: {y: "student_t(6, 0, sqrt(h))"}
+"""
+
+
+def model_of(text, **data):
+    return build_model(
+        load_study(yaml.safe_load(text) | {"data": data, "outputs": {"fit": {"kind": "estimate"}}})
+    )
+
+
+def toys_of(model, theta, count):
+    return Simulator(model, np.array(theta, float)).draw(np.random.default_rng(1), count)
+
+
+def garch_variances(y, g, w, a, b):
+    last, found = {}, []
+    for value, label in zip(y, g, strict=True):
+        square, h = last.get(label, (1, 1))
+        found.append(w + a * square + b * h)
+        last[label] = value**2, found[-1]
+    return np.array(found)
+
+
+def test_an_autoregression_has_the_likelihood_and_toys_of_its_covariance():
+    y, (mu, phi, sigma) = np.random.default_rng(0).normal(size=6), (0.5, 0.7, 1.3)
+    covariance = sigma**2 / (1 - phi**2) * phi ** np.abs(np.subtract.outer(*[np.arange(6)] * 2))
+    model = model_of(AR, y=y)
+    right = stats.multivariate_normal(np.full(6, mu), covariance).logpdf(y)
+    assert model.log_likelihood(np.array([mu, phi, sigma])) == pytest.approx(right, rel=1e-12)
+    toys = toys_of(model, [mu, phi, sigma], 100_000)["y"]
+    assert toys.mean(axis=0) == pytest.approx(mu, abs=0.025)
+    assert np.cov(toys.T) == pytest.approx(covariance, abs=0.06)
+
+
+@pytest.mark.parametrize("rows", [40, 900])
+def test_a_definition_reads_itself_within_interleaved_labels(rows):
+    rng = np.random.default_rng(rows)
+    y, g, theta = rng.normal(size=rows), rng.choice(["b", "a", "c"], rows), np.array([0.2, 0.15, 0.6])
+    model = model_of(GARCH, y=y, g=list(map(str, g)))
+    right = stats.t.logpdf(y, 6, 0, np.sqrt(garch_variances(y, g, *theta))).sum()
+    assert model.log_likelihood(theta) == pytest.approx(right, rel=1e-12)
+    toys = toys_of(model, theta, 20_000 // rows)["y"]
+    innovations = np.concatenate([toy / np.sqrt(garch_variances(toy, g, *theta)) for toy in toys])
+    assert stats.kstest(innovations, stats.t(6).cdf).pvalue > 1e-3
+
+
+def test_counts_that_drive_each_other_are_drawn_row_by_row():
+    study = """
+    parameters: {c: {min: 0}}
+    model: {x: "poisson(1 + c * lag(y, 4))", y: "poisson(2 + 0.5 * x + 0.1 * lag(y, 0))"}
+    """
+    toys = toys_of(model_of(study, x={"planned": 5}, y={"planned": 5}), [0.8], 100_000)
+    means, y, own = [], 4, 0
+    for _ in range(5):
+        x = 1 + 0.8 * y
+        y = own = 2 + 0.5 * x + 0.1 * own
+        means.append((x, y))
+    assert np.c_[toys["x"].mean(axis=0), toys["y"].mean(axis=0)] == pytest.approx(np.array(means), abs=0.04)
+
+
+def test_a_moving_average_is_fitted_by_its_conditional_sum_of_squares(analyse):
+    y = signal.lfilter([1, 0.5], [1], np.random.default_rng(2).normal(size=300))
+    study = {
+        "parameters": {"theta": {"min": -1, "max": 1}},
+        "define": {"nu": "theta * lag(e, 0)", "e": "y - nu"},
+        "model": {"y": "normal(nu, 1)"},
+    }
+    grid = np.linspace(0.2, 0.8, 6001)
+    right = grid[np.argmin([np.sum(signal.lfilter([1], [1, t], y) ** 2) for t in grid])]
+    assert analyse(study, {"y": y}, kind="estimate")("estimate", "theta") == pytest.approx(right, abs=1e-4)
+
+
+def test_a_recursion_without_a_column_takes_the_rows_of_its_line():
+    study = "{parameters: {r: }, define: {N: 'lag(r * N, 3)'}, model: {n: poisson(N)}}"
+    n = np.array([2.0, 7, 11, 25])
+    right = stats.poisson.logpmf(n, 3 * 2.0 ** np.arange(4)).sum()
+    assert model_of(study, n=n).log_likelihood(np.array([2.0])) == pytest.approx(right, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("line", "define", "says"),
+    [
+        ("normal(a * lag(y, mean(y)), 1)", {}, "depends on `y` itself"),
+        ("normal(a * lag(cumsum(y), 0), 1)", {}, "`cumsum\\(y\\)` does not work row by row"),
+        ("normal(m, 1)", {"m": "a + m"}, "read the row before with `lag`"),
+        ("normal(a * lag(y, 0, by=g) + lag(y, 0), 1)", {}, "differ in their `by=`"),
+        ("normal(a * lag(y), 1)", {}, "lag\\(x, first\\)"),
+        ("normal(lag(a, 0), 1)", {}, "needs a value for each row"),
+    ],
+)
+def test_what_cannot_be_a_series_is_refused(analyse, line, define, says):
+    study = {"parameters": {"a": None}, "define": define, "model": {"y": line}}
+    with pytest.raises(InvalidStudy, match=says):
+        analyse(study, {"y": [1, 2, 3, 4], "g": [1, 1, 2, 2]}, kind="estimate")
