@@ -17,3 +17,9 @@ def in_calls(call: Callable[[Indices | slice], Array], count: int, width: int, a
     groups = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
     joined: Floats = np.concatenate([np.asarray(call(group)) for group in groups], axis)
     return joined[:count] if axis == 0 else joined[..., :count]
+
+
+def unpacked(packed: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """The values, gradients and curvatures in a kernel's columns."""
+    rows = len(packed[1 + size :]) // max(size, 1)
+    return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(rows, size, packed.shape[1])

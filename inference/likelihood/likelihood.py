@@ -10,23 +10,27 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.likelihood import fused
+from inference.likelihood.pooled import Share
 from inference.likelihood.sparsity import LowRank, low_rank_of
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
-from inference.model.simulate import Batch, rows_of
+from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
 from inference.model.work import weight_of
+from inference.numerics.linear import REPRODUCIBLE
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
 # A reverse pass costs about as much as this many forward ones.
 GRADIENT_PASSES = 3
+# Past this `work` for all its data sets, a point's calls take longer than Python does to make them.
+MOST_POOLED_WORK = 50_000
 
 
 def placed(formulas: Formulas) -> Formulas:
@@ -60,9 +64,11 @@ class Likelihood:
 
     @cached_property
     def stack(self) -> Stack | None:
-        """Latent values are integrated line by line. Long data are cut into pieces, unless lines stack."""
+        """Latent values are integrated line by line. Data are cut or padded, unless lines stack."""
         stack = None if self.model.has_latent else stack_of(self.model)
-        return stack if stack is None or stack.members or not long_rows(self.model) else None
+        return (
+            stack if stack is None or stack.members or not (long_rows(self.model) or self.padding) else None
+        )
 
     @cached_property
     def stacked_prior(self) -> Any:
@@ -177,6 +183,28 @@ class Likelihood:
     @cached_property
     def padding(self) -> Padding | None:
         return Padding.of(self.model)
+
+    @cached_property
+    def _shares(self) -> list[tuple[Batch, Share | None]]:
+        """The batch last asked for, with its share."""
+        return []
+
+    def share(self, batch: Batch) -> Share | None:
+        """The batch with the model's constants, if it is small enough to be pooled with other points'."""
+        if not self._shares or self._shares[0][0] is not batch:
+            model, share = self.model, None
+            is_plain = model.is_pooled and self.may_fuse and self.prior is None and not model.has_latent
+            if (
+                is_plain
+                and self.size <= REPRODUCIBLE
+                and self.work(batch) * size_of(batch) < MOST_POOLED_WORK
+            ):
+                formulas, data = self.stacked(batch, ()) or (model.formulas, batch)
+                share = Share.of(
+                    formulas, data, None if self.stack else self.padding, self.size, self.is_fused
+                )
+            self._shares[:] = [(batch, share)]
+        return self._shares[0][1]
 
     def pieces_of(self, batch: Batch) -> int:
         """How many pieces the batch is evaluated in; 0 unless it is one long data set."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood import fused, kernels
-from inference.likelihood.calls import in_calls
+from inference.likelihood.calls import in_calls, unpacked
 from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.pooled import Share
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
@@ -61,11 +62,20 @@ class BatchedNLL:
     def directions(self) -> Array:
         return identity(self.likelihood.size) if self.basis is None else np.ascontiguousarray(self.basis.T)
 
-    @cached_property
+    @property
     def is_fused(self) -> bool:
-        """Fused derivatives are along the axes, and only a mild basis can be applied afterwards."""
-        if self.basis is None or not self.likelihood.is_fused:
-            return self.likelihood.is_fused
+        return self.likelihood.is_fused and self.is_mild
+
+    def share(self, curvature: str) -> Share | None:
+        """These data as part of a batch of sweep points, if derivatives of that kind are taken so."""
+        share = self.likelihood.share(self.batch)
+        return share if share and curvature != "barrier" and not self.held and self.is_mild else None
+
+    @cached_property
+    def is_mild(self) -> bool:
+        """Whether the basis can be applied afterwards to derivatives along the axes."""
+        if self.basis is None:
+            return True
         basis = self.basis[self.basis.any(axis=1)][:, self.basis.any(axis=0)]
         basis = basis / np.abs(basis).max(axis=1, keepdims=True, initial=0)
         if not np.isfinite(basis).all():
@@ -163,6 +173,8 @@ class BatchedNLL:
         `curvature` is one of the kernels'; "information", which is "scoring" without its cap; or "low rank",
         which is "scoring" in that form wherever the model has it.
         """
+        if share := self.share(curvature):
+            return self.pooled(share, curvature, on_theta)
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
         is_compact, curvature = curvature == "low rank", curvature.replace("low rank", "scoring")
         marginal, prior, known = likelihood.marginal, likelihood.stacked_prior, likelihood.last_passes
@@ -216,6 +228,15 @@ class BatchedNLL:
 
         return evaluate
 
+    def pooled(self, share: Share, curvature: str, on_theta: bool) -> Objective:
+        def evaluate(x: Floats, members: Indices) -> Derivatives:
+            self.likelihood.evaluations[curvature] += len(members)
+            found = share.evaluate(self.rows[members], curvature, x if on_theta else self.theta(x))
+            derivatives = unpacked(found, len(x))
+            return derivatives if self.basis is None else turned(derivatives, self.basis)
+
+        return evaluate
+
     def quantity(self, formulas: Formulas) -> Objective:
         """The value, gradient and Hessian of one definition, for a fit that holds it at a value."""
 
@@ -234,11 +255,6 @@ class BatchedNLL:
 def same(count: int) -> Indices:
     """`rows` for that many members that all have the first data set, as the starts of one fit do."""
     return np.zeros(count, int)
-
-
-def unpacked(packed: Floats, size: int) -> Derivatives:
-    rows = len(packed[1 + size :]) // max(size, 1)
-    return packed[0], packed[1 : 1 + size], packed[1 + size :].reshape(rows, size, packed.shape[1])
 
 
 def in_full(derivatives: Derivatives, basis: Floats | None) -> Derivatives:

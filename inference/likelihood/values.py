@@ -51,18 +51,23 @@ def data_values(likelihood: Likelihood, formulas: Formulas, batch: Batch) -> Flo
     return BatchedNLL(likelihood, batch, np.arange(count)).each(kernels.values, formulas, thetas)
 
 
+@np.errstate(all="ignore")
 def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
-    """Whether the fused kernel agrees with NumPy at theta, in every place of a call."""
+    """Whether a fused or pooled kernel agrees with NumPy at theta; a fused one in every place of a call."""
+
+    def is_close(found: Floats, formulas: Formulas, data: Batch) -> bool:
+        plain = replace(formulas, constants={n: np.asarray(v) for n, v in formulas.constants.items()})
+        wanted = -log_kernel(np, plain, theta, rows_of(data, 0))
+        return bool((np.abs(found - wanted) <= FAITHFUL * (1 + abs(wanted))).all() or not np.isfinite(wanted))
 
     def agrees(formulas: Formulas, thetas: Floats, data: Batch) -> Array:
         cap = constant(kernels.CAPPED_WEIGHT)
         found = np.asarray(fused.derivatives(formulas, thetas, data, cap, likelihood.usual, constant(0)))[0]
-        plain = replace(formulas, constants={n: np.asarray(v) for n, v in formulas.constants.items()})
-        with np.errstate(all="ignore"):
-            wanted = -log_kernel(np, plain, thetas[0], rows_of(data, 0))
-            is_close = np.abs(found - wanted) <= FAITHFUL * (1 + abs(wanted))
-            return np.full(len(found), is_close.all() or not np.isfinite(wanted))
+        return np.full(len(found), is_close(found, formulas, data))
 
+    if share := likelihood.share(batch):
+        found = share.evaluate(same(1), likelihood.usual, theta[:, None])[0]
+        return is_close(found, likelihood.model.formulas, batch)
     if not likelihood.is_fused:
         return True
     sample = replace(likelihood, sampled=1) if likelihood.pieces_of(batch) else likelihood

@@ -14,7 +14,7 @@ from inference.model.layout import Block
 DataSet: TypeAlias = Mapping[str, Array]
 
 
-# Among data cut into pieces: how many rows each row stands for.
+# After the name of a line whose data are cut into pieces or padded: how many rows each row stands for.
 ROW_WEIGHTS = "#weights"
 # All of theta, from which a stacked program gathers parameters; and the same without derivatives.
 THETA, HELD_THETA = "#theta", "#held"

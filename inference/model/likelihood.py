@@ -59,8 +59,8 @@ def lines_in(formulas: Formulas, scope: Scope, data: DataSet) -> list[Line]:
         distribution = scope.evaluate(node)
         is_extended = isinstance(node, Call) and node.function == "extended"
         x, weights = (data[name], None) if is_extended else (scope[name], scope.values.get(presence(name)))
-        if ROW_WEIGHTS in data and np.shape(x) == data[ROW_WEIGHTS].shape:
-            weights = data[ROW_WEIGHTS]
+        if (given := data.get(name + ROW_WEIGHTS)) is not None:
+            weights = given if weights is None else weights * given
         found.append(Line(name, distribution, x, weights))
     return found
 

@@ -58,6 +58,8 @@ class Model:
     is_padded: bool = False
     # For each line that reads its own earlier rows: those that are drawn with it.
     series: Mapping[str, Series] = field(default_factory=dict)
+    # Whether its fits may be members of one batch with those of other sweep points.
+    is_pooled: bool = False
 
     @property
     def layout(self) -> Layout:

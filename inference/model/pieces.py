@@ -21,22 +21,31 @@ FEWEST_ROWS = 32 * ROWS_PER_PIECE
 def long_rows(model: Model) -> int:
     """The number of rows, if there are many and each one's term depends on that row alone. Otherwise 0."""
     sizes = [int(np.size(values)) for values in model.data.values()]
-    # A line as long as a piece would be taken for one, and given its weights.
-    can_cut = max(sizes) >= FEWEST_ROWS and ROWS_PER_PIECE not in sizes
-    return max(sizes) if can_cut and has_separate_rows(model) else 0
+    return max(sizes) if max(sizes) >= FEWEST_ROWS and has_separate_rows(model) else 0
 
 
-def has_separate_rows(model: Model) -> bool:
+def has_separate_rows(model: Model, with_vectors: bool = False) -> bool:
+    """`with_vectors` lets a row read whole vectors, as in a constant matrix times one."""
     program = model.formulas.program
     if model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
         return False
+
+    def is_by_row(call: Call) -> bool:
+        if call.function == "@" and isinstance(matrix := call.arguments[0], Name):
+            return np.ndim(model.formulas.constants.get(matrix.name, 0)) == 2
+        return call.function == "ordered_logistic"
+
     parameters = {Name(block.name) for block in program.blocks}
     for node in (
         part for tree in (*program.roots.values(), *program.definitions.values()) for part in walk(tree)
     ):
         if isinstance(node, Index) and node.target not in parameters:
             return False
-        if isinstance(node, Call) and not has(node, Trait.ELEMENTWISE):
+        if (
+            isinstance(node, Call)
+            and not has(node, Trait.ELEMENTWISE)
+            and not (with_vectors and is_by_row(node))
+        ):
             return False
     return True
 
@@ -54,5 +63,6 @@ def cut(formulas: Formulas, data: Mapping[str, Array], rows: int) -> tuple[Formu
     batch |= {name: np.broadcast_to(v, (count, *np.shape(v))) for name, v in data.items() if name not in long}
     # Row i of the data is row i // count of piece i % count.
     lengths = (rows - np.arange(count) + count - 1) // count
-    batch[ROW_WEIGHTS] = (np.arange(ROWS_PER_PIECE) < lengths[:, None]) * np.float32(count)
+    weights = (np.arange(ROWS_PER_PIECE) < lengths[:, None]) * np.float32(count)
+    batch |= {name + ROW_WEIGHTS: weights for name in formulas.program.roots if name in long}
     return Formulas(formulas.program, {n: v for n, v in formulas.constants.items() if n not in long}), batch

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from inference.model.build import build_model
 from inference.model.model import Model
+from inference.model.padding import rows_may_vary
 from inference.study.options import Options, Under
 from inference.study.study import Study
 from inference.toys.streams import Streams
@@ -21,6 +22,8 @@ class Context(Streams):
     # The swept paths and their values here.
     point: Mapping[str, Any] = field(default_factory=dict)
     memory: dict[Hashable, Any] = field(default_factory=dict)
+    # Whether small fits are made in the form that a batch of sweep points shares.
+    is_pooled: bool = False
 
     @property
     def seed(self) -> tuple[object, ...]:
@@ -34,7 +37,11 @@ class Context(Streams):
         return made
 
     def model(self, under: Under = "full") -> Model:
-        return self.once(("model", repr(under)), lambda: build_model(self.study, under))
+        def built() -> Model:
+            is_padded = bool(self.point) and rows_may_vary(self.study)
+            return replace(build_model(self.study, under), is_padded=is_padded, is_pooled=self.is_pooled)
+
+        return self.once(("model", repr(under)), built)
 
     def options(self, output: str, kind: type[Kind]) -> Kind:
         options = self.study.outputs[output]

@@ -31,4 +31,4 @@ def test_every_data_set_at_every_theta(points, toys):
 def test_pieces_count_each_row_once(spare):
     x = np.arange(1.0, 3 * ROWS_PER_PIECE + spare + 1)
     _, pieces = cut(model_of({"x": x}, {"x": "normal(a, 1)"}).formulas, {"x": x}, len(x))
-    assert (pieces["x"] * pieces[ROW_WEIGHTS]).sum(axis=1).mean() == x.sum()
+    assert (pieces["x"] * pieces["x" + ROW_WEIGHTS]).sum(axis=1).mean() == x.sum()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -68,10 +68,7 @@ class Descent:
 
     def quickly(self, start: Floats | Point, steps: int = SCORING_STEPS, **manner: Unpack[Manner]) -> Minimum:
         """At most that many trust-region steps by the cheapest curvature, with no fallback."""
-        objective = self.objective(self.usual)
-        return minimise(
-            objective, start, self.lower, self.upper, self.tolerance, steps, noise=self.noise, **manner
-        )
+        return self.newton(start, self.usual, steps=steps, **manner)
 
     def surely(self, start: Floats | Point) -> Minimum:
         """`quickly`, and then `retry` for the members that have not converged."""
@@ -115,14 +112,25 @@ class Descent:
 
     def newton(
         self,
-        x: Floats,
+        x: Floats | Point,
         curvature: str = "hessian",
         push: float = 0.0,
         tolerance: float = 0.0,
         steps: int = NEWTON_STEPS,
+        **manner: Unpack[Manner],
     ) -> Minimum:
-        objective, tolerance = self.objective(curvature, push), tolerance or self.tolerance
-        return minimise(objective, x, self.lower, self.upper, tolerance, steps, noise=self.noise)
+        nll, limits = self.nll, (self.lower, self.upper)
+        options: dict[str, Any] = {
+            "tolerance": tolerance or self.tolerance,
+            "steps": steps,
+            "noise": self.noise,
+        }
+        if self.extras or nll.basis is not None or not (share := nll.share(curvature)):
+            return minimise(self.objective(curvature, push), x, *limits, **options, **manner)
+        start = x.x if isinstance(x, Point) else x
+        found, evaluations = share.minimise(nll.rows, curvature, start, *limits, **options, **manner)
+        nll.likelihood.evaluations[curvature] += evaluations
+        return found
 
     def by_newton(self, last: Minimum, start: Floats) -> Minimum:
         """Fallback: steps by the exact Hessian."""

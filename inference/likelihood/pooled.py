@@ -1,0 +1,132 @@
+"""Small likelihoods of many sweep points, evaluated and minimised as members of one batch.
+
+A point's constants join its data, so that points that differ only in numbers have one program. Each runs its
+ordinary code in `lockstep`, and a point that is alone is a batch of one. Calls have a fixed width and sums a
+fixed order, so no bit of a point's result depends on the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Floats, Indices
+from inference.likelihood import fused, kernels
+from inference.likelihood.calls import in_calls, unpacked
+from inference.model.formulas import Formulas, Program
+from inference.model.padding import Padding
+from inference.model.simulate import Batch, size_of
+from inference.model.traced import constant, taken
+from inference.numerics.lockstep import together
+from inference.numerics.newton import Minimum, minimise
+
+# A call takes about as long as its own overhead with this many numbers, and holds at most so many members.
+NUMBERS_PER_CALL, WIDEST = 100_000, 256
+
+
+class Form(NamedTuple):
+    """What the points of one batch have in common."""
+
+    program: Program
+    size: int
+    is_fused: bool
+    # The name, shape and type of each array of one member.
+    arrays: tuple[tuple[str, tuple[int, ...], Any], ...]
+
+
+@dataclass(frozen=True)
+class Share:
+    """One point's data sets with its constants. Each array is (data sets x pieces, …)."""
+
+    form: Form
+    arrays: Batch
+    pieces: int
+
+    @classmethod
+    def of(
+        cls, formulas: Formulas, batch: Batch, padding: Padding | None, size: int, is_fused: bool
+    ) -> "Share":
+        count = size_of(batch)
+        arrays = {name: np.asarray(v)[None].repeat(count, 0) for name, v in formulas.constants.items()}
+        arrays |= batch
+        if padding := padding and padding.in_pieces():
+            arrays = dict(padding.batch(arrays))
+        shapes = tuple((name, values.shape[1:], values.dtype) for name, values in arrays.items())
+        return cls(Form(formulas.program, size, is_fused, shapes), arrays, padding.pieces if padding else 1)
+
+    def evaluate(self, rows: Indices, curvature: str, thetas: Floats) -> Floats:
+        """The packed derivatives of members with the data sets `rows`, each at its column of thetas."""
+        return together(_evaluated, (self.form, curvature), Request(self, rows, curvature, thetas))
+
+    def minimise(
+        self, rows: Indices, curvature: str, start: Floats, lower: Floats, upper: Floats, **options: Any
+    ) -> tuple[Minimum, int]:
+        """As `newton.minimise`, and the number of evaluations that it took."""
+        request = Request(self, rows, curvature, np.array([start, lower, upper]), tuple(options.items()))
+        return together(_minimised, (self.form, curvature, request.options), request)
+
+
+class Request(NamedTuple):
+    share: Share
+    rows: Indices
+    curvature: str
+    # Members lie along the last axis.
+    numbers: Floats
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+class Pool:
+    """The members of some requests, end to end."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        shares, rows, (self.curvature, *_), numbers, _ = zip(*requests, strict=True)
+        self.form, self.numbers = shares[0].form, np.concatenate(numbers, axis=-1)
+        self.arrays = {n: np.concatenate([share.arrays[n] for share in shares]) for n in shares[0].arrays}
+        counts, held = [len(some) for some in rows], np.array([size_of(share.arrays) for share in shares])
+        self.owners = np.repeat(np.arange(len(shares)), counts)
+        ends = np.cumsum(counts).tolist()
+        self.spans = list(map(slice, [0, *ends], ends))
+        # For each member: how many pieces it has, and where in the arrays they begin.
+        self.pieces = np.array([share.pieces for share in shares])[self.owners]
+        self.firsts = (np.cumsum(held) - held)[self.owners] + np.concatenate(rows) * self.pieces
+
+    def packed(self, thetas: Floats, members: Indices) -> Floats:
+        """The mean, over each member's pieces, of the kernel's value, gradient and curvature."""
+        form, pieces = self.form, self.pieces[members]
+        starts, thetas = np.cumsum(pieces) - pieces, thetas.T.repeat(pieces, axis=0)
+        places = (self.firsts[members] - starts).repeat(pieces) + np.arange(len(thetas))
+        formulas, kind = Formulas(form.program, {}), self.curvature.replace("information", "scoring")
+        cap = constant(np.inf if self.curvature == "information" else kernels.CAPPED_WEIGHT)
+
+        def call(some: Indices | slice) -> Any:
+            batch = {name: taken(values, places[some]) for name, values in self.arrays.items()}
+            if form.is_fused:
+                return fused.derivatives(formulas, thetas[some], batch, cap, kind, constant(0))
+            axes = np.eye(form.size)
+            return kernels.derivatives(formulas, None, thetas[some], batch, axes, constant(0.0), cap, kind)
+
+        numbers = sum(values[0].size for values in self.arrays.values()) * max(form.size, 1)
+        width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
+        found = in_calls(call, len(thetas), width)
+        return found if len(thetas) == len(members) else np.add.reduceat(found, starts, axis=1) / pieces
+
+
+@np.errstate(all="ignore")
+def _evaluated(requests: Sequence[Request]) -> list[Floats]:
+    pool = Pool(requests)
+    found = pool.packed(pool.numbers, np.arange(len(pool.owners)))
+    return [found[:, span].copy() for span in pool.spans]
+
+
+def _minimised(requests: Sequence[Request]) -> list[tuple[Minimum, int]]:
+    pool, evaluations = Pool(requests), np.zeros(len(requests), int)
+
+    def objective(x: Floats, members: Indices) -> tuple[Floats, Floats, Floats]:
+        evaluations[:] += np.bincount(pool.owners[members], minlength=len(requests))
+        return unpacked(pool.packed(x, members), len(x))
+
+    start, lower, upper = pool.numbers
+    found = vars(minimise(objective, start, lower, upper, groups=pool.owners, **dict(requests[0].options)))
+    parts = (Minimum(*[values[..., span].copy() for values in found.values()]) for span in pool.spans)
+    return list(zip(parts, evaluations.tolist(), strict=True))
