@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Problem:
     remedy: str = ""
     file: str = ""
     line: int | None = None
+    # For the two kinds that callers treat apart: YAML that cannot be read, and a value that it has cut up.
+    code: Literal["", "syntax", "cut"] = ""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

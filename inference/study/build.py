@@ -208,7 +208,7 @@ def read_output(
 
 def refusal(source: Source, problems: Iterable[Problem]) -> InvalidStudy:
     """The problems in the order of their lines, less those that only follow from YAML cutting a line."""
-    cut = {(slip.file, slip.line) for slip in source.slips if slip.cause.startswith("YAML")}
+    cut = {(slip.file, slip.line) for slip in source.slips if slip.code == "cut"}
     kept = [*source.slips, *(problem for problem in problems if (problem.file, problem.line) not in cut)]
     files = {file: order for order, file in enumerate(dict.fromkeys(problem.file for problem in kept))}
     ordered = sorted(dict.fromkeys(kept), key=lambda problem: (files[problem.file], problem.line or 0))

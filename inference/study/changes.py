@@ -39,7 +39,7 @@ def parse_value(text: str, place: str) -> Any:
     try:
         document = read_document(text, place)
     except InvalidStudy as error:
-        if text.startswith("[") and error.problems[-1].cause.startswith("This is not valid YAML"):
+        if text.startswith("[") and error.problems[-1].code == "syntax":
             return text
         raise
     if document.problems:

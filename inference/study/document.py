@@ -69,8 +69,8 @@ class Reader:
     aliased: int = 0
     deepest: int = 0
 
-    def report(self, event: Any, cause: str, remedy: str) -> None:
-        self.problems.append(Problem(cause, remedy, self.file, line_of(event)))
+    def report(self, event: Any, cause: str, remedy: str, is_cut: bool = False) -> None:
+        self.problems.append(Problem(cause, remedy, self.file, line_of(event), "cut" if is_cut else ""))
         if len(self.problems) >= MAX_PROBLEMS:
             raise InvalidStudy(*self.problems)
 
@@ -129,7 +129,7 @@ class Reader:
         if event.style:
             return event.value
         if in_flow and (slip := pitfalls.cut_formula(event.value)):
-            self.report(event, *slip)
+            self.report(event, *slip, is_cut=True)
         return scalar(event.value)
 
     def sequence(self, start: Any, path: KeyPath) -> list[Any]:
@@ -169,7 +169,7 @@ class Reader:
             lone = start.flow_style and value is None and not key.style
             if lone and (slip := pitfalls.lone_key(name)):
                 if not self.problems or self.problems[-1].line != line_of(key):
-                    self.report(key, *slip)
+                    self.report(key, *slip, is_cut=True)
             else:
                 found[name] = value
         return self.merged(start, found) if "<<" in found else found

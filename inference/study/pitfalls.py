@@ -101,4 +101,4 @@ def syntax_problem(error: Exception, content: bytes | str, file: str) -> Problem
     else:
         remedy = f"Indent the keys of one mapping alike. {QUOTE}"
     shown = f" in `{text.strip()[:80]}`" if text.strip() else ""
-    return Problem(f"This is not valid YAML: {error.problem}{shown}.", remedy, file, line + 1)
+    return Problem(f"This is not valid YAML: {error.problem}{shown}.", remedy, file, line + 1, "syntax")
