@@ -116,17 +116,21 @@ def check(study: Path, changes: tuple[str, ...], trust: bool) -> None:
     from inference.pipeline.launch import available_cores
     from inference.pipeline.running import read_changes
     from inference.pipeline.survey import survey
+    from inference.report.channels import outline
 
     found = survey(study, read_changes(changes), trust, software="", cores=available_cores())
     click.echo(f"{study} is valid.")
     for file in found.files.values():
         dropped = "".join(f"; {rows} dropped: {reason}" for reason, rows in file["dropped"].items())
-        read = f"{file['how'].rstrip('.')}; {file['kept']} rows used{dropped}"
+        rows = "" if file["rows"] is None else f"; {file['kept']} rows used{dropped}"
+        read = file["how"].rstrip(".") + rows
         click.echo(f"  {file['name']}: {file['path'] or 'in the study'}: {read}")
     if outside := found.description["outside_files"]:
         click.echo(f"  Read from outside the study's folder: {', '.join(outside)}")
     for note in found.description["notes"]:
         click.echo(f"  {note}")
+    for line in outline(templates) if (templates := found.description["templates"]) else ():
+        click.echo(f"  {line}")
     click.echo("It would run:")
     for (output, kind), points in Counter((task.output, task.kind) for task in found.tasks).items():
         click.echo(f"  {output}: {kind}" + (f", at {points} points" if points > 1 else ""))

@@ -141,14 +141,19 @@ def interp(xp: Namespace, x: Array, xs: Array, ys: Array) -> Array:
     return xp.interp(x, xp.asarray(xs)[order], xp.asarray(ys)[order])
 
 
-def histogram(xp: Namespace, values: Array, edges: Array) -> Array:
-    """Counts in each bin. The last includes its upper edge, and NaN is in none."""
+def histogram(xp: Namespace, values: Array, edges: Array, weights: Array) -> Array:
+    """The sum of the weights in each bin. The last includes its upper edge, and NaN is in none."""
     need_vector(2, edges=edges)
+    if np.shape(weights) not in ((), np.shape(values)):
+        raise FormulaError(
+            f"has {describe(np.shape(values))}, but weights for {describe(np.shape(weights))}."
+        )
     values, bins = xp.ravel(values), len(edges) - 1
     inside = (values >= edges[0]) & (values <= edges[-1])
     index = xp.where(inside, xp.minimum(xp.searchsorted(edges, values, side="right") - 1, bins - 1), bins)
-    counts = np.bincount(index, minlength=bins + 1) if xp is np else xp.bincount(index, length=bins + 1)
-    return counts[:bins].astype(float)
+    each, common = (xp.ravel(weights), 1.0) if np.ndim(weights) else (None, weights)
+    counts = xp.bincount(index, each, **{"minlength" if xp is np else "length": bins + 1})
+    return counts[:bins].astype(float) * common
 
 
 ADDITIVE = Trait.LINEAR | Trait.MONOTONE | Trait.FUSES
@@ -175,5 +180,7 @@ VECTORS = {
     "diag": Builtin(diag, "x", traits=Trait.KEEPS_ZERO | Trait.FUSES),
     "outer": Builtin(outer, "a b", same_lengths=False, traits=Trait.FUSES),
     "interp": Builtin(interp, "x xs ys", same_lengths=False, traits=Trait.FUSES),
-    "histogram": Builtin(histogram, "values edges", same_lengths=False, traits=Trait.FUSES),
+    "histogram": Builtin(
+        histogram, "values edges weights", defaults={"weights": 1.0}, same_lengths=False, traits=Trait.FUSES
+    ),
 }

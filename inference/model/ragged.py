@@ -16,7 +16,7 @@ MASKED = {
     "sd": f"sqrt(sum(where(present, (x - {MEAN})^2, 0)) / (sum(where(present, 1, 0)) - 1))",
     "min": "min(where(present, x, inf))",
     "max": "max(where(present, x, -inf))",
-    "histogram": "histogram(where(present, x, inf - inf), edges)",
+    "histogram": "histogram(where(present, x, inf - inf), edges, weights)",
 }
 
 
@@ -61,5 +61,5 @@ def mask_reductions(node: Node, ragged: Mapping[str, str], definitions: Mapping[
             f"`{unparse(node)}` is not available for events whose number is random.",
             "Use `mean` on one column, or count the events past a value, as in `sum(x > 3)`.",
         )
-    given = dict(zip(("x", "edges"), rewritten.arguments, strict=False))
+    given = dict(zip(("x", "edges", "weights"), (*rewritten.arguments, Number(1.0)), strict=False))
     return substitute(parse(MASKED[node.function]), {**given, "present": Name(presence(source))})

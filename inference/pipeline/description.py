@@ -37,16 +37,31 @@ def describe(study: Study) -> dict[str, Any]:
     named = {name for options in outputs for name in hypotheses_named(options)}
     hypotheses = {name: hypothesis for name, hypothesis in study.hypotheses.items() if name in named}
     read = _names_read(study, outputs, [study, *hypotheses.values()])
+    lines = {key: _without_templates(study, key, getattr(study, key)) for key in ("define", "priors")}
+    templates = study.lowered.get("templates")
     described = {name: getattr(study, name) for name in SECTIONS} | {
+        **lines,
+        "templates": templates and templates.summary(),
         # The numbers of these two can come from data.
         "hypotheses": hypotheses,
         "parameters": {name: p for name, p in study.parameters.items() if name in read},
-        "data": {name: about for name, about in data.items() if name in read},
+        "data": _without_templates(
+            study, "data", {name: about for name, about in data.items() if name in read}
+        ),
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
         "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
         "python_digest": study.python_digest,
     }
     return dict(plain(described))
+
+
+def _without_templates(study: Study, section: str, entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Of what templates generate, only the counts are listed. Their summary stands for the rest."""
+
+    def is_generated(name: str) -> bool:
+        return study.source.origin((section, name))[0] in ("channels", "workspace")
+
+    return {name: value for name, value in entries.items() if name in study.model or not is_generated(name)}
 
 
 def labels_of(study: Study) -> Labels:
@@ -67,6 +82,7 @@ def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Se
     """`variants` are the study and its hypotheses in use, which each have lines of their own."""
     roots = [options.get(key) for options in outputs for key in (*specs().output_keys.formulas, "of")]
     roots += [[*variant.model, *variant.model.values()] for variant in variants]
+    roots.append(study.source.raw.get("channels"))
     if any(options.reads_priors() for options in study.outputs.values()):
         roots += [list(variant.priors.values()) for variant in variants]
     pending, read = list(_names_in(roots)), set[str]()

@@ -143,7 +143,7 @@ class Planner:
         costs = {key: cost for key, cost in found.costs.items() if key in keys}
         folder = Path(found.source["folder"])
         # Swept paths stay as they are, since the summary shows them and the random numbers follow them.
-        fixed = {key: found.source["study"][key] for key in found.source["study"].keys() & {"data", "python"}}
+        fixed = {k: v for k, v in found.source["study"].items() if k in ("data", "python", "workspace")}
         record = {
             "owner": self.folder.owner_record(request.study),
             "study": found.source["study"] | with_files(fixed, "", lambda name: portable(name, folder)),

@@ -9,6 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from inference.report.channels import modifiers
 from inference.report.mathml import equation
 from inference.report.outputs import listed, shorten, shown, spelled
 from inference.report.tables import Column, ShownTable
@@ -54,6 +55,21 @@ def hypotheses(study: Record) -> Iterator[ShownHypothesis]:
                 parts.append((title, equations(kept, relation)))
         text = shorten("; ".join(filter(None, words)), 400)
         yield ShownHypothesis(name, text or ("" if parts else "the study as it stands"), parts)
+
+
+def channels(study: Record) -> ShownTable:
+    rows = [
+        (
+            channel["name"],
+            f"{channel['bins']:,}",
+            sample["name"],
+            f"{sample['nominal']:.4g}",
+            modifiers(sample),
+        )
+        for channel in (study.get("templates") or {}).get("channels", ())
+        for sample in channel["samples"]
+    ]
+    return _table(("channel", "bins", "sample", "nominal total", "modifiers"), rows)
 
 
 def parameters(study: Record) -> ShownTable:
@@ -103,7 +119,8 @@ def files(study: Record) -> Iterator[tuple[str, str]]:
     """Each data file, and how it was read."""
     for record in islice(study.get("tables", ()), MOST_LINES):
         text = f"Read as {record['how'].rstrip('.')}. " if record["how"] else ""
-        text += f"Rows used: {record['kept']:,} of {record['rows']:,}."
+        if record["rows"] is not None:
+            text += f"Rows used: {record['kept']:,} of {record['rows']:,}."
         if dropped := "; ".join(f"{count:,} ({why})" for why, count in record["dropped"].items() if count):
             text += f" Left out: {dropped}."
         yield _file(record), text

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from inference.records import Figure, Result
 from inference.report import attention, exports, inputs, pictures, rounding
+from inference.report.channels import constraints
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
@@ -45,13 +46,15 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
         model=inputs.equations(study.get("model", {}), "~"),
         definitions=inputs.equations(study.get("define", {}), "="),
         priors=inputs.equations(study.get("priors", {}), "~"),
+        channels=inputs.channels(study),
+        constraints=study.get("templates") and constraints(study["templates"]),
         parameters=inputs.parameters(study),
         hypotheses=list(inputs.hypotheses(study)),
         data=inputs.data(study),
         files=list(inputs.files(study)),
         outside_files=study.get("outside_files", ()),
         data_notes=study.get("notes", ()),
-        dropped=[record for record in study.get("tables", ()) if record["kept"] < record["rows"]],
+        dropped=[record for record in study.get("tables", ()) if record["kept"] != record["rows"]],
         provenance=inputs.provenance(run.provenance),
         mc_note=MC_NOTE,
         most_failures=MOST_FAILURES,

@@ -79,6 +79,8 @@ def locate(raw: Any, path: str) -> tuple[KeyPath, bool]:
     keys: list[str | int] = []
     if "" in parts or len(parts) > MAX_NESTING or parts[0] == "extends":
         raise LookupError(f"`{path}` is not a path that can be changed.", "Write one such as `data.n`.")
+    # Templates declare parameters of their own. A misspelt one is refused as unused.
+    has_templates = "channels" in raw or "workspace" in raw
     while parts:
         if isinstance(node, list | np.ndarray):
             if not re.fullmatch(r"[0-9]{1,9}", position := parts.pop(0)) or int(position) >= len(node):
@@ -87,7 +89,7 @@ def locate(raw: Any, path: str) -> tuple[KeyPath, bool]:
             keys.append(int(position))
             node = node[int(position)]
         elif isinstance(node, dict) or node is None:
-            key = next_key(node or {}, parts, tuple(keys))
+            key = next_key(node or {}, parts, tuple(keys), keys == ["parameters"] and has_templates)
             keys.append(key)
             exists = key in (node or {})
             node = (node or {}).get(key)
@@ -97,7 +99,7 @@ def locate(raw: Any, path: str) -> tuple[KeyPath, bool]:
     return tuple(keys), exists
 
 
-def next_key(node: Mapping[str, Any], parts: list[str], keys: KeyPath) -> str:
+def next_key(node: Mapping[str, Any], parts: list[str], keys: KeyPath, creates_parameter: bool) -> str:
     """Takes from the front of `parts` the next key of a mapping."""
     if keys and keys[-1] in ("model", "sweep", "only", "columns") and DOTTED_KEYS.fullmatch(dotted(keys)):
         length = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in node), len(parts))
@@ -108,7 +110,13 @@ def next_key(node: Mapping[str, Any], parts: list[str], keys: KeyPath) -> str:
         parts[:0] = [element[2], *re.findall(r"[^\[\]]+", element[3])]
         return element[1]
     creates = parts in ([], ["kind"], ["file"], ["matrix"], ["planned"], ["histogram"])
-    if key not in node and len(keys) == 1 and keys[0] in NAMED_SECTIONS and not creates:
+    if (
+        key not in node
+        and len(keys) == 1
+        and not creates_parameter
+        and keys[0] in NAMED_SECTIONS
+        and not creates
+    ):
         raise LookupError(f"There is no `{key}` under `{keys[0]}`.", nearest(key, node))
     return key
 

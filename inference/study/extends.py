@@ -2,23 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.document import KeyPath, read_document
 from inference.study.formulas import LINE_ROLES
-from inference.study.limits import MAX_EXTENDS, MAX_FILE_BYTES
+from inference.study.limits import MAX_EXTENDED_FILES, MAX_EXTENDS, MAX_FILE_BYTES
 from inference.study.objects import from_python
-from inference.study.source import Source, dotted
+from inference.study.source import Source, as_list, dotted, plain
 
 REMOVE = "remove"
 # The dotted paths that hold the name of a file, in the study or in one of its sweeps.
 FILE_KEY = re.compile(
-    r"((outputs\.[^.]+\.)?sweep\.)?(python|data\.[^.]+\.(file|matrix)|workspace(\.[0-9]+)?\.(file|patch))"
+    r"((outputs\.[^.]+\.)?sweep\.)?(python|data\.[^.]+\.(file|matrix)|workspace(\.[0-9]+)?(\.file|\.patch)?)"
     r"|(outputs\.[^.]+\.)?sweep\.table"
 )
 
@@ -28,12 +29,17 @@ def read_source(source: str | os.PathLike[str] | Mapping[str, Any], trust: bool)
         chain = [Source(from_python(source), Path.cwd())]
     else:
         chain = [read_file(Path(source), lambda cause, remedy: Problem(cause, remedy, str(source)))]
-    while "extends" in chain[-1].raw:
-        chain.append(read_base(chain))
-    merged = Source({}, chain[0].folder)
-    for study in reversed(chain):
-        merged = extended(merged, study)
-    return replace(merged, file=chain[0].file, trust=trust)
+    return replace(resolved(chain, count(1)), file=chain[0].file, trust=trust)
+
+
+def resolved(chain: list[Source], files_read: Iterator[int]) -> Source:
+    """The last study of a chain with those that it extends, and its paths as seen from the first."""
+    child, merged = chain[-1], Source({}, chain[0].folder)
+    if "extends" in child.raw:
+        for name in as_list(child.raw["extends"]) or [None]:
+            base = read_base(chain, name, next(files_read))
+            merged = combined(merged, resolved([*chain, base], files_read), child)
+    return extended(merged, child)
 
 
 def read_file(path: Path, problem: Callable[[str, str], Problem]) -> Source:
@@ -65,21 +71,72 @@ def nearest_file(path: Path) -> str:
     return remedy or "Check the path."
 
 
-def read_base(chain: list[Source]) -> Source:
+def read_base(chain: list[Source], name: Any, files_read: int) -> Source:
     child = chain[-1]
 
     def problem(cause: str, remedy: str) -> Problem:
         return child.problem(("extends",), cause, remedy)
 
-    if not isinstance(name := child.raw["extends"], str):
-        raise InvalidStudy(problem("`extends` must name one study file.", "Write `extends: base.yaml`."))
+    if not isinstance(name, str):
+        remedy = "Write `extends: base.yaml`, or `extends: [a.yaml, b.yaml]`."
+        raise InvalidStudy(problem("`extends` must name study files.", remedy))
     base = read_file(Path(child.file).parent / name, problem)
     if any(study.file and Path(study.file).samefile(base.file) for study in chain):
         circle = " -> ".join(Path(study.file).name for study in [*chain, base] if study.file)
         raise InvalidStudy(problem(f"`extends` goes round in a cycle: {circle}.", "Remove one `extends`."))
     if len(chain) > MAX_EXTENDS:
         raise InvalidStudy(problem(f"`extends` goes over {MAX_EXTENDS} files deep.", "Merge some of them."))
+    if files_read > MAX_EXTENDED_FILES:
+        raise InvalidStudy(
+            problem(f"`extends` reads over {MAX_EXTENDED_FILES} files.", "Merge some of them.")
+        )
     return base
+
+
+def combined(first: Source, second: Source, child: Source) -> Source:
+    """Two studies as one. What they set differently is a problem, unless `child` sets it too."""
+    slips, places = [*first.slips, *second.slips], {**second.places, **first.places}
+
+    def differ(path: KeyPath) -> None:
+        if not sets(child.raw, path):
+            cause = f"`{dotted(path)}` differs between {first.place(path)[0]} and {second.place(path)[0]}."
+            slips.append(child.problem(("extends",), cause, "Set it in this file, or rename one of them."))
+
+    def merge(one: Any, other: Any, path: KeyPath) -> Any:
+        if one is None or other is None or in_full(one, path) == in_full(other, path):
+            return other if one is None else one
+        if path == ("workspace",):
+            return workspaces()
+        # An entry of `data` that took keys from both, such as a `where`, would be the data of neither.
+        is_mapping = isinstance(one, dict) and isinstance(other, dict)
+        if not is_mapping or (len(path) == 2 and path[0] == "data"):
+            differ(path)
+        if not is_mapping:
+            return one
+        return {key: merge(one.get(key), other.get(key), (*path, key)) for key in {**one, **other}}
+
+    def workspaces() -> list[Any]:
+        found: dict[str, Any] = {}
+        for study in (first, second):
+            for position, keys in enumerate(as_list(study.raw["workspace"])):
+                if (meaning := repr(in_full(keys, ("workspace",)))) not in found:
+                    places["workspace", len(found)] = study.place(("workspace", position))
+                    found[meaning] = keys
+        return list(found.values())
+
+    return replace(first, raw=merge(first.raw, second.raw, ()), places=places, slips=tuple(slips))
+
+
+def in_full(value: Any, path: KeyPath) -> Any:
+    """The value in a form to compare, where two paths to one file are equal."""
+    return with_files(plain(value), ".".join(map(str, path)), os.path.normpath)
+
+
+def sets(raw: Any, path: KeyPath) -> bool:
+    """Whether a study gives a value at that path, or replaces something that holds it."""
+    if not path or not isinstance(raw, dict):
+        return raw is not None
+    return path[0] in raw and sets(raw[path[0]], path[1:])
 
 
 def extended(base: Source, child: Source) -> Source:

@@ -263,7 +263,10 @@ SWEEP = {
     "type": "object",
     "properties": {
         "table": {"type": "string", "description": "A table with a point in each row, and paths as headers."},
-        "each": {"type": "string", "description": "A table's column: one point for each of its labels."},
+        "each": {
+            "type": "string",
+            "description": "A column, or `workspace.patch`: one point for each label or patch.",
+        },
     },
     "additionalProperties": either({"type": ["array", "string"]}, SPACED),
 }

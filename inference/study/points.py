@@ -37,7 +37,6 @@ class Points:
                 self.own[name] = Product((*self.inherited(name, axes, reader.problems), *axes))
         self.axes = [*self.shared.axes, *(axis for product in self.own.values() for axis in product.axes)]
         self.places = {axis.target or path: axis.place for axis in self.axes for path in axis.paths}
-        self.targets = {axis.paths[0]: axis.target for axis in self.axes if axis.target}
         # The sha256 of each table of points.
         self.files: dict[str, str] = dict(axis.file for axis in self.axes if axis.file)
         if (count := sum(product.size for product, _ in self.groups())) > MAX_POINTS:
@@ -70,7 +69,7 @@ class Points:
     def overridden(self) -> Iterator[Problem]:
         """A problem for each `--set` that a sweep would undo."""
         for keys, place in self.source.changed.items():
-            for path in (path for axis in self.shared.axes for path in axis.paths):
+            for path in (path for axis in self.shared.axes for path in (*axis.paths, axis.target)):
                 if f"{dotted(keys)}.".startswith(f"{path}."):
                     remedy = f"Change the sweep instead, as in `--set sweep.{path}=[1,2]`."
                     yield Problem(f"`{path}` is swept, which would undo this change.", remedy, *place)
@@ -85,7 +84,11 @@ class Points:
         return self.own.get(output, self.shared)
 
     def source_at(self, point: Point) -> Source:
-        changes = {self.targets.get(path, path): value for path, value in point.items()}
+        changes = dict(point)
+        for axis in self.axes:
+            if axis.target and changes.keys() >= set(axis.paths):
+                step = tuple(map(changes.pop, axis.paths))
+                changes[axis.target] = axis.names.get(step, step[0])
         return with_changes(self.source, changes, self.places) if changes else self.source
 
     def study(self, point: Point) -> Study:

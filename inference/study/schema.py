@@ -6,7 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from inference.study.data.forms import FORMS
-from inference.study.fields import NUMBER, either
+from inference.study.fields import NUMBER, array_of, either
+from inference.study.lowering.templates.forms import ChannelForm, SampleForm, WorkspaceForm
 from inference.study.options import Kinds
 from inference.study.sections import Hypothesis, Outline, Parameter
 
@@ -36,15 +37,22 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
     forms = {key: described(model) for key, model in FORMS.items()}
     parameter, hypothesis = described(Parameter), described(Hypothesis)
     hypothesis["additionalProperties"] = {**NUMBER, "description": "A parameter's value: short for `fix`."}
+    sample, channel, workspace = map(described, (SampleForm, ChannelForm, WorkspaceForm))
+    channel["properties"]["samples"]["additionalProperties"] = sample
+    study["properties"]["channels"] |= {"type": "object", "additionalProperties": channel}
+    one = either(workspace, {"type": "string"})
+    study["properties"]["workspace"] |= either(one, array_of(one))
     any_form = either(*({"required": form["required"]} for form in forms.values()))
     complete = {
-        "required": study["required"],
+        "required": [key for key in study["required"] if key != "model"],
+        **either(*({"required": [key]} for key in ("model", "channels", "workspace"))),
         "properties": {
             "outputs": {"additionalProperties": {"required": ["kind"], **by_kind(kinds, "required")}},
             "data": {"additionalProperties": any_form},
         },
     }
-    for schema in (*kinds.values(), *forms.values(), parameter, hypothesis, *definitions.values(), study):
+    sections = (parameter, hypothesis, sample, channel, workspace)
+    for schema in (*kinds.values(), *forms.values(), *sections, *definitions.values(), study):
         loosen(schema)
     inline = {"type": ["number", "boolean", "string", "array"], "examples": ["planned"]}
     choices = [{"const": kind, "description": schema["description"]} for kind, schema in kinds.items()]

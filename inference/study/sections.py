@@ -12,6 +12,7 @@ from inference.study.fields import (
     Formula,
     Number,
     Numbers,
+    OneOrList,
     Section,
     Span,
     Sweep,
@@ -78,10 +79,12 @@ class Outline(Section):
     budget: Duration = Field(
         30, description="The limit on each output's work, as its rough time on one core: `90s`, `5m`, `2h`."
     )
-    extends: Text | None = Field(None, description="A study file that this one changes, key by key.")
+    extends: OneOrList[Text] | None = Field(
+        None, description="A study file that this one changes key by key, or a list of them to combine."
+    )
     python: Text | None = Field(None, description="A file of functions for formulas; needs `--trust`.")
     data: dict[str, Any] = Field(
-        {}, description="Numbers, lists, formulas, tables, histograms and planned data."
+        {}, description="Numbers, OneOrList, lists, formulas, tables, histograms and planned data."
     )
     parameters: dict[str, Any] = Field({}, description="The unknowns, with their limits.")
     define: dict[str, Formula] = Field({}, description="Named formulas, in any order.")

@@ -17,6 +17,7 @@ from inference.study.document import KeyPath
 from inference.study.extends import FILE_KEY, seen_from
 from inference.study.fields import NumberContext, Slip
 from inference.study.limits import MAX_POINTS
+from inference.study.lowering.templates.files import WorkspaceFiles
 from inference.study.options import Kinds
 from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
@@ -39,6 +40,8 @@ class Axis:
     place: Place
     # For `each`: the path in the study that takes the label.
     target: str = ""
+    # For a patch set, whose labels are the paths: the name that `target` takes at each step.
+    names: Mapping[tuple[Any, ...], str] = field(default_factory=dict)
     # For `table`: the file as written, and its sha256.
     file: tuple[str, str] | None = None
 
@@ -166,6 +169,8 @@ class SweepReader:
         column, place = fields.text(column), self.source.place(path)
         first = Product(tuple(others))[0]
         source = with_changes(self.source, first, dict.fromkeys(first, place))
+        if column.startswith("workspace.") and source.raw.get("workspace") is not None:
+            return self.patches(column, source, place)
         entries = (builder := read_data(source, self.kinds)).entries
         spelt = entries.column(column)
         if spelt not in entries.columns:
@@ -191,6 +196,17 @@ class SweepReader:
             raise too_many(len(groups))
         target = f"data.{name}.only.{spelt.partition('.')[2]}"
         return Axis((column,), [(label,) for label in groups], place, target)
+
+    def patches(self, key: str, source: Source, place: Place) -> Axis:
+        files = {".".join(map(str, (*one.path, "patch"))): one for one in WorkspaceFiles.of(source)}
+        if key not in files or (patches := files[key].patch_set()) is None:
+            remedy = (
+                "Give one there, or sweep a list of patch files." if key in files else nearest(key, files)
+            )
+            raise Slip(f"`{key}` does not name a patch set.", remedy)
+        steps = [tuple(map(tidy, values)) for values in patches.values.values()]
+        names = dict(zip(steps, patches.values, strict=True))
+        return Axis(patches.labels, steps, place, f"{key.removesuffix('patch')}name", names)
 
 
 def tidy(value: Any) -> Any:

@@ -27,7 +27,7 @@ from inference.tables.source import check_archive, read_bytes
 from inference.tables.table import Table
 
 
-def _import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -76,7 +76,7 @@ def _npy_array(name: str, stream: IO[bytes], read: Callable[[], Any]) -> Stored:
 
 
 def read_fits(path: Path, options: ReadOptions) -> Table:
-    fits = _import_extra("astropy.io.fits", "fits")
+    fits = import_extra("astropy.io.fits", "fits")
     with fits.open(io.BytesIO(read_bytes(path))) as file:
         filled = {place: hdu for place, hdu in enumerate(file) if hdu.header.get("NAXIS")}
         if options.hdu is None:
@@ -126,13 +126,13 @@ def _without_nulls(data: Any, column: Any, is_ascii: bool) -> Any:
 
 
 def read_root(path: Path, options: ReadOptions) -> Table:
-    uproot = _import_extra("uproot", "root")
+    uproot = import_extra("uproot", "root")
 
     def read(tree: str, branch: str) -> Any:
         with path.open("rb") as stream, uproot.open(stream) as file:
             values = file[tree][branch].array()
             # Damaged offsets would crash the conversion.
-            if _import_extra("awkward", "root").validity_error(values):
+            if import_extra("awkward", "root").validity_error(values):
                 raise refusal("Its stored values are damaged.", "Check that the file is whole.")
             try:
                 return values.to_numpy()

@@ -15,9 +15,10 @@ from inference.study.data.columns import DataTable, Mode, Selection
 from inference.study.data.data import Data, FileRecord
 from inference.study.data.entries import Entries, substituted
 from inference.study.data.evaluator import Evaluator
+from inference.study.data.files import open_histogram_file
 from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
-from inference.study.data.shapes import bin_edges, kept_block, outside_note
+from inference.study.data.shapes import bin_edges, kept_block, outside_note, with_centres
 from inference.study.data.spellings import LabelUse, difference, similar_sets
 from inference.study.fields import Slip, tree
 from inference.study.formulas import ParsedFormulas, cycle_message, depth, how_read, topological_order
@@ -264,17 +265,44 @@ class DataBuilder(Evaluator):
 
     def histogram(self, name: str) -> None:
         form: Histogram = self.entries.form(name, "histogram", self.constant)
+        if form.file is not None:
+            self.stored_histogram(name, form, form.file)
+            return
         inputs = (repr((form.bins, form.range)),)
         edges, centres = self.source.reuse(("edges", name), inputs, lambda: bin_edges(form))
         self.values[f"{name}.edges"], self.values[f"{name}.centres"] = edges, centres
         counted = self.entries.resolved(tree(form.histogram))
-        self.derive(name, Call("histogram", (counted, Name(f"{name}.edges"))))
+        arguments = (counted, Name(f"{name}.edges"))
+        if form.weights is None:
+            self.derive(name, Call("histogram", arguments))
+        else:
+            weights = self.entries.resolved(tree(form.weights))
+            self.derive(name, Call("histogram", (*arguments, weights)))
+            squares = Call("histogram", (*arguments, Call("*", (weights, weights))))
+            self.derive(f"{name}.errors", Call("sqrt", (squares,)))
         if name in self.values:
             self.notes += self.source.reuse(
                 ("outside", name),
                 (self.values[name],),
                 lambda: outside_note(name, form, self.evaluate(counted), edges),
             )
+
+    def stored_histogram(self, name: str, form: Histogram, file: str) -> None:
+        for key in ("bins", "range", "weights"):
+            if getattr(form, key) is not None:
+                raise Slip(f"`{key}` has no effect on a histogram from a file.", f"Remove `{key}`.")
+        opened = open_histogram_file(self.source, name, file)
+        try:
+            stored = opened.content.histogram(form.histogram)
+        except InvalidStudy as error:
+            raise Slip(f"`{file}`: {error.problems[0].cause}", error.problems[0].remedy) from None
+        edges, centres = self.source.reuse(("edges", name), (stored,), lambda: with_centres(stored.edges))
+        self.values[name], self.values[f"{name}.errors"] = stored.counts, stored.errors
+        self.values[f"{name}.edges"], self.values[f"{name}.centres"] = edges, centres
+        self.files[name] = FileRecord(name, file, opened.sha256, f"the ROOT histogram `{form.histogram}`")
+        if stored.underflow or stored.overflow:
+            flows = f"underflow, {stored.underflow:.4g}, and its overflow, {stored.overflow:.4g}"
+            self.notes.append(f"`{name}` leaves out its {flows}.")
 
     def matrix(self, name: str) -> None:
         form: Matrix = self.entries.form(name, "matrix")

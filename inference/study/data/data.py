@@ -19,8 +19,9 @@ class FileRecord:
     path: str
     sha256: str
     how: str
-    rows: int
-    kept: int
+    # None for a file that is no table.
+    rows: int | None = None
+    kept: int | None = None
     # The number of rows left out, by reason.
     dropped: Mapping[str, int] = field(default_factory=dict)
     # The headers in use.
@@ -30,7 +31,7 @@ class FileRecord:
 @dataclass(frozen=True)
 class Data:
     # Everything that has a value, derived data too: read-only float64 arrays, or arrays of str for text.
-    # A table's columns in use are here as `runs.x`; a histogram adds `n.edges` and `n.centres`.
+    # A table's columns in use are here as `runs.x`; a histogram adds `n.edges` and the like.
     values: Mapping[str, NDArray[Any]]
     # The formulas of derived data; a histogram's is `histogram(mass, n.edges)`. Those that read
     # planned data have no value.

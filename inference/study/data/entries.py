@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from inference.tables.read import MatrixFile
 
 CONSTANTS = ("pi", "inf")
+FILE_KEYS = ("matrix", "file")
 
 
 @dataclass
@@ -80,7 +81,9 @@ class Entries:
             if isinstance(value, dict):
                 with self.reporting(name):
                     self.read_mapping(name, value)
-        self.open_ended = any("matrix" not in written[name] for name in self.failed)
+        self.open_ended = any(
+            written[name].keys().isdisjoint(("matrix", "histogram")) for name in self.failed
+        )
         own = how_read(trees(value for value in written.values() if isinstance(value, str)))
         labels = self.formulas.indexed | self.formulas.reading.as_text | own.as_text
         for name, value in written.items():
@@ -180,7 +183,7 @@ class Entries:
     def numbers_in(self, name: str) -> list[Node]:
         """The formulas in a histogram or in planned data."""
         value = self.source.raw["data"][name]
-        return trees(texts(value)) if isinstance(value, dict) and self.later[name] != "matrix" else []
+        return trees(texts(value)) if isinstance(value, dict) and value.keys().isdisjoint(FILE_KEYS) else []
 
     def where(self, table: DataTable) -> Node | None:
         return None if table.form.where is None else self.resolved(tree(table.form.where), table.name)
@@ -200,7 +203,8 @@ class Entries:
             f"{n}.{part}"
             for n, key in self.later.items()
             if key == "histogram"
-            for part in ("edges", "centres")
+            for part in ("edges", "centres", "errors")
+            if part != "errors" or {"file", "weights"} & self.source.raw["data"][n].keys()
         ]
         for table in self.tables.values():
             columns = [name for name in (*table.form.columns, *table.table.headers) if is_name(name)]
@@ -224,6 +228,8 @@ class Entries:
             )
         if self.open_ended or len(self.problems) > MAX_PROBLEMS or name.partition(".")[0] in self.failed:
             return Unavailable("")
+        if name.endswith(".errors") and self.later.get(owner := name.removesuffix(".errors")) == "histogram":
+            return Slip(f"`{owner}` has no weights, and so no `.errors`.", "Add `weights: 1` to it.")
         known, column = self.alternatives(name, others), name.rpartition(".")[2]
         remedy, tables = nearest(name, known), [table.table for table in self.tables.values()]
         if closest(name, known) is None:

@@ -17,10 +17,11 @@ from inference.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from inference.tables.documents import JsonFile
+    from inference.tables.histograms import HistogramFile
     from inference.tables.read import MatrixFile
     from inference.tables.table import Table
 
-T = TypeVar("T", bound="Table | MatrixFile | JsonFile")
+T = TypeVar("T", bound="Table | MatrixFile | JsonFile | HistogramFile")
 # A sweep over many files keeps the latest, up to this total size, or a few of them up to the larger size.
 KEPT_BYTES = 256_000_000
 FEW_FILES, FEW_FILES_BYTES = 8, 1_000_000_000
@@ -74,6 +75,12 @@ def open_file(
         total -= kept.pop(earlier).size
     kept[identity], source.memo["bytes"] = opened, total
     return opened
+
+
+def open_histogram_file(source: Source, name: str, file: str) -> "Opened[HistogramFile]":
+    from inference.tables.histograms import open_histograms
+
+    return open_file(source, ("data", name, "file"), file, open_histograms, ReadOptions())
 
 
 def open_matrix_file(source: Source, name: str, form: Matrix) -> "Opened[MatrixFile]":

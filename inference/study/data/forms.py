@@ -2,9 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, PlainValidator, WithJsonSchema
 
-from inference.study.fields import NUMBER, Formula, Numbers, Section, Span, Text, Whole, array_of, either
+from inference.study.fields import (
+    FORMULA,
+    NUMBER,
+    Formula,
+    Numbers,
+    Section,
+    Span,
+    Text,
+    Whole,
+    array_of,
+    either,
+    formula_text,
+)
 from inference.study.limits import MAX_PLANNED_ROWS
 from inference.tables.options import ReadOptions
 
@@ -45,13 +57,17 @@ class Matrix(ReadOptions, Section):
 
 
 class Histogram(Section):
-    """Counts in bins. Under the key `n`, `n.edges` and `n.centres` exist too."""
+    """Counts in bins. Under the key `n`, `n.edges` and `n.centres` exist too, and perhaps `n.errors`."""
 
-    histogram: Formula = Field(description="The values to count.")
-    bins: Annotated[Numbers, WithJsonSchema(either(NUMBER, array_of(NUMBER)))] = Field(
-        description="The number of equal bins, or a list of the edges."
+    histogram: Annotated[str, PlainValidator(formula_text), WithJsonSchema(FORMULA)] = Field(
+        description="The values to count or, with `file`, the histogram's path within it."
+    )
+    file: Text | None = Field(None, description="A ROOT file that holds the histogram, with its bins.")
+    bins: Annotated[Numbers, WithJsonSchema(either(NUMBER, array_of(NUMBER)))] | None = Field(
+        None, description="The number of equal bins, or a list of the edges. Required without `file`."
     )
     range: Span | None = Field(None, description="The ends of equal bins, as `[low, high]`.")
+    weights: Formula | None = Field(None, description="What each value counts for, which may be negative.")
 
 
 class Planned(Section):
@@ -62,11 +78,11 @@ class Planned(Section):
     )
 
 
-# Each form by the key that marks it.
+# Each form by the key that marks it. The first that an entry has decides.
 FORMS: dict[str, type[Section]] = {
+    "histogram": Histogram,
     "file": FileTable,
     "table": InlineTable,
     "matrix": Matrix,
-    "histogram": Histogram,
     "planned": Planned,
 }

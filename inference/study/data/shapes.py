@@ -14,6 +14,8 @@ from inference.study.limits import MAX_BINS
 
 def bin_edges(form: Histogram) -> tuple[Floats, Floats]:
     """The edges and the centres."""
+    if form.bins is None:
+        raise Slip("`bins` is missing.", "Add it, or name the ROOT `file` that holds this histogram.")
     if isinstance(form.bins, list):
         if form.range is not None:
             raise Slip("`range` has no effect where `bins` lists the edges.", "Remove `range`.")
@@ -34,6 +36,10 @@ def bin_edges(form: Histogram) -> tuple[Floats, Floats]:
         edges[1:-1] = [round(edge, digits) for edge in edges[1:-1].tolist()]
     if len(edges) < 2 or not np.all(np.diff(edges) > 0):
         raise Slip("The edges in `bins` must increase.", "List at least two, from low to high.")
+    return with_centres(edges)
+
+
+def with_centres(edges: Floats) -> tuple[Floats, Floats]:
     centres = edges[:-1] + np.diff(edges) / 2
     edges.flags.writeable = centres.flags.writeable = False
     return edges, centres

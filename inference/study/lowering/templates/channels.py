@@ -1,6 +1,6 @@
 """The `channels` of a study, with their formulas of data evaluated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ def names_read(source: Source) -> Iterator[str]:
 @dataclass
 class ChannelReader:
     source: Source
-    data: DataBuilder
+    data: Callable[[], DataBuilder]
     lowered: Lowered
     problems: list[Problem] = field(default_factory=list)
 
@@ -44,7 +44,7 @@ class ChannelReader:
             except InvalidStudy as error:
                 self.problems += error.problems
         if len(channels) < len(written):
-            raise InvalidStudy(*self.data.entries.problems, *self.problems)
+            raise InvalidStudy(*self.data().entries.problems, *self.problems)
         return channels
 
     def refusal(self, path: KeyPath, cause: str, remedy: str) -> InvalidStudy:
@@ -58,7 +58,7 @@ class ChannelReader:
         if not whole.value.samples:
             raise self.refusal((*path, "samples"), "There are none.", "Add one, as `top: {nominal: [5, 3]}`.")
         results = {
-            sample: validate(SampleForm, keys, (*path, "samples", sample), self.source, self.data.constant)
+            sample: validate(SampleForm, keys, (*path, "samples", sample), self.source, self.data().constant)
             for sample, keys in whole.value.samples.items()
         }
         forms = {sample: r.value for sample, r in results.items() if r.value and r.whole and not r.problems}
@@ -79,9 +79,9 @@ class ChannelReader:
 
     def numbers(self, value: Any, path: KeyPath) -> Floats:
         try:
-            return np.asarray(numbers(value, NumberContext(self.data.constant)))  # type: ignore[arg-type]
+            return np.asarray(numbers(value, NumberContext(self.data().constant)))  # type: ignore[arg-type]
         except Unavailable:
-            raise InvalidStudy from None
+            raise InvalidStudy(*self.data().entries.problems) from None
         except Slip as slip:
             raise self.refusal(path, slip.cause, slip.remedy) from None
 
@@ -100,7 +100,7 @@ class ChannelReader:
         """The name of the counts, and their values unless they are planned."""
         node = next(iter(trees([written])), None) if isinstance(written, str) else None
         if isinstance(node, Name) and written != "planned":
-            is_planned = self.data.awaits(self.data.entries.column(node.name))
+            is_planned = self.data().awaits(self.data().entries.column(node.name))
             return node.name, None if is_planned else self.numbers(written, path)
         self.lowered.add("data", channel, written, path)
         return channel, None if isinstance(node, Name) else self.numbers(written, path)

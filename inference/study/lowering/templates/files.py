@@ -89,4 +89,4 @@ class WorkspaceFiles:
         kinds = {"file": "a pyhf workspace", "patch": "a patch set" if self.patch_set() else "a JSON Patch"}
         for key, how in kinds.items():
             if (name := getattr(self.form, key)) is not None:
-                yield FileRecord(dotted((*self.path, key)), name, self.opened(key).sha256, how, 0, 0)
+                yield FileRecord(dotted((*self.path, key)), name, self.opened(key).sha256, how)

@@ -29,6 +29,13 @@ class Sample:
     # Formulas that multiply it, by the key that holds each.
     times: Mapping[KeyPath, str] = field(default_factory=dict)
 
+    def summary(self) -> dict[str, Any]:
+        modifiers: dict[str, list[str]] = {}
+        for kind, name, _ in self.modifiers:
+            modifiers.setdefault(kind, []).append(name)
+        times = list(self.times.values())
+        return {"name": self.name, "nominal": self.nominal.sum(), "times": times, "modifiers": modifiers}
+
 
 @dataclass(frozen=True, eq=False)
 class Channel:
@@ -78,24 +85,19 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Constraint:
-    """Auxiliary measurements: element i of the observed `line` measures the parameter `elements[i]`."""
-
-    line: str
-    distribution: Literal["normal", "poisson"]
-    # As reported: `jes`, `staterror_SR[0]`.
-    elements: tuple[str, ...]
-    # The datum over its scale is the measured value of the parameter. A Poisson's mean is scale * parameter.
-    scales: Floats
-    # In the parameter's own units. A Poisson's is 1 / sqrt(scale).
-    widths: Floats
-
-
-@dataclass(frozen=True)
 class Templates:
     """What `Study.lowered["templates"]` holds."""
 
     channels: tuple[Channel, ...]
-    constraints: tuple[Constraint, ...]
+    # How many parameters have each constraint, "normal" or "poisson", or "none". Each element counts.
+    constraints: Mapping[str, int]
     # The parameter of interest, if a workspace names one that it uses.
     poi: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """As plain values, for `inference check` and the report."""
+        channels = [
+            {"name": c.name, "bins": c.bins, "samples": [sample.summary() for sample in c.samples]}
+            for c in self.channels
+        ]
+        return {"channels": channels, "constraints": dict(self.constraints), "poi": self.poi}

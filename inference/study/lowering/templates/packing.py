@@ -3,7 +3,7 @@
 The yields are one matrix: a column for each bin of each channel, and a row for each of a channel's samples.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +13,7 @@ from inference.arrays import Floats
 from inference.formula.histfactory import norm_coefficients, shape_basis
 from inference.formula.tree import quoted
 from inference.study.lowering.lowered import Lowered
-from inference.study.lowering.templates.model import Channel, Constraint, Sample
+from inference.study.lowering.templates.model import Channel, Sample
 from inference.study.lowering.templates.parameters import Nuisance
 
 PREFIX = "templates"
@@ -35,8 +35,7 @@ class Packer:
         edges = list(accumulate((channel.bins for channel in channels), initial=0))
         self.spans = {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)}
         self.shape = max(len(channel.samples) for channel in channels), edges[-1]
-        listed = ", ".join(map(quoted, sizes))
-        self.vector = self.define("parameters", f"concatenate({listed})") if sizes else ""
+        self.vector = self.define("parameters", concatenated(sizes)) if sizes else ""
 
     def data(self, name: str, values: Any) -> str:
         self.lowered.add("data", name := f"{PREFIX}.{name}", np.asarray(values, float), self.origin)
@@ -132,24 +131,20 @@ class Packer:
         first = parameter.offsets[channel.name] if parameter.offsets else 0
         return first + np.arange(channel.bins) * parameter.is_vector
 
-    def add_constraints(self) -> Iterator[Constraint]:
-        """One line for all the normal constraints, and one for the Poisson ones."""
-        for distribution in ("normal", "poisson"):
+    def add_constraints(self) -> None:
+        """One line for the normal constraints and one for the Poisson ones, each reading only its own."""
+        lines = {"normal": "normal({mean}, {scale})", "poisson": "continuous_poisson({scale} * {mean})"}
+        for distribution, line in lines.items():
             chosen = {name: one for name, one in self.parameters.items() if one.constraint == distribution}
-            if not chosen:
-                continue
-            positions = [
-                self.offsets[name] + i for name, one in chosen.items() for i in range(len(one.start))
-            ]
-            measured = np.concatenate([np.asarray(one.measured) for one in chosen.values()])
-            scales = np.concatenate([np.asarray(one.scales) for one in chosen.values()])
-            mean, scale = self.gathered(distribution, positions), self.data(f"{distribution}_scales", scales)
-            line = f"auxiliary.{distribution}"
-            elements = tuple(element for name, one in chosen.items() for element in one.elements(name))
-            self.lowered.add("data", line, measured, self.origin)
-            if distribution == "normal":
-                self.lowered.add("model", line, f"normal({mean}, {scale})", self.origin)
-                yield Constraint(line, "normal", elements, np.ones(len(scales)), scales)
-            else:
-                self.lowered.add("model", line, f"continuous_poisson({scale} * {mean})", self.origin)
-                yield Constraint(line, "poisson", elements, scales, scales**-0.5)
+            if chosen:
+                measured = np.hstack([one.measured for one in chosen.values()])
+                scale = self.data(
+                    f"{distribution}_scales", np.hstack([one.scales for one in chosen.values()])
+                )
+                name, mean = f"auxiliary.{distribution}", self.define(distribution, concatenated(chosen))
+                self.lowered.add("data", name, measured, self.origin)
+                self.lowered.add("model", name, line.format(mean=mean, scale=scale), self.origin)
+
+
+def concatenated(names: Iterable[str]) -> str:
+    return f"concatenate({', '.join(map(quoted, names))})"

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -25,9 +26,9 @@ class Nuisance:
     fixed: Flags
     is_positive: bool = True
     constraint: Literal["normal", "poisson"] | None = None
-    measured: Floats | None = None
+    measured: Floats = field(default_factory=partial(np.zeros, 0))
     # A normal constraint's sigma, or what multiplies the parameter in a Poisson's mean.
-    scales: Floats | None = None
+    scales: Floats = field(default_factory=partial(np.zeros, 0))
     # Where each channel's bins begin among the elements of a `staterror`.
     offsets: Mapping[str, int] | None = None
 
@@ -35,13 +36,10 @@ class Nuisance:
     def is_vector(self) -> bool:
         return self.kind in BY_BIN
 
-    def elements(self, name: str) -> list[str]:
-        return [f"{name}[{i}]" for i in range(len(self.start))] if self.is_vector else [name]
-
     def meaning(self) -> list[Any]:
         """All that affects the results, which the start of a free element does not."""
         arrays = (self.fixed, self.start[self.fixed], self.measured, self.scales)
-        return [self.is_positive, *(np.asarray(array).tolist() for array in arrays)]
+        return [self.is_positive, *(array.tolist() for array in arrays)]
 
     def declaration(self) -> dict[str, Any]:
         """Its keys under `parameters`."""

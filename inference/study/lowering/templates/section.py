@@ -1,11 +1,14 @@
 """The lowering of `channels` and `workspace`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from inference.errors import InvalidStudy, Problem
+from inference.formula.tree import quoted
 from inference.study.data.build import DataBuilder
 from inference.study.limits import MAX_TEMPLATE_VALUES
 from inference.study.lowering.lowered import Lowered, Lowering
@@ -18,32 +21,43 @@ from inference.study.source import Source, dotted, mapping
 
 
 def lower_templates(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
-    if source.raw.get("channels") is not None:
+    if source.raw.get("channels") is not None or source.section("data"):
         return lowered_anew(source, data)
-    inputs = (repr(source.raw["workspace"]), *map(source.raw.get, ("parameters", "priors", "model")))
-    return source.reuse(
-        "templates", (*inputs, frozenset(source.section("data"))), lambda: lowered_anew(source, data)
-    )
+    inputs = tuple(map(source.raw.get, ("workspace", "parameters", "priors", "model")))
+    return source.reuse("templates", inputs, partial(lowered_anew, source, data))
+
+
+def read_channels(
+    source: Source, files: Sequence[WorkspaceFiles], data: Callable[[], DataBuilder], lowered: Lowered
+) -> Iterator[Channel]:
+    channels = [channel for one in files for channel in one.workspace().channels]
+    used = {name for channel in channels for name in channel.parameters}
+    reader = ChannelReader(source, data, lowered)
+    for channel in channels:
+        # Counts go by the name of their channel, unless a parameter has it.
+        name = f"{channel.name}.observed" if channel.name in used else channel.name
+        counts = channel.counts
+        if name in source.section("data"):
+            lowered.add("data", name, source.section("data")[name], ("data", name))
+            counts = reader.observed(name, quoted(name), ("data", name))[1]
+        else:
+            lowered.add("data", name, counts, channel.origin)
+        yield replace(channel, observed=name, counts=counts)
+    if source.raw.get("channels") is not None:
+        yield from reader.read()
 
 
 def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     lowered, files = Lowered(), WorkspaceFiles.of(source)
-    channels = [channel for one in files for channel in one.workspace().channels]
-    used = {name for channel in channels for name in channel.parameters}
-    # Counts go by the name of their channel, unless a parameter has it.
-    channels = [replace(c, observed=f"{c.name}.observed") if c.name in used else c for c in channels]
-    for channel in channels:
-        if channel.observed not in source.section("data"):
-            lowered.add("data", channel.observed, channel.counts, channel.origin)
-    if source.raw.get("channels") is not None:
-        channels += ChannelReader(source, data(), lowered).read()
+    channels = list(read_channels(source, files, data, lowered))
     if problems := list(channel_problems(source, channels)):
         raise InvalidStudy(*problems)
     parameters = configured_parameters(source, channels, files)
     declare(source, parameters, lowered)
     packer = Packer(channels, parameters, own_scalars(source, channels, parameters))
     packer.add_channels()
-    constraints = tuple(packer.add_constraints())
+    packer.add_constraints()
+    constraints = Counter(one.constraint or "none" for one in parameters.values() for _ in one.start)
     lowered.update(packer.lowered)
     named = {one.workspace().poi for one in files} & parameters.keys()
     lowered.poi = named.pop() if len(named) == 1 else None
