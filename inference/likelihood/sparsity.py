@@ -12,7 +12,7 @@ from inference.arrays import Indices
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.scope import Scope
-from inference.formula.tree import Index, Name, Node, children, names
+from inference.formula.tree import Call, Index, Name, Node, Number, children, names
 from inference.likelihood import kernels
 from inference.model.formulas import Formulas
 from inference.model.model import Model
@@ -34,25 +34,43 @@ class Reader:
     """Which element of theta each entry of a value depends on: its position, NONE or SEVERAL."""
 
     formulas: Formulas
+    # By the name of a definition.
     known: dict[str, Indices] = field(default_factory=dict)
+    joined: dict[str, Indices | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        blocks = [block for block in self.formulas.program.blocks if not block.fixed and not block.integer]
-        positions = np.arange(max((block.span.stop for block in blocks), default=0))
-        self.parameters = {block.name: np.asarray(block.of(positions)) for block in blocks}
-        self.known |= self.parameters
+        self.blocks = {block.name: block for block in self.formulas.program.blocks}
 
-    def elements(self, node: Node) -> Indices:
+    def gathered(self, node: Node) -> Indices | None:
+        """In the value's own shape, if it only picks and joins parameters and numbers."""
         constants, definitions = self.formulas.constants, self.formulas.program.definitions
         match node:
-            case Name(name):
-                if name not in self.known and name in definitions:
-                    self.known[name] = self.elements(definitions[name])
-                return self.known.get(name, np.asarray(NONE))
-            case Index(Name(name), at) if name in self.parameters and all(
-                read in constants for index in at for read in names(index)
-            ):
-                return np.asarray(self.parameters[name][tuple(map(Scope(np, constants).index, at))])
+            case Number():
+                return np.asarray(NONE)
+            case Name(name) if block := self.blocks.get(name):
+                places = block.offset + (np.asarray(0) if block.size is None else np.arange(block.size))
+                return np.where(block.fixed or block.integer, NONE, places)
+            case Name(name) if name in definitions:
+                if name not in self.joined:
+                    self.joined[name] = self.gathered(definitions[name])
+                return self.joined[name]
+            case Index(target, at) if all(name in constants for index in at for name in names(index)):
+                whole = self.gathered(target)
+                return None if whole is None else np.asarray(whole[(*map(Scope(np, constants).index, at),)])
+            case Call("concatenate", parts, ()):
+                found = [each for each in map(self.gathered, parts) if each is not None]
+                return np.hstack(found) if len(found) == len(parts) else None
+        return None
+
+    def elements(self, node: Node) -> Indices:
+        """In a shape that broadcasts against the value's."""
+        definitions = self.formulas.program.definitions
+        if (picked := self.gathered(node)) is not None:
+            return picked
+        if isinstance(node, Name) and node.name in definitions:
+            if node.name not in self.known:
+                self.known[node.name] = self.elements(definitions[node.name])
+            return self.known[node.name]
         found = np.asarray(NONE)
         for part in map(self.elements, children(node)):
             if not has(node, Trait.ELEMENTWISE) and part.ndim:
