@@ -30,15 +30,41 @@ def norm_coefficients(down: Floats, up: Floats) -> Floats:
     return np.concatenate([[low, high], np.tensordot(np.linalg.inv(at_ends), wanted, 1)])
 
 
-def normsys(xp: Namespace, alpha: Array, coefficients: Array) -> Array:
-    """Code 4, exponential beyond: the product of each sample's factors. (factors, samples) to (samples,)."""
+def norm_parts(xp: Namespace, alpha: Array, coefficients: Array) -> tuple[Array, Array]:
+    """(modifiers, samples) twice: each factor is the first times the exponential of the second."""
     low, high, *powers = coefficients
-    is_inside = xp.abs(alpha) < 1
+    is_inside = xp.abs(alpha := alpha[:, None]) < 1
     inside, polynomial = xp.where(is_inside, alpha, 0.0), 0.0
     for coefficient in reversed(powers):
         polynomial = (polynomial + coefficient) * inside
-    logs = xp.where(is_inside, 0.0, alpha * xp.where(alpha > 0, high, -low))
-    return xp.prod(1 + polynomial, axis=0) * xp.exp(xp.sum(logs, axis=0))
+    return 1 + polynomial, xp.where(is_inside, 0.0, alpha) * xp.where(alpha > 0, high, -low)
+
+
+def normsys(xp: Namespace, alpha: Array, coefficients: Array) -> Array:
+    """Code 4, exponential beyond: the product of each sample's factors, which only alpha may move.
+
+    (modifiers,), (8, modifiers, samples) to (samples,).
+    """
+
+    def product(alpha: Array, coefficients: Array) -> Array:
+        factors, logs = norm_parts(xp, alpha, coefficients)
+        return xp.prod(factors, axis=0) * xp.exp(xp.sum(logs, axis=0))
+
+    if xp is np:
+        return product(alpha, coefficients)
+    import jax
+
+    def change(step: Array, value: Array, alpha: Array, coefficients: Array) -> Array:
+        # Each factor reads one alpha, so one pass gives all their slopes, and a matrix product the rest.
+        ones = xp.ones_like(alpha)
+        (factors, _), (slopes, rates) = jax.jvp(
+            lambda at: norm_parts(xp, at, coefficients), (alpha,), (ones,)
+        )
+        return value * (step @ (slopes / factors + rates))
+
+    function = jax.custom_jvp(product)
+    function.defjvps(change, None)
+    return function(xp.asarray(alpha, float), xp.asarray(coefficients))
 
 
 HISTFACTORY = {

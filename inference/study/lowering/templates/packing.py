@@ -17,7 +17,7 @@ from inference.study.lowering.templates.model import Channel, Sample
 from inference.study.lowering.templates.parameters import Nuisance
 
 PREFIX = "templates"
-# The most `normsys` of any sample is rounded up to this, so that like signal models share a program.
+# The number of `normsys` parameters is rounded up to this, so that like signal models share a program.
 NORM_PADDING = 4
 
 
@@ -86,15 +86,15 @@ class Packer:
     def norms(self) -> list[str]:
         """The product of each sample's `normsys`, spread over its bins."""
         lists = [[m for m in sample.modifiers if m.kind == "normsys"] for _, sample, _ in self.samples()]
-        if not (depth := -(-max(map(len, lists)) // NORM_PADDING) * NORM_PADDING):
+        rows = {name: row for row, name in enumerate(sorted({m.name for own in lists for m in own}))}
+        if not rows:
             return []
-        positions, factors = np.zeros((depth, len(lists))), np.ones((depth, len(lists), 2))
-        owners = np.zeros(self.shape)
+        positions = [*(self.offsets[name] for name in rows), *[0] * (-len(rows) % NORM_PADDING)]
+        factors, owners = np.ones((len(positions), len(lists), 2)), np.zeros(self.shape)
         for column, (own, (_, _, place)) in enumerate(zip(lists, self.samples(), strict=True)):
             owners[place] = column
             if own:
-                positions[: len(own), column] = [self.offsets[modifier.name] for modifier in own]
-                factors[: len(own), column] = [modifier.data for modifier in own]
+                factors[[rows[modifier.name] for modifier in own], column] = [m.data for m in own]
         coefficients = self.data("norm_coefficients", norm_coefficients(factors[..., 0], factors[..., 1]))
         return [f"normsys({self.gathered('norm', positions)}, {coefficients})[{self.data('owners', owners)}]"]
 
