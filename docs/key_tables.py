@@ -19,6 +19,7 @@ PAGE = Path(__file__).with_name("study.md")
 SHARED = {
     "of": "estimate",
     "under": "estimate",
+    "asimov": "estimate",
     "truth": "power",
     "toys": "test",
     "precision": "test",

@@ -47,10 +47,24 @@ class Layer:
     line, dashed: y against x. points: markers, with bars from low to high if given. band: low to high
     against x. steps: a histogram with bin edges x and heights y. bars: heights y at the values or labels x.
     vline: a rule at each x. hline: a rule at each y. span: shading from x[0] to x[1].
+    hbars: lengths x at the labels y. area: the inside of the outlines x, y, which NaNs separate.
     image: z[row, column] over the centres y and x. Layers with one `colour` number share a colour.
     """
 
-    mark: Literal["line", "dashed", "points", "band", "steps", "bars", "vline", "hline", "span", "image"]
+    mark: Literal[
+        "line",
+        "dashed",
+        "points",
+        "band",
+        "steps",
+        "bars",
+        "hbars",
+        "area",
+        "vline",
+        "hline",
+        "span",
+        "image",
+    ]
     x: Values = ()
     y: Values = ()
     low: Values = ()

@@ -105,6 +105,11 @@ def build_model(study: Study, under: Under = "full") -> Model:
                 continue
             if name not in data:
                 data[name] = observation(name, lines[name], compiler, theta, data)
+            if name in study.data.expected and isinstance(node := lines[name], Call):
+                # Expected counts are not whole.
+                lines[name] = (
+                    replace(node, function="continuous_poisson") if node.function == "poisson" else node
+                )
             lines[name] = with_flags_as_data(name, lines[name], compiler, data)
             is_extended = isinstance(node := lines[name], Call) and node.function == "extended"
             source = name if is_extended else ragged_source(lines[name], compiler.ragged, definitions)

@@ -1,11 +1,12 @@
 """Constraints: the lines that measure one parameter directly, as `eff_measured: normal(eff, 0.05)` does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.distributions.base import Distribution
+from inference.distributions.batch import leaves
 from inference.formula.tree import children
 from inference.model.linear import Degree
 from inference.model.model import Model
@@ -40,24 +41,25 @@ def constraints_of(model: Model) -> Constraints:
     }
     formulas, size = model.compile(candidates), model.layout.size
 
-    def distributions(values: Floats) -> dict[str, Distribution]:
-        with np.errstate(all="ignore"):
-            return formulas.evaluate(
-                np, np.where(model.layout.mask(varying), values, model.example), model.data
-            )
+    is_varying = model.layout.mask(varying)
+
+    @np.errstate(all="ignore")
+    def distributions(values: Floats, only: str = "") -> dict[str, Distribution]:
+        lines = replace(formulas, program=formulas.program.only(only)) if only else formulas
+        return lines.evaluate(np, np.where(is_varying, values, model.example), model.data)
 
     # Each element is moved by a ratio of its own, by which a mean that is proportional to it gives it away.
     rng = np.random.default_rng(0)
     theta, ratios = rng.uniform(0.3, 0.6, size), np.sort(rng.uniform(1.1, 1.5, size))
     first, second = distributions(theta), distributions(theta * ratios)
     rows: dict[str, tuple[Indices, Floats]] = {}
-    for name, node in candidates.items():
-        shape = np.shape(model.data[name])
-        found = proportional_to(first[name], second[name], shape, theta, ratios)
-        if found is not None and (found[0] < model.layout.ordinary).all():
-            owners = {model.layout.block_of(element).name for element in np.unique(found[0][found[1] != 0])}
-            if owners and owners >= varying.intersection(model.reads(node)):
-                rows[name] = found
+    for name in candidates:
+        found = proportional_to(first[name], second[name], np.shape(model.data[name]), theta, ratios)
+        if found is None or not len(own := found[0][found[1] != 0]) or own.max() >= model.layout.ordinary:
+            continue
+        others_moved = distributions(np.where(np.isin(np.arange(size), own), theta, theta * ratios), name)
+        if all(map(np.array_equal, leaves(first[name]), leaves(others_moved[name]))):
+            rows[name] = found
 
     def total(terms: dict[str, Floats]) -> Floats:
         return sum((np.bincount(rows[n][0], term, size) for n, term in terms.items()), np.zeros(size))

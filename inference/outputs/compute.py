@@ -12,6 +12,7 @@ from inference.errors import FormulaError, InvalidStudy, OutputFailed
 from inference.model.build import name_of
 from inference.model.model import Model
 from inference.outputs.context import Context
+from inference.outputs.expected_data import asimov_sentence
 from inference.outputs.registry import part
 from inference.outputs.soundness import check_soundness
 from inference.records import NEUTRAL, Figure, Panel, Result, Row
@@ -29,6 +30,8 @@ def compute(context: Context) -> Result:
             result = under_each(options, context, partial(part(options.kind, "run", "run"), options))
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
+    if context.asimov is not None:
+        result = replace(result, procedure=f"{asimov_sentence(context.asimov)} {result.procedure}")
     rows = list(map(plain, result.rows))
     return replace(result, rows=rows, figures=computing(context)(result.figures))
 
@@ -53,7 +56,7 @@ def plain(row: Row) -> Row:
 def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:
     names = [""]
     if options.answers_each_quantity:
-        with suppress(FormulaError, InvalidStudy):
+        with suppress(FormulaError, InvalidStudy, OutputFailed):
             asked = context.model().quantities(getattr(options, "of", None))
             names = [quantity.name for quantity in asked] or names
     side = getattr(options, "side", "both")

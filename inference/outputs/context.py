@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from inference.model.build import build_model
 from inference.model.model import Model
 from inference.model.padding import rows_may_vary
-from inference.study.options import Options, Under
+from inference.outputs.expected_data import with_expected_data
+from inference.study.options import Options, Under, WithAsimov
 from inference.study.study import Study
 from inference.toys.streams import Streams
 
@@ -39,9 +40,18 @@ class Context(Streams):
     def model(self, under: Under = "full") -> Model:
         def built() -> Model:
             is_padded = bool(self.point) and rows_may_vary(self.study)
-            return replace(build_model(self.study, under), is_padded=is_padded, is_pooled=self.is_pooled)
+            return replace(build_model(self.analysed(), under), is_padded=is_padded, is_pooled=self.is_pooled)
 
         return self.once(("model", repr(under)), built)
+
+    def analysed(self) -> Study:
+        """The study, with expected data wherever `blind` or the output's `asimov` asks for them."""
+        return self.once("analysed", lambda: with_expected_data(self.study, self.asimov))
+
+    @property
+    def asimov(self) -> Mapping[str, float] | None:
+        options = self.study.outputs.get(self.output)
+        return options.asimov if isinstance(options, WithAsimov) else None
 
     def options(self, output: str, kind: type[Kind]) -> Kind:
         options = self.study.outputs[output]

@@ -7,6 +7,7 @@ import numpy as np
 
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.outputs.checks.checker import Checker
+from inference.outputs.checks.expected import asimov_problems
 from inference.outputs.checks.fits import fit_problems
 from inference.outputs.checks.observations import check_model
 from inference.outputs.registry import part
@@ -21,6 +22,8 @@ def check_study(study: Study, outputs: Collection[str] | None = None) -> list[Pr
     for name in () if problems else study.outputs if outputs is None else outputs:
         options, checker = study.outputs[name], replace(shared, output=name)
         try:
+            if checker.asimov is not None:
+                problems += asimov_problems(checker, checker.asimov)
             if options.fits_model() and (found := list(fit_problems(checker, options))):
                 problems += found
             elif own_problems := part(options.kind, "checks", "problems"):

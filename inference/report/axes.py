@@ -15,7 +15,8 @@ from inference.report import rounding
 from inference.report.marks import bar_width, edges, finite
 from inference.report.outputs import printable, shorten
 
-LONGEST_TICK = 22
+# Characters, under a panel and beside it.
+LONGEST_TICK = {"x": 22, "y": 36}
 # Inches.
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62
@@ -112,9 +113,9 @@ def _log_label(value: float, powers_only: bool) -> str:
     return rounding.typeset(rounding.brief(value))
 
 
-def tick_length(labels: Sequence[str]) -> float:
+def tick_length(labels: Sequence[str], axis: str = "x") -> float:
     """Inches that the longest takes."""
-    return TICK_CHARACTER * min(max(map(len, labels), default=0), LONGEST_TICK)
+    return TICK_CHARACTER * min(max(map(len, labels), default=0), LONGEST_TICK[axis])
 
 
 def is_slanted(labels: Sequence[str], width: float) -> bool:
@@ -123,7 +124,7 @@ def is_slanted(labels: Sequence[str], width: float) -> bool:
 
 def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:
     step = math.ceil(len(labels) * 0.17 / length)
-    texts = [shorten(printable(label), LONGEST_TICK) for label in labels[::step]]
+    texts = [shorten(printable(label), LONGEST_TICK[axis.axis_name]) for label in labels[::step]]
     axis.set_ticks(range(0, len(labels), step), texts)
     if slanted:
         for text in axis.get_ticklabels():

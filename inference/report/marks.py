@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
 from inference.arrays import Floats
 from inference.records import Layer, Panel
@@ -92,6 +94,18 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
             return axes.plot(np.repeat(x, 2), outline, color=colour, lw=1.2)[0]
         case "bars":
             return _bars(axes, x, y, colour)
+        case "hbars":
+            shapes = [
+                [(0, at - 0.4), (v, at - 0.4), (v, at + 0.4), (0, at + 0.4)]
+                for v, at in zip(x, y, strict=True)
+            ]
+            bars = PolyCollection(shapes, facecolors=colour, alpha=0.45, lw=0)
+            return axes.add_collection(bars, autolim=False)
+        case "area":
+            # A hole's outline runs the other way round.
+            is_start, kept = np.isnan(np.r_[np.nan, x[:-1]]), ~np.isnan(x)
+            outlines = Path(np.c_[x, y][kept], np.where(is_start, Path.MOVETO, Path.LINETO)[kept])
+            return axes.add_artist(PathPatch(outlines, facecolor=colour, alpha=0.25, lw=0))
         case "vline" | "hline":
             rule, places = (axes.axvline, x) if layer.mark == "vline" else (axes.axhline, y)
             style = RULE_STYLES[rules % len(RULE_STYLES)]

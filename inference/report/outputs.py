@@ -101,7 +101,12 @@ class Output:
         rows = [row for line in self.lines for name, row in line.rows.items() if "asymptotic" not in name]
         methods = " or ".join(dict.fromkeys(row.method for row in rows if row.method))
         routes = " or ".join(dict.fromkeys(row.via for row in rows if row.via))
-        return ", ".join(filter(None, (self.kind, methods, routes and f"via {routes}"))).replace("_", " ")
+        parts = (self.kind, methods, routes and f"via {routes}", "on Asimov data" * self.is_asimov)
+        return ", ".join(filter(None, parts)).replace("_", " ")
+
+    @property
+    def is_asimov(self) -> bool:
+        return self.study.get("outputs", {}).get(self.name, {}).get("asimov") is not None
 
     def unit(self, of: str) -> str:
         """The unit of a parameter, of one of its elements, or of the subject of a named interval."""

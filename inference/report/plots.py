@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from inference.records import Figure, Layer, Panel
 from inference.report import axes as framing
 from inference.report import marks, style
-from inference.report.layout import CHARACTER, fitted, lay_out
+from inference.report.layout import CHARACTER, fitted, lay_out, shares_names
 from inference.report.outputs import printable, shorten
 
 MOST_PANELS = 40
@@ -72,6 +72,7 @@ def _draw(figure: Figure) -> Drawing:
         left, bottom = grid.corner(place)
         axes = add_axes(left, bottom, grid.across)
         framing.frame(axes, panel, layers, ticks)
+        axes.tick_params(labelleft=not shares_names(panels, place, len(grid.lefts)))
         axes.set_xlabel(fitted(panel.x_label, grid.across))
         axes.set_ylabel(fitted(panel.y_label, grid.up))
         axes.set_title(fitted(panel.title, grid.across))

@@ -32,15 +32,20 @@ HEADINGS = {
     "elpd_loo_se": "its standard error",
     "p_loo": "effective parameters",
     "pareto_k_max": "largest Pareto k",
+    "cls": "CLs",
+    "error_statistical": "statistical",
+    "error_systematic": "systematic",
     "auc": "AUC",
     "rmse": "RMSE",
     "cramer_rao": "Cramér-Rao bound",
 }
-P_VALUES = ("p", "p_asymptotic", "p_local", "p_adjusted")
+P_VALUES = ("p", "p_asymptotic", "p_local", "p_adjusted", "cls")
 SHARES = {*P_VALUES, "probability", "power", "size", "coverage", "auc", "acceptance"}
 # The power of ten that each is rounded to.
 PLACES = {
-    **dict.fromkeys(("z", "z_local", "median_z", "signed_root", "pull_mean", "pull_sd"), -2),
+    **dict.fromkeys(
+        ("z", "z_local", "median_z", "signed_root", "pull_mean", "pull_sd", "pull", "constraint"), -2
+    ),
     **dict.fromkeys(("log_likelihood", "log_max_likelihood", "aic", "bic", "elpd_loo", "log10_p"), -2),
     **dict.fromkeys(("log_evidence", "log_occam", "log_bayes_factor", "log_odds", "log_prior_odds"), -2),
     **dict.fromkeys(("r_hat", "prior_sensitivity"), -3),
@@ -48,12 +53,14 @@ PLACES = {
 }
 # Each is rounded to two digits of this spread.
 SPREADS = {
-    **dict.fromkeys(("estimate", "error"), "error"),
+    **dict.fromkeys(("estimate", "error", "error_statistical", "error_systematic"), "error"),
+    **{f"{fit}{part}": f"{fit}_error" for fit in ("prefit", "postfit") for part in ("", "_error")},
     **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse", "cramer_rao"), "sd"),
 }
 ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
 IN_UNITS = {*SPREADS, *ENDS, *EXPECTED, "mean_width"}
+IMPACTS = ("impact_up", "impact_down", "prefit_impact_up", "prefit_impact_down")
 MISSING = "\N{EM DASH}"
 
 
@@ -93,6 +100,8 @@ def _place(line: ResultLine, quantity: str, value: float) -> int | None:
         return rounding.share_place(value) if 0 < value < 1 else None
     if quantity in PLACES:
         return max(PLACES[quantity], last_place(value, 12)) if value else PLACES[quantity]
+    if quantity in IMPACTS and is_scale(largest := max(abs(line.value(q) or 0.0) for q in IMPACTS)):
+        return last_place(largest, 2)
     if quantity in SPREADS:
         spread = line.value(SPREADS[quantity]) or (line.value("q95") or 0.0) - (line.value("q05") or 0.0)
         return last_place(spread, 2) if is_scale(spread) else None

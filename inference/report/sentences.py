@@ -9,10 +9,16 @@ from inference.report.quantities import ENDS, IN_UNITS, heading
 MOST_CASES = 4
 MOST_SUBJECTS = 6
 MOST_RANGES = 4
+ASIMOV = "This is what is expected: Asimov data stand in for the real ones. "
 
 
 def answers(output: Output) -> list[str]:
     """A paragraph for each sweep point and hypothesis or, where those are many, one for them all."""
+    first, *others = _answers(output) or [""]
+    return [f"{ASIMOV * output.is_asimov}{first}", *others]
+
+
+def _answers(output: Output) -> list[str]:
     cases = grouped(output.lines, lambda line: (id(line.task), line.under))
     if len(cases) > MOST_CASES and output.swept:
         return [overview(output)]

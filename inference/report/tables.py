@@ -45,7 +45,12 @@ def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
     families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
     for line in output.lines:
         for quantity in line.rows:
-            apart = (quantity in DIAGNOSTICS, quantity == "correlation", quantity in RATIOS)
+            apart = (
+                quantity in DIAGNOSTICS,
+                quantity == "correlation",
+                quantity in RATIOS,
+                "pull" in line.rows,
+            )
             key = (bool(line.of), bool(line.truth), line.level is None, *apart)
             names, lines = families.setdefault(key, ({}, []))
             names[quantity] = None

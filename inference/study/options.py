@@ -143,6 +143,16 @@ class WithUnder(Options):
     hypothesis_keys = ("under",)
 
 
+class WithAsimov(Options):
+    asimov: dict[str, Finite] | None = Field(
+        None, description="Analyses the expected data at this truth, as `{mu: 1}`, in place of the real ones."
+    )
+
+    @property
+    def needs_observations(self) -> bool:  # type: ignore[override]
+        return self.asimov is None
+
+
 class WithToys(Options):
     toys: Count | None = Field(None, description="A fixed number of simulated experiments.")
     precision: Positive | None = Field(None, description="Simulates until `mc_error` meets this.")

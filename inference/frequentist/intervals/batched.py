@@ -13,13 +13,13 @@ from inference.frequentist.intervals.design import IntervalDesign, limits_of
 from inference.frequentist.procedures.base import Procedure
 from inference.frequentist.procedures.batched import BatchedTest
 from inference.frequentist.procedures.value_test import ValueTest
-from inference.frequentist.profiles.asimov import asimov_data
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.frequentist.statistics.refits import RESAMPLES, WITH_ERRORS, Refits
 from inference.frequentist.theory.pivots import linear_model
 from inference.likelihood.nll import same
+from inference.model.asimov import asimov_data
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.toys.streams import Streams

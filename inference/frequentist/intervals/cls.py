@@ -5,21 +5,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
-from inference.frequentist.intervals.ends import End, EndSearch, noisy_end
+from inference.frequentist.intervals.ends import End, EndSearch, noisy_end, secant_end
 from inference.frequentist.intervals.neyman import VALUES, Construction
 from inference.frequentist.sampling.base import CLsDistribution, PValue
-from inference.frequentist.sampling.cls import FEWEST_IN_TAIL
-from inference.frequentist.sampling.via import DEEPEST, Distributions
-from inference.toys.budget import Budget
+from inference.frequentist.sampling.cls import FEWEST_IN_TAIL, AnalyticCLs
+from inference.frequentist.sampling.outcomes import can_enumerate
+from inference.frequentist.sampling.via import DEEPEST, Distributions, enumerated, simulated
+from inference.frequentist.theory.laws import CLsLaw
+from inference.toys.budget import FEWEST_TOYS, Budget
 from inference.verdicts import Verdict
 
 # The expected limits, and the background's fluctuation in sigmas that gives each.
 EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
+FIRST_TOYS = 2000
+# A smooth CLs takes toys at a dozen values. Each begins with a part of a part of the work, and few need more.
+SMOOTH_PARTS = 4
 UNMEASURED = Verdict("imprecise", "Too few toys of the background reach this far to measure CLs: use more.")
 
 
@@ -55,9 +61,64 @@ class CLsConstruction(Construction):
             log_rarity = min(test.poi.model.log_likelihood(test.at_limit), log_rarity)
         return max(math.log(self.least_alpha) + log_rarity, DEEPEST)
 
+    def at_value(self, value: float) -> list[PValue]:
+        """The CLs of one value: observed, then expected in the order of EXPECTED."""
+        values = np.array([value])
+        observed = float(self.observed(values)[0])
+
+        def curves(distributions: Distributions | None) -> list[PValue] | None:
+            if not distributions:
+                return None
+            (found,) = distributions
+            assert isinstance(found, CLsDistribution)
+            return [found.p_value(observed), *map(found.expected, EXPECTED.values())]
+
+        def by_formula(exact: bool) -> list[PValue] | None:
+            """Where toys stand in for the expected data, CLs has the error of their statistic."""
+            found = curves(self.test.analytic(values, exact))
+            if not found or not (error := self.test.asimov[1]):
+                return found
+            moved = curves([AnalyticCLs(CLsLaw((math.sqrt(self.test.asimov[0](value)) + error) ** 2), exact)])
+            return [
+                replace(p, relative_error=abs(other.log_p - p.log_p))
+                for p, other in zip(found, moved or (), strict=True)
+            ]
+
+        def by_sums() -> list[PValue] | None:
+            if not can_enumerate(self.test.poi.model):
+                return None
+            # The lowest expected CLs is some e^(-q / 2), for the q of a deficit of two sigmas.
+            signal = math.sqrt(max(observed, self.test.asimov[0](value))) + 2
+            return curves(enumerated(self.nulls(values), self.route, self.log_least - signal**2 / 2))
+
+        def by_toys() -> list[PValue]:
+            route = self.route.changed(cost=2 * self.cost)
+            (toys,) = simulated(self.nulls(values), route, self.least_alpha, observed)
+            self.simulations[value], budget = toys, route.budget
+            wanted = budget.precision * np.array([1, *[BAND_LENIENCY] * len(EXPECTED)])
+
+            def excesses() -> Floats:
+                return np.array([p.relative_error for p in curves([toys]) or ()]) / wanted
+
+            toys.loop.until(lambda _: max(toys.excess(self.least_alpha), excesses().max()), FIRST_TOYS // 2)
+            return [
+                replace(p, verdict=p.verdict + (UNMEASURED if math.isinf(excess) else budget.verdict(excess)))
+                for p, excess in zip(curves([toys]) or (), excesses(), strict=True)
+            ]
+
+        return self.route.choose(by_formula, by_sums, by_toys)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether CLs has no steps: some data are continuous, and every toy has them."""
+        model = self.test.poi.model
+        lines = [line for line in model.evaluated(model.example) if line.name not in model.compiler.ragged]
+        return not self.test.poi.is_integer and not all(line.distribution.discrete for line in lines)
+
     @cached_property
     def budget(self) -> Budget:
-        return self.route.budget.shared(2 * VALUES * self.shares).at_cost(2 * self.cost)
+        parts = SMOOTH_PARTS if self.is_smooth else 2 * VALUES
+        return self.route.budget.shared(parts * self.shares).at_cost(2 * self.cost)
 
     def by_toys(self, alpha: float, search: EndSearch) -> End:
         def error_at(value: float, toys: int) -> float:
@@ -69,7 +130,9 @@ class CLsConstruction(Construction):
             return self.gap(found.log_p, alpha), error / (2 * math.sqrt(-math.log(alpha)))
 
         budget, via = self.budget, "importance" if self.route.wants_weights() else "toys"
-        first, unmeasured = budget.first(2000), End(None, via, verdict=UNMEASURED)
+        first, unmeasured = budget.first(FIRST_TOYS), End(None, via, verdict=UNMEASURED)
+        if self.is_smooth and not (budget.toys or budget.max_toys):
+            first = min(first, max(budget.most // SMOOTH_PARTS, FEWEST_TOYS))
         if self.sigmas is None:
             while math.isinf(error_at(search.guess, first)):
                 if first >= budget.most:
@@ -79,7 +142,8 @@ class CLsConstruction(Construction):
             return unmeasured
         else:
             budget = replace(budget, precision=BAND_LENIENCY * budget.precision)
-        end = self.toy_end(noisy_end(gap, search, budget, first, via), search)
+        end = secant_end(gap, search, budget, first, via, self.simulations) if self.is_smooth else None
+        end = self.toy_end(end or noisy_end(gap, search, budget, first, via), search)
         if end.error is None or end.value is None:
             return end
         # A crossing counts only where CLs was measured on both sides of it, and did not just cease to be.

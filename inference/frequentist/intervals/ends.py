@@ -1,7 +1,7 @@
 """The end of an interval: where the p-value of the quantity's value falls through alpha."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,6 +17,9 @@ from inference.verdicts import Verdict
 LOG_SAFELY_OUT = math.log(0.4)
 # With fewer values than this in a batch of sums, a root is found one value at a time.
 FEW_POINTS = 8
+# Over this share of the width a gap falls by some ten errors of 2,000 toys, and its slope changes by under
+# the second number.
+SECANT_SPAN, SLOPE_ERROR, MOST_CORRECTIONS = 0.15, 0.2, 4
 EMPTY = Verdict(
     "empty",
     "Every allowed value is excluded, as when fewer events are seen than the background alone should give. "
@@ -168,6 +171,50 @@ def noisy_end(
         if (more := budget.more(toys, excess)) <= toys:
             return End(root, via, error, budget.verdict(excess))
         toys, guess, step = more, root, max(2 * error, wanted)
+
+
+def secant_end(
+    gap: Callable[[int, float], tuple[float, float]],
+    search: EndSearch,
+    budget: Budget,
+    first: int,
+    via: str,
+    tried: Collection[float],
+) -> End | None:
+    """As `noisy_end`, for a gap that is smooth and nearly straight. None if it proves not to be.
+
+    Two values either side of the root give the slope, and may be among those already `tried`. If more toys
+    are needed, all go to one value at the root, which Newton's rule then corrects.
+    """
+    wanted, toys, span = budget.precision * search.width, budget.first(first), SECANT_SPAN * search.width
+    crossing = search.crossing(lambda x: gap(toys, x)[0])
+    near = [x for x in tried if abs(x - search.guess) < span]
+    start = min(near, key=lambda x: abs(crossing.at(x)), default=search.guess)
+    inside, outside = crossing.bracket(start, span, search.inmost, search.outmost)
+    if inside is None or outside is None:
+        return None
+    while abs(outside - inside) > 1.5 * span:
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if crossing.at(middle) >= 0 else (inside, middle)
+    fall, noise = crossing.at(inside) - crossing.at(outside), max(gap(toys, x)[1] for x in (inside, outside))
+    if not 2 * noise < fall < math.inf:
+        return None
+    slope, root = fall / (inside - outside), crossing.root(inside, outside)
+    doubt = max(SLOPE_ERROR, noise / fall)
+    error = math.hypot(noise / slope, doubt * min(abs(root - inside), abs(root - outside)))
+    for _ in range(MOST_CORRECTIONS):
+        if error <= wanted and not budget.is_fixed:
+            break
+        at = root
+        while (more := budget.more(toys, abs((found := gap(toys, at))[1] / slope) / (0.9 * wanted))) > toys:
+            toys = more
+        root, scatter = at - found[0] / slope, abs(found[1] / slope)
+        if not abs(root - at) < span:
+            return None
+        error = math.hypot(scatter, doubt * (root - at))
+        if error < 1.1 * scatter:
+            break
+    return End(root, via, error, budget.verdict(error / wanted))
 
 
 def root_error(crossing: Crossing, root: float, noise: float, search: EndSearch, step: float) -> float:

@@ -8,8 +8,9 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
+from inference.arrays import Floats
 from inference.fit.global_fit import FitResult, best_fit
-from inference.fit.uncertainty import uncertainty_of
+from inference.fit.uncertainty import Uncertainty, uncertainty_of
 from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
 from inference.frequentist.intervals.design import ENDS, IntervalDesign, background_of
 from inference.frequentist.intervals.ends import End, EndSearch
@@ -31,6 +32,7 @@ NEAR_LIMIT = 2e-3
 LOPSIDED = 1e3
 # A profile is scanned this many sigmas past its asymptotic ends, since calibrated ones may lie further out.
 MARGIN = 0.8
+MOST_REFITS = 2
 UNSETTLED = Verdict("not_converged", "Some fits along the profile did not converge. Try limits or a `start`.")
 UNDETERMINED = Verdict("unidentified", "Every value fits the data as well as any other.")
 NO_PIECE = End(None, "asymptotic", verdict=Verdict("empty", "The asymptotic interval lacks this piece."))
@@ -67,14 +69,24 @@ def inversions_of(
         if linear and linear.residual and linear.is_ratio(quantity):
             law = NormalLaw(1, rows=linear.rows, residual=linear.residual)
             highest = max(highest, 1.2 * critical_value(law, math.log1p(-max(design.levels))))
-        for _ in range(3):
-            (profile := Profile(best, quantity, errors_of(best))).scan(highest)
-            if (higher := profile.higher_maximum()) is None:
-                break
-            best = best_fit(assumed, hints=higher)
+        profile = scanned_profile(best, quantity, highest, errors_of(best))
         return Inversion(streams.within(quantity.name), design, profile, linear, shares, mapping)
 
     return [inversion_of(quantity, design) for quantity in quantities]
+
+
+def scanned_profile(
+    best: FitResult, quantity: Quantity, highest: float, errors: Uncertainty, values: Floats | None = None
+) -> Profile:
+    """The profile up to `highest`, and at any further values. If it finds a higher maximum, that one's."""
+    for refits in range(MOST_REFITS + 1):
+        (profile := Profile(best, quantity, errors)).scan(highest)
+        if values is not None:
+            profile.fits(values)
+        if refits == MOST_REFITS or (higher := profile.higher_maximum()) is None:
+            break
+        errors = uncertainty_of(best := best_fit(profile.poi.model, hints=higher))
+    return profile
 
 
 @dataclass

@@ -88,7 +88,7 @@ class ValueTest(HypothesisTest):
     @cached_property
     def asimov(self) -> tuple[Callable[[float], float], float | None]:
         """The typical statistic against each value when the limit is true, and the error of its root."""
-        return typical_statistic(self.streams, self.poi, self.at_limit)
+        return typical_statistic(self.streams, self.profile(), self.at_limit)
 
     def analytic(self, values: Floats | None, exact: bool) -> Sequence[SamplingDistribution] | None:
         assert values is not None

@@ -7,17 +7,11 @@ from functools import cache
 import numpy as np
 
 from inference.arrays import Floats
-from inference.distributions.counts import Binomial, Poisson
-from inference.distributions.multivariate import MultivariateNormal
-from inference.distributions.real import Normal
-from inference.fit.global_fit import best_fit
+from inference.fit.global_fit import FitResult
 from inference.frequentist.profiles.branches import may_branch
-from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
-from inference.model.formulas import DataSet
-from inference.model.linear import Degree, free_names, normal_parts
-from inference.model.model import Model
-from inference.model.simulate import Simulator
+from inference.model.asimov import asimov_data
+from inference.model.simulate import Simulator, batch_of
 from inference.toys.streams import Streams
 
 # Medians are found at distances in this ratio, and interpolated where slopes differ by under this share.
@@ -26,32 +20,19 @@ LADDER, STEADY = 1.4, 0.15
 BAND_HEIGHT = 16.0
 
 
-def asimov_data(model: Model, theta: Floats) -> DataSet | None:
-    """The expected data, where the log likelihood is linear in them and a fit to them returns theta."""
-    if model.has_latent or model.reads_observed or model.compiler.ragged:
-        return None
-    degree, data = Degree(free_names(model), model.compiler.definitions), {}
-    for line in model.evaluated(theta):
-        parts = normal_parts(model.lines[line.name], model)
-        known_spread = (
-            isinstance(line.distribution, Normal | MultivariateNormal)
-            and parts is not None
-            and not degree.of(parts[2])
-        )
-        if not known_spread and not isinstance(line.distribution, Poisson | Binomial):
-            return None
-        data[line.name] = np.broadcast_to(
-            np.asarray(line.distribution.mean(), float), np.shape(line.x)
-        ).copy()
-    return data
-
-
 def typical_statistic(
-    streams: Streams, poi: ParameterOfInterest, theta: Floats
+    streams: Streams, observed: Profile, theta: Floats
 ) -> tuple[Callable[[float], float], float | None]:
     """The median likelihood ratio against each value when theta is true, and the error of its root."""
+    poi = observed.poi
     if (data := asimov_data(poi.model, theta)) is not None:
-        profile = Profile(best_fit(poi.model, data=data, hints=theta[:, None]), poi.quantity)
+        # No value fits expected data better than their truth, so there is nothing to search for.
+        batch = batch_of(data)
+        fit = poi.fitter.fit(
+            batch, theta[:, None], poi.space.holding(poi.space.free, theta[poi.space.free, None])
+        )
+        best = FitResult(poi.fitter, batch, poi.space, fit)
+        profile = Profile(best, poi.quantity, observed.uncertainty)
         if may_branch(profile.maximiser, poi.held(profile.estimate)):
             profile.scan(BAND_HEIGHT)
         return lambda value: float(profile.q(value)[0]), None

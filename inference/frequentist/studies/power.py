@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from inference.errors import OutputFailed
+from inference.frequentist.intervals.batched import BatchedInterval
+from inference.frequentist.intervals.design import IntervalDesign
 from inference.frequentist.procedures.decider import CELLS, Decider
 from inference.frequentist.procedures.test import PreparedTest, TestDesign
-from inference.frequentist.profiles.asimov import asimov_data
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.medians import MedianExperiment, far_median
 from inference.frequentist.studies.prepared import batched, null_theta, null_truths, prepared_for
 from inference.frequentist.studies.rates import Rate, rejection_rates
 from inference.frequentist.studies.truths import Truth
 from inference.frequentist.theory.laws import ZERO, Law, critical_value, z_of
+from inference.model.asimov import asimov_data
 from inference.model.simulate import batch_of
 from inference.records import Row
 from inference.toys.streams import Streams
@@ -168,6 +170,30 @@ class PowerStudy:
                 f" Each experiment was calibrated between the nearest of {self.cells} fits of the nuisances."
             )
         return text
+
+
+@dataclass
+class CLsPowerStudy(PowerStudy):
+    """P(CLs excludes the null's signal | truth). The test is that of the upper `limit` at that value."""
+
+    limit: IntervalDesign = field(kw_only=True)
+
+    def at(self, truths: Sequence[Truth]) -> list[PowerResult]:
+        pair, results = self.design.pair, []
+        (quantity,) = pair.h1.quantities([pair.h1.layout.names[pair.tested[0]]])
+        model, route = self.limit.assumed(pair.h1, quantity), self.route.shared(len(truths))
+        for truth in truths:
+            streams = self.streams.within(truth.label)
+            null = truth.under(pair.h0, null_theta(streams, pair, truth), pair.ranged)
+            interval = BatchedInterval(
+                streams, self.limit, model, quantity, *self.limit.levels, null.theta, ""
+            )
+            decider = Decider(interval.test_of(1, null.theta), route)
+            rates = rejection_rates(decider, [truth], [] if self.power_only else [null])
+            self.record(rates, decider)
+            work = rates[0].toys * decider.cost + decider.critical.work
+            results.append(PowerResult(replace(rates[0], work=work), *rates[1:2]))
+        return results
 
 
 def asimov_shift(test: PreparedTest, truth: Truth) -> float:

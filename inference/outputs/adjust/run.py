@@ -43,7 +43,7 @@ def run(options: Adjust, tests: Sequence[tuple[Mapping[str, Any], str, Sequence[
         (repr(dict(point)), replace(row, of=name))
         for point, name, rows in tests
         for row in rows
-        if row.quantity == "p"
+        if row.quantity in ("p", "cls")
     ]
     # A test that failed still counts among those that were tried.
     p = np.array([1.0 if row.value is None else row.value for _, row in members])

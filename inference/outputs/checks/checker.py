@@ -10,9 +10,14 @@ from inference.model.build import located, place_of
 from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.study.options import Under
+from inference.study.study import Study
 
 
 class Checker(Context):
+    def analysed(self) -> Study:
+        """Expected data would take a fit, and have the shapes of those that they replace."""
+        return self.study
+
     def problem(self, key: str | tuple[str, ...], cause: str, remedy: str) -> Problem:
         """Placed at one of the output's keys, or at a path below it."""
         keys = (key,) if isinstance(key, str) else key

@@ -3,10 +3,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from inference.study.options import TOY_KEYS, Conflict, WithOf, WithToys, WithUnder, Work
+from inference.study.options import TOY_KEYS, Conflict, WithAsimov, WithOf, WithToys, WithUnder, Work
 
 
-class Estimate(WithOf, WithUnder, WithToys):
+class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     """The best fit, with errors and correlations."""
 
     method: Literal["mle", "map"] = Field(

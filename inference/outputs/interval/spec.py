@@ -13,6 +13,7 @@ from inference.study.options import (
     Conflict,
     Count,
     FrequentistVia,
+    WithAsimov,
     WithOf,
     WithToys,
     WithUnder,
@@ -31,7 +32,7 @@ VIAS: dict[str, tuple[str, ...]] = {
 LEVEL = "A level such as `0.9`, `90%` or `2 sigma`, or a list of them."
 
 
-class WithMethod(WithOf, WithUnder, WithToys):
+class WithMethod(WithOf, WithUnder, WithAsimov, WithToys):
     """What an interval and a region share. Each declares `method` and `via`, with choices of its own."""
 
     if TYPE_CHECKING:

@@ -11,7 +11,10 @@ from inference.outputs.test.spec import Test
 
 def problems(options: Power, checker: Checker) -> Iterator[Problem]:
     test, truth = checker.options(options.test, Test), options.truth
-    if options.via == "asymptotic" and (
+    if test.method == "cls" and options.via == "asymptotic":
+        cause = f"The power of `{options.test}`, which uses CLs, takes a sum or toys."
+        yield checker.problem("via", cause, f"{USE_AUTO} The test itself may be asymptotic.")
+    elif options.via == "asymptotic" and (
         test.statistic != "likelihood_ratio" or pair_of(test, checker).asymptotic is None
     ):
         yield checker.problem("via", f"No asymptotic theory applies to `{options.test}`.", USE_AUTO)

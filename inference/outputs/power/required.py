@@ -9,7 +9,6 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import InvalidStudy, OutputFailed
-from inference.frequentist.studies.power import PowerStudy
 from inference.frequentist.studies.rates import Rate
 from inference.frequentist.studies.solve import Solver
 from inference.frequentist.studies.truths import Truth, points_of, truth_at
@@ -19,7 +18,7 @@ from inference.outputs.checks.observations import check_model
 from inference.outputs.context import Context
 from inference.outputs.power.figures import solve_figures
 from inference.outputs.power.spec import Power, Solve
-from inference.outputs.test.run import test_design
+from inference.outputs.test.run import power_study
 from inference.outputs.test.spec import Test
 from inference.outputs.truth_panels import MOST_CURVES
 from inference.records import Figure, Result, Row
@@ -122,7 +121,7 @@ class Search:
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:
         route = route_of(self.options, RATE_PRECISION).shared(parts).changed(precision=precision)
         context, truth = self.study_at(point, x, f"{point!r}/{x!r}/{precision!r}")
-        study = PowerStudy(context, test_design(self.test, context), route, power_only=True)
+        study = power_study(self.test, context, route, power_only=True)
         return study.at([truth])[0].power
 
     def study_at(self, point: Mapping[str, float | str], x: float, label: str) -> tuple[Context, Truth]:

@@ -17,7 +17,21 @@ def pair_of(test: Test, context: Context) -> HypothesisPair:
     return HypothesisPair(context.model(test.h0), context.model(test.h1), context.model())
 
 
+def cls_problems(pair: HypothesisPair, checker: Checker) -> Iterator[Problem]:
+    tested = pair.tested if pair.nested else []
+    if len(tested) != 1 or pair.h0.free[tested[0]]:
+        cause = "`method: cls` tests one value of one signal, so `h0` must fix just that."
+        remedy = "Write `h0: {mu: 1}`. What both hypotheses are to fix belongs in `h1` too."
+        yield checker.problem("h0", cause, remedy)
+    elif pair.h0.lower[tested[0]] <= max(pair.h1.lower[tested[0]], 0):
+        cause = f"`{pair.h0.name}` is no positive signal, so CLs cannot exclude it."
+        yield checker.problem("h0", cause, "Give the signal's strength. To test for none, remove `method`.")
+
+
 def problems(options: Test, checker: Checker) -> Iterator[Problem]:
+    if options.method == "cls":
+        yield from cls_problems(pair_of(options, checker), checker)
+        return
     pair, is_ratio = pair_of(options, checker), options.statistic == "likelihood_ratio"
     if not is_ratio and options.statistic != "bayes_factor":
         yield from formula_problems(checker, "statistic", options.statistic, pair.h0)

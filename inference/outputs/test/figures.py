@@ -1,6 +1,6 @@
 """A statistic's distribution under the null, and the local significance along a search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -34,3 +34,16 @@ def search_figures(curves: Iterable[tuple[str, Floats, Floats]]) -> list[Figure]
     panels = [Panel([Layer("line", x, z, colour=0)], label, "local significance") for label, x, z in curves]
     caption = "The root of the likelihood-ratio statistic, had each position been the only one looked at."
     return in_grid("search", caption, panels)
+
+
+def cls_figure(observed: float, expected: Sequence[float], alpha: float) -> Figure:
+    """`expected` is CLs for a background that fluctuates by -2 to 2 sigmas."""
+    layers = [
+        Layer("points", np.arange(-2, 3), expected, label="expected", colour=0),
+        Layer("hline", y=[alpha], label=f"alpha = {alpha:.3g}", colour=1),
+        Layer("hline", y=[observed], label="observed", colour=NEUTRAL),
+    ]
+    caption = "The observed CLs, beside those expected from the background alone."
+    return Figure(
+        "cls", caption, [Panel(layers, "fluctuation of the background (sigmas)", "CLs", log_y=True)]
+    )

@@ -15,6 +15,7 @@ from inference.frequentist.procedures.observed import ObservedTest, observed_tes
 from inference.frequentist.procedures.test import TestDesign
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.sampling.via import Route
+from inference.frequentist.studies.power import CLsPowerStudy, PowerStudy
 from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.likelihood.nll import same
 from inference.model.build import fixing
@@ -24,6 +25,7 @@ from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.outputs.test.checks import pair_of
+from inference.outputs.test.cls import cls_design, cls_test
 from inference.outputs.test.figures import distribution_figure, search_figures
 from inference.outputs.test.spec import Test
 from inference.records import Figure, Result, Row
@@ -36,6 +38,8 @@ NAMES = {
 
 
 def run(options: Test, model: Model, context: Context) -> Result:
+    if options.method == "cls":
+        return cls_test(options, context)
     design = test_design(options, context)
     pair, found = design.pair, observed_test(context, design, partial(observed_fit, context))
     rows = [Row("statistic", found.statistic), *p_rows(found.p), decision(options, found)]
@@ -68,6 +72,13 @@ def test_design(options: Test, context: Context) -> TestDesign:
     pair = pair_of(options, context)
     route = route_of(options, P_PRECISION)
     return TestDesign(pair, options.statistic, options.alpha, options.threshold, route, bayes_factor)
+
+
+def power_study(options: Test, context: Context, route: Route, power_only: bool = False) -> PowerStudy:
+    design = test_design(options, context)
+    if options.method == "cls":
+        return CLsPowerStudy(context, design, route, power_only, limit=cls_design(options, context)[0])
+    return PowerStudy(context, design, route, power_only)
 
 
 def p_rows(p: PValue, suffix: str = "") -> list[Row]:

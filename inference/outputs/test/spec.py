@@ -1,19 +1,23 @@
 from collections.abc import Iterator
+from typing import Literal
 
 from pydantic import Field
 
 from inference.study.fields import Alpha, Finite, Formula
 from inference.study.formulas import NAMED_STATISTICS
-from inference.study.options import VIA, Conflict, FrequentistVia, Under, WithToys, Work
+from inference.study.options import VIA, Conflict, FrequentistVia, Under, WithAsimov, WithToys, Work
 
 
-class Test(WithToys):
+class Test(WithAsimov, WithToys):
     """A test of one hypothesis against another."""
 
     __test__ = False
 
     h0: Under = Field(description="The null hypothesis: a name, or the values that it fixes, as `{s: 0}`.")
     h1: Under = Field("full", description="The alternative hypothesis.")
+    method: Literal["p_value", "cls"] = Field(
+        "p_value", description="`cls` excludes a signal, whose value `h0` gives, by CLs in place of `p`."
+    )
     statistic: Formula = Field(
         "likelihood_ratio", description="`likelihood_ratio`, `bayes_factor`, or a formula of observed data."
     )
@@ -23,9 +27,12 @@ class Test(WithToys):
 
     rule = "test"
     hypothesis_keys = ("h0", "h1")
-    answers = ("statistic", "p")
     formulas = {"statistic": "statistic"}
     keywords = NAMED_STATISTICS
+
+    @property
+    def answers(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "statistic", "cls" if self.method == "cls" else "p"
 
     def reads_priors(self) -> bool:
         return self.statistic == "bayes_factor"
@@ -35,7 +42,11 @@ class Test(WithToys):
 
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
-        if self.threshold is not None:
+        if self.method == "cls":
+            yield from self.ignored(("threshold",), "with `method: cls`")
+            if self.statistic != "likelihood_ratio":
+                yield "statistic", "`method: cls` uses the likelihood ratio.", "Remove `statistic`."
+        elif self.threshold is not None:
             yield from self.ignored(("alpha",), "with a `threshold`", " or `threshold`")
         if self.h0 == self.h1:
             yield "h0", "`h0` and `h1` are the same hypothesis.", "Fix a parameter in `h0`, as in `{s: 0}`."

@@ -14,6 +14,15 @@ def _hypothesis(hypothesis: Any) -> str:
 
 
 def sentences(output: Output, lines: Lines) -> Iterator[str]:
+    for line, _ in having(lines, "cls"):
+        reject = line.value("reject")
+        verdict = "could not be decided" if reject is None else "is excluded" if reject else "is not excluded"
+        level = f" at {rounding.level(1 - alpha)} confidence" if (alpha := output.option("alpha")) else ""
+        cls = f"CLs is {number(line, 'cls')}{flag(line, 'cls')}"
+        yield f"{_hypothesis(output.option('h0'))} {verdict}{level}: {cls}."
+        if line.value("expected") is not None:
+            band = f"{number(line, 'expected_m1')} to {number(line, 'expected_p1')}"
+            yield f"With no signal, the median CLs would be {number(line, 'expected')} (68% band: {band})."
     for line, _ in having(lines, "p"):
         sigma = f", or {number(line, 'z')} sigma" if line.value("z") else ""
         evidence = f"the p-value is {number(line, 'p')}{flag(line, 'p')}{sigma}"
@@ -32,4 +41,4 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
             )
 
 
-WORDING = Wording(sentences, ("p", "z"))
+WORDING = Wording(sentences, ("p", "z", "cls"))

@@ -36,6 +36,8 @@ class Outputs:
             elif key == "of":
                 under = ["full", *(item for item in given.get("under", ()) if isinstance(item, str))]
                 yield from self.quantities(value, under, path)
+            elif key == "asimov":
+                yield from self.values.fixes(value, path)
             elif key == "truth":
                 yield from self.truth(value, path)
         yield from options.problems(self.values, ("outputs", name))

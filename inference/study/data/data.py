@@ -50,6 +50,9 @@ class Data:
     # For columns, and data made from them: each row's place in its file, and its text there.
     places: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
     written: Mapping[str, Callable[[], NDArray[np.str_]]] = field(default_factory=dict)
+    # The observed names that `blind` hides, which count as planned; and those that hold expected values.
+    hidden: frozenset[str] = frozenset()
+    expected: frozenset[str] = frozenset()
 
     def place(self, name: str, row: int) -> str:
         """Where the value at an index came from, for messages: "runs.csv, line 7", or "row 3" for index 2."""

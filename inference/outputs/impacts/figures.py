@@ -1,0 +1,48 @@
+"""The ranking of the impacts beside the pulls, and the pulls of all parameters by name."""
+
+import numpy as np
+
+from inference.records import NEUTRAL, Figure, Layer, Panel, Table, in_grid
+
+RANKED, PULLS_IN_A_PANEL, MOST_PULLS = 20, 30, 240
+RANKING = (
+    "The parameters with the largest impacts. Bars: the shift when one is held an error above or below its "
+    "estimate. Markers: the same for its constraint's width. Beside them, its pull and its error."
+)
+PULLS = "Each estimate less its measured value, with its error, in widths of its constraint."
+
+
+def impact_figures(table: Table, label: str) -> list[Figure]:
+    """The table's rows are in order of impact."""
+    columns = {name: np.asarray(column) for name, column in table.items()}
+    top = {name: column[:RANKED][::-1] for name, column in columns.items()}
+    layers = [Layer("vline", [0.0], colour=NEUTRAL)]
+    for colour, side in enumerate(("up", "down")):
+        layers += [
+            Layer("hbars", top[f"impact_{side}"], top["parameter"], label=f"one error {side}", colour=colour),
+            Layer(
+                "points",
+                top[f"prefit_impact_{side}"],
+                top["parameter"],
+                label=f"one width {side}",
+                colour=colour,
+            ),
+        ]
+    ranking = Figure("ranking", RANKING, [Panel(layers, f"shift of {label}"), pull_panel(top)], 2)
+    by_name = np.argsort(columns["parameter"][:MOST_PULLS])
+    pages = np.array_split(by_name, -(-len(by_name) // PULLS_IN_A_PANEL))
+    panels = [pull_panel({name: column[page[::-1]] for name, column in columns.items()}) for page in pages]
+    rest = f" The {MOST_PULLS} with the largest impacts are shown." * (len(columns["pull"]) > MOST_PULLS)
+    return [ranking, *in_grid("pulls", PULLS + rest, panels if len(by_name) > RANKED else [])]
+
+
+def pull_panel(columns: dict[str, np.ndarray]) -> Panel:
+    names, pulls = columns["parameter"], columns["pull"]
+    bars = pulls[:, None] + columns["constraint"][:, None] * np.array([-1, 1, np.nan])
+    layers = [
+        Layer("span", [-2.0, 2.0], colour=4),
+        Layer("span", [-1.0, 1.0], colour=2),
+        Layer("line", bars.ravel(), np.repeat(names, 3), colour=NEUTRAL),
+        Layer("points", pulls, names, colour=NEUTRAL),
+    ]
+    return Panel(layers, "pull")
