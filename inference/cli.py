@@ -203,10 +203,10 @@ def clean(results: Path, dry_run: bool, trust: bool) -> None:
     for folder in clean.folders_in(results):
         try:
             with nullcontext() if dry_run else folder.lock():
-                paths = clean.unused(folder, trust)
-                click.echo(f"{_shown(folder.path)}: {clean.describe(paths)}")
-                if paths and not dry_run:
-                    clean.remove(paths)
+                unused = clean.unused(folder, trust)
+                click.echo(f"{_shown(folder.path)}: {clean.describe(unused)}")
+                if unused and not dry_run:
+                    clean.remove(folder, unused)
                     click.echo("  Removed.")
         except InvalidStudy as error:
             problems += error.problems

@@ -8,8 +8,9 @@ import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _MAGIC = b"inference-2"
 # Format 1 had no checksums. It is read, but never reused.
@@ -46,6 +47,10 @@ def plain(value: Any) -> Any:
 
 
 def write(path: Path, record: Any) -> None:
+    write_whole(path, packed(path.name, record))
+
+
+def packed(name: str, record: Any) -> list[bytes]:
     buffers: list[bytes] = []
     size = 0
 
@@ -65,45 +70,73 @@ def write(path: Path, record: Any) -> None:
         return {_ARRAY: [array.dtype.str, array.shape, size - array.nbytes]}
 
     text = json.dumps(record, default=encode).encode()
-    write_whole(path, [_header(path, text, buffers), text, *buffers])
+    return [_header(name, text, buffers), text, *buffers]
 
 
-def _header(path: Path, text: bytes, buffers: list[bytes]) -> bytes:
-    """The CRC-32 of the text starts from the file's name, so that no file passes for another."""
+def _header(name: str, text: bytes, buffers: list[bytes]) -> bytes:
+    """The CRC-32 of the text starts from the record's name, so that no record passes for another."""
     of_arrays = 0
     for buffer in buffers:
         of_arrays = zlib.crc32(buffer, of_arrays)
-    of_text = zlib.crc32(text, zlib.crc32(os.fsencode(path.name)))
+    of_text = zlib.crc32(text, zlib.crc32(os.fsencode(name)))
     return b"%s %d %d %08x %08x\n" % (_MAGIC, len(text), sum(map(len, buffers)), of_text, of_arrays)
 
 
-def _contents(path: Path, arrays: bool, old_too: bool) -> tuple[bytes, bytes]:
+class Part(NamedTuple):
+    """Where a record lies in a file of many."""
+
+    path: Path
+    name: str
+    start: int
+    size: int
+
+
+def write_many(path: Path, records: Mapping[str, bytes]) -> None:
+    """A line of the names and sizes of some `packed` records, and then the records."""
+    index = json.dumps({name: len(record) for name, record in records.items()})
+    write_whole(path, [f"{index}\n".encode(), *records.values()])
+
+
+def parts_of(path: Path) -> list[Part]:
+    """None of a file that is absent, or whose first line is damaged. Each part has its own checksums."""
+    with suppress(FileNotFoundError, ValueError, TypeError), path.open("rb") as file:
+        sizes = dict(json.loads(file.readline()))
+        starts = accumulate(sizes.values(), initial=file.tell())
+        return [
+            Part(path, name, start, size) for (name, size), start in zip(sizes.items(), starts, strict=False)
+        ]
+    return []
+
+
+def _contents(place: Path | Part, arrays: bool, old_too: bool) -> tuple[bytes, bytes]:
+    path, name, start, size = place if isinstance(place, Part) else (place, place.name, 0, None)
     with path.open("rb") as file, suppress(ValueError):
+        file.seek(start)
         header = file.readline(_LONGEST_HEADER)
         magic, text_size, array_size, *checksums = header.split()
-        if len(header) + int(text_size) + int(array_size) == os.fstat(file.fileno()).st_size:
-            text, buffer = file.read(int(text_size)), file.read() if arrays else b""
+        if len(header) + int(text_size) + int(array_size) == (size or os.fstat(file.fileno()).st_size):
+            text, buffer = file.read(int(text_size)), file.read(int(array_size) if arrays else 0)
             if old_too and magic == _OLD_MAGIC and not checksums:
                 return text, buffer
             # Arrays that are left unread are left unchecked.
-            expected, found = _header(path, text, [buffer]).split(), header.split()
+            expected, found = _header(name, text, [buffer]).split(), header.split()
             if (found == expected) if arrays else (found[3:4] == expected[3:4]):
                 return text, buffer
     raise OSError(errno.EBADMSG, "This stored file is damaged", str(path))
 
 
-def is_whole(path: Path) -> bool:
+def is_whole(place: Path | Part) -> bool:
     """False for a file that is absent, of another format, or damaged, as by a power cut or a copy."""
     try:
-        _contents(path, arrays=True, old_too=False)
+        _contents(place, arrays=True, old_too=False)
     except OSError:
         return False
     return True
 
 
-def read(path: Path, arrays: bool = True) -> Any:
+def read(place: Path | Part, arrays: bool = True) -> Any:
     """The record, with lists for its tuples. Without `arrays`, these are left unread."""
-    text, buffer = _contents(path, arrays, old_too=True)
+    text, buffer = _contents(place, arrays, old_too=True)
     if not arrays:
         return json.loads(text)
 

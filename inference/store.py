@@ -3,9 +3,12 @@
 import errno
 import hashlib
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, 
 FORMAT = 2
 STORE = ".store"
 _SEAL = b', "record_sha256": "%s"}\n'
+_DEFAULTS = {name: value for name, value in vars(Row("", None)).items() if name not in ("quantity", "value")}
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,16 @@ class Run:
         tasks = [Task(**task) for task in record["tasks"]]
         return cls(folder, record["provenance"], tasks, record["study"], record.get("remarks", ()))
 
+    @cached_property
+    def results(self) -> "Results":
+        return Results(self.folder)
+
     def result(self, task: Task) -> Result:
-        return with_labels(read_result(self.folder, task.key), task.labels)
+        return with_labels(self.results.result(task.key), task.labels)
 
     def task_rows(self, task: Task) -> list[Row]:
         """The rows alone, which is quicker than the whole result and loads no NumPy."""
-        return read_rows(self.folder, task.key)
+        return self.results.rows(task.key)
 
     def rows(self) -> Iterator[tuple[Task, Row]]:
         return ((task, row) for task in self.tasks for row in self.task_rows(task))
@@ -77,14 +85,97 @@ def result_path(folder: Path, key: str, lasting: bool = True) -> Path:
     return folder.joinpath(STORE, "tasks", key if lasting else f"{key}.once")
 
 
-def stored_path(folder: Path, key: str) -> Path:
-    path = result_path(folder, key)
-    return path if path.exists() else result_path(folder, key, lasting=False)
+class Results:
+    """The stored results of a folder, by key. One that was computed in a batch shares the batch's file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.batches = folder, folder / STORE / "batches"
+        self.parts: dict[str, packing.Part] = {}
+        self.seen: set[str] = set()
+
+    def _look_for_batches(self) -> None:
+        with suppress(FileNotFoundError):
+            for name in sorted(set(os.listdir(self.batches)) - self.seen):  # noqa: PTH208
+                if parts := "." not in name and packing.parts_of(self.batches / name):
+                    self.parts |= {part.name: part for part in parts}
+                    self.seen.add(name)
+
+    def missing(self, keys: Iterable[str]) -> list[str]:
+        """Those that have no result by now, lasting or not."""
+        self._look_for_batches()
+        stem = f"{result_path(self.folder, '')}/"
+        rest = (key for key in keys if key not in self.parts)
+        return [
+            key
+            for key in rest
+            if not (os.access(stem + key, os.F_OK) or os.access(f"{stem}{key}.once", os.F_OK))
+        ]
+
+    def _place(self, key: str) -> Path | packing.Part:
+        if key not in self.parts:
+            for path in (result_path(self.folder, key), result_path(self.folder, key, lasting=False)):
+                if path.exists():
+                    return path
+            self._look_for_batches()
+        return self.parts.get(key) or result_path(self.folder, key)
+
+    def not_reusable(self, keys: Sequence[str]) -> set[str]:
+        """Those whose results are missing or damaged, or may not last."""
+        lost = set(self.missing(keys))
+        places = (
+            (key, self.parts.get(key) or result_path(self.folder, key)) for key in keys if key not in lost
+        )
+        return lost.union(key for key, place in places if not packing.is_whole(place))
+
+    def record(self, key: str, arrays: bool = False) -> dict[str, Any]:
+        return dict(packing.read(self._place(key), arrays))
+
+    def rows(self, key: str) -> list[Row]:
+        return [Row(**row) for row in self.record(key)["rows"]]
+
+    def result(self, key: str) -> Result:
+        record = self.record(key, arrays=True)
+        return Result(
+            rows=[Row(**row) for row in record["rows"]],
+            procedure=record["procedure"],
+            tables=record["tables"],
+            figures=lambda: [_figure(figure) for figure in record["figures"]],
+            draws=Draws(**record["draws"]) if record["draws"] else None,
+            other_draws={
+                name: Draws(**draws) if draws else None for name, draws in record["other_draws"].items()
+            },
+        )
+
+    def write(self, records: Mapping[str, Any], lasting: bool = True) -> None:
+        """Stores what `record_of` has made, by key."""
+        if lasting and len(records) > 1:
+            self._write_batch({key: b"".join(packing.packed(key, one)) for key, one in records.items()})
+        else:
+            for key, record in records.items():
+                packing.write(result_path(self.folder, key, lasting), record)
+
+    def _write_batch(self, packed: Mapping[str, bytes]) -> None:
+        packing.write_many(self.batches / os.urandom(16).hex(), packed)
+
+    def discard(self, keys: Collection[str]) -> None:
+        for key in set(keys).difference(self.missing(keys)):
+            result_path(self.folder, key).unlink(missing_ok=True)
+            result_path(self.folder, key, lasting=False).unlink(missing_ok=True)
+        for name in self.seen if not self.parts.keys().isdisjoint(keys) else ():
+            parts = packing.parts_of(path := self.batches / name)
+            if len(kept := [part for part in parts if part.name not in keys]) < len(parts):
+                content = path.read_bytes()
+                if kept:
+                    self._write_batch({p.name: content[p.start : p.start + p.size] for p in kept})
+                path.unlink()
+        self.parts, self.seen = {}, set()
 
 
-def write_result(path: Path, result: Result, figures: Sequence[Figure], about: Mapping[str, Any]) -> None:
-    record = {
-        "rows": packing.plain(result.rows),
+def record_of(result: Result, figures: Sequence[Figure], about: Mapping[str, Any]) -> dict[str, Any]:
+    """A row is stored without the fields that have their defaults."""
+    rows = [{k: v for k, v in vars(row).items() if v != _DEFAULTS.get(k, ...)} for row in result.rows]
+    return {
+        "rows": packing.plain(rows),
         "procedure": result.procedure,
         "tables": result.tables,
         "figures": figures,
@@ -92,25 +183,6 @@ def write_result(path: Path, result: Result, figures: Sequence[Figure], about: M
         "other_draws": result.other_draws,
         "about": about,
     }
-    packing.write(path, record)
-
-
-def read_rows(folder: Path, key: str) -> list[Row]:
-    return [Row(**row) for row in packing.read(stored_path(folder, key), arrays=False)["rows"]]
-
-
-def read_result(folder: Path, key: str) -> Result:
-    record = packing.read(stored_path(folder, key))
-    return Result(
-        rows=[Row(**row) for row in record["rows"]],
-        procedure=record["procedure"],
-        tables=record["tables"],
-        figures=lambda: [_figure(figure) for figure in record["figures"]],
-        draws=Draws(**record["draws"]) if record["draws"] else None,
-        other_draws={
-            name: Draws(**draws) if draws else None for name, draws in record["other_draws"].items()
-        },
-    )
 
 
 def _figure(record: dict[str, Any]) -> Figure:

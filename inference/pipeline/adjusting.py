@@ -7,7 +7,7 @@ from typing import Any
 from inference.outputs.registry import part, specs
 from inference.pipeline.plan import Plan
 from inference.records import Result, Row
-from inference.store import Task, read_rows, result_path, write_result
+from inference.store import Results, Task, record_of
 
 
 def adjusted(
@@ -21,8 +21,8 @@ def adjusted(
 
 
 def store_adjustments(plan: Plan) -> None:
-    folder = Path(plan.folder)
+    results = Results(Path(plan.folder))
     for family in plan.adjustments:
-        lasting = all(result_path(folder, key).exists() for key in family["tests"])
-        for task, result in adjusted(family, plan.tasks, lambda test: read_rows(folder, test.key)):
-            write_result(result_path(folder, task.key, lasting), result, list(result.figures()), {})
+        found = adjusted(family, plan.tasks, lambda test: results.rows(test.key))
+        records = {task.key: record_of(result, list(result.figures()), {}) for task, result in found}
+        results.write(records, lasting=not results.not_reusable(family["tests"]))

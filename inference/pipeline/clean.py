@@ -3,13 +3,15 @@
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from inference import packing
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import software
-from inference.pipeline.folder import Folder
+from inference.pipeline.folder import FOLDERS, Folder
 from inference.pipeline.survey import survey
-from inference.store import STORE
+from inference.store import STORE, Results
 
 
 def folders_in(results: Path) -> list[Folder]:
@@ -21,7 +23,18 @@ def folders_in(results: Path) -> list[Folder]:
     return [Folder(store.parent.resolve()) for store in stores]
 
 
-def unused(folder: Folder, trust: bool) -> list[Path]:
+@dataclass(frozen=True)
+class Unused:
+    """Files and folders, and results that share their file with others."""
+
+    paths: Sequence[Path]
+    parts: Sequence[packing.Part]
+
+    def __bool__(self) -> bool:
+        return bool(self.paths or self.parts)
+
+
+def unused(folder: Folder, trust: bool) -> Unused:
     """Stored results, checkpoints and unfinished files. The study counts as it is written now."""
     if (study := folder.study()) is None:
         cause = "Its study was not found, so there is no telling which work is in use."
@@ -31,28 +44,36 @@ def unused(folder: Folder, trust: bool) -> list[Path]:
     for device in ("cpu", "gpu"):
         found = survey(study, {}, trust, f"{software.numbers_digest()} {device}", check=trust)
         keys.update(task.key for task in found.tasks)
-    stored = [*folder.store.glob("tasks/*"), *folder.store.glob("checkpoints/*")]
+    stored = (path for name in FOLDERS for path in folder.store.glob(f"{name}/*"))
     ours = [path for path in stored if re.match(r"[0-9a-f]{32}", path.name)]
-    return [path for path in ours if path.name.removesuffix(".once") not in keys]
-
-
-def describe(paths: Sequence[Path]) -> str:
-    if not paths:
-        return "all its stored work is in use."
-    checkpoints = sum(path.parent.name == "checkpoints" for path in paths)
-    megabytes = sum(file.lstat().st_size for file in _files(paths)) / 1e6
-    return (
-        f"{megabytes:,.{1 if megabytes >= 1 else 3}f} MB are not in use "
-        f"(results: {len(paths) - checkpoints:,}; checkpoints: {checkpoints:,})."
+    batches = {
+        path: packing.parts_of(path) for path in ours if path.parent.name == "batches" and not path.suffix
+    }
+    return Unused(
+        [path for path in ours if path.name.removesuffix(".once") not in keys and not batches.get(path)],
+        [part for parts in batches.values() for part in parts if part.name not in keys],
     )
 
 
-def remove(paths: Iterable[Path]) -> None:
-    for path in paths:
+def describe(found: Unused) -> str:
+    if not found:
+        return "all its stored work is in use."
+    checkpoints = sum(path.parent.name == "checkpoints" for path in found.paths)
+    sizes = [*(file.lstat().st_size for file in _files(found.paths)), *(part.size for part in found.parts)]
+    megabytes = sum(sizes) / 1e6
+    return (
+        f"{megabytes:,.{1 if megabytes >= 1 else 3}f} MB are not in use "
+        f"(results: {len(found.paths) + len(found.parts) - checkpoints:,}; checkpoints: {checkpoints:,})."
+    )
+
+
+def remove(folder: Folder, found: Unused) -> None:
+    Results(folder.path).discard({part.name for part in found.parts})
+    for path in found.paths:
         if _is_folder(path):
             shutil.rmtree(path)
         else:
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:

@@ -16,6 +16,7 @@ from inference.store import STORE, Task, file_name, read_json, read_record, writ
 
 # 524 is the kernel's own ENOTSUPP, which some cluster file systems let through.
 NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
+FOLDERS = ("tasks", "batches", "checkpoints")
 ELSEWHERE = "Give another folder with `--results`, rename the study, or move that folder away."
 
 
@@ -67,7 +68,7 @@ class Folder:
 
     def _drop_links(self) -> None:
         """A run makes no links in its store, and would write or delete through them."""
-        for name in ("tasks", "checkpoints"):
+        for name in FOLDERS:
             self.inside(Path(STORE, name))
         for parent, folders, files in os.walk(self.store):
             for path in (Path(parent, name) for name in (*folders, *files)):
@@ -79,7 +80,7 @@ class Folder:
     def lock(self) -> IO[bytes]:
         """Waits for any other run. The lock ends when the file is closed, or its holders die."""
         self._drop_links()
-        for name in ("tasks", "checkpoints"):
+        for name in FOLDERS:
             (self.store / name).mkdir(parents=True, exist_ok=True)
         file = (self.store / "lock").open("ab")
         try:

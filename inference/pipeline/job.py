@@ -1,7 +1,8 @@
 """The command that every rule runs: `python -m inference.pipeline.job WORK TOKEN LATENCY JOB`.
 
 LATENCY is how many seconds another node's files may take to show. A job that computes runs the same command
-again as its worker, with a pipe's descriptor added. Imports are late, so that the first process is quick.
+again as its worker, with a pipe's descriptor added, and `retry` after a crash. Imports are late, so that the
+first process is quick.
 """
 
 import os
@@ -23,7 +24,7 @@ THREAD_SETTINGS = (
 USER_CACHE = "INFERENCE_USER_CACHE"
 
 
-def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = None) -> int:
+def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = None, retry: str = "") -> int:
     def load() -> "Plan":
         from inference.pipeline.plan import Plan
 
@@ -36,7 +37,7 @@ def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = N
         from inference.pipeline import supervisor
 
         if pipe is not None:
-            return supervisor.work(load(), name, int(pipe), Path(work))
+            return supervisor.work(load(), name, int(pipe), Path(work), bool(retry))
         command = [sys.executable, "-P", "-m", "inference.pipeline.job", work, token, latency, name]
         return supervisor.supervise(command, load, name)
     plan = load()
@@ -56,13 +57,13 @@ def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = N
 def _wait_for_results(plan: "Plan", seconds: float) -> None:
     """Snakemake has waited for the jobs' markers, which may show before the results in another folder."""
     from inference.pipeline.sharing import comes_true
-    from inference.store import stored_path
+    from inference.store import Results
 
     keys = [plan.tasks[number].key for job in plan.jobs.values() for number in job.tasks]
+    results = Results(Path(plan.folder))
 
     def all_show() -> bool:
-        while keys and stored_path(Path(plan.folder), keys[-1]).exists():
-            keys.pop()
+        keys[:] = results.missing(keys)
         return not keys
 
     if not comes_true(all_show, seconds):

@@ -14,7 +14,7 @@ from inference.store import Task, read_json, write_json
 LOCAL_JOB_SECONDS = 1.5
 CLUSTER_JOB_SECONDS = 120.0
 CLUSTER_WORKERS = 1000
-MOST_TASKS_IN_A_JOB = 2500
+MOST_TASKS_IN_A_JOB = 50_000
 # On one machine. Drawing toys and steering fits takes more than one core to keep a card busy.
 PROCESSES_ON_A_GPU = 8
 

@@ -18,7 +18,7 @@ from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.report.outputs import grouped, printable
 from inference.report.terminal import Printer
-from inference.store import Run, read_json, stored_path
+from inference.store import Results, Run, read_json
 
 QUIET_SECONDS, REFRESH_SECONDS = 1.0, 0.3
 # A log gets its first line after this long. The gaps then grow with the run, up to the second number.
@@ -41,7 +41,7 @@ class Bar:
 class Watcher:
     def __init__(self, plan: Plan, work: Path, printer: Printer | None) -> None:
         self.plan, self.work, self.printer, self.folder = plan, work, printer, Folder(Path(plan.folder))
-        self.start = time.monotonic()
+        self.start, self.results = time.monotonic(), Results(self.folder.path)
         self.waiting = {plan.tasks[i].key: plan.tasks[i] for job in plan.jobs.values() for i in job.tasks}
         self.total = len(self.waiting)
         self.unprinted = grouped(plan.tasks, lambda task: task.output)
@@ -49,8 +49,7 @@ class Watcher:
 
     def update(self) -> list[str]:
         """Notes what has been stored, and returns the outputs that this completes."""
-        for key in [key for key in self.waiting if stored_path(self.folder.path, key).exists()]:
-            del self.waiting[key]
+        self.waiting = {key: self.waiting[key] for key in self.results.missing(self.waiting)}
         before, self.unfinished = self.unfinished, {task.output for task in self.waiting.values()}
         return [name for name in self.unprinted if name in before - self.unfinished]
 
@@ -59,10 +58,7 @@ class Watcher:
             return
         for name in list(self.unprinted):
             # An adjustment is stored by no job of the plan's, but after them all.
-            if (
-                name in self.unfinished
-                or not stored_path(self.folder.path, self.unprinted[name][-1].key).exists()
-            ):
+            if name in self.unfinished or self.results.missing([self.unprinted[name][-1].key]):
                 break
             self.printer.add(self.part(name))
             del self.unprinted[name]

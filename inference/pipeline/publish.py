@@ -9,7 +9,7 @@ from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
-from inference.store import Run, Task, file_name, read_result, read_rows, result_path, stored_path
+from inference.store import Results, Run, Task, file_name, result_path
 from inference.tabular import further_columns, summary_columns, summary_record, write_csv
 
 
@@ -41,18 +41,17 @@ def publish(plan: Plan, work: Path) -> None:
 
 
 def _write_numbers(plan: Plan, staging: Path) -> Run:
-    folder = Path(plan.folder)
-
+    results = Results(folder := Path(plan.folder))
     seconds = dict.fromkeys((task.output for task in plan.tasks), 0.0)
     devices = set()
     headings: dict[str, None] = {}
     exported: dict[str, list[Task]] = {}
     for task in plan.tasks:
-        stored = packing.read(stored_path(folder, task.key), arrays=False)
+        stored = results.record(task.key)
         seconds[task.output] += stored["about"].get("seconds", 0)
         devices.add(stored["about"].get("device", "cpu"))
         for row in stored["rows"]:
-            headings |= dict.fromkeys(further_columns(row["truth"], task.point))
+            headings |= dict.fromkeys(further_columns(row.get("truth", {}), task.point))
         if stored["tables"] or stored["draws"] or stored["other_draws"]:
             exported.setdefault(task.output, []).append(task)
 
@@ -60,13 +59,13 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
     records = (
         summary_record(task.output, task.kind, task.point, row)
         for task in plan.tasks
-        for row in read_rows(folder, task.key)
+        for row in results.rows(task.key)
     )
     write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in records))
     for output, tasks in exported.items():
         from inference.pipeline.exports import export
 
-        export(((task.point, read_result(folder, task.key)) for task in tasks), staging / file_name(output))
+        export(((task.point, results.result(task.key)) for task in tasks), staging / file_name(output))
 
     record = provenance(plan, staging / "summary.csv", seconds, devices)
     return Run(folder, record, plan.tasks, plan.record["description"])

@@ -13,7 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from inference import packing
 from inference.errors import InvalidStudy, Problem
 from inference.outputs.registry import specs
 from inference.pipeline import software
@@ -25,7 +24,7 @@ from inference.pipeline.places import portable
 from inference.pipeline.plan import Plan, pack_jobs
 from inference.pipeline.published import Published, is_reserved
 from inference.pipeline.survey import Survey, files_named, survey
-from inference.store import Task, result_path
+from inference.store import Results, Task
 from inference.study.data.files import full_path
 from inference.study.extends import read_source, with_files
 
@@ -94,8 +93,7 @@ class Planner:
 
     @cached_property
     def missing(self) -> set[str]:
-        keys = (task.key for task in self.found.tasks)
-        return {key for key in keys if not packing.is_whole(result_path(self.folder.path, key))}
+        return Results(self.folder.path).not_reusable([task.key for task in self.found.tasks])
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -181,9 +179,7 @@ class Planner:
     def freeze(self, work: Path) -> Plan:
         """Saves the plan in place of any earlier one. The caller holds the folder's lock."""
         self.folder.claim(self.request.study)
-        for task in self.pending:
-            result_path(self.folder.path, task.key).unlink(missing_ok=True)
-            result_path(self.folder.path, task.key, lasting=False).unlink(missing_ok=True)
+        Results(self.folder.path).discard({task.key for task in self.pending})
         remove_logs(self.folder.store)
         redact_logs(self.folder.store, self.private_folders)
         shutil.rmtree(work, ignore_errors=True)

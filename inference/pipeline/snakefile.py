@@ -6,6 +6,7 @@ import math
 import subprocess
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ from inference.pipeline.folder import Folder, file_digest
 from inference.pipeline.plan import Plan
 from inference.pipeline.running import has_failed
 from inference.pipeline.software import default_device, shipped
-from inference.store import Run, stored_path
+from inference.store import Results, Run
 
 SETTINGS = ("study", "results", "set", "only", "report", "trust", "device")
 # Otherwise glibc hands each batch's arrays back to the system, and the next batch pays to get them again.
@@ -106,10 +107,13 @@ class Workload:
         job = [sys.executable, "-P", "-m", "inference.pipeline.job", str(self.work), self.plan.token]
         return ["env", *KEEP_FREED_MEMORY, *job, str(latency)]
 
+    @cached_property
+    def results(self) -> Results:
+        return Results(Path(self.plan.folder))
+
     def is_stored(self, job: str) -> bool:
         """Whether the tasks of that job have their results, whichever job computed them."""
-        folder, tasks = Path(self.plan.folder), self.plan.tasks
-        return all(stored_path(folder, tasks[number].key).exists() for number in self.plan.jobs[job].tasks)
+        return not self.results.missing(self.plan.tasks[number].key for number in self.plan.jobs[job].tasks)
 
     def is_spare(self, output: str) -> bool:
         """Whether that is the output of one of our jobs, for which no work is left."""

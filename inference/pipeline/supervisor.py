@@ -26,7 +26,7 @@ def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str
     """The job's exit status. `command` calls `work`, and is started again after a crash."""
     deaths = Counter[str]()
     while True:
-        status, key = _run_worker(command)
+        status, key = _run_worker(command, is_retry=bool(deaths))
         if -status not in CRASHES | {signal.SIGKILL}:
             return status
         from inference.pipeline.worker import Worker
@@ -46,17 +46,21 @@ def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str
             worker.store_crash(task, signal.Signals(-status).name)
 
 
-def _run_worker(command: Sequence[str]) -> tuple[int, str]:
+def _run_worker(command: Sequence[str], is_retry: bool) -> tuple[int, str]:
     """The exit status, and the key of the last task begun. A fork with no exec could crash on macOS."""
     reading, writing = os.pipe()
-    with subprocess.Popen([*command, str(writing)], pass_fds=[writing]) as child, os.fdopen(reading) as pipe:
+    command = [*command, str(writing), *["retry"] * is_retry]
+    with subprocess.Popen(command, pass_fds=[writing]) as child, os.fdopen(reading) as pipe:
         os.close(writing)
         keys = pipe.read().split()
     return child.returncode, keys[-1] if keys else ""
 
 
-def work(plan: "Plan", name: str, pipe: int, folder: Path) -> int:
-    """The child's side. It writes the key of each task to the pipe before it begins on it."""
+def work(plan: "Plan", name: str, pipe: int, folder: Path, is_retry: bool) -> int:
+    """The child's side. It writes the key of each task, or of a batch's first, to the pipe before it begins.
+
+    After a crash it makes no batches, so that the next one shows which task is to blame.
+    """
     os.set_inheritable(pipe, False)
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if plan.jobs[name].gpu else "cpu"
     if plan.jobs[name].gpu:
@@ -78,6 +82,8 @@ def work(plan: "Plan", name: str, pipe: int, folder: Path) -> int:
 
     try:
         worker = Worker(plan, name, announce)
+        if is_retry:
+            worker.most_in_a_batch = 1
         threading.Thread(target=worker.exit_when_all_are_finished, daemon=True).start()
         threading.Thread(target=activity.report, daemon=True).start()
         worker.run()

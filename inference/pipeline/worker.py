@@ -6,11 +6,11 @@ import shutil
 import sys
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, nullcontext
+from contextlib import chdir, nullcontext, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from inference.pipeline.places import without_paths
 from inference.pipeline.plan import Plan
 from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner, Tally
 from inference.records import Figure, Result, Row
-from inference.store import STORE, Task, result_path, stored_path, write_result
+from inference.store import STORE, Results, Task, record_of
 
 if TYPE_CHECKING:
     from inference.pipeline.keys import Keys
@@ -31,9 +31,15 @@ POLL_SECONDS = 0.03
 SHARD_DELAY_SECONDS = 3.0
 SHARD_STAGGER_SECONDS = 0.1
 SHARD_IDLE_SECONDS = 120.0
+# A batch grows until it takes this long, which an interruption may lose, or its points leave the cache.
+BATCH_SECONDS, BATCH_GROWTH, MOST_IN_A_BATCH = 1.0, 8, 128
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 CHANGED = "A file that the study reads was changed during the run."
 TRACEBACKS = f"{STORE}/tracebacks.log"
+
+
+class NeedsToys(BaseException):
+    """A task leaves its batch, so that its toys hold up no other and shards can share them."""
 
 
 class Worker:
@@ -49,12 +55,15 @@ class Worker:
         self.claims = Claims(self.folder.store / "claims")
         self.points_of = Counter(task.output for task in plan.tasks)
         self.simulating = set(plan.simulating)
+        self.results, self.most_in_a_batch = Results(self.folder.path), MOST_IN_A_BATCH
+        # The outputs that have turned out to need toys.
+        self.unbatched: set[str] = set()
 
     def run(self) -> None:
         if self.shard is not None and (self.shard or not self.simulating):
             self._wait_for_long_work(min(SHARD_DELAY_SECONDS + self.shard * SHARD_STAGGER_SECONDS, 10))
         waiting, busy = self.tasks, time.monotonic()
-        while waiting := [task for task in waiting if not self.is_finished(task)]:
+        while waiting := self._unfinished(waiting):
             if self._take_free_tasks(waiting) or self._join_a_task(waiting):
                 busy = time.monotonic()
             elif self.shard is not None and time.monotonic() > busy + SHARD_IDLE_SECONDS:
@@ -63,12 +72,16 @@ class Worker:
                 time.sleep(POLL_SECONDS)
 
     def is_finished(self, task: Task) -> bool:
-        return stored_path(self.folder.path, task.key).exists()
+        return not self.results.missing([task.key])
+
+    def _unfinished(self, tasks: Sequence[Task]) -> list[Task]:
+        missing = set(self.results.missing(task.key for task in tasks))
+        return [task for task in tasks if task.key in missing]
 
     def exit_when_all_are_finished(self) -> None:
         """A process that is still compiling must not hold up a run whose results are all there."""
         for task in sorted(self.tasks, key=lambda task: task.key):
-            while not self.is_finished(task):
+            while task.key not in self.results.parts and not self.is_finished(task):
                 time.sleep(POLL_SECONDS)
         os._exit(0)
 
@@ -81,20 +94,38 @@ class Worker:
                 return
             time.sleep(POLL_SECONDS)
 
+    def _is_pooled(self, task: Task) -> bool:
+        return bool(task.point) and task.key not in self.simulating
+
     def _take_free_tasks(self, tasks: Sequence[Task]) -> bool:
-        worked = False
-        for task in tasks:
-            if self.claims.take(task.key):
-                if not self.is_finished(task):
-                    self._compute(task)
-                    worked = True
+        """Sweep points are taken in batches, and then the other tasks one by one."""
+        worked, size = False, 1
+        queue = deque(sorted(tasks, key=lambda task: not self._is_pooled(task)))
+        while claimed := list(self._claim(queue, size)):
+            start = time.monotonic()
+            if batch := self._unfinished(claimed):
+                self._compute(batch)
+                growth = min(BATCH_SECONDS / (time.monotonic() - start), BATCH_GROWTH * size / len(batch))
+                worked, size = True, max(min(int(growth * len(batch)), self.most_in_a_batch), 1)
+            for task in claimed:
                 self.claims.release(task.key)
         return worked
+
+    def _claim(self, queue: deque[Task], most: int) -> Iterator[Task]:
+        """Takes from the queue the next free tasks that can share a batch."""
+        count = 0
+        while queue and count < most:
+            is_alone = not self._is_pooled(queue[0]) or queue[0].output in self.unbatched
+            if is_alone and count:
+                return
+            if (task := queue.popleft()).key not in self.results.parts and self.claims.take(task.key):
+                count += most if is_alone else 1
+                yield task
 
     def _join_a_task(self, tasks: Sequence[Task]) -> bool:
         shared = [t for t in tasks if t.key in self.simulating or self.folder.checkpoints(t.key).exists()]
         if shared:
-            self._compute(shared[(self.shard or 0) % len(shared)])
+            self._compute([shared[(self.shard or 0) % len(shared)]])
         return bool(shared)
 
     @cached_property
@@ -106,13 +137,30 @@ class Worker:
         source = Source.from_json(self.plan.source, self.plan.trust)
         return open_points(source, trust=self.plan.trust), Keys(self.plan.software)
 
-    def _compute(self, task: Task) -> None:
-        self.on_start(task)
+    def _compute(self, batch: Sequence[Task]) -> None:
+        from inference.numerics.lockstep import in_lockstep
+
+        self.on_start(batch[0])
+        start = time.perf_counter()
+        # By whether the results can last, and then by key.
+        found: dict[bool, dict[str, tuple[Result, Sequence[Figure]]]] = {True: {}, False: {}}
+
+        def compute(task: Task) -> None:
+            with suppress(FinishedElsewhere, NeedsToys):
+                result, figures, lasting = self._result(task, is_alone=len(batch) == 1)
+                found[lasting and not self._unplanned_reads()][task.key] = result, figures
+
         # A study's Python code finds its files as it did when it was checked.
         with chdir(directory) if (directory := self.plan.record["python_directory"]) else nullcontext():
-            self._compute_here(task)
+            in_lockstep(partial(compute, task) for task in batch)
+        about = {"seconds": (time.perf_counter() - start) / len(batch), "device": _device()}
+        for lasting, some in found.items():
+            self.results.write({key: record_of(*both, about) for key, both in some.items()}, lasting)
+        if len(batch) == 1 and found[True]:
+            shutil.rmtree(self.folder.checkpoints(batch[0].key), ignore_errors=True)
 
-    def _compute_here(self, task: Task) -> None:
+    def _result(self, task: Task, is_alone: bool) -> tuple[Result, Sequence[Figure], bool]:
+        """The result, its figures, and whether a later run could expect the same."""
         from inference.outputs.compute import compute, failed_rows
         from inference.outputs.context import Context
         from inference.pipeline.keys import with_code_inputs
@@ -125,22 +173,26 @@ class Worker:
             now = with_code_inputs(keys.task(study, task.output, task.point), self.plan.record["code_inputs"])
             if now.key != task.key:
                 raise RunStopped(CHANGED)
-        checkpoints = self.folder.checkpoints(task.key)
-        shared = SharedRunner(checkpoints, self.claims, lambda: self.is_finished(task))
+        shared = cache(
+            lambda: SharedRunner(
+                self.folder.checkpoints(task.key), self.claims, lambda: self.is_finished(task)
+            )
+        )
 
         def runner(label: str, numbers: range, block: Callable[[int], Tally]) -> Iterator[Tally]:
-            return shared(label + self._unplanned_reads(), numbers, block)
+            self.unbatched.add(task.output)
+            if not is_alone:
+                raise NeedsToys
+            return shared()(label + self._unplanned_reads(), numbers, block)
 
-        context = Context(study, task.output, task.point, runner=runner)
-        start, lasting = time.perf_counter(), True
+        context = Context(study, task.output, task.point, runner=runner, is_pooled=self._is_pooled(task))
+        lasting = True
         result: Result | None = None
         figures: Sequence[Figure] = ()
         try:
             result = compute(context)
             if self.points_of[task.output] <= MOST_POINTS_WITH_FIGURES:
                 figures = list(result.figures())
-        except FinishedElsewhere:
-            return
         except RunStopped:
             raise
         except Exception as error:
@@ -155,12 +207,9 @@ class Worker:
                 sys.exit(0)
             # A fault in drawing spares the numbers.
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
-        about = {"seconds": time.perf_counter() - start, "device": _device()}
         rows = [replace(r, note=self._redacted(r.note)) if "/" in r.note else r for r in result.rows]
-        path = result_path(self.folder.path, task.key, lasting and not self._unplanned_reads())
-        write_result(path, replace(result, rows=rows), figures, about)
-        if lasting and checkpoints.exists():
-            shutil.rmtree(checkpoints, ignore_errors=True)
+        # The figures' function would keep the whole fit in memory.
+        return replace(result, rows=rows, figures=tuple), figures, lasting
 
     def _unplanned_reads(self) -> str:
         """Empty if the keys cover all that the study's Python code has read. Otherwise no result can last."""
@@ -179,7 +228,7 @@ class Worker:
     def store_crash(self, task: Task, signal: str) -> None:
         note = f"Its process died twice ({signal}), most likely for lack of memory. The next run tries again."
         result = Result([Row(task.kind, None, status="failed", note=note)])
-        write_result(result_path(self.folder.path, task.key, lasting=False), result, (), {})
+        self.results.write({task.key: record_of(result, (), {})}, lasting=False)
 
     def _log(self, task: Task) -> None:
         text = f"{task.output} {dict(task.point) or ''}\n{traceback.format_exc()}\n"

@@ -19,7 +19,7 @@ from inference.outputs.context import Context
 from inference.outputs.interval import credible as intervals
 from inference.outputs.load import load_study
 from inference.pipeline.exports import export
-from inference.store import read_result, result_path, write_result
+from inference.store import Results, record_of, result_path
 from inference.verdicts import Verdict
 
 SHARE, POSITIVE = {"min": 0, "max": 1}, {"min": 0}
@@ -41,9 +41,9 @@ def test_each_hypothesis_keeps_its_draws(compute, tmp_path):
     for without in ("fair", "unknown"):
         with pytest.raises(LookupError, match=without):
             answers.draws(under=without)
-    (path := result_path(tmp_path, "key")).parent.mkdir(parents=True)
-    write_result(path, answers.result(), [], {})
-    export([({}, read_result(tmp_path, "key"))], tmp_path / "out")
+    result_path(tmp_path, "key").parent.mkdir(parents=True)
+    Results(tmp_path).write({"key": record_of(answers.result(), [], {})})
+    export([({}, Results(tmp_path).result("key"))], tmp_path / "out")
     means = {}
     for path in (tmp_path / "out").iterdir():
         with h5netcdf.File(path) as file:

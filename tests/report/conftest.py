@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from inference.records import Figure, Layer, Panel, Result, Row
-from inference.store import Run, Task, result_path, write_result
+from inference.store import Results, Run, Task, record_of, result_path
 
 STUDY = {
     "title": "Is there a source?",
@@ -30,7 +30,7 @@ def stored(tmp_path):
         for number, (output, kind, point, found) in enumerate(entries):
             result = found if isinstance(found, Result) else Result(found)
             tasks.append(Task(output, kind, point, str(number)))
-            write_result(result_path(folder, str(number)), result, result.figures(), {})
+            Results(folder).write({str(number): record_of(result, result.figures(), {})})
         return Run(folder, {"seed": 1, "versions": {"inference": "0.1.0"}}, tasks, STUDY | changes)
 
     return store
