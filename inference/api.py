@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from inference.records import Result, Row, with_labels
 from inference.store import Task
 
 if TYPE_CHECKING:
+    from inference.outputs.context import Context
     from inference.study.points import Points
     from inference.study.study import Study
 
@@ -116,26 +118,40 @@ class Analysis:
 
 def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
     """The named output at each sweep point, computed in this process, with its labels filled in."""
+    from inference.numerics.lockstep import in_lockstep
     from inference.outputs.compute import compute
-    from inference.outputs.context import Context
     from inference.pipeline.description import labels_of
+    from inference.pipeline.worker import MOST_IN_A_BATCH
 
-    found = []
-    for number, point in enumerate(points.of(name)):
-        study = points.study(point)
-        result = with_labels(compute(Context(study, name, point)), labels_of(study))
-        found.append((Task(name, points.outputs[name], point, str(number)), result))
-    return found
+    tasks = [Task(name, points.outputs[name], point, str(n)) for n, point in enumerate(points.of(name))]
+    results = {}
+
+    def one(task: Task) -> None:
+        context = _context(points, task)
+        results[task.key] = with_labels(compute(context), labels_of(context.study))
+
+    for first in range(0, len(tasks), MOST_IN_A_BATCH):
+        in_lockstep(partial(one, task) for task in tasks[first : first + MOST_IN_A_BATCH])
+    return [(task, results[task.key]) for task in tasks]
+
+
+def _context(points: "Points", task: Task) -> "Context":
+    """As a job would make it, so that the numbers are those of a run."""
+    from inference.outputs.context import Context
+    from inference.pipeline.costs import estimate_cost
+
+    study = points.study(task.point)
+    is_pooled = bool(task.point) and not estimate_cost(study, task.output).will_simulate
+    return Context(study, task.output, task.point, is_pooled=is_pooled)
 
 
 def _adjust(points: "Points", name: str) -> list[tuple[Task, Result]]:
     from inference.outputs.compute import compute
-    from inference.outputs.context import Context
     from inference.pipeline.adjusting import adjusted
     from inference.pipeline.survey import survey
 
     def rows_of(test: Task) -> Sequence[Row]:
-        return compute(Context(points.study(test.point), test.output, test.point)).rows
+        return compute(_context(points, test)).rows
 
     found = survey(points.source, {}, points.source.trust, software="", check=False)
     mine = {task.key for task in found.tasks if task.output == name}

@@ -224,8 +224,9 @@ class Likelihood:
 
     def work(self, batch: Batch, is_first_order: bool = False) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
+        rooms = self.padding.rooms if self.padding else {}
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
-            v[0].size for n, v in batch.items() if "#" not in n
+            rooms.get(v[0].size, v[0].size) for n, v in batch.items() if "#" not in n
         )
         return int((rows * self.weight + 8) * (GRADIENT_PASSES if is_first_order else self.passes))
 

@@ -240,16 +240,24 @@ class BatchedNLL:
     def quantity(self, formulas: Formulas) -> Objective:
         """The value, gradient and Hessian of one definition, for a fit that holds it at a value."""
 
-        def kernel(thetas: Floats, batch: Batch) -> Array:
-            return kernels.quantity_derivatives(formulas, thetas, batch, self.directions)
-
-        return lambda x, members: unpacked(self.apply(kernel, self.theta(x), members), len(x))
+        kernel = partial(kernels.quantity_derivatives, directions=self.directions)
+        return lambda x, members: unpacked(self.each(kernel, formulas, self.theta(x), members), len(x))
 
     def each(
-        self, kernel: Callable[[Formulas, Floats, Batch], Array], formulas: Formulas, thetas: Floats
+        self,
+        kernel: Callable[[Formulas, Floats, Batch], Array],
+        formulas: Formulas,
+        thetas: Floats,
+        members: Indices | None = None,
     ) -> Floats:
-        """A kernel of some formulas, for every member. `thetas` is (parameters, members)."""
-        return self.apply(lambda t, batch: kernel(formulas, t, batch), thetas, np.arange(len(self.rows)))
+        """A kernel of some formulas, for those members or all. `thetas` is (parameters, members)."""
+        members = np.arange(len(self.rows)) if members is None else members
+        read = {name for root in formulas.program.roots.values() for name in formulas.reads(root)}
+        if any(name.partition("#")[0] in self.batch for name in read):
+            return self.apply(partial(kernel, formulas), thetas, members)
+        # Without the data, one program serves all their sizes.
+        width = self.likelihood.widest if self.likelihood.padding else self.width
+        return in_calls(lambda some: kernel(formulas, thetas.T[some], {}), len(members), width)
 
 
 def same(count: int) -> Indices:

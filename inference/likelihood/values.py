@@ -42,7 +42,7 @@ def log_constants(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Float
         return np.zeros(count)
     thetas = np.broadcast_to(thetas, (likelihood.size, count))
     members = np.arange(count)
-    return BatchedNLL(likelihood, batch, members).of_lines(kernels.log_constants, thetas, members)
+    return BatchedNLL(likelihood, batch, members).over_rows(kernels.log_constants, thetas, members)
 
 
 def data_values(likelihood: Likelihood, formulas: Formulas, batch: Batch) -> Floats:

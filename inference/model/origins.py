@@ -32,9 +32,20 @@ class Origins:
     def formulas(self, formulas: Formulas) -> Formulas:
         """The same formulas, of the fit's coordinates."""
 
+        constants = dict(formulas.constants)
+
+        def lifted(node: Node) -> Node:
+            """The central row's numbers are constants, so that other data need no new program."""
+            if isinstance(node, Number):
+                constants[name := f"#origin {len(constants)}"] = np.asarray(node.value)
+                return Name(name)
+            return node if isinstance(node, Index) else map_children(node, lifted)
+
+        exponents = {name: lifted(exponent) for name, exponent in self.exponents.items()}
+
         def substituted(node: Node) -> Node:
-            if isinstance(node, Name) and node.name in self.exponents:
-                return Call("*", (node, Call("exp", (Call("negative", (self.exponents[node.name],)),))))
+            if isinstance(node, Name) and node.name in exponents:
+                return Call("*", (node, Call("exp", (Call("negative", (exponents[node.name],)),))))
             return map_children(node, substituted)
 
         program = formulas.program
@@ -42,7 +53,7 @@ class Origins:
             {name: substituted(tree) for name, tree in trees.items()}
             for trees in (program.roots, program.definitions)
         )
-        return replace(formulas, program=replace(program, roots=roots, definitions=definitions))
+        return Formulas(replace(program, roots=roots, definitions=definitions), constants)
 
     @property
     def shifted(self) -> Flags:

@@ -1,0 +1,171 @@
+"""Sweep points that are computed together get what each would get alone."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from inference.numerics.lockstep import in_lockstep, together
+from inference.outputs.compute import compute
+from inference.outputs.context import Context
+from inference.outputs.load import open_points
+from inference.pipeline import clean, worker
+from inference.store import Results
+
+X = np.arange(12.0)
+TWO_PEAKS = np.random.default_rng(1).poisson(
+    4 + 9 * np.exp(-((X - 3) ** 2) / 2) + 8 * np.exp(-((X - 8) ** 2) / 2)
+)
+# Rival maxima, a height at its limit, and with it a place that the data do not determine.
+HARD = {
+    "data": {"x": X.tolist(), "n": TWO_PEAKS.tolist(), "background": 4},
+    "parameters": {"height": {"min": 0}, "place": {"min": 0, "max": 11}},
+    "model": {"n": "poisson(height * exp(-(x - place)^2 / 2) + background)"},
+    "outputs": {
+        "fit": {"kind": "estimate"},
+        "range": {"kind": "interval", "method": "profile", "of": "height"},
+        "seen": {"kind": "test", "h0": {"height": 3}, "via": "asymptotic"},
+    },
+    "sweep": {"data.background": [0.5, 4, 6, 9, 40]},
+}
+SIZES = [2, 3, 7, 32, 33, 90]
+
+
+def rows_at(points, output, chosen, is_pooled=True):
+    found = {}
+
+    def one(number):
+        point = points.of(output)[number]
+        found[number] = compute(Context(points.study(point), output, point, is_pooled=is_pooled)).rows
+
+    in_lockstep(partial(one, number) for number in chosen)
+    return found
+
+
+def test_like_requests_share_a_call_and_an_error_goes_to_its_own_task():
+    calls, found = [], {}
+
+    def inverses(numbers):
+        calls.append(len(numbers))
+        return [1 / number for number in numbers]
+
+    def task(number):
+        try:
+            found[number] = together(inverses, "second", together(inverses, "first", number) - 0.5)
+        except ZeroDivisionError:
+            found[number] = None
+
+    in_lockstep(partial(task, number) for number in (1, 2, 4))
+    assert found == {1: 2, 2: None, 4: -4}
+    assert calls == [3, 3, 1, 1, 1]
+
+
+@pytest.mark.parametrize("output", HARD["outputs"])
+def test_hard_points_get_the_same_bits_in_any_company_and_the_same_verdicts_as_alone(output):
+    points = open_points(HARD, {}, False)
+    batch = rows_at(points, output, range(5))
+    assert rows_at(points, output, [4, 1]) == {1: batch[1], 4: batch[4]}
+    for number, rows in rows_at(points, output, range(5), is_pooled=False).items():
+        for alone, pooled in zip(rows, batch[number], strict=True):
+            assert (pooled.quantity, pooled.status, pooled.note) == (alone.quantity, alone.status, alone.note)
+            assert pooled.value == (alone.value and pytest.approx(alone.value, rel=1e-5, abs=1e-7))
+    if output == "fit":
+        assert {"ok", "multimodal", "boundary", "unidentified"} <= {
+            r.status for s in batch.values() for r in s
+        }
+
+
+def test_groups_of_unequal_sizes_share_one_program_and_get_their_closed_forms(monkeypatch):
+    from inference.likelihood import guard
+
+    monkeypatch.setattr(guard, "VERDICTS", programs := {})
+    rng, group = np.random.default_rng(2), np.repeat(np.arange(len(SIZES)), SIZES)
+    y, control = rng.normal(group, 1), rng.normal(0, 1, 50)
+    study = {
+        "data": {"runs": {"table": {"y": y.tolist(), "group": group.tolist()}}, "control": control.tolist()},
+        "parameters": {"mu": None, "offset": None},
+        "define": {"double": "2 * mu"},
+        "model": {"y": "normal(mu + offset, 1)", "control": "normal(offset, 1)"},
+        "outputs": {"fit": {"kind": "estimate", "of": ["double"]}},
+        "sweep": {"each": "runs.group"},
+    }
+    found = rows_at(open_points(study, {}, False), "fit", range(len(SIZES)))
+    for number, size in enumerate(SIZES):
+        estimate, error, *_ = (row.value for row in found[number])
+        assert estimate == pytest.approx(2 * (y[group == number].mean() - control.mean()), rel=1e-9)
+        assert error == pytest.approx(2 * np.sqrt(1 / size + 1 / 50), rel=1e-9)
+    assert sorted(kind for kind, *_ in programs) == ["hessian", "scoring"]
+
+
+@pytest.fixture
+def swept(bench, monkeypatch):
+    monkeypatch.setattr(worker, "BATCH_SECONDS", 1e6)
+    bench.write(sweep={"data.shift": list(range(30))})
+    return bench
+
+
+def test_a_batch_has_one_file_and_damage_costs_only_the_results_that_it_touches(swept):
+    assert len(swept.run_here()) == 30
+    summary, files = swept.summary(), list(swept.results.glob(".store/batches/*"))
+    assert len(files) == 2
+    files[0].write_bytes(files[0].read_bytes()[:-1])
+    assert len(swept.run_here()) == 1
+    files[1].write_bytes(b"\0" + files[1].read_bytes())
+    assert len(swept.run_here()) in (8, 21)
+    assert swept.summary() == summary and not swept.run_here()
+
+
+def test_an_interrupted_sweep_resumes_and_new_points_leave_the_old_ones(swept, monkeypatch):
+    write = Results.write
+
+    def interrupted(self, records, lasting=True):
+        write(self, records, lasting)
+        if len(records) > 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Results, "write", interrupted)
+        swept.run_here()
+    assert len(swept.run_here()) == 21
+    rows = swept.rows()
+    swept.write(sweep={"data.shift": [*range(30), 0.5, 1.5]})
+    assert len(swept.run_here()) == 2 and swept.rows()[: len(rows)] == rows
+
+
+def test_clean_takes_unused_results_out_of_a_batch(swept):
+    swept.run_here()
+    swept.write(sweep={"data.shift": list(range(0, 30, 2))})
+    swept.run_here()
+    folder = swept.planner().folder
+    unused = clean.unused(folder, trust=False)
+    assert "results: 15;" in clean.describe(unused)
+    clean.remove(folder, unused)
+    assert not clean.unused(folder, trust=False) and not swept.run_here()
+    swept.write(sweep={"data.shift": list(range(30))})
+    assert len(swept.run_here()) == 15
+
+
+def test_one_bad_point_fails_alone(swept, monkeypatch):
+    def fragile(context):
+        result = compute(context)
+        if context.point["data.shift"] == 20:
+            raise ValueError
+        return result
+
+    monkeypatch.setattr("inference.outputs.compute.compute", fragile)
+    swept.run_here()
+    assert {row["data.shift"] for row in swept.rows(status="failed")} == {"20"}
+    assert len(swept.rows(quantity="estimate", status="ok")) == 29
+
+
+def test_points_that_turn_out_to_need_toys_get_them_one_by_one(swept, monkeypatch):
+    def some_with_toys(context):
+        if context.point["data.shift"] >= 5:
+            list(context.repeat("toys", lambda rng: {"sum": rng.random()}, range(2)))
+        return compute(context)
+
+    monkeypatch.setattr("inference.outputs.compute.compute", some_with_toys)
+    swept.run_here()
+    assert len(swept.rows(quantity="estimate", status="ok")) == 30
+    assert len(list(swept.results.glob(".store/tasks/*"))) == 26
+    assert not list(swept.results.glob(".store/checkpoints/*"))
