@@ -17,7 +17,8 @@ from inference.outputs.registry import part
 from inference.outputs.soundness import check_soundness
 from inference.records import NEUTRAL, Figure, Panel, Result, Row
 from inference.study.options import Options, WithUnder
-from inference.toys.budget import work_limited_to
+from inference.toys.budget import OverBudget, work_limited_to
+from inference.verdicts import Verdict
 
 
 def compute(context: Context) -> Result:
@@ -27,7 +28,7 @@ def compute(context: Context) -> Result:
             return Result([])
         with computing(context):
             check_soundness(context)
-            result = under_each(options, context, partial(part(options.kind, "run", "run"), options))
+            result = under_each(options, context, partial(within_budget, options))
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
     if context.asimov is not None:
@@ -38,8 +39,27 @@ def compute(context: Context) -> Result:
 
 @contextmanager
 def computing(context: Context) -> Iterator[None]:
-    with np.errstate(all="ignore"), work_limited_to(context.study.budget):
+    options = context.study.outputs[context.output]
+    is_strict = not (getattr(options, "toys", None) or getattr(options, "max_toys", None))
+    with np.errstate(all="ignore"), work_limited_to(context.study.budget, is_strict):
         yield
+
+
+def within_budget(options: Options, model: Model, context: Context) -> Result:
+    """Where `via: auto` can afford no toys, it gives the asymptotic answer, which is then never `ok`."""
+    run = part(options.kind, "run", "run")
+    try:
+        result: Result = run(options, model, context)
+    except OverBudget as error:
+        if getattr(options, "via", None) != "auto":
+            raise
+        result = run(options.model_copy(update={"via": "asymptotic"}), model, context)
+        unchecked = Verdict("imprecise", f"This is asymptotic, and unchecked. {error}", "unchecked")
+        rows = [
+            r if r.quantity.endswith(("statistic", "_asymptotic")) else unchecked.on(r) for r in result.rows
+        ]
+        return replace(result, rows=rows)
+    return result
 
 
 def plain(row: Row) -> Row:

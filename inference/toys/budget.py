@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inference.errors import OutputFailed
 from inference.numerics.device import block_scale
 from inference.verdicts import Verdict
 
@@ -16,25 +17,44 @@ WORK_PER_SECOND = 4e8
 # A block takes about a tenth of a second, which hides the cost of its checkpoint.
 BLOCK_WORK = 4e7
 LARGEST_BLOCK, MANY_BLOCKS = 4096, 64
-FEWEST_TOYS = 200
+# However many simulations share the work, each gets enough toys to see a tail of 0.05.
+FEWEST_TOYS = 40
+# With fewer toys past a critical value, it says less than the asymptotic one does.
+FEWEST_IN_TAIL = 5
 # An error from few toys is itself rough, so their number grows by at most this factor at a time.
 MOST_GROWTH = 30.0
-_seconds = ContextVar("seconds", default=30.0)
+# The study's `budget` in seconds, and whether a simulation that cannot keep to it is given up.
+_limit = ContextVar("limit", default=(30.0, False))
+
+
+class OverBudget(OutputFailed):
+    """Even the least simulation that is of any use would take more than the limit on work."""
 
 
 @contextmanager
-def work_limited_to(seconds: float) -> Iterator[None]:
+def work_limited_to(seconds: float, is_strict: bool) -> Iterator[None]:
     """Sets the study's `budget` while one output is computed."""
-    token = _seconds.set(seconds)
+    token = _limit.set((seconds, is_strict))
     try:
         yield
     finally:
-        _seconds.reset(token)
+        _limit.reset(token)
 
 
 def work_limit(per_second: float = WORK_PER_SECOND) -> float:
     """The operations that the present output may spend in all."""
-    return per_second * _seconds.get()
+    return per_second * _limit.get()[0]
+
+
+def can_afford(work: float) -> bool:
+    return work <= work_limit() or not _limit.get()[1]
+
+
+def require(work: float) -> None:
+    if not can_afford(work):
+        seconds = 2 * work / WORK_PER_SECOND
+        enough = f"{math.ceil(seconds)}s" if seconds < 100 else f"{math.ceil(seconds / 60)}m"
+        raise OverBudget(f"Toys of this model are too dear for the budget: try `--budget {enough}` or more.")
 
 
 @dataclass(frozen=True)
@@ -77,6 +97,11 @@ class Budget:
         # Larger blocks have less overhead, and waste nothing where many of them are sure to be needed.
         wanted = np.clip((self.toys or 0) / MANY_BLOCKS, usual, 4 * usual)
         return int(np.clip(2 ** np.floor(np.log2(wanted)), 4, scale * LARGEST_BLOCK))
+
+    def resolving(self, alpha: float) -> "Budget":
+        """Itself, if each of its parts can afford to find a critical value at that level or at 0.05."""
+        require(self.parts * self.cost * FEWEST_IN_TAIL / max(alpha, 0.05))
+        return self
 
     def first(self, toys: float = 1000) -> int:
         """The toys to draw before the first look at the error."""

@@ -16,7 +16,7 @@ from inference.frequentist.sampling.cls import FEWEST_IN_TAIL, AnalyticCLs
 from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.via import DEEPEST, Distributions, enumerated, simulated
 from inference.frequentist.theory.laws import CLsLaw
-from inference.toys.budget import FEWEST_TOYS, Budget
+from inference.toys.budget import Budget
 from inference.verdicts import Verdict
 
 # The expected limits, and the background's fluctuation in sigmas that gives each.
@@ -118,7 +118,9 @@ class CLsConstruction(Construction):
     @cached_property
     def budget(self) -> Budget:
         parts = SMOOTH_PARTS if self.is_smooth else 2 * VALUES
-        return self.route.budget.shared(parts * self.shares).at_cost(2 * self.cost)
+        return (
+            self.route.budget.shared(parts * self.shares).at_cost(2 * self.cost).resolving(self.least_alpha)
+        )
 
     def by_toys(self, alpha: float, search: EndSearch) -> End:
         def error_at(value: float, toys: int) -> float:
@@ -132,7 +134,7 @@ class CLsConstruction(Construction):
         budget, via = self.budget, "importance" if self.route.wants_weights() else "toys"
         first, unmeasured = budget.first(FIRST_TOYS), End(None, via, verdict=UNMEASURED)
         if self.is_smooth and not (budget.toys or budget.max_toys):
-            first = min(first, max(budget.most // SMOOTH_PARTS, FEWEST_TOYS))
+            first = min(first, max(budget.most // SMOOTH_PARTS, FIRST_TOYS // 10))
         if self.sigmas is None:
             while math.isinf(error_at(search.guess, first)):
                 if first >= budget.most:

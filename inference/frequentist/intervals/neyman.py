@@ -142,7 +142,7 @@ class Construction:
     @cached_property
     def budget(self) -> Budget:
         """The budget of each value. All have one size of block, so that they share their random numbers."""
-        return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
+        return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost).resolving(self.least_alpha)
 
     def toy_p(self, value: float, toys: int, alpha: float) -> PValue:
         values = np.array([value])

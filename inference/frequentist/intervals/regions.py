@@ -120,7 +120,7 @@ class ContourTest(HypothesisTest):
         alpha, contours, spent = 1 - self.level, self.plane.contours(self.threshold), 0
         for count in (ANCHORS // 2, ANCHORS):
             anchors, nulls = self.nulls_along(contours, count)
-            budget = route.budget.shared(1.5 * ANCHORS).at_cost(nulls[0][0].cost)
+            budget = route.budget.shared(1.5 * ANCHORS).at_cost(nulls[0][0].cost).resolving(alpha)
             # Toys for each one past the critical value. The area is about as precise as their mean.
             odds = 20 if route.wants_weights(alpha) else self.level / alpha
             toys = max(6 * odds / (self.threshold * budget.precision) ** 2 / ANCHORS, 10 * odds, 1000)

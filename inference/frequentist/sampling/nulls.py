@@ -16,11 +16,13 @@ from inference.frequentist.sampling.base import SamplingDistribution
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.likelihood.likelihood import Likelihood
 from inference.model.simulate import Simulator
-from inference.toys.budget import affordable
+from inference.toys.budget import affordable, can_afford
 from inference.toys.streams import Streams
 
 # A pilot sample gets all the toys asked for if each takes no more operations than this.
 PILOT_COST = 10_000
+# The search for a proposal takes about this many toys, however dear they are.
+SEARCH_TOYS = 2500
 
 
 class HypothesisTest(ABC):
@@ -89,7 +91,7 @@ class Null:
 
     def mixture(self, level: float) -> ProposalMixture | None:
         """A proposal whose toys have statistics around that level."""
-        if self.alternatives is None or not math.isfinite(level):
+        if self.alternatives is None or not math.isfinite(level) or not can_afford(SEARCH_TOYS * self.cost):
             return None
         rng = self.streams.rng(f"{self.stream or self.label}/mixture")
         return self.alternatives.mixture(self.statistic, self.theta, level, rng)

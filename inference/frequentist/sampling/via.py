@@ -11,11 +11,11 @@ from inference.errors import OutputFailed
 from inference.frequentist.sampling.base import PValue, SamplingDistribution
 from inference.frequentist.sampling.cls import EnumeratedCLs, SimulatedCLs
 from inference.frequentist.sampling.enumerated import enumerate_nulls
-from inference.frequentist.sampling.nulls import Nulls, column
+from inference.frequentist.sampling.nulls import SEARCH_TOYS, Nulls, column
 from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.simulated import Simulated, Weighted, rough_critical_value, unevenness
 from inference.frequentist.statistics.base import LikelihoodRatio
-from inference.toys.budget import Budget, work_limit
+from inference.toys.budget import Budget, require, work_limit
 from inference.toys.loop import Totals
 from inference.verdicts import Verdict
 
@@ -194,6 +194,7 @@ def simulated_p(nulls: Nulls, route: Route, observed: float, alpha: float | None
     null = nulls[0]
     budget, weighted = route.budget.at_cost(null.cost), None
     if route.wants_weights():
+        require(SEARCH_TOYS * null.cost)
         if (weighted := weighted_p(Weighted.aimed(null, budget, observed, observed), alpha)) is None:
             raise OutputFailed("No alternatives were found that give such a statistic. Use `via: toys`.")
         return weighted

@@ -9,16 +9,18 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.global_fit import fitter_at, space_of
 from inference.fit.local.fitter import FINE_TOLERANCE, Fits, Space
-from inference.fit.maximiser import Maximiser, trial_batch
+from inference.fit.maximiser import STEPS_PER_FIT, Maximiser, trial_batch
 from inference.fit.search.grids import search_positions
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.values import data_values, log_constants
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, rows_of, size_of
-from inference.toys.budget import affordable
+from inference.toys.budget import affordable, require
 
 # The rows in all the toys on which fits are tuned.
 TUNING_ROWS = 3e5
+# Tuning, and then a hundred toys or so.
+FEWEST_FITS = 400
 # The relative error that rounding may leave in a sum of many terms.
 ROUNDING = 1e-11
 
@@ -112,7 +114,9 @@ class LikelihoodRatio:
 
 def tuning_toys(model: Model, theta: Floats, rng: np.random.Generator) -> Batch:
     """A few toys on which to choose how the others are fitted."""
-    return Simulator(model, theta).draw(rng, affordable(TUNING_ROWS, model.rows + 1, 4, 128))
+    toys = Simulator(model, theta).draw(rng, affordable(TUNING_ROWS, model.rows + 1, 4, 128))
+    require(FEWEST_FITS * STEPS_PER_FIT * Likelihood(model).cost(toys))
+    return toys
 
 
 def tuned_maximiser(model: Model, thetas: Floats, sample: Batch, prior: Any = None) -> Maximiser:

@@ -17,7 +17,7 @@ from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.records import Row
-from inference.toys.budget import affordable
+from inference.toys.budget import OverBudget, affordable, require
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
@@ -31,6 +31,8 @@ DEPTH = 16.0
 AUDITED, MOST_REAL = 6, 40
 # The fits in one real interval by toys.
 REAL_FITS = 200_000
+# The fits that interpolated ends take with the fewest toys.
+INTERPOLATING_FITS = 2500
 # Of each end, where a few dozen real intervals are averaged. It adds about 1% to the error of their mean.
 ROUGH_PRECISION = 0.04
 # A mean width whose relative error is larger has not even one sound digit.
@@ -55,9 +57,12 @@ class Widths:
             interval.is_explicit or route.is_auto or not route.may_simulate
         )
         few = outcomes_at(truth.model, truth.theta[:, None], FEW_OUTCOMES, DEPTH) if is_repeatable else None
-        if few and not truth.from_prior and self.route.may_be_exact:
-            return self.by_sum(interval, truth, few.batch)
-        return self.by_toys(interval, truth, has_few_outcomes=bool(few))
+        try:
+            if few and not truth.from_prior and self.route.may_be_exact:
+                return self.by_sum(interval, truth, few.batch)
+            return self.by_toys(interval, truth, has_few_outcomes=bool(few))
+        except OverBudget as error:
+            return Row("mean_width", None, via="toys", status="imprecise", note=str(error))
 
     def by_sum(self, interval: BatchedInterval, truth: Truth, outcomes: Batch) -> Row:
         each = (rows_of(outcomes, i) for i in range(size_of(outcomes)))
@@ -93,6 +98,7 @@ class Widths:
         return TOO_FEW.on(row) if error > ROUGHEST * np.nan_to_num(widths, posinf=np.inf).mean() else row
 
     def interpolated(self, interval: BatchedInterval, batch: Batch) -> tuple[Floats, float]:
+        require(INTERPOLATING_FITS * interval.refits.cost * self.route.budget.parts)
         fits, limits = interval.refits.fit(batch), interval.poi.limits
         ends, errors = {side: np.full(size_of(batch), limits[side > 0]) for side in (-1, 1)}, []
         for side in interval.design.sides:
