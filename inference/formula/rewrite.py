@@ -98,7 +98,8 @@ class Rewriter:
 
     def branch(self, node: Node, taken: Node) -> Node:
         """A branch of `where`, which passes no gradient back from its unused rows: 0 * NaN would be NaN."""
-        written = self.written_out(node, self.varies)
+        # A generated definition, such as the solution of `ode`, is too costly to repeat.
+        written = self.written_out(node, lambda name: "#" not in name.name and self.varies(name))
         if not isinstance(written, Call):
             return self.rewrite(node)
         return self.guarded(self.rewrite(written), taken)

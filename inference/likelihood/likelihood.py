@@ -21,7 +21,7 @@ from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
-from inference.model.work import weight_of
+from inference.model.work import fewest_members, weight_of
 from inference.numerics.linear import REPRODUCIBLE
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
@@ -57,6 +57,8 @@ class Likelihood:
     last_passes: dict[str, tuple[object, Batch, Floats]] = field(default_factory=dict)
     # How many members have been evaluated, by the kind of curvature.
     evaluations: Counter[str] = field(default_factory=Counter)
+    # With `ode`: how many of them had no likelihood.
+    undefined: Counter[str] = field(default_factory=Counter)
 
     @cached_property
     def formulas(self) -> Formulas:
@@ -175,6 +177,10 @@ class Likelihood:
     @cached_property
     def weight(self) -> float:
         return weight_of(self.model) * (1 if self.marginal is None else self.marginal.cost)
+
+    @cached_property
+    def narrowest(self) -> int:
+        return fewest_members(self.model)
 
     @cached_property
     def long_rows(self) -> int:

@@ -90,7 +90,12 @@ class BatchedNLL:
         scale = call_scale() if size_of(self.batch) > 1 else 1
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
         fitting = numbers / self.likelihood.work(self.batch, self.is_first_order)
-        return int(min(2 ** math.floor(math.log2(max(fitting, 1))), self.likelihood.widest * scale))
+        return int(
+            min(
+                2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))),
+                self.likelihood.widest * scale,
+            )
+        )
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """A kernel for those members, each at its column of thetas. They lie along the result's last axis."""
@@ -210,6 +215,8 @@ class BatchedNLL:
             is_single = is_along_axes and len(members) == 1 == size_of(self.batch)
             found = remembered(thetas, members) if is_single else self.over_rows(kernel, thetas, members)
             derivatives = unpacked(found, len(x))
+            if likelihood.model.compiler.study.ode is not None:
+                likelihood.undefined[curvature] += int(np.sum(~np.isfinite(derivatives[0])))
             if low_rank:
                 is_kept = is_compact and self.basis is None and is_low_rank(derivatives[2])
                 return derivatives if is_kept else in_full(derivatives, self.basis)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -18,6 +19,7 @@ from inference.model.degenerate import allowing_no_spread
 from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
+from inference.model.ode.lowering import with_states
 from inference.model.ragged import ragged_source
 from inference.model.series import Series, line_cycles, without_cycles
 from inference.study.options import Under
@@ -85,6 +87,9 @@ def build_model(study: Study, under: Under = "full") -> Model:
         definitions, recurrences = without_cycles(written, lines, rows)
     parameters = {block.name: block.of(theta) for block in layout.blocks}
     compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
+    if study.ode is not None:
+        compiler = with_states(compiler, lines, theta, partial(located, study))
+        definitions, written = dict(compiler.definitions), {**compiler.definitions, **written}
 
     # Each line is settled before those that read it, since planned data take their shape from it.
     data: dict[str, Array] = {}

@@ -70,13 +70,13 @@ class Compiler:
     examples: Mapping[str, Array]
     # For each observed name of random length, the `extended` line whose events it follows.
     ragged: Mapping[str, str]
-    # The functions that stand for definitions which read themselves through `lag`.
-    recurrences: Mapping[str, Callable[..., Array]] = field(default_factory=dict)
+    # The functions that stand for `ode`, and for definitions which read themselves through `lag`.
+    generated: Mapping[str, Callable[..., Array]] = field(default_factory=dict)
 
     @cached_property
     def functions(self) -> dict[str, Callable[..., Array]]:
         own = {apart(name): function for name, function in self.study.functions.items()}
-        return {**own, **self.recurrences}
+        return {**own, **self.generated}
 
     @cached_property
     def known(self) -> Scope:

@@ -156,7 +156,7 @@ def terms_of(model: Model) -> list[Term]:
                     yield replace(inner, amplitudes=amplitudes, product=product)
                 angle = angle if is_smooth else Call("*", (Number(2 * math.pi), angle))
                 yield Term(line, node, angle, amplitudes, product, is_smooth, in_density)
-            case Call(function) if function in model.compiler.functions.keys() - model.compiler.recurrences:
+            case Call(function) if function in model.compiler.functions.keys() - model.compiler.generated:
                 for part in transcribed(node, model.compiler):
                     yield from visit(part, line, amplitudes, product, in_density)
                 for child in children(node):

@@ -2,12 +2,18 @@
 
 import numpy as np
 
+from inference.arrays import Floats
 from inference.formula.functions import BUILTINS
 from inference.formula.tree import Call, Node, walk
 from inference.model.model import Model
+from inference.model.ode.solver import Solver
+from inference.model.ode.system import SOLUTION
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500
+# For each state of differential equations, as timed: an interval of a system that is not stiff, of which the
+# solver makes at least so many; each call of the rates that LSODA needs; and a matrix exponential's entry.
+PER_INTERVAL, FEWEST_INTERVALS, PER_CALL, PER_ENTRY = 60, 20, 2.5, 8
 
 
 def weight_of(model: Model) -> float:
@@ -27,7 +33,7 @@ def weight_of(model: Model) -> float:
         ]
         total += rows * max(1, sum(per_row(model, call, rows) for call in calls))
         total += sum(BUILTINS[call.function].call_cost for call in calls)
-    return total / max(model.rows, 1)
+    return (total + solver_work(model)) / max(model.rows, 1)
 
 
 def per_row(model: Model, call: Call, rows: int) -> float:
@@ -41,3 +47,34 @@ def per_row(model: Model, call: Call, rows: int) -> float:
 def reads_rows(model: Model, node: Node) -> bool:
     values = {**model.formulas.constants, **model.data}
     return any(np.ndim(values.get(name, 0)) for name in model.formulas.reads(node))
+
+
+def solver_of(model: Model) -> Solver | None:
+    """That of `ode`, if the likelihood needs it."""
+    program = model.formulas.program
+    solver = program.functions[SOLUTION] if SOLUTION in program.definitions else None
+    return solver if isinstance(solver, Solver) else None
+
+
+def solver_work(model: Model) -> float:
+    if (solver := solver_of(model)) is None:
+        return 0.0
+    states, (intervals, labels) = len(solver.system.states), solver.extent
+    if solver.system.form != "general":
+        return PER_ENTRY * states**2 * max(states / 2, 1) * intervals * labels
+    return PER_INTERVAL * states * max(intervals, FEWEST_INTERVALS) * labels
+
+
+def fewest_members(model: Model) -> int:
+    """In a compiled call, to fill the lanes of the solver of `ode`."""
+    solver = None if model.has_latent else solver_of(model)
+    return 1 if solver is None else max(solver.system.lanes // solver.extent[1], 1)
+
+
+def underestimate(model: Model, theta: Floats) -> float:
+    """How many times more work a solve takes at theta than `solver_work` guesses, as a stiff one does."""
+    if (solver := solver_of(model)) is None:
+        return 1.0
+    model.formulas.evaluate(np, theta, model.data)
+    (last,) = solver.last.values()
+    return max(PER_CALL * len(solver.system.states) * last.calls / solver_work(model), 1.0)

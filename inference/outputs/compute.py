@@ -26,6 +26,12 @@ def compute(context: Context) -> Result:
     try:
         if options.needs_observations and context.study.data.planned and context.model().planned:
             return Result([])
+        solver = ""
+        if context.study.ode is not None:
+            from inference.outputs.ode_accuracy import with_accurate_solver
+
+            with computing(context):
+                context, solver = with_accurate_solver(context)
         with computing(context):
             check_soundness(context)
             result = under_each(options, context, partial(within_budget, options))
@@ -34,6 +40,7 @@ def compute(context: Context) -> Result:
     if context.asimov is not None:
         result = replace(result, procedure=f"{asimov_sentence(context.asimov)} {result.procedure}")
     rows = list(map(plain, result.rows))
+    result = replace(result, procedure=f"{result.procedure} {solver}") if solver else result
     return replace(result, rows=rows, figures=computing(context)(result.figures))
 
 

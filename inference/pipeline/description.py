@@ -19,7 +19,7 @@ from inference.study.source import Source
 from inference.study.study import Study
 
 SHOWN_VALUES = 8
-SECTIONS = ("title", "description", "seed", "define", "model", "priors", "outputs")
+SECTIONS = ("title", "description", "seed", "define", "ode", "model", "priors", "outputs")
 
 
 def describe(study: Study) -> dict[str, Any]:
@@ -83,6 +83,7 @@ def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Se
     roots = [options.get(key) for options in outputs for key in (*specs().output_keys.formulas, "of")]
     roots += [[*variant.model, *variant.model.values()] for variant in variants]
     roots.append(study.source.raw.get("channels"))
+    roots += [study.ode.model_dump()] if study.ode else []
     if any(options.reads_priors() for options in study.outputs.values()):
         roots += [list(variant.priors.values()) for variant in variants]
     pending, read = list(_names_in(roots)), set[str]()

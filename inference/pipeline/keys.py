@@ -68,16 +68,18 @@ class Keys:
         }
         parameters = {name: one.model_dump(exclude=_SHOWN_ONLY) for name, one in study.parameters.items()}
         solved = _as_written(study, options) if any(one.get("solve") for one in options.values()) else []
-        reach = _Reach(study, repr([options, priors, parameters, dict(study.model), hypotheses, solved]))
+        ode = study.ode.model_dump() if study.ode else {}
+        reach = _Reach(study, repr([options, priors, parameters, dict(study.model), hypotheses, solved, ode]))
         values = {name: self._array(name, study.data.values[name]) for name in reach.values}
         indices = {one.index for one in study.parameters.values() if one.index} - study.data.planned.keys()
+        indices.update(filter(None, [ode.get("by")]))
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
         model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
         budget = None if study.outputs[output].work().only_fits else study.budget
         parts = (
             [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels],
-            [parameters, model, variants, study.python_digest, _meaning(solved)],
+            [parameters, model, variants, study.python_digest, _meaning(solved), _meaning(ode)],
             _section_meanings({"priors": priors}),
             [{name: _section_meanings(one) for name, one in options.items()}, budget],
             study.seed,

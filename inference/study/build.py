@@ -27,7 +27,7 @@ from inference.study.validation import Model, Validated, validate
 from inference.study.values import Values
 from inference.study.variants import Variants, find_variants
 
-FORMULA_SECTIONS = ("parameters", "define", "model", "priors", "hypotheses", "outputs")
+FORMULA_SECTIONS = ("parameters", "define", "ode", "model", "priors", "hypotheses", "outputs")
 
 
 @dataclass
@@ -106,6 +106,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         data=data,
         parameters=sections.parameters,
         define=top.define,
+        ode=top.ode,
         model=top.model,
         priors=top.priors,
         hypotheses=sections.hypotheses,

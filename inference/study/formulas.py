@@ -8,14 +8,27 @@ from typing import Any, Literal
 
 from inference.errors import InvalidStudy, Problem
 from inference.formula.lags import in_same_row, is_lag
-from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Text, children, names, walk
+from inference.formula.tree import (
+    Call,
+    Index,
+    Lambda,
+    Name,
+    Node,
+    Number,
+    Text,
+    children,
+    names,
+    reachable,
+    walk,
+)
 from inference.study.document import KeyPath
 from inference.study.fields import Slip, formula_text, tree
 from inference.study.limits import MAX_DEFINITION_DEPTH
+from inference.study.ode import ode_formulas, state_names
 from inference.study.source import Source, as_list, mapping
 from inference.study.variants import Variants
 
-Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number"]
+Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number", "ode", "state"]
 LINE_ROLES: tuple[Role, ...] = ("define", "model", "priors")
 NAMED_STATISTICS = ("likelihood_ratio", "bayes_factor")
 BARE_PRIORS = ("flat", "jeffreys", "log_uniform")
@@ -125,6 +138,9 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         if any(role in mapping(keys) for role in LINE_ROLES):
             hypotheses.setdefault(name, changed(full.lines, path, keys))
     full.roots += [read(*formula) for formula in output_formulas(variants.outputs, output_keys)]
+    equations = [read(path, "ode", text) for path, text in ode_formulas(source)]
+    for hypothesis in hypotheses.values() if equations else ():
+        add_states(hypothesis, state_names(source), equations)
     uses += number_formulas(source, variants, output_keys)
     problems = [problem for each in hypotheses.values() for problem in expand_definitions(each, source)]
     read_by_any = {name for use in uses for name in names(use.node)}
@@ -139,8 +155,10 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         hypothesis.roots += [*alone, *model.values(), *priors.values()]
         wanted.update(model, *(hypothesis.free(use.node) for use in hypothesis.roots))
     indexed = set(texts([mapping(keys).get("index") for keys in source.section("parameters").values()]))
+    indexed.update(texts(source.section("ode").get("by")))
     observed = [Call("+", (Name(name),)) for each in hypotheses.values() for name in each.lines["model"]]
-    reading = how_read([*(use.node for use in uses), *observed])
+    times = [Call("+", (use.node,)) for use in equations if use.path[-1] != "by"]
+    reading = how_read([*(use.node for use in uses), *observed, *times])
     return ParsedFormulas(
         uses,
         hypotheses,
@@ -152,6 +170,15 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         not unreadable,
         problems,
     )
+
+
+def add_states(hypothesis: ParsedHypothesis, states: list[str], equations: list[Use]) -> None:
+    """To the checks, a state is a definition that reads whatever its system does."""
+    definitions = {name: use.node for name, use in hypothesis.lines["define"].items()}
+    read = reachable(Call("ode", tuple(use.node for use in equations)), definitions)
+    node = Call("ode", tuple(Name(name) for name in read if name not in definitions and name not in states))
+    hypothesis.lines["define"].update({name: Use(("ode", "states", name), "state", node) for name in states})
+    hypothesis.roots += equations
 
 
 def output_formulas(outputs: Mapping[str, Any], keys: OutputKeys) -> Iterator[tuple[KeyPath, Role, Any]]:

@@ -20,6 +20,7 @@ from inference.study.fields import (
     Whole,
 )
 from inference.study.limits import MAX_ELEMENTS
+from inference.study.ode import Ode
 from inference.study.source import as_list
 
 HELD = fields.either(fields.NUMBER, fields.array_of({"type": ["number", "string", "null"]}))
@@ -90,6 +91,7 @@ class Outline(Section):
     define: dict[str, Formula] = Field({}, description="Named formulas, in any order.")
     channels: Any = Field(None, description="Binned counts as sums of samples, with their uncertainties.")
     workspace: Any = Field(None, description="A pyhf workspace, or a list of them, in place of `channels`.")
+    ode: Ode | None = Field(None, description="Differential equations, whose states formulas may read.")
     model: dict[str, Formula] = Field(description="The distribution of each observed or latent name.")
     priors: dict[str, Formula] = Field({}, description="The prior of each parameter.")
     hypotheses: dict[str, Any] = Field({}, description="Named variants of the study.")

@@ -1,12 +1,13 @@
 """A study at one sweep point, with its keys validated and its data read."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inference.errors import Problem
 from inference.study.changes import with_changes
 from inference.study.data.data import Data
+from inference.study.ode import Ode
 from inference.study.options import Options
 from inference.study.sections import Hypothesis, Parameter
 from inference.study.source import Source
@@ -36,6 +37,9 @@ class Study:
     python_digest: str = ""
     # Plain accounts of the keys that were lowered to the sections above, as under "templates".
     lowered: Mapping[str, Any] = field(default_factory=dict)
+    ode: Ode | None = None
+    # How many times its solver has been made stricter, after a check of its accuracy.
+    ode_effort: int = 0
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""
@@ -44,4 +48,5 @@ class Study:
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
         places = dict.fromkeys(changes, (self.source.file, None))
-        return self.build(with_changes(self.source.written or self.source, changes, places))
+        changed = self.build(with_changes(self.source.written or self.source, changes, places))
+        return replace(changed, ode_effort=self.ode_effort)

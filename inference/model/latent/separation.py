@@ -20,6 +20,7 @@ from inference.formula.tree import Call, Index, Lambda, Name, Node, children, re
 from inference.model.layout import Block
 from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.model.ode.system import SOLUTION
 
 NONE = np.array(-1)
 
@@ -119,6 +120,8 @@ class Tracer:
                     return np.asarray(self.spread(target, parts[0])[tuple(map(self.scope.index, indices))])
                 if len(indices) == 1 == np.ndim(self.scope.evaluate(target)):
                     return self.joined(self.merged(parts[0]), parts[1])
+            case Call(function, by_label) if function == SOLUTION:
+                return reduce(self.joined, parts[: len(by_label)], self.merged(*parts[len(by_label) :]))
             case Call(function) if function in self.scope.functions:
                 if self.keeps_rows_apart(node, parts):
                     return reduce(self.joined, parts)

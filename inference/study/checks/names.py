@@ -10,6 +10,7 @@ from inference.formula.tree import WORD, Call, names, walk
 from inference.study.data.entries import CONSTANTS, Entries
 from inference.study.document import KeyPath
 from inference.study.formulas import BARE_PRIORS, NAMED_STATISTICS, ParsedFormulas, ParsedHypothesis, Use
+from inference.study.ode import state_names
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 
@@ -24,6 +25,7 @@ RESERVED_FOLDERS = re.compile(
 def declared_names(source: Source, formulas: ParsedFormulas, tables: Collection[str]) -> Iterator[Problem]:
     paths: list[KeyPath] = [(key, name) for key in ("data", "parameters") for name in source.section(key)]
     paths += [use.path for use in formulas.uses if use.role == "define"]
+    paths += [("ode", "states", name) for name in state_names(source)]
     owners: dict[str, str] = {}
     for path in paths:
         section, name = str(path[-2]), str(path[-1])
@@ -96,7 +98,7 @@ def unknown_names(
         return
     declared = (*source.section("parameters"), *hypothesis.lines["define"])
     for use in {use.path: use for use in (*hypothesis.lines["define"].values(), *hypothesis.roots)}.values():
-        for name in names(use.node):
+        for name in names(use.node) if use.role != "state" else ():
             others = (*declared, *words(use))
             if name in unknown and not isinstance(slip := entries.unknown(name, others), Unavailable):
                 meant = closest(name, entries.alternatives(name, others))

@@ -1,0 +1,1 @@
+"""Differential equations: `lowering` makes their states definitions, which call the solvers."""

@@ -1,0 +1,104 @@
+"""The times at which rates step, kink or peak. The solver stops at each, so that it misses none."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Array, Floats
+from inference.distributions.signature import Trait
+from inference.errors import FormulaError
+from inference.formula.features import Features
+from inference.formula.functions import has, shown
+from inference.formula.scope import Scope
+from inference.formula.tree import Call, Lambda, Name, Node, children, names, walk
+
+SCAN_POINTS, BISECTIONS, MOST_STEPS = 16_385, 60, 5000
+
+
+def argument_of(step: Node) -> Node:
+    """What passes 0, or for `floor` a whole number, where a function steps."""
+    parts = children(step)
+    return Call("-", parts) if len(parts) == 2 else parts[0]
+
+
+def is_floor(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "floor"
+
+
+@dataclass(frozen=True)
+class Breaks:
+    time: str
+    states: Collection[str]
+
+    @property
+    def features(self) -> Features:
+        return Features(self.time, Name("#low"), Name("#high"), {}, lambda _: False, is_density=False)
+
+    def located(self, rates: Sequence[Node]) -> list[Node]:
+        """Formulas of those that the text gives, as for an integral."""
+        found = dict.fromkeys(points.node for rate in rates for points in self.features.points(rate))
+        return [
+            node
+            for node in found
+            if not any(isinstance(part, Lambda) for part in walk(node)) and self.is_of_time(node)
+        ]
+
+    def is_of_time(self, node: Node) -> bool:
+        return not any(name in self.states for name in names(node))
+
+    def is_located(self, step: Node) -> bool:
+        return self.is_of_time(step) and not is_floor(step) and bool(self.features.lines(argument_of(step)))
+
+    def other_steps(self, rates: Sequence[Node]) -> list[Node]:
+        """The comparisons and roundings whose times the text does not give, the inner ones first."""
+        nodes = reversed([node for rate in rates for node in walk(rate) if has(node, Trait.STEP)])
+        moving = (
+            node for node in dict.fromkeys(nodes) if not {self.time, *self.states}.isdisjoint(names(node))
+        )
+        return [node for node in moving if not self.is_located(node)]
+
+    def is_level(self, node: Node) -> bool:
+        """Whether it depends on the time through located steps alone."""
+        if has(node, Trait.STEP) and self.is_located(node):
+            return True
+        return node != Name(self.time) and all(map(self.is_level, children(node)))
+
+
+@dataclass(frozen=True)
+class StepFinder:
+    """Finds the steps of formulas of time and data, such as a daily cycle's, by a scan and bisection."""
+
+    time: str
+    steps: tuple[Node, ...]
+    functions: tuple[tuple[str, Callable[..., Array]], ...]
+
+    def __call__(self, time: Floats, start: Array, **data: Array) -> Floats:
+        low, high = float(np.min(start)), float(np.max(time))
+        columns = np.broadcast_arrays(np.zeros(1), *(np.ravel(values) for values in data.values()))
+        found = np.array([low])
+        for values in np.unique(np.stack(columns, axis=1), axis=0):
+            scope = Scope(np, dict(zip(data, values[1:], strict=True)), functions=dict(self.functions))
+            own = np.array([low])
+            for step in self.steps:
+                # A short pulse begins where a formula inside it steps.
+                beside = np.add.outer(own, np.array([-1e-12, 1e-12]) * max(abs(low), abs(high)))
+                grid = np.union1d(np.linspace(low, high, SCAN_POINTS), beside.clip(low, high))
+                own = np.union1d(own, self.crossings(scope, step, grid))
+                if len(found := np.union1d(found, own)) > MOST_STEPS:
+                    raise FormulaError(
+                        f"{shown(step)} steps over {MOST_STEPS:,} times.", "Write it as a smooth curve."
+                    )
+        return found
+
+    def crossings(self, scope: Scope, step: Node, grid: Floats) -> Floats:
+        def value(t: Floats) -> Floats:
+            return np.broadcast_to(scope.where({self.time: t}).evaluate(step), t.shape)
+
+        changes = np.flatnonzero(np.abs(np.diff(value(grid))) > 0)
+        before, after, first = grid[changes], grid[changes + 1], value(grid[changes])
+        for _ in range(BISECTIONS):
+            middle = (before + after) / 2
+            is_same = value(middle) == first
+            before, after = np.where(is_same, middle, before), np.where(is_same, after, middle)
+        return after

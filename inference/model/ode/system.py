@@ -1,0 +1,107 @@
+"""A system of differential equations as formulas of its inputs, and the intervals that it is solved in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array, Namespace
+from inference.errors import FormulaError
+from inference.formula.scope import Scope
+from inference.formula.tree import Node
+
+# The name of the solution, (states, times, labels), and of the function that finds it.
+SOLUTION = "#ode"
+# The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
+TOLERANCE, TIGHTER = 1e-8, 30.0
+MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 2000, 8.0, 10
+# Lanes times states: enough to hide the overhead of a step, as timed. The fewest lanes fill one vector.
+LANES_BY_STATES, FEWEST_LANES = 64, 8
+
+
+class Jump(NamedTuple):
+    # The place of its state. None only stops the solver, where a rate steps, kinks or peaks.
+    state: int | None
+    at: Node
+    amount: Node
+
+
+class Schedule(NamedTuple):
+    """For one label. Each interval ends at the time of some rows, or at a jump."""
+
+    # (states), and NaN if a row or a jump comes before the start.
+    initial: Array
+    # (1 + intervals), and (intervals, states).
+    times: Array
+    jumps: Array
+    # The interval that ends at each time of the rows.
+    places: Array
+
+
+class Solution(NamedTuple):
+    # (states, times, labels), and NaN for labels that could not be solved.
+    states: Array
+    # How often the rates were evaluated, over all labels.
+    calls: int
+
+
+@dataclass(frozen=True)
+class System:
+    """Its formulas read the time, the states and the inputs. An input is named by its own formula."""
+
+    time: str
+    states: tuple[str, ...]
+    rates: tuple[Node, ...]
+    initial: tuple[Node, ...]
+    start: Node
+    jumps: tuple[Jump, ...]
+    # "affine" is y' = A y + b, with A and b constant between jumps; "linear" has no b.
+    form: Literal["general", "affine", "linear"]
+    # The inputs with a value for each label. All labels share the others.
+    by_label: tuple[str, ...]
+    functions: tuple[tuple[str, Callable[..., Any]], ...]
+
+    @property
+    def lanes(self) -> int:
+        """How many solves the compiled solver takes together. A slow one holds up no more than those."""
+        return max(LANES_BY_STATES // 2 ** (max(len(self.states), 2) - 1).bit_length(), FEWEST_LANES)
+
+    def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:
+        return Scope(xp, inputs, functions=dict(self.functions))
+
+    def slopes(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Array:
+        scope = self.scope(xp, {**inputs, self.time: t, **dict(zip(self.states, y, strict=True))})
+        return xp.stack([xp.asarray(scope.evaluate(rate), float) for rate in self.rates])
+
+    def schedule(self, xp: Namespace, inputs: Mapping[str, Array], times: Array) -> Schedule:
+        """`times` are in order. A row at the time of a jump comes before it."""
+        scope, unit = self.scope(xp, inputs), np.eye(len(self.states))
+        initial = xp.stack([xp.asarray(scope.evaluate(node), float) for node in self.initial])
+        start = xp.asarray(scope.evaluate(self.start), float)
+        ends, sizes, is_valid = [times], [xp.zeros((len(times), len(unit)))], times[0] >= start
+        for jump in self.jumps:
+            at, amount = timed(xp, scope.evaluate(jump.at), scope.evaluate(jump.amount))
+            ends.append(xp.where(at >= start, xp.where(at > times[-1], times[-1], at), start))
+            sizes.append(amount[:, None] * (0 * unit[0] if jump.state is None else unit[jump.state]))
+            is_valid &= jump.state is None or (at >= start).all()
+        every, jumps, places = xp.concatenate(ends), xp.concatenate(sizes), xp.arange(len(times))
+        if self.jumps:
+            order = xp.argsort(every, stable=True)
+            every, jumps, places = every[order], jumps[order], xp.argsort(order)[: len(times)]
+        return Schedule(xp.where(is_valid, initial, np.nan), xp.append(start, every), jumps, places)
+
+
+def timed(xp: Namespace, at: Array, amount: Array) -> tuple[Array, Array]:
+    at, amount = xp.ravel(xp.asarray(at, float)), xp.ravel(xp.asarray(amount, float))
+    if len(amount) not in (1, len(at)):
+        raise FormulaError(
+            f"`amount` has {len(amount):,} values, and `at` has {len(at):,}.",
+            "Give one amount, or one for each time.",
+        )
+    return at, xp.broadcast_to(amount, at.shape)
+
+
+def limits(effort: Array, intervals: int) -> tuple[Array, Array]:
+    """The tolerance, and the most steps."""
+    return TOLERANCE / TIGHTER**effort, (MOST_STEPS + STEPS_PER_TIME * intervals) * MORE_STEPS**effort
