@@ -40,6 +40,20 @@ def equations(formulas: Record, relation: str) -> Equations:
     return Equations(lines, len(formulas) - len(lines))
 
 
+def differential_equations(study: Record) -> tuple[Equations, str] | None:
+    """The rates and initial values, and the rest of `ode` in words."""
+    if not (ode := study.get("ode")):
+        return None
+    time, states = ode["time"], ode["states"]
+    rates = {f"d{name}/d{time}": state["rate"] for name, state in states.items()}
+    initial = {f"{name}({ode['start']})": state["initial"] for name, state in states.items()}
+    words = [f"They are solved {'for each ' + ode['by'] if ode['by'] else 'once'}, and read at each row's {time}."]
+    for name, state in states.items():
+        if add := state["add"]:
+            words.append(shorten(f"At {add['at']}, {name} jumps by {add['amount']}.", 400))
+    return equations(rates | initial, "="), " ".join(words)
+
+
 def hypotheses(study: Record) -> Iterator[ShownHypothesis]:
     for name, changes in islice(study.get("hypotheses", {}).items(), MOST_LINES):
         words = [spelled(changes.get("fix", {}))]

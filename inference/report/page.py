@@ -45,6 +45,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
         swept=any(task.point for task in run.tasks),
         model=inputs.equations(study.get("model", {}), "~"),
         definitions=inputs.equations(study.get("define", {}), "="),
+        differential=inputs.differential_equations(study),
         priors=inputs.equations(study.get("priors", {}), "~"),
         channels=inputs.channels(study),
         constraints=study.get("templates") and constraints(study["templates"]),
