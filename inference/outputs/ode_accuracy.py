@@ -1,4 +1,4 @@
-"""Checks the solver of `ode` about the best fit against a stricter solve, and tightens it until they agree."""
+"""Checks the solver of `ode` against a stricter solve at the best fit, and tightens it until they agree."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -73,8 +73,8 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
         return with_accurate_solver(stricter)
     if gap > NEEDED:
         raise OutputFailed(
-            "The differential equations cannot be solved accurately near the best fit, as happens if they are "
-            "chaotic or very long. Fit shorter stretches of time, each with its own `initial`, through `by`."
+            "The differential equations cannot be solved accurately near the best fit, as happens if they "
+            "are chaotic or very long. Fit shorter stretches, each with its own `initial`, through `by`."
         )
     if not is_bayesian:
         check_slopes(solver.system, model, height, peak.probes)
@@ -144,6 +144,6 @@ def check_slopes(system: System, model: Model, height: Height, probes: Floats) -
     misses = np.abs((after - before) / (2 * STEP) - slopes) > 0.02 * np.maximum(np.abs(slopes), 1)
     if misses[np.isfinite(before + middle + after)].any():
         raise OutputFailed(
-            f"A rate jumps at {shown(steps[-1])}, at a time that moves with the parameters, so the errors would "
-            "be wrong. Smooth the jump with `logistic`, or compare the time itself with a parameter."
+            f"A rate jumps at {shown(steps[-1])}, at a time that moves with the parameters, so the errors "
+            "would be wrong. Smooth the jump with `logistic`, or compare the time itself with a parameter."
         )

@@ -47,7 +47,7 @@ def differential_equations(study: Record) -> tuple[Equations, str] | None:
     time, states = ode["time"], ode["states"]
     rates = {f"d{name}/d{time}": state["rate"] for name, state in states.items()}
     initial = {f"{name}({ode['start']})": state["initial"] for name, state in states.items()}
-    words = [f"They are solved {'for each ' + ode['by'] if ode['by'] else 'once'}, and read at each row's {time}."]
+    words = [f"They are solved {'for each ' + ode['by'] if ode['by'] else 'once'}, and read at each {time}."]
     for name, state in states.items():
         if add := state["add"]:
             words.append(shorten(f"At {add['at']}, {name} jumps by {add['amount']}.", 400))
