@@ -145,9 +145,8 @@ def histogram(xp: Namespace, values: Array, edges: Array, weights: Array) -> Arr
     """The sum of the weights in each bin. The last includes its upper edge, and NaN is in none."""
     need_vector(2, edges=edges)
     if np.shape(weights) not in ((), np.shape(values)):
-        raise FormulaError(
-            f"has {describe(np.shape(values))}, but weights for {describe(np.shape(weights))}."
-        )
+        cause = f"has {describe(np.shape(values))}, but weights for {describe(np.shape(weights))}."
+        raise FormulaError(cause, "Give one weight for each value, or one for all.")
     values, bins = xp.ravel(values), len(edges) - 1
     inside = (values >= edges[0]) & (values <= edges[-1])
     index = xp.where(inside, xp.minimum(xp.searchsorted(edges, values, side="right") - 1, bins - 1), bins)

@@ -1,23 +1,24 @@
 """The `channels` of a study, with their formulas of data evaluated."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from inference.arrays import Floats
-from inference.errors import InvalidStudy, Problem
-from inference.formula.tree import Name, names
+from inference.errors import FormulaError, InvalidStudy, Problem
+from inference.formula.sizes import Size, Sizes
+from inference.formula.tree import Name, names, reachable
 from inference.formula.vectors import describe
 from inference.study.data.build import DataBuilder
 from inference.study.document import KeyPath
-from inference.study.fields import NumberContext, Slip, formula_text, numbers, shown
+from inference.study.fields import NumberContext, Slip, formula_text, numbers, shown, tree
 from inference.study.formulas import texts, trees
 from inference.study.lowering.lowered import Lowered
 from inference.study.lowering.templates.forms import ChannelForm, SampleForm
 from inference.study.lowering.templates.model import Channel, Modifier, Sample
-from inference.study.source import Source, dotted
+from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable, validate
 
 
@@ -45,6 +46,7 @@ class ChannelReader:
                 self.problems += error.problems
         if len(channels) < len(written):
             raise InvalidStudy(*self.data().entries.problems, *self.problems)
+        self.check_factors(channels)
         return channels
 
     def refusal(self, path: KeyPath, cause: str, remedy: str) -> InvalidStudy:
@@ -110,17 +112,42 @@ class ChannelReader:
     ) -> Sample:
         def by_bin(values: Any, *keys: str) -> Floats:
             if np.shape(values) not in ((), shape or (1,)):
-                cause = f"This has {describe(np.shape(values))}, but the channel has {describe(shape)}."
-                raise self.refusal((*path, *keys), cause, "Give one value for each bin.")
+                raise self.wrong_length((*path, *keys), np.shape(values), shape)
             return np.array(np.broadcast_to(values, shape or (1,)), float)
 
-        modifiers = [Modifier("normsys", name, tuple(pair)) for name, pair in form.norm.items()]
+        modifiers = [Modifier("normsys", n, tuple(pair), (*path, "norm", n)) for n, pair in form.norm.items()]
         for name, pair in form.shape.items():
-            modifiers.append(Modifier("histosys", name, tuple(by_bin(end, "shape", name) for end in pair)))
+            ends = tuple(by_bin(end, "shape", name) for end in pair)
+            modifiers.append(Modifier("histosys", name, ends, (*path, "shape", name)))
         if form.stat_error is not None:
             errors = by_bin(form.stat_error, "stat_error")
-            modifiers.append(Modifier("staterror", f"staterror_{path[1]}", errors))
+            modifiers.append(Modifier("staterror", f"staterror_{path[1]}", errors, (*path, "stat_error")))
         formulas = {"nominal": form.nominal if nominal is None else None, "times": form.times}
         times = {(*path, key): formula_text(text) for key, text in formulas.items() if text is not None}
         counts = by_bin(1.0 if nominal is None else nominal, "nominal")
         return Sample(str(path[-1]), counts, tuple(modifiers), times)
+
+    def check_factors(self, channels: Sequence[Channel]) -> None:
+        """Refuses the formulas of `times` that cannot multiply their samples."""
+        data = self.data()
+        written = self.source.section("define").items()
+        definitions = {n: data.entries.resolved(node) for n, v in written for node in trees([str(v)])}
+        given = {name: mapping(keys).get("size") for name, keys in self.source.section("parameters").items()}
+        known = {name: Size((size,)) for name, size in given.items() if isinstance(size, int)}
+        sizes = Sizes(data.values, definitions, known)
+        own = {data.entries.column(n) for c in channels for n in (c.observed, c.total, *c.yields.values())}
+        for channel in channels:
+            for path, text in (pair for sample in channel.samples for pair in sample.times.items()):
+                try:
+                    shape = sizes.of(node := data.entries.resolved(tree(text))).shape
+                except (Slip, FormulaError) as error:
+                    raise self.refusal(path, error.cause, error.remedy) from None
+                if shape not in ((), (channel.bins,)):
+                    raise self.wrong_length(path, shape, (channel.bins,))
+                for name in sorted(own.intersection(reachable(node, definitions))):
+                    cause = f"It reads `{name}`, but no sample may depend on a channel's counts or yields."
+                    raise self.refusal(path, cause, "Let the channels share a parameter instead.")
+
+    def wrong_length(self, path: KeyPath, shape: tuple[int, ...], wanted: tuple[int, ...]) -> InvalidStudy:
+        cause = f"This has {describe(shape)}, but the channel has {describe(wanted)}."
+        return self.refusal(path, cause, "Give one value for each bin.")

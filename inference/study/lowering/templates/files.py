@@ -78,10 +78,15 @@ class WorkspaceFiles:
             with self.reporting("patch"):
                 patch = patches.pick(form.name) if patches else Json(self.opened("patch").content.value)
                 document = patched(content.text, patch)
+        names: set[str] = set()
+
+        def renamed(name: str) -> str:
+            names.add(name)
+            return form.rename.get(name, name)
+
         with self.reporting():
-            workspace = Workspace.read(Json(document), form.measurement, form.rename, self.path)
-        names = {name for channel in workspace.channels for name in (channel.name, *channel.parameters)}
-        for old in (old for old, new in form.rename.items() if new not in names):
+            workspace = Workspace.read(Json(document), form.measurement, renamed, self.path)
+        for old in sorted(form.rename.keys() - names):
             raise self.refusal("rename", f"There is no channel or parameter `{old}`.", nearest(old, names))
         return workspace
 

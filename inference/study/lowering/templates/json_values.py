@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from inference.errors import nearest
+from inference.formula.vectors import describe
 from inference.study.fields import Slip, shown
 
 
@@ -63,7 +64,7 @@ class Json(NamedTuple):
         is_sound = isinstance(self.value, list) and self.value and are_finite(self.value)
         values: list[float] = self.value if is_sound else [item.number() for item in self.items()]
         if count not in (None, len(values)):
-            cause = f"This has {len(values)} values, where there should be {count}."
+            cause = f"This has {describe((len(values),))}, where there should be {count}."
             raise self.fault(cause, f"Give one value for each {of}.")
         return values
 

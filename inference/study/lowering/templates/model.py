@@ -19,6 +19,8 @@ class Modifier(NamedTuple):
     name: str
     # (down, up) for `normsys` and `histosys`; each bin's error for `staterror` and `shapesys`.
     data: Any = None
+    # Where it is written, if the study's own keys hold it.
+    origin: KeyPath = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Sample:
 
     def summary(self) -> dict[str, Any]:
         modifiers: dict[str, list[str]] = {}
-        for kind, name, _ in self.modifiers:
+        for kind, name, *_ in self.modifiers:
             modifiers.setdefault(kind, []).append(name)
         times = list(self.times.values())
         return {"name": self.name, "nominal": self.nominal.sum(), "times": times, "modifiers": modifiers}
@@ -68,7 +70,7 @@ class Channel:
         totals: dict[str, Floats] = {}
         nominal = self.nominal
         for sample in self.samples:
-            for kind, name, data in sample.modifiers:
+            for kind, name, data, _ in sample.modifiers:
                 if kind == "histosys":
                     totals[name] = totals.get(name, nominal) + data - sample.nominal
         return bool(totals) and bool(np.min(list(totals.values())) < -1e-12 * nominal.max())

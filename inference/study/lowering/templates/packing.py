@@ -105,7 +105,7 @@ class Packer:
         layers: list[Floats] = []
         for channel, sample, place in self.samples():
             bins, own = np.arange(channel.bins), []
-            for kind, name, _ in sample.modifiers:
+            for kind, name, *_ in sample.modifiers:
                 if kind not in ("normsys", "histosys"):
                     own.append(1 + self.offsets[name] + self.elements(name, channel))
             for origin, formula in sample.times.items():

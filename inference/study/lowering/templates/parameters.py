@@ -70,14 +70,15 @@ def find_parameters(channels: Iterable[Channel]) -> dict[str, Nuisance]:
     shared: dict[str, dict[str, list[tuple[Floats, Floats]]]] = defaultdict(dict)
     for channel in channels:
         for sample in channel.samples:
-            for kind, name, data in sample.modifiers:
+            for kind, name, data, own in sample.modifiers:
+                origin = own or channel.origin
                 if kind == "staterror":
                     shared[name].setdefault(channel.name, []).append((sample.nominal, np.array(data)))
                 here = kind, f"{channel.name}.{sample.name}", channel.bins
                 if name not in found:
-                    found[name], first[name] = parameter(kind, sample.nominal, data, channel.origin), here
+                    found[name], first[name] = parameter(kind, sample.nominal, data, origin), here
                 elif cause := conflict(name, first[name], here):
-                    raise Conflict(channel.origin, cause)
+                    raise Conflict(origin, cause)
     found |= {name: with_errors(found[name], by_channel) for name, by_channel in shared.items()}
     return dict(sorted(found.items(), key=lambda pair: (pair[1].constraint is not None, pair[0])))
 

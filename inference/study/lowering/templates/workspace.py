@@ -1,11 +1,12 @@
 """A pyhf workspace's JSON to channels, and the settings of its measurement."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
+from inference.arrays import Floats
 from inference.errors import nearest
 from inference.study.document import KeyPath
 from inference.study.fields import Slip
@@ -27,7 +28,7 @@ class Workspace:
 
     @classmethod
     def read(
-        cls, document: Json, measurement: str | None, renamed: Mapping[str, str], origin: KeyPath
+        cls, document: Json, measurement: str | None, renamed: Callable[[str], str], origin: KeyPath
     ) -> "Workspace":
         if "patches" in document.keys():  # noqa: SIM118 - it is no dict
             raise Slip("is a patch set.", "Give it as `patch`, and the background's workspace as `file`.")
@@ -45,14 +46,14 @@ class Workspace:
             bins = len(next(iter(samples)).at("data").numbers())
             read = tuple(read_sample(sample, bins, renamed) for sample in samples)
             observed.numbers(bins)
-            name = renamed.get(name, name)
+            name = renamed(name)
             channels.append(Channel(name, name, counts, read, origin))
         config = pick(document.at("measurements").named(), measurement).at("config")
         listed = config.at("parameters")
         settings = listed.named() if listed.value != [] else {}
         poi = config.at("poi").text() if config.at("poi").value else ""
-        settings = {renamed.get(name, name): entry for name, entry in settings.items()}
-        return cls(tuple(channels), renamed.get(poi, poi), settings, listed)
+        settings = {renamed(name): entry for name, entry in settings.items()}
+        return cls(tuple(channels), renamed(poi), settings, listed)
 
     def configured(self, name: str, parameter: Nuisance) -> Nuisance:
         """The parameter with what the measurement says of it."""
@@ -95,20 +96,21 @@ def pick(measurements: Mapping[str, Json], name: str | None) -> Json:
     return measurements[name or next(iter(measurements))]
 
 
-def read_sample(sample: Json, bins: int, renamed: Mapping[str, str]) -> Sample:
+def read_sample(sample: Json, bins: int, renamed: Callable[[str], str]) -> Sample:
     nominal = np.array(sample.at("data").numbers(bins), float)
     found: dict[tuple[str, str], Modifier] = {}
     for item in sample.at("modifiers").items(0):
         kind, name = item.at("type").value, item.at("name").text()
         if kind not in KINDS:
             raise item.at("type").fault(f"`{kind}` is not a kind of modifier.", nearest(str(kind), KINDS))
-        modifier = Modifier(kind, renamed.get(name, name), modifier_data(kind, item, bins))
+        modifier = Modifier(kind, renamed(name), modifier_data(kind, item, nominal))
         if found.setdefault((kind, name), modifier) != modifier:
             raise item.fault(f"The sample has another `{kind}` named `{name}`.", "Rename or remove one.")
     return Sample(sample.at("name").text(), nominal, tuple(found.values()))
 
 
-def modifier_data(kind: Kind, modifier: Json, bins: int) -> Any:
+def modifier_data(kind: Kind, modifier: Json, nominal: Floats) -> Any:
+    bins = len(nominal)
     if kind == "histosys":
         data = modifier.at("data")
         return data.at("lo_data").numbers(bins), data.at("hi_data").numbers(bins)
@@ -118,4 +120,10 @@ def modifier_data(kind: Kind, modifier: Json, bins: int) -> Any:
             remedy = "Give a small positive factor, or use a `histosys`."
             raise data.fault(f"The factor {min(pair):g} is not above 0.", remedy)
         return pair
-    return modifier.at("data").numbers(bins) if kind in ("staterror", "shapesys") else None
+    if kind in ("staterror", "shapesys"):
+        errors = (data := modifier.at("data")).numbers(bins)
+        # Workspaces made from relative errors have negative ones where the count is negative.
+        if (lowest := np.min(errors, where=nominal > 0, initial=0)) < 0:
+            raise data.fault(f"The error {lowest:g} is negative.", "Give each bin's standard deviation.")
+        return errors
+    return None
