@@ -11,6 +11,7 @@ from benchmarks.harness import table
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 PARTS = (
     "toys",
+    "workspaces",
     "large",
     "latent",
     "spellings",

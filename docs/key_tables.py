@@ -1,4 +1,4 @@
-"""Rewrites the tables of keys in study.md from the schema: `python docs/key_tables.py`."""
+"""Rewrites the tables of keys in the manual from the schema: `python docs/key_tables.py`."""
 
 import re
 from pathlib import Path
@@ -10,12 +10,13 @@ from pydantic.fields import FieldInfo
 from inference.outputs.power.spec import Solve
 from inference.outputs.registry import specs
 from inference.study.data.forms import FORMS
+from inference.study.lowering.templates.forms import SampleForm, WorkspaceForm
 from inference.study.schema import is_shown
 from inference.study.sections import Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
 KINDS = specs()
-PAGE = Path(__file__).with_name("study.md")
+PAGES = [Path(__file__).with_name(name) for name in ("study.md", "templates.md")]
 SHARED = {
     "of": "estimate",
     "under": "estimate",
@@ -71,6 +72,8 @@ def updated(page: str) -> str:
         "study": keys(Outline),
         "parameter": keys(Parameter),
         "hypothesis": keys(Hypothesis),
+        "sample": keys(SampleForm),
+        "workspace": keys(WorkspaceForm),
         "shared": table({key: KINDS[model].model_fields[key] for key, model in SHARED.items()}),
         "kinds": "\n\n".join(map(kind, KINDS)),
         **{key: keys(form) for key, form in FORMS.items()},
@@ -80,4 +83,5 @@ def updated(page: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(updated(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -58,7 +58,7 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch, capsys):
                 named = re.match(r"# (\S+\.yaml)\n", text)
                 studies.append(Path(named[1] if named else f"study{len(studies)}.yaml"))
                 studies[-1].write_text(text, encoding="utf-8")
-            case "csv":
+            case "csv" | "json":
                 Path(options["title"]).write_text(text, encoding="utf-8")
             case "sh":
                 printed = shell(text, int(options.get("status", 0)))

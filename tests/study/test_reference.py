@@ -7,9 +7,9 @@ from inference.study import limits
 
 
 def test_the_key_tables_are_current(root):
-    page = (root / "docs" / "study.md").read_text(encoding="utf-8")
-    updated = runpy.run_path(str(root / "docs" / "key_tables.py"))["updated"]
-    assert page == updated(page), "Run `python docs/key_tables.py`."
+    script = runpy.run_path(str(root / "docs" / "key_tables.py"))
+    for page in (path.read_text(encoding="utf-8") for path in script["PAGES"]):
+        assert page == script["updated"](page), "Run `python docs/key_tables.py`."
 
 
 def test_the_limits_are_stated(root):

@@ -172,7 +172,9 @@ def test_a_run_reports_the_channels_and_records_the_files(small, save, command, 
     workspace = {"file": "workspace.json", "patch": "set.json"}
     save({"workspace": workspace, "sweep": {"each": "workspace.patch"}, "outputs": FIT}, "study.yaml")
     command("run", "study.yaml", "--cores", "1")
-    page, summary = ((tmp_path / "results/study" / name).read_text() for name in ("report.html", "summary.csv"))
+    page, summary = (
+        (tmp_path / "results/study" / name).read_text() for name in ("report.html", "summary.csv")
+    )
     assert "shapesys gamma; histosys jes" in page and "SHA-256 of set.json" in page
     assert "positions" not in page
     assert {"mass", "width"} <= set(summary.splitlines()[0].split(","))
