@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from inference.errors import InvalidStudy, Problem
-from inference.pipeline import RunStopped
+from inference.pipeline import RunStopped, collect_garbage_seldom
 from inference.version import __version__
 
 PATH = click.Path(path_type=Path)
@@ -57,6 +57,7 @@ def main() -> None:
     """
     # Planning does no linear algebra, and starting a pool of threads for it takes time.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    collect_garbage_seldom()
 
 
 @main.command()

@@ -99,10 +99,18 @@ log_kernel_table = partial(log_kernels, is_table=True)
 
 
 def derivatives(
-    formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
+    formulas: Formulas,
+    thetas: Array,
+    batch: DataSet,
+    cap: Array,
+    curvature: str,
+    zero: Array,
+    program: Callable[..., Array] | None = None,
 ) -> Array:
+    """`program` is `carried_derivatives`, if that is to be compiled in another way."""
+
     def kernel(thetas: Array, batch: DataSet) -> Array:
-        return carried_derivatives(formulas, thetas, batch, cap, curvature, zero)
+        return (program or carried_derivatives)(formulas, thetas, batch, cap, curvature, zero)
 
     def plain(thetas: Array, batch: DataSet) -> Array:
         axes = np.eye(thetas.shape[1])

@@ -5,8 +5,9 @@ ordinary code in `lockstep`, and a point that is alone is a batch of one. Calls 
 fixed order, so no bit of a point's result depends on the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from inference.likelihood.calls import in_calls, unpacked
 from inference.model.formulas import Formulas, Program
 from inference.model.padding import Padding
 from inference.model.simulate import Batch, size_of
-from inference.model.traced import constant, taken
+from inference.model.traced import constant, jax, quick_to_compile, taken
 from inference.numerics.lockstep import together
 from inference.numerics.newton import Minimum, minimise
 
@@ -76,6 +77,13 @@ class Request(NamedTuple):
     options: tuple[tuple[str, Any], ...] = ()
 
 
+@cache
+def lightly_compiled(kernel: Any) -> Callable[..., Any]:
+    """The jitted kernel, compiled in a third of the time. On so few rows it runs no slower."""
+    options = {**quick_to_compile(), "xla_backend_optimization_level": 1}
+    return jax.jit(kernel.__wrapped__, static_argnames="curvature", compiler_options=options)
+
+
 class Pool:
     """The members of some requests, end to end."""
 
@@ -102,9 +110,10 @@ class Pool:
         def call(some: Indices | slice) -> Any:
             batch = {name: taken(values, places[some]) for name, values in self.arrays.items()}
             if form.is_fused:
-                return fused.derivatives(formulas, thetas[some], batch, cap, kind, constant(0))
-            axes = np.eye(form.size)
-            return kernels.derivatives(formulas, None, thetas[some], batch, axes, constant(0.0), cap, kind)
+                program = lightly_compiled(fused.carried_derivatives)
+                return fused.derivatives(formulas, thetas[some], batch, cap, kind, constant(0), program)
+            program, axes = lightly_compiled(kernels.derivatives.usual), np.eye(form.size)
+            return program(formulas, None, thetas[some], batch, axes, constant(0.0), cap, kind)
 
         numbers = sum(values[0].size for values in self.arrays.values()) * max(form.size, 1)
         width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)

@@ -11,6 +11,7 @@ import time
 from itertools import takewhile
 from pathlib import Path
 
+from inference.pipeline import collect_garbage_seldom
 from inference.pipeline.job import USER_CACHE
 
 
@@ -81,4 +82,5 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     # Until there is something to stop, Ctrl-C is the parent's to answer.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_seldom()
     main()

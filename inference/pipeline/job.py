@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inference.pipeline import collect_garbage_seldom
+
 if TYPE_CHECKING:
     from inference.pipeline.plan import Plan
 
@@ -71,6 +73,7 @@ def _wait_for_results(plan: "Plan", seconds: float) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     # Before NumPy loads: threads change the last bits of sums, and a process a core is faster anyway.
     os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
     if USER_CACHE in os.environ:

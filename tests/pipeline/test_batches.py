@@ -16,7 +16,7 @@ X = np.arange(12.0)
 TWO_PEAKS = np.random.default_rng(1).poisson(
     4 + 9 * np.exp(-((X - 3) ** 2) / 2) + 8 * np.exp(-((X - 8) ** 2) / 2)
 )
-# Rival maxima, a height at its limit, and with it a place that the data do not determine.
+# Rival maxima, and a height at its limit.
 HARD = {
     "data": {"x": X.tolist(), "n": TWO_PEAKS.tolist(), "background": 4},
     "parameters": {"height": {"min": 0}, "place": {"min": 0, "max": 11}},
@@ -70,9 +70,20 @@ def test_hard_points_get_the_same_bits_in_any_company_and_the_same_verdicts_as_a
             assert (pooled.quantity, pooled.status, pooled.note) == (alone.quantity, alone.status, alone.note)
             assert pooled.value == (alone.value and pytest.approx(alone.value, rel=1e-5, abs=1e-7))
     if output == "fit":
-        assert {"ok", "multimodal", "boundary", "unidentified"} <= {
-            r.status for s in batch.values() for r in s
-        }
+        assert {"ok", "multimodal", "boundary"} <= {r.status for s in batch.values() for r in s}
+
+
+def test_a_point_whose_data_determine_nothing_is_told_from_its_neighbours():
+    study = {
+        "data": {"x": [0, 1], "y": [1, 4]},
+        "parameters": {"a": None, "b": None},
+        "model": {"y": "normal(a + b * x, 1)"},
+        "outputs": {"fit": {"kind": "estimate", "of": ["b"]}},
+        "sweep": {"data.x[0]": [0, 1, 1 - 1e-6, 2]},
+    }
+    found = rows_at(open_points(study, {}, False), "fit", range(4))
+    assert [found[n][0].status for n in range(4)] == ["ok", "unidentified", "ok", "ok"]
+    assert [found[n][0].value for n in (0, 2, 3)] == pytest.approx([3, 3e6, -3])
 
 
 def test_groups_of_unequal_sizes_share_one_program_and_get_their_closed_forms(monkeypatch):

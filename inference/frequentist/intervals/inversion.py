@@ -148,7 +148,11 @@ class Inversion:
     def ends_of(self, piece: Piece, level: float) -> Ends:
         searches = {side: self.search(piece, side) for side in self.design.sides}
         alpha = self.design.alpha(level)
-        asymptotic = {side: self.asymptotic_end(alpha, search) for side, search in searches.items()}
+        sigmas = -ndtri(self.design.tail(level))
+        asymptotic = {
+            side: self.asymptotic_end(alpha, replace(search, guess=self.profile.near(sigmas, piece, side)))
+            for side, search in searches.items()
+        }
         if self.design.method == "profile":
             return asymptotic, asymptotic
         if self.design.is_unified:

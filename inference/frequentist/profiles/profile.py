@@ -287,6 +287,22 @@ class Profile:
             found.append(Piece(centre, {-1: float(xs[first]), 1: float(xs[stop - 1])}, outside))
         return found
 
+    def near(self, sigmas: float, piece: Piece, side: int) -> float:
+        """Where the profile's root reaches `sigmas` at one end of a piece, by inverse quadratic interpolation
+        through the two points around that end and the one before. Without those, the last point inside.
+        """
+        inside, outside = piece.inside[side], piece.outside[side]
+        before = [x for x in self.known if side * x < side * inside]
+        if outside is None or not before or self.poi.is_integer:
+            return inside
+        last = max(before, key=lambda x: side * x)
+        a, b, c = np.sqrt(self.q(np.array([last, inside, outside]))).tolist()
+        if not a < b <= sigmas <= c < math.inf or b == c:
+            return inside
+        slope = (outside - inside) / (c - b)
+        bend = (slope - (inside - last) / (b - a)) / (c - a)
+        return sorted((inside, inside + (sigmas - b) * (slope + bend * (sigmas - c)), outside))[1]
+
     @property
     def unsettled(self) -> bool:
         """Whether a fit that matters did not converge."""
