@@ -1,0 +1,1 @@
+"""A parameter with `terms`, to coefficients, group effects and the definition `linear(b)`."""

@@ -1,0 +1,109 @@
+"""What a parameter with `terms` was lowered to, for the names, hypotheses and outputs that speak of terms."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from inference.errors import FormulaError, nearest
+from inference.formula.terms import GroupTerm, Term, Terms, parse_terms, parts, term_label
+from inference.formula.tree import Name
+from inference.study.fields import Slip
+
+Labels = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A definition that is reported, element by element, in place of a parameter that only serves the fit."""
+
+    # Its elements are named `parent[label]`.
+    parent: str
+    labels: Labels
+    definition: str
+    parameter: str
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Generated data that hold each row's position among the `levels`: the labels of those columns."""
+
+    columns: tuple[str, ...]
+    levels: tuple[Labels, ...]
+
+
+@dataclass
+class Predictor:
+    terms: Terms
+    # The labels of the elements of each parameter that it made.
+    labels: dict[str, Labels] = field(default_factory=dict)
+    derived: list[Derived] = field(default_factory=list)
+    codes: dict[str, Codes] = field(default_factory=dict)
+    # By the labels of a term's variables and of its grouping: the elements that are 0 without it.
+    elements: dict[tuple[frozenset[object], frozenset[object]], list[str]] = field(default_factory=dict)
+    # For each coefficient that the design does not determine, a sentence that says why.
+    aliased: dict[str, str] = field(default_factory=dict)
+
+    def held(self, term: Term, by: Term = ()) -> list[str]:
+        return self.elements.get((parts(term), parts(by)), [])
+
+    def outermost(self) -> Iterator[str]:
+        """The terms that no other contains, as `drop` takes them. Group terms lose one effect at a time."""
+        groups = self.terms.groups
+        fixed = [term for term in self.terms.fixed if term]
+        yield from (term_label(term) for term in uncontained(fixed) if self.held(term))
+        for by in dict.fromkeys(group.by for group in groups):
+            effects = [term for group in groups if group.by == by for term in group.effects.fixed]
+            for term in uncontained(effects):
+                if self.held(term, by):
+                    yield GroupTerm(Terms((term,)), by, True).label
+
+
+def uncontained(terms: list[Term]) -> Iterator[Term]:
+    sets = [parts(term) for term in terms]
+    return (term for term, own in zip(terms, sets, strict=True) if not any(own < other for other in sets))
+
+
+def labels_of(predictors: Mapping[str, Predictor]) -> dict[str, Labels]:
+    return {name: labels for each in predictors.values() for name, labels in each.labels.items()}
+
+
+def derived_of(predictors: Mapping[str, Predictor]) -> list[Derived]:
+    return [derived for each in predictors.values() for derived in each.derived]
+
+
+def droppable(predictors: Mapping[str, Predictor]) -> list[str]:
+    """The outermost terms of all, as `b[term]` where there are several predictors."""
+    return [
+        term if len(predictors) == 1 else f"{name}[{term}]"
+        for name, predictor in predictors.items()
+        for term in predictor.outermost()
+    ]
+
+
+def dropped_elements(predictors: Mapping[str, Predictor], written: Iterable[str]) -> dict[str, float]:
+    """What `drop` fixes. `b[term]` says whose term is meant."""
+    if not predictors:
+        raise Slip("No parameter has `terms` to drop.", "Fix a parameter instead, as in `{s: 0}`.")
+    fixed: dict[str, float] = {}
+    for text in written:
+        owned = re.fullmatch(r"(\w+)\[(.*)\]", text)
+        owners, text = ([owned[1]], owned[2]) if owned and owned[1] in predictors else ([*predictors], text)
+        try:
+            terms = parse_terms(text)
+        except FormulaError as error:
+            raise Slip(error.cause, error.remedy) from None
+        wanted: list[tuple[Term, Term]] = [((), ())] if terms.intercept else []
+        wanted += [(() if parts(term) == {Name("Intercept")} else term, ()) for term in terms.fixed]
+        wanted += [(term, group.by) for group in terms.groups for term in group.effects.fixed]
+        for term, by in wanted:
+            label = GroupTerm(Terms((term,)), by, True).label if by else term_label(term)
+            found = [name for name in owners if predictors[name].held(term, by)]
+            if len(found) > 1:
+                cause = f"Both `{found[0]}` and `{found[1]}` have the term `{label}`."
+                raise Slip(cause, f'Say which is meant, as in `"{found[0]}[{label}]"`.')
+            if not found:
+                known = [term_label(each) for name in owners for each in predictors[name].terms.fixed]
+                known += [term for name in owners for term in predictors[name].outermost()]
+                raise Slip(f"There is no term `{label}` with a coefficient to drop.", nearest(label, known))
+            fixed |= dict.fromkeys(predictors[found[0]].held(term, by), 0.0)
+    return fixed
