@@ -22,9 +22,8 @@ def wanted(model: Model, of: list[str] | None, via: str, count: int | None = Non
         or (via == "laplace" and integers.any())
         or (count is not None and varies.sum() != count)
     )
-    every = [quantity for block in model.layout.blocks for quantity in model.elements(block.name)]
     chosen = effective if is_refused and effective.any() else varies
-    return [quantity for quantity, is_chosen in zip(every, chosen, strict=True) if is_chosen]
+    return [quantity for quantity, is_chosen in zip(model.reported(), chosen, strict=True) if is_chosen]
 
 
 def without_effect(model: Model) -> Iterator[str]:

@@ -159,3 +159,35 @@ class Beta(Plain):
 
     def variance(self) -> Array:
         return self.mean() * (1 - self.mean()) / (self.a + self.b + 1)
+
+
+@dataclass(frozen=True)
+class LKJ(Plain):
+    """One correlation, with density proportional to (1 - x^2)^(eta - 1): a beta, stretched to start at -1."""
+
+    eta: Array
+
+    @property
+    def halved(self) -> Beta:
+        return Beta(self.xp, self.eta, self.eta)
+
+    def support(self) -> tuple[Array, Array]:
+        return -1.0, 1.0
+
+    def conditions(self) -> list[Condition]:
+        return positive(eta=self.eta)
+
+    def kernel(self, x: Array) -> Array:
+        return self.halved.kernel((1 - self.xp.abs(x)) / 2) - np.log(2)
+
+    def tails(self, x: Array) -> Tails:
+        return beta_tails(self.xp, self.eta, self.eta, (1 + x) / 2, (1 - x) / 2)
+
+    def quantile(self, p: Array) -> Floats:
+        return 2 * self.halved.quantile(p) - 1
+
+    def mean(self) -> Array:
+        return 0 * self.eta
+
+    def variance(self) -> Array:
+        return 1 / (2 * self.eta + 1)

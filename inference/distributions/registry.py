@@ -4,7 +4,7 @@ import math
 
 from inference.arrays import Array, Namespace
 from inference.distributions import constructors
-from inference.distributions.bounded import Beta, PowerLaw, Uniform
+from inference.distributions.bounded import LKJ, Beta, PowerLaw, Uniform
 from inference.distributions.counts import (
     Binomial,
     ContinuousPoisson,
@@ -66,6 +66,7 @@ DISTRIBUTIONS = {
     "inverse_gamma": Builtin(InverseGamma, "shape scale", traits=LIGHT),
     "weibull": Builtin(Weibull, "shape scale", traits=LIGHT),
     "beta": Builtin(Beta, "a b", traits=LIGHT),
+    "lkj": Builtin(LKJ, "eta", traits=LIGHT),
     "chi2": Builtin(lambda xp, dof: Chi2(xp, dof / 2, xp.asarray(0.5)), "dof", traits=LIGHT),
     "power_law": Builtin(PowerLaw, "index low high", traits=WINDOWED),
     "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n", traits=HEAVY),

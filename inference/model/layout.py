@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices
+from inference.study.data.levels import in_order
+from inference.study.predictors import labels_of
 from inference.study.study import Study
 
 
@@ -84,22 +86,18 @@ class Layout:
 
 
 def group_labels(study: Study, column: str) -> tuple[str, ...]:
-    """A column's distinct values, sorted so that the order of the rows does not matter."""
-    distinct = [str(label) for label in dict.fromkeys(study.data.labels(column))]
-    try:
-        return tuple(sorted(distinct, key=lambda label: (float(label), label)))
-    except ValueError:
-        return tuple(sorted(distinct))
+    data = study.data
+    return in_order(data.labels(column), data.levels.get(data.aliases.get(column, column), ()))
 
 
 def make_layout(study: Study, latent: Collection[str]) -> Layout:
     blocks: list[Block] = []
-    labels = {}
+    labels = labels_of(study.predictors)
     for name in sorted(study.parameters, key=lambda name: name in latent):
         declared = study.parameters[name]
         if declared.index is not None:
             labels[name] = group_labels(study, declared.index)
-        elif declared.size is not None:
+        elif declared.size is not None and name not in labels:
             labels[name] = tuple(map(str, range(declared.size)))
         offset = blocks[-1].span.stop if blocks else 0
         size = len(labels[name]) if name in labels else None

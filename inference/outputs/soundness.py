@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.errors import OutputFailed
 from inference.formula.tree import Call, Name, Node, unparse, walk
+from inference.model.compiler import canonical
 from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.verdicts import Verdict
@@ -38,7 +39,8 @@ def check_cuts(context: Context, model: Model) -> None:
     data = context.study.data
     for table, cut in data.filters.items():
         # A condition on other columns alone only chooses which rows there are.
-        parts = [part for part in conditions_of(cut) if set(model.reads(part)) & set(model.lines)]
+        conditions = conditions_of(canonical(cut, context.study))
+        parts = [part for part in conditions if set(model.reads(part)) & set(model.lines)]
         read = {name for part in parts for name in model.reads(part)}
         if not (cut_lines := [name for name in model.lines if name in read]):
             continue

@@ -16,6 +16,7 @@ from inference.outputs.registry import specs
 from inference.packing import plain
 from inference.store import Task
 from inference.study.formulas import LINE_ROLES
+from inference.study.predictors import labels_of
 from inference.study.source import mapping
 from inference.study.study import Study
 
@@ -74,6 +75,7 @@ class Keys:
         indices = {one.index for one in study.parameters.values() if one.index} - study.data.planned.keys()
         indices.update(filter(None, [ode.get("by")]))
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
+        labels += map(repr, (labels_of(study.predictors), study.data.levels, study.data.categories))
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
         model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
         budget = None if study.outputs[output].work().only_fits else study.budget

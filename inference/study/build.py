@@ -66,7 +66,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     inputs = (*written, python, builder.data if formulas.has_numbers_from_data else None)
     read = partial(read_sections, source, kinds, variants, builder.constant)
     sections = source.reuse("sections", inputs, read)
-    values = Values(source, builder.data, sections.whole_parameters)
+    values = Values(source, builder.data, sections.whole_parameters, lowered.predictors)
     builder.check_sizes({name: values.size(name) for name in values.parameters})
     problems += [*outline.problems, *formulas.problems, *builder.entries.problems, *sections.problems]
     data, entries = builder.data, builder.entries
@@ -76,6 +76,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         yield from values.declarations(entries)
         for name, hypothesis in sections.hypotheses.items():
             yield from values.hypothesis(hypothesis, variants.hypotheses[name][0])
+        yield from values.element_priors(formulas)
         for name, options in sections.outputs.items():
             yield from Outputs(values, variants, formulas, kinds).check(name, options)
 
@@ -89,7 +90,9 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     )
     shapes = data if formulas.indexed or problems else repr([v.ndim for v in data.values.values()])
     problems += source.reuse(
-        "check values", (sections, layout, shapes), lambda: first_problems(check_values())
+        "check values",
+        (sections, layout, shapes, *lowered.predictors.values()),
+        lambda: first_problems(check_values()),
     )
     misspelt, notes = check_labels(builder, formulas)
     problems += misspelt
@@ -109,13 +112,14 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         ode=top.ode,
         model=top.model,
         priors=top.priors,
-        hypotheses=sections.hypotheses,
+        hypotheses={name: values.with_terms_dropped(each) for name, each in sections.hypotheses.items()},
         outputs=sections.outputs,
         source=source,
         build=partial(build_study, kinds=kinds),
         functions=python.functions,
         python_digest=python.digest,
         lowered=lowered.descriptions,
+        predictors=lowered.predictors,
     )
 
 

@@ -22,6 +22,13 @@ class Derived:
     definition: str
     parameter: str
 
+    def positions(self, name: str) -> list[int]:
+        """The elements that a name stands for. `b[Days|Subject]` is the effect in every group."""
+        parent, _, label = name.removesuffix("]").partition("[")
+        if parent != self.parent or "|" not in label:
+            return []
+        return [i for i, own in enumerate(self.labels) if own == label or own.startswith(f"{label}=")]
+
 
 @dataclass(frozen=True)
 class Codes:
@@ -42,6 +49,8 @@ class Predictor:
     elements: dict[tuple[frozenset[object], frozenset[object]], list[str]] = field(default_factory=dict)
     # For each coefficient that the design does not determine, a sentence that says why.
     aliased: dict[str, str] = field(default_factory=dict)
+    # For `b.cor` and `b.partial`: what each element adds to the shape of an LKJ prior on its matrix.
+    lkj_shapes: dict[str, list[float]] = field(default_factory=dict)
 
     def held(self, term: Term, by: Term = ()) -> list[str]:
         return self.elements.get((parts(term), parts(by)), [])

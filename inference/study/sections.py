@@ -50,6 +50,9 @@ class Parameter(Section):
     index: Text | None = Field(
         None, description="A column: one element for each of its labels, used as `a[county]`."
     )
+    terms: Text | None = Field(
+        None, description="A regression in R's notation: the coefficients of `linear(b)`, and group effects."
+    )
     ordered: StrictBool = Field(False, description="Whether the elements are kept increasing.")
     unit: Text = Field("", description="The unit to show in tables and plots.")
     label: Text = Field("", description="The name to show in plots.")
@@ -64,6 +67,7 @@ class Hypothesis(Section):
     """The study with some changes. In `define`, `model` and `priors`, the value `remove` deletes a line."""
 
     fix: dict[str, Finite] = Field({}, description="Parameters, or single elements, to hold at a value.")
+    drop: OneOrList[Text] | None = Field(None, description="The terms of a regression to leave out.")
     range: dict[str, Span] = Field({}, description="Narrower limits, as `p: [0, 0.25]`.")
     define: dict[str, Formula] = Field({}, description="Definitions to add, replace or `remove`.")
     model: dict[str, Formula] = Field({}, description="Model lines to replace, for the same observed data.")

@@ -37,6 +37,8 @@ class Source:
     # Once it is lowered: the study before that, and the key there that each generated entry came from.
     written: "Source | None" = field(default=None, repr=False)
     origins: Mapping[tuple[str, str], KeyPath] = field(default_factory=dict)
+    # For a design of another size: a table, its column of groups or None for rows, and how many there are.
+    resize: tuple[str, str | None, int] | None = None
 
     def section(self, name: str) -> Mapping[str, Any]:
         return mapping(self.raw.get(name))

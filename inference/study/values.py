@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice, pairwise
 
@@ -10,7 +10,10 @@ from inference.errors import Problem, nearest
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries
 from inference.study.document import KeyPath
+from inference.study.fields import Slip
+from inference.study.formulas import ParsedFormulas
 from inference.study.limits import MAX_ALL_ELEMENTS, MAX_ELEMENTS
+from inference.study.predictors import Predictor, derived_of, dropped_elements, labels_of
 from inference.study.sections import Hypothesis, Parameter
 from inference.study.source import Source, as_list, dotted
 from inference.study.validation import Unavailable
@@ -22,15 +25,16 @@ class Values:
     data: Data
     # Those whose every key could be read.
     parameters: Mapping[str, Parameter]
+    predictors: Mapping[str, Predictor] = field(default_factory=dict)
 
     @cached_property
     def groups(self) -> dict[str, frozenset[str]]:
-        """The labels of each parameter whose `index` is a column."""
+        """The labels of each parameter that has an `index`, or that `terms` made."""
 
         def labels(column: str) -> frozenset[str]:
             return frozenset(self.data.labels(column).tolist())
 
-        groups = {}
+        groups = {name: frozenset(labels) for name, labels in labels_of(self.predictors).items()}
         for name, parameter in self.parameters.items():
             column = parameter.index or ""
             values = self.data.values.get(self.data.aliases.get(column, column))
@@ -102,7 +106,12 @@ class Values:
         """Checks that a name is that of a parameter, or of one of its elements."""
         whole, bracket, rest = name.partition("[")
         declared = self.source.section("parameters")
-        if whole not in declared:
+        if self.is_derived(name):
+            remedy = "Name an element of its `sd` or `cor`."
+            if whole.endswith(".cor"):
+                remedy = f"Name the partial correlation, `{whole.removesuffix('cor')}partial[{rest}`."
+            yield self.problem(path, f"`{name}` follows from other parameters.", remedy)
+        elif whole not in declared:
             remedy = nearest(whole, declared) or "Declare it under `parameters`."
             if whole in self.source.section("define"):
                 remedy = (
@@ -127,6 +136,22 @@ class Values:
                 remedy = f"Its elements run from `{whole}[0]` to `{whole}[{size - 1}]`."
                 yield self.problem(path, f"There is no element `{name}`.", remedy)
 
+    def is_derived(self, name: str) -> bool:
+        return any(derived.positions(name) for derived in derived_of(self.predictors))
+
+    def element_priors(self, formulas: ParsedFormulas) -> Iterator[Problem]:
+        for use in formulas.uses:
+            if use.role == "priors" and "[" in (name := str(use.path[-1])):
+                yield from self.named(name, use.path)
+
+    def with_terms_dropped(self, hypothesis: Hypothesis) -> Hypothesis:
+        if hypothesis.drop is None:
+            return hypothesis
+        fixed = dropped_elements(self.predictors, hypothesis.drop)
+        if both := fixed.keys() & {*hypothesis.fix, *hypothesis.range}:
+            raise Slip(f"This holds `{min(both)}` at 0, which is also given a value.", "Remove one of them.")
+        return hypothesis.model_copy(update={"fix": {**hypothesis.fix, **fixed}})
+
     def allowed(self, name: str, values: Sequence[float], path: KeyPath) -> Iterator[Problem]:
         """Checks values against a parameter's limits, and reports the first that fails."""
         if (parameter := self.parameters.get(name.partition("[")[0])) is None:
@@ -150,6 +175,10 @@ class Values:
 
     def hypothesis(self, hypothesis: Hypothesis, path: KeyPath) -> Iterator[Problem]:
         yield from self.fixes(hypothesis.fix, (*path, "fix"))
+        try:
+            self.with_terms_dropped(hypothesis)
+        except Slip as slip:
+            yield self.problem((*path, "drop"), slip.cause, slip.remedy)
         for name, ends in hypothesis.range.items():
             place = (*path, "range", name)
             yield from self.named(name, place)

@@ -23,6 +23,9 @@ def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
 
     def in_full(written: Any) -> Any:
         is_mapping = isinstance(written, dict) and written
+        if is_mapping and "drop" in written and "drop" not in parameters:
+            rest = {key: value for key, value in written.items() if key != "drop"}
+            return {"drop": written["drop"], **in_full(rest)}
         if is_mapping and all(fixes(key, value, parameters) for key, value in written.items()):
             return {"fix": written}
         return {} if written is None else written
@@ -31,7 +34,8 @@ def find_variants(source: Source, hypothesis_keys: Sequence[str]) -> Variants:
         if not isinstance(written, dict) or not written:
             return written
         is_short = not any(isinstance(value, dict) for value in written.values())
-        full = {"fix": written} if is_short else written
+        drops = "drop" in written and "drop" not in parameters
+        full = in_full(written) if drops else {"fix": written} if is_short else written
         if full.keys() == {"fix"} and path[-1] != "hypotheses":
             return full["fix"]
         found[name := label(full)] = (path, full)
@@ -62,4 +66,6 @@ def label(hypothesis: Mapping[str, Any]) -> str:
         for key, lines in hypothesis.items()
         for name, value in mapping(lines).items()
     ]
+    if "drop" in hypothesis:
+        changes.insert(0, f"without {' + '.join(map(str, as_list(hypothesis['drop'])))}")
     return ", ".join(changes) or "unchanged"

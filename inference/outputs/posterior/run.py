@@ -112,7 +112,7 @@ def draws_of(posterior: PosteriorSample, rng: np.random.Generator, count: int) -
             dimensions[block.name] = (f"{block.name}_element", layout.labels[block.name])
     for parent in dict.fromkeys(q.parent for q in posterior.quantities if q.element is None):
         members = [i for i, quantity in enumerate(posterior.quantities) if quantity.parent == parent]
-        labels = tuple(posterior.quantities[i].name[len(parent) + 1 : -1] for i in members)
+        labels = tuple(posterior.quantities[i].name.partition("[")[2][:-1] for i in members)
         is_scalar = posterior.quantities[members[0]].name == parent
         variables[parent] = values[members].T.reshape(shape if is_scalar else (*shape, -1))
         dimensions |= {} if is_scalar else {parent: (f"{parent}_element", labels)}

@@ -123,11 +123,14 @@ def unused_parameters(
         settled = {
             n for n, keys in source.section("parameters").items() if mapping(keys).get("fixed") is not None
         }
-        read |= (settled | set(hypothesis.lines["priors"])) & set().union(*hypothesis.leaves.values())
+        priors: dict[str, list[Use]] = {}
+        for key, prior in hypothesis.lines["priors"].items():
+            priors.setdefault(key.partition("[")[0], []).append(prior)
+        read |= (settled | set(priors)) & set().union(*hypothesis.leaves.values())
         read = read.union(*(leaves for name, leaves in hypothesis.leaves.items() if name in suggestions))
         pending = list(read)
         while pending:
-            if prior := hypothesis.lines["priors"].get(pending.pop()):
+            for prior in priors.get(pending.pop(), ()):
                 pending += (new := hypothesis.free(prior.node) - read)
                 read |= new
         used |= read

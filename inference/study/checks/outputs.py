@@ -68,6 +68,8 @@ class Outputs:
         defined = {name for key in under for name in hypotheses.get(key, hypotheses["full"]).lines["define"]}
         for name in asked:
             whole = name.partition("[")[0]
+            if self.values.is_derived(name):
+                continue
             if whole in source.section("parameters"):
                 yield from self.values.named(name, path)
             elif whole not in defined:

@@ -18,6 +18,8 @@ from inference.study.data.evaluator import Evaluator
 from inference.study.data.files import open_histogram_file
 from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
+from inference.study.data.levels import codes_of, levels_in
+from inference.study.data.rows import repeated, resized
 from inference.study.data.shapes import bin_edges, kept_block, outside_note, with_centres
 from inference.study.data.spellings import LabelUse, difference, similar_sets
 from inference.study.fields import Slip, tree
@@ -53,16 +55,21 @@ class DataBuilder(Evaluator):
         self.units: dict[str, str] = {}
         self.places: dict[str, Callable[[int], str]] = {}
         self.written: dict[str, Callable[[], NDArray[np.str_]]] = {}
+        self.levels: dict[str, tuple[str, ...]] = {}
+        self.categories: dict[str, tuple[str, ...]] = {}
         self.derived_size = 0
         self.is_too_large = False
         reads = self.dependencies()
         if self.check_sizes() and not sizes_only:
             self.build(reads)
+            self.code_categories()
         aliases = {name: target for name, target in entries.spellings.items() if name != target}
         files = tuple(self.files[name] for name in source.section("data") if name in self.files)
         self.data = Data(
             *(self.values, self.formulas, aliases, self.planned, self.filters),
             *(files, tuple(self.notes), self.units, self.places, self.written),
+            levels=self.levels,
+            categories=self.categories,
         )
 
     def check_sizes(self, parameters: Mapping[str, int | None] | None = None) -> bool:
@@ -162,6 +169,8 @@ class DataBuilder(Evaluator):
 
         for name in table.form.only:
             in_use.setdefault(table.required(name), "text")
+        if table.form.repeat:
+            in_use[table.required(table.form.repeat)] = "numbers"
 
         def holds(columns: Mapping[str, NDArray[Any]]) -> Any:
             assert where is not None
@@ -188,19 +197,67 @@ class DataBuilder(Evaluator):
         selection = self.source.reuse(
             ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds, may_be_empty)
         )
-        selection = self.selections[table.name] = table.narrowed(selection)
+        every, selection = selection, table.narrowed(selection)
         for spelt in sorted(self.in_use & headers.keys()):
             if self.is_indexed(spelt) or selection.values[headers[spelt]].dtype.kind == "U":
                 table.check_similar(headers[spelt], selection.kept, partial(self.label_use, spelt))
         self.files[table.name] = table.record(selection)
+        self.read_levels(table, every, {spelt: h for spelt, h in headers.items() if spelt in self.in_use})
+        selection = self.selections[table.name] = self.multiplied(table, selection, headers)
         for spelt, header in headers.items():
             if header in selection.values:
                 self.values[spelt] = selection.values[header]
                 self.values[spelt].flags.writeable = False
                 self.places[spelt] = partial(table.place, selection)
-                self.written[spelt] = partial(lambda h: table.labels(h)[selection.rows], header)
+                self.written[spelt] = partial(table.labels_at, selection, header)
                 if unit := table.table.unit(header):
                     self.units[spelt] = unit
+
+    def read_levels(self, table: DataTable, selection: Selection, headers: Mapping[str, str]) -> None:
+        """From the rows before `only`, so that the groups of a sweep number their categories alike."""
+        declared = {table.required(name): name for name in table.form.levels}
+        for spelt, header in headers.items():
+            if header in declared:
+                step, inputs = ("levels", spelt), (selection, repr(table.form.levels))
+                self.levels[spelt] = self.source.reuse(step, inputs, partial(table.levels, declared[header], selection))
+            elif "categorical" in self.lines_of(spelt) and selection.values[header].dtype.kind == "U":
+                find = partial(levels_in, selection.values[header])
+                self.categories[spelt] = self.source.reuse(("categories", spelt), (selection,), find)
+
+    def multiplied(self, table: DataTable, selection: Selection, headers: Mapping[str, str]) -> Selection:
+        if table.form.repeat:
+            counts = table.required(table.form.repeat)
+            repeat = partial(repeated, table, selection, counts)
+            selection = self.source.reuse(("repeat", table.name), (selection, counts), repeat)
+        if self.source.resize is None or self.source.resize[0] != table.name:
+            return selection
+        _, unit, count = self.source.resize
+        entries = self.entries
+        groups = {entries.spellings.get(name, name) for name in entries.formulas.grouping} & headers.keys()
+        lines = [entries.spellings.get(name, name) for name in self.source.section("model")]
+        observed = {name for line in lines for name in reachable(Name(line), entries.derived)} & headers.keys()
+        chosen = ([headers[name] for name in each] for each in (groups, observed))
+        return resized(table, selection, count, unit and headers[unit], *chosen)
+
+    def lines_of(self, spelt: str) -> set[str]:
+        """Those of its distributions that are of categories."""
+        spellings = self.entries.spellings
+        return {line for name, line in self.entries.formulas.categorical if spellings.get(name, name) == spelt}
+
+    def code_categories(self) -> None:
+        """Observed labels become their positions, which are what their distributions count."""
+        spellings = self.entries.spellings
+        for name, line in self.entries.formulas.categorical:
+            if (values := self.values.get(spelt := spellings.get(name, name))) is None:
+                continue
+            if spelt in self.levels:
+                self.categories[spelt] = self.levels[spelt]
+            elif line == "categorical" and values.dtype.kind == "U":
+                self.categories.setdefault(spelt, levels_in(values))
+        for spelt, levels in self.categories.items():
+            labels = self.written.setdefault(spelt, partial(np.asarray, self.values[spelt]))()
+            self.values[spelt] = codes_of(labels, levels).astype(float)
+            self.values[spelt].flags.writeable = False
 
     def check_list(self, name: str, labels: NDArray[np.str_]) -> None:
         """Stops at labels in use that may be one label or several, as in a table."""
@@ -222,7 +279,8 @@ class DataBuilder(Evaluator):
         asked = {spelt, *(name for name, target in entries.spellings.items() if target == spelt)}
         formulas = [*(use.node for use in entries.formulas.uses), *entries.derived.values()]
         formulas += self.filters.values() if spelt in entries.arrays else ()
-        return LabelUse(every=True) if self.is_indexed(spelt) else LabelUse.of(asked, formulas)
+        every = self.is_indexed(spelt) or asked & entries.formulas.in_terms or self.lines_of(spelt)
+        return LabelUse(every=True) if every else LabelUse.of(asked, formulas)
 
     def derive(self, name: str, node: Node) -> None:
         node = self.formulas[name] = self.counted(node)

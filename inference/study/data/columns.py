@@ -14,6 +14,7 @@ from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
 from inference.study.data.inline import label_array
+from inference.study.data.levels import codes_of, level_of, levels_in
 from inference.study.data.spellings import LabelUse, difference, folded, merged, similar_sets
 from inference.study.fields import Slip
 from inference.study.source import Source
@@ -37,6 +38,8 @@ class Selection:
     dropped: Mapping[str, int]
     # For a header, the positions in `rows` of each of its labels.
     groups: dict[str, dict[str, Indices]] = field(default_factory=dict)
+    # The labels of the columns whose groups have been copied.
+    relabelled: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> Indices:
@@ -183,12 +186,35 @@ class DataTable:
             selection = selection.at(groups[label], f"`{name}` is not `{label}`")
         return selection
 
+    def labels_at(self, selection: Selection, header: str) -> NDArray[np.str_]:
+        relabelled = selection.relabelled.get(header)
+        return self.labels(header)[selection.rows] if relabelled is None else relabelled
+
+    def levels(self, name: str, selection: Selection) -> tuple[str, ...]:
+        """As `levels` lists them for a column, which may have no others."""
+        header, declared = self.required(name), tuple(map(level_of, self.form.levels[name]))
+        labels = self.labels_at(selection, header)
+        present = levels_in(labels)
+        if self.form.similar_labels == "merge":
+            spellings = {folded(label): label for label in present}
+            declared = tuple(spellings.get(folded(level), level) for level in declared)
+        if len(set(declared)) < len(declared):
+            raise Slip(f"The `levels` of `{name}` list a label twice.", "List each once.")
+        if unlisted := [label for label in present if label and label not in declared]:
+            row = int(selection.kept[int(np.argmax(codes_of(labels, unlisted[:1]) == 0))])
+            cause = f"`{excerpt(unlisted[0])}` is not among the `levels` of `{name}`."
+            remedy = f"List it, or leave its rows out with `where`. {nearest(unlisted[0], declared)}"
+            raise InvalidStudy(self.table.problem(row, cause, remedy.strip()))
+        return declared
+
     def record(self, selection: Selection) -> FileRecord:
         path = self.form.file if isinstance(self.form, FileTable) else ""
         how = self.source.reuse(("how", self.name), (self.opened,), self.table.describe)
         for header, values in selection.values.items() if self.form.similar_labels == "merge" else ():
             for alike in self.similar(header)[:5] if values.dtype.kind == "U" else ():
                 how = f"{how[:-1]}; {', '.join(f'`{excerpt(label)}`' for label in alike[:8])} merged."
+        if self.form.repeat:
+            how = f"{how[:-1]}; each row repeated `{self.form.repeat}` times."
         dropped = {reason: count for reason, count in selection.dropped.items() if count}
         counts = self.table.rows, len(selection.kept)
         return FileRecord(self.name, path, self.opened.sha256, how, *counts, dropped, tuple(selection.values))
@@ -231,6 +257,6 @@ def open_table(
             ("frame", name), (columns,), lambda: Opened(table_from_frame(columns, may_be_empty))
         )
     table = DataTable(name, form, opened, source, quoted)
-    for column in (*form.columns, *form.only):
+    for column in (*form.columns, *form.only, *form.levels, *filter(None, [form.repeat])):
         table.required(column)
     return table

@@ -53,6 +53,10 @@ class Data:
     # The observed names that `blind` hides, which count as planned; and those that hold expected values.
     hidden: frozenset[str] = frozenset()
     expected: frozenset[str] = frozenset()
+    # The order that `levels` gives the labels of a column.
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The labels of observed categories. Their values are positions among these.
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def place(self, name: str, row: int) -> str:
         """Where the value at an index came from, for messages: "runs.csv, line 7", or "row 3" for index 2."""

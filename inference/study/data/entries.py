@@ -194,7 +194,9 @@ class Entries:
             return "numbers"
         if any(asked & reading.as_text for reading in readings):
             return "text"
-        return "labels" if asked & self.formulas.indexed else "either"
+        table, header = self.columns[spelt]
+        has_levels = header in map(self.tables[table].header, self.tables[table].form.levels)
+        return "labels" if has_levels or asked & self.formulas.indexed else "either"
 
     def candidates(self) -> list[str]:
         """The names that a misspelt one may have meant."""

@@ -50,7 +50,8 @@ def _declared(entries: Entries, values: Mapping[str, Any]) -> Iterator[tuple[str
     """The sizes that need no formula. How many rows a cut keeps is known only once it is made."""
     for spelt, (name, _) in entries.columns.items():
         form = entries.tables[name].form
-        if spelt not in values and form.where is None and not form.only and form.missing == "error":
+        is_once = form.repeat is None and entries.source.resize is None
+        if spelt not in values and form.where is None and not form.only and form.missing == "error" and is_once:
             yield spelt, Size((entries.tables[name].table.rows,))
     for name, key in entries.later.items():
         keys = mapping(entries.source.raw["data"][name])

@@ -27,6 +27,10 @@ class Rows(Section):
     only: dict[str, Text] = Field(
         {}, description="Keeps the rows with this label in a column, as `site: Oslo`."
     )
+    levels: dict[str, list[Text]] = Field(
+        {}, description="The labels of a column in order, with the reference first, as `dose: [low, high]`."
+    )
+    repeat: Text | None = Field(None, description="A column of counts: each row stands for that many.")
     similar_labels: Literal["keep", "merge"] | None = Field(
         None, description="Whether labels such as `Oslo`, `OSLO` and `Oslo.` stay apart or become one."
     )

@@ -10,9 +10,10 @@ from inference.study.data.build import DataBuilder
 from inference.study.extends import REMOVE
 from inference.study.lowering.lowered import Lowered, Lowering
 from inference.study.lowering.templates.section import TEMPLATES
+from inference.study.lowering.terms.section import TERMS
 from inference.study.source import Source, dotted
 
-LOWERINGS: tuple[Lowering, ...] = (TEMPLATES,)
+LOWERINGS: tuple[Lowering, ...] = (TEMPLATES, TERMS)
 
 
 def lower(source: Source, read_data: Callable[[frozenset[str]], DataBuilder]) -> tuple[Source, Lowered]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from inference.study.data.build import DataBuilder
 from inference.study.data.data import FileRecord
 from inference.study.document import KeyPath
+from inference.study.predictors import Predictor
 from inference.study.source import Source
 
 
@@ -28,6 +29,8 @@ class Lowered:
     notes: list[str] = field(default_factory=list)
     # The parameter of interest, to which `of` defaults.
     poi: str | None = None
+    # Of each parameter with `terms`.
+    predictors: dict[str, Predictor] = field(default_factory=dict)
     # The names of the study's own data that were read.
     reads: frozenset[str] = frozenset()
 
@@ -38,6 +41,7 @@ class Lowered:
     def update(self, other: "Lowered") -> None:
         self.entries |= other.entries
         self.descriptions |= other.descriptions
+        self.predictors |= other.predictors
         self.files += other.files
         self.notes += other.notes
         self.poi = other.poi or self.poi
