@@ -88,6 +88,8 @@ def check_call(node: Call, own_functions: Collection[str] = ()) -> None:
         remedy = (
             "Write `a^b`." if name in ("pow", "power") else nearest(OTHER_SPELLINGS.get(name, name), known)
         )
+        if name == "linear":
+            remedy = "Write `linear(b)`, where the parameter `b` has `terms`."
         raise FormulaError(f"`{name}` is not a function or distribution.", remedy)
     builtin = BUILTINS[name]
     positional, count = builtin.positional.split(), len(node.arguments)

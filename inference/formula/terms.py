@@ -135,10 +135,8 @@ class TermsParser:
     def sum(self) -> Terms:
         total, sign = Terms(), self.accept("+", "-") or "+"
         while sign:
-            if constant := self.accept("0", "1"):
-                part = Terms(intercept=constant == "1")
-            else:
-                part = self.product()
+            constant = self.accept("0", "1")
+            part = Terms(intercept=constant == "1") if constant else self.product()
             if sign == "+":
                 groups = tuple(dict.fromkeys((*total.groups, *part.groups)))
                 total = replace(total, fixed=distinct((*total.fixed, *part.fixed)), groups=groups)

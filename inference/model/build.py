@@ -16,6 +16,7 @@ from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
+from inference.model.element_priors import with_elements_joined
 from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
@@ -131,6 +132,9 @@ def build_model(study: Study, under: Under = "full") -> Model:
         with at_line(name):
             as_distribution(name, lines[name], scope.evaluate(root))
 
+    with located(study, "priors"):
+        priors = with_elements_joined(section_of(study, under, "priors"), layout)
+
     return Model(
         name=name_of(under),
         compiler=compiler,
@@ -142,7 +146,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
         upper=upper,
         start=start,
         dropped=without_effect(lines, compiler, lower, upper),
-        priors=section_of(study, under, "priors"),
+        priors=priors,
         odds=hypothesis.odds,
         series=series,
     )
@@ -234,7 +238,8 @@ def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: 
         if given.values[name].dtype.kind != "f":
             raise FormulaError(
                 f"`{name}` is text, so it cannot have a distribution.",
-                f'Model a formula of it, such as `{name} == "yes"`, given a name under `data`.',
+                f'Model a formula of it, such as `{name} == "yes"`, given a name under `data`. For '
+                "`bernoulli` or `ordered_logistic`, list its labels in order in its table's `levels`.",
             )
         is_extended = isinstance(node, Call) and node.function == "extended"
         if given.values[name].size:

@@ -31,6 +31,8 @@ from inference.formula.tree import (
 from inference.model.formulas import Formulas, Program
 from inference.model.layout import Layout
 from inference.model.ragged import mask_reductions, ragged_source
+from inference.study.data.levels import codes_of
+from inference.study.predictors import element_of
 from inference.study.study import Study
 
 # Their arguments set a shape, so they are evaluated before anything is traced.
@@ -51,6 +53,11 @@ def canonical(node: Node, study: Study, own_name: str = "") -> Node:
     match node:
         case Call(function, arguments, keywords) if function in study.functions:
             return Call(apart(function), arguments, keywords)
+        case Index(Name(name), (Text(label),)) if any(name in p.names for p in study.predictors.values()):
+            return element_of(study.predictors, name, label)
+        case Call("==" | "!=" as sign, (Name(name), Text(label)) | (Text(label), Name(name))):
+            if (levels := study.data.categories.get(name)) is not None:
+                return Call(sign, (Name(name), Number(float(codes_of(np.array([label]), levels)[0]))))
         case Lambda(variable, body):
             return Lambda(aliases.get(variable, variable), body)
         case Call("density", (body, *limits), keywords) if not isinstance(body, Lambda):

@@ -39,13 +39,15 @@ def by_element(block: Block, rest: Node, own: Mapping[int, Node]) -> Node:
     every = [rest, *own.values()]
     calls = [node for node in every if isinstance(node, Call)]
     for node in every:
-        if node != FLAT and not (has(node, Trait.ELEMENTWISE) and form(node)[0] in DISTRIBUTIONS.keys() - {"density"}):
+        if node != FLAT and not (
+            has(node, Trait.ELEMENTWISE) and form(node)[0] in DISTRIBUTIONS.keys() - {"density"}
+        ):
             cause = f"`{unparse(node)}` cannot stand beside priors on single elements of `{block.name}`."
             raise FormulaError(cause, "Use `flat`, or a distribution of one number such as `normal(0, 1)`.")
     if not calls:
         return FLAT
     if len(calls) < len(every):
-        logs = [ZERO if node == FLAT else call("logpdf", node, Name(block.name)) for node in every]
+        logs = [ZERO if node == FLAT else call("log pdf", node, Name(block.name)) for node in every]
         shape = call("exp", chosen(logs[0], dict(zip(own, logs[1:], strict=True))))
         return call("density", Lambda(block.name, shape))
     first, others = calls[0], dict(zip(own, calls[1:], strict=True))

@@ -16,6 +16,7 @@ from inference.model.formulas import DataSet, Formulas
 from inference.model.layout import Layout
 from inference.model.series import Series
 from inference.records import label_slot
+from inference.study.predictors import Derived, derived_of
 
 MOST_KEPT_ROWS = 10_000
 
@@ -148,23 +149,43 @@ class Model:
         """What `of` names, element by element; by default every free parameter."""
         if of is None:
             wanted = self.free & (latent | (np.arange(len(self.lower)) < self.layout.ordinary))
-            every = [q for block in self.layout.blocks for q in self.elements(block.name)]
-            return [quantity for quantity, chosen in zip(every, wanted, strict=True) if chosen]
+            return [quantity for quantity, chosen in zip(self.reported(), wanted, strict=True) if chosen]
         found = []
         for name in dict.fromkeys(of):
             parent = name.partition("[")[0]
-            elements = self.elements(parent)
+            elements = self.elements(parent) if parent not in self.without_coefficients else []
             chosen = [quantity for quantity in elements if name in (parent, quantity.name)]
+            for derived in self.derived.values():
+                # `b.cor` is every correlation, but `b` is the coefficients alone.
+                is_whole = name == derived.parent and name not in self.compiler.study.predictors
+                if places := range(len(derived.labels)) if is_whole else derived.positions(name):
+                    chosen += map(self.elements(derived.definition).__getitem__, places)
             if not chosen:
                 raise FormulaError(f"There is no `{name}`.", nearest(name, [q.name for q in elements]))
             found += chosen
         return found
 
+    @cached_property
+    def derived(self) -> dict[str, Derived]:
+        """By the name of the definition."""
+        return {each.definition: each for each in derived_of(self.compiler.study.predictors)}
+
+    @property
+    def without_coefficients(self) -> set[str]:
+        return self.compiler.study.predictors.keys() - self.layout.positions.keys()
+
+    def reported(self) -> list[Quantity]:
+        """One for each element of theta: itself, or the group effect or correlation that it serves."""
+        instead = {each.parameter: each.definition for each in self.derived.values()}
+        return [q for block in self.layout.blocks for q in self.elements(instead.get(block.name, block.name))]
+
     def elements(self, parent: str) -> list[Quantity]:
-        layout = self.layout
+        layout, shown = self.layout, parent
         labels: Sequence[str] | None = layout.labels.get(parent)
         if parent in layout.positions:
             places: list[int | None] = list(layout.positions[parent].tolist())
+        elif (derived := self.derived.get(parent)) is not None:
+            shown, labels, places = derived.parent, derived.labels, [None] * len(derived.labels)
         else:
             value = self.compile({parent: Name(parent)}).evaluate(np, self.example, self.data)[parent]
             if not isinstance(value, float | np.ndarray | np.generic) or np.ndim(value) > 1:
@@ -178,7 +199,7 @@ class Model:
             Index(Name(parent), (Call("+", (Number(float(i)), Number(0.0))),)) for i in range(len(labels))
         ]
         return [
-            Quantity(f"{parent}[{label}]", parent, node, place)
+            Quantity(f"{shown}[{label}]", parent, node, place)
             for label, node, place in zip(labels, nodes, places, strict=True)
         ]
 

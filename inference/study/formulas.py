@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
-from inference.errors import InvalidStudy, Problem
+from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.formula.lags import in_same_row, is_lag
+from inference.formula.terms import Terms, parse_terms
 from inference.formula.tree import (
     Call,
     Index,
@@ -31,6 +32,8 @@ from inference.study.variants import Variants
 Role = Literal["define", "model", "priors", "statistic", "check", "proposal", "number", "ode", "state"]
 LINE_ROLES: tuple[Role, ...] = ("define", "model", "priors")
 NAMED_STATISTICS = ("likelihood_ratio", "bayes_factor")
+# The distributions whose values may be written as labels.
+OF_CATEGORIES = ("categorical", "ordered_logistic", "bernoulli")
 BARE_PRIORS = ("flat", "jeffreys", "log_uniform")
 
 
@@ -96,6 +99,11 @@ class ParsedFormulas:
     # Whether every formula could be read, so that what none of them names is really unused.
     complete: bool
     problems: list[Problem]
+    # The names that `terms` read; those of them, or of an `index`, that group the rows; and each observed
+    # name with a distribution of categories.
+    in_terms: frozenset[str]
+    grouping: frozenset[str]
+    categorical: tuple[tuple[str, str], ...]
 
     @property
     def has_events(self) -> bool:
@@ -156,19 +164,34 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         wanted.update(model, *(hypothesis.free(use.node) for use in hypothesis.roots))
     indexed = set(texts([mapping(keys).get("index") for keys in source.section("parameters").values()]))
     indexed.update(texts(source.section("ode").get("by")))
-    observed = [Call("+", (Name(name),)) for each in hypotheses.values() for name in each.lines["model"]]
     times = [Call("+", (use.node,)) for use in equations if use.path[-1] != "by"]
+    terms = list(readable_terms(source))
+    variables = [variable for each in terms for variable in each.variables]
+    in_terms = {name for variable in variables for name in names(variable.node)}
+    groups = (variable for each in terms for group in each.groups for variable in group.by)
+    grouping = indexed.union(*(names(variable.node) for variable in groups))
+    indexed.update(*(names(variable.node) for variable in variables if variable.is_factor))
+    modelled = [(name, use.node) for each in hypotheses.values() for name, use in each.lines["model"].items()]
+    categorical = [
+        (n, v.function) for n, v in modelled if isinstance(v, Call) and v.function in OF_CATEGORIES
+    ]
+    labelled = {name for name, line in categorical if line != "bernoulli"}
+    observed: list[Node] = [Call("+", (Name(name),)) for name, _ in modelled if name not in labelled]
+    observed += [variable.node for variable in variables]
     reading = how_read([*(use.node for use in uses), *observed, *times])
     return ParsedFormulas(
         uses,
         hypotheses,
-        frozenset(wanted | indexed),
+        frozenset(wanted | indexed | in_terms),
         frozenset(indexed),
         frozenset(asked),
         frozenset(read_by_any),
         reading,
         not unreadable,
         problems,
+        frozenset(in_terms),
+        frozenset(grouping),
+        tuple(categorical),
     )
 
 
@@ -179,6 +202,18 @@ def add_states(hypothesis: ParsedHypothesis, states: list[str], equations: list[
     node = Call("ode", tuple(Name(name) for name in read if name not in definitions and name not in states))
     hypothesis.lines["define"].update({name: Use(("ode", "states", name), "state", node) for name in states})
     hypothesis.roots += equations
+
+
+def written_terms(source: Source) -> dict[str, Any]:
+    """The `terms` of each parameter that has them."""
+    parameters = (source.written or source).section("parameters")
+    return {name: keys["terms"] for name, keys in parameters.items() if "terms" in mapping(keys)}
+
+
+def readable_terms(source: Source) -> Iterator[Terms]:
+    for written in written_terms(source).values():
+        with suppress(FormulaError):
+            yield parse_terms(str(written))
 
 
 def output_formulas(outputs: Mapping[str, Any], keys: OutputKeys) -> Iterator[tuple[KeyPath, Role, Any]]:

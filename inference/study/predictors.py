@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from inference.errors import FormulaError, nearest
 from inference.formula.terms import GroupTerm, Term, Terms, parse_terms, parts, term_label
-from inference.formula.tree import Name
+from inference.formula.tree import Index, Name, Node, Number
 from inference.study.fields import Slip
 
 Labels = tuple[str, ...]
@@ -52,19 +52,28 @@ class Predictor:
     # For `b.cor` and `b.partial`: what each element adds to the shape of an LKJ prior on its matrix.
     lkj_shapes: dict[str, list[float]] = field(default_factory=dict)
 
+    @property
+    def names(self) -> set[str]:
+        """Of the vectors whose elements it labels."""
+        return {*self.labels, *(derived.parent for derived in self.derived)}
+
     def held(self, term: Term, by: Term = ()) -> list[str]:
         return self.elements.get((parts(term), parts(by)), [])
 
-    def outermost(self) -> Iterator[str]:
-        """The terms that no other contains, as `drop` takes them. Group terms lose one effect at a time."""
+    def outermost(self) -> dict[str, list[str]]:
+        """The terms that no other contains, with their elements. A group term loses one effect at a time."""
         groups = self.terms.groups
-        fixed = [term for term in self.terms.fixed if term]
-        yield from (term_label(term) for term in uncontained(fixed) if self.held(term))
+        found: list[tuple[Term, Term]] = [
+            (term, ()) for term in uncontained([*filter(None, self.terms.fixed)])
+        ]
         for by in dict.fromkeys(group.by for group in groups):
             effects = [term for group in groups if group.by == by for term in group.effects.fixed]
-            for term in uncontained(effects):
-                if self.held(term, by):
-                    yield GroupTerm(Terms((term,)), by, True).label
+            found += [(term, by) for term in uncontained(effects)]
+        return {label_of(*each): self.held(*each) for each in found if self.held(*each)}
+
+
+def label_of(term: Term, by: Term) -> str:
+    return GroupTerm(Terms((term,)), by, True).label if by else term_label(term)
 
 
 def uncontained(terms: list[Term]) -> Iterator[Term]:
@@ -80,13 +89,24 @@ def derived_of(predictors: Mapping[str, Predictor]) -> list[Derived]:
     return [derived for each in predictors.values() for derived in each.derived]
 
 
-def droppable(predictors: Mapping[str, Predictor]) -> list[str]:
-    """The outermost terms of all, as `b[term]` where there are several predictors."""
-    return [
-        term if len(predictors) == 1 else f"{name}[{term}]"
+def element_of(predictors: Mapping[str, Predictor], name: str, label: str) -> Node:
+    """The tree of `b["tension=M"]`."""
+    vectors = [(name, labels_of(predictors).get(name, ()))]
+    vectors += [(each.definition, each.labels) for each in derived_of(predictors) if each.parent == name]
+    for vector, labels in vectors:
+        if label in labels:
+            return Index(Name(vector), (Number(float(labels.index(label))),))
+    known = [each for _, labels in vectors for each in labels[:1000]]
+    raise FormulaError(f"`{name}` has no element `{label}`.", nearest(label, known))
+
+
+def droppable(predictors: Mapping[str, Predictor]) -> dict[str, dict[str, float]]:
+    """The outermost terms, as `b[term]` where there are several predictors, and what dropping each fixes."""
+    return {
+        term if len(predictors) == 1 else f"{name}[{term}]": dict.fromkeys(elements, 0.0)
         for name, predictor in predictors.items()
-        for term in predictor.outermost()
-    ]
+        for term, elements in predictor.outermost().items()
+    }
 
 
 def dropped_elements(predictors: Mapping[str, Predictor], written: Iterable[str]) -> dict[str, float]:
@@ -105,7 +125,7 @@ def dropped_elements(predictors: Mapping[str, Predictor], written: Iterable[str]
         wanted += [(() if parts(term) == {Name("Intercept")} else term, ()) for term in terms.fixed]
         wanted += [(term, group.by) for group in terms.groups for term in group.effects.fixed]
         for term, by in wanted:
-            label = GroupTerm(Terms((term,)), by, True).label if by else term_label(term)
+            label = label_of(term, by)
             found = [name for name in owners if predictors[name].held(term, by)]
             if len(found) > 1:
                 cause = f"Both `{found[0]}` and `{found[1]}` have the term `{label}`."

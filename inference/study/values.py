@@ -140,9 +140,9 @@ class Values:
         return any(derived.positions(name) for derived in derived_of(self.predictors))
 
     def element_priors(self, formulas: ParsedFormulas) -> Iterator[Problem]:
-        for use in formulas.uses:
-            if use.role == "priors" and "[" in (name := str(use.path[-1])):
-                yield from self.named(name, use.path)
+        for hypothesis in formulas.hypotheses.values():
+            for name, use in hypothesis.lines["priors"].items():
+                yield from self.named(name, use.path) if "[" in name else ()
 
     def with_terms_dropped(self, hypothesis: Hypothesis) -> Hypothesis:
         if hypothesis.drop is None:

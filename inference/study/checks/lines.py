@@ -79,11 +79,9 @@ class Lines:
 
     def priors(self) -> Iterator[Problem]:
         priors, model = self.hypothesis.lines["priors"], self.hypothesis.lines["model"]
-        for name, use in priors.items():
-            if name not in self.parameters:
+        for key, use in priors.items():
+            if (name := key.partition("[")[0]) not in self.parameters:
                 remedy = nearest(name, self.parameters)
-                if name.partition("[")[0] in self.parameters:
-                    remedy = "Give one prior for the whole vector; its arguments may be vectors."
                 yield self.source.problem(use.path, f"`{name}` has a prior, but is not a parameter.", remedy)
             elif name in model and len(model[name].path) <= len(use.path):
                 cause = f"`{name}` has a line in `model`, which already serves as its prior."

@@ -219,7 +219,9 @@ class DataBuilder(Evaluator):
         for spelt, header in headers.items():
             if header in declared:
                 step, inputs = ("levels", spelt), (selection, repr(table.form.levels))
-                self.levels[spelt] = self.source.reuse(step, inputs, partial(table.levels, declared[header], selection))
+                self.levels[spelt] = self.source.reuse(
+                    step, inputs, partial(table.levels, declared[header], selection)
+                )
             elif "categorical" in self.lines_of(spelt) and selection.values[header].dtype.kind == "U":
                 find = partial(levels_in, selection.values[header])
                 self.categories[spelt] = self.source.reuse(("categories", spelt), (selection,), find)
@@ -235,14 +237,18 @@ class DataBuilder(Evaluator):
         entries = self.entries
         groups = {entries.spellings.get(name, name) for name in entries.formulas.grouping} & headers.keys()
         lines = [entries.spellings.get(name, name) for name in self.source.section("model")]
-        observed = {name for line in lines for name in reachable(Name(line), entries.derived)} & headers.keys()
+        observed = {
+            name for line in lines for name in reachable(Name(line), entries.derived)
+        } & headers.keys()
         chosen = ([headers[name] for name in each] for each in (groups, observed))
         return resized(table, selection, count, unit and headers[unit], *chosen)
 
     def lines_of(self, spelt: str) -> set[str]:
         """Those of its distributions that are of categories."""
         spellings = self.entries.spellings
-        return {line for name, line in self.entries.formulas.categorical if spellings.get(name, name) == spelt}
+        return {
+            line for name, line in self.entries.formulas.categorical if spellings.get(name, name) == spelt
+        }
 
     def code_categories(self) -> None:
         """Observed labels become their positions, which are what their distributions count."""

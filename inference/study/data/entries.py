@@ -190,12 +190,14 @@ class Entries:
 
     def mode(self, spelt: str, *readings: Reading) -> Mode:
         asked = {spelt, *(name for name, target in self.spellings.items() if target == spelt)}
+        table, header = self.columns[spelt]
+        has_levels = header in map(self.tables[table].header, self.tables[table].form.levels)
+        if has_levels and any(name in asked for name, _ in self.formulas.categorical):
+            return "labels"
         if any(asked & reading.as_numbers for reading in readings):
             return "numbers"
         if any(asked & reading.as_text for reading in readings):
             return "text"
-        table, header = self.columns[spelt]
-        has_levels = header in map(self.tables[table].header, self.tables[table].form.levels)
         return "labels" if has_levels or asked & self.formulas.indexed else "either"
 
     def candidates(self) -> list[str]:

@@ -51,7 +51,13 @@ def _declared(entries: Entries, values: Mapping[str, Any]) -> Iterator[tuple[str
     for spelt, (name, _) in entries.columns.items():
         form = entries.tables[name].form
         is_once = form.repeat is None and entries.source.resize is None
-        if spelt not in values and form.where is None and not form.only and form.missing == "error" and is_once:
+        if (
+            spelt not in values
+            and form.where is None
+            and not form.only
+            and form.missing == "error"
+            and is_once
+        ):
             yield spelt, Size((entries.tables[name].table.rows,))
     for name, key in entries.later.items():
         keys = mapping(entries.source.raw["data"][name])

@@ -40,7 +40,9 @@ def levels_in(labels: NDArray[np.str_], declared: Sequence[str] = ()) -> tuple[s
 def level_codes(data: Data, columns: Sequence[str]) -> tuple[tuple[tuple[str, ...], ...], Floats]:
     """The combinations of some columns' levels that occur, in order, and each row's position among them."""
     labels = [data.labels(column) for column in columns]
-    levels = [levels_in(own, data.levels.get(column, ())) for column, own in zip(columns, labels, strict=True)]
+    levels = [
+        levels_in(own, data.levels.get(column, ())) for column, own in zip(columns, labels, strict=True)
+    ]
     found, codes = np.unique(np.transpose(list(map(codes_of, labels, levels))), axis=0, return_inverse=True)
     combined = tuple(tuple(own[i] for own, i in zip(levels, row, strict=True)) for row in found.tolist())
     return combined, codes.ravel().astype(float)

@@ -14,6 +14,7 @@ from inference.formula.scope import CONSTANTS, Scope
 from inference.formula.terms import Term, Variable, parts, term_label
 from inference.formula.tree import PRECEDENCE, Call, Name, Node, names, quoted, reachable, unparse, walk
 from inference.study.data.build import DataBuilder
+from inference.study.data.entries import substituted
 from inference.study.data.levels import level_codes
 from inference.study.fields import Slip, tree
 from inference.study.predictors import Codes
@@ -110,7 +111,9 @@ class Design:
         if self.is_drawn(name) and data.values[name].dtype.kind == "f":
             levels, codes = level_codes(data, (name,))
             numbers = data.values[name][np.unique(codes, return_index=True)[1]].tolist()
-            tests = [(label, f"{quoted(written)} == {x!r}") for (label,), x in zip(levels, numbers, strict=True)]
+            tests = [
+                (label, f"{quoted(written)} == {x!r}") for (label,), x in zip(levels, numbers, strict=True)
+            ]
         else:
             coded, labels = self.coded((variable,))
             tests = [(label, f"{coded} == {code}") for code, label in enumerate(labels)]
@@ -172,11 +175,11 @@ class Design:
 
 def formula_of(node: Node) -> str:
     """As a factor of a product."""
-    return unparse(node, PRECEDENCE["^"])
+    return unparse(substituted(node, {name: Name(quoted(name)) for name in names(node)}), PRECEDENCE["^"])
 
 
 def dependent_columns(matrix: Floats) -> Iterator[tuple[int, list[int]]]:
-    """From left to right, each column in the span of the independent ones before it, and those that it needs."""
+    """Each column in the span of the independent ones before it, with those of them that it needs."""
     lengths = np.linalg.norm(matrix, axis=0)
     triangle = np.linalg.qr(matrix / np.where(lengths > 0, lengths, 1), mode="r")
     basis, kept = np.zeros((len(triangle), 0)), []

@@ -7,7 +7,7 @@ to 1. So a variance of zero, or a singular matrix, is a point on a limit like an
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -19,7 +19,7 @@ from inference.formula.tree import Call, Name, unparse
 from inference.study.data.build import DataBuilder
 from inference.study.extends import REMOVE
 from inference.study.fields import Slip, text, tree
-from inference.study.formulas import written_terms
+from inference.study.formulas import texts, written_terms
 from inference.study.lowering.lowered import Lowered, Lowering
 from inference.study.lowering.terms.design import Column, Design
 from inference.study.predictors import Derived, Predictor
@@ -31,8 +31,9 @@ MOST_SUMMED = 16
 # The program grows with the cube of the number of correlated effects.
 MOST_CORRELATED = 12
 MOST_EFFECTS = 60
-# Keeps the slope of sqrt(1 - r^2) finite at r = 1. It changes a variance by under 1e-8 of itself.
-NEARLY_ONE = 1 - 1e-8
+# Two forms of sqrt(1 - r^2) whose slope is finite at r = 1. The first keeps the likelihood smooth there, and
+# changes a variance by under 1e-8 of itself. The second keeps the reported matrix valid to the last digit.
+SMOOTH_COMPLEMENT, EXACT_COMPLEMENT = "sqrt(1 - 0.99999999 * {}^2)", "sqrt(max(1 - {}^2, 1e-100))"
 SHAPING_KEYS = ("size", "index", "ordered", "integer")
 MOST_NAMED = 5
 
@@ -54,7 +55,15 @@ def lower_terms(source: Source, read_data: Callable[[], DataBuilder]) -> Lowered
     if problems:
         raise InvalidStudy(*problems)
     call = re.compile(rf"(?<![\w.`])linear\s*\(\s*({'|'.join(map(re.escape, lowered.predictors))})\s*\)")
-    for section in ("define", "model", "priors", "hypotheses", "outputs"):
+    sections = ("define", "model", "priors", "hypotheses", "outputs", "ode")
+    used = {name for text in texts([*map(source.raw.get, sections)]) for name in call.findall(text)}
+    for name in lowered.predictors.keys() - used:
+        cause, remedy = (
+            f"Nothing reads `linear({name})`.",
+            f"Use it, as in `y: normal(linear({name}), sigma)`.",
+        )
+        raise InvalidStudy(source.problem(("parameters", name), cause, remedy))
+    for section in sections:
         for key, value in source.section(section).items():
             changed = rewritten(value, section, lowered, call)
             if repr(changed) != repr(value):
@@ -148,7 +157,11 @@ class PredictorMaker:
             elements = [f"{self.name}[{each.label}]" for each in (column, *others)]
             shown = ", ".join(f"`{element}`" for element in elements[1 : MOST_NAMED + 1])
             more = f" and {len(others) - MOST_NAMED:,} more" if len(others) > MOST_NAMED else ""
-            why = f"is aliased: it is a combination of those of {shown}{more}" if others else "is 0 in every row"
+            why = (
+                f"is aliased: it is a combination of those of {shown}{more}"
+                if others
+                else "is 0 in every row"
+            )
             sentences.append(f"The column of `{elements[0]}` {why}.")
             for element in elements:
                 self.predictor.aliased.setdefault(element, sentences[-1])
@@ -173,7 +186,8 @@ class PredictorMaker:
         if len(columns) > (most := MOST_CORRELATED if group.is_correlated else MOST_EFFECTS):
             cause = f"`{group.label}` has {len(columns):,} effects for each group, and the limit is {most}."
             raise Slip(cause, "Write a factor's effects as `(1 | g/factor)`.")
-        first, factor, summands = len(predictor.derived), self.cholesky_factor(group, columns), []
+        first, summands = len(predictor.derived), []
+        factor = cholesky_factor(len(columns), self.partial_correlations(group, columns), SMOOTH_COMPLEMENT)
         latents = [f"{name}.z{first + k + 1}" for k in range(len(columns))]
         for k, (column, latent, row) in enumerate(zip(columns, latents, factor, strict=True)):
             label, effect = f"{column.label}|{by}", f"{name}.u{first + k + 1}"
@@ -187,23 +201,18 @@ class PredictorMaker:
             summands.append(column.times(f"{effect}[{codes}]"))
         return summands
 
-    def cholesky_factor(self, group: GroupTerm, columns: Sequence[Column]) -> list[dict[int, list[str]]]:
-        """Row by row, each entry that is not 0, as the formulas whose product it is."""
-        size = len(columns)
-        factor: list[dict[int, list[str]]] = [{} for _ in columns]
-        # What the earlier entries of each row leave of its unit length.
-        left: list[list[str]] = [[] for _ in columns]
+    def partial_correlations(self, group: GroupTerm, columns: Sequence[Column]) -> dict[tuple[int, int], str]:
+        """Declares that of each pair of effects (j, k), given those before j. With none before, it is plain."""
+        size, found = len(columns), {}
         for j, k in combinations(range(size), 2) if group.is_correlated else ():
             label = f"{columns[j].label}~{columns[k].label}|{term_label(group.by)}"
             part = "partial" if j else "cor"
-            r = self.element(part, label, [columns[j], columns[k]], group.by)
+            found[j, k] = self.element(part, label, [columns[j], columns[k]], group.by)
             self.predictor.lkj_shapes.setdefault(f"{self.name}.{part}", []).append((size - 2 - j) / 2)
-            factor[k][j] = [*left[k], r]
-            left[k] = [*left[k], f"sqrt(1 - {NEARLY_ONE} * {r}^2)"]
-            if j:
-                pairs = ([*factor[j].get(i, left[j]), *factor[k][i]] for i in range(j + 1))
-                self.correlations.append(" + ".join(" * ".join(pair) for pair in pairs))
-        return [{**row, k: left[k]} for k, row in enumerate(factor)]
+        factor = cholesky_factor(size, found, EXACT_COMPLEMENT)
+        for j, k in (pair for pair in found if pair[0]):
+            self.correlations.append(" + ".join(" * ".join(factor[j][i] + factor[k][i]) for i in factor[j]))
+        return found
 
     def finished(self, linear: str) -> Lowered:
         name, predictor = self.name, self.predictor
@@ -222,6 +231,18 @@ class PredictorMaker:
         self.lowered.notes += self.design.notes
         self.lowered.predictors[name] = predictor
         return self.lowered
+
+
+def cholesky_factor(
+    size: int, partials: Mapping[tuple[int, int], str], complement: str
+) -> list[dict[int, list[str]]]:
+    """Row by row, each entry that is not 0, as the formulas whose product it is."""
+    rows: list[dict[int, list[str]]] = [{} for _ in range(size)]
+    # What the earlier entries of each row leave of its unit length.
+    left: list[list[str]] = [[] for _ in range(size)]
+    for (j, k), r in partials.items():
+        rows[k][j], left[k] = [*left[k], r], [*left[k], complement.format(r)]
+    return [{**row, k: left[k]} for k, row in enumerate(rows)]
 
 
 def unique(labels: list[str]) -> tuple[str, ...]:
