@@ -34,6 +34,7 @@ CASES = [
     Case("inverse_gamma(a, b)", (7, 2), stats.invgamma(7, scale=2)),
     Case("weibull(a, b)", (1.7, 2), stats.weibull_min(1.7, scale=2)),
     Case("beta(a, b)", (0.8, 3), stats.beta(0.8, 3)),
+    Case("lkj(a)", (2.5,), stats.beta(2.5, 2.5, -1, 2)),
     Case("chi2(a)", (5,), stats.chi2(5)),
     Case("power_law(a, b, c)", (2.5, 2, 20), stats.truncpareto(1.5, 10, scale=2)),
     Case("power_law(a, 1, 30)", (1,), stats.loguniform(1, 30)),

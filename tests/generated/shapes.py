@@ -101,6 +101,7 @@ SHAPES = {
         Shape("inverse_gamma(a, b)", stats.invgamma, lambda a, b: (a, 0, b), (("positive", 2, 8), WIDTH)),
         Shape("weibull(a, b)", stats.weibull_min, lambda a, b: (a, 0, b), (("positive", 0.7, 5), WIDTH)),
         Shape("beta(a, b)", stats.beta, same, (("positive", 0.7, 8), ("positive", 0.7, 8))),
+        Shape("lkj(a)", stats.beta, lambda a: (a, a, -1, 2), (("positive", 0.7, 8),)),
         Shape("chi2(a)", stats.chi2, same, (("positive", 1, 30),)),
         Shape("power_law(a, 1, inf)", stats.pareto, lambda a: (a - 1,), (("number", 1.8, 4),)),
         Shape(

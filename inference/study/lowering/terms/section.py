@@ -202,7 +202,7 @@ class PredictorMaker:
         return summands
 
     def partial_correlations(self, group: GroupTerm, columns: Sequence[Column]) -> dict[tuple[int, int], str]:
-        """Declares that of each pair of effects (j, k), given those before j. With none before, it is plain."""
+        """Declares that of each pair of effects (j, k), given those before j. For j = 0 it is plain."""
         size, found = len(columns), {}
         for j, k in combinations(range(size), 2) if group.is_correlated else ():
             label = f"{columns[j].label}~{columns[k].label}|{term_label(group.by)}"
