@@ -62,13 +62,13 @@ def test_names_and_order_are_rs(terms, labels, regression, model_of):
 
 
 def test_formulas_awkward_headers_and_awkward_labels(table, regression, model_of):
-    odd = np.where(table["a"] == "p", 'it\'s "so"', "z − 1]")
+    odd = np.where(table["a"] == "p", 'it\'s "so"', "z \u2212 1]")
     keys = {"table": {"body mass": table["w"], "kind": odd, "x": table["x"], "y": table["y"]}}
     study = regression("`body mass` + I(x/100) + I(`body mass` > 1.5):x + kind", keys)
     model = model_of({**study, "define": {"twice": '2 * b["I(x / 100)"]'}})
     expected = [np.ones(60), table["w"], table["x"] / 100, table["a"] == "q", (table["w"] > 1.5) * table["x"]]
     np.testing.assert_allclose(columns(model).T, expected)
-    assert model.quantities(["b[kind=z − 1]]"])[0].element == 3
+    assert model.quantities(["b[kind=z \u2212 1]]"])[0].element == 3
     assert model.values_of(model.quantities(["twice"])).vector(np, np.arange(6.0), model.data) == [4]
 
 
