@@ -6,27 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inference.tables.refusals import refusal
+from inference.tables.refusals import MAX_OBJECT_BYTES, refusal
 from inference.tables.source import read_text
 
-# Parsed JSON takes some ten times the memory of its text.
-MAX_JSON_BYTES = 500_000_000
+# The memory that parsed JSON takes.
+BYTES_PER_CHARACTER = 10
 
 
 @dataclass(frozen=True, eq=False)
 class JsonFile:
     value: Any
-    text: str
-
-    @property
-    def nbytes(self) -> int:
-        return 10 * len(self.text)
+    nbytes: int
 
 
 def read_json(path: Path) -> JsonFile:
     try:
-        text = read_text(path, None, MAX_JSON_BYTES)
-        return JsonFile(json.loads(text), text)
+        text = read_text(path, None, MAX_OBJECT_BYTES)
+        return JsonFile(json.loads(text), BYTES_PER_CHARACTER * len(text))
     except json.JSONDecodeError as error:
         cause = f"`{path}` is not valid JSON, at line {error.lineno}, column {error.colno}: {error.msg}."
         remedy = "Correct it, or copy the file again. The name of a gzipped file must end in `.gz`."

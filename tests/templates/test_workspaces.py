@@ -13,6 +13,8 @@ import pytest
 from inference.model.build import build_model
 from inference.outputs.load import load_points, load_study
 from inference.pipeline.keys import Keys
+from inference.study.lowering.templates.json_values import Json
+from inference.study.lowering.templates.patches import patched
 from inference.tables import documents
 
 pytestmark = pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
@@ -58,6 +60,20 @@ def test_a_sweep_of_a_patch_set_reads_it_once_and_shares_one_program(small, save
     assert len({build_model(study).formulas.program for _, study, _ in found}) == 1
     assert len({Keys("").task(study, "fit", {}).key for _, study, _ in found}) == 3
     assert len(reads) == 2
+
+
+def test_a_patch_leaves_the_workspace_as_it_was(small):
+    operations = [
+        {"op": "copy", "from": SIGNAL, "path": "/channels/0/samples/-"},
+        replace("/channels/0/samples/0", {"name": "new", "data": [1, 2]}, "add"),
+        replace(f"{SIGNAL}/data/0", 7),
+        {"op": "move", "from": SIGNAL, "path": f"{BACKGROUND}/modifiers/0"},
+        {"op": "remove", "path": f"{SIGNAL}/modifiers/1"},
+    ]
+    before = json.dumps([small, operations])
+    right = jsonpatch.apply_patch(*json.loads(before))
+    assert patched(small, Json(operations)) == right
+    assert json.dumps([small, operations]) == before
 
 
 def test_of_defaults_to_the_parameter_of_interest(small, save):

@@ -70,25 +70,21 @@ class WorkspaceFiles:
         return self.source.reuse(("workspace", self.path), (repr(self.form),), self.read)
 
     def read(self) -> Workspace:
-        form, content, patches = self.form, self.opened("file").content, self.patch_set()
+        form, document, patches = self.form, self.opened("file").content.value, self.patch_set()
         if form.name is not None and patches is None:
             raise self.refusal("name", "`name` picks a patch, but `patch` is no patch set.", "Remove `name`.")
-        document = content.value
         if form.patch is not None:
             with self.reporting("patch"):
                 patch = patches.pick(form.name) if patches else Json(self.opened("patch").content.value)
-                document = patched(content.text, patch)
-        names: set[str] = set()
-
-        def renamed(name: str) -> str:
-            names.add(name)
-            return form.rename.get(name, name)
-
+                document = patched(document, patch)
+        earlier = self.source.memo.get(("samples", self.path), {})
         with self.reporting():
-            workspace = Workspace.read(Json(document), form.measurement, renamed, self.path)
+            workspace = Workspace.read(Json(document), form.measurement, self.path, earlier)
+        self.source.memo["samples", self.path] = workspace.samples
+        names = {name for channel in workspace.channels for name in (channel.name, *channel.parameters)}
         for old in sorted(form.rename.keys() - names):
             raise self.refusal("rename", f"There is no channel or parameter `{old}`.", nearest(old, names))
-        return workspace
+        return workspace.renamed(form.rename) if form.rename else workspace
 
     def records(self) -> Iterator[FileRecord]:
         kinds = {"file": "a pyhf workspace", "patch": "a patch set" if self.patch_set() else "a JSON Patch"}

@@ -1,5 +1,6 @@
 """JSON Patches (RFC 6902), and pyhf's sets of them."""
 
+import copy
 import hashlib
 import json
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from typing import Any
 from inference.errors import nearest
 from inference.study.fields import Slip
 from inference.study.lowering.templates.json_values import Json
+
+# What following a path that is not there raises.
+MISFITS = (TypeError, LookupError, ValueError, AttributeError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +55,30 @@ class PatchSet:
                 raise stated.fault("This patch set was made for another workspace.", remedy)
 
 
-def patched(text: str, patch: Json) -> Any:
-    """The document with this text, after the patch. Parsing it anew is quicker than copying it."""
+def patched(document: Any, patch: Json) -> Any:
+    """A new document, which shares with the old one all that the patch leaves alone."""
     import jsonpatch
 
-    document = json.loads(text)
     for operation in patch.items(0):
         name, path = operation.at("op").text(), operation.at("path").value
         try:
-            copy = json.loads(json.dumps(operation.value))
-            document = jsonpatch.apply_patch(document, [copy], in_place=True)
+            # A move may shift the positions along its own path, so it works on a whole copy.
+            is_move = name == "move"
+            document = document if is_move else copied_along(document, jsonpatch.JsonPointer(path).parts)
+            document = jsonpatch.apply_patch(document, [operation.value], in_place=not is_move)
         except jsonpatch.InvalidJsonPatch as error:
             remedy = "Write each operation as RFC 6902 says, with `op`, `path` and `value`."
             raise operation.fault(f"{str(error)[:100]}.", remedy) from None
-        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, *MISFITS):
             remedy = "Check the path, and that the patch was made for this workspace."
             raise operation.fault(f"Its `{name}` at `{path}` does not fit the workspace.", remedy) from None
     return document
+
+
+def copied_along(node: Any, parts: list[str]) -> Any:
+    """With its own copy of each list and mapping that holds the end of the path."""
+    node = copy.copy(node)
+    if len(parts) > 1:
+        key: Any = int(parts[0]) if isinstance(node, list) else parts[0]
+        node[key] = copied_along(node[key], parts[1:])
+    return node

@@ -1,8 +1,8 @@
 """A pyhf workspace's JSON to channels, and the settings of its measurement."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from inference.study.lowering.templates.parameters import Nuisance
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SETTINGS = ("name", "inits", "bounds", "fixed", "auxdata", "sigmas", "factors")
+# By the identity of its JSON, which is kept with it: each sample, for the next patch that leaves it alone.
+ReadSamples: TypeAlias = dict[int, tuple[Any, Sample]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +27,16 @@ class Workspace:
     # Each parameter's entry in the measurement, and the list of them.
     settings: Mapping[str, Json]
     listed: Json
+    samples: ReadSamples
 
     @classmethod
     def read(
-        cls, document: Json, measurement: str | None, renamed: Callable[[str], str], origin: KeyPath
+        cls, document: Json, measurement: str | None, origin: KeyPath, earlier: ReadSamples
     ) -> "Workspace":
         if "patches" in document.keys():  # noqa: SIM118 - it is no dict
             raise Slip("is a patch set.", "Give it as `patch`, and the background's workspace as `file`.")
         observations, channels = document.at("observations").named(), []
+        read: ReadSamples = {}
         for name, channel in document.at("channels").named().items():
             if name not in observations:
                 remedy = f"Add them under its name. {nearest(name, observations)}"
@@ -44,16 +48,29 @@ class Workspace:
                 )
             samples = channel.at("samples").named().values()
             bins = len(next(iter(samples)).at("data").numbers())
-            read = tuple(read_sample(sample, bins, renamed) for sample in samples)
+            for sample in samples:
+                sample.at("data").numbers(bins)
+                read[key] = earlier.get(key := id(sample.value)) or (sample.value, read_sample(sample))
             observed.numbers(bins)
-            name = renamed(name)
-            channels.append(Channel(name, name, counts, read, origin))
+            channels.append(Channel(name, name, counts, tuple(read[id(s.value)][1] for s in samples), origin))
         config = pick(document.at("measurements").named(), measurement).at("config")
         listed = config.at("parameters")
         settings = listed.named() if listed.value != [] else {}
         poi = config.at("poi").text() if config.at("poi").value else ""
-        settings = {renamed(name): entry for name, entry in settings.items()}
-        return cls(tuple(channels), renamed(poi), settings, listed)
+        return cls(tuple(channels), poi, settings, listed, read)
+
+    def renamed(self, names: Mapping[str, str]) -> "Workspace":
+        def new(name: str) -> str:
+            return names.get(name, name)
+
+        def sample(old: Sample) -> Sample:
+            return replace(old, modifiers=tuple(one._replace(name=new(one.name)) for one in old.modifiers))
+
+        channels = tuple(
+            replace(c, name=new(c.name), samples=tuple(map(sample, c.samples))) for c in self.channels
+        )
+        settings = {new(name): entry for name, entry in self.settings.items()}
+        return replace(self, channels=channels, poi=new(self.poi), settings=settings)
 
     def configured(self, name: str, parameter: Nuisance) -> Nuisance:
         """The parameter with what the measurement says of it."""
@@ -96,14 +113,14 @@ def pick(measurements: Mapping[str, Json], name: str | None) -> Json:
     return measurements[name or next(iter(measurements))]
 
 
-def read_sample(sample: Json, bins: int, renamed: Callable[[str], str]) -> Sample:
-    nominal = np.array(sample.at("data").numbers(bins), float)
+def read_sample(sample: Json) -> Sample:
+    nominal = np.array(sample.at("data").numbers(), float)
     found: dict[tuple[str, str], Modifier] = {}
     for item in sample.at("modifiers").items(0):
         kind, name = item.at("type").value, item.at("name").text()
         if kind not in KINDS:
             raise item.at("type").fault(f"`{kind}` is not a kind of modifier.", nearest(str(kind), KINDS))
-        modifier = Modifier(kind, renamed(name), modifier_data(kind, item, nominal))
+        modifier = Modifier(kind, name, modifier_data(kind, item, nominal))
         if found.setdefault((kind, name), modifier) != modifier:
             raise item.fault(f"The sample has another `{kind}` named `{name}`.", "Rename or remove one.")
     return Sample(sample.at("name").text(), nominal, tuple(found.values()))
