@@ -158,7 +158,7 @@ def low_rank_scoring(
     return jnp.concatenate([value[None], found.ravel()])
 
 
-@partial(JitOfFormulas, static_argnames="separable")
+@partial(JitOfFormulas, has_many_loops=True, static_argnames="separable")
 def low_rank_derivatives(
     formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, separable: frozenset[str]
 ) -> Array:

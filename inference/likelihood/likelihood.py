@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.likelihood import fused
 from inference.likelihood.pooled import Share
-from inference.likelihood.sparsity import LowRank, low_rank_of
+from inference.likelihood.sparsity import FEWEST_PARAMETERS, LowRank, low_rank_of
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.origins import Origins, origins_of
@@ -29,6 +29,8 @@ MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 ROWS_FOR_SCORES = 20
 # A reverse pass costs about as much as this many forward ones.
 GRADIENT_PASSES = 3
+# The terms of a matrix product that take as long as one other operation.
+PRODUCTS = 40
 # Past this `work` for all its data sets, a point's calls take longer than Python does to make them.
 MOST_POOLED_WORK = 50_000
 
@@ -157,11 +159,17 @@ class Likelihood:
     @cached_property
     def low_rank(self) -> LowRank | None:
         """The form of the information, if reverse derivatives and steps in a smaller space are quicker."""
-        found = low_rank_of(self.model) if self.has_information and not self.long_rows else None
+        may_have = self.prior is None and self.has_information and not self.long_rows
+        found = low_rank_of(self.model) if may_have else None
         if found is None or self.stack is None:
             return found
         stacked = {name for name, lines in self.stack.members.items() if found.separable.issuperset(lines)}
         return replace(found, separable=found.separable | stacked)
+
+    @property
+    def leanest(self) -> str:
+        """The usual curvature, in the form that takes the least room."""
+        return "low rank" if self.low_rank else self.usual
 
     @property
     def usual(self) -> str:
@@ -228,22 +236,34 @@ class Likelihood:
         """Through the formulas, for the usual curvature: in reverse or forward."""
         return self.low_rank.rank + 2 if self.low_rank else max(self.size, 1)
 
-    def work(self, batch: Batch, is_first_order: bool = False) -> int:
+    def work(self, batch: Batch, passes: int | None = None) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
         rooms = self.padding.rooms if self.padding else {}
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
             rooms.get(v[0].size, v[0].size) for n, v in batch.items() if "#" not in n
         )
-        return int((rows * self.weight + 8) * (GRADIENT_PASSES if is_first_order else self.passes))
+        return int((rows * self.weight + 8) * (passes or self.passes))
+
+    @cached_property
+    def surplus(self) -> int:
+        """How many more constants there are than a design matrix has, as in templates of many samples."""
+        constants = {id(value): np.size(value) for value in self.model.formulas.constants.values()}
+        return max(sum(constants.values()) - self.model.rows * self.passes, 0)
+
+    def products(self, passes: int) -> float:
+        """The operations in multiplying by those."""
+        return passes * self.surplus / PRODUCTS if self.size >= FEWEST_PARAMETERS else 0.0
 
     def steps_taken(self, batch: Batch) -> float:
         """The evaluations so far, in units of the usual one."""
-        dearer = 1.3 if self.is_fused else 4
-        costs = {self.usual: 1.0, "gradient": (self.work(batch, True) + 30 * self.size) / self.cost(batch)}
+        dearer = 1.3 if self.is_fused else 2 * self.size if self.low_rank else 4
+        gradient = self.work(batch, GRADIENT_PASSES) + self.products(GRADIENT_PASSES) + 30 * self.size
+        costs = {self.usual: 1.0, "gradient": gradient / self.cost(batch)}
         return sum(count * costs.get(kind, dearer) for kind, count in self.evaluations.items())
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
         second_derivatives = 1 if self.can_score else 3
         unknowns = self.low_rank.rank if self.low_rank else self.size
-        return second_derivatives * self.work(batch) * (1 + unknowns / 40) + 60 * self.size
+        formulas = self.work(batch) * (1 + unknowns / PRODUCTS) + self.products(self.passes)
+        return second_derivatives * formulas + 60 * self.size

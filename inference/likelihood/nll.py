@@ -11,18 +11,22 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
-from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.differences import hessians
+from inference.likelihood.likelihood import GRADIENT_PASSES, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.pooled import Share
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
 from inference.numerics.device import call_scale
+from inference.numerics.low_rank import diagonal as low_rank_diagonal
 from inference.numerics.low_rank import expanded, is_low_rank
 from inference.numerics.newton import Objective
 from inference.numerics.quasi_newton import Slopes
 
 Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
 Kernel: TypeAlias = Callable[[Floats, Batch], Array]
+# Packed derivatives at columns of thetas, for the given members.
+Packed: TypeAlias = Callable[[Floats, Indices], Floats]
 
 # A compiled call takes as many members as keep its arrays of about this size, within the processor's cache.
 NUMBERS_PER_CALL = 140_000
@@ -47,10 +51,11 @@ class BatchedNLL:
     basis: Floats | None = None
     # Parameters to keep out of the derivatives.
     held: tuple[str, ...] = ()
-    # Whether calls are sized for the gradient alone.
-    is_first_order: bool = False
-    _shared: Batch = field(default_factory=dict)
-    _shared_stacked: dict[tuple[str, ...], Batch] = field(default_factory=dict)
+    # The passes through the formulas that calls are sized for, if not those of the usual curvature.
+    passes: int | None = None
+    # One data set repeated, by the width of the call.
+    _shared: dict[int, Batch] = field(default_factory=dict)
+    _shared_stacked: dict[tuple[str, ...], dict[int, Batch]] = field(default_factory=dict)
 
     def among(self, members: Indices) -> "BatchedNLL":
         return replace(self, rows=self.rows[members])
@@ -89,13 +94,11 @@ class BatchedNLL:
         # Toys fill a GPU; the starts of one data set do not.
         scale = call_scale() if size_of(self.batch) > 1 else 1
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
-        fitting = numbers / self.likelihood.work(self.batch, self.is_first_order)
-        return int(
-            min(
-                2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))),
-                self.likelihood.widest * scale,
-            )
-        )
+        fitting = numbers / self.likelihood.work(self.batch, self.passes)
+        # Wider calls of the reverse kernel are no quicker, and so a fit and its toys share a program.
+        is_reverse = self.likelihood.low_rank and not self.passes
+        widest = MOST_WITHOUT_TOYS if is_reverse else self.likelihood.widest
+        return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """A kernel for those members, each at its column of thetas. They lie along the result's last axis."""
@@ -105,9 +108,9 @@ class BatchedNLL:
     def data_of(self, rows: Indices) -> Batch:
         if size_of(self.batch) > 1:
             return {name: taken(values, rows) for name, values in self.batch.items()}
-        if not self._shared:
-            self._shared.update({name: values.repeat(len(rows), 0) for name, values in self.batch.items()})
-        return self._shared
+        if (width := len(rows)) not in self._shared:
+            self._shared[width] = {name: values.repeat(width, 0) for name, values in self.batch.items()}
+        return self._shared[width]
 
     @cached_property
     def stacked(self) -> "tuple[Formulas, BatchedNLL] | None":
@@ -182,51 +185,78 @@ class BatchedNLL:
             return self.pooled(share, curvature, on_theta)
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
         is_compact, curvature = curvature == "low rank", curvature.replace("low rank", "scoring")
-        marginal, prior, known = likelihood.marginal, likelihood.stacked_prior, likelihood.last_passes
-        kind, cap = ("scoring", np.inf) if curvature == "information" else (curvature, kernels.CAPPED_WEIGHT)
-        low_rank = likelihood.low_rank if kind == "scoring" and not self.held and prior is None else None
-        is_along_axes = is_fused or self.basis is None or low_rank is not None
-        directions = identity(likelihood.size) if is_along_axes else self.directions
+        is_low = likelihood.low_rank is not None and not self.held and curvature != "barrier"
+        is_low = is_low and (curvature != "hessian" or self.is_mild)
+        packed = self.by_low_rank(curvature) if is_low else self.by_kernel(curvature, push, is_fused)
+        # Derivatives along the axes are turned afterwards.
+        basis, known = self.basis if is_fused or is_low else None, likelihood.last_passes
+
+        def remembered(thetas: Floats, members: Indices) -> Floats:
+            place = (thetas.tobytes(), push, self.held, likelihood.sampled, is_fused)
+            if (last := known.get(curvature)) is None or last[0] != place or last[1] is not self.batch:
+                last = known[curvature] = place, self.batch, packed(thetas, members)
+            return last[2].copy()
+
+        def evaluate(x: Floats, members: Indices) -> Derivatives:
+            likelihood.evaluations[curvature] += len(members)
+            is_single = basis is self.basis and len(members) == 1 == size_of(self.batch)
+            found = (remembered if is_single else packed)(x if on_theta else self.theta(x), members)
+            derivatives = unpacked(found, len(x))
+            if likelihood.model.compiler.study.ode is not None:
+                likelihood.undefined[curvature] += int(np.sum(~np.isfinite(derivatives[0])))
+            if is_low and curvature != "hessian":
+                is_kept = is_compact and basis is None and is_low_rank(derivatives[2])
+                return derivatives if is_kept else in_full(derivatives, basis)
+            return derivatives if basis is None else turned(derivatives, basis)
+
+        return evaluate
+
+    def by_kernel(self, curvature: str, push: float, is_fused: bool) -> Packed:
+        """Along the axes if fused, and otherwise along the basis."""
+        likelihood, (kind, cap) = self.likelihood, kind_and_cap(curvature)
+        marginal, prior = likelihood.marginal, likelihood.stacked_prior
+        directions = identity(likelihood.size) if is_fused else self.directions
 
         def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
-            if low_rank:
-                return kernels.low_rank_derivatives(
-                    formulas, thetas, batch, constant(cap), low_rank.separable
-                )
             if is_fused:
-                found = fused.derivatives(formulas, thetas, batch, constant(cap), kind, constant(0))
+                found = fused.derivatives(formulas, thetas, batch, cap, kind, constant(0))
             else:
                 found = kernels.derivatives(
-                    formulas, marginal, thetas, batch, directions, constant(push), constant(cap), kind
+                    formulas, marginal, thetas, batch, directions, constant(push), cap, kind
                 )
             if prior is None:
                 return found
             return np.asarray(found) + np.asarray(kernels.prior_derivatives(prior, thetas, batch, directions))
 
-        def remembered(thetas: Floats, members: Indices) -> Floats:
-            place = (thetas.tobytes(), push, self.held, likelihood.sampled, is_fused)
-            if (last := known.get(curvature)) is None or last[0] != place or last[1] is not self.batch:
-                last = known[curvature] = place, self.batch, self.over_rows(kernel, thetas, members)
-            return last[2].copy()
+        sized = replace(self, passes=GRADIENT_PASSES * likelihood.size) if likelihood.low_rank else self
+        return partial(sized.over_rows, kernel)
 
-        def evaluate(x: Floats, members: Indices) -> Derivatives:
-            likelihood.evaluations[curvature] += len(members)
-            thetas = x if on_theta else self.theta(x)
-            is_single = is_along_axes and len(members) == 1 == size_of(self.batch)
-            found = remembered(thetas, members) if is_single else self.over_rows(kernel, thetas, members)
-            derivatives = unpacked(found, len(x))
-            if likelihood.model.compiler.study.ode is not None:
-                likelihood.undefined[curvature] += int(np.sum(~np.isfinite(derivatives[0])))
-            if low_rank:
-                is_kept = is_compact and self.basis is None and is_low_rank(derivatives[2])
-                return derivatives if is_kept else in_full(derivatives, self.basis)
-            return turned(derivatives, self.basis) if is_fused and self.basis is not None else derivatives
+    def by_low_rank(self, curvature: str) -> Packed:
+        """Along the axes. One program serves for values, the information and, by differences, Hessians."""
+        low_rank, size, (kind, cap) = self.likelihood.low_rank, self.likelihood.size, kind_and_cap(curvature)
+        assert low_rank is not None
 
-        return evaluate
+        def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
+            return kernels.low_rank_derivatives(formulas, thetas, batch, cap, low_rank.separable)
+
+        def gradients(formulas: Formulas, thetas: Floats, batch: Batch) -> Floats:
+            return np.asarray(kernel(formulas, thetas, batch))[1 : 1 + size].copy()
+
+        def with_hessian(thetas: Floats, members: Indices) -> Floats:
+            def gradients_at(points: Floats) -> Floats:
+                found = self.over_rows(gradients, points.reshape(size, -1), np.tile(members, size))
+                return found.reshape(points.shape)
+
+            value, gradient, information = unpacked(self.over_rows(kernel, thetas, members), size)
+            if (found := hessians(gradients_at, thetas, gradient, low_rank_diagonal(information))) is None:
+                return replace(self, basis=None).by_kernel(kind, 0.0, False)(thetas, members)
+            return np.vstack([value, gradient, found.reshape(size * size, -1)])
+
+        return with_hessian if kind == "hessian" else partial(self.over_rows, kernel)
 
     def slopes(self) -> Slopes:
         """Values and gradients, by one reverse pass. For batches of toys, with no basis and no prior."""
-        nll = replace(self, is_first_order=True)
+        nll = replace(self, passes=GRADIENT_PASSES)
 
         def evaluate(thetas: Floats, members: Indices) -> tuple[Floats, Floats]:
             self.likelihood.evaluations["gradient"] += len(members)
@@ -270,6 +300,11 @@ class BatchedNLL:
 def same(count: int) -> Indices:
     """`rows` for that many members that all have the first data set, as the starts of one fit do."""
     return np.zeros(count, int)
+
+
+def kind_and_cap(curvature: str) -> tuple[str, Array]:
+    is_uncapped = curvature == "information"
+    return "scoring" if is_uncapped else curvature, constant(np.inf if is_uncapped else kernels.CAPPED_WEIGHT)
 
 
 def in_full(derivatives: Derivatives, basis: Floats | None) -> Derivatives:

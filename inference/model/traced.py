@@ -37,15 +37,19 @@ def quick_to_compile() -> dict[str, bool]:
 class JitOfFormulas:
     """`jax.jit` for a function whose first argument is Formulas.
 
-    Quadrature makes hundreds of small loops, which the older generator compiles in 0.6 of the time.
+    Quadrature and many parameters make hundreds of small loops, which the older generator compiles in 0.6
+    of the time.
     """
 
-    def __init__(self, function: Callable[..., Array], **more: Any) -> None:
+    def __init__(self, function: Callable[..., Array], has_many_loops: bool = False, **more: Any) -> None:
+        self.has_many_loops = has_many_loops
         self.usual = jax.jit(function, **more)
         self.older = cache(lambda: jax.jit(function, compiler_options=quick_to_compile(), **more))
 
     def __call__(self, formulas: Formulas, *arguments: Any) -> Array:
-        return (self.older() if formulas.program.integrates else self.usual)(formulas, *arguments)
+        return (self.older() if self.has_many_loops or formulas.program.integrates else self.usual)(
+            formulas, *arguments
+        )
 
 
 def on_device(arrays: Tree) -> Tree:

@@ -14,6 +14,8 @@ from inference.numerics.low_rank import is_low_rank
 
 # Up to this size, a loop over entries that works on all members at once beats LAPACK's loop over members.
 SMALL, FEW = 12, 32
+# Larger systems with more unknowns than this in all repay importing SciPy's routine.
+LONG = 500
 # Up to this size, sums run in one order, so that no member's last bits depend on the rest of its batch.
 REPRODUCIBLE = 8
 # A step may be this much longer than its trust region's radius.
@@ -65,7 +67,7 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
         return low_rank.solve_definite(matrices, vectors)
     size, count = vectors.shape
     # For a few systems of middling size, importing SciPy's routine would take longer than solving them.
-    if size > SMALL and (count > FEW or size > 3 * SMALL):
+    if size > SMALL and (count > FEW or (size > 3 * SMALL and count * size > LONG)):
         return solve_by_member(matrices, vectors)
     if count < size and size > REPRODUCIBLE:
         with suppress(np.linalg.LinAlgError):

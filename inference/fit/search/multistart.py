@@ -9,7 +9,7 @@ from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
 from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
-from inference.fit.search.starts import candidates
+from inference.fit.search.starts import candidates, measurements
 from inference.formula.tree import Node
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.nll import BatchedNLL, same
@@ -21,6 +21,8 @@ from inference.numerics.newton import Manner
 # The operations for scoring the candidates, which set how many there are.
 SEARCH_WORK, SAMPLED_WORK, TAME_COST = 3e7, 2e6, 1e4
 FEWEST, MOST = 24, 384
+# However many parameters are constrained, this many candidates, or a dozen fits, try both sides of each.
+FOR_CONSTRAINED = 120
 # While this share of the starts that converge agree, no other maximum is suspected.
 CONSENSUS = 0.7
 # A tame model needs no more than this many candidates and fits from the best of them, if those agree.
@@ -63,6 +65,11 @@ class Multistart:
     def model(self) -> Model:
         return self.fitter.likelihood.model
 
+    @property
+    def constrained(self) -> Flags:
+        """The elements that start about their measured values."""
+        return np.isfinite(measurements(self.model)[0][: self.fitter.likelihood.size])
+
     def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0, wary: bool = True) -> Fits:
         rows = same(starts.shape[1])
         return self.fitter.fit(self.batch, starts, self.space, rows, steps, quorum=quorum, wary=wary)
@@ -74,9 +81,9 @@ class Multistart:
         dear = likelihood.cost(self.batch) > 1e5 and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
-        if likelihood.prior is None and (likelihood.marginal is not None or dear):
+        if likelihood.prior is None and not likelihood.low_rank and (likelihood.marginal is not None or dear):
             return -nll.log_kernels(thetas, roughly)
-        values = nll.objective(likelihood.usual)(thetas, np.arange(thetas.shape[1]))[0]
+        values = nll.objective(likelihood.leanest)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
 
     def guesses(self, rng: np.random.Generator, count: int) -> Floats:
@@ -147,6 +154,8 @@ class Multistart:
             return Maxima(found)
         rng, work = np.random.default_rng(0), SAMPLED_WORK if likelihood.sampled == 1 else SEARCH_WORK
         count = int(np.clip(work / likelihood.cost(self.batch), FEWEST, MOST))
+        if self.constrained.any():
+            count = min(count, FOR_CONSTRAINED + FEWEST * int((self.space.free & ~self.constrained).sum()))
 
         def dispersed(count: int, hints: Floats | None = None) -> Fits:
             starts = self.promising(rng, count)
@@ -267,12 +276,15 @@ class Multistart:
 
     def by_coordinates(self, thetas: Floats, rng: np.random.Generator, tries: int, kept: Flags) -> Floats:
         """Tries other values, and other orders of magnitude, for one parameter at a time."""
+        wanted = self.space.free & ~kept & ~self.constrained
         blocks = [
-            b for b in self.model.layout.blocks if not b.latent and (self.space.free & ~kept)[b.span].any()
+            block for block in self.model.layout.blocks if not block.latent and wanted[block.span].any()
         ]
+        if not blocks:
+            return thetas
         size, count = thetas.shape
         guesses, factors = self.guesses(rng, tries), 10.0 ** np.array(EXPONENTS[: tries // 2 * 2 + 1])
-        for block in blocks[:24]:
+        for block in blocks:
             trials = np.repeat(thetas[:, None], tries + len(factors), axis=1)
             trials[block.span, : len(factors)] *= 1 if block.integer else factors[:, None]
             trials[block.span, len(factors) :] = guesses[block.span, :, None]

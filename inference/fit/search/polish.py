@@ -15,7 +15,7 @@ from inference.model.model import Model
 MOST_MODES = 8
 TIE = 1e-6
 SLOW_STEPS = 1500
-NOISY_STEPS = 32
+NOISY_STEPS = CLOSING_STEPS = 32
 # A ten-thousandth of a standard error.
 MANY_ROWS_TOLERANCE = 5e-9
 
@@ -78,11 +78,10 @@ def distinct(search: Multistart, fits: Fits, preferred: list[int], scale: float 
 
 def disorder(start: Floats, thetas: Floats) -> Floats:
     """How many signs, and orders of two parameters, differ from the start's: it tells which term is which."""
-    given = np.flatnonzero(~np.isnan(start[: len(thetas)]))[:50]
+    given = np.flatnonzero(~np.isnan(start[: len(thetas)]))
     values, wanted = np.pad(thetas[given], ((0, 1), (0, 0))), np.r_[start[given], 0.0]
-    return np.asarray(
-        ((values[:, None] - values) * np.sign(wanted[:, None] - wanted)[..., None] < 0).sum(axis=(0, 1))
-    )
+    order = np.sign(wanted[:, None] - wanted)
+    return np.array([np.count_nonzero((column[:, None] - column) * order < 0) for column in values.T])
 
 
 def polished(search: Multistart, fits: Fits) -> Fits:
@@ -110,6 +109,9 @@ def polished(search: Multistart, fits: Fits) -> Fits:
     # Scoring closes in slowly, and cannot tell a saddle from a maximum.
     space = search.space.holding(likelihood.integer, fits.theta[likelihood.integer])
     descent, x = fitter.descent(BatchedNLL(likelihood, batch, rows), fits.theta, space)
+    if likelihood.low_rank:
+        # Its Hessians cost hundreds of these steps, after which one is enough.
+        x = replace(descent, tolerance=1e-19).quickly(x, CLOSING_STEPS).x
     found = descent.newton(x, tolerance=1e-17, steps=12)
     found.converged, found.stuck[:] = found.edm < 1e-8, False
     found = descent.retry(found, x) if fits.converged.all() else found

@@ -1,13 +1,22 @@
 """Starting points, guessed from the sizes of the numbers in the data and the model."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from inference.arrays import Floats
 from inference.fit.search.start_heuristics import roles_in
 from inference.formula.tree import Number, walk
+from inference.model.constraints import constraints_of
 from inference.model.model import Model
 
 MOST_ARRAYS = 40
+# Fewer constrained parameters are found well enough by the guesses that serve for any.
+FEWEST_CONSTRAINED = 8
+# In widths of the constraints: the most by which a candidate scatters about the measured values.
+MOST_SCATTER = 1.5
+# In the same widths: how far from a limit they stay, since the model may not exist on it.
+INSIDE = 0.01
 SIGNS = np.array([1.0, 1.0, 1.0, -1.0])
 # How often each kind of guess is made, as running sums.
 KINDS_CDF = np.cumsum([0.1, 0.2, 0.22, 0.24, 0.09, 0.11])
@@ -60,6 +69,16 @@ def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> F
     return np.choose(KINDS_CDF.searchsorted(rng.random(shape), side="right"), kinds)
 
 
+@lru_cache(maxsize=4)
+def measurements(model: Model) -> tuple[Floats, Floats]:
+    """The measured value and the width of each constrained element, in a model with many; NaN otherwise."""
+    if model.layout.ordinary >= FEWEST_CONSTRAINED:
+        constraints = constraints_of(model)
+        if np.isfinite(constraints.measured).sum() >= FEWEST_CONSTRAINED:
+            return constraints.measured, constraints.width
+    return np.full(model.layout.size, np.nan), np.full(model.layout.size, np.nan)
+
+
 def brought_inside(values: Floats, lower: Floats, upper: Floats, rng: np.random.Generator) -> Floats:
     """Guesses are read as distances from a single limit. Between two, many are just spread over the range."""
     share = rng.random(values.shape)
@@ -99,6 +118,12 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
     values = np.where(hinted, model.start * np.exp(rng.normal(0, 0.4, values.shape)), values)
     values[0] = model.example
+    measured, width = measurements(model)
+    if np.isfinite(measured).any():
+        near = measured + width * rng.normal(size=values.shape) * rng.uniform(0, MOST_SCATTER, (count, 1))
+        near[0] = np.where(np.isnan(model.start), measured, model.start)
+        inside = np.clip(near, model.lower + INSIDE * width, model.upper - INSIDE * width)
+        values = np.where(np.isnan(measured), values, inside)
     values = np.where(model.layout.integer, np.round(values), values)
     for block in model.layout.blocks:
         if block.ordered:
