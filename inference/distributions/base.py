@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Distribution(ABC):
     """
 
     xp: Namespace
+
+    # Whether `quantile` is a search, and so far slower than `sample`.
+    is_searched: ClassVar[bool] = False
 
     @property
     def discrete(self) -> bool:

@@ -1,13 +1,23 @@
 """Continuous distributions between two limits."""
 
+import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, special
 from inference.distributions.base import Condition, Information, Shape, finite, ordered, positive
 from inference.distributions.incomplete import Tails, beta_tails
-from inference.distributions.logs import both_tails, log_binomial, log_exprel, trigamma, x_log
+from inference.distributions.inversion import Searched
+from inference.distributions.logs import (
+    both_tails,
+    log_binomial,
+    log_exprel,
+    log_or_minus_inf,
+    trigamma,
+    x_log,
+)
 from inference.distributions.plain import Plain
 
 
@@ -191,3 +201,73 @@ class LKJ(Plain):
 
     def variance(self) -> Array:
         return 1 / (2 * self.eta + 1)
+
+
+@dataclass(frozen=True)
+class Bernstein(Searched, Plain):
+    """A polynomial of degree n, as a mixture of beta(k + 1, n + 1 - k) stretched over the range."""
+
+    # For k from 0 to n, along the last axis.
+    weights: Array
+    low: Array
+    high: Array
+
+    @property
+    def own_axes(self) -> dict[str, int]:
+        return {"weights": 1}
+
+    @property
+    def shape(self) -> Shape:
+        return np.broadcast_shapes(self.weights.shape[:-1], np.shape(self.low), np.shape(self.high))
+
+    def each_weight(self) -> list[Array]:
+        return [self.weights[..., k] for k in range(self.weights.shape[-1])]
+
+    def shares(self) -> list[Array]:
+        total = sum(self.each_weight())
+        return [weight / total for weight in self.each_weight()]
+
+    def support(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def conditions(self) -> list[Condition]:
+        return [
+            *(
+                Condition(weight, "weights must not be negative", closed=True)
+                for weight in self.each_weight()
+            ),
+            Condition(sum(self.each_weight()), "a weight must be positive"),
+            Condition(self.high - self.low, "the limits must be finite, with high above low"),
+        ]
+
+    def log_polynomial(self, coefficients: list[Array], x: Array) -> Array:
+        width, n = self.high - self.low, len(coefficients) - 1
+        t, s = (x - self.low) / width, (self.high - x) / width
+        terms = (c * (float(math.comb(n, k)) * t**k * s ** (n - k)) for k, c in enumerate(coefficients))
+        return log_or_minus_inf(self.xp, sum(terms))
+
+    def kernel(self, x: Array) -> Array:
+        shares = self.shares()
+        return self.log_polynomial([share * len(shares) / (self.high - self.low) for share in shares], x)
+
+    def tails(self, x: Array) -> Tails:
+        """Each is a Bernstein polynomial of one degree more, with running sums as its coefficients."""
+        below, above = ([0.0, *accumulate(self.shares()[::step])][::step] for step in (1, -1))
+        return self.log_polynomial(below, x), self.log_polynomial(above, x)
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        u, shares = rng.random(shape), self.shares()
+        k = sum((u >= passed for passed in accumulate(shares[:-1])), np.zeros(shape))
+        return np.asarray(self.low + (self.high - self.low) * rng.beta(k + 1, len(shares) - k))
+
+    def moment(self, order: int) -> Array:
+        """Of the share of the range that lies below a value."""
+        shares = self.shares()
+        rising = (math.perm(k + order, order) * share for k, share in enumerate(shares))
+        return sum(rising) / math.perm(len(shares) + order, order)
+
+    def mean(self) -> Array:
+        return self.low + (self.high - self.low) * self.moment(1)
+
+    def variance(self) -> Array:
+        return (self.high - self.low) ** 2 * (self.moment(2) - self.moment(1) ** 2)

@@ -1,19 +1,27 @@
 """Distributions whose arguments need checking. Errors continue a sentence that begins with the call."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
+from inference.distributions.bounded import Bernstein
 from inference.distributions.censored import Censored, Flagged
+from inference.distributions.circular import on_one_turn, turned
 from inference.distributions.counts import DiscreteUniform
+from inference.distributions.double_crystal_ball import DoubleCrystalBall
 from inference.distributions.mixture import Extended, Mixture, ZeroInflated
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
 from inference.distributions.ordinal import OrderedLogistic
 from inference.distributions.positive import Exponential
 from inference.distributions.truncated import Truncated, TruncatedExponential, TruncatedMixture
 from inference.errors import FormulaError
+
+D = TypeVar("D", bound=Distribution)
+# Each weight adds to the compiled program.
+MOST_BERNSTEIN_WEIGHTS = 100
 
 
 def check_nesting(inner: Distribution, single_values: bool = True) -> None:
@@ -28,8 +36,19 @@ def check_nesting(inner: Distribution, single_values: bool = True) -> None:
         raise FormulaError("needs a distribution of single values, and has one of vectors.")
 
 
-def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Truncated:
+def of_one_length(built: D, arguments: str) -> D:
+    try:
+        built.shape  # noqa: B018
+    except ValueError:
+        raise FormulaError(f"has {arguments} whose lengths differ.") from None
+    return built
+
+
+def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Distribution:
     check_nesting(inner)
+    if isinstance(inner, DoubleCrystalBall):
+        return replace(inner, low=xp.maximum(inner.low, low), high=xp.minimum(inner.high, high))
+    inner = turned(inner, low, high)
     if isinstance(inner, Exponential):
         return TruncatedExponential(xp, inner, low, high)
     if isinstance(inner, Mixture):
@@ -57,12 +76,7 @@ def mixture(xp: Namespace, *arguments: Any) -> Mixture:
             "mixes distributions of different kinds, whose densities cannot be added.",
             "Make all continuous or all discrete, and all of single values or all of vectors.",
         )
-    built = Mixture(xp, weights, parts)
-    try:
-        built.shape  # noqa: B018
-    except ValueError:
-        raise FormulaError("has weights and distributions whose lengths differ.") from None
-    return built
+    return of_one_length(Mixture(xp, weights, on_one_turn(parts)), "weights and distributions")
 
 
 def zero_inflated(xp: Namespace, p: Array, inner: Distribution) -> ZeroInflated:
@@ -92,6 +106,16 @@ def mvnormal(
     return MultivariateNormal(xp, mean, factor, inverse)
 
 
+def bernstein(xp: Namespace, weights: Array, low: Array, high: Array) -> Bernstein:
+    if not weights.ndim or not 0 < weights.shape[-1] <= MOST_BERNSTEIN_WEIGHTS:
+        raise FormulaError(f"needs a vector of 1 to {MOST_BERNSTEIN_WEIGHTS} weights.")
+    return of_one_length(Bernstein(xp, weights, low, high), "weights and limits")
+
+
+def double_crystal_ball(xp: Namespace, *arguments: Array) -> DoubleCrystalBall:
+    return DoubleCrystalBall(xp, *arguments, *map(np.asarray, (-np.inf, np.inf)))
+
+
 def categorical(xp: Namespace, p: Array) -> Categorical:
     if not np.ndim(p) or not p.shape[-1]:
         raise FormulaError("needs a vector of probabilities, one for each category.")
@@ -102,9 +126,7 @@ def ordered_logistic(xp: Namespace, eta: Array, cuts: Array) -> OrderedLogistic:
     cuts = xp.atleast_1d(cuts)
     if not cuts.shape[-1]:
         raise FormulaError("needs at least one cut.")
-    if eta.ndim == 1 and cuts.ndim > 1 and len(eta) != cuts.shape[-2]:
-        raise FormulaError(f"has {len(eta):,} values of eta for {cuts.shape[-2]:,} rows of cuts.")
-    return OrderedLogistic(xp, eta, cuts)
+    return of_one_length(OrderedLogistic(xp, eta, cuts), "values of eta and rows of cuts")
 
 
 def multinomial(xp: Namespace, n: Array, p: Array) -> Multinomial:

@@ -22,6 +22,8 @@ SMALLEST = 1e-280
 # Below this shape, one tail is so near 1 that its logarithm is taken term by term, lest the other be lost.
 # Here rounding above, and the expansions' remainders below, are both under 1e-10.
 TINY_SHAPE = 3e-5
+# From here six terms of the normal tail's series are good to 4e-15.
+FAR = 25.0
 
 Tails = tuple[Array, Array]
 
@@ -106,13 +108,24 @@ def integrated_beta(xp: Namespace, a: Array, b: Array, x: Array, y: Array) -> Ta
 
 
 def normal_tails(xp: Namespace, z: Array) -> Tails:
-    """ln Phi(z) and ln Phi(-z). With JAX: by erfc, and far out by the asymptotic series of Mills's ratio."""
+    """ln Phi(z) and ln Phi(-z)."""
     if xp is np:
         return special(np).log_ndtr(z), special(np).log_ndtr(-z)
     size = xp.where(z < 0, -z, z)
-    far = size > 25
-    near, t = xp.where(far, 0.0, size), xp.where(far, size, 25.0)
+    return both_tails(
+        xp, scaled_tail(xp, size) - xp.where(size > FAR, size**2 / 2 + LOG_ROOT_2PI, 0.0), z < 0
+    )
+
+
+def log_mills(xp: Namespace, z: Array) -> Array:
+    """ln of Mills's ratio, Phi(-z) / phi(z)."""
+    return scaled_tail(xp, z) + xp.where(z > FAR, 0.0, z**2 / 2 + LOG_ROOT_2PI)
+
+
+def scaled_tail(xp: Namespace, z: Array) -> Array:
+    """ln Phi(-z) by erfc, and past FAR ln of Mills's ratio by its asymptotic series."""
+    far = z > FAR
+    near, t = xp.where(far, 0.0, z), xp.where(far, z, FAR)
     r = 1 / (t * t)
     mills = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
-    scaled = xp.log(xp.where(far, mills / t, special(xp).erfc(near / math.sqrt(2)) / 2))
-    return both_tails(xp, scaled - xp.where(far, t * t / 2 + LOG_ROOT_2PI, 0.0), z < 0)
+    return xp.log(xp.where(far, mills / t, special(xp).erfc(near / math.sqrt(2)) / 2))

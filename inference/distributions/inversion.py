@@ -51,6 +51,16 @@ def search_log_quantile(distribution: Distribution, log_p: Array, upper: Array) 
 
 
 @dataclass(frozen=True)
+class Searched(Distribution):
+    """A continuous distribution with no quantile in closed form. It has a `sample` of its own."""
+
+    is_searched = True
+
+    def quantile(self, p: Array) -> Floats:
+        return search_quantile(self, p)
+
+
+@dataclass(frozen=True)
 class CountTable:
     """Each row's cdf, end to end, with a guide to where a search starts (Chen and Asau 1974)."""
 

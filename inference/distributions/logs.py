@@ -1,10 +1,11 @@
 """Logarithms of sums, differences and factorials that lose no digits, in value or in gradient."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
-from inference.arrays import Array, Namespace, special
+from inference.arrays import Array, Namespace, detached, special
 
 LOG_2 = math.log(2)
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -32,6 +33,13 @@ def log_difference(xp: Namespace, larger: Array, smaller: Array) -> Array:
     apart = larger > smaller
     gap = xp.where(apart, smaller, -1.0) - xp.where(apart, larger, 0.0)
     return xp.where(apart, larger + log_complement(xp, gap), -np.inf)
+
+
+def log_sum(xp: Namespace, *logs: Array) -> Array:
+    """ln of the sum of e^log, with derivatives also where some are -inf."""
+    top = detached(xp, reduce(xp.maximum, logs))
+    top = xp.where(xp.isfinite(top), top, 0.0)
+    return top + log_or_minus_inf(xp, sum(xp.exp(log - top) for log in logs))
 
 
 def log_logistic(xp: Namespace, x: Array) -> Array:

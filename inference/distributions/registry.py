@@ -5,6 +5,7 @@ import math
 from inference.arrays import Array, Namespace
 from inference.distributions import constructors
 from inference.distributions.bounded import LKJ, Beta, PowerLaw, Uniform
+from inference.distributions.circular import VonMises
 from inference.distributions.counts import (
     Binomial,
     ContinuousPoisson,
@@ -28,6 +29,8 @@ from inference.distributions.positive import (
 from inference.distributions.quadrature.hints import KEYWORDS
 from inference.distributions.real import Cauchy, CrystalBall, Laplace, Normal, StudentT
 from inference.distributions.signature import SCALAR, Builtin, Trait
+from inference.distributions.skewed import ExpNormal, GeneralisedExtremeValue
+from inference.distributions.voigt import Voigt
 
 
 def as_rate(xp: Namespace, rate: Array = None, scale: Array = None) -> Array:
@@ -70,6 +73,14 @@ DISTRIBUTIONS = {
     "chi2": Builtin(lambda xp, dof: Chi2(xp, dof / 2, xp.asarray(0.5)), "dof", traits=LIGHT),
     "power_law": Builtin(PowerLaw, "index low high", traits=WINDOWED),
     "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n", traits=HEAVY),
+    "double_crystal_ball": Builtin(
+        constructors.double_crystal_ball, "mu sigma alpha_low n_low alpha_high n_high", traits=HEAVY
+    ),
+    "voigt": Builtin(Voigt, "mu sigma gamma", traits=HEAVY, row_cost=4),
+    "exp_normal": Builtin(ExpNormal, "mu sigma scale", traits=HEAVY, row_cost=2),
+    "gev": Builtin(GeneralisedExtremeValue, "mu scale shape", traits=SCALAR),
+    "von_mises": Builtin(VonMises, "mu kappa", internal="start", traits=HEAVY),
+    "bernstein": Builtin(constructors.bernstein, "weights low high", same_lengths=False, traits=Trait.FUSES),
     "poisson": Builtin(Poisson, "mean", traits=LIGHT),
     "poisson of log": Builtin(LogPoisson, "x", traits=LIGHT),
     "continuous_poisson": Builtin(ContinuousPoisson, "mean", traits=LIGHT),

@@ -18,6 +18,9 @@ from inference.distributions.windows import Window, at_each, between, by_midpoin
 
 # Below this probability of the window, 1 - p has too few digits to invert an upper tail.
 SMALLEST_INVERTED = 1e-6
+# Below this probability of the window, rejecting draws takes longer than a search for each quantile.
+SMALLEST_REJECTED = 3e-3
+MOST_PROPOSED = 1_000_000
 
 
 class Normalisation(NamedTuple):
@@ -118,6 +121,26 @@ class Truncated(Modified, Tabled):
         if narrow is not None:
             x = np.where(narrow, low + (high - low) * p * (1 + rise * (1 - p) / 2), x)
         return np.asarray(np.clip(x, low, high))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        if not self.inner.is_searched or not (share := np.exp(np.min(self.log_share()))) > SMALLEST_REJECTED:
+            return super().draw(rng, shape)
+
+        def is_inside(x: Floats) -> Array:
+            return (x >= self.low) & (x <= self.high)
+
+        values = self.inner.sample(rng, shape)
+        missing = np.flatnonzero(~is_inside(values))
+        while len(missing):
+            if self.shape:
+                values.put(missing, self.inner.sample(rng, shape).take(missing))
+                missing = np.flatnonzero(~is_inside(values))
+            else:
+                fresh = self.inner.sample(rng, (min(int(1.1 * len(missing) / share) + 10, MOST_PROPOSED),))
+                kept = fresh[is_inside(fresh)][: len(missing)]
+                values.put(missing[: len(kept)], kept)
+                missing = missing[len(kept) :]
+        return values
 
     def typical(self) -> tuple[Array, Array]:
         (centre, width), (low, high) = self.inner.typical(), self.support()

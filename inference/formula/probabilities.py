@@ -5,6 +5,7 @@ import numpy as np
 from inference.arrays import Array, Namespace
 from inference.distributions.base import Distribution
 from inference.distributions.bins import bin_shares
+from inference.distributions.circular import around, turned
 from inference.distributions.counts import ContinuousPoisson
 from inference.distributions.mixture import Extended
 from inference.distributions.multivariate import cholesky, inverse_factor
@@ -19,7 +20,7 @@ from inference.formula.vectors import describe, need_vector
 
 def pdf(xp: Namespace, distribution: Distribution, x: Array) -> Array:
     one = distribution.one_event() if isinstance(distribution, Extended) else distribution
-    value = xp.exp(one.log_density(x))
+    value = xp.exp(around(one, x).log_density(x))
     if one.discrete and not one.event_ndim and not isinstance(one, ContinuousPoisson):
         value = xp.where(x == xp.floor(x), value, 0.0)
     return xp.where(one.allowed(), value, np.nan)
@@ -43,7 +44,9 @@ def binned(xp: Namespace, distribution: Distribution, edges: Array) -> Array:
     if rows and rows[-1] != bins and (len(rows) == 1 or rows[-1] != 1):
         raise FormulaError(f"has {bins:,} bins, and a distribution of {describe(rows)}.")
     rising = edges[1:] >= edges[:-1]
-    return xp.where(distribution.allowed() & rising, bin_shares(distribution, edges), np.nan)
+    return xp.where(
+        distribution.allowed() & rising, bin_shares(turned(distribution, edges[0], edges[-1]), edges), np.nan
+    )
 
 
 def integral(xp: Namespace, formula: Formula, low: Array, high: Array, **keywords: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace, detached, special
 from inference.distributions.base import Distribution
+from inference.distributions.circular import around
 from inference.distributions.mixture import LARGEST_EXPONENT, Extended
 from inference.distributions.quadrature.integrand import Scaled
 from inference.formula.elementwise import power, power_of_zero, sqrt
@@ -166,4 +167,4 @@ def exponential(xp: Namespace, function: str, x: Array) -> Scaled:
 def pdf(xp: Namespace, distribution: Distribution, x: Array) -> Scaled | None:
     if distribution.discrete or isinstance(distribution, Extended):
         return None
-    return Scaled(xp.where(distribution.allowed(), 1.0, np.nan), distribution.log_density(x))
+    return Scaled(xp.where(distribution.allowed(), 1.0, np.nan), around(distribution, x).log_density(x))

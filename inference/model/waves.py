@@ -161,6 +161,12 @@ def terms_of(model: Model) -> list[Term]:
                     yield from visit(part, line, amplitudes, product, in_density)
                 for child in children(node):
                     yield from visit(child, line, (), None, in_density)
+            case Call("von_mises", (angle, *_)) | Call("von_mises", (), (("mu", angle), *_)):
+                yield from visit(angle, line, (), None, in_density)
+                yield Term(line, node, angle, (), node, True, in_density)
+            case Call("binned", (shape, *_)):
+                inner = visit(shape, line, (), None, in_density)
+                yield from (term for term in inner if getattr(term.call, "function", "") == "von_mises")
             case Call("binned"):
                 return
             case _:

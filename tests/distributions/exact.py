@@ -1,6 +1,10 @@
 """The density and both tails of each shape at x, from their definitions, in arbitrary precision."""
 
+from functools import cache
+
+import numpy as np
 from mpmath import mp, mpf
+from scipy import integrate, special
 
 # Of continued fractions and series, which is plenty unless a large shape has its peak at x.
 TERMS = 60
@@ -108,6 +112,70 @@ def crystal_ball(x, mu, sigma, alpha, n):
         height, upper = mp.exp(-z * z / 2), root * mp.ncdf(-z)
         lower = tail + root * (mp.ncdf(z) - mp.ncdf(-alpha))
     return height / sigma / (tail + core), lower / (tail + core), upper / (tail + core)
+
+
+def double_crystal_ball(x, mu, sigma, n_low, n_high):
+    def half(z, alpha, n):
+        """The height at z >= 0, and the area beyond."""
+        base = 1 + alpha / n * max(z - alpha, 0)
+        tail = n / alpha / (n - 1) * mp.exp(-(alpha**2) / 2) * base ** (1 - n)
+        core = mp.sqrt(2 * mp.pi) * (mp.ncdf(-min(z, alpha)) - mp.ncdf(-alpha))
+        return mp.exp(-(min(z, alpha) ** 2) / 2) * base**-n, tail + core
+
+    z, sides = (x - mu) / sigma, ((mpf(1.5), n_low), (mpf(0.7), n_high))
+    area = sum(half(0, *side)[1] for side in sides)
+    height, tail = half(abs(z), *sides[z > 0])
+    return symmetric(height / sigma / area, tail / area, z)
+
+
+def exp_normal(x, mu, sigma, scale):
+    z, r = (x - mu) / sigma, sigma / scale
+    # The exponent may have 70 digits before its point.
+    with mp.extradps(80):
+        height = mp.exp(r * (r / 2 - z)) * mp.ncdf(z - r)
+        return height / scale, mp.ncdf(z) - height, mp.ncdf(-z) + height
+
+
+def voigt(x, gamma):
+    """By Cauchy and Riemann's equations, the tail grows with gamma as the profile's imaginary part."""
+    if max(abs(x), gamma) > 1e7 or not gamma:
+        return cauchy(x, 0, gamma) if gamma else normal(x, 0, 1)
+    z = mp.mpc(abs(x), gamma) / mp.sqrt(2)
+    with mp.extradps(40):
+        density = (mp.exp(-z * z) * mp.erfc(-1j * z)).real / mp.sqrt(2 * mp.pi)
+    grown = integrate.quad(
+        lambda y: special.wofz(float(z.real) + 1j * y).imag, 0, float(z.imag), epsabs=0, epsrel=1e-13
+    )
+    return symmetric(density, mp.ncdf(-abs(x)) + grown[0] / mp.sqrt(mp.pi), x)
+
+
+def von_mises(x, kappa):
+    def area(a, b):
+        """By SciPy, in units of the arc's greatest height."""
+        top = 1 if a < 1 < b else max(np.cos(a - 1), np.cos(b - 1))
+        found = integrate.quad(
+            lambda t: np.exp(float(kappa) * (np.cos(t - 1) - top)), a, b, epsabs=0, epsrel=1e-12
+        )
+        return found[0] * mp.exp(kappa * top)
+
+    whole = 2 * mp.pi * mp.besseli(0, kappa)
+    return (
+        mp.exp(kappa * mp.cos(x - 1)) / whole,
+        area(-np.pi, float(x)) / whole,
+        area(float(x), np.pi) / whole,
+    )
+
+
+def gev(x, xi):
+    t = mp.exp(-mp.log1p(xi * x) / xi)
+    return t ** (xi + 1) * mp.exp(-t), mp.exp(-t), -mp.expm1(-t)
+
+
+@cache
+def logs(shape, xs, arguments):
+    """Of the density and both tails, shaped (3, arguments, xs)."""
+    values = [[[mp.log(value) for value in shape(mpf(x), mpf(a))] for x in xs] for a in arguments]
+    return np.moveaxis(np.array(values, float), -1, 0)
 
 
 def poisson(x, mean):

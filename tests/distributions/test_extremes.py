@@ -28,6 +28,8 @@ SHAPES = [
     ("weibull(a, b)", exact.weibull, "pp"),
     ("power_law(a, 0.1, 20)", lambda x, index: exact.power_law(x, index, 0.1, 20), "r"),
     ("crystal_ball(a, b, c, d)", exact.crystal_ball, "rppg"),
+    ("double_crystal_ball(a, b, 1.5, c, 0.7, d)", exact.double_crystal_ball, "rpgg"),
+    ("exp_normal(a, b, c)", exact.exp_normal, "rpp"),
     ("poisson(a)", exact.poisson, "p"),
     ("binomial(30, a)", lambda x, p: exact.binomial(x, 30, p), "u"),
     ("negative_binomial(a, b)", exact.negative_binomial, "pp"),
@@ -147,6 +149,28 @@ def test_a_value_is_right_or_outside_the_model(evaluate, formula, shape, ranges)
 )
 def test_windows_that_tails_cannot_measure(evaluate, formula, x, right):
     assert evaluate(formula).log_density(x) == pytest.approx(right, rel=1e-11)
+
+
+@pytest.mark.parametrize("xp", [np, jnp], ids=["NumPy", "JAX"])
+@pytest.mark.parametrize(
+    ("formula", "shape", "xs", "arguments"),
+    [
+        (
+            "voigt(0, 1, a)",
+            exact.voigt,
+            [0, 0.3, -2, 5, 8.5, -20, 39, 1e3, -1e9],
+            [0, 1e-20, 1e-7, 0.02, 1, 8.5, 8.6, 1e8],
+        ),
+        ("von_mises(1, a)", exact.von_mises, [-3.14, -2.2, 0.9, 1, 3, 3.1415], [0, 1e-4, 0.5, 15, 40, 3e3]),
+        ("gev(0, 1, a)", exact.gev, [-3, -0.1, 0, 4, 900], [-1e-3, -1e-13, 1e-18, 2e-3, 0.3]),
+    ],
+    ids=["voigt", "von_mises", "gev"],
+)
+def test_far_tails(evaluate, formula, shape, xs, arguments, xp):
+    x, a = np.meshgrid(np.array(xs, float), np.array(arguments, float))
+    ours = evaluate(formula, xp, a=a)
+    found = np.array([ours.log_density(x), *ours.log_tails(x)])
+    assert_close(found, exact.logs(shape, tuple(xs), tuple(arguments)), 1e-11)
 
 
 def test_draws_from_a_window_far_narrower_than_its_shape(evaluate):

@@ -11,14 +11,16 @@ from inference.distributions.registry import DISTRIBUTIONS
 from inference.formula.tree import Call, Index, Name, Node, children
 from inference.model.model import Model
 
-Part = Literal["position", "width", "rate", "yield", "shape"]
+Part = Literal["position", "width", "rate", "yield", "shape", "tail index"]
 PARTS: dict[str, Part] = {
     "mu": "position",
     "sigma": "width",
     "scale": "width",
+    "gamma": "width",
     "rate": "rate",
     "yield": "yield",
-    **dict.fromkeys(("alpha", "n", "nu", "shape", "index", "a", "b"), "shape"),
+    **dict.fromkeys(("alpha", "n", "nu", "shape", "index", "a", "b", "kappa"), "shape"),
+    **dict.fromkeys(("alpha_low", "n_low", "alpha_high", "n_high"), "shape"),
 }
 SAMPLE = 2000
 
@@ -41,6 +43,7 @@ class Role:
             "rate": (0.1 / spread, 3 / spread),
             "yield": (0.05 * len(self.among), len(self.among)),
             "shape": (0.7, 6.0),
+            "tail index": (0.01, 0.5),
         }[self.part]
         return np.exp(rng.uniform(np.log(low), np.log(high), shape))
 
@@ -90,4 +93,5 @@ def played(call: Call, among: Floats | None, vectors: Mapping[Node, Floats]) -> 
         names = DISTRIBUTIONS[call.function].positional.split() * len(call.arguments)
         for name, argument in (*zip(names, call.arguments, strict=False), *call.keywords):
             if name in PARTS:
-                yield argument, Role(PARTS[name], among)
+                is_tail_index = (call.function, name) == ("gev", "shape")
+                yield argument, Role("tail index" if is_tail_index else PARTS[name], among)
