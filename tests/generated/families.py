@@ -212,6 +212,21 @@ def inflated(rng):
     return Problem(study, truth, lambda a, b: np.log(b * (x == 0) + (1 - b) * stats.poisson.pmf(x, a)))
 
 
+def angles(rng):
+    """On either usual turn, with a flat background."""
+    truth, low = (rng.uniform(2, 9), rng.uniform(-3, 3)), rng.choice([0, -np.pi])
+    x = np.where(rng.random(ROWS) < 0.8, rng.vonmises(*truth[::-1], ROWS), rng.uniform(0, 2 * np.pi, ROWS))
+    x = (x - low) % (2 * np.pi) + low
+    study = {
+        "data": {"x": x, "low": low},
+        "parameters": {"a": POSITIVE, "b": REAL},
+        "model": {"x": "mixture(0.8, von_mises(b, a), 0.2, uniform(low, low + 2 * pi))"},
+    }
+    return Problem(
+        study, truth, lambda a, b: np.log(0.8 * stats.vonmises.pdf(x, a, b) + 0.1 / np.pi), repeats=True
+    )
+
+
 def correlated(rng):
     """Measurements of one quantity, whose errors are correlated up to a common factor."""
     units, lags = Units.drawn(rng), np.abs(np.subtract.outer(*[np.arange(CORRELATED)] * 2))
@@ -252,6 +267,7 @@ FAMILIES |= {
     "multinomial": partial(categories, True),
     "ordered_logistic": ordinal,
     "zero_inflated": inflated,
+    "von_mises": angles,
     "mvnormal": correlated,
 }
 FAMILIES |= {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from tests.generated.densities import BERNSTEIN, DOUBLE_CRYSTAL_BALL, VOIGT
 from tests.generated.peer import Problem
 
 ROWS, BINS = 400, 24
@@ -109,6 +110,31 @@ SHAPES = {
             stats.crystalball,
             lambda a, b, c: (c, 4, a, b),
             (PLACE, WIDTH, ("positive", 0.6, 1.2)),
+        ),
+        Shape(
+            "double_crystal_ball(a, b, c, 4, 1.5, 3)",
+            DOUBLE_CRYSTAL_BALL,
+            same,
+            (PLACE, WIDTH, ("positive", 0.6, 1.2)),
+        ),
+        Shape("voigt(a, b, c)", VOIGT, same, (PLACE, ("width", 1.5, 3), ("width", 1, 2))),
+        Shape(
+            "exp_normal(a, b, c)",
+            stats.exponnorm,
+            lambda a, b, c: (c / b, a, b),
+            (PLACE, ("width", 0.5, 1), ("width", 1.5, 3)),
+        ),
+        Shape(
+            "gev(a, b, c)",
+            stats.genextreme,
+            lambda a, b, c: (-c, a, b),
+            (PLACE, WIDTH, ("number", -0.3, 0.4)),
+        ),
+        Shape(
+            "bernstein([1, a, b], -2, 5)",
+            BERNSTEIN,
+            lambda a, b: (-2, 7, 1, a, b),
+            (("positive", 1, 3), ("positive", 0.5, 2)),
         ),
         Shape("poisson(a)", stats.poisson, same, (("positive", 2, 60),)),
         Shape("continuous_poisson(a)", stats.poisson, same, (("positive", 2, 60),)),
