@@ -24,7 +24,9 @@ from inference.likelihood import fused
 from inference.likelihood.calls import in_calls
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model
+from inference.model.padding import Padding
 from inference.model.priors import Prior, build_prior
+from inference.model.simulate import batch_of, rows_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.traced import constant, on_device
 from inference.model.work import weight_of
@@ -139,6 +141,15 @@ class Target:
         return on_device((parts, data))
 
     @cached_property
+    def padded(self) -> tuple[PosteriorTerms, DataSet]:
+        """As `placed`, for the log density alone: with the rows padded, if the model asks for that."""
+        padding = Padding.of(self.model) if self.parts.lines and not (self.stack or self.prior.data) else None
+        if padding is None:
+            return self.placed
+        parts = self.placed[0]._replace(lines=padding.formulas(self.model.formulas))
+        return on_device((parts, rows_of(padding.batch(batch_of(self.model.data)), 0)))
+
+    @cached_property
     def stack(self) -> Stack | None:
         return stack_of(self.model, apart=tuple(self.parts.reduced_regressions)) if self.parts.lines else None
 
@@ -189,15 +200,15 @@ class Target:
         before, after = (log_posterior(np, self.parts, self.model.data, v) for v in ends)
         if np.allclose(found, (after - before) / (2 * ASIDE), rtol=1e-4, atol=0):
             return True
-        plain = np.asarray(scored(*self.placed, self.filled(points)))[:, 1 + self.columns] @ direction
+        plain = np.asarray(scored(*self.padded, self.filled(points)))[:, 1 + self.columns] @ direction
         return np.allclose(found, plain, rtol=1e-4, atol=1e-8)
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, less `log_constant`, and its gradient, at (points, coordinates)."""
         if self.is_fused:
-            kernel = partial(scored_by_rows, *self.placed, constant(0))
+            kernel = partial(scored_by_rows, *self.padded, constant(0))
         else:
-            kernel = partial(scored, *self.placed)
+            kernel = partial(scored, *self.padded)
         both = by_rows(kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
@@ -217,21 +228,30 @@ class Target:
             return np.asarray(space.limited(np, np.clip(v, space.least, space.most))[0])
         return by_rows(partial(theta_each, self.placed[0].space, self.placed[1]), v, self.widest)
 
-    def over(self, function: Callable[..., Any], constants: Any, thetas: Floats, cost: int = 0) -> Floats:
-        """A `compiled` function of each theta. Unless told its cost, it is taken to read all the data."""
-        width = width_for(cost or self.full_cost)
-        return by_rows(partial(function, on_device(constants), self.placed[1]), thetas, width)
+    def over(
+        self,
+        function: Callable[..., Any],
+        constants: Any,
+        thetas: Floats,
+        cost: int = 0,
+        data: DataSet | None = None,
+    ) -> Floats:
+        """A `compiled` function of each theta. Unless told otherwise, it is taken to read all the data."""
+        width, data = width_for(cost or self.full_cost), self.placed[1] if data is None else data
+        return by_rows(partial(function, on_device(constants), data), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
         prior = stacked_prior(prior, self.model)
         cost = 0 if prior.data else 4 * thetas.shape[1] + self.prior_cost
-        return self.over(log_prior_each, prior, thetas, cost)
+        return self.over(log_prior_each, prior, thetas, cost, None if prior.data else {})
 
     def values(self, formulas: Formulas, thetas: Floats) -> Floats:
         names = (name for root in formulas.program.roots.values() for name in formulas.reads(root))
-        read = [self.model.data.get(name, 0.0) for name in names]
+        read = [
+            self.model.data[stem] for name in names if (stem := name.partition("#")[0]) in self.model.data
+        ]
         largest = max(map(np.size, [*read, *formulas.constants.values()]), default=1)
-        return self.over(evaluated, formulas, thetas, largest + 4 * thetas.shape[1])
+        return self.over(evaluated, formulas, thetas, largest + 4 * thetas.shape[1], None if read else {})
 
     def inwards(self, thetas: Floats) -> Floats:
         """The coordinates of (points, elements) thetas, by the inverse of the transform's first stage."""

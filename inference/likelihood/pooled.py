@@ -52,7 +52,7 @@ class Share:
         arrays = {name: np.asarray(v)[None].repeat(count, 0) for name, v in formulas.constants.items()}
         arrays |= batch
         if padding := padding and padding.in_pieces():
-            arrays = dict(padding.batch(arrays))
+            arrays = padding.batch(arrays)
         shapes = tuple((name, values.shape[1:], values.dtype) for name, values in arrays.items())
         return cls(Form(formulas.program, size, is_fused, shapes), arrays, padding.pieces if padding else 1)
 

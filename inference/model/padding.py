@@ -8,10 +8,9 @@ import numpy as np
 
 from inference.arrays import Array, Floats, Indices
 from inference.formula.tree import names
-from inference.model.formulas import ROW_WEIGHTS, Formulas
+from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
 from inference.model.model import Model
 from inference.model.pieces import has_separate_rows
-from inference.model.simulate import Batch
 from inference.study.study import Study
 
 # Rooms double up to the second size. Past it the padding would cost more than compiling, so they are closer.
@@ -64,7 +63,7 @@ class Padding:
         constants = {name: self.filled(np.asarray(v)[None])[0] for name, v in formulas.constants.items()}
         return Formulas(formulas.program, constants)
 
-    def batch(self, batch: Batch) -> Batch:
+    def batch(self, batch: DataSet) -> dict[str, Array]:
         padded = {name: self.filled(values) for name, values in batch.items()}
         for name, values in batch.items():
             if name in self.lines and values.ndim > 1 and (rows := values.shape[1]) in self.rooms:

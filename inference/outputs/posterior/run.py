@@ -69,7 +69,8 @@ def rows_of(posterior: PosteriorSample, rng: np.random.Generator) -> Iterator[Ro
     @cache
     def some_likelihoods() -> tuple[Indices, Floats]:
         chosen = posterior.sample(rng, int(np.clip(2e8 / target.cost, 500, 8000)))
-        return chosen, target.over(log_likelihoods, target.placed[0], posterior.thetas[chosen], target.cost)
+        parts, data = target.padded
+        return chosen, target.over(log_likelihoods, parts, posterior.thetas[chosen], target.cost, data)
 
     for index, quantity in enumerate(posterior.quantities):
         if verdict := undefined(posterior, index):
