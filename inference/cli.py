@@ -85,7 +85,7 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
 
     Only what has changed since the last run is computed. An interrupted run carries on where it stopped.
     """
-    from inference.pipeline.running import Session, Settings, has_failed
+    from inference.pipeline.running import Session, Settings
 
     settings, failed = Settings(report=not no_report, **options), False
     with Session(studies, settings, dry_run) as session:
@@ -95,7 +95,7 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
                 continue
             finished = session.carry_out(planner, prints_results=not settings.quiet)
             summary = _shown(finished.folder / "summary.csv")
-            if has_failed(finished):
+            if finished.has_failed:
                 failed = True
                 if settings.quiet:
                     click.echo(f"An output failed or did not converge: see {summary}", err=True)

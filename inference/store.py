@@ -50,12 +50,15 @@ class Run:
     study: Mapping[str, Any] = field(default_factory=dict)
     # What the run did to spare files of the user's.
     remarks: Sequence[str] = ()
+    # Whether an output failed or did not converge. Release 0.1.0 did not record it.
+    has_failed: bool = False
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
         record = read_record(folder / STORE / "run.json")
         tasks = [Task(**task) for task in record["tasks"]]
-        return cls(folder, record["provenance"], tasks, record["study"], record.get("remarks", ()))
+        more = record.get("remarks", ()), record.get("has_failed", False)
+        return cls(folder, record["provenance"], tasks, record["study"], *more)
 
     @cached_property
     def results(self) -> "Results":

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,22 @@ COLUMNS = (
     *("output", "kind", "method", "via", "of", "quantity", "value", "mc_error", "status", "note"),
     *("level", "piece", "under"),
 )
+_FIELDS = attrgetter(*COLUMNS[2:])
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)")
 
 
 def summary_record(output: str, kind: str, point: Mapping[str, Any], row: Row) -> dict[str, Any]:
     """One line of the summary. It has a key for a truth or a swept path only where that applies."""
-    record: dict[str, Any] = {"output": output, "kind": kind}
-    record |= {name: getattr(row, name) for name in COLUMNS[2:]}
-    record |= {
-        name: float(record[name]) for name in ("value", "mc_error", "level") if record[name] is not None
-    }
-    return record | further_columns(row.truth, point)
-
-
-def further_columns(truth: Mapping[str, Any], point: Mapping[str, Any]) -> dict[str, Any]:
-    found = {f"truth.{name}": value for name, value in truth.items()}
+    record: dict[str, Any] = dict(zip(COLUMNS, (output, kind, *_FIELDS(row)), strict=True))
+    for name in ("value", "mc_error", "level"):
+        if record[name] is not None:
+            record[name] = float(record[name])
+    for name, value in row.truth.items():
+        record[f"truth.{name}"] = value
     for path, value in point.items():
-        found[path] = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
-    return found
+        record[path] = json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else value
+    return record
 
 
 def summary_columns(records: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -44,9 +42,9 @@ def cell(value: Any) -> str:
     """Numbers at full precision. Text that would start a formula gets an apostrophe, as OWASP advises."""
     if isinstance(value, str):
         return as_text(value)
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None or value != value else str(value)
+    if value is None or value != value:
+        return ""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else str(value)
 
 
 @lru_cache(maxsize=1024)

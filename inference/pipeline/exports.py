@@ -10,11 +10,20 @@ from inference.records import Draws, Result, Table
 from inference.store import file_name
 from inference.tabular import write_csv
 
+MOST_HELD_ROWS = 1000
+
 
 def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> None:
     """One output at its points. Draws and simulated data get a folder a point; other tables are stacked."""
     into.mkdir()
     files: dict[tuple[str, ...], Path] = {}
+    stacked: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+
+    def flush() -> None:
+        for layout, rows in stacked.items():
+            write_csv(files[layout], layout[1:], rows, append=True)
+        stacked.clear()
+
     for number, (point, result) in enumerate(results, 1):
         own = into / f"point-{number}" if point else into
         for name, table in result.tables.items():
@@ -26,9 +35,9 @@ def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> N
                 # A table's columns can differ between points, as when the model is swept.
                 others = sum(known[0] == name for known in files)
                 files[layout] = into / f"{file_name(name)}{f'.{others + 1}' if others else ''}.csv"
-            write_csv(
-                files[layout], layout[1:], ((*point.values(), *row) for row in _rows(table)), append=True
-            )
+            stacked.setdefault(layout, []).extend((*point.values(), *row) for row in _rows(table))
+        if sum(map(len, stacked.values())) > MOST_HELD_ROWS:
+            flush()
         further = {f"draws-{name}": draws for name, draws in result.other_draws.items()}
         for name, draws in {"draws": result.draws, **further}.items():
             if draws:
@@ -36,6 +45,7 @@ def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> N
                 write_draws(own / f"{file_name(name)}.nc", draws)
         if point and own.exists():
             write_csv(into / "points.csv", ["folder", *point], [[own.name, *point.values()]], append=True)
+    flush()
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:

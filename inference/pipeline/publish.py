@@ -1,7 +1,9 @@
 """The last job of a run: stored results to the files that people read, which replace the old ones."""
 
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from inference import packing
 from inference.outputs.registry import wording_of
@@ -9,8 +11,9 @@ from inference.pipeline.folder import Folder
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
+from inference.records import Row
 from inference.store import Results, Run, Task, file_name, result_path
-from inference.tabular import further_columns, summary_columns, summary_record, write_csv
+from inference.tabular import summary_columns, summary_record, write_csv
 
 
 def publish(plan: Plan, work: Path) -> None:
@@ -40,41 +43,60 @@ def publish(plan: Plan, work: Path) -> None:
     shutil.copyfile(folder.path / "summary.csv", work / "summary.csv")
 
 
+class _Reader:
+    """Reads each result once for the summary, and notes what else publishing needs of it."""
+
+    def __init__(self, results: Results, tasks: Sequence[Task]) -> None:
+        self.results, self.tasks = results, tasks
+        self.seconds = dict.fromkeys((task.output for task in tasks), 0.0)
+        self.devices: set[str] = set()
+        self.statuses: set[str] = set()
+        # The summary's columns, as keys.
+        self.headings: dict[str, Any] = {}
+        self.exported: dict[str, list[Task]] = {}
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        for task in self.tasks:
+            stored = self.results.record(task.key)
+            self.seconds[task.output] += stored["about"].get("seconds", 0)
+            self.devices.add(stored["about"].get("device", "cpu"))
+            if stored["tables"] or stored["draws"] or stored["other_draws"]:
+                self.exported.setdefault(task.output, []).append(task)
+            for row in stored["rows"]:
+                record = summary_record(task.output, task.kind, task.point, Row(**row))
+                self.statuses.add(record["status"])
+                self.headings |= record
+                yield record
+
+
 def _write_numbers(plan: Plan, staging: Path) -> Run:
     results = Results(folder := Path(plan.folder))
-    seconds = dict.fromkeys((task.output for task in plan.tasks), 0.0)
-    devices = set()
-    headings: dict[str, None] = {}
-    exported: dict[str, list[Task]] = {}
-    for task in plan.tasks:
-        stored = results.record(task.key)
-        seconds[task.output] += stored["about"].get("seconds", 0)
-        devices.add(stored["about"].get("device", "cpu"))
-        for row in stored["rows"]:
-            headings |= dict.fromkeys(further_columns(row.get("truth", {}), task.point))
-        if stored["tables"] or stored["draws"] or stored["other_draws"]:
-            exported.setdefault(task.output, []).append(task)
-
-    columns = summary_columns([headings])
-    records = (
-        summary_record(task.output, task.kind, task.point, row)
-        for task in plan.tasks
-        for row in results.rows(task.key)
-    )
-    write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in records))
-    for output, tasks in exported.items():
+    columns = summary_columns(task.point for task in plan.tasks)
+    # Only the rows can tell if there are columns for truths, and the summary is then written again.
+    while True:
+        reader = _Reader(results, plan.tasks)
+        write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in reader.records()))
+        if columns == (columns := summary_columns([reader.headings])):
+            break
+    for output, tasks in reader.exported.items():
         from inference.pipeline.exports import export
 
         export(((task.point, results.result(task.key)) for task in tasks), staging / file_name(output))
 
-    record = provenance(plan, staging / "summary.csv", seconds, devices)
-    return Run(folder, record, plan.tasks, plan.record["description"])
+    record = provenance(plan, staging / "summary.csv", reader.seconds, reader.devices)
+    has_failed = not reader.statuses.isdisjoint(("failed", "not_converged"))
+    return Run(folder, record, plan.tasks, plan.record["description"], has_failed=has_failed)
 
 
 def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None) -> None:
     if Plan.load(work).token != plan.token:
         raise SystemExit("A later run has replaced this one.")
-    record = {"provenance": run.provenance, "study": run.study, "tasks": [vars(task) for task in run.tasks]}
+    record: dict[str, Any] = {
+        "provenance": run.provenance,
+        "study": run.study,
+        "tasks": [vars(task) for task in run.tasks],
+    }
+    record["has_failed"] = run.has_failed
     written = {"identity": plan.record["identity"], "report": report, "code": plan.software}
     # They spare an unchanged rerun its checks. Any left out are found again by those.
     written["python_reads"] = [name for name in plan.record["python_reads"] if not Path(name).is_absolute()]

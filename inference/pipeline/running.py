@@ -164,7 +164,3 @@ def read_budget(budget: str | float) -> str | float:
     except Slip as slip:
         raise InvalidStudy(Problem(slip.cause, slip.remedy, "--budget")) from None
     return budget
-
-
-def has_failed(run: Run) -> bool:
-    return any(row.status in ("failed", "not_converged") for _, row in run.rows())

@@ -14,7 +14,6 @@ from inference.errors import InvalidStudy, Problem, nearest
 from inference.outputs.registry import wording_of
 from inference.pipeline.folder import Folder, file_digest
 from inference.pipeline.plan import Plan
-from inference.pipeline.running import has_failed
 from inference.pipeline.software import default_device, shipped
 from inference.store import Results, Run
 
@@ -86,7 +85,7 @@ class Workload:
         self.settled = (
             planner.up_to_date
             and file_digest(self.work / "summary.csv") == file_digest(folder.path / "summary.csv")
-            and not has_failed(Run.open(folder.path))
+            and not Run.open(folder.path).has_failed
         )
         return planner.plan() if dry_run or self.settled else planner.freeze(self.work)
 
@@ -137,7 +136,7 @@ class Workload:
             run = Run.open(Path(self.plan.folder))
             Printer(wording_of).finish(run)
             print(*(() if self.settled else run.remarks), f"Results: {run.folder}", sep="\n")
-            if has_failed(run):
+            if run.has_failed:
                 sys.exit(1)
 
     def recover(self) -> None:

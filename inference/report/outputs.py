@@ -126,10 +126,13 @@ class Output:
         return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}
 
 
-def gather(run: Run, wording_of: WordingOf) -> list[Output]:
+def gather(
+    run: Run, wording_of: WordingOf, kept: Callable[[ResultLine], ResultLine] = lambda line: line
+) -> list[Output]:
+    """`kept` says what to keep of each line."""
     outputs = []
     for name, tasks in grouped(run.tasks, lambda task: task.output).items():
-        lines = [line for task in tasks for line in _lines(task, run.task_rows(task))]
+        lines = [kept(line) for task in tasks for line in _lines(task, run.task_rows(task))]
         outputs.append(Output(name, tasks[0].kind, tasks, lines, run.study, wording_of(tasks[0].kind)))
     return outputs
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from inference.report import attention
-from inference.report.outputs import Output, WordingOf, gather, printable, shorten
+from inference.report.outputs import Output, ResultLine, WordingOf, gather, printable, shorten
 from inference.report.sentences import answers
 from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 from inference.store import Run
@@ -40,7 +41,7 @@ class Printer:
             for note in run.study.get("notes", ()):
                 self._show(f"note: {note}")
         new = replace(run, tasks=[task for task in run.tasks if task.output not in self.printed])
-        for output in gather(new, self.wording_of):
+        for output in gather(new, self.wording_of, partial(_thinned, {})):
             self.printed.add(output.name)
             if output.lines:
                 self._print(output)
@@ -81,6 +82,20 @@ class Printer:
         text = printable(text).encode(console.encoding, "replace").decode(console.encoding)
         for line in Text(text).wrap(console, max(console.width - indent, 20)) or [Text()]:
             console.print(Text(" " * indent + line.plain.rstrip(), style), soft_wrap=True)
+
+
+def _thinned(alike: dict[object, list[ResultLine]], line: ResultLine) -> ResultLine:
+    """A line too far down to be shown is only counted, so it borrows the rows of one that is worded alike.
+
+    One with an asymptotic answer keeps its own, which `attention` compares with the other.
+    """
+    wording = [(name, row.status, row.note, row.method, row.via) for name, row in line.rows.items()]
+    first = alike.setdefault((line.task.output, line.of, bool(line.truth), line.level, *wording), [])
+    if len(first) < MOST_ROWS:
+        first.append(line)
+    elif not any(name.endswith("_asymptotic") for name in line.rows):
+        return replace(line, rows=first[0].rows)
+    return line
 
 
 def _heading(output: Output) -> str:
