@@ -22,6 +22,7 @@ SHARED = {
     "under": "estimate",
     "asimov": "estimate",
     "truth": "power",
+    "others": "power",
     "toys": "test",
     "precision": "test",
     "max_toys": "test",

@@ -19,6 +19,7 @@ KINDS = (
     "impacts",
     "yields",
     "test",
+    "terms",
     "adjust",
     "goodness_of_fit",
     "posterior",

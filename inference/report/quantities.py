@@ -9,6 +9,7 @@ from inference.report.rounding import is_scale, last_place
 
 HEADINGS = {
     "log_likelihood": "log likelihood",
+    "f": "F",
     "aic": "AIC",
     "bic": "BIC",
     "lower_asymptotic": "asymptotic lower",
@@ -44,7 +45,7 @@ SHARES = {*P_VALUES, "probability", "power", "size", "coverage", "auc", "accepta
 # The power of ten that each is rounded to.
 PLACES = {
     **dict.fromkeys(
-        ("z", "z_local", "median_z", "signed_root", "pull_mean", "pull_sd", "pull", "constraint"), -2
+        ("t", "z", "z_local", "median_z", "signed_root", "pull_mean", "pull_sd", "pull", "constraint"), -2
     ),
     **dict.fromkeys(("log_likelihood", "log_max_likelihood", "aic", "bic", "elpd_loo", "log10_p"), -2),
     **dict.fromkeys(("log_evidence", "log_occam", "log_bayes_factor", "log_odds", "log_prior_odds"), -2),

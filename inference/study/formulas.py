@@ -171,6 +171,7 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
     groups = (variable for each in terms for group in each.groups for variable in group.by)
     grouping = indexed.union(*(names(variable.node) for variable in groups))
     indexed.update(*(names(variable.node) for variable in variables if variable.is_factor))
+    indexed.update(texts([mapping(options).get("cluster") for options in variants.outputs.values()]))
     modelled = [(name, use.node) for each in hypotheses.values() for name, use in each.lines["model"].items()]
     categorical = [
         (n, v.function) for n, v in modelled if isinstance(v, Call) and v.function in OF_CATEGORIES

@@ -165,9 +165,15 @@ class WithToys(Options):
             yield from self.ignored(TOY_KEYS[1:], "with a fixed number of `toys`", " or `toys`")
 
 
-class Simulation(WithToys):
+class WithTruth(Options):
     truth: Truth = Field({}, description=TRUTH)
+    others: Literal["conditional", "fit"] = Field(
+        "conditional",
+        description="What `truth` leaves out is fitted given it, or keeps its unconstrained estimate.",
+    )
 
+
+class Simulation(WithTruth, WithToys):
     needs_observations = False
 
     def work(self) -> Work:

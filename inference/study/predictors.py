@@ -1,7 +1,7 @@
 """What a parameter with `terms` was lowered to, for the names, hypotheses and outputs that speak of terms."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from inference.errors import FormulaError, nearest
@@ -60,29 +60,29 @@ class Predictor:
     def held(self, term: Term, by: Term = ()) -> list[str]:
         return self.elements.get((parts(term), parts(by)), [])
 
-    def outermost(self) -> dict[str, list[str]]:
-        """The terms that no other contains, with their elements. A group term loses one effect at a time."""
-        groups = self.terms.groups
-        found: list[tuple[Term, Term]] = [
-            (term, ()) for term in uncontained([*filter(None, self.terms.fixed)])
-        ]
-        for by in dict.fromkeys(group.by for group in groups):
-            effects = [term for group in groups if group.by == by for term in group.effects.fixed]
-            found += [(term, by) for term in uncontained(effects)]
-        return {label_of(*each): self.held(*each) for each in found if self.held(*each)}
+    def outermost(self, free: Container[str] | None = None) -> dict[str, list[str]]:
+        """Of the terms with `free` elements, those that no other contains. A group term loses one effect."""
+        every: list[tuple[Term, Term]] = [(term, ()) for term in self.terms.fixed if term]
+        every += [(term, group.by) for group in self.terms.groups for term in group.effects.fixed]
+        held = {each: [name for name in self.held(*each) if free is None or name in free] for each in every}
+        present = [(parts(term), by) for term, by in every if held[term, by]]
+        return {
+            label_of(term, by): held[term, by]
+            for term, by in every
+            if held[term, by] and not any(by == among and parts(term) < other for other, among in present)
+        }
 
 
 def label_of(term: Term, by: Term) -> str:
     return GroupTerm(Terms((term,)), by, True).label if by else term_label(term)
 
 
-def uncontained(terms: list[Term]) -> Iterator[Term]:
-    sets = [parts(term) for term in terms]
-    return (term for term, own in zip(terms, sets, strict=True) if not any(own < other for other in sets))
-
-
 def labels_of(predictors: Mapping[str, Predictor]) -> dict[str, Labels]:
     return {name: labels for each in predictors.values() for name, labels in each.labels.items()}
+
+
+def coded_labels(predictors: Mapping[str, Predictor]) -> dict[str, Codes]:
+    return {name: codes for each in predictors.values() for name, codes in each.codes.items()}
 
 
 def derived_of(predictors: Mapping[str, Predictor]) -> list[Derived]:
@@ -100,12 +100,12 @@ def element_of(predictors: Mapping[str, Predictor], name: str, label: str) -> No
     raise FormulaError(f"`{name}` has no element `{label}`.", nearest(label, known))
 
 
-def droppable(predictors: Mapping[str, Predictor]) -> dict[str, dict[str, float]]:
-    """The outermost terms, as `b[term]` where there are several predictors, and what dropping each fixes."""
+def droppable(predictors: Mapping[str, Predictor], free: Container[str]) -> dict[str, list[str]]:
+    """The outermost terms, as `b[term]` where there are several predictors, each with its elements."""
     return {
-        term if len(predictors) == 1 else f"{name}[{term}]": dict.fromkeys(elements, 0.0)
+        term if len(predictors) == 1 else f"{name}[{term}]": elements
         for name, predictor in predictors.items()
-        for term, elements in predictor.outermost().items()
+        for term, elements in predictor.outermost(free).items()
     }
 
 

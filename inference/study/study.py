@@ -47,6 +47,10 @@ class Study:
         """A problem placed at the file and line of a key, such as ("model", "y")."""
         return self.source.problem(path, cause, remedy)
 
+    def resized(self, table: str, groups: str | None, count: int) -> "Study":
+        """The study with that many rows in a table, or that many groups of one of its columns."""
+        return self.build(replace(self.source.written or self.source, resize=(table, groups, count)))
+
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
         places = dict.fromkeys(changes, (self.source.file, None))

@@ -40,6 +40,8 @@ class ObservedTest:
     null: FitResult | None
     alternative: FitResult
     asymptotic: Law | None
+    # How many of the null's restrictions change nothing.
+    redundant: int = 0
 
 
 def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], FitResult]) -> ObservedTest:
@@ -57,7 +59,8 @@ def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], F
     test = PreparedTest(streams, design, (null.modes.theta, alternative.modes.theta))
     if math.isnan(observed := observed_statistic(test, null, alternative)):
         raise OutputFailed(f"The statistic `{design.statistic}` is undefined for these data.")
-    return ObservedTest(observed, largest_p(test, null, observed), null, alternative, design.law(exact=False))
+    p = largest_p(test, null, observed)
+    return ObservedTest(observed, p, null, alternative, design.law(exact=False), design.redundant)
 
 
 def redundant_restrictions(design: TestDesign, null: FitResult, alternative: FitResult) -> int:

@@ -16,6 +16,7 @@ from inference.fit.uncertainty import flatness, values_and_slopes
 from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
 from inference.likelihood.curvature import root_at
 from inference.likelihood.nll import BatchedNLL, turned
+from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
 from inference.numerics.linear import lengths
@@ -35,6 +36,8 @@ class Refits:
     # Columns: where the toys are drawn, then any rival maxima.
     thetas: Floats
     prior: Any = None
+    # The column of clusters, for `sandwich` errors.
+    cluster: str | None = None
 
     @cached_property
     def sample(self) -> Batch:
@@ -72,11 +75,11 @@ class Refits:
         free: Flags = self.maximiser.space.free & ~likelihood.integer
         return root_at(likelihood, rows_of(self.sample, slice(1)), theta, free).whitened(flatness(likelihood))
 
-    def errors(self, batch: Batch, fits: Fits, method: str) -> Floats:
-        """(quantities, toys); NaN where the estimate would give none."""
-        likelihood, space, count = self.maximiser.fitter.likelihood, self.maximiser.space, len(fits.value)
+    def factors(self, batch: Batch, fits: Fits, method: str) -> Floats:
+        """(toys, parameters, directions): roots of the covariances; NaN in a direction with no curvature."""
+        likelihood, count = self.maximiser.fitter.likelihood, len(fits.value)
         rank, members = self.basis.shape[1], np.arange(count)
-        kind = "hessian" if method == "hessian" or not likelihood.can_score else "information"
+        kind = "hessian" if method in ("hessian", "sandwich") or not likelihood.can_score else "information"
         fitted, coordinates = likelihood.fitted_at(fits.theta)
         if fits.last is not None and self.maximiser.fitter.is_exact and kind == "hessian":
             curvature = turned((fits.last.value, fits.last.gradient, fits.last.curvature), self.basis)[2]
@@ -86,19 +89,30 @@ class Refits:
             )
             curvature = nll.objective(kind, on_theta=True)(coordinates, members)[2][:rank, :rank]
         curvature = np.nan_to_num(curvature)
-        slopes = values_and_slopes(likelihood, batch, self.quantities, fits.theta)[1]
-        if likelihood.origins is not None:
-            slopes = np.einsum("qpb,pcb->qcb", slopes, likelihood.origins.jacobian(coordinates))
-        at_limit = space.free[:, None] & ((fits.theta <= space.lower) | (fits.theta >= space.upper))
         # A parameter on its limit is held there, as by a curvature without bound.
         rigid = self.basis / np.maximum(np.linalg.norm(self.basis, axis=1, keepdims=True), 1e-300)
-        curvature += 1e9 * np.einsum("pi,pj,pb->ijb", rigid, rigid, at_limit)
+        curvature += 1e9 * np.einsum("pi,pj,pb->ijb", rigid, rigid, self.at_limit(fits))
         values, vectors = np.linalg.eigh(np.moveaxis(curvature, -1, 0))
-        along = np.einsum("qpb,pi,bij->qbj", slopes, self.basis, vectors, optimize=True)
-        errors = lengths(along / np.sqrt(np.where(values > 0, values, np.nan)))
-        if method == "least_squares":
-            errors *= least_squares_factor(self.model, rank)
-        return np.where(((slopes != 0) & at_limit).any(axis=1) | (errors == 0), np.nan, errors)
+        factors = self.basis @ vectors / np.sqrt(np.where(values > 0, values, np.nan))[:, None]
+        if likelihood.origins is not None:
+            factors = np.moveaxis(likelihood.origins.jacobian(coordinates), -1, 0) @ factors
+        if method == "sandwich":
+            return sandwich_factors(
+                self.model, batch, fits.theta.T, factors, clusters_of(self.model, self.cluster)
+            )
+        return np.asarray(
+            factors * (least_squares_factor(self.model, rank) if method == "least_squares" else 1)
+        )
+
+    def at_limit(self, fits: Fits) -> Flags:
+        space = self.maximiser.space
+        return np.asarray(space.free[:, None] & ((fits.theta <= space.lower) | (fits.theta >= space.upper)))
+
+    def errors(self, batch: Batch, fits: Fits, method: str) -> Floats:
+        """(quantities, toys); NaN where the estimate would give none."""
+        slopes = values_and_slopes(self.maximiser.fitter.likelihood, batch, self.quantities, fits.theta)[1]
+        errors = lengths(np.swapaxes(np.moveaxis(slopes, -1, 0) @ self.factors(batch, fits, method), 0, 1))
+        return np.where(((slopes != 0) & self.at_limit(fits)).any(axis=1) | (errors == 0), np.nan, errors)
 
 
 def least_squares_factor(model: Model, determined: int) -> float:

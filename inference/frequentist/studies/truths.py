@@ -112,15 +112,16 @@ def left_out(model: Model, point: Mapping[str, float | str]) -> list[str]:
     return [model.layout.names[i] for i in np.flatnonzero(missing)]
 
 
-def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams) -> Truth:
-    """Whatever is left out takes its best fit to the observed data, given the rest."""
+def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams, others: str) -> Truth:
+    """What is left out takes its best fit to the observed data: given the rest, unless `others` is "fit"."""
     fixed, size = given(model, point), model.layout.ordinary
     theta = fixed.example[:size]
     if left_out(model, point):
         from inference.fit.global_fit import best_fit
 
         try:
-            theta = best_fit(fixed).theta
+            theta = best_fit(model if others == "fit" else fixed).theta
+            theta = np.where(fixed.lower[:size] == fixed.upper[:size], fixed.lower[:size], theta)
         except OutputFailed as error:
             raise OutputFailed(
                 f"Give a `truth` for every parameter: those left out could not be fitted. {error}"
@@ -133,5 +134,7 @@ def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams) -
     return Truth(model, point, draws[:, np.abs(ranks - 32).sum(axis=0).argmin()])
 
 
-def truths_of(written: Mapping[str, Sequence[float] | str], model: Model, streams: Streams) -> list[Truth]:
-    return [truth_at(point, model, streams) for point in points_of(written)]
+def truths_of(
+    written: Mapping[str, Sequence[float] | str], model: Model, streams: Streams, others: str
+) -> list[Truth]:
+    return [truth_at(point, model, streams, others) for point in points_of(written)]

@@ -26,7 +26,10 @@ WITH_WIDTH = 1.5
 
 def run(options: Coverage, model: Model, context: Context) -> Result:
     rows, toys = [], 0
-    truths, intervals = truths_of(options.truth, model, context), list(named_intervals(options, context))
+    truths, intervals = (
+        truths_of(options.truth, model, context, options.others),
+        list(named_intervals(options, context)),
+    )
     route = route_of(options, RATE_PRECISION).shared(len(intervals) * len(truths))
     for name, named, place, level in intervals:
         inner, design = context.within(f"{name}/{level}"), interval_design(named)

@@ -1,7 +1,10 @@
 from collections.abc import Iterator
 
-from inference.errors import Problem
+import numpy as np
+
+from inference.errors import Problem, nearest
 from inference.model.linear import fitted_scale
+from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import usable_prior
 from inference.outputs.estimate.spec import Estimate
@@ -15,5 +18,22 @@ def problems(options: Estimate, checker: Checker) -> Iterator[Problem]:
                 "or one times constants."
             )
             yield checker.problem("errors", cause, "Use `hessian` or `fisher`.")
+        if options.errors == "sandwich":
+            yield from sandwich_problems(options.cluster, checker.model(under), checker)
         if options.method == "map":
             usable_prior(checker, under)
+
+
+def sandwich_problems(cluster: str | None, model: Model, checker: Checker) -> Iterator[Problem]:
+    data = checker.study.data
+    lines = [line for line in model.evaluated(model.example) if line.name in model.data]
+    rows = {np.shape(line.x)[: np.ndim(line.x) - line.distribution.event_ndim][:1] for line in lines}
+    if model.has_latent or model.compiler.ragged or len(rows) > 1 or min(rows) < (2,):
+        cause = "`sandwich` errors need lines of the same, fixed rows, and no latent parameters."
+        yield checker.problem("errors", cause, "Use `bootstrap`, or put `cluster` in place of a group term.")
+    elif cluster is not None and data.aliases.get(cluster, cluster) not in data.values:
+        remedy = nearest(cluster, [*data.aliases, *data.values]) or "Name a column of labels."
+        yield checker.problem("cluster", f"There is no column `{cluster}`.", remedy)
+    elif cluster is not None and ({(labels := data.labels(cluster)).shape} != rows or len(set(labels)) < 2):
+        cause = f"`{cluster}` does not divide the {min(rows)[0]:,} rows into two or more clusters."
+        yield checker.problem("cluster", cause, "Name a column of the same table.")

@@ -10,15 +10,24 @@ from inference.arrays import Floats
 from inference.fit.global_fit import FitResult, best_fit
 from inference.fit.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
 from inference.frequentist.statistics.refits import least_squares_factor
+from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.linear import fitted_scale
 from inference.model.model import Model, Quantity
 from inference.numerics.linear import lengths
 from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.estimate.figures import fit_figures
+from inference.outputs.estimate.regression import (
+    MOST_RESIDUALS,
+    cluster_verdict,
+    exact_dof,
+    residual_table,
+    wald_rows,
+    why_undetermined,
+)
 from inference.outputs.estimate.spec import Estimate
 from inference.outputs.soundness import fit_verdict, observed_fit, with_latent
-from inference.records import Result, Row
+from inference.records import Result, Row, Table
 from inference.verdicts import Verdict
 
 # Another maximum this close, in log likelihood, makes the estimate `multimodal`.
@@ -26,11 +35,13 @@ CLOSE = 3.0
 # A scale whose logarithm is this uncertain spans decades, which no error bar conveys.
 # The spread of its refits never settles past the second: a lognormal's kurtosis is over 100 there.
 WIDEST, WIDEST_REFITTED = 3.0, 1.0
+BY_HESSIAN = ("hessian", "bootstrap", "sandwich")
 ERRORS = {
     "hessian": "the observed information, the curvature of the log likelihood at its maximum",
     "least_squares": "the expected information, with the scatter estimated on n - p degrees of freedom",
     "fisher": "the expected information at the estimate",
     "bootstrap": "the spread of refits to data simulated at the estimate (Efron 1979)",
+    "sandwich": "the scatter of the scores, with no small-sample factor (White 1980; Liang and Zeger 1986)",
 }
 
 
@@ -64,7 +75,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     )
     quantities, errors = quantities_of(options, best), error_method(options, model)
     values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
-    uncertainty = uncertainty_of(best, "hessian" if errors in ("hessian", "bootstrap") else "information")
+    uncertainty = uncertainty_of(best, "hessian" if errors in BY_HESSIAN else "information")
     spread, mc_share, general = covariance_factor(
         options, errors, context, best, uncertainty, quantities, slopes[..., 0]
     )
@@ -72,6 +83,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
 
     rows: list[Row] = []
     sound: list[int] = []
+    dof = exact_dof(model, errors) if options.method == "mle" else None
     for i, quantity in enumerate(quantities):
         value, error, verdict = value_and_error(
             best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i]
@@ -85,10 +97,15 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         mc_error = error * mc_share[i] if error and mc_share is not None else None
         rows.append(verdict.on(Row("estimate", value, quantity.name)))
         rows.append(verdict.on(Row("error", error, quantity.name, mc_error)))
+        if value is not None and error and options.method != "map" and mc_error is None:
+            rows += map(verdict.on, wald_rows(model, quantity, value / error, dof))
     names = [quantities[i].name for i in sound]
     correlation = correlations(spread[sound])
     rows += correlation_rows(names, correlation, None if mc_share is None else float(np.max(mc_share)))
     rows += summary_rows(best, uncertainty)
+    if errors == "least_squares":
+        factor = least_squares_factor(model, uncertainty.factor.shape[1])
+        rows.append(Row("residual_sd", best.theta[fitted_scale(model)] * factor))
     rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
     maximised = (
         "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
@@ -101,10 +118,16 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         procedure += " A definition's error is propagated through its gradient."
     table = {"quantity": names, **dict(zip(names, correlation, strict=True))}
     fitted = best.fitter.likelihood.model
+    tables: dict[str, Table] = {"correlation": table} if len(names) > 1 else {}
+    is_usual = options.residuals is None and not context.point and model.rows <= MOST_RESIDUALS
+    if (options.residuals or is_usual) and (
+        residuals := residual_table(fitted, with_latent(fitted, best.theta))
+    ):
+        tables["residuals"] = residuals
     return Result(
         rows,
         procedure,
-        {"correlation": table} if len(names) > 1 else {},
+        tables,
         lambda: fit_figures(fitted, with_latent(fitted, best.theta), uncertainty.factor),
     )
 
@@ -150,6 +173,10 @@ def covariance_factor(
 
         found = forecast(context, likelihood, best.theta, best.space.free & ~uncertainty.at_limit)
         return slopes @ found.uncertainty.factor, found.relative_errors(slopes), Verdict()
+    if errors == "sandwich":
+        clusters, factors = clusters_of(likelihood.model, options.cluster), uncertainty.factor[None]
+        (root,) = sandwich_factors(likelihood.model, best.batch, best.theta[None], factors, clusters)
+        return slopes @ root, None, cluster_verdict(int(clusters.max()) + 1)
     if errors == "least_squares":
         factor = least_squares_factor(likelihood.model, uncertainty.factor.shape[1])
         return slopes @ uncertainty.factor * factor, None, Verdict()
@@ -178,7 +205,11 @@ def value_and_error(
     is_idle = element is not None and likelihood.model.dropped[element] and not best.space.free[element]
     if is_idle or uncertainty.undetermined(slope[None])[0]:
         note = f"The data do not determine `{quantity.name}`: the likelihood is level or rising along it."
-        return None, None, Verdict("unidentified", note)
+        return (
+            None,
+            None,
+            Verdict("unidentified", f"{note} {why_undetermined(likelihood.model, quantity)}".strip()),
+        )
     verdict = multimodality(best, quantity, values, error)
     if (read & best.space.free & likelihood.integer).any():
         note = "An integer has no error of this kind: ask for an `interval`."

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
+from inference.study.fields import Text
 from inference.study.options import TOY_KEYS, Conflict, WithAsimov, WithOf, WithToys, WithUnder, Work
 
 
@@ -12,9 +13,15 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     method: Literal["mle", "map"] = Field(
         "mle", description="The maximum of the likelihood or of the posterior."
     )
-    errors: Literal["hessian", "least_squares", "fisher", "bootstrap"] | None = Field(
+    errors: Literal["hessian", "least_squares", "fisher", "bootstrap", "sandwich"] | None = Field(
         None,
         description="By default `hessian`, but `least_squares` for one `normal` line with a fitted scale.",
+    )
+    cluster: Text | None = Field(
+        None, description="For `sandwich`: a column whose rows may depend on each other."
+    )
+    residuals: StrictBool | None = Field(
+        None, description="Whether to write `residuals.csv`; by default outside sweeps, up to 100,000 rows."
     )
 
     rule = "estimate"
@@ -31,6 +38,10 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
         return Work(only_fits=0 if self.errors == "bootstrap" else 1)
 
     def conflicts(self) -> Iterator[Conflict]:
+        if self.errors != "sandwich":
+            yield from self.ignored(("cluster",), "without `errors: sandwich`", ", or add that")
+        elif self.method != "mle":
+            yield "errors", f"`sandwich` errors are not for `method: {self.method}`.", "Remove one of them."
         if self.errors == "bootstrap":
             yield from super().conflicts()
         else:

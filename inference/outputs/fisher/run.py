@@ -127,7 +127,7 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
 
 def run(options: Fisher, model: Model, context: Context) -> Result:
     quantities, rows = model.quantities(options.of), []
-    for truth in truths_of(options.truth, model, context):
+    for truth in truths_of(options.truth, model, context, options.others):
         truth.one_toy()
         found = expected_errors(context, truth, quantities, space_of(model).free)
         known = np.array([row.value is not None for row in found.rows])

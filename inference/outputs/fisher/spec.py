@@ -1,12 +1,8 @@
-from pydantic import Field
-
-from inference.study.options import TRUTH, Truth, WithOf, WithUnder, Work
+from inference.study.options import WithOf, WithTruth, WithUnder, Work
 
 
-class Fisher(WithOf, WithUnder):
+class Fisher(WithOf, WithUnder, WithTruth):
     """A forecast of errors from the expected information."""
-
-    truth: Truth = Field({}, description=TRUTH)
 
     rule = "estimate"
     answers = ("error",)

@@ -17,7 +17,7 @@ from inference.outputs.budgets import RATE_PRECISION, route_of
 from inference.outputs.checks.observations import check_model
 from inference.outputs.context import Context
 from inference.outputs.power.figures import solve_figures
-from inference.outputs.power.spec import Power, Solve
+from inference.outputs.power.spec import DESIGNS, Power, Solve
 from inference.outputs.test.run import power_study
 from inference.outputs.test.spec import Test
 from inference.outputs.truth_panels import MOST_CURVES
@@ -47,7 +47,7 @@ def required(options: Power, solve: Solve, context: Context) -> Result:
         rows.append(verdict.on(Row("required", value, mc_error=error, via=via, truth=point)))
     toys = sum(solver.toys for solver in solvers)
     procedure = (
-        f"The smallest {search.name} was sought from which the power of the test {options.test} stays at "
+        f"The smallest {solve.subject} was sought from which the power of the test {options.test} stays at "
         f"{solve.power:g} or more (Neyman and Pearson 1933). The power was found at "
         f"{sum(len(solver.rates) for solver in solvers)} values"
         + (f", on {toys:,} simulated experiments." if toys else ", without simulation.")
@@ -55,7 +55,7 @@ def required(options: Power, solve: Solve, context: Context) -> Result:
 
     def figures() -> list[Figure]:
         curves = list(map(power_curve, solvers[:MOST_CURVES], rows))
-        return solve_figures(curves, solve.power, search.model.label(search.name), rows)
+        return solve_figures(curves, solve.power, search.model.label(solve.subject), rows)
 
     return Result(rows, procedure, figures=figures)
 
@@ -90,6 +90,8 @@ class Search:
     @cached_property
     def is_integer(self) -> bool:
         """Whether only whole values can be tried. For a datum, the study is checked at a half-integer."""
+        if self.solve.integer or self.solve.path.partition(".")[0] in DESIGNS:
+            return True
         if self.is_truth:
             return bool(self.model.layout.integer[self.model.layout.positions[self.name]].all())
         between = math.floor(sum(self.solve.between) / 2) + 0.5
@@ -125,19 +127,34 @@ class Search:
         return study.at([truth])[0].power
 
     def study_at(self, point: Mapping[str, float | str], x: float, label: str) -> tuple[Context, Truth]:
+        others = self.options.others
         if self.is_truth:
             context = self.context.within(label)
-            return context, truth_at({**point, self.name: x}, self.model, context)
+            return context, truth_at({**point, self.name: x}, self.model, context, others)
         try:
-            changed = self.context.within(label).changed({self.solve.path: int(x) if self.is_integer else x})
-            context = Resized(**vars(changed))
+            context = self.changed(x).within(label)
             model = context.model(self.test.h1)
         except InvalidStudy as error:
             cause = error.problems[0].cause
             note = f"The study is invalid at {self.name} = {x:g}: {cause} Narrow `between`."
             raise OutputFailed(note) from None
-        if model.layout.blocks != self.model.layout.blocks:
-            return context, truth_at(point, model, context)
+        if ordinary_names(model) != ordinary_names(self.model):
+            return context, truth_at(point, model, context, others)
         # What the truth leaves out is fitted to the data with the exposure at which they were taken.
-        fitted = self.context.once(("truth", repr(point)), lambda: truth_at(point, self.model, self.context))
+        fitted = self.context.once(
+            ("truth", repr(point)), lambda: truth_at(point, self.model, self.context, others)
+        )
         return context, replace(fitted, model=model)
+
+    def changed(self, x: float) -> Context:
+        study, section = self.context.study, self.solve.path.partition(".")[0]
+        if section in DESIGNS:
+            column = study.data.aliases.get(self.name, self.name) if section == "groups" else None
+            study = study.resized((column or self.name).partition(".")[0], column, int(x))
+        else:
+            study = study.with_changes({self.solve.path: int(x) if self.is_integer else x})
+        return Resized(**vars(replace(self.context, study=study, memory={})))
+
+
+def ordinary_names(model: Model) -> list[str]:
+    return model.layout.names[: model.layout.ordinary]

@@ -19,7 +19,7 @@ def run(options: Power, model: Model, context: Context) -> Result:
         return required(options, options.solve, context)
     test = context.options(options.test, Test)
     study, model = power_study(test, context, route_of(options, RATE_PRECISION)), context.model(test.h1)
-    truths = truths_of(options.truth, model, context)
+    truths = truths_of(options.truth, model, context, options.others)
     rows: list[Row] = []
     for truth, found in zip(truths, study.at(truths), strict=True):
         own = (found.power.row("power"), found.size and found.size.row("size"), found.median_z)

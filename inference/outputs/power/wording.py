@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from inference.outputs.power.spec import DESIGNS
 from inference.report import rounding
 from inference.report.outputs import Lines, Output, Wording, listed
 from inference.report.phrases import at_truth, flag, having, named, number, share
@@ -9,9 +10,11 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
     solve = output.option("solve")
     for line, _ in having(lines, "required"):
         aim = f"A power of {rounding.level(solve['power'])}" if solve else "The wanted power"
-        name = solve["for"].partition(".")[2] if solve else ""
+        section, _, name = solve["for"].partition(".") if solve else ("", "", "")
         needed = f"{named(output, name)} = " if name else "a value of "
         value = f"{number(line, 'required')} {output.unit(name)}".rstrip()
+        if section in DESIGNS:
+            needed, value = "", f"{number(line, 'required')} {section} of {name}"
         yield f"{aim} needs {needed}{value}{at_truth(line)}{flag(line, 'required')}."
     points = sorted(having(lines, "power"), key=lambda pair: pair[1])
     among = [line for line, _ in points]

@@ -31,13 +31,15 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
     true = model.quantities([quantity.name for quantity in quantities])
     # The bound is lower for an estimate that knows some of the parameters.
     free = space_of(fitted if fitted.lines == model.lines else model).free
-    truths, toys = truths_of(options.truth, model, context), 0
+    truths, toys = truths_of(options.truth, model, context, options.others), 0
     route = route_of(options, SIZE_PRECISION).shared(len(truths))
     rows: list[Row] = []
     for truth in truths:
         estimator: Procedure[Estimates]
         if named:
-            refits = Refits(fitted, quantities, truth.in_model(fitted)[:, None], prior_of(named, fitted))
+            refits = Refits(
+                fitted, quantities, truth.in_model(fitted)[:, None], prior_of(named, fitted), named.cluster
+            )
             estimator = MaximumLikelihood(refits, error_method(named, fitted))
         else:
             size = sum(values.size for values in truth.one_toy().values())

@@ -15,7 +15,9 @@ from inference.records import Result, Table
 
 
 def run(options: Roc, model: Model, context: Context) -> Result:
-    truths = truths_of(options.truth, context.model(options.simulated_under(context.study.outputs)), context)
+    truths = truths_of(
+        options.truth, context.model(options.simulated_under(context.study.outputs)), context, options.others
+    )
     designs = {name: test_design(context.options(name, Test), context) for name in options.test}
     budget = budget_of(options, RATE_PRECISION).shared(len(truths))
     curves: list[Curve] = []

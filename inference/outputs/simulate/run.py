@@ -12,13 +12,14 @@ from inference.model.simulate import Batch
 from inference.outputs.context import Context
 from inference.outputs.simulate.spec import Simulate
 from inference.records import Figure, Layer, Panel, Result, Row
+from inference.study.predictors import coded_labels
 
 Columns = dict[str, Any]
 MOST_PLOTTED = 4
 
 
 def run(options: Simulate, model: Model, context: Context) -> Result:
-    truths, toys, rows = truths_of(options.truth, model, context), options.toys, []
+    truths, toys, rows = truths_of(options.truth, model, context, options.others), options.toys, []
     parts: dict[str, list[Columns]] = {}
     for number, truth in enumerate(truths):
         batch, thetas = truth.draw(context.rng(truth.label), toys)
@@ -54,12 +55,15 @@ def of_one_length(model: Model, batch: Batch) -> list[list[str]]:
 
 def constant_columns(model: Model, lines: Sequence[str], rows: int) -> Columns:
     """The constants that those lines read row by row. Edges of bins make two columns."""
-    constants, columns = model.compiler.study.data.values, {}
+    study, columns = model.compiler.study, {}
+    constants, codes = study.data.values, coded_labels(study.predictors)
     for name in dict.fromkeys(name for line in lines for name in model.reads(model.lines[line])):
         if name not in constants or name in model.data or name in model.compiler.definitions:
             continue
         values, column = constants[name], column_name(model, name)
-        if values.shape == (rows,):
+        if values.shape == (rows,) and name in codes:
+            columns |= {column_name(model, own): study.data.labels(own) for own in codes[name].columns}
+        elif values.shape == (rows,):
             columns[column] = values
         elif values.shape == (rows + 1,) and rows > 1:
             columns |= {f"{column}_low": values[:-1], f"{column}_high": values[1:]}
@@ -73,8 +77,11 @@ def table_of(model: Model, batch: Batch, labels: Mapping[str, Any]) -> Columns:
     constants = constant_columns(model, [name for name in batch if name in model.lines], rows)
     columns = {name: np.tile(values, toys) for name, values in constants.items()}
     for name, values in batch.items():
+        levels = model.compiler.study.data.categories.get(name)
         for i, column in enumerate(values.reshape(toys * rows, -1).T):
-            columns[column_name(model, name) + (f"_{i}" if values.ndim > 2 else "")] = column
+            columns[column_name(model, name) + (f"_{i}" if values.ndim > 2 else "")] = (
+                column if levels is None else np.array(levels)[column.astype(int)]
+            )
     columns = {key + "_" * (key in columns): np.repeat(x, rows) for key, x in labels.items()} | columns
     present = ~np.isnan(first.reshape(toys * rows, -1)[:, 0])
     return {name: values[present] for name, values in columns.items()}

@@ -1,12 +1,11 @@
 from pydantic import Field
 
-from inference.study.options import TRUTH, Count, Truth, WithUnder, Work
+from inference.study.options import Count, WithTruth, WithUnder, Work
 
 
-class Simulate(WithUnder):
+class Simulate(WithUnder, WithTruth):
     """Simulated data sets, as tables that `data` can read."""
 
-    truth: Truth = Field({}, description=TRUTH)
     toys: Count = Field(1, description="The number of data sets.")
 
     needs_observations = False

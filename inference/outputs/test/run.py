@@ -64,12 +64,15 @@ def run(options: Test, model: Model, context: Context) -> Result:
 
 
 def test_design(options: Test, context: Context) -> TestDesign:
+    return design_of(options, pair_of(options, context), context)
+
+
+def design_of(options: Test, pair: HypothesisPair, context: Context) -> TestDesign:
     def bayes_factor(pair: HypothesisPair, typical: Batch) -> Any:
         from inference.bayes.factor import prepare
 
         return prepare(context, pair.h0, pair.h1, typical)
 
-    pair = pair_of(options, context)
     route = route_of(options, P_PRECISION)
     return TestDesign(pair, options.statistic, options.alpha, options.threshold, route, bayes_factor)
 
