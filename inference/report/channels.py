@@ -23,7 +23,8 @@ def constraints(templates: Record) -> str:
     counts = templates["constraints"]
     kinds = [f"{counts[kind]:,} with {text}" for kind, text in words.items() if counts.get(kind)]
     text = f"The modifiers' parameters: {listed(kinds)}." if kinds else ""
-    return text + (f" The parameter of interest is `{templates['poi']}`." if templates["poi"] else "")
+    poi = listed([f"`{name}`" for name in templates["poi"]])
+    return f"{text} Of interest: {poi}." if templates["poi"] else text
 
 
 def outline(templates: Record) -> Iterator[str]:

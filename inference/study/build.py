@@ -128,17 +128,23 @@ def read_data(source: Source, kinds: Kinds, wanted: frozenset[str] = frozenset()
     return DataBuilder(source, find_all(source, kinds, wanted)[1], load_python(source).functions)
 
 
-def with_default_of(source: Source, kinds: Kinds, poi: str | None) -> Source:
-    """The study with its parameter of interest as the `of` of the outputs that default to it."""
+def with_default_of(source: Source, kinds: Kinds, poi: tuple[str, ...]) -> Source:
+    """The study with its parameters of interest as the `of` of the outputs that default to them."""
 
-    def filled(keys: Any) -> Any:
+    def filled(name: str, keys: Any) -> Any:
         spec = kinds.get(str(mapping(keys).get("kind")))
-        is_wanted = spec and "of" in spec.model_fields and spec.defaults_to_poi and keys.get("of") is None
-        return {**keys, "of": poi} if is_wanted else keys
+        if not (spec and "of" in spec.model_fields and spec.defaults_to_poi) or keys.get("of") is not None:
+            return keys
+        if poi[0] not in source.section("parameters"):
+            cause = f"`{name}` is about the parameter of interest, `{poi[0]}`, which no sample has."
+            remedy = "Add the signal's `patch` to `workspace`, or name a parameter in `of`."
+            raise InvalidStudy(source.problem(("outputs", name), cause, remedy))
+        return {**keys, "of": list(poi) if poi[1:] else poi[0]}
 
-    if poi is None or not (written := source.section("outputs")):
+    if not poi or not (written := source.section("outputs")):
         return source
-    outputs = source.reuse("of", (written, poi), lambda: {name: filled(v) for name, v in written.items()})
+    inputs = (written, repr(poi), source.raw.get("parameters"))
+    outputs = source.reuse("of", inputs, lambda: {name: filled(name, keys) for name, keys in written.items()})
     return replace(source, raw={**source.raw, "outputs": outputs})
 
 

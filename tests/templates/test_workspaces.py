@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import jsonpatch
+import numpy as np
 import pyhf
 import pytest
 
@@ -84,6 +85,23 @@ def test_of_defaults_to_the_parameter_of_interest(small, save):
     assert [options.of for options in study.outputs.values()] == [None, None, ["mu"], ["mu"], ["jes"]]
 
 
+def test_a_workspace_of_backgrounds_needs_its_signal_for_a_limit(small, save, refusal):
+    del small["channels"][0]["samples"][0]
+    study = {"workspace": save(small), "outputs": {"limit": {"kind": "interval", "method": "cls"}}}
+    assert "Add the signal's `patch`" in refusal(study)
+    assert "mu" not in load_study(study | {"outputs": FIT}).parameters
+
+
+def test_thousands_of_long_names(small, save):
+    data = {"lo": 0.999, "hi": 1.001}
+    many = [{"name": f"{'JET_' * 20}{i}", "type": "normsys", "data": data} for i in range(1300)]
+    small["channels"][0]["samples"][1]["modifiers"] = many
+    model = build_model(load_study({"workspace": save(small), "outputs": FIT}))
+    expected = model.evaluated(np.where(model.start == 0, 1, model.start))
+    (line,) = (line for line in expected if line.name == "SR")
+    assert line.distribution.mean() == pytest.approx([12, 11] + np.array([50, 52]) * 1.001**1300)
+
+
 def test_bounds_are_hints_and_the_study_has_the_last_word(small, save):
     small["measurements"].append({"name": "signed", "config": {"poi": "mu", "parameters": []}})
     small["measurements"][1]["config"]["parameters"] = [
@@ -137,6 +155,7 @@ def test_two_workspaces_combine_as_in_pyhf(small, save, refusal):
         (replace("/observations/0/name", "sr"), "at `/observations`: The channel `SR` has no counts"),
         (replace("/observations/0/data", [1]), "at `/observations/0/data`: This has 1 value"),
         (replace("/observations/0/data/0", -1), "The count -1 is negative"),
+        (replace(f"{BACKGROUND}/modifiers/1/name", "jes [GeV]"), "a workspace takes `rename"),
         (replace("/channels", []), "at `/channels`: This list is empty"),
         (replace(CONFIG, []), "`lumi` has no `sigmas`"),
         (replace(f"{CONFIG}/-", {"name": "mu", "init": [1]}, "add"), "Did you mean `inits`?"),

@@ -27,8 +27,8 @@ class Lowered:
     descriptions: dict[str, Any] = field(default_factory=dict)
     files: list[FileRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # The parameter of interest, to which `of` defaults.
-    poi: str | None = None
+    # The parameters of interest, to which `of` defaults.
+    poi: tuple[str, ...] = ()
     # Of each parameter with `terms`.
     predictors: dict[str, Predictor] = field(default_factory=dict)
     # The names of the study's own data that were read.
@@ -44,7 +44,7 @@ class Lowered:
         self.predictors |= other.predictors
         self.files += other.files
         self.notes += other.notes
-        self.poi = other.poi or self.poi
+        self.poi += other.poi
 
 
 class Lowering(NamedTuple):

@@ -93,8 +93,8 @@ class Templates:
     channels: tuple[Channel, ...]
     # How many parameters have each constraint, "normal" or "poisson", or "none". Each element counts.
     constraints: Mapping[str, int]
-    # The parameter of interest, if a workspace names one that it uses.
-    poi: str | None = None
+    # The parameters of interest that workspaces name, and use.
+    poi: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
         """As plain values, for `inference check` and the report."""

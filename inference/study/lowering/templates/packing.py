@@ -19,6 +19,8 @@ from inference.study.lowering.templates.parameters import Nuisance
 PREFIX = "templates"
 # The number of `normsys` parameters is rounded up to this, so that like signal models share a program.
 NORM_PADDING = 4
+# More names than this could pass the limit on a formula's length.
+MOST_JOINED = 500
 
 
 class Packer:
@@ -35,7 +37,7 @@ class Packer:
         edges = list(accumulate((channel.bins for channel in channels), initial=0))
         self.spans = {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)}
         self.shape = max(len(channel.samples) for channel in channels), edges[-1]
-        self.vector = self.define("parameters", concatenated(sizes)) if sizes else ""
+        self.vector = self.joined("parameters", list(sizes)) if sizes else ""
 
     def data(self, name: str, values: Any) -> str:
         self.lowered.add("data", name := f"{PREFIX}.{name}", np.asarray(values, float), self.origin)
@@ -44,6 +46,13 @@ class Packer:
     def define(self, name: str, formula: str) -> str:
         self.lowered.add("define", name := f"{PREFIX}.{name}", formula, self.origin)
         return name
+
+    def joined(self, name: str, parts: Sequence[str]) -> str:
+        """Defines a vector of parameters end to end."""
+        if len(parts) > MOST_JOINED:
+            starts = range(0, len(parts), MOST_JOINED)
+            parts = [self.joined(f"{name}{i}", parts[i : i + MOST_JOINED]) for i in starts]
+        return self.define(name, f"concatenate({', '.join(map(quoted, parts))})")
 
     def gathered(self, name: str, positions: Any) -> str:
         return f"{self.vector}[{self.data(f'{name}_positions', positions)}]"
@@ -141,10 +150,6 @@ class Packer:
                 scale = self.data(
                     f"{distribution}_scales", np.hstack([one.scales for one in chosen.values()])
                 )
-                name, mean = f"auxiliary.{distribution}", self.define(distribution, concatenated(chosen))
+                name, mean = f"auxiliary.{distribution}", self.joined(distribution, list(chosen))
                 self.lowered.add("data", name, measured, self.origin)
                 self.lowered.add("model", name, line.format(mean=mean, scale=scale), self.origin)
-
-
-def concatenated(names: Iterable[str]) -> str:
-    return f"concatenate({', '.join(map(quoted, names))})"

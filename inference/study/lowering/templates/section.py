@@ -59,9 +59,10 @@ def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     packer.add_constraints()
     constraints = Counter(one.constraint or "none" for one in parameters.values() for _ in one.start)
     lowered.update(packer.lowered)
-    named = {one.workspace().poi for one in files} & parameters.keys()
-    lowered.poi = named.pop() if len(named) == 1 else None
-    lowered.descriptions["templates"] = Templates(tuple(channels), constraints, lowered.poi)
+    named = tuple(dict.fromkeys(poi for one in files if (poi := one.workspace().poi)))
+    used = tuple(poi for poi in named if poi in parameters)
+    lowered.poi = used or named
+    lowered.descriptions["templates"] = Templates(tuple(channels), constraints, used)
     lowered.files += [record for one in files for record in one.records()]
     lowered.notes += notes(channels)
     return lowered
@@ -127,6 +128,11 @@ def channel_problems(source: Source, channels: Sequence[Channel]) -> Iterator[Pr
         elif (other := lines.setdefault(channel.observed, channel)) is not channel:
             cause = f"The channels `{other.name}` and `{name}` both observe `{channel.observed}`."
             yield source.problem(origin, cause, "Give each its own counts, or put all the samples in one.")
+        for awkward in sorted(one for one in (name, *channel.parameters) if "[" in one):
+            cause = f"The name `{awkward}` has a `[`, which here marks an element of a vector."
+            yield source.problem(
+                origin, cause, "Give it another name; a workspace takes `rename: {old: new}`."
+            )
         if (total := channel.nominal).min() < 0:
             cause = f"The samples of `{name}` sum to {total.min():g} in bin {total.argmin() + 1}."
             yield source.problem(origin, cause, "Merge that bin with its neighbour, or simulate more events.")
