@@ -14,6 +14,8 @@ from inference.outputs.checks.checker import Checker
 from inference.study.options import Under
 
 MOST_DRAWN = 200_000_000
+# More improper priors than this, as a workspace has, make one problem.
+MOST_LISTED_APART = 3
 PROPER = "a proper prior, such as `normal(0, 10)`, or finite limits"
 
 
@@ -40,7 +42,12 @@ def usable_prior(
 
 
 def improper_draws(checker: Checker, under: Under, prior: Prior, names: Collection[str]) -> Iterator[Problem]:
-    for name in (name for name in prior.names(prior.improper) if name in names):
+    improper = [name for name in prior.names(prior.improper) if name in names]
+    if len(improper) > MOST_LISTED_APART:
+        cause = f"`{checker.output}` draws {quoted(improper)} from their priors, which are improper."
+        yield checker.problem((), cause, f"Give each {PROPER}.")
+        return
+    for name in improper:
         cause = f"`{checker.output}` draws `{name}` from its prior, which is improper."
         yield checker.line_problem(under, "priors", name, cause, f"Give `{name}` {PROPER}.")
 

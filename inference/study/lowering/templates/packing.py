@@ -3,7 +3,7 @@
 The yields are one matrix: a column for each bin of each channel, and a row for each of a channel's samples.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
