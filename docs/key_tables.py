@@ -12,7 +12,7 @@ from inference.outputs.registry import specs
 from inference.study.data.forms import FORMS
 from inference.study.lowering.templates.forms import SampleForm, WorkspaceForm
 from inference.study.schema import is_shown
-from inference.study.sections import Hypothesis, Outline, Parameter
+from inference.study.sections import Blind, Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
 KINDS = specs()
@@ -73,6 +73,7 @@ def updated(page: str) -> str:
         "study": keys(Outline),
         "parameter": keys(Parameter),
         "hypothesis": keys(Hypothesis),
+        "blind": keys(Blind),
         "sample": keys(SampleForm),
         "workspace": keys(WorkspaceForm),
         "shared": table({key: KINDS[model].model_fields[key] for key, model in SHARED.items()}),

@@ -26,6 +26,8 @@ class Expectation:
     model: Model
     truth: Mapping[str, float]
     names: Collection[str]
+    # Whether they are the hidden data. `asimov` comes after those, and fits what stands in for them.
+    is_blind: bool = False
 
     @cached_property
     def held(self) -> Model:
@@ -39,7 +41,8 @@ class Expectation:
     @cached_property
     def remaining(self) -> Model:
         """That model with only the lines that have real data, and read none that are unknown."""
-        model, unknown = self.held, self.model.compiler.study.data.planned.keys()
+        model, all_data = self.held, self.model.compiler.study.data
+        unknown = all_data.planned.keys() - (() if self.is_blind else all_data.hidden)
         lines = {n: node for n, node in model.lines.items() if not unknown & {n, *model.reads(node)}}
         if len(lines) == len(model.lines):
             return model
@@ -83,6 +86,8 @@ class Expectation:
 
 
 def with_expected_data(study: Study, asimov: Mapping[str, float] | None) -> Study:
+    if study.blind is not None:
+        study = Expectation(build_model(study), study.blind.truth, study.data.hidden, is_blind=True).study()
     if asimov is not None:
         study = Expectation(model := build_model(study), asimov, model.lines).study()
     return study

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.outputs.checks.checker import Checker
-from inference.outputs.checks.expected import asimov_problems
+from inference.outputs.checks.expected import asimov_problems, blind_problems
 from inference.outputs.checks.fits import fit_problems
 from inference.outputs.checks.observations import check_model
 from inference.outputs.registry import part
@@ -18,7 +18,7 @@ from inference.study.study import Study
 def check_study(study: Study, outputs: Collection[str] | None = None) -> list[Problem]:
     """Checks the model against the data, and then the outputs named, or all of them."""
     shared = Checker(study, "")
-    problems = check_model(shared)
+    problems = check_model(shared) or list(blind_problems(shared))
     for name in () if problems else study.outputs if outputs is None else outputs:
         options, checker = study.outputs[name], replace(shared, output=name)
         try:

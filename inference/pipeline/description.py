@@ -13,6 +13,7 @@ from inference.packing import plain
 from inference.pipeline.keys import hypotheses_named
 from inference.pipeline.places import portable, shortened, without_paths
 from inference.records import Labels
+from inference.study.blind import blind_note
 from inference.study.data.files import full_path
 from inference.study.formulas import texts
 from inference.study.source import Source
@@ -29,6 +30,8 @@ def describe(study: Study) -> dict[str, Any]:
     }
     for name, rows in study.data.planned.items():
         data[name] = {"shape": [rows] if rows else [], "values": [], "planned": True}
+    for name in study.data.hidden:
+        data[name]["blind"] = True
     for name in study.data.units.keys() & data.keys():
         data[name]["unit"] = study.data.units[name]
     for name, tree in study.data.formulas.items():
@@ -50,6 +53,7 @@ def describe(study: Study) -> dict[str, Any]:
         ),
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
         "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
+        "blind": study.blind and blind_note(study.blind, study.data),
         "python_digest": study.python_digest,
     }
     return dict(plain(described))

@@ -79,8 +79,9 @@ class Keys:
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
         model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
         budget = None if study.outputs[output].work().only_fits else study.budget
+        blind = [study.blind.truth, sorted(study.data.hidden)] if study.blind else []
         parts = (
-            [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels],
+            [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels, *blind],
             [parameters, model, variants, study.python_digest, _meaning(solved), _meaning(ode)],
             _section_meanings({"priors": priors}),
             [{name: _section_meanings(one) for name, one in options.items()}, budget],

@@ -154,7 +154,9 @@ def survey(
 
 def _list_inputs(found: Survey, points: Points, python_reads: Iterable[str]) -> None:
     source = points.source
-    digests = {path: file["sha256"] for (_, path), file in found.files.items() if path} | points.files
+    digests = {
+        path: file["sha256"] for (_, path), file in found.files.items() if path and file["sha256"]
+    } | points.files
     found.digests = {portable(path, source.folder): sha256 for path, sha256 in digests.items()}
     if watched := watches(source):
         found.python_reads = {name: content_digest(full_path(source, name)) for name in python_reads}

@@ -118,6 +118,7 @@ def data(study: Record) -> ShownTable:
     for name, about in study.get("data", {}).items():
         observed = {name, name.rpartition(".")[2]} & set(study.get("model", {}))
         role = "planned" if about.get("planned") else "observed" if observed else "given"
+        role = "blind" if about.get("blind") else role
         if formula := about.get("formula"):
             role += f", as {shorten(formula, 80)}"
         shape, values = about.get("shape") or (), about.get("values")

@@ -29,6 +29,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
     outputs = gather(run, wording_of)
     study = run.study
     title = study.get("title") or run.folder.name
+    title += " (blind)" if study.get("blind") else ""
     templates = Environment(
         loader=PackageLoader("inference.report"),
         autoescape=True,
@@ -41,6 +42,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
     page = templates.get_template("report.html").render(
         title=title,
         description=study.get("description", ""),
+        blind=study.get("blind"),
         sections=[_section(run, output, into) for output in outputs if output.lines],
         swept=any(task.point for task in run.tasks),
         model=inputs.equations(study.get("model", {}), "~"),

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.study.blind import blind_note, blind_problems
 from inference.study.checks.across import check_formulas
 from inference.study.checks.labels import check_labels
 from inference.study.checks.outputs import Outputs
@@ -96,9 +97,15 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     )
     misspelt, notes = check_labels(builder, formulas)
     problems += misspelt
+    if (blind := outline.value and outline.value.blind) and not problems:
+        problems += blind_problems(blind, values, source.section("model"))
+        notes.append(blind_note(blind, data))
     if problems or source.slips or (top := outline.value) is None:
         raise refusal(source, problems)
-    notes += [*lowered.notes, *without_rows(sections.outputs, data.planned)]
+    notes += [
+        *lowered.notes,
+        *without_rows(sections.outputs, [n for n in data.planned if n not in data.hidden]),
+    ]
     if notes or lowered.files:
         data = replace(data, notes=(*data.notes, *notes), files=(*data.files, *lowered.files))
     return Study(
@@ -118,6 +125,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         build=partial(build_study, kinds=kinds),
         functions=python.functions,
         python_digest=python.digest,
+        blind=top.blind,
         lowered=lowered.descriptions,
         predictors=lowered.predictors,
     )

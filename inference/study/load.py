@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
+from inference.study.blind import without_hidden_values
 from inference.study.changes import with_changes
 from inference.study.extends import read_source, seen_from, with_files
 from inference.study.objects import from_python
@@ -35,4 +36,4 @@ def load_source(source: StudyLike, changes: Mapping[str, Any], trust: bool) -> S
         path: with_files(from_python(value, tuple(path.split("."))), path, located)
         for path, value in changes.items()
     }
-    return with_changes(read, values) if changes else read
+    return without_hidden_values(with_changes(read, values) if changes else read)

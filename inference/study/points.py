@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
+from inference.study.blind import hidden_names, written_values
 from inference.study.build import build_study, estimate_size, refusal
 from inference.study.changes import split, with_changes
 from inference.study.data.build import FEW_VALUES
@@ -42,7 +43,7 @@ class Points:
         if (count := sum(product.size for product, _ in self.groups())) > MAX_POINTS:
             path = ("outputs", next(iter(self.own)), "sweep") if self.own else ("sweep",)
             raise refusal(source, [source.problem(path, *too_many(count).args)])
-        if problems := [*reader.problems, *self.overridden()]:
+        if problems := [*reader.problems, *self.overridden(), *self.revealing()]:
             raise refusal(source, [*problems, *self.problems_at(self.shared[0])])
 
     def inherited(self, output: str, own: list[Axis], problems: list[Problem]) -> Iterator[Axis]:
@@ -73,6 +74,19 @@ class Points:
                 if f"{dotted(keys)}.".startswith(f"{path}."):
                     remedy = f"Change the sweep instead, as in `--set sweep.{path}=[1,2]`."
                     yield Problem(f"`{path}` is swept, which would undo this change.", remedy, *place)
+
+    def revealing(self) -> Iterator[Problem]:
+        """A problem for each sweep whose points, which are shown, would hold hidden values."""
+        if "blind" not in self.source.raw:
+            return
+        hidden = hidden_names(self.source)
+        secret = ["blind.observed", *(dotted(path) for path, _ in written_values(self.source))]
+        for axis in self.axes:
+            for path in axis.paths:
+                plain = path.partition("[")[0]
+                if {path, plain.removeprefix("data.")} & {*hidden} or any(overlap(plain, s) for s in secret):
+                    cause = f"A sweep of `{path}` would show what `blind` hides."
+                    yield Problem(cause, "Sweep `blind.truth`, or remove `blind`.", *axis.place)
 
     def groups(self) -> list[tuple[Product, tuple[str, ...]]]:
         """Each list of points, with the outputs that are computed at them."""

@@ -75,6 +75,15 @@ class Hypothesis(Section):
     odds: Annotated[Finite, Field(gt=0)] = Field(1.0, description="Its prior weight in a `compare`.")
 
 
+class Blind(Section):
+    """Data that are replaced by their expectation. Nothing printed or stored depends on their real values."""
+
+    observed: OneOrList[Text] = Field(description="The data or the channels to hide.")
+    truth: dict[str, Finite] = Field(
+        {}, description="Where to take the expectation. Other parameters are fitted to the remaining lines."
+    )
+
+
 class Outline(Section):
     """A statistical analysis: data, a model, and what to compute."""
 
@@ -98,6 +107,7 @@ class Outline(Section):
     ode: Ode | None = Field(None, description="Differential equations, whose states formulas may read.")
     model: dict[str, Formula] = Field(description="The distribution of each observed or latent name.")
     priors: dict[str, Formula] = Field({}, description="The prior of each parameter.")
+    blind: Blind | None = Field(None, description="Hides some of the observed data.")
     hypotheses: dict[str, Any] = Field({}, description="Named variants of the study.")
     outputs: dict[str, Any] = Field(description="What to compute, by name.")
     sweep: Sweep | None = Field(None, description="Dotted paths and the values to repeat the study at.")

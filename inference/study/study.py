@@ -10,7 +10,7 @@ from inference.study.data.data import Data
 from inference.study.ode import Ode
 from inference.study.options import Options
 from inference.study.predictors import Predictor
-from inference.study.sections import Hypothesis, Parameter
+from inference.study.sections import Blind, Hypothesis, Parameter
 from inference.study.source import Source
 
 
@@ -42,6 +42,7 @@ class Study:
     # How many times its solver has been made stricter, after a check of its accuracy.
     ode_effort: int = 0
     predictors: Mapping[str, Predictor] = field(default_factory=dict)
+    blind: Blind | None = None
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""

@@ -122,6 +122,25 @@ CASES = [
         "bias of 0.1 counts and a spread of 2.3",
     ),
     ("calibration", {}, [dict(of="s", p=1e-5), dict(of="b", p=0.4)], "is miscalibrated"),
+    (
+        "test",
+        {"h0": {"s": 1}, "alpha": 0.05},
+        [dict(cls=0.01, reject=1)],
+        "s = 1 is excluded at 95% confidence: CLs is 0.01",
+    ),
+    ("scan", {}, [dict(of="s", estimate=3.0)], "of signal (s) is highest at 3 counts."),
+    (
+        "impacts",
+        {},
+        [dict(of="b", estimate=2.0, error=0.5, error_statistical=0.4, error_systematic=0.3)],
+        "b = 2.00 ± 0.40 (stat.) ± 0.30 (syst.).",
+    ),
+    (
+        "yields",
+        {},
+        [dict(of="SR.total", prefit=10.0, prefit_error=2.0, postfit=11.2, postfit_error=1.5, observed=12)],
+        "SR.total is 10.0 ± 2.0 before the fit, and 11.2 ± 1.5 after it; 12 are observed.",
+    ),
     ("simulate", {}, [dict(toys=3)], "simulated data sets"),
 ]
 

@@ -23,6 +23,12 @@ def asimov_problems(checker: Checker, truth: Mapping[str, float]) -> Iterator[Pr
         yield checker.problem("asimov", cause, remedy)
 
 
+def blind_problems(checker: Checker) -> Iterator[Problem]:
+    if (study := checker.study).blind is not None:
+        expectation = Expectation(checker.model(), study.blind.truth, study.data.hidden, is_blind=True)
+        yield from (study.problem(("blind",), *fault) for fault in faults(expectation, "blind.truth"))
+
+
 def faults(expectation: Expectation, key: str) -> Iterator[tuple[str, str]]:
     model = expectation.model
     if lacking := lines_without_expectation(model, expectation.names):

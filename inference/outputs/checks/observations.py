@@ -154,7 +154,8 @@ def value_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, st
     """Rows that are undefined or impossible at every theta tried. Most models pass at the first."""
     undefined: dict[str, Flags] = {line.name: np.array(True) for line in lines}
     impossible: dict[str, Flags] = {
-        line.name: np.array(not model.planned and line.name in model.data) for line in lines
+        line.name: np.array(not model.planned and line.name in model.compiler.study.data.values)
+        for line in lines
     }
     for theta in trial_thetas(model):
         for line in model.evaluated(theta):

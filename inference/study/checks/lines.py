@@ -92,7 +92,7 @@ class Lines:
             yield self.source.problem(priors[cycle[0]].path, f"Priors: {cycle_message(cycle)}", remedy)
 
     def planned(self) -> Iterator[Problem]:
-        for name in self.data.planned.keys() - self.observed:
+        for name in self.data.planned.keys() - self.observed - self.data.hidden:
             cause = f"`{name}` is planned, but has no line in `model` to be drawn from."
             yield self.source.problem(("data", name), cause, "Add that line, or give it values.")
 

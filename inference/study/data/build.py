@@ -18,6 +18,7 @@ from inference.study.data.evaluator import Evaluator
 from inference.study.data.files import open_histogram_file
 from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
+from inference.study.data.hiding import Hiding
 from inference.study.data.levels import codes_of, levels_in
 from inference.study.data.rows import repeated, resized
 from inference.study.data.shapes import bin_edges, kept_block, outside_note, with_centres
@@ -60,9 +61,12 @@ class DataBuilder(Evaluator):
         self.derived_size = 0
         self.is_too_large = False
         reads = self.dependencies()
+        self.hiding = Hiding(self)
         if self.check_sizes() and not sizes_only:
             self.build(reads)
             self.code_categories()
+        if self.hiding.hidden:
+            self.files, self.notes = self.hiding.finish(self.files, self.notes)
         aliases = {name: target for name, target in entries.spellings.items() if name != target}
         files = tuple(self.files[name] for name in source.section("data") if name in self.files)
         self.data = Data(
@@ -70,6 +74,7 @@ class DataBuilder(Evaluator):
             *(files, tuple(self.notes), self.units, self.places, self.written),
             levels=self.levels,
             categories=self.categories,
+            hidden=frozenset(self.hiding.hidden),
         )
 
     def check_sizes(self, parameters: Mapping[str, int | None] | None = None) -> bool:
@@ -98,6 +103,7 @@ class DataBuilder(Evaluator):
                 )
         entries.failed.update(reads.keys() - set(order))
         for name, array in entries.arrays.items():
+            self.hiding.hide(name)
             if array.dtype.kind == "U":
                 with entries.reporting(name):
                     self.check_list(name, array)
@@ -113,6 +119,7 @@ class DataBuilder(Evaluator):
                     {"matrix": self.matrix, "histogram": self.histogram, "planned": self.plan}[
                         entries.later[name]
                     ](name)
+                self.hiding.hide(name)
 
     def dependencies(self) -> dict[str, list[str]]:
         entries = self.entries
@@ -164,6 +171,11 @@ class DataBuilder(Evaluator):
         read = names(where) if where else []
         in_where = {headers[n]: entries.mode(n, how_read([where])) for n in read if n in headers and where}
         in_use: dict[str, Mode] = {}
+        # A hidden column is never read.
+        hidden = [spelt for spelt in headers if spelt in self.hiding.asked]
+        chosen_by = {*in_where, *map(table.required, table.form.only)}
+        for spelt in (spelt for spelt in hidden if headers.pop(spelt) in chosen_by):
+            raise Slip(f"Its rows are chosen by `{spelt}`, which is blind.", "Choose them by other columns.")
         for spelt in sorted(self.in_use & headers.keys()):
             in_use[headers[spelt]] = entries.mode(spelt, entries.formulas.reading, self.reading)
 
@@ -204,6 +216,8 @@ class DataBuilder(Evaluator):
         self.files[table.name] = table.record(selection)
         self.read_levels(table, every, {spelt: h for spelt, h in headers.items() if spelt in self.in_use})
         selection = self.selections[table.name] = self.multiplied(table, selection, headers)
+        for spelt in hidden:
+            self.hiding.hide_column(spelt, len(selection.kept))
         for spelt, header in headers.items():
             if header in selection.values:
                 self.values[spelt] = selection.values[header]

@@ -45,7 +45,10 @@ class Evaluator:
             if name in self.values or name in CONSTANTS:
                 continue
             if self.awaits(name):
-                raise Slip(f"`{name}` is planned, so it has no value yet.", "Use a number, or constant data.")
+                raise Slip(
+                    f"`{name}` is planned or blind, so it has no value yet.",
+                    "Use a number, or constant data.",
+                )
             if (
                 name not in self.entries.tables
                 and self.entries.is_taken(name)

@@ -11,6 +11,7 @@ from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.formula.sizes import Size, Sizes
 from inference.formula.tree import Name, names, reachable
 from inference.formula.vectors import describe
+from inference.study.blind import hidden_names
 from inference.study.data.build import DataBuilder
 from inference.study.document import KeyPath
 from inference.study.fields import NumberContext, Slip, formula_text, numbers, shown, tree
@@ -105,7 +106,8 @@ class ChannelReader:
             is_planned = self.data().awaits(self.data().entries.column(node.name))
             return node.name, None if is_planned else self.numbers(written, path)
         self.lowered.add("data", channel, written, path)
-        return channel, None if isinstance(node, Name) else self.numbers(written, path)
+        is_unknown = isinstance(node, Name) or channel in hidden_names(self.source)
+        return channel, None if is_unknown else self.numbers(written, path)
 
     def sample(
         self, form: SampleForm, nominal: Floats | None, shape: tuple[int, ...], path: KeyPath

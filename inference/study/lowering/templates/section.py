@@ -9,6 +9,7 @@ import numpy as np
 
 from inference.errors import InvalidStudy, Problem
 from inference.formula.tree import quoted
+from inference.study.blind import hidden_names, withheld
 from inference.study.data.build import DataBuilder
 from inference.study.limits import MAX_TEMPLATE_VALUES
 from inference.study.lowering.lowered import Lowered, Lowering
@@ -23,7 +24,7 @@ from inference.study.source import Source, dotted, mapping
 def lower_templates(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     if source.raw.get("channels") is not None or source.section("data"):
         return lowered_anew(source, data)
-    inputs = tuple(map(source.raw.get, ("workspace", "parameters", "priors", "model")))
+    inputs = tuple(map(source.raw.get, ("workspace", "parameters", "priors", "model", "blind")))
     return source.reuse("templates", inputs, partial(lowered_anew, source, data))
 
 
@@ -40,6 +41,9 @@ def read_channels(
         if name in source.section("data"):
             lowered.add("data", name, source.section("data")[name], ("data", name))
             counts = reader.observed(name, quoted(name), ("data", name))[1]
+        elif name in hidden_names(source):
+            lowered.add("data", name, np.zeros(channel.bins), channel.origin)
+            counts = None
         else:
             lowered.add("data", name, counts, channel.origin)
         yield replace(channel, observed=name, counts=counts)
@@ -63,7 +67,9 @@ def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     used = tuple(poi for poi in named if poi in parameters)
     lowered.poi = used or named
     lowered.descriptions["templates"] = Templates(tuple(channels), constraints, used)
-    lowered.files += [record for one in files for record in one.records()]
+    for one in files:
+        is_blind = any(f"{c.name}.observed" in hidden_names(source) for c in one.workspace().channels)
+        lowered.files += map(withheld, one.records()) if is_blind else one.records()
     lowered.notes += notes(channels)
     return lowered
 

@@ -1,0 +1,91 @@
+"""The names that `blind` hides, and the study without those of their values that are written in it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from inference.errors import Problem, nearest
+from inference.formula.tree import Name, names
+from inference.study.changes import replaced
+from inference.study.data.data import Data, FileRecord
+from inference.study.document import KeyPath
+from inference.study.formulas import texts, trees
+from inference.study.sections import Blind
+from inference.study.source import Source, mapping
+from inference.study.values import Values
+
+
+def spellings(source: Source, name: str) -> list[str]:
+    """The data that a name under `blind.observed` may stand for: a channel stands for its counts."""
+    observed = mapping(source.section("channels").get(name)).get("observed")
+    nodes = trees([observed]) if isinstance(observed, str) and observed != "planned" else []
+    return [name, f"{name}.observed", *(node.name for node in nodes if isinstance(node, Name))]
+
+
+def hidden_names(source: Source) -> list[str]:
+    return [
+        each for name in texts(source.section("blind").get("observed")) for each in spellings(source, name)
+    ]
+
+
+def written_values(source: Source) -> Iterator[tuple[KeyPath, Any]]:
+    """The keys of the study that hold hidden values, with those values."""
+    data = source.section("data")
+    for name in hidden_names(source):
+        found: dict[KeyPath, Any] = {
+            ("data", name): data.get(name),
+            ("channels", name, "observed"): mapping(source.section("channels").get(name)).get("observed"),
+        }
+        for table, keys in data.items():
+            column = name.removeprefix(f"{table}.")
+            header = str(mapping(mapping(keys).get("columns")).get(column, column)).strip().casefold()
+            for written, cells in mapping(mapping(keys).get("table")).items():
+                if str(written).strip().casefold() == header and (name not in data or name == table):
+                    found["data", table, "table", written] = cells
+        for path, value in found.items():
+            is_formula = len(path) < 4 and any(map(names, trees(texts(value))))
+            if value is not None and not isinstance(value, dict) and not is_formula:
+                yield path, value
+
+
+def zeros_like(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        return [0] * (value.count(",") + 1)
+    return list(map(zeros_like, value)) if isinstance(value, list | np.ndarray) else 0
+
+
+def without_hidden_values(source: Source) -> Source:
+    """With zeros in their place, so that no stored copy, digest or message can hold them."""
+    raw = source.raw
+    for path, value in written_values(source):
+        raw = replaced(raw, path, zeros_like(value), delete=False)
+    return source if raw is source.raw else replace(source, raw=raw)
+
+
+def withheld(record: FileRecord) -> FileRecord:
+    """A file's digest, and even its number of rows, may tell of the hidden values in it."""
+    return FileRecord(record.name, record.path, "", "blind, so nothing about it is recorded")
+
+
+def blind_problems(blind: Blind, values: Values, model: Mapping[str, Any]) -> Iterator[Problem]:
+    data = values.data
+    observed = {data.aliases.get(name, name) for name in model} - values.parameters.keys()
+    for name in blind.observed:
+        if not (meant := observed & {data.aliases.get(n, n) for n in spellings(values.source, name)}):
+            cause = f"`{name}` is neither a channel nor data with a line in `model`."
+            yield values.problem(("blind", "observed"), cause, nearest(name, sorted(observed)))
+        elif not meant & data.hidden:
+            cause = f"`{name}` has no values to hide."
+            yield values.problem(("blind", "observed"), cause, "For planned data, give an output `asimov`.")
+    yield from values.fixes(blind.truth, ("blind", "truth"))
+
+
+def blind_note(blind: Blind, data: Data) -> str:
+    hidden = ", ".join(f"`{name}`" for name in sorted(data.hidden))
+    truth = ", ".join(f"{name} = {value:.12g}" for name, value in blind.truth.items())
+    return (
+        f"This analysis is blind. In place of {hidden}, it uses what is expected"
+        f"{truth and f' at {truth},'} given the other data."
+    )

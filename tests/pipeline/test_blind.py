@@ -1,0 +1,134 @@
+"""A blind analysis: nothing that is printed or stored depends on the hidden values."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+import inference
+from inference import packing
+from inference.errors import InvalidStudy
+from inference.pipeline.survey import survey
+
+STUDY = """
+data:
+  n: N
+  n_cr: 100
+  doubled: 2 * n
+  runs: {file: runs.csv}
+  listed: {table: {z: [N, N], w: [1, 2]}}
+  events: {file: events.csv}
+  peak: {histogram: mass, bins: [5, 6, 7]}
+  side: {histogram: mass, bins: [0, 5]}
+workspace: {file: workspace.json}
+parameters: {b: {min: 0}}
+model:
+  n: poisson(5 * mu + 0.1 * b)
+  n_cr: poisson(b)
+  y: normal(mu * x, 2)
+  z: normal(mu * w, 3)
+  peak: poisson([1, 2] * mu + 0.01 * b)
+  side: poisson([0.02] * b)
+blind: {observed: [n, y, z, peak, SR], truth: {mu: 1}}
+outputs:
+  fit: {kind: estimate}
+"""
+SMALL = """
+data: {n: 9999, n_cr: 100}
+parameters: {mu: , b: {min: 0}}
+model: {n: poisson(5 * mu + 0.1 * b), n_cr: poisson(b)}
+blind: {observed: n, truth: {mu: 1}}
+outputs: {fit: {kind: estimate}}
+"""
+CLOCK = re.compile(r'\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|"(fit|\w*seconds)": [\d.e-]+')
+
+
+def write(folder, secret, cell):
+    folder.mkdir(exist_ok=True)
+    (folder / "study.yaml").write_text(STUDY.replace("N", str(secret)))
+    (folder / "runs.csv").write_text(f"x,y\n1,{secret}\n2,{cell}\n")
+    (folder / "events.csv").write_text("mass\n" + "5.5\n8\n" * int(secret) + "1\n2\n")
+    signal = {
+        "name": "signal",
+        "data": [3, 4],
+        "modifiers": [{"name": "mu", "type": "normfactor", "data": None}],
+    }
+    top = {"name": "top", "data": [9, 7], "modifiers": [{"name": "e", "type": "shapesys", "data": [1, 2]}]}
+    workspace = {
+        "channels": [{"name": "SR", "samples": [signal, top]}],
+        "observations": [{"name": "SR", "data": [secret, 2 * secret]}],
+        "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
+        "version": "1.0.0",
+    }
+    (folder / "workspace.json").write_text(json.dumps(workspace))
+
+
+def without_times(path):
+    if packing.is_whole(path):
+        content = re.sub(r"'seconds': [\d.e-]+", "", repr(packing.read(path)))
+    else:
+        content = path.read_bytes().decode("latin-1")
+    return CLOCK.sub("", content)
+
+
+def test_no_byte_depends_on_the_hidden_values(command, tmp_path):
+    seen = []
+    for secret, cell in ((17, "3"), (41.5, "")):
+        shutil.rmtree(tmp_path / "results", ignore_errors=True)
+        write(tmp_path, secret, cell)
+        done = [command(verb, "study.yaml") for verb in ("check", "run")]
+        files = [path for path in (tmp_path / "results").rglob("*") if path.is_file()]
+        stored = {str(path.relative_to(tmp_path)): without_times(path) for path in files}
+        seen.append(stored | {"printed": CLOCK.sub("", "".join(one.stdout + one.stderr for one in done))})
+    assert seen[0].keys() == seen[1].keys()
+    for name in seen[0]:
+        assert seen[0][name] == seen[1][name], name
+    assert "This analysis is blind" in seen[0]["printed"]
+    assert "This analysis is blind" in seen[0]["results/study/report.html"]
+    assert "identical" in command("verify", "results/study").stdout
+
+
+def test_the_hidden_data_are_the_expected_ones_for_every_output():
+    study = yaml.safe_load(SMALL)
+    study["outputs"] |= {"ahead": {"kind": "estimate", "asimov": {"b": 100}}, "errors": {"kind": "fisher"}}
+    analysis = inference.load(study)
+    for name, data in (("fit", {}), ("fit", {"n": -1.5}), ("ahead", {})):
+        fit = analysis.compute(name, data=data)
+        assert fit.value("estimate", of="mu") == pytest.approx(1, abs=1e-4)
+        assert fit.value("error", of="mu") == pytest.approx(0.8, rel=1e-4)
+    assert analysis.compute("errors").value("error", of="mu") == pytest.approx(0.8, rel=1e-4)
+
+
+def test_the_truth_and_the_other_data_enter_the_keys():
+    changes = [{}, {"data.n": 3}, {"blind.truth.mu": 0}, {"data.n_cr": 90}]
+    keys = [survey(yaml.safe_load(SMALL), change, False, "").tasks[0].key for change in changes]
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"blind.truth": {}}, "leaves out `mu`"),
+        ({"blind.truth": {"nu": 1}}, "not a parameter"),
+        ({"blind.observed": "m"}, "neither a channel nor data"),
+        ({"data.n": "planned"}, "no values to hide"),
+        ({"sweep": {"data.n": [1, 2]}}, "would show what `blind` hides"),
+        ({"data.raw": [4, 5], "data.n": "sum(raw)"}, "follows from `raw`"),
+        ({"parameters.b.start": "n"}, "planned or blind"),
+        ({"data": {"t": {"table": {"n": [1, 2]}, "where": "n > 1"}, "n_cr": 9}}, "chosen by `t.n`"),
+    ],
+)
+def test_what_would_leak_or_cannot_be_completed_is_refused(changes, message):
+    with pytest.raises(InvalidStudy, match=message):
+        inference.load(yaml.safe_load(SMALL), set=changes)
+
+
+def test_a_truth_along_a_flat_direction_fails(analyse):
+    study = yaml.safe_load(SMALL)
+    study["model"]["n_cr"], study["blind"]["truth"] = "poisson(b + mu)", {}
+    row = analyse(study, kind="estimate").rows[0]
+    assert row.status == "failed"
+    assert "do not determine" in row.note
