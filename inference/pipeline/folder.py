@@ -141,13 +141,15 @@ class Folder:
             cause = f"{self.path} has a {taken[0]} that is not known to come from this study."
             raise InvalidStudy(Problem(cause, ELSEWHERE, str(study)))
 
-    def owner_record(self, study: Path) -> dict[str, Any]:
+    def owner_record(self, study: Path, is_blind: bool) -> dict[str, Any]:
         place = Place.of(study.parent.resolve(), self.path)
-        return {"study_file": study.name, "study_sha256": file_digest(study), "study_folder": vars(place)}
+        # Hidden values that are written in the study could be guessed from its digest.
+        sha256 = "" if is_blind else file_digest(study)
+        return {"study_file": study.name, "study_sha256": sha256, "study_folder": vars(place)}
 
-    def claim(self, study: Path) -> None:
+    def claim(self, study: Path, is_blind: bool) -> None:
         self.check_owner(study)
-        write_record(self.store / "owner.json", record := self.owner_record(study))
+        write_record(self.store / "owner.json", record := self.owner_record(study, is_blind))
         Place(**record["study_folder"]).remember(study.parent.resolve())
 
 

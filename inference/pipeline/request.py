@@ -143,7 +143,7 @@ class Planner:
         # Swept paths stay as they are, since the summary shows them and the random numbers follow them.
         fixed = {k: v for k, v in found.source["study"].items() if k in ("data", "python", "workspace")}
         record = {
-            "owner": self.folder.owner_record(request.study),
+            "owner": self.folder.owner_record(request.study, self.is_blind),
             "study": found.source["study"] | with_files(fixed, "", lambda name: portable(name, folder)),
             "identity": self.identity(self.tasks),
             "report_code": software.report_digest() if request.report else None,
@@ -173,12 +173,16 @@ class Planner:
         )
 
     @property
+    def is_blind(self) -> bool:
+        return bool(self.found.description["blind"])
+
+    @property
     def private_folders(self) -> list[Path]:
         return [self.folder.path, Path(self.found.source["folder"]), Path.cwd()]
 
     def freeze(self, work: Path) -> Plan:
         """Saves the plan in place of any earlier one. The caller holds the folder's lock."""
-        self.folder.claim(self.request.study)
+        self.folder.claim(self.request.study, self.is_blind)
         Results(self.folder.path).discard({task.key for task in self.pending})
         remove_logs(self.folder.store)
         redact_logs(self.folder.store, self.private_folders)

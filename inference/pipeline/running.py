@@ -126,7 +126,7 @@ class Session:
         try:
             with folder.lock(), ExitStack() as stack:
                 if planner.up_to_date:
-                    folder.claim(planner.request.study)
+                    folder.claim(planner.request.study, planner.is_blind)
                     remove_logs(folder.store)
                     return Run.open(folder.path)
                 # Whatever happens, Snakemake ends before its logs are redacted, and before the lock ends.

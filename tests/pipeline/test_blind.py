@@ -42,7 +42,9 @@ model: {n: poisson(5 * mu + 0.1 * b), n_cr: poisson(b)}
 blind: {observed: n, truth: {mu: 1}}
 outputs: {fit: {kind: estimate}}
 """
-CLOCK = re.compile(r'\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|"(fit|\w*seconds)": [\d.e-]+')
+CLOCK = re.compile(
+    r'\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|.(fit|\w*seconds).: [\d.e-]+|"record_sha256": "\w+"'
+)
 
 
 def write(folder, secret, cell):
@@ -66,10 +68,9 @@ def write(folder, secret, cell):
 
 
 def without_times(path):
-    if packing.is_whole(path):
-        content = re.sub(r"'seconds': [\d.e-]+", "", repr(packing.read(path)))
-    else:
-        content = path.read_bytes().decode("latin-1")
+    """Stored results and records end in checksums, which cover their clock times too."""
+    parts = [path] if packing.is_whole(path) else packing.parts_of(path) if path.suffix == "" else []
+    content = repr([*map(packing.read, parts)]) if parts else path.read_bytes().decode("latin-1")
     return CLOCK.sub("", content)
 
 
@@ -94,11 +95,15 @@ def test_the_hidden_data_are_the_expected_ones_for_every_output():
     study = yaml.safe_load(SMALL)
     study["outputs"] |= {"ahead": {"kind": "estimate", "asimov": {"b": 100}}, "errors": {"kind": "fisher"}}
     analysis = inference.load(study)
+
+    def of_mu(name, quantity, **changes):
+        rows = analysis.compute(name, **changes).rows
+        return next(row["value"] for row in rows if (row["of"], row["quantity"]) == ("mu", quantity))
+
     for name, data in (("fit", {}), ("fit", {"n": -1.5}), ("ahead", {})):
-        fit = analysis.compute(name, data=data)
-        assert fit.value("estimate", of="mu") == pytest.approx(1, abs=1e-4)
-        assert fit.value("error", of="mu") == pytest.approx(0.8, rel=1e-4)
-    assert analysis.compute("errors").value("error", of="mu") == pytest.approx(0.8, rel=1e-4)
+        assert of_mu(name, "estimate", data=data) == pytest.approx(1, abs=1e-4)
+        assert of_mu(name, "error", data=data) == pytest.approx(0.8, rel=1e-4)
+    assert of_mu("errors", "error") == pytest.approx(0.8, rel=1e-4)
 
 
 def test_the_truth_and_the_other_data_enter_the_keys():
