@@ -22,9 +22,9 @@ from inference.verdicts import Verdict
 
 
 def compute(context: Context) -> Result:
-    options = context.study.outputs[context.output]
+    options, data = context.study.outputs[context.output], context.study.data
     try:
-        if options.needs_observations and context.study.data.planned and context.model().planned:
+        if options.needs_observations and data.planned.keys() - data.hidden and context.model().planned:
             return Result([])
         solver = ""
         if context.study.ode is not None:

@@ -23,7 +23,8 @@ ROWS_TO_DRAW = 200_000
 def observed_fit(context: Context, model: Model) -> "FitResult":
     from inference.fit.global_fit import best_fit
 
-    for_toys = context.study.outputs[context.output].refits
+    options = context.study.outputs[context.output]
+    for_toys = options.refits and getattr(options, "via", "") != "asymptotic"
     return context.once(("fit", model), lambda: best_fit(model, for_toys=for_toys))
 
 

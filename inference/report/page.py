@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from inference.records import Figure, Result
 from inference.report import attention, exports, inputs, pictures, rounding
 from inference.report.channels import constraints
+from inference.report.exclusion import write_exclusions
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
@@ -81,6 +82,7 @@ def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
     if procedure and output.swept:
         procedure += f" That describes {spelled(task.point)}; summary.csv gives each point's method."
     folder, figures = file_name(output.name), _figures(run, output, result)
+    write_exclusions(output, into / folder)
     return {
         "output": output,
         "answers": answers(output),

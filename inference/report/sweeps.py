@@ -1,46 +1,39 @@
 """Results against what is swept: curves, limit bands and heat maps."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from inference.records import NEUTRAL, Figure, Layer, Panel
 from inference.report import rounding
-from inference.report.outputs import Output, ResultLine, grouped, listed, shown, spelled
+from inference.report.exclusion import exclusions
+from inference.report.exclusion_figures import exclusion_figures
+from inference.report.outputs import Output, ResultLine, listed
 from inference.report.quantities import EXPECTED, IN_UNITS, heading
+from inference.report.swept_axes import SweptAxis, by_place, swept_axes
 
 MOST_PANELS = 6
 MOST_CURVES = 6
 # Up to this many points, a curve shows its markers.
 MOST_MARKERS = 40
-LOGARITHMIC = ("p", "p_adjusted")
+LOGARITHMIC = ("p", "p_adjusted", "cls")
 BARS = {"estimate": "one standard error", "mean": "the central 90% of the posterior"}
-
-
-@dataclass(frozen=True)
-class SweptAxis:
-    """One setting that varies, and where each of its values is drawn."""
-
-    name: str
-    places: dict[str, Any]
-    numeric: bool
-    log: bool
-
-    def place(self, line: ResultLine) -> Any:
-        return self.places[repr(_settings(line).get(self.name, ""))]
-
-    def positions(self) -> dict[Any, int]:
-        """The row or column of each place in a heat map."""
-        places = sorted(set(self.places.values())) if self.numeric else self.places.values()
-        return {place: number for number, place in enumerate(places)}
 
 
 def sweep_figures(output: Output) -> list[Figure]:
     if not output.swept:
         return []
+    found = exclusions(output)
+    is_one_path = bool(found) and len(found[0].axes) == 1
+    return [
+        *exclusion_figures(found),
+        *([] if is_one_path and len(found) <= MOST_CURVES else _figures(output)),
+    ]
+
+
+def _figures(output: Output) -> list[Figure]:
     # The two ends of an interval are drawn together, under the name of the upper one.
     has_ends = "upper" in output.wording.headlines
     subjects: dict[tuple[str, str], list[ResultLine]] = {}
@@ -75,34 +68,6 @@ def sweep_figures(output: Output) -> list[Figure]:
     return [Figure("sweep", caption, panels[: 2 * MOST_PANELS], columns)]
 
 
-def _settings(line: ResultLine) -> dict[str, Any]:
-    """All that a line can be plotted against."""
-    level = {"level": rounding.level(line.level)} if line.level else {}
-    swept_level = f"outputs.{line.task.output}.level" in line.task.point
-    return {**line.settings, **({} if swept_level else level), "piece": line.piece or 1}
-
-
-def _axes(lines: Sequence[ResultLine]) -> list[SweptAxis]:
-    """The settings that vary: swept ones first, numbers before text, and then the longest first."""
-    found: dict[str, dict[str, Any]] = {}
-    settings = list(map(_settings, lines))
-    for name in dict.fromkeys(name for each in settings for name in each):
-        found[name] = {repr(value): value for value in (each.get(name, "") for each in settings)}
-    axes = [_axis(name, values) for name, values in found.items() if len(values) > 1]
-    return sorted(axes, key=lambda a: (a.name not in lines[0].task.point, not a.numeric, -len(a.places)))
-
-
-def _axis(name: str, values: dict[str, Any]) -> SweptAxis:
-    if not all(type(value) in (int, float) and math.isfinite(value) for value in values.values()):
-        labels = {key: shown(value) if value != "" else "full" for key, value in values.items()}
-        if len(set(labels.values())) < len(labels):
-            labels = {key: f"{number}: {label}" for number, (key, label) in enumerate(labels.items(), 1)}
-        return SweptAxis(name, labels, False, False)
-    low, middle, high = np.quantile(list(values.values()), [0, 0.5, 1])
-    geometric = low > 0 and high > 30 * low and middle < 0.25 * high
-    return SweptAxis(name, {key: float(value) for key, value in values.items()}, True, bool(geometric))
-
-
 def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Iterator[Panel]:
     """Curves if they are few, else heat maps if the grid is well filled, else points against each axis."""
     answered = {id(line.task) for line in lines}
@@ -111,7 +76,7 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
     series = {(line.under, repr(line.truth), line.level): line for line in lines}
     examples = list(series.values()) if len(series) <= MOST_CURVES else []
     lines = [*lines, *(replace(line, task=task, rows={}) for task in gaps for line in examples)]
-    axes, of = _axes(lines), lines[0].of
+    axes, of = swept_axes(lines), lines[0].of
     if not axes:
         return
     if quantity in (*BARS, "upper"):
@@ -125,7 +90,7 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
         axes[:2] = axes[1], axes[0]
     across, *others = axes
     log_y = quantity in LOGARITHMIC and _spans_decades(line.value(quantity) for line in lines)
-    groups = _grouped(lines, others)
+    groups = by_place(lines, others)
     if len(groups) <= MOST_CURVES and (len(groups) < len(lines) or not others):
         layers = [
             layer
@@ -134,7 +99,7 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
         ]
         yield Panel(layers, across.name, label, log_x=across.log, log_y=log_y)
         return
-    maps = _grouped(lines, others[1:])
+    maps = by_place(lines, others[1:])
     cells = len(maps) * len(across.places) * len(others[0].places)
     if len(maps) <= MOST_CURVES and len(lines) >= 0.5 * cells:
         ends = ("upper", "lower") if quantity == "upper" else (quantity,)
@@ -151,12 +116,6 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
 def _spans_decades(values: Iterable[float | None]) -> bool:
     positive = [value for value in values if value]
     return bool(positive) and max(positive) > 30 * min(positive)
-
-
-def _grouped(lines: Sequence[ResultLine], axes: Sequence[SweptAxis]) -> dict[str, list[ResultLine]]:
-    """The lines that share a place on each of those axes, under a label that names it."""
-    groups = grouped(lines, lambda line: tuple((axis.name, axis.place(line)) for axis in axes))
-    return {spelled(dict(places)): group for places, group in groups.items()}
 
 
 def _column(lines: Sequence[ResultLine], quantity: str) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
+from inference.report.exclusion import CURVES, exclusions
 from inference.report.outputs import Output, ResultLine, is_number, shown
 from inference.verdicts import GRAVITY
 
@@ -56,7 +57,26 @@ def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
             names[quantity] = None
             if not lines or lines[-1] is not line:
                 lines.append(line)
-    return [_table(output, list(names), lines, most_rows) for names, lines in families.values()]
+    tables = [_table(output, list(names), lines, most_rows) for names, lines in families.values()]
+    return [*tables, *_excluded_ranges(output)]
+
+
+def _excluded_ranges(output: Output) -> list[ShownTable]:
+    rows = [(one, found) for one in exclusions(output) if len(one.axes) == 1 for found in one.ranges()]
+    if not rows:
+        return []
+    keys = [
+        Column("setting", [one.name for one, _ in rows]),
+        Column(f"{rows[0][0].axes[0].name} excluded", [CURVES[found.curve] for _, found in rows]),
+    ]
+    values = [
+        *(
+            Column(end, [found.texts[i] for _, found in rows], numeric=True)
+            for i, end in enumerate(("from", "to"))
+        ),
+        Column("status", [found.status.replace("_", " ") for _, found in rows]),
+    ]
+    return [ShownTable([column for column in keys if any(column.cells)], values)]
 
 
 def _table(output: Output, names: list[str], lines: list[ResultLine], most_rows: int) -> ShownTable:

@@ -42,8 +42,10 @@ model: {n: poisson(5 * mu + 0.1 * b), n_cr: poisson(b)}
 blind: {observed: n, truth: {mu: 1}}
 outputs: {fit: {kind: estimate}}
 """
+# Times, and the digests of the files that hold them.
 CLOCK = re.compile(
-    r'\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|.(fit|\w*seconds).: [\d.e-]+|"record_sha256": "\w+"'
+    r"\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|.(fit|\w*seconds).: [\d.e-]+"
+    r'|"(record_sha256|report.html|provenance.json)": \[?"\w+"'
 )
 
 

@@ -76,13 +76,19 @@ def inversions_of(
 
 
 def scanned_profile(
-    best: FitResult, quantity: Quantity, highest: float, errors: Uncertainty, values: Floats | None = None
+    best: FitResult,
+    quantity: Quantity,
+    highest: float | None,
+    errors: Uncertainty | None,
+    values: Floats | None = None,
 ) -> Profile:
-    """The profile up to `highest`, and at any further values. If it finds a higher maximum, that one's."""
+    """The profile up to any `highest`, and at any `values`. If it finds a higher maximum, that one's."""
     for refits in range(MOST_REFITS + 1):
-        (profile := Profile(best, quantity, errors)).scan(highest)
+        profile = Profile(best, quantity, errors)
+        if highest is not None:
+            profile.scan(highest)
         if values is not None:
-            profile.fits(values)
+            profile.settle(values) if highest is None else profile.fits(values)
         if refits == MOST_REFITS or (higher := profile.higher_maximum()) is None:
             break
         errors = uncertainty_of(best := best_fit(profile.poi.model, hints=higher))

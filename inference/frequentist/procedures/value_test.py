@@ -43,6 +43,8 @@ class ValueTest(HypothesisTest):
     limit: float | None = None
     # Whether that limit is the background of CLs.
     is_cls: bool = False
+    # The only values that will be tested, if they are known.
+    values: Floats | None = None
 
     @property
     def holds_many(self) -> bool:  # type: ignore[override]
@@ -88,7 +90,7 @@ class ValueTest(HypothesisTest):
     @cached_property
     def asimov(self) -> tuple[Callable[[float], float], float | None]:
         """The typical statistic against each value when the limit is true, and the error of its root."""
-        return typical_statistic(self.streams, self.profile(), self.at_limit)
+        return typical_statistic(self.streams, self.profile(), self.at_limit, self.values)
 
     def analytic(self, values: Floats | None, exact: bool) -> Sequence[SamplingDistribution] | None:
         assert values is not None

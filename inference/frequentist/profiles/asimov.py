@@ -21,9 +21,12 @@ BAND_HEIGHT = 16.0
 
 
 def typical_statistic(
-    streams: Streams, observed: Profile, theta: Floats
+    streams: Streams, observed: Profile, theta: Floats, values: Floats | None
 ) -> tuple[Callable[[float], float], float | None]:
-    """The median likelihood ratio against each value when theta is true, and the error of its root."""
+    """The median likelihood ratio against a value when theta is true, and the error of its root.
+
+    `values` are the only ones that will be asked for, if they are known.
+    """
     poi = observed.poi
     if (data := asimov_data(poi.model, theta)) is not None:
         # No value fits expected data better than their truth, so there is nothing to search for.
@@ -33,7 +36,9 @@ def typical_statistic(
         )
         best = FitResult(poi.fitter, batch, poi.space, fit)
         profile = Profile(best, poi.quantity, observed.uncertainty)
-        if may_branch(profile.maximiser, poi.held(profile.estimate)):
+        if values is not None:
+            profile.settle(values)
+        elif may_branch(profile.maximiser, poi.held(profile.estimate)):
             profile.scan(BAND_HEIGHT)
         return lambda value: float(profile.q(value)[0]), None
     toys = int(np.clip(1e6 / poi.model.rows, 64, 2048))

@@ -149,6 +149,14 @@ class Profile:
                 return
         self.follow(highest)
 
+    def settle(self, values: Floats) -> None:
+        """Fits at those values alone, each on its highest branch."""
+        self.highest = math.inf
+        for _ in range(MOST_RESCANS):
+            self.fits(values)
+            if not self.found_branch():
+                return
+
     def found_branch(self) -> bool:
         """Looks for rival conditional maxima along the scan. If there are any, it must be done again."""
         xs, qs = self.points()

@@ -17,6 +17,7 @@ class Impacts(WithOf, WithUnder, WithAsimov):
     )
 
     rule = "estimate"
+    refits = False
     answers = ("error",)
 
     def work(self) -> Work:

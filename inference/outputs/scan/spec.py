@@ -17,6 +17,7 @@ class Scan(WithOf, WithUnder, WithAsimov):
     points: Annotated[Whole, Field(ge=2, le=10_000)] = Field(41, description="How many, evenly spaced.")
 
     rule = "interval"
+    refits = False
     answers = ("estimate",)
     answers_each_quantity = True
 

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
-from inference.frequentist.intervals.design import IntervalDesign
-from inference.frequentist.intervals.inversion import UNSETTLED, inversions_of
+from inference.frequentist.intervals.design import IntervalDesign, background_of
+from inference.frequentist.intervals.inversion import UNSETTLED, Inversion, scanned_profile
 from inference.frequentist.sampling.base import PValue
+from inference.frequentist.theory.pivots import linear_model
 from inference.model.model import Model, Quantity
 from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
@@ -36,14 +36,21 @@ def cls_design(options: Test, context: Context) -> tuple[IntervalDesign, Model, 
 
 def cls_test(options: Test, context: Context) -> Result:
     design, model, quantity, value = cls_design(options, context)
-    (inversion,) = inversions_of(context, design, model, [quantity], partial(observed_fit, context))
-    construction = CLsConstruction(inversion.test(1, value), design.route, options.alpha)
+    model = design.assumed(model, quantity)
+    values = np.array([background_of(model, quantity), value])
+    profile = scanned_profile(observed_fit(context, model), quantity, None, None, values)
+    inversion = Inversion(
+        context, design, profile, linear_model(model) if design.route.may_be_exact else None
+    )
+    construction = CLsConstruction(
+        replace(inversion.test(1, value), values=values[1:]), design.route, options.alpha
+    )
     observed, *expected = construction.at_value(value)
     statistic = max(float(construction.observed(np.array([value]))[0]), 0.0)
     rows = [Row("statistic", statistic, via=observed.via), cls_row("cls", observed)]
     rows += [*map(cls_row, EXPECTED, expected), decision(observed, options.alpha)]
-    verdict = fit_verdict(context, inversion.profile.best)
-    verdict += UNSETTLED if inversion.profile.unsettled else Verdict()
+    verdict = fit_verdict(context, profile.best)
+    verdict += UNSETTLED if profile.unsettled else Verdict()
     how = {"asymptotic": "the asymptotic formulas", "exact": "exact distributions"}.get(
         observed.via, f"{construction.toys:,} simulated experiments"
     )

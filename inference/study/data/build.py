@@ -173,7 +173,7 @@ class DataBuilder(Evaluator):
         in_use: dict[str, Mode] = {}
         # A hidden column is never read.
         hidden = [spelt for spelt in headers if spelt in self.hiding.asked]
-        chosen_by = {*in_where, *map(table.required, table.form.only)}
+        chosen_by = {*in_where, *map(table.required, filter(None, (*table.form.only, table.form.repeat)))}
         for spelt in (spelt for spelt in hidden if headers.pop(spelt) in chosen_by):
             raise Slip(f"Its rows are chosen by `{spelt}`, which is blind.", "Choose them by other columns.")
         for spelt in sorted(self.in_use & headers.keys()):

@@ -1,0 +1,67 @@
+"""Excluded ranges and contours, from sweeps whose true ones are known."""
+
+import csv
+import math
+
+import numpy as np
+import pytest
+from scipy.special import ndtr, ndtri
+
+from inference.outputs.registry import wording_of
+from inference.report.exclusion import exclusions
+from inference.report.outputs import gather
+from inference.report.page import write_report
+from inference.report.sentences import answers
+
+SHIFTS = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
+
+
+def limits(rows, log_limit, **keys):
+    band = {name: math.exp(log_limit + 0.3 * n) for name, n in SHIFTS.items()}
+    return rows(of="mu", method="cls", level=0.95, upper=math.exp(log_limit - 0.1), **band, **keys)
+
+
+def test_a_sweep_of_limits_gives_the_ranges_where_they_are_under_one(stored, rows):
+    masses = [100, 200, 300, 400, 500, 600, 700]
+    points = [("out", "interval", {"data.m": m}, limits(rows, abs(m - 400) / 100 - 1.5)) for m in masses]
+    (output,) = gather(stored(*points), wording_of)
+    found = {each.curve: each for each in exclusions(output)[0].ranges()}
+    assert found["observed"].ends == pytest.approx((240, 560))
+    assert found["expected_p1"].ends == pytest.approx((280, 520))
+    assert answers(output)[0] == (
+        "mu = 1 is excluded at 95% confidence for data.m from 240 to 560 (expected: from 250 to 550)."
+    )
+    failed = rows(of="mu", method="cls", upper=None, status="failed")
+    (output,) = gather(stored(*points[:5], ("out", "interval", {"data.m": 600}, failed)), wording_of)
+    observed = next(exclusions(output)[0].ranges())
+    assert (observed.ends, observed.status) == (pytest.approx((240, 500)), "boundary")
+
+
+def test_columns_that_move_together_are_one_path_and_labels_are_kept_apart(stored, rows):
+    points = [
+        ("out", "interval", {"m": m, "width": m**2, "site": site}, limits(rows, m - edge))
+        for m in range(6)
+        for site, edge in (("north", 2.4), ("south", 3.4))
+    ]
+    found = exclusions(gather(stored(*points), wording_of)[0])
+    ends = {one.name: next(one.ranges()).ends for one in found}
+    assert ends == {"site = north": pytest.approx((0, 2.5)), "site = south": pytest.approx((0, 3.5))}
+
+
+def test_scattered_tests_give_contours(stored, rows, tmp_path):
+    def cls(x, y, sigmas):
+        return 2 * ndtr(ndtri(0.025) + (x + 2 * y - 1500) / 1000 + 0.1 * sigmas)
+
+    points = []
+    for x, y in np.random.default_rng(1).uniform(0, 1000, (40, 2)).tolist():
+        band = {name: cls(x, y, n) for name, n in SHIFTS.items()}
+        found = rows(method="cls", cls=cls(x, y, 0.5), reject=float(cls(x, y, 0.5) <= 0.05), **band)
+        points.append(("out", "test", {"x": x, "y": y}, found))
+    write_report(stored(*points, outputs={"out": {"alpha": 0.05, "h0": {"mu": 1}}}), tmp_path, wording_of)
+    with (tmp_path / "out" / "contours.csv").open(encoding="utf-8-sig") as file:
+        table = list(csv.DictReader(file))
+    assert {row["curve"] for row in table} == {"observed", *SHIFTS}
+    for row in table:
+        sigmas = SHIFTS.get(row["curve"], 0.5)
+        assert float(row["x"]) + 2 * float(row["y"]) == pytest.approx(1500 - 100 * sigmas)
+    assert (tmp_path / "out" / "exclusion.pdf").exists()
