@@ -16,7 +16,7 @@ from inference.study.sections import Blind, Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
 KINDS = specs()
-PAGES = [Path(__file__).with_name(name) for name in ("study.md", "templates.md")]
+PAGES = [Path(__file__).with_name(name) for name in ("study.md", "templates.md", "searches.md")]
 SHARED = {
     "of": "estimate",
     "under": "estimate",
