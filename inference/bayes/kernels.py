@@ -1,6 +1,7 @@
 """The compiled part of a posterior: its log density and gradient at a batch of points."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from inference.likelihood.fused import Separate
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines, log_kernel
 from inference.model.priors import Prior
-from inference.model.traced import jax, jnp
+from inference.model.traced import jax, jnp, quick_to_compile
 from inference.numerics import vectorised
 from inference.numerics.jets import jets_of, rewritten
 
@@ -108,6 +109,12 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 scored, theta_each = compiled(with_gradient), compiled(theta_at)
 evaluated = compiled(lambda formulas, data, theta: formulas.vector(jnp, theta, data))
 log_prior_each = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data))
+
+
+@cache
+def scored_with_loops() -> Callable[..., Array]:
+    """`scored` for a model that integrates, as `JitOfFormulas` compiles those."""
+    return jax.jit(jax.vmap(with_gradient, (None, None, 0)), compiler_options=quick_to_compile())
 
 
 @compiled

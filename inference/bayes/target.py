@@ -15,6 +15,7 @@ from inference.bayes.kernels import (
     log_prior_each,
     scored,
     scored_by_rows,
+    scored_with_loops,
     theta_each,
 )
 from inference.bayes.linear import reduced_regressions
@@ -208,7 +209,8 @@ class Target:
         if self.is_fused:
             kernel = partial(scored_by_rows, *self.padded, constant(0))
         else:
-            kernel = partial(scored, *self.padded)
+            plain = scored_with_loops() if self.model.formulas.program.integrates else scored
+            kernel = partial(plain, *self.padded)
         both = by_rows(kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 

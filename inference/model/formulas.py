@@ -9,6 +9,7 @@ from inference.arrays import Array, Namespace, detached
 from inference.formula.scope import Scope
 from inference.formula.tree import Lambda, Node, reachable, walk
 from inference.model.layout import Block
+from inference.model.ode.system import SOLUTION
 
 # One data set by name. In a batch, each array has a leading axis of toys.
 DataSet: TypeAlias = Mapping[str, Array]
@@ -44,8 +45,9 @@ class Program:
 
     @cached_property
     def integrates(self) -> bool:
-        trees = (*self.roots.values(), *self.definitions.values())
-        return any(isinstance(node, Lambda) for tree in trees for node in walk(tree))
+        """Whether it holds integrals or differential equations."""
+        nodes = (node for tree in (*self.roots.values(), *self.definitions.values()) for node in walk(tree))
+        return SOLUTION in self.definitions or any(isinstance(node, Lambda) for node in nodes)
 
     def only(self, root: str) -> "Program":
         return replace(self, roots={root: self.roots[root]})

@@ -8,6 +8,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
 from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
+from inference.fit.search.logarithms import PLAIN_STEPS, descended, logarithmic, over_decades
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
 from inference.fit.search.starts import candidates, measurements
 from inference.formula.tree import Node
@@ -72,6 +73,8 @@ class Multistart:
 
     def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0, wary: bool = True) -> Fits:
         rows = same(starts.shape[1])
+        if steps and logarithmic(self.model, self.space).any():
+            starts, steps = descended(self.fitter, self.batch, starts, self.space, steps, quorum), PLAIN_STEPS
         return self.fitter.fit(self.batch, starts, self.space, rows, steps, quorum=quorum, wary=wary)
 
     def values(self, thetas: Floats, roughly: bool = False) -> Floats:
@@ -88,7 +91,7 @@ class Multistart:
 
     def guesses(self, rng: np.random.Generator, count: int) -> Floats:
         thetas = candidates(self.model, rng, count).T[: self.fitter.likelihood.size]
-        return np.clip(thetas, self.space.lower, self.space.upper)
+        return np.clip(over_decades(thetas, self.model, self.space, rng), self.space.lower, self.space.upper)
 
     def conditioned(self, theta: Floats) -> "Multistart":
         likelihood = self.fitter.likelihood

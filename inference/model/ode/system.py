@@ -16,8 +16,8 @@ SOLUTION = "#ode"
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 2000, 8.0, 10
-# Lanes times states: enough to hide the overhead of a step, as timed. The fewest lanes fill one vector.
-LANES_BY_STATES, FEWEST_LANES = 64, 8
+# Enough lanes to hide the overhead of a step, as timed. With more states, half as many are.
+LANES, FEW_STATES = 32, 4
 
 
 class Jump(NamedTuple):
@@ -65,7 +65,7 @@ class System:
     @property
     def lanes(self) -> int:
         """How many solves the compiled solver takes together. A slow one holds up no more than those."""
-        return max(LANES_BY_STATES // 2 ** (max(len(self.states), 2) - 1).bit_length(), FEWEST_LANES)
+        return LANES if len(self.states) <= FEW_STATES else LANES // 2
 
     def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:
         return Scope(xp, inputs, functions=dict(self.functions))

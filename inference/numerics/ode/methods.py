@@ -1,7 +1,7 @@
 """One step of an explicit method, and of an implicit one. Their stages are a loop, which compiles quickly."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import inference.numerics.jax_setup  # noqa: F401
 
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 
 def triangle(*rows: list[float]) -> Floats:
-    return np.array([[*row, *[0.0] * (len(rows) + 1 - len(row))] for row in ([], *rows)])
+    return np.array([[*row, *[0.0] * (len(rows) - len(row))] for row in ([], *rows)])
 
 
 # A last stage at the new point serves the test of stiffness.
@@ -75,20 +75,40 @@ def weighted(weights: Array, stages: Array) -> Array:
     return sum(weights[j] * stages[j] for j in range(1, len(weights))) + weights[0] * stages[0]
 
 
+def in_stages(
+    stage: Callable[..., tuple[Array, Array]], y: Array, *tables: Floats
+) -> tuple[Array, Array, Array]:
+    """The last stage's point, the stages before it, and itself.
+
+    `stage` takes the earlier stages and a row of each table, and gives its point and its value.
+    """
+
+    def advance(carry: tuple[Array, Array, Array], rows: Any) -> Any:
+        # Stored a turn late, since XLA does not vectorise what it computes into a slice.
+        earlier = lax.dynamic_update_index_in_dim(
+            carry[1], carry[2], rows[0], 0, allow_negative_indices=False
+        )
+        point, value = stage(earlier, *rows[1:])
+        return (point, earlier, value), None
+
+    places, zeros = np.maximum(np.arange(len(tables[0])) - 1, 0), jnp.zeros((len(tables[0]) - 1, *y.shape))
+    found: tuple[Array, Array, Array] = lax.scan(advance, (y, zeros, zeros[0]), (places, *tables))[0]
+    return found
+
+
 def explicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
     """Dormand and Prince's method of order 8, with its estimates of orders 5 and 3."""
 
-    def stage(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        point = y + weighted(jnp.asarray(EXPLICIT_A[:, :-1])[i], carry[1])
-        slope = dt * rates(t + jnp.asarray(EXPLICIT_TIMES)[i] * dt, point)
-        return point, lax.dynamic_update_index_in_dim(carry[1], slope, i, 0)
+    def stage(earlier: Array, a: Array, time: Array) -> tuple[Array, Array]:
+        point = y + weighted(a, earlier)
+        return point, dt * rates(t + time * dt, point)
 
-    new, stages = lax.fori_loop(0, len(EXPLICIT_A), stage, (y, jnp.zeros((len(EXPLICIT_A), *y.shape))))
-    stages = lax.stop_gradient(stages)
+    new, *stages = in_stages(stage, y, EXPLICIT_A, EXPLICIT_TIMES)
+    earlier, last = lax.stop_gradient(stages)
     # The last two stages are at one time (Hairer and Wanner 1996, IV.2).
-    apart = weighted(EXPLICIT_A[-1] - EXPLICIT_A[-2], stages)
-    stiffness = jnp.abs(stages[-1] - stages[-2]).max(axis=0) / jnp.abs(apart).max(axis=0)
-    return Step(new, jnp.stack([weighted(DOP853.E5, stages), weighted(DOP853.E3, stages)]), stiffness)
+    apart = weighted(EXPLICIT_A[-1] - EXPLICIT_A[-2], earlier)
+    stiffness = jnp.abs(last - earlier[-1]).max(axis=0) / jnp.abs(apart).max(axis=0)
+    return Step(new, jnp.stack([weighted(e[:-1], earlier) for e in (DOP853.E5, DOP853.E3)]), stiffness)
 
 
 def implicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
@@ -104,14 +124,14 @@ def implicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
     matrix, drift = unit[:-1, :-1] / GAMMA - slopes[:-1], dt * slopes[-1]
     inverse = inverted(lax.stop_gradient(matrix))
 
-    def stage(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        point = y + weighted(jnp.asarray(IMPLICIT_A[:, :-1])[i], carry[1])
-        slope = dt * rates(t + jnp.asarray(IMPLICIT_TIMES)[i] * dt, point)
-        slope += weighted(jnp.asarray(IMPLICIT_C[:, :-1])[i], carry[1]) + jnp.asarray(IMPLICIT_D)[i] * drift
-        return point, lax.dynamic_update_index_in_dim(carry[1], solved(matrix, inverse, slope), i, 0)
+    def stage(earlier: Array, a: Array, c: Array, d: Array, time: Array) -> tuple[Array, Array]:
+        point = y + weighted(a, earlier)
+        return point, solved(
+            matrix, inverse, dt * rates(t + time * dt, point) + weighted(c, earlier) + d * drift
+        )
 
-    point, stages = lax.fori_loop(0, len(IMPLICIT_A), stage, (y, jnp.zeros((len(IMPLICIT_A), *y.shape))))
-    return Step(point + stages[-1], lax.stop_gradient(stages[-1:]), jnp.zeros(len(t)))
+    point, _, last = in_stages(stage, y, IMPLICIT_A, IMPLICIT_C, IMPLICIT_D, IMPLICIT_TIMES)
+    return Step(point + last, lax.stop_gradient(last[None]), jnp.zeros(len(t)))
 
 
 def inverted(matrix: Array) -> Array:
@@ -129,7 +149,12 @@ def inverted(matrix: Array) -> Array:
 
 @jax.custom_jvp
 def solved(matrix: Array, inverse: Array, vector: Array) -> Array:
-    return weighted(vector, inverse)
+    """As a loop over the columns, lest XLA work out the vector anew for each row."""
+
+    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + pair[0] * pair[1], None
+
+    return lax.scan(add, jnp.zeros_like(vector), (vector, inverse))[0]
 
 
 @solved.defjvp
