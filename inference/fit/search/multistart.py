@@ -17,6 +17,7 @@ from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame, saturates
+from inference.model.work import solver_of
 from inference.numerics.newton import Manner
 
 # The operations for scoring the candidates, which set how many there are.
@@ -320,6 +321,9 @@ class Multistart:
         if grids := grids_over(self.space, positions):
             grid = next((g for g in reversed(grids) if g.shape[1] <= points), grids[min(2, len(grids) - 1)])
             found.append(self.from_grid(theta, positions, grid[..., 0], most))
+        if solver_of(model) is not None:
+            # Landmarks are found by NumPy, whose solver is slow.
+            return found
         free = free & ~self.fitter.likelihood.integer
         landmarks = [] if model.has_latent else list(beside_poles(model, theta[:, 0], free, points))
         if not has_consensus(fits):

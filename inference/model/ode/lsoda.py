@@ -23,6 +23,7 @@ MOST_TOGETHER = 128
 STRICTER, TIGHTEST, CALLS_PER_STEP = 100.0, 1e-13, 20
 # The absolute tolerance over the relative one, as a share of the largest state.
 FLOOR = 1e-9
+OPERATORS = {**ARITHMETIC, "^": pow}
 
 
 class Unsolved(Exception):
@@ -61,16 +62,17 @@ def together(system: System, values: dict[str, Array], schedule: Schedule, effor
     jumps = schedule.jumps.transpose(2, 0, 1)[~is_row.T].reshape(labels, -1, size)
     times, pieces = (np.take_along_axis(x, schedule.places, 0) for x in (ends, np.cumsum(~is_row, axis=0)))
     rates, calls = [evaluator(rate, system) for rate in system.rates], count()
-    one = 0 if labels == 1 else slice(None)
+    # One label has plain numbers, whose arithmetic is ten times quicker.
+    one, least, most = (0, min, max) if labels == 1 else (slice(None), np.minimum, np.maximum)
 
     def slopes(flat: Floats, share: float, begin: Array, span: Array, low: Array, high: Array) -> Floats:
         if next(calls) > most_calls:
             raise Unsolved
-        values[system.time] = np.minimum(np.maximum(begin + share * span, low), high)
+        values[system.time] = least(most(begin + share * span, low), high)
         values.update(zip(system.states, flat.reshape(labels, size)[one].T, strict=True))
         found = np.empty((labels, size))
         for column, rate in enumerate(rates):
-            found[:, column] = rate(values) * span
+            found[one, column] = rate(values) * span
         return found.ravel()
 
     y, found = schedule.initial.T, np.empty((*times.shape, size))
@@ -110,8 +112,11 @@ def evaluator(node: Node, system: System) -> Callable[[Mapping[str, Array]], Arr
             return lambda values: number
         case Name(name):
             return lambda values: values[name]
-        case Call(function, (a, b)) if function in ARITHMETIC:
-            operator, left, right = ARITHMETIC[function], evaluator(a, system), evaluator(b, system)
+        case Call("negative", (a,)):
+            inner = evaluator(a, system)
+            return lambda values: -inner(values)
+        case Call(function, (a, b)) if function in OPERATORS:
+            operator, left, right = OPERATORS[function], evaluator(a, system), evaluator(b, system)
             return lambda values: operator(left(values), right(values))
         case Call(function, arguments, ()) if function in ELEMENTWISE:
             build, parts = ELEMENTWISE[function].build, [evaluator(part, system) for part in arguments]

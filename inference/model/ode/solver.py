@@ -7,6 +7,8 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.model.ode.system import Solution, System
 
+MOST_KEPT, MOST_NUMBERS_KEPT = 128, 1_000_000
+
 
 @dataclass(frozen=True)
 class Solver:
@@ -15,7 +17,7 @@ class Solver:
     system: System
     # The intervals and the labels of the study's own rows.
     extent: tuple[int, int] = field(repr=False, compare=False)
-    # NumPy's last solution, since checks and figures ask for it line by line.
+    # NumPy's last solutions, the latest last, since checks and figures ask for them line by line.
     last: dict[object, Solution] = field(default_factory=dict, repr=False, compare=False)
 
     def __call__(self, times: Array, effort: Array, *by_label: Array, **shared: Array) -> Array:
@@ -27,11 +29,11 @@ class Solver:
             return compiled.solve(self.system, times, effort, inputs)
         from inference.model.ode import lsoda
 
-        if (key := (times.shape, *(np.asarray(operand).tobytes() for operand in operands))) not in self.last:
-            found = lsoda.solve(self.system, times, float(effort), inputs)
-            self.last.clear()
-            self.last[key] = found
-        return self.last[key].states
+        key = (times.shape, *(np.asarray(operand).tobytes() for operand in operands))
+        found = self.last[key] = self.last.pop(key, None) or lsoda.solve(self.system, times, effort, inputs)
+        while len(self.last) > max(min(MOST_KEPT, MOST_NUMBERS_KEPT // found.states.size), 1):
+            del self.last[next(iter(self.last))]
+        return found.states
 
 
 def label_codes(time: Floats, by: Array) -> Indices:
