@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from operator import is_
 from typing import TypeAlias
 
 WORD = r"[^\W\d]\w*"
@@ -74,7 +75,7 @@ Node: TypeAlias = Number | Text | Name | Call | Slice | NewAxis | Index | Lambda
 def children(node: Node) -> tuple[Node, ...]:
     match node:
         case Call(_, arguments, keywords):
-            return (*arguments, *(value for _, value in keywords))
+            return (*arguments, *(value for _, value in keywords)) if keywords else arguments
         case Index(target, indices):
             return (target, *indices)
         case Slice(start, stop, step):
@@ -85,9 +86,14 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def map_children(node: Node, change: Callable[[Node], Node]) -> Node:
+    """A call whose children all stay is itself returned, so that what is cached of it is quick to find."""
     match node:
         case Call(function, arguments, keywords):
-            return Call(function, tuple(map(change, arguments)), tuple((k, change(v)) for k, v in keywords))
+            given, named = (
+                tuple(map(change, arguments)),
+                keywords and tuple((k, change(v)) for k, v in keywords),
+            )
+            return node if not keywords and all(map(is_, given, arguments)) else Call(function, given, named)
         case Index(target, indices):
             return Index(change(target), tuple(map(change, indices)))
         case Slice(start, stop, step):

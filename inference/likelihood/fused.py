@@ -15,7 +15,7 @@ from inference.formula.tree import Call, walk
 from inference.likelihood import kernels
 from inference.likelihood.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.model.traced import constant, jax, jnp
 from inference.numerics.jets import Jet, jets_of, outer, rewritten, summed
 from inference.numerics.vectorised import compiled
@@ -24,6 +24,7 @@ from inference.numerics.vectorised import compiled
 MOST_PARAMETERS = 8
 
 
+@by_form
 def suits(model: Model) -> bool:
     program = model.formulas.program
     if model.has_latent or not 0 < model.layout.ordinary <= MOST_PARAMETERS:

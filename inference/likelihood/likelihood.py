@@ -13,7 +13,7 @@ from inference.likelihood import fused
 from inference.likelihood.pooled import Share
 from inference.likelihood.sparsity import FEWEST_PARAMETERS, LowRank, low_rank_of
 from inference.model.formulas import Formulas
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
@@ -38,6 +38,14 @@ MOST_POOLED_WORK = 50_000
 def placed(formulas: Formulas) -> Formulas:
     """Small constants travel with each call for less than it costs to place them."""
     return on_device(formulas) if any(np.size(v) > 1000 for v in formulas.constants.values()) else formulas
+
+
+@by_form
+def without_information(model: Model) -> list[int]:
+    """The observations of each line whose expected information has no closed form."""
+    with np.errstate(all="ignore"):
+        unknown = [line for line in model.evaluated(model.example) if line.distribution.information() is None]
+    return [math.prod(np.shape(u.x)[: np.ndim(u.x) - u.distribution.event_ndim]) for u in unknown]
 
 
 @dataclass(frozen=True)
@@ -130,17 +138,9 @@ class Likelihood:
     def integer(self) -> Flags:
         return self.model.layout.integer[: self.size]
 
-    @cached_property
-    def without_information(self) -> list[int]:
-        """The observations of each line whose expected information has no closed form."""
-        with np.errstate(all="ignore"):
-            lines = self.model.evaluated(self.model.example)
-            unknown = [line for line in lines if line.distribution.information() is None]
-        return [math.prod(np.shape(u.x)[: np.ndim(u.x) - u.distribution.event_ndim]) for u in unknown]
-
     @property
     def has_information(self) -> bool:
-        return not self.model.has_latent and not self.without_information
+        return not self.model.has_latent and not without_information(self.model)
 
     @cached_property
     def can_score(self) -> bool:
@@ -150,7 +150,7 @@ class Likelihood:
         if self.model.has_latent:
             return False
         unseen = self.model.planned and bool(self.model.compiler.ragged)
-        return unseen or all(rows >= ROWS_FOR_SCORES * self.size for rows in self.without_information)
+        return unseen or all(rows >= ROWS_FOR_SCORES * self.size for rows in without_information(self.model))
 
     @cached_property
     def is_fused(self) -> bool:

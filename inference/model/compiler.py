@@ -1,9 +1,10 @@
 """From a study's formulas to Formulas: names resolved, and whatever is constant computed once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def canonical(node: Node, study: Study, own_name: str = "") -> Node:
     """The tree with each alias spelt out, and each `density` made a function of the line's own name."""
     aliases = study.data.aliases
     if isinstance(node, Name):
-        return Name(aliases.get(node.name, node.name))
+        return Name(aliases[node.name]) if node.name in aliases else node
     node = map_children(node, lambda child: canonical(child, study, own_name))
     match node:
         case Call(function, arguments, keywords) if function in study.functions:
@@ -65,6 +66,12 @@ def canonical(node: Node, study: Study, own_name: str = "") -> Node:
                 raise FormulaError("`density` is written in the name of a line of `model` or `priors`.")
             return Call("density", (Lambda(own_name, body), *limits), keywords)
     return node
+
+
+@lru_cache(maxsize=128)
+def known_of(form: Hashable) -> dict[Any, Any]:
+    """Where the models of a sweep keep what follows from their form alone, whatever their numbers."""
+    return {}
 
 
 @dataclass(frozen=True)
@@ -99,10 +106,29 @@ class Compiler:
                 masked[name] = mask_reductions(node, self.ragged, self.definitions)
         return {**self.definitions, **masked}
 
+    @cached_property
+    def form(self) -> Hashable:
+        """All but the numbers. A function of the study's own may read any, so it makes the form unique."""
+        groups = tuple(declared.index for declared in self.study.parameters.values())
+        names = tuple(self.study.data.values), tuple(self.examples), tuple(self.ragged.items())
+        return (
+            object()
+            if self.functions
+            else (tuple(self.definitions.items()), self.layout.blocks, groups, names)
+        )
+
     def formulas(
         self, roots: Mapping[str, Node], around: Callable[[str], AbstractContextManager[object]] = nullcontext
     ) -> Formulas:
         """Roots must have been through `canonical`. Each is compiled within `around` of its name."""
+        known = known_of((self.form, tuple(roots.items())))
+        # Constants that are at fault are reported below, where their root is known.
+        with suppress(FormulaError):
+            if known:
+                constants = {
+                    name: as_number(tree, self.known.evaluate(tree)) for name, tree in known["trees"].items()
+                }
+                return Formulas(known["program"], constants)
         trees = [*roots.values(), *self.definitions.values()]
         bound = {part.variable for tree in trees for part in walk(tree) if isinstance(part, Lambda)}
         lifting, lifted = Lifting(self, bound), {}
@@ -110,6 +136,8 @@ class Compiler:
             with around(name):
                 lifted[name] = lifting.prepare(node)
         program = Program(lifted, lifting.definitions, self.layout.blocks, tuple(self.ragged), self.functions)
+        if not lifting.has_read_numbers and lifting.trees.keys() == lifting.constants.keys():
+            known.update(program=program, trees=lifting.trees)
         return Formulas(program, lifting.constants)
 
     def group_codes(self, target: Node, index: Node) -> Array | None:
@@ -141,6 +169,15 @@ class Compiler:
         return np.array([positions[label] for label in distinct])[inverse].reshape(wanted.shape)
 
 
+def as_number(node: Node, value: Array) -> Array:
+    if np.asarray(value).dtype.kind not in "fiub":
+        raise FormulaError(
+            f"`{unparse(node)}` is text, where a number is needed.",
+            'Compare it with quoted text, as in `state == "censored"`, or use it as an `index`.',
+        )
+    return np.asarray(value, float)
+
+
 @dataclass
 class Lifting:
     """Replaces each largest constant part of a tree by a name, so that new numbers need no new program."""
@@ -150,6 +187,10 @@ class Lifting:
     bound: set[str]
     definitions: dict[str, Node] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
+    # The tree of each constant that is just its value.
+    trees: dict[str, Node] = field(default_factory=dict)
+    # Whether other numbers might have given another program.
+    has_read_numbers: bool = False
 
     def prepare(self, node: Node) -> Node:
         compiler = self.compiler
@@ -160,9 +201,11 @@ class Lifting:
         read = reachable(node, self.compiler.definitions)
         return not any(name in self.compiler.examples or name in self.bound or "#" in name for name in read)
 
-    def constant(self, value: Array) -> Node:
+    def constant(self, value: Array, tree: Node | None = None) -> Node:
         name = f"#{len(self.constants)}"
-        self.constants[name] = np.asarray(value)
+        self.constants[name] = np.asarray(value) if tree is None else as_number(tree, value)
+        if tree is not None:
+            self.trees[name] = tree
         return Name(name)
 
     def lift(self, node: Node) -> Node:
@@ -171,25 +214,22 @@ class Lifting:
             case Number() | Text() | NewAxis():
                 return node
             case Slice():
+                self.has_read_numbers = True
                 return map_children(node, lambda end: Number(float(known.index(end))))
             case Call(function, arguments) if function in SHAPING:
                 for argument in () if function == "len" else arguments:
                     self.require_constant(argument, function)
-                return self.constant(known.evaluate(node))
+                return self.constant(known.evaluate(node), node)
             case Index(target, (index,)) if (codes := self.compiler.group_codes(target, index)) is not None:
                 return Index(self.lift(target), (self.constant(codes),))
         if not isinstance(node, Lambda) and self.is_constant(node):
             value = known.evaluate(node)
             if not isinstance(value, Distribution):
-                if np.asarray(value).dtype.kind not in "fiub":
-                    raise FormulaError(
-                        f"`{unparse(node)}` is text, where a number is needed.",
-                        'Compare it with quoted text, as in `state == "censored"`, or use it as an `index`.',
-                    )
-                return self.constant(np.asarray(value, float))
+                return self.constant(value, node)
         if isinstance(node, Name):
             self.keep(node.name)
         if isinstance(node, Index):
+            self.has_read_numbers |= any(each.index for each in self.compiler.study.parameters.values())
             self.check_indices(node)
         return map_children(node, self.lift)
 

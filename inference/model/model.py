@@ -1,8 +1,9 @@
 """A study under one hypothesis: something that can score data and simulate them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from inference.errors import FormulaError, nearest
 from inference.formula.parser import parse
 from inference.formula.tree import Call, Index, Name, Node, Number, reachable, walk
 from inference.model import likelihood
-from inference.model.compiler import Compiler, canonical
+from inference.model.compiler import Compiler, canonical, known_of
 from inference.model.formulas import DataSet, Formulas
 from inference.model.layout import Layout
 from inference.model.series import Series
@@ -19,6 +20,8 @@ from inference.records import label_slot
 from inference.study.predictors import Derived, derived_of
 
 MOST_KEPT_ROWS = 10_000
+More = ParamSpec("More")
+Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,13 @@ class Model:
     series: Mapping[str, Series] = field(default_factory=dict)
     # Whether its fits may be members of one batch with those of other sweep points.
     is_pooled: bool = False
+
+    @cached_property
+    def facts(self) -> dict[Any, Any]:
+        """Shared by the models with the same formulas, shapes and free parameters."""
+        shapes = tuple(array.shape for array in (*self.data.values(), *self.formulas.constants.values()))
+        lines = tuple(self.lines.items())
+        return known_of((self.compiler.form, lines, self.formulas.program, shapes, self.free.tobytes()))
 
     @property
     def layout(self) -> Layout:
@@ -223,6 +233,19 @@ class Model:
     def label(self, name: str) -> str:
         """The axis label of a parameter, an element or a definition."""
         return label_slot(name)
+
+
+def by_form(analysis: Callable[Concatenate[Model, More], Fact]) -> Callable[Concatenate[Model, More], Fact]:
+    """Marks an analysis that reads no number of the data or the limits, so that a sweep makes it once."""
+
+    @wraps(analysis)
+    def remembered(model: Model, /, *more: More.args, **named: More.kwargs) -> Fact:
+        if (key := (analysis, *more, *named.items())) not in model.facts:
+            model.facts[key] = analysis(model, *more, **named)
+        fact: Fact = model.facts[key]
+        return fact
+
+    return remembered
 
 
 def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:

@@ -13,7 +13,7 @@ from inference.arrays import Flags, Floats
 from inference.errors import FormulaError
 from inference.formula.tree import Call, Index, Name, Node, Number, map_children, walk
 from inference.model.formulas import Formulas
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.model.structure import trees_of
 
 # The origin is moved if an exponent's middle is this many times its spread from zero.
@@ -156,12 +156,10 @@ def far_exponent(exponent: Node, model: Model) -> Node | None:
         return None
 
 
-def origins_of(model: Model) -> Origins | None:
-    """None unless a free parameter multiplies the exponential of a rate times x, far from zero."""
-    if model.has_latent:
-        return None
-    positions = model.layout.positions
-    exponents: dict[str, Node] = {}
+@by_form
+def scaled_exponentials(model: Model) -> list[tuple[list[tuple[str, int]], list[tuple[Node, int]]]]:
+    """Of each product with both: its free parameters and its exponentials' exponents, with their powers."""
+    positions, found = model.layout.positions, []
 
     def is_free(name: str) -> bool:
         return name in positions and bool((model.free & ~model.layout.integer)[positions[name]].all())
@@ -176,7 +174,16 @@ def origins_of(model: Model) -> Origins | None:
         names = [
             (s.name, p) for s, p in scales if isinstance(s, Name) and is_free(s.name) and s.name not in read
         ]
-        if not names or any(name in exponents for name, _ in names):
+        if names and growing:
+            found.append((names, growing))
+    return found
+
+
+def origins_of(model: Model) -> Origins | None:
+    """None unless a free parameter multiplies the exponential of a rate times x, far from zero."""
+    exponents: dict[str, Node] = {}
+    for names, growing in () if model.has_latent else scaled_exponentials(model):
+        if any(name in exponents for name, _ in names):
             continue
         for exponent, power in growing:
             if (central := far_exponent(exponent, model)) is not None:

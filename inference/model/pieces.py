@@ -12,7 +12,7 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, walk
 from inference.model.formulas import ROW_WEIGHTS, Formulas
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 
 ROWS_PER_PIECE = 2048
 FEWEST_ROWS = 32 * ROWS_PER_PIECE
@@ -24,6 +24,7 @@ def long_rows(model: Model) -> int:
     return max(sizes) if max(sizes) >= FEWEST_ROWS and has_separate_rows(model) else 0
 
 
+@by_form
 def has_separate_rows(model: Model, with_vectors: bool = False) -> bool:
     """`with_vectors` lets a row read whole vectors, as in a constant matrix times one."""
     program = model.formulas.program

@@ -6,16 +6,23 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, Node, children, walk
 from inference.model.linear import Degree, common_scale, free_names, normal_parts
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 
 
 def has_one_maximum(model: Model) -> bool:
     """True of generalised linear models with their usual links, whose log likelihood is concave."""
     if model.has_latent or (model.layout.integer & model.free).any():
         return False
+    return has_concave_lines(model, False) or (
+        has_concave_lines(model, True) and common_scale(model) is not None
+    )
+
+
+@by_form
+def has_concave_lines(model: Model, scaled: bool) -> bool:
+    """`scaled` if the normal lines are taken to have a common scale."""
     definitions = model.compiler.definitions
     degree = Degree({block.name for block in model.layout.blocks if not block.fixed}, definitions)
-    scaled = common_scale(model) is not None
 
     def is_linear(node: Node, link: str = "") -> bool:
         while isinstance(node, Name) and node.name in definitions:
@@ -37,6 +44,7 @@ def has_one_maximum(model: Model) -> bool:
     return all(map(is_concave, model.lines.values()))
 
 
+@by_form
 def trees_of(model: Model) -> list[Node]:
     """The arguments of the lines, and the definitions that they read."""
     definitions = model.compiler.definitions
@@ -51,13 +59,16 @@ def trees_of(model: Model) -> list[Node]:
 
 def is_tame(model: Model) -> bool:
     """Whether the free parameters are few, and enter through nothing that peaks, folds or repeats."""
+    return has_tame_functions(model) and not pole_divisors(model)
+
+
+@by_form
+def has_tame_functions(model: Model) -> bool:
     degree = Degree(free_names(model), model.compiler.definitions)
     trees = trees_of(model)
     for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
         has_constant_base = call.function == "^" and not degree.of(call.arguments[0])
         if not has(call, Trait.MONOTONE) and not has_constant_base and degree.of(call):
-            return False
-        if call.function == "/" and has_pole(call.arguments[1], model, degree):
             return False
     plain = all(has(line, Trait.LIGHT_TAILS) for line in model.lines.values())
     return (
@@ -68,6 +79,7 @@ def is_tame(model: Model) -> bool:
     )
 
 
+@by_form
 def saturates(model: Model) -> bool:
     """Whether a curve can sharpen into a step, which may fit best and is slow to reach."""
     calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
@@ -75,14 +87,23 @@ def saturates(model: Model) -> bool:
 
 
 def pole_divisors(model: Model) -> list[Node]:
+    """Those that the parameters can make vanish between two rows, with a maximum in each gap."""
+    return [divisor for divisor in varying_divisors(model) if not is_never_negative(divisor, model)]
+
+
+@by_form
+def varying_divisors(model: Model) -> list[Node]:
+    """Those that read a free parameter, and are not just one."""
     degree = Degree(free_names(model), model.compiler.definitions)
     calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
     divisors = dict.fromkeys(call.arguments[1] for call in calls if call.function == "/")
-    return [divisor for divisor in divisors if has_pole(divisor, model, degree)]
+    return [
+        d for d in divisors if degree.of(d) and not (isinstance(d, Name) and d.name in model.layout.positions)
+    ]
 
 
-def has_pole(divisor: Node, model: Model, degree: Degree) -> bool:
-    """Whether the parameters can make a divisor vanish between two rows, with a maximum in each gap."""
+def is_never_negative(divisor: Node, model: Model) -> bool:
+    degree = Degree(free_names(model), model.compiler.definitions)
 
     def is_positive(node: Node) -> bool:
         match node:
@@ -96,10 +117,10 @@ def has_pole(divisor: Node, model: Model, degree: Degree) -> bool:
                 return is_positive(first) and (operator == "^" or is_positive(second))
         return isinstance(node, Call) and node.function in ("exp", "sqrt", "logistic")
 
-    is_parameter = isinstance(divisor, Name) and divisor.name in model.layout.positions
-    return bool(degree.of(divisor)) and not is_parameter and not is_positive(divisor)
+    return is_positive(divisor)
 
 
+@by_form
 def stepwise(model: Model) -> list[str]:
     """The continuous parameters that enter a comparison or a rounding, as a threshold does."""
     calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))

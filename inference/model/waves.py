@@ -12,7 +12,7 @@ from inference.errors import FormulaError
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, children, map_children
 from inference.model.formulas import DataSet, Formulas
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.model.transcribe import transcribed
 
 # Each is nudged in turn to learn its part, so a model with more in one angle is not analysed.
@@ -125,6 +125,7 @@ def factors_of(node: Node, model: Model) -> tuple[Node, ...]:
     return ()
 
 
+@by_form
 def terms_of(model: Model) -> list[Term]:
     """Every periodic call, each after those inside it."""
     definitions, seen = model.compiler.definitions, set()
@@ -244,6 +245,8 @@ def amplitudes_in(model: Model, effect: Effect, data: DataSet) -> Indices:
 
 def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[Wave], list[Phase]]:
     """Each parameter's part, from how a nudge at theta moves the angles in that data set."""
+    if not terms_of(model):
+        return [], []
     theta = np.concatenate([theta, model.example[len(theta) :]])
     # At zero, a frequency would hide the epoch that it multiplies.
     theta[(theta == 0) & model.free] = 0.5

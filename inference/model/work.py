@@ -5,7 +5,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.formula.functions import BUILTINS
 from inference.formula.tree import Call, Node, walk
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.model.ode.solver import Solver
 from inference.model.ode.system import SOLUTION
 
@@ -16,6 +16,7 @@ PER_ROW_OF_A_CONVOLUTION = 1500
 PER_INTERVAL, FEWEST_INTERVALS, PER_CALL, PER_ENTRY = 60, 20, 2.5, 8
 
 
+@by_form
 def weight_of(model: Model) -> float:
     """The work of one evaluation, over the number of rows."""
     program, total = model.formulas.program, 0.0

@@ -4,7 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from inference.model.build import build_model
+from inference.model.structure import is_tame
 from inference.numerics.lockstep import in_lockstep, together
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
@@ -180,3 +183,21 @@ def test_points_that_turn_out_to_need_toys_get_them_one_by_one(swept, monkeypatc
     assert len(swept.rows(quantity="estimate", status="ok")) == 30
     assert len(list(swept.results.glob(".store/tasks/*"))) == 26
     assert not list(swept.results.glob(".store/checkpoints/*"))
+
+
+def test_models_share_what_follows_from_their_form_and_nothing_that_follows_from_their_numbers():
+    study = {
+        "data": {"x": [1, 2, 3], "y": [1, 2, 4], "shift": 0, "count": 1},
+        "parameters": {"a": {"min": 0}, "b": {"min": 0}},
+        "define": {"first": "sum((a * x)[:count])"},
+        "model": {"y": "normal(a / (b + (x + shift)), 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    base = open_points(study, {}, False).study({})
+    near, far = (build_model(base.with_changes({"data.shift": s, "data.count": s % 3})) for s in (1, -10))
+    assert near.formulas.program is far.formulas.program and near.facts is far.facts
+    assert is_tame(near) and not is_tame(far)
+    for model, shift, first in ((near, 1, 1), (far, -10, 3)):
+        theta, residuals = np.ones(2), 1 / (np.array([2, 3, 4]) + shift) - [1, 2, 4]
+        assert model.log_likelihood(theta) == pytest.approx(stats.norm.logpdf(residuals).sum())
+        assert model.values_of(model.quantities(["first"])).vector(np, theta, model.data) == [first]

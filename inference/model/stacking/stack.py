@@ -4,7 +4,7 @@ import math
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -97,6 +97,7 @@ def is_long_list(node: Node) -> bool:
     return isinstance(node, Call) and node.function == "concatenate" and len(node.arguments) >= FEWEST_TERMS
 
 
+@lru_cache(maxsize=64)
 def has_long_chain(tree: Node) -> bool:
     links = sum(isinstance(node, Call) and node.function in CHAINS for node in walk(tree))
     return links >= FEWEST_TERMS - 1 or any(map(is_long_list, walk(tree)))
