@@ -1,18 +1,19 @@
 """Distributions whose arguments need checking. Errors continue a sentence that begins with the call."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from inference.arrays import Array, Namespace
+from inference.arrays import Array, Namespace, detached
 from inference.distributions.base import Distribution
 from inference.distributions.bounded import Bernstein
 from inference.distributions.censored import Censored, Flagged
 from inference.distributions.circular import on_one_turn, turned
 from inference.distributions.counts import DiscreteUniform
 from inference.distributions.double_crystal_ball import DoubleCrystalBall
-from inference.distributions.mixture import Extended, Mixture, ZeroInflated
+from inference.distributions.mixture import LARGEST_EXPONENT, Extended, GivenOthers, Mixture, ZeroInflated
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
 from inference.distributions.ordinal import OrderedLogistic
 from inference.distributions.positive import Exponential
@@ -65,6 +66,12 @@ def censored(xp: Namespace, inner: Distribution, recorded: Array = None, **sides
 
 def mixture(xp: Namespace, *arguments: Any) -> Mixture:
     weights, parts = arguments[::2], arguments[1::2]
+    if isinstance(parts[0], GivenOthers):
+        of_one_length(Mixture(xp, weights, parts), "weights and distributions")
+        weights, parts = (
+            given_others(xp, weights, [part.log_weight for part in parts]),
+            tuple(p.parts[0] for p in parts),
+        )
     for part in parts:
         check_nesting(part, single_values=False)
         if isinstance(part, ZeroInflated) and not part.discrete and len(parts) > 1:
@@ -77,6 +84,26 @@ def mixture(xp: Namespace, *arguments: Any) -> Mixture:
             "Make all continuous or all discrete, and all of single values or all of vectors.",
         )
     return of_one_length(Mixture(xp, weights, on_one_turn(parts)), "weights and distributions")
+
+
+def given_others(xp: Namespace, weights: tuple[Array, ...], logs: list[Array]) -> tuple[Array, ...]:
+    """Each weight times e^log, up to a common factor. Padding, which no part allows, keeps the weights."""
+    pairs = zip(weights, logs, strict=True)
+    top = detached(xp, reduce(xp.maximum, (xp.where(weight > 0, log, -np.inf) for weight, log in pairs)))
+    gaps = (xp.where(xp.isfinite(top), log - top, 0.0) for log in logs)
+    capped = (xp.where(gap > LARGEST_EXPONENT, LARGEST_EXPONENT, gap) for gap in gaps)
+    return tuple(weight * xp.exp(gap) for weight, gap in zip(weights, capped, strict=True))
+
+
+def part_given_others(xp: Namespace, inner: Distribution, log_weight: Array) -> GivenOthers:
+    return of_one_length(GivenOthers(xp, (xp.ones(()),), (inner,), log_weight), "observables and arguments")
+
+
+def product(xp: Namespace, *factors: Distribution) -> Distribution:
+    """`formula/observables.py` takes apart those that are in their place."""
+    raise FormulaError(
+        "is for several observables.", "Name them all in the key of its line, as in `m, t: product(…)`."
+    )
 
 
 def zero_inflated(xp: Namespace, p: Array, inner: Distribution) -> ZeroInflated:

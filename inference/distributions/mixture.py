@@ -146,6 +146,17 @@ class Mixture(Distribution):
 
 
 @dataclass(frozen=True)
+class GivenOthers(Mixture):
+    """A mixture's part, whose weight goes with the density that it gives an event's other observables."""
+
+    log_weight: Array
+
+    @property
+    def shape(self) -> Shape:
+        return np.broadcast_shapes(np.shape(self.log_weight), self.parts[0].shape)
+
+
+@dataclass(frozen=True)
 class ZeroInflated(Mixture):
     """A certain 0, and then another distribution (Lambert 1992). If that is continuous, it makes no zeros."""
 

@@ -123,6 +123,8 @@ DISTRIBUTIONS = {
     "mixture": Builtin(
         constructors.mixture, "weight dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),
+    "product": Builtin(constructors.product, "dist", repeats=True, same_lengths=False),
+    "given others": Builtin(constructors.part_given_others, "dist log", same_lengths=False, traits=SCALAR),
     "zero_inflated": Builtin(constructors.zero_inflated, "p dist", traits=SCALAR, row_cost=2),
     "extended": Builtin(
         constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2

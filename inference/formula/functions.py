@@ -37,6 +37,7 @@ REPEATING = {
     "vector": (math.inf, "`[a, b, …]`"),
     "stack": (math.inf, "`stack(a, b, …)`"),
     "concatenate": (math.inf, "`concatenate(a, b, …)`"),
+    "product": (math.inf, "`product(dist1, dist2, …)`"),
     "mixture": (math.inf, "`mixture(w1, dist1, w2, dist2, …)`"),
     "extended": (math.inf, "`extended(n1, dist1, n2, dist2, …)`"),
 }

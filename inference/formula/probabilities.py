@@ -63,7 +63,7 @@ def line_meets(xp: Namespace, slope: Array, intercept: Array, levels: Array) -> 
 
 PROBABILITIES = {
     "pdf": Builtin(pdf, "dist x", traits=SCALAR),
-    "log pdf": Builtin(lambda xp, distribution, x: distribution.log_density(x), "dist x", traits=SCALAR),
+    "log pdf": Builtin(lambda xp, dist, x: around(dist, x).log_density(x), "dist x", traits=SCALAR),
     "cdf": Builtin(cdf, "dist x", traits=SCALAR, row_cost=4),
     "binned": Builtin(binned, "dist edges", same_lengths=False, traits=Trait.FUSES, row_cost=4),
     "integral": Builtin(

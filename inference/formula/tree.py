@@ -186,6 +186,8 @@ def unparse(node: Node, outer: int = 0) -> str:
             return ":".join("" if part is None else unparse(part) for part in parts)
         case Index(target, indices):
             return f"{unparse(target, 9)}[{', '.join(map(unparse, indices))}]"
+        case Call("given others", (own, _)):
+            return unparse(own)
         case Call("vector", items):
             return f"[{', '.join(map(unparse, items))}]"
         case Call(operator, operands) if operator in PRECEDENCE:

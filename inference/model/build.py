@@ -12,8 +12,10 @@ from inference.arrays import Array, Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.lags import in_same_row
+from inference.formula.observables import lines_of, observables
 from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
+from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
 from inference.model.element_priors import with_elements_joined
@@ -55,7 +57,7 @@ def place_of(study: Study, under: Under, section: str, name: str) -> tuple[str, 
     own = getattr(hypothesis_of(study, under), section)
     for path, keys in ((("hypotheses", str(under), section), own), ((section,), getattr(study, section))):
         for key in (name,) if name in keys else keys:
-            if study.data.aliases.get(key, key) == name:
+            if name in (study.data.aliases.get(one, one) for one in (key, *observables(key))):
                 return (*path, key)
     return (section,)
 
@@ -65,10 +67,16 @@ def section_of(study: Study, under: Under, section: str) -> dict[str, Node]:
     layers = (getattr(study, section), getattr(hypothesis_of(study, under), section))
     written = {aliases.get(key, key): text for layer in layers for key, text in layer.items()}
     trees = {}
-    for name, text in written.items():
-        if text != "remove":
-            with located(study, *place_of(study, under, section, name)):
-                trees[name] = canonical(parse(text), study, "" if section == "define" else name)
+    for key, text in written.items():
+        if text == "remove":
+            continue
+        with located(study, *place_of(study, under, section, key)):
+            parts = {key: parse(text)}
+            if len(observables(key)) > 1:
+                defined = {**study.define, **hypothesis_of(study, under).define}
+                parts = lines_of(key, parts[key], {n: parse(t) for n, t in defined.items() if t != "remove"})
+            for name, node in ((aliases.get(one, one), node) for one, node in parts.items()):
+                trees[name] = canonical(node, study, "" if section == "define" else name)
     return trees
 
 
@@ -116,6 +124,8 @@ def build_model(study: Study, under: Under = "full") -> Model:
                 lines[name] = (
                     replace(node, function="continuous_poisson") if node.function == "poisson" else node
                 )
+            if name in study.data.values:
+                lines[name] = on_turn_of(name, data[name], lines[name], definitions)
             lines[name] = with_flags_as_data(name, lines[name], compiler, data)
             is_extended = isinstance(node := lines[name], Call) and node.function == "extended"
             source = name if is_extended else ragged_source(lines[name], compiler.ragged, definitions)

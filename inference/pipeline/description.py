@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.errors import FormulaError
+from inference.formula.observables import observables
 from inference.formula.parser import parse
 from inference.formula.tree import names, unparse
 from inference.outputs.registry import specs
@@ -85,7 +86,7 @@ def outside(source: Source, files: Iterable[str]) -> list[str]:
 def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Sequence[Any]) -> set[str]:
     """`variants` are the study and its hypotheses in use, which each have lines of their own."""
     roots = [options.get(key) for options in outputs for key in (*specs().output_keys.formulas, "of")]
-    roots += [[*variant.model, *variant.model.values()] for variant in variants]
+    roots += [[*map(observables, variant.model), *variant.model.values()] for variant in variants]
     roots.append(study.source.raw.get("channels"))
     roots += [study.ode.model_dump()] if study.ode else []
     if any(options.reads_priors() for options in study.outputs.values()):

@@ -9,6 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from inference.formula.observables import observables
 from inference.report.channels import modifiers
 from inference.report.mathml import equation
 from inference.report.outputs import listed, shorten, shown, spelled
@@ -114,9 +115,9 @@ def _values_allowed(keys: Record, latent: bool) -> str:
 
 
 def data(study: Record) -> ShownTable:
-    rows = []
+    rows, modelled = [], {name for key in study.get("model", {}) for name in observables(key)}
     for name, about in study.get("data", {}).items():
-        observed = {name, name.rpartition(".")[2]} & set(study.get("model", {}))
+        observed = {name, name.rpartition(".")[2]} & modelled
         role = "planned" if about.get("planned") else "observed" if observed else "given"
         role = "blind" if about.get("blind") else role
         if formula := about.get("formula"):

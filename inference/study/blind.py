@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference.errors import Problem, nearest
+from inference.formula.observables import observables
 from inference.formula.tree import Name, names
 from inference.study.changes import replaced
 from inference.study.data.data import Data, FileRecord
@@ -71,7 +72,9 @@ def withheld(record: FileRecord) -> FileRecord:
 
 def blind_problems(blind: Blind, values: Values, model: Mapping[str, Any]) -> Iterator[Problem]:
     data = values.data
-    observed = {data.aliases.get(name, name) for name in model} - values.parameters.keys()
+    observed = {
+        data.aliases.get(name, name) for key in model for name in observables(key)
+    } - values.parameters.keys()
     for name in blind.observed:
         if not (meant := observed & {data.aliases.get(n, n) for n in spellings(values.source, name)}):
             cause = f"`{name}` is neither a channel nor data with a line in `model`."

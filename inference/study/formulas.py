@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.formula.lags import in_same_row, is_lag
+from inference.formula.observables import lines_of, observables
 from inference.formula.terms import Terms, parse_terms
 from inference.formula.tree import (
     Call,
@@ -145,12 +146,13 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
     for name, (path, keys) in variants.hypotheses.items():
         if any(role in mapping(keys) for role in LINE_ROLES):
             hypotheses.setdefault(name, changed(full.lines, path, keys))
+    problems = [problem for each in hypotheses.values() for problem in split_lines(each, source)]
     full.roots += [read(*formula) for formula in output_formulas(variants.outputs, output_keys)]
     equations = [read(path, "ode", text) for path, text in ode_formulas(source)]
     for hypothesis in hypotheses.values() if equations else ():
         add_states(hypothesis, state_names(source), equations)
     uses += number_formulas(source, variants, output_keys)
-    problems = [problem for each in hypotheses.values() for problem in expand_definitions(each, source)]
+    problems += [problem for each in hypotheses.values() for problem in expand_definitions(each, source)]
     read_by_any = {name for use in uses for name in names(use.node)}
     of = texts([mapping(options).get("of") for options in variants.outputs.values()])
     asked = {name.partition("[")[0] for name in of}
@@ -194,6 +196,25 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
         frozenset(grouping),
         tuple(categorical),
     )
+
+
+def split_lines(hypothesis: ParsedHypothesis, source: Source) -> Iterator[Problem]:
+    """Gives each of a line's several observables a line of its own."""
+    written, lines = hypothesis.lines["model"], dict[str, Use]()
+    if all(len(observables(key)) == 1 for key in written):
+        return
+    definitions = {name: use.node for name, use in hypothesis.lines["define"].items()}
+    for key, use in written.items():
+        parts: Mapping[str, Node] = dict.fromkeys(observables(key), Number(0))
+        try:
+            parts = parts if use.node == Number(0) else lines_of(key, use.node, definitions)
+        except FormulaError as error:
+            raise InvalidStudy(source.problem(use.path, error.cause, error.remedy)) from None
+        for name, node in parts.items():
+            if name in lines and lines[name].path[:-1] == use.path[:-1]:
+                yield source.problem(use.path, f"`{name}` has two lines.", "Keep one.")
+            lines[name] = Use(use.path, use.role, node)
+    hypothesis.lines["model"] = lines
 
 
 def add_states(hypothesis: ParsedHypothesis, states: list[str], equations: list[Use]) -> None:

@@ -109,7 +109,12 @@ def slopes(function, theta, step=1e-4):
 
 
 def test_every_distribution_has_a_case():
-    tested = {case.formula.split("(")[0] for case in CASES} | {"mvnormal", "multinomial", "extended"}
+    tested = {case.formula.split("(")[0] for case in CASES} | {
+        "mvnormal",
+        "multinomial",
+        "extended",
+        "product",
+    }
     assert tested == {name for name in DISTRIBUTIONS if " " not in name}
 
 

@@ -227,6 +227,22 @@ def angles(rng):
     )
 
 
+def two_observables(rng):
+    truth = rng.uniform(1, 3), rng.uniform(0.2, 0.6), rng.uniform(-1, 1)
+    is_signal = rng.random(ROWS) < truth[1]
+    m = np.where(is_signal, rng.normal(truth[2], 1, ROWS), rng.uniform(-6, 6, ROWS))
+    t = rng.exponential(np.where(is_signal, truth[0], 0.5))
+
+    def terms(a, b, c):
+        signal = stats.norm.pdf(m, c) * stats.expon.pdf(t, 0, a)
+        return np.log(b * signal + (1 - b) * stats.uniform.pdf(m, -6, 12) * stats.expon.pdf(t, 0, 0.5))
+
+    signal, rest = "normal(c, 1), exponential(scale=a)", "uniform(-6, 6), exponential(scale=0.5)"
+    model = {"m, t": f"mixture(b, product({signal}), 1 - b, product({rest}))"}
+    study = {"data": {"m": m, "t": t}, "parameters": {"a": POSITIVE, "b": SHARE, "c": REAL}, "model": model}
+    return Problem(study, truth, terms)
+
+
 def correlated(rng):
     """Measurements of one quantity, whose errors are correlated up to a common factor."""
     units, lags = Units.drawn(rng), np.abs(np.subtract.outer(*[np.arange(CORRELATED)] * 2))
@@ -268,6 +284,7 @@ FAMILIES |= {
     "ordered_logistic": ordinal,
     "zero_inflated": inflated,
     "von_mises": angles,
+    "product": two_observables,
     "mvnormal": correlated,
 }
 FAMILIES |= {

@@ -4,6 +4,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+from inference.errors import InvalidStudy
+from inference.model.build import build_model
+from inference.model.simulate import Simulator
+from inference.outputs.load import load_study
+
 
 def best(nll, start):
     return optimize.minimize(nll, start, method="BFGS", options={"gtol": 1e-6}).x
@@ -55,3 +60,92 @@ def test_reductions_along_an_axis_have_derivatives(analyse):
             study | {"define": {"mean": mean}}, {"x": x.tolist(), "y": y.tolist()}, kind="estimate"
         )
         assert_fits(found, {"a": right[0], "b": right[1]})
+
+
+SIGNAL, REST = "normal(5.3, w), exp_normal(0, 0.1, tau)", "uniform(5, 5.6), exp_normal(0, 0.1, 0.5)"
+DECAYS = {
+    "parameters": {name: {"min": 0} for name in ("s", "b", "w", "tau")},
+    "define": {"signal": f"product({SIGNAL})"},
+    "model": {"m, t": f"extended(s, signal, b, product({REST}))"},
+}
+
+
+def decays(rng, signal, rest):
+    m = np.r_[rng.normal(5.3, 0.03, signal), rng.uniform(5, 5.6, rest)]
+    t = np.r_[rng.exponential(1.5, signal), rng.exponential(0.5, rest)] + rng.normal(0, 0.1, len(m))
+    return m, t
+
+
+def test_two_observables_of_each_event(analyse):
+    m, t = decays(np.random.default_rng(3), 80, 120)
+
+    def nll(logs):
+        s, b, w, tau = np.exp(logs)
+        signal = stats.norm.pdf(m, 5.3, w) * stats.exponnorm.pdf(t, tau / 0.1, 0, 0.1)
+        return s + b - np.log(s * signal + b / 0.6 * stats.exponnorm.pdf(t, 5, 0, 0.1)).sum()
+
+    right = best(nll, np.log([80, 120, 0.03, 1.5]))
+    found = analyse(DECAYS, {"m": m.tolist(), "t": t.tolist()}, kind="estimate")
+    assert_fits(found, dict(zip(DECAYS["parameters"], np.exp(right), strict=True)), 0.01)
+    assert found("log_likelihood") == pytest.approx(-nll(right), abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [0.3, 30])
+def test_toys_keep_an_events_observables_together(size):
+    planned = {"data": {"m": "planned", "t": "planned"}, "outputs": {"it": {"kind": "estimate"}}}
+    model = build_model(load_study(DECAYS | planned))
+    toys = Simulator(model, np.array([size, size, 0.001, 3])).draw(np.random.default_rng(4), int(6000 / size))
+    m, t = toys["m"], toys["t"]
+    assert np.array_equal(np.isnan(m), np.isnan(t))
+    assert stats.kstest(t[np.abs(m - 5.3) > 0.01], stats.exponnorm(5, 0, 0.1).cdf).pvalue > 1e-3
+    # The background has a share of 0.004 here.
+    assert stats.kstest(t[np.abs(m - 5.3) < 0.001], stats.exponnorm(30, 0, 0.1).cdf).pvalue > 1e-3
+
+
+def test_nested_products_with_a_count_and_an_error_for_each_event():
+    rng = np.random.default_rng(5)
+    e, x, k = rng.gamma(4, 0.1, 20), rng.normal(size=20), rng.poisson(2, 20)
+    wide = "product(density(exp(-abs(x)), -inf, inf), poisson(3))"
+    inner = f"mixture(1, product(normal(a, e), poisson(1)), 3, {wide})"
+    rest = "product(half_normal(1), cauchy(0, 1), poisson(a))"
+    line = f"mixture(2, product(gamma(4, scale=0.1), {inner}), 1, {rest})"
+    study = {"data": {"e": e, "x": x, "k": k}, "parameters": {"a": None}, "model": {"e, x,k": line}}
+    model = build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+    count = stats.poisson.pmf
+    first = (
+        stats.gamma.pdf(e, 4, 0, 0.1)
+        * (stats.norm.pdf(x, 0.7, e) * count(k, 1) + 3 * stats.laplace.pdf(x) * count(k, 3))
+        / 4
+    )
+    second = stats.halfnorm.pdf(e) * stats.cauchy.pdf(x) * count(k, 0.7)
+    assert model.log_likelihood(np.array([0.7])) == pytest.approx(np.log((2 * first + second) / 3).sum())
+
+
+@pytest.mark.parametrize(
+    ("lines", "says"),
+    [
+        ({"m, t": "normal(a, 1)"}, "are 2 observables, and their distribution has 1"),
+        ({"m": "product(normal(a, 1), normal(a, 1))"}, "is for several observables"),
+        ({"m, m": "product(normal(a, 1), normal(a, 1))"}, "names an observable twice"),
+        ({"m, t": "product(normal(a, t), normal(a, 1))"}, "reads `t`, which comes after it"),
+        ({"m, t": "truncated(product(normal(a, 1), normal(a, 1)), 0, 9)"}, "can stand only within"),
+        ({"m, t": "mixture(1, product(normal(a, 1), normal(a, 1)), 1, normal(0, 1))"}, "different numbers"),
+        ({"m, t": "product(normal(a, 1), normal(a, 1))", "t": "normal(a, 1)"}, "`t` has two lines"),
+        ({"m, t": "product(normal(a, 1), uniform(0, 1))"}, "`t` = 20"),
+        ({"t": "von_mises(a, 1)"}, "more than one turn in radians"),
+    ],
+)
+def test_refusals(analyse, lines, says):
+    with pytest.raises(InvalidStudy) as caught:
+        analyse({"parameters": {"a": None}, "model": lines}, {"m": [1, 2], "t": [0.5, 20]}, kind="estimate")
+    assert says in str(caught.value)
+
+
+@pytest.mark.parametrize("low", [-np.pi, 0, 10])
+def test_toys_of_angles_lie_on_the_turn_of_the_data(low):
+    x = (np.random.default_rng(6).vonmises(3, 1, 50) - low) % (2 * np.pi) + low
+    study = {"data": {"x": x}, "parameters": {"mu": None}, "model": {"x": "von_mises(mu, 1)"}}
+    model = build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+    assert model.log_likelihood(np.array([3.0])) == pytest.approx(stats.vonmises.logpdf(x, 1, 3).sum())
+    toys = Simulator(model, np.array([3.0])).draw(np.random.default_rng(7), 100)["x"]
+    assert [toys.min(), toys.max()] == pytest.approx([low, low + 2 * np.pi], abs=0.2)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.errors import InvalidStudy
+from inference.formula.observables import observables
 from inference.formula.sizes import Size, Sizes
 from inference.formula.tree import Call, Name, Node, names, reachable, unparse, walk
 from inference.study.data.columns import DataTable, Mode, Selection
@@ -250,7 +251,11 @@ class DataBuilder(Evaluator):
         _, unit, count = self.source.resize
         entries = self.entries
         groups = {entries.spellings.get(name, name) for name in entries.formulas.grouping} & headers.keys()
-        lines = [entries.spellings.get(name, name) for name in self.source.section("model")]
+        lines = [
+            entries.spellings.get(name, name)
+            for key in self.source.section("model")
+            for name in observables(key)
+        ]
         observed = {
             name for line in lines for name in reachable(Name(line), entries.derived)
         } & headers.keys()
