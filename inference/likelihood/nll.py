@@ -12,7 +12,7 @@ from inference.arrays import Array, Floats, Indices
 from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
 from inference.likelihood.differences import hessians
-from inference.likelihood.likelihood import GRADIENT_PASSES, MOST_WITHOUT_TOYS, Likelihood
+from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
 from inference.likelihood.pooled import Share
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
@@ -36,6 +36,8 @@ TABLE_ROWS = 8
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
+# Wider calls of the reverse kernel are no quicker for toys; and one data set's fits have few members.
+REVERSE_FOR_TOYS, REVERSE_FOR_ONE = 32, 4
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,9 @@ class BatchedNLL:
         scale = call_scale() if size_of(self.batch) > 1 else 1
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
         fitting = numbers / self.likelihood.work(self.batch, self.passes)
-        # Wider calls of the reverse kernel are no quicker, and so a fit and its toys share a program.
-        is_reverse = self.likelihood.low_rank and not self.passes
-        widest = MOST_WITHOUT_TOYS if is_reverse else self.likelihood.widest
+        widest = self.likelihood.widest
+        if self.likelihood.low_rank and not self.passes:
+            widest = REVERSE_FOR_TOYS if size_of(self.batch) > 1 else REVERSE_FOR_ONE
         return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:

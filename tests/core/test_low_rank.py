@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from inference.fit.global_fit import best_fit
+from inference.fit.global_fit import best_fit, space_of
+from inference.fit.search.grids import search_positions
+from inference.fit.uncertainty import uncertainty_of
+from inference.likelihood.differences import hessians
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
 from inference.likelihood.sparsity import separable_lines
@@ -126,3 +129,41 @@ def test_toys_reach_their_maxima_in_a_few_steps_on_and_off_a_limit(model):
     for toy in range(6):
         data = [toys[name][toy] for name in "nmk"]
         assert nll(fits.theta[:, toy], *data) == pytest.approx(by_scipy(truth, *data).fun, abs=3e-5)
+
+
+def test_errors_from_differences_of_the_gradient(model):
+    theta, steps = (best := best_fit(model)).theta, 1e-3 * np.eye(1 + NUISANCES + BINS)
+    signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+    bends = [[sum(i * j * nll(theta + i * a + j * b) for i, j in signs) for a in steps] for b in steps]
+    factor = uncertainty_of(best).factor
+    assert factor @ factor.T == pytest.approx(np.linalg.inv(np.array(bends) / 4e-6), abs=2e-5)
+
+
+def test_differences_are_refused_at_a_kink():
+    def hessians_at(x):
+        thetas = np.full((2, 1), x)
+        return hessians(lambda at: at + np.sign(at), thetas, thetas + np.sign(thetas), np.ones((2, 1)))
+
+    assert hessians_at(0.5)[..., 0] == pytest.approx(np.eye(2))
+    assert hessians_at(1e-5) is None
+
+
+def test_a_constrained_parameter_with_two_maxima_among_many():
+    """From its measured value, the slope leads to the lower one."""
+    model = model_of(
+        {"a": {"size": NUISANCES}},
+        {"n": "normal(slopes @ a + vector(a[0]^2 + 0.2 * a[0], a[0], 0, 0), sigma)", "m": "normal(a, 1)"},
+        n=[1.5, -1.0, 0, 0],
+        m=np.zeros(NUISANCES),
+        slopes=SLOPES / 10,
+        sigma=[0.1, 1, 1, 1],
+    )
+    assert best_fit(model).theta[0] == pytest.approx(-1.32, abs=0.02)
+
+
+def test_a_position_is_found_behind_any_number_of_parameters():
+    parameters = {f"c{i}": {"min": -5, "max": 5} for i in range(70)} | {"s": {"min": 0}}
+    mean = " + ".join(f"c{i} * cos({i} * x)" for i in range(70)) + " + s * exp(-(x - m)^2)"
+    x = np.linspace(0, 9, 90)
+    model = model_of(parameters | {"m": {"min": 1, "max": 8}}, {"y": f"normal({mean}, 1)"}, x=x, y=x)
+    assert search_positions(model, space_of(model)).tolist() == [71]

@@ -1,5 +1,6 @@
 """Maxima over what no gradient can find: integer parameters, and the position of a peak."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.search.starts import measurements
 from inference.model.build import fixing
+from inference.model.layout import Block
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.model.structure import stepwise
@@ -187,12 +190,37 @@ def search_positions(model: Model, space: Space) -> Indices:
     """
     size = model.layout.ordinary
     found = np.zeros(size, bool)
-    if not searchable(model, space, ~found).size:
-        return np.zeros(0, int)
-    for block in model.layout.blocks[:50]:
-        if not block.latent and np.all((model.lower[block.span] <= 0) & (model.upper[block.span] >= 0)):
-            found |= fixing(model, model.layout.positions[block.name], 0.0).dropped[:size]
+    if not len(wanted := searchable(model, space, ~found)):
+        return wanted
+    wanted = wanted[np.isnan(measurements(model)[0][wanted])]
+    may_vanish = (model.lower <= 0) & (model.upper >= 0)
+    blocks = [b for b in model.layout.blocks if len(wanted) and not b.latent and may_vanish[b.span].all()]
+    for block in suspects(model, blocks, wanted):
+        found |= dropped_without(model, [block])[:size]
     return searchable(model, space, found | model.layout.mask(stepwise(model))[:size])
+
+
+def dropped_without(model: Model, blocks: list[Block]) -> Flags:
+    return fixing(model, model.layout.mask([block.name for block in blocks]), 0.0).dropped
+
+
+def suspects(model: Model, blocks: list[Block], elements: Indices) -> list[Block]:
+    """The blocks at whose zero one of the elements may lose its effect, by group testing (Dorfman 1943).
+
+    They are set to zero together, by each binary digit of their places, which parts any two of them.
+    """
+    digits = len(blocks).bit_length()
+    if len(blocks) <= 4 * digits:
+        return blocks
+    possible = np.ones((len(blocks), len(elements)), bool)
+    for digit, side in itertools.product(range(digits), (0, 1)):
+        chosen = (np.arange(len(blocks)) >> digit) % 2 == side
+        group = list(itertools.compress(blocks, chosen))
+        is_zeroed = model.layout.mask([block.name for block in group])
+        possible[chosen] &= (dropped_without(model, group) | is_zeroed)[elements]
+    # A block's own elements are zero whenever it is.
+    possible &= [~model.layout.mask([block.name])[elements] for block in blocks]
+    return list(itertools.compress(blocks, possible.any(axis=1)))
 
 
 def searchable(model: Model, space: Space, chosen: Flags) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
-from inference.fit.search.starts import candidates
+from inference.fit.search.starts import candidates, measurements
 from inference.likelihood.nll import same
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame
@@ -17,6 +17,8 @@ SEARCH_WORK, FEWEST_TRIES, MOST_TRIES = 2e7, 3, 32
 # In log likelihood: maxima this close are one, and one this far behind will not overtake the leader nearby.
 SAME, BEHIND = 1e-3, 6.0
 MOST_BRANCHES = 6
+# Constrained parameters are guessed near their maxima, so each try may change many of them, and few will do.
+TRIES_IF_CONSTRAINED = 6
 
 
 def may_branch(maximiser: Maximiser, held: Space) -> bool:
@@ -37,6 +39,9 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     fitter = replace(maximiser.fitter, tolerance=max(SAME / 100, maximiser.fitter.noise**2))
     points = len(fits.value)
     tries = int(np.clip(SEARCH_WORK / fitter.likelihood.cost(batch) / points, FEWEST_TRIES, MOST_TRIES))
+    is_measured = np.isfinite(measurements(fitter.likelihood.model)[0][: len(held.free)])
+    if is_measured.any():
+        tries = min(tries, TRIES_IF_CONSTRAINED + 2 * int((held.free & ~is_measured).sum()))
     rng, owner = np.random.default_rng(0), np.tile(np.arange(points), tries)
     own = fits.theta[:, owner]
     guesses = candidates(fitter.likelihood.model, rng, len(owner)).T[: len(own)]
