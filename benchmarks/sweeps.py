@@ -3,6 +3,7 @@
 import csv
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,48 @@ outputs:
 sweep:
   data.background: {{from: 3, to: 9, steps: 1000}}
 """
-REPEATS = 5
+DOSES = """
+data: {dose: [0.5, 1, 2, 4, 8, 16, 32], animals: 40, died: [3, 4, 9, 17, 27, 35, 38]}
+parameters: {intercept: null, slope: null, natural: {fixed: 0.02}}
+model:
+  died: binomial(animals, natural + (1 - natural) * logistic(intercept + slope * log(dose)))
+"""
+# A model, its output, and the path that is swept with its range.
+WITHOUT_TOYS = {
+    "profile intervals, over a datum": (
+        DECAY,
+        "{kind: interval, method: profile, of: tau}",
+        "data.background",
+        1,
+        5,
+    ),
+    "profile intervals, over a fixed parameter": (
+        DOSES,
+        "{kind: interval, method: profile, of: slope}",
+        "parameters.natural.fixed",
+        0,
+        0.06,
+    ),
+    "asymptotic tests, over the value tested": (
+        DOSES,
+        "{kind: test, h0: {slope: 1}, via: asymptotic}",
+        "outputs.found.h0.slope",
+        0.5,
+        2.5,
+    ),
+    "Wald intervals, over a datum": (DOSES, "{kind: interval, method: wald}", "data.dose[0]", 0.1, 0.9),
+}
+EACH = """
+data: {runs: {file: runs.csv}}
+parameters: {shape: {min: 0}, intercept: null, slope: null}
+model:
+  life: weibull(shape, exp(intercept + slope * load))
+outputs:
+  fit: {kind: estimate}
+  range: {kind: interval, method: profile, of: slope}
+sweep: {each: runs.batch}
+"""
+REPEATS = 3
 LONG_TEST = DECAY + "outputs:\n  seen: {kind: test, h0: {tau: 4.5}, via: toys, toys: %d}\n"
 LONG_TOYS = 20_000_000
 
@@ -65,16 +107,19 @@ print(fit.values["tau"], fit.errors["tau"])
 
 
 def measure() -> list[Measurement]:
-    return [*sweeps(), two_cores()]
+    return [*small_fits(), *without_toys(), unequal_groups(), two_cores()]
 
 
-def sweeps() -> list[Measurement]:
-    turns = [[run_study(SWEEP % points) for points in (2, 1000)] for _ in range(REPEATS)]
-    (two, _), (thousand, rows) = (
-        sorted(runs, key=lambda run: run[0].seconds)[REPEATS // 2] for runs in zip(*turns, strict=True)
-    )
-    many, peaks = (run_study(study)[0] for study in (SWEEP % 10_000, PEAK_SWEEP))
-    per_point = (many.seconds - thousand.seconds) / 9000 * CORES
+def median_run(study: str, files: dict[str, bytes] | None = None) -> tuple[Timing, list[dict[str, str]]]:
+    return sorted((run_study(study, files) for _ in range(REPEATS)), key=lambda run: run[0].seconds)[
+        REPEATS // 2
+    ]
+
+
+def small_fits(most: int = 100_000) -> list[Measurement]:
+    thousand, rows = median_run(SWEEP % 1000)
+    many, peaks = (run_study(study)[0] for study in (SWEEP % most, PEAK_SWEEP))
+    per_point = (many.seconds - thousand.seconds) / (most - 1000) * CORES
     memory = f"largest process {many.megabytes:.0f} MB, against {thousand.megabytes:.0f} MB at 1,000 points"
     seconds, theirs = one_job_per_point()
     ours = [float(row["value"]) for row in rows if (row["of"], row["quantity"]) == ("tau", "estimate")]
@@ -89,19 +134,44 @@ def sweeps() -> list[Measurement]:
             note=f"ours is the median of {REPEATS}",
         ),
         Measurement(
-            "that sweep, against 3 times one of two points",
-            thousand.seconds,
-            target=round(3 * two.seconds, 1),
-            note=f"two points take {two.seconds:.2f} s",
-        ),
-        Measurement("1,000 fits that each search for a peak's position and width", peaks.seconds),
-        Measurement(
-            "10,000 points, against 12 times 1,000",
+            f"{most:,} of those fits",
             many.seconds,
-            target=round(12 * thousand.seconds, 1),
+            target=60,
             note=f"{1000 * per_point:.1f} ms of one core a point; {memory}",
         ),
+        Measurement("1,000 fits that each search for a peak's position and width", peaks.seconds),
     ]
+
+
+def without_toys(points: int = 1000) -> Iterator[Measurement]:
+    for work, (model, output, path, low, high) in WITHOUT_TOYS.items():
+        study = (
+            f"{model}outputs:\n  found: {output}\nsweep:\n  {path}: {{from: {low}, to: {high}, steps: %d}}\n"
+        )
+        two, many = median_run(study % 2)[0], run_study(study % points)[0]
+        yield Measurement(
+            f"{points:,} {work}, against 3 times two",
+            many.seconds,
+            target=round(3 * two.seconds, 1),
+            note=f"two take {two.seconds:.2f} s",
+        )
+
+
+def unequal_groups(groups: int = 40) -> Measurement:
+    def seconds(sizes: np.ndarray) -> float:
+        rng, batch = np.random.default_rng(0), np.repeat(np.arange(groups), sizes)
+        load = rng.uniform(-1, 1, len(batch))
+        life = np.exp(2 - load) * rng.weibull(1.5, len(batch))
+        lines = "".join(f"{b},{x},{y}\n" for b, x, y in zip(batch, load, life, strict=True))
+        return median_run(EACH, {"runs.csv": f"batch,load,life\n{lines}".encode()})[0].seconds
+
+    equal = seconds(np.full(groups, 110))
+    return Measurement(
+        f"`each` over {groups} groups of 20 to 200 rows, against 1.5 times equal ones",
+        seconds(np.linspace(20, 200, groups).round().astype(int)),
+        target=round(1.5 * equal, 1),
+        note=f"groups of 110 rows take {equal:.2f} s",
+    )
 
 
 def one_job_per_point() -> tuple[float, np.ndarray]:
