@@ -85,6 +85,8 @@ class Descent:
 
         One that none of them settles stays `converged = False`. That is how the fit of a toy fails.
         """
+        if found.converged.all():
+            return found
         means: list[Callable[[Descent, Minimum, Floats], Minimum]] = [
             Descent.by_newton,
             Descent.without_fixed,

@@ -25,6 +25,11 @@ FLAT = 1e-13
 FEWEST_SHARING = 4
 
 
+def widened(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """`np.broadcast_to`, which would take a tenth of a small fit's time where there is nothing to do."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)
+
+
 @dataclass
 class Fits(Members):
     """A local maximum for each member of a batch."""
@@ -84,10 +89,10 @@ class Space:
 
     def holding(self, elements: Indices | Flags, values: Floats) -> "Space":
         """This space with those elements fixed at `values`, which is (elements, members) or (elements, 1)."""
-        shape = np.broadcast_shapes(self.lower.shape, (1, values.shape[1]))
-        lower, upper = np.broadcast_to(self.lower, shape).copy(), np.broadcast_to(self.upper, shape).copy()
+        zeros = np.zeros(values.shape[1])
+        lower, upper = self.lower + zeros, self.upper + zeros
         lower[elements] = upper[elements] = values
-        return replace(self, lower=lower, upper=upper)
+        return Space(lower, upper, self.definitions)
 
     def contains(self, thetas: Floats) -> Flags:
         return np.asarray(((thetas >= self.lower) & (thetas <= self.upper)).all(axis=0))
@@ -129,7 +134,7 @@ class Fitter:
         """
         rows = np.arange(size_of(batch)) if rows is None else rows
         last, start = (start.last, start.theta) if isinstance(start, Fits) else (None, start)
-        start = np.clip(np.broadcast_to(start, (self.likelihood.size, len(rows))), space.lower, space.upper)
+        start = widened(start, (self.likelihood.size, len(rows))).clip(space.lower, space.upper)
         if self.likelihood.origins is not None:
             return self.fit_recentred(batch, start, space, rows, steps, **manner)
         if (integer := self.likelihood.integer).any():
@@ -209,7 +214,7 @@ class Fitter:
         """The minimisation problem, and the start in its coordinates x: whitened ones if the model is ill-
         conditioned.
         """
-        lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
+        lower, upper = widened(space.lower, start.shape), widened(space.upper, start.shape)
         if self.root is None or self.centre is None:
             is_compact = self.likelihood.low_rank is not None and not space.definitions
             return Descent(

@@ -121,6 +121,8 @@ def over_integers(
     start: Floats | None = None,
 ) -> Fits:
     """Moves one integer parameter at a time, refitting the continuous ones, until none gains."""
+    if not fitter.likelihood.integer.any():
+        return fits
     elements = np.flatnonzero(fitter.likelihood.integer & space.free)
     lower, upper = space.lower.min(axis=1), space.upper.max(axis=1)
     spans = upper[elements] - lower[elements] + 1

@@ -110,17 +110,18 @@ class Profile:
         if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
             fits = self.maximiser(self.best.batch, self.starts(new), self.poi.held(new), same(len(new)))
             self.known |= {float(x): fits.pick(np.array([i])) for i, x in enumerate(new)}
-        return Fits.joined([self.known[float(x)] for x in values])
+        return Fits.joined([self.known[x] for x in map(float, values)])
 
     def starts(self, values: Floats) -> list[Floats]:
         """The nearest fit so far, and the line through the nearest two."""
-        usable = [x for x, fit in self.known.items() if np.isfinite(fit.value[0])]
-        xs, thetas = np.array(usable), np.hstack([self.known[x].theta for x in usable])
-        order = np.argsort(np.abs(xs[:, None] - values), axis=0, kind="stable")
+        usable = [x for x, fit in self.known.items() if math.isfinite(fit.value[0])]
+        xs, thetas = np.array(usable), np.concatenate([self.known[x].theta for x in usable], axis=1)
+        order = np.abs(xs[:, None] - values).argsort(axis=0, kind="stable")
         nearest = thetas[:, order[0]]
         if len(xs) == 1:
             return [nearest]
-        share = np.nan_to_num((values - xs[order[0]]) / (xs[order[1]] - xs[order[0]]))
+        share = (values - xs[order[0]]) / (xs[order[1]] - xs[order[0]])
+        share = share if math.isfinite(share.sum()) else np.nan_to_num(share)
         second, kept = thetas[:, order[1]], self.best.fitter.likelihood.integer[:, None]
         line = np.where(kept, nearest, nearest + share * (second - nearest))
         if self.is_undetermined:
