@@ -1,0 +1,209 @@
+"""Intervals for the mean of new rows, and for a new observation, that count the errors of the parameters.
+
+A linear model with normal errors has exact ones, from Student's t. In any other, each toy is refitted and gives
+(new value - its prediction) / (the error of that prediction), whose quantiles take the place of Student's
+(Beran 1990; Hall and Maiti 2006). A value with limits is first taken to a log or logit scale.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, stdtrit
+
+from inference.arrays import Flags, Floats
+from inference.fit.global_fit import FitResult
+from inference.fit.uncertainty import Uncertainty
+from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
+from inference.frequentist.theory.pivots import LinearModel
+from inference.model.predictive import Predictive
+from inference.model.simulate import Batch, Simulator, rows_of
+from inference.toys.budget import Budget
+from inference.toys.failures import failure_tally, failure_verdict
+from inference.toys.loop import Totals, ToyLoop
+from inference.toys.streams import Streams, Tally
+from inference.verdicts import Verdict
+
+# Of finite differences, in standard errors.
+STEP = 1e-3
+# For a mean with no closed form.
+POINTS = 4096
+# The operations for one value of a predictive distribution, and for one toy's latent values.
+VALUE_COST, MODES_COST = 40, 1e6
+# A probability of 0 or 1 has no logit.
+NEAREST_END = 1e-15
+
+
+class Limits(NamedTuple):
+    """Each is (levels, 2, rows): the lower and the upper limit, and their Monte Carlo errors."""
+
+    values: Floats
+    errors: Floats | None = None
+
+
+class Prediction(NamedTuple):
+    mean: Floats
+    of_mean: Limits
+    of_observation: Limits
+    verdict: Verdict = Verdict()
+    toys: int = 0
+
+
+def tail_shares(levels: Sequence[float]) -> Floats:
+    return (1 + np.outer(levels, [-1, 1])) / 2
+
+
+def exact_prediction(new: Predictive, linear: LinearModel, best: FitResult, levels: Sequence[float]) -> Prediction:
+    theta, moves = best.theta.copy(), np.zeros((len(linear.elements), len(best.theta)))
+    moves[:, linear.elements] = linear.factor.T
+    if linear.scale is not None:
+        theta[linear.scale] *= least_squares_factor(linear.model, len(linear.elements) + 1)
+        moves *= theta[linear.scale]
+    (mean, *moved), (variance, *_) = new.moments(np.vstack([theta, theta + moves]))
+    squared = np.sum((np.reshape(moved, (-1, len(mean))) - mean) ** 2, axis=0)
+    t = stdtrit(linear.residual or np.inf, tail_shares(levels))[..., None]
+    return Prediction(mean, Limits(mean + t * np.sqrt(squared)), Limits(mean + t * np.sqrt(squared + variance)))
+
+
+def undetermined(new: Predictive, theta: Floats, uncertainty: Uncertainty) -> Flags:
+    """The rows whose prediction moves along a direction that the data leave open."""
+    if not uncertainty.flat.size and not uncertainty.runaway.any():
+        return np.zeros(len(new.rows.points), bool)
+    model, size = new.rows.model, len(uncertainty.unit)
+    steps = 1e-6 * np.maximum(np.abs(theta[:size]), uncertainty.unit) * model.free[:size]
+    steps = np.where(theta[:size] + steps > model.upper[:size], -steps, steps)
+    centre, *moved = new.moments(np.vstack([theta, theta + steps[:, None] * np.eye(size, len(theta))]))[0]
+    return uncertainty.undetermined((moved - centre).T / np.where(steps, steps, 1))
+
+
+@dataclass(frozen=True)
+class Link:
+    """Takes the values between two limits to the whole line."""
+
+    low: Floats
+    high: Floats
+
+    @cached_property
+    def ends(self) -> int:
+        return int(np.isfinite(self.low).all()) * (1 + int(np.isfinite(self.high).all()))
+
+    def __call__(self, x: Floats) -> Floats:
+        if self.ends == 2:
+            return np.asarray(logit(np.clip((x - self.low) / (self.high - self.low), NEAREST_END, 1 - NEAREST_END)))
+        return np.log(np.maximum(x - self.low, 1e-300)) if self.ends else x
+
+    def inverse(self, y: Floats) -> Floats:
+        if self.ends == 2:
+            return np.asarray(self.low + (self.high - self.low) * expit(y))
+        return self.low + np.exp(y) if self.ends else y
+
+    def moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Roughly, on the whole line. They are exact for a lognormal."""
+        if self.ends == 2:
+            return self(mean), variance * (1 / (mean - self.low) + 1 / (self.high - mean)) ** 2
+        if not self.ends:
+            return mean, variance
+        squared = np.log1p(variance / (mean - self.low) ** 2)
+        return self(mean) - squared / 2, squared
+
+
+IDENTITY = Link(np.array(-np.inf), np.array(np.inf))
+
+
+@dataclass
+class CalibratedPrediction:
+    streams: Streams
+    new: Predictive
+    best: FitResult
+    # The fit with any latent values, and a root of the covariance of its ordinary parameters.
+    theta: Floats
+    factor: Floats
+    # How toys find theirs.
+    errors: str
+
+    def __post_init__(self) -> None:
+        self.model = self.new.rows.model
+        self.refits = Refits(self.model, (), self.best.modes.theta)
+        self.simulator = Simulator(self.model, self.best.theta)
+        self.reads_latent = self.new.rows.reads_latent
+        if not self.reads_latent:
+            self.theta = self.best.theta
+        low, high = self.new.support(self.nearby(self.theta[None], self.factor[None], 1.0))
+        # A limit that moves with the parameters is no fixed end of the scale.
+        self.support = np.where((low == low[0]).all(axis=0), low[0], -np.inf), np.where((high == high[0]).all(axis=0), high[0], np.inf)
+        self.mean_link = Link(*self.support)
+        self.link = IDENTITY if self.new.is_discrete else self.mean_link
+
+    def nearby(self, thetas: Floats, factors: Floats, step: float) -> Floats:
+        """(count * (1 + directions), elements): each theta, and a step along each of its directions."""
+        size = thetas.shape[1]
+        moves = np.pad(np.nan_to_num(factors), ((0, 0), (0, size - factors.shape[1]), (1, 0))).swapaxes(1, 2)
+        moved = (thetas[:, None] + step * moves).reshape(-1, size)
+        return np.asarray(np.clip(moved, self.model.lower[:size], self.model.upper[:size]))
+
+    def predicted(self, thetas: Floats, factors: Floats, points: int | None = None) -> Floats:
+        """(2, 2, count, rows): of the mean and of an observation, on their links' scales, a centre and a width."""
+        moments = self.new.moments(self.nearby(thetas, factors, STEP), points)
+        mean, variance = moments.reshape(2, len(thetas), -1, len(self.new.rows.points))
+        centre, squared = self.link.moments(mean, variance)
+
+        def with_width(values: Floats, scatter: Floats | float) -> list[Floats]:
+            return [values[:, 0], np.sqrt(np.sum((values - values[:, :1]) ** 2, axis=1) / STEP**2 + scatter)]
+
+        # The error of a group's own effect has no cheap form, and grows with the scatter of its rows.
+        own = (variance[:, 0] if self.new.rows.is_observation and not self.mean_link.ends else 1.0) * self.reads_latent
+        return np.array([with_width(self.mean_link(mean), own), with_width(centre, squared[:, 0])])
+
+    def with_modes(self, batch: Batch, thetas: Floats) -> Floats:
+        from inference.model.latent import modes
+
+        return np.array([modes(replace(self.model, data=rows_of(batch, i)), theta) for i, theta in enumerate(thetas)])
+
+    def block(self, rng: np.random.Generator, count: int) -> Tally:
+        batch, latent = self.simulator.draw_with_latent(rng, count)
+        fits, truths = self.refits.fit(batch), np.tile(self.theta, (count, 1))
+        thetas = self.with_modes(batch, fits.theta.T) if self.reads_latent else fits.theta.T
+        for name, values in latent.items() if self.reads_latent else ():
+            truths[:, self.model.layout.positions[name]] = values.reshape(count, -1)
+        centres, widths = self.predicted(thetas, self.refits.factors(batch, fits, self.errors)).swapaxes(0, 1)
+        true = self.mean_link(self.new.moments(truths)[0]), self.link(self.new.draws(truths, rng))
+        pivots = np.where(true == centres, 0.0, (true - centres) / widths).swapaxes(0, 1)
+        failed = ~fits.converged | np.isnan(pivots).any(axis=(1, 2))
+        return {"pivots": np.where(failed[:, None, None], np.nan, pivots), **failure_tally(failed)}
+
+    def limits(self, totals: Totals, shares: Floats, fitted: Floats) -> list[Limits]:
+        """A toy that failed counts in both tails. An error is a quarter of the span of 2 binomial errors."""
+        pivots, margin = np.sort(totals["pivots"], axis=0), 2 * np.sqrt(shares * (1 - shares) / totals.toys)
+        failed, found = int(totals["failed"]), []
+        pivots = np.concatenate([np.full_like(pivots[:1], -np.inf), pivots[: totals.toys - failed], np.full_like(pivots[:1], np.inf)])
+        ranks = np.round(np.array([shares, shares - margin, shares + margin]) * (totals.toys + 1)) - [failed, 0]
+        quantiles = pivots[np.clip(ranks, 0, len(pivots) - 1).astype(int)]
+        for i, (link, (centre, width)) in enumerate(zip((self.mean_link, self.link), fitted, strict=True)):
+            ends = link.inverse(centre + width * quantiles[..., i, :])
+            value, low, high = np.clip(np.round(ends) if i and self.new.is_discrete else ends, *self.support)
+            found.append(Limits(value, np.where(low == high, 0.0, (high - low) / 4)))
+        return found
+
+    def run(self, levels: Sequence[float], budget: Budget) -> Prediction:
+        shares, at = tail_shares(levels), (self.theta[None], self.factor[None])
+        fitted = np.array([self.predicted(*at, POINTS)[0, :, 0], self.predicted(*at)[1, :, 0]])
+        # Whole numbers cannot be made more precise than their steps.
+        wanted = 1 + (self.new.rows.is_observation and not self.new.is_discrete)
+
+        def excess(totals: Totals) -> float:
+            each = self.limits(totals, shares, fitted)[:wanted]
+            ratios = [errors / np.diff(values, axis=1) for values, errors in each if errors is not None]
+            return float(np.nan_to_num(ratios, nan=0.0, posinf=np.inf).max()) / budget.precision
+
+        values = (self.factor.shape[1] + 3) * len(self.new.rule(None)[1]) * len(self.new.rows.points)
+        cost = WITH_ERRORS * self.refits.cost + VALUE_COST * values + MODES_COST * self.reads_latent
+        loop = ToyLoop(self.streams, "prediction", self.block, budget.at_cost(cost), kept=("pivots",))
+        verdict = loop.until(excess, max(1000, 20 / shares.min()))
+        verdict += failure_verdict(loop, float(np.sqrt(shares.min() / loop.toys)))
+        if (loop.toys + 1) * shares.min() < 1:
+            verdict += Verdict("imprecise", "There are too few toys for this level.")
+        mean = self.new.moments(self.theta[None], POINTS)[0, 0]
+        of_mean, of_observation = self.limits(loop, shares, fitted)
+        return Prediction(mean, of_mean, of_observation, verdict, loop.toys)

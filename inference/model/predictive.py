@@ -1,0 +1,124 @@
+"""The distribution of new rows at many thetas, with their random inputs drawn or integrated out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from inference.arrays import Floats
+from inference.distributions.base import Distribution
+from inference.distributions.real import LocationScale, Normal
+from inference.model.new_rows import TARGET, NewRows
+from inference.model.simulate import distribution_in_each
+
+# The numbers that are held for one call.
+CHUNK = 2**18
+# Gauss-Hermite nodes in each direction, by the number of normal inputs. Others need Sobol points.
+HERMITE_NODES = {0: 1, 1: 32, 2: 16, 3: 8}
+# The quantiles that stand for a distribution with no closed mean: in a pivot, and beside random inputs.
+ROUGH_QUANTILES, NESTED_QUANTILES = 8, 64
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """Thetas are (count, elements), with latent values if the rows read any. Results are (count, rows)."""
+
+    rows: NewRows
+
+    @cached_property
+    def examples(self) -> dict[str, Any]:
+        return self.rows.examples()
+
+    @property
+    def is_discrete(self) -> bool:
+        return bool(self.examples[TARGET].discrete)
+
+    def target(self, thetas: Floats, shares: Floats) -> Distribution:
+        """Given the inputs at those shares of their distributions, which are (inputs, count, 1)."""
+        rows, drawn, shape = self.rows, {}, (len(thetas), len(self.rows.points))
+
+        def distribution(name: str) -> Distribution:
+            line = replace(rows.formulas, program=rows.formulas.program.only(name))
+            return distribution_in_each(line, self.examples[name], thetas, drawn, rows.model.data, shape)
+
+        for name, share in zip(rows.inputs, shares, strict=True):
+            drawn[name] = distribution(name).quantile(np.broadcast_to(share, shape))
+        return distribution(TARGET)
+
+    def in_chunks(self, function: Callable[[Floats], Floats], thetas: Floats, nodes: int) -> Floats:
+        """`function` gives (results, count, rows). Chunks have few sizes, since each size is compiled."""
+        most = max(CHUNK // (nodes * max(len(self.rows.points), thetas.shape[1])), 1)
+        size = min(most, 16 ** int(np.ceil(np.log2(len(thetas)) / 4)))
+        places = np.minimum(np.arange(len(thetas) + -len(thetas) % size), len(thetas) - 1)
+        found = [function(thetas[chunk]) for chunk in places.reshape(-1, size)]
+        return np.concatenate(found, axis=1)[:, : len(thetas)]
+
+    def draws(self, thetas: Floats, rng: np.random.Generator) -> Floats:
+        def drawn(chunk: Floats) -> Floats:
+            target = self.target(chunk, rng.random((len(self.rows.inputs), len(chunk), 1)))
+            return target.sample(rng, (len(chunk), len(self.rows.points)))[None]
+
+        return np.asarray(self.in_chunks(drawn, thetas, 1)[0])
+
+    def support(self, thetas: Floats) -> Floats:
+        """(2, count, rows): the lowest and highest values, with the inputs low and then high."""
+
+        def ends(share: float, chunk: Floats) -> Floats:
+            target = self.target(chunk, np.full((len(self.rows.inputs), 1, 1), share))
+            return np.array([np.broadcast_to(end, (len(chunk), len(self.rows.points))) for end in target.support()])
+
+        return np.hstack([self.in_chunks(partial(ends, share), thetas, 1) for share in (0.1, 0.9)])
+
+    def moments(self, thetas: Floats, points: int | None = None) -> Floats:
+        """(2, count, rows): means and variances, from about that many points where there is no closed form.
+
+        With no number, they are only a rough location and squared scale, as a pivot needs.
+        """
+        scores, weights = self.rule(points)
+        quantiles = ROUGH_QUANTILES if points is None else NESTED_QUANTILES if self.rows.inputs else points
+
+        def mixed(chunk: Floats) -> Floats:
+            shares = np.tile(ndtr(scores.T), len(chunk))[..., None]
+            target = self.target(chunk.repeat(len(weights), axis=0), shares)
+            shape = (len(chunk) * len(weights), len(self.rows.points))
+            means, variances = (
+                np.broadcast_to(moment, shape).reshape(len(chunk), len(weights), -1)
+                for moment in own_moments(target, shape, quantiles, points is None)
+            )
+            mean = weights @ means
+            return np.array([mean, weights @ (variances + (means - mean[:, None]) ** 2)])
+
+        has_form = self.examples[TARGET].mean() is not None
+        return self.in_chunks(mixed, thetas, len(weights) * (1 if has_form else quantiles))
+
+    def rule(self, points: int | None) -> tuple[Floats, Floats]:
+        """Nodes (count, inputs) and weights for independent standard normal scores."""
+        size = len(inputs := self.rows.inputs)
+        if points is None and size:
+            # Exact for the mean and the variance of a linear form.
+            return np.sqrt(size) * np.vstack([np.eye(size), -np.eye(size)]), np.full(2 * size, 0.5 / size)
+        if size in HERMITE_NODES and all(isinstance(self.examples[name], Normal) for name in inputs):
+            nodes, weights = np.polynomial.hermite_e.hermegauss(HERMITE_NODES[size])
+            # Further out, a share rounds to 1.
+            nodes, weights = nodes[abs(nodes) < 8], weights[abs(nodes) < 8]
+            each = np.array([*product(range(len(nodes)), repeat=size)], int).reshape(len(nodes) ** size, size)
+            return nodes[each], np.prod(weights[each] / weights.sum(), axis=1)
+        from scipy.stats import qmc
+
+        half = ndtri(qmc.Sobol(size, seed=0).random((points or 2) // 2))
+        return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
+
+
+def own_moments(target: Distribution, shape: tuple[int, ...], quantiles: int, is_rough: bool) -> tuple[Floats, ...]:
+    if is_rough and isinstance(target, LocationScale):
+        return target.mu, target.scale**2
+    mean, variance = target.mean(), target.variance()
+    if mean is None or variance is None or (is_rough and not np.isfinite(variance).all()):
+        shares = (np.arange(quantiles) + 0.5) / quantiles
+        values = target.quantile(np.broadcast_to(shares[:, None, None], (quantiles, *shape)))
+        return values.mean(axis=0), values.var(axis=0)
+    return mean, variance
