@@ -38,6 +38,8 @@ class Row:
     piece: int | None = None
     under: str = ""
     truth: Mapping[str, float | str] = field(default_factory=dict)
+    # The settings of a new row that is predicted.
+    at: Mapping[str, float | str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def summary_record(output: str, kind: str, point: Mapping[str, Any], row: Row) -
             record[name] = float(record[name])
     for name, value in row.truth.items():
         record[f"truth.{name}"] = value
+    for name, value in row.at.items():
+        record[f"at.{name}"] = value
     for path, value in point.items():
         record[path] = json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else value
     return record
@@ -35,7 +37,7 @@ def summary_record(output: str, kind: str, point: Mapping[str, Any], row: Row) -
 
 def summary_columns(records: Iterable[Mapping[str, Any]]) -> list[str]:
     extra = dict.fromkeys(name for record in records for name in record if name not in COLUMNS)
-    return [*COLUMNS, *sorted(extra, key=lambda name: not name.startswith("truth."))]
+    return [*COLUMNS, *sorted(extra, key=lambda name: not name.startswith(("truth.", "at.")))]
 
 
 def cell(value: Any) -> str:

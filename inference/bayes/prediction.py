@@ -30,11 +30,22 @@ def posterior_prediction(
         return np.asarray(np.std(each, axis=0, ddof=1) / np.sqrt(len(each)))
 
     def limits(values: Floats, owners: Indices) -> Limits:
-        each = [np.quantile(values[owners == i], shares, axis=0, method="inverted_cdf") for i in np.unique(owners)]
+        each = [
+            np.quantile(values[owners == i], shares, axis=0, method="inverted_cdf") for i in np.unique(owners)
+        ]
         return Limits(np.quantile(values, shares, axis=0, method="inverted_cdf"), error(each))
 
     thetas, owners = sampled(MEAN_DRAWS, len(new.rule(POINTS)[1]))
     means = new.moments(thetas, POINTS)[0]
-    mean_error, of_mean = error([means[owners == i].mean(axis=0) for i in np.unique(owners)]), limits(means, owners)
+    mean_error, of_mean = (
+        error([means[owners == i].mean(axis=0) for i in np.unique(owners)]),
+        limits(means, owners),
+    )
     thetas, owners = sampled(DRAWS, 1)
-    return Prediction(means.mean(axis=0), of_mean, limits(new.draws(thetas, rng), owners), posterior.verdict, mean_error=mean_error)
+    return Prediction(
+        means.mean(axis=0),
+        of_mean,
+        limits(new.draws(thetas, rng), owners),
+        posterior.verdict,
+        mean_error=mean_error,
+    )

@@ -1,7 +1,7 @@
 """A line's formula for rows that are not in the data. Nothing here loads JAX.
 
-Columns take their new values. What sums the old rows up, as `mean(x)` does, keeps its value. The latent values
-of a group that is left out, and other observed columns, become random inputs with lines of their own.
+Columns take their new values. What sums the old rows up, as `mean(x)` does, keeps its value. The latent
+values of a group that is left out, and other observed columns, become random inputs with lines of their own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,6 @@ from inference.errors import FormulaError, nearest
 from inference.formula.features import roles_of
 from inference.formula.functions import has, shown
 from inference.formula.lines import ONE, call
-from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, reachable
 from inference.model.compiler import canonical
 from inference.model.formulas import Formulas
@@ -48,10 +47,14 @@ class NewRows:
         return [name for name in self.formulas.program.roots if name != TARGET]
 
     @property
+    def parameters(self) -> list[str]:
+        read = {name for root in self.formulas.program.roots.values() for name in self.formulas.reads(root)}
+        return [block.name for block in self.model.layout.blocks if block.name in read]
+
+    @property
     def reads_latent(self) -> bool:
         """Whether it is for groups of the data, whose latent values those data bear on."""
-        read = {name for root in self.formulas.program.roots.values() for name in self.formulas.reads(root)}
-        return any(block.latent and block.name in read for block in self.model.layout.blocks)
+        return any(name in self.model.lines for name in self.parameters)
 
     def examples(self) -> dict[str, Any]:
         """Each root's distribution at some theta."""
@@ -70,13 +73,17 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     labels: Sequence[float | str] = ()
     if isinstance(node, Call) and node.function in OF_LABELS:
         line = next(line for line in model.evaluated(model.example) if line.name == name)
-        grids[of] = labels = data.categories.get(name) or range(int(np.max(line.distribution.support()[1])) + 1)
+        grids[of] = labels = data.categories.get(name) or range(
+            int(np.max(line.distribution.support()[1])) + 1
+        )
     points = [dict(zip(grids, values, strict=True)) for values in product(*grids.values())]
     mover = Mover(model, {data.aliases.get(key, key): [point[key] for point in points] for key in at})
     node = mover.moved(node, shape[0] if shape else -1)
     mover.check()
     if labels:
-        node = call("bernoulli", call("pdf", node, mover.constant([labels.index(point[of]) for point in points])))
+        node = call(
+            "bernoulli", call("pdf", node, mover.constant([labels.index(point[of]) for point in points]))
+        )
     elif name not in model.lines:
         node = call("normal", node, ONE)
     compiler = replace(
@@ -89,7 +96,9 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     found = NewRows(model, formulas, points, name in model.lines and not labels)
     if any(each.event_ndim or each.shape not in ((), (len(points),)) for each in found.examples().values()):
         remedy = "Write it row by row, with a distribution of single values."
-        raise FormulaError(f"The model of `{of}` ties its rows together, so it says nothing of new ones.", remedy)
+        raise FormulaError(
+            f"The model of `{of}` ties its rows together, so it says nothing of new ones.", remedy
+        )
     return found
 
 
@@ -113,7 +122,9 @@ class Mover:
 
     def constant(self, values: Any) -> Node:
         array = np.asarray(values)
-        self.values[name := f"new {len(self.values)}"] = array if array.dtype.kind == "U" else array.astype(float)
+        self.values[name := f"new {len(self.values)}"] = (
+            array if array.dtype.kind == "U" else array.astype(float)
+        )
         return Name(name)
 
     def spelling(self, name: str) -> str:
@@ -123,7 +134,9 @@ class Mover:
     def check(self) -> None:
         if unread := [name for name in self.at if name not in self.used]:
             name, known = self.spelling(unread[0]), map(self.spelling, (*self.missing, *self.used))
-            raise FormulaError(f"The prediction does not read `{name}`.", nearest(name, known) or "Remove it.")
+            raise FormulaError(
+                f"The prediction does not read `{name}`.", nearest(name, known) or "Remove it."
+            )
         if missing := list(map(self.spelling, dict.fromkeys(self.missing))):
             cause = f"The prediction needs values of {', '.join(f'`{name}`' for name in missing)}."
             raise FormulaError(cause, f"Give them under `at`, as in `at: {{{missing[0]}: […]}}`.")
@@ -189,26 +202,27 @@ class Mover:
             if is_by_row:
                 self.inputs[new] = self.moved(model.lines[name], rows)
             return Name(new if is_by_row else name)
-        if name in study.data.formulas and not self.at.keys().isdisjoint(self.sources(name)):
+        if name in study.data.formulas and self.is_given(name):
             tree = canonical(study.data.formulas[name], study)
             if (moved := self.moved(tree, rows)) != tree:
                 return moved
         self.missing += [name] if is_by_row and name not in study.parameters else []
         return Name(name)
 
-    def sources(self, name: str) -> list[str]:
-        return reachable(Name(name), self.model.compiler.study.data.formulas)
-
     def given(self, name: str) -> Array:
         """The new values of a column, of the same type as its old ones."""
         self.used.add(name)
         data, values = self.model.compiler.study.data, self.at[name]
         if name in data.categories:
-            return np.array([data.categories[name].index(level_of(label)) for label in self.labels(name)], float)
+            return np.array(
+                [data.categories[name].index(level_of(label)) for label in self.labels(name)], float
+            )
         if name in data.values and data.values[name].dtype.kind == "U":
             return self.labels(name)
         if texts := [value for value in values if isinstance(value, str)]:
-            raise FormulaError(f"`{self.spelling(name)}` holds numbers, and `{texts[0]}` is none.", "Give numbers.")
+            raise FormulaError(
+                f"`{self.spelling(name)}` holds numbers, and `{texts[0]}` is none.", "Give numbers."
+            )
         return np.array(values, float)
 
     def labels(self, name: str) -> Array:
@@ -218,21 +232,21 @@ class Mover:
             self.used.add(name)
             values = self.at[name]
         else:
-            scope = Scope(np, {**study.data.values, **self.values}, functions=self.model.compiler.functions)
             tree = self.moved_name(name, len(study.data.values[name]))
-            values = scope.where(self.values).evaluate(tree).tolist()
+            values = self.model.compiler.known.where(self.values).evaluate(tree).tolist()
         known = dict(zip(study.data.labels(name).tolist(), study.data.values[name].tolist(), strict=True))
         spellings: dict[float | str, str] = {value: label for label, value in known.items()}
         spellings |= {level_of(label): label for label in known}
         found = [spellings.get(v if isinstance(v, str) else f"{v:.15g}", spellings.get(v)) for v in values]
         if None in found:
-            remedy = f"{nearest(str(absent := values[found.index(None)]), list(known)[:1000])}"
-            cause = f"No row of `{self.spelling(name)}` is `{absent if isinstance(absent, str) else f'{absent:g}'}`."
+            absent = str(values[found.index(None)]).removesuffix(".0")
+            remedy = nearest(absent, list(known)[:1000])
+            cause = f"No row of `{self.spelling(name)}` is `{absent}`."
             raise FormulaError(cause, f"{remedy} For a new group, leave the column out.")
         return np.array(found)
 
     def is_given(self, name: str) -> bool:
-        return not self.at.keys().isdisjoint(self.sources(name))
+        return not self.at.keys().isdisjoint(reachable(Name(name), self.model.compiler.study.data.formulas))
 
     def coded(self, codes: Codes) -> Node:
         if absent := [column for column in codes.columns if not self.is_given(column)]:
@@ -241,7 +255,9 @@ class Mover:
         positions = {level: i for i, level in enumerate(codes.levels)}
         wanted = list(zip(*(map(level_of, self.labels(column)) for column in codes.columns), strict=True))
         if unseen := [level for level in wanted if level not in positions]:
-            raise FormulaError(f"There is no group `{':'.join(unseen[0])}`.", "Leave a new group's column out.")
+            raise FormulaError(
+                f"There is no group `{':'.join(unseen[0])}`.", "Leave a new group's column out."
+            )
         return self.constant([positions[level] for level in wanted])
 
     def gathered(self, target: Node, index: Node, rows: int) -> Node:

@@ -1,10 +1,10 @@
 """The distribution of new rows at many thetas, with their random inputs drawn or integrated out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -14,6 +14,7 @@ from inference.distributions.base import Distribution
 from inference.distributions.real import LocationScale, Normal
 from inference.model.new_rows import TARGET, NewRows
 from inference.model.simulate import distribution_in_each
+from inference.verdicts import Verdict
 
 # The numbers that are held for one call.
 CHUNK = 2**18
@@ -21,6 +22,28 @@ CHUNK = 2**18
 HERMITE_NODES = {0: 1, 1: 32, 2: 16, 3: 8}
 # The quantiles that stand for a distribution with no closed mean: in a pivot, and beside random inputs.
 ROUGH_QUANTILES, NESTED_QUANTILES = 8, 64
+# From 256 quantiles to 4,096, a Cauchy's mean distance grows by 40%, and a lognormal's by under 1%.
+SETTLED = 1.05
+
+
+class Limits(NamedTuple):
+    """Each is (levels, 2, rows): the lower and the upper limit, and their Monte Carlo errors."""
+
+    values: Floats
+    errors: Floats | None = None
+
+
+class Prediction(NamedTuple):
+    mean: Floats
+    of_mean: Limits
+    of_observation: Limits
+    verdict: Verdict = Verdict()
+    toys: int = 0
+    mean_error: Floats | None = None
+
+
+def tail_shares(levels: Sequence[float]) -> Floats:
+    return (1 + np.outer(levels, [-1, 1])) / 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,17 @@ class Predictive:
     @property
     def is_discrete(self) -> bool:
         return bool(self.examples[TARGET].discrete)
+
+    def has_mean(self) -> bool:
+        """Without a closed form, whether the mean distance from the centre settles as quantiles are added."""
+        target, shape = self.examples[TARGET], (1, len(self.rows.points))
+        if target.mean() is not None:
+            return True
+        coarse, fine = (
+            np.abs(quantiles_of(target, shape, count) - quantiles_of(target, shape, 1)).mean(axis=0)
+            for count in (256, 4096)
+        )
+        return not np.any(fine > SETTLED * coarse)
 
     def target(self, thetas: Floats, shares: Floats) -> Distribution:
         """Given the inputs at those shares of their distributions, which are (inputs, count, 1)."""
@@ -69,7 +103,9 @@ class Predictive:
 
         def ends(share: float, chunk: Floats) -> Floats:
             target = self.target(chunk, np.full((len(self.rows.inputs), 1, 1), share))
-            return np.array([np.broadcast_to(end, (len(chunk), len(self.rows.points))) for end in target.support()])
+            return np.array(
+                [np.broadcast_to(end, (len(chunk), len(self.rows.points))) for end in target.support()]
+            )
 
         return np.hstack([self.in_chunks(partial(ends, share), thetas, 1) for share in (0.1, 0.9)])
 
@@ -113,12 +149,18 @@ class Predictive:
         return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
 
 
-def own_moments(target: Distribution, shape: tuple[int, ...], quantiles: int, is_rough: bool) -> tuple[Floats, ...]:
+def own_moments(
+    target: Distribution, shape: tuple[int, ...], quantiles: int, is_rough: bool
+) -> tuple[Floats, ...]:
     if is_rough and isinstance(target, LocationScale):
         return target.mu, target.scale**2
     mean, variance = target.mean(), target.variance()
     if mean is None or variance is None or (is_rough and not np.isfinite(variance).all()):
-        shares = (np.arange(quantiles) + 0.5) / quantiles
-        values = target.quantile(np.broadcast_to(shares[:, None, None], (quantiles, *shape)))
+        values = quantiles_of(target, shape, quantiles)
         return values.mean(axis=0), values.var(axis=0)
     return mean, variance
+
+
+def quantiles_of(target: Distribution, shape: tuple[int, ...], count: int) -> Floats:
+    shares = (np.arange(count) + 0.5) / count
+    return target.quantile(np.broadcast_to(shares[:, None, None], (count, *shape)))

@@ -131,18 +131,25 @@ class Simulator:
             blocks = (b for b in self.model.layout.blocks if b.name in aliases and not b.latent)
             drawn = {**drawn, **{block.name: block.of(thetas.T).T for block in blocks}}
             drawn, rest = ({new: d[old] for old, new in aliases.items() if old in d} for d in (drawn, rest))
-        varying = compiled_leaves()(line, thetas, drawn, rest)
-        if any(leaf is None for leaf in varying):
-            varying = [
-                own[None] if leaf is None else leaf for leaf, own in zip(varying, leaves(first), strict=True)
-            ]
-        return with_leaves(first, varying, shape)
+        return distribution_in_each(line, first, thetas, drawn, rest, shape)
 
     def undefined(self, name: str, distribution: Distribution) -> str:
         broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))
         values = zip(self.model.layout.names[:8], self.first, strict=False)
         where = ", ".join(f"{parameter} = {value:.6g}" for parameter, value in values)
         return f"Toys cannot be drawn at or near {where}: for `{name}`, {broken}."
+
+
+def distribution_in_each(
+    line: Formulas, first: Distribution, thetas: Floats, drawn: Batch, rest: DataSet, shape: tuple[int, ...]
+) -> Distribution:
+    """The distribution of a line's one root at each theta, given that toy's data. `first` is one like it."""
+    varying = compiled_leaves()(line, thetas, drawn, rest)
+    if any(leaf is None for leaf in varying):
+        varying = [
+            own[None] if leaf is None else leaf for leaf, own in zip(varying, leaves(first), strict=True)
+        ]
+    return with_leaves(first, varying, shape)
 
 
 def padded(events: Floats, room: int) -> Floats:

@@ -25,6 +25,7 @@ KINDS = (
     "posterior",
     "compare",
     "predictive",
+    "predict",
     "power",
     "roc",
     "coverage",

@@ -28,6 +28,7 @@ class ResultLine:
     of: str
     level: float | None
     piece: int | None
+    at: Mapping[str, float | str] = field(default_factory=dict)
     rows: dict[str, Row] = field(default_factory=dict)
 
     def value(self, quantity: str) -> float | None:
@@ -48,9 +49,10 @@ class ResultLine:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Its sweep point, hypothesis and true values, by the names under which they are shown."""
+        """Its sweep point, hypothesis, true values and new row, by the names under which they are shown."""
         under = {"under": self.under} if self.under not in ("", "full") else {}
-        return {**self.task.point, **under, **{f"true {name}": value for name, value in self.truth.items()}}
+        truth = {f"true {name}": value for name, value in self.truth.items()}
+        return {**self.task.point, **under, **truth, **self.at}
 
 
 Lines = Sequence[ResultLine]
@@ -148,9 +150,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 def _lines(task: Task, rows: Sequence[Row]) -> list[ResultLine]:
     lines: dict[tuple[Any, ...], ResultLine] = {}
     for row in rows:
-        key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece)
+        key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece, *row.at.items())
         if key not in lines:
-            lines[key] = ResultLine(task, row.under, row.truth, row.of, row.level, row.piece)
+            lines[key] = ResultLine(task, row.under, row.truth, row.of, row.level, row.piece, row.at)
         # The asymptotic answer is only a comparison: that it is empty says nothing of the interval.
         beside = row.quantity.endswith("_asymptotic") and row.status == "empty"
         lines[key].rows[row.quantity] = replace(row, status="ok", note="") if beside else row

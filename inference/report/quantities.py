@@ -58,7 +58,7 @@ SPREADS = {
     **{f"{fit}{part}": f"{fit}_error" for fit in ("prefit", "postfit") for part in ("", "_error")},
     **dict.fromkeys(("mean", "median", "q05", "q95", "sd", "bias", "rmse", "cramer_rao"), "sd"),
 }
-ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic")
+ENDS = ("lower", "upper", "lower_asymptotic", "upper_asymptotic", "prediction_lower", "prediction_upper")
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
 IN_UNITS = {*SPREADS, *ENDS, *EXPECTED, "mean_width"}
 IMPACTS = ("impact_up", "impact_down", "prefit_impact_up", "prefit_impact_down")
@@ -105,6 +105,7 @@ def _place(line: ResultLine, quantity: str, value: float) -> int | None:
         return last_place(largest, 2)
     if quantity in SPREADS:
         spread = line.value(SPREADS[quantity]) or (line.value("q95") or 0.0) - (line.value("q05") or 0.0)
+        spread = spread or (_width(line) / 4 if quantity == "mean" else 0.0)
         return last_place(spread, 2) if is_scale(spread) else None
     if value == round(value) and abs(value) < 1e15:
         return None

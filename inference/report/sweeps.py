@@ -73,7 +73,7 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
     answered = {id(line.task) for line in lines}
     gaps = [task for task in output.tasks if id(task) not in answered]
     # A point with no answer gets an empty line in each series, so that no curve is drawn through it.
-    series = {(line.under, repr(line.truth), line.level): line for line in lines}
+    series = {(line.under, repr((line.truth, line.at)), line.level): line for line in lines}
     examples = list(series.values()) if len(series) <= MOST_CURVES else []
     lines = [*lines, *(replace(line, task=task, rows={}) for task in gaps for line in examples)]
     axes, of = swept_axes(lines), lines[0].of

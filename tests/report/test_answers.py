@@ -141,6 +141,13 @@ CASES = [
         [dict(of="SR.total", prefit=10.0, prefit_error=2.0, postfit=11.2, postfit_error=1.5, observed=12)],
         "SR.total is 10.0 ± 2.0 before the fit, and 11.2 ± 1.5 after it; 12 are observed.",
     ),
+    ("terms", {}, [dict(of="wool:tension", p=0.021)], "the p-value is 0.0210 for wool:tension."),
+    (
+        "predict",
+        {},
+        [dict(of="y", level=0.9, mean=5.123, lower=4.1, upper=6.1, prediction_lower=1, prediction_upper=9)],
+        "The mean of y is 5.12 (90%: 4.10 to 6.10). The 90% interval for a new value is 1 to 9.",
+    ),
     ("simulate", {}, [dict(toys=3)], "simulated data sets"),
 ]
 

@@ -1,14 +1,13 @@
 """Intervals for the mean of new rows, and for a new observation, that count the errors of the parameters.
 
-A linear model with normal errors has exact ones, from Student's t. In any other, each toy is refitted and gives
-(new value - its prediction) / (the error of that prediction), whose quantiles take the place of Student's
-(Beran 1990; Hall and Maiti 2006). A value with limits is first taken to a log or logit scale.
+A linear model with normal errors has exact ones, from Student's t. In any other, each toy is refitted, and
+gives (new value - its prediction) / (the error of that prediction), whose quantiles take the place of
+Student's (Beran 1990; Hall and Maiti 2006). A value with limits is first taken to a log or logit scale.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
@@ -18,7 +17,7 @@ from inference.fit.global_fit import FitResult
 from inference.fit.uncertainty import Uncertainty
 from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
-from inference.model.predictive import Predictive
+from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
 from inference.model.simulate import Batch, Simulator, rows_of
 from inference.toys.budget import Budget
 from inference.toys.failures import failure_tally, failure_verdict
@@ -36,26 +35,9 @@ VALUE_COST, MODES_COST = 40, 1e6
 NEAREST_END = 1e-15
 
 
-class Limits(NamedTuple):
-    """Each is (levels, 2, rows): the lower and the upper limit, and their Monte Carlo errors."""
-
-    values: Floats
-    errors: Floats | None = None
-
-
-class Prediction(NamedTuple):
-    mean: Floats
-    of_mean: Limits
-    of_observation: Limits
-    verdict: Verdict = Verdict()
-    toys: int = 0
-
-
-def tail_shares(levels: Sequence[float]) -> Floats:
-    return (1 + np.outer(levels, [-1, 1])) / 2
-
-
-def exact_prediction(new: Predictive, linear: LinearModel, best: FitResult, levels: Sequence[float]) -> Prediction:
+def exact_prediction(
+    new: Predictive, linear: LinearModel, best: FitResult, levels: Sequence[float]
+) -> Prediction:
     theta, moves = best.theta.copy(), np.zeros((len(linear.elements), len(best.theta)))
     moves[:, linear.elements] = linear.factor.T
     if linear.scale is not None:
@@ -64,7 +46,9 @@ def exact_prediction(new: Predictive, linear: LinearModel, best: FitResult, leve
     (mean, *moved), (variance, *_) = new.moments(np.vstack([theta, theta + moves]))
     squared = np.sum((np.reshape(moved, (-1, len(mean))) - mean) ** 2, axis=0)
     t = stdtrit(linear.residual or np.inf, tail_shares(levels))[..., None]
-    return Prediction(mean, Limits(mean + t * np.sqrt(squared)), Limits(mean + t * np.sqrt(squared + variance)))
+    return Prediction(
+        mean, Limits(mean + t * np.sqrt(squared)), Limits(mean + t * np.sqrt(squared + variance))
+    )
 
 
 def undetermined(new: Predictive, theta: Floats, uncertainty: Uncertainty) -> Flags:
@@ -91,7 +75,9 @@ class Link:
 
     def __call__(self, x: Floats) -> Floats:
         if self.ends == 2:
-            return np.asarray(logit(np.clip((x - self.low) / (self.high - self.low), NEAREST_END, 1 - NEAREST_END)))
+            return np.asarray(
+                logit(np.clip((x - self.low) / (self.high - self.low), NEAREST_END, 1 - NEAREST_END))
+            )
         return np.log(np.maximum(x - self.low, 1e-300)) if self.ends else x
 
     def inverse(self, y: Floats) -> Floats:
@@ -117,7 +103,7 @@ class CalibratedPrediction:
     streams: Streams
     new: Predictive
     best: FitResult
-    # The fit with any latent values, and a root of the covariance of its ordinary parameters.
+    # The fit, with latent values if the new rows read any; and a root of the covariance of the rest.
     theta: Floats
     factor: Floats
     # How toys find theirs.
@@ -128,11 +114,12 @@ class CalibratedPrediction:
         self.refits = Refits(self.model, (), self.best.modes.theta)
         self.simulator = Simulator(self.model, self.best.theta)
         self.reads_latent = self.new.rows.reads_latent
-        if not self.reads_latent:
-            self.theta = self.best.theta
         low, high = self.new.support(self.nearby(self.theta[None], self.factor[None], 1.0))
         # A limit that moves with the parameters is no fixed end of the scale.
-        self.support = np.where((low == low[0]).all(axis=0), low[0], -np.inf), np.where((high == high[0]).all(axis=0), high[0], np.inf)
+        self.support = (
+            np.where((low == low[0]).all(axis=0), low[0], -np.inf),
+            np.where((high == high[0]).all(axis=0), high[0], np.inf),
+        )
         self.mean_link = Link(*self.support)
         self.link = IDENTITY if self.new.is_discrete else self.mean_link
 
@@ -144,7 +131,7 @@ class CalibratedPrediction:
         return np.asarray(np.clip(moved, self.model.lower[:size], self.model.upper[:size]))
 
     def predicted(self, thetas: Floats, factors: Floats, points: int | None = None) -> Floats:
-        """(2, 2, count, rows): of the mean and of an observation, on their links' scales, a centre and a width."""
+        """(2, 2, count, rows): of the mean and of an observation, a centre and a width on its link."""
         moments = self.new.moments(self.nearby(thetas, factors, STEP), points)
         mean, variance = moments.reshape(2, len(thetas), -1, len(self.new.rows.points))
         centre, squared = self.link.moments(mean, variance)
@@ -153,13 +140,17 @@ class CalibratedPrediction:
             return [values[:, 0], np.sqrt(np.sum((values - values[:, :1]) ** 2, axis=1) / STEP**2 + scatter)]
 
         # The error of a group's own effect has no cheap form, and grows with the scatter of its rows.
-        own = (variance[:, 0] if self.new.rows.is_observation and not self.mean_link.ends else 1.0) * self.reads_latent
+        own = (
+            variance[:, 0] if self.new.rows.is_observation and not self.mean_link.ends else 1.0
+        ) * self.reads_latent
         return np.array([with_width(self.mean_link(mean), own), with_width(centre, squared[:, 0])])
 
     def with_modes(self, batch: Batch, thetas: Floats) -> Floats:
         from inference.model.latent import modes
 
-        return np.array([modes(replace(self.model, data=rows_of(batch, i)), theta) for i, theta in enumerate(thetas)])
+        return np.array(
+            [modes(replace(self.model, data=rows_of(batch, i)), theta) for i, theta in enumerate(thetas)]
+        )
 
     def block(self, rng: np.random.Generator, count: int) -> Tally:
         batch, latent = self.simulator.draw_with_latent(rng, count)
@@ -177,8 +168,17 @@ class CalibratedPrediction:
         """A toy that failed counts in both tails. An error is a quarter of the span of 2 binomial errors."""
         pivots, margin = np.sort(totals["pivots"], axis=0), 2 * np.sqrt(shares * (1 - shares) / totals.toys)
         failed, found = int(totals["failed"]), []
-        pivots = np.concatenate([np.full_like(pivots[:1], -np.inf), pivots[: totals.toys - failed], np.full_like(pivots[:1], np.inf)])
-        ranks = np.round(np.array([shares, shares - margin, shares + margin]) * (totals.toys + 1)) - [failed, 0]
+        pivots = np.concatenate(
+            [
+                np.full_like(pivots[:1], -np.inf),
+                pivots[: totals.toys - failed],
+                np.full_like(pivots[:1], np.inf),
+            ]
+        )
+        ranks = np.round(np.array([shares, shares - margin, shares + margin]) * (totals.toys + 1)) - [
+            failed,
+            0,
+        ]
         quantiles = pivots[np.clip(ranks, 0, len(pivots) - 1).astype(int)]
         for i, (link, (centre, width)) in enumerate(zip((self.mean_link, self.link), fitted, strict=True)):
             ends = link.inverse(centre + width * quantiles[..., i, :])

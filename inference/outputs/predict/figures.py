@@ -21,13 +21,18 @@ def prediction_figures(rows: Sequence[Row], model: Model, name: str) -> list[Fig
     is_curve = not isinstance(grids[axis][0], str) and len(grids[axis]) >= FEWEST_FOR_CURVE
     series: dict[str, dict[str, list[float | None]]] = {}
     for row in sorted(rows, key=lambda row: row.at[axis]) if is_curve else rows:
-        label = ", ".join(f"{key} = {value}" for key, value in row.at.items() if key != axis and len(grids[key]) > 1)
+        label = ", ".join(
+            f"{key} = {value}" for key, value in row.at.items() if key != axis and len(grids[key]) > 1
+        )
         series.setdefault(label, {}).setdefault(row.quantity, []).append(row.value)
     layers, x = [], sorted(grids[axis]) if is_curve else grids[axis]
     for colour, (label, found) in enumerate(list(series.items())[:MOST_SERIES]):
         mean, low, high, *outer = (np.array(values, float) for values in found.values())
         if is_curve:
-            layers += [Layer("band", x, low=low, high=high, colour=colour), Layer("line", x, mean, label=label, colour=colour)]
+            layers += [
+                Layer("band", x, low=low, high=high, colour=colour),
+                Layer("line", x, mean, label=label, colour=colour),
+            ]
             layers += [Layer("dashed", x, end, colour=colour) for end in outer]
         else:
             layers.append(Layer("points", x, mean, low, high, label=label, colour=colour))

@@ -7,10 +7,10 @@ import numpy as np
 
 from inference.arrays import Flags
 from inference.fit.uncertainty import uncertainty_of
+from inference.formula.tree import Name
 from inference.frequentist.intervals.prediction import CalibratedPrediction, exact_prediction, undetermined
 from inference.frequentist.statistics.refits import least_squares_factor
 from inference.frequentist.theory.pivots import linear_model
-from inference.formula.tree import Name
 from inference.model.linear import fitted_scale
 from inference.model.model import Model
 from inference.model.predictive import Prediction, Predictive
@@ -30,7 +30,9 @@ UNBOUNDED = Verdict("imprecise", "The toys set no limit on this side.")
 
 def run(options: Predict, model: Model, context: Context) -> Result:
     new, name = Predictive(rows_of(options, model)), target_of(options, model)
-    found, lost, via, procedure = (from_posterior if options.is_bayesian() else from_fit)(options, new, name, context)
+    found, lost, via, procedure = (from_posterior if options.is_bayesian() else from_fit)(
+        options, new, name, context
+    )
     rows = [
         found.verdict.on(replace(row, of=name, method=options.source, via=via))
         for row in prediction_rows(options, new, found, lost)
@@ -38,19 +40,27 @@ def run(options: Predict, model: Model, context: Context) -> Result:
     return Result(rows, procedure, figures=lambda: prediction_figures(rows, model, name))
 
 
-def from_fit(options: Predict, new: Predictive, name: str, context: Context) -> tuple[Prediction, Flags, str, str]:
+def from_fit(
+    options: Predict, new: Predictive, name: str, context: Context
+) -> tuple[Prediction, Flags, str, str]:
     model = new.rows.model
     best, linear = observed_fit(context, model), linear_model(model)
     is_linear = linear is not None and (new.rows.is_observation or linear.degree(Name(name)) <= 1)
     if linear is not None and is_linear and linear.unlimited() and options.toys is None:
         found, lost = exact_prediction(new, linear, best, options.level), np.zeros(len(new.rows.points), bool)
-        procedure = "The limits are exact, from Student's t or, with known errors, from the normal distribution."
+        procedure = (
+            "The limits are exact, from Student's t or, with known errors, from the normal distribution."
+        )
         return found, lost, "exact", procedure
     is_scaled = fitted_scale(model) is not None
     uncertainty = uncertainty_of(best, "information" if is_scaled else "hessian")
-    factor = uncertainty.factor * (least_squares_factor(model, uncertainty.factor.shape[1]) if is_scaled else 1)
+    factor = uncertainty.factor * (
+        least_squares_factor(model, uncertainty.factor.shape[1]) if is_scaled else 1
+    )
     theta = with_latent(model, best.theta) if new.rows.reads_latent else best.theta
-    calibrated = CalibratedPrediction(context, new, best, theta, factor, "least_squares" if is_scaled else "hessian")
+    calibrated = CalibratedPrediction(
+        context, new, best, theta, factor, "least_squares" if is_scaled else "hessian"
+    )
     found = calibrated.run(options.level, budget_of(options, SIZE_PRECISION))
     procedure = (
         f"The limits count the errors of the parameters. They were calibrated on {found.toys:,} simulated "
@@ -60,7 +70,9 @@ def from_fit(options: Predict, new: Predictive, name: str, context: Context) -> 
     return found, undetermined(new, theta, uncertainty), "toys", procedure
 
 
-def from_posterior(options: Predict, new: Predictive, name: str, context: Context) -> tuple[Prediction, Flags, str, str]:
+def from_posterior(
+    options: Predict, new: Predictive, name: str, context: Context
+) -> tuple[Prediction, Flags, str, str]:
     from inference.bayes.infer import infer
     from inference.bayes.prediction import posterior_prediction
     from inference.bayes.sample import PosteriorRequest
@@ -69,7 +81,9 @@ def from_posterior(options: Predict, new: Predictive, name: str, context: Contex
     target = Target.of(new.rows.model, new.rows.parameters)
     posterior = infer(target, PosteriorRequest(ess=options.ess), context.rng("posterior"))
     found = posterior_prediction(new, posterior, options.level, context.rng("prediction"))
-    procedure = f"{posterior.procedure} The limits are central quantiles of the posterior predictive distribution."
+    procedure = (
+        f"{posterior.procedure} The limits are central quantiles of the posterior predictive distribution."
+    )
     return found, np.zeros(len(new.rows.points), bool), posterior.via, procedure
 
 
@@ -82,8 +96,14 @@ def prediction_rows(options: Predict, new: Predictive, found: Prediction, lost: 
             rows = [(Row("mean", found.mean[i], mc_error=error), has_mean[i])]
             for prefix, (values, errors) in parts.items():
                 for side, end in enumerate(("lower", "upper")):
-                    row = Row(prefix + end, values[k, side, i], mc_error=None if errors is None else errors[k, side, i])
-                    rows.append((UNBOUNDED.on(row) if np.isinf(row.value) else row, bool(prefix) or has_mean[i]))
+                    row = Row(
+                        prefix + end,
+                        values[k, side, i],
+                        mc_error=None if errors is None else errors[k, side, i],
+                    )
+                    rows.append(
+                        (UNBOUNDED.on(row) if np.isinf(row.value) else row, bool(prefix) or has_mean[i])
+                    )
             for row, exists in rows:
                 if lost[i] or not exists:
                     row = (UNDETERMINED if lost[i] else NO_MEAN).on(Row(row.quantity, None))

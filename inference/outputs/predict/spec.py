@@ -17,15 +17,23 @@ def settings(value: Any, info: ValidationInfo) -> list[float | str]:
     items = as_list(value)
     if any(isinstance(item, str | bool) for item in items):
         try:
-            if all(not isinstance(item, bool) and (not isinstance(item, str) or "(" in item) for item in items):
+            if all(
+                not isinstance(item, bool) and (not isinstance(item, str) or "(" in item) for item in items
+            ):
                 return [*fields.distinct(fields.grid(value, info))]
         except Slip:
             pass
-        return [*fields.distinct([float(item) if item is True or item is False else fields.text(item) for item in items])]
+        return [
+            *fields.distinct(
+                [float(item) if item is True or item is False else fields.text(item) for item in items]
+            )
+        ]
     return [*fields.distinct(fields.grid(value, info))]
 
 
-SETTINGS = fields.either(fields.NUMBER, fields.array_of({"type": ["number", "string", "boolean"]}), fields.SPACED)
+SETTINGS = fields.either(
+    fields.NUMBER, fields.array_of({"type": ["number", "string", "boolean"]}), fields.SPACED
+)
 Settings = Annotated[list[float | str], PlainValidator(settings), WithJsonSchema(SETTINGS)]
 
 
@@ -33,13 +41,17 @@ class Predict(WithUnder, WithToys):
     """The mean of new rows, and where a new observation will lie."""
 
     target: Text | None = Field(
-        None, alias="of", description="An observed name, a latent one or a definition; by default the only observed one."
+        None,
+        alias="of",
+        description="An observed name, a latent one or a definition; by default the only observed one.",
     )
     at: dict[str, Settings] = Field(
         {}, description="A grid or labels for each column. A group that is left out is a new one."
     )
     level: OneOrList[Level] = Field([0.95], description="A level such as `0.9` or `90%`, or a list of them.")
-    source: Literal["fit", "posterior"] = Field("fit", alias="from", description="What the prediction rests on.")
+    source: Literal["fit", "posterior"] = Field(
+        "fit", alias="from", description="What the prediction rests on."
+    )
     ess: Count = Field(4000, description=ESS)
 
     rule = "interval"

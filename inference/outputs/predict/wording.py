@@ -18,7 +18,7 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
             yield f"The mean of {line.of}{where} is {number(line, 'mean')} ({ends}){flag(line, 'lower')}."
         if line.value("prediction_lower") is not None:
             ends = f"{number(line, 'prediction_lower')} to {number(line, 'prediction_upper')}"
-            yield f"A new value{where} lies from {ends}, with a chance of {level}{flag(line, 'prediction_lower')}."
+            yield f"The {level} interval for a new value{where} is {ends}{flag(line, 'prediction_lower')}."
 
 
-WORDING = Wording(sentences, ("mean",))
+WORDING = Wording(sentences, ("upper",))

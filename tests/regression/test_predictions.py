@@ -1,0 +1,128 @@
+"""Predictions, against Student's t and against repeated experiments."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from inference.errors import InvalidStudy
+from inference.model.new_rows import TARGET, new_rows
+
+ENDS = ("lower", "upper", "prediction_lower", "prediction_upper")
+
+
+def students_limits(x, y, new, level=0.95):
+    """The mean of a new row, then the limits for that mean and for an observation."""
+    estimates, (squares,), *_ = np.linalg.lstsq(x, y, rcond=None)
+    dof, leverage = len(y) - x.shape[1], new @ np.linalg.solve(x.T @ x, new)
+    widths = stats.t(dof).isf((1 - level) / 2) * np.sqrt(squares / dof * np.array([leverage, 1 + leverage]))
+    return new @ estimates + np.r_[0, np.outer(widths, [-1, 1]).ravel()]
+
+
+def line(table):
+    return np.c_[np.ones(60), table["x"]]
+
+
+def test_a_linear_model_has_exact_limits(analyse, regression, table):
+    """`mean(x)` stays that of the data, and a label gives its contrast."""
+    found = analyse(regression("I(x - mean(x)) + a"), kind="predict", at={"x": [1, 5], "a": "q"}, level=0.9)
+    right = students_limits(np.c_[line(table), table["a"] == "q"], table["y"], np.array([1, 5, 1]), 0.9)
+    at = {"x": 5, "a": "q"}
+    assert [found(quantity, "y", at=at) for quantity in ("mean", *ENDS)] == pytest.approx(right)
+    assert {(row.via, row.status) for row in found.rows} == {("exact", "ok")}
+
+
+def test_calibration_finds_the_exact_limits_of_a_lognormal(analyse, table):
+    """With 7 rows they are far wider than those of the fitted distribution."""
+    x, y = table["x"][:7], table["y"][:7]
+    study = {
+        "data": {"x": x, "y": np.exp(y)},
+        "parameters": {"b": {"terms": "x"}, "sigma": {"min": 0}},
+        "model": {"y": "lognormal(linear(b), sigma)"},
+    }
+    found = analyse(study, kind="predict", at={"x": 2}, level=0.9, toys=20000)
+    right = np.exp(students_limits(line(table)[:7], y, np.array([1, 2]), 0.9))
+    for end, value in zip(ENDS[2:], right[3:], strict=True):
+        assert found.near(value, end, most_error=0.05 * value)
+
+
+def test_limits_for_counts_hold_their_level(analyse):
+    """Far from the data, where the fitted distribution's own 90% limits would hold about 55%."""
+    rng, x = np.random.default_rng(5), np.linspace(0, 1, 8)
+    study = {"parameters": {"b": {"terms": "x"}}, "model": {"y": "poisson(exp(linear(b)))"}}
+    truth, held = stats.poisson(np.exp(3 + 0.5 * 2)), []
+    for seed in range(40):
+        data = {"x": x, "y": rng.poisson(np.exp(3 + 0.5 * x))}
+        found = analyse({**study, "seed": seed}, data, kind="predict", at={"x": 2}, level=0.9, toys=256)
+        held.append(truth.cdf(found("prediction_upper")) - truth.cdf(found("prediction_lower") - 1))
+    assert abs(np.mean(held) - 0.9) < 3 * stats.sem(held) < 0.1
+
+
+def test_the_posterior_with_reference_priors_gives_students_limits(analyse, regression, table):
+    study = regression("x", priors={"b": "flat", "sigma": "log_uniform"})
+    found = analyse(study, kind="predict", at={"x": 4}, **{"from": "posterior"})
+    right = students_limits(line(table), table["y"], np.array([1, 4]))
+    for quantity, value in zip(("mean", *ENDS), right, strict=True):
+        assert found.near(value, quantity, most_error=0.04)
+
+
+def test_labels_are_predicted_by_their_probabilities(analyse, regression, table):
+    lines = {"f": "ordered_logistic(linear(b), [0, sigma])"}
+    study = regression("1", {"levels": {"f": ["L", "M", "H"]}}, model=lines)
+    found = analyse(study, kind="predict", toys=200)
+    assert [row.at for row in found.all("mean")] == [{"f": label} for label in "LMH"]
+    assert [row.value for row in found.all("mean")] == pytest.approx([1 / 3] * 3, abs=1e-5)
+    assert 0.15 < found("lower", at={"f": "M"}) < 0.28
+    assert not found.all("prediction_lower")
+
+
+def test_a_group_that_is_left_out_is_new(regression, model_of):
+    model = model_of(regression("x + (x | g) + (1 | g:h)"))
+    theta = np.arange(model.layout.size) / 100
+    new, partly, known = (
+        new_rows(model, "y", {"x": [2], **at}) for at in ({}, {"g": ["B"]}, {"g": ["B"], "h": [2]})
+    )
+    assert [len(rows.inputs) for rows in (new, partly, known)] == [3, 1, 0]
+    assert [rows.reads_latent for rows in (new, partly, known)] == [False, True, True]
+    names = ["b[Intercept]", "b[x]", "b[Intercept|g=B]", "b[x|g=B]", "b[Intercept|g:h=B:2]"]
+    effects = model.values_of(model.quantities(names)).vector(np, theta, model.data)
+    assert known.formulas.evaluate(np, theta, model.data)[TARGET].mean() == pytest.approx(
+        effects @ [1, 2, 1, 2, 1]
+    )
+
+
+def test_groups_and_derived_data_written_by_hand(model_of, regression, table):
+    study = regression(
+        "",
+        parameters={"k": None, "tau": {"min": 0}, "u": {"index": "g"}, "shift": {"index": "h"}},
+        model={"u": "normal(0, tau)", "y": "normal(k * z + u[g] + shift[h], 1)"},
+    )
+    study["data"]["z"] = "(x - mean(x)) / sd(x)"
+    model = model_of(study)
+    theta = np.arange(model.layout.size) + 1.0
+    rows = new_rows(model, "y", {"x": [3], "g": ["C"], "h": [2]})
+    z = (3 - table["x"].mean()) / table["x"].std(ddof=1)
+    assert rows.formulas.evaluate(np, theta, model.data)[TARGET].mean() == pytest.approx(z + 7 + 4)
+    assert len(new_rows(model, "y", {"z": [0], "h": [1]}).inputs) == 1
+
+
+@pytest.mark.parametrize(
+    ("terms", "keys", "message"),
+    [
+        ("x + a", {"at": {"x": 1}}, "needs values of `a`"),
+        ("x", {"at": {"x": 1, "w": 2}}, "does not read `w`"),
+        ("a", {"at": {"a": "r"}}, "No row of `a` is `r`"),
+        ("x", {"at": {"x": "high"}}, "holds numbers"),
+        ("cumsum(x)", {"at": {"x": 1}}, "mixes the rows"),
+        ("x", {"of": "sigma"}, "no line in `model`"),
+        ("x", {"at": {"x": 1}, "from": "posterior"}, "needs a prior"),
+    ],
+)
+def test_refusals(terms, keys, message, analyse, regression):
+    with pytest.raises(InvalidStudy, match=message):
+        analyse(regression(terms), kind="predict", **keys)
+
+
+def test_a_cell_with_no_rows_has_no_prediction(analyse, regression):
+    study = regression("a * f", {"where": 'a == "p" or f != "M"'})
+    found = analyse(study, kind="predict", at={"a": "q", "f": ["L", "M"]}, toys=100)
+    assert [row.status for row in found.all("mean")] == ["ok", "unidentified"]
