@@ -55,11 +55,11 @@ class FitResult:
 
     @property
     def log_likelihood(self) -> float:
-        """With all constants, and without any prior."""
+        """With all constants, and without any prior. For REML it is the restricted one."""
         likelihood = self.fitter.likelihood
         kernel = (
             -self.value
-            if likelihood.prior is None
+            if likelihood.stacked_prior is None
             else log_kernel_table(likelihood, self.batch, self.theta[:, None])[0, 0]
         )
         with np.errstate(all="ignore"):

@@ -11,6 +11,7 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.likelihood import fused
 from inference.likelihood.pooled import Share
+from inference.likelihood.restricted import Restriction
 from inference.likelihood.sparsity import FEWEST_PARAMETERS, LowRank, low_rank_of
 from inference.model.formulas import Formulas
 from inference.model.model import Model, by_form
@@ -50,13 +51,13 @@ def without_information(model: Model) -> list[int]:
 
 @dataclass(frozen=True)
 class Likelihood:
-    """What fits maximise: with latent parameters integrated out, and for `map` times a prior."""
+    """What fits maximise: with latent parameters integrated out, and times the prior of `map` or `reml`."""
 
     model: Model
     prior: Any = None
     # The most members in a compiled call. Where no toys will follow, fewer are quicker.
     widest: int = MOST_PER_CALL
-    # False once the fused kernels have been found at fault.
+    # False once the fused kernels, or a mixed model's, have been found at fault.
     may_fuse: bool = True
     may_recentre: bool = True
     # For data in pieces: how many of them to use, if not all; and the data last cut, with their pieces.
@@ -82,9 +83,17 @@ class Likelihood:
             stack if stack is None or stack.members or not (long_rows(self.model) or self.padding) else None
         )
 
+    @property
+    def restriction(self) -> Restriction | None:
+        return self.prior if isinstance(self.prior, Restriction) else None
+
+    @cached_property
+    def unrestricted(self) -> "Likelihood":
+        return replace(self, prior=None, may_recentre=False, last_passes={})
+
     @cached_property
     def stacked_prior(self) -> Any:
-        return None if self.prior is None else stacked_prior(self.prior, self.model)
+        return None if self.prior is None or self.restriction else stacked_prior(self.prior, self.model)
 
     @cached_property
     def _stacked(self) -> dict[tuple[str, ...], tuple[Batch, Formulas, Batch]]:
@@ -97,7 +106,7 @@ class Likelihood:
             stack = stack_of(self.model, held) if self.stack else None
             if stack is None or not stack.suits(batch):
                 return None
-            for_prior = batch if self.prior is not None and self.prior.data else {}
+            for_prior = batch if self.stacked_prior is not None and self.prior.data else {}
             formulas = placed(stack.formulas) if last is None else last[1]
             last = self._stacked[held] = batch, formulas, {**for_prior, **stack.batch(batch)}
         return last[1:]
@@ -121,6 +130,15 @@ class Likelihood:
     @cached_property
     def as_declared(self) -> "Likelihood":
         return replace(self, may_recentre=False)
+
+    @cached_property
+    def mixed(self) -> Any:
+        """The likelihood of a mixed model, which takes the place of `marginal` and of the kernels."""
+        if not self.model.has_latent or not self.may_fuse or not self.size:
+            return None
+        from inference.model.latent import mixed_of
+
+        return mixed_of(self.model)
 
     @cached_property
     def marginal(self) -> Any:
@@ -176,7 +194,12 @@ class Likelihood:
         """The curvature by which fits step: "scoring" (the Fisher information) if possible, or else
         "hessian".
         """
-        return "scoring" if self.can_score else "hessian"
+        return "scoring" if self.can_score or self.mixed else "hessian"
+
+    @property
+    def exact_in_means(self) -> str:
+        """The cheapest curvature that is exact in the coefficients of normal means."""
+        return "scoring" if self.has_information or self.mixed else "hessian"
 
     @cached_property
     def has_one_maximum(self) -> bool:
@@ -184,6 +207,8 @@ class Likelihood:
 
     @cached_property
     def weight(self) -> float:
+        if self.mixed:
+            return float(self.mixed.operations / self.model.rows / self.size)
         return weight_of(self.model) * (1 if self.marginal is None else self.marginal.cost)
 
     @cached_property
@@ -263,7 +288,7 @@ class Likelihood:
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
-        second_derivatives = 1 if self.can_score else 3
+        second_derivatives = 1 if self.usual == "scoring" else 3
         unknowns = self.low_rank.rank if self.low_rank else self.size
         formulas = self.work(batch) * (1 + unknowns / PRODUCTS) + self.products(self.passes)
         return second_derivatives * formulas + 60 * self.size

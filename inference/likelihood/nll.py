@@ -13,7 +13,9 @@ from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
 from inference.likelihood.differences import hessians
 from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
+from inference.likelihood.one_sided import hessian_by_differences
 from inference.likelihood.pooled import Share
+from inference.likelihood.restricted import Restriction
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
@@ -155,6 +157,8 @@ class BatchedNLL:
 
         With `roughly`, latent parameters are integrated by a cheaper rule, which is enough to rank starts.
         """
+        if mixed := self.likelihood.mixed:
+            return -np.asarray(mixed(thetas, self.batch, self.rows, None)[0])
         marginal = self.likelihood.marginal
         marginal = marginal.rough() if roughly and marginal is not None else marginal
 
@@ -183,6 +187,10 @@ class BatchedNLL:
         `curvature` is one of the kernels'; "information", which is "scoring" without its cap; or "low rank",
         which is "scoring" in that form wherever the model has it.
         """
+        if restriction := self.likelihood.restriction:
+            return self.restricted(restriction, curvature, push, on_theta)
+        if self.likelihood.mixed and curvature != "barrier":
+            return self.of_mixed(curvature, on_theta)
         if share := self.share(curvature):
             return self.pooled(share, curvature, on_theta)
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
@@ -267,6 +275,48 @@ class BatchedNLL:
 
         return evaluate
 
+    def restricted(self, restriction: Restriction, curvature: str, push: float, on_theta: bool) -> Objective:
+        plain = self.likelihood.unrestricted
+        objective = replace(self, likelihood=plain).objective(curvature, push, on_theta=True)
+        along = replace(self, likelihood=plain, basis=restriction.basis).objective(
+            plain.exact_in_means, on_theta=True
+        )
+
+        def evaluate(x: Floats, members: Indices) -> Derivatives:
+            thetas = x if on_theta else self.theta(x)
+            more = restriction.derivatives(
+                plain.model,
+                lambda points, some: along(points, members[some])[2],
+                thetas,
+                curvature == "hessian",
+            )
+            return added(objective(thetas, members), more if self.basis is None else turned(more, self.basis))
+
+        return evaluate
+
+    def of_mixed(self, curvature: str, on_theta: bool) -> Objective:
+        likelihood, directions = self.likelihood, np.asarray(self.directions)
+
+        def of_prior(thetas: Floats, batch: Batch) -> Array:
+            return kernels.prior_derivatives(likelihood.stacked_prior, thetas, batch, directions)
+
+        def evaluate(x: Floats, members: Indices) -> Derivatives:
+            def scoring(thetas: Floats, some: Indices) -> Derivatives:
+                likelihood.evaluations["scoring"] += len(some)
+                rows, is_exact = self.rows[members[some]], curvature == "hessian"
+                return likelihood.mixed(thetas, self.batch, rows, directions, is_exact)  # type: ignore[no-any-return]
+
+            thetas = x if on_theta else self.theta(x)
+            if curvature == "hessian":
+                found = hessian_by_differences(likelihood.model, scoring, thetas, directions)
+            else:
+                found = scoring(thetas, np.arange(len(members)))
+            if likelihood.stacked_prior is None:
+                return found
+            return added(found, unpacked(self.apply(of_prior, thetas, members), len(x)))
+
+        return evaluate
+
     def pooled(self, share: Share, curvature: str, on_theta: bool) -> Objective:
         def evaluate(x: Floats, members: Indices) -> Derivatives:
             self.likelihood.evaluations[curvature] += len(members)
@@ -302,6 +352,10 @@ class BatchedNLL:
 def same(count: int) -> Indices:
     """`rows` for that many members that all have the first data set, as the starts of one fit do."""
     return np.zeros(count, int)
+
+
+def added(a: Derivatives, b: Derivatives) -> Derivatives:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
 def kind_and_cap(curvature: str) -> tuple[str, Array]:

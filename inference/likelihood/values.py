@@ -20,7 +20,11 @@ FAITHFUL = 1e-8
 def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Floats:
     """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
     count = size_of(batch)
-    if min(count, thetas.shape[1]) >= TABLE_ROWS and likelihood.marginal is None and not likelihood.padding:
+    if (
+        min(count, thetas.shape[1]) >= TABLE_ROWS
+        and not likelihood.model.has_latent
+        and not likelihood.padding
+    ):
         return BatchedNLL(likelihood, batch, np.arange(count)).log_kernel_table(thetas)
     rows = np.tile(np.arange(count), thetas.shape[1])
     return log_kernels_each(likelihood, batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
@@ -38,7 +42,7 @@ def log_kernels_each(
 def log_constants(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Floats:
     """(data sets): what each one's kernel lacks of its log likelihood, so that models can be compared."""
     count = size_of(batch)
-    if likelihood.marginal is not None:
+    if likelihood.model.has_latent:
         return np.zeros(count)
     thetas = np.broadcast_to(thetas, (likelihood.size, count))
     members = np.arange(count)
@@ -53,7 +57,10 @@ def data_values(likelihood: Likelihood, formulas: Formulas, batch: Batch) -> Flo
 
 @np.errstate(all="ignore")
 def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
-    """Whether a fused or pooled kernel agrees with NumPy at theta; a fused one in every place of a call."""
+    """Whether a fused or pooled kernel agrees with NumPy at theta; a fused one in every place of a call.
+
+    For a mixed model: whether its likelihood keeps its digits there.
+    """
 
     def is_close(found: Floats, formulas: Formulas, data: Batch) -> bool:
         plain = replace(formulas, constants={n: np.asarray(v) for n, v in formulas.constants.items()})
@@ -68,6 +75,10 @@ def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
     if share := likelihood.share(batch):
         found = share.evaluate(same(1), likelihood.usual, theta[:, None])[0]
         return is_close(found, likelihood.model.formulas, batch)
+    if likelihood.mixed:
+        from inference.model.latent import accurate_mixed
+
+        return accurate_mixed(replace(likelihood.model, data=rows_of(batch, 0)), theta) is not None
     if not likelihood.is_fused:
         return True
     sample = replace(likelihood, sampled=1) if likelihood.pieces_of(batch) else likelihood

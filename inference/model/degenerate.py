@@ -40,3 +40,11 @@ def raised(role: str, argument: Node) -> Node:
     if role == "cov":
         return Call("+", (argument, Call("diag", (where_zero(Call("diag", (argument,))),))))
     return allowing_no_spread(argument) if role == "dist" else argument
+
+
+def as_written(scale: Node) -> Node:
+    """The inverse of `raised`, for a scale."""
+    match scale:
+        case Call("+", (written, Call("*", (least, _)))) if least == NEXT_TO_NOTHING:
+            return written
+    return scale

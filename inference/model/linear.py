@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Flags, Floats, Indices
 from inference.distributions.signature import Trait
+from inference.errors import FormulaError
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, Node, children
 from inference.model.model import Model
@@ -51,9 +52,13 @@ def free_names(model: Model) -> set[str]:
 
 
 def normal_parts(node: Node, model: Model) -> tuple[str, Node, Node] | None:
+    return normal_arguments(node, model.compiler.definitions)
+
+
+def normal_arguments(node: Node, definitions: Mapping[str, Node]) -> tuple[str, Node, Node] | None:
     """The family, mean and spread of a normal or multivariate normal line."""
-    while isinstance(node, Name) and node.name in model.compiler.definitions:
-        node = model.compiler.definitions[node.name]
+    while isinstance(node, Name) and node.name in definitions:
+        node = definitions[node.name]
     if not isinstance(node, Call) or node.function not in ("normal", "mvnormal"):
         return None
     order = ("mu", "sigma") if node.function == "normal" else ("mean", "cov")
@@ -81,6 +86,35 @@ def common_scale(model: Model) -> int | None:
 def fitted_scale(model: Model) -> int | None:
     """As `common_scale`, for a model of one line: the setting of least squares."""
     return common_scale(model) if len(model.lines) == 1 else None
+
+
+def mean_coefficients(model: Model) -> Flags:
+    """What REML integrates out: the free parameters that enter normal means linearly, and no scale."""
+    parts = {name: normal_parts(node, model) for name, node in model.lines.items()}
+    if other := [name for name, part in parts.items() if part is None or name in model.series]:
+        cause = (
+            f"`reml` is for independent `normal` and `mvnormal` lines, and that of `{other[0]}` is neither."
+        )
+        raise FormulaError(cause, "Use `method: mle`, with an `interval` by toys where the groups are few.")
+    means, spreads = ([part[i] for part in parts.values() if part] for i in (1, 2))
+    latent = {block.name for block in model.layout.blocks if block.latent}
+
+    def is_linear(names: Collection[str]) -> bool:
+        degree = Degree({*names, *latent}, model.compiler.definitions)
+        return all(degree.of(mean) < CURVED for mean in means) and not any(map(degree.of, spreads))
+
+    if not is_linear(()):
+        cause = "`reml` needs latent values that enter the means linearly, and no scale."
+        raise FormulaError(cause, "Use `method: mle`.")
+    read = {name for mean in means for name in model.reads(mean)} & free_names(model) - latent
+    linear = [b.name for b in model.layout.blocks if b.name in read and not b.integer and is_linear([b.name])]
+    if not is_linear(linear):
+        cause = "`reml` integrates out what enters the means linearly, but two such parameters multiply."
+        raise FormulaError(cause, "Write their product as one parameter, or use `method: mle`.")
+    if not linear and read - {name for spread in spreads for name in model.reads(spread)}:
+        cause = "`reml` integrates out what enters the means linearly, and no parameter does."
+        raise FormulaError(cause, "Declare each coefficient as a parameter of its own, or use `method: mle`.")
+    return model.layout.mask(linear) & model.free
 
 
 def design_matrix(means: Callable[[Floats], Floats], origin: Floats, elements: Indices) -> Floats:

@@ -155,6 +155,10 @@ class Model:
     def elements_read(self, node: Node) -> Flags:
         return self.layout.mask([name for name in self.reads(node) if name in self.layout.positions])
 
+    def is_latent(self, quantity: Quantity) -> bool:
+        """Whether it is a latent value, or rests on one."""
+        return self.has_latent and bool(self.elements_read(quantity.node)[self.layout.ordinary :].any())
+
     def quantities(self, of: Sequence[str] | None = None, latent: bool = False) -> list[Quantity]:
         """What `of` names, element by element; by default every free parameter."""
         if of is None:

@@ -130,6 +130,8 @@ class Options(Section):
 class WithOf(Options):
     # Whether it has nothing to report of a model with no free parameter.
     needs_quantities: ClassVar[bool] = True
+    # Whether `of` may name latent values.
+    reports_latent: ClassVar[bool] = False
 
     of: OneOrList[Text] | None = Field(
         None,

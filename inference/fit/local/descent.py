@@ -19,6 +19,8 @@ ROUNDING = 1e-3
 SIMPLEX_MOST_PARAMETERS = 12
 COLLAPSE = 1e-12
 LEAPS = 12
+# A parameter that changes the NLL by less than this, between its limits, has no effect.
+IDLE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,30 @@ class Descent:
             walled = found.walled[left] | again.walled
             found.put(left[better], again.pick(better))
             found.walled[left] = walled
+        return self.past_idle(found) if self.nll.likelihood.model.has_latent else found
+
+    @np.errstate(all="ignore")
+    def past_idle(self, found: Minimum) -> Minimum:
+        """Tries both limits of each parameter that has no effect, as a correlation has none while one of its
+        standard deviations is zero. Only at another correlation may that standard deviation want to grow.
+        """
+        bends, widths = np.abs(diagonal(found.curvature)), self.upper - self.lower
+        idle = (widths > 0) & (bends * widths**2 < IDLE) & found.converged
+        for i in np.flatnonzero(idle.any(axis=1)):
+            members = np.flatnonzero(idle[i])
+            for limit in (self.lower, self.upper):
+                x, own = found.x[:, members], self.among(members)
+                # Two standard deviations may have to leave zero together.
+                at_zero = (x == own.lower) & (x < own.upper) & ~idle[:, members]
+                x += np.where(
+                    at_zero & (at_zero.sum(axis=0) > 1), natural_widths(x, found.curvature[..., members]), 0
+                )
+                x[i] = limit[i, members]
+                again = own.quickly(x, NEWTON_STEPS)
+                lower = again.converged & (
+                    again.estimate < found.estimate[members] - max(self.tolerance, IDLE)
+                )
+                found.put(members[lower], again.pick(np.flatnonzero(lower)))
         return found
 
     def newton(

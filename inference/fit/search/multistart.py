@@ -85,7 +85,7 @@ class Multistart:
         dear = likelihood.cost(self.batch) > 1e5 and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
-        if likelihood.prior is None and not likelihood.low_rank and (likelihood.marginal is not None or dear):
+        if likelihood.prior is None and not likelihood.low_rank and (self.model.has_latent or dear):
             return -nll.log_kernels(thetas, roughly)
         values = nll.objective(likelihood.leanest)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)

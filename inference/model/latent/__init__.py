@@ -1,6 +1,17 @@
 """The likelihood with its latent parameters integrated out."""
 
 from inference.model.latent.checking import Accuracy, accuracy
-from inference.model.latent.marginal import Marginal, marginal_of, modes
+from inference.model.latent.conditional import conditional_variances, modes
+from inference.model.latent.marginal import Marginal, marginal_of
+from inference.model.latent.routes import accurate_mixed, mixed_of
 
-__all__ = ["Accuracy", "Marginal", "accuracy", "marginal_of", "modes"]
+__all__ = [
+    "Accuracy",
+    "Marginal",
+    "accuracy",
+    "accurate_mixed",
+    "conditional_variances",
+    "marginal_of",
+    "mixed_of",
+    "modes",
+]

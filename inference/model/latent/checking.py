@@ -10,8 +10,11 @@ from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.edges import off_edges
 from inference.model.latent.marginal import Marginal, marginal_of, survey
 from inference.model.latent.peak import Peak
+from inference.model.latent.routes import accurate_mixed
 from inference.model.latent.rules import Ladder
+from inference.model.latent.sparse_laplace import SparseLaplace
 from inference.model.model import Model
+from inference.model.simulate import batch_of
 from inference.model.traced import jax, jnp, on_device
 
 # An error in the log likelihood that is too small to ask how it varies.
@@ -21,6 +24,8 @@ MOST_PARAMETERS_VARIED = 12
 # Rows times nodes, or draws, that the check may spend on one theta.
 WORK = 30_000_000
 DRAWS_AT_ONCE = 32
+# With this many rows, the groups are so many that the noise of few draws averages out.
+MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,23 @@ class Accuracy:
 
 def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
     """Checks the integration about a best fit, against a finer rule or by importance sampling."""
-    marginal, theta = marginal_of(model), np.asarray(theta[: model.layout.ordinary], float)
-    if not marginal.plan.size:
+    theta = np.asarray(theta[: model.layout.ordinary], float)
+    method, how, against = "laplace", "Laplace's method", "Importance sampling"
+    if isinstance(mixed := accurate_mixed(model, theta), SparseLaplace):
+        errors = sampled_sparsely(model, mixed, theta, rng)
+    elif mixed is not None:
+        return Accuracy("closed form", 0.0, "Latent values were integrated out in closed form.")
+    elif not (check := Check(model, on_device(marginal_of(model)))).marginal.plan.size:
         return Accuracy("sum", 0.0, "The latent integers were summed over exactly.")
-    check = Check(model, on_device(marginal))
-    if marginal.ladder is None:
-        errors = check.by_sampling([theta, *check.neighbours(theta)], rng)
-        method, how, against = "laplace", "Laplace's method", "Importance sampling"
+    elif (ladder := check.marginal.ladder) is None:
+        errors = check.by_sampling([theta, *neighbours(model, check.value, theta)], rng)
     else:
         rule = int(check.at(theta)[2])
-        finer = finer_than(marginal.ladder, rule, marginal.plan.rows)
+        finer = finer_than(ladder, rule, check.marginal.plan.rows)
         errors = check.by_rule([theta], finer)
         if not abs(errors[0]) < HARMLESS:
-            errors = np.r_[errors, check.by_rule(check.neighbours(theta), finer)]
-        nodes = marginal.ladder.sizes[rule]
+            errors = np.r_[errors, check.by_rule(neighbours(model, check.value, theta), finer)]
+        nodes = int(np.asarray(ladder.sizes)[rule])
         method, how, against = "quadrature", f"adaptive quadrature with {nodes:,} nodes", "A finer rule"
     changes = errors[1:] - errors[0] if len(errors) > 1 else errors
     error = float(np.nan_to_num(np.abs(changes).max(), nan=np.inf, posinf=np.inf))
@@ -98,9 +106,12 @@ class Check:
         marginal = self.marginal if ladder is None else replace(self.marginal, ladder=on_device(ladder))
         return tuple(survey(marginal, self.model.formulas, theta, self.model.data))
 
+    def value(self, theta: Floats) -> float:
+        return float(self.at(theta)[0])
+
     def by_rule(self, thetas: list[Floats], finer: Ladder) -> Floats:
         """The log likelihood by the finer rule less that by the usual one, at each theta."""
-        return np.array([float(self.at(theta, finer)[0]) - float(self.at(theta)[0]) for theta in thetas])
+        return np.array([float(self.at(theta, finer)[0]) - self.value(theta) for theta in thetas])
 
     def by_sampling(self, thetas: list[Floats], rng: np.random.Generator) -> Floats:
         """The log likelihood by importance sampling less Laplace's, at each theta.
@@ -109,7 +120,7 @@ class Check:
         """
         plan, model, log_sum = self.marginal.plan, self.model, special(np).logsumexp
         peaks, found = [self.at(theta)[2] for theta in thetas], []
-        for _ in range(int(np.clip(WORK / plan.rows / DRAWS_AT_ONCE / 8, 8, 64))):
+        for _ in range(shared_draws(plan.rows)):
             shared = rng.standard_normal(plan.shared)
             for sign in (1, -1):
                 draws = rng.standard_normal((DRAWS_AT_ONCE // 2, plan.slots, plan.groups)), sign * shared
@@ -121,23 +132,46 @@ class Check:
         logs = np.array(found).sum(axis=2, keepdims=True) if plan.shared else np.array(found)
         return np.asarray((log_sum(logs, axis=0) - np.log(len(logs))).sum(axis=1))
 
-    def neighbours(self, theta: Floats) -> list[Floats]:
-        """Points along each parameter, on either side, where the log likelihood is about 1/2 lower."""
-        model, best = self.model, float(self.at(theta)[0])
-        free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)]).tolist()
-        # Scalars come first, since the scales of the latent lines are what an approximation moves most.
-        free = sorted(free, key=lambda i: model.layout.block_of(i).size or 0)[:MOST_PARAMETERS_VARIED]
-        found = []
-        for i in free:
-            for limit in (model.lower[i], model.upper[i]):
-                along = np.sign(limit - theta[i]) * (np.arange(len(theta)) == i)
 
-                def fall(distance: float, along: Floats = along) -> float:
-                    return best - float(self.at(theta + distance * along)[0])
+def sampled_sparsely(model: Model, mixed: SparseLaplace, theta: Floats, rng: np.random.Generator) -> Floats:
+    """As `Check.by_sampling`, at theta and its neighbours."""
+    design, batch, log_sum = mixed.predictor.design, batch_of(model.data), special(np).logsumexp
+    local, *shared = (factor.slots * factor.groups * design.clusters for factor in design.factors)
+    seed, errors = rng.integers(2**32), []
+    for point in (theta, *neighbours(model, lambda there: -float(mixed.at(there, batch).value[0]), theta)):
+        log_ratios, rng, logs = mixed.sampler(point, batch), np.random.default_rng(seed), []
+        for _ in range(shared_draws(design.matrix.shape[0])):
+            common = rng.standard_normal((sum(shared), 1, 1)).repeat(DRAWS_AT_ONCE, axis=1)
+            for sign in (1, -1):
+                own = rng.standard_normal((local, DRAWS_AT_ONCE // 2, 1))
+                ratios = log_ratios(np.hstack([own, -own]), sign * common)
+                logs.append((log_sum(ratios, axis=2) - np.log(DRAWS_AT_ONCE)).sum(axis=0))
+        errors.append((log_sum(logs, axis=0) - np.log(len(logs))).sum())
+    return np.array(errors)
 
-                if distance := distance_to_half(fall, 0.1 * abs(theta[i]) or 1.0, abs(limit - theta[i])):
-                    found.append(theta + distance * along)
-        return found
+
+def shared_draws(rows: int) -> int:
+    """Each is used with both signs, and with DRAWS_AT_ONCE of the other values."""
+    return int(np.clip(WORK / rows / DRAWS_AT_ONCE / 8, 2 if rows > MANY_ROWS else 8, 64))
+
+
+def neighbours(model: Model, value: Callable[[Floats], float], theta: Floats) -> list[Floats]:
+    """Points along each parameter, on either side, where the log likelihood is about 1/2 lower."""
+    best = value(theta)
+    free = np.flatnonzero((model.free & ~model.layout.integer)[: len(theta)]).tolist()
+    # Scalars come first, since the scales of the latent lines are what an approximation moves most.
+    free = sorted(free, key=lambda i: model.layout.block_of(i).size or 0)[:MOST_PARAMETERS_VARIED]
+    found = []
+    for i in free:
+        for limit in (model.lower[i], model.upper[i]):
+            along = np.sign(limit - theta[i]) * (np.arange(len(theta)) == i)
+
+            def fall(distance: float, along: Floats = along) -> float:
+                return best - value(theta + distance * along)
+
+            if distance := distance_to_half(fall, 0.1 * abs(theta[i]) or 1.0, abs(limit - theta[i])):
+                found.append(theta + distance * along)
+    return found
 
 
 def distance_to_half(fall: Callable[[float], float], distance: float, room: float) -> float:

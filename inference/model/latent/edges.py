@@ -4,12 +4,13 @@ The likelihood is smooth there, but its derivatives through the root are lost to
 a little way inside instead.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, Floats
 from inference.model.latent.integrand import LatentIntegrand
 from inference.model.latent.plan import LatentPlan
 from inference.model.model import Model
@@ -17,6 +18,8 @@ from inference.model.traced import jax, jnp
 
 # The least variance of a latent value, over the variance with which the data measure it.
 LEAST_VARIANCE = 1e-6
+# A longer vector is taken to hold no variances, since each element costs four evaluations.
+MOST_ELEMENTS = 12
 
 
 class Edge(NamedTuple):
@@ -24,32 +27,36 @@ class Edge(NamedTuple):
     limit: float
     # A tiny step from the limit, inwards.
     step: float
-    # The position, in the plan, of the latent parameter whose spread vanishes.
+    # Which spread vanishes: for a plan, the position of that latent parameter.
     latent: int
 
 
-def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
-    """The limits at which four times the distance doubles a latent's spread, as a square root does."""
-
-    def spreads(element: int, value: float) -> list[float]:
-        theta = np.where(np.arange(len(model.lower)) == element, value, model.example)
-        lines = {line.name: line.distribution for line in model.evaluated(theta)}
-        return [np.max(lines[entry.name].typical()[1]) for entry in plan.latents]
-
+def root_limits(model: Model, spreads: Callable[[Floats], Any]) -> Iterator[Edge]:
+    """The limits at which four times the distance doubles one of the spreads, as a square root does."""
+    places = np.arange(len(model.lower))
     for block in model.layout.blocks:
-        if block.latent or block.size or block.integer:
+        if block.latent or block.integer or (block.size or 1) > MOST_ELEMENTS:
             continue
         declared = model.compiler.study.parameters[block.name]
-        for limit, side in ((declared.min if np.isfinite(declared.min) else 0.0, 1), (declared.max, -1)):
+        ends = (declared.min if np.isfinite(declared.min) else 0.0, 1), (declared.max, -1)
+        for element, (limit, side) in product(places[block.span].tolist(), ends):
             if np.isfinite(limit):
                 step = side * (1e-12 * abs(limit) or 1e-90)
                 with np.errstate(all="ignore"):
-                    near, far = (spreads(block.offset, limit + steps * step) for steps in (1, 4))
-                    ratios = np.divide(far, near)
-                for found in np.flatnonzero(np.abs(ratios - 2) < 0.01):
-                    if plan.latents[found].lowest is None:
-                        yield Edge(block.offset, float(limit), float(step), int(found))
-                        break
+                    near, far = (
+                        spreads(np.where(places == element, limit + n * step, model.example)) for n in (1, 4)
+                    )
+                    found = np.flatnonzero(np.abs(np.divide(far, near) - 2) < 0.01)
+                if len(found):
+                    yield Edge(element, float(limit), float(step), int(found[0]))
+
+
+def find_edges(model: Model, plan: LatentPlan) -> Iterator[Edge]:
+    def spreads(theta: Floats) -> list[float]:
+        lines = {line.name: line.distribution for line in model.evaluated(theta)}
+        return [np.max(lines[one.name].typical()[1]) if one.lowest is None else 1.0 for one in plan.latents]
+
+    return root_limits(model, spreads)
 
 
 def off_edges(integrand: LatentIntegrand, edges: tuple[Edge, ...], theta: Array) -> Array:

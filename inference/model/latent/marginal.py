@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.arrays import Array, Floats
+from inference.arrays import Array
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent import laplace, quadrature
 from inference.model.latent.edges import Edge, find_edges, off_edges
@@ -64,23 +64,18 @@ def marginal_of(model: Model) -> Marginal:
 
 
 @jax.jit
-def survey(marginal: Marginal, formulas: Formulas, theta: Array, data: DataSet) -> tuple[Array, Any, Any]:
-    """The log likelihood, the latent values at the mode, and the rule used or else Laplace's peak."""
+def survey(
+    marginal: Marginal, formulas: Formulas, theta: Array, data: DataSet
+) -> tuple[Array, Any, Any, Any]:
+    """The log likelihood, the latent values at the mode, the rule used or else Laplace's peak, and the
+    mode's coordinates and integers.
+    """
     integrand = marginal.integrand(formulas, data)
     theta = off_edges(integrand, marginal.edges, theta)
     if marginal.ladder is None:
         peak = laplace.peak_of(integrand, theta)
         value = laplace.approximation(integrand, theta, peak.z, peak.curvature)
-        return value, integrand.joint(theta, peak.z).values, peak
+        return value, integrand.joint(theta, peak.z).values, peak, (peak.z, None)
     logs, cases = quadrature.integrate(integrand, marginal.ladder, theta)
     joint = integrand.joint(theta, *quadrature.likeliest(cases))
-    return logs.sum() + joint.log_constant, joint.values, cases.rule.max()
-
-
-def modes(model: Model, theta: Floats) -> Floats:
-    """The whole of theta, with each latent value where its coordinate is likeliest given the data."""
-    full, ordinary = model.example.copy(), model.layout.ordinary
-    full[:ordinary] = theta[:ordinary]
-    for name, values in survey(marginal_of(model), model.formulas, full[:ordinary], model.data)[1].items():
-        full[model.layout.positions[name]] = np.asarray(values)
-    return full
+    return logs.sum() + joint.log_constant, joint.values, cases.rule.max(), quadrature.likeliest(cases)

@@ -119,8 +119,6 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
 
     places |= whole_places
     of_rows = {name: np.where(found < 0, count - 1, found) for name, found in groups.rows.items()}
-    program = model.formulas.program
-    calls = (n for tree in (*program.roots.values(), *program.definitions.values()) for n in walk(tree))
     plan = LatentPlan(
         latents=tuple(
             Latent(
@@ -141,10 +139,7 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
         has_empty=bool(empty.any()),
         by_laplace=by_laplace,
         all_normal=all(isinstance(distribution, Normal) for distribution in distributions.values()),
-        heavy=any(
-            isinstance(node, Call) and node.function in DISTRIBUTIONS and not has(node, Trait.LIGHT_TAILS)
-            for node in calls
-        ),
+        heavy=has_heavy_tails(model),
     )
     arrays = {
         "places": {
@@ -156,6 +151,15 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
         "widths": widths.reshape(whole_slots, count),
     }
     return plan, arrays
+
+
+def has_heavy_tails(model: Model) -> bool:
+    program = model.formulas.program
+    nodes = (n for tree in (*program.roots.values(), *program.definitions.values()) for n in walk(tree))
+    return any(
+        isinstance(node, Call) and node.function in DISTRIBUTIONS and not has(node, Trait.LIGHT_TAILS)
+        for node in nodes
+    )
 
 
 def assign_slots(elements: Mapping[str, Indices], count: int) -> tuple[int, dict[str, Indices]]:

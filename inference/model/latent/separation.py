@@ -4,7 +4,7 @@ Each element of a value carries a mark: the number of one latent value that it d
 marks meet, they are linked, and the groups are the connected components of those links.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -53,6 +53,13 @@ def separate(model: Model, blocks: Sequence[Block], lines: Sequence[Line]) -> Gr
         {name: group[marks.ravel()] for name, marks in own.items()},
         {name: group[marks] for name, marks in rows.items()},
     )
+
+
+def by_rows(call: Call, is_latent: Callable[[Node], bool]) -> bool:
+    """Whether each element of the value depends only on the same element of the latent arguments."""
+    if call.function == "ordered_logistic" and call.arguments:
+        return not any(map(is_latent, children(call)[1:]))
+    return has(call, Trait.ELEMENTWISE)
 
 
 def components(count: int, links: list[Indices]) -> Indices:
@@ -127,8 +134,8 @@ class Tracer:
                     return reduce(self.joined, parts)
             case Call("pdf", (distribution, _)) if self.scope.evaluate(distribution).event_ndim:
                 return self.merged(*parts)
-            case Call() if has(node, Trait.ELEMENTWISE):
-                return reduce(self.joined, parts)
+            case Call() if by_rows(node, lambda child: bool((self.marks(child) >= 0).any())):
+                return reduce(self.joined, (part for part in parts if (part >= 0).any()))
             case Call("interp", (_, _, _)):
                 return self.joined(parts[0], self.merged(*parts[1:]))
             case Call("vector", items):

@@ -30,10 +30,10 @@ def quantity_problems(checker: Checker, options: WithOf, model: Model) -> Iterat
     with located(checker.study, "outputs", checker.output, "of"):
         quantities = model.quantities(options.of)
     latent = {block.name for block in model.layout.blocks if block.latent}
-    for quantity in quantities:
+    for quantity in () if options.reports_latent else quantities:
         if read := latent & set(model.reads(quantity.node)):
             cause = f"`{quantity.parent}` rests on the latent `{min(read)}`, which is integrated out."
-            yield checker.problem("of", cause, "Ask a `posterior` for it.")
+            yield checker.problem("of", cause, "Ask an `estimate` or a `posterior` for it.")
     if not quantities and options.needs_quantities:
         cause = f"No parameter is free under `{model.name}`."
         yield checker.problem("kind", cause, "Free one, or remove this output.")

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from inference.errors import Problem, nearest
-from inference.model.linear import fitted_scale
+from inference.model.build import located
+from inference.model.linear import fitted_scale, mean_coefficients
 from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import usable_prior
@@ -20,6 +21,18 @@ def problems(options: Estimate, checker: Checker) -> Iterator[Problem]:
             yield checker.problem("errors", cause, "Use `hessian` or `fisher`.")
         if options.errors == "sandwich":
             yield from sandwich_problems(options.cluster, checker.model(under), checker)
+        model = checker.model(under)
+        if options.method == "reml":
+            with located(checker.study, "outputs", checker.output, "method"):
+                mean_coefficients(model)
+            if options.errors not in (None, "hessian", "bootstrap"):
+                cause = (
+                    f"`{options.errors}` errors are those of the likelihood, and not of the restricted one."
+                )
+                yield checker.problem("errors", cause, "Use `hessian` or `bootstrap`.")
+        if options.errors == "bootstrap" and any(map(model.is_latent, model.quantities(options.of))):
+            cause = "A `bootstrap` draws the latent values anew, so it gives them no error."
+            yield checker.problem("errors", cause, "Use `hessian`, or name only other parameters in `of`.")
         if options.method == "map":
             usable_prior(checker, under)
 

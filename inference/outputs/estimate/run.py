@@ -8,14 +8,16 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.fit.global_fit import FitResult, best_fit
-from inference.fit.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
+from inference.fit.uncertainty import Uncertainty, uncertainty_of
 from inference.frequentist.statistics.refits import least_squares_factor
+from inference.likelihood.curvature import restriction_of
 from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.linear import fitted_scale
 from inference.model.model import Model, Quantity
 from inference.numerics.linear import lengths
 from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
+from inference.outputs.estimate.effects import estimates_of
 from inference.outputs.estimate.figures import fit_figures
 from inference.outputs.estimate.regression import (
     MOST_RESIDUALS,
@@ -36,6 +38,13 @@ CLOSE = 3.0
 # The spread of its refits never settles past the second: a lognormal's kurtosis is over 100 there.
 WIDEST, WIDEST_REFITTED = 3.0, 1.0
 BY_HESSIAN = ("hessian", "bootstrap", "sandwich")
+# An error this small beside its value comes from the stand-in for a scale of zero.
+NO_SPREAD = 1e-20
+MAXIMISED = {
+    "mle": "likelihood",
+    "map": "posterior density, in the parameters as declared,",
+    "reml": "restricted likelihood (Patterson and Thompson 1971)",
+}
 ERRORS = {
     "hessian": "the observed information, the curvature of the log likelihood at its maximum",
     "least_squares": "the expected information, with the scatter estimated on n - p degrees of freedom",
@@ -53,12 +62,39 @@ def error_method(options: Estimate, model: Model) -> str:
     return options.errors or (default_errors(model) if options.method == "mle" else "hessian")
 
 
-def prior_of(options: Estimate, model: Model) -> object:
+def prior_of(options: Estimate, model: Model, typical: Floats) -> object:
     if options.method == "mle":
         return None
+    if options.method == "reml":
+        return restriction_of(model, typical)
     from inference.model.priors import build_prior
 
     return build_prior(model)
+
+
+def fit_of(options: Estimate, model: Model, context: Context) -> FitResult:
+    if options.method == "map":
+        return best_fit(model, prior_of(options, model, model.example))
+    best = observed_fit(context, model)
+    if options.method == "mle":
+        return best
+    return best_fit(model, prior_of(options, model, best.theta), hints=best.modes.theta, for_toys=False)
+
+
+def at_fitted_variances(uncertainty: Uncertainty, model: Model, theta: Floats) -> Uncertainty:
+    """With the covariance of the means' parameters given the others, whose own is unchanged."""
+    from inference.model.latent.mixed import with_latent_values
+
+    def means(point: Floats) -> list[Floats]:
+        scope = with_latent_values(model.formulas, np, point, model.data)
+        return [scope.evaluate(model.formulas.program.roots[name]).mu for name in model.data]
+
+    factor, errors, here = uncertainty.factor.copy(), lengths(uncertainty.factor), means(theta)
+    moved = (means(theta + step) for step in 1e-3 * np.diag(errors))
+    is_spread = np.array([all(map(np.array_equal, here, there)) for there in moved], bool)
+    spreads = factor[is_spread & (errors > 0)] / errors[is_spread & (errors > 0), None]
+    factor[~is_spread] -= factor[~is_spread] @ np.linalg.pinv(spreads) @ spreads
+    return replace(uncertainty, factor=factor)
 
 
 def quantities_of(options: Estimate, best: FitResult) -> list[Quantity]:
@@ -70,14 +106,14 @@ def quantities_of(options: Estimate, best: FitResult) -> list[Quantity]:
 
 
 def run(options: Estimate, model: Model, context: Context) -> Result:
-    best = (
-        observed_fit(context, model) if options.method == "mle" else best_fit(model, prior_of(options, model))
-    )
+    best = fit_of(options, model, context)
     quantities, errors = quantities_of(options, best), error_method(options, model)
-    values, slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, best.modes.theta)
     uncertainty = uncertainty_of(best, "hessian" if errors in BY_HESSIAN else "information")
+    if options.method == "reml":
+        uncertainty = at_fitted_variances(uncertainty, model, best.theta)
+    values, slopes, scatter = estimates_of(best, uncertainty, quantities)
     spread, mc_share, general = covariance_factor(
-        options, errors, context, best, uncertainty, quantities, slopes[..., 0]
+        options, errors, context, best, uncertainty, quantities, slopes
     )
     general += fit_verdict(context, best)
 
@@ -86,14 +122,14 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     dof = exact_dof(model, errors) if options.method == "mle" else None
     for i, quantity in enumerate(quantities):
         value, error, verdict = value_and_error(
-            best, uncertainty, quantity, values[i], slopes[i, :, 0], spread[i]
+            best, uncertainty, quantity, values[i], slopes[i], spread[i], scatter[i]
         )
         if error and spans_decades(best, uncertainty, quantity, errors):
             note = (
                 f"Its logarithm has an error of {error / abs(values[i, 0]):.2g}, too much for an error bar."
             )
             error, verdict = None, verdict + Verdict(note=note)
-        sound += [i] if error else []
+        sound += [i] if error and np.isnan(scatter[i]) else []
         mc_error = error * mc_share[i] if error and mc_share is not None else None
         rows.append(verdict.on(Row("estimate", value, quantity.name)))
         rows.append(verdict.on(Row("error", error, quantity.name, mc_error)))
@@ -107,15 +143,19 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         factor = least_squares_factor(model, uncertainty.factor.shape[1])
         rows.append(Row("residual_sd", best.theta[fitted_scale(model)] * factor))
     rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
-    maximised = (
-        "likelihood" if options.method == "mle" else "posterior density, in the parameters as declared,"
-    )
     procedure = (
-        f"The {maximised} was maximised by Newton steps in a trust region (More and Sorensen 1983). "
-        f"Errors are from {ERRORS[errors]}."
+        f"The {MAXIMISED[options.method]} was maximised by Newton steps in a trust region "
+        f"(More and Sorensen 1983). Errors are from {ERRORS[errors]}."
     )
     if errors != "bootstrap" and any(quantity.element is None for quantity in quantities):
         procedure += " A definition's error is propagated through its gradient."
+    if options.method == "reml":
+        procedure += " Those of the means' parameters hold the variances at their estimates."
+    if not np.isnan(scatter).all():
+        procedure += (
+            " A latent value is estimated by its conditional mode. Its error is that of a prediction: its "
+            "conditional spread, with the parameters' errors added (Kass and Steffey 1989)."
+        )
     table = {"quantity": names, **dict(zip(names, correlation, strict=True))}
     fitted = best.fitter.likelihood.model
     tables: dict[str, Table] = {"correlation": table} if len(names) > 1 else {}
@@ -135,7 +175,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
 def spans_decades(best: FitResult, uncertainty: Uncertainty, quantity: Quantity, errors: str) -> bool:
     """Whether it is the `a` of `a * exp(k * x)` with x far from zero, and too uncertain for an error bar."""
     origins, element = best.fitter.likelihood.origins, quantity.element
-    if element is None or origins is None or not origins.shifted[element]:
+    if origins is None or element is None or not origins.shifted[element]:
         return False
     widest = WIDEST_REFITTED if errors == "bootstrap" else WIDEST
     return bool(lengths(uncertainty.factor[element]) > widest * abs(best.theta[element]) > 0)
@@ -192,11 +232,14 @@ def value_and_error(
     values: Floats,
     slope: Floats,
     spread: Floats,
+    scatter: float,
 ) -> tuple[float | None, float | None, Verdict]:
-    """The estimate, its error, and what to make of them. `values` has one entry for each mode."""
-    likelihood, element = best.fitter.likelihood, quantity.element
+    """The estimate, its error, and what to make of them. `values` has one entry for each mode, and `scatter`
+    is as in `estimates_of`.
+    """
+    likelihood, element = best.fitter.likelihood, quantity.element if np.isnan(scatter) else None
     layout = likelihood.model.layout
-    value, error = float(values[0]), float(lengths(spread))
+    value, error = float(values[0]), math.hypot(lengths(spread), np.nan_to_num(scatter))
     parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
     read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
@@ -211,9 +254,16 @@ def value_and_error(
             Verdict("unidentified", f"{note} {why_undetermined(likelihood.model, quantity)}".strip()),
         )
     verdict = multimodality(best, quantity, values, error)
-    if (read & best.space.free & likelihood.integer).any():
+    is_whole = not np.isnan(scatter) and (layout.mask(parameters) & layout.integer).any()
+    if is_whole or (read & best.space.free & likelihood.integer).any():
         note = "An integer has no error of this kind: ask for an `interval`."
         return value, None, verdict + Verdict(note=note)
+    if not np.isnan(scatter) and error <= NO_SPREAD * max(abs(value), NO_SPREAD):
+        return (
+            value,
+            None,
+            verdict + Verdict("boundary", "Its line in `model` has no spread at the estimate."),
+        )
     # A definition may have no slope at a limit, as a square has none at zero.
     if (limited := uncertainty.at_limit & ((slope != 0) if error else read)).any():
         name = layout.names[int(limited.argmax())]

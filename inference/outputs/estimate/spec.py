@@ -10,8 +10,8 @@ from inference.study.options import TOY_KEYS, Conflict, WithAsimov, WithOf, With
 class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     """The best fit, with errors and correlations."""
 
-    method: Literal["mle", "map"] = Field(
-        "mle", description="The maximum of the likelihood or of the posterior."
+    method: Literal["mle", "map", "reml"] = Field(
+        "mle", description="The maximum of the likelihood, of the posterior, or of the restricted likelihood."
     )
     errors: Literal["hessian", "least_squares", "fisher", "bootstrap", "sandwich"] | None = Field(
         None,
@@ -27,6 +27,7 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     rule = "estimate"
     refits = False
     needs_quantities = False
+    reports_latent = True
     defaults_to_poi = False
     answers = ("estimate", "error")
     answers_each_quantity = True

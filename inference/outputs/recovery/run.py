@@ -37,9 +37,8 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
     for truth in truths:
         estimator: Procedure[Estimates]
         if named:
-            refits = Refits(
-                fitted, quantities, truth.in_model(fitted)[:, None], prior_of(named, fitted), named.cluster
-            )
+            theta = truth.in_model(fitted)
+            refits = Refits(fitted, quantities, theta[:, None], prior_of(named, fitted, theta), named.cluster)
             estimator = MaximumLikelihood(refits, error_method(named, fitted))
         else:
             size = sum(values.size for values in truth.one_toy().values())

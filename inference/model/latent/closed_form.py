@@ -1,0 +1,191 @@
+"""Normal latent values in normal lines, integrated in closed form (Bates et al. 2015).
+
+The rows are normal, with the covariance V = D + Z P Z^T for a diagonal D.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array, Floats
+from inference.distributions.logs import LOG_ROOT_2PI
+from inference.model.formulas import DataSet
+from inference.model.latent.elimination import CrossProducts, Elimination, product
+from inference.model.latent.mixed import (
+    Columns,
+    Derivatives,
+    Members,
+    Mixed,
+    Mode,
+    Natural,
+    inner_products,
+    with_latent_values,
+)
+from inference.model.latent.predictor import FixedDesign, shift
+from inference.model.simulate import Batch
+from inference.model.traced import jnp
+
+# Of a difference of sums of squares, relative to them. It is added, so that no wild theta gains by it.
+ROUNDING = 1e-15
+
+
+class Statistics(NamedTuple):
+    """All that the likelihood needs of y, with data sets along the last axis."""
+
+    # The least-squares fit of X, and of its residuals r: r^T r and Z^T r.
+    coefficients: Floats
+    squares: Floats
+    crossed: Floats
+
+
+def dot(a: Floats, b: Floats) -> Floats:
+    found: Floats = np.einsum("n...,n...->...", a, b)
+    return found
+
+
+@dataclass(frozen=True)
+class ByCrossProducts(Mixed):
+    """For a fixed design and D = s^2 I, where a step's cost does not depend on the rows.
+
+    The elimination is in units of s, so that the cross-products are the same for every member.
+    """
+
+    @cached_property
+    def fixed(self) -> FixedDesign:
+        assert self.predictor.fixed is not None
+        return self.predictor.fixed
+
+    @property
+    def numbers(self) -> int:
+        design = self.predictor.design
+        return design.matrix.shape[1] * (self.fixed.matrix.shape[1] + 1) + sum(design.sizes[1:]) // 4
+
+    @cached_property
+    def products(self) -> CrossProducts:
+        return CrossProducts.of(self.predictor.design, np.ones((len(self.fixed.scale), 1)))
+
+    @cached_property
+    def crossed(self) -> Floats:
+        """Z^T X."""
+        return np.asarray(self.predictor.design.transposed @ self.fixed.matrix)
+
+    @cached_property
+    def log_constant(self) -> float:
+        return float(np.log(self.fixed.scale).sum() + len(self.fixed.scale) * LOG_ROOT_2PI)
+
+    def statistics(self, batch: Batch) -> Statistics:
+        fixed = self.fixed
+        rows = (observed(self, batch) - fixed.offset[:, None]) / fixed.scale[:, None]
+        coefficients = fixed.matrix.T @ rows
+        rows -= fixed.matrix @ coefficients
+        return Statistics(coefficients, dot(rows, rows), self.predictor.design.transposed @ rows)
+
+    def mode(self, members: Members, directions: Array, precisely: bool) -> Mode:
+        design, natural = self.predictor.design, self.natural(members, directions)
+        known = Statistics(
+            *(part.take(members.rows, -1) for part in self.of_batch(members.batch, self.statistics))
+        )
+        variance, coefficients = natural[0][len(design.loadings)], natural[0][len(design.loadings) + 1 :]
+        unit = np.sqrt(variance)
+        loadings = [own / unit for own in design.matrices(natural[0])]
+        elimination = Elimination(self.products, loadings)
+        # The cross-products of the residuals from this member's own mean.
+        gap = known.coefficients - coefficients
+        crossed, squares = (known.crossed + self.crossed @ gap)[:, None], known.squares + dot(gap, gap)
+        effects = elimination.solve(crossed)
+        penalised = squares * (1 + ROUNDING) - dot(crossed, effects)[0]
+        value = (
+            len(self.fixed.scale) * np.log(unit) + (elimination.log_determinant + penalised / variance) / 2
+        )
+        scores, parts = crossed - self.products.times(effects), (natural, gap, crossed, squares, penalised)
+        return Mode(value + self.log_constant, elimination, loadings, effects, scores, parts, unit)
+
+    def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives:
+        natural, gap, crossed, squares, penalised = mode.parts
+        place, size, count = len(self.predictor.design.loadings), len(gap), len(squares)
+        variance, growth = natural[0][place], natural[1][place] / natural[0][place]
+        relative = [product(own, own.swapaxes(0, 1)) for own in mode.loadings]
+        in_p = self.covariance_gradients(mode, mode.scores / variance)
+        through_p = sum(np.einsum("abm,abm->m", *pair) for pair in zip(in_p, relative, strict=True))
+        in_variance = ((len(self.fixed.scale) - penalised / variance) / 2 - through_p) / variance
+        in_mean = (self.crossed.T @ mode.effects[:, 0] - gap) / variance
+        in_p = [slope / variance for slope in in_p]
+        gradient, bend = self.chained(members, directions, natural, in_p, in_variance[None], in_mean)
+
+        # The columns are those of X, and then the residuals, which are what s^2 brings.
+        gram = np.repeat(np.eye(size + 1)[..., None], count, axis=2)
+        gram[:size, size], gram[size, :size], gram[size, size] = gap, gap, squares
+        fixed = np.broadcast_to(self.crossed[..., None], (*self.crossed.shape, count))
+        weights = np.concatenate([natural[1][place + 1 :], growth[None]])
+        pairs = zip(self.covariance_slopes(natural), relative, strict=True)
+        slopes = [slope / variance - own[:, :, None] * growth for slope, own in pairs]
+        columns = Columns(np.concatenate([fixed, crossed], axis=1), gram, weights, size)
+        return mode.value, gradient, self.information(mode, slopes, columns) / variance + bend
+
+
+@dataclass(frozen=True)
+class ByRows(Mixed):
+    """For any means and sigmas, which join the loadings as natural parameters."""
+
+    @property
+    def numbers(self) -> int:
+        design = self.predictor.design
+        return 4 * design.matrix.shape[0] + sum(design.sizes)
+
+    @property
+    def source(self) -> tuple[Natural, Any]:
+        return of_rows, (self.polynomial, self.formulas)
+
+    def mode(self, members: Members, directions: Array, precisely: bool) -> Mode:
+        design, natural = self.predictor.design, self.natural(members, directions)
+        means, variances = np.split(natural[0][len(design.loadings) :], 2)
+        residuals = self.of_batch(members.batch, lambda batch: observed(self, batch))[:, members.rows] - means
+        loadings = design.matrices(natural[0])
+        elimination = Elimination(CrossProducts.of(design, 1 / variances), loadings)
+        effects = elimination.solve((design.transposed @ (residuals / variances))[:, None])
+        # V^-1 r
+        left = (residuals - design.matrix @ effects[:, 0]) / variances
+        scores = (design.transposed @ left)[:, None]
+        squares = dot(left, left * variances) + np.abs(dot(scores, effects)[0])
+        value = (np.log(variances).sum(axis=0) + elimination.log_determinant + squares) / 2
+        return Mode(
+            value + len(means) * LOG_ROOT_2PI, elimination, loadings, effects, scores, (natural, left)
+        )
+
+    def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives:
+        design, (natural, left), size = self.predictor.design, mode.parts, len(directions)
+        weights = 1 / np.split(natural[0][len(design.loadings) :], 2)[1]
+        in_variances = (weights - weights**2 * mode.elimination.leverages() - left**2) / 2
+        in_p = self.covariance_gradients(mode, mode.scores)
+        gradient, bend = self.chained(members, directions, natural, in_p, -left, in_variances)
+        means, variances = np.split(natural[1][len(design.loadings) :], 2)
+        vectors = np.concatenate([means, variances * left[:, None]], axis=1)
+        moving = np.flatnonzero(vectors.any(axis=(0, 2)))
+        vectors = vectors[:, moving]
+        weighted = vectors * weights[:, None]
+        crossed = design.transposed @ weighted.reshape(len(weights), -1)
+        columns = Columns(
+            crossed.reshape(len(crossed), *vectors.shape[1:]),
+            inner_products(vectors, weighted),
+            np.repeat(np.eye(size)[moving % size, :, None], len(mode.value), axis=2),
+            int((moving < size).sum()),
+        )
+        return mode.value, gradient, self.information(mode, self.covariance_slopes(natural), columns) + bend
+
+
+def observed(mixed: Mixed, batch: Batch) -> Floats:
+    """(rows, data sets)"""
+    return np.concatenate([batch[name].reshape(len(batch[name]), -1).T for name, _ in mixed.predictor.lines])
+
+
+def of_rows(constants: Any, theta: Array, data: DataSet) -> Array:
+    """The loadings, each row's mean and each row's variance."""
+    polynomial, formulas = constants
+    names = [name for name in formulas.program.roots if name in data]
+    scope = with_latent_values(formulas, jnp, theta, {**data, **{shift(name): 0.0 for name in names}})
+    lines = [(scope.evaluate(formulas.program.roots[name]), jnp.zeros_like(data[name])) for name in names]
+    means = [jnp.ravel(normal.mu + zeros) for normal, zeros in lines]
+    variances = [jnp.ravel(normal.scale * jnp.abs(normal.scale) + zeros) for normal, zeros in lines]
+    return jnp.concatenate([polynomial(jnp, theta), *means, *variances])

@@ -1,0 +1,73 @@
+"""Latent values given the data and theta: where they are likeliest, and how closely they are known."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Namespace
+from inference.model.formulas import Formulas
+from inference.model.latent.curvature import expand
+from inference.model.latent.edges import off_edges
+from inference.model.latent.marginal import marginal_of, survey
+from inference.model.latent.mixed import with_latent_values
+from inference.model.latent.routes import accurate_mixed
+from inference.model.model import Model
+from inference.model.simulate import batch_of
+from inference.model.traced import jax, jnp
+
+# The slopes that are held at once.
+MOST_SLOPES = 2_000_000
+
+
+def completed(xp: Namespace, model: Model, theta: Array, values: Mapping[str, Array]) -> Array:
+    """The whole of theta. A latent parameter that has no value there is fixed."""
+    blocks = (block for block in model.layout.blocks if block.latent)
+    return xp.concatenate([theta, *(xp.ravel(values.get(b.name, b.of(model.lower))) for b in blocks)])
+
+
+def modes(model: Model, theta: Floats) -> Floats:
+    """The whole of theta, with each latent value where its coordinate is likeliest given the data."""
+    theta = theta[: model.layout.ordinary]
+    if (mixed := accurate_mixed(model, theta)) is None:
+        values = survey(marginal_of(model), model.formulas, theta, model.data)[1]
+    else:
+        z = mixed.latent_modes(mixed.at(theta, batch_of(model.data)), len(model.lower) - len(theta))
+        values = with_latent_values(model.formulas, np, theta, model.data, z).values
+    return np.asarray(completed(np, model, theta, values))
+
+
+def conditional_variances(model: Model, theta: Floats, formulas: Formulas) -> Floats:
+    """Of the formulas' values, from the curvature of the latent values' density at its mode."""
+    values: Callable[[Array], Mapping[str, Array]]
+    variances: Callable[[Floats], Array]
+    if (mixed := accurate_mixed(model, theta)) is None:
+        marginal = marginal_of(model)
+        integrand = marginal.integrand(model.formulas, model.data)
+        inside = off_edges(integrand, marginal.edges, jnp.asarray(theta))
+        z, whole = survey(marginal, model.formulas, theta, model.data)[3]
+        if not len(z):
+            return np.zeros(len(formulas.vector(np, model.example, model.data)))
+        curvature = jax.jit(partial(expand, marginal.plan, partial(integrand.logs, inside, whole=whole)))(z)[
+            2
+        ]
+
+        def values(z: Array) -> Mapping[str, Array]:
+            return integrand.joint(theta, z, whole).values  # type: ignore[no-any-return]
+
+        variances = jax.jit(jax.vmap(lambda slope: slope @ curvature.solve(slope)))
+    else:
+        mode = mixed.at(theta, batch_of(model.data))
+        z, variances = mixed.latent_modes(mode, len(model.lower) - len(theta)), partial(mixed.variances, mode)
+
+        def values(z: Array) -> Mapping[str, Array]:
+            return with_latent_values(model.formulas, jnp, jnp.asarray(theta), model.data, z).values
+
+    def reported(z: Array) -> Array:
+        return formulas.vector(jnp, completed(jnp, model, theta, values(z)), model.data)
+
+    slopes = jax.jit(jax.vmap(jax.grad(lambda z, i: reported(z)[i]), (None, 0)))
+    count = jax.eval_shape(reported, z).shape[0]
+    width = int(np.clip(MOST_SLOPES // max(len(z), count), 1, count))
+    chunks = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
+    return np.concatenate([variances(np.asarray(slopes(z, chunk))) for chunk in chunks])[:count]

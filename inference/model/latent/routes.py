@@ -1,0 +1,45 @@
+"""Which models have a likelihood of their own, from their structure."""
+
+import numpy as np
+
+from inference.arrays import Floats
+from inference.model.latent.closed_form import ByCrossProducts, ByRows
+from inference.model.latent.edges import root_limits
+from inference.model.latent.mixed import Mixed
+from inference.model.latent.plan import MOST_BY_QUADRATURE, has_heavy_tails
+from inference.model.latent.predictor import predictor_of
+from inference.model.latent.sparse_laplace import SparseLaplace
+from inference.model.model import Model
+from inference.model.simulate import batch_of
+
+# The variance of a typical effect, over that with which the data measure it. Eight digits are then left.
+MOST_PRECISION = 1e8
+
+
+def mixed_of(model: Model) -> Mixed | None:
+    """None where `Marginal` has to do the work. Models that share their formulas share it."""
+    key = ("mixed", *(np.shape(values) for values in model.data.values()))
+    if key not in (known := model.formulas.stacks):
+        known[key] = found_for(model)
+    return known[key]  # type: ignore[no-any-return]
+
+
+def found_for(model: Model) -> Mixed | None:
+    if (predictor := predictor_of(model)) is None:
+        return None
+    count, size = len(predictor.design.loadings), model.layout.ordinary
+    edges = tuple(root_limits(model, lambda theta: predictor.polynomial(np, theta[:size])[:count]))
+    if predictor.is_normal:
+        return (ByRows if predictor.fixed is None else ByCrossProducts)(predictor, edges)
+    if predictor.design.tied <= MOST_BY_QUADRATURE:
+        return None
+    return SparseLaplace(predictor, edges, has_one_peak=not has_heavy_tails(model))
+
+
+def accurate_mixed(model: Model, theta: Floats) -> Mixed | None:
+    """The same, unless the data measure the effects so closely that its differences lose their digits."""
+    if not len(theta) or (mixed := mixed_of(model)) is None:
+        return None
+    mode = mixed.at(theta, batch_of(model.data))
+    explained = np.sum(mode.effects * mode.elimination.products.times(mode.effects))
+    return mixed if explained <= MOST_PRECISION * abs(np.sum(mode.effects * mode.scores)) else None
