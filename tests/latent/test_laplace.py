@@ -25,7 +25,7 @@ def test_crossed_normal_effects_are_exact(integrated, theta):
     assert (model.plan.slots, model.plan.shared) == (1, 5)
     model.check(exact, theta)
     found = accuracy(model.model, np.array(theta), rng)
-    assert (found.method, found.error) == ("laplace", pytest.approx(0, abs=1e-8))
+    assert (found.method, found.error) == ("closed form", 0)
 
 
 @pytest.mark.parametrize("tau", [0.8, 0.0])
