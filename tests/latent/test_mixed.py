@@ -1,0 +1,134 @@
+"""Mixed models, however they are spelt, against dense matrices."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
+from inference.model.build import build_model
+from inference.model.latent.closed_form import ByCrossProducts, ByRows
+from inference.model.latent.sparse_laplace import SparseLaplace
+from inference.model.simulate import batch_of
+from inference.outputs.load import load_study
+
+ROWS, POSITIVE = 60, {"min": 0}
+RNG = np.random.default_rng(0)
+DATA = {
+    "g": np.r_[np.arange(12), RNG.integers(12, size=ROWS - 12)],
+    "h": RNG.permutation(np.arange(ROWS) % 10),
+    "x": RNG.normal(size=ROWS).round(2),
+    "se": RNG.uniform(0.5, 2, ROWS).round(2),
+    "y": RNG.normal(1, 2, ROWS).round(2),
+    "k": RNG.poisson(2, ROWS),
+}
+DATA |= {
+    "school": DATA["g"] // 3,
+    "school_of": np.arange(12) // 3,
+    "other": (DATA["g"] + DATA["h"] % 5 + 1) % 12,
+}
+PARAMETERS = {
+    **{"a": {}, "b": {}, "s": POSITIVE, "t": POSITIVE, "sigma": POSITIVE, "r": {"min": -1, "max": 1}},
+    **{"u": {"size": 12}, "v": {"size": 12}},
+}
+THETA = np.array([0.6, -0.4, 1.3, 0.7, 0.9, 0.35])
+STANDARD = {"u": "normal(0, 1)", "v": "normal(0, 1)"}
+SLOPES = "a + s * u[g] + (b + t * (r * u + sqrt(1 - r^2) * v)[g]) * x"
+CENTRED = {"u": "normal(a, s)", "v": "normal(0, t)"}
+
+
+def model_of(lines):
+    data = {name: values.tolist() for name, values in DATA.items()}
+    # A hypothesis reads the parameters that these lines do not.
+    other = {"all": {"model": {next(iter(lines.keys() & DATA.keys())): f"normal({SLOPES}, sigma)"}}}
+    study = {"data": data, "parameters": PARAMETERS, "model": lines, "hypotheses": other}
+    study["outputs"] = {"fit": {"kind": "estimate"}}
+    return build_model(load_study(study))
+
+
+def by_joint_density(model, theta):
+    """Laplace's method with dense matrices, from NumPy's own evaluation of the lines as they were written."""
+    name = next(name for name in model.lines if name in model.data)
+
+    def lines_at(latent):
+        return {line.name: line.distribution for line in model.evaluated(np.r_[theta, latent])}
+
+    def predictor(z):
+        latent = np.zeros(24)
+        for own in (name for name in model.lines if name in ("u", "v")):
+            places, line = model.layout.positions[own] - len(theta), lines_at(latent)[own]
+            latent[places] = line.mu + line.scale * z[places]
+        return lines_at(latent)[name].mu + np.zeros(ROWS)
+
+    mean = predictor(np.zeros(24))
+    design = np.transpose([predictor(z) - mean for z in np.eye(24)])
+    if name == "y":
+        covariance = design @ design.T + np.diag(lines_at(np.zeros(24))["y"].scale ** 2 + np.zeros(ROWS))
+        return -stats.multivariate_normal.logpdf(DATA["y"], mean, covariance)
+    z = np.zeros(24)
+    for _ in range(30):
+        rate = np.exp(mean + design @ z)
+        curvature = np.eye(24) + design.T @ (rate[:, None] * design)
+        z += np.linalg.solve(curvature, design.T @ (DATA["k"] - rate) - z)
+    return -stats.poisson.logpmf(DATA["k"], rate).sum() + z @ z / 2 + np.linalg.slogdet(curvature)[1] / 2
+
+
+def at(likelihood, theta, curvature="scoring"):
+    objective = BatchedNLL(likelihood, batch_of(likelihood.model.data), same(1)).objective(curvature)
+    return [part[..., 0] for part in objective(np.array(theta, float)[:, None], same(1))]
+
+
+SPELLINGS = {
+    "slopes": (ByCrossProducts, {**STANDARD, "y": f"normal({SLOPES}, sigma)"}),
+    "slopes from a matrix": (
+        ByCrossProducts,
+        {
+            **STANDARD,
+            "y": "normal(sum(stack(1 + 0 * x, x) * (stack(u, v) @ [[s, r], [0, t]])[g], axis=1), se)",
+        },
+    ),
+    "centred and crossed": (ByCrossProducts, {**CENTRED, "y": "normal(u[g] + b * x - v[h] / 2, sigma * se)"}),
+    "nested": (
+        ByCrossProducts,
+        {"v": "normal(a, t)", "u": "normal(v[school_of], s)", "y": "normal(u[g] + b * x, sigma)"},
+    ),
+    "pairs, which have no blocks": (
+        ByCrossProducts,
+        {**CENTRED, "y": "normal(u[g] - u[other] + where(x > 0, v[g] - v[other], b), sigma)"},
+    ),
+    "indicators": (
+        ByCrossProducts,
+        {**CENTRED, "y": "normal((g[:, None] == arange(12)) @ u + x * mean(v), sigma)"},
+    ),
+    "a curve": (ByRows, {**CENTRED, "y": "normal(u[g] + v[h] + exp(b * x), sqrt(sigma^2 + se^2))"}),
+    "crossed counts": (
+        SparseLaplace,
+        {**STANDARD, "k": "poisson(exp(a + s * u[h] + (b + t * v[g]) * x / 2))"},
+    ),
+    "nested counts": (SparseLaplace, {**CENTRED, "k": "poisson(exp(u[g] + v[floor(g / 6)] + b * x))"}),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_the_likelihood_and_its_derivatives_are_those_of_dense_matrices(name):
+    kind, lines = SPELLINGS[name]
+    model = model_of(lines)
+    likelihood = Likelihood(model)
+    assert type(likelihood.mixed) is kind
+    value, gradient, hessian = at(likelihood, THETA, "hessian")
+    step = 1e-3 * np.random.default_rng(1).normal(size=6)
+    below, here, above = (by_joint_density(model, THETA + k * step) for k in (-1, 0, 1))
+    assert value == pytest.approx(here, abs=1e-8)
+    assert gradient @ step == pytest.approx((above - below) / 2, abs=1e-6)
+    assert step @ hessian @ step == pytest.approx(above - 2 * here + below, rel=2e-3)
+    for edge in ([0.6, -0.4, 0, 0.7, 0.9, 1], [0.6, -0.4, 1.3, 0, 0.9, -1]):
+        value, gradient, curvature = at(likelihood, edge)
+        assert value == pytest.approx(by_joint_density(model, np.array(edge)), abs=1e-8)
+        assert np.isfinite(gradient + curvature).all()
+
+
+@pytest.mark.parametrize(
+    "mean", ["exp(u[g]) + v[h]", "u[g] * v[h]", "exp(b * x) * u[0] + v[g]", "max(u[g], v[g])"]
+)
+def test_other_models_take_the_general_path(mean):
+    assert Likelihood(model_of({**CENTRED, "y": f"normal({mean}, sigma)"})).mixed is None
