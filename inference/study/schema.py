@@ -37,7 +37,7 @@ def json_schema(specs: Kinds) -> dict[str, Any]:
     forms = {key: described(model) for key, model in FORMS.items()}
     parameter, hypothesis = described(Parameter), described(Hypothesis)
     hypothesis["additionalProperties"] = {**NUMBER, "description": "A parameter's value: short for `fix`."}
-    sample, channel, workspace = map(described, (SampleForm, ChannelForm, WorkspaceForm))
+    sample, channel, workspace = described(SampleForm), described(ChannelForm), described(WorkspaceForm)
     channel["properties"]["samples"]["additionalProperties"] = sample
     study["properties"]["channels"] |= {"type": "object", "additionalProperties": channel}
     one = either(workspace, {"type": "string"})

@@ -61,7 +61,7 @@ def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     packer = Packer(channels, parameters, own_scalars(source, channels, parameters))
     packer.add_channels()
     packer.add_constraints()
-    constraints = Counter(one.constraint or "none" for one in parameters.values() for _ in one.start)
+    constraints = Counter[str](one.constraint or "none" for one in parameters.values() for _ in one.start)
     lowered.update(packer.lowered)
     named = tuple(dict.fromkeys(poi for one in files if (poi := one.workspace().poi)))
     used = tuple(poi for poi in named if poi in parameters)

@@ -50,7 +50,8 @@ class Workspace:
             bins = len(next(iter(samples)).at("data").numbers())
             for sample in samples:
                 sample.at("data").numbers(bins)
-                read[key] = earlier.get(key := id(sample.value)) or (sample.value, read_sample(sample))
+                key = id(sample.value)
+                read[key] = earlier.get(key) or (sample.value, read_sample(sample))
             observed.numbers(bins)
             channels.append(Channel(name, name, counts, tuple(read[id(s.value)][1] for s in samples), origin))
         config = pick(document.at("measurements").named(), measurement).at("config")
