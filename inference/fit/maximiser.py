@@ -13,7 +13,7 @@ from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_se
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
 from inference.fit.search.multistart import FORGOTTEN
 from inference.fit.search.polish import MOST_MODES
-from inference.fit.search.starts import candidates
+from inference.fit.search.starts import candidates, constrained
 from inference.model.simulate import Batch, rows_of, size_of
 
 # A plan has missed a maximum if it falls short by this much in log likelihood.
@@ -218,7 +218,9 @@ class Maximiser:
         """The fits, improved from the anchor and from points that differ from it in a parameter or a few."""
         count, rng = len(fits.value), np.random.default_rng(1)
         guesses = candidates(self.fitter.likelihood.model, rng, 5 * count).T[: len(anchor)]
-        changed = rng.random(guesses.shape) < min(0.5, 2 / len(anchor))
+        # Where one toy's constrained parameters lay says nothing of the next toy, whose measurements differ.
+        is_open = ~constrained(self.fitter.likelihood.model)
+        changed = (rng.random(guesses.shape) < min(0.5, 2 / max(is_open.sum(), 1))) & is_open[:, None]
         changed[:, :count] = False
         owner = np.tile(np.arange(count), 5)
         starts = np.where(changed, guesses, anchor)

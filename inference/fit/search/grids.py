@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.search.starts import measurements
+from inference.fit.search.starts import constrained
 from inference.model.build import fixing
 from inference.model.layout import Block
 from inference.model.model import Model
@@ -194,7 +194,7 @@ def search_positions(model: Model, space: Space) -> Indices:
     found = np.zeros(size, bool)
     if not len(wanted := searchable(model, space, ~found)):
         return wanted
-    wanted = wanted[np.isnan(measurements(model)[0][wanted])]
+    wanted = wanted[~constrained(model)[wanted]]
     may_vanish = (model.lower <= 0) & (model.upper >= 0)
     blocks = [b for b in model.layout.blocks if len(wanted) and not b.latent and may_vanish[b.span].all()]
     for block in suspects(model, blocks, wanted):

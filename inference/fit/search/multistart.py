@@ -10,7 +10,7 @@ from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promisi
 from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
 from inference.fit.search.logarithms import PLAIN_STEPS, descended, logarithmic, over_decades
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
-from inference.fit.search.starts import candidates, measurements
+from inference.fit.search.starts import candidates, constrained
 from inference.formula.tree import Node
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.nll import BatchedNLL, same
@@ -69,8 +69,7 @@ class Multistart:
 
     @property
     def constrained(self) -> Flags:
-        """The elements that start about their measured values."""
-        return np.isfinite(measurements(self.model)[0][: self.fitter.likelihood.size])
+        return constrained(self.model)
 
     def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0, wary: bool = True) -> Fits:
         rows = same(starts.shape[1])

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Flags, Floats
 from inference.fit.search.start_heuristics import roles_in
 from inference.formula.tree import Number, walk
 from inference.model.constraints import constraints_of
@@ -77,6 +77,11 @@ def measurements(model: Model) -> tuple[Floats, Floats]:
         if np.isfinite(constraints.measured).sum() >= FEWEST_CONSTRAINED:
             return constraints.measured, constraints.width
     return np.full(model.layout.size, np.nan), np.full(model.layout.size, np.nan)
+
+
+def constrained(model: Model) -> Flags:
+    """The ordinary elements that start about their `measurements`."""
+    return np.isfinite(measurements(model)[0][: model.layout.ordinary])
 
 
 def brought_inside(values: Floats, lower: Floats, upper: Floats, rng: np.random.Generator) -> Floats:

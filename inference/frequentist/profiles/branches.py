@@ -7,7 +7,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
-from inference.fit.search.starts import candidates, measurements
+from inference.fit.search.starts import candidates, constrained
 from inference.likelihood.nll import same
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame
@@ -39,8 +39,7 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     fitter = replace(maximiser.fitter, tolerance=max(SAME / 100, maximiser.fitter.noise**2))
     points = len(fits.value)
     tries = int(np.clip(SEARCH_WORK / fitter.likelihood.cost(batch) / points, FEWEST_TRIES, MOST_TRIES))
-    is_measured = np.isfinite(measurements(fitter.likelihood.model)[0][: len(held.free)])
-    if is_measured.any():
+    if (is_measured := constrained(fitter.likelihood.model)).any():
         tries = min(tries, TRIES_IF_CONSTRAINED + 2 * int((held.free & ~is_measured).sum()))
     rng, owner = np.random.default_rng(0), np.tile(np.arange(points), tries)
     own = fits.theta[:, owner]
