@@ -130,13 +130,13 @@ def test_every_constraint_is_recognised(small, save):
     assert found.measured[found.is_constrained] == pytest.approx(model.start[found.is_constrained])
 
 
-def test_a_fit_with_empty_bins_and_a_fixed_parameter_is_pyhfs(small, save, analyse):
+def test_fit_and_cls_with_empty_bins_and_a_fixed_parameter_are_pyhfs(small, save, analyse):
     samples = small["channels"][0]["samples"]
     samples[0]["data"] += [0, 2]
-    samples[1]["data"] += [0, 0]
-    samples[1]["modifiers"][0]["data"] += [0, 1]
+    samples[1]["data"] += [0, 1]
+    samples[1]["modifiers"][0]["data"] += [0, 0]
     for key in ("lo_data", "hi_data"):
-        samples[1]["modifiers"][1]["data"][key] += [0, 0]
+        samples[1]["modifiers"][1]["data"][key] += [0, 1]
     small["observations"][0]["data"] += [0, 1]
     small["measurements"][0]["config"]["parameters"].append({"name": "xsec", "fixed": True, "inits": [0.5]})
     _, theirs, data, _ = both(small, save)
@@ -146,6 +146,11 @@ def test_a_fit_with_empty_bins_and_a_fixed_parameter_is_pyhfs(small, save, analy
     assert found("log_likelihood") == pytest.approx(-twice_nll / 2, abs=1e-6)
     assert found("estimate", "mu") == pytest.approx(best[theirs.config.poi_index], abs=1e-4)
     assert {row.of for row in found.all("estimate")} == {"mu", "gamma[0]", "gamma[1]", "jes", "lumi"}
+    for mu in (0.3, 2):
+        found = analyse(
+            {"workspace": save(small)}, kind="test", h0={"mu": mu}, method="cls", via="asymptotic"
+        )
+        assert found("cls") == pytest.approx(float(pyhf.infer.hypotest(mu, data, theirs)), rel=2e-3)
 
 
 @pytest.mark.parametrize("name", ["three_leptons", "coupled_shapes", "cabinetry_example"])

@@ -71,7 +71,10 @@ class CLsConstruction(Construction):
                 return None
             (found,) = distributions
             assert isinstance(found, CLsDistribution)
-            return [found.p_value(observed), *map(found.expected, EXPECTED.values())]
+            # Where the estimate lies above the value, the asymptotic formulas are taken at q-tilde = 0.
+            p = found.p_value(observed)
+            p = found.p_value(0.0) if observed < 0 and p.via == "asymptotic" else p
+            return [p, *map(found.expected, EXPECTED.values())]
 
         def by_formula(exact: bool) -> list[PValue] | None:
             """Where toys stand in for the expected data, CLs has the error of their statistic."""
