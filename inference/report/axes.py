@@ -16,7 +16,7 @@ from inference.report.marks import bar_width, edges, finite
 from inference.report.outputs import printable, shorten
 
 # Characters, under a panel and beside it.
-LONGEST_TICK = {"x": 22, "y": 36}
+LONGEST_TICK = {"x": 22, "y": 48}
 # Inches.
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62

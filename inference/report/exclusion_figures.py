@@ -9,6 +9,7 @@ from inference.records import NEUTRAL, Figure, Layer, Panel
 from inference.report import rounding
 from inference.report.exclusion import Exclusion
 from inference.report.outputs import listed
+from inference.report.swept_axes import SweptAxis
 
 MOST_PANELS = 6
 # The customary yellow and green, with each band's lower and upper curve.
@@ -33,6 +34,10 @@ def exclusion_figures(found: Sequence[Exclusion]) -> list[Figure]:
     return [Figure("exclusion", caption, panels, min(len(panels), 2))]
 
 
+def name_of(axis: SweptAxis) -> str:
+    return axis.name.removeprefix("data.")
+
+
 def band_panel(one: Exclusion) -> Panel:
     def values(curve: str) -> Floats:
         found = one.values(curve)
@@ -55,7 +60,7 @@ def band_panel(one: Exclusion) -> Panel:
         Layer("line", x, values("observed"), label="observed", colour=NEUTRAL),
         Layer("points", x, values("observed"), colour=NEUTRAL),
     ]
-    return Panel(layers, axis.name, one.label, one.name, log_x=axis.log, log_y=True)
+    return Panel(layers, name_of(axis), one.label, one.name, log_x=axis.log, log_y=True)
 
 
 def contour_panel(one: Exclusion) -> Panel:
@@ -78,4 +83,4 @@ def contour_panel(one: Exclusion) -> Panel:
         x, y = one.places[:, chosen]
         layers.append(Layer("points", x, y, label=label, colour=colour))
     across, up = one.axes
-    return Panel(layers, across.name, up.name, one.name, across.log, up.log)
+    return Panel(layers, name_of(across), name_of(up), one.name, across.log, up.log)

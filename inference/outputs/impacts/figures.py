@@ -33,7 +33,7 @@ def impact_figures(table: Table, label: str) -> list[Figure]:
     pages = np.array_split(by_name, -(-len(by_name) // PULLS_IN_A_PANEL))
     panels = [pull_panel({name: column[page[::-1]] for name, column in columns.items()}) for page in pages]
     rest = f" The {MOST_PULLS} with the largest impacts are shown." * (len(columns["pull"]) > MOST_PULLS)
-    return [ranking, *in_grid("pulls", PULLS + rest, panels if len(by_name) > RANKED else [])]
+    return [ranking, *in_grid("pulls", PULLS + rest, panels if len(by_name) > RANKED else [], columns=1)]
 
 
 def pull_panel(columns: dict[str, np.ndarray]) -> Panel:
