@@ -232,7 +232,7 @@ def value_and_error(
     values: Floats,
     slope: Floats,
     spread: Floats,
-    scatter: float,
+    scatter: float = math.nan,
 ) -> tuple[float | None, float | None, Verdict]:
     """The estimate, its error, and what to make of them. `values` has one entry for each mode, and `scatter`
     is as in `estimates_of`.
