@@ -116,6 +116,7 @@ def _as_written(study: Study, outputs: Iterable[str]) -> list[Any]:
             for name, keys in source.section("hypotheses").items()
         },
         [without(source.section("outputs")[name], {"sweep"}) for name in outputs],
+        *filter(None, [source.raw.get("channels")]),
     ]
 
 

@@ -7,6 +7,7 @@ from scipy import integrate, stats
 
 from inference.model.build import build_model
 from inference.outputs.load import load_points, load_study
+from inference.pipeline.keys import Keys
 
 FIT = {"fit": {"kind": "estimate"}}
 STUDY = """
@@ -82,6 +83,17 @@ def test_a_sweep_of_data_changes_the_templates_and_not_the_program():
     assert second.lowered["templates"].channels[0].nominal.tolist() == [13, 8]
     assert first.parameters is second.parameters
     assert build_model(first).formulas.program == build_model(second).formulas.program
+
+
+def test_solving_for_a_datum_depends_on_how_the_templates_read_it():
+    power = {"kind": "power", "test": "t", "truth": {"mu": 1}}
+    power["solve"] = {"for": "data.k", "power": 0.8, "between": [0.5, 9]}
+    changes = {"data.k": 1, "outputs.t": {"kind": "test", "h0": {"mu": 0}}, "outputs.p": power}
+    studies = [
+        load_study(yaml.safe_load(STUDY), changes | {f"{TOP}.nominal": text})
+        for text in ("k * top", "top / k")
+    ]
+    assert len({Keys("").task(study, "p", {}).key for study in studies}) == 2
 
 
 @pytest.mark.parametrize(
