@@ -82,10 +82,9 @@ def together(system: System, values: dict[str, Array], schedule: Schedule, effor
         points, where = np.unique(np.r_[0.0, 1.0, shares], return_inverse=True)
         margin = 8 * np.finfo(float).eps * np.maximum(abs(begin), abs(end))
         frame = tuple(x[one] for x in (begin, end - begin, begin + margin, end - margin))
-        scale = np.abs(y).max(axis=1)
-        scale = np.where(
-            scale > 0, scale, np.abs(slopes(y.ravel(), 0.5, *frame)).reshape(y.shape).max(axis=1)
-        )
+        # Where all states are zero, the rates tell how large they may grow.
+        steepest = np.abs([slopes(y.ravel(), share, *frame) for share in (0, 0.5, 1)]).reshape(3, *y.shape)
+        scale = np.where(y.any(axis=1), np.abs(y).max(axis=1), np.nan_to_num(steepest, posinf=0).max((0, 2)))
         floor = tolerance * FLOOR * np.repeat(np.where(scale > 0, scale, FLOOR), size)
         band = {"ml": size - 1, "mu": size - 1} if labels > 1 else {}
         if not np.isfinite(y).all():

@@ -15,7 +15,7 @@ from inference.formula.tree import Node
 SOLUTION = "#ode"
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
-MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 2000, 8.0, 10
+MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10
 # Enough lanes to hide the overhead of a step, as timed. With more states, half as many are.
 LANES, FEW_STATES = 32, 4
 

@@ -1,24 +1,24 @@
 """Steps of adapted length. A lane starts with the explicit method, and changes over if it proves stiff."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array
-from inference.numerics.ode.methods import Rates, Step, explicit_step, implicit_step, jnp, lax
+from inference.numerics.ode.methods import Rates, Step, explicit_step, implicit_step, jax, jnp, lax
 
 # A state's error is measured against its size, plus these shares of its own peak and of the largest state's.
 OF_OWN_PEAK, OF_LARGEST_PEAK = 1e-5, 1e-8
 # The implicit method's estimate is of a lower order than its step, and overstates the error about this much.
 IMPLICIT_SLACK = 50.0
-# The explicit method is stable up to a stiffness of 6.1, and accurate up to about 1.
-STIFF, STIFF_STEPS = 3.0, 6
+# A step's length times the fastest rate is about 0.5 where accuracy limits the explicit method, and 6.1 where
+# stability does. A lane changes over after so many steps past this one.
+STIFF, STIFF_STEPS = 1.5, 8
 # Changing over pays only if this many explicit steps are still to come.
 WORTH_CHANGING = 100
-# After this share of its steps, an explicit lane gives up if it would need many times too many.
-TRIAL_SHARE, HOPELESS = 0.1, 4.0
+# After these shares of its steps, a lane that is far behind changes over, and then gives up.
+EXPLICIT_TRIAL, IMPLICIT_TRIAL, FAR_BEHIND = 0.02, 0.08, 1.5
 # A step of this share of its interval is kept, as the first one must be where all states start at zero.
 SHORTEST = 1e-24
 
@@ -35,78 +35,100 @@ class Lanes(NamedTuple):
     stiff_steps: Array
 
 
-def floor_of(peaks: Array) -> Array:
-    return OF_OWN_PEAK * peaks + OF_LARGEST_PEAK * peaks.max(axis=0) + 1e-290
-
-
 def integrate(
     rates: Rates, initial: Array, times: Array, jumps: Array, tolerance: Array, most_steps: Array
 ) -> Array:
     """Step lengths are shares of an interval and carry no derivatives, so the result's are exact."""
-    last = lax.stop_gradient(times[-1])
+    first, last = lax.stop_gradient((times[0], times[-1]))
+    slopes = jax.vmap(rates, (0, None))(*lax.stop_gradient((times, initial)))
+    steepest = jnp.nan_to_num(jnp.abs(lax.stop_gradient(slopes)), posinf=0).max(axis=(0, 1))
+    size = jnp.where((initial == 0).all(axis=0), steepest * (last - first), 0.0)
 
     def interval(lanes: Lanes, given: tuple[Array, Array, Array]) -> tuple[Lanes, Array]:
         begin, end, jump = given
-        span, inside = lax.stop_gradient(end - begin), within(rates, begin, end)
-
-        def at_work(is_stiff: bool, lanes: Lanes) -> Array:
-            return (
-                (lanes.done < 1)
-                & (lanes.steps < most_steps)
-                & ((lanes.stiff_steps >= STIFF_STEPS) == is_stiff)
-            )
-
-        def advance(method: Callable[..., Step], lanes: Lanes) -> Lanes:
-            is_stiff = method is implicit_step
-            # The rest of the interval is cut into equal steps.
-            count = jnp.maximum(jnp.ceil((1 - lanes.done) * span / lanes.dt), 1.0)
-            share, t = (1 - lanes.done) / count, begin + lanes.done * (end - begin)
-            step = method(inside, t, lanes.y, share * (end - begin))
-            size = lax.stop_gradient(jnp.maximum(jnp.abs(lanes.y), jnp.abs(step.y)))
-            peaks = jnp.maximum(lanes.peaks, size)
-            errors = (jnp.abs(step.errors) / (size + floor_of(peaks))).max(axis=1) / tolerance
-            if is_stiff:
-                error, order = errors[0] / IMPLICIT_SLACK, 5
-            else:
-                error, order = errors[0] ** 2 / jnp.sqrt(errors[0] ** 2 + errors[1] ** 2 / 100 + 1e-200), 8
-            error = jnp.where(jnp.isfinite(error + size.max(axis=0)), error, np.inf)
-            working = at_work(is_stiff, lanes)
-            kept = working & ((error <= 1) | ((share < SHORTEST) & (error < np.inf)))
-            dt = share * span * jnp.clip(0.85 * jnp.exp(-jnp.log(error) / order), 0.1, 6.0)
-            # A step that its interval cut short says nothing against a longer one.
-            dt = jnp.where(kept & (count == 1), jnp.maximum(dt, lanes.dt), dt)
-            to_come = (last - lax.stop_gradient(t)) / dt
-            is_lost = (lanes.done + share == lanes.done) | (~kept & ((share < SHORTEST) | (span == 0)))
-            if not is_stiff:
-                is_lost |= (
-                    (lanes.steps > TRIAL_SHARE * most_steps)
-                    & kept
-                    & (to_come > HOPELESS * most_steps)
-                    & ~(step.stiffness > STIFF)
-                )
-            return Lanes(
-                jnp.where(kept, step.y, lanes.y),
-                jnp.where(kept, jnp.where(count == 1, 1.0, lanes.done + share), lanes.done),
-                jnp.where(working, dt, lanes.dt),
-                jnp.where(kept, peaks, lanes.peaks),
-                jnp.where(working & is_lost, np.inf, lanes.steps + (working & ~(kept & (count == 1)))),
-                lanes.stiff_steps + (kept & (step.stiffness > STIFF) & (to_come > WORTH_CHANGING)),
-            )
-
-        def run(method: Callable[..., Step], lanes: Lanes) -> Lanes:
-            working = partial(at_work, method is implicit_step)
-            found: Lanes = lax.while_loop(lambda now: working(now).any(), partial(advance, method), lanes)
-            return found
-
-        lanes = run(implicit_step, run(explicit_step, lanes._replace(done=jnp.zeros_like(span))))
+        stepper = Stepper(within(rates, begin, end), begin, end, first, last, tolerance, most_steps, size)
+        lanes = stepper.run(stepper.run(lanes._replace(done=jnp.zeros_like(first)), False), True)
         # A state that has died away may end just under zero, where a rate or a logarithm is undefined.
-        is_rounding = (lanes.y < 0) & (lanes.y > -IMPLICIT_SLACK * tolerance * floor_of(lanes.peaks))
+        is_rounding = (lanes.y < 0) & (lanes.y > -IMPLICIT_SLACK * tolerance * stepper.floor(lanes.peaks))
         found = lanes.y - jnp.where(is_rounding, 2 * lax.stop_gradient(lanes.y), 0.0)
         return lanes._replace(y=lanes.y + jump), jnp.where(lanes.done == 1, found, np.nan)
 
-    zero = jnp.zeros(initial.shape[-1])
+    zero = jnp.zeros_like(first)
     start = Lanes(initial, zero, zero + np.inf, jnp.zeros_like(initial), zero, zero)
     return lax.scan(interval, start, (times[:-1], times[1:], jumps))[1]
+
+
+class Stepper(NamedTuple):
+    """For one interval, from `begin` to `end`, of a solve from `first` to `last`."""
+
+    rates: Rates
+    begin: Array
+    end: Array
+    first: Array
+    last: Array
+    tolerance: Array
+    most_steps: Array
+    # Where all states start at zero, a size that they may reach.
+    size: Array
+
+    def floor(self, peaks: Array) -> Array:
+        return OF_OWN_PEAK * peaks + OF_LARGEST_PEAK * jnp.maximum(peaks.max(axis=0), self.size) + 1e-290
+
+    def run(self, lanes: Lanes, is_implicit: bool) -> Lanes:
+        """Takes the lanes of that method to the end of the interval."""
+        advance = partial(self.advance, is_implicit=is_implicit)
+        found: Lanes = lax.while_loop(lambda now: self.at_work(now, is_implicit).any(), advance, lanes)
+        return found
+
+    def at_work(self, lanes: Lanes, is_implicit: bool) -> Array:
+        is_stiff = lanes.stiff_steps >= STIFF_STEPS
+        return (lanes.done < 1) & (lanes.steps < self.most_steps) & (is_stiff == is_implicit)
+
+    def error(self, step: Step, scale: Array, is_implicit: bool) -> Array:
+        """Over the error that is allowed; infinite where the step overflowed."""
+        errors = (jnp.abs(step.errors) / scale).max(axis=1) / self.tolerance
+        if is_implicit:
+            error = errors[0] / IMPLICIT_SLACK
+        else:
+            # Hairer, Norsett and Wanner 1993, equation II.10.17.
+            error = errors[0] ** 2 / jnp.sqrt(errors[0] ** 2 + errors[1] ** 2 / 100 + 1e-200)
+        return jnp.where(jnp.isfinite(error + scale.max(axis=0)), error, np.inf)
+
+    def advance(self, lanes: Lanes, is_implicit: bool) -> Lanes:
+        """Tries one step. The rest of the interval is cut into steps of equal length."""
+        length = self.end - self.begin
+        span = lax.stop_gradient(length)
+        count = jnp.maximum(jnp.ceil((1 - lanes.done) * span / lanes.dt), 1.0)
+        share, t = (1 - lanes.done) / count, self.begin + lanes.done * length
+        method, order = (implicit_step, 5) if is_implicit else (explicit_step, 8)
+        step = method(self.rates, t, lanes.y, share * length)
+
+        size = jnp.abs(lax.stop_gradient(jnp.stack([lanes.y, step.y]))).max(axis=0)
+        peaks, working = jnp.maximum(lanes.peaks, size), self.at_work(lanes, is_implicit)
+        error = self.error(step, size + self.floor(peaks), is_implicit)
+        kept = working & ((error <= 1) | ((share < SHORTEST) & (error < np.inf)))
+        is_last = kept & (count == 1)
+        dt = share * span * jnp.clip(0.85 * jnp.exp(-jnp.log(error) / order), 0.1, 6.0)
+        # A step that its interval cut short says nothing against a longer one.
+        dt = jnp.where(is_last, jnp.maximum(dt, lanes.dt), dt)
+
+        # The steps still to come, at the present pace and at the mean one.
+        now = lax.stop_gradient(t)
+        present, mean = (self.last - now) / dt, (self.last - now) / (now - self.first) * lanes.steps
+        is_tried = lanes.steps > (IMPLICIT_TRIAL if is_implicit else EXPLICIT_TRIAL) * self.most_steps
+        is_behind = kept & is_tried & (jnp.minimum(present, mean) > FAR_BEHIND * self.most_steps)
+        is_stuck = (lanes.done + share == lanes.done) | (~kept & ((share < SHORTEST) | (span == 0)))
+        is_lost = working & (is_stuck | (is_behind & is_implicit))
+        bend, apart = (jnp.abs(x / (peaks + self.floor(peaks))).max(axis=0) for x in (step.bend, step.apart))
+        seems_stiff = kept & (bend > STIFF * apart) & (present > WORTH_CHANGING)
+        return Lanes(
+            jnp.where(kept, step.y, lanes.y),
+            jnp.where(is_last, 1.0, jnp.where(kept, lanes.done + share, lanes.done)),
+            jnp.where(working, dt, lanes.dt),
+            jnp.where(kept, peaks, lanes.peaks),
+            jnp.where(is_lost, np.inf, lanes.steps + (working & ~is_last)),
+            lanes.stiff_steps + seems_stiff + STIFF_STEPS * is_behind,
+        )
 
 
 def within(rates: Rates, begin: Array, end: Array) -> Rates:

@@ -21,8 +21,9 @@ class Step(NamedTuple):
     y: Array
     # Estimates of its error, (estimates, states, lanes), the best first.
     errors: Array
-    # The step's length times the fastest rate of decay, (lanes).
-    stiffness: Array
+    # Between two points at one time: the change of the states, and that of their rates times the step.
+    apart: Array
+    bend: Array
 
 
 def triangle(*rows: list[float]) -> Floats:
@@ -91,7 +92,10 @@ def in_stages(
         point, value = stage(earlier, *rows[1:])
         return (point, earlier, value), None
 
-    places, zeros = np.maximum(np.arange(len(tables[0])) - 1, 0), jnp.zeros((len(tables[0]) - 1, *y.shape))
+    places, zeros = (
+        np.maximum(np.arange(len(tables[0])) - 1, 0),
+        jnp.broadcast_to(0 * y, (len(tables[0]) - 1, *y.shape)),
+    )
     found: tuple[Array, Array, Array] = lax.scan(advance, (y, zeros, zeros[0]), (places, *tables))[0]
     return found
 
@@ -107,8 +111,8 @@ def explicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
     earlier, last = lax.stop_gradient(stages)
     # The last two stages are at one time (Hairer and Wanner 1996, IV.2).
     apart = weighted(EXPLICIT_A[-1] - EXPLICIT_A[-2], earlier)
-    stiffness = jnp.abs(last - earlier[-1]).max(axis=0) / jnp.abs(apart).max(axis=0)
-    return Step(new, jnp.stack([weighted(e[:-1], earlier) for e in (DOP853.E5, DOP853.E3)]), stiffness)
+    errors = jnp.stack([weighted(weights[:-1], earlier) for weights in (DOP853.E5, DOP853.E3)])
+    return Step(new, errors, apart, last - earlier[-1])
 
 
 def implicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
@@ -131,7 +135,7 @@ def implicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
         )
 
     point, _, last = in_stages(stage, y, IMPLICIT_A, IMPLICIT_C, IMPLICIT_D, IMPLICIT_TIMES)
-    return Step(point + last, lax.stop_gradient(last[None]), jnp.zeros(len(t)))
+    return Step(point + last, lax.stop_gradient(last[None]), *jnp.zeros((2, *y.shape)))
 
 
 def inverted(matrix: Array) -> Array:
@@ -154,7 +158,7 @@ def solved(matrix: Array, inverse: Array, vector: Array) -> Array:
     def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
         return total + pair[0] * pair[1], None
 
-    return lax.scan(add, jnp.zeros_like(vector), (vector, inverse))[0]
+    return lax.scan(add, vector[0] * inverse[0], (vector[1:], inverse[1:]))[0]
 
 
 @solved.defjvp
