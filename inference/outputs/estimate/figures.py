@@ -14,9 +14,12 @@ from inference.errors import FormulaError
 from inference.formula.scope import Scope
 from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.model.ode.curves import AtTimes
+from inference.model.ode.system import SOLUTION
+from inference.model.work import solver_of
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid, label_slot
 
-MOST_LINES = 6
+MOST_LINES, MOST_CURVES = 6, 12
 MOST_POINTS = 2000
 HISTOGRAM_FROM = 20
 # The step of the finite differences that give the band, in standard errors.
@@ -89,7 +92,7 @@ def panel_of(shown: FitBand, line: Line) -> Panel:
         return histogram_panel(shown, line)
     if size == 1 and not distribution.event_ndim:
         return single_panel(shown, line)
-    return row_panel(shown, line)
+    return solution_panel(shown, line) or row_panel(shown, line)
 
 
 def histogram_panel(shown: FitBand, line: Line) -> Panel:
@@ -178,6 +181,45 @@ def row_panel(shown: FitBand, line: Line) -> Panel:
         layers = smooth_curves(shown, line, axis, x) or layers
     x_label = "row" if axis is None else axis_label(model, axis)
     return Panel([*layers, *data_points(line, x, order)], x_label, axis_label(model, line.name))
+
+
+def solution_panel(shown: FitBand, line: Line) -> Panel | None:
+    """A line that reads the states of `ode`, against time. Each of the first labels has a curve and a colour."""
+    model, solver = shown.model, solver_of(shown.model)
+    if solver is None or SOLUTION not in model.reads(model.lines[line.name]):
+        return None
+    system, study = solver.system, model.compiler.study
+    x = study.data.values[system.time]
+    if x.shape != np.shape(line.x) or line.distribution.event_ndim:
+        return None
+    labels = study.data.labels(study.ode.by) if study.ode and study.ode.by else np.zeros(len(x), str)
+    groups = {label: np.flatnonzero(labels == label) for label in list(dict.fromkeys(labels))[:MOST_CURVES]}
+    groups = {label: rows[:: 1 + len(rows) * len(groups) // MOST_POINTS] for label, rows in groups.items()}
+    grids = [np.union1d(np.linspace(x[rows].min(), x[rows].max(), 300), x[rows]) for rows in groups.values()]
+    sizes = list(map(len, grids))
+    new = AtTimes(
+        model, system, np.repeat([rows[0] for rows in groups.values()], sizes), np.concatenate(grids)
+    )
+    try:
+        found = new.distributions(line.name, [shown.theta, *(shown.nearby if len(groups) == 1 else ())])
+        heights = np.array([np.broadcast_to(centre(each), new.times.shape) for each in found])
+    except (FormulaError, ValueError):
+        return None
+    fitted, layers = np.broadcast_to(centre(line.distribution), x.shape), []
+    each = zip(groups.items(), grids, np.split(heights, np.cumsum(sizes)[:-1], axis=1), strict=True)
+    for colour, ((label, rows), grid, own) in enumerate(each):
+        # No one curve serves a mean that also reads a column which changes from row to row.
+        if not np.allclose(np.interp(x[rows], grid, own[0]), fitted[rows], atol=1e-6 * np.abs(fitted).max()):
+            return None
+        points = data_points(line, x, rows)
+        if len(groups) == 1:
+            layers += [*curves(grid, list(own)), *points]
+        else:
+            layers.append(
+                Layer("line", grid, own[0], label=label * (len(groups) <= MOST_LINES), colour=colour)
+            )
+            layers += [replace(layer, label="", colour=colour) for layer in points]
+    return Panel(layers, axis_label(model, system.time), axis_label(model, line.name))
 
 
 def data_points(line: Line, x: Floats, order: Indices) -> list[Layer]:

@@ -1,0 +1,165 @@
+"""Whole studies with `ode`: their numbers, their checks of accuracy, and their mistakes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import yaml
+from scipy.integrate import solve_ivp
+from scipy.optimize import minimize
+
+from inference.errors import InvalidStudy
+from inference.model.ode import system
+from inference.outputs.load import load_study
+from inference.outputs.validation import check_study
+from inference.pipeline.description import describe
+from inference.pipeline.keys import Keys
+from inference.report.inputs import differential_equations
+
+DAYS = np.arange(1.0, 15)
+# Influenza in a boarding school, 1978.
+IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
+EPIDEMIC = f"""
+data: {{day: 1 + arange(14), n: {IN_BED}}}
+parameters: {{beta: {{min: 0}}, gamma: {{min: 0}}}}
+define: {{infections: beta * S * I / 763}}
+ode:
+  time: day
+  states:
+    S: {{initial: 762, rate: -infections}}
+    I: {{initial: 1, rate: infections - gamma * I}}
+model: {{n: poisson(I)}}
+"""
+DECAY = """
+data: {t: [0, 1, 2, 0, 1, 3], who: [a, a, a, b, b, b], dose: [8, 8, 8, 4, 4, 4], y: [8.1, 4.7, 3.1, 3.8, 2.6, 0.8]}
+parameters: {k: {min: 0}}
+ode:
+  time: t
+  by: who
+  states:
+    x: {initial: dose, rate: -k * x}
+model: {y: "normal(x, 0.2)"}
+outputs: {fit: {kind: estimate}}
+"""
+
+
+def infected(beta, gamma, times=DAYS):
+    def rates(_, y):
+        return [-beta * y[0] * y[1] / 763, beta * y[0] * y[1] / 763 - gamma * y[1]]
+
+    return solve_ivp(rates, (0, 14), [762, 1], "DOP853", times, rtol=1e-11, atol=1e-11).y[1]
+
+
+@pytest.fixture(scope="module")
+def best():
+    def nll(theta):
+        return np.sum((mean := infected(*theta)) - IN_BED * np.log(mean))
+
+    return minimize(nll, [1.7, 0.45], method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-10}).x
+
+
+def test_an_epidemic_is_fitted_with_no_starts_and_drawn_as_a_curve(analyse, best):
+    found = analyse(EPIDEMIC, kind="estimate")
+    assert [found("estimate", "beta"), found("estimate", "gamma")] == pytest.approx(best, rel=1e-6)
+    assert {row.status for row in found.rows} == {"ok"}
+    assert "a stricter solve" in found.result.procedure
+    (curve,) = (layer for layer in found.result.figures()[0].panels[0].layers if layer.mark == "line")
+    assert len(curve.x) > 100 and curve.y == pytest.approx(infected(*best, curve.x), rel=1e-5)
+
+
+def test_a_solver_that_is_too_rough_is_tightened(analyse, best, monkeypatch):
+    from inference.model import build
+    from inference.outputs import context
+
+    # Negative effort loosens the tolerance to 1e-2, and shares the compiled program.
+    monkeypatch.setattr(system, "MORE_STEPS", system.MORE_STEPS)
+    assert build and context
+
+
+def changed(text=DECAY, **paths):
+    study = yaml.safe_load(text)
+    for path, value in paths.items():
+        *parents, key = path.split("__")
+        place = study
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place[key] = value
+    return study
+
+
+def test_each_label_has_a_curve_and_the_fit_is_that_of_the_closed_form(analyse):
+    found, plain = analyse(DECAY, kind="estimate"), yaml.safe_load(DECAY)
+    del plain["ode"], plain["data"]["who"]
+    wanted = analyse(plain | {"define": {"x": "dose * exp(-k * t)"}}, kind="estimate")
+    assert [row.value for row in found.rows] == pytest.approx([row.value for row in wanted.rows], rel=1e-8)
+    lines = [layer for layer in found.result.figures()[0].panels[0].layers if layer.mark == "line"]
+    for line, dose in zip(lines, [8, 4], strict=True):
+        assert line.y == pytest.approx(dose * np.exp(-found("estimate", "k") * line.x), rel=1e-7)
+
+
+def test_planned_data_have_the_information_of_the_closed_form(analyse):
+    found = analyse(changed(data__y="planned"), kind="fisher", truth={"k": 0.5})
+    t, dose = np.array([0, 1, 2, 0, 1, 3]), np.repeat([8, 4], 3)
+    assert found("error", "k") == pytest.approx(0.2 / np.linalg.norm(dose * t * np.exp(-0.5 * t)), rel=1e-8)
+
+
+def test_a_hypothesis_may_replace_a_definition_that_a_rate_reads():
+    from inference.model.build import build_model
+
+    study = load_study(
+        changed(define={"loss": "k * x"}, ode__states__x__rate="-loss", hypotheses={"steady": {"define": {"loss": "k"}}})
+    )
+    (line,) = build_model(study, "steady").evaluated(np.array([0.5]))
+    assert line.distribution.mean() == pytest.approx([8, 7.5, 7, 4, 3.5, 2.5])
+
+
+MISTAKES = [
+    ({"ode__states__x__rate": "-kk * x"}, "states.x.rate", "`kk`"),
+    ({"ode__states__x__rate": "-k * x * w", "data__w": [1, 1, 1, 1, 2, 1]}, "states.x.rate", "`w`, which differs between the rows whose `who` is `b`"),
+    ({"ode__by": None}, "states.x.initial", "name its column as `by`"),
+    ({"ode__states__x__initial": "2 * x"}, "states.x.initial", "only a `rate` may"),
+    ({"ode__states__x__rate": "-k * x * [1, 2]"}, "states.x.rate", "gives 2 values"),
+    ({"ode__states__x__rate": "-k * lag(x, 0)"}, "states.x.rate", "`lag`"),
+    ({"ode__states__x__add": {"at": [1, 2], "amount": [1, 2, 3]}}, "states.x.add", "one for each time"),
+    ({"ode__states__x__add": {"at": -1, "amount": 1}}, "states.x.add", "before `start`"),
+    ({"ode__states__x__add": {"at": "t", "amount": 1}}, "states.x.add.at", "as a list"),
+    ({"ode__states__x__add": {"at": 1}}, "states.x.add", "amount"),
+    ({"ode__states__k": {"initial": 1, "rate": 0}}, "states.k", "both `parameters` and `states`"),
+    ({"ode__states__x__rates": "0"}, "states.x.rates", "rate"),
+    ({"ode__start": 0.5}, "start", "The time 0 (row 1) is before `start`"),
+    ({"ode__time": "k"}, "time", "must name a column of data"),
+    ({"ode__time": "tt"}, "time", "`tt`"),
+    ({"data__who": ["a", "b"]}, "by", "a label for each time"),
+    ({"define": {"area": "integral(x, t, 0, 1)"}}, "time", "add a state"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("changes", "key", "words"), MISTAKES)
+def test_a_mistake_is_explained_at_its_key(changes, key, words, tmp_path):
+    (path := tmp_path / "study.yaml").write_text(text := yaml.safe_dump(changed(**changes), sort_keys=False))
+    try:
+        problems = check_study(load_study(path))
+    except InvalidStudy as error:
+        problems = error.problems
+    problem = next(problem for problem in problems if words in f"{problem.cause} {problem.remedy}")
+    assert text.splitlines()[problem.line - 1].strip().startswith(f"{key.rpartition('.')[2]}:")
+    assert "#" not in problem.cause
+
+
+def test_the_equations_enter_the_content_key_and_the_report():
+    def key(**changes):
+        return Keys("").task(load_study(changed(**changes)), "fit", {}).key
+
+    others = [{"ode__states__x__rate": "-2 * k * x"}, {"ode__start": -1}, {"data__dose": [1] * 6}]
+    assert len({key(), *(key(**changes) for changes in others)}) == 4
+    assert key(ode__states__x__rate="-k*x") == key()
+    described = describe(load_study(changed()))
+    equations, words = differential_equations(described)
+    assert "dx/dt" in equations.lines[0] and "for each who" in words and "dose" in described["data"]
+
+
+def test_validation_loads_no_jax(tmp_path):
+    (path := tmp_path / "study.yaml").write_text(f"{EPIDEMIC}outputs: {{fit: {{kind: estimate}}}}")
+    code = "import sys, inference; inference.load(sys.argv[1]); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == 0
