@@ -14,6 +14,7 @@ PARTS = (
     "workspaces",
     "large",
     "latent",
+    "dynamics",
     "spellings",
     "posteriors",
     "evidence",

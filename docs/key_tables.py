@@ -11,12 +11,15 @@ from inference.outputs.power.spec import Solve
 from inference.outputs.registry import specs
 from inference.study.data.forms import FORMS
 from inference.study.lowering.templates.forms import SampleForm, WorkspaceForm
+from inference.study.ode import Ode, State
 from inference.study.schema import is_shown
 from inference.study.sections import Blind, Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
 KINDS = specs()
-PAGES = [Path(__file__).with_name(name) for name in ("study.md", "templates.md", "searches.md")]
+PAGES = [
+    Path(__file__).with_name(name) for name in ("study.md", "dynamics.md", "templates.md", "searches.md")
+]
 SHARED = {
     "of": "estimate",
     "under": "estimate",
@@ -76,6 +79,8 @@ def updated(page: str) -> str:
         "blind": keys(Blind),
         "sample": keys(SampleForm),
         "workspace": keys(WorkspaceForm),
+        "ode": keys(Ode),
+        "state": keys(State),
         "shared": table({key: KINDS[model].model_fields[key] for key, model in SHARED.items()}),
         "kinds": "\n\n".join(map(kind, KINDS)),
         **{key: keys(form) for key, form in FORMS.items()},

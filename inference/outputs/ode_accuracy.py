@@ -54,7 +54,7 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
     )
     if model.planned or not (is_bayesian or options.fits_model()):
         return context, method
-    stricter = replace(context, study=replace(context.study, ode_effort=effort + 1), memory={})
+    stricter = at_effort(context, effort + 1)
     height = posterior_height if is_bayesian else likelihood_height(options.refits)
     if effort < MOST_EFFORT and not np.isnan(model.start).all():
         start = model.example[None]
@@ -67,7 +67,10 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
         peak = posterior_peak(model) if is_bayesian else likelihood_peak(context)
     if peak is None:
         return context, method
-    here, there = (height(each, peak.probes)[0] for each in (model, stricter.model()))
+    # Where the rows' times set the steps, the next effort may take just the same ones.
+    strictest = at_effort(context, min(effort + 2, MOST_EFFORT + 1))
+    here, near, far = (height(each.model(), peak.probes)[0] for each in (context, stricter, strictest))
+    there = np.where(np.isfinite(far), far, near)
     gap = np.nan_to_num(np.abs(here - there), nan=np.inf)[np.fmin(here, there) < here[0] + RELEVANT].max()
     if gap > SOUGHT and effort < MOST_EFFORT:
         return with_accurate_solver(stricter)
@@ -84,6 +87,10 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
         f"About the best fit, a stricter solve moved the log likelihood by under {max(gap * 2, SOUGHT):.1g}."
     )
     return replace(context, study=replace(context.study, budget=budget)), f"{method} {checked}{peak.tried}"
+
+
+def at_effort(context: Context, effort: int) -> Context:
+    return replace(context, study=replace(context.study, ode_effort=effort), memory={})
 
 
 def around(centre: Floats, axes: Floats) -> Floats:

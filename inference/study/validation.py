@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -80,8 +80,11 @@ def keys_of(model: type[BaseModel]) -> dict[str, Any]:
 
 
 def inner_model(model: type[BaseModel], keys: KeyPath) -> type[BaseModel]:
-    for key in keys:
-        options = get_args(keys_of(model)[str(key)].annotation)
+    steps = iter(keys)
+    for key in steps:
+        options = get_args(annotation := keys_of(model)[str(key)].annotation)
+        if get_origin(annotation) is dict:
+            next(steps)
         model = next(kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel))
     return model
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
 from inference.errors import InvalidStudy
-from inference.model.ode import system
+from inference.model.build import build_model
+from inference.outputs.compute import compute
+from inference.outputs.context import Context
 from inference.outputs.load import load_study
+from inference.outputs.ode_accuracy import with_accurate_solver
 from inference.outputs.validation import check_study
 from inference.pipeline.description import describe
 from inference.pipeline.keys import Keys
@@ -21,7 +25,7 @@ DAYS = np.arange(1.0, 15)
 # Influenza in a boarding school, 1978.
 IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
 EPIDEMIC = f"""
-data: {{day: 1 + arange(14), n: {IN_BED}}}
+data: {{day: 1 + arange(14), n: {IN_BED}, schools: 1}}
 parameters: {{beta: {{min: 0}}, gamma: {{min: 0}}}}
 define: {{infections: beta * S * I / 763}}
 ode:
@@ -29,10 +33,14 @@ ode:
   states:
     S: {{initial: 762, rate: -infections}}
     I: {{initial: 1, rate: infections - gamma * I}}
-model: {{n: poisson(I)}}
+model: {{n: poisson(schools * I)}}
 """
 DECAY = """
-data: {t: [0, 1, 2, 0, 1, 3], who: [a, a, a, b, b, b], dose: [8, 8, 8, 4, 4, 4], y: [8.1, 4.7, 3.1, 3.8, 2.6, 0.8]}
+data:
+  t: [0, 1, 2, 0, 1, 3]
+  who: [a, a, a, b, b, b]
+  dose: [8, 8, 8, 4, 4, 4]
+  y: [8.1, 4.7, 3.1, 3.8, 2.6, 0.8]
 parameters: {k: {min: 0}}
 ode:
   time: t
@@ -68,13 +76,17 @@ def test_an_epidemic_is_fitted_with_no_starts_and_drawn_as_a_curve(analyse, best
     assert len(curve.x) > 100 and curve.y == pytest.approx(infected(*best, curve.x), rel=1e-5)
 
 
-def test_a_solver_that_is_too_rough_is_tightened(analyse, best, monkeypatch):
-    from inference.model import build
-    from inference.outputs import context
-
-    # Negative effort loosens the tolerance to 1e-2, and shares the compiled program.
-    monkeypatch.setattr(system, "MORE_STEPS", system.MORE_STEPS)
-    assert build and context
+def test_a_solver_that_is_too_rough_is_tightened(best):
+    study = load_study(
+        changed(
+            EPIDEMIC, data__n=[n * 10**4 for n in IN_BED], data__schools=1e4, outputs__fit__kind="estimate"
+        )
+    )
+    # At a tolerance of 3e-4. The program is that of any other effort.
+    rough = Context(replace(study, ode_effort=-3), "fit")
+    assert with_accurate_solver(rough)[0].study.ode_effort > -3
+    estimates = [row.value for row in compute(rough).rows if row.quantity == "estimate"]
+    assert estimates == pytest.approx(best, rel=1e-5)
 
 
 def changed(text=DECAY, **paths):
@@ -105,10 +117,12 @@ def test_planned_data_have_the_information_of_the_closed_form(analyse):
 
 
 def test_a_hypothesis_may_replace_a_definition_that_a_rate_reads():
-    from inference.model.build import build_model
-
     study = load_study(
-        changed(define={"loss": "k * x"}, ode__states__x__rate="-loss", hypotheses={"steady": {"define": {"loss": "k"}}})
+        changed(
+            define={"loss": "k * x"},
+            ode__states__x__rate="-loss",
+            hypotheses={"steady": {"define": {"loss": "k"}}},
+        )
     )
     (line,) = build_model(study, "steady").evaluated(np.array([0.5]))
     assert line.distribution.mean() == pytest.approx([8, 7.5, 7, 4, 3.5, 2.5])
@@ -116,7 +130,8 @@ def test_a_hypothesis_may_replace_a_definition_that_a_rate_reads():
 
 MISTAKES = [
     ({"ode__states__x__rate": "-kk * x"}, "states.x.rate", "`kk`"),
-    ({"ode__states__x__rate": "-k * x * w", "data__w": [1, 1, 1, 1, 2, 1]}, "states.x.rate", "`w`, which differs between the rows whose `who` is `b`"),
+    ({"ode__states__x__rate": "-k * x * w", "data__w": [1, 1, 1, 1, 2, 1]}, "states.x.rate",
+     "`w`, which differs between the rows whose `who` is `b`"),
     ({"ode__by": None}, "states.x.initial", "name its column as `by`"),
     ({"ode__states__x__initial": "2 * x"}, "states.x.initial", "only a `rate` may"),
     ({"ode__states__x__rate": "-k * x * [1, 2]"}, "states.x.rate", "gives 2 values"),

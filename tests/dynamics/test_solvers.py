@@ -45,7 +45,9 @@ class Solved:
 
 def slopes(function, theta, step=1e-5):
     moves = step * np.eye(len(theta))
-    return np.stack([function(*(theta + move)) - function(*(theta - move)) for move in moves], -1) / (2 * step)
+    return np.stack([function(*(theta + move)) - function(*(theta - move)) for move in moves], -1) / (
+        2 * step
+    )
 
 
 def agree(found, wanted, tolerance=1e-7):
@@ -54,7 +56,12 @@ def agree(found, wanted, tolerance=1e-7):
 
 def test_logistic_growth_and_its_derivatives_at_unordered_and_repeated_times():
     t = np.array([3.0, 1.5, 9, 3, 1, 6])
-    growth = Solved("r K", "{start: 1, states: {x: {initial: 0.5, rate: r * x * room}}}", t=t, define={"room": "1 - x / K"})
+    growth = Solved(
+        "r K",
+        "{start: 1, states: {x: {initial: 0.5, rate: r * x * room}}}",
+        t=t,
+        define={"room": "1 - x / K"},
+    )
 
     def exact(r, most):
         return most / (1 + (most / 0.5 - 1) * jnp.exp(-r * (t - 1)))
@@ -79,7 +86,11 @@ def test_stiff_and_easy_members_share_a_batch_with_ones_that_cannot_be_solved():
 
     def reference(a, b):
         def rates(_, y):
-            return [-0.04 * y[0] + a * y[1] * y[2], 0.04 * y[0] - a * y[1] * y[2] - b * y[1] ** 2, b * y[1] ** 2]
+            return [
+                -0.04 * y[0] + a * y[1] * y[2],
+                0.04 * y[0] - a * y[1] * y[2] - b * y[1] ** 2,
+                b * y[1] ** 2,
+            ]
 
         return solve_ivp(rates, (0, t[-1]), [1, 0, 0], "LSODA", t, rtol=1e-12, atol=1e-22).y[1]
 
@@ -115,7 +126,9 @@ states:
 @pytest.mark.parametrize("ka", [1.7, 0.3, 1e9])
 def test_doses_that_differ_by_label_or_are_parameters_even_with_equal_rates(ka):
     who, t = np.array(list("babbaacc")), np.array([1.0, 6, 30, 8, 2, 6, 0, 12])
-    dose, again = (np.array([dict(zip("abc", each, strict=True))[w] for w in who]) for each in ([4, 5, 6], [3, 7, 40]))
+    dose, again = (
+        np.array([dict(zip("abc", each, strict=True))[w] for w in who]) for each in ([4, 5, 6], [3, 7, 40])
+    )
     oral = Solved("ka ke delay F", ORAL, t=t, who=who, dose=dose, again=again)
 
     def exact(ka, ke, delay, share):
@@ -135,7 +148,10 @@ def test_doses_that_differ_by_label_or_are_parameters_even_with_equal_rates(ka):
 def test_a_random_linear_system_with_a_source_follows_the_matrix_exponential():
     rng, t = np.random.default_rng(0), np.array([0.1, 2, 5])
     matrix, source = rng.normal(size=(4, 4)).round(3) - np.eye(4), rng.normal(size=4).round(3)
-    rates = [" + ".join(f"{a} * k * {n}" for a, n in zip(row, "xuvw", strict=True)) + f" + {b}" for row, b in zip(matrix, source, strict=True)]
+    rates = [
+        " + ".join(f"{a} * k * {n}" for a, n in zip(row, "xuvw", strict=True)) + f" + {b}"
+        for row, b in zip(matrix, source, strict=True)
+    ]
     states = {name: {"initial": 1, "rate": rate} for name, rate in zip("xuvw", rates, strict=True)}
     system = Solved("k", yaml.safe_dump({"states": states}), t=t)
     whole = np.block([[0.8 * matrix, source[:, None]], [np.zeros(5)]])
@@ -167,7 +183,9 @@ def test_a_row_at_the_time_of_a_jump_sees_the_value_before_it():
 
 def test_rates_that_follow_a_table_a_daily_pulse_and_a_narrow_peak():
     t, knots, values = np.array([30.0, 100]), [0, 20, 100], [0, 2, 2]
-    rate = "k * (interp(t, knots, values) + 100 * (t - 24 * floor(t / 24) < 0.001) + pdf(normal(61, 0.01), t))"
+    rate = (
+        "k * (interp(t, knots, values) + 100 * (t - 24 * floor(t / 24) < 0.001) + pdf(normal(61, 0.01), t))"
+    )
     total = Solved("k", f"states: {{x: {{initial: 0, rate: '{rate}'}}}}", t=t, knots=knots, values=values)
     for found in (total(2), total.compiled([[2]])[0]):
         agree(found, 2 * np.array([40 + 0.2, 180 + 0.5 + 1]))
@@ -182,5 +200,7 @@ def test_a_start_that_is_a_parameter_must_come_before_the_rows():
 def test_many_labels_are_solved_as_each_would_be_alone():
     rng = np.random.default_rng(0)
     who, t = rng.permutation(np.arange(900) % 300), rng.uniform(0, 5, 900)
-    second_order = Solved("k", "{by: who, states: {x: {initial: x0, rate: -k * x^2}}}", t=t, who=who, x0=1 + who)
+    second_order = Solved(
+        "k", "{by: who, states: {x: {initial: x0, rate: -k * x^2}}}", t=t, who=who, x0=1 + who
+    )
     agree(second_order(0.3), 1 / (1 / (1 + who) + 0.3 * t))

@@ -184,7 +184,7 @@ def row_panel(shown: FitBand, line: Line) -> Panel:
 
 
 def solution_panel(shown: FitBand, line: Line) -> Panel | None:
-    """A line that reads the states of `ode`, against time. Each of the first labels has a curve and a colour."""
+    """A line that reads the states of `ode`, against time, with a curve for each of the first labels."""
     model, solver = shown.model, solver_of(shown.model)
     if solver is None or SOLUTION not in model.reads(model.lines[line.name]):
         return None
