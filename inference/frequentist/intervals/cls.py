@@ -24,8 +24,8 @@ EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
 FIRST_TOYS = 2000
-# A smooth CLs takes toys at a dozen values. Each begins with a part of a part of the work, and few need more.
-SMOOTH_PARTS = 4
+# The six ends of a smooth CLs may take this many times the limit on work, and any one value all of it.
+SMOOTH_BUDGETS = 2
 UNMEASURED = Verdict("imprecise", "Too few toys of the background reach this far to measure CLs: use more.")
 
 
@@ -101,7 +101,7 @@ class CLsConstruction(Construction):
             wanted = budget.precision * np.array([1, *[BAND_LENIENCY] * len(EXPECTED)])
 
             def excesses() -> Floats:
-                return np.array([p.relative_error for p in curves([toys]) or ()]) / wanted
+                return np.asarray(np.array([p.relative_error for p in curves([toys]) or ()]) / wanted)
 
             toys.loop.until(lambda _: max(toys.excess(self.least_alpha), excesses().max()), FIRST_TOYS // 2)
             return [
@@ -120,10 +120,9 @@ class CLsConstruction(Construction):
 
     @cached_property
     def budget(self) -> Budget:
-        parts = SMOOTH_PARTS if self.is_smooth else 2 * VALUES
-        return (
-            self.route.budget.shared(parts * self.shares).at_cost(2 * self.cost).resolving(self.least_alpha)
-        )
+        whole = self.route.budget.shared(self.shares).at_cost(2 * self.cost)
+        part = whole.shared(VALUES if self.is_smooth else 2 * VALUES).resolving(self.least_alpha)
+        return whole if self.is_smooth else part
 
     def by_toys(self, alpha: float, search: EndSearch) -> End:
         def error_at(value: float, toys: int) -> float:
@@ -137,7 +136,9 @@ class CLsConstruction(Construction):
         budget, via = self.budget, "importance" if self.route.wants_weights() else "toys"
         first, unmeasured = budget.first(FIRST_TOYS), End(None, via, verdict=UNMEASURED)
         if self.is_smooth and not (budget.toys or budget.max_toys):
-            first = min(first, max(budget.most // SMOOTH_PARTS, FIRST_TOYS // 10))
+            first = min(first, max(budget.most // VALUES, FIRST_TOYS // 10))
+            left = SMOOTH_BUDGETS * budget.most - self.toys // 2
+            budget = replace(budget, max_toys=int(np.clip(left, first, budget.most)))
         if self.sigmas is None:
             while math.isinf(error_at(search.guess, first)):
                 if first >= budget.most:
@@ -152,7 +153,7 @@ class CLsConstruction(Construction):
         if end.error is None or end.value is None:
             return end
         # A crossing counts only where CLs was measured on both sides of it, and did not just cease to be.
-        inside = max(value for value in self.simulations if value <= end.value)
+        inside = max((x for x in self.simulations if x <= end.value), default=min(self.simulations))
         outside = min((value for value in self.simulations if value > end.value), default=inside)
         sides = [inside] if search.is_integer else [inside, outside]
         return end if all(error_at(value, 0) < 1 for value in sides) else unmeasured

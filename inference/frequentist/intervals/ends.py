@@ -17,9 +17,10 @@ from inference.verdicts import Verdict
 LOG_SAFELY_OUT = math.log(0.4)
 # With fewer values than this in a batch of sums, a root is found one value at a time.
 FEW_POINTS = 8
-# Over this share of the width a gap falls by some ten errors of 2,000 toys, and its slope changes by under
-# the second number.
-SECANT_SPAN, SLOPE_ERROR, MOST_CORRECTIONS = 0.15, 0.2, 4
+# A gap falls by about 1 over the width, so a secant this many of its errors long has a slope good to a fifth.
+# As shares of the width, its length is kept where the gap is about as straight as that.
+SPAN_PER_ERROR, SHORTEST_SPAN, LONGEST_SPAN, SLOPE_ERROR = 7.0, 0.15, 0.5, 0.2
+MOST_CORRECTIONS = 16
 EMPTY = Verdict(
     "empty",
     "Every allowed value is excluded, as when fewer events are seen than the background alone should give. "
@@ -181,19 +182,20 @@ def secant_end(
     via: str,
     tried: Collection[float],
 ) -> End | None:
-    """As `noisy_end`, for a gap that is smooth and nearly straight. None if it proves not to be.
+    """As `noisy_end`, for a gap that is smooth and nearly straight, at an upper end. None if it proves not to be.
 
     Two values either side of the root give the slope, and may be among those already `tried`. If more toys
     are needed, all go to one value at the root, which Newton's rule then corrects.
     """
-    wanted, toys, span = budget.precision * search.width, budget.first(first), SECANT_SPAN * search.width
+    wanted, toys = budget.precision * search.width, budget.first(first)
     crossing = search.crossing(lambda x: gap(toys, x)[0])
-    near = [x for x in tried if abs(x - search.guess) < span]
+    near = [x for x in tried if abs(x - search.guess) < SHORTEST_SPAN * search.width]
     start = min(near, key=lambda x: abs(crossing.at(x)), default=search.guess)
+    span = search.width * float(np.clip(SPAN_PER_ERROR * gap(toys, start)[1], SHORTEST_SPAN, LONGEST_SPAN))
     inside, outside = crossing.bracket(start, span, search.inmost, search.outmost)
     if inside is None or outside is None:
         return None
-    while abs(outside - inside) > 1.5 * span:
+    while abs(outside - inside) > 2.5 * span:
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if crossing.at(middle) >= 0 else (inside, middle)
     fall, noise = crossing.at(inside) - crossing.at(outside), max(gap(toys, x)[1] for x in (inside, outside))
@@ -202,17 +204,20 @@ def secant_end(
     slope, root = fall / (inside - outside), crossing.root(inside, outside)
     doubt = max(SLOPE_ERROR, noise / fall)
     error = math.hypot(noise / slope, doubt * min(abs(root - inside), abs(root - outside)))
-    for _ in range(MOST_CORRECTIONS):
-        if error <= wanted and not budget.is_fixed:
-            break
-        at = root
-        while (more := budget.more(toys, abs((found := gap(toys, at))[1] / slope) / (0.9 * wanted))) > toys:
-            toys = more
-        root, scatter = at - found[0] / slope, abs(found[1] / slope)
-        if not abs(root - at) < span:
+    at = root
+    for _ in range(MOST_CORRECTIONS if error > wanted or budget.is_fixed else 0):
+        miss, noise = gap(toys, at)
+        root, scatter = at - miss / slope, abs(noise / slope)
+        if not (abs(root - at) < 2 * span and search.inmost < root < search.outmost):
             return None
         error = math.hypot(scatter, doubt * (root - at))
-        if error < 1.1 * scatter:
+        if error <= wanted:
+            break
+        if error > 1.2 * scatter:
+            at = root
+        elif (more := budget.more(toys, min(error / wanted, 2.0))) > toys:
+            toys = more
+        else:
             break
     return End(root, via, error, budget.verdict(error / wanted))
 

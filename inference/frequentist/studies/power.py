@@ -186,13 +186,13 @@ class CLsPowerStudy(PowerStudy):
             streams = self.streams.within(truth.label)
             null = truth.under(pair.h0, null_theta(streams, pair, truth), pair.ranged)
             interval = BatchedInterval(
-                streams, self.limit, model, quantity, *self.limit.levels, null.theta, ""
+                streams, self.limit, model, quantity, self.limit.levels[0], null.theta, ""
             )
             decider = Decider(interval.test_of(1, null.theta), route)
             rates = rejection_rates(decider, [truth], [] if self.power_only else [null])
             self.record(rates, decider)
             work = rates[0].toys * decider.cost + decider.critical.work
-            results.append(PowerResult(replace(rates[0], work=work), *rates[1:2]))
+            results.append(PowerResult(replace(rates[0], work=work), None if self.power_only else rates[1]))
         return results
 
 

@@ -27,7 +27,8 @@ def run(options: Scan, model: Model, context: Context) -> Result:
     table: dict[str, list[object]] = {"of": [], "value": [], "q": [], "status": []}
     for quantity in model.quantities(options.of):
         profile = scanned_profile(best, quantity, HEIGHT, errors)
-        x = np.linspace(*(options.range or default_range(profile)), options.points)
+        low, high = options.range or default_range(profile)
+        x = np.linspace(low, high, options.points)
         x = np.unique(np.round(x)) if profile.poi.is_integer else x
         fits = profile.fits(x)
         if profile.higher_maximum() is not None:

@@ -18,8 +18,7 @@ def pair_of(test: Test, context: Context) -> HypothesisPair:
 
 
 def cls_problems(pair: HypothesisPair, checker: Checker) -> Iterator[Problem]:
-    tested = pair.tested if pair.nested else []
-    if len(tested) != 1 or pair.h0.free[tested[0]]:
+    if not pair.nested or len(tested := pair.tested) != 1 or pair.h0.free[tested[0]]:
         cause = "`method: cls` tests one value of one signal, so `h0` must fix just that."
         remedy = "Write `h0: {mu: 1}`. What both hypotheses are to fix belongs in `h1` too."
         yield checker.problem("h0", cause, remedy)
