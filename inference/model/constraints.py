@@ -62,7 +62,7 @@ def constraints_of(model: Model) -> Constraints:
             rows[name] = found
 
     def total(terms: dict[str, Floats]) -> Floats:
-        return sum((np.bincount(rows[n][0], term, size) for n, term in terms.items()), np.zeros(size))
+        return np.asarray(np.zeros(size) + sum(np.bincount(rows[n][0], x, size) for n, x in terms.items()))
 
     given = model.compiler.study.data.values
     x = {n: np.ravel(model.data[n]) * (1 if n in given or not model.planned else np.nan) for n in rows}

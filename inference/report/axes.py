@@ -124,7 +124,10 @@ def is_slanted(labels: Sequence[str], width: float) -> bool:
 
 def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:
     step = math.ceil(len(labels) * 0.17 / length)
-    texts = [shorten(printable(label), LONGEST_TICK[axis.axis_name]) for label in labels[::step]]
+    texts = [
+        shorten(printable(label), LONGEST_TICK["x" if axis is axis.axes.xaxis else "y"])
+        for label in labels[::step]
+    ]
     axis.set_ticks(range(0, len(labels), step), texts)
     if slanted:
         for text in axis.get_ticklabels():

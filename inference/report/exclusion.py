@@ -87,10 +87,9 @@ class Exclusion:
         for curve in CURVES:
             is_in = np.r_[False, self.margins(self.values(curve)) >= 0, False]
             for first, stop in np.flatnonzero(is_in[1:] != is_in[:-1]).reshape(-1, 2):
-                ends, errors, statuses = zip(
-                    self.end(curve, first, first - 1), self.end(curve, stop - 1, stop), strict=True
-                )
-                yield ExcludedRange(curve, ends, errors, max(statuses, key=GRAVITY.index))
+                low, high = self.end(curve, first, first - 1), self.end(curve, stop - 1, stop)
+                status = max(low[2], high[2], key=GRAVITY.index)
+                yield ExcludedRange(curve, (low[0], high[0]), (low[1], high[1]), status)
 
     def end(self, curve: str, inside: int, outside: int) -> tuple[float, float, str]:
         """The crossing between two neighbouring points, its Monte Carlo error, and their graver status."""
@@ -139,7 +138,7 @@ def exclusions(output: Output) -> list[Exclusion]:
     """A limit excludes where it is under 1, so it counts only if it has no unit and is under 1 somewhere."""
     lines = [line for line in output.lines if line.method == "cls"] if output.swept else []
     # A point that failed has no level, and leaves a gap at each.
-    levels = {line.level for line in lines if line.level} or {None}
+    levels: set[float | None] = {line.level for line in lines if line.level} or {None}
     lines = [replace(line, level=each) for line in lines for each in ([line.level] if line.level else levels)]
     found = []
     for of, own in grouped(lines, lambda line: line.of).items():

@@ -182,7 +182,7 @@ def secant_end(
     via: str,
     tried: Collection[float],
 ) -> End | None:
-    """As `noisy_end`, for a gap that is smooth and nearly straight, at an upper end. None if it proves not to be.
+    """As `noisy_end`, for an upper end whose gap is smooth and nearly straight. None if it proves not to be.
 
     Two values either side of the root give the slope, and may be among those already `tried`. If more toys
     are needed, all go to one value at the root, which Newton's rule then corrects.
