@@ -10,6 +10,7 @@ from inference.arrays import Floats, Indices
 from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
+from inference.fit.search.flips import Flip
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
 from inference.fit.search.multistart import FORGOTTEN
 from inference.fit.search.polish import MOST_MODES
@@ -44,6 +45,8 @@ class Maximiser:
     # The steps that a toy of the trial batch took, on average.
     steps: float | None = None
     frequencies: tuple[FrequencySearch, ...] = ()
+    # The one that gained most in the trial. A second costs half as much again, and hardly moves a ratio.
+    flip: Flip | None = None
 
     @classmethod
     def plain(cls, fitter: Fitter, space: Space) -> "Maximiser":
@@ -73,6 +76,8 @@ class Maximiser:
             fits.improve(
                 self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost
             )
+        if self.flip is not None:
+            self.flip.improve(fits, fitter, batch, rows, space)
         if self.grid is not None:
             fits.improve(
                 over_grid(fitter, batch, rows, starts[0], space, self.positions, self.grid, self.screen)
@@ -161,11 +166,19 @@ class Maximiser:
         if len(positions) or (self.fitter.likelihood.integer & self.space.free).any():
             plan, fits = plan.with_search(batch, start, positions, lowest)
         while plan.starts.shape[1] < MOST_STARTS and (short := shortfall(fits, lowest)).max() > MISSED:
-            extra = lowest.theta[:, [short.argmax()]]
-            plan = replace(plan, starts=np.hstack([plan.starts, extra]))
-            fits.improve(plan.from_starts(batch, [extra], plan.space, np.arange(len(short))))
-            fits.value[short.argmax()] = lowest.value[short.argmax()]
+            plan = plan.reaching(batch, fits, lowest, toy := int(short.argmax()))
+            fits.value[toy] = lowest.value[toy]
         return plan.by_quickest_steps(batch, start)
+
+    def reaching(self, batch: Batch, fits: Fits, lowest: Fits, toy: int) -> "Maximiser":
+        """This plan with a flip or a start that leads to one toy's lowest fit. A start improves `fits`."""
+        model, own, extra = self.fitter.likelihood.model, np.array([toy]), lowest.theta[:, [toy]]
+        if len((flip := Flip.between(model, fits.theta[:, toy], extra[:, 0])).elements):
+            held = self.space.among(own).holding(constrained(model), extra[constrained(model)])
+            if self.fitter.fit(batch, fits.theta[:, own], held, own).value < lowest.value[own] + MISSED:
+                return replace(self, flip=self.flip or flip)
+        fits.improve(self.from_starts(batch, [extra], self.space, np.arange(len(fits.value))))
+        return replace(self, starts=np.hstack([self.starts, extra]))
 
     @property
     def other_fitter(self) -> Fitter | None:
@@ -218,9 +231,9 @@ class Maximiser:
         """The fits, improved from the anchor and from points that differ from it in a parameter or a few."""
         count, rng = len(fits.value), np.random.default_rng(1)
         guesses = candidates(self.fitter.likelihood.model, rng, 5 * count).T[: len(anchor)]
-        # Where one toy's constrained parameters lay says nothing of the next toy, whose measurements differ.
-        is_open = ~constrained(self.fitter.likelihood.model)
-        changed = (rng.random(guesses.shape) < min(0.5, 2 / max(is_open.sum(), 1))) & is_open[:, None]
+        # Constrained parameters are guessed near their maxima, so all of them may change at once.
+        is_near = constrained(self.fitter.likelihood.model)
+        changed = (rng.random(guesses.shape) < min(0.5, 2 / max((~is_near).sum(), 1))) | is_near[:, None]
         changed[:, :count] = False
         owner = np.tile(np.arange(count), 5)
         starts = np.where(changed, guesses, anchor)

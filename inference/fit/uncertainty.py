@@ -105,6 +105,7 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     return Uncertainty(factor, flat, root.unit, at_limit, runaway, in_steps, substituted, doubtful)
 
 
+@np.errstate(invalid="ignore")
 def on_limits(best: FitResult) -> Flags:
     """Parameters on a stated limit, or that cannot move a little to one side because the model ends there."""
     likelihood, theta = best.fitter.likelihood, best.theta

@@ -38,8 +38,8 @@ TABLE_ROWS = 8
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
-# Wider calls of the reverse kernel are no quicker for toys; and one data set's fits have few members.
-REVERSE_FOR_TOYS, REVERSE_FOR_ONE = 32, 4
+# Wider calls of the reverse kernel are no quicker for toys. One data set's fits, and the last toys, are few.
+REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 32, 4
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ class BatchedNLL:
         singular = np.linalg.svd(basis, compute_uv=False)
         return bool((singular * MILD > singular[:1]).all())
 
+    @property
+    def is_reverse(self) -> bool:
+        return self.likelihood.low_rank is not None and not self.passes
+
     @cached_property
     def width(self) -> int:
         """How many members one compiled call takes: a power of two whose arrays fit the cache."""
@@ -100,14 +104,16 @@ class BatchedNLL:
         numbers = NUMBERS_PER_CALL * scale * (FUSED_WIDTH if self.likelihood.is_fused else 1)
         fitting = numbers / self.likelihood.work(self.batch, self.passes)
         widest = self.likelihood.widest
-        if self.likelihood.low_rank and not self.passes:
-            widest = REVERSE_FOR_TOYS if size_of(self.batch) > 1 else REVERSE_FOR_ONE
+        if self.is_reverse:
+            widest = REVERSE_FOR_TOYS if size_of(self.batch) > 1 else REVERSE_FOR_FEW
         return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """A kernel for those members, each at its column of thetas. They lie along the result's last axis."""
         rows, thetas = self.rows[members], thetas.T
-        return in_calls(lambda some: kernel(thetas[some], self.data_of(rows[some])), len(members), self.width)
+        is_few = self.is_reverse and len(members) <= 3 * REVERSE_FOR_FEW
+        width = min(self.width, REVERSE_FOR_FEW) if is_few else self.width
+        return in_calls(lambda some: kernel(thetas[some], self.data_of(rows[some])), len(members), width)
 
     def data_of(self, rows: Indices) -> Batch:
         if size_of(self.batch) > 1:

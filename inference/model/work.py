@@ -11,6 +11,8 @@ from inference.model.ode.system import SOLUTION
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500
+# A covariance that the parameters move is built and factored in every evaluation. Timed on 10 to 200 rows.
+PER_ENTRY_OF_A_COVARIANCE = 14
 # For each state of differential equations, as timed: an interval of a system that is not stiff, of which the
 # solver makes at least so many; each call of the rates that LSODA needs; and a matrix exponential's entry.
 PER_INTERVAL, FEWEST_INTERVALS, PER_CALL, PER_ENTRY = 60, 20, 2.5, 8
@@ -38,8 +40,9 @@ def weight_of(model: Model) -> float:
 
 
 def per_row(model: Model, call: Call, rows: int) -> float:
-    if "mvnormal" in call.function:
-        return rows / 20
+    if call.function == "mvnormal":
+        is_factored = "inverse" in dict(call.keywords)
+        return rows / 20 if is_factored else PER_ENTRY_OF_A_COVARIANCE * rows
     if call.function == "integral" and reads_rows(model, call.arguments[0]):
         return PER_ROW_OF_A_CONVOLUTION
     return BUILTINS[call.function].row_cost

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 from inference.fit.global_fit import best_fit, space_of
 from inference.fit.search.grids import search_positions
 from inference.fit.uncertainty import uncertainty_of
+from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
 from inference.likelihood.differences import hessians
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
@@ -167,3 +168,15 @@ def test_a_position_is_found_behind_any_number_of_parameters():
     x = np.linspace(0, 9, 90)
     model = model_of(parameters | {"m": {"min": 1, "max": 8}}, {"y": f"normal({mean}, 1)"}, x=x, y=x)
     assert search_positions(model, space_of(model)).tolist() == [71]
+
+
+def test_toys_try_the_other_side_of_a_one_sided_systematic():
+    lines = {"n": "normal(slopes @ a + a[0]^2, 0.2)", "m": "normal(a, 1)"}
+    model = model_of({"a": {"size": NUISANCES}}, lines, n=[1.0], m=np.zeros(NUISANCES), slopes=SLOPES[:1] * 0)
+    truth, rng = np.r_[1.0, np.zeros(NUISANCES - 1)], np.random.default_rng(0)
+    maximiser = tuned_maximiser(model, truth[:, None], tuning_toys(model, truth, rng))
+    toys = Simulator(model, truth).draw(rng, 200)
+    assert maximiser.flip.elements.tolist() == [0] and not maximiser.starts.size
+    # The counts do not tell the sides apart, so the measurement does.
+    sides = np.sign(maximiser(toys, [truth[:, None]]).theta[0])
+    assert np.mean(sides == np.sign(toys["m"][:, 0])) > 0.98 > 0.9 > np.mean(sides > 0)

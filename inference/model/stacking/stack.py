@@ -207,6 +207,8 @@ class Stacker:
             return None
         self.has_gathers = True
         places = [np.ravel(kinds.places(part)) for part in parts]
+        if Name(HELD_THETA) not in sources and np.array_equal(np.hstack(places), range(len(self.theta))):
+            return Name(THETA)
         free, held = (Index(Name(n), (kinds.named(np.concatenate(places)),)) for n in (THETA, HELD_THETA))
         is_held = np.repeat([source == Name(HELD_THETA) for source in sources], list(map(len, places)))
         return call("where", kinds.named(is_held.astype(float)), held, free) if is_held.any() else free
