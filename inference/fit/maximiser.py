@@ -76,7 +76,8 @@ class Maximiser:
             fits.improve(
                 self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost
             )
-        if self.flip is not None:
+        # Earlier fits are on their better side, and a flip that they lacked would bias the ratio to them.
+        if self.flip is not None and earlier is None:
             self.flip.improve(fits, fitter, batch, rows, space)
         if self.grid is not None:
             fits.improve(
@@ -173,10 +174,10 @@ class Maximiser:
     def reaching(self, batch: Batch, fits: Fits, lowest: Fits, toy: int) -> "Maximiser":
         """This plan with a flip or a start that leads to one toy's lowest fit. A start improves `fits`."""
         model, own, extra = self.fitter.likelihood.model, np.array([toy]), lowest.theta[:, [toy]]
-        if len((flip := Flip.between(model, fits.theta[:, toy], extra[:, 0])).elements):
-            held = self.space.among(own).holding(constrained(model), extra[constrained(model)])
+        if (is_constrained := constrained(model)).any():
+            held = self.space.among(own).holding(is_constrained, extra[is_constrained])
             if self.fitter.fit(batch, fits.theta[:, own], held, own).value < lowest.value[own] + MISSED:
-                return replace(self, flip=self.flip or flip)
+                return replace(self, flip=self.flip or Flip.between(model, fits.theta[:, toy], extra[:, 0]))
         fits.improve(self.from_starts(batch, [extra], self.space, np.arange(len(fits.value))))
         return replace(self, starts=np.hstack([self.starts, extra]))
 

@@ -14,7 +14,7 @@ from inference.fit.search.starts import measurements
 from inference.model.model import Model
 from inference.model.simulate import Batch
 
-# In widths of the constraints: parameters that differ by more than this tell two maxima apart.
+# Two maxima are told apart by the parameters that differ by this share of the most, in their widths.
 APART = 0.5
 
 
@@ -26,7 +26,8 @@ class Flip:
 
     @classmethod
     def between(cls, model: Model, first: Floats, second: Floats) -> "Flip":
-        elements = np.flatnonzero(np.abs(first - second) > APART * measurements(model)[1][: len(first)])
+        apart = np.nan_to_num(np.abs(first - second) / measurements(model)[1][: len(first)])
+        elements = np.flatnonzero(apart >= APART * apart.max())
         return cls(elements, np.c_[first[elements], second[elements]])
 
     def improve(self, fits: Fits, fitter: Fitter, batch: Batch, rows: Indices, space: Space) -> None:
