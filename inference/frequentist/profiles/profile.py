@@ -114,15 +114,14 @@ class Profile:
 
     def starts(self, values: Floats) -> list[Floats]:
         """The nearest fit so far, and the line through the nearest two."""
-        usable = [x for x, fit in self.known.items() if math.isfinite(fit.value[0])]
-        xs, thetas = np.array(usable), np.concatenate([self.known[x].theta for x in usable], axis=1)
-        order = np.abs(xs[:, None] - values).argsort(axis=0, kind="stable")
-        nearest = thetas[:, order[0]]
+        xs = np.array([x for x, fit in self.known.items() if math.isfinite(fit.value[0])])
+        closest = xs[np.abs(xs[:, None] - values).argsort(axis=0, kind="stable")[:2]]
+        nearest, *others = (np.concatenate([self.known[x].theta for x in row], 1) for row in closest.tolist())
         if len(xs) == 1:
             return [nearest]
-        share = (values - xs[order[0]]) / (xs[order[1]] - xs[order[0]])
+        share = (values - closest[0]) / (closest[1] - closest[0])
         share = share if math.isfinite(share.sum()) else np.nan_to_num(share)
-        second, kept = thetas[:, order[1]], self.best.fitter.likelihood.integer[:, None]
+        second, kept = others[0], self.best.fitter.likelihood.integer[:, None]
         line = np.where(kept, nearest, nearest + share * (second - nearest))
         if self.is_undetermined:
             # A parameter that has run off along a plateau stopped anywhere, so its line may lead back.
