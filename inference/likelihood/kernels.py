@@ -14,7 +14,7 @@ from inference.arrays import Array
 from inference.model import likelihood
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line
-from inference.model.traced import JitOfFormulas, jax, jnp
+from inference.model.traced import JitOfFormulas, constant, jax, jnp
 
 # scoring: the information, from first derivatives alone. hessian: the exact curvature.
 # barrier: the same, with a push away from the limits that the distributions imply.
@@ -27,6 +27,11 @@ NEAR_CERTAIN, CAPPED_WEIGHT = -0.01, 100.0
 LOG_OF_ZERO = -700.0
 # With this many parameters or fewer, forward derivatives are quicker than reverse ones.
 FORWARD_UP_TO = 4
+
+
+def kind_and_cap(curvature: str) -> tuple[str, Array]:
+    is_uncapped = curvature == "information"
+    return "scoring" if is_uncapped else curvature, constant(np.inf if is_uncapped else CAPPED_WEIGHT)
 
 
 def packed(value: Array, gradient: Array, curvature: Array) -> Array:

@@ -228,22 +228,23 @@ class Likelihood:
         """The batch last asked for, with its share."""
         return []
 
+    @cached_property
+    def may_pool(self) -> bool:
+        """Latent values and differential equations are solved for several members at once, and not apart."""
+        model = self.model
+        is_plain = self.prior is None and not model.has_latent and model.compiler.study.ode is None
+        return model.is_pooled and is_plain and self.may_fuse and self.size <= REPRODUCIBLE
+
     def share(self, batch: Batch) -> Share | None:
         """The batch with the model's constants, if it is small enough to be pooled with other points'."""
-        if not self._shares or self._shares[0][0] is not batch:
-            model, share = self.model, None
-            is_plain = model.is_pooled and self.may_fuse and self.prior is None and not model.has_latent
-            if (
-                is_plain
-                and self.size <= REPRODUCIBLE
-                and self.work(batch) * size_of(batch) < MOST_POOLED_WORK
-            ):
-                formulas, data = self.stacked(batch, ()) or (model.formulas, batch)
-                share = Share.of(
-                    formulas, data, None if self.stack else self.padding, self.size, self.is_fused
-                )
+        if self.may_pool and not (self._shares and self._shares[0][0] is batch):
+            share = None
+            if self.work(batch) * size_of(batch) < MOST_POOLED_WORK:
+                formulas, data = self.stacked(batch, ()) or (self.model.formulas, batch)
+                padding = None if self.stack else self.padding
+                share = Share.of(formulas, data, padding, self.size, self.is_fused)
             self._shares[:] = [(batch, share)]
-        return self._shares[0][1]
+        return self._shares[0][1] if self._shares else None
 
     def pieces_of(self, batch: Batch) -> int:
         """How many pieces the batch is evaluated in; 0 unless it is one long data set."""

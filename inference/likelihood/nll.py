@@ -229,7 +229,7 @@ class BatchedNLL:
 
     def by_kernel(self, curvature: str, push: float, is_fused: bool) -> Packed:
         """Along the axes if fused, and otherwise along the basis."""
-        likelihood, (kind, cap) = self.likelihood, kind_and_cap(curvature)
+        likelihood, (kind, cap) = self.likelihood, kernels.kind_and_cap(curvature)
         marginal, prior = likelihood.marginal, likelihood.stacked_prior
         directions = identity(likelihood.size) if is_fused else self.directions
 
@@ -249,7 +249,11 @@ class BatchedNLL:
 
     def by_low_rank(self, curvature: str) -> Packed:
         """Along the axes. One program serves for values, the information and, by differences, Hessians."""
-        low_rank, size, (kind, cap) = self.likelihood.low_rank, self.likelihood.size, kind_and_cap(curvature)
+        low_rank, size, (kind, cap) = (
+            self.likelihood.low_rank,
+            self.likelihood.size,
+            kernels.kind_and_cap(curvature),
+        )
         assert low_rank is not None
 
         def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
@@ -362,11 +366,6 @@ def same(count: int) -> Indices:
 
 def added(a: Derivatives, b: Derivatives) -> Derivatives:
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
-def kind_and_cap(curvature: str) -> tuple[str, Array]:
-    is_uncapped = curvature == "information"
-    return "scoring" if is_uncapped else curvature, constant(np.inf if is_uncapped else kernels.CAPPED_WEIGHT)
 
 
 def in_full(derivatives: Derivatives, basis: Floats | None) -> Derivatives:

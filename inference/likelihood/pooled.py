@@ -104,8 +104,7 @@ class Pool:
         form, pieces = self.form, self.pieces[members]
         starts, thetas = np.cumsum(pieces) - pieces, thetas.T.repeat(pieces, axis=0)
         places = (self.firsts[members] - starts).repeat(pieces) + np.arange(len(thetas))
-        formulas, kind = Formulas(form.program, {}), self.curvature.replace("information", "scoring")
-        cap = constant(np.inf if self.curvature == "information" else kernels.CAPPED_WEIGHT)
+        formulas, (kind, cap) = Formulas(form.program, {}), kernels.kind_and_cap(self.curvature)
 
         def call(some: Indices | slice) -> Any:
             batch = {name: taken(values, places[some]) for name, values in self.arrays.items()}

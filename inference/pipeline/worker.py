@@ -102,10 +102,10 @@ class Worker:
         worked, size = False, 1
         queue = deque(sorted(tasks, key=lambda task: not self._is_pooled(task)))
         while claimed := list(self._claim(queue, size)):
-            start = time.monotonic()
+            start = time.process_time()
             if batch := self._unfinished(claimed):
                 self._compute(batch)
-                growth = min(BATCH_SECONDS / (time.monotonic() - start), BATCH_GROWTH * size / len(batch))
+                growth = min(BATCH_SECONDS / (time.process_time() - start), BATCH_GROWTH * size / len(batch))
                 worked, size = True, max(min(int(growth * len(batch)), self.most_in_a_batch), 1)
             for task in claimed:
                 self.claims.release(task.key)

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from inference.pipeline.progress import progress_bars
+from inference.pipeline.progress import watching
 from inference.pipeline.sharing import Claims, FinishedElsewhere, SharedRunner
 
 # Claims block 1, says so, and never finishes it.
@@ -112,8 +112,9 @@ def test_the_progress_of_a_long_task_reaches_the_terminal(bench, monkeypatch, ca
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("inference.pipeline.sharing.PROGRESS_SECONDS", 0)
     monkeypatch.setattr("inference.pipeline.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     planner = bench.planner()
-    with planner.folder.lock(), progress_bars(plan := planner.plan()) as tick:
+    with planner.folder.lock(), watching(plan := planner.plan(), bench.folder, None) as tick:
         claims = Claims(bench.folder / "claims")
         runner = SharedRunner(planner.folder.checkpoints(plan.tasks[0].key), claims, lambda: False)
         list(islice(runner("toys", range(40), lambda number: {}), 7))
