@@ -42,9 +42,9 @@ model: {n: poisson(5 * mu + 0.1 * b), n_cr: poisson(b)}
 blind: {observed: n, truth: {mu: 1}}
 outputs: {fit: {kind: estimate}}
 """
-# Times, and the digests of the files that hold them.
+# Times, the lines of progress that they trigger, and the digests of the files that hold them.
 CLOCK = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|.(fit|\w*seconds).: [\d.e-]+"
+    r"\[\d+:\d\d:\d\d\] .*\n|\d{4}-\d\d-\d\dT[\d:+]+|fit [\d.]+ s|.(fit|\w*seconds).: [\d.e-]+"
     r'|"(record_sha256|report.html|provenance.json)": \[?"\w+"'
 )
 
