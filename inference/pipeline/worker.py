@@ -31,8 +31,8 @@ POLL_SECONDS = 0.03
 SHARD_DELAY_SECONDS = 3.0
 SHARD_STAGGER_SECONDS = 0.1
 SHARD_IDLE_SECONDS = 120.0
-# A batch grows until it takes this long, which an interruption may lose, or its points leave the cache.
-BATCH_SECONDS, BATCH_GROWTH, MOST_IN_A_BATCH = 1.0, 8, 128
+# A batch grows until it takes this long, which an interruption may lose. Larger ones than this gain little.
+BATCH_SECONDS, BATCH_GROWTH, MOST_IN_A_BATCH = 2.0, 8, 256
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 CHANGED = "A file that the study reads was changed during the run."
 TRACEBACKS = f"{STORE}/tracebacks.log"
