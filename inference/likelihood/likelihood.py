@@ -28,6 +28,8 @@ from inference.numerics.linear import REPRODUCIBLE
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
+# In operations: some milliseconds.
+LARGE_MIXED = 3e6
 # A reverse pass costs about as much as this many forward ones.
 GRADIENT_PASSES = 3
 # The terms of a matrix product that take as long as one other operation.
@@ -139,6 +141,11 @@ class Likelihood:
         from inference.model.latent import mixed_of
 
         return mixed_of(self.model)
+
+    @property
+    def is_large_mixed(self) -> bool:
+        """Whether it is a mixed model with linear means, too dear for a search from many starts."""
+        return bool(self.mixed and self.mixed.predictor.is_linear and self.mixed.operations > LARGE_MIXED)
 
     @cached_property
     def marginal(self) -> Any:

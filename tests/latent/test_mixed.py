@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
+from inference.fit.global_fit import space_of
+from inference.fit.local.fitter import Fitter
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.build import build_model
+from inference.model.latent import accurate_mixed
 from inference.model.latent.closed_form import ByCrossProducts, ByRows
+from inference.model.latent.group_quadrature import GroupQuadrature
 from inference.model.latent.sparse_laplace import SparseLaplace
-from inference.model.simulate import batch_of
+from inference.model.simulate import Simulator, batch_of
 from inference.outputs.load import load_study
 
 ROWS, POSITIVE = 60, {"min": 0}
@@ -27,6 +31,7 @@ DATA |= {
     "school_of": np.arange(12) // 3,
     "other": (DATA["g"] + DATA["h"] % 5 + 1) % 12,
 }
+SE = DATA["se"]
 PARAMETERS = {
     **{"a": {}, "b": {}, "s": POSITIVE, "t": POSITIVE, "sigma": POSITIVE, "r": {"min": -1, "max": 1}},
     **{"u": {"size": 12}, "v": {"size": 12}},
@@ -58,7 +63,8 @@ def by_joint_density(model, theta):
         for own in (name for name in model.lines if name in ("u", "v")):
             places, line = model.layout.positions[own] - len(theta), lines_at(latent)[own]
             latent[places] = line.mu + line.scale * z[places]
-        return lines_at(latent)[name].mu + np.zeros(ROWS)
+        mean = lines_at(latent)[name].mean() + np.zeros(ROWS)
+        return mean if name == "y" else np.log(mean)
 
     mean = predictor(np.zeros(24))
     design = np.transpose([predictor(z) - mean for z in np.eye(24)])
@@ -105,7 +111,10 @@ SPELLINGS = {
         SparseLaplace,
         {**STANDARD, "k": "poisson(exp(a + s * u[h] + (b + t * v[g]) * x / 2))"},
     ),
-    "nested counts": (SparseLaplace, {**CENTRED, "k": "poisson(exp(u[g] + v[floor(g / 6)] + b * x))"}),
+    "nested, in a distribution that JAX differentiates": (
+        SparseLaplace,
+        {**CENTRED, "k": "continuous_poisson(exp(u[g] + v[floor(g / 6)] + b * x))"},
+    ),
 }
 
 
@@ -132,3 +141,69 @@ def test_the_likelihood_and_its_derivatives_are_those_of_dense_matrices(name):
 )
 def test_other_models_take_the_general_path(mean):
     assert Likelihood(model_of({**CENTRED, "y": f"normal({mean}, sigma)"})).mixed is None
+
+
+def test_data_that_measure_the_effects_too_closely_take_the_general_path():
+    model = model_of(SPELLINGS["slopes"][1])
+    assert accurate_mixed(model, THETA) is not None
+    assert accurate_mixed(model, THETA * [1, 1, 1, 1, 1e-6, 1]) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "log_pmf"),
+    [
+        ("binomial(9, logistic({}))", lambda k, x, sigma: stats.binom.logpmf(k, 9, special.expit(x))),
+        (
+            "poisson((sigma + se) * exp({}))",
+            lambda k, x, sigma: stats.poisson.logpmf(k, (sigma + SE) * np.exp(x)),
+        ),
+        ("poisson(sigma + exp({}))", lambda k, x, sigma: stats.poisson.logpmf(k, sigma + np.exp(x))),
+    ],
+)
+def test_quadrature_of_two_effects_in_each_group_is_that_of_a_fine_grid(line, log_pmf):
+    likelihood = Likelihood(model_of({**STANDARD, "k": line.format(f"({SLOPES}) / 2")}))
+    assert type(likelihood.mixed) is GroupQuadrature
+    u, v = np.meshgrid(*[np.linspace(-7, 7, 71)] * 2)
+    u, v, log_weights = (
+        u.reshape(-1, 1),
+        v.reshape(-1, 1),
+        stats.norm.logpdf([u, v]).sum(axis=0).reshape(-1, 1),
+    )
+
+    def exact(a, b, s, t, sigma, r):
+        rows = log_pmf(
+            DATA["k"], (a + s * u + (b + t * (r * u + np.sqrt(1 - r * r) * v)) * DATA["x"]) / 2, sigma
+        )
+        return -special.logsumexp(rows @ np.eye(12)[DATA["g"]] + log_weights + np.log(0.04), axis=0).sum()
+
+    step = 1e-3 * np.random.default_rng(1).normal(size=6)
+    below, here, above = (exact(*THETA + k * step) for k in (-1, 0, 1))
+    value, gradient, hessian = at(likelihood, THETA, "hessian")
+    assert value == pytest.approx(here, abs=2e-5)
+    assert gradient @ step == pytest.approx((above - below) / 2, abs=1e-6)
+    assert step @ hessian @ step == pytest.approx(above - 2 * here + below, rel=2e-3)
+
+
+def test_toys_reach_the_highest_maximum_at_a_variance_of_zero_or_a_correlation_of_one():
+    model = model_of(SPELLINGS["slopes"][1])
+    truth = np.array([0.6, -0.4, 0.3, 0.0, 0.9, 0.0])
+    toys = Simulator(model, truth).draw(np.random.default_rng(2), 400)
+    fits = Fitter(Likelihood(model)).fit(toys, truth[:, None], space_of(model))
+    assert fits.converged.all()
+    assert (fits.theta[2:4] < 1e-3).any(axis=0).sum() > 10 < (np.abs(fits.theta[5]) == 1).sum()
+    same_group, x = DATA["g"] == DATA["g"][:, None], DATA["x"]
+
+    def nll(free, y):
+        """In the entries of a Cholesky factor, which have no limits."""
+        first, second = free[2] + free[3] * x, free[4] * x
+        covariance = same_group * (np.outer(first, first) + np.outer(second, second)) + free[5] ** 2 * np.eye(
+            ROWS
+        )
+        residuals = y - free[0] - free[1] * x
+        return (
+            np.linalg.slogdet(2 * np.pi * covariance)[1] + residuals @ np.linalg.solve(covariance, residuals)
+        ) / 2
+
+    for toy in np.argsort(fits.theta[2:4].min(axis=0))[:24:2]:
+        lowest = optimize.minimize(nll, [0.6, -0.4, 0.3, 0.1, 0.2, 0.9], (toys["y"][toy],)).fun
+        assert fits.value[toy] == pytest.approx(lowest, abs=1e-4)

@@ -9,6 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.search.starts import constrained
+from inference.likelihood.likelihood import Likelihood
 from inference.model.build import fixing
 from inference.model.layout import Block
 from inference.model.model import Model
@@ -195,6 +196,11 @@ def search_positions(model: Model, space: Space) -> Indices:
     if not len(wanted := searchable(model, space, ~found)):
         return wanted
     wanted = wanted[~constrained(model)[wanted]]
+    if model.has_latent and (mixed := Likelihood(model).mixed):
+        # Such as correlations, which `Descent.past_idle` looks after.
+        wanted = wanted[~model.layout.mask(mixed.predictor.spreads - set(stepwise(model)))[wanted]]
+        if not len(wanted):
+            return wanted
     may_vanish = (model.lower <= 0) & (model.upper >= 0)
     blocks = [b for b in model.layout.blocks if len(wanted) and not b.latent and may_vanish[b.span].all()]
     for block in suspects(model, blocks, wanted):

@@ -126,6 +126,22 @@ class Multistart:
             return None
         return found if found and not len(self.on_plateau(found.theta[:, 0])) else None
 
+    def from_one_start(self, hints: Floats | None) -> Fits:
+        """For a mixed model with so many groups that it has no rival maxima, and each step is dear."""
+        if hints is not None:
+            return self.fit(hints[:, :1], wary=False)
+        likelihood, model, space = self.fitter.likelihood, self.model, self.space
+        is_scale, given = space.lower == 0, model.start[: likelihood.size, None]
+        theta = np.where(np.isinf(space.upper - space.lower), 0.0, model.example[: likelihood.size, None])
+        rows = np.concatenate([values.ravel() for values in model.data.values()])
+        scale = rows.std() / 2 if likelihood.mixed.predictor.is_normal else 0.5
+        theta = np.where(np.isnan(given), np.where(is_scale & np.isinf(space.upper), scale, theta), given)
+        theta, is_limited = np.clip(theta, space.lower, space.upper), np.isfinite(space.lower[:, 0])
+        held = self.fitter.fit(
+            self.batch, theta, space.holding(is_limited, theta[is_limited]), same(1), steps=2
+        )
+        return self.fit(held.theta, steps=50, wary=False)
+
     def by_agreement(self) -> Fits | None:
         """A short multistart: the best of `FIRST_LOOK` random points are fitted together, for a few steps.
 
@@ -153,6 +169,8 @@ class Multistart:
             return Maxima(self.fit(self.space.lower, steps=0))
         likelihood = self.fitter.likelihood
         hinted = hints is not None or not np.isnan(self.model.start).all()
+        if likelihood.is_large_mixed and (found := self.from_one_start(hints)).converged[0]:
+            return Maxima(found)
         if (likelihood.has_one_maximum or not hinted) and (found := self.at_a_glance()) is not None:
             return Maxima(found)
         rng, work = np.random.default_rng(0), SAMPLED_WORK if likelihood.sampled == 1 else SEARCH_WORK

@@ -8,6 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats, special
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.edges import off_edges
+from inference.model.latent.group_quadrature import GroupQuadrature
 from inference.model.latent.marginal import Marginal, marginal_of, survey
 from inference.model.latent.peak import Peak
 from inference.model.latent.routes import accurate_mixed
@@ -40,8 +41,16 @@ class Accuracy:
 def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
     """Checks the integration about a best fit, against a finer rule or by importance sampling."""
     theta = np.asarray(theta[: model.layout.ordinary], float)
-    method, how, against = "laplace", "Laplace's method", "Importance sampling"
-    if isinstance(mixed := accurate_mixed(model, theta), SparseLaplace):
+    mixed, batch = accurate_mixed(model, theta), batch_of(model.data)
+    ladder = None
+    if isinstance(mixed, GroupQuadrature):
+        ladder, rows = mixed.ladder, model.rows
+        rule = max((rule.position for rule in mixed.at(theta, batch).parts[2]), default=0)
+
+        def value(point: Floats, finer: Ladder | None = None) -> float:
+            return -float(replace(mixed, ladder=finer or mixed.ladder).at(point, batch).value[0])
+
+    elif isinstance(mixed, SparseLaplace):
         errors = sampled_sparsely(model, mixed, theta, rng)
     elif mixed is not None:
         return Accuracy("closed form", 0.0, "Latent values were integrated out in closed form.")
@@ -50,11 +59,15 @@ def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
     elif (ladder := check.marginal.ladder) is None:
         errors = check.by_sampling([theta, *neighbours(model, check.value, theta)], rng)
     else:
-        rule = int(check.at(theta)[2])
-        finer = finer_than(ladder, rule, check.marginal.plan.rows)
-        errors = check.by_rule([theta], finer)
+        value, rule, rows = check.value, int(check.at(theta)[2]), check.marginal.plan.rows
+    method, how, against = "laplace", "Laplace's method", "Importance sampling"
+    if ladder is not None:
+        finer = finer_than(ladder, rule, rows)
+        errors = np.array([value(theta, finer) - value(theta)])
         if not abs(errors[0]) < HARMLESS:
-            errors = np.r_[errors, check.by_rule(neighbours(model, check.value, theta), finer)]
+            errors = np.r_[
+                errors, [value(one, finer) - value(one) for one in neighbours(model, value, theta)]
+            ]
         nodes = int(np.asarray(ladder.sizes)[rule])
         method, how, against = "quadrature", f"adaptive quadrature with {nodes:,} nodes", "A finer rule"
     changes = errors[1:] - errors[0] if len(errors) > 1 else errors
@@ -106,12 +119,8 @@ class Check:
         marginal = self.marginal if ladder is None else replace(self.marginal, ladder=on_device(ladder))
         return tuple(survey(marginal, self.model.formulas, theta, self.model.data))
 
-    def value(self, theta: Floats) -> float:
-        return float(self.at(theta)[0])
-
-    def by_rule(self, thetas: list[Floats], finer: Ladder) -> Floats:
-        """The log likelihood by the finer rule less that by the usual one, at each theta."""
-        return np.array([float(self.at(theta, finer)[0]) - self.value(theta) for theta in thetas])
+    def value(self, point: Floats, finer: Ladder | None = None) -> float:
+        return float(self.at(point, finer)[0])
 
     def by_sampling(self, thetas: list[Floats], rng: np.random.Generator) -> Floats:
         """The log likelihood by importance sampling less Laplace's, at each theta.

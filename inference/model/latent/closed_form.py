@@ -20,6 +20,7 @@ from inference.model.latent.mixed import (
     Mixed,
     Mode,
     Natural,
+    dot,
     inner_products,
     with_latent_values,
 )
@@ -38,11 +39,6 @@ class Statistics(NamedTuple):
     coefficients: Floats
     squares: Floats
     crossed: Floats
-
-
-def dot(a: Floats, b: Floats) -> Floats:
-    found: Floats = np.einsum("n...,n...->...", a, b)
-    return found
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class ByCrossProducts(Mixed):
 
     def statistics(self, batch: Batch) -> Statistics:
         fixed = self.fixed
-        rows = (observed(self, batch) - fixed.offset[:, None]) / fixed.scale[:, None]
+        rows = (self.observed(batch) - fixed.offset[:, None]) / fixed.scale[:, None]
         coefficients = fixed.matrix.T @ rows
         rows -= fixed.matrix @ coefficients
         return Statistics(coefficients, dot(rows, rows), self.predictor.design.transposed @ rows)
@@ -141,7 +137,7 @@ class ByRows(Mixed):
     def mode(self, members: Members, directions: Array, precisely: bool) -> Mode:
         design, natural = self.predictor.design, self.natural(members, directions)
         means, variances = np.split(natural[0][len(design.loadings) :], 2)
-        residuals = self.of_batch(members.batch, lambda batch: observed(self, batch))[:, members.rows] - means
+        residuals = self.of_batch(members.batch, self.observed)[:, members.rows] - means
         loadings = design.matrices(natural[0])
         elimination = Elimination(CrossProducts.of(design, 1 / variances), loadings)
         effects = elimination.solve((design.transposed @ (residuals / variances))[:, None])
@@ -173,11 +169,6 @@ class ByRows(Mixed):
             int((moving < size).sum()),
         )
         return mode.value, gradient, self.information(mode, self.covariance_slopes(natural), columns) + bend
-
-
-def observed(mixed: Mixed, batch: Batch) -> Floats:
-    """(rows, data sets)"""
-    return np.concatenate([batch[name].reshape(len(batch[name]), -1).T for name, _ in mixed.predictor.lines])
 
 
 def of_rows(constants: Any, theta: Array, data: DataSet) -> Array:

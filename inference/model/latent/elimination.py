@@ -86,8 +86,9 @@ class Elimination:
         own = loadings[0][:, :, None]
         blocks = product(own.swapaxes(0, 1), product(products.blocks, own))
         np.einsum("ii...->i...", blocks)[...] += 1
-        roots = small_inverse_factors(blocks)
-        # The log determinant of I + L^T S L.
+        # The inverse factors of the local blocks of I + L^T S L.
+        self.roots = roots = small_inverse_factors(blocks)
+        # That of the whole matrix.
         self.log_determinant: Floats = -2 * np.log(np.einsum("ii...->i...", roots)).sum(axis=(0, 1))
         # Given the shared effects, a group's covariance is `local` = root^T root.
         self.root = product(roots, own.swapaxes(0, 1))

@@ -59,7 +59,7 @@ jax.tree_util.register_dataclass(Marginal, data_fields=["arrays", "ladder"], met
 def marginal_of(model: Model) -> Marginal:
     """Raises OutputFailed where the latent parameters cannot be integrated out."""
     plan, arrays = plan_of(model)
-    ladder = None if plan.by_laplace else ladder_for(plan)
+    ladder = None if plan.by_laplace else ladder_for(plan.slots, plan.rows, plan.heavy)
     return Marginal(plan, tuple(find_edges(model, plan)), arrays, ladder)
 
 

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -66,16 +66,17 @@ class Mixed(ABC):
 
     predictor: Predictor
     edges: tuple[Edge, ...]
-    # The batch last seen, and what `of_batch` made of it.
-    last: list[tuple[Batch, Any]] = field(default_factory=list)
-
-    is_exact: ClassVar[bool] = True
+    # For each function given to `of_batch`: the batch last seen, and what it made of that.
+    last: dict[str, tuple[Batch, Any]] = field(default_factory=dict)
 
     @abstractmethod
     def mode(self, members: Members, directions: Array, precisely: bool) -> Mode: ...
 
     @abstractmethod
     def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives: ...
+
+    def values(self, members: Members) -> Floats:
+        return self.mode(members, np.eye(len(members.thetas)), False).value
 
     @property
     @abstractmethod
@@ -119,10 +120,10 @@ class Mixed(ABC):
         for first in range(0, count, self.width):
             own = slice(first, first + self.width)
             some = Members(thetas[:, own], batch, rows[own])
-            mode = self.mode(
-                some, np.eye(size) if directions is None else directions, precisely or not wanted
-            )
-            parts = self.derivatives(some, directions, mode) if wanted else (mode.value,)
+            if directions is None:
+                parts: tuple[Floats, ...] = (self.values(some),)
+            else:
+                parts = self.derivatives(some, directions, self.mode(some, directions, precisely))
             for whole, part in zip(found, parts, strict=False):
                 whole[..., own] = part
         found[0][~np.isfinite(found[0])] = np.inf
@@ -137,9 +138,14 @@ class Mixed(ABC):
         return self.mode(members, np.eye(len(theta)), True)
 
     def of_batch(self, batch: Batch, make: Callable[[Batch], Any]) -> Any:
-        if not self.last or self.last[0][0] is not batch:
-            self.last[:] = [(batch, make(batch))]
-        return self.last[0][1]
+        if (name := make.__name__) not in self.last or self.last[name][0] is not batch:
+            self.last[name] = batch, make(batch)
+        return self.last[name][1]
+
+    def observed(self, batch: Batch) -> Floats:
+        """(rows, data sets)"""
+        lines = (batch[name].reshape(len(batch[name]), -1).T for name, _ in self.predictor.lines)
+        return np.ascontiguousarray(np.concatenate(list(lines)))
 
     def call(
         self, kernel: Callable[..., Any], members: Members, *more: Floats, reads_data: bool = True
@@ -149,7 +155,7 @@ class Mixed(ABC):
         Members are padded to one number, so that it is compiled once.
         """
         count = len(members.rows)
-        places = np.minimum(np.arange(self.width), count - 1)
+        places = slice(None) if count == self.width else np.minimum(np.arange(self.width), count - 1)
         data = {name: values[members.rows[places]] for name, values in members.batch.items() if reads_data}
         found = kernel(members.thetas.T[places], data, *(part.T[places] for part in more))
         return jax.tree.map(lambda part: np.asarray(part)[..., :count], found)
@@ -268,6 +274,11 @@ class Columns(NamedTuple):
     # (columns, directions, members): how much of each a step along each direction brings.
     weights: Floats
     means: int
+
+
+def dot(a: Floats, b: Floats) -> Floats:
+    found: Floats = np.einsum("n...,n...->...", a, b)
+    return found
 
 
 def inner_products(a: Floats, b: Floats) -> Floats:

@@ -15,12 +15,14 @@ from inference.model.latent.design import Design, Entries, design_of
 from inference.model.latent.expansion import ROW_WISE, Expander, NotLinear, Sum
 from inference.model.latent.separation import by_rows
 from inference.model.likelihood import gaps
-from inference.model.linear import LARGEST_DESIGN, normal_arguments
+from inference.model.linear import CURVED, LARGEST_DESIGN, Degree, normal_arguments
 from inference.model.model import Model
 from inference.model.traced import jax
 
 # A fixed part with more monomials than this for each parameter is nonlinear, and is taken row by row.
 MONOMIALS_PER_PARAMETER = 4
+# With larger counts, the plain form of a family's likelihood loses too many digits.
+LARGEST_COUNT = 1e6
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ class Predictor:
     fixed: FixedDesign | None
     # The model's, with the name `shift(line)` added to each line's sum.
     formulas: Formulas
+    # What the loadings read.
+    spreads: frozenset[str]
+    # Whether the rest of each sum is linear in the parameters.
+    is_linear: bool
+    # "binomial" or "poisson", if every line is that, and the sum is its log odds or the log of its mean.
+    family: str | None
+    # (rows, 1), for the first of those.
+    trials: Floats | None
 
 
 def shift(line: str) -> str:
@@ -126,6 +136,13 @@ class Finder:
             scales += sigmas.values()
         design = design_of(entries, rows, len(expander.monomials))
         weights = design.loadings if extra is None else np.vstack([design.loadings, extra])
+        families = {self.family(roots[name], name) for name in shapes}
+        family = families.pop() if len(families) == 1 and len(sums) == len(shapes) else None
+        trials = [
+            np.broadcast_to(line.distribution.support()[1], line.x.shape).ravel()
+            for line in observed
+            if family
+        ]
         return Predictor(
             design,
             tuple((name, shapes[name]) for name in sums),
@@ -133,6 +150,52 @@ class Finder:
             is_normal,
             fixed,
             replace(model.formulas, program=replace(program, roots=roots)),
+            frozenset(name for atom in self.atoms_of(entries.monomial) for name in expander.reads(atom)),
+            all(
+                self.is_linear(term.monomial)
+                for value in sums.values()
+                for term in value.terms
+                if term.latent is None
+            ),
+            family,
+            np.concatenate(trials)[:, None] if family == "binomial" else None,
+        )
+
+    def family(self, root: Node, line: str) -> str | None:
+        """Of a line that has been `shifted`."""
+
+        def is_sum(node: Node) -> bool:
+            return isinstance(node, Call) and node.arguments[-1:] == (Name(shift(line)),)
+
+        def is_exponential(node: Node) -> bool:
+            match node:
+                case Call("*", (a, b)) if not self.is_latent(a):
+                    return is_exponential(b)
+                case Call("*" | "/", (a, b)) if not self.is_latent(b):
+                    return is_exponential(a)
+            return isinstance(node, Call) and node.function == "exp" and is_sum(node.arguments[0])
+
+        match root:
+            case _ if np.max(self.model.data[line]) > LARGEST_COUNT:
+                return None
+            case Call("bernoulli of logit", (x,)) if is_sum(x):
+                return "binomial"
+            case Call("binomial", (n, x), (("logit", _), *_)) if is_sum(x) and not self.expander.reads(n):
+                return "binomial"
+            case Call("poisson of log", (x,)) if is_sum(x):
+                return "poisson"
+            case Call("poisson", (mean,)) if is_exponential(mean):
+                return "poisson"
+        return None
+
+    def atoms_of(self, monomials: Indices) -> list[Node]:
+        every = list(self.expander.monomials)
+        return [self.expander.atoms[atom] for i in np.unique(monomials) for atom, _ in every[i]]
+
+    def is_linear(self, monomials: Indices) -> bool:
+        degree = Degree(self.model.layout.positions, self.model.formulas.program.definitions)
+        return ROW_WISE not in np.unique(monomials) and all(
+            sum(map(degree.of, self.atoms_of(one))) < CURVED for one in np.unique(monomials)
         )
 
     def is_latent(self, node: Node) -> bool:

@@ -16,14 +16,12 @@ from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.curvature import Curvature
 from inference.model.latent.integrand import LatentIntegrand
 from inference.model.latent.peak import find_peak
-from inference.model.latent.rules import AGREEMENT, Ladder
+from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
 from inference.model.traced import jax, jnp
 from inference.numerics.device import on_gpu
 
 # A node with a smaller log share of its group is left out of the derivatives.
 NEGLIGIBLE = -50.0
-# Caps a node's log height above the peak, so that its square is finite.
-LARGEST_EXPONENT = 150.0
 # The relative rounding of a sum of log densities.
 ROUNDING = 1e-11
 # With this many groups, rules need agree less once the peaks' root mean square z passes FAR_OUT.

@@ -5,9 +5,11 @@ import numpy as np
 from inference.arrays import Floats
 from inference.model.latent.closed_form import ByCrossProducts, ByRows
 from inference.model.latent.edges import root_limits
+from inference.model.latent.group_quadrature import GroupQuadrature
 from inference.model.latent.mixed import Mixed
 from inference.model.latent.plan import MOST_BY_QUADRATURE, has_heavy_tails
 from inference.model.latent.predictor import predictor_of
+from inference.model.latent.rules import ladder_for
 from inference.model.latent.sparse_laplace import SparseLaplace
 from inference.model.model import Model
 from inference.model.simulate import batch_of
@@ -31,9 +33,12 @@ def found_for(model: Model) -> Mixed | None:
     edges = tuple(root_limits(model, lambda theta: predictor.polynomial(np, theta[:size])[:count]))
     if predictor.is_normal:
         return (ByRows if predictor.fixed is None else ByCrossProducts)(predictor, edges)
-    if predictor.design.tied <= MOST_BY_QUADRATURE:
+    design, is_heavy = predictor.design, has_heavy_tails(model)
+    if design.tied > MOST_BY_QUADRATURE:
+        return SparseLaplace(predictor, edges, has_one_peak=not is_heavy)
+    if is_heavy or design.shared:
         return None
-    return SparseLaplace(predictor, edges, has_one_peak=not has_heavy_tails(model))
+    return GroupQuadrature(predictor, edges, ladder=ladder_for(design.factors[0].slots, model.rows, False))
 
 
 def accurate_mixed(model: Model, theta: Floats) -> Mixed | None:

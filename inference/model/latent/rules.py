@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats
-from inference.model.latent.plan import LatentPlan
 
 # Gauss-Hermite rules, after that of one node. It takes three more nodes to gain an order of accuracy (Jin and
 # Andersson 2020), so closer rules may agree and both be wrong.
@@ -23,6 +22,8 @@ LARGEST_GRID = 70_000
 # A fit stops refining at this many nodes or, beyond the smaller rules, at this many nodes times rows.
 MOST_NODES_IN_FIT, MOST_WORK_IN_FIT, ALWAYS_AFFORDABLE = 3_000, 4_000_000, 250
 NODES_AT_ONCE = 4
+# Caps a node's log height above the peak, so that its square is finite.
+LARGEST_EXPONENT = 150.0
 
 
 class Ladder(NamedTuple):
@@ -67,15 +68,15 @@ def rules(slots: int) -> list[tuple[Floats, Floats]]:
     return found
 
 
-def ladder_for(plan: LatentPlan) -> Ladder:
+def ladder_for(slots: int, rows: int, heavy: bool) -> Ladder:
     """The rules, and the range that a fit can afford. The finest is kept back, to check the others."""
-    if not plan.slots:
+    if not slots:
         return Ladder(np.zeros((1, 1, 0)), np.zeros((1, 1)), np.arange(2), np.int64(0), np.int64(0))
-    found = rules(plan.slots)
+    found = rules(slots)
     bunches = np.array([len(nodes) for nodes, _ in found])
-    most = np.clip(MOST_WORK_IN_FIT / plan.rows, ALWAYS_AFFORDABLE, MOST_NODES_IN_FIT)
+    most = np.clip(MOST_WORK_IN_FIT / rows, ALWAYS_AFFORDABLE, MOST_NODES_IN_FIT)
     last = np.clip((bunches * NODES_AT_ONCE <= most).sum() - 1, 1, len(found) - 2)
     # Two small rules may agree only because neither reaches a second peak.
-    first = min(len(HERMITE_ORDERS) + 1 if plan.slots == 1 else 1, last) if plan.heavy else 0
+    first = min(len(HERMITE_ORDERS) + 1 if slots == 1 else 1, last) if heavy else 0
     nodes, log_weights = map(np.concatenate, zip(*found, strict=True))
     return Ladder(nodes, log_weights, np.r_[0, np.cumsum(bunches)], np.int64(first), np.int64(last))

@@ -1,0 +1,120 @@
+"""Adaptive quadrature for a mixed model with one factor, for all groups and members at once.
+
+The nodes are centred on Laplace's normal approximation, which also gives the curvature. The gradient is the
+mean over the nodes of that with the effects given. In the effects' covariance P it is E[S - s s^T] / 2, for a
+group's slope s and curvature S in its effects (Price 1958), which holds at a variance of zero too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Indices
+from inference.distributions.logs import LOG_ROOT_2PI
+from inference.model.latent.mixed import Derivatives, Members, Mixed, Mode
+from inference.model.latent.rows import Rows
+from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
+from inference.model.latent.sparse_laplace import SparseLaplace
+from inference.model.simulate import size_of
+
+# A toy's rules may differ by as much in all as this many groups' usually may, within a limit for each.
+TOY_GROUPS, MOST_LEEWAY = 500, 30
+# A node with a smaller share of its group is left out of the derivatives.
+NEGLIGIBLE = 1e-20
+# For a toy: what a further step to the mode may gain. Nodes need not be centred exactly.
+OFF_CENTRE = 0.03
+
+
+class Rule(NamedTuple):
+    """The members that one rule settled, and each node's share of its group: (groups, nodes, members)."""
+
+    position: int
+    members: Indices
+    shares: Floats
+
+
+@dataclass(frozen=True)
+class GroupQuadrature(SparseLaplace):
+    ladder: Ladder = field(kw_only=True)
+
+    @property
+    def operations(self) -> float:
+        return super().operations * (1 + float(self.ladder.sizes[1]) / 4)
+
+    @cached_property
+    def leeway(self) -> float:
+        return float(np.clip(TOY_GROUPS / self.predictor.design.factors[0].groups, 1, MOST_LEEWAY))
+
+    def nodes(self, position: int) -> tuple[Floats, Floats]:
+        """(slots, nodes), and their log weights against a standard normal's constant."""
+        own, slots = slice(*self.ladder.edges[position : position + 2]), self.ladder.nodes.shape[2]
+        log_weights = self.ladder.log_weights[own].ravel() - slots * LOG_ROOT_2PI
+        return self.ladder.nodes[own].reshape(-1, slots).T, log_weights
+
+    def at_nodes(self, mode: Mode, some: Indices, nodes: Floats) -> Iterator[tuple[slice, Rows, Floats]]:
+        """Bunches of nodes, each with the rows of those members once for each node, and the effects (columns,
+        groups, nodes, members).
+        """
+        root, step, made = mode.elimination.root[..., some], self.width // len(some), {}
+        centre = mode.effects[..., some].reshape(root.shape[1], -1, 1, len(some))
+        for first in range(0, nodes.shape[1], step):
+            bunch = slice(first, first + step)
+            effects = centre + np.einsum("kagm,kn->agnm", root, nodes[:, bunch])
+            if (count := effects.shape[2]) not in made:
+                made[count] = mode.parts[1].among(np.tile(some, count))
+            yield bunch, made[count], effects
+
+    def mode(self, members: Members, directions: Array, precisely: bool) -> Mode:
+        is_rough = not precisely and size_of(members.batch) > 1
+        mode = self.peak(members, directions, OFF_CENTRE if is_rough else 0.0)
+        elimination, design, (natural, rows, _) = mode.elimination, self.predictor.design, mode.parts
+        rest, terms = rows.values(self.shifts(mode.effects))
+        z = np.einsum("akm,agm->kgm", mode.loadings[0], design.by_factor(mode.scores[:, 0])[0])
+        peaks = self.groups @ terms + (z * z).sum(axis=0) / 2
+        laplace = rest + peaks.sum(axis=0) + elimination.log_determinant / 2 - self.constants(members, rows)
+        value, rules = np.full(len(laplace), np.inf), []
+        some = np.flatnonzero(np.isfinite(mode.value + laplace))
+        coarser = np.full((len(peaks), len(some)), np.nan)
+        for position in range(self.ladder.first, self.ladder.last + 1):
+            if not len(some):
+                break
+            nodes, log_weights = self.nodes(position)
+            moved = z[:, :, None, some] + np.einsum("lkgm,ln->kgnm", elimination.roots[..., some], nodes)
+            logs = (peaks[:, None, some] + log_weights[:, None]) - (moved * moved).sum(axis=0) / 2
+            for bunch, each, effects in self.at_nodes(mode, some, nodes):
+                found = each.values(self.shifts(effects))[1]
+                logs[:, bunch] -= (self.groups @ found).reshape(effects.shape[1:])
+            heights = np.exp(np.fmax(np.minimum(logs, LARGEST_EXPONENT), -np.inf))
+            finer = np.log(totals := heights.sum(axis=1))
+            agree = np.abs(finer - coarser).mean(axis=0) < AGREEMENT[position] * (
+                self.leeway if is_rough else 1
+            )
+            if (settled := agree | (position == self.ladder.last)).any():
+                value[some[settled]] = laplace[some[settled]] - finer[:, settled].sum(axis=0)
+                rules.append(Rule(position, some[settled], (heights / totals[:, None])[..., settled]))
+            some, coarser = some[~settled], finer[:, ~settled]
+        return mode._replace(value=value, parts=(natural, rows, rules))
+
+    values = Mixed.values
+
+    def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives:
+        design, (natural, _, rules) = self.predictor.design, mode.parts
+        columns, groups = design.factors[0].columns, design.factors[0].groups
+        direct, in_p = np.zeros_like(members.thetas), np.zeros((columns, columns, len(mode.value)))
+        for position, some, shares in rules:
+            centre = mode.effects[..., some].reshape(columns, groups, 1, len(some))
+            for bunch, each, effects in self.at_nodes(mode, some, self.nodes(position)[0]):
+                own = shares[:, bunch]
+                # A node that does not count is moved to where its derivatives are finite.
+                shifts = self.shifts(np.where(own > NEGLIGIBLE, effects, centre))
+                of_rows = self.groups.T @ own.reshape(groups, -1)
+                gradients, slopes, weights = each.at_node(shifts, of_rows, 1 / shares.shape[1])
+                direct[:, some] += gradients.reshape(len(direct), -1, len(some)).sum(axis=1)
+                pulls = (design.transposed @ slopes).reshape(columns, *own.shape)
+                bends = (design.pairs @ weights).reshape(columns, *pulls.shape) - pulls * pulls[:, None]
+                in_p[..., some] += np.einsum("abgnm,gnm->abm", bends, own) / 2
+        gradient, bend = self.chained(members, directions, natural, [in_p])
+        return mode.value, gradient + direct, self.curvature(mode)[2] + bend
