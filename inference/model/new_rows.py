@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, Floats
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError, nearest
@@ -56,10 +56,10 @@ class NewRows:
         """Whether it is for groups of the data, whose latent values those data bear on."""
         return any(name in self.model.lines for name in self.parameters)
 
-    def examples(self) -> dict[str, Any]:
-        """Each root's distribution at some theta."""
-        data = {**self.model.data, **dict.fromkeys(self.inputs, np.ones(len(self.points)))}
-        return self.formulas.evaluate(np, self.model.example, data)
+    def evaluated(self, theta: Floats, inputs: float = 1.0) -> dict[str, Any]:
+        """Each root's distribution, with every input at one value."""
+        data = {**self.model.data, **dict.fromkeys(self.inputs, np.full(len(self.points), inputs))}
+        return self.formulas.evaluate(np, theta, data)
 
 
 def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> NewRows:
@@ -94,7 +94,10 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     )
     formulas = compiler.formulas({**mover.inputs, TARGET: node})
     found = NewRows(model, formulas, points, name in model.lines and not labels)
-    if any(each.event_ndim or each.shape not in ((), (len(points),)) for each in found.examples().values()):
+    if any(
+        each.event_ndim or each.shape not in ((), (len(points),))
+        for each in found.evaluated(model.example).values()
+    ):
         remedy = "Write it row by row, with a distribution of single values."
         raise FormulaError(
             f"The model of `{of}` ties its rows together, so it says nothing of new ones.", remedy

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ class Predictive:
 
     @cached_property
     def examples(self) -> dict[str, Any]:
-        return self.rows.examples()
+        return self.rows.evaluated(self.rows.model.example)
 
     @property
     def is_discrete(self) -> bool:
@@ -98,16 +98,13 @@ class Predictive:
 
         return np.asarray(self.in_chunks(drawn, thetas, 1)[0])
 
-    def support(self, thetas: Floats) -> Floats:
-        """(2, count, rows): the lowest and highest values, with the inputs low and then high."""
-
-        def ends(share: float, chunk: Floats) -> Floats:
-            target = self.target(chunk, np.full((len(self.rows.inputs), 1, 1), share))
-            return np.array(
-                [np.broadcast_to(end, (len(chunk), len(self.rows.points))) for end in target.support()]
-            )
-
-        return np.hstack([self.in_chunks(partial(ends, share), thetas, 1) for share in (0.1, 0.9)])
+    def fixed_support(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """Each row's lowest and highest value; infinite where that moves with theta or the inputs."""
+        count = len(self.rows.points)
+        targets = [self.rows.evaluated(theta, value)[TARGET] for theta in thetas for value in (0.5, 1.0)]
+        ends = np.array([[np.broadcast_to(end, count) for end in each.support()] for each in targets])
+        low, high = np.where((ends == ends[0]).all(axis=0), ends[0], [[-np.inf], [np.inf]])
+        return low, high
 
     def moments(self, thetas: Floats, points: int | None = None) -> Floats:
         """(2, count, rows): means and variances, from about that many points where there is no closed form.

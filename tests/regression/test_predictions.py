@@ -46,7 +46,7 @@ def test_calibration_finds_the_exact_limits_of_a_lognormal(analyse, table):
 
 
 def test_limits_for_counts_hold_their_level(analyse):
-    """Far from the data, where the fitted distribution's own 90% limits would hold about 55%."""
+    """Far from the data, where the fitted distribution's own 90% limits would hold about half."""
     rng, x = np.random.default_rng(5), np.linspace(0, 1, 8)
     study = {"parameters": {"b": {"terms": "x"}}, "model": {"y": "poisson(exp(linear(b)))"}}
     truth, held = stats.poisson(np.exp(3 + 0.5 * 2)), []

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit, ndtri, stdtrit
 
 from inference.arrays import Flags, Floats
 from inference.fit.global_fit import FitResult
@@ -114,12 +114,7 @@ class CalibratedPrediction:
         self.refits = Refits(self.model, (), self.best.modes.theta)
         self.simulator = Simulator(self.model, self.best.theta)
         self.reads_latent = self.new.rows.reads_latent
-        low, high = self.new.support(self.nearby(self.theta[None], self.factor[None], 1.0))
-        # A limit that moves with the parameters is no fixed end of the scale.
-        self.support = (
-            np.where((low == low[0]).all(axis=0), low[0], -np.inf),
-            np.where((high == high[0]).all(axis=0), high[0], np.inf),
-        )
+        self.support = self.new.fixed_support(self.nearby(self.theta[None], self.factor[None], 1.0))
         self.mean_link = Link(*self.support)
         self.link = IDENTITY if self.new.is_discrete else self.mean_link
 
@@ -180,6 +175,12 @@ class CalibratedPrediction:
             0,
         ]
         quantiles = pivots[np.clip(ranks, 0, len(pivots) - 1).astype(int)]
+        if self.model.is_discrete:
+            # With few counts, large estimates get large errors, and the toys' quantiles fall short.
+            sides = np.array([-1, 1])[:, None]
+            quantiles[..., 0, :] = sides * np.maximum(
+                sides * quantiles[..., 0, :], np.abs(ndtri(shares))[..., None]
+            )
         for i, (link, (centre, width)) in enumerate(zip((self.mean_link, self.link), fitted, strict=True)):
             ends = link.inverse(centre + width * quantiles[..., i, :])
             value, low, high = np.clip(np.round(ends) if i and self.new.is_discrete else ends, *self.support)
