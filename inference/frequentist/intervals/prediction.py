@@ -14,7 +14,7 @@ from scipy.special import expit, logit, ndtri, stdtrit
 
 from inference.arrays import Flags, Floats
 from inference.fit.global_fit import FitResult
-from inference.fit.uncertainty import Uncertainty
+from inference.fit.uncertainty import Uncertainty, rise
 from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
 from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
@@ -33,6 +33,8 @@ POINTS = 4096
 VALUE_COST, MODES_COST = 40, 1e6
 # A probability of 0 or 1 has no logit.
 NEAREST_END = 1e-15
+# The rises in a scale that are tried, in its errors or, where it has none, in its own units.
+SCALES = np.geomspace(1e-9, 1e9, 256)
 
 
 def exact_prediction(
@@ -98,6 +100,20 @@ class Link:
 IDENTITY = Link(np.array(-np.inf), np.array(np.inf))
 
 
+def off_zero(best: FitResult, factor: Floats) -> Floats:
+    """The fit, with each poorly measured scale where it times the likelihood peaks (Chung et al. 2013).
+
+    A variance of latent values is often fitted as 0, and toys drawn there would never show what it may be.
+    """
+    theta, space, errors = best.theta.copy(), best.space, np.linalg.norm(factor, axis=1)
+    is_scale = (space.lower[:, 0] == 0) & np.isinf(space.upper[:, 0]) & space.free
+    for element in np.flatnonzero(is_scale & ((errors == 0) | (5 * errors > theta))):
+        thetas = best.theta[:, None].repeat(len(SCALES), axis=1)
+        thetas[element] += SCALES * (errors[element] or 1.0)
+        theta[element] = thetas[element, np.nanargmin(rise(best, thetas) - np.log(thetas[element]))]
+    return theta
+
+
 @dataclass
 class CalibratedPrediction:
     streams: Streams
@@ -111,8 +127,9 @@ class CalibratedPrediction:
 
     def __post_init__(self) -> None:
         self.model = self.new.rows.model
-        self.refits = Refits(self.model, (), self.best.modes.theta)
-        self.simulator = Simulator(self.model, self.best.theta)
+        self.truth = off_zero(self.best, self.factor) if self.model.has_latent else self.best.theta
+        self.refits = Refits(self.model, (), np.c_[self.truth, self.best.modes.theta[:, 1:]])
+        self.simulator = Simulator(self.model, self.truth)
         self.reads_latent = self.new.rows.reads_latent
         self.support = self.new.fixed_support(self.nearby(self.theta[None], self.factor[None], 1.0))
         self.mean_link = Link(*self.support)
@@ -149,7 +166,10 @@ class CalibratedPrediction:
 
     def block(self, rng: np.random.Generator, count: int) -> Tally:
         batch, latent = self.simulator.draw_with_latent(rng, count)
-        fits, truths = self.refits.fit(batch), np.tile(self.theta, (count, 1))
+        fits, truths = (
+            self.refits.fit(batch),
+            np.tile(np.r_[self.truth, self.theta[len(self.truth) :]], (count, 1)),
+        )
         thetas = self.with_modes(batch, fits.theta.T) if self.reads_latent else fits.theta.T
         for name, values in latent.items() if self.reads_latent else ():
             truths[:, self.model.layout.positions[name]] = values.reshape(count, -1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ SCAN_STEPS, DEAR_SCAN_STEPS, MOST_SCANNED = 40, 8, 150
 SAFE_LEAD = 0.12
 # The search for a value that reaches the power grows by this factor, so as not to overshoot into dear sizes.
 GROWTH = 2.5
+# Toys go only this far past the value foreseen for a two-sided test at 5%. A wrong guess costs one more step.
+OVERSHOOT, USUAL_CRITICAL = 1.15, 1.96
 # The answer is found to this share of its bracket: where powers are dear, and where they are not.
 DEAR_TOLERANCE, TOLERANCE = 0.01, 1e-8
 # An error over this many times the wanted one shows that the toys ran out.
@@ -91,14 +93,22 @@ class Solver:
         finest = FINEST if self.is_integer else self.precision
         precision = max(COARSE, finest)
         while True:
-            rate = self.rates[x] = self.power_at(x, precision)
-            self.toys += rate.toys
-            is_spent = (error := rate.error or 0.0) > SPENT * precision
-            self.work -= rate.work
-            if self.is_decided(x) or is_spent or min(error, precision) <= finest or self.work <= 0:
+            found = self.power_at(x, precision)
+            rate = self.rates[x] = pooled(self.rates.get(x), found)
+            self.toys += found.toys
+            self.work -= found.work
+            # The error that would just decide it, unless the work that is left cannot reach it.
+            error, wanted = rate.error or 0.0, abs((rate.value or 0) - self.target) / (DECIDED + 0.5)
+            is_hopeless = error < SPENT**2 * self.precision and rate.work * error**2 > self.work * wanted**2
+            is_spent = (
+                (found.error or 0.0) > SPENT * precision
+                or self.work <= 0
+                or (is_hopeless and self.is_integer)
+            )
+            if self.is_decided(x) or is_spent or min(error, precision) <= finest:
                 return probit(rate.value or 0.0) - probit(self.target)
-            # The error that would just decide it, but a round takes 2 to 16 times the toys of the last.
-            wanted, last = abs((rate.value or 0) - self.target) / (DECIDED + 0.5), min(error, precision)
+            # A round takes 2 to 16 times the toys of the last.
+            last = min(error, precision)
             precision = max(float(np.clip(wanted, last / 4, last / 1.5)), finest)
 
     def solve(self) -> Answer:
@@ -129,11 +139,18 @@ class Solver:
         while at(x := min(float(math.ceil(x)) if self.is_integer else x, high)) < 0:
             if x == high:
                 return None, x
-            x, before = (GROWTH * x if low > 0 else low + GROWTH * (x - low)), x
+            x, before = (self.growth(x) * x if low > 0 else low + GROWTH * (x - low)), x
         if before is not None or at(low) < 0:
             return x, low if before is None else before
         # The power may fall as the value grows, as it does with a noise level.
         return (low, None) if at(high) >= 0 else (None, high)
+
+    def growth(self, x: float) -> float:
+        """From a value that falls short. A test's z grows as the root of a sample size, or faster."""
+        z = probit(self.rates[x].value or 0.0) + USUAL_CRITICAL
+        if not self.rates[x].error or z <= 0:
+            return GROWTH
+        return min(OVERSHOOT * ((probit(self.target) + USUAL_CRITICAL) / z) ** 2, GROWTH)
 
     def narrowed(self, inside: float, outside: float) -> tuple[float, float]:
         """Closes in on the target, for as long as the toys can tell on which side of it a value lies."""
@@ -217,6 +234,15 @@ class Solver:
         if min(rate.error or 0.0 for rate in ends) > SPENT * self.precision:
             verdict += sum((rate.verdict for rate in ends), Verdict())
         return Answer(root, error, verdict)
+
+
+def pooled(earlier: Rate | None, rate: Rate) -> Rate:
+    """Two independent estimates of one power, each weighted by its precision."""
+    if earlier is None or not (earlier.error and rate.error and earlier.value and rate.value):
+        return rate
+    share = earlier.error**2 / (earlier.error**2 + rate.error**2)
+    value = share * rate.value + (1 - share) * earlier.value
+    return replace(rate, value=value, error=rate.error * math.sqrt(share), work=rate.work + earlier.work)
 
 
 def probit(power: float) -> float:
