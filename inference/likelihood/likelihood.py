@@ -36,6 +36,8 @@ GRADIENT_PASSES = 3
 PRODUCTS = 40
 # Past this `work` for all its data sets, a point's calls take longer than Python does to make them.
 MOST_POOLED_WORK = 50_000
+# Outcomes are summed over only for about this many rows or fewer.
+FEWEST_PADDED = 4
 
 
 def placed(formulas: Formulas) -> Formulas:
@@ -228,7 +230,9 @@ class Likelihood:
 
     @cached_property
     def padding(self) -> Padding | None:
-        return Padding.of(self.model)
+        """None for a prior that reads the rows, and for so few that padding would be most of the work."""
+        padding = None if getattr(self.prior, "data", None) else Padding.of(self.model)
+        return padding if padding and max(padding.rooms) > max(FEWEST_PADDED, self.size) else None
 
     @cached_property
     def _shares(self) -> list[tuple[Batch, Share | None]]:
@@ -248,7 +252,7 @@ class Likelihood:
             share = None
             if self.work(batch) * size_of(batch) < MOST_POOLED_WORK:
                 formulas, data = self.stacked(batch, ()) or (self.model.formulas, batch)
-                padding = None if self.stack else self.padding
+                padding = None if self.stack else Padding.of(self.model)
                 share = Share.of(formulas, data, padding, self.size, self.is_fused)
             self._shares[:] = [(batch, share)]
         return self._shares[0][1] if self._shares else None

@@ -184,7 +184,7 @@ class BatchedNLL:
         def kernel(formulas: Formulas, _: Floats, batch: Batch) -> Floats:
             return in_calls(lambda some: table(formulas, thetas.T[some], batch), count, TABLE_ROWS, axis=0)
 
-        values = self.of_lines(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))
+        values = self.over_rows(kernel, np.empty((0, len(self.rows))), np.arange(len(self.rows)))
         return np.where(np.isnan(values), -np.inf, values)
 
     def objective(self, curvature: str, push: float = 0.0, on_theta: bool = False) -> Objective:

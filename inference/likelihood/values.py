@@ -20,11 +20,7 @@ FAITHFUL = 1e-8
 def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Floats:
     """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
     count = size_of(batch)
-    if (
-        min(count, thetas.shape[1]) >= TABLE_ROWS
-        and not likelihood.model.has_latent
-        and not likelihood.padding
-    ):
+    if min(count, thetas.shape[1]) >= TABLE_ROWS and not likelihood.model.has_latent:
         return BatchedNLL(likelihood, batch, np.arange(count)).log_kernel_table(thetas)
     rows = np.tile(np.arange(count), thetas.shape[1])
     return log_kernels_each(likelihood, batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)

@@ -12,6 +12,8 @@ from inference.study.options import Options, Under, WithAsimov
 from inference.study.study import Study
 from inference.toys.streams import Streams
 
+# With more toys at each point, padded rows would cost more than a program for each size does.
+MOST_PADDED_TOYS = 200_000
 Made = TypeVar("Made")
 Kind = TypeVar("Kind", bound=Options)
 
@@ -39,7 +41,8 @@ class Context(Streams):
 
     def model(self, under: Under = "full") -> Model:
         def built() -> Model:
-            is_padded = bool(self.point) and rows_may_vary(self.study)
+            toys = getattr(self.study.outputs.get(self.output), "toys", None) or 0
+            is_padded = bool(self.point) and toys <= MOST_PADDED_TOYS and rows_may_vary(self.study)
             return replace(build_model(self.analysed(), under), is_padded=is_padded, is_pooled=self.is_pooled)
 
         return self.once(("model", repr(under)), built)

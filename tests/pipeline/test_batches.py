@@ -201,3 +201,20 @@ def test_models_share_what_follows_from_their_form_and_nothing_that_follows_from
         theta, residuals = np.ones(2), 1 / (np.array([2, 3, 4]) + shift) - [1, 2, 4]
         assert model.log_likelihood(theta) == pytest.approx(stats.norm.logpdf(residuals).sum())
         assert model.values_of(model.quantities(["first"])).vector(np, theta, model.data) == [first]
+
+
+@pytest.mark.parametrize("centre", ["0", "mean(y)"])
+def test_padding_leaves_the_posterior_mode_of_each_group_as_it_is(centre):
+    group = np.repeat([0, 1], [6, 9])
+    y = np.random.default_rng(3).normal(2, 1, 15)
+    study = {
+        "data": {"runs": {"table": {"y": y.tolist(), "group": group.tolist()}}},
+        "parameters": {"mu": None},
+        "model": {"y": "normal(mu, 1)"},
+        "priors": {"mu": f"normal({centre}, 1)"},
+        "outputs": {"fit": {"kind": "estimate", "method": "map"}},
+        "sweep": {"each": "runs.group"},
+    }
+    for number, rows in rows_at(open_points(study, {}, False), "fit", range(2)).items():
+        own = y[group == number]
+        assert rows[0].value == pytest.approx(own.sum() / (len(own) + (centre == "0")), rel=1e-9)
