@@ -24,7 +24,7 @@ Orders: TypeAlias = tuple[tuple[int, ...], ...]
 
 # Its operands are the times, the effort and the inputs. Each has a last axis of lanes, or of 1 for all.
 # Its value is (1 + directions for each order, the latest first; times; states; lanes).
-solve_p = Primitive("ode")
+solve_p: Any = Primitive("ode")
 
 
 def solve(system: System, times: Array, effort: Array, inputs: Mapping[str, Array]) -> Array:
@@ -47,7 +47,6 @@ def sizes_of(operands: Sequence[Array], moved: Sequence[int]) -> list[int]:
     return [math.prod(operands[place].shape[:-1]) for place in moved]
 
 
-@solve_p.def_abstract_eval
 def result_type(*operands: Array, system: System, names: tuple[str, ...], orders: Orders) -> Any:
     directions = [1 + sum(sizes_of(operands, moved)) for moved in reversed(orders)]
     shape = (*directions, operands[0].shape[0], len(system.states), lanes_of(operands))
@@ -127,6 +126,7 @@ def solution(system: System, names: tuple[str, ...], times: Array, effort: Array
     return jnp.take_along_axis(found, places[:, None], axis=0) if system.jumps else found
 
 
+solve_p.def_abstract_eval(result_type)
 solve_p.def_impl(jax.jit(implementation, static_argnames=("system", "names", "orders")))
 ad.primitive_jvps[solve_p] = differentiated
 batching.primitive_batchers[solve_p] = batched

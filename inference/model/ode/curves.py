@@ -10,7 +10,7 @@ from inference.distributions.base import Distribution
 from inference.formula.tree import Call, Name
 from inference.model.formulas import Formulas
 from inference.model.model import Model
-from inference.model.ode.solver import label_codes, time_ranks, time_table
+from inference.model.ode.rows import label_codes, time_ranks, time_table
 from inference.model.ode.system import SOLUTION, System
 
 

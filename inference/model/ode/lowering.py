@@ -6,20 +6,18 @@ The parts of the equations that read neither the time nor a state stay in the mo
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Floats, Indices
+from inference.arrays import Array, Floats
 from inference.distributions.base import Distribution
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
 from inference.formula.features import roles_of
 from inference.formula.functions import shown
 from inference.formula.lines import ZERO, call
-from inference.formula.parser import parse
 from inference.formula.scope import Scope
 from inference.formula.tree import (
     PRECEDENCE,
@@ -36,21 +34,19 @@ from inference.formula.tree import (
     names,
     reachable,
     unparse,
-    walk,
 )
 from inference.formula.vectors import describe
-from inference.model.compiler import Compiler, apart, canonical
+from inference.model.compiler import Compiler, apart
 from inference.model.influence import Influence
 from inference.model.linear import Degree
 from inference.model.ode.breaks import Breaks, StepFinder
-from inference.model.ode.solver import ARRANGING, Solver, first_rows, label_codes, time_table
+from inference.model.ode.rows import ARRANGING, Rows, time_table
+from inference.model.ode.solver import Solver
 from inference.model.ode.system import SOLUTION, Jump, System, timed
-from inference.study.ode import Ode
-from inference.study.study import Study
 
 # The implicit method inverts a dense matrix of the states, and definitions can double a rate at each level.
 MOST_STATES, MOST_NODES = 100, 50_000
-STEP_FINDER, LABELS = "#steps", "the labels of `by`"
+STEP_FINDER = "#steps"
 JUMP_KEYS = ("at", "amount")
 ARITHMETIC = ("+", "-", "*", "/", "^", "negative")
 
@@ -62,18 +58,23 @@ def with_states(
     located: Callable[..., AbstractContextManager[None]],
 ) -> Compiler:
     """`located` of a key's path places errors there."""
-    assert compiler.study.ode is not None
+    ode = compiler.study.ode
+    assert ode is not None
+    with located("ode", "states"):
+        if not 0 < len(ode.states) <= MOST_STATES:
+            cause = f"`ode` has {len(ode.states)} states, and it may have from 1 to {MOST_STATES}."
+            raise FormulaError(cause, "Write each as `x: {initial: 1, rate: -k * x}`.")
+    rows = Rows(compiler, ode, lines, located)
+    rows.check()
     # Elements that are equal in the example would hide that a formula differs between rows.
-    nudges = np.random.default_rng(0).uniform(0, 0.01, len(theta)) * ~compiler.layout.integer
-    whole = Lowering(compiler, compiler.study.ode, lines, theta + nudges, located)
-    whole.check_rows()
+    theta = theta + np.random.default_rng(0).uniform(0, 0.01, len(theta)) * ~compiler.layout.integer
     # Each input that varies costs a sensitivity, so `2 * k` and `k / V` may be better left as `k` and `V`.
-    chosen = min((whole, replace(whole, splits_arithmetic=True)), key=Lowering.directions)
+    chosen = min((Lowering(rows, theta, splits) for splits in (False, True)), key=Lowering.directions)
     chosen.check_values()
     definitions, functions = chosen.definitions()
     return replace(
         compiler,
-        study=chosen.study,
+        study=rows.study,
         definitions={**compiler.definitions, **definitions},
         generated={**compiler.generated, **ARRANGING, **functions},
     )
@@ -88,95 +89,18 @@ class Input(NamedTuple):
 
 @dataclass
 class Lowering:
-    compiler: Compiler
-    ode: Ode
-    lines: Mapping[str, Node]
+    """Splits the formulas into a `system` and its `inputs`."""
+
+    rows: Rows
     theta: Floats
-    located: Callable[..., AbstractContextManager[None]]
-    splits_arithmetic: bool = False
-    inputs: dict[str, Input] = field(default_factory=dict, init=False)
+    splits_arithmetic: bool
+    inputs: dict[str, Input] = field(default_factory=dict)
 
-    def tree(self, text: str) -> Node:
-        return canonical(parse(text), self.compiler.study)
+    def __post_init__(self) -> None:
+        self.system = self.with_inputs()
 
-    @cached_property
-    def time(self) -> str:
-        return self.column(self.ode.time, "time")
-
-    @cached_property
-    def times(self) -> Floats:
-        return self.compiler.study.data.values[self.time]
-
-    def column(self, written: str, key: str) -> str:
-        data, tree = self.compiler.study.data, self.tree(written)
-        with self.located("ode", key):
-            if not isinstance(tree, Name) or tree.name not in data.values or data.values[tree.name].ndim > 1:
-                raise FormulaError(
-                    f"`{key}` must name a column of data, which `{written}` does not.",
-                    "Give its values, or their formula, a name under `data`.",
-                )
-            if not self.lines.keys().isdisjoint(reachable(tree, self.compiler.definitions)):
-                raise FormulaError(
-                    f"`{written}` follows a line of `model`, so toys would change it.",
-                    f"Give `{key}` data that are known beforehand.",
-                )
-        return tree.name
-
-    @cached_property
-    def study(self) -> Study:
-        """With the labels as text, if some are alike as numbers, as 1.1 and 1.10 are."""
-        study = self.compiler.study
-        if self.ode.by is None:
-            return study
-        labels = study.data.labels(by := self.column(self.ode.by, "by"))
-        if len(np.unique(labels)) == len(np.unique(study.data.values[by])):
-            return study
-        return replace(study, data=replace(study.data, values={**study.data.values, LABELS: labels}))
-
-    @cached_property
-    def by(self) -> Node:
-        if self.ode.by is None:
-            return ZERO
-        return Name(LABELS) if LABELS in self.study.data.values else self.tree(self.ode.by)
-
-    @cached_property
-    def labels(self) -> Array:
-        return Scope(np, self.study.data.values).evaluate(self.by)
-
-    @cached_property
-    def leaders(self) -> Indices:
-        """For each row, the first row of its label."""
-        return first_rows(self.times, self.labels)[label_codes(self.times, self.labels)]
-
-    def check_rows(self) -> None:
-        with self.located("ode", "states"):
-            if not 0 < len(self.ode.states) <= MOST_STATES:
-                cause = f"`ode` has {len(self.ode.states)} states, and it may have from 1 to {MOST_STATES}."
-                raise FormulaError(cause, "Write each as `x: {initial: 1, rate: -k * x}`.")
-        trees, times = (*self.lines.values(), *self.compiler.definitions.values()), self.times
-        with self.located("ode", "time"):
-            if times.dtype.kind != "f" or not times.size or not np.isfinite(times).all():
-                raise FormulaError(f"`{self.ode.time}` is not a finite number in every row.", "Correct it.")
-            if any(
-                isinstance(part, Lambda) and part.variable == self.time
-                for tree in trees
-                for part in walk(tree)
-            ):
-                raise FormulaError(
-                    f"`{self.ode.time}` is the time of `ode`, so it cannot be the variable of an integral.",
-                    "Rename the variable. To integrate a state over time, add a state with it as the `rate`.",
-                )
-        if (
-            self.ode.by
-            and (labels := self.study.data.labels(self.column(self.ode.by, "by"))).shape != times.shape
-        ):
-            with self.located("ode", "by"):
-                cause = f"`by` has {describe(labels.shape)}, and `time` has {describe(times.shape)}."
-                raise FormulaError(cause, "Give a label for each time.")
-
-    @cached_property
-    def system(self) -> System:
-        states, jumps = self.ode.states, []
+    def with_inputs(self) -> System:
+        states, jumps = self.rows.ode.states, []
         rates = tuple(self.formula(state.rate, "states", name, "rate") for name, state in states.items())
         initial = tuple(
             self.formula(state.initial, "states", name, "initial") for name, state in states.items()
@@ -188,43 +112,43 @@ class Lowering:
                     for key in ("at", "amount")
                 )
                 jumps.append(Jump(place, at, amount))
-        start, breaks = self.formula(self.ode.start, "start"), Breaks(self.time, states)
+        start, breaks = self.formula(self.rows.ode.start, "start"), Breaks(self.rows.time, states)
         jumps += [Jump(None, node, ZERO) for node in breaks.located(rates)]
         degree, at_zero = Degree(states, {}), Influence(Scope(np, dict.fromkeys(states, 0.0)), set())
         form: Literal["general", "affine", "linear"] = "general"
         if all(degree.of(rate) <= 1 and breaks.is_level(rate) for rate in rates):
             form = "linear" if all(map(at_zero.is_zero, rates)) else "affine"
         by_label = tuple(name for name, given in self.inputs.items() if given.by_label)
-        functions = tuple((apart(name), function) for name, function in self.study.functions.items())
+        functions = tuple((apart(name), function) for name, function in self.rows.study.functions.items())
         return System(
-            self.time, tuple(states), rates, initial, start, tuple(jumps), form, by_label, functions
+            self.rows.time, tuple(states), rates, initial, start, tuple(jumps), form, by_label, functions
         )
 
     def directions(self) -> int:
-        varying = (given for given in self.system and self.inputs.values() if self.varies(given.node))
+        varying = (given for given in self.inputs.values() if self.varies(given.node))
         return sum(1 if given.by_label else given.example.size for given in varying)
 
     def varies(self, node: Node) -> bool:
-        read = reachable(node, self.compiler.definitions)
-        return any(name in self.compiler.examples or name in self.lines for name in read)
+        read = reachable(node, self.rows.compiler.definitions)
+        return any(name in self.rows.compiler.examples or name in self.rows.lines for name in read)
 
     def formula(self, text: str, *path: str) -> Node:
         """In terms of the inputs and, for a rate, of the time and the states."""
-        key, tree = path[-1], self.tree(text)
-        with self.located("ode", *path):
+        key, tree = path[-1], self.rows.tree(text)
+        with self.rows.located("ode", *path):
             if key != "rate" and (
-                read := self.ode.states.keys() & set(reachable(tree, self.compiler.definitions))
+                read := self.rows.ode.states.keys() & set(reachable(tree, self.rows.compiler.definitions))
             ):
                 raise FormulaError(
                     f"`{key}` reads the state `{min(read)}`, which only a `rate` may.",
                     "Write it in terms of parameters and data.",
                 )
-            moving = frozenset([self.time, *self.ode.states] if key == "rate" else [])
+            moving = frozenset([self.rows.time, *self.rows.ode.states] if key == "rate" else [])
             return self.split(self.written_out(tree, moving, key), moving, key)
 
     def written_out(self, tree: Node, moving: frozenset[str], key: str) -> Node:
         """With the definitions that the solver must evaluate in place of their names."""
-        definitions, nodes = self.compiler.definitions, count()
+        definitions, nodes = self.rows.compiler.definitions, count()
 
         def expand(node: Node, moving: frozenset[str]) -> Node:
             if next(nodes) > MOST_NODES:
@@ -260,7 +184,7 @@ class Lowering:
                 return call(
                     "interp", self.split(x, moving, key), *(self.split(t, moving, "table") for t in table)
                 )
-            case Call(function) if function == "lag" or function in self.compiler.generated:
+            case Call(function) if function == "lag" or function in self.rows.compiler.generated:
                 raise FormulaError(
                     "`lag` steps through rows, which a rate does not have.",
                     "Delay through a chain of states.",
@@ -268,11 +192,11 @@ class Lowering:
         return map_children(node, lambda child: self.split(child, moving, key))
 
     def input(self, node: Node, key: str) -> Name:
-        formulas = self.compiler.formulas({"": node})
+        formulas = self.rows.compiler.formulas({"": node})
         example = np.asarray(formulas.evaluate(np, self.theta, {})[""], float)
-        by_label = key != "table" and example.ndim == 1 and example.shape == self.times.shape
-        if by_label and not (same := np.isclose(example, example[self.leaders], 1e-12, 0, True)).all():
-            if key not in JUMP_KEYS or self.ode.by:
+        by_label = key != "table" and example.ndim == 1 and example.shape == self.rows.times.shape
+        if by_label and not (same := np.isclose(example, example[self.rows.leaders], 1e-12, 0, True)).all():
+            if key not in JUMP_KEYS or self.rows.ode.by:
                 raise self.differing(node, key, int(same.argmin()))
             by_label = False
         name = unparse(node, max(PRECEDENCE.values()))
@@ -282,7 +206,7 @@ class Lowering:
         return Name(name)
 
     def differing(self, node: Node, key: str, row: int) -> FormulaError:
-        data, by = self.study.data, self.ode.by
+        data, by = self.rows.study.data, self.rows.ode.by
         among = f"the rows whose `{by}` is `{data.labels(by)[row]}`" if by else "rows"
         remedy = (
             f"Make it the same for each `{by}`."
@@ -293,7 +217,7 @@ class Lowering:
             remedy += " Write what changes with time under `define`, as a formula of the time or an `interp`."
         elif key in JUMP_KEYS:
             remedy += " Give several jumps as a list, which may hold columns."
-        where = data.place(self.time, row)
+        where = data.place(self.rows.time, row)
         return FormulaError(f"`{key}` reads {shown(node)}, which differs between {among} ({where}).", remedy)
 
     @property
@@ -307,11 +231,11 @@ class Lowering:
     def check_values(self) -> None:
         """That each formula gives one number, and that nothing comes before a known start."""
         system, unknown = self.system, np.float64(np.nan)
-        inputs = {
+        inputs: dict[str, Array] = {
             name: unknown if self.varies(v.node) and not v.example.ndim else v.example
             for name, v in self.inputs.items()
         }
-        for first in np.unique(self.leaders):
+        for first in np.unique(self.rows.leaders):
             own = {
                 name: inputs[name][first]
                 for name in system.by_label
@@ -319,15 +243,17 @@ class Lowering:
             }
             scope = system.scope(np, {**inputs, **dict.fromkeys(system.by_label, unknown), **own})
             start = self.number(scope, system.start, "start")
-            if len(early := np.flatnonzero((self.leaders == first) & (self.times < start))):
-                with self.located("ode", "start"):
-                    where = self.study.data.place(self.time, early[0])
-                    cause = f"The time {self.times.flat[early[0]]:g} ({where}) is before `start`, {start:g}."
+            if len(early := np.flatnonzero((self.rows.leaders == first) & (self.rows.times < start))):
+                with self.rows.located("ode", "start"):
+                    where = self.rows.study.data.place(self.rows.time, early[0])
+                    cause = (
+                        f"The time {self.rows.times.flat[early[0]]:g} ({where}) is before `start`, {start:g}."
+                    )
                     raise FormulaError(
                         cause, "Set `start` to the time at which `initial` holds, at or before the rows."
                     )
             for jump in (jump for jump in system.jumps if jump.state is not None):
-                with self.located("ode", "states", system.states[jump.state or 0], "add"):
+                with self.rows.located("ode", "states", system.states[jump.state or 0], "add"):
                     if (
                         early := timed(np, scope.evaluate(jump.at), scope.evaluate(jump.amount))[0] < start
                     ).any():
@@ -335,11 +261,11 @@ class Lowering:
         scope = self.example_scope
         for name, initial, rate in zip(system.states, system.initial, system.rates, strict=True):
             self.number(scope, initial, "states", name, "initial")
-            now = {self.time: float(self.times.min()), **dict.fromkeys(system.states, 1.0)}
+            now = {self.rows.time: float(self.rows.times.min()), **dict.fromkeys(system.states, 1.0)}
             self.number(scope.where(now), rate, "states", name, "rate")
 
     def number(self, scope: Scope, node: Node, *path: str) -> float:
-        with self.located("ode", *path):
+        with self.rows.located("ode", *path):
             value = scope.evaluate(node)
             if isinstance(value, Distribution | str) or np.ndim(value):
                 what = describe(np.shape(value)) if hasattr(value, "ndim") else "no number"
@@ -351,34 +277,38 @@ class Lowering:
 
     def definitions(self) -> tuple[dict[str, Node], dict[str, Callable[..., Array]]]:
         """With the functions that they call."""
-        system, rows = self.system, (Name(self.time), self.by)
+        system, columns = self.system, (Name(self.rows.time), self.rows.by)
         functions: dict[str, Callable[..., Array]] = {}
-        by_label = [Index(self.inputs[name].node, (call("#first_rows", *rows),)) for name in system.by_label]
+        by_label = [
+            Index(self.inputs[name].node, (call("#first_rows", *columns),)) for name in system.by_label
+        ]
         shared = [(name, given.node) for name, given in self.inputs.items() if not given.by_label]
-        if steps := tuple(filter(self.is_known, Breaks(self.time, system.states).other_steps(system.rates))):
-            read = dict.fromkeys(name for step in steps for name in names(step) if name != self.time)
-            start = rows[0] if self.varies(start := self.tree(self.ode.start)) else start
+        if steps := tuple(
+            filter(self.is_known, Breaks(self.rows.time, system.states).other_steps(system.rates))
+        ):
+            read = dict.fromkeys(name for step in steps for name in names(step) if name != self.rows.time)
+            start = columns[0] if self.varies(start := self.rows.tree(self.rows.ode.start)) else start
             shared.append(
                 (
                     STEP_FINDER,
-                    Call(STEP_FINDER, (rows[0], start), tuple((n, self.inputs[n].node) for n in read)),
+                    Call(STEP_FINDER, (columns[0], start), tuple((n, self.inputs[n].node) for n in read)),
                 )
             )
-            functions[STEP_FINDER] = StepFinder(self.time, steps, system.functions)
+            functions[STEP_FINDER] = StepFinder(self.rows.time, steps, system.functions)
             system = replace(system, jumps=(*system.jumps, Jump(None, Name(STEP_FINDER), ZERO)))
         # As a sum it becomes a constant, so that more effort needs no new program.
-        effort = call("+", Number(float(self.study.ode_effort)), ZERO)
-        solution = Call(SOLUTION, (call("#time_table", *rows), effort, *by_label), tuple(shared))
-        places = call("#time_ranks", *rows), call("#label_codes", *rows)
+        effort = call("+", Number(float(self.rows.study.ode_effort)), ZERO)
+        solution = Call(SOLUTION, (call("#time_table", *columns), effort, *by_label), tuple(shared))
+        places = call("#time_ranks", *columns), call("#label_codes", *columns)
         states = {
             name: Index(Name(SOLUTION), (Number(float(i)), *places)) for i, name in enumerate(system.states)
         }
-        scope, table = self.example_scope, time_table(self.times, self.labels)
+        scope, table = self.example_scope, time_table(self.rows.times, self.rows.labels)
         jumps = sum(np.size(scope.evaluate(jump.at)) for jump in self.system.jumps)
         solver = Solver(system, (len(table) + jumps, table.shape[1]))
         return {SOLUTION: solution, **states}, {SOLUTION: solver, **functions}
 
     def is_known(self, step: Node) -> bool:
         """Whether it reads only the time and numbers that are data."""
-        given = [self.inputs.get(name) for name in names(step) if name != self.time]
+        given = [self.inputs.get(name) for name in names(step) if name != self.rows.time]
         return all(v and not self.varies(v.node) and (v.by_label or not v.example.ndim) for v in given)

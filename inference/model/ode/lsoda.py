@@ -23,7 +23,7 @@ MOST_TOGETHER = 128
 STRICTER, TIGHTEST, CALLS_PER_STEP = 100.0, 1e-13, 20
 # The absolute tolerance over the relative one, as a share of the largest state.
 FLOOR = 1e-9
-OPERATORS = {**ARITHMETIC, "^": pow}
+OPERATORS: dict[str, Callable[..., Array]] = {**ARITHMETIC, "^": pow}
 
 
 class Unsolved(Exception):

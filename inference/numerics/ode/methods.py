@@ -14,6 +14,8 @@ from scipy.integrate import DOP853
 
 from inference.arrays import Array, Floats
 
+__all__ = ["Rates", "Step", "explicit_step", "implicit_step", "jax", "jnp", "lax", "weighted"]
+
 Rates: TypeAlias = Callable[[Array, Array], Array]
 
 

@@ -1,0 +1,133 @@
+"""The rows of a system: their times and labels, and the functions that arrange them for the solver."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array, Floats, Indices
+from inference.errors import FormulaError
+from inference.formula.lines import ZERO
+from inference.formula.parser import parse
+from inference.formula.scope import Scope
+from inference.formula.tree import Lambda, Name, Node, reachable, walk
+from inference.formula.vectors import describe
+from inference.model.compiler import Compiler, canonical
+from inference.study.ode import Ode
+from inference.study.study import Study
+
+LABELS = "the labels of `by`"
+
+
+def label_codes(time: Floats, by: Array) -> Indices:
+    """The number of each row's label."""
+    return np.unique(np.broadcast_to(by, np.shape(time)), return_inverse=True)[1].reshape(np.shape(time))
+
+
+def first_rows(time: Floats, by: Array) -> Indices:
+    return np.unique(label_codes(time, by), return_index=True)[1]
+
+
+def time_ranks(time: Floats, by: Array) -> Indices:
+    """The place of each row's time among the distinct times of its label."""
+    codes, ranks = label_codes(time, by), np.unique(time, return_inverse=True)[1].reshape(np.shape(time))
+    pairs, places = np.unique(codes * np.size(time) + ranks, return_inverse=True)
+    return np.asarray(places.reshape(codes.shape) - np.searchsorted(pairs, codes * np.size(time)))
+
+
+def time_table(time: Floats, by: Array) -> Floats:
+    """(times, labels): each label's distinct times in order, the last being repeated to fill its column."""
+    ranks, codes = time_ranks(time, by), label_codes(time, by)
+    table = np.full((ranks.max() + 1, codes.max() + 1), -np.inf)
+    table[ranks, codes] = time
+    return np.maximum.accumulate(table, axis=0)
+
+
+ARRANGING = {
+    f"#{function.__name__}": function for function in (label_codes, first_rows, time_ranks, time_table)
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    compiler: Compiler
+    ode: Ode
+    lines: Mapping[str, Node]
+    # Given a key's path, it places errors there.
+    located: Callable[..., AbstractContextManager[None]]
+
+    def tree(self, text: str) -> Node:
+        return canonical(parse(text), self.compiler.study)
+
+    @cached_property
+    def time(self) -> str:
+        return self.column(self.ode.time, "time")
+
+    @cached_property
+    def times(self) -> Floats:
+        return self.compiler.study.data.values[self.time]
+
+    def column(self, written: str, key: str) -> str:
+        data, tree = self.compiler.study.data, self.tree(written)
+        with self.located("ode", key):
+            if not isinstance(tree, Name) or tree.name not in data.values or data.values[tree.name].ndim > 1:
+                raise FormulaError(
+                    f"`{key}` must name a column of data, which `{written}` does not.",
+                    "Give its values, or their formula, a name under `data`.",
+                )
+            if not self.lines.keys().isdisjoint(reachable(tree, self.compiler.definitions)):
+                raise FormulaError(
+                    f"`{written}` follows a line of `model`, so toys would change it.",
+                    f"Give `{key}` data that are known beforehand.",
+                )
+        return tree.name
+
+    @cached_property
+    def study(self) -> Study:
+        """With the labels as text, if some are alike as numbers, as 1.1 and 1.10 are."""
+        study = self.compiler.study
+        if self.ode.by is None:
+            return study
+        labels = study.data.labels(by := self.column(self.ode.by, "by"))
+        if len(np.unique(labels)) == len(np.unique(study.data.values[by])):
+            return study
+        return replace(study, data=replace(study.data, values={**study.data.values, LABELS: labels}))
+
+    @cached_property
+    def by(self) -> Node:
+        if self.ode.by is None:
+            return ZERO
+        return Name(LABELS) if LABELS in self.study.data.values else self.tree(self.ode.by)
+
+    @cached_property
+    def labels(self) -> Array:
+        return Scope(np, self.study.data.values).evaluate(self.by)
+
+    @cached_property
+    def leaders(self) -> Indices:
+        """For each row, the first row of its label."""
+        return first_rows(self.times, self.labels)[label_codes(self.times, self.labels)]
+
+    def check(self) -> None:
+        trees, times = (*self.lines.values(), *self.compiler.definitions.values()), self.times
+        with self.located("ode", "time"):
+            if times.dtype.kind != "f" or not times.size or not np.isfinite(times).all():
+                raise FormulaError(f"`{self.ode.time}` is not a finite number in every row.", "Correct it.")
+            if any(
+                isinstance(part, Lambda) and part.variable == self.time
+                for tree in trees
+                for part in walk(tree)
+            ):
+                raise FormulaError(
+                    f"`{self.ode.time}` is the time of `ode`, so it cannot be the variable of an integral.",
+                    "Rename the variable. To integrate a state over time, add a state with it as the `rate`.",
+                )
+        if (
+            self.ode.by
+            and (labels := self.study.data.labels(self.column(self.ode.by, "by"))).shape != times.shape
+        ):
+            with self.located("ode", "by"):
+                cause = f"`by` has {describe(labels.shape)}, and `time` has {describe(times.shape)}."
+                raise FormulaError(cause, "Give a label for each time.")
