@@ -22,6 +22,9 @@ from inference.formula.tree import Call, Index, Lambda, Name, Node, children, ma
 from inference.model.compiler import canonical
 from inference.model.formulas import Formulas
 from inference.model.model import Model
+from inference.model.ode.rows import ARRANGING
+from inference.model.ode.solver import Solver
+from inference.model.ode.system import SOLUTION
 from inference.study.data.levels import level_of
 from inference.study.predictors import Codes, coded_labels
 
@@ -155,6 +158,18 @@ class Mover:
                 return self.gathered(target, index, rows)
             case Call(function, (_,), ()) if function in REDUCTIONS:
                 return node
+            case Call(function, (time, _)) if function in ARRANGING:
+                # Each new row is solved by itself, since what the equations read may differ between any two.
+                count = max(map(len, self.at.values()), default=1)
+                return call(function, self.moved(time, rows), self.constant(np.arange(count)))
+            case Call(function, arguments, shared) if function == SOLUTION:
+                solver = self.model.compiler.functions[function]
+                assert isinstance(solver, Solver)
+                # Tables and lists of times stay as they are.
+                given = (
+                    (n, self.moved(v, rows) if n in solver.numbers or "#" in n else v) for n, v in shared
+                )
+                return Call(function, tuple(self.moved(part, rows) for part in arguments), tuple(given))
             case Call("@", (left, right)):
                 return call("@", self.moved(left, rows), right)
             case Call("interp"):

@@ -80,5 +80,5 @@ def underestimate(model: Model, theta: Floats) -> float:
     if (solver := solver_of(model)) is None:
         return 1.0
     model.formulas.evaluate(np, theta, model.data)
-    *_, last = solver.last.values()
-    return max(PER_CALL * len(solver.system.states) * last.calls / solver_work(model), 1.0)
+    calls = next((found.calls for found in reversed(solver.last.values())), 0)
+    return max(PER_CALL * len(solver.system.states) * calls / solver_work(model), 1.0)

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
+from inference.model.new_rows import TARGET, new_rows
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import load_study
@@ -126,6 +127,15 @@ def test_a_hypothesis_may_replace_a_definition_that_a_rate_reads():
     )
     (line,) = build_model(study, "steady").evaluated(np.array([0.5]))
     assert line.distribution.mean() == pytest.approx([8, 7.5, 7, 4, 3.5, 2.5])
+
+
+def test_new_rows_may_differ_in_what_the_equations_read():
+    data = {"data__times": "t", "data__warmth": [1] * 6, "data__boost": 1}
+    study = changed(ode__states__x__rate="-k * boost * interp(t, times, warmth) * x", **data)
+    at = {"t": [0.5, 7], "dose": [1, 10], "boost": [1, 2]}
+    new = new_rows(build_model(load_study(study)), "x", at)
+    wanted = [point["dose"] * np.exp(-point["boost"] * point["t"]) for point in new.points]
+    assert new.examples()[TARGET].mean() == pytest.approx(wanted, rel=1e-7)
 
 
 MISTAKES = [

@@ -73,7 +73,7 @@ class StepFinder:
     steps: tuple[Node, ...]
     functions: tuple[tuple[str, Callable[..., Array]], ...]
 
-    def __call__(self, time: Floats, start: Array, **data: Array) -> Floats:
+    def __call__(self, time: Floats, start: Array, /, **data: Array) -> Floats:
         low, high = float(np.min(start)), float(np.max(time))
         columns = np.broadcast_arrays(np.zeros(1), *(np.ravel(values) for values in data.values()))
         found = np.array([low])

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Floats
+from inference.arrays import Array, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
@@ -83,7 +83,7 @@ def with_states(
 class Input(NamedTuple):
     node: Node
     # At some theta, with a value for each row if it is `by_label`.
-    example: Floats
+    example: Array
     by_label: bool
 
 
@@ -230,39 +230,32 @@ class Lowering:
 
     def check_values(self) -> None:
         """That each formula gives one number, and that nothing comes before a known start."""
-        system, unknown = self.system, np.float64(np.nan)
-        inputs: dict[str, Array] = {
-            name: unknown if self.varies(v.node) and not v.example.ndim else v.example
-            for name, v in self.inputs.items()
-        }
-        for first in np.unique(self.rows.leaders):
-            own = {
-                name: inputs[name][first]
-                for name in system.by_label
-                if not self.varies(self.inputs[name].node)
-            }
-            scope = system.scope(np, {**inputs, **dict.fromkeys(system.by_label, unknown), **own})
-            start = self.number(scope, system.start, "start")
-            if len(early := np.flatnonzero((self.rows.leaders == first) & (self.rows.times < start))):
-                with self.rows.located("ode", "start"):
-                    where = self.rows.study.data.place(self.rows.time, early[0])
-                    cause = (
-                        f"The time {self.rows.times.flat[early[0]]:g} ({where}) is before `start`, {start:g}."
-                    )
-                    raise FormulaError(
-                        cause, "Set `start` to the time at which `initial` holds, at or before the rows."
-                    )
-            for jump in (jump for jump in system.jumps if jump.state is not None):
-                with self.rows.located("ode", "states", system.states[jump.state or 0], "add"):
-                    if (
-                        early := timed(np, scope.evaluate(jump.at), scope.evaluate(jump.amount))[0] < start
-                    ).any():
-                        raise FormulaError(f"A time in `at` is before `start`, {start:g}.", "Start earlier.")
-        scope = self.example_scope
+        system, scope = self.system, self.example_scope
+        now = scope.where({system.time: float(self.rows.times.min()), **dict.fromkeys(system.states, 1.0)})
         for name, initial, rate in zip(system.states, system.initial, system.rates, strict=True):
             self.number(scope, initial, "states", name, "initial")
-            now = {self.rows.time: float(self.rows.times.min()), **dict.fromkeys(system.states, 1.0)}
-            self.number(scope.where(now), rate, "states", name, "rate")
+            self.number(now, rate, "states", name, "rate")
+        # What parameters set is NaN, which comes before nothing.
+        known = {n: v.example * (np.nan if self.varies(v.node) else 1) for n, v in self.inputs.items()}
+        for first in np.unique(self.rows.leaders):
+            own = {name: known[name][first] for name in system.by_label}
+            self.check_order(system.scope(np, known | own), np.flatnonzero(self.rows.leaders == first))
+
+    def check_order(self, scope: Scope, own_rows: Indices) -> None:
+        rows, start = self.rows, self.number(scope, self.system.start, "start")
+        earliest = own_rows[rows.times.ravel()[own_rows].argmin()]
+        if (time := rows.times.flat[earliest]) < start:
+            where = rows.study.data.place(rows.time, earliest)
+            with rows.located("ode", "start"):
+                raise FormulaError(
+                    f"The time {time:g} ({where}) is before `start`, {start:g}.",
+                    "Set `start` to the time at which `initial` holds, at or before the rows.",
+                )
+        for state, at, amount in self.system.jumps:
+            if state is not None:
+                with rows.located("ode", "states", self.system.states[state], "add"):
+                    if (timed(np, scope.evaluate(at), scope.evaluate(amount))[0] < start).any():
+                        raise FormulaError(f"A time in `at` is before `start`, {start:g}.", "Start earlier.")
 
     def number(self, scope: Scope, node: Node, *path: str) -> float:
         with self.rows.located("ode", *path):
@@ -277,38 +270,34 @@ class Lowering:
 
     def definitions(self) -> tuple[dict[str, Node], dict[str, Callable[..., Array]]]:
         """With the functions that they call."""
-        system, columns = self.system, (Name(self.rows.time), self.rows.by)
-        functions: dict[str, Callable[..., Array]] = {}
-        by_label = [
-            Index(self.inputs[name].node, (call("#first_rows", *columns),)) for name in system.by_label
-        ]
-        shared = [(name, given.node) for name, given in self.inputs.items() if not given.by_label]
-        if steps := tuple(
-            filter(self.is_known, Breaks(self.rows.time, system.states).other_steps(system.rates))
-        ):
-            read = dict.fromkeys(name for step in steps for name in names(step) if name != self.rows.time)
-            start = columns[0] if self.varies(start := self.rows.tree(self.rows.ode.start)) else start
-            shared.append(
-                (
-                    STEP_FINDER,
-                    Call(STEP_FINDER, (columns[0], start), tuple((n, self.inputs[n].node) for n in read)),
-                )
-            )
-            functions[STEP_FINDER] = StepFinder(self.rows.time, steps, system.functions)
+        rows, system, scope = self.rows, self.system, self.example_scope
+        times, firsts, *places = (call(function, Name(rows.time), rows.by) for function in ARRANGING)
+        by_label = [Index(self.inputs[name].node, (firsts,)) for name in system.by_label]
+        shared = {name: given.node for name, given in self.inputs.items() if not given.by_label}
+        numbers = frozenset(name for name in shared if not self.inputs[name].example.ndim)
+        table, functions = time_table(rows.times, rows.labels), dict[str, Callable[..., Array]]()
+        intervals = len(table) + sum(np.size(scope.evaluate(jump.at)) for jump in system.jumps)
+        if steps := tuple(filter(self.is_known, Breaks(rows.time, system.states).other_steps(system.rates))):
+            functions[STEP_FINDER] = StepFinder(rows.time, steps, system.functions)
+            shared[STEP_FINDER] = self.finder_of(steps)
             system = replace(system, jumps=(*system.jumps, Jump(None, Name(STEP_FINDER), ZERO)))
+        functions[SOLUTION] = Solver(system, (intervals, table.shape[1]), numbers)
         # As a sum it becomes a constant, so that more effort needs no new program.
-        effort = call("+", Number(float(self.rows.study.ode_effort)), ZERO)
-        solution = Call(SOLUTION, (call("#time_table", *columns), effort, *by_label), tuple(shared))
-        places = call("#time_ranks", *columns), call("#label_codes", *columns)
-        states = {
-            name: Index(Name(SOLUTION), (Number(float(i)), *places)) for i, name in enumerate(system.states)
-        }
-        scope, table = self.example_scope, time_table(self.rows.times, self.rows.labels)
-        jumps = sum(np.size(scope.evaluate(jump.at)) for jump in self.system.jumps)
-        solver = Solver(system, (len(table) + jumps, table.shape[1]))
-        return {SOLUTION: solution, **states}, {SOLUTION: solver, **functions}
+        effort = call("+", Number(float(rows.study.ode_effort)), ZERO)
+        found: dict[str, Node] = {SOLUTION: Call(SOLUTION, (times, effort, *by_label), tuple(shared.items()))}
+        for place, name in enumerate(system.states):
+            found[name] = Index(Name(SOLUTION), (Number(float(place)), *places))
+        return found, functions
 
     def is_known(self, step: Node) -> bool:
         """Whether it reads only the time and numbers that are data."""
         given = [self.inputs.get(name) for name in names(step) if name != self.rows.time]
         return all(v and not self.varies(v.node) and (v.by_label or not v.example.ndim) for v in given)
+
+    def finder_of(self, steps: tuple[Node, ...]) -> Call:
+        """The call of a `StepFinder`. Where `start` is a parameter, it looks from the first row on."""
+        time, start = Name(self.rows.time), self.rows.tree(self.rows.ode.start)
+        read = {name: self.inputs[name].node for step in steps for name in names(step) if name != time.name}
+        return Call(
+            STEP_FINDER, (time, call("min", time) if self.varies(start) else start), tuple(read.items())
+        )

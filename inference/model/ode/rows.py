@@ -46,7 +46,7 @@ def time_table(time: Floats, by: Array) -> Floats:
 
 
 ARRANGING = {
-    f"#{function.__name__}": function for function in (label_codes, first_rows, time_ranks, time_table)
+    f"#{function.__name__}": function for function in (time_table, first_rows, time_ranks, label_codes)
 }
 
 
