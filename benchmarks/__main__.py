@@ -14,6 +14,7 @@ PARTS = (
     "workspaces",
     "large",
     "latent",
+    "mixed",
     "dynamics",
     "spellings",
     "posteriors",

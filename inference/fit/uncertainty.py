@@ -145,7 +145,7 @@ def confirmed(best: FitResult, root: Root) -> Root:
 
 
 def exact_unless_dear(best: FitResult) -> str:
-    return best.fitter.likelihood.usual if best.fitter.likelihood.pieces_of(best.batch) else "hessian"
+    return best.fitter.likelihood.usual if best.fitter.likelihood.has_dear_hessian(best.batch) else "hessian"
 
 
 def rise(best: FitResult, thetas: Floats) -> Floats:

@@ -262,6 +262,10 @@ class Likelihood:
         is_long = self.long_rows and any(values.shape == (1, self.long_rows) for values in batch.values())
         return self.sampled or -(-self.long_rows // ROWS_PER_PIECE) if is_long else 0
 
+    def has_dear_hessian(self, batch: Batch) -> bool:
+        """Whether the data are so many that the usual curvature is nearly exact, and much quicker."""
+        return bool(self.pieces_of(batch)) or self.is_large_mixed
+
     def in_pieces(self, batch: Batch) -> tuple[Formulas, Batch]:
         if not self.cuts or self.cuts[0][0] is not batch:
             formulas, pieces = cut(self.model.formulas, rows_of(batch, 0), self.long_rows)

@@ -20,6 +20,11 @@ FAITHFUL = 1e-8
 def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Floats:
     """(thetas, data sets): the log likelihood, less its constants, at each column of thetas."""
     count = size_of(batch)
+    if likelihood.mixed and min(count, thetas.shape[1]) >= TABLE_ROWS:
+        table = -np.asarray(likelihood.mixed.table(thetas, batch))
+        columns, rows = np.nonzero(np.isnan(table))
+        table[columns, rows] = log_kernels_each(likelihood, batch, thetas[:, columns], rows)
+        return table
     if min(count, thetas.shape[1]) >= TABLE_ROWS and not likelihood.model.has_latent:
         return BatchedNLL(likelihood, batch, np.arange(count)).log_kernel_table(thetas)
     rows = np.tile(np.arange(count), thetas.shape[1])

@@ -8,6 +8,7 @@ from inference.fit.global_fit import space_of
 from inference.fit.local.fitter import Fitter
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
+from inference.likelihood.values import log_kernel_table, log_kernels_each
 from inference.model.build import build_model
 from inference.model.latent import accurate_mixed
 from inference.model.latent.closed_form import ByCrossProducts, ByRows
@@ -207,3 +208,14 @@ def test_toys_reach_the_highest_maximum_at_a_variance_of_zero_or_a_correlation_o
     for toy in np.argsort(fits.theta[2:4].min(axis=0))[:24:2]:
         lowest = optimize.minimize(nll, [0.6, -0.4, 0.3, 0.1, 0.2, 0.9], (toys["y"][toy],)).fun
         assert fits.value[toy] == pytest.approx(lowest, abs=1e-4)
+
+
+@pytest.mark.parametrize("line", ["binomial(9, logistic({}))", "poisson(se * exp({}))"])
+def test_a_table_of_likelihoods_holds_those_of_each_pair(line):
+    model = model_of({"u": "normal(a, s)", "v": "normal(0, 1)", "k": line.format("u[g] + b * x")})
+    likelihood, toys = Likelihood(model), Simulator(model, THETA).draw(np.random.default_rng(0), 8)
+    thetas = np.repeat(THETA[:, None], 8, axis=1)
+    thetas[2] = [0, 0.1, 0.3, 0.5, 0.8, 1.2, 2, 5]
+    assert 0.2 < np.isfinite(likelihood.mixed.table(thetas, toys)).mean() < 1
+    each = [log_kernels_each(likelihood, toys, theta[:, None].repeat(8, axis=1)) for theta in thetas.T]
+    assert log_kernel_table(likelihood, toys, thetas) == pytest.approx(np.array(each), abs=1e-3)

@@ -90,19 +90,19 @@ def polished(search: Multistart, fits: Fits) -> Fits:
     """
     batch, rows = search.batch, same(len(fits.value))
     likelihood = search.fitter.likelihood
-    tolerance = MANY_ROWS_TOLERANCE if likelihood.pieces_of(batch) else FINE_TOLERANCE
+    tolerance = MANY_ROWS_TOLERANCE if likelihood.has_dear_hessian(batch) else FINE_TOLERANCE
     fitter = replace(search.fitter, tolerance=max(tolerance, search.fitter.noise**2))
     if (
         not fits.converged.all()
         or fitter.noise
         or fitter.root
-        or likelihood.pieces_of(batch)
+        or likelihood.has_dear_hessian(batch)
         or likelihood.integer.any()
     ):
         fits = over_integers(
             fitter, batch, rows, fitter.fit(batch, fits.theta, search.space, rows), search.space
         )
-    if likelihood.pieces_of(batch):
+    if likelihood.has_dear_hessian(batch):
         return fits
     if fitter.noise:
         return averaged(replace(search, fitter=fitter), fits)

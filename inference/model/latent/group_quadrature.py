@@ -6,26 +6,30 @@ group's slope s and curvature S in its effects (Price 1958), which holds at a va
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
 from inference.distributions.logs import LOG_ROOT_2PI
+from inference.model.latent.canonical import CanonicalRows
 from inference.model.latent.mixed import Derivatives, Members, Mixed, Mode
 from inference.model.latent.rows import Rows
 from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
 from inference.model.latent.sparse_laplace import SparseLaplace
-from inference.model.simulate import size_of
+from inference.model.simulate import Batch, size_of
 
-# A toy's rules may differ by as much in all as this many groups' usually may, within a limit for each.
-TOY_GROUPS, MOST_LEEWAY = 500, 30
+# In a toy, the second rule and the later ones may differ from the one before by this much in all. Where the
+# second is enough, its own error is some fifty times less.
+TOY_AGREEMENT = 0.04, 0.004
+FEW_GROUPS = 12
 # A node with a smaller share of its group is left out of the derivatives.
 NEGLIGIBLE = 1e-20
 # For a toy: what a further step to the mode may gain. Nodes need not be centred exactly.
 OFF_CENTRE = 0.03
+# The trapezoid rule of a table, in z. Its error is about the fourth power of that with twice the step.
+GRID_STEPS, GRID_STEP, GRID_AGREEMENT, GRID_ENDS = 40, 0.2, 1e-2, 1e-7
 
 
 class Rule(NamedTuple):
@@ -43,10 +47,6 @@ class GroupQuadrature(SparseLaplace):
     @property
     def operations(self) -> float:
         return super().operations * (1 + float(self.ladder.sizes[1]) / 4)
-
-    @cached_property
-    def leeway(self) -> float:
-        return float(np.clip(TOY_GROUPS / self.predictor.design.factors[0].groups, 1, MOST_LEEWAY))
 
     def nodes(self, position: int) -> tuple[Floats, Floats]:
         """(slots, nodes), and their log weights against a standard normal's constant."""
@@ -89,9 +89,8 @@ class GroupQuadrature(SparseLaplace):
                 logs[:, bunch] -= (self.groups @ found).reshape(effects.shape[1:])
             heights = np.exp(np.fmax(np.minimum(logs, LARGEST_EXPONENT), -np.inf))
             finer = np.log(totals := heights.sum(axis=1))
-            agree = np.abs(finer - coarser).mean(axis=0) < AGREEMENT[position] * (
-                self.leeway if is_rough else 1
-            )
+            allowed = TOY_AGREEMENT[position > 1] / max(len(peaks), FEW_GROUPS) if is_rough else 0.0
+            agree = np.abs(finer - coarser).mean(axis=0) < max(allowed, AGREEMENT[position])
             if (settled := agree | (position == self.ladder.last)).any():
                 value[some[settled]] = laplace[some[settled]] - finer[:, settled].sum(axis=0)
                 rules.append(Rule(position, some[settled], (heights / totals[:, None])[..., settled]))
@@ -99,6 +98,37 @@ class GroupQuadrature(SparseLaplace):
         return mode._replace(value=value, parts=(natural, rows, rules))
 
     values = Mixed.values
+
+    @np.errstate(all="ignore")
+    def table(self, thetas: Floats, batch: Batch) -> Floats:
+        """For canonical rows and one effect u, a group's data enter only through exp(u Z^T y). So on one
+        grid for all data sets, the rows are evaluated once for each theta. It serves where the peak is wide.
+        """
+        design, found = self.predictor.design, super().table(thetas, batch)
+        if self.predictor.family is None or len(design.loadings) > 1 or self.predictor.reads_data:
+            return found
+        counts, axes, count = self.observed(batch), np.eye(len(thetas)), size_of(batch)
+        totals, grid = design.transposed @ counts, np.arange(-GRID_STEPS, GRID_STEPS + 1) * GRID_STEP
+        # The rule, that of every other node, and the ends.
+        rules = np.array([np.ones(len(grid)), np.arange(len(grid)) % 2 * 2, np.abs(grid) == grid.max()])
+        log_weights = np.log(GRID_STEP) - LOG_ROOT_2PI - grid**2 / 2
+        # Like groups of different data sets share their integral.
+        keys = np.arange(len(totals)).repeat(count) + 1j * totals.ravel()
+        distinct, places = np.unique(keys, return_inverse=True)
+        for first in range(0, thetas.shape[1], self.width):
+            some = self.off_edges(thetas[:, first : first + self.width])
+            members = Members(some, batch, np.zeros(some.shape[1], int))
+            rows, loadings = CanonicalRows.of(self, members, axes), self.natural(members, axes)[0][0]
+            constants = replace(rows, counts=counts).constants()
+            for i, effects in enumerate(loadings[:, None] * grid):
+                own = replace(rows, counts=np.zeros(1), offsets=rows.offsets[:, [i]])
+                bare = self.groups @ own.values(design.matrix.sum(axis=1)[:, None] * effects)[1]
+                logs = distinct.imag[:, None] * effects + (log_weights - bare)[distinct.real.astype(int)]
+                fine, coarse, ends = rules @ np.exp(logs - (top := logs.max(axis=1))[:, None]).T
+                is_sound = (np.abs(coarse / fine - 1) < GRID_AGREEMENT) & (ends < GRID_ENDS * fine)
+                integrals = np.where(is_sound, top + np.log(fine), np.nan)[places].reshape(-1, count)
+                found[first + i] = -(integrals.sum(axis=0) + rows.offsets[:, i] @ counts + constants)
+        return found
 
     def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives:
         design, (natural, _, rules) = self.predictor.design, mode.parts

@@ -20,7 +20,7 @@ from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.edges import Edge
 from inference.model.latent.elimination import Elimination, blockwise, product
 from inference.model.latent.predictor import Predictor, shift
-from inference.model.simulate import Batch
+from inference.model.simulate import Batch, size_of
 from inference.model.traced import jax, jnp, on_device
 from inference.numerics.linear import diagonal
 
@@ -130,6 +130,10 @@ class Mixed(ABC):
         # A standard deviation of zero has no slope. Where it has a rise, the least one holds it on its limit.
         found[1][(found[1] == 0) & (diagonal(found[2]) > 0)] = LEAST_SLOPE
         return found
+
+    def table(self, thetas: Floats, batch: Batch) -> Floats:
+        """(thetas, data sets): the NLL wherever a whole table is had more quickly, and elsewhere NaN."""
+        return np.full((thetas.shape[1], size_of(batch)), np.nan)
 
     @np.errstate(all="ignore")
     def at(self, theta: Floats, batch: Batch) -> Mode:

@@ -198,7 +198,8 @@ def grouping(
     if best[0] > (limit := min(MOST_TOGETHER, MOST_NUMBERS // rows)):
         raise OutputFailed(
             f"{best[0]:,} latent values are tied together, and with this many rows the limit is {limit:,}. "
-            "Write normal effects on normal data as one `mvnormal` line, or use a `posterior`."
+            "Far more are allowed of `normal` effects that enter each row through one linear sum. "
+            "Otherwise use a `posterior`."
         )
     return best[1], best[2], True
 

@@ -76,6 +76,7 @@ class Predictor:
     family: str | None
     # (rows, 1), for the first of those.
     trials: Floats | None
+    reads_data: bool
 
 
 def shift(line: str) -> str:
@@ -159,6 +160,7 @@ class Finder:
             ),
             family,
             np.concatenate(trials)[:, None] if family == "binomial" else None,
+            any(expander.reads(root) & set(model.data) for root in program.roots.values()),
         )
 
     def family(self, root: Node, line: str) -> str | None:
