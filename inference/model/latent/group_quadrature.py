@@ -28,8 +28,8 @@ FEW_GROUPS = 12
 NEGLIGIBLE = 1e-20
 # For a toy: what a further step to the mode may gain. Nodes need not be centred exactly.
 OFF_CENTRE = 0.03
-# The trapezoid rule of a table, in z. Its error is about the fourth power of that with twice the step.
-GRID_STEPS, GRID_STEP, GRID_AGREEMENT, GRID_ENDS = 40, 0.2, 1e-2, 1e-7
+# The trapezoid rule of a table, in z. Its error is at most about the cube of that with three times the step.
+GRID_STEPS, GRID_STEP, GRID_AGREEMENT, GRID_ENDS = 54, 0.15, 2e-2, 1e-7
 
 
 class Rule(NamedTuple):
@@ -109,8 +109,9 @@ class GroupQuadrature(SparseLaplace):
             return found
         counts, axes, count = self.observed(batch), np.eye(len(thetas)), size_of(batch)
         totals, grid = design.transposed @ counts, np.arange(-GRID_STEPS, GRID_STEPS + 1) * GRID_STEP
-        # The rule, that of every other node, and the ends.
-        rules = np.array([np.ones(len(grid)), np.arange(len(grid)) % 2 * 2, np.abs(grid) == grid.max()])
+        # The rule; the two phases of the error of one with three times its step; and its ends.
+        turns = 2 * np.pi / 3 * np.arange(len(grid))
+        rules = np.array([np.ones(len(grid)), np.cos(turns), np.sin(turns), np.abs(grid) == grid.max()])
         log_weights = np.log(GRID_STEP) - LOG_ROOT_2PI - grid**2 / 2
         # Like groups of different data sets share their integral.
         keys = np.arange(len(totals)).repeat(count) + 1j * totals.ravel()
@@ -124,8 +125,8 @@ class GroupQuadrature(SparseLaplace):
                 own = replace(rows, counts=np.zeros(1), offsets=rows.offsets[:, [i]])
                 bare = self.groups @ own.values(design.matrix.sum(axis=1)[:, None] * effects)[1]
                 logs = distinct.imag[:, None] * effects + (log_weights - bare)[distinct.real.astype(int)]
-                fine, coarse, ends = rules @ np.exp(logs - (top := logs.max(axis=1))[:, None]).T
-                is_sound = (np.abs(coarse / fine - 1) < GRID_AGREEMENT) & (ends < GRID_ENDS * fine)
+                fine, *coarse, ends = rules @ np.exp(logs - (top := logs.max(axis=1))[:, None]).T
+                is_sound = (np.hypot(*coarse) < GRID_AGREEMENT * fine) & (ends < GRID_ENDS * fine)
                 integrals = np.where(is_sound, top + np.log(fine), np.nan)[places].reshape(-1, count)
                 found[first + i] = -(integrals.sum(axis=0) + rows.offsets[:, i] @ counts + constants)
         return found
