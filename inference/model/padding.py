@@ -7,10 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
-from inference.formula.tree import names
+from inference.distributions.registry import DISTRIBUTIONS
+from inference.distributions.signature import Trait
+from inference.errors import FormulaError
+from inference.formula.functions import has
+from inference.formula.tree import Call, Index, Name, Node, names, walk
 from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
-from inference.model.model import Model
-from inference.model.pieces import has_separate_rows
+from inference.model.likelihood import log_kernel
+from inference.model.model import Model, by_form
 from inference.study.study import Study
 
 # Rooms double up to the second size. Past it the padding would cost more than compiling, so they are closer.
@@ -38,14 +42,7 @@ class Padding:
     @classmethod
     def of(cls, model: Model) -> "Padding | None":
         """None unless the model asks for it, and each row's term depends on that row alone."""
-        if not model.is_padded or not has_separate_rows(model, with_vectors=True):
-            return None
-        lengths = {len(values) for values in model.data.values() if np.ndim(values)}
-        arrays = (*model.data.values(), *model.formulas.constants.values())
-        # An array of such a length may hold something other than rows.
-        others = {block.size for block in model.layout.blocks}.union(*(np.shape(a)[1:] for a in arrays))
-        rows = lengths - others - ({1} if len(lengths) > 1 else set())
-        return cls({length: room_for(length) for length in rows}, model.lines) if rows else None
+        return padding_of(model) if model.is_padded and not model.has_latent else None
 
     def in_pieces(self) -> "Padding":
         """With rooms of one size, so that all numbers of rows share one program."""
@@ -70,6 +67,57 @@ class Padding:
                 weights = dealt(rows, self.rooms[rows], self.pieces)[1]
                 padded[name + ROW_WEIGHTS] = np.tile(weights, (len(values), 1))
         return padded
+
+
+@by_form
+def padding_of(model: Model) -> Padding | None:
+    arrays = {**model.formulas.constants, **model.data}
+    lengths = {len(values) for values in model.data.values() if np.ndim(values)}
+    # An array of such a length may hold something other than rows.
+    others = {block.size for block in model.layout.blocks}.union(*(np.shape(a)[1:] for a in arrays.values()))
+    rows = lengths - others - ({1} if len(lengths) > 1 else set())
+    by_row = {name for name, values in arrays.items() if np.ndim(values) and len(values) in rows}
+    if (
+        not rows
+        or any(np.ndim(values) > 1 for values in model.data.values())
+        or couples_rows(model.formulas, by_row)
+    ):
+        return None
+    padding = Padding({length: room_for(length) for length in rows}, tuple(model.lines))
+    # So may a formula such as [a, b, c], which then no longer fits the rows.
+    pieces = padding.in_pieces().batch({name: np.asarray(values)[None] for name, values in arrays.items()})
+    try:
+        with np.errstate(all="ignore"):
+            log_kernel(
+                np, Formulas(model.formulas.program, {}), model.example, {n: v[0] for n, v in pieces.items()}
+            )
+    except (FormulaError, ValueError):
+        return None
+    return padding
+
+
+def couples_rows(formulas: Formulas, by_row: set[str]) -> bool:
+    """Whether any row's term may depend on another row of the arrays with those names."""
+
+    def reads_rows(node: Node) -> bool:
+        return any(name.partition("#present")[0] in by_row for name in formulas.reads(node))
+
+    def couples(node: Node) -> bool:
+        match node:
+            case Index(whole) | Call("categorical", (whole,)) | Call("ordered_logistic", (_, whole)):
+                return reads_rows(whole)
+            case Call("@", (Name(matrix), whole)) if np.ndim(formulas.constants.get(matrix, 0)) == 2:
+                return reads_rows(whole)
+            case Call(function) if not has(node, Trait.ELEMENTWISE):
+                return function in DISTRIBUTIONS or reads_rows(node)
+        return False
+
+    program = formulas.program
+    return any(
+        couples(node)
+        for tree in (*program.roots.values(), *program.definitions.values())
+        for node in walk(tree)
+    )
 
 
 def room_for(rows: int) -> int:

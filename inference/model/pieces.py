@@ -12,7 +12,7 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, walk
 from inference.model.formulas import ROW_WEIGHTS, Formulas
-from inference.model.model import Model, by_form
+from inference.model.model import Model
 
 ROWS_PER_PIECE = 2048
 FEWEST_ROWS = 32 * ROWS_PER_PIECE
@@ -24,29 +24,17 @@ def long_rows(model: Model) -> int:
     return max(sizes) if max(sizes) >= FEWEST_ROWS and has_separate_rows(model) else 0
 
 
-@by_form
-def has_separate_rows(model: Model, with_vectors: bool = False) -> bool:
-    """`with_vectors` lets a row read whole vectors, as in a constant matrix times one."""
+def has_separate_rows(model: Model) -> bool:
     program = model.formulas.program
     if model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
         return False
-
-    def is_by_row(call: Call) -> bool:
-        if call.function == "@" and isinstance(matrix := call.arguments[0], Name):
-            return np.ndim(model.formulas.constants.get(matrix.name, 0)) == 2
-        return call.function == "ordered_logistic"
-
     parameters = {Name(block.name) for block in program.blocks}
     for node in (
         part for tree in (*program.roots.values(), *program.definitions.values()) for part in walk(tree)
     ):
         if isinstance(node, Index) and node.target not in parameters:
             return False
-        if (
-            isinstance(node, Call)
-            and not has(node, Trait.ELEMENTWISE)
-            and not (with_vectors and is_by_row(node))
-        ):
+        if isinstance(node, Call) and not has(node, Trait.ELEMENTWISE):
             return False
     return True
 

@@ -14,8 +14,8 @@ Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 
-class Task(greenlet):
-    pass
+class Task(greenlet):  # type: ignore[misc]
+    """A greenlet of ours, and not one of some program that calls us."""
 
 
 def together(

@@ -115,6 +115,30 @@ def test_padding_adds_nothing(seed):
     assert log_kernel(np, padding.formulas(model.formulas), THETA, data) == pytest.approx(wanted, rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("line", "is_padded"),
+    [
+        ("normal(sum(g) * x, 1)", True),
+        ("normal(matrix @ g, 1)", True),
+        ("categorical(g / sum(g))", True),
+        ("normal([a, 2 * a, 3 * a], 1)", False),
+        ("normal(mean(a * x), 1)", False),
+        ("mvnormal(a * x, diag([a, a, a]))", False),
+    ],
+)
+def test_rows_are_padded_unless_they_are_coupled_or_matched_by_a_formula(line, is_padded):
+    data = {"x": [1, 2, 4], "y": [0, 1, 1], "z": 0, "matrix": [[1, 2], [3, 4], [5, 7]]}
+    model = build_model(
+        study_of(data, {"a": None, "g": {"size": 2}}, {"y": line, "z": "normal(a + g[0], 1)"})
+    )
+    padding = Padding.of(replace(model, is_padded=True))
+    assert (padding is not None) == is_padded
+    if padding:
+        theta, padded = np.array([0.5, 0.2, 0.9]), rows_of(padding.batch(batch_of(model.data)), 0)
+        wanted = log_kernel(np, model.formulas, theta, model.data)
+        assert log_kernel(np, padding.formulas(model.formulas), theta, padded) == pytest.approx(wanted)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_fused_kernels_agree_with_plain_ones(monkeypatch, seed):
     monkeypatch.setattr(guard, "VERDICTS", verdicts := {})
