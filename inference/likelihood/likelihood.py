@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.formula.tree import Index, names, walk
 from inference.likelihood import fused
 from inference.likelihood.pooled import Share
 from inference.likelihood.restricted import Restriction
@@ -34,6 +35,8 @@ LARGE_MIXED = 3e6
 GRADIENT_PASSES = 3
 # The terms of a matrix product that take as long as one other operation.
 PRODUCTS = 40
+# The operations for one element picked by its index, as timed on workspaces.
+GATHER = 1.5
 # Past this `work` for all its data sets, a point's calls take longer than Python does to make them.
 MOST_POOLED_WORK = 50_000
 # Outcomes are summed over only for about this many rows or fewer.
@@ -286,19 +289,23 @@ class Likelihood:
         return int((rows * self.weight + 8) * (passes or self.passes))
 
     @cached_property
-    def surplus(self) -> int:
-        """How many more constants there are than a design matrix has, as in templates of many samples."""
-        constants = {id(value): np.size(value) for value in self.model.formulas.constants.values()}
-        return max(sum(constants.values()) - self.model.rows * self.passes, 0)
-
-    def products(self, passes: int) -> float:
-        """The operations in multiplying by those."""
-        return passes * self.surplus / PRODUCTS if self.size >= FEWEST_PARAMETERS else 0.0
+    def inner_work(self) -> float:
+        """The operations of one pass on arrays larger than the rows, as templates of many samples are."""
+        if self.size < FEWEST_PARAMETERS:
+            return 0.0
+        program, constants, rows = self.model.formulas.program, self.model.formulas.constants, self.model.rows
+        nodes = (
+            node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree)
+        )
+        indices = {name for node in nodes if isinstance(node, Index) for name in names(node.indices[0])}
+        gathered = sum(np.size(constants[name]) for name in indices & constants.keys())
+        entries = sum({id(value): np.size(value) for value in constants.values()}.values())
+        return max(entries - rows * self.passes, 0) / PRODUCTS + GATHER * max(gathered - rows, 0)
 
     def steps_taken(self, batch: Batch) -> float:
         """The evaluations so far, in units of the usual one."""
         dearer = 1.3 if self.is_fused else 2 * self.size if self.low_rank else 4
-        gradient = self.work(batch, GRADIENT_PASSES) + self.products(GRADIENT_PASSES) + 30 * self.size
+        gradient = self.work(batch, GRADIENT_PASSES) + GRADIENT_PASSES * self.inner_work + 30 * self.size
         costs = {self.usual: 1.0, "gradient": gradient / self.cost(batch)}
         return sum(count * costs.get(kind, dearer) for kind, count in self.evaluations.items())
 
@@ -306,5 +313,5 @@ class Likelihood:
         """The operations in one step of one member's fit, the optimiser's own included."""
         second_derivatives = 1 if self.usual == "scoring" else 3
         unknowns = self.low_rank.rank if self.low_rank else self.size
-        formulas = self.work(batch) * (1 + unknowns / PRODUCTS) + self.products(self.passes)
+        formulas = self.work(batch) * (1 + unknowns / PRODUCTS) + self.passes * self.inner_work
         return second_derivatives * formulas + 60 * self.size

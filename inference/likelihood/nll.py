@@ -38,6 +38,8 @@ TABLE_ROWS = 8
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
+# The operations in the time that a large model's Hessian takes to compile, some two seconds.
+COMPILING_WORK = 8e8
 # Wider calls of the reverse kernel are no quicker for toys. One data set's fits, and the last toys, are few.
 REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 32, 4
 
@@ -95,6 +97,10 @@ class BatchedNLL:
     @property
     def is_reverse(self) -> bool:
         return self.likelihood.low_rank is not None and not self.passes
+
+    @property
+    def takes_differences(self) -> bool:
+        return 2 * self.likelihood.size * self.likelihood.cost(self.batch) < COMPILING_WORK and self.is_mild
 
     @cached_property
     def width(self) -> int:
@@ -202,7 +208,7 @@ class BatchedNLL:
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
         is_compact, curvature = curvature == "low rank", curvature.replace("low rank", "scoring")
         is_low = likelihood.low_rank is not None and not self.held and curvature != "barrier"
-        is_low = is_low and (curvature != "hessian" or self.is_mild)
+        is_low = is_low and (curvature != "hessian" or self.takes_differences)
         packed = self.by_low_rank(curvature) if is_low else self.by_kernel(curvature, push, is_fused)
         # Derivatives along the axes are turned afterwards.
         basis, known = self.basis if is_fused or is_low else None, likelihood.last_passes

@@ -18,7 +18,7 @@ from inference.model.formulas import Formulas
 from inference.model.model import Model
 
 # With fewer parameters, or a rank over this share of them, full matrices are as quick.
-FEWEST_PARAMETERS, MOST_RANK = 12, 0.75
+FEWEST_PARAMETERS, MOST_RANK = 12, 0.9
 NONE, SEVERAL = -1, -2
 
 

@@ -81,10 +81,10 @@ class Multistart:
         likelihood = self.fitter.likelihood
         nll = BatchedNLL(likelihood, self.batch, same(thetas.shape[1]))
         # A program without derivatives repays its compiling only where they are dear.
-        dear = likelihood.cost(self.batch) > 1e5 and (
+        dear = likelihood.cost(self.batch) > (1e6 if likelihood.low_rank else 1e5) and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
-        if likelihood.prior is None and not likelihood.low_rank and (self.model.has_latent or dear):
+        if likelihood.prior is None and (self.model.has_latent or dear):
             return -nll.log_kernels(thetas, roughly)
         values = nll.objective(likelihood.leanest)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
