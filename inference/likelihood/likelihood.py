@@ -21,6 +21,7 @@ from inference.model.padding import Padding
 from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
+from inference.model.stacking.terms import Terms
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
 from inference.model.work import fewest_members, weight_of
@@ -196,6 +197,12 @@ class Likelihood:
         stacked = {name for name, lines in self.stack.members.items() if found.separable.issuperset(lines)}
         return replace(found, separable=found.separable | stacked)
 
+    @cached_property
+    def may_difference(self) -> bool:
+        """Whether there are many parameters, and gradients that no solver's tolerance makes rough."""
+        is_exact = self.model.compiler.study.ode is None and not self.model.formulas.program.integrates
+        return self.size >= FEWEST_PARAMETERS and is_exact and self.can_score
+
     @property
     def leanest(self) -> str:
         """The usual curvature, in the form that takes the least room."""
@@ -286,7 +293,13 @@ class Likelihood:
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
             rooms.get(v[0].size, v[0].size) for n, v in batch.items() if "#" not in n
         )
-        return int((rows * self.weight + 8) * (passes or self.passes))
+        return int((rows * self.weight + 8) * (passes or self.passes)) + rows * self.factors
+
+    @cached_property
+    def factors(self) -> int:
+        """Those of stacked products, each of which is an array for every member."""
+        functions = self.stack.formulas.program.functions.values() if self.stack else ()
+        return sum(terms.column[0] for terms in functions if isinstance(terms, Terms) and terms.is_product)
 
     @cached_property
     def inner_work(self) -> float:

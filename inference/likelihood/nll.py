@@ -16,10 +16,12 @@ from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
 from inference.likelihood.one_sided import hessian_by_differences
 from inference.likelihood.pooled import Share
 from inference.likelihood.restricted import Restriction
+from inference.likelihood.sparsity import LowRank
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
 from inference.numerics.device import call_scale
+from inference.numerics.linear import diagonal
 from inference.numerics.low_rank import diagonal as low_rank_diagonal
 from inference.numerics.low_rank import expanded, is_low_rank
 from inference.numerics.newton import Objective
@@ -38,8 +40,8 @@ TABLE_ROWS = 8
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
-# The operations in the time that a large model's Hessian takes to compile, some two seconds.
-COMPILING_WORK = 8e8
+# The operations in a second, which is the least that a large model's Hessian takes to compile.
+COMPILING_WORK = 4e8
 # Wider calls of the reverse kernel are no quicker for toys. One data set's fits, and the last toys, are few.
 REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 32, 4
 
@@ -98,9 +100,20 @@ class BatchedNLL:
     def is_reverse(self) -> bool:
         return self.likelihood.low_rank is not None and not self.passes
 
+    def low_rank(self, curvature: str) -> LowRank | None:
+        return self.likelihood.low_rank if curvature in ("scoring", "information") and not self.held else None
+
     @property
     def takes_differences(self) -> bool:
-        return 2 * self.likelihood.size * self.likelihood.cost(self.batch) < COMPILING_WORK and self.is_mild
+        """Whether Hessians are had sooner so than by compiling. Those of many toys are not, at full rank."""
+        likelihood = self.likelihood
+        if (
+            not likelihood.may_difference
+            or self.held
+            or not (likelihood.low_rank or size_of(self.batch) == 1)
+        ):
+            return False
+        return 2 * likelihood.size * likelihood.cost(self.batch) < COMPILING_WORK and self.is_mild
 
     @cached_property
     def width(self) -> int:
@@ -207,11 +220,10 @@ class BatchedNLL:
             return self.pooled(share, curvature, on_theta)
         likelihood, is_fused = self.likelihood, self.is_fused and curvature != "barrier"
         is_compact, curvature = curvature == "low rank", curvature.replace("low rank", "scoring")
-        is_low = likelihood.low_rank is not None and not self.held and curvature != "barrier"
-        is_low = is_low and (curvature != "hessian" or self.takes_differences)
-        packed = self.by_low_rank(curvature) if is_low else self.by_kernel(curvature, push, is_fused)
+        is_low, by_differences = self.low_rank(curvature), curvature == "hessian" and self.takes_differences
+        packed = self.by_differences if by_differences else self.by_kernel(curvature, push)
         # Derivatives along the axes are turned afterwards.
-        basis, known = self.basis if is_fused or is_low else None, likelihood.last_passes
+        basis, known = self.basis if is_fused or is_low or by_differences else None, likelihood.last_passes
 
         def remembered(thetas: Floats, members: Indices) -> Floats:
             place = (thetas.tobytes(), push, self.held, likelihood.sampled, is_fused)
@@ -226,59 +238,50 @@ class BatchedNLL:
             derivatives = unpacked(found, len(x))
             if likelihood.model.compiler.study.ode is not None:
                 likelihood.undefined[curvature] += int(np.sum(~np.isfinite(derivatives[0])))
-            if is_low and curvature != "hessian":
+            if is_low:
                 is_kept = is_compact and basis is None and is_low_rank(derivatives[2])
                 return derivatives if is_kept else in_full(derivatives, basis)
             return derivatives if basis is None else turned(derivatives, basis)
 
         return evaluate
 
-    def by_kernel(self, curvature: str, push: float, is_fused: bool) -> Packed:
-        """Along the axes if fused, and otherwise along the basis."""
+    def by_kernel(self, curvature: str, push: float = 0.0, part: slice | None = None) -> Packed:
+        """Along the axes if fused or of low rank, and otherwise along the basis; all of it or a `part`."""
         likelihood, (kind, cap) = self.likelihood, kernels.kind_and_cap(curvature)
         marginal, prior = likelihood.marginal, likelihood.stacked_prior
+        is_fused, low_rank = self.is_fused and curvature != "barrier", self.low_rank(curvature)
         directions = identity(likelihood.size) if is_fused else self.directions
 
         def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
-            if is_fused:
+            if low_rank:
+                found = kernels.low_rank_derivatives(formulas, thetas, batch, cap, low_rank.separable)
+            elif is_fused:
                 found = fused.derivatives(formulas, thetas, batch, cap, kind, constant(0))
             else:
                 found = kernels.derivatives(
                     formulas, marginal, thetas, batch, directions, constant(push), cap, kind
                 )
-            if prior is None:
-                return found
-            return np.asarray(found) + np.asarray(kernels.prior_derivatives(prior, thetas, batch, directions))
+            if prior is not None:
+                found = np.add(found, np.asarray(kernels.prior_derivatives(prior, thetas, batch, directions)))
+            return found if part is None else np.asarray(found)[part].copy()
 
-        sized = replace(self, passes=GRADIENT_PASSES * likelihood.size) if likelihood.low_rank else self
+        is_dearer = likelihood.low_rank and not low_rank
+        sized = replace(self, passes=GRADIENT_PASSES * likelihood.size) if is_dearer else self
         return partial(sized.over_rows, kernel)
 
-    def by_low_rank(self, curvature: str) -> Packed:
-        """Along the axes. One program serves for values, the information and, by differences, Hessians."""
-        low_rank, size, (kind, cap) = (
-            self.likelihood.low_rank,
-            self.likelihood.size,
-            kernels.kind_and_cap(curvature),
-        )
-        assert low_rank is not None
+    def by_differences(self, thetas: Floats, members: Indices) -> Floats:
+        """With the Hessian along the axes, from the program that scoring has compiled if that will do."""
+        size, axes = self.likelihood.size, replace(self, basis=None)
+        gradients = axes.by_kernel("scoring", part=slice(1, 1 + size))
 
-        def kernel(formulas: Formulas, thetas: Floats, batch: Batch) -> Array:
-            return kernels.low_rank_derivatives(formulas, thetas, batch, cap, low_rank.separable)
+        def gradients_at(points: Floats) -> Floats:
+            return gradients(points.reshape(size, -1), np.tile(members, size)).reshape(points.shape)
 
-        def gradients(formulas: Formulas, thetas: Floats, batch: Batch) -> Floats:
-            return np.asarray(kernel(formulas, thetas, batch))[1 : 1 + size].copy()
-
-        def with_hessian(thetas: Floats, members: Indices) -> Floats:
-            def gradients_at(points: Floats) -> Floats:
-                found = self.over_rows(gradients, points.reshape(size, -1), np.tile(members, size))
-                return found.reshape(points.shape)
-
-            value, gradient, information = unpacked(self.over_rows(kernel, thetas, members), size)
-            if (found := hessians(gradients_at, thetas, gradient, low_rank_diagonal(information))) is None:
-                return replace(self, basis=None).by_kernel(kind, 0.0, False)(thetas, members)
-            return np.vstack([value, gradient, found.reshape(size * size, -1)])
-
-        return with_hessian if kind == "hessian" else partial(self.over_rows, kernel)
+        value, gradient, information = unpacked(axes.by_kernel("scoring")(thetas, members), size)
+        own = low_rank_diagonal(information) if self.low_rank("scoring") else diagonal(information)
+        if (found := hessians(gradients_at, thetas, gradient, own)) is None:
+            return axes.by_kernel("hessian")(thetas, members)
+        return np.vstack([value, gradient, found.reshape(size * size, -1)])
 
     def slopes(self) -> Slopes:
         """Values and gradients, by one reverse pass. For batches of toys, with no basis and no prior."""
