@@ -135,7 +135,7 @@ def test_new_rows_may_differ_in_what_the_equations_read():
     at = {"t": [0.5, 7], "dose": [1, 10], "boost": [1, 2]}
     new = new_rows(build_model(load_study(study)), "x", at)
     wanted = [point["dose"] * np.exp(-point["boost"] * point["t"]) for point in new.points]
-    assert new.examples()[TARGET].mean() == pytest.approx(wanted, rel=1e-7)
+    assert new.evaluated(np.ones(1))[TARGET].mean() == pytest.approx(wanted, rel=1e-7)
 
 
 MISTAKES = [
