@@ -24,7 +24,7 @@ from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
-from inference.model.work import fewest_members, weight_of
+from inference.model.work import fewest_members, solver_of, weight_of
 from inference.numerics.linear import REPRODUCIBLE
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
@@ -199,9 +199,13 @@ class Likelihood:
 
     @cached_property
     def may_difference(self) -> bool:
-        """Whether there are many parameters, and gradients that no solver's tolerance makes rough."""
-        is_exact = self.model.compiler.study.ode is None and not self.model.formulas.program.integrates
-        return self.size >= FEWEST_PARAMETERS and is_exact and self.can_score
+        """Whether there are many parameters, and gradients that no quadrature makes rough; or `ode`.
+
+        Its second derivatives take longer to compile than all the rest of a fit, and its steps stay the same
+        under small changes.
+        """
+        is_exact = self.size >= FEWEST_PARAMETERS and not self.model.formulas.program.integrates
+        return (is_exact or solver_of(self.model) is not None) and self.can_score
 
     @property
     def leanest(self) -> str:

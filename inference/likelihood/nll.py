@@ -20,6 +20,7 @@ from inference.likelihood.sparsity import LowRank
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant, on_device, taken
+from inference.model.work import solver_of
 from inference.numerics.device import call_scale
 from inference.numerics.linear import diagonal
 from inference.numerics.low_rank import diagonal as low_rank_diagonal
@@ -107,11 +108,8 @@ class BatchedNLL:
     def takes_differences(self) -> bool:
         """Whether Hessians are had sooner so than by compiling. Those of many toys are not, at full rank."""
         likelihood = self.likelihood
-        if (
-            not likelihood.may_difference
-            or self.held
-            or not (likelihood.low_rank or size_of(self.batch) == 1)
-        ):
+        is_cheaper = likelihood.low_rank or size_of(self.batch) == 1 or solver_of(likelihood.model)
+        if not likelihood.may_difference or self.held or not is_cheaper:
             return False
         return 2 * likelihood.size * likelihood.cost(self.batch) < COMPILING_WORK and self.is_mild
 
