@@ -10,6 +10,7 @@ Effects are ordered by factor, column, group within the cluster, and cluster.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -102,15 +103,19 @@ class Design:
 
     def by_factor(self, effects: Floats) -> list[Floats]:
         """Views (columns, groups, ...) of an array whose first axis is the effects."""
-        ends = np.cumsum([factor.columns * factor.groups * self.clusters for factor in self.factors])
-        parts = zip(self.factors, np.split(effects, ends[:-1]), strict=True)
-        return [part.reshape(f.columns, f.groups * self.clusters, *effects.shape[1:]) for f, part in parts]
+        spans = pairwise(accumulate((f.columns * f.groups * self.clusters for f in self.factors), initial=0))
+        return [
+            effects[first:last].reshape(f.columns, f.groups * self.clusters, *effects.shape[1:])
+            for f, (first, last) in zip(self.factors, spans, strict=True)
+        ]
 
     def matrices(self, entries: Floats) -> list[Floats]:
         """Each factor's L, (columns, slots, ...), from an array that begins with their entries."""
-        ends = np.cumsum([factor.columns * factor.slots for factor in self.factors])
-        parts = zip(self.factors, np.split(entries, ends)[:-1], strict=True)
-        return [part.reshape(f.columns, f.slots, *entries.shape[1:]) for f, part in parts]
+        spans = pairwise(accumulate((f.columns * f.slots for f in self.factors), initial=0))
+        return [
+            entries[first:last].reshape(f.columns, f.slots, *entries.shape[1:])
+            for f, (first, last) in zip(self.factors, spans, strict=True)
+        ]
 
 
 def fingerprints(owners: Indices, items: Indices) -> Floats:

@@ -20,10 +20,8 @@ from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
 from inference.model.latent.sparse_laplace import SparseLaplace
 from inference.model.simulate import Batch, size_of
 
-# In a toy, the second rule and the later ones may differ from the one before by this much in all. Where the
-# second is enough, its own error is some fifty times less.
-TOY_AGREEMENT = 0.04, 0.004
-FEW_GROUPS = 12
+# A toy may have this much error, in all its groups.
+TOY_ERROR = 1e-3
 # A node with a smaller share of its group is left out of the derivatives.
 NEGLIGIBLE = 1e-20
 # For a toy: what a further step to the mode may gain. Nodes need not be centred exactly.
@@ -38,6 +36,14 @@ class Rule(NamedTuple):
     position: int
     members: Indices
     shares: Floats
+
+
+def likely_errors(changes: Floats, corrections: Floats) -> Floats:
+    """Of a rule, from its change since the rule before and its correction to Laplace's method.
+
+    Rules for a skewed peak may agree by chance. The second term is sized on counts of zero at a scale of 5.
+    """
+    return np.asarray(changes * np.sqrt(changes) + 60 * np.abs(corrections * corrections * corrections))
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,8 @@ class GroupQuadrature(SparseLaplace):
         """Bunches of nodes, each with the rows of those members once for each node, and the effects (columns,
         groups, nodes, members).
         """
-        root, step, made = mode.elimination.root[..., some], self.width // len(some), {}
+        root, step = mode.elimination.root[..., some], self.width // len(some)
+        made = {1: mode.parts[1]} if len(some) == len(mode.value) else {}
         centre = mode.effects[..., some].reshape(root.shape[1], -1, 1, len(some))
         for first in range(0, nodes.shape[1], step):
             bunch = slice(first, first + step)
@@ -89,8 +96,10 @@ class GroupQuadrature(SparseLaplace):
                 logs[:, bunch] -= (self.groups @ found).reshape(effects.shape[1:])
             heights = np.exp(np.fmax(np.minimum(logs, LARGEST_EXPONENT), -np.inf))
             finer = np.log(totals := heights.sum(axis=1))
-            allowed = TOY_AGREEMENT[position > 1] / max(len(peaks), FEW_GROUPS) if is_rough else 0.0
-            agree = np.abs(finer - coarser).mean(axis=0) < max(allowed, AGREEMENT[position])
+            changes = np.abs(finer - coarser)
+            agree = changes.mean(axis=0) < AGREEMENT[position]
+            if is_rough:
+                agree |= likely_errors(changes, finer).sum(axis=0) < TOY_ERROR
             if (settled := agree | (position == self.ladder.last)).any():
                 value[some[settled]] = laplace[some[settled]] - finer[:, settled].sum(axis=0)
                 rules.append(Rule(position, some[settled], (heights / totals[:, None])[..., settled]))
