@@ -17,6 +17,7 @@ from inference.records import Labels
 from inference.study.blind import blind_note
 from inference.study.data.files import full_path
 from inference.study.formulas import texts
+from inference.study.predictors import coded_labels
 from inference.study.source import Source
 from inference.study.study import Study
 
@@ -41,16 +42,21 @@ def describe(study: Study) -> dict[str, Any]:
     named = {name for options in outputs for name in hypotheses_named(options)}
     hypotheses = {name: hypothesis for name, hypothesis in study.hypotheses.items() if name in named}
     read = _names_read(study, outputs, [study, *hypotheses.values()])
-    lines = {key: _without_templates(study, key, getattr(study, key)) for key in ("define", "priors")}
+    lines = {
+        key: _without_templates(study, key, getattr(study, key)) for key in ("define", "priors", "model")
+    }
+    inner = _inner_names(study)
     templates = study.lowered.get("templates")
     described = {name: getattr(study, name) for name in SECTIONS} | {
-        **lines,
+        **{
+            key: {name: text for name, text in own.items() if name not in inner} for key, own in lines.items()
+        },
         "templates": templates and templates.summary(),
         # The numbers of these two can come from data.
         "hypotheses": hypotheses,
-        "parameters": {name: p for name, p in study.parameters.items() if name in read},
+        "parameters": {name: p for name, p in study.parameters.items() if name in read - inner},
         "data": _without_templates(
-            study, "data", {name: about for name, about in data.items() if name in read}
+            study, "data", {name: about for name, about in data.items() if name in read - inner}
         ),
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
         "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
@@ -67,6 +73,12 @@ def _without_templates(study: Study, section: str, entries: Mapping[str, Any]) -
         return study.source.origin((section, name))[0] in ("channels", "workspace")
 
     return {name: value for name, value in entries.items() if name in study.model or not is_generated(name)}
+
+
+def _inner_names(study: Study) -> set[str]:
+    """What `terms` generate and no user names. The terms themselves stand for it."""
+    made = {name for (_, name), origin in study.source.origins.items() if origin[-1] == "terms"}
+    return made - {f"{name}.{part}" for name in study.predictors for part in ("sd", "cor", "partial")}
 
 
 def labels_of(study: Study) -> Labels:
@@ -91,6 +103,7 @@ def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Se
     roots += [study.ode.model_dump()] if study.ode else []
     if any(options.reads_priors() for options in study.outputs.values()):
         roots += [list(variant.priors.values()) for variant in variants]
+    codes = coded_labels(study.predictors)
     pending, read = list(_names_in(roots)), set[str]()
     while pending:
         if (name := pending.pop()) not in read:
@@ -98,6 +111,7 @@ def _names_read(study: Study, outputs: Sequence[Mapping[str, Any]], variants: Se
             pending += _names_in([variant.define.get(name) for variant in variants])
             pending += names(study.data.formulas[name]) if name in study.data.formulas else []
             index = study.parameters[name].index if name in study.parameters else None
+            pending += codes[name].columns if name in codes else ()
             pending += filter(None, (study.data.aliases.get(name), index))
     return read
 

@@ -9,6 +9,8 @@ from inference.model.linear import design_matrix
 from inference.model.prior_draws import draw_prior
 from inference.model.priors import build_prior
 from inference.outputs.load import load_points, load_study
+from inference.pipeline.description import describe
+from inference.pipeline.keys import Keys
 
 
 def means(model):
@@ -179,6 +181,20 @@ def test_a_predictor_that_is_observed_follows_the_toys(regression, model_of):
     model = model_of(regression("0 + x + factor(h)", model=lines))
     toy = {**model.data, "d.x": np.full(60, 3.0), "d.h": np.full(60, 2.0)}
     assert set(model.evaluated(np.array([1.0, 10, 100, 1]), toy)[-1].distribution.mean()) == {103}
+
+
+def test_the_report_shows_terms_as_they_were_written(regression):
+    shown = describe(load_study(regression("f + (x | g)")))
+    assert list(shown["parameters"]) == ["b", "sigma", "b.sd", "b.cor"]
+    assert (list(shown["model"]), shown["define"]) == (["y"], {})
+    assert set(shown["data"]) == {"d.y", "d.f", "d.x", "d.g"}
+
+
+def test_results_are_computed_again_for_another_reference_or_other_labels(regression, table):
+    renamed = {"table": {**table, "f": np.char.add(table["f"], "x")}}
+    tables = ({}, {"levels": {"f": ["L", "M", "H"]}}, renamed, {"repeat": "h"})
+    keys = {Keys("").task(load_study(regression("f", each)), "fit", {}).key for each in tables}
+    assert len(keys) == 4
 
 
 def test_each_group_of_a_sweep_has_its_own_design(regression):

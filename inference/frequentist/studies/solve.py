@@ -91,7 +91,11 @@ class Solver:
     def gap(self, x: float) -> float:
         """The power less the target, in probits, which are nearly linear in x. Toys settle its sign."""
         finest = FINEST if self.is_integer else self.precision
-        precision = max(COARSE, finest)
+        # Beside a whole number that toys could not decide, a coarse look would decide nothing either.
+        beside = [
+            self.rates[n].error or 0.0 for n in (x - 1, x + 1) if n in self.rates and not self.is_decided(n)
+        ]
+        precision = max(min([COARSE, *beside]) if self.is_integer else COARSE, finest)
         while True:
             found = self.power_at(x, precision)
             rate = self.rates[x] = pooled(self.rates.get(x), found)
