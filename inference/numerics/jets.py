@@ -5,7 +5,7 @@ has only the derivatives that it depends on, so that XLA can keep a row's whole 
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import combinations_with_replacement
@@ -16,6 +16,7 @@ import inference.numerics.jax_setup  # noqa: F401
 # isort: split
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import Literal
 
@@ -107,6 +108,8 @@ class Carrier:
 
     order: int
     zero: Array
+    # The results of each distinct operation so far, with the operands, which keeps their ids in use.
+    done: dict[Hashable, tuple[list[Jet], list[Any]]] = field(default_factory=dict)
 
     def through(self, traced: Any, inputs: Sequence[Jet]) -> list[Jet]:
         """Evaluates a traced program (a jaxpr) on Jets, one operation at a time."""
@@ -119,7 +122,12 @@ class Carrier:
             return Jet(atom.val) if isinstance(atom, Literal) else known[atom]
 
         for step in program.eqns:
-            known.update(zip(step.outvars, self.step(step, [*map(read, step.invars)]), strict=True))
+            # A distribution's normalisation is asked for several times, and is worked out once.
+            jets = [*map(read, step.invars)]
+            key = (step.primitive, *map(identity_of, (*step.params.values(), *jets)))
+            if key not in self.done:
+                self.done[key] = self.step(step, jets), [*step.params.values(), *jets]
+            known.update(zip(step.outvars, self.done[key][0], strict=True))
         return [*map(read, program.outvars)]
 
     def step(self, step: Any, jets: list[Jet]) -> list[Jet]:
@@ -220,6 +228,14 @@ class Carrier:
             keys, rows = [*keys, *pairs], [[*row, *part] for row, part in zip(rows, bends, strict=True)]
         found = {k: dict(zip(keys, row, strict=True)) for k, row in zip(real, rows, strict=True)}
         return [Jet(value, found.get(k, {})) for k, value in enumerate(values)]
+
+
+def identity_of(item: Any) -> Hashable:
+    """Equal for operands or settings that are surely the same."""
+    if isinstance(item, Jet):
+        is_literal = not isinstance(item.value, jax.Array) and np.size(item.value) < 8
+        return (repr(item.value), np.asarray(item.value).tobytes()) if is_literal else id(item)
+    return (type(item), item) if isinstance(item, Hashable) else id(item)
 
 
 def evaluate(step: Any, *values: Array) -> list[Array]:
