@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace, detached
-from inference.distributions.base import Condition, Distribution, Shape, ordered
+from inference.distributions.base import Condition, Shape, ordered
 from inference.distributions.incomplete import Tails
+from inference.distributions.inversion import Interpolated
 from inference.distributions.logs import log_or_minus_inf, tails_within
 from inference.distributions.quadrature.control import at
 from inference.distributions.quadrature.hints import Hints, hints_of
@@ -25,7 +26,7 @@ FINITE_PROBES, OPEN_PROBES = np.log(SHARES / (1 - SHARES)), np.linspace(-8, 8, l
 
 
 @dataclass(frozen=True)
-class Density(Distribution):
+class Density(Interpolated):
     # The shape, times a constant for each row that keeps it within the range of a float.
     formula: Integrand
     low: Array
@@ -56,8 +57,14 @@ class Density(Distribution):
         top = xp.maximum(xp.max(xp.abs(heights), axis=0), 1e-300)
         # A tail that merely fades to 0 is no boundary of the parameter space.
         seen = xp.abs(heights) > 1e-30 * top
-        lowest = self.formula(at(xp, x, xp.argmin(xp.where(seen, heights, np.inf), axis=0))) / top
-        slack = xp.where(xp.any(seen, axis=0), lowest, 1.0)
+        heights = xp.where(seen, heights, np.inf)
+        # Only the barrier, which no fused kernel has, needs its derivatives.
+        lowest = (
+            xp.min(heights, axis=0)
+            if self.hints.fixed
+            else self.formula(at(xp, x, xp.argmin(heights, axis=0)))
+        )
+        slack = xp.where(xp.any(seen, axis=0), lowest / top, 1.0)
         dips = self.area.mass - self.area.value > 1e-9 * self.area.mass
         return [
             ordered(self.low, self.high),
@@ -73,8 +80,8 @@ class Density(Distribution):
         xp = self.xp
         with np.errstate(all="ignore"):
             inside = (x >= self.low) & (x <= self.high) & xp.isfinite(x)
-            x = xp.where(inside, x, self.interior())
-            height = self.formula.log(x)
+            # Derivatives that are carried forward, as a fixed rule's are, take no harm from a NaN left out.
+            height = self.formula.log(x if self.hints.fixed else xp.where(inside, x, self.interior()))
             inside = inside & self.allowed() & ~xp.isnan(height)
             return xp.where(inside, height - xp.log(self.area.value), -np.inf)
 

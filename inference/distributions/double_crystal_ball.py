@@ -8,6 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Namespace
 from inference.distributions.base import Condition, finite, ordered, positive
 from inference.distributions.incomplete import Tails, normal_tails
+from inference.distributions.inversion import Interpolated
 from inference.distributions.logs import LOG_ROOT_2PI, both_tails, log_exprel, log_or_minus_inf, log_sum
 from inference.distributions.plain import Plain
 from inference.distributions.real import Normal
@@ -74,7 +75,7 @@ class PowerTail:
 
 
 @dataclass(frozen=True)
-class DoubleCrystalBall(Plain):
+class DoubleCrystalBall(Interpolated, Plain):
     """Normalised from `low` to `high`, since a tail with n up to 1 has an area only within a window."""
 
     mu: Array

@@ -14,6 +14,9 @@ from inference.distributions.base import Distribution, Shape
 MAX_TABLE, MAX_ROW = 1_000_000, 20_000
 # Draws inverted at once, which stay in the processor's cache.
 BATCH = 64_000
+# A quantile is straight across one of these cells if its neighbours' widths differ by less than this share.
+# The cdf is then off by under STRAIGHT / 8 / CELLS, or 8e-8.
+CELLS, STRAIGHT = 2**14, 0.01
 SIGN_BIT = np.int64(-(2**63))
 
 
@@ -58,6 +61,35 @@ class Searched(Distribution):
 
     def quantile(self, p: Array) -> Floats:
         return search_quantile(self, p)
+
+
+@dataclass(frozen=True)
+class Interpolated(Distribution):
+    """A continuous distribution whose quantile is slow, so that many draws read it from a table."""
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def cells(self) -> tuple[Floats, Floats]:
+        """The start and width of each cell of equal probability. The width is NaN where the density bends."""
+        edges = self.quantile(np.arange(CELLS + 1) / CELLS)
+        widths = np.diff(edges)
+        alike = np.abs(np.diff(widths)) < STRAIGHT * np.minimum(widths[:-1], widths[1:])
+        return edges[:-1], np.where(np.r_[False, alike] & np.r_[alike, False], widths, np.nan)
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        if self.shape or math.prod(shape) < CELLS:
+            return super().sample(rng, shape)
+        (starts, widths), values = self.cells, rng.random(shape)
+        flat, bent, levels = values.reshape(-1), [], []
+        for first in range(0, len(flat), BATCH):
+            u = flat[first : first + BATCH]
+            cell = (place := u * CELLS).astype(np.intp)
+            found = starts.take(cell) + (place - cell) * widths.take(cell)
+            bent.append(first + np.flatnonzero(np.isnan(found)))
+            levels.append(flat[bent[-1]])
+            u[...] = found
+        flat[np.concatenate(bent)] = self.quantile(np.concatenate(levels))
+        return values
 
 
 @dataclass(frozen=True)

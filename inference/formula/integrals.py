@@ -7,7 +7,7 @@ from inference.distributions.quadrature.integrate import QUICK
 from inference.distributions.quadrature.panels import DENSE, SPARSE
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
-from inference.formula.features import Features, joined, roles_of
+from inference.formula.features import USUAL_PEAKS, Features, joined, roles_of
 from inference.formula.functions import shown
 from inference.formula.lines import ONE
 from inference.formula.tree import Call, Lambda, Name, Node, map_children, names, reachable, walk
@@ -35,12 +35,15 @@ def with_hints(node: Call, definitions: Mapping[str, Node], moves: Callable[[Nod
         cause = f"{shown(node)} would take its formula at {size:.2g} points, and the limit is {MAX_POINTS:,}."
         raise FormulaError(cause, f"Give finite limits. {NESTING_REMEDY}")
     features, body = features_of(node, definitions, moves)
+    is_smooth, is_steep = features.is_smooth(body), depth == 1 and features.may_peak(body)
     flags = {
         "located": True,
-        "smooth": features.is_smooth(body),
+        "smooth": is_smooth,
+        "steady": is_smooth and depth == 1 and features.peaks_in(body) <= USUAL_PEAKS,
+        "steep": is_steep,
         "nests": depth > 1,
         "wraps_last": depth == 2,
-        "peaked": features.is_density and depth == 1 and features.may_peak(body),
+        "peaked": features.is_density and is_steep,
     }
     hints: list[tuple[str, Node]] = [(flag, ONE) for flag, applies in flags.items() if applies]
     every = dict.fromkeys(features.points(body))

@@ -13,6 +13,7 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, walk
 from inference.likelihood import kernels
+from inference.likelihood.fixed_rules import has_fixed_rule, takes_tails_of_density, with_fixed_rules
 from inference.likelihood.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model, by_form
@@ -30,7 +31,12 @@ def suits(model: Model) -> bool:
     if model.has_latent or not 0 < model.layout.ordinary <= MOST_PARAMETERS:
         return False
     nodes = (node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree))
-    return all(has(node, Trait.FUSES) for node in nodes if isinstance(node, Call))
+    return all(
+        (has(call, Trait.FUSES) or has_fixed_rule(call, model))
+        and not (program.integrates and takes_tails_of_density(call, model))
+        for call in nodes
+        if isinstance(call, Call)
+    )
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ def carried_derivatives(
     formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
 ) -> Array:
     """As `kernels.derivatives`, along the parameters' own axes."""
+    formulas = with_fixed_rules(formulas)
 
     def carried(function: Callable[[Separate, DataSet], Any], order: int) -> Any:
         each: Callable[..., Any] = jax.vmap(lambda elements, data: function(Separate(elements), data))
@@ -76,7 +83,7 @@ def packed(jet: Jet, size: int) -> Array:
 
 @partial(compiled, static_argnames="is_table")
 def values(formulas: Formulas, thetas: Array, batch: DataSet, zero: Array, is_table: bool) -> Array:
-    return rewritten(lambda: plain_values(formulas, is_table)(thetas, batch), zero)
+    return rewritten(lambda: plain_values(with_fixed_rules(formulas), is_table)(thetas, batch), zero)
 
 
 def plain_values(formulas: Formulas, is_table: bool) -> Callable[[Array, DataSet], Array]:

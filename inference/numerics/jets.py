@@ -28,6 +28,7 @@ Key: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = Iterable[tuple[Key, Array]]
 
 LINEAR = {"broadcast_in_dim", "concatenate", "convert_element_type", "neg", "reshape", "slice", "squeeze"}
+LINEAR |= {"stack", "transpose"}
 SMOOTH = {"exp", "log", "integer_pow", "square", "sqrt", "log1p", "expm1", "sin", "cos", "tanh", "atan"}
 SMOOTH |= {"erf", "erfc", "logistic", "lgamma", "abs", "pow", "max", "min"}
 # A logarithm of fewer numbers than this is left to the C library, which compiles sooner.

@@ -9,7 +9,7 @@ from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNIN
 from inference.distributions.quadrature.integrand import Integrand
 from inference.errors import FormulaError
 
-KEYWORDS = "located smooth nests wraps_last peaked breaks summed"
+KEYWORDS = "located smooth nests wraps_last peaked steady steep fixed breaks summed"
 # Cutting at each term of a sum costs the square of their number, so longer sums are only scanned.
 MOST_SUMMED = 64
 # The scan is trusted if, this share of the range to either side of each term, the sum bends by under BENT.
@@ -27,12 +27,14 @@ class Hints(NamedTuple):
     wraps_last: bool = False
     # Whether it is a density that may fall steeply from the ends of its pieces.
     peaked: bool = False
+    # Whether one fixed rule is to serve, as in a fused kernel.
+    fixed: bool = False
 
 
 def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, Array]) -> Hints:
     xp, breaks, summed = integrand.xp, keywords.get("breaks"), keywords.get("summed")
     hints = Hints(
-        "smooth" in keywords, breaks, *(key in keywords for key in ("nests", "wraps_last", "peaked"))
+        "smooth" in keywords, breaks, *(key in keywords for key in ("nests", "wraps_last", "peaked", "fixed"))
     )
     if summed is None:
         return hints

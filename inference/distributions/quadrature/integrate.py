@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
-from inference.arrays import Array, detached
+from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS, accuracy_warnings_to
 from inference.distributions.quadrature.control import branch
+from inference.distributions.quadrature.fixed import by_fixed_rule
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import (
@@ -27,6 +29,7 @@ from inference.errors import FormulaError
 
 # Errors, as shares of the integral of |f|, past which a result is doubted, and past which it is NaN.
 DOUBTFUL, USELESS = 1e-6, 1e-3
+MOST_EXCHANGED = 4
 MANY_ROWS, MAX_ROWS = 128, 200_000
 # A check scans up to this many times as finely, as long as that makes no more rows than these.
 CHECK_FINER, CHECK_ROWS = 32, 2_000
@@ -50,7 +53,7 @@ def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> In
     with np.errstate(all="ignore"):
         forward = low <= high
         span = pieces(integrand, xp.where(forward, low, high), xp.where(forward, high, low), breaks)
-        if not integrand.shape and np.size(forward) > MANY_ROWS:
+        if not integrand.shape and np.size(forward) > MANY_ROWS and not hints.fixed:
             refine = partial(adaptive, scan=SPARSE if smooth else DENSE)
             value, mass, error = shared_integrals(integrand, low, high, breaks, refine)
         else:
@@ -77,7 +80,7 @@ def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span
         ) from None
     edges = xp.stack([xp.broadcast_to(low, rows), xp.broadcast_to(high, rows)])
     if breaks is not None:
-        cuts = xp.moveaxis(xp.broadcast_to(xp.sort(breaks, axis=-1), (*rows, breaks.shape[-1])), -1, 0)
+        cuts = xp.moveaxis(xp.broadcast_to(in_order(xp, breaks), (*rows, breaks.shape[-1])), -1, 0)
         cuts = xp.where(cuts > edges[0], xp.where(cuts < edges[1], cuts, edges[1]), edges[0])
         edges = xp.concatenate([edges[:1], cuts, edges[1:]])
     # A piece from infinity to infinity is empty, as is one between any two equal numbers.
@@ -87,12 +90,25 @@ def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span
     return Span(xp, integrand, xp.where(empty, anywhere, edges[:-1]), xp.where(empty, anywhere, edges[1:]))
 
 
+def in_order(xp: Namespace, points: Array) -> Array:
+    """Sorted along the last axis. A few are exchanged in pairs, which compiles sooner and runs faster."""
+    if xp is np or not 0 < points.shape[-1] <= MOST_EXCHANGED:
+        return xp.sort(points, axis=-1)
+    each = [points[..., k] for k in range(points.shape[-1])]
+    for i, j in combinations(range(len(each)), 2):
+        swap = (each[j] < each[i]) | xp.isnan(each[i])
+        each[i], each[j] = xp.where(swap, each[j], each[i]), xp.where(swap, each[i], each[j])
+    return xp.stack(each, axis=-1)
+
+
 def over_span(span: Span, hints: Hints) -> Integral:
     xp, smooth = span.xp, hints.smooth
     # Rows that share a formula can share one search for its peaks.
     shared = not span.integrand.shape and span.low[0].size > 1
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
+    if hints.fixed:
+        return by_fixed_rule(span)
     if not (smooth or shared):
         return adaptive(span, DENSE)
     if smooth and hints.wraps_last and xp is not np:

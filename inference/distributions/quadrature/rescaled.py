@@ -62,7 +62,7 @@ def rescaled_integral(
         logs = detached(xp, xp.log(xp.abs(factor(x))) + exponent(x))
         logs = xp.where(xp.isfinite(logs), logs, -np.inf)
         shift = xp.where(xp.isfinite(top := xp.max(logs, axis=0)), top, 0.0)
-        if xp is not np:
+        if xp is not np and not hints.fixed:
             # The shift moves as the exponent does where the mass is, so that large derivatives cancel early.
             bulk = exponent(at(xp, x, xp.argmax(logs + xp.log(slope), axis=0)))
             shift += xp.where(xp.isfinite(bulk), bulk - detached(xp, bulk), 0.0)

@@ -1,0 +1,55 @@
+"""Which integrals a fused kernel may take by a fixed rule, and the program that does so.
+
+NumPy and the plain kernels stay adaptive. A fused kernel is compared with them at its first use and at the
+best fit, and gives way to them where the rule falls short.
+"""
+
+from dataclasses import replace
+
+from inference.formula.lines import ONE
+from inference.formula.tree import Call, Lambda, Node, map_children, walk
+from inference.model.formulas import Formulas
+from inference.model.model import Model
+from inference.model.work import reads_rows
+
+# They place an integral's cuts, with no search.
+CUTTING = ("line meets", "break points")
+# Each of their points would take an integral of its own.
+OF_TAILS = ("binned", "cdf", "truncated", "censored")
+
+
+def has_fixed_rule(call: Call, model: Model) -> bool:
+    """For many rows the adaptive rules are quicker, unless each row has a peak to resolve."""
+    hints = dict(call.keywords)
+    if call.function not in ("density", "integral") or "steady" not in hints:
+        return call.function in CUTTING
+    return not reads_rows(model, call) or ("steep" in hints and reads_rows(model, call.arguments[0]))
+
+
+def takes_tails_of_density(call: Call, model: Model) -> bool:
+    if call.function not in OF_TAILS:
+        return False
+    definitions = model.formulas.program.definitions
+    trees = [call, *filter(None, map(definitions.get, model.formulas.reads(call)))]
+    return any(isinstance(node, Lambda) for tree in trees for node in walk(tree))
+
+
+def with_fixed_rules(formulas: Formulas) -> Formulas:
+    """Derivatives that are carried forward also need no guard on the unused branch of a `where`."""
+
+    def rewrite(node: Node) -> Node:
+        match node := map_children(node, rewrite):
+            case Call("only where", (_, value)):
+                return value
+            case Call("density" | "integral", _, keywords):
+                return replace(node, keywords=(*keywords, ("fixed", ONE)))
+        return node
+
+    program = formulas.program
+    if not program.integrates:
+        return formulas
+    roots, definitions = (
+        {name: rewrite(tree) for name, tree in trees.items()}
+        for trees in (program.roots, program.definitions)
+    )
+    return replace(formulas, program=replace(program, roots=roots, definitions=definitions))
