@@ -74,10 +74,12 @@ DISTRIBUTIONS = {
     "power_law": Builtin(PowerLaw, "index low high", traits=WINDOWED),
     "crystal_ball": Builtin(CrystalBall, "mu sigma alpha n", traits=HEAVY),
     "double_crystal_ball": Builtin(
-        constructors.double_crystal_ball, "mu sigma alpha_low n_low alpha_high n_high", traits=HEAVY
+        constructors.double_crystal_ball,
+        "mu sigma alpha_low n_low alpha_high n_high",
+        traits=HEAVY | Trait.LONG,
     ),
-    "voigt": Builtin(Voigt, "mu sigma gamma", traits=HEAVY, row_cost=4),
-    "exp_normal": Builtin(ExpNormal, "mu sigma scale", traits=HEAVY, row_cost=2),
+    "voigt": Builtin(Voigt, "mu sigma gamma", traits=HEAVY | Trait.LONG, row_cost=4),
+    "exp_normal": Builtin(ExpNormal, "mu sigma scale", traits=HEAVY | Trait.LONG, row_cost=2),
     "gev": Builtin(GeneralisedExtremeValue, "mu scale shape", traits=SCALAR),
     "von_mises": Builtin(VonMises, "mu kappa", internal="start", traits=HEAVY),
     "bernstein": Builtin(constructors.bernstein, "weights low high", same_lengths=False, traits=Trait.FUSES),
@@ -109,7 +111,7 @@ DISTRIBUTIONS = {
         constructors.truncated,
         "dist low high",
         defaults={"low": -math.inf, "high": math.inf},
-        traits=WINDOWED,
+        traits=WINDOWED | Trait.LONG,
         row_cost=2,
     ),
     "censored": Builtin(
@@ -117,7 +119,7 @@ DISTRIBUTIONS = {
         "dist",
         ("low high", "above below"),
         internal="recorded",
-        traits=WINDOWED,
+        traits=WINDOWED | Trait.LONG,
         row_cost=6,
     ),
     "mixture": Builtin(
@@ -130,6 +132,6 @@ DISTRIBUTIONS = {
         constructors.extended, "yield dist", repeats=True, same_lengths=False, traits=SCALAR, row_cost=2
     ),
     "density": Builtin(
-        density, "formula low high", internal=KEYWORDS, traits=Trait.ELEMENTWISE, call_cost=5000
+        density, "formula low high", internal=KEYWORDS, traits=Trait.ELEMENTWISE | Trait.LONG, call_cost=5000
     ),
 }

@@ -36,6 +36,8 @@ class Trait(Flag):
     PERIODIC = auto()
     # It suits a kernel that is one loop over the rows. With nodes or matrices, JAX's derivatives do better.
     FUSES = auto()
+    # With its derivatives it makes a program that takes seconds to compile.
+    LONG = auto()
     # A distribution with neither heavy tails nor parts, either of which can give a likelihood several peaks.
     LIGHT_TAILS = auto()
     # A distribution whose support does not move with its arguments.

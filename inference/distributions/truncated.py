@@ -51,7 +51,9 @@ class Truncated(Modified, Tabled):
         xp, inner = self.xp, self.inner
         start, stop = at_each(inner, inner.log_tails, inner.before(self.low), self.high)
         window = between(xp, start, stop)
-        if self.discrete or not isinstance(inner, Plain) or (xp is np and np.all(window.is_resolved)):
+        # The density of a searched shape would double the compiled program.
+        has_midpoint = isinstance(inner, Plain) and not self.discrete and not inner.is_searched
+        if not has_midpoint or (xp is np and np.all(window.is_resolved)):
             return Normalisation(window, start, stop)
         midpoint, rise = by_midpoint(inner, *self.support())
         narrow = ~window.is_resolved & midpoint.is_resolved

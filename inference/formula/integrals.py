@@ -36,10 +36,12 @@ def with_hints(node: Call, definitions: Mapping[str, Node], moves: Callable[[Nod
         raise FormulaError(cause, f"Give finite limits. {NESTING_REMEDY}")
     features, body = features_of(node, definitions, moves)
     is_smooth, is_steep = features.is_smooth(body), depth == 1 and features.may_peak(body)
+    # A convolution is as smooth as its kernel, though the text does not tell where it bends.
+    is_steady = is_smooth if depth == 1 else depth == 2 and features.is_density and not is_open(features)
     flags = {
         "located": True,
         "smooth": is_smooth,
-        "steady": is_smooth and depth == 1 and features.peaks_in(body) <= USUAL_PEAKS,
+        "steady": is_steady and features.peaks_in(body) <= USUAL_PEAKS,
         "steep": is_steep,
         "nests": depth > 1,
         "wraps_last": depth == 2,
@@ -64,14 +66,23 @@ def features_of(
     return features, written_out(formula, definitions)
 
 
+def is_open(features: Features) -> bool:
+    return any("inf" in names(end) for end in (features.low, features.high))
+
+
 def size_of(node: Call, definitions: Mapping[str, Node]) -> float:
     """The fewest evaluations of the innermost integrand that a nested integral needs, for one data row.
 
     At each level, that is the pieces of the range times the quadrature nodes in each.
     """
     features, body = features_of(node, definitions)
-    is_open = any("inf" in names(end) for end in (features.low, features.high))
-    nodes = DENSE.points if not features.is_smooth(body) else SPARSE.points if is_open else len(QUICK.nodes)
+    nodes = (
+        DENSE.points
+        if not features.is_smooth(body)
+        else SPARSE.points
+        if is_open(features)
+        else len(QUICK.nodes)
+    )
     pieces = 1 + sum(points.size for points in dict.fromkeys(features.points(body)))
     inner = (
         part for part in walk(body) if isinstance(part, Call) and needs_hints(part) and features.varies(part)

@@ -70,7 +70,7 @@ PROBABILITIES = {
         integral,
         "formula low high",
         internal=KEYWORDS,
-        traits=Trait.ELEMENTWISE | Trait.KEEPS_ZERO,
+        traits=Trait.ELEMENTWISE | Trait.KEEPS_ZERO | Trait.LONG,
         row_cost=100,
     ),
     "line meets": Builtin(line_meets, "slope intercept levels", same_lengths=False, traits=Trait.ELEMENTWISE),

@@ -6,11 +6,12 @@ best fit, and gives way to them where the rule falls short.
 
 from dataclasses import replace
 
+import numpy as np
+
 from inference.formula.lines import ONE
 from inference.formula.tree import Call, Lambda, Node, map_children, walk
 from inference.model.formulas import Formulas
 from inference.model.model import Model
-from inference.model.work import reads_rows
 
 # They place an integral's cuts, with no search.
 CUTTING = ("line meets", "break points")
@@ -23,7 +24,15 @@ def has_fixed_rule(call: Call, model: Model) -> bool:
     hints = dict(call.keywords)
     if call.function not in ("density", "integral") or "steady" not in hints:
         return call.function in CUTTING
-    return not reads_rows(model, call) or ("steep" in hints and reads_rows(model, call.arguments[0]))
+    formula, values = call.arguments[0], {**model.formulas.constants, **model.data}
+    assert isinstance(formula, Lambda)
+
+    def has_rows(node: Node) -> bool:
+        return any(
+            np.ndim(values.get(name, 0)) for name in {*model.formulas.reads(node)} - {formula.variable}
+        )
+
+    return not has_rows(call) or ("steep" in hints and has_rows(formula))
 
 
 def takes_tails_of_density(call: Call, model: Model) -> bool:

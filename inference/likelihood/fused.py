@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -17,9 +17,9 @@ from inference.likelihood.fixed_rules import has_fixed_rule, takes_tails_of_dens
 from inference.likelihood.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model, by_form
-from inference.model.traced import constant, jax, jnp
+from inference.model.traced import constant, jax, jnp, quick_to_compile
 from inference.numerics.jets import Jet, jets_of, outer, rewritten, summed
-from inference.numerics.vectorised import compiled
+from inference.numerics.vectorised import OPTIONS, compiled
 
 # The program grows with the square of the number of parameters.
 MOST_PARAMETERS = 8
@@ -30,13 +30,23 @@ def suits(model: Model) -> bool:
     program = model.formulas.program
     if model.has_latent or not 0 < model.layout.ordinary <= MOST_PARAMETERS:
         return False
-    nodes = (node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree))
     return all(
         (has(call, Trait.FUSES) or has_fixed_rule(call, model))
         and not (program.integrates and takes_tails_of_density(call, model))
-        for call in nodes
-        if isinstance(call, Call)
+        for call in calls_in(model)
     )
+
+
+@by_form
+def is_long(model: Model) -> bool:
+    """Whether its kernels take seconds to compile."""
+    return any(has(call, Trait.LONG) for call in calls_in(model))
+
+
+def calls_in(model: Model) -> list[Call]:
+    program = model.formulas.program
+    trees = (*program.roots.values(), *program.definitions.values())
+    return [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,13 @@ def carried_derivatives(
     return packed(total, thetas.shape[1])
 
 
+@cache
+def compiled_sooner() -> Callable[..., Array]:
+    """`carried_derivatives` by XLA's older generator, which takes half the time and runs a sixth slower."""
+    function, options = carried_derivatives.__wrapped__, OPTIONS | quick_to_compile()  # type: ignore[attr-defined]
+    return jax.jit(function, static_argnames="curvature", compiler_options=options)
+
+
 def packed(jet: Jet, size: int) -> Array:
     pairs = (tuple(sorted(pair)) for pair in product(range(size), repeat=2))
     return jnp.stack([jet.value, *(jet.full((i,)) for i in range(size)), *map(jet.full, pairs)])
@@ -83,7 +100,9 @@ def packed(jet: Jet, size: int) -> Array:
 
 @partial(compiled, static_argnames="is_table")
 def values(formulas: Formulas, thetas: Array, batch: DataSet, zero: Array, is_table: bool) -> Array:
-    return rewritten(lambda: plain_values(with_fixed_rules(formulas), is_table)(thetas, batch), zero)
+    formulas = with_fixed_rules(formulas)
+    kernel = kernels.log_kernel_table.usual if is_table else kernels.log_kernels.usual
+    return rewritten(lambda: kernel(formulas, *([] if is_table else [None]), thetas, batch), zero)
 
 
 def plain_values(formulas: Formulas, is_table: bool) -> Callable[[Array, DataSet], Array]:

@@ -212,6 +212,19 @@ class Likelihood:
         """The usual curvature, in the form that takes the least room."""
         return "low rank" if self.low_rank else self.usual
 
+    @cached_property
+    def is_brief(self) -> bool:
+        """Whether compiling outlasts the fits, as for a long program on few rows with no toys to follow.
+
+        Hessians are then taken by differences, which spares a second kernel.
+        """
+        is_little = self.widest <= MOST_WITHOUT_TOYS and not self.long_rows
+        return is_little and self.can_score and fused.is_long(self.model)
+
+    @property
+    def fused_program(self) -> Any:
+        return fused.compiled_sooner() if self.is_brief else None
+
     @property
     def usual(self) -> str:
         """The curvature by which fits step: "scoring" (the Fisher information) if possible, or else

@@ -254,7 +254,9 @@ class BatchedNLL:
             if low_rank:
                 found = kernels.low_rank_derivatives(formulas, thetas, batch, cap, low_rank.separable)
             elif is_fused:
-                found = fused.derivatives(formulas, thetas, batch, cap, kind, constant(0))
+                found = fused.derivatives(
+                    formulas, thetas, batch, cap, kind, constant(0), likelihood.fused_program
+                )
             else:
                 found = kernels.derivatives(
                     formulas, marginal, thetas, batch, directions, constant(push), cap, kind

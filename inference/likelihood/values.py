@@ -70,7 +70,10 @@ def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
 
     def agrees(formulas: Formulas, thetas: Floats, data: Batch) -> Array:
         cap = constant(kernels.CAPPED_WEIGHT)
-        found = np.asarray(fused.derivatives(formulas, thetas, data, cap, likelihood.usual, constant(0)))[0]
+        program = likelihood.fused_program
+        found = np.asarray(
+            fused.derivatives(formulas, thetas, data, cap, likelihood.usual, constant(0), program)
+        )[0]
         return np.full(len(found), is_close(found, formulas, data))
 
     if share := likelihood.share(batch):

@@ -10,7 +10,7 @@ import numpy as np
 from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS, accuracy_warnings_to
 from inference.distributions.quadrature.control import branch
-from inference.distributions.quadrature.fixed import by_fixed_rule
+from inference.distributions.quadrature.fixed import by_even_panels, by_fixed_rule
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import (
@@ -108,7 +108,7 @@ def over_span(span: Span, hints: Hints) -> Integral:
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
     if hints.fixed:
-        return by_fixed_rule(span)
+        return by_fixed_rule(span) if smooth else by_even_panels(span)
     if not (smooth or shared):
         return adaptive(span, DENSE)
     if smooth and hints.wraps_last and xp is not np:
