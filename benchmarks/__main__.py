@@ -17,6 +17,7 @@ PARTS = (
     "mixed",
     "dynamics",
     "spellings",
+    "shapes",
     "posteriors",
     "evidence",
     "sweeps",

@@ -64,7 +64,8 @@ def faddeeva(xp: Namespace, x: Array, y: Array) -> Complex:
         below, weight = below * size, weight * ratio
     pole = xp.where(y < HIGHEST_POLE, pole_size(xp, x, xp.minimum(y, HIGHEST_POLE)), 0.0)
     cosine, sine = rotation(xp, 2 * x * y)
-    return y * real / below + pole * cosine, imaginary / below - pole * sine
+    # XLA stores a quotient, where it would work out a sum anew for each use.
+    return (y * real + pole * below * cosine) / below, (imaginary - pole * below * sine) / below
 
 
 def real_faddeeva(xp: Namespace, x: Array, y: Array) -> Array:

@@ -44,6 +44,8 @@ class Jet:
     value: Array
     # Those that are not zero. Each broadcasts against the value.
     derivatives: dict[Key, Array] = field(default_factory=dict)
+    # Whether the value is surely 0, as is a variable less its detached self.
+    is_zero: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -135,8 +137,12 @@ class Carrier:
         name, apply = step.primitive.name, partial(evaluate, step)
         if name == "jit":
             return self.through(step.params["jaxpr"], jets)
+        if name == "stop_gradient":
+            return [Jet(jets[0].value)]
+        if name in ("add", "sub", "mul") and (found_zero := self.with_zero(name, *jets)):
+            return [found_zero]
         is_real = any(jnp.issubdtype(out.aval.dtype, jnp.floating) for out in step.outvars)
-        keys = keys_of(jets) if is_real and name != "stop_gradient" else []
+        keys = keys_of(jets) if is_real else []
         if keys and name == "reduce_sum":
             return [summed(jets[0], step.params["axes"])]
         values = self.values(step, *(jet.value for jet in jets))
@@ -162,6 +168,22 @@ class Carrier:
             case _:
                 return self.by_jax(apply, jets, values)
         return [Jet(values[0], found)]
+
+    def with_zero(self, name: str, a: Jet, b: Jet) -> Jet | None:
+        """The result, if a value of 0 spares work: a Taylor series then costs only the terms needed."""
+        if a.shape != b.shape:
+            return None
+        if name == "sub" and a.value is b.value and a.derivatives and not b.derivatives:
+            return Jet(lax.full_like(a.value, 0), a.derivatives, True)
+        if name == "mul" and (a.is_zero or b.is_zero):
+            terms = (one.times(other.value) for one, other in ((a, b), (b, a)) if not other.is_zero)
+            return Jet(lax.full_like(a.value, 0), collected(*terms, self.crossed(a, b)), True)
+        if name == "add" and a.is_zero:
+            a, b = b, a
+        if name == "mul" or not b.is_zero:
+            return None
+        added = b.derivatives.items() if name == "add" else b.times(np.float64(-1))
+        return Jet(a.value, collected(a.derivatives.items(), added), a.is_zero)
 
     def values(self, step: Any, *given: Array) -> list[Array]:
         name, shape = step.primitive.name, step.outvars[0].aval.shape if step.outvars else ()
