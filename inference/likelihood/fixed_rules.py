@@ -13,8 +13,8 @@ from inference.formula.tree import Call, Lambda, Node, map_children, walk
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 
-# They place an integral's cuts, with no search.
-CUTTING = ("line meets", "break points")
+# They place an integral's cuts.
+CUTTING = ("line meets", "break points", "peaks of")
 # Each of their points would take an integral of its own.
 OF_TAILS = ("binned", "cdf", "truncated", "censored")
 

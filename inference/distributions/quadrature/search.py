@@ -64,7 +64,7 @@ def peaks(xp: Namespace, formula: Formula, low: Array, high: Array, most: float)
         return at(xp, points, best - 1), at(xp, points, best + 1), unfinished
 
     start, stop, _ = repeat(xp, MOST_FOR_PEAKS, lambda state: state[2], narrowed, (start, stop, found))
-    return xp.moveaxis(xp.where(found, (start + stop) / 2, -np.inf), 0, -1)
+    return detached(xp, xp.moveaxis(xp.where(found, (start + stop) / 2, -np.inf), 0, -1))
 
 
 @np.errstate(all="ignore")
