@@ -12,6 +12,8 @@ from inference.arrays import Array, Floats, Namespace
 # Pairs (a, w) that stand for the sum of w grad(a) grad(a)^T.
 Information = list[tuple[Array, Array]]
 Shape = tuple[int, ...]
+# The logarithm of a number whose square is still finite. A normal's tail at 25 sigma is e^-317.
+HUGE = 340.0
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,11 @@ class Distribution(ABC):
         """P(X <= x) and P(X > x)."""
         lower, upper = self.log_tails(x)
         return self.xp.exp(lower), self.xp.exp(upper)
+
+    def tails_over(self, x: Array, log_unit: Array) -> tuple[Array, Array]:
+        """The same in units of e^log_unit, which may underflow. One that would overflow is merely huge."""
+        lower, upper = (self.xp.exp(self.xp.minimum(tail - log_unit, HUGE)) for tail in self.log_tails(x))
+        return lower, upper
 
     def before(self, x: Array) -> Array:
         """The point whose cdf is P(X < x)."""

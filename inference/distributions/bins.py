@@ -1,10 +1,14 @@
 """The probabilities of a histogram's bins."""
 
+from functools import partial
+
 import numpy as np
 
 from inference.arrays import Array, detached
 from inference.distributions.base import Distribution
 from inference.distributions.mixture import Mixture
+from inference.distributions.plain import Plain
+from inference.distributions.truncated import Truncated
 from inference.distributions.windows import Window, log_rounding
 
 
@@ -19,12 +23,25 @@ def bin_shares(distribution: Distribution, edges: Array) -> Array:
         # Between two peaks, the tails of the whole differ by less than their rounding.
         weighted = zip(distribution.shares(), distribution.parts, strict=True)
         return sum(weight * bin_shares(part, edges) for weight, part in weighted)
+    tails = distribution.tail_shares
+    if (
+        type(distribution) is Truncated
+        and isinstance(distribution.inner, Plain)
+        and not (rows or distribution.discrete)
+    ):
+        # The inner tails' own differences serve, where each of the window's would take several logarithms.
+        tails, low, high = (
+            partial(distribution.inner.tails_over, log_unit=distribution.log_share()),
+            distribution.low,
+            distribution.high,
+        )
+        edges = xp.where(edges < low, low, xp.where(edges > high, high, edges))
     last = np.arange(len(edges)) == len(edges) - 1
     if rows and rows[-1] != 1:
         start = distribution.tail_shares(distribution.before(edges[:-1]))
         stop = distribution.tail_shares(xp.where(last[1:], edges[1:], distribution.before(edges[1:])))
     else:
-        lower, upper = distribution.tail_shares(xp.where(last, edges, distribution.before(edges)))
+        lower, upper = tails(xp.where(last, edges, distribution.before(edges)))
         start, stop = (lower[..., :-1], upper[..., :-1]), (lower[..., 1:], upper[..., 1:])
     is_lower = stop[0] < start[1]
     larger = xp.where(is_lower, stop[0], start[1])

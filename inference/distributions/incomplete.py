@@ -113,19 +113,19 @@ def normal_tails(xp: Namespace, z: Array) -> Tails:
         return special(np).log_ndtr(z), special(np).log_ndtr(-z)
     size = xp.where(z < 0, -z, z)
     return both_tails(
-        xp, scaled_tail(xp, size) - xp.where(size > FAR, size**2 / 2 + LOG_ROOT_2PI, 0.0), z < 0
+        xp, xp.log(scaled_tail(xp, size)) - xp.where(size > FAR, size**2 / 2 + LOG_ROOT_2PI, 0.0), z < 0
     )
 
 
 def log_mills(xp: Namespace, z: Array) -> Array:
     """ln of Mills's ratio, Phi(-z) / phi(z)."""
-    return scaled_tail(xp, z) + xp.where(z > FAR, 0.0, z**2 / 2 + LOG_ROOT_2PI)
+    return xp.log(scaled_tail(xp, z)) + xp.where(z > FAR, 0.0, z**2 / 2 + LOG_ROOT_2PI)
 
 
 def scaled_tail(xp: Namespace, z: Array) -> Array:
-    """ln Phi(-z) by erfc, and past FAR ln of Mills's ratio by its asymptotic series."""
+    """Phi(-z) by erfc, and past FAR Mills's ratio by its asymptotic series."""
     far = z > FAR
     near, t = xp.where(far, 0.0, z), xp.where(far, z, FAR)
     r = 1 / (t * t)
     mills = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
-    return xp.log(xp.where(far, mills / t, special(xp).erfc(near / math.sqrt(2)) / 2))
+    return xp.where(far, mills / t, special(xp).erfc(near / math.sqrt(2)) / 2)

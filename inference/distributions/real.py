@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from inference.arrays import Array, Floats, special
-from inference.distributions.base import Condition, Information, Shape, cross_term, finite, positive
-from inference.distributions.incomplete import Tails, beta_tails, normal_tails
+from inference.distributions.base import HUGE, Condition, Information, Shape, cross_term, finite, positive
+from inference.distributions.incomplete import FAR, Tails, beta_tails, normal_tails, scaled_tail
 from inference.distributions.logs import (
     LOG_2,
     LOG_ROOT_2PI,
@@ -87,6 +87,15 @@ class Normal(LocationScale):
         z = xp.where(far, x, (xp.where(far, 0.0, x) - self.mu) / self.scale)
         tail = special(xp).erfc(xp.minimum(xp.where(z < 0, -z, z), 50.0) / math.sqrt(2)) / 2
         return xp.where(z < 0, tail, 1 - tail), xp.where(z < 0, 1 - tail, tail)
+
+    def tails_over(self, x: Array, log_unit: Array) -> Tails:
+        xp, endless = self.xp, self.xp.isinf(x)
+        z = (xp.where(endless, 0.0, x) - self.mu) * (1 / self.scale)
+        is_lower, size = xp.where(endless, x < 0, z < 0), xp.where(z < 0, -z, z)
+        exponent = xp.where(size > FAR, -size * size / 2 - LOG_ROOT_2PI, 0.0) - log_unit
+        tail = xp.where(endless, 0.0, scaled_tail(xp, size) * xp.exp(xp.minimum(exponent, HUGE)))
+        rest = xp.exp(xp.minimum(-log_unit, HUGE)) - xp.where(log_unit < -HUGE / 2, 0.0, tail)
+        return xp.where(is_lower, tail, rest), xp.where(is_lower, rest, tail)
 
     def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
         z = special(np).ndtri_exp(log_tail)

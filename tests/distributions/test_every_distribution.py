@@ -159,6 +159,15 @@ def test_draws_follow_the_cdf(at, theta):
     assert_drawn_from(at(theta), at(theta).sample(np.random.default_rng(1), (100, 100)))
 
 
+@pytest.mark.parametrize(
+    "formula", ["density(x^2 * exp(-x), 0, inf)", "double_crystal_ball(0, 1, 1, 2, 2, 3)"]
+)
+def test_draws_from_a_table_invert_the_cdf(evaluate, formula):
+    ours, shape = evaluate(formula), (7, 20_000)
+    levels = ours.cdf(ours.sample(np.random.default_rng(5), shape))
+    assert np.abs(levels - np.random.default_rng(5).random(shape)).max() < 1e-7
+
+
 @each_case
 def test_draws_follow_each_toys_own_arguments(at, theta):
     pair = at(theta), at(theta * 1.2 + 0.05)

@@ -178,6 +178,16 @@ def test_draws_from_a_window_far_narrower_than_its_shape(evaluate):
     assert stats.kstest(draws, stats.uniform(1, 6).cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("low", [-np.inf, -1, 19, 24.9, 26, 300])
+def test_bins_of_a_window(evaluate, low):
+    high = max(low, 0) + 0.3
+    edges = np.r_[-np.inf, high - np.array([2, 0.299, 0.29, 0.1, -1]), np.inf]
+    right = -np.diff(stats.truncnorm.sf(edges, low, high))
+    for shape in "normal(0, 1)", "exp_normal(0, 1, 1e-14)":
+        found = evaluate(f"binned(truncated({shape}, low, high), edges)", low=low, high=high, edges=edges)
+        assert found == pytest.approx(right, rel=1e-8, abs=0)
+
+
 def test_bins_between_two_peaks(evaluate):
     shares = evaluate("binned(mixture(1, normal(-20, 1), 1, normal(20, 1)), [-1, 1])")
     assert shares == pytest.approx([stats.norm.sf(19)], rel=1e-11, abs=0)

@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from inference.errors import InvalidStudy
+from inference.likelihood import fused
 from inference.model.build import build_model
 from inference.model.simulate import Simulator
 from inference.outputs.load import load_study
@@ -149,3 +150,38 @@ def test_toys_of_angles_lie_on_the_turn_of_the_data(low):
     assert model.log_likelihood(np.array([3.0])) == pytest.approx(stats.vonmises.logpdf(x, 1, 3).sum())
     toys = Simulator(model, np.array([3.0])).draw(np.random.default_rng(7), 100)["x"]
     assert [toys.min(), toys.max()] == pytest.approx([low, low + 2 * np.pi], abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("line", "peer"),
+    [
+        ("density(x^(a - 1) * exp(-x / b), 0, inf)", lambda x, a, b: stats.gamma.logpdf(x, a, scale=b)),
+        (
+            "density(where(x < a, exp((x - a) / b), exp((a - x) / b)), -inf, inf)",
+            lambda x, a, b: -np.abs(x - a) / b - np.log(2 * b),
+        ),
+    ],
+)
+def test_a_density_joins_the_fused_kernel(line, peer):
+    x = np.random.default_rng(8).gamma(2.5, 3, 50)
+    study = {"data": {"x": x}, "parameters": dict.fromkeys("ab"), "model": {"x": line}}
+    model = build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+    assert fused.suits(model)
+    thetas = np.array([[2.5, 3], [0.7, 0.01], [400, 500]])
+    found = fused.compiled_sooner()(
+        model.formulas, thetas, {"x": np.tile(x, (3, 1))}, 1.0, "scoring", np.int64(0)
+    )
+
+    def nll(theta):
+        return -peer(x, *theta).sum()
+
+    for theta, column in zip(thetas, np.transpose(found), strict=True):
+        slopes = [(nll(theta + h) - nll(theta - h)) / (2 * h.sum()) for h in np.diag(1e-5 * theta)]
+        assert column[0] == pytest.approx(nll(theta), rel=1e-9)
+        assert column[1:3] == pytest.approx(slopes, rel=1e-6, abs=1e-5)
+
+
+def test_a_density_in_tiny_units_gives_way_to_the_adaptive_rule(analyse):
+    x = np.random.default_rng(9).exponential(1e-12, 60)
+    study = {"parameters": {"tau": {"min": 0}}, "model": {"x": "density(exp(-x / tau), 0, inf)"}}
+    assert_fits(analyse(study, {"x": x.tolist()}, kind="estimate"), {"tau": x.mean()}, 1e-16)
