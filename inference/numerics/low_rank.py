@@ -14,7 +14,7 @@ SECULAR_STEPS = 4
 
 
 def is_low_rank(matrices: Floats) -> bool:
-    return matrices.shape[0] < matrices.shape[1]
+    return len(matrices) < int(matrices.shape[1])
 
 
 def diagonal(matrices: Floats) -> Floats:
@@ -25,7 +25,8 @@ def diagonal(matrices: Floats) -> Floats:
 def times(matrices: Floats, vectors: Floats) -> Floats:
     rows = matrices[1:]
     product: Floats = np.einsum("rib,rb->ib", rows, np.einsum("rib,ib->rb", rows, vectors))
-    return product + matrices[0] * vectors
+    product += matrices[0] * vectors
+    return product
 
 
 def expanded(matrices: Floats, basis: Floats | None = None) -> Floats:

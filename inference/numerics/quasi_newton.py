@@ -97,9 +97,9 @@ def minimise(
             if done.all():
                 break
             going = np.flatnonzero(~done)
-            x, value, gradient, step, lower, upper, trust, places = (
-                array.take(going, axis=-1)
-                for array in (x, value, gradient, step, lower, upper, trust, places)
+            places = places[going]
+            x, value, gradient, step, lower, upper, trust = (
+                array.take(going, axis=-1) for array in (x, value, gradient, step, lower, upper, trust)
             )
             secants = [(s.take(going, axis=1), y.take(going, axis=1), w[going]) for s, y, w in secants]
         trial = up_to_limits(x, step, lower, upper)

@@ -228,7 +228,7 @@ def suspects(model: Model, blocks: list[Block], elements: Indices) -> list[Block
         possible[chosen] &= (dropped_without(model, group) | is_zeroed)[elements]
     # A block's own elements are zero whenever it is.
     possible &= [~model.layout.mask([block.name])[elements] for block in blocks]
-    return list(itertools.compress(blocks, possible.any(axis=1)))
+    return [blocks[place] for place in np.flatnonzero(possible.any(axis=1))]
 
 
 def searchable(model: Model, space: Space, chosen: Flags) -> Indices:

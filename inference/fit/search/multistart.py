@@ -264,9 +264,8 @@ class Multistart:
         """The free elements that have no effect at theta, as a logistic's has none far from its data."""
         likelihood = self.fitter.likelihood
         curvature = np.diag(curvature_at(likelihood, self.batch, theta, likelihood.usual))
-        return np.flatnonzero(
-            ~(curvature * theta**2 > 1e-12) & self.space.free & (theta != 0) & ~self.constrained
-        )
+        idle = np.flatnonzero(~(curvature * theta**2 > 1e-12) & self.space.free & (theta != 0))
+        return idle[~self.constrained[idle]] if len(idle) else idle
 
     def off_plateau(self, fits: Fits, most: int) -> list[Fits]:
         """A fit stops on a plateau for want of a slope, so idle parameters are tried at every magnitude."""
