@@ -169,8 +169,8 @@ class Multistart:
             return Maxima(self.fit(self.space.lower, steps=0))
         likelihood = self.fitter.likelihood
         hinted = hints is not None or not np.isnan(self.model.start).all()
-        if likelihood.is_large_mixed and (found := self.from_one_start(hints)).converged[0]:
-            return Maxima(found)
+        if likelihood.is_large_mixed and (only := self.from_one_start(hints)).converged[0]:
+            return Maxima(only)
         if (likelihood.has_one_maximum or not hinted) and (found := self.at_a_glance()) is not None:
             return Maxima(found)
         rng, work = np.random.default_rng(0), SAMPLED_WORK if likelihood.sampled == 1 else SEARCH_WORK
