@@ -201,11 +201,12 @@ class Likelihood:
     def may_difference(self) -> bool:
         """Whether there are many parameters, and gradients that no quadrature makes rough; or `ode`.
 
-        Its second derivatives take longer to compile than all the rest of a fit, and its steps stay the same
-        under small changes.
+        Its second derivatives take longer to compile than all the rest of a fit, as do those of a kernel that
+        `is_brief`, and its steps stay the same under small changes.
         """
         is_exact = self.size >= FEWEST_PARAMETERS and not self.model.formulas.program.integrates
-        return (is_exact or solver_of(self.model) is not None) and self.can_score
+        is_slow_to_compile = solver_of(self.model) is not None or (self.is_fused and self.is_brief)
+        return (is_exact or is_slow_to_compile) and self.can_score
 
     @property
     def leanest(self) -> str:
