@@ -96,7 +96,7 @@ def mean_coefficients(model: Model) -> Flags:
             f"`reml` is for independent `normal` and `mvnormal` lines, and that of `{other[0]}` is neither."
         )
         raise FormulaError(cause, "Use `method: mle`, with an `interval` by toys where the groups are few.")
-    means, spreads = ([part[i] for part in parts.values() if part] for i in (1, 2))
+    _, means, spreads = zip(*filter(None, parts.values()), strict=True)
     latent = {block.name for block in model.layout.blocks if block.latent}
 
     def is_linear(names: Collection[str]) -> bool:

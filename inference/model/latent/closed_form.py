@@ -56,7 +56,7 @@ class ByCrossProducts(Mixed):
     @property
     def numbers(self) -> int:
         design = self.predictor.design
-        return design.matrix.shape[1] * (self.fixed.matrix.shape[1] + 1) + sum(design.sizes[1:]) // 4
+        return int(design.matrix.shape[1]) * (self.fixed.matrix.shape[1] + 1) + sum(design.sizes[1:]) // 4
 
     @cached_property
     def products(self) -> CrossProducts:
@@ -128,7 +128,7 @@ class ByRows(Mixed):
     @property
     def numbers(self) -> int:
         design = self.predictor.design
-        return 4 * design.matrix.shape[0] + sum(design.sizes)
+        return 4 * int(design.matrix.shape[0]) + sum(design.sizes)
 
     @property
     def source(self) -> tuple[Natural, Any]:

@@ -132,7 +132,7 @@ def ranks(groups: Indices, keys: Floats | None = None) -> Indices:
     return found
 
 
-def numbered(keys: Floats) -> Indices:
+def numbered(keys: Floats | Indices) -> Indices:
     """Equal keys get one number, in order of appearance."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[inverse]
@@ -172,7 +172,7 @@ def design_of(entries: Entries, rows: int, monomials: int) -> Design:
         slots, groups = slot[members].max(initial=0) + 1, level[group[members]].max(initial=0) // clusters + 1
         places = np.full((slots, groups * clusters), -1)
         places[slot[members], level[group[members]]] = used[members]
-        part = Entries(entries.row[chosen], slot[own[chosen]], *(values[chosen] for values in entries[2:]))
+        part = Entries(entries.row[chosen], slot[own[chosen]], entries.monomial[chosen], entries.weight[chosen])
         distinct, sums = columns_of(
             part, level[group[own[chosen]]], (rows, groups * clusters), slots, monomials
         )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Array, Floats, Indices
 from inference.formula.functions import apply
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Name, Node, Number, reachable
@@ -67,8 +67,8 @@ class Sum(NamedTuple):
         return any(term.latent is not None for term in self.terms)
 
 
-def constant(value: object) -> Sum:
-    return Sum(np.shape(value), [Term(np.asarray(value, float), np.array(UNITY))])  # type: ignore[arg-type]
+def constant(value: Array) -> Sum:
+    return Sum(np.shape(value), [Term(np.asarray(value, float), np.array(UNITY))])
 
 
 def added(*parts: Sum) -> Sum:

@@ -110,12 +110,12 @@ class Finder:
             roots[name] = self.shifted(roots[name], name, found)
             if len(found) > 1 or (found and line.distribution.event_ndim):
                 raise NotLinear
-            family, mean, sigma = normal_arguments(program.roots[name], program.definitions) or (
+            kind, mean, sigma = normal_arguments(program.roots[name], program.definitions) or (
                 "",
                 None,
                 None,
             )
-            if mean and sigma and family == "normal" and found <= {mean} and not self.is_latent(sigma):
+            if mean and sigma and kind == "normal" and found <= {mean} and not self.is_latent(sigma):
                 found, sigmas[name] = {mean}, sigma
             if found:
                 sums[name] = expander.of(found.pop()).broadcast(shapes[name])
@@ -238,7 +238,7 @@ class Finder:
         square = expander.multiplied(scale.monomial[0], scale.monomial[0])
         weights = np.zeros((1 + len(triangle), len(expander.monomials)))
         weights[0, square], weights[1:, monomials[1:]] = 1.0, triangle
-        return FixedDesign(columns[:, 0], units, basis), weights
+        return FixedDesign(columns[:, 0].astype(float), units.astype(float), basis), weights
 
     def polynomial(self, weights: Floats, scales: Sequence[Node]) -> Polynomial:
         expander, used = (

@@ -43,7 +43,7 @@ class SparseLaplace(Mixed):
     @property
     def numbers(self) -> int:
         design = self.predictor.design
-        return design.matrix.shape[0] + sum(design.sizes)
+        return int(design.matrix.shape[0]) + sum(design.sizes)
 
     @property
     def operations(self) -> float:
