@@ -172,7 +172,9 @@ def design_of(entries: Entries, rows: int, monomials: int) -> Design:
         slots, groups = slot[members].max(initial=0) + 1, level[group[members]].max(initial=0) // clusters + 1
         places = np.full((slots, groups * clusters), -1)
         places[slot[members], level[group[members]]] = used[members]
-        part = Entries(entries.row[chosen], slot[own[chosen]], entries.monomial[chosen], entries.weight[chosen])
+        part = Entries(
+            entries.row[chosen], slot[own[chosen]], entries.monomial[chosen], entries.weight[chosen]
+        )
         distinct, sums = columns_of(
             part, level[group[own[chosen]]], (rows, groups * clusters), slots, monomials
         )

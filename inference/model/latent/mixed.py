@@ -30,7 +30,7 @@ Derivatives: TypeAlias = tuple[Floats, Floats, Floats]
 Natural: TypeAlias = Callable[[Any, Array, DataSet], Array]
 
 # Members are taken in groups whose largest arrays have about this many numbers, which fit the cache.
-NUMBERS_AT_ONCE, MOST_AT_ONCE = 60_000, 512
+NUMBERS_AT_ONCE, MOST_AT_ONCE = 60_000, 2048
 # A sum this much smaller than its terms is rounding.
 CANCELLED = 1e-13
 LEAST_SLOPE = 1e-200
