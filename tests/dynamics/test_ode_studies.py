@@ -90,6 +90,17 @@ def test_a_solver_that_is_too_rough_is_tightened(best):
     assert estimates == pytest.approx(best, rel=1e-5)
 
 
+def test_a_rate_that_jumps_with_a_state_gives_no_wrong_error(analyse):
+    study = """
+    data: {t: [1, 3, 4, 7, 9, 12], y: [2.1, 5.8, 8.1, 11.2, 11.8, 13.6]}
+    parameters: {a: {min: 0, start: 2}}
+    ode: {time: t, states: {x: {initial: 0, rate: "where(x < 10, a, 0.5)"}}}
+    model: {y: "normal(x, 0.2)"}
+    """
+    row = analyse(study, kind="estimate").row("error", "a")
+    assert row.status == "failed" and "jumps at `x < 10`" in row.note
+
+
 def changed(text=DECAY, **paths):
     study = yaml.safe_load(text)
     for path, value in paths.items():

@@ -197,6 +197,11 @@ def test_a_start_that_is_a_parameter_must_come_before_the_rows():
     assert np.isnan(growth(1.5)).all()
 
 
+def test_a_rate_may_hold_an_integral_up_to_the_time():
+    cubic = Solved("k", "states: {x: {initial: 0, rate: 'integral(k * s, s, 0, t)'}}", t=[1, 3])
+    agree(cubic(2), [1 / 3, 9])
+
+
 def test_many_labels_are_solved_as_each_would_be_alone():
     rng = np.random.default_rng(0)
     who, t = rng.permutation(np.arange(900) % 300), rng.uniform(0, 5, 900)

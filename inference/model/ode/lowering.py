@@ -167,7 +167,8 @@ class Lowering:
         function = getattr(node, "function", "")
         if isinstance(node, Number | Text | NewAxis) or (isinstance(node, Name) and node.name in moving):
             return node
-        if moving.isdisjoint(names(node)) and function not in DISTRIBUTIONS and not isinstance(node, Slice):
+        is_value = function not in DISTRIBUTIONS and not isinstance(node, Slice | Lambda)
+        if is_value and moving.isdisjoint(names(node)):
             # In `first + 24 * arange(7)`, a column meets a list of another length.
             is_list = key in JUMP_KEYS and function in (*ARITHMETIC, "vector")
             if not is_list and not (self.splits_arithmetic and function in ARITHMETIC and self.varies(node)):

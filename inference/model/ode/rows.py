@@ -111,7 +111,8 @@ class Rows:
         return first_rows(self.times, self.labels)[label_codes(self.times, self.labels)]
 
     def check(self) -> None:
-        trees, times = (*self.lines.values(), *self.compiler.definitions.values()), self.times
+        own = (self.tree(text) for state in self.ode.states.values() for text in (state.initial, state.rate))
+        trees, times = (*own, *self.lines.values(), *self.compiler.definitions.values()), self.times
         with self.located("ode", "time"):
             if times.dtype.kind != "f" or not times.size or not np.isfinite(times).all():
                 raise FormulaError(f"`{self.ode.time}` is not a finite number in every row.", "Correct it.")
