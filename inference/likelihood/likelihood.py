@@ -222,9 +222,10 @@ class Likelihood:
         is_little = self.widest <= MOST_WITHOUT_TOYS and not self.long_rows
         return is_little and self.can_score and fused.is_long(self.model)
 
-    @property
-    def fused_program(self) -> Any:
-        return fused.compiled_sooner() if self.is_brief else None
+    def fused_program(self, curvature: str) -> Any:
+        """XLA's newer generator has made a long program's Hessian thirty times slower than its older one."""
+        is_older = self.is_brief or (curvature == "hessian" and fused.is_long(self.model))
+        return fused.compiled_sooner() if is_older else None
 
     @property
     def usual(self) -> str:

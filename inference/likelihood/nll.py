@@ -255,7 +255,7 @@ class BatchedNLL:
                 found = kernels.low_rank_derivatives(formulas, thetas, batch, cap, low_rank.separable)
             elif is_fused:
                 found = fused.derivatives(
-                    formulas, thetas, batch, cap, kind, constant(0), likelihood.fused_program
+                    formulas, thetas, batch, cap, kind, constant(0), likelihood.fused_program(kind)
                 )
             else:
                 found = kernels.derivatives(

@@ -70,7 +70,7 @@ def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
 
     def agrees(formulas: Formulas, thetas: Floats, data: Batch) -> Array:
         cap = constant(kernels.CAPPED_WEIGHT)
-        program = likelihood.fused_program
+        program = likelihood.fused_program(likelihood.usual)
         found = np.asarray(
             fused.derivatives(formulas, thetas, data, cap, likelihood.usual, constant(0), program)
         )[0]

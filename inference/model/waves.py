@@ -166,8 +166,8 @@ def terms_of(model: Model) -> list[Term]:
                 yield from visit(angle, line, (), None, in_density)
                 yield Term(line, node, angle, (), node, True, in_density)
             case Call("binned", (shape, *_)):
-                inner = visit(shape, line, (), None, in_density)
-                yield from (term for term in inner if getattr(term.call, "function", "") == "von_mises")
+                within = visit(shape, line, (), None, in_density)
+                yield from (term for term in within if getattr(term.call, "function", "") == "von_mises")
             case Call("binned"):
                 return
             case _:
