@@ -15,7 +15,7 @@ from inference.formula.functions import PLAIN, has, shown
 from inference.formula.lags import is_lag, lag_parts
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Name, Node, Number, map_children, names, reachable, walk
+from inference.formula.tree import Call, Name, Node, Number, called, map_children, names, reachable, walk
 from inference.formula.vectors import describe
 
 # NumPy takes some 50 microseconds for a step, so with more rows it pays to load JAX and compile the loop.
@@ -26,6 +26,8 @@ def cycles(trees: Mapping[str, Node]) -> list[list[str]]:
     """The sets of names that read each other through `lag`: strongly connected components."""
     found: list[list[str]] = []
     for name, tree in trees.items():
+        if "lag" not in called(tree):
+            continue
         lagged = (part for part in walk(tree) if is_lag(part))
         if not any(name in cycle for cycle in found) and any(name in reachable(p, trees) for p in lagged):
             read = reachable(tree, trees)

@@ -110,6 +110,12 @@ def walk(node: Node) -> Iterator[Node]:
         pending.extend(reversed(children(current)))
 
 
+@lru_cache(maxsize=4096)
+def called(node: Node) -> frozenset[str]:
+    """The functions and operators in a tree."""
+    return frozenset(part.function for part in walk(node) if isinstance(part, Call))
+
+
 def names(node: Node) -> list[str]:
     """The names that a formula reads, in order of appearance, less those that it binds itself."""
     return [node.name] if isinstance(node, Name) else list(_names(node))

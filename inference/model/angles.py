@@ -10,12 +10,15 @@ from inference.arrays import Floats
 from inference.distributions.circular import ROUNDING, TURN
 from inference.errors import FormulaError
 from inference.formula.observables import is_distribution, written_out
-from inference.formula.tree import Call, Node, Number, map_children, walk
+from inference.formula.tree import Call, Node, Number, called, map_children, reachable
 
 
 def on_turn_of(name: str, values: Floats, line: Node, definitions: Mapping[str, Node]) -> Node:
+    read = (definitions[other] for other in reachable(line, definitions) if other in definitions)
+    if not any("von_mises" in called(tree) for tree in (line, *read)):
+        return line
     whole = written_out(line, definitions)
-    if not any(isinstance(part, Call) and part.function == "von_mises" for part in walk(whole)):
+    if "von_mises" not in called(whole):
         return line
     low, high = float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))
     turns = (s for s in (-math.pi, 0.0, low) if s - ROUNDING <= low and high <= s + TURN + ROUNDING)

@@ -35,7 +35,7 @@ FULL = Hypothesis.model_construct()
 
 def hypothesis_of(study: Study, under: Under) -> Hypothesis:
     if not isinstance(under, str):
-        return Hypothesis.model_construct(fix=dict(under))
+        return FULL.model_copy(update={"fix": dict(under)})
     return FULL if under == "full" else study.hypotheses[under]
 
 

@@ -16,7 +16,7 @@ from inference.study.checks.labels import check_labels
 from inference.study.checks.outputs import Outputs
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
-from inference.study.formulas import ParsedFormulas, find_formulas
+from inference.study.formulas import LINE_ROLES, ParsedFormulas, find_formulas, written_terms
 from inference.study.limits import MAX_PROBLEMS
 from inference.study.lowering.lower import lower
 from inference.study.options import Kinds, Options
@@ -182,14 +182,31 @@ def find_all(
 ) -> tuple[Variants, ParsedFormulas]:
     """The study's hypotheses and parsed formulas, which sweep points share unless they change them."""
 
+    def parsed(variants: Variants) -> ParsedFormulas:
+        formulas = find_formulas(source, variants, kinds.output_keys)
+        return replace(formulas, wanted=formulas.wanted | wanted)
+
     def find() -> tuple[Variants, ParsedFormulas]:
         variants = find_variants(source, kinds.output_keys.hypotheses)
-        formulas = find_formulas(source, variants, kinds.output_keys)
-        return variants, replace(formulas, wanted=formulas.wanted | wanted)
+        # A number is a formula only in a line, so other limits, fixed values or options need no new parsing.
+        hypotheses = [keys for _, keys in variants.hypotheses.values()]
+        own_lines = [mapping(keys).get(role) for keys in hypotheses for role in LINE_ROLES]
+        rest = without_numbers([source.raw.get("parameters"), variants.outputs, hypotheses])
+        outline = repr((rest, own_lines, list(variants.hypotheses), written_terms(source)))
+        return variants, source.reuse("parsed", (*lines, outline), partial(parsed, variants))
 
-    seed = source.raw.get("seed")
-    inputs = (*(source.raw.get(name) for name in FORMULA_SECTIONS), seed if isinstance(seed, str) else None)
-    return source.reuse("formulas", (*inputs, wanted), find)
+    seed, settings = source.raw.get("seed"), ("parameters", "hypotheses", "outputs")
+    sections = (source.raw.get(name) for name in FORMULA_SECTIONS if name not in settings)
+    lines = (*sections, seed if isinstance(seed, str) else None, wanted)
+    return source.reuse("formulas", (*lines, *map(source.raw.get, settings)), find)
+
+
+def without_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(without_numbers, value))
+    return ... if type(value) in (int, float) else value
 
 
 def read_sections(source: Source, kinds: Kinds, variants: Variants, constants: Constants) -> Sections:

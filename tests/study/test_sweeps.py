@@ -1,5 +1,6 @@
 from inference.errors import Problem
 from inference.outputs.load import load_points, open_points
+from inference.study.build import find_all
 from inference.tables import read
 
 CATALOGUE = {"source": ["Vela", "007", "Vela", "a/b {c}"], "y": [1, 2, 3, 4]}
@@ -91,3 +92,17 @@ def test_a_problem_is_told_once_with_its_point_if_it_has_one(base, refusal):
 
     error = refusal({**base, "sweep": {"data.sigma": [1, 2, 3]}}, check=check)
     assert [problem.cause for problem in error.problems] == ["Always.", "At data.sigma = 2: Wide."]
+
+
+def test_points_that_differ_in_numbers_share_their_parsing_and_are_each_checked():
+    study = {
+        "data": {"y": [1, 2]},
+        "parameters": {"mu": {"min": 0}},
+        "model": {"y": "normal(mu, 1)"},
+        "outputs": {"seen": {"kind": "test", "h0": {"mu": 1}}},
+        "sweep": {"outputs.seen.h0.mu": [1, 2, "y[0]", "nothing", -1]},
+    }
+    points = open_points(study, {}, False)
+    parsed = [find_all(points.source_at(point), points.kinds)[1] for point in points.shared]
+    assert parsed[0] is parsed[1] and "y" in parsed[2].named and "nothing" in parsed[3].named
+    assert [bool(points.problems_at(point)) for point in points.shared] == [False, False, False, True, True]
