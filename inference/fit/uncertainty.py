@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from inference.model.model import Quantity
 from inference.model.simulate import Batch
 from inference.model.structure import stepwise
 from inference.numerics.linear import lengths
-from inference.numerics.whitening import Root
+from inference.numerics.whitening import Root, root_of
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
 FLAT_IN_HESSIAN = 3e-5
@@ -27,6 +28,8 @@ PROBE = 0.2
 DISTANCES = (0.1, 0.01, 1.0, 0.001, 2.5)
 # An error is confirmed if it is within a factor of two, so the fall within the square of that.
 SLACK = 4.0
+# No conditional error is larger than the whole one, so a unit this many times larger is wrong.
+MISJUDGED = 100.0
 PROBING_WORK, MOST_PROFILED = 2e6, 32
 
 
@@ -91,6 +94,19 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     at_limit = free & on_limits(best)
     root = confirmed(best, root_at(likelihood, best.batch, best.theta, free & ~at_limit))
     factor, level = curvature_factor(best, root, kind)
+    is_misjudged = (
+        level.size
+        or root.flat(FLAT).size
+        or (root.unit > MISJUDGED * lengths(factor))[free & ~at_limit].any()
+    )
+    if is_misjudged and kind == "hessian" and likelihood.can_score and not likelihood.has_information:
+        # The rows' own scores miss a parameter that one row determines, since its score is then zero.
+        exact = root_of(partial(curvature_at, likelihood, best.batch, best.theta, kind), free & ~at_limit)
+        if (
+            not exact.flat(FLAT_IN_HESSIAN).size
+            and not (found := curvature_factor(best, exact, kind))[1].size
+        ):
+            root, (factor, level) = exact, found
     at_kink = bool(level.size or (best.modes.stuck[0] and not at_limit.any()))
     if substituted := at_kink and kind == "hessian" and likelihood.can_score:
         factor, level = curvature_factor(best, root, "scoring")

@@ -46,4 +46,4 @@ def sandwich_factors(
     if not factors.size:
         return factors
     scores = cluster_scores(model.formulas, thetas, batch, factors, clusters, int(clusters.max()) + 1)
-    return np.asarray(factors @ np.linalg.qr(np.swapaxes(scores, 1, 2), mode="r").swapaxes(1, 2))
+    return np.asarray(factors @ np.swapaxes(np.linalg.qr(np.swapaxes(scores, 1, 2), mode="r"), 1, 2))

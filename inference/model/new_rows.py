@@ -215,7 +215,7 @@ class Mover:
                 return Name(name)
             self.definitions[new] = tree
             return Name(new)
-        is_by_row = np.shape(compiler.known.values.get(name))[:1] == (rows,)
+        is_by_row = np.shape(compiler.known.values.get(name, 0.0))[:1] == (rows,)
         if name in model.lines:
             if is_by_row:
                 self.inputs[new] = self.moved(model.lines[name], rows)

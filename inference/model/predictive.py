@@ -73,7 +73,8 @@ class Predictive:
 
     def target(self, thetas: Floats, shares: Floats) -> Distribution:
         """Given the inputs at those shares of their distributions, which are (inputs, count, 1)."""
-        rows, drawn, shape = self.rows, {}, (len(thetas), len(self.rows.points))
+        rows, shape = self.rows, (len(thetas), len(self.rows.points))
+        drawn: dict[str, Floats] = {}
 
         def distribution(name: str) -> Distribution:
             line = replace(rows.formulas, program=rows.formulas.program.only(name))

@@ -110,3 +110,16 @@ def test_simulated_tables_hold_the_labels(analyse, regression, table):
     (drawn,) = analyse(study, kind="simulate", truth={"b": 0, "sigma": 1}).result.tables.values()
     assert drawn["a"].tolist() == table["a"].tolist()
     assert set(drawn["f"]) == {"L", "M", "H"}
+
+
+def test_a_label_with_one_row_is_determined_without_a_closed_information(analyse):
+    """An exponential's log scale has an error of 1 / sqrt(events) in each group."""
+    t = np.random.default_rng(3).exponential(size=101)
+    study = {
+        "data": {"t": t, "lost": np.arange(101) < 20, "rare": np.arange(101) == 100},
+        "parameters": {"b": {"terms": "rare"}},
+        "model": {"t": "censored(exponential(scale=exp(linear(b))), above=lost)"},
+    }
+    found = analyse(study, kind="estimate")
+    assert found("estimate", "b[rare]") == pytest.approx(np.log(t[100] * 80 / t[:100].sum()), abs=1e-4)
+    assert [row.value for row in found.all("error")] == pytest.approx(np.sqrt([1 / 80, 1 + 1 / 80]), rel=1e-4)

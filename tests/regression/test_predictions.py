@@ -122,6 +122,12 @@ def test_refusals(terms, keys, message, analyse, regression):
         analyse(regression(terms), kind="predict", **keys)
 
 
+def test_the_predictor_itself_has_a_mean_alone(analyse, regression, table):
+    found = analyse(regression("x"), kind="predict", of="linear(b)", at={"x": [1, 5]})
+    right = students_limits(line(table), table["y"], np.array([1, 5]))
+    assert [row.value for row in found.rows if row.at == {"x": 5}] == pytest.approx(right[:3])
+
+
 def test_a_cell_with_no_rows_has_no_prediction(analyse, regression):
     study = regression("a * f", {"where": 'a == "p" or f != "M"'})
     found = analyse(study, kind="predict", at={"a": "q", "f": ["L", "M"]}, toys=100)

@@ -141,7 +141,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     rows += summary_rows(best, uncertainty)
     if errors == "least_squares":
         factor = least_squares_factor(model, uncertainty.factor.shape[1])
-        rows.append(Row("residual_sd", best.theta[fitted_scale(model)] * factor))
+        rows.append(Row("residual_sd", float(best.theta[fitted_scale(model)]) * factor))
     rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
     procedure = (
         f"The {MAXIMISED[options.method]} was maximised by Newton steps in a trust region "

@@ -14,7 +14,7 @@ def target_of(options: Predict, model: Model) -> str:
     observed = [name for name in study.model if aliases.get(name, name) in model.data]
     if options.target is None and len(observed) > 1:
         raise FormulaError("Several names are observed.", f"Say which to predict, as in `of: {observed[0]}`.")
-    name = (options.target or observed[0]).strip("`")
+    name = options.target or observed[0]
     if aliases.get(name, name) not in (*model.lines, *model.compiler.definitions):
         cause = f"`{name}` has no line in `model`, and is no definition."
         raise FormulaError(cause, nearest(name, [*study.model, *study.define]))

@@ -102,7 +102,10 @@ def prediction_rows(options: Predict, new: Predictive, found: Prediction, lost: 
                         mc_error=None if errors is None else errors[k, side, i],
                     )
                     rows.append(
-                        (UNBOUNDED.on(row) if np.isinf(row.value) else row, bool(prefix) or has_mean[i])
+                        (
+                            UNBOUNDED.on(row) if np.isinf(values[k, side, i]) else row,
+                            bool(prefix) or has_mean[i],
+                        )
                     )
             for row, exists in rows:
                 if lost[i] or not exists:

@@ -55,7 +55,8 @@ def of_one_length(model: Model, batch: Batch) -> list[list[str]]:
 
 def constant_columns(model: Model, lines: Sequence[str], rows: int) -> Columns:
     """The constants that those lines read row by row. Edges of bins make two columns."""
-    study, columns = model.compiler.study, {}
+    study = model.compiler.study
+    columns: Columns = {}
     constants, codes = study.data.values, coded_labels(study.predictors)
     for name in dict.fromkeys(name for line in lines for name in model.reads(model.lines[line])):
         if name not in constants or name in model.data or name in model.compiler.definitions:

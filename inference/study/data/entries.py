@@ -202,7 +202,9 @@ class Entries:
 
     def candidates(self) -> list[str]:
         """The names that a misspelt one may have meant."""
-        found = [name for name in self.source.section("data") if name not in self.tables]
+        found = [
+            name for name in (self.source.written or self.source).section("data") if name not in self.tables
+        ]
         found += [
             f"{n}.{part}"
             for n, key in self.later.items()

@@ -181,7 +181,7 @@ def formula_of(node: Node) -> str:
 def dependent_columns(matrix: Floats) -> Iterator[tuple[int, list[int]]]:
     """Each column in the span of the independent ones before it, with those of them that it needs."""
     lengths = np.linalg.norm(matrix, axis=0)
-    triangle = np.linalg.qr(matrix / np.where(lengths > 0, lengths, 1), mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix / np.where(lengths > 0, lengths, 1), mode="r"))
     basis, kept = np.zeros((len(triangle), 0)), []
     for index, column in enumerate(triangle.T):
         left = column - basis @ (basis.T @ column)

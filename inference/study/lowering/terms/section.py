@@ -83,7 +83,12 @@ def rewritten(value: Any, key: str, lowered: Lowered, call: re.Pattern[str]) -> 
         return found
     if isinstance(value, list):
         return [rewritten(item, key, lowered, call) for item in value]
-    return call.sub(r"`linear(\1)`", value) if isinstance(value, str) else value
+    # `of` holds names, and not formulas.
+    return (
+        call.sub(r"linear(\1)" if key == "of" else r"`linear(\1)`", value)
+        if isinstance(value, str)
+        else value
+    )
 
 
 def correlation_priors(key: str, written: Any, lowered: Lowered) -> Iterator[tuple[str, str]]:
