@@ -1,71 +1,91 @@
-"""Partial non-centring of a hierarchy (Gorinova, Moore and Hoffman 2020), chosen from warm-up draws."""
+"""The pseudo-observations by which a hierarchy is centred, fitted to warm-up draws."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from inference.arrays import Array, Floats
-from inference.bayes.kernels import PosteriorTerms, compiled
+from inference.bayes.kernels import compiled
 from inference.bayes.target import Target
-from inference.bayes.transform import Transform, standard_form, with_block
+from inference.bayes.transform import STRETCH, Centring, Transform, has_heavy_tails, with_block
 from inference.distributions.multivariate import MultivariateNormal
 from inference.model.formulas import DataSet
-from inference.model.traced import jnp
+from inference.model.traced import jax, jnp
 
-# The data's share of the precision is a noisy estimate, so beyond these it is rounded to 0 and 1.
-UNCENTRED, CENTRED = 0.25, 0.9
-# A multivariate normal is centred whole or not at all.
+# A multivariate normal is centred whole, once the data give this share of every element's precision.
 VECTOR_CENTRED = 0.7
-# A smaller change of centring does not repay another warm-up.
+# A smaller change in the data's share of the precision does not repay another warm-up.
 WORTHWHILE = 0.3
+# Draws to fit to, and the numbers in them, at most.
+MOST_POINTS, MOST_NUMBERS = 1200, 1_000_000
 
 
 @compiled
-def locations_and_scales(space: Transform, data: DataSet, theta: Array) -> Array:
-    """The location and the log scale of each standardised element."""
-    mus = log_scales = jnp.zeros_like(theta)
+def standardised(space: Transform, data: DataSet, v: Array) -> Array:
+    """(6, elements): theta; each effect's location, scale and residual z; and d/dv of z and of its prior."""
+    theta = space.constrain(jnp, jnp.clip(v, space.least, space.most), data)[0]
+    found = jnp.stack([jnp.full_like(v, plain) for plain in (0.0, 1.0, 0.0, 1.0, 0.0)])
     for block in space.shifted:
-        distribution, zeros = space.distribution(jnp, block, theta, data), np.zeros(block.size or 1)
+        distribution, own = space.distribution(jnp, block, theta, data), v[block.span]
         if not isinstance(distribution, MultivariateNormal):
-            mu, scale, _ = standard_form(distribution)
-            mus = with_block(jnp, mus, block, mu + zeros)
-            log_scales = with_block(jnp, log_scales, block, jnp.log(scale) + zeros)
-    return jnp.stack([mus, log_scales])
+            effect = space.effect(jnp, block, distribution, theta, data)
+            residual = partial(space.residual, jnp, block, distribution, effect)
+            (z, _), slopes = jax.jvp(residual, (own,), (jnp.ones_like(own),))
+            found = with_block(jnp, found, block, jnp.stack(jnp.broadcast_arrays(*effect, z, *slopes)))
+    return jnp.vstack([theta, found])
 
 
+def width(values: Floats) -> Floats:
+    """Of the central 80% of each column, which a heavy tail does not sway."""
+    return np.asarray(np.diff(np.quantile(values, [0.1, 0.9], axis=0), axis=0)[0])
+
+
+@np.errstate(all="ignore")
 def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] | None:
-    """The target in better coordinates, and `seen` and then x in them; None if the present ones will do.
+    """The target in better coordinates, and some of `seen` and then x in them; None if these will do.
 
-    Each member is centred by the share of its precision that comes from the data, estimated from squared
-    gradients. Both inputs are (points, coordinates).
+    A normal likelihood's slope in an effect is a straight line, so its precision is the ratio of the widths
+    of the slopes and of the effects. Both inputs are (points, coordinates).
     """
-    space = target.space
+    space, old = target.space, target.space.centring
     if not space.shifted:
         return None
-    points = np.vstack([seen, x])
-    v, thetas = target.filled(points), target.thetas(points)
-    mu, log_scale = target.over(locations_and_scales, space, thetas).swapaxes(0, 1)
-    log_spread = space.log_unit + space.centring * (log_scale - space.log_unit)
-    z = (v - space.centring * mu) * np.exp(-log_spread)
+    points = np.vstack([seen[-min(MOST_POINTS, MOST_NUMBERS // target.size + 50) :], x])
+    v = target.filled(points)
+    parts = target.over(standardised, target.placed[0].space, v, target.cost)
+    thetas, location, scale, z, z_slope, prior_slope = parts.swapaxes(0, 1)
     slopes = np.zeros(v.shape)
     slopes[:, target.columns] = target.density(points)[1]
-    # The data's share is judged where the scale is small, since that is where a funnel narrows.
-    log_unit = np.median(log_scale, axis=0)
-    narrow = log_scale <= log_unit
-    precision = ((slopes * np.exp(log_spread)) ** 2 * narrow).sum(axis=0) / narrow.sum(axis=0)
-    shares = np.nan_to_num(1 - 1 / np.maximum(precision, 1))
-    centring, whole = np.zeros(len(shares)), np.zeros(len(shares), bool)
+    effects, pulls = location + scale * z, (slopes - prior_slope) / (scale * z_slope)
+    root = np.sqrt(width(pulls) / width(effects))
+    observed = np.median(pulls / root + root * effects, axis=0)
+    is_known = np.isfinite(root + observed)
+    floor = np.quantile(np.abs(scale * z), 0.01, axis=0)
+    new = Centring(*(np.where(is_known, part, 0.0) for part in (root, observed, floor)))
+    moved, changes = v.copy(), []
     for block in space.shifted:
-        share = shares[block.span]
-        if isinstance(space.distribution(np, block, thetas[0], target.model.data), MultivariateNormal):
-            centring[block.span] = space.centring[block.offset] or share.min() > VECTOR_CENTRED
-            whole[block.span] = True
-        else:
-            centring[block.span] = np.where(share < UNCENTRED, 0.0, np.where(share > CENTRED, 1.0, share))
-    change = np.abs(centring - space.centring)[target.model.layout.mask([b.name for b in space.shifted])]
-    if np.quantile(change, 0.9) < WORTHWHILE and change.max() < 2 * WORTHWHILE:
+        span, distribution = block.span, space.distribution(np, block, thetas[0], target.model.data)
+        if isinstance(distribution, MultivariateNormal):
+            is_centred = old.root_precision[block.offset] > 0
+            becomes = not is_centred and np.mean(slopes[:, span] ** 2, axis=0).min() > 1 / (
+                1 - VECTOR_CENTRED
+            )
+            new.root_precision[span] = is_centred or becomes
+            moved[:, span] = thetas[:, span] if becomes else v[:, span]
+            changes.append(np.full(block.size or 1, float(becomes)))
+            continue
+        is_heavy = has_heavy_tails(block, distribution)
+        (_, before), (shift, spread) = (
+            each.conditional(np, block, location[:, span], scale[:, span], is_heavy) for each in (old, new)
+        )
+        u = (z[:, span] - shift) / spread
+        moved[:, span] = STRETCH * np.arcsinh(u / STRETCH) if is_heavy else u
+        changes.append(np.quantile(np.abs(before**2 - spread**2), 0.9, axis=0))
+    change = np.concatenate(changes)
+    is_first = not old.root_precision.any() and change.max() > WORTHWHILE / 3
+    if not (is_first or np.quantile(change, 0.9) > WORTHWHILE) or not np.isfinite(moved).all():
         return None
-    moved = centring * mu + z * np.exp(log_unit + centring * (log_scale - log_unit))
-    moved = np.where(whole, np.where(centring > 0, thetas, v), moved)
-    space = replace(space, centring=centring, log_unit=log_unit)
-    return replace(target, parts=PosteriorTerms(space, *target.parts[1:])), moved[:, target.columns]
+    return replace(target, parts=target.parts._replace(space=replace(space, centring=new))), moved[
+        :, target.columns
+    ]

@@ -120,7 +120,7 @@ class ChainRunner:
         """Moves the sampler to a better centring, judged from (iterations, chains, coordinates), if any."""
         recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
         keep = sampler.mixture or sampler.own
-        found = None if keep else recentred(self.target, recent[-1200:], sampler.state.x)
+        found = None if keep else recentred(self.target, recent, sampler.state.x)
         if found is not None:
             self.target, x = found
             seen_again = State.at(self.target.density, x)

@@ -135,7 +135,8 @@ class Target:
         """What the kernels read, with like lines and like priors stacked."""
         parts, data, space = self.parts, dict(self.model.data), self.space
         prior = stacked_prior(self.prior, self.model, [block.name for block in space.shifted])
-        parts = parts._replace(prior=prior, space=replace(space, dependent=space.dependent.pruned()))
+        space = replace(space, dependent=space.dependent.pruned(), multipliers=space.multipliers.pruned())
+        parts = parts._replace(prior=prior, space=space)
         if stack := self.stack:
             parts = parts._replace(lines=stack.formulas)
             data |= stack.data(data)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Array, Floats, Namespace
+from inference.bayes.multipliers import multipliers_of
 from inference.distributions.base import Distribution
 from inference.distributions.multivariate import MultivariateNormal
 from inference.distributions.positive import LogNormal
@@ -22,11 +23,37 @@ from inference.model.traced import jax
 LOG_RANGE = 200.0
 # Each group adds to the compiled program, so past these all the elements make one.
 MOST_GROUPS = 16
+# A heavy-tailed residual is this times the sinh of its coordinate over this: linear, then exponential.
+STRETCH = 2.0
 
 
 class Limits(NamedTuple):
     low: Floats
     high: Floats
+
+
+class Centring(NamedTuple):
+    """For each element, a normal pseudo-observation that stands for all that the data say of it.
+
+    With it and its prior, an effect has a normal conditional distribution, and its coordinate is its residual
+    from that (Kleppe 2019). So it is centred where its scale is large and non-centred where that is small.
+    """
+
+    # One over the observation's standard deviation, and the observation times that.
+    root_precision: Array
+    observed: Array
+    # How near an effect comes to its location. A heavy tail does not shrink an outlier further.
+    floor: Array
+
+    def conditional(
+        self, xp: Namespace, block: Block, location: Array, scale: Array, is_heavy: bool
+    ) -> tuple[Array, Array]:
+        """The mean and standard deviation of (effect - location) / scale."""
+        root, observed, floor = (part[block.span] for part in self)
+        widening = xp.sqrt(1 + (floor / xp.where(scale == 0, 1.0, scale)) ** 2) if is_heavy else 1.0
+        ratio = root * scale * widening
+        left = 1 / xp.sqrt(1 + ratio * ratio)
+        return widening * ratio * left * left * (observed - root * location), widening * left
 
 
 class LimitGroup(NamedTuple):
@@ -75,10 +102,9 @@ class Transform:
     limits: Limits
     # The priors and latent lines whose location, scale or support moves with other parameters.
     dependent: Formulas
-    # 1 is the parameter itself, 0 its standardised residual (Gorinova, Moore and Hoffman 2020).
-    centring: Array
-    # The log of the scale at which the two are equal in size.
-    log_unit: Array
+    # For a vector that is written non-centred: what the model multiplies it by, to make its effect.
+    multipliers: Formulas
+    centring: Centring
     # Those of the dependent parameters that are standardised. Their own density is part of the Jacobian.
     shifted: tuple[Block, ...]
     ordered: tuple[Block, ...]
@@ -121,21 +147,41 @@ class Transform:
                 ends = [xp.asarray(end) for end in distribution.support()]
                 value, logs = between(xp, own, *ends, *map(xp.isfinite, ends))
             elif isinstance(distribution, MultivariateNormal):
-                centred, size = self.centring[block.offset] > 0, len(own)
+                centred, size = self.centring.root_precision[block.offset] > 0, len(own)
                 value = xp.where(centred, own, distribution.mu + distribution.factor @ own)
                 uncentred = Normal(xp, 0.0, 1.0).log_density(own)
                 logs = xp.where(centred, distribution.log_density(own) / size, uncentred)
             else:
-                mu, scale, standard = standard_form(distribution)
-                share, log_unit = self.centring[block.span], self.log_unit[block.span]
-                log_spread = log_unit + share * (xp.log(scale) - log_unit)
-                z = (own - share * mu) * xp.exp(-log_spread)
-                value = mu + scale * z
-                value = xp.exp(value) if isinstance(distribution, LogNormal) else value
-                logs = standard.standard_kernel(z) + standard.log_base(z) - log_spread
+                effect = self.effect(xp, block, distribution, theta, data)
+                z, logs = self.residual(xp, block, distribution, effect, own)
+                mu, scale, _ = standard_form(distribution)
+                value = xp.exp(mu + scale * z) if isinstance(distribution, LogNormal) else mu + scale * z
                 logs = xp.where(distribution.allowed(), logs, -np.inf)
             theta, total = with_block(xp, theta, block, value), total + xp.sum(logs)
         return theta, total
+
+    def effect(
+        self, xp: Namespace, block: Block, distribution: Distribution, theta: Array, data: DataSet
+    ) -> tuple[Array, Array]:
+        """The location and scale of what the data see of a shifted parameter."""
+        mu, scale, _ = standard_form(distribution)
+        if (root := self.multipliers.program.roots.get(block.name)) is None:
+            return mu, scale
+        multiplier = self.multipliers.scope(xp, theta, data).evaluate(root)
+        return mu * multiplier, scale * multiplier
+
+    def residual(
+        self, xp: Namespace, block: Block, distribution: Distribution, effect: tuple[Array, Array], v: Array
+    ) -> tuple[Array, Array]:
+        """The standardised residual at the block's coordinates, and the log of their prior density."""
+        standard, is_heavy = standard_form(distribution)[2], has_heavy_tails(block, distribution)
+        shift, spread = self.centring.conditional(xp, block, *effect, is_heavy)
+        u, slope = v, spread
+        if is_heavy:
+            grown = xp.exp(v / STRETCH)
+            u, slope = STRETCH * (grown - 1 / grown) / 2, spread * (grown + 1 / grown) / 2
+        z = shift + spread * u
+        return z, standard.standard_kernel(z) + standard.log_base(z) + xp.log(slope)
 
     def distribution(self, xp: Namespace, block: Block, theta: Array, data: DataSet) -> Distribution:
         scope = self.dependent.scope(xp, theta, data)
@@ -156,7 +202,7 @@ class Transform:
 
 jax.tree_util.register_dataclass(
     Transform,
-    data_fields=["low", "high", "least", "most", "limits", "dependent", "centring", "log_unit"],
+    data_fields=["low", "high", "least", "most", "limits", "dependent", "multipliers", "centring"],
     meta_fields=["shifted", "ordered", "integer", "groups"],
 )
 
@@ -192,6 +238,10 @@ def standard_form(distribution: Distribution) -> tuple[Array, Array, LocationSca
     return distribution.mu, distribution.scale, distribution
 
 
+def has_heavy_tails(block: Block, distribution: Distribution) -> bool:
+    return (block.size or 1) > 1 and not isinstance(distribution, Normal | LogNormal)
+
+
 def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transform:
     """With `plain` there is no second stage, so each coordinate depends on its own parameter alone."""
     low, high = np.where(prior.varies, model.lower, -np.inf), np.where(prior.varies, model.upper, np.inf)
@@ -199,21 +249,30 @@ def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transfor
     # The support is taken at a second, arbitrary point, to see whether it moves.
     other = theta + 0.137 * np.where(prior.varies, np.minimum(model.upper - theta, 1 + np.abs(theta)), 0.0)
     here, there = (prior.formulas.evaluate(np, point, model.data) for point in (theta, other))
-    followers, shifted = {}, []
+    followers, shifted, standard = {}, [], {}
     for block in prior.blocks:
         term, span = here[block.name], block.span
         if not isinstance(term, Distribution) or not prior.varies[span].all():
             continue
         first, last = term.support()
         moves = any(np.any(a != b) for a, b in zip((first, last), there[block.name].support(), strict=True))
-        can_follow = bool(parents_of(model, block.name)) and not (plain or block.integer or block.ordered)
+        can_move = not (plain or block.integer or block.ordered)
+        has_parents = bool(parents_of(model, block.name))
         is_shifted = isinstance(term, LocationScale | LogNormal | MultivariateNormal)
-        if can_follow and (moves or is_shifted):
+        if isinstance(term, LocationScale) and (block.size or 1) > 1 and can_move and not has_parents:
+            standard[block.name] = block
+        if can_move and has_parents and (moves or is_shifted):
             followers[block.name] = program.roots[block.name]
             shifted += [block] if is_shifted else []
             low[span], high[span] = -np.inf, np.inf
         elif not moves:
             low[span], high[span] = np.maximum(low[span], first), np.minimum(high[span], last)
+    # These come last, after what multiplies them, so no other follower may read them.
+    read = {name for root in followers.values() for name in model.reads(root)}
+    unlimited = (name for name, b in standard.items() if np.isinf([low[b.span], high[b.span]]).all())
+    multipliers = multipliers_of(model, [name for name in unlimited if name not in read])
+    followers |= {name: program.roots[name] for name in multipliers}
+    shifted += map(standard.__getitem__, multipliers)
     blocks = [block for block in program.blocks if prior.varies[block.span].any()]
     vectors = (block for block in blocks if (block.size or 1) > 1 and not block.integer)
     ordered = [block for block in vectors if block.ordered and is_alike(block, prior, low, high)]
@@ -234,8 +293,8 @@ def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transfor
         most,
         limits,
         dependent,
-        zeros,
-        zeros,
+        model.compile(multipliers),
+        Centring(zeros, zeros, zeros),
         tuple(shifted),
         tuple(ordered),
         integer,
