@@ -1,4 +1,4 @@
-"""Twelve posteriors of posteriordb (Magnusson et al. 2025) as studies, with their reference summaries."""
+"""Fifteen posteriors of posteriordb (Magnusson et al. 2025) as studies, with their reference summaries."""
 
 import json
 from pathlib import Path
@@ -41,10 +41,29 @@ OTHERS: dict[str, dict[str, Any]] = {
         "model": {"y": f"normal(alpha + {' + '.join(f'beta[{k}] * lag{k + 1}' for k in range(5))}, sigma)"},
         "priors": {"alpha": "normal(0, 10)", "beta": "normal(0, 10)", "sigma": "half_cauchy(2.5)"},
     },
+    "arma-arma11": {
+        "parameters": {"mu": {}, "phi": {}, "theta": {}, "sigma": POSITIVE},
+        "define": {"nu": "mu + phi * lag(y, mu) + theta * lag(y - nu, 0)"},
+        "model": {"y": "normal(nu, sigma)"},
+        "priors": {
+            "mu": "normal(0, 10)",
+            "phi": "normal(0, 2)",
+            "theta": "normal(0, 2)",
+            "sigma": "half_cauchy(2.5)",
+        },
+    },
     "eight_schools-eight_schools_noncentered": {
         "parameters": {"mu": {}, "tau": POSITIVE, "theta": {"size": 8}},
         "model": {"theta": "normal(mu, tau)", "y": "normal(theta, sigma)"},
         "priors": {"mu": "normal(0, 5)", "tau": "half_cauchy(5)"},
+    },
+    "gp_pois_regr-gp_pois_regr": {
+        "parameters": {"rho": POSITIVE, "alpha": POSITIVE, "f": {"size": 11}},
+        "model": {
+            "f": "mvnormal(0, alpha^2 * exp(-(x[:, None] - x)^2 / (2 * rho^2)) + diag(1e-10 + 0 * x))",
+            "k": "poisson(exp(f))",
+        },
+        "priors": {"rho": "gamma(25, rate=4)", "alpha": "half_normal(2)"},
     },
     "gp_pois_regr-gp_regr": {
         "parameters": {"rho": POSITIVE, "alpha": POSITIVE, "sigma": POSITIVE},
@@ -55,6 +74,25 @@ OTHERS: dict[str, dict[str, Any]] = {
             )
         },
         "priors": {"rho": "gamma(25, rate=4)", "alpha": "half_normal(2)", "sigma": "half_normal(1)"},
+    },
+    "hudson_lynx_hare-lotka_volterra": {
+        "parameters": dict.fromkeys(
+            ("alpha", "beta", "gamma", "delta", "u0", "v0", "sigma_u", "sigma_v"), POSITIVE
+        ),
+        "ode": {
+            "time": "t",
+            "states": {
+                "u": {"initial": "u0", "rate": "(alpha - beta * v) * u"},
+                "v": {"initial": "v0", "rate": "(delta * u - gamma) * v"},
+            },
+        },
+        "model": {"hares": "lognormal(log(u), sigma_u)", "lynx": "lognormal(log(v), sigma_v)"},
+        "priors": {
+            **dict.fromkeys(("alpha", "gamma"), "normal(1, 0.5)"),
+            **dict.fromkeys(("beta", "delta"), "normal(0.05, 0.05)"),
+            **dict.fromkeys(("u0", "v0"), "lognormal(log(10), 1)"),
+            **dict.fromkeys(("sigma_u", "sigma_v"), "lognormal(-1, 1)"),
+        },
     },
     "kilpisjarvi_mod-kilpisjarvi": {
         "parameters": {"alpha": {}, "beta": {}, "sigma": POSITIVE},

@@ -108,6 +108,10 @@ class Draws:
     posterior: Mapping[str, Values]
     sample_stats: Mapping[str, Values] = field(default_factory=dict)
     dimensions: Mapping[str, tuple[str, Values]] = field(default_factory=dict)
+    log_prior: Mapping[str, Values] = field(default_factory=dict)
+    # By line, for each observation, at one draw in `log_likelihood_step`.
+    log_likelihood: Mapping[str, Values] = field(default_factory=dict)
+    log_likelihood_step: int = 1
 
 
 @dataclass(frozen=True)

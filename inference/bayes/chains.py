@@ -1,29 +1,45 @@
 """A posterior by Markov chains, tuned and run until they have converged."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.centring import recentred
-from inference.bayes.convergence import MOST_DIVERGENT, R_HAT, convergence_verdict, describe
+from inference.bayes.convergence import FEWEST_DRAWS, MOST_DIVERGENT, R_HAT, convergence_verdict, describe
+from inference.bayes.long_runs import LONG, LongRuns
 from inference.bayes.multimodal import explore
 from inference.bayes.proposals import own_move
-from inference.bayes.sample import Chains, PosteriorRequest, PosteriorSample, faint_modes, values_at
+from inference.bayes.sample import (
+    Chains,
+    PosteriorRequest,
+    PosteriorSample,
+    faint_modes,
+    stretches,
+    values_at,
+)
 from inference.bayes.search import ModeSearch
 from inference.bayes.tails import check_tails
-from inference.bayes.target import Target
-from inference.numerics.sampling.diagnostics import diagnose
+from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
+from inference.errors import OutputFailed
+from inference.numerics.sampling.diagnostics import Diagnostics, diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import metric_of
 from inference.numerics.sampling.mixture import fit_mixture
-from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace
+from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace, thinned_to
 from inference.numerics.sampling.state import State
 from inference.toys.budget import work_limit
 
-# The numbers that a sampler handles in a second. A call is worth OVERHEAD of them.
-NUMBERS_PER_SECOND = 8e9 / 30
-OVERHEAD = 50_000
+# The calls of a usual warm-up, and the fewest that give any draws worth having.
+WARM_UP_CALLS, FEWEST_CALLS = 1000, 150
+# The warm-up may take a whole budget. The first draws then take it to this many.
+MOST_BUDGETS = 1.8
+# Past this ESS, chains are added in proportion, so that there are groups of them to share out.
+SHARED_ESS = 250_000
 # A step by the user's own proposal takes as long as this many calls.
 PROPOSAL_CALLS = 5
 # Under this cost, a call takes hardly longer for twice the chains.
@@ -47,11 +63,25 @@ MOST_BEYOND = 40
 LEAST_VISITS = 3
 
 
+def allowed_work(request: PosteriorRequest) -> float:
+    return work_limit(NUMBERS_PER_SECOND) * max(1.0, request.ess / 4000) * request.share
+
+
 def chain_count(target: Target, request: PosteriorRequest) -> int:
     """As many chains as fill the processor's vectors, yet few enough for each to be long."""
     least = 64 if target.cost < CHEAP and request.ess >= 4000 and not request.draws else 32
-    many = 2 ** round(np.log2(np.clip(request.ess / 200, least, 256)))
-    return request.chains or int(min(many, max(8, target.widest)))
+    many = np.clip(request.ess / 200, least, 256) * max(1, request.ess // SHARED_ESS)
+    is_dear = 8 * target.cost * WARM_UP_CALLS > allowed_work(request) and not request.draws
+    return request.chains or int(min(2 ** round(np.log2(many)), max(4 if is_dear else 8, target.widest)))
+
+
+def require_calls(target: Target, request: PosteriorRequest) -> None:
+    """Fails if the budget buys too few calls for chains to be of any use."""
+    if not request.draws and FEWEST_CALLS * target.call_work > allowed_work(request):
+        minutes = 2 * WARM_UP_CALLS * target.call_work / allowed_work(request) * work_limit(1 / 60)
+        raise OutputFailed(
+            f"Chains of this model are too dear for the budget: try `--budget {math.ceil(minutes)}m` or more."
+        )
 
 
 @dataclass
@@ -61,23 +91,54 @@ class ChainRunner:
     target: Target
     request: PosteriorRequest
     rng: np.random.Generator
-    calls: int = 0
     tempered: bool = False
     # The target and the first chains' points, for each stretch of warm-up.
     discarded: list[tuple[Target, Floats]] = field(default_factory=list)
+    # The work of one iteration, as last seen.
+    pace: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.began = self.target.meter.spent
+        self.allowed = allowed_work(self.request)
+        if self.request.proposal:
+            self.allowed *= self.target.call_work / (self.target.call_work + (PROPOSAL_CALLS - 1) * OVERHEAD)
+        self.long_runs = self.request.streams and LongRuns(self.request.streams)
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
-        self.calls += 1
         return self.target.density(x)
 
-    @property
-    def calls_left(self) -> float:
-        allowed = work_limit(NUMBERS_PER_SECOND) * max(1.0, self.request.ess / 4000) * self.request.effort
-        overhead = OVERHEAD * (PROPOSAL_CALLS if self.request.proposal else 1)
-        return max(allowed / (overhead + self.target.width * self.target.cost), 1500) - self.calls
+    def work_left(self, budgets: float = 1.0) -> float:
+        return budgets * self.allowed - (self.target.meter.spent - self.began)
 
     def discard(self, x: Floats) -> None:
-        self.discarded.append((self.target, x[:, :4].copy()))
+        self.discarded.append((self.target, thinned_to(MANY_TO_DIAGNOSE, x[:, :4])))
+
+    @contextmanager
+    def paced(self, sampler: Sampler) -> Iterator[None]:
+        work, iterations = self.target.meter.spent, sampler.iterations
+        yield
+        self.pace = (self.target.meter.spent - work) / max(sampler.iterations - iterations, 1)
+
+    def tune(self, sampler: Sampler, length: int | None, patience: float = 1.0) -> Floats:
+        with self.paced(sampler):
+            if self.long_runs and WARM_UP_CALLS * patience * self.target.call_work > LONG:
+                seen = self.long_runs.warm_up(self.target, sampler, length, patience)
+            else:
+                seen = sampler.warm_up(self.rng, length, patience)
+        self.discard(seen[1:])
+        return seen
+
+    def run(self, sampler: Sampler, count: int, thin: int) -> Trace:
+        pace = thin * max(self.pace, self.target.call_work)
+        with self.paced(sampler):
+            if self.long_runs and count * pace > LONG:
+                return self.long_runs.run(self.target, sampler, count, thin, pace)
+            return sampler.run(count, self.rng, thin)
+
+    def first_run(self, sampler: Sampler, count: int, thin: int) -> Trace:
+        """The `draws` asked for; or else `count` of them, if the budget allows."""
+        affordable = self.work_left(MOST_BUDGETS) / thin / max(self.pace, self.target.call_work)
+        return self.run(sampler, self.request.draws or int(min(count, max(affordable, FEWEST_DRAWS))), thin)
 
     def start(self, found: ModeSearch, chains: int) -> Sampler:
         """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
@@ -94,6 +155,8 @@ class ChainRunner:
         tuning = Tuning(metric, step=0.7 / max(target.smooth, 1) ** 0.25)
         kernel = KERNELS.get(request.via, KERNELS["mcmc"])
         sampler = Sampler(self.density, state, tuning, kernel, target.spans, mixture)
+        if not request.draws and request.warmup is None:
+            sampler.is_out_of_work = lambda: self.work_left() < 0
         if target.space.shifted:
             sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
         if request.proposal:
@@ -106,15 +169,15 @@ class ChainRunner:
         length = self.request.warmup
         if self.target.space.shifted and seen is None:
             glimpse = GLIMPSE if length is None else length // 3
-            seen = sampler.warm_up(self.rng, glimpse)
-            self.discard(seen[1:])
+            seen = self.tune(sampler, glimpse)
             length = length and length - glimpse
         for attempt in range(4 if length is None else 1):
+            if attempt and sampler.is_out_of_work():
+                break
             moved = seen is not None and self.recentre(sampler, seen)
             if attempt and not moved:
                 break
-            seen = sampler.warm_up(self.rng, length, patience)
-            self.discard(seen[1:])
+            seen = self.tune(sampler, length, patience)
 
     def recentre(self, sampler: Sampler, seen: Floats) -> bool:
         """Moves the sampler to a better centring, judged from (iterations, chains, coordinates), if any."""
@@ -126,7 +189,7 @@ class ChainRunner:
             seen_again = State.at(self.target.density, x)
             sampler.state = seen_again.pick(np.arange(len(x) - len(sampler.state.x), len(x)))
             x, gradient = x[:, : sampler.smooth], seen_again.gradient[:, : sampler.smooth]
-            metric = metric_of(x.mean(axis=0), np.diag(x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150))
+            metric = metric_of(x.mean(axis=0), x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150)
             sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return found is not None
 
@@ -148,21 +211,31 @@ class ChainRunner:
 
     def extended(self, sampler: Sampler, run: Trace, thin: int, column: int, room: int) -> Trace:
         """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
-        while self.calls_left > 0:
+        while self.work_left() > 0:
             need = self.request.ess / diagnose(run.x[:, :, column].T[None]).least_ess
             if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
                 break
-            run = Trace.joined([run, sampler.run(int(len(run.x) * (1.02 * need - 1)) + 1, self.rng, thin)])
+            run = Trace.joined([run, self.run(sampler, int(len(run.x) * (1.02 * need - 1)) + 1, thin)])
         return run
 
     def posterior(self, run: Trace, thin: int) -> PosteriorSample:
         """The draws so far, with the diagnostics of every quantity and parameter."""
         target, quantities = self.target, self.request.quantities
         draws, chains, size = run.x.shape
-        thetas = target.thetas(run.x.swapaxes(0, 1).reshape(-1, size))
+        # Each element's draws lie together, so that those of a parameter are no copy.
+        by_element = np.empty((len(target.model.lower), chains, draws))
+        for some in stretches(run.x):
+            by_element[..., some] = (
+                target.thetas(run.x[some].reshape(-1, size)).T.reshape(len(by_element), -1, chains).mT
+            )
+        thetas = by_element.reshape(len(by_element), -1).T
         values = values_at(target, quantities, thetas)
         others = np.setdiff1d(target.columns, [q.element for q in quantities if q.element is not None])
-        watched = np.vstack([values, thetas.T[others]]) if len(others) else values
+        watched = chain(
+            [values.reshape(-1, chains, draws)] if len(values) else [],
+            (by_element[others[some]] for some in stretches(by_element[: len(others)])),
+        )
+        diagnostics = Diagnostics(*map(np.concatenate, zip(*map(diagnose, watched), strict=True)))
         discarded = list(self.discarded)
 
         def warmup() -> Floats:
@@ -171,7 +244,7 @@ class ChainRunner:
             ]
             return np.concatenate([np.empty((0, min(chains, 4), thetas.shape[1])), *parts])
 
-        record = Chains(run, warmup, diagnose(watched.reshape(-1, chains, draws)), thin)
+        record = Chains(run, warmup, diagnostics, thin)
         batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
         weights = np.full(len(thetas), 1 / len(thetas))
         return PosteriorSample(
@@ -211,13 +284,13 @@ def by_chains(
     """Warms up, then samples until R-hat and ESS are reached or the work runs out."""
     chains = chain_count(target, request)
     runner = ChainRunner(replace(target, width=chains), request, rng)
+    require_calls(runner.target, request)
     sampler = runner.start(found, chains)
     runner.warm_up(sampler)
     room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
-    first = request.draws or int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
+    first = int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
     thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
-    before = runner.calls
-    run = sampler.run(first, rng, thin)
+    warmup, run = sampler.iterations, runner.first_run(sampler, first, thin)
     while True:
         posterior = runner.posterior(run, thin)
         assert posterior.chains
@@ -231,11 +304,12 @@ def by_chains(
         poor = diverges or least < POOR_MIXING * len(posterior.weights) / thin
         if poor and not retunes and not target.space.shifted:
             check_tails(target, found.peaks, rng, run.x[-1])
-        affordable = runner.calls_left / max(runner.calls - before, 1)
+        affordable = runner.work_left() / (runner.pace * thin * len(run.x))
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
+            del posterior
             runner.retune(sampler, run, retunes, found)
-            retunes, before = retunes + 1, runner.calls
-            run = sampler.run(request.draws or min(int(first * 1.5**retunes), room), rng, thin)
+            retunes, warmup = retunes + 1, sampler.iterations
+            run = runner.first_run(sampler, min(int(first * 1.5**retunes), room), thin)
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
@@ -244,17 +318,17 @@ def by_chains(
         more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
         # Where draws are many and alike, every other one holds nearly all that they do.
         redundant = column is not None and least < 0.4 * len(posterior.weights)
+        del posterior
         while len(run.x) + more > room or (redundant and thin == 1):
             run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
-        run = Trace.joined([run, sampler.run(more, rng, thin)])
+        run = Trace.joined([run, runner.run(sampler, more, thin)])
         if column is not None:
             run = runner.extended(sampler, run, thin, column, room)
     chosen = "smc" if runner.tempered and not len(target.spans) else "mcmc"
-    iterations = sum(len(x) for _, x in runner.discarded)
     return replace(
         posterior,
         via=chosen if request.via == "auto" else request.via,
-        procedure=describe(posterior, sampler, runner.tempered, iterations),
+        procedure=describe(posterior, sampler, runner.tempered, warmup),
         verdict=convergence_verdict(posterior, request, need) + found.verdict,
         separated=len(found.peaks.x) > 1 or runner.tempered,
         faint=faint_modes(target, found.peaks, request.quantities, min(LEAST_VISITS / least, 0.01)),

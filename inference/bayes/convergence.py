@@ -15,6 +15,7 @@ LEAST_ESS = 100
 FEWEST_DRAWS = 8
 # A share of the trajectories. It is not zero, since thousands of them meet a few even in a sound posterior.
 MOST_DIVERGENT = 0.004
+MOST_NAMED = 4
 
 
 def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, need: float) -> Verdict:
@@ -25,42 +26,69 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
     reported = [-1 if quantity.element is None else quantity.element for quantity in posterior.quantities]
     others = np.setdiff1d(target.columns, reported).tolist()
     names = [*(q.name for q in posterior.quantities), *(target.model.layout.names[c] for c in others)]
-    worst = int(np.nan_to_num(r_hat, nan=0.0).argmax())
+    elements = np.array([*reported, *others], int)
+    sizes = np.nan_to_num(np.fmin(diagnostics.ess_bulk, diagnostics.ess_tail), nan=np.inf)
+    worst_first = np.argsort(-np.nan_to_num(r_hat), kind="stable")
+    unmixed = worst_first[((r_hat > R_HAT) | (sizes < LEAST_ESS))[worst_first]]
+    loose = [names[i] for i in unmixed if elements[i] >= 0 and target.prior.improper[elements[i]]]
     if request.proposal:
         rate = run.acceptance.mean()
         remedy = f"The proposal is accepted {rate:.0%} of the time; aim for 20% to 60%, or drop it."
     elif request.draws or request.warmup is not None:
         remedy = "Raise `draws` and `warmup`, or leave them out."
-    elif target.prior.improper.any():
-        names_listed = " and ".join(f"`{name}`" for name in target.prior.names(target.prior.improper)[:4])
-        remedy = f"The posterior may be improper, as the prior is: give {names_listed} a proper prior."
+    elif run.x[..., 0].size < request.ess:
+        remedy = "The budget ran out first: raise `budget`."
+    elif loose:
+        remedy = f"The posterior may be improper, as the prior is: give {listed(loose)} a proper prior."
     else:
         remedy = (
-            "Give it a more informative prior, or rewrite the model in parameters that the data determine."
+            "Raise `budget`, give these more informative priors, or rewrite the model in parameters that the "
+            "data determine."
         )
     frozen = target.smooth and np.all(run.x[-1] == run.x[0], axis=1).all()
     # R-hat is NaN for what never changes. A definition or an integer may be constant, but no other parameter.
-    must_vary = np.isin([*reported, *others], target.columns[: target.smooth])
+    must_vary = np.isin(elements, target.columns[: target.smooth])
     if frozen:
         return Verdict("not_converged", f"The chains never moved. {remedy}")
     if len(run.x) < FEWEST_DRAWS or np.isnan(r_hat[must_vary]).any():
         return Verdict("not_converged", f"The draws are too few, or too alike, to be judged. {remedy}")
-    if r_hat[worst] > R_HAT or least < LEAST_ESS:
+    if len(unmixed):
         return Verdict(
             "not_converged",
-            f"The chains have not converged: R-hat is {r_hat[worst]:.3f} for `{names[worst]}` (it "
-            f"should be under {R_HAT}), and the least effective sample size is {least:.0f}. {remedy}",
+            f"The chains have not converged in {listed([names[i] for i in unmixed])}: R-hat is "
+            f"{r_hat[unmixed[0]]:.3f} (it should be under {R_HAT}), and the least effective sample size is "
+            f"{least:.0f}. {remedy}",
         )
     if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
         return Verdict(
             "not_converged",
-            f"{diverged:.1%} of the trajectories diverged, so the chains may have missed a "
-            "narrow part of the posterior. Keep scales away from zero with their priors, or rewrite the "
-            "model's parameters.",
+            f"{diverged:.1%} of the trajectories diverged, mostly where {where_divergent(posterior)}, so the "
+            "chains may have missed a narrow part of the posterior. Keep away from there with the priors, or "
+            "rewrite the model's parameters.",
         )
     if need > 1 and not request.draws:
         return Verdict("imprecise", f"The work limit was reached at an effective sample size of {least:.0f}.")
     return Verdict()
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(f"`{name}`" for name in names[:MOST_NAMED]) + more
+
+
+def where_divergent(posterior: PosteriorSample) -> str:
+    """The parameters whose ranks are furthest from even in the draws that diverged, and on which side."""
+    assert posterior.chains
+    divergent, columns = posterior.chains.run.divergent.T.ravel(), posterior.target.columns
+    draws = (posterior.thetas[:, column] for column in columns)
+    lean = np.array([np.searchsorted(np.sort(x), x[divergent]).mean() / len(x) - 0.5 for x in draws])
+    worst = np.argsort(-np.abs(lean), kind="stable")[:MOST_NAMED]
+    names = posterior.target.model.layout.names
+    return " and ".join(
+        f"`{names[columns[i]]}` is {'high' if lean[i] > 0 else 'low'}"
+        for i in worst
+        if abs(lean[i]) >= 0.7 * abs(lean[worst[0]])
+    )
 
 
 def describe(posterior: PosteriorSample, sampler: Sampler, tempered: bool, warmup: int) -> str:
@@ -88,7 +116,7 @@ def describe(posterior: PosteriorSample, sampler: Sampler, tempered: bool, warmu
         "Each iteration also proposed a jump from a fitted mixture, which weights the modes."
         * bool(sampler.mixture),
         "Whole numbers moved by Metropolis steps." * bool(len(sampler.spans) and sampler.kernel),
-        "Hierarchies were centred as far as the data determine them (Gorinova et al. 2020)."
+        "Hierarchies were rescaled by their conditional distributions (Kleppe 2019)."
         * bool(posterior.target.space.shifted),
         f"Each of {chains} chains gave {draws} draws{thinned} after {warmup} iterations of warm-up.",
         "Convergence was judged by rank-normalised R-hat and by bulk and tail effective sample sizes "

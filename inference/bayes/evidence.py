@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.chains import MOST_TO_JUMP, NUMBERS_PER_SECOND, by_chains
+from inference.bayes.chains import MOST_TO_JUMP, by_chains
 from inference.bayes.infer import by_quadrature, numerically, quadrature_verdict, quadrature_words
 from inference.bayes.kernels import PosteriorTerms
 from inference.bayes.laplace import approximate
@@ -16,7 +16,7 @@ from inference.bayes.multimodal import MOST_DIMENSIONS, explore
 from inference.bayes.quadrature import can_integrate
 from inference.bayes.sample import PosteriorRequest
 from inference.bayes.search import ModeSearch
-from inference.bayes.target import Target
+from inference.bayes.target import NUMBERS_PER_SECOND, Target
 from inference.bayes.transform import build_transform
 from inference.errors import OutputFailed
 from inference.model.model import Model

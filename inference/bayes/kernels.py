@@ -9,6 +9,8 @@ import numpy as np
 from inference.arrays import Array, Namespace, detached
 from inference.bayes.linear import ReducedRegression
 from inference.bayes.transform import Transform
+from inference.distributions.logs import LOG_ROOT_2PI
+from inference.distributions.multivariate import MultivariateNormal, inverse_factor
 from inference.likelihood.fused import Separate
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines, log_kernel
@@ -26,6 +28,8 @@ class PosteriorTerms(NamedTuple):
     lines: Formulas | None
     # Stand-ins for some lines, which hold for one data set only.
     reduced_regressions: Mapping[str, ReducedRegression] = {}
+    # The place of an observation that does not count, among those of all the lines.
+    left_out: Array | None = None
 
 
 class Linearisation(NamedTuple):
@@ -42,6 +46,33 @@ def lines_of(xp: Namespace, parts: PosteriorTerms, theta: Array, data: DataSet) 
 def kernel_of(parts: PosteriorTerms, line: Line, theta: Array) -> Array:
     reduced = parts.reduced_regressions.get(line.name)
     return line.log_kernel() if reduced is None else reduced.log_kernel(line.distribution.xp, line, theta)
+
+
+def is_one_vector(line: Line) -> bool:
+    return isinstance(line.distribution, MultivariateNormal) and line.x.ndim == 1
+
+
+def conditional_log_densities(line: Line) -> Array:
+    """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021)."""
+    distribution, xp = line.distribution, line.distribution.xp
+    if not is_one_vector(line):
+        return xp.ravel(line.log_densities()) + distribution.log_count_term() / max(line.x.size, 1)
+    assert isinstance(distribution, MultivariateNormal)
+    inverse = inverse_factor(xp, distribution.factor)
+    precision, pull = xp.sum(inverse**2, axis=0), inverse.T @ (inverse @ (line.x - distribution.mu))
+    return xp.log(precision) / 2 - pull**2 / precision / 2 - LOG_ROOT_2PI
+
+
+def log_likelihood_without(xp: Namespace, observed: list[Line], place: Array) -> Array:
+    total = 0.0
+    for line in observed:
+        logs = conditional_log_densities(line)
+        is_out, place = xp.arange(len(logs)) == place, place - len(logs)
+        if is_one_vector(line):
+            total += line.log_density() - xp.sum(xp.where(is_out, logs, 0.0))
+        else:
+            total += xp.sum(xp.where(is_out, 0.0, logs))
+    return total
 
 
 def log_posterior(
@@ -61,7 +92,11 @@ def log_posterior(
     total += parts.prior.log_density(xp, theta, data, without=standardised)
     if known is not None:
         return total + known.value + (known.slopes * (theta - detached(xp, theta))).sum()
-    for line in (line for line in lines_of(xp, parts, theta, data) if line.name not in standardised):
+    counted = [line for line in lines_of(xp, parts, theta, data) if line.name not in standardised]
+    if parts.left_out is not None:
+        total += log_likelihood_without(xp, [line for line in counted if line.name in data], parts.left_out)
+        counted = [line for line in counted if line.name not in data]
+    for line in counted:
         is_kernel = line.name in data and not with_constants
         total += kernel_of(parts, line, theta) if is_kernel else line.log_density()
     return total

@@ -62,7 +62,7 @@ def approximate(
     target: Target, found: ModeSearch, rng: np.random.Generator, count: int
 ) -> LaplaceApproximation:
     """The normal at the heaviest mode, with `count` antithetic draws from it."""
-    peak = polished(shared(target.density), found.peaks.pick(np.arange(1)), 1e-12)
+    peak = polished(shared(target.density), found.peaks.pick(np.arange(1)).dense(), 1e-12)
     if not (peak.resolved[0] and (peak.converged[0] or found.peaks.converged[0])):
         raise OutputFailed("The posterior has no smooth mode for Laplace's approximation. Use `via: auto`.")
     # Mirrored pairs cancel the sampling error of all that is linear.

@@ -56,15 +56,16 @@ def cut_off(target: Target, peaks: Peaks) -> Indices:
     """
     x, smooth = peaks.x[0], target.smooth
     least, most = (end[target.columns] for end in (target.space.least, target.space.most))
-    ends, covariance = np.where(x - least < most - x, least, most), peaks.factor[0].T @ peaks.factor[0]
+    ends, variances = np.where(x - least < most - x, least, most), peaks.widths[0] ** 2
     room = np.minimum(x - least, most - x)[:smooth]
-    columns = np.flatnonzero(room < 1 + np.minimum(np.sqrt(2 * MATTERS * np.diag(covariance)), LOG_RANGE / 2))
+    columns = np.flatnonzero(room < 1 + np.minimum(np.sqrt(2 * MATTERS * variances), LOG_RANGE / 2))
     if not len(columns):
         return columns
     # The other coordinates follow their regression on this one, so that the point stays on any ridge.
-    distances = np.where(room > 0, (ends - x)[:smooth] / np.diag(covariance), 0.0)
+    distances = np.where(room > 0, (ends - x)[:smooth] / variances, 0.0)
     at_end, own = np.tile(x, (len(columns), 1)), (np.arange(len(columns)), columns)
-    at_end[:, :smooth] += distances[columns, None] * covariance[columns]
+    if not peaks.is_diagonal:
+        at_end[:, :smooth] += distances[columns, None] * (peaks.factor[0].T[columns] @ peaks.factor[0])
     at_end[own] = ends[columns]
     inside = at_end.copy()
     inside[own] += np.where(ends == least, 1.0, -1.0)[columns]

@@ -1,98 +1,213 @@
 """Leave-one-out prediction by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from inference.arrays import Array, Floats
-from inference.bayes.kernels import compiled
-from inference.bayes.sample import PosteriorSample
-from inference.distributions.logs import LOG_ROOT_2PI
-from inference.distributions.multivariate import MultivariateNormal, inverse_factor
-from inference.model.formulas import DataSet, Formulas
-from inference.model.likelihood import Line, lines
-from inference.model.traced import jnp
+from inference.arrays import Floats, Indices
+from inference.bayes.chains import allowed_work
+from inference.bayes.infer import infer
+from inference.bayes.pointwise import NODES, integrated, line_sizes, pointwise_in_parts, private_elements
+from inference.bayes.sample import PosteriorRequest, PosteriorSample
+from inference.bayes.target import NUMBERS_PER_SECOND, Target
+from inference.errors import OutputFailed
 from inference.numerics.sampling.psis import HIGHEST_K, psis
 from inference.numerics.sampling.state import log_sum
-from inference.records import Figure, Layer, Panel, Result, Row
+from inference.records import Figure, Layer, Panel, Row, Table
+from inference.toys.budget import work_limit
+from inference.toys.streams import Streams, Tally
 from inference.verdicts import Verdict
 
 # Pointwise log densities in memory at once: 80 MB.
 MOST_HELD = 10_000_000
+FEWEST_DRAWS, MOST_DRAWS = 1000, 16_000
+# Numbers handled in scoring the draws, and in integrating over latent values.
+SCORING_WORK = 4e8
+# A refit serves one observation, so it needs fewer draws.
+REFIT_ESS = 1000
 PROCEDURE = (
     "Leave-one-out prediction used Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
 )
 
 
-def conditional_log_densities(line: Line) -> Array:
-    """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021)."""
-    distribution, xp = line.distribution, line.distribution.xp
-    if not isinstance(distribution, MultivariateNormal) or line.x.ndim > 1:
-        return xp.ravel(line.log_densities()) + distribution.log_count_term() / line.x.size
-    inverse = inverse_factor(xp, distribution.factor)
-    precision, pull = xp.sum(inverse**2, axis=0), inverse.T @ (inverse @ (line.x - distribution.mu))
-    return xp.log(precision) / 2 - pull**2 / precision / 2 - LOG_ROOT_2PI
+@dataclass
+class LeaveOneOut:
+    """Arrays have an entry for each observation that is predicted."""
+
+    lines: np.ndarray
+    rows: Indices
+    # Where it lies among all that `pointwise` scores.
+    places: Indices
+    # Its log predictive density given all the data, and given the others.
+    fitted: Floats
+    elpd: Floats
+    pareto_k: Floats
+    # `psis`, `integrated` or `refit`.
+    methods: np.ndarray
+    variance: float = 0.0
+
+    @property
+    def unreliable(self) -> Indices:
+        is_heavy = (self.pareto_k > HIGHEST_K) & (self.methods != "refit")
+        return np.flatnonzero(is_heavy | ~np.isfinite(self.elpd))
+
+    @property
+    def verdict(self) -> Verdict:
+        note = (
+            f"{len(self.unreliable)} of {len(self.elpd)} observations sway the posterior too much (Pareto k "
+            f"over {HIGHEST_K}) to be left out reliably."
+        )
+        return Verdict("imprecise", note) if len(self.unreliable) else Verdict()
+
+    def summary(self, of: str = "") -> list[Row]:
+        error, shapes = np.sqrt(self.variance), self.pareto_k[np.isfinite(self.pareto_k)]
+        return [
+            self.verdict.on(Row("elpd_loo", self.elpd.sum(), of, error)),
+            self.verdict.on(Row("elpd_loo_se", standard_error(self.elpd), of)),
+            self.verdict.on(Row("p_loo", np.sum(self.fitted - self.elpd), of, error)),
+            Row("pareto_k_max", shapes.max() if len(shapes) else None, of),
+        ]
+
+    def table(self) -> Table:
+        shapes = np.where(np.isfinite(self.pareto_k), self.pareto_k, np.nan)
+        return {"line": self.lines, "row": self.rows, "elpd_loo": self.elpd, "pareto_k": shapes}
+
+    def figure(self) -> Figure:
+        known = np.flatnonzero(np.isfinite(self.pareto_k))
+        layers = [Layer("points", known, self.pareto_k[known]), Layer("hline", y=[HIGHEST_K])]
+        caption = (
+            "How far each observation sways the posterior. Above the line, it cannot be left out reliably."
+        )
+        return Figure("pareto", caption, [Panel(layers, "observation", "Pareto k")])
 
 
-@compiled
-def pointwise(formulas: Formulas, data: DataSet, theta: Array) -> Array:
-    return jnp.concatenate(
-        [conditional_log_densities(line) for line in lines(jnp, formulas, theta, data) if line.name in data]
-    )
+def standard_error(terms: Floats) -> float:
+    """Of their sum, over observations."""
+    return float(np.sqrt(len(terms)) * terms.std())
 
 
-def leave_one_out(posterior: PosteriorSample, rng: np.random.Generator) -> Result:
-    """PSIS-LOO: elpd, its standard error, the effective number of parameters, and each Pareto k."""
-    target, model = posterior.target.for_any_data(), posterior.target.model
-    typical = posterior.thetas[posterior.weights.argmax()]
-    observed = [line for line in model.evaluated(typical) if line.name in model.data]
-    sizes = [len(conditional_log_densities(line)) for line in observed]
-    count = int(np.clip(4e8 / sum(sizes), 1000, 16_000))
+def draws_from(posterior: PosteriorSample, count: int, rng: np.random.Generator) -> Floats:
+    """Thetas of equal weight. Those of chains keep their order, for the batch means."""
     if posterior.batches:
-        thetas = posterior.thetas[:: 1 + len(posterior.thetas) // count]
-    else:
-        thetas = posterior.thetas[posterior.sample(rng, count)]
+        return posterior.thetas[:: 1 + len(posterior.thetas) // count]
+    return posterior.thetas[posterior.sample(rng, count)]
 
-    def blocks() -> Iterator[Floats]:
-        step = target.widest * max(1, MOST_HELD // 4 // (target.widest * sum(sizes)))
-        for first in range(0, len(thetas), step):
-            yield target.over(pointwise, model.formulas, thetas[first : first + step])
 
-    log_sums = np.full((2, sum(sizes)), -np.inf)
-    for logs in blocks():
+def variance_of_mean(values: Floats, batches: int = 32) -> float:
+    return float(np.var([part.mean() for part in np.array_split(values, batches)], ddof=1) / batches)
+
+
+def smoothed(logs: Floats) -> tuple[Floats, Floats]:
+    """The elpd and the Pareto k of each row, from (draws, rows) log densities."""
+    elpd, shapes = np.empty((2, logs.shape[1]))
+    for rows in np.array_split(np.arange(len(elpd)), 1 + len(elpd) // 64):
+        log_weights, shapes[rows] = psis(-logs.T[rows])
+        elpd[rows] = log_sum(log_weights + logs.T[rows])
+    return elpd, shapes
+
+
+def leave_one_out(
+    posterior: PosteriorSample, rng: np.random.Generator, kept_in: Collection[str] = ()
+) -> LeaveOneOut:
+    """Of every line but those `kept_in`. A row that its own latent value sways has that integrated out."""
+    target = posterior.target.for_any_data()
+    sizes = line_sizes(target.model, posterior.thetas[posterior.weights.argmax()])
+    lines = np.repeat(list(sizes), list(sizes.values()))
+    places = np.flatnonzero(~np.isin(lines, list(kept_in)))
+    thetas = draws_from(posterior, int(np.clip(SCORING_WORK / len(lines), FEWEST_DRAWS, MOST_DRAWS)), rng)
+    log_sums = np.full((2, len(lines)), -np.inf)
+    for logs in pointwise_in_parts(target, thetas):
         log_sums = np.logaddexp(log_sums, [log_sum(logs, 0), log_sum(-logs, 0)])
-    log_means = log_sums - np.log(len(thetas))
-    fitted, elpd = log_means[0], -log_means[1]
+    fitted, elpd = (log_sums[:, places] - np.log(len(thetas))) * [[1], [-1]]
     # Smoothing matters only where a row sways the posterior, so of very many rows those are chosen.
-    swaying = np.sort(np.argsort(elpd - fitted, kind="stable")[: MOST_HELD // len(thetas)])
-    parts = [(logs[:, swaying], np.exp(elpd - logs).sum(axis=1)) for logs in blocks()]
-    held, influence = map(np.concatenate, zip(*parts, strict=True))
-    shapes = np.full(len(elpd), np.nan)
-    for rows in np.array_split(np.arange(len(swaying)), 1 + len(swaying) // 64):
-        log_weights, shapes[swaying[rows]] = psis(-held.T[rows])
-        elpd[swaying[rows]] = log_sum(log_weights + held.T[rows])
-    batch_means = [part.mean() for part in np.array_split(influence, posterior.batches or 64)]
-    error = np.std(batch_means, ddof=1) / np.sqrt(len(batch_means))
-    heavy = int(np.sum((shapes > HIGHEST_K) | ~np.isfinite(elpd)))
-    note = (
-        f"{heavy} of {len(elpd)} observations sway the posterior too much (Pareto k over {HIGHEST_K}) "
-        "to be left out reliably."
-    )
-    verdict = Verdict("imprecise", note) if heavy else Verdict()
-    shapes[np.isinf(shapes)] = np.nan
-    rows_found = [
-        verdict.on(Row("elpd_loo", elpd.sum(), mc_error=error)),
-        verdict.on(Row("elpd_loo_se", np.sqrt(len(elpd)) * elpd.std())),
-        verdict.on(Row("p_loo", np.sum(fitted - elpd), mc_error=error)),
-        Row("pareto_k_max", None if np.isnan(shapes).all() else np.nanmax(shapes)),
+    swaying, calm = np.split(np.argsort(elpd - fitted, kind="stable"), [MOST_HELD // len(thetas)])
+    parts = [
+        (logs[:, places[swaying]], np.exp(elpd[calm] - logs[:, places[calm]]).sum(axis=1))
+        for logs in pointwise_in_parts(target, thetas)
     ]
-    table = {
-        "line": np.repeat([line.name for line in observed], sizes),
-        "row": np.concatenate([np.arange(size) for size in sizes]),
-        "elpd_loo": elpd,
-        "pareto_k": shapes,
-    }
-    layers = [Layer("points", swaying, shapes[swaying]), Layer("hline", y=[HIGHEST_K])]
-    caption = "How far each observation sways the posterior. Above the line, it cannot be left out reliably."
-    figure = Figure("pareto", caption, [Panel(layers, "observation", "Pareto k")])
-    return Result(rows_found, PROCEDURE, {"pointwise": table}, lambda: [figure])
+    held, influence = map(np.concatenate, zip(*parts, strict=True))
+    rows = np.concatenate([np.arange(size) for size in sizes.values()])
+    shapes, methods = np.full(len(places), np.nan), np.full(len(places), "psis", object)
+    found = LeaveOneOut(lines[places], rows[places], places, fitted, elpd, shapes, methods)
+    elpd[swaying], shapes[swaying] = smoothed(held)
+    if (shapes[swaying] > HIGHEST_K).mean() > 0.1:
+        # Where many of those are unreliable, so may be the rest.
+        shapes[calm] = np.inf
+    integrate_latent_values(found, target, thetas)
+    is_plain = methods[swaying] == "psis"
+    influence *= (methods[calm] == "psis").any()
+    influence += np.exp(elpd[swaying] - held)[:, is_plain & ~(shapes[swaying] > HIGHEST_K)].sum(axis=1)
+    found.variance += variance_of_mean(influence)
+    return found
+
+
+def integrate_latent_values(found: LeaveOneOut, target: Target, thetas: Floats) -> None:
+    """Where a row is unreliable, all the rows that have a value of the same vector are scored without it."""
+    count = max(SCORING_WORK / len(NODES) / target.full_cost, FEWEST_DRAWS)
+    thetas = thetas[:: max(1, int(len(thetas) / count))]
+    if not len(found.unreliable) or count * len(NODES) * target.full_cost > work_limit(NUMBERS_PER_SECOND):
+        return
+    for block, places, elements in private_elements(target, thetas):
+        is_wanted = np.isin(places, found.places[found.methods == "psis"])
+        places, elements = places[is_wanted], elements[is_wanted]
+        if np.isin(places, found.places[found.unreliable]).any():
+            logs = integrated(target, thetas, block, places, elements)
+            is_sound = np.isfinite(logs).all(axis=0)
+            rows, logs = np.searchsorted(found.places, places[is_sound]), logs[:, is_sound]
+            found.elpd[rows], found.pareto_k[rows] = smoothed(logs)
+            found.methods[rows] = "integrated"
+            is_light = ~(found.pareto_k[rows] > HIGHEST_K)
+            found.variance += variance_of_mean(np.exp(found.elpd[rows] - logs)[:, is_light].sum(axis=1))
+
+
+def refit_unreliable(
+    found: LeaveOneOut,
+    posterior: PosteriorSample,
+    target: Target,
+    request: PosteriorRequest,
+    streams: Streams,
+) -> None:
+    """Samples the posterior anew without each unreliable row, the worst first, while the budget lasts."""
+
+    def refit(place: int, share: float, own: Streams) -> Tally:
+        rng, without = own.rng("refit", place), target.without(place)
+        try:
+            rest = infer(without, replace(request, ess=REFIT_ESS, share=share, streams=None), rng)
+        except OutputFailed:
+            return {"work": without.meter.spent}
+        if rest.verdict.status == "not_converged":
+            return {"work": without.meter.spent}
+        samples = (draws_from(each, 4 * REFIT_ESS, rng) for each in (posterior, rest))
+        logs = ([part[:, place] for part in pointwise_in_parts(target, thetas)] for thetas in samples)
+        return {"work": without.meter.spent, "bridge": bridged(*map(np.concatenate, logs))}
+
+    waiting = sorted(found.unreliable.tolist(), key=lambda row: -np.nan_to_num(found.pareto_k[row]))
+    left, count = allowed_work(request), 1
+    while rows := waiting[:count]:
+        share = request.share * left / allowed_work(request) / len(rows)
+        works = [partial(refit, int(found.places[row]), share) for row in rows]
+        tallies = list(streams.each(f"refits/{len(waiting)}", works))
+        for row, tally in zip(rows, tallies, strict=True):
+            if "bridge" in tally and tally["bridge"][1] < 1:
+                found.elpd[row], found.methods[row] = tally["bridge"][0], "refit"
+                found.variance += tally["bridge"][1]
+        left -= (work := sum(tally["work"] for tally in tallies))
+        waiting, count = waiting[count:], int(max(left, 0) / max(work, 1) * len(rows))
+
+
+def bridged(with_row: Floats, without_row: Floats) -> Floats:
+    """The log of a row's predictive density, and its variance, by bridge sampling (Meng and Wong 1996).
+
+    The inputs are its log density at draws from the posteriors with and without it, whose ratio it is.
+    """
+    value = float(np.median(with_row))
+    for _ in range(100):
+        above, below = -np.logaddexp(0, value - without_row), -np.logaddexp(0, with_row - value)
+        means = [log_sum(logs) - np.log(len(logs)) for logs in (above, below)]
+        value += means[0] - means[1]
+        if abs(means[0] - means[1]) < 1e-6:
+            spreads = (variance_of_mean(np.exp(logs - means[0])) for logs in (above, below))
+            return np.array([value, sum(spreads)])
+    return np.array([value, np.inf])

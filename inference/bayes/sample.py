@@ -15,7 +15,11 @@ from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.diagnostics import Diagnostics
 from inference.numerics.sampling.sampler import Trace
 from inference.numerics.sampling.state import normalised, resample
+from inference.toys.streams import Streams
 from inference.verdicts import Verdict
+
+# Numbers worked on at once: 32 MB.
+AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class PosteriorRequest:
     shortfall: Callable[["PosteriorSample"], float] | None = None
     # The share of the usual search and of the usual points, for the many posteriors of a simulation study.
     effort: float = 1.0
+    # Its share of the budget.
+    share: float = 1.0
+    # Through which a long run is saved and shared. None within work that is itself a block.
+    streams: Streams | None = None
 
 
 @dataclass(frozen=True)
@@ -117,15 +125,26 @@ class PosteriorSample:
         return Verdict("multimodal", f"The posterior has separate modes, which hold {shares} of it.")
 
 
+def stretches(points: Floats) -> list[slice]:
+    """Slices of the first axis, each of which is small enough to be copied freely."""
+    length = max(1, AT_ONCE // max(points[:1].size, 1))
+    return [slice(first, first + length) for first in range(0, len(points), length)]
+
+
 def values_at(target: Target, quantities: Sequence[Quantity], thetas: Floats) -> Floats:
     """(quantities, points) values at (points, elements) thetas."""
-    values = np.empty((len(quantities), len(thetas)))
     derived = [i for i, quantity in enumerate(quantities) if quantity.element is None]
+    first = (quantities[0].element or 0) if quantities else 0
+    if thetas.flags.f_contiguous and all(q.element == first + i for i, q in enumerate(quantities)):
+        return thetas.T[first : first + len(quantities)]
+    values = np.empty((len(quantities), len(thetas)))
     for i, quantity in enumerate(quantities):
         if quantity.element is not None:
             values[i] = thetas[:, quantity.element]
     if derived:
-        values[derived] = target.values(target.model.values_of([quantities[i] for i in derived]), thetas).T
+        formulas = target.model.values_of([quantities[i] for i in derived])
+        for some in stretches(thetas):
+            values[derived, some] = target.values(formulas, thetas[some]).T
     return values
 
 

@@ -19,6 +19,8 @@ from inference.verdicts import Verdict
 # Numbers handled in scoring the candidates, and in one of Newton's steps from all the starts.
 SCREENING_WORK = 1_500_000
 CLIMBING_WORK = 300_000
+# In more dimensions, a square matrix of widths would take more memory than the draws do.
+LARGEST_SQUARE = 1000
 MOST_ROUNDS, NEXT_TO_NO_MASS = 5, 0.003
 TOO_MANY_MODES = Verdict(
     "imprecise",
@@ -38,7 +40,7 @@ class ModeSearch:
         """A t distribution at each mode."""
         size, smooth = self.peaks.x.shape[1], self.peaks.factor.shape[-1]
         factors = np.repeat(0.5 * np.eye(size)[None], len(self.peaks.x), axis=0)
-        factors[:, :smooth, :smooth] = self.peaks.factor
+        factors[:, :smooth, :smooth] = self.peaks.dense().factor
         weights = normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
         parts = [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)]
         return StudentMixture(np.ones(len(parts)) if equal else weights, parts, max(5.0, size))
@@ -154,10 +156,14 @@ def without_newton(target: Target, screened: State) -> Peaks:
     """With many parameters, the best candidate and its widths along the axes; the warm-up does the rest."""
     x, size = screened.x[:1], target.smooth
     steps = 1e-6 * first_scales(target, x)[0]
-    moved = x + np.eye(size, target.size) * steps[:, None]
-    curvature = np.abs(np.diagonal(target.density(moved)[1]) - screened.gradient[0, :size]) / steps
-    scales = np.minimum(curvature**-0.5, 1e6 * steps)
-    return replace(guessed(x, scales[None]), log_density=screened.log_density[:1])
+    slopes = np.empty(size)
+    for columns in np.array_split(np.arange(size), 1 + size**2 // LARGEST_SQUARE**2):
+        moved, own = np.repeat(x, len(columns), axis=0), (np.arange(len(columns)), columns)
+        moved[own] += steps[columns]
+        slopes[columns] = target.density(moved)[1][own]
+    scales = np.minimum((np.abs(slopes - screened.gradient[0, :size]) / steps) ** -0.5, 1e6 * steps)
+    peaks = Peaks(x, screened.log_density[:1], scales[None], np.zeros(1, bool), np.zeros(1, bool))
+    return peaks if size > LARGEST_SQUARE else peaks.dense()
 
 
 def broad(target: Target, found: ModeSearch, rng: np.random.Generator) -> StudentMixture:

@@ -56,7 +56,7 @@ def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -
     x = x[np.isfinite(x).all(axis=1)]
     x = x[np.argsort(-target.density(x)[0], kind="stable")[: 2 * MOST_MODES]]
     # A position is known far better than its size says, and the first steps must keep to its peak.
-    starts = found.peaks.joined(guessed(x, 1e-2 * first_scales(target, x)))
+    starts = found.peaks.dense().joined(guessed(x, 1e-2 * first_scales(target, x)))
     return replace(found, peaks=find_modes(target.density, starts), verdict=verdict)
 
 
@@ -88,7 +88,7 @@ def highest_peaks(target: Target, batch: Batch, near: Floats) -> Floats | None:
 
 def is_scattered(target: Target, peaks: Peaks) -> bool:
     """Whether the modes lie at several places along some coordinate, each many widths from the next."""
-    widths = np.median(np.linalg.norm(peaks.factor, axis=1), axis=0)
+    widths = np.median(peaks.widths, axis=0)
     gaps = np.diff(np.sort(peaks.x[:, : target.smooth], axis=0), axis=0)
     is_wide = gaps.sum(axis=0) > SCREENED * widths
     return not target.space.followers and bool(

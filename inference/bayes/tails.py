@@ -39,12 +39,13 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     if not loose.any():
         return
     peak, smooth = peaks.pick(np.arange(1)), target.smooth
-    widths = np.concatenate([np.linalg.norm(peak.factor[0], axis=0), np.ones(target.size - smooth)])
+    widths = np.concatenate([peak.widths[0], np.ones(target.size - smooth)])
     transformed = np.isfinite(target.space.least[target.columns])
-    rays = [np.diag(np.where(transformed, 1.0, widths))[loose][:MOST_RAYS]]
+    along_axes = np.flatnonzero(loose)[:MOST_RAYS, None] == np.arange(target.size)
+    rays = [along_axes * np.where(transformed, 1.0, widths)]
     ridges: list[int] = []
     endless = None
-    if loose[:smooth].sum() > 1:
+    if loose[:smooth].sum() > 1 and not peak.is_diagonal:
         # The least determined directions, and that in which a separated logistic fit runs off.
         _, lengths, axes = np.linalg.svd(peak.factor[0] / widths[:smooth])
         if lengths[0] > THIN * lengths[-1] and not transformed[along := int(np.abs(axes[0]).argmax())]:

@@ -1,7 +1,7 @@
 """The posterior density as a function of free real numbers, compiled once for every method that needs it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -33,6 +33,9 @@ from inference.model.traced import constant, on_device
 from inference.model.work import weight_of
 from inference.numerics.device import call_scale
 
+# The numbers that a sampler handles in a second. A call is worth OVERHEAD of them.
+NUMBERS_PER_SECOND = 8e9 / 30
+OVERHEAD = 50_000
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
 # Numbers handled in integrating one prior's formula.
@@ -51,6 +54,13 @@ def by_rows(kernel: Callable[[Floats], Array], rows: Floats, width: int) -> Floa
     return in_calls(lambda some: kernel(rows[some]), len(rows), width, axis=0)
 
 
+@dataclass
+class Meter:
+    """The work of scoring points so far, in numbers handled. A target's variants share one."""
+
+    spent: float = 0.0
+
+
 @dataclass(frozen=True)
 class Target:
     """A posterior density over unconstrained coordinates x: the elements that vary, with integers last."""
@@ -59,6 +69,7 @@ class Target:
     parts: PosteriorTerms
     # How many points one call scores.
     width: int = 32
+    meter: Meter = field(default_factory=Meter)
 
     @classmethod
     def of(cls, model: Model, also: Collection[str] = (), plain: bool = False) -> "Target":
@@ -126,6 +137,10 @@ class Target:
     def widest(self) -> int:
         return width_for(self.cost)
 
+    @property
+    def call_work(self) -> int:
+        return OVERHEAD + self.width * self.cost
+
     def widened(self) -> "Target":
         """With as many points to a call as is efficient."""
         return replace(self, width=self.widest)
@@ -145,15 +160,23 @@ class Target:
     @cached_property
     def padded(self) -> tuple[PosteriorTerms, DataSet]:
         """As `placed`, for the log density alone: with the rows padded, if the model asks for that."""
-        padding = Padding.of(self.model) if self.parts.lines and not (self.stack or self.prior.data) else None
+        padding = (
+            Padding.of(self.model) if self.has_all_rows and not (self.stack or self.prior.data) else None
+        )
         if padding is None:
             return self.placed
         parts = self.placed[0]._replace(lines=padding.formulas(self.model.formulas))
         return on_device((parts, rows_of(padding.batch(batch_of(self.model.data)), 0)))
 
+    @property
+    def has_all_rows(self) -> bool:
+        return self.parts.lines is not None and self.parts.left_out is None
+
     @cached_property
     def stack(self) -> Stack | None:
-        return stack_of(self.model, apart=tuple(self.parts.reduced_regressions)) if self.parts.lines else None
+        return (
+            stack_of(self.model, apart=tuple(self.parts.reduced_regressions)) if self.has_all_rows else None
+        )
 
     def as_read(self, batch: DataSet) -> DataSet:
         """Other data sets, as the `placed` terms read them."""
@@ -176,7 +199,7 @@ class Target:
 
     @cached_property
     def is_fused(self) -> bool:
-        is_reduced = self.parts.lines is None or self.parts.reduced_regressions or self.prior_cost
+        is_reduced = not self.has_all_rows or self.parts.reduced_regressions or self.prior_cost
         return not is_reduced and self.model.rows >= FEWEST_FUSED_ROWS and fused.suits(self.model)
 
     def confirm(self, x: Floats) -> None:
@@ -212,6 +235,7 @@ class Target:
         else:
             plain = scored_with_loops() if self.model.formulas.program.integrates else scored
             kernel = partial(plain, *self.padded)
+        self.meter.spent += -(-len(x) // self.width) * self.call_work
         both = by_rows(kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
@@ -264,6 +288,11 @@ class Target:
         model = replace(self.model, data=data)
         reduced = self.parts.reduced_regressions and reduced_regressions(model)
         return replace(self, model=model, parts=self.parts._replace(reduced_regressions=reduced))
+
+    def without(self, place: int) -> "Target":
+        """The posterior given all but one observation, with a meter of its own."""
+        parts = self.parts._replace(reduced_regressions={}, left_out=np.array(place))
+        return replace(self, parts=parts, meter=Meter())
 
     def for_any_data(self) -> "Target":
         return replace(self, parts=self.parts._replace(reduced_regressions={}))

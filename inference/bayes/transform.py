@@ -194,10 +194,7 @@ class Transform:
         low, high = np.broadcast_to(self.low, thetas.shape).copy(), self.high
         for block in self.ordered:
             low[:, block.offset + 1 : block.span.stop] = thetas[:, block.offset : block.span.stop - 1]
-        above = np.where(np.isfinite(low), np.log(thetas - low), 0.0)
-        below = np.where(np.isfinite(high), np.log(high - thetas), 0.0)
-        both, either = np.isfinite(low) & np.isfinite(high), np.isfinite(low) | np.isfinite(high)
-        return np.where(both, above - below, np.where(either, above + below, thetas))
+        return np.asarray(unlimited(np, thetas, low, high))
 
 
 jax.tree_util.register_dataclass(
@@ -228,6 +225,14 @@ def between(
     distance = width * half * half / divisor
     value = xp.where(either, xp.where(from_high, high - distance, low + distance), v)
     return value, exponent + xp.log(width) - 2 * xp.log(divisor)
+
+
+def unlimited(xp: Namespace, value: Array, low: Array, high: Array) -> Array:
+    """The inverse of `between`."""
+    above = xp.where(xp.isfinite(low), xp.log(value - low), 0.0)
+    below = xp.where(xp.isfinite(high), xp.log(high - value), 0.0)
+    both, either = xp.isfinite(low) & xp.isfinite(high), xp.isfinite(low) | xp.isfinite(high)
+    return xp.where(both, above - below, xp.where(either, above + below, value))
 
 
 def standard_form(distribution: Distribution) -> tuple[Array, Array, LocationScale]:

@@ -128,7 +128,7 @@ def likelihood_height(for_toys: bool) -> Height:
 
 def posterior_peak(model: Model) -> Peak:
     target = Target.of(model)
-    peaks = search(target, np.random.default_rng(0), effort=0.3).peaks
+    peaks = search(target, np.random.default_rng(0), effort=0.3).peaks.dense()
     axes = np.pad(peaks.factor[0], ((0, target.size - target.smooth), (0, 0)))
     return Peak(target.thetas(peaks.x[:1])[0], around(peaks.x[0], axes))
 

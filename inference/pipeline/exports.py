@@ -11,6 +11,7 @@ from inference.store import file_name
 from inference.tabular import write_csv
 
 MOST_HELD_ROWS = 1000
+GROUPS = ("posterior", "sample_stats", "log_prior", "log_likelihood")
 
 
 def export(results: Iterable[tuple[Mapping[str, Any], Result]], into: Path) -> None:
@@ -56,7 +57,7 @@ def write_draws(path: Path, draws: Draws) -> None:
     import h5netcdf
     import h5py
 
-    groups = {"posterior": draws.posterior, "sample_stats": draws.sample_stats}
+    groups = {name: getattr(draws, name) for name in GROUPS}
     # No other process has this file, and HDF5 fails where the file system has no locks.
     with h5netcdf.File(path, "w", locking=False) as file:
         for title, variables in groups.items():
@@ -67,6 +68,7 @@ def write_draws(path: Path, draws: Draws) -> None:
             for name, values in variables.items():
                 array = np.asarray(values)
                 axes = _axes(name, array.shape, draws)
+                axes["draw"] *= draws.log_likelihood_step if title == "log_likelihood" else 1
                 for axis, labels in axes.items():
                     if axis not in group.dimensions:
                         group.dimensions[axis] = len(labels)

@@ -213,7 +213,7 @@ def test_a_search_that_cannot_find_every_mode_says_so():
 
 def test_thinning_keeps_every_divergence():
     flags = np.array([[False], [True], [False], [False], [True]])
-    assert Trace(flags, flags, flags, flags).thinned().divergent.ravel().tolist() == [True, False, True]
+    assert Trace(*[flags] * 5).thinned().divergent.ravel().tolist() == [True, False, True]
 
 
 def test_a_long_run_stops_close_to_its_ess(compute, schools):

@@ -36,6 +36,7 @@ class Peaks:
     """Modes, each with its Laplace approximation: points near it are x + z @ factor, for a standard normal z.
 
     `x` is (peaks, coordinates). `factor` is (peaks, moving, moving), as only the first coordinates move.
+    In very many dimensions it is (peaks, moving): the diagonal alone.
     """
 
     x: Floats
@@ -47,8 +48,20 @@ class Peaks:
 
     @property
     def log_mass(self) -> Floats:
-        size = self.factor.shape[-1]
-        return np.asarray(self.log_density + np.linalg.slogdet(self.factor)[1] + size / 2 * np.log(2 * np.pi))
+        volume = np.log(self.factor).sum(axis=1) if self.is_diagonal else np.linalg.slogdet(self.factor)[1]
+        return np.asarray(self.log_density + volume + self.factor.shape[-1] / 2 * np.log(2 * np.pi))
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.factor.ndim == 2
+
+    @property
+    def widths(self) -> Floats:
+        """(peaks, moving): the standard deviation of each coordinate."""
+        return self.factor if self.is_diagonal else np.linalg.norm(self.factor, axis=1)
+
+    def dense(self) -> "Peaks":
+        return replace(self, factor=guessed(self.x, self.factor).factor) if self.is_diagonal else self
 
     def pick(self, chosen: Indices) -> "Peaks":
         return Peaks(*(array[chosen] for array in vars(self).values()))
@@ -59,7 +72,7 @@ class Peaks:
     def offset(self, z: Floats) -> Floats:
         """The points at z, which is (points, moving coordinates) or has a first axis of peaks."""
         x = np.repeat(self.x[:, None], z.shape[-2], axis=1)
-        x[..., : z.shape[-1]] += z @ self.factor
+        x[..., : z.shape[-1]] += z * self.factor[:, None] if self.is_diagonal else z @ self.factor
         return x
 
 

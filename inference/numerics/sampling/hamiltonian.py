@@ -88,7 +88,7 @@ def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator
     end = leapfrog(density, start, tuning, step, count)
     taken = metropolis(state, end.state, (squared(start.momentum) - squared(end.momentum)) / 2, rng)
     divergent = end.diverged_from(start)
-    return Step(taken.state, taken.acceptance, divergent, taken.blocked & ~divergent)
+    return Step(taken.state, taken.acceptance, divergent, taken.blocked & ~divergent, start.energy)
 
 
 def turning_time(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> float:

@@ -85,9 +85,11 @@ Metric: TypeAlias = Dense | LowRank
 
 
 def metric_of(centre: Floats, factor: Floats) -> Metric:
+    """`factor` is a square matrix, or just its diagonal."""
     if len(centre) <= LARGEST_DENSE:
-        return Dense(centre, factor)
-    return LowRank(centre, np.linalg.norm(factor, axis=0), factor[:0], np.zeros(0))
+        return Dense(centre, np.diag(factor) if factor.ndim == 1 else factor)
+    scale = factor if factor.ndim == 1 else np.linalg.norm(factor, axis=0)
+    return LowRank(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
 
 
 def triangle_of(rows: Floats) -> Floats:

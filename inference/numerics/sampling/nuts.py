@@ -76,4 +76,4 @@ def nuts(density: Density, state: State, tuning: Tuning, rng: np.random.Generato
         active = tree.sound & has_not_turned(back.momentum, front.momentum, total)
         if not active.any():
             break
-    return Step(state, accepted / np.maximum(tried, 1), divergent, blocked & (tried == 0))
+    return Step(state, accepted / np.maximum(tried, 1), divergent, blocked & (tried == 0), start.energy)

@@ -23,6 +23,10 @@ KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": random_wa
 # Iterations of each window of the warm-up, for 32 chains. The last comes again while the fit still moves.
 WINDOWS = (5, 6, 9, 14)
 MOST_WINDOWS = 40
+# Windows grow with the root of the dimension, up to this factor: gradients fit a large metric from few draws.
+MOST_STRETCH = 3.5
+# Numbers kept of each window's points, once it has been tuned on.
+MOST_VISITED = 1_000_000
 # A metric that changes by less than this factor from one window to the next has settled.
 SETTLED = 2
 # With more of the proposals outside the support, walls shape the posterior and gradients misjudge its width.
@@ -37,16 +41,17 @@ class Trace(NamedTuple):
     x: Floats
     log_density: Floats
     acceptance: Floats
+    energy: Floats
     divergent: Flags
 
     @classmethod
     def joined(cls, runs: Sequence["Trace"]) -> "Trace":
-        return cls(*map(np.concatenate, zip(*runs, strict=True)))
+        return cls(*map(np.concatenate, zip(*runs, strict=True))) if len(runs) > 1 else runs[0]
 
     def thinned(self) -> "Trace":
         """Every other draw. One is divergent if any trajectory that it stands for was."""
         divergent = np.logical_or.reduceat(self.divergent, np.arange(0, len(self.x), 2))
-        return Trace(self.x[::2], self.log_density[::2], self.acceptance[::2], divergent)
+        return Trace(self.x[::2], self.log_density[::2], self.acceptance[::2], self.energy[::2], divergent)
 
 
 @dataclass
@@ -65,6 +70,9 @@ class Sampler:
     own: Move | None = None
     left: Flags = field(default_factory=lambda: np.zeros(0, bool))
     wanted_acceptance: float = 0.85
+    # Whether the warm-up must end, however far it has come.
+    is_out_of_work: Callable[[], bool] = lambda: False
+    iterations: int = 0
 
     @property
     def smooth(self) -> int:
@@ -85,6 +93,7 @@ class Sampler:
     def advance(self, rng: np.random.Generator) -> tuple[Step, Step]:
         """One iteration of every move. Returns the transition to tune on, and the one to report."""
         steps, kernel, spans = [], self.kernel, self.spans
+        self.iterations += 1
         if self.own:
             kernel = kernel and partial(random_walk_metropolis, moving=self.left[: self.smooth])
             spans = spans * self.left[self.smooth :]
@@ -109,13 +118,15 @@ class Sampler:
     def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Trace:
         chains, size = self.state.x.shape
         shape = (count, chains)
-        run = Trace(np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.zeros(shape, bool))
+        run = Trace(
+            np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(shape, bool)
+        )
         for i in range(count):
             for _ in range(thin):
                 step = self.advance(rng)[1]
                 run.divergent[i] |= step.divergent
             run.x[i], run.log_density[i] = self.state.x, self.state.log_density
-            run.acceptance[i] = step.acceptance
+            run.acceptance[i], run.energy[i] = step.acceptance, step.energy
         return run
 
     @np.errstate(all="ignore")
@@ -140,6 +151,9 @@ class Sampler:
             gain = 0.4 * min(1.0, free / 16 + 0.3) / np.sqrt(1 + i / 4)
             log_steps.append(min(np.log(self.tuning.step) + gain * miss, np.log(largest)))
             self.tuning = replace(self.tuning, step=float(np.exp(max(log_steps[-1], -50))))
+            if i >= WINDOWS[0] and self.is_out_of_work():
+                count = i + 1
+                break
         self.tuning = replace(self.tuning, step=float(np.exp(max(np.mean(log_steps[count // 2 :]), -50))))
         return State(*map(np.array, zip(*states, strict=True))), blocked / count
 
@@ -183,28 +197,32 @@ class Sampler:
         return change
 
     def warm_up(self, rng: np.random.Generator, length: int | None = None, patience: float = 1.0) -> Floats:
-        """Windows that tune step and metric in turn. Returns the (iterations, chains, coordinates) visited.
+        """Windows that tune step and metric in turn. Returns (iterations, chains, coordinates) visited.
 
         Without a length, it goes on until metric and density have settled.
         """
         chains, visited, level = len(self.state.x), [self.state.x[None]], -np.inf
-        stretch = patience * max(1.0, (32 / chains) ** 0.7) * (1.0 + self.smooth / 100) ** 0.5
+        stretch = (
+            patience * max(1.0, (32 / chains) ** 0.7) * min((1 + self.smooth / 100) ** 0.5, MOST_STRETCH)
+        )
         stretch *= 4 + 2 * self.smooth if self.kernel is random_walk_metropolis or self.own else 1
         windows = fixed_windows(length) if length is not None else [round(w * stretch) for w in WINDOWS]
         for number, count in enumerate(windows):
             seen, blocked = self.tune_step(count, rng)
-            visited.append(seen.x)
+            visited.append(thinned_to(MOST_VISITED, seen.x))
             if length is not None and number == len(windows) - 1:
                 break
-            change = self.tune_metric(State(*(a[count // 4 :] for a in seen)), blocked, rng)
-            recent = seen.log_density[count // 2 :]
+            change = self.tune_metric(State(*(a[len(a) // 4 :] for a in seen)), blocked, rng)
+            recent = seen.log_density[len(seen.x) // 2 :]
             rising, level = np.median(recent) - level > 1 + 0.7 * np.sqrt(self.smooth), np.median(recent)
             lagging = self.kernel is not None and self.restart_stuck_chains(seen, rng)
             is_unsettled = change > SETTLED or rising or lagging
+            if self.is_out_of_work():
+                break
             if is_unsettled and length is None and number == len(windows) - 1 < MOST_WINDOWS:
                 windows.append(count)
         if length is None:
-            visited.append(self.tune_step(round(10 * stretch), rng)[0].x)
+            visited.append(thinned_to(MOST_VISITED, self.tune_step(round(10 * stretch), rng)[0].x))
         return np.concatenate(visited)
 
     def restart_stuck_chains(self, seen: State, rng: np.random.Generator) -> bool:
@@ -217,6 +235,11 @@ class Sampler:
             others = rng.choice(np.flatnonzero(~lost), len(lost))
             self.state = self.state.updated(lost, self.state.pick(others))
         return bool(lost.any())
+
+
+def thinned_to(numbers: int, x: Floats) -> Floats:
+    """Evenly spaced iterations that hold about that many numbers, or fewer."""
+    return x[:: 1 + x.size // numbers].copy()
 
 
 def fixed_windows(length: int) -> list[int]:

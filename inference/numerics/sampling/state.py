@@ -39,6 +39,8 @@ class Step(NamedTuple):
     divergent: Flags
     # The proposal was outside the support, which a smaller step of the integrator would not mend.
     blocked: Flags
+    # The Hamiltonian of the trajectory, for the moves that have one.
+    energy: Floats | float = np.nan
 
 
 Move: TypeAlias = Callable[[State, np.random.Generator], Step]

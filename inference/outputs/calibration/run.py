@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats, special
+from inference.bayes.chains import chain_count, require_calls
 from inference.bayes.infer import infer, target_for
 from inference.bayes.quadrature import can_integrate
 from inference.bayes.sample import PosteriorSample, values_at
+from inference.bayes.target import NUMBERS_PER_SECOND
 from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
@@ -19,13 +21,17 @@ from inference.outputs.context import Context
 from inference.outputs.posterior.run import request_of
 from inference.outputs.posterior.spec import Posterior
 from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_grid
-from inference.toys.budget import Budget
+from inference.toys.budget import WORK_PER_SECOND, Budget, require, work_limit
 from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import ToyLoop
 from inference.toys.streams import Tally
 from inference.verdicts import Verdict
 
-BLOCK = 20
+BLOCK = 10
+# By default: the most toys for a quadrature and for chains, and the fewest while the budget allows.
+USUAL_TOYS, USUAL_WITH_CHAINS, ENOUGH_TOYS = 400, 200, 100
+# The share of the budget that toys beyond ENOUGH_TOYS may take.
+USUAL_SHARE = 0.25
 # A rank needs few draws, but independent ones.
 ESS, RANKED_AMONG = 400, 99
 # The share of the usual search and points that each toy gets.
@@ -47,14 +53,18 @@ def run(options: Calibration, model: Model, context: Context) -> Result:
 
 def calibrate(options: Calibration, named: Posterior, model: Model, context: Context) -> Result:
     request = replace(request_of(named, model), ess=min(named.ess, ESS), effort=EFFORT)
+    request = replace(request, share=EFFORT if options.toys else 1 / FEWEST_TOYS)
     target, quantities = target_for(model, request), request.quantities
     via = ("quadrature" if can_integrate(target) else "mcmc") if request.via == "auto" else request.via
-    toys = options.toys or (400 if via in ("quadrature", "laplace") else 200)
+    toys = options.toys or (USUAL_TOYS if via in ("quadrature", "laplace") else USUAL_WITH_CHAINS)
+    if via not in ("quadrature", "laplace"):
+        require_calls(replace(target, width=chain_count(target, request)), request)
 
     def block(rng: np.random.Generator, count: int) -> Tally:
         truths = draw_prior(target.prior, rng, count, target.prior.names(target.prior.varies), model.example)
         batch = simulate_each(model, truths, rng)
         ranks, doubtful = np.full((count, len(quantities)), np.nan), 0
+        before = target.meter.spent
         for toy, truth in enumerate(truths):
             own = target.given(rows_of(batch, toy))
             try:
@@ -63,9 +73,15 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
                 continue
             ranks[toy] = ranks_in(posterior, values_at(own, quantities, truth[None]), rng)
             doubtful += posterior.verdict.status == "not_converged"
-        return {"ranks": ranks, "doubtful": doubtful} | failure_tally(np.isnan(ranks).any(axis=1))
+        tally = {"ranks": ranks, "doubtful": doubtful, "work": target.meter.spent - before}
+        return tally | failure_tally(np.isnan(ranks).any(axis=1))
 
     loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
+    if not options.toys:
+        cost = float(loop.run_to(BLOCK).mean("work")) * WORK_PER_SECOND / NUMBERS_PER_SECOND
+        require(FEWEST_TOYS * cost)
+        affordable = work_limit() / max(cost, 1)
+        toys = min(int(max(USUAL_SHARE * affordable, min(affordable, ENOUGH_TOYS))) // BLOCK * BLOCK, toys)
     ranks = loop.run_to(toys)["ranks"]
     ranks = ranks[~np.isnan(ranks).any(axis=1)]
     if len(ranks) < 0.9 * toys:

@@ -1,8 +1,10 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from inference.errors import Problem
+from inference.model.constraints import constraints_of
+from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import PROPER, usable_prior, via_problems
 from inference.outputs.compare.spec import Compare
@@ -12,12 +14,14 @@ def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
     models = [checker.model(under) for under in options.hypotheses]
     priors = [usable_prior(checker, under) for under in options.hypotheses]
     first = models[0]
+    if options.method == "loo":
+        yield from loo_problems(checker, models)
     alike = all(
         m.lines == first.lines and m.compiler.definitions == first.compiler.definitions for m in models
     )
     for under, model, prior in zip(options.hypotheses, models, priors, strict=True):
         yield from via_problems(checker, options.via, model, prior)
-        for name in prior.names(prior.improper):
+        for name in prior.names(prior.improper) if options.method == "evidence" else ():
             span = model.layout.positions[name]
             cancels = alike and len(models) > 1
             for other in priors:
@@ -30,3 +34,29 @@ def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
                     "its prior and the model."
                 )
                 yield checker.line_problem(under, "priors", name, cause, f"Give `{name}` {PROPER}.")
+
+
+def loo_problems(checker: Checker, models: Sequence[Model]) -> Iterator[Problem]:
+    if series := [name for model in models for name in model.series]:
+        cause = f"`{series[0]}` reads its own earlier rows, so no row can be left out of it."
+        remedy = "Use `method: evidence`; or, to predict each row from its past, make the lagged values data."
+        yield checker.problem("method", cause, remedy)
+    kept_in = auxiliary_lines(models)
+    predicted = [{name for name in m.lines if name in m.data and name not in kept_in} for m in models]
+    if unshared := sorted(set.union(*predicted) - set.intersection(*predicted)):
+        cause = f"Only some of the hypotheses predict `{unshared[0]}`, so their scores cannot be compared."
+        yield checker.problem("hypotheses", cause, f"Give `{unshared[0]}` a line under each.")
+
+
+def auxiliary_lines(models: Sequence[Model]) -> set[str]:
+    """The constraints that measure nuisance parameters of the other lines, once each, in some hypothesis."""
+    found = set()
+    for model in models:
+        constraints = constraints_of(model).lines
+        others = [node for name, node in model.lines.items() if name not in constraints]
+        used = np.any([model.elements_read(node) for node in others], axis=0)
+        for name in constraints:
+            read = model.elements_read(model.lines[name])
+            if (read & used).any() and np.size(model.data[name]) <= read.sum():
+                found.add(name)
+    return found if any(name in models[0].data for name in models[0].lines.keys() - found) else set()

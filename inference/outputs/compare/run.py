@@ -14,6 +14,7 @@ from inference.fit.global_fit import best_fit
 from inference.model.model import Model
 from inference.model.priors import build_prior
 from inference.numerics.sampling.state import normalised
+from inference.outputs.compare.loo import compare_by_loo
 from inference.outputs.compare.prior_widths import FACTORS, bayes_factor_curves
 from inference.outputs.compare.spec import Compare
 from inference.outputs.context import Context
@@ -27,6 +28,8 @@ SHARED = "A shared prior is improper, so only ratios of evidence have a meaning.
 
 
 def run(options: Compare, model: Model, context: Context) -> Result:
+    if options.method == "loo":
+        return compare_by_loo(options, context)
     names, models = options.hypotheses, [context.model(name) for name in options.hypotheses]
     found, failures = {}, {}
     for name, model in zip(names, models, strict=True):

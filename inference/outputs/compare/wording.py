@@ -16,10 +16,18 @@ def sentences(output: Output, lines: Lines) -> Iterator[str]:
         better, worse = (rival, first) if log >= 0 else (first, rival)
         doubt = flag(line, "log_bayes_factor")
         yield f"The data favour “{better}” over “{worse}” by a Bayes factor of {factor}{doubt}."
+    for line, gain in having(lines, "elpd_difference"):
+        rival, _, first = line.of.rpartition("/")
+        text, error = number(line, "elpd_difference"), number(line, "elpd_difference_se")
+        how = "better" if gain > 0 else "no better"
+        yield (
+            f"“{rival}” predicts left-out observations {how} than “{first}”: "
+            f"the difference in elpd is {text}, with a standard error of {error}."
+        )
     if chances := having(lines, "probability"):
         line, chance = max(chances, key=lambda pair: pair[1])
         text = "above 0.999999" if chance > 0.999999 else number(line, "probability")
         yield f"The most probable hypothesis is “{line.of}”, with probability {text}."
 
 
-WORDING = Wording(sentences, ("log_bayes_factor",))
+WORDING = Wording(sentences, ("log_bayes_factor", "elpd_difference"))

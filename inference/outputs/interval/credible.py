@@ -106,7 +106,9 @@ def credible_intervals(options: Interval, model: Model, context: Context) -> Res
         needs = (need for _, need in rows_and_shortfalls(some, options, context.rng("errors")))
         return max(needs, default=0.0)
 
-    request = PosteriorRequest(wanted(model, options.of, options.via), options.via, options.ess)
+    request = PosteriorRequest(
+        wanted(model, options.of, options.via), options.via, options.ess, streams=context
+    )
     if "ess" not in options.model_fields_set:
         request = replace(request, shortfall=shortfall)
     posterior, rows = infer(target_for(model, request), request, context.rng("posterior")), []

@@ -23,19 +23,25 @@ from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
 from inference.outputs.context import Context
+from inference.outputs.posterior.draws import draws_of
 from inference.outputs.posterior.figures import MOST_MARGINALS, has_own_prior, plotted, posterior_figures
 from inference.outputs.posterior.spec import Posterior
-from inference.records import Draws, Figure, Result, Row
+from inference.records import Figure, Result, Row
 
 
 def run(options: Posterior, model: Model, context: Context) -> Result:
-    request = request_of(options, model)
+    request = replace(request_of(options, model), streams=context)
     posterior = infer(target_for(model, request), request, context.rng("posterior"))
+    log_prior = posterior.target.log_priors(posterior.target.prior, posterior.thetas)
     rows = [
         posterior.verdict.on(replace(row, via=posterior.via))
-        for row in rows_of(posterior, context.rng("sensitivity"))
+        for row in rows_of(posterior, log_prior, context.rng("sensitivity"))
     ]
-    draws = draws_of(posterior, context.rng("draws"), options.ess) if posterior.target.size else None
+    draws = None
+    if posterior.target.size:
+        draws = draws_of(
+            posterior, log_prior, context.rng("draws"), options.ess, is_swept=bool(context.point)
+        )
 
     def figures() -> list[Figure]:
         if not (shown := plotted(posterior)):
@@ -58,10 +64,8 @@ def request_of(options: Posterior, model: Model) -> PosteriorRequest:
     )
 
 
-def rows_of(posterior: PosteriorSample, rng: np.random.Generator) -> Iterator[Row]:
+def rows_of(posterior: PosteriorSample, logs: Floats, rng: np.random.Generator) -> Iterator[Row]:
     target = posterior.target
-
-    logs = target.log_priors(target.prior, posterior.thetas)
     log_prior = np.where(
         np.isfinite(logs) & (posterior.weights > 1e-30), logs - logs[posterior.weights.argmax()], 0.0
     )
@@ -92,32 +96,6 @@ def rows_of(posterior: PosteriorSample, rng: np.random.Generator) -> Iterator[Ro
         acceptance = posterior.chains.run.acceptance.T.ravel()
         yield Row("acceptance", acceptance.mean(), mc_error=posterior.error_of_mean(acceptance))
         yield Row("divergences", posterior.chains.run.divergent.sum())
-
-
-def draws_of(posterior: PosteriorSample, rng: np.random.Generator, count: int) -> Draws:
-    """Every parameter that varies, and the definitions asked for. A quadrature's points are resampled."""
-    layout, thetas, values, stats = posterior.target.model.layout, posterior.thetas, posterior.values, {}
-    if posterior.chains:
-        run = posterior.chains.run
-        shape = run.acceptance.T.shape
-        stats = {"lp": run.log_density.T, "acceptance_rate": run.acceptance.T, "diverging": run.divergent.T}
-    else:
-        shape = (4, max(count // 4, 1))
-        chosen = posterior.sample(rng, shape[0] * shape[1])
-        thetas, values = thetas[chosen], values[:, chosen]
-    variables, dimensions = {}, {}
-    for block in (block for block in layout.blocks if posterior.target.prior.varies[block.span].any()):
-        drawn = block.of(thetas.T).T.reshape(*shape, *([block.size] if block.size else []))
-        variables[block.name] = drawn.astype(np.int64) if block.integer else drawn
-        if block.size:
-            dimensions[block.name] = (f"{block.name}_element", layout.labels[block.name])
-    for parent in dict.fromkeys(q.parent for q in posterior.quantities if q.element is None):
-        members = [i for i, quantity in enumerate(posterior.quantities) if quantity.parent == parent]
-        labels = tuple(posterior.quantities[i].name.partition("[")[2][:-1] for i in members)
-        is_scalar = posterior.quantities[members[0]].name == parent
-        variables[parent] = values[members].T.reshape(shape if is_scalar else (*shape, -1))
-        dimensions |= {} if is_scalar else {parent: (f"{parent}_element", labels)}
-    return Draws(variables, stats, dimensions)
 
 
 def prior_draws(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:

@@ -79,7 +79,7 @@ def from_posterior(
     from inference.bayes.target import Target
 
     target = Target.of(new.rows.model, new.rows.parameters)
-    posterior = infer(target, PosteriorRequest(ess=options.ess), context.rng("posterior"))
+    posterior = infer(target, PosteriorRequest(ess=options.ess, streams=context), context.rng("posterior"))
     found = posterior_prediction(new, posterior, options.level, context.rng("prediction"))
     procedure = (
         f"{posterior.procedure} The limits are central quantiles of the posterior predictive distribution."

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.bayes.infer import infer
-from inference.bayes.loo import leave_one_out
+from inference.bayes.loo import PROCEDURE, leave_one_out
 from inference.bayes.sample import PosteriorRequest
 from inference.bayes.target import Target
 from inference.model.model import Model
@@ -48,7 +48,8 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
 
         result = replicate(options, context, target, from_prior, 1)
         return replace(result, rows=[replace(row, method="prior", via="toys") for row in result.rows])
-    posterior = infer(target, PosteriorRequest(via=options.via, ess=options.ess), context.rng("posterior"))
+    request = PosteriorRequest(via=options.via, ess=options.ess, streams=context)
+    posterior = infer(target, request, context.rng("posterior"))
 
     def from_posterior(rng: np.random.Generator, count: int) -> tuple[Floats, Indices]:
         chosen = posterior.sample(rng, count)
@@ -58,10 +59,14 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
     loo = leave_one_out(posterior, context.rng("loo"))
     rows = [
         posterior.verdict.on(replace(row, method="posterior", via=posterior.via))
-        for row in (*checks.rows, *loo.rows)
+        for row in (*checks.rows, *loo.summary())
     ]
-    procedure = f"{posterior.procedure} {checks.procedure} {loo.procedure}"
-    return Result(rows, procedure, loo.tables, lambda: [*checks.figures(), *loo.figures()])
+    procedure = f"{posterior.procedure} {checks.procedure} {PROCEDURE}"
+    if model.series:
+        procedure += (
+            " Each row of a series was predicted from those before it, with parameters from all the others."
+        )
+    return Result(rows, procedure, {"pointwise": loo.table()}, lambda: [*checks.figures(), loo.figure()])
 
 
 def replicate(options: Predictive, context: Context, target: Target, source: Source, batches: int) -> Result:
