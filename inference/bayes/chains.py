@@ -23,7 +23,7 @@ from inference.bayes.sample import (
     values_at,
 )
 from inference.bayes.search import ModeSearch
-from inference.bayes.tails import check_tails
+from inference.bayes.tails import check_tails, check_tails_from_draws
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
 from inference.errors import OutputFailed
 from inference.numerics.sampling.diagnostics import Diagnostics, diagnose
@@ -304,6 +304,8 @@ def by_chains(
         poor = diverges or least < POOR_MIXING * len(posterior.weights) / thin
         if poor and not retunes and not target.space.shifted:
             check_tails(target, found.peaks, rng, run.x[-1])
+        elif poor and not retunes:
+            check_tails_from_draws(runner.target, run.x[-1], rng)
         affordable = runner.work_left() / (runner.pace * thin * len(run.x))
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             del posterior

@@ -67,7 +67,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
             "rewrite the model's parameters.",
         )
     if need > 1 and not request.draws:
-        return Verdict("imprecise", f"The work limit was reached at an effective sample size of {least:.0f}.")
+        return Verdict("imprecise", f"The budget ran out at an effective sample size of {least:.0f}.")
     return Verdict()
 
 

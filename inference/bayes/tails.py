@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.bayes.convergence import MOST_NAMED
+from inference.bayes.search import LARGEST_SQUARE
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
-from inference.numerics.integration.modes import Peaks, climb, guessed, shared
+from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
+from inference.numerics.sampling.metric import LARGEST_DENSE
 from inference.numerics.sampling.state import Density
 
 # In widths of the posterior, or in e-folds of a transformed parameter.
@@ -23,12 +26,20 @@ THIN = 30
 
 def improper(target: Target, direction: Floats) -> OutputFailed:
     """The failure, which names the parameters that `direction`, in widths of each coordinate, moves most."""
+    layout, space = target.model.layout, target.space
     involved = np.abs(direction) > 0.3 * np.abs(direction).max()
-    names = list(dict.fromkeys(target.model.layout.block_of(c).name for c in target.columns[involved]))
-    listed = " and ".join(f"`{name}`" for name in names[:4])
+    # Below an upper limit alone, the coordinate is the log of the distance from it.
+    rises = (direction > 0) != (np.isfinite(space.high) & np.isinf(space.low))[target.columns]
+    moves = {}
+    for column, is_rising in zip(target.columns[involved], rises[involved], strict=True):
+        name = layout.names[column] if involved.sum() <= MOST_NAMED else layout.block_of(column).name
+        way = "rises" if is_rising else "falls"
+        moves[name] = way if moves.get(name, way) == way else "moves"
+    shown = list(moves)[:MOST_NAMED]
     return OutputFailed(
-        "The posterior is improper: with an improper prior, these data do not make it fall off in "
-        f"{listed}, so it has no finite integral. Give {listed} a proper prior or finite limits."
+        "The posterior is improper: with an improper prior, these data do not make it fall off as "
+        f"{' and '.join(f'`{name}` {moves[name]}' for name in shown)}, so it has no finite integral. Give "
+        f"{' and '.join(f'`{name}`' for name in shown)} a proper prior or finite limits."
     )
 
 
@@ -45,16 +56,23 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     rays = [along_axes * np.where(transformed, 1.0, widths)]
     ridges: list[int] = []
     endless = None
-    if loose[:smooth].sum() > 1 and not peak.is_diagonal:
+    columns, part = np.arange(smooth), peak
+    if smooth > LARGEST_DENSE:
+        # The search took no curvatures. A level line can only lie among the coordinates without a prior.
+        columns = np.flatnonzero((loose & ~transformed)[:smooth])[:LARGEST_SQUARE]
+        part = peak_among(target, peak, columns) if len(columns) > 1 else peak
+    if loose[columns].sum() > 1:
         # The least determined directions, and that in which a separated logistic fit runs off.
-        _, lengths, axes = np.linalg.svd(peak.factor[0] / widths[:smooth])
-        if lengths[0] > THIN * lengths[-1] and not transformed[along := int(np.abs(axes[0]).argmax())]:
-            ridges = [along] if loose[along] else []
+        widths[columns] = part.widths[0]
+        _, lengths, axes = np.linalg.svd(part.factor[0] / widths[columns])
+        oblique = np.zeros((len(axes[:3]) + 1, target.size))
+        oblique[:, columns] = np.vstack([axes[:3] * widths[columns], part.x[:, : len(columns)]])
+        if lengths[0] > THIN * lengths[-1] and not transformed[along := columns[np.abs(axes[0]).argmax()]]:
+            ridges = [int(along)] if loose[along] else []
         if lengths[0] > LONGEST * lengths[-1]:
-            endless = np.pad(axes[0], (0, target.size - smooth))
-        weakest = axes[:3] * widths[:smooth]
-        oblique = np.vstack([weakest, peak.x[:, :smooth]]) * ~transformed[:smooth]
-        rays.append(np.pad(oblique, ((0, 0), (0, target.size - smooth))) * loose)
+            # Rounding along such a line also moves the scales a little.
+            endless = oblique[0] / widths * (~transformed | (widths > THIN))
+        rays.append(oblique * (loose & ~transformed))
     if draws is not None:
         offsets = draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)
         rays.append(offsets * loose * ~transformed)
@@ -79,6 +97,26 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
             check_margin(target, peak, int(column))
         for along in ridges:
             check_ridge(target, peak, along)
+
+
+def check_tails_from_draws(target: Target, x: Floats, rng: np.random.Generator) -> None:
+    """`check_tails` from the middle of (points, coordinates), for coordinates that the search did not see."""
+    middle = np.median(x, axis=0, keepdims=True)
+    widths = np.median(np.abs(x - middle), axis=0, keepdims=True)[:, : target.smooth]
+    if target.smooth <= LARGEST_DENSE and widths.all():
+        check_tails(target, replace(guessed(middle, widths), log_density=target.density(middle)[0]), rng)
+
+
+def peak_among(target: Target, peak: Peaks, columns: Indices) -> Peaks:
+    """The mode in those coordinates alone, with the others held."""
+
+    def density(moving: Floats) -> tuple[Floats, Floats]:
+        x = np.repeat(peak.x, len(moving), axis=0)
+        x[:, columns] = moving
+        value, gradient = target.density(x)
+        return value, gradient[:, columns]
+
+    return polished(shared(density), guessed(peak.x[:, columns], peak.widths[:, columns]))
 
 
 def density_holding(target: Target, column: int) -> tuple[Density, Indices]:
@@ -109,7 +147,8 @@ def check_ridge(target: Target, peak: Peaks, column: int) -> None:
             return
         crests = replace(crests, x=origin + 10 * (crests.x - origin))
     correlations = covariance[column] / np.sqrt(covariance[column, column] * np.diag(covariance))
-    raise improper(target, np.pad(correlations, (0, len(target.spans))))
+    side = np.sign((crests.x[0] - origin[0]) @ step)
+    raise improper(target, np.pad(side * correlations, (0, len(target.spans))))
 
 
 def check_margin(target: Target, peak: Peaks, column: int) -> None:
@@ -125,5 +164,5 @@ def check_margin(target: Target, peak: Peaks, column: int) -> None:
         peaks = climb(shared(density), climb(shared(density), replace(peaks, x=x), steps=30), 1e-6, steps=10)
         masses.append(np.where(peaks.converged & peaks.resolved, peaks.log_mass + decade * is_whole, np.nan))
     rises = np.diff(masses[-3:], axis=0)
-    if np.any(np.all(rises > -0.05, axis=0)):
-        raise improper(target, 1.0 * (np.arange(target.size) == column))
+    if np.any(is_level := np.all(rises > -0.05, axis=0)):
+        raise improper(target, (1.0 if is_level[0] else -1.0) * (np.arange(target.size) == column))
