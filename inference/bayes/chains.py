@@ -94,6 +94,8 @@ class ChainRunner:
     tempered: bool = False
     # The target and the first chains' points, for each stretch of warm-up.
     discarded: list[tuple[Target, Floats]] = field(default_factory=list)
+    # The draws since the last warm-up, stretch by stretch, in those coordinates.
+    coordinates: list[Floats] = field(default_factory=list)
     # The work of one iteration, as last seen.
     pace: float = 0.0
 
@@ -129,11 +131,19 @@ class ChainRunner:
         return seen
 
     def run(self, sampler: Sampler, count: int, thin: int) -> Trace:
-        pace = thin * max(self.pace, self.target.call_work)
+        """Draws, as thetas. In memory each element's lie together, so that a summary needs no copy."""
+        target, pace = self.target, thin * max(self.pace, self.target.call_work)
         with self.paced(sampler):
             if self.long_runs and count * pace > LONG:
-                return self.long_runs.run(self.target, sampler, count, thin, pace)
-            return sampler.run(count, self.rng, thin)
+                run = self.long_runs.run(target, sampler, count, thin, pace)
+            else:
+                run = sampler.run(count, self.rng, thin)
+        room = MOST_STORED - sum(x.size for x in self.coordinates)
+        self.coordinates.append(run.x if run.x.size < room else thinned_to(MANY_TO_DIAGNOSE, run.x))
+        thetas = np.empty((*run.x.shape[:2], len(target.model.lower)), order="F")
+        for some in stretches(run.x):
+            thetas[some] = target.thetas(run.x[some].reshape(-1, target.size)).reshape(thetas[some].shape)
+        return run._replace(x=thetas)
 
     def first_run(self, sampler: Sampler, count: int, thin: int) -> Trace:
         """The `draws` asked for; or else `count` of them, if the budget allows."""
@@ -195,24 +205,25 @@ class ChainRunner:
 
     def retune(self, sampler: Sampler, run: Trace, attempt: int, found: ModeSearch) -> None:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
-        self.discard(run.x)
+        seen, self.coordinates = np.concatenate(self.coordinates), []
+        self.discard(seen)
         target, rng = self.target, self.rng
         if run.divergent.mean() > MOST_DIVERGENT / 2:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
         sampler.tries = 3 * (attempt + 1)
-        self.warm_up(sampler, 2.0 ** (attempt + 1), run.x)
+        self.warm_up(sampler, 2.0 ** (attempt + 1), seen)
         if attempt and target.size <= MOST_TO_JUMP and target is self.target and not self.request.proposal:
-            x = run.x.reshape(-1, target.size)
+            x = seen.reshape(-1, target.size)
             x = x[:: 1 + len(x) // 6000]
             fitted = fit_mixture(x, np.zeros(len(x)), rng)
             # The wide copies reach into tails that are too heavy for trajectories.
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
 
-    def extended(self, sampler: Sampler, run: Trace, thin: int, column: int, room: int) -> Trace:
-        """More draws until that coordinate has its ESS, which spares diagnosing all of them each time."""
+    def extended(self, sampler: Sampler, run: Trace, thin: int, element: int, room: int) -> Trace:
+        """More draws until that element has its ESS, which spares diagnosing all of them each time."""
         while self.work_left() > 0:
-            need = self.request.ess / diagnose(run.x[:, :, column].T[None]).least_ess
+            need = self.request.ess / diagnose(run.x[:, :, element].T[None]).least_ess
             if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
                 break
             run = Trace.joined([run, self.run(sampler, int(len(run.x) * (1.02 * need - 1)) + 1, thin)])
@@ -221,13 +232,8 @@ class ChainRunner:
     def posterior(self, run: Trace, thin: int) -> PosteriorSample:
         """The draws so far, with the diagnostics of every quantity and parameter."""
         target, quantities = self.target, self.request.quantities
-        draws, chains, size = run.x.shape
-        # Each element's draws lie together, so that those of a parameter are no copy.
-        by_element = np.empty((len(target.model.lower), chains, draws))
-        for some in stretches(run.x):
-            by_element[..., some] = (
-                target.thetas(run.x[some].reshape(-1, size)).T.reshape(len(by_element), -1, chains).mT
-            )
+        (draws, chains, _), size = run.x.shape, target.size
+        by_element = np.ascontiguousarray(run.x.T)
         thetas = by_element.reshape(len(by_element), -1).T
         values = values_at(target, quantities, thetas)
         others = np.setdiff1d(target.columns, [q.element for q in quantities if q.element is not None])
@@ -244,7 +250,7 @@ class ChainRunner:
             ]
             return np.concatenate([np.empty((0, min(chains, 4), thetas.shape[1])), *parts])
 
-        record = Chains(run, warmup, diagnostics, thin)
+        record = Chains(run, self.coordinates, warmup, diagnostics, thin)
         batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
         weights = np.full(len(thetas), 1 / len(thetas))
         return PosteriorSample(
@@ -252,14 +258,12 @@ class ChainRunner:
         )
 
 
-def slowest_column(posterior: PosteriorSample) -> int | None:
-    """The coordinate of the quantity with the least ESS, if it is a parameter."""
+def slowest_element(posterior: PosteriorSample) -> int | None:
+    """The element of theta that is the quantity with the least ESS, if it is a parameter."""
     assert posterior.chains
     _, bulk, tail = posterior.chains.diagnostics
     slowest = int(np.nan_to_num(np.fmin(bulk, tail), nan=np.inf).argmin())
-    element = posterior.quantities[slowest].element if slowest < len(posterior.quantities) else None
-    columns = posterior.target.columns.tolist()
-    return columns.index(element) if element in columns else None
+    return posterior.quantities[slowest].element if slowest < len(posterior.quantities) else None
 
 
 def overdispersed_starts(target: Target, found: ModeSearch, chains: int, rng: np.random.Generator) -> State:
@@ -303,9 +307,9 @@ def by_chains(
         diverges = run.divergent.mean() / thin > MOST_DIVERGENT / 2
         poor = diverges or least < POOR_MIXING * len(posterior.weights) / thin
         if poor and not retunes and not target.space.shifted:
-            check_tails(target, found.peaks, rng, run.x[-1])
+            check_tails(target, found.peaks, rng, sampler.state.x)
         elif poor and not retunes:
-            check_tails_from_draws(runner.target, run.x[-1], rng)
+            check_tails_from_draws(runner.target, sampler.state.x, rng)
         affordable = runner.work_left() / (runner.pace * thin * len(run.x))
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             del posterior
@@ -315,17 +319,17 @@ def by_chains(
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        column = slowest_column(posterior) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
-        margin = 1.15 if column is None else 1.02
+        element = slowest_element(posterior) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
+        margin = 1.15 if element is None else 1.02
         more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
         # Where draws are many and alike, every other one holds nearly all that they do.
-        redundant = column is not None and least < 0.4 * len(posterior.weights)
+        redundant = element is not None and least < 0.4 * len(posterior.weights)
         del posterior
         while len(run.x) + more > room or (redundant and thin == 1):
             run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
         run = Trace.joined([run, runner.run(sampler, more, thin)])
-        if column is not None:
-            run = runner.extended(sampler, run, thin, column, room)
+        if element is not None:
+            run = runner.extended(sampler, run, thin, element, room)
     chosen = "smc" if runner.tempered and not len(target.spans) else "mcmc"
     return replace(
         posterior,

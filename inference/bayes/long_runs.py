@@ -71,20 +71,21 @@ class LongRuns:
         if not self.narrowed or self.narrowed[0] is not target:
             self.narrowed = [target, replace(target, width=len(groups[0]))]
             self.narrowed[1].confirm(sampler.state.x[0])
-        rounds, traces = int(np.clip(count * pace / len(groups) / BLOCK_WORK, 1, count)), []
-        for length in map(len, np.array_split(np.arange(count), rounds)):
+        rounds = int(np.clip(count * pace / len(groups) / BLOCK_WORK, 1, count))
+        trace = Trace.empty(count, *sampler.state.x.shape)
+        for draws in np.array_split(np.arange(count), rounds):
 
-            def work(number: int, rng: np.random.Generator, length: int = length) -> Tally:
+            def work(number: int, rng: np.random.Generator, length: int = len(draws)) -> Tally:
                 own = replace(sampler, density=self.narrowed[1].density)
                 own.state = sampler.state.pick(groups[number])
                 return {"trace": own.run(length, rng, thin), "state": own.state}
 
             found = self.blocks(target, len(groups), work)
             sampler.state = State(*map(np.concatenate, zip(*(each["state"] for each in found), strict=True)))
-            parts = zip(*(each["trace"] for each in found), strict=True)
-            traces.append(Trace(*(np.concatenate(part, axis=1) for part in parts)))
+            for whole, *parts in zip(trace, *(each["trace"] for each in found), strict=True):
+                whole[draws] = np.concatenate(parts, axis=1)
         sampler.iterations += count * thin
-        return Trace.joined(traces)
+        return trace
 
 
 def values_of(record: Any) -> list[Any]:

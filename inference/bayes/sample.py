@@ -45,7 +45,10 @@ class PosteriorRequest:
 
 @dataclass(frozen=True)
 class Chains:
+    # Its points are thetas.
     run: Trace
+    # The same draws as (iterations, chains, coordinates), or some of them where they are very many.
+    coordinates: list[Floats]
     # The thetas of the first few chains during the warm-up, shaped (iterations, chains, elements).
     warmup: Callable[[], Floats]
     # Of the quantities wanted, then of the other parameters.

@@ -92,7 +92,9 @@ def test_a_long_run_resumes_to_the_same_draws(schools, monkeypatch, tmp_path):
 @pytest.mark.parametrize(("budget", "status"), [("0.2s", "imprecise"), ("0.01s", "failed")])
 def test_chains_keep_to_the_budget(schools, compute, monkeypatch, budget, status):
     meters, of = [], Target.of
-    monkeypatch.setattr(Target, "of", lambda *given, **named: meters.append(of(*given, **named)) or meters[-1])
+    monkeypatch.setattr(
+        Target, "of", lambda *given, **named: meters.append(of(*given, **named)) or meters[-1]
+    )
     row = compute({**schools, "budget": budget}, via="metropolis").rows[0]
     assert row["status"] in (status, "not_converged") and "budget" in row["note"]
     assert meters[-1].meter.spent < 0.4 * long_runs.NUMBERS_PER_SECOND

@@ -45,6 +45,13 @@ class Trace(NamedTuple):
     divergent: Flags
 
     @classmethod
+    def empty(cls, draws: int, chains: int, size: int) -> "Trace":
+        shape = (draws, chains)
+        return cls(
+            np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(shape, bool)
+        )
+
+    @classmethod
     def joined(cls, runs: Sequence["Trace"]) -> "Trace":
         return cls(*map(np.concatenate, zip(*runs, strict=True))) if len(runs) > 1 else runs[0]
 
@@ -116,11 +123,7 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Trace:
-        chains, size = self.state.x.shape
-        shape = (count, chains)
-        run = Trace(
-            np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(shape, bool)
-        )
+        run = Trace.empty(count, *self.state.x.shape)
         for i in range(count):
             for _ in range(thin):
                 step = self.advance(rng)[1]

@@ -1,7 +1,7 @@
 """A posterior's draws as ArviZ wants them, within a size."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,11 @@ MOST_DRAWN, MOST_POINTWISE = 32_000_000, 10_000_000
 FEWEST_POINTWISE_DRAWS = 400
 
 
-@dataclass(frozen=True, eq=False)
 class LogLikelihood(Mapping[str, np.ndarray]):
     """(chain, draw, observation) log densities by line, which are found only if they are read."""
 
-    thetas: Floats
-    target: Target
+    def __init__(self, thetas: Floats, target: Target) -> None:
+        self.thetas, self.target = thetas, target
 
     @cached_property
     @np.errstate(all="ignore")
