@@ -30,7 +30,9 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
     sizes = np.nan_to_num(np.fmin(diagnostics.ess_bulk, diagnostics.ess_tail), nan=np.inf)
     worst_first = np.argsort(-np.nan_to_num(r_hat), kind="stable")
     unmixed = worst_first[((r_hat > R_HAT) | (sizes < LEAST_ESS))[worst_first]]
-    loose = [names[i] for i in unmixed[:MOST_NAMED] if elements[i] >= 0 and target.prior.improper[elements[i]]]
+    loose = [
+        names[i] for i in unmixed[:MOST_NAMED] if elements[i] >= 0 and target.prior.improper[elements[i]]
+    ]
     if request.proposal:
         rate = run.acceptance.mean()
         remedy = f"The proposal is accepted {rate:.0%} of the time; aim for 20% to 60%, or drop it."
