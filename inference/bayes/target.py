@@ -125,7 +125,7 @@ class Target:
         model = self.model
         if not self.parts.lines:
             return 4 * self.size + 20
-        largest = max(map(np.size, model.formulas.constants.values()), default=0)
+        largest = max(map(np.size, (self.stack or model).formulas.constants.values()), default=0)
         # A latent vector's covariance is factored at every point.
         lines = {block: model.lines.get(block.name) for block in model.layout.blocks}
         factors = sum(
