@@ -9,8 +9,9 @@ from inference.arrays import Array, Floats, Namespace
 from inference.model.formulas import Formulas
 from inference.model.latent.curvature import expand
 from inference.model.latent.edges import off_edges
+from inference.model.latent.elimination import blockwise
 from inference.model.latent.marginal import marginal_of, survey
-from inference.model.latent.mixed import with_latent_values
+from inference.model.latent.mixed import Mode, with_latent_values
 from inference.model.latent.routes import accurate_mixed
 from inference.model.model import Model
 from inference.model.simulate import batch_of
@@ -26,13 +27,33 @@ def completed(xp: Namespace, model: Model, theta: Array, values: Mapping[str, Ar
     return xp.concatenate([theta, *(xp.ravel(values.get(b.name, b.of(model.lower))) for b in blocks)])
 
 
+def standardised_modes(mode: Mode, size: int) -> Floats:
+    """The latent values z = L^T d of a mixed model, in the model's own order."""
+    design, found = mode.elimination.design, np.zeros(size + 1)
+    pairs = zip(mode.loadings, design.by_factor(mode.scores / mode.unit), strict=True)
+    found[design.latents] = np.concatenate([(own[..., 0].T @ d[..., 0, 0]).ravel() for own, d in pairs])
+    return found[:size]
+
+
+def variances_given(mode: Mode, slopes: Floats) -> Floats:
+    """Of linear functions of a mixed model's z, whose `slopes` are (functions, latent values)."""
+    elimination, design = mode.elimination, mode.elimination.design
+    ordered = np.pad(slopes, ((0, 0), (0, 1))).T[design.latents, :, None]
+    ends = np.cumsum([f.slots * f.groups * design.clusters for f in design.factors])
+    parts = zip(mode.loadings, np.split(ordered, ends[:-1]), strict=True)
+    effects = np.concatenate([blockwise(own[:, :, None], part) for own, part in parts])
+    crossed = elimination.products.times(effects)
+    explained = (crossed * (effects - elimination.solve(crossed))).sum(axis=0)[:, 0]
+    return np.asarray(np.maximum((slopes**2).sum(axis=1) - explained, 0.0))
+
+
 def modes(model: Model, theta: Floats) -> Floats:
     """The whole of theta, with each latent value where its coordinate is likeliest given the data."""
     theta = theta[: model.layout.ordinary]
     if (mixed := accurate_mixed(model, theta)) is None:
         values = survey(marginal_of(model), model.formulas, theta, model.data)[1]
     else:
-        z = mixed.latent_modes(mixed.at(theta, batch_of(model.data)), len(model.lower) - len(theta))
+        z = standardised_modes(mixed.at(theta, batch_of(model.data)), len(model.lower) - len(theta))
         values = with_latent_values(model.formulas, np, theta, model.data, z).values
     return np.asarray(completed(np, model, theta, values))
 
@@ -58,7 +79,7 @@ def conditional_variances(model: Model, theta: Floats, formulas: Formulas) -> Fl
         variances = jax.jit(jax.vmap(lambda slope: slope @ curvature.solve(slope)))
     else:
         mode = mixed.at(theta, batch_of(model.data))
-        z, variances = mixed.latent_modes(mode, len(model.lower) - len(theta)), partial(mixed.variances, mode)
+        z, variances = standardised_modes(mode, len(model.lower) - len(theta)), partial(variances_given, mode)
 
         def values(z: Array) -> Mapping[str, Array]:
             return with_latent_values(model.formulas, jnp, jnp.asarray(theta), model.data, z).values

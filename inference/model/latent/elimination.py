@@ -11,12 +11,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from inference.arrays import Floats
 from inference.model.latent.design import Design
 
 # Up to this size, a loop over entries that works on all matrices at once beats LAPACK's loop over matrices.
 SMALL = 8
+# With this many entries of the border for each product that adds to Z^T Z, a sparse product beats BLAS.
+THIN = 6
 
 
 def by_cluster(design: Design, vectors: Floats) -> Floats:
@@ -149,7 +152,10 @@ class Elimination:
     def through_shared(self) -> tuple[Floats, Floats]:
         """For the border B and the shared effects' covariance C: B C, and the local blocks of B C B^T."""
         border, factor = self.products.border, self.design.factors[0]
-        across = border @ self.shared
+        if len(self.shared) == self.design.clusters == 1 and border.size > THIN * self.design.pairs.nnz:
+            across = (sparse.csr_array(border[0, 0]) @ self.shared[0, 0])[None, None]
+        else:
+            across = border @ self.shared
         left, right = (m.reshape(*m.shape[:2], factor.columns, factor.groups, -1) for m in (across, border))
         blocks = np.einsum("...ags,...bgs->...abg", left, right).transpose(2, 3, 4, 1, 0)
         return across, blocks.reshape(self.local.shape)

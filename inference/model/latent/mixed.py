@@ -18,7 +18,7 @@ from inference.arrays import Array, Floats, Indices, Namespace
 from inference.formula.scope import Scope
 from inference.model.formulas import DataSet, Formulas
 from inference.model.latent.edges import Edge
-from inference.model.latent.elimination import Elimination, blockwise, product
+from inference.model.latent.elimination import Elimination, product
 from inference.model.latent.predictor import Predictor, shift
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import jax, jnp, on_device
@@ -243,30 +243,6 @@ class Mixed(ABC):
         )
         weights = np.concatenate([columns.weights, own])
         return inner_products(weights, product(gram, weights))
-
-    def latent_modes(self, mode: Mode, size: int) -> Floats:
-        """The standardised latent values z = L^T d of the first member, in the model's own order."""
-        design, found = self.predictor.design, np.zeros(size + 1)
-        pairs = zip(mode.loadings, design.by_factor(mode.scores / mode.unit), strict=True)
-        found[design.latents] = np.concatenate([self.loaded(own.swapaxes(0, 1), d) for own, d in pairs])[
-            :, 0, 0
-        ]
-        return found[:size]
-
-    @staticmethod
-    def loaded(loadings: Floats, vectors: Floats) -> Floats:
-        return blockwise(loadings[:, :, None], vectors.reshape(-1, *vectors.shape[2:]))
-
-    def variances(self, mode: Mode, slopes: Floats) -> Floats:
-        """Of linear functions of z with `slopes` (functions, latent values), given the data and theta."""
-        design, elimination = self.predictor.design, mode.elimination
-        ordered = np.pad(slopes, ((0, 0), (0, 1))).T[design.latents, :, None]
-        ends = np.cumsum([f.slots * f.groups * design.clusters for f in design.factors])
-        parts = zip(mode.loadings, np.split(ordered, ends[:-1]), strict=True)
-        effects = np.concatenate([blockwise(own[:, :, None], part) for own, part in parts])
-        crossed = elimination.products.times(effects)
-        explained = (crossed * (effects - elimination.solve(crossed))).sum(axis=0)[:, 0]
-        return np.asarray(np.maximum((slopes**2).sum(axis=1) - explained, 0.0))
 
 
 class Columns(NamedTuple):

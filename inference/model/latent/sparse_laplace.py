@@ -26,6 +26,8 @@ WARM_STEPS = 6
 ROUGHLY, PRECISELY = 1e-5, 1e-15
 # A search that could still gain more than this has not found the mode.
 REACHED = 1e-4
+# The time for a row of a compiled distribution, over that for a canonical one.
+COMPILED_ROW = 6
 
 
 class Memory(NamedTuple):
@@ -43,7 +45,9 @@ class SparseLaplace(Mixed):
     @property
     def numbers(self) -> int:
         design = self.predictor.design
-        return int(design.matrix.shape[0]) + sum(design.sizes)
+        return int(design.matrix.shape[0]) * (1 if self.predictor.family else COMPILED_ROW) + sum(
+            design.sizes
+        )
 
     @property
     def operations(self) -> float:
