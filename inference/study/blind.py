@@ -1,4 +1,4 @@
-"""The names that `blind` hides, and the study without those of their values that are written in it."""
+"""A blind study without the hidden values that are written in it, and the checks of `blind` itself."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,27 +8,15 @@ import numpy as np
 
 from inference.errors import Problem, nearest
 from inference.formula.observables import observables
-from inference.formula.tree import Name, names
+from inference.formula.tree import names
 from inference.study.changes import replaced
-from inference.study.data.data import Data, FileRecord
+from inference.study.data.data import Data
+from inference.study.data.hiding import hidden_names, spellings
 from inference.study.document import KeyPath
 from inference.study.formulas import texts, trees
 from inference.study.sections import Blind
 from inference.study.source import Source, mapping
 from inference.study.values import Values
-
-
-def spellings(source: Source, name: str) -> list[str]:
-    """The data that a name under `blind.observed` may stand for: a channel stands for its counts."""
-    observed = mapping(source.section("channels").get(name)).get("observed")
-    nodes = trees([observed]) if isinstance(observed, str) and observed != "planned" else []
-    return [name, f"{name}.observed", *(node.name for node in nodes if isinstance(node, Name))]
-
-
-def hidden_names(source: Source) -> list[str]:
-    return [
-        each for name in texts(source.section("blind").get("observed")) for each in spellings(source, name)
-    ]
 
 
 def written_values(source: Source) -> Iterator[tuple[KeyPath, Any]]:
@@ -63,11 +51,6 @@ def without_hidden_values(source: Source) -> Source:
     for path, value in written_values(source):
         raw = replaced(raw, path, zeros_like(value), delete=False)
     return source if raw is source.raw else replace(source, raw=raw)
-
-
-def withheld(record: FileRecord) -> FileRecord:
-    """A file's digest, and even its number of rows, may tell of the hidden values in it."""
-    return FileRecord(record.name, record.path, "", "blind, so nothing about it is recorded")
 
 
 def blind_problems(blind: Blind, values: Values, model: Mapping[str, Any]) -> Iterator[Problem]:

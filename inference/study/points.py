@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem
-from inference.study.blind import hidden_names, written_values
+from inference.study.blind import written_values
 from inference.study.build import build_study, estimate_size, refusal
 from inference.study.changes import split, with_changes
 from inference.study.data.build import FEW_VALUES
+from inference.study.data.hiding import hidden_names
 from inference.study.formulas import texts
 from inference.study.limits import MAX_POINTS, MAX_PROBLEMS
 from inference.study.options import Kinds

@@ -4,12 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from inference.formula.tree import names, reachable
-from inference.study.blind import hidden_names, withheld
+from inference.formula.tree import Name, names, reachable
 from inference.study.data.data import FileRecord
 from inference.study.data.evaluator import Evaluator
 from inference.study.fields import Slip
-from inference.study.source import mapping
+from inference.study.formulas import texts, trees
+from inference.study.source import Source, mapping
+
+
+def spellings(source: Source, name: str) -> list[str]:
+    """The data that a name under `blind.observed` may stand for: a channel stands for its counts."""
+    observed = mapping(source.section("channels").get(name)).get("observed")
+    nodes = trees([observed]) if isinstance(observed, str) and observed != "planned" else []
+    return [name, f"{name}.observed", *(node.name for node in nodes if isinstance(node, Name))]
+
+
+def hidden_names(source: Source) -> list[str]:
+    return [
+        each for name in texts(source.section("blind").get("observed")) for each in spellings(source, name)
+    ]
+
+
+def withheld(record: FileRecord) -> FileRecord:
+    """A file's digest, and even its number of rows, may tell of the hidden values in it."""
+    return FileRecord(record.name, record.path, "", "blind, so nothing about it is recorded")
 
 
 @dataclass

@@ -11,8 +11,8 @@ from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.formula.sizes import Size, Sizes
 from inference.formula.tree import Name, names, reachable
 from inference.formula.vectors import describe
-from inference.study.blind import hidden_names
 from inference.study.data.build import DataBuilder
+from inference.study.data.hiding import hidden_names
 from inference.study.document import KeyPath
 from inference.study.fields import NumberContext, Slip, formula_text, numbers, shown, tree
 from inference.study.formulas import texts, trees

@@ -9,8 +9,8 @@ import numpy as np
 
 from inference.errors import InvalidStudy, Problem
 from inference.formula.tree import quoted
-from inference.study.blind import hidden_names, withheld
 from inference.study.data.build import DataBuilder
+from inference.study.data.hiding import hidden_names, withheld
 from inference.study.limits import MAX_TEMPLATE_VALUES
 from inference.study.lowering.lowered import Lowered, Lowering
 from inference.study.lowering.templates.channels import ChannelReader, names_read
