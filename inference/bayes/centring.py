@@ -8,12 +8,21 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.bayes.kernels import compiled
 from inference.bayes.target import Target
-from inference.bayes.transform import STRETCH, Centring, Transform, has_heavy_tails, with_block
+from inference.bayes.transform import (
+    LONGEST_CONDITIONAL,
+    STRETCH,
+    Centring,
+    Transform,
+    has_heavy_tails,
+    solve_transposed,
+    with_block,
+)
 from inference.distributions.multivariate import MultivariateNormal
 from inference.model.formulas import DataSet
+from inference.model.layout import Block
 from inference.model.traced import jax, jnp
 
-# A multivariate normal is centred whole, once the data give this share of every element's precision.
+# A long multivariate normal is centred whole, once the data give this share of every element's precision.
 VECTOR_CENTRED = 0.7
 # A smaller change in the data's share of the precision does not repay another warm-up.
 WORTHWHILE = 0.3
@@ -22,18 +31,47 @@ MOST_POINTS, MOST_NUMBERS = 1200, 1_000_000
 
 
 @compiled
-def standardised(space: Transform, data: DataSet, v: Array) -> Array:
-    """(6, elements): theta; each effect's location, scale and residual z; and d/dv of z and of its prior."""
+def effects_at(constants: tuple[Transform, Centring], data: DataSet, point: Array) -> Array:
+    """At a (2, elements) point v and the log density's gradient there, five rows for each shifted element.
+
+    They are its effect, that less its location, the likelihood's slope in it, and under another centring its
+    coordinate and the prior's share of its precision.
+    """
+    (space, other), (v, slopes) = constants, point
     theta = space.constrain(jnp, jnp.clip(v, space.least, space.most), data)[0]
-    found = jnp.stack([jnp.full_like(v, plain) for plain in (0.0, 1.0, 0.0, 1.0, 0.0)])
+    found = jnp.zeros((5, len(v))).at[3].set(v)
     for block in space.shifted:
         distribution, own = space.distribution(jnp, block, theta, data), v[block.span]
-        if not isinstance(distribution, MultivariateNormal):
-            effect = space.effect(jnp, block, distribution, theta, data)
+        if isinstance(distribution, MultivariateNormal):
+            rows = of_vector(
+                block, distribution, space.centring, other, theta[block.span], point[:, block.span]
+            )
+        else:
+            location, scale = effect = space.effect(jnp, block, distribution, theta, data)
             residual = partial(space.residual, jnp, block, distribution, effect)
-            (z, _), slopes = jax.jvp(residual, (own,), (jnp.ones_like(own),))
-            found = with_block(jnp, found, block, jnp.stack(jnp.broadcast_arrays(*effect, z, *slopes)))
-    return jnp.vstack([theta, found])
+            (z, _), (z_slope, prior_slope) = jax.jvp(residual, (own,), (jnp.ones_like(own),))
+            is_heavy = has_heavy_tails(block, distribution)
+            shift, spread = other.conditional(jnp, block, location, scale, is_heavy)
+            u = STRETCH * jnp.arcsinh((z - shift) / spread / STRETCH) if is_heavy else (z - shift) / spread
+            pull = (slopes[block.span] - prior_slope) / (scale * z_slope)
+            rows = [location + scale * z, scale * z, pull, u, spread**2]
+        found = with_block(jnp, found, block, jnp.stack(rows))
+    return found
+
+
+def of_vector(
+    block: Block, normal: MultivariateNormal, present: Centring, other: Centring, value: Array, point: Array
+) -> list[Array]:
+    """The rows of `effects_at` for a multivariate normal. A long one has its own slope as the third."""
+    own, slopes = point
+    if len(own) > LONGEST_CONDITIONAL:
+        is_centred = other.root_precision[block.span] > 0
+        return [value, value - normal.mu, slopes, jnp.where(is_centred, value, own), 1.0 - is_centred]
+    factor, shift = present.of_vector(jnp, block, normal)
+    z = solve_transposed(jnp, factor, own + shift)
+    pull = solve_transposed(jnp, normal.factor, factor @ slopes + z)
+    factor, shift = other.of_vector(jnp, block, normal)
+    return [value, value - normal.mu, pull, z @ factor - shift, jnp.diagonal(factor) ** -2]
 
 
 def width(values: Floats) -> Floats:
@@ -52,40 +90,28 @@ def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] 
     if not space.shifted:
         return None
     points = np.vstack([seen[-min(MOST_POINTS, MOST_NUMBERS // target.size + 50) :], x])
-    v = target.filled(points)
-    parts = target.over(standardised, target.placed[0].space, v, target.cost)
-    thetas, location, scale, z, z_slope, prior_slope = parts.swapaxes(0, 1)
-    slopes = np.zeros(v.shape)
-    slopes[:, target.columns] = target.density(points)[1]
-    effects, pulls = location + scale * z, (slopes - prior_slope) / (scale * z_slope)
+    pairs = np.zeros((len(points), 2, len(old.floor)))
+    pairs[:, 0], pairs[:, 1, target.columns] = target.filled(points), target.density(points)[1]
+
+    def under(centring: Centring) -> Floats:
+        return target.over(effects_at, (target.placed[0].space, centring), pairs, target.cost).swapaxes(0, 1)
+
+    effects, distances, pulls, _, before = under(old)
     root = np.sqrt(width(pulls) / width(effects))
     observed = np.median(pulls / root + root * effects, axis=0)
-    is_known = np.isfinite(root + observed)
-    floor = np.quantile(np.abs(scale * z), 0.01, axis=0)
-    new = Centring(*(np.where(is_known, part, 0.0) for part in (root, observed, floor)))
-    moved, changes = v.copy(), []
-    for block in space.shifted:
-        span, distribution = block.span, space.distribution(np, block, thetas[0], target.model.data)
-        if isinstance(distribution, MultivariateNormal):
-            is_centred = old.root_precision[block.offset] > 0
-            becomes = not is_centred and np.mean(slopes[:, span] ** 2, axis=0).min() > 1 / (
-                1 - VECTOR_CENTRED
-            )
-            new.root_precision[span] = is_centred or becomes
-            moved[:, span] = thetas[:, span] if becomes else v[:, span]
-            changes.append(np.full(block.size or 1, float(becomes)))
-            continue
-        is_heavy = has_heavy_tails(block, distribution)
-        (_, before), (shift, spread) = (
-            each.conditional(np, block, location[:, span], scale[:, span], is_heavy) for each in (old, new)
-        )
-        u = (z[:, span] - shift) / spread
-        moved[:, span] = STRETCH * np.arcsinh(u / STRETCH) if is_heavy else u
-        changes.append(np.quantile(np.abs(before**2 - spread**2), 0.9, axis=0))
-    change = np.concatenate(changes)
+    floor = np.quantile(np.abs(distances), 0.01, axis=0)
+    new = Centring(*(np.where(np.isfinite(root + observed), part, 0.0) for part in (root, observed, floor)))
+    for block in (block for block in space.shifted if (block.size or 1) > LONGEST_CONDITIONAL):
+        if isinstance(
+            space.distribution(np, block, target.model.example, target.model.data), MultivariateNormal
+        ):
+            is_determined = np.mean(pulls[:, block.span] ** 2, axis=0).min() > 1 / (1 - VECTOR_CENTRED)
+            new.root_precision[block.span] = old.root_precision[block.offset] or is_determined
+    *_, moved, after = under(new)
+    is_shifted = target.model.layout.mask([block.name for block in space.shifted])
+    change = np.quantile(np.abs(after - before)[:, is_shifted], 0.9, axis=0)
     is_first = not old.root_precision.any() and change.max() > WORTHWHILE / 3
     if not (is_first or np.quantile(change, 0.9) > WORTHWHILE) or not np.isfinite(moved).all():
         return None
-    return replace(target, parts=target.parts._replace(space=replace(space, centring=new))), moved[
-        :, target.columns
-    ]
+    parts = target.parts._replace(space=replace(space, centring=new))
+    return replace(target, parts=parts), moved[:, target.columns]

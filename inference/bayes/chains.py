@@ -55,8 +55,6 @@ POOR_MIXING = 0.06
 MOST_RETUNES = 4
 # Iterations that are enough to tell how a hierarchy should be centred.
 GLIMPSE = 20
-# In a hierarchy, the curvature changes from place to place.
-CAUTIOUS_ACCEPTANCE = 0.91
 # How many times its `ess` a caller's own precision may call for.
 MOST_BEYOND = 40
 # A mode with fewer independent draws than this is not weighed by them.
@@ -167,8 +165,6 @@ class ChainRunner:
         sampler = Sampler(self.density, state, tuning, kernel, target.spans, mixture)
         if not request.draws and request.warmup is None:
             sampler.is_out_of_work = lambda: self.work_left() < 0
-        if target.space.shifted:
-            sampler.wanted_acceptance = CAUTIOUS_ACCEPTANCE
         if request.proposal:
             sampler.own, sampler.left = own_move(target, request.proposal, self.density)
             sampler.kernel = sampler.kernel if sampler.left[: target.smooth].any() else None

@@ -9,7 +9,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Namespace
 from inference.bayes.multipliers import multipliers_of
 from inference.distributions.base import Distribution
-from inference.distributions.multivariate import MultivariateNormal
+from inference.distributions.multivariate import MultivariateNormal, linalg, solve_lower
 from inference.distributions.positive import LogNormal
 from inference.distributions.real import LocationScale, Normal
 from inference.model.formulas import DataSet, Formulas
@@ -25,6 +25,8 @@ LOG_RANGE = 200.0
 MOST_GROUPS = 16
 # A heavy-tailed residual is this times the sinh of its coordinate over this: linear, then exponential.
 STRETCH = 2.0
+# A longer multivariate normal is centred whole or not at all, which spares a second factorisation.
+LONGEST_CONDITIONAL = 64
 
 
 class Limits(NamedTuple):
@@ -54,6 +56,13 @@ class Centring(NamedTuple):
         ratio = root * scale * widening
         left = 1 / xp.sqrt(1 + ratio * ratio)
         return widening * ratio * left * left * (observed - root * location), widening * left
+
+    def of_vector(self, xp: Namespace, block: Block, normal: MultivariateNormal) -> tuple[Array, Array]:
+        """C and b for which C' z - b is standard normal, z being a correlated vector's whitened residuals."""
+        root, observed, _ = (part[block.span] for part in self)
+        weighted = root[:, None] * normal.factor
+        factor = xp.linalg.cholesky(xp.eye(len(root)) + weighted.T @ weighted)
+        return factor, solve_lower(xp, factor, (observed - root * normal.mu) @ weighted)
 
 
 class LimitGroup(NamedTuple):
@@ -146,6 +155,11 @@ class Transform:
             if block not in self.shifted:
                 ends = [xp.asarray(end) for end in distribution.support()]
                 value, logs = between(xp, own, *ends, *map(xp.isfinite, ends))
+            elif isinstance(distribution, MultivariateNormal) and len(own) <= LONGEST_CONDITIONAL:
+                factor, shift = self.centring.of_vector(xp, block, distribution)
+                z = solve_transposed(xp, factor, own + shift)
+                value = distribution.mu + distribution.factor @ z
+                logs = Normal(xp, 0.0, 1.0).log_density(z) - xp.log(xp.diagonal(factor))
             elif isinstance(distribution, MultivariateNormal):
                 centred, size = self.centring.root_precision[block.offset] > 0, len(own)
                 value = xp.where(centred, own, distribution.mu + distribution.factor @ own)
@@ -241,6 +255,10 @@ def standard_form(distribution: Distribution) -> tuple[Array, Array, LocationSca
         return distribution.mu, distribution.sigma, Normal(distribution.xp, 0.0, 1.0)
     assert isinstance(distribution, LocationScale)
     return distribution.mu, distribution.scale, distribution
+
+
+def solve_transposed(xp: Namespace, factor: Array, right: Array) -> Array:
+    return linalg(xp).solve_triangular(factor, right, lower=True, trans="T", check_finite=False)
 
 
 def has_heavy_tails(block: Block, distribution: Distribution) -> bool:
