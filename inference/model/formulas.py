@@ -9,7 +9,6 @@ from inference.arrays import Array, Namespace, detached
 from inference.formula.scope import Scope
 from inference.formula.tree import Lambda, Node, reachable, walk
 from inference.model.layout import Block
-from inference.model.ode.system import SOLUTION
 
 # One data set by name. In a batch, each array has a leading axis of toys.
 DataSet: TypeAlias = Mapping[str, Array]
@@ -19,6 +18,8 @@ DataSet: TypeAlias = Mapping[str, Array]
 ROW_WEIGHTS = "#weights"
 # All of theta, from which a stacked program gathers parameters; and the same without derivatives.
 THETA, HELD_THETA = "#theta", "#held"
+# The name of the solution of `ode`, (states, times, labels), and of the function that finds it.
+SOLUTION = "#ode"
 
 
 def presence(name: str) -> str:

@@ -20,11 +20,10 @@ from inference.formula.functions import has, shown
 from inference.formula.lines import ONE, call
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, reachable
 from inference.model.compiler import canonical
-from inference.model.formulas import Formulas
+from inference.model.formulas import SOLUTION, Formulas
 from inference.model.model import Model
 from inference.model.ode.rows import ARRANGING
 from inference.model.ode.solver import Solver
-from inference.model.ode.system import SOLUTION
 from inference.study.data.levels import level_of
 from inference.study.predictors import Codes, coded_labels
 

@@ -5,9 +5,9 @@ import numpy as np
 from inference.arrays import Floats
 from inference.formula.functions import BUILTINS
 from inference.formula.tree import Call, Node, walk
+from inference.model.formulas import SOLUTION
 from inference.model.model import Model, by_form
 from inference.model.ode.solver import Solver
-from inference.model.ode.system import SOLUTION
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500

@@ -17,10 +17,10 @@ from inference.errors import FormulaError
 from inference.formula.functions import has
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
+from inference.model.formulas import SOLUTION
 from inference.model.layout import Block
 from inference.model.likelihood import Line
 from inference.model.model import Model
-from inference.model.ode.system import SOLUTION
 
 NONE = np.array(-1)
 

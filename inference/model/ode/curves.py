@@ -8,10 +8,10 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.formula.tree import Call, Name
-from inference.model.formulas import Formulas
+from inference.model.formulas import SOLUTION, Formulas
 from inference.model.model import Model
 from inference.model.ode.rows import label_codes, time_ranks, time_table
-from inference.model.ode.system import SOLUTION, System
+from inference.model.ode.system import System
 
 
 @dataclass(frozen=True)

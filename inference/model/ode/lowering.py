@@ -37,12 +37,13 @@ from inference.formula.tree import (
 )
 from inference.formula.vectors import describe
 from inference.model.compiler import Compiler, apart
+from inference.model.formulas import SOLUTION
 from inference.model.influence import Influence
 from inference.model.linear import Degree
 from inference.model.ode.breaks import Breaks, StepFinder
 from inference.model.ode.rows import ARRANGING, Rows, time_table
 from inference.model.ode.solver import Solver
-from inference.model.ode.system import SOLUTION, Jump, System, timed
+from inference.model.ode.system import Jump, System, timed
 
 # The implicit method inverts a dense matrix of the states, and definitions can double a rate at each level.
 MOST_STATES, MOST_NODES = 100, 50_000

@@ -11,8 +11,6 @@ from inference.errors import FormulaError
 from inference.formula.scope import Scope
 from inference.formula.tree import Node
 
-# The name of the solution, (states, times, labels), and of the function that finds it.
-SOLUTION = "#ode"
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10

@@ -12,10 +12,10 @@ from inference.distributions.counts import Poisson
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError
 from inference.formula.scope import Scope
+from inference.model.formulas import SOLUTION
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.ode.curves import AtTimes
-from inference.model.ode.system import SOLUTION
 from inference.model.work import solver_of
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid, label_slot
 
