@@ -1,5 +1,7 @@
 """Mixed models, however they are spelt, against dense matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -219,3 +221,15 @@ def test_a_table_of_likelihoods_holds_those_of_each_pair(line):
     assert 0.2 < np.isfinite(likelihood.mixed.table(thetas, toys)).mean() < 1
     each = [log_kernels_each(likelihood, toys, theta[:, None].repeat(8, axis=1)) for theta in thetas.T]
     assert log_kernel_table(likelihood, toys, thetas) == pytest.approx(np.array(each), abs=1e-3)
+
+
+def test_toys_of_groups_that_do_not_differ_are_fitted_alike_one_by_one_and_together():
+    model = model_of({"u": "normal(a, s)", "v": "normal(0, 1)", "k": "binomial(9, logistic(u[g] + b * x))"})
+    likelihood, theta = Likelihood(model), THETA * [1, 1, 0, 1, 1, 1]
+    toys = Simulator(model, theta).draw(np.random.default_rng(0), 2)
+    together = BatchedNLL(likelihood, toys, same(1)).objective("scoring")(theta[:, None], same(1))
+    alone = at(Likelihood(replace(model, data={"k": toys["k"][0]})), theta)
+    chances = special.expit(theta[0] + theta[1] * DATA["x"])
+    assert together[0][0] == pytest.approx(-stats.binom.logpmf(toys["k"][0], 9, chances).sum())
+    for one, other in zip(together, alone, strict=True):
+        assert one[..., 0] == pytest.approx(other)

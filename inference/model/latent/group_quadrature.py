@@ -84,6 +84,12 @@ class GroupQuadrature(SparseLaplace):
         laplace = rest + peaks.sum(axis=0) + elimination.log_determinant / 2 - self.constants(members, rows)
         value, rules = np.full(len(laplace), np.inf), []
         some = np.flatnonzero(np.isfinite(mode.value + laplace))
+        if is_rough and not mode.loadings[0].any():
+            # With no spread, as under the null of a test of it, all nodes are at the mode.
+            value[some], shares = laplace[some], np.ones((len(peaks), 1, len(some)))
+            return mode._replace(
+                value=value, parts=(natural, rows, [Rule(0, some, shares)] if len(some) else [])
+            )
         coarser = np.full((len(peaks), len(some)), np.nan)
         for position in range(self.ladder.first, self.ladder.last + 1):
             if not len(some):
@@ -145,8 +151,9 @@ class GroupQuadrature(SparseLaplace):
         columns, groups = design.factors[0].columns, design.factors[0].groups
         direct, in_p = np.zeros_like(members.thetas), np.zeros((columns, columns, len(mode.value)))
         for position, some, shares in rules:
+            nodes = self.nodes(position)[0][:, : shares.shape[1]]
             centre = mode.effects[..., some].reshape(columns, groups, 1, len(some))
-            for bunch, each, effects in self.at_nodes(mode, some, self.nodes(position)[0]):
+            for bunch, each, effects in self.at_nodes(mode, some, nodes):
                 own = shares[:, bunch]
                 # A node that does not count is moved to where its derivatives are finite.
                 shifts = self.shifts(np.where(own > NEGLIGIBLE, effects, centre))
