@@ -12,13 +12,15 @@ from inference.outputs.registry import specs
 from inference.study.data.forms import FORMS
 from inference.study.lowering.templates.forms import SampleForm, WorkspaceForm
 from inference.study.ode import Ode, State
+from inference.study.plot import Plot, PlotStyle
 from inference.study.schema import is_shown
 from inference.study.sections import Blind, Hypothesis, Outline, Parameter
 from inference.tables.options import ReadOptions
 
 KINDS = specs()
 PAGES = [
-    Path(__file__).with_name(name) for name in ("study.md", "dynamics.md", "templates.md", "searches.md")
+    Path(__file__).with_name(name)
+    for name in ("study.md", "dynamics.md", "templates.md", "searches.md", "plots.md")
 ]
 SHARED = {
     "of": "estimate",
@@ -30,6 +32,7 @@ SHARED = {
     "precision": "test",
     "max_toys": "test",
     "sweep": "test",
+    "plot": "test",
 }
 
 
@@ -65,7 +68,7 @@ def kind(name: str) -> str:
         if key in fields and fields[key].description == KINDS[model].model_fields[key].description
     ]
     own = {key: field for key, field in fields.items() if key not in shared}
-    taken = ", ".join(f"`{key}`" for key in shared if key != "sweep")
+    taken = ", ".join(f"`{key}`" for key in shared if key not in ("sweep", "plot"))
     text = f"### {name}\n\n{KINDS[name].__doc__}{f' Shared keys: {taken}.' if taken else ''}"
     text += f"\n\n{table(own)}" if own else ""
     return text + (f"\n\nThe keys of `solve`:\n\n{keys(Solve)}" if "solve" in own else "")
@@ -77,6 +80,8 @@ def updated(page: str) -> str:
         "parameter": keys(Parameter),
         "hypothesis": keys(Hypothesis),
         "blind": keys(Blind),
+        "plot": keys(Plot),
+        "style": keys(PlotStyle),
         "sample": keys(SampleForm),
         "workspace": keys(WorkspaceForm),
         "ode": keys(Ode),

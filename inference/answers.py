@@ -26,10 +26,11 @@ class Answers:
     folder: Path | None = None
     # What would run and why, after a dry run.
     plan: Sequence[str] = ()
+    _style: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Answers":
-        return cls(run.tasks, run.task_rows, run.result, run.folder)
+        return cls(run.tasks, run.task_rows, run.result, run.folder, _style=run.study.get("plot"))
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -79,7 +80,7 @@ class Answers:
     ) -> dict[str, "Figure"]:
         from inference.report.plots import draw
 
-        return {figure.name: draw(figure) for figure in self.result(output, point).figures()}
+        return {figure.name: draw(figure, self._style) for figure in self.result(output, point).figures()}
 
     def draws(
         self, output: str | None = None, point: Mapping[str, Any] | None = None, under: str | None = None

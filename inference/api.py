@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inference.answers import Answers
 from inference.errors import InvalidStudy, Problem
-from inference.records import Result, Row, with_labels
+from inference.records import Result, Row, as_shown
 from inference.store import Task
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ class Analysis:
         """
         from inference.outputs.load import load_points
         from inference.pipeline.survey import check_point, no_such_output
+        from inference.study.styles import style_of
 
         def check(point: Mapping[str, Any], study: "Study", outputs: Sequence[str]) -> list[Problem]:
             return check_point(point, study, [name] if name in outputs else [])
@@ -110,7 +112,8 @@ class Analysis:
             raise InvalidStudy(no_such_output(name, points.outputs))
         found = (_adjust if points.kinds[points.outputs[name]].reads_results else _compute)(points, name)
         results = {task.key: result for task, result in found}
-        return Answers([task for task, _ in found], lambda t: results[t.key].rows, lambda t: results[t.key])
+        tasks, style = [task for task, _ in found], style_of(points.study(points.of(name)[0]))
+        return Answers(tasks, lambda t: results[t.key].rows, lambda t: results[t.key], _style=style)
 
     def __repr__(self) -> str:
         return f"<study with outputs {', '.join(f'{name} ({kind})' for name, kind in self.outputs.items())}>"
@@ -120,6 +123,8 @@ def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
     """The named output at each sweep point, computed in this process, with its labels filled in."""
     from inference.numerics.lockstep import in_lockstep
     from inference.outputs.compute import compute
+    from inference.outputs.plotting import redrawn
+    from inference.packing import plain
     from inference.pipeline.description import labels_of
     from inference.pipeline.worker import MOST_IN_A_BATCH
 
@@ -128,7 +133,9 @@ def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
 
     def one(task: Task) -> None:
         context = _context(points, task)
-        results[task.key] = with_labels(compute(context), labels_of(context.study))
+        result, plot = compute(context), context.study.outputs[name].plot
+        drawn = replace(result, figures=partial(redrawn, result, context)) if plot else result
+        results[task.key] = as_shown(drawn, labels_of(context.study), None if task.point else plain(plot))
 
     for first in range(0, len(tasks), MOST_IN_A_BATCH):
         in_lockstep(partial(one, task) for task in tasks[first : first + MOST_IN_A_BATCH])

@@ -49,8 +49,10 @@ class Layer:
     line, dashed: y against x. points: markers, with bars from low to high if given. band: low to high
     against x. steps: a histogram with bin edges x and heights y. bars: heights y at the values or labels x.
     vline: a rule at each x. hline: a rule at each y. span: shading from x[0] to x[1].
-    hbars: lengths x at the labels y. area: the inside of the outlines x, y, which NaNs separate.
-    image: z[row, column] over the centres y and x. Layers with one `colour` number share a colour.
+    hbars: lengths x at the labels y. hpoints: points whose bars run along x. fill: a solid band, for stacks.
+    area: the inside of the outlines x, y, which NaNs separate. image: z[row, column] over the centres y
+    and x; any `levels` are the ends of a scale about 0. contour: where that z is under each of the `levels`.
+    Layers with one `colour` number share a colour.
     """
 
     mark: Literal[
@@ -61,6 +63,9 @@ class Layer:
         "steps",
         "bars",
         "hbars",
+        "hpoints",
+        "fill",
+        "contour",
         "area",
         "vline",
         "hline",
@@ -74,6 +79,7 @@ class Layer:
     z: Values = ()
     label: str = ""
     colour: int | None = None
+    levels: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,14 @@ class Panel:
     title: str = ""
     log_x: bool = False
     log_y: bool = False
+    # The ends of an axis, where they are not to follow the layers.
+    x_range: Sequence[float] = ()
+    y_range: Sequence[float] = ()
+    # What an axis shows at 0, 1, 2, … in place of numbers.
+    x_names: Sequence[str] = ()
+    y_names: Sequence[str] = ()
+    # A strip under it with the same x axis, as for residuals.
+    below: "Panel | None" = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +108,12 @@ class Figure:
     caption: str
     panels: Sequence[Panel | None]
     columns: int = 1
+    # Whether only the outer panels label their axes, which the others share.
+    shares_axes: bool = False
+    # Whether the figures of several hypotheses can be drawn as one.
+    overlays: bool = True
+    # By hypothesis, the numbers from which `plot` can have it drawn another way.
+    sources: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def in_grid(name: str, caption: str, panels: Sequence[Panel | None], columns: int = 2) -> list[Figure]:
@@ -129,24 +149,53 @@ class Result:
     other_draws: Mapping[str, Draws | None] = field(default_factory=dict)
 
 
-def label_slot(name: str) -> str:
+def label_slot(name: str, has_unit: bool = True) -> str:
     """Stands in a figure's text for a name's label and unit, so that changing those computes nothing."""
-    return f"\ue000{name}\ue001"
+    return f"\ue000{name}\ue001" if has_unit else f"\ue000{name}\ue002"
 
 
-def with_labels(result: Result, labels: Labels) -> Result:
-    """The result with the slots in its figures filled."""
+def as_shown(result: Result, labels: Labels, plot: Mapping[str, Any] | None) -> Result:
+    """The result with the slots in its figures filled, and with the frames that `plot` asks for."""
 
     def label(slot: re.Match[str]) -> str:
         name, bracket, element = slot[1].partition("[")
         text, unit = labels.get(name, ("", ""))
-        return f"{text or name}{bracket}{element}" + (f" ({unit})" if unit else "")
+        return f"{text or name}{bracket}{element}" + (f" ({unit})" if unit and slot[2] == "\ue001" else "")
 
-    def filled(part: Any) -> Any:
-        texts = {key: value for key, value in vars(part).items() if isinstance(value, str)}
-        changes: dict[str, Any] = {k: re.sub("\ue000([^\ue001]*)\ue001", label, v) for k, v in texts.items()}
-        for key in vars(part).keys() & {"panels", "layers"}:
-            changes[key] = [inner and filled(inner) for inner in getattr(part, key)]
-        return replace(part, **changes)
+    def filled(value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub("\ue000([^\ue001\ue002]*)([\ue001\ue002])", label, value)
+        if isinstance(value, Figure | Panel | Layer):
+            return replace(value, **{key: filled(inner) for key, inner in vars(value).items()})
+        is_nested = isinstance(value, list | tuple) and not isinstance(next(iter(value), 0), int | float)
+        return list(map(filled, value)) if is_nested else value
 
-    return replace(result, figures=lambda: [filled(figure) for figure in result.figures()])
+    return replace(result, figures=lambda: framed(filled(result.figures()), plot))
+
+
+def framed(figures: Sequence[Figure], plot: Mapping[str, Any] | None) -> list[Figure]:
+    """With the `log`, `range` and `labels` of `plot`.
+
+    They are for the axes of the first figure, and for those of later ones that have the same label.
+    """
+    if not (plot and figures):
+        return list(figures)
+    first = [panel for panel in figures[0].panels if panel]
+
+    def changed(panel: Panel) -> Panel:
+        changes: dict[str, Any] = {}
+        for axis in "xy":
+            named = {getattr(main, f"{axis}_label") for main in first} - {""}
+            if getattr(panel, f"{axis}_label") not in named and not any(panel is main for main in first):
+                continue
+            if plot["log"] is not None:
+                changes[f"log_{axis}"] = axis in plot["log"]
+            if axis in plot["range"]:
+                changes[f"{axis}_range"] = plot["range"][axis]
+            if axis in plot["labels"]:
+                changes[f"{axis}_label"] = plot["labels"][axis]
+        return replace(panel, **changes)
+
+    return [
+        replace(figure, panels=[panel and changed(panel) for panel in figure.panels]) for figure in figures
+    ]

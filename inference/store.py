@@ -7,13 +7,13 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from inference import packing
-from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, with_labels
+from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, as_shown
 
 # Format 1 had no digests of its own files, and named the study's folder by its absolute path.
 FORMAT = 2
@@ -65,7 +65,11 @@ class Run:
         return Results(self.folder)
 
     def result(self, task: Task) -> Result:
-        return with_labels(self.results.result(task.key), task.labels)
+        result = self.results.result(task.key)
+        if (path := redrawn_path(self.folder, task.key)).exists():
+            result = replace(result, figures=lambda: list(map(_figure, packing.read(path))))
+        plot = self.study.get("outputs", {}).get(task.output, {}).get("plot")
+        return as_shown(result, task.labels, None if task.point else plot)
 
     def task_rows(self, task: Task) -> list[Row]:
         """The rows alone, which is quicker than the whole result and loads no NumPy."""
@@ -189,11 +193,19 @@ def record_of(result: Result, figures: Sequence[Figure], about: Mapping[str, Any
 
 
 def _figure(record: dict[str, Any]) -> Figure:
-    panels = [
-        Panel(**{**panel, "layers": [Layer(**layer) for layer in panel["layers"]]}) if panel else None
-        for panel in record["panels"]
-    ]
-    return Figure(**{**record, "panels": panels})
+    return Figure(**{**record, "panels": list(map(_panel, record["panels"]))})
+
+
+def _panel(record: dict[str, Any] | None) -> Panel | None:
+    if record is None:
+        return None
+    layers = [Layer(**layer) for layer in record["layers"]]
+    return Panel(**{**record, "layers": layers, "below": _panel(record.get("below"))})
+
+
+def redrawn_path(folder: Path, key: str) -> Path:
+    """Of a task's figures as `plot` asks for them. Its result keeps the default ones."""
+    return folder / STORE / "redrawn" / key
 
 
 def read_json(path: Path) -> Any:

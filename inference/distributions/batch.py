@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.arrays import Array, Floats
+from inference.arrays import Array, Floats, Indices
 from inference.distributions.base import Distribution, Shape
 from inference.distributions.density import Density
 
@@ -38,6 +38,15 @@ def leaves(distribution: Distribution) -> list[Array]:
 
     map_leaves(distribution, note)
     return found
+
+
+def of_rows(distribution: Distribution, chosen: Indices, rows: int) -> Distribution:
+    """The distribution of some of its rows."""
+
+    def cut(leaf: Array, axes: int) -> Array:
+        return leaf[chosen] if np.ndim(leaf) == 1 + axes and len(leaf) == rows else leaf
+
+    return map_leaves(distribution, cut) if distribution.shape else distribution
 
 
 def with_leaves(distribution: Distribution, batched: Sequence[Array], shape: Shape) -> Distribution:

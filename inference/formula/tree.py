@@ -116,6 +116,16 @@ def called(node: Node) -> frozenset[str]:
     return frozenset(part.function for part in walk(node) if isinstance(part, Call))
 
 
+def summands(node: Node, definitions: Mapping[str, Node]) -> Iterator[Node]:
+    """The terms of a sum, which may itself be a definition. A term that has a name keeps it."""
+    if isinstance(node, Name) and node.name in definitions:
+        yield from summands(definitions[node.name], definitions)
+    elif isinstance(node, Call) and node.function == "+":
+        yield from (term for part in node.arguments for term in summands(part, {}))
+    else:
+        yield node
+
+
 def names(node: Node) -> list[str]:
     """The names that a formula reads, in order of appearance, less those that it binds itself."""
     return [node.name] if isinstance(node, Name) else list(_names(node))

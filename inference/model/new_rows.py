@@ -88,14 +88,7 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
         )
     elif name not in model.lines:
         node = call("normal", node, ONE)
-    compiler = replace(
-        compiler,
-        study=replace(compiler.study, data=replace(data, values={**data.values, **mover.values})),
-        definitions={**compiler.definitions, **mover.definitions},
-        examples={**compiler.examples, **dict.fromkeys(mover.inputs, np.ones(len(points)))},
-    )
-    formulas = compiler.formulas({**mover.inputs, TARGET: node})
-    found = NewRows(model, formulas, points, name in model.lines and not labels)
+    found = NewRows(model, mover.formulas(node, len(points)), points, name in model.lines and not labels)
     if any(
         each.event_ndim or each.shape not in ((), (len(points),))
         for each in found.evaluated(model.example).values()
@@ -125,6 +118,16 @@ class Mover:
     missing: list[str] = field(default_factory=list)
     bound: tuple[str, ...] = ()
 
+    def formulas(self, target: Node, rows: int) -> Formulas:
+        """Of the random inputs and of a moved tree, for that many new rows."""
+        compiler, data = self.model.compiler, self.model.compiler.study.data
+        return replace(
+            compiler,
+            study=replace(compiler.study, data=replace(data, values={**data.values, **self.values})),
+            definitions={**compiler.definitions, **self.definitions},
+            examples={**compiler.examples, **dict.fromkeys(self.inputs, np.ones(rows))},
+        ).formulas({**self.inputs, TARGET: target})
+
     def constant(self, values: Any) -> Node:
         array = np.asarray(values)
         self.values[name := f"new {len(self.values)}"] = (
@@ -133,8 +136,7 @@ class Mover:
         return Name(name)
 
     def spelling(self, name: str) -> str:
-        aliases = self.model.compiler.study.data.aliases
-        return min([name, *(alias for alias, column in aliases.items() if column == name)], key=len)
+        return self.model.compiler.study.data.spelling(name)
 
     def check(self) -> None:
         if unread := [name for name in self.at if name not in self.used]:

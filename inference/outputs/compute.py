@@ -1,7 +1,7 @@
 """One output, from its options to its rows: under each hypothesis asked for, and also when it fails."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,10 @@ from inference.model.build import name_of
 from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.outputs.expected_data import asimov_sentence
+from inference.outputs.overlays import overlaid
 from inference.outputs.registry import part
 from inference.outputs.soundness import check_soundness
-from inference.records import NEUTRAL, Figure, Panel, Result, Row
+from inference.records import Result, Row
 from inference.study.options import Options, WithUnder
 from inference.toys.budget import OverBudget, work_limited_to
 from inference.verdicts import Verdict
@@ -116,23 +117,3 @@ def under_each(options: Options, context: Context, run: Callable[[Model, Context
         first.draws,
         {name: result.draws for name, result in others},
     )
-
-
-def overlaid(figures: dict[str, Sequence[Figure]]) -> list[Figure]:
-    """Panels with the same axes become one, in which each hypothesis has a colour of its own."""
-    first: dict[str, Figure] = {}
-    panels: dict[str, dict[tuple[str, str], Panel]] = {}
-    for colour, (name, drawn) in enumerate(figures.items()):
-        for figure in drawn:
-            first.setdefault(figure.name, figure)
-            by_axes = panels.setdefault(figure.name, {})
-            for panel in filter(None, figure.panels):
-                earlier = by_axes.get(axes := (panel.x_label, panel.y_label))
-                neutral = [layer for layer in panel.layers if layer.colour == NEUTRAL]
-                coloured = [layer for layer in panel.layers if layer.colour != NEUTRAL]
-                own = [
-                    replace(layer, colour=colour, label="" if k else name) for k, layer in enumerate(coloured)
-                ]
-                shared = earlier.layers if earlier else neutral
-                by_axes[axes] = replace(panel, layers=[*shared, *own])
-    return [replace(figure, panels=list(panels[name].values())) for name, figure in first.items()]

@@ -10,15 +10,19 @@ from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.expected import asimov_problems, blind_problems
 from inference.outputs.checks.fits import fit_problems
 from inference.outputs.checks.observations import check_model
+from inference.outputs.plotting import plot_problems, style_problems
 from inference.outputs.registry import part
 from inference.study.study import Study
 
 
 @np.errstate(all="ignore")
-def check_study(study: Study, outputs: Collection[str] | None = None) -> list[Problem]:
+def check_study(
+    study: Study, outputs: Collection[str] | None = None, swept: Collection[str] = ()
+) -> list[Problem]:
     """Checks the model against the data, and then the outputs named, or all of them."""
     shared = Checker(study, "")
     problems = check_model(shared) or list(blind_problems(shared))
+    problems += style_problems(study)
     for name in () if problems else study.outputs if outputs is None else outputs:
         options, checker = study.outputs[name], replace(shared, output=name)
         try:
@@ -28,6 +32,7 @@ def check_study(study: Study, outputs: Collection[str] | None = None) -> list[Pr
                 problems += found
             elif own_problems := part(options.kind, "checks", "problems"):
                 problems += own_problems(options, checker)
+            problems += plot_problems(options, checker, swept)
         except FormulaError as error:
             problems.append(study.problem(("outputs", name), error.cause, error.remedy))
         except InvalidStudy as error:

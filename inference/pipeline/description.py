@@ -1,6 +1,7 @@
 """A study as its report shows it. Of the data, that is only what its outputs read."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from inference.study.formulas import texts
 from inference.study.predictors import coded_labels
 from inference.study.source import Source
 from inference.study.study import Study
+from inference.study.styles import style_of
 
 SHOWN_VALUES = 8
 SECTIONS = ("title", "description", "seed", "define", "ode", "model", "priors", "outputs")
@@ -61,6 +63,7 @@ def describe(study: Study) -> dict[str, Any]:
         "tables": [plain(f) | {"path": portable(f.path, study.source.folder)} for f in study.data.files],
         "notes": [without_paths(note, [study.source.folder]) for note in study.data.notes],
         "blind": study.blind and blind_note(study.blind, study.data),
+        "plot": style_of(study),
         "python_digest": study.python_digest,
     }
     return dict(plain(described))
@@ -85,6 +88,11 @@ def labels_of(study: Study) -> Labels:
     units = study.data.units
     spellings = {name: name for name in units} | dict(study.data.aliases)
     labels = {name: ["", units[column]] for name, column in spellings.items() if column in units}
+    tables = {file.name for file in study.data.files if file.rows is not None}
+    columns = {name: name.partition(".")[2] for name in study.data.values if name.partition(".")[0] in tables}
+    # A column goes without its table, unless another has its name.
+    counts = Counter(columns.values())
+    labels |= {name: [own, units.get(name, "")] for name, own in columns.items() if counts[own] == 1}
     return labels | {name: [p.label, p.unit] for name, p in study.parameters.items() if p.label or p.unit}
 
 

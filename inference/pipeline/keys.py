@@ -16,6 +16,7 @@ from inference.outputs.registry import specs
 from inference.packing import plain
 from inference.store import Task
 from inference.study.formulas import LINE_ROLES
+from inference.study.options import NOT_COMPUTED
 from inference.study.predictors import labels_of
 from inference.study.source import mapping
 from inference.study.study import Study
@@ -115,7 +116,7 @@ def _as_written(study: Study, outputs: Iterable[str]) -> list[Any]:
             name: without(keys, {role for role in LINE_ROLES if mapping(mapping(keys).get(role))})
             for name, keys in source.section("hypotheses").items()
         },
-        [without(source.section("outputs")[name], {"sweep"}) for name in outputs],
+        [without(source.section("outputs")[name], NOT_COMPUTED) for name in outputs],
         *filter(None, [source.raw.get("channels")]),
     ]
 
@@ -152,8 +153,8 @@ def _tree_digest(text: str) -> str:
 
 def _options_read(study: Study, output: str) -> Iterator[tuple[str, dict[str, Any]]]:
     options = study.outputs[output]
-    values = options.model_dump(exclude={"sweep"}, warnings=False)
-    yield output, values | {"written": sorted(options.model_fields_set - {"sweep"})}
+    values = options.model_dump(exclude=NOT_COMPUTED, warnings=False)
+    yield output, values | {"written": sorted(options.model_fields_set - NOT_COMPUTED)}
     for name in _names(values, options.references):
         if name in study.outputs and name != output:
             yield from _options_read(study, name)

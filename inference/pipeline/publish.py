@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,8 @@ from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
 from inference.records import Row
-from inference.store import Results, Run, Task, file_name, result_path
+from inference.store import Results, Run, Task, file_name, redrawn_path, result_path
+from inference.study.plot import CONTENT_KEYS
 from inference.tabular import summary_columns, summary_record, write_csv
 
 
@@ -26,6 +29,7 @@ def publish(plan: Plan, work: Path) -> None:
         run = _write_numbers(plan, staging)
         report = None
         try:
+            _redraw(plan, run)
             if plan.report:
                 from inference.report.page import write_report
 
@@ -54,6 +58,8 @@ class _Reader:
         # The summary's columns, as keys.
         self.headings: dict[str, Any] = {}
         self.exported: dict[str, list[Task]] = {}
+        # The outputs that may exclude a signal along a sweep.
+        self.searches: set[str] = set()
 
     def records(self) -> Iterator[dict[str, Any]]:
         for task in self.tasks:
@@ -66,6 +72,8 @@ class _Reader:
                 record = summary_record(task.output, task.kind, task.point, Row(**row))
                 self.statuses.add(record["status"])
                 self.headings |= record
+                if task.point and record["method"] == "cls":
+                    self.searches.add(task.output)
                 yield record
 
 
@@ -85,7 +93,35 @@ def _write_numbers(plan: Plan, staging: Path) -> Run:
 
     record = provenance(plan, staging / "summary.csv", reader.seconds, reader.devices)
     has_failed = not reader.statuses.isdisjoint(("failed", "not_converged"))
-    return Run(folder, record, plan.tasks, plan.record["description"], has_failed=has_failed)
+    run = Run(folder, record, plan.tasks, plan.record["description"], has_failed=has_failed)
+    if searches := [task for task in plan.tasks if task.output in reader.searches]:
+        from inference.report.exclusion import write_exclusions
+        from inference.report.outputs import gather
+
+        for search in gather(replace(run, tasks=searches), wording_of):
+            write_exclusions(search, staging / file_name(search.name))
+    return run
+
+
+def _redraw(plan: Plan, run: Run) -> None:
+    """Stores the figures whose content `plot` changes. They come from stored fits, and take no new one."""
+    shutil.rmtree(store := redrawn_path(run.folder, ""), ignore_errors=True)
+    plots = {name: options.get("plot") or {} for name, options in run.study["outputs"].items()}
+    asked = [t for t in plan.tasks if any(plots.get(t.output, {}).get(key) for key in CONTENT_KEYS)]
+    found = [(task, result) for task in asked if (result := run.results.result(task.key)).figures()]
+    if not found:
+        return
+    from inference.outputs.context import Context
+    from inference.outputs.load import open_points
+    from inference.outputs.plotting import redrawn
+    from inference.study.source import Source
+
+    store.mkdir()
+    points = open_points(Source.from_json(plan.source, plan.trust), trust=plan.trust)
+    with chdir(plan.record["python_directory"] or "."):
+        for task, result in found:
+            context = Context(points.study(task.point), task.output, task.point)
+            packing.write(redrawn_path(run.folder, task.key), redrawn(result, context))
 
 
 def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None) -> None:

@@ -82,7 +82,8 @@ class Planner:
         """Of all that the published files depend on, the report's code apart."""
         found = self.found
         keys = [task.key for task in tasks]
-        return digest([keys, found.source["study"], found.digests, found.description["outside_files"]])
+        described = [found.description[key] for key in ("outside_files", "plot")]
+        return digest([keys, found.source["study"], found.digests, *described])
 
     def inputs(self) -> set[str]:
         """With those of the study as it is written, which a look with `--set` must spare too."""
@@ -141,7 +142,9 @@ class Planner:
         costs = {key: cost for key, cost in found.costs.items() if key in keys}
         folder = Path(found.source["folder"])
         # Swept paths stay as they are, since the summary shows them and the random numbers follow them.
-        fixed = {k: v for k, v in found.source["study"].items() if k in ("data", "python", "workspace")}
+        fixed = {
+            k: v for k, v in found.source["study"].items() if k in ("data", "python", "workspace", "plot")
+        }
         record = {
             "owner": self.folder.owner_record(request.study, self.is_blind),
             "study": found.source["study"] | with_files(fixed, "", lambda name: portable(name, folder)),

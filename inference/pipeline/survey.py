@@ -22,6 +22,7 @@ from inference.study.data.data import FileRecord
 from inference.study.data.files import full_path
 from inference.study.extends import with_files
 from inference.study.formulas import texts
+from inference.study.options import NOT_COMPUTED
 from inference.study.points import PointOutputs, Points, refuse_any
 from inference.study.python import files_read, watches
 from inference.study.source import Source
@@ -72,7 +73,7 @@ def no_such_output(name: str, known: Iterable[str], place: str = "") -> Problem:
 def check_point(point: Mapping[str, Any], study: Study, outputs: Sequence[str]) -> list[Problem]:
     from inference.outputs.validation import check_study
 
-    return check_study(study, outputs)
+    return check_study(study, outputs, point)
 
 
 @dataclass
@@ -98,7 +99,7 @@ def visit(points: Points, keys: Keys, check: bool, first: PointOutputs, here: Po
     found = Visit(files=study.data.files, description=describe(study) if here is first else None)
     for output in outputs:
         options = study.outputs[output]
-        adjustment = options.model_dump(exclude={"sweep"}) if options.reads_results else None
+        adjustment = options.model_dump(exclude=NOT_COMPUTED) if options.reads_results else None
         task = keys.task(study, output, point)
         if len(points.of(output)) <= MOST_POINTS_WITH_FIGURES:
             task = replace(task, labels=labels_of(study))

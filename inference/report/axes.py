@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -12,15 +13,19 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from inference.arrays import Floats
 from inference.records import Layer, Panel
 from inference.report import rounding
-from inference.report.marks import bar_width, edges, finite
-from inference.report.outputs import printable, shorten
+from inference.report.marks import bar_axis, bar_width, edges, finite
+from inference.report.outputs import printable
+from inference.report.style import is_mathematics, text_scale
 
 # Characters, under a panel and beside it.
-LONGEST_TICK = {"x": 22, "y": 48}
+LONGEST_TICK = {"x": 26, "y": 48}
 # Inches.
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62
 MARGIN = 0.04
+# The marks that stand on 0, and those that fill an axis from end to end.
+GROUNDED = ("bars", "steps", "fill")
+TIGHT = {"x": ("image", "contour", "fill"), "y": ("image", "contour")}
 
 
 class Decimals(ScalarFormatter):
@@ -37,22 +42,26 @@ class Decimals(ScalarFormatter):
 def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
     """Sets each axis's scale, limits and ticks. `labels` has the categories of an axis that shows text."""
     width, height = (pixels / axes.figure.dpi for pixels in axes.bbox.size)
-    for name, axis, length, log in (
-        ("x", axes.xaxis, width, panel.log_x),
-        ("y", axes.yaxis, height, panel.log_y),
+    for name, axis, length, log, ends in (
+        ("x", axes.xaxis, width, panel.log_x, panel.x_range),
+        ("y", axes.yaxis, height, panel.log_y, panel.y_range),
     ):
         log = log and not labels[name]
-        values = _extent(layers, name, log)
-        low, high = _limits(values, log, tight=any(layer.mark == "image" for layer in layers))
-        grounded = name == "y" and not log and any(layer.mark in ("bars", "steps") for layer in layers)
+        values = _extent(layers, name, log, panel.x_range)
+        low, high = _limits(values, log, tight=any(layer.mark in TIGHT[name] for layer in layers))
+        grounded = name == "y" and not log and any(layer.mark in GROUNDED for layer in layers)
         if grounded and values.size and values.min() == 0:
             low = 0.0
         if labels[name]:
             low, high = -0.5, len(labels[name]) - 0.5
+        if len(ends):
+            low, high = ends[0] if ends[0] > 0 or not log else min(low, ends[1] / 10), ends[1]
         if log:
             axes.set(**{f"{name}scale": "log"})
         axes.set(**{f"{name}lim": (low, high)})
-        ticks = max(3, min(7, round(length / (TICK_SPACING if name == "x" else 0.7 * TICK_SPACING))))
+        ticks = max(
+            3, min(7, round(length / text_scale() / (TICK_SPACING if name == "x" else 0.7 * TICK_SPACING)))
+        )
         if labels[name]:
             _label_ticks(axis, labels[name], length, slanted=name == "x" and is_slanted(labels[name], length))
         elif log:
@@ -63,19 +72,25 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
             axis.set_major_formatter(Decimals())
 
 
-def _extent(layers: Sequence[Layer], name: str, log: bool) -> Floats:
-    """The finite values that an axis must show."""
-    parts = [np.empty(0)]
+def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[float]) -> Floats:
+    """The finite values that an axis must show. Those of y are the ones within any range of x."""
+    parts, has_points = [np.empty(0)], any(layer.mark == "points" for layer in layers)
     for layer in layers:
         centres = finite(layer.x if name == "x" else layer.y)
         if not len(centres) and name == "x":
             continue
-        parts += [centres] if name == "x" else [centres, finite(layer.low), finite(layer.high)]
+        own = [centres, finite(layer.low), finite(layer.high)] if name == bar_axis(layer) else [centres]
+        if name == "y" and len(x_range) and layer.mark not in TIGHT["y"]:
+            x = np.asarray(layer.x)
+            own = [v[(x >= x_range[0]) & (x <= x_range[1])] if len(v) == len(x) else v for v in own]
+        # On a logarithmic axis, the tails of components and of bands may run off the plot.
+        is_minor = log and name == "y" and (layer.mark == "fill" or (layer.mark == "band" and has_points))
+        parts += [] if is_minor else own
         if layer.mark == "image" and np.isfinite(centres).any():
             parts.append(edges(centres[np.isfinite(centres)], log))
         elif layer.mark == "bars" and name == "x" and not log:
             parts += [centres - bar_width(centres) / 2, centres + bar_width(centres) / 2]
-        elif layer.mark in ("bars", "steps") and name == "y" and not log:
+        elif layer.mark in GROUNDED and name == "y" and not log:
             parts.append(np.zeros(1))
     values = np.concatenate(parts)
     return values[np.isfinite(values)]
@@ -115,20 +130,43 @@ def _log_label(value: float, powers_only: bool) -> str:
 
 def tick_length(labels: Sequence[str], axis: str = "x") -> float:
     """Inches that the longest takes."""
-    return TICK_CHARACTER * min(max(map(len, labels), default=0), LONGEST_TICK[axis])
+    return TICK_CHARACTER * text_scale() * min(max(map(len, labels), default=0), longest_tick(axis))
+
+
+def longest_tick(axis: str) -> int:
+    return min(
+        LONGEST_TICK[axis], int(0.53 * mpl.rcParams["figure.figsize"][0] / TICK_CHARACTER / text_scale())
+    )
+
+
+def shortened(text: str, length: int) -> str:
+    """Cut in the middle, since names often differ only at their ends. Mathematics stays whole."""
+    text = printable(text)
+    is_whole = len(text) <= length or is_mathematics(text)
+    return text if is_whole else f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
 
 
 def is_slanted(labels: Sequence[str], width: float) -> bool:
-    return len(labels) * (tick_length(labels) + 0.05) > width
+    return len(labels) * (1.15 * tick_length(labels) + 0.02) > width
+
+
+def is_dense(labels: Sequence[str], width: float) -> bool:
+    """Whether even slanted labels would touch."""
+    return len(labels) * 0.17 * text_scale() > width
 
 
 def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:
-    step = math.ceil(len(labels) * 0.17 / length)
+    is_level = axis is axis.axes.xaxis and not slanted
+    step = 1 if is_level else math.ceil(len(labels) * 0.115 * text_scale() / length)
     texts = [
-        shorten(printable(label), LONGEST_TICK["x" if axis is axis.axes.xaxis else "y"])
-        for label in labels[::step]
+        shortened(label, longest_tick("x" if axis is axis.axes.xaxis else "y")) for label in labels[::step]
     ]
     axis.set_ticks(range(0, len(labels), step), texts)
     if slanted:
         for text in axis.get_ticklabels():
-            text.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+            text.set(
+                rotation=90 if is_dense(labels, length) else 45,
+                ha="right",
+                va="center",
+                rotation_mode="anchor",
+            )

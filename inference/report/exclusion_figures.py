@@ -1,6 +1,7 @@
 """The usual plots of a search: the limit with its expected band along one path, and contours over two."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from inference.records import NEUTRAL, Figure, Layer, Panel
 from inference.report import rounding
 from inference.report.exclusion import Exclusion
 from inference.report.outputs import listed
-from inference.report.swept_axes import SweptAxis
 
 MOST_PANELS = 6
 # The customary yellow and green, with each band's lower and upper curve.
@@ -21,7 +21,7 @@ BANDS = {
 DEPTH = 1e-4
 
 
-def exclusion_figures(found: Sequence[Exclusion]) -> list[Figure]:
+def exclusion_figures(found: Sequence[Exclusion], label_of: Callable[[str], str]) -> list[Figure]:
     if not found:
         return []
     levels = listed([rounding.level(level) for level in sorted({one.level for one in found})])
@@ -31,11 +31,8 @@ def exclusion_figures(found: Sequence[Exclusion]) -> list[Figure]:
     caption += " Ends and contours are interpolated between the points of the sweep."
     caption += " The other settings are tabulated." * (len(found) > MOST_PANELS)
     panels = [band_panel(one) if len(one.axes) == 1 else contour_panel(one) for one in found[:MOST_PANELS]]
+    panels = [replace(p, x_label=label_of(p.x_label), y_label=label_of(p.y_label)) for p in panels]
     return [Figure("exclusion", caption, panels, min(len(panels), 2))]
-
-
-def name_of(axis: SweptAxis) -> str:
-    return axis.name.removeprefix("data.")
 
 
 def band_panel(one: Exclusion) -> Panel:
@@ -60,7 +57,7 @@ def band_panel(one: Exclusion) -> Panel:
         Layer("line", x, values("observed"), label="observed", colour=NEUTRAL),
         Layer("points", x, values("observed"), colour=NEUTRAL),
     ]
-    return Panel(layers, name_of(axis), one.label, one.name, log_x=axis.log, log_y=True)
+    return Panel(layers, axis.name, one.label, one.name, log_x=axis.log, log_y=True)
 
 
 def contour_panel(one: Exclusion) -> Panel:
@@ -83,4 +80,4 @@ def contour_panel(one: Exclusion) -> Panel:
         x, y = one.places[:, chosen]
         layers.append(Layer("points", x, y, label=label, colour=colour))
     across, up = one.axes
-    return Panel(layers, name_of(across), name_of(up), one.name, across.log, up.log)
+    return Panel(layers, across.name, up.name, one.name, across.log, up.log)

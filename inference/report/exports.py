@@ -9,7 +9,8 @@ from inference.report.outputs import Output, printable
 from inference.report.rounding import EXPONENT
 from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 
-MOST_ROWS = 40
+# A float cannot break across pages, so a long table is several.
+ROWS_IN_A_FLOAT = 40
 MOST_NOTES = 5
 TEX_SPECIALS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -42,14 +43,23 @@ def latex(title: str, outputs: Sequence[Output]) -> str:
         r"% For \input, with \usepackage{booktabs}. Names in other scripts need LuaLaTeX.",
     ]
     for output in outputs:
-        for number, table in enumerate(tables := tabulate(output, MOST_ROWS), 1):
+        for number, table in enumerate(tables := tabulate(output), 1):
             remarks = [*_remarks(table), *(_notes(output) if number == len(tables) else ())]
             caption = " ".join([f"{output.name} ({output.how}).", *remarks])
             head, *body = (" & ".join(row) + r" \\" for row in _cells(table, tex_text, _tex_number))
             alignment = "".join("r" if column.numeric else "l" for column in table.columns)
-            lines += ["", r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{tex_text(caption)}}}"]
-            lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
-            lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+            for first in range(0, len(body), ROWS_IN_A_FLOAT):
+                text = tex_text(f"{output.name}, continued." if first else caption)
+                lines += ["", r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{text}}}"]
+                lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"]
+                lines += [
+                    *body[first : first + ROWS_IN_A_FLOAT],
+                    r"\bottomrule",
+                    r"\end{tabular}",
+                    r"\end{table}",
+                ]
+                # LaTeX holds only so many floats that wait for a page.
+                lines += [r"\clearpage"] * bool(first)
     return "\n".join(lines) + "\n"
 
 
@@ -57,7 +67,7 @@ def markdown(title: str, outputs: Sequence[Output]) -> str:
     blocks = [f"# {markdown_text(title)}"]
     for output in outputs:
         blocks.append(f"## {markdown_text(f'{output.name} ({output.how})')}")
-        for table in tabulate(output, MOST_ROWS):
+        for table in tabulate(output):
             head, *body = _cells(table, markdown_text, str)
             rule = ["--:" if column.numeric else ":--" for column in table.columns]
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body)))

@@ -15,7 +15,7 @@ from inference.report.mathml import equation
 from inference.report.outputs import listed, shorten, shown, spelled
 from inference.report.tables import Column, ShownTable
 
-MOST_LINES = 60
+MOST_LINES, MOST_ROWS = 60, 1000
 MOST_VALUES = 8
 # The sections that a hypothesis may change, each with its heading and the sign in its equations.
 SECTIONS = {"model": ("Model", "~"), "define": ("With", "="), "priors": ("Priors", "~")}
@@ -166,5 +166,5 @@ def provenance(record: Record) -> ShownTable:
 
 
 def _table(headings: tuple[str, ...], rows: list[Any]) -> ShownTable:
-    columns = [Column(heading, [row[i] for row in rows[:MOST_LINES]]) for i, heading in enumerate(headings)]
-    return ShownTable([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_LINES, 0))
+    columns = [Column(heading, [row[i] for row in rows[:MOST_ROWS]]) for i, heading in enumerate(headings)]
+    return ShownTable([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_ROWS, 0))

@@ -7,15 +7,21 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from inference.records import Layer, Panel
-from inference.report.axes import is_slanted, tick_length
-from inference.report.outputs import printable
+import matplotlib as mpl
 
-WIDTH = 6.4
-NARROWEST_PANEL = 1.25
+from inference.records import Figure, Layer, Panel
+from inference.report.axes import is_dense, is_slanted, tick_length
+from inference.report.outputs import printable
+from inference.report.style import WIDTH, is_mathematics, text_scale
+
+NARROWEST_PANEL = 0.4
 CHARACTER = 0.072
 LINE = 0.16
-NAMED_ROW, MOST_NAMED_ROWS = 0.175, 30
+NAMED_ROW, MOST_NAMED_ROWS = 0.175, 70
+# Past this many names, the rows close up.
+TIGHT_FROM, TIGHT_ROW = 30, 0.13
+# A strip's height as a share of its panel's, and the gap between them.
+STRIP, GAP = 0.32, 0.09
 # Each panel by its place, with its layers and the labels on its axes.
 Panels = Mapping[int, tuple[Panel, list[Layer], dict[str, list[str]]]]
 
@@ -24,9 +30,10 @@ Panels = Mapping[int, tuple[Panel, list[Layer], dict[str, list[str]]]]
 class PanelGrid:
     width: float
     height: float
-    # The size of every panel.
+    # The size of every panel, with any strip under it; and the height of that.
     across: float
     up: float
+    strip: float
     lefts: list[float]
     bottoms: list[float]
 
@@ -37,40 +44,71 @@ class PanelGrid:
 
 def fitted(text: str, side: float) -> str:
     """A label for a panel's side, on at most two lines."""
-    characters = int((side + 0.3) / CHARACTER)
-    return "\n".join(textwrap.wrap(printable(text), characters, max_lines=2, placeholder="…"))
+    characters = int((side + 0.3) / CHARACTER / text_scale())
+    if is_mathematics(printable(text)):
+        return printable(text)
+    return "\n".join(textwrap.wrap(printable(text), max(characters, 6), max_lines=2, placeholder="…"))
 
 
-def shares_names(panels: Panels, place: int, columns: int) -> bool:
-    """Whether the panel to its left already shows the names on its y axis."""
-    names = panels[place][2]["y"]
-    return bool(names and place % columns and place - 1 in panels and panels[place - 1][2]["y"] == names)
+def columns_of(figure: Figure) -> int:
+    """Fewer than it asks for in a narrow figure, unless its panels have places in a matrix."""
+    share = 1 if None in figure.panels else min(mpl.rcParams["figure.figsize"][0] / WIDTH / text_scale(), 1)
+    return max(1, min(round(figure.columns * share), len(figure.panels)))
 
 
-def lay_out(panels: Panels, columns: int) -> PanelGrid:
-    rows = max(panels, default=0) // columns + 1
+def labelled_axes(panels: Panels, place: int, columns: int, shares_axes: bool) -> tuple[bool, bool]:
+    """Whether x and y show their ticks' labels, which the panel below or to the left may show for them."""
+    panel, _, ticks = panels[place]
+    left = panels.get(place - 1) if place % columns else None
+    if shares_axes:
+        return place + columns not in panels, bool(panel.y_label) and not left
+    if left and len(panel.y_range) and not panel.below:
+        return True, (left[0].y_label, [*left[0].y_range]) != (panel.y_label, [*panel.y_range])
+    return True, not (ticks["y"] and left and left[2]["y"] == ticks["y"])
+
+
+def lay_out(panels: Panels, columns: int, shares_axes: bool) -> PanelGrid:
+    rows, width, scale = (
+        max(panels, default=0) // columns + 1,
+        mpl.rcParams["figure.figsize"][0],
+        text_scale(),
+    )
     left, right, below, above = [0.0] * columns, [0.15] * columns, [0.0] * rows, [0.2] * rows
+    if shares_axes:
+        right, above = [*[0.08] * (columns - 1), 0.15], [0.15, *[0.04] * (rows - 1)]
+    shown = {place: labelled_axes(panels, place, columns, shares_axes) for place in panels}
     for place, (panel, layers, ticks) in panels.items():
-        column = place % columns
-        label = LINE * (bool(panel.y_label) + (len(panel.y_label) > 18))
-        names = 0.0 if shares_names(panels, place, columns) else tick_length(ticks["y"], "y")
-        left[column] = max(left[column], label + 0.15 + max(names, 0.42 * (not ticks["y"])))
+        column, has_y = place % columns, shown[place][1]
+        lines = bool(panel.y_label) + (len(panel.y_label) > (10 if shares_axes else 18) or bool(panel.below))
+        names = tick_length(ticks["y"], "y") if ticks["y"] else 0.42 * scale
+        left[column] = max(left[column], LINE * scale * lines + 0.15 + names if has_y else 0.03)
         left[column] = max(left[column], 0.7 * tick_length(ticks["x"]))
         if any(layer.mark == "image" and layer.label for layer in layers):
-            right[column] = 1.0
-    across = max((WIDTH - sum(left) - sum(right)) / columns, NARROWEST_PANEL)
-    up = min(0.9 * across, 2.9 if rows == 1 else 1.8 if rows < 4 else 1.3)
-    up = max([up, *(NAMED_ROW * min(len(ticks["y"]), MOST_NAMED_ROWS) for _, _, ticks in panels.values())])
+            right[column] = 0.9 * scale
+    across = max((width - sum(left) - sum(right)) / columns, NARROWEST_PANEL)
+    up = min(0.9 * across, (2.9 if rows == 1 else 1.8 if rows < 4 else 1.3) * max(width / WIDTH, 1))
+    up = min(up, 0.75 * across) if rows * columns == 1 else up
+    if names_up := [min(len(ticks["y"]), MOST_NAMED_ROWS) for _, _, ticks in panels.values() if ticks["y"]]:
+        needed = scale * max(NAMED_ROW * min(max(names_up), TIGHT_FROM), TIGHT_ROW * max(names_up))
+        is_map = any(layer.mark == "image" for _, layers, _ in panels.values() for layer in layers)
+        is_list = len(names_up) == len(panels) and not is_map
+        up = max(needed + 0.3, 0.8) if is_list else max(up, min(needed, 1.2 * across) if is_map else needed)
+    strip = max(STRIP * up, 0.6) if any(panel.below for panel, _, _ in panels.values()) else 0.0
+    up += strip and strip + GAP
     for place, (panel, _, ticks) in panels.items():
-        row = place // columns
-        slant = 0.7 * tick_length(ticks["x"]) * is_slanted(ticks["x"], across)
-        below[row] = max(below[row], 0.36 + slant + LINE * len(fitted(panel.x_label, across).splitlines()))
-        above[row] = max(above[row], 0.12 + LINE * len(fitted(panel.title, across).splitlines()))
+        row, lean = place // columns, 1 if is_dense(ticks["x"], across) else 0.7
+        slant = lean * tick_length(ticks["x"]) * is_slanted(ticks["x"], across)
+        label, title = (len(fitted(text, across).splitlines()) for text in (panel.x_label, panel.title))
+        # A gap in the last row leaves room for the labels of the panel above it.
+        is_outer = shown[place][0] and (not shares_axes or row == rows - 1)
+        below[row] = max(below[row], scale * (0.36 + LINE * label) + slant if is_outer else 0.06)
+        above[row] = max(above[row], 0.12 + LINE * scale * title if title else 0)
     return PanelGrid(
-        width=max(WIDTH, sum(left) + sum(right) + columns * across),
+        width=max(width, sum(left) + sum(right) + columns * across),
         height=sum(below) + sum(above) + rows * up,
         across=across,
         up=up,
+        strip=strip,
         lefts=[sum(left[: c + 1]) + sum(right[:c]) + c * across for c in range(columns)],
         bottoms=[sum(below[r:]) + sum(above[r + 1 :]) + (rows - 1 - r) * up for r in range(rows)],
     )

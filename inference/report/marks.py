@@ -1,18 +1,21 @@
 """How each mark of a layer is drawn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.patches import PathPatch
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from inference.arrays import Floats
 from inference.records import Layer, Panel
-from inference.report.style import COLOUR_MAP, COLOURS, DASHES, MARKERS, NEUTRAL
+from inference.report import style
 
 # Past this, marks are small, and pixels in a PDF.
 CROWD = 500
@@ -25,6 +28,7 @@ HUGE = 1e300
 def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
     """The layers in floats, with labels replaced by their positions, and each axis's labels."""
     labels: dict[str, dict[str, int]] = {"x": {}, "y": {}}
+    named = {"x": panel.x_names, "y": panel.y_names}
 
     def floats(values: Any, axis: str) -> Floats:
         array = np.atleast_1d(np.asarray(values))
@@ -32,7 +36,7 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
             return np.array([labels[axis].setdefault(str(v), len(labels[axis])) for v in array], float)
         array = array.astype(float)
         # A value off the scale is as good as infinite.
-        log = panel.log_x if axis == "x" else panel.log_y
+        log = (panel.log_x if axis == "x" else panel.log_y) and not named[axis]
         below = array <= (0 if log else -HUGE)
         return np.where(below, -np.inf, np.where(array >= HUGE, np.inf, array))
 
@@ -41,12 +45,17 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
             layer,
             x=floats(layer.x, "x"),
             y=floats(layer.y, "y"),
-            low=floats(layer.low, "y"),
-            high=floats(layer.high, "y"),
+            low=floats(layer.low, bar_axis(layer)),
+            high=floats(layer.high, bar_axis(layer)),
         )
         for layer in panel.layers
     ]
-    return layers, {axis: list(found) for axis, found in labels.items()}
+    return layers, {axis: list(named[axis] or found) for axis, found in labels.items()}
+
+
+def bar_axis(layer: Layer) -> str:
+    """The axis along which `low` and `high` lie."""
+    return "x" if layer.mark == "hpoints" else "y"
 
 
 def finite(values: Any) -> Floats:
@@ -55,9 +64,9 @@ def finite(values: Any) -> Floats:
 
 def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Artist | None:
     """Draws it within the axes' limits, which are already set, and returns its key for the legend."""
-    colour = NEUTRAL if colour_number < 0 else COLOURS[colour_number % len(COLOURS)]
+    colour = style.colour(colour_number)
     x, y = finite(layer.x), finite(layer.y)
-    bottom, top = axes.get_ylim()
+    bottom, top = axes.get_xlim() if bar_axis(layer) == "x" else axes.get_ylim()
     # An open end runs off the plot.
     low, high = (np.nan_to_num(v, nan=np.nan, neginf=bottom, posinf=top) for v in (layer.low, layer.high))
     crowded = len(x) > CROWD
@@ -65,29 +74,43 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
         return None
     match layer.mark:
         case "line" | "dashed":
-            dashes = "-" if layer.mark == "line" else DASHES[max(colour_number, 0) % len(DASHES)]
+            dashes = "-" if layer.mark == "line" else style.DASHES[max(colour_number, 0) % len(style.DASHES)]
             marker = "o" if len(x) == 1 else ""
-            return axes.plot(x, y, ls=dashes, marker=marker, color=colour, lw=0.7 if len(x) > 300 else 1.5)[0]
-        case "points":
+            width = mpl.rcParams["lines.linewidth"] * (0.5 if is_jagged(y) else 1)
+            return axes.plot(x, y, ls=dashes, marker=marker, color=colour, lw=width)[0]
+        case "points" | "hpoints":
             if len(low) and len(high):
                 ends = np.column_stack(np.broadcast_arrays(low, high, x * np.nan)).ravel()
-                width, alpha = (0.5, 0.3) if crowded else (1, 1)
-                axes.plot(np.repeat(x, 3), ends, color=colour, lw=width, alpha=alpha, rasterized=crowded)
+                width, alpha = (
+                    (0.5, 0.3)
+                    if crowded
+                    else (0.7, 0.5)
+                    if len(x) > 60 and layer.mark == "points"
+                    else (1, 1)
+                )
+                across, up = (np.repeat(x, 3), ends) if layer.mark == "points" else (ends, np.repeat(y, 3))
+                axes.plot(across, up, ls="-", color=colour, lw=width, alpha=alpha, rasterized=crowded)
             return axes.plot(
                 x,
                 y if len(y) else x * np.nan,
                 ls="",
-                marker=MARKERS[(colour_number + 1) % len(MARKERS)],
-                ms=1.5 if crowded else 3 if len(x) > 60 else 4.5,
+                marker=style.MARKERS[(colour_number + 1) % len(style.MARKERS)],
+                ms=1.5 if crowded else 3 if len(x) > 40 or axes.bbox.width < 2 * axes.figure.dpi else 4,
                 mew=0,
                 color=colour,
                 rasterized=crowded,
                 zorder=3,
             )[0]
-        case "band":
+        case "band" | "fill":
+            alpha = 0.25 if layer.mark == "band" else 0.65
             return axes.fill_between(
-                x, low, high, color=colour, alpha=0.25, lw=0, rasterized=len(x) > 5 * CROWD
+                x, low, high, color=colour, alpha=alpha, lw=0, rasterized=len(x) > 5 * CROWD
             )
+        case "contour":
+            z = np.reshape(np.asarray(layer.z, float), (len(y), len(x)))
+            shades = [to_rgba(colour, 0.7 / (1 + 2 * k)) for k in range(len(layer.levels))]
+            axes.contourf(x, y, z, [-1, *layer.levels], colors=shades)
+            return Patch(facecolor=shades[0])
         case "steps":
             heights = np.nan_to_num(layer.y, nan=bottom, neginf=bottom, posinf=top)
             outline = np.concatenate([[max(bottom, 0)], np.repeat(heights, 2), [max(bottom, 0)]])
@@ -108,23 +131,30 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
             return axes.add_artist(PathPatch(outlines, facecolor=colour, alpha=0.25, lw=0))
         case "vline" | "hline":
             rule, places = (axes.axvline, x) if layer.mark == "vline" else (axes.axhline, y)
-            style = RULE_STYLES[rules % len(RULE_STYLES)]
-            lines = [rule(place, color=colour, lw=1, ls=style) for place in places[np.isfinite(places)]]
+            dashes = RULE_STYLES[rules % len(RULE_STYLES)]
+            lines = [rule(place, color=colour, lw=1, ls=dashes) for place in places[np.isfinite(places)]]
             return lines[0] if lines else None
         case "span":
             start, stop = np.clip(np.asarray(layer.x), *axes.get_xlim())[[0, -1]]
             return axes.axvspan(start, stop, color=colour, alpha=0.13, lw=0) if stop >= start else None
         case "image":
-            return _image(axes, x, y, np.reshape(np.asarray(layer.z, float), (len(y), len(x))))
+            return _image(axes, x, y, np.reshape(np.asarray(layer.z, float), (len(y), len(x))), layer.levels)
 
 
-def _image(axes: Axes, x: Floats, y: Floats, z: Floats) -> Artist | None:
+def is_jagged(y: Floats) -> bool:
+    """Whether it turns so often that a thick line would blot it."""
+    steps = np.sign(np.diff(y))
+    return bool(np.count_nonzero(steps[1:] * steps[:-1] < 0) > 50)
+
+
+def _image(axes: Axes, x: Floats, y: Floats, z: Floats, ends: Sequence[float]) -> Artist | None:
     columns, rows = np.isfinite(x), np.isfinite(y)
     if not (columns.any() and rows.any()):
         return None
     across, up = edges(x[columns], axes.get_xscale() == "log"), edges(y[rows], axes.get_yscale() == "log")
     heights = np.ma.masked_array(z, ~(np.abs(z) < HUGE))[np.ix_(rows, columns)]
-    return axes.pcolormesh(across, up, heights, cmap=COLOUR_MAP, rasterized=True)
+    scale: dict[str, Any] = {"cmap": style.DIVERGING, "vmin": ends[0], "vmax": ends[1]} if ends else {}
+    return axes.pcolormesh(across, up, heights, rasterized=True, **scale)
 
 
 def _bars(axes: Axes, x: Floats, y: Floats, colour: str) -> Artist:

@@ -123,7 +123,8 @@ def _math(node: Node, outer: int = 0) -> Markup:
             whole = _row(sign, _math(body, PRECEDENCE["*"]), step, _name(variable))
             return _fenced(whole) if outer >= ATOM else whole
         case Call(function, arguments, keywords):
-            named = (_row(_tag("mtext", key), _tag("mo", "="), _math(value)) for key, value in keywords)
+            # A comparison is bracketed, to keep its sign apart from the keyword's.
+            named = (_row(_tag("mtext", k), _tag("mo", "="), _math(v, PRECEDENCE["+"])) for k, v in keywords)
             return _row(_tag("mtext", function), _fenced(_commas([*map(_math, arguments), *named])))
     return _tag("mtext", unparse(node))
 

@@ -90,6 +90,11 @@ class Output:
     def swept(self) -> bool:
         return len(self.tasks) > 1
 
+    @property
+    def is_search(self) -> bool:
+        """Whether it may exclude a signal along a sweep. Only then is NumPy needed to word it."""
+        return self.swept and any(line.method == "cls" for line in self.lines)
+
     def option(self, key: str, of_output: str = "") -> Any:
         """An option of this output or of one that it names; None if it may differ between sweep points."""
         name = of_output or self.name
@@ -123,6 +128,21 @@ class Output:
 
     def axis_label(self, of: str) -> str:
         return f"{self.label(of)} ({self.unit(of)})" if self.unit(of) else self.label(of)
+
+    def setting_label(self, path: str) -> str:
+        """For the axis of a swept path or a true value: what it sets, with its unit."""
+        section, _, rest = path.partition(".")
+        name, _, key = rest.rpartition(".")
+        if path.startswith("true "):
+            return f"true {self.axis_label(path.removeprefix('true '))}"
+        if section == "data" and rest:
+            unit = self.study.get("data", {}).get(rest, {}).get("unit")
+            return f"{rest} ({unit})" if unit else rest.replace(".", " ")
+        if section == "parameters" and name:
+            return self.axis_label(name) if key == "fixed" else f"{key} of {self.axis_label(name)}"
+        if section in ("outputs", "hypotheses") and name:
+            return ("true " if ".truth." in path else "") + self.axis_label(key)
+        return rest if section in ("define", "workspace") and rest else path
 
     def _parameter(self, of: str) -> Mapping[str, Any]:
         return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}

@@ -9,17 +9,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from inference.records import Figure, Result
+from inference.records import Figure, Result, framed
 from inference.report import attention, exports, inputs, pictures, rounding
 from inference.report.channels import constraints
-from inference.report.exclusion import write_exclusions
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
-from inference.report.tables import MC_NOTE, tabulate
+from inference.report.tables import MC_NOTE, ShownTable, tabulate
 from inference.store import Run, file_name
 
-MOST_ROWS = 40
+# A table of more rows than the first shows the second, and the rest a click away, up to the third.
+LONG_TABLE, SHOWN_ROWS, MOST_ROWS = 40, 20, 1000
 MOST_NOTES = 8
 MOST_FAILURES = 50
 # A sweep's points show their own plots while these hold no more panels than this.
@@ -40,6 +40,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
     )
     templates.filters["typeset"] = rounding.typeset
     templates.filters["with_code"] = _with_code
+    templates.filters["leading_rows"] = _leading_rows
     page = templates.get_template("report.html").render(
         title=title,
         description=study.get("description", ""),
@@ -70,7 +71,15 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
 
 def _with_code(text: str) -> Markup:
     """Notes put names between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _leading_rows(table: ShownTable) -> list[int]:
+    """Of a long table, the rows that matter most, in their order."""
+    rows = range(len(table.columns[0].cells))
+    if len(rows) <= LONG_TABLE:
+        return list(rows)
+    return sorted(sorted(rows, key=(table.ranks or rows).__getitem__)[:SHOWN_ROWS])
 
 
 def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
@@ -82,7 +91,6 @@ def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
     if procedure and output.swept:
         procedure += f" That describes {spelled(task.point)}; summary.csv gives each point's method."
     folder, figures = file_name(output.name), _figures(run, output, result)
-    write_exclusions(output, into / folder)
     return {
         "output": output,
         "answers": answers(output),
@@ -92,15 +100,20 @@ def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
         "procedure": procedure,
         "tables": tabulate(output, MOST_ROWS),
         "failures": attention.failures(output),
-        "pictures": [pictures.save(figure, into, f"{folder}/{file_name(figure.name)}") for figure in figures],
+        "pictures": [
+            pictures.save(figure, into, f"{folder}/{file_name(figure.name)}", run.study.get("plot"))
+            for figure in figures
+        ],
     }
 
 
 def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:
     if not output.swept:
-        yield from result.figures()
+        yield from (
+            framed(result.figures(), output.option("plot")) if output.tasks[0].point else result.figures()
+        )
         return
-    yield from sweep_figures(output)
+    yield from framed(sweep_figures(output), output.option("plot"))
     panels = 0
     for number, task in enumerate(output.tasks[:SWEEP_PANELS], 1):
         figures = run.result(task).figures()

@@ -1,8 +1,9 @@
 """A figure's record, drawn by matplotlib."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -11,13 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure as Drawing
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from inference.records import Figure, Layer, Panel
 from inference.report import axes as framing
 from inference.report import marks, style
-from inference.report.layout import CHARACTER, fitted, lay_out, shares_names
-from inference.report.outputs import printable, shorten
+from inference.report.layout import CHARACTER, GAP, columns_of, fitted, labelled_axes, lay_out
 
 MOST_PANELS = 40
 MOST_POINTS = 20_000
@@ -49,43 +50,78 @@ def _thinned(layer: Layer) -> Layer:
     return replace(layer, x=layer.x[every], y=layer.y[every], low=layer.low[every], high=layer.high[every])
 
 
-def draw(figure: Figure) -> Drawing:
-    with mpl.rc_context(style.settings()):
+def draw(figure: Figure, plot: Mapping[str, Any] | None = None) -> Drawing:
+    """`plot` is the study's top-level key, with the text of its style."""
+    with mpl.rc_context(style.settings(plot)):
         return _draw(bounded(figure))
 
 
 def _draw(figure: Figure) -> Drawing:
-    panels = {place: (panel, *marks.numeric(panel)) for place, panel in enumerate(figure.panels) if panel}
-    grid = lay_out(panels, max(1, min(figure.columns, len(figure.panels))))
-    labels = _key_labels([panel for panel, _, _ in panels.values()])
-    key_width = 0.55 + 0.85 * CHARACTER * max(map(len, labels), default=0)
-    key_columns = max(1, int((grid.width - 0.3) / key_width))
-    height = grid.height + (math.ceil(len(labels) / key_columns) * 0.18 + 0.1 if labels else 0)
+    given = {place: _with_short_names(panel) for place, panel in enumerate(figure.panels) if panel}
+    panels = {place: (panel, *marks.numeric(panel)) for place, panel in given.items()}
+    columns, scale = columns_of(figure), style.text_scale()
+    grid = lay_out(panels, columns, figure.shares_axes)
+    labels = _key_labels([part for panel, _, _ in panels.values() for part in (panel, panel.below) if part])
+    key_width = scale * (0.55 + 0.85 * CHARACTER * max(map(len, labels), default=0))
+    key_columns = max(1, int((grid.width - 0.1) / key_width))
+    height = grid.height + (math.ceil(len(labels) / key_columns) * 0.18 * scale + 0.05 if labels else 0)
     drawing = Drawing(figsize=(grid.width, height))
     FigureCanvasAgg(drawing)
-
-    def add_axes(left: float, bottom: float, across: float) -> Axes:
-        return drawing.add_axes((left / grid.width, bottom / height, across / grid.width, grid.up / height))
-
     keys: dict[str, Artist] = {}
-    for place, (panel, layers, ticks) in panels.items():
-        left, bottom = grid.corner(place)
-        axes = add_axes(left, bottom, grid.across)
+
+    def add_axes(left: float, bottom: float, across: float, up: float) -> Axes:
+        return drawing.add_axes((left / grid.width, bottom / height, across / grid.width, up / height))
+
+    def add_panel(panel: Panel, left: float, bottom: float, up: float, has_x: bool, has_y: bool) -> Axes:
+        axes, (layers, ticks) = add_axes(left, bottom, grid.across, up), marks.numeric(panel)
         framing.frame(axes, panel, layers, ticks)
-        axes.tick_params(labelleft=not shares_names(panels, place, len(grid.lefts)))
-        axes.set_xlabel(fitted(panel.x_label, grid.across))
-        axes.set_ylabel(fitted(panel.y_label, grid.up))
+        axes.tick_params(labelbottom=has_x, labelleft=has_y, left=has_y or bool(panel.y_label))
+        for axis, label, side, has in (
+            (axes.xaxis, panel.x_label, grid.across, has_x),
+            (axes.yaxis, panel.y_label, up, has_y),
+        ):
+            axis.set_label_text(fitted(label, side) * has)
+            axis.get_offset_text().set_visible(has)
         axes.set_title(fitted(panel.title, grid.across))
+        texts = [axes.xaxis.label, axes.yaxis.label, axes.title]
+        texts += [text for axis in "xy" if ticks[axis] for text in getattr(axes, f"get_{axis}ticklabels")()]
         for layer, artist in _draw_layers(axes, layers):
             if layer.mark != "image":
                 keys.setdefault(_key_label(layer), artist)
             elif layer.label and isinstance(artist, ScalarMappable):
-                beside = add_axes(left + grid.across + 0.08, bottom, 0.1)
+                beside = add_axes(left + grid.across + 0.08, bottom, 0.1, up)
                 bar = drawing.colorbar(artist, beside, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]))
-                bar.set_label(fitted(layer.label, grid.up))
+                bar.set_label(fitted(layer.label, up))
+                texts.append(beside.yaxis.label)
+        _set_mathematics(texts)
+        return axes
+
+    for place, (panel, _, _) in panels.items():
+        left, bottom = grid.corner(place)
+        has_x, has_y = labelled_axes(panels, place, columns, figure.shares_axes)
+        under = grid.strip + GAP if panel.below else 0
+        axes = add_panel(panel, left, bottom + under, grid.up - under, has_x and not under, has_y)
+        if panel.below:
+            x_axis = {key: getattr(panel, key) for key in ("x_label", "log_x", "x_names")}
+            strip = replace(panel.below, x_range=axes.get_xlim(), **x_axis)
+            drawing.align_ylabels([axes, add_panel(strip, left, bottom, grid.strip, has_x, has_y)])
     if shown := [label for label in labels if label in keys]:
-        drawing.legend([keys[label] for label in shown], shown, loc="upper center", ncols=key_columns)
+        legend = drawing.legend(
+            [keys[label] for label in shown], shown, loc="upper center", ncols=key_columns
+        )
+        _set_mathematics(legend.get_texts())
     return drawing
+
+
+def _with_short_names(panel: Panel) -> Panel:
+    """A map needs its room, so its rows' names are no longer than its columns'."""
+    length = framing.longest_tick("x" if panel.x_names else "y")
+    return replace(panel, y_names=[framing.shortened(name, length) for name in panel.y_names])
+
+
+def _set_mathematics(texts: Iterable[Text]) -> None:
+    for text in texts:
+        text.set_parse_math(style.is_mathematics(text.get_text()))
 
 
 def _draw_layers(axes: Axes, layers: Sequence[Layer]) -> list[tuple[Layer, Artist]]:
@@ -102,7 +138,7 @@ def _draw_layers(axes: Axes, layers: Sequence[Layer]) -> list[tuple[Layer, Artis
 
 
 def _key_label(layer: Layer) -> str:
-    return shorten(printable(layer.label), 70)
+    return framing.shortened(layer.label, int(11 * mpl.rcParams["figure.figsize"][0] / style.text_scale()))
 
 
 def _key_labels(panels: Sequence[Panel]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from inference.report import rounding
 from inference.report.attention import failures
-from inference.report.exclusion import exclusion_sentences
 from inference.report.outputs import Lines, Output, ResultLine, grouped, listed
 from inference.report.phrases import equalities, number
 from inference.report.quantities import ENDS, IN_UNITS, heading
@@ -15,7 +14,12 @@ ASIMOV = "This is what is expected: Asimov data stand in for the real ones. "
 
 def answers(output: Output) -> list[str]:
     """A paragraph for each sweep point and hypothesis or, where those are many, one for them all."""
-    first, *others = [*exclusion_sentences(output), *_answers(output)] or [""]
+    excluded: list[str] = []
+    if output.is_search:
+        from inference.report.exclusion import exclusion_sentences
+
+        excluded += exclusion_sentences(output)
+    first, *others = [*excluded, *_answers(output)] or [""]
     return [f"{ASIMOV * output.is_asimov}{first}", *others]
 
 

@@ -1,25 +1,89 @@
-"""The one look of every plot."""
+"""The look of every plot: our own, with the top-level `plot` over it."""
 
+import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib import font_manager
+from matplotlib.mathtext import MathTextParser
+from matplotlib.rcsetup import cycler
 
-# Okabe and Ito's palette, which the colour-blind can tell apart, and two of Tol's in place of its yellow.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
+from inference.report.style_files import read_style
+
+# Okabe and Ito's palette, which the colour-blind can tell apart, and four of Tol's in place of its yellow.
+COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#332288",
+    "#882255",
+    "#999933",
+    "#44AA99",
+)
 NEUTRAL = "#333333"
 # Series differ in more than colour, for print in grey.
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ((0, (4, 1.6)), (0, (2.4, 1.4)), (0, (5, 1.3, 1, 1.3)))
-COLOUR_MAP = "viridis"
+DIVERGING = "RdBu_r"
 FONT_SIZE = 9
+# Inches.
+WIDTH = 6.4
+# As Pandoc finds it, so that "$5 to $10" is text.
+MATHEMATICS = re.compile(r"(?<!\\)\$(?=\S)[^$]*[^\s$]\$(?!\d)")
+LAYOUT_KEYS = (
+    "figure.autolayout",
+    "figure.constrained_layout",
+    "figure.dpi",
+    "savefig.bbox",
+    "text.parse_math",
+)
 # Used, where installed, for the characters that matplotlib's own font lacks.
 FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei")
 
 
+def settings(plot: Mapping[str, Any] | None = None) -> dict[Any, Any]:
+    plot = plot or {}
+    width = plot.get("width") or WIDTH
+    # A style's own sizes and cropping would undo the layout.
+    kept = {key: value for key, value in _own().items() if key.startswith(LAYOUT_KEYS)}
+    return {**_own(), **read_style(plot.get("text", "")), **kept, "figure.figsize": (width, width)}
+
+
+def colour(number: int) -> Any:
+    if number < 0:
+        return NEUTRAL if mpl.rcParams["text.color"] == "black" else mpl.rcParams["text.color"]
+    colours = mpl.rcParams["axes.prop_cycle"].by_key().get("color", COLOURS)
+    return colours[number % len(colours)]
+
+
+def text_scale() -> float:
+    """The size of the text, over that for which margins are reckoned."""
+    labels, ticks = (
+        font_manager.FontProperties(size=mpl.rcParams[key]).get_size()
+        for key in ("axes.labelsize", "ytick.labelsize")
+    )
+    return max(labels / FONT_SIZE, ticks / (FONT_SIZE - 1))
+
+
 @cache
-def settings() -> dict[Any, Any]:
+def is_mathematics(text: str) -> bool:
+    """Whether all its dollar signs hold mathematics that matplotlib can set."""
+    if not MATHEMATICS.search(text) or "$" in MATHEMATICS.sub("", text).replace("\\$", ""):
+        return False
+    try:
+        MathTextParser("path").parse(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@cache
+def _own() -> dict[Any, Any]:
     """All of matplotlib's settings, so that a user's own change nothing."""
     installed = set(font_manager.get_font_names())
     return {
@@ -27,7 +91,8 @@ def settings() -> dict[Any, Any]:
         "font.family": ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)],
         "font.size": FONT_SIZE,
         "text.parse_math": False,
-        "axes.titlesize": FONT_SIZE,
+        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.titlesize": "medium",
         "axes.titlelocation": "center",
         "axes.titley": 1.0,
         "axes.linewidth": 0.7,
@@ -44,4 +109,5 @@ def settings() -> dict[Any, Any]:
         "agg.path.chunksize": 10_000,
         # Journals refuse the default, Type 3.
         "pdf.fonttype": 42,
+        "svg.hashsalt": "inference",
     }

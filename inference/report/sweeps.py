@@ -1,5 +1,6 @@
 """Results against what is swept: curves, limit bands and heat maps."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,9 +27,12 @@ def sweep_figures(output: Output) -> list[Figure]:
     if not output.swept:
         return []
     found = exclusions(output)
+    plot = output.option("plot") or {}
+    if {plot.get("x"), plot.get("by")} & output.tasks[0].point.keys():
+        return [*_figures(output), *exclusion_figures(found, output.setting_label)]
     is_one_path = bool(found) and len(found[0].axes) == 1
     return [
-        *exclusion_figures(found),
+        *exclusion_figures(found, output.setting_label),
         *([] if is_one_path and len(found) <= MOST_CURVES else _figures(output)),
     ]
 
@@ -42,7 +46,7 @@ def _figures(output: Output) -> list[Figure]:
         for quantity in present[:1] if has_ends else present:
             subjects.setdefault(("upper" if has_ends else quantity, line.of), []).append(line)
     panels = [
-        panel
+        replace(panel, x_label=output.setting_label(panel.x_label))
         for (quantity, _), lines in list(subjects.items())[:MOST_PANELS]
         for panel in _panels(output, quantity, lines)
     ]
@@ -56,7 +60,7 @@ def _figures(output: Output) -> list[Figure]:
         ends = [end for end in ("lower", "upper") if any(end in line.rows for line in output.lines)]
         level = listed(list(map(rounding.level, levels)))
         what = f"The {level} {ends[0]} limit" if len(ends) == 1 else f"The ends of the {level} interval"
-    caption = f"{what} against {listed(list(output.tasks[0].point))}."
+    caption = f"{what} against {listed(list(map(output.setting_label, output.tasks[0].point)))}."
     if any(len(layer.low) for layer in layers) and not has_ends:
         bars = next((BARS[quantity] for quantity, _ in subjects if quantity in BARS), "")
         caption += f" Bars and bands show {bars or 'one Monte Carlo standard error'}."
@@ -88,14 +92,18 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
     # A few long curves read better than a map with few columns.
     if len(axes) > 1 and axes[1].numeric and len(axes[0].places) <= MOST_CURVES < len(axes[1].places):
         axes[:2] = axes[1], axes[0]
-    across, *others = axes
+    plot = output.option("plot") or {}
+    across, *others = sorted(axes, key=lambda axis: (axis.name != plot.get("x"), axis.name == plot.get("by")))
     log_y = quantity in LOGARITHMIC and _spans_decades(line.value(quantity) for line in lines)
     groups = by_place(lines, others)
-    if len(groups) <= MOST_CURVES and (len(groups) < len(lines) or not others):
+    is_asked = any(axis.name == plot.get("by") for axis in others)
+    if is_asked or (len(groups) <= MOST_CURVES and (len(groups) < len(lines) or not others)):
         layers = [
             layer
             for colour, (name, group) in enumerate(groups.items())
-            for layer in _curve(group, quantity, across, name, colour, alone=len(groups) == 1)
+            for layer in _curve(
+                group, quantity, across, re.sub(r"(^|, )data\.", r"\1", name), colour, alone=len(groups) == 1
+            )
         ]
         yield Panel(layers, across.name, label, log_x=across.log, log_y=log_y)
         return
@@ -107,9 +115,10 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
             for end in ends:
                 if len({line.value(end) for line in group}) > 1 or end == quantity:
                     text = f"{end} end of {label}" if quantity == "upper" else label
-                    yield replace(_heat_map(group, end, across, others[0], text, log_y), title=name)
+                    panel = _heat_map(group, end, across, others[0], text, log_y)
+                    yield replace(panel, title=name, y_label=output.setting_label(panel.y_label))
         return
-    for axis in axes[:4]:
+    for axis in [across] if across.name == plot.get("x") else axes[:4]:
         yield Panel([_points(lines, quantity, axis)], axis.name, label, log_x=axis.log, log_y=log_y)
 
 

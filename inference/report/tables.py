@@ -1,10 +1,10 @@
 """An output's numbers as small tables of text, for the terminal, the page, LaTeX and Markdown."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
-from inference.report.exclusion import CURVES, exclusions
 from inference.report.outputs import Output, ResultLine, is_number, shown
 from inference.verdicts import GRAVITY
 
@@ -27,6 +27,8 @@ class ShownTable:
     keys: Sequence[Column]
     values: Sequence[Column]
     left_out: int = 0
+    # For each row, a key by which those that matter most come first. By default that is their order.
+    ranks: Sequence[tuple[int, ...]] = ()
 
     @property
     def columns(self) -> list[Column]:
@@ -41,7 +43,7 @@ class ShownTable:
         return f"{self.left_out:,} more rows are in summary.csv." if self.left_out else ""
 
 
-def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
+def tabulate(output: Output, most_rows: int = sys.maxsize) -> list[ShownTable]:
     """A table for each set of quantities with the same key columns. Diagnostics and ratios have their own."""
     families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
     for line in output.lines:
@@ -62,6 +64,10 @@ def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
 
 
 def _excluded_ranges(output: Output) -> list[ShownTable]:
+    if not output.is_search:
+        return []
+    from inference.report.exclusion import CURVES, exclusions
+
     rows = [(one, found) for one in exclusions(output) if len(one.axes) == 1 for found in one.ranges()]
     if not rows:
         return []
@@ -95,7 +101,13 @@ def _table(output: Output, names: list[str], lines: list[ResultLine], most_rows:
         statuses = [lines[0].rows[quantity].status for quantity in names]
     if set(statuses) != {"ok"}:
         values.append(Column("status", [status.replace("_", " ") for status in statuses]))
-    return ShownTable(keys, values, left_out)
+    poi = (output.study.get("templates") or {}).get("poi", ())
+    # Pulls are in order of impact, and a sweep is in the order of its points.
+    is_ordered = output.swept or "pull" in names
+    ranks = [
+        (line.of not in poi, -GRAVITY.index(line.status), not is_ordered and "[" in line.of) for line in lines
+    ]
+    return ShownTable(keys, values, left_out, ranks if len(ranks) == len(statuses) else ())
 
 
 def _keys(output: Output, lines: list[ResultLine], with_units: bool) -> list[Column]:

@@ -126,6 +126,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         functions=python.functions,
         python_digest=python.digest,
         blind=top.blind,
+        plot=top.plot,
         lowered=lowered.descriptions,
         predictors=lowered.predictors,
     )

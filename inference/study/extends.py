@@ -14,6 +14,7 @@ from inference.study.document import KeyPath, read_document
 from inference.study.formulas import LINE_ROLES
 from inference.study.limits import MAX_EXTENDED_FILES, MAX_EXTENDS, MAX_FILE_BYTES
 from inference.study.objects import from_python
+from inference.study.plot import STYLE_FILE
 from inference.study.source import Source, as_list, dotted, plain
 
 REMOVE = "remove"
@@ -182,4 +183,5 @@ def with_files(value: Any, path: str, change: Callable[[str], str]) -> Any:
         return {key: with_files(item, f"{path}.{key}".lstrip("."), change) for key, item in value.items()}
     if isinstance(value, list) and ("sweep." in path or path == "workspace"):
         return [with_files(item, path, change) for item in value]
-    return change(value) if isinstance(value, str) and value != REMOVE and FILE_KEY.fullmatch(path) else value
+    is_file = FILE_KEY.fullmatch(path) or (path == "plot.style" and str(value).endswith(STYLE_FILE))
+    return change(value) if isinstance(value, str) and value != REMOVE and is_file else value

@@ -13,11 +13,14 @@ from inference.study.document import KeyPath
 from inference.study.fields import Finite, OneOrList, Section, Slip, Sweep, Text, Whole
 from inference.study.formulas import OutputKeys, Role
 from inference.study.limits import MAX_TOYS
+from inference.study.plot import Plot
 from inference.study.values import Values
 
 # A key, what is wrong with it given the other keys, and the remedy.
 Conflict: TypeAlias = tuple[str, str, str]
 TOY_KEYS = ("toys", "precision", "max_toys")
+# The keys of an output that no one result depends on.
+NOT_COMPUTED = {"sweep", "plot"}
 
 
 def hypothesis(value: Any, info: ValidationInfo) -> str | dict[str, float]:
@@ -77,6 +80,7 @@ class Options(Section):
 
     kind: str = Field(description="What to compute.")
     sweep: Sweep | None = Field(None, description="As the study's `sweep`, for this output alone.")
+    plot: Plot | None = Field(None, description="Changes its pictures, and never a number.")
 
     # The keys that name other outputs, with the kind that those must be.
     references: ClassVar[Mapping[str, str]] = {}
@@ -198,7 +202,7 @@ class Kinds(dict[str, type[Options]]):
             hypotheses=tuple({key: None for spec in self.values() for key in spec.hypothesis_keys}),
             formulas={key: role for spec in self.values() for key, role in spec.formulas.items()},
             by_kind={kind: (spec.formulas, spec.keywords) for kind, spec in self.items()},
-            text={"sweep", *text},
+            text={*NOT_COMPUTED, *text},
         )
 
 

@@ -21,6 +21,7 @@ from inference.study.fields import (
 )
 from inference.study.limits import MAX_ELEMENTS
 from inference.study.ode import Ode
+from inference.study.plot import PlotStyle
 from inference.study.source import as_list
 
 HELD = fields.either(fields.NUMBER, fields.array_of({"type": ["number", "string", "null"]}))
@@ -110,4 +111,5 @@ class Outline(Section):
     blind: Blind | None = Field(None, description="Hides some of the observed data.")
     hypotheses: dict[str, Any] = Field({}, description="Named variants of the study.")
     outputs: dict[str, Any] = Field(description="What to compute, by name.")
+    plot: PlotStyle | None = Field(None, description="The style, width and formats of the figures.")
     sweep: Sweep | None = Field(None, description="Dotted paths and the values to repeat the study at.")

@@ -9,6 +9,7 @@ from inference.study.changes import with_changes
 from inference.study.data.data import Data
 from inference.study.ode import Ode
 from inference.study.options import Options
+from inference.study.plot import PlotStyle
 from inference.study.predictors import Predictor
 from inference.study.sections import Blind, Hypothesis, Parameter
 from inference.study.source import Source
@@ -43,6 +44,7 @@ class Study:
     ode_effort: int = 0
     predictors: Mapping[str, Predictor] = field(default_factory=dict)
     blind: Blind | None = None
+    plot: PlotStyle | None = None
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""

@@ -227,8 +227,8 @@ def check_path(path: str, earlier: list[str]) -> None:
         whole = f"Write its whole path, such as `data.{path}`."
         remedy = nearest(parts[0], known) if len(parts) > 1 else whole
         raise Slip(f"`{path}` is not a path in the study.", remedy)
-    is_layout = parts[0] == "outputs" and (len(parts) < 3 or parts[2] in ("kind", "sweep"))
-    if parts[0] in ("sweep", "extends", "title", "description") or is_layout:
+    is_layout = parts[0] == "outputs" and (len(parts) < 3 or parts[2] in ("kind", "sweep", "plot"))
+    if parts[0] in ("sweep", "extends", "title", "description", "plot") or is_layout:
         remedy = "Sweep a value that the results depend on, or write several outputs."
         raise Slip(f"`{path}` cannot be swept.", remedy)
     for other in earlier:

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import ndtr, ndtri
 
 from inference.outputs.registry import wording_of
-from inference.report.exclusion import exclusions
+from inference.report.exclusion import exclusions, write_exclusions
 from inference.report.outputs import gather
 from inference.report.page import write_report
 from inference.report.sentences import answers
@@ -57,7 +57,9 @@ def test_scattered_tests_give_contours(stored, rows, tmp_path):
         band = {name: cls(x, y, n) for name, n in SHIFTS.items()}
         found = rows(method="cls", cls=cls(x, y, 0.5), reject=float(cls(x, y, 0.5) <= 0.05), **band)
         points.append(("out", "test", {"x": x, "y": y}, found))
-    write_report(stored(*points, outputs={"out": {"alpha": 0.05, "h0": {"mu": 1}}}), tmp_path, wording_of)
+    run = stored(*points, outputs={"out": {"alpha": 0.05, "h0": {"mu": 1}}})
+    write_report(run, tmp_path, wording_of)
+    write_exclusions(gather(run, wording_of)[0], tmp_path / "out")
     with (tmp_path / "out" / "contours.csv").open(encoding="utf-8-sig") as file:
         table = list(csv.DictReader(file))
     assert {row["curve"] for row in table} == {"observed", *SHIFTS}

@@ -140,8 +140,8 @@ def test_five_hundred_parameters_keep_the_page_small(stored, rows):
     found = [row for i in range(500) for row in rows(of=f"s[{i}]", estimate=i, error=1, note=f"Note {i}.")]
     found += [row for i in range(500) for row in rows(of=f"s[0],s[{i}]", correlation=i / 1000)]
     page = page_of(stored(("fit", "estimate", {}, found)))
-    assert len(page) < 30_000
-    assert "460 more rows" in page and "s[0],s[499]" in page
+    assert len(page) < 80_000
+    assert "480 more rows" in page and "s[0],s[499]" in page
 
 
 def test_a_long_sweep_lists_its_failures_and_stays_small(stored, rows):

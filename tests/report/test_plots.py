@@ -97,7 +97,7 @@ def test_a_million_points_make_small_files_and_the_caption_says_so(tmp_path):
 def test_a_sweep_of_one_number_is_a_curve_in_order_with_its_errors(stored, rows):
     points = [("fit", "estimate", {"data.n": n}, rows(of="s", estimate=2 * n, error=1)) for n in (100, 1, 10)]
     ((panel,),) = (figure.panels for figure in sweep_figures(gather(stored(*points), wording_of)[0]))
-    assert (panel.x_label, panel.y_label, panel.log_x) == ("data.n", "signal (counts)", True)
+    assert (panel.x_label, panel.y_label, panel.log_x) == ("n", "signal (counts)", True)
     assert (list(panel.layers[0].x), list(panel.layers[0].high)) == ([1, 10, 100], [3, 21, 201])
 
 

@@ -18,7 +18,7 @@ from inference.numerics.linear import lengths
 from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.estimate.effects import estimates_of
-from inference.outputs.estimate.figures import fit_figures
+from inference.outputs.estimate.figures.default import fit_figures
 from inference.outputs.estimate.regression import (
     MOST_RESIDUALS,
     cluster_verdict,
@@ -168,7 +168,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         rows,
         procedure,
         tables,
-        lambda: fit_figures(fitted, with_latent(fitted, best.theta), uncertainty.factor),
+        lambda: fit_figures(best, uncertainty, errors, names, values[sound, 0], spread[sound]),
     )
 
 

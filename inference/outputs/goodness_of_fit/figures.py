@@ -6,24 +6,46 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.model.model import Model
-from inference.outputs.estimate.figures import HISTOGRAM_FROM, MOST_LINES, MOST_POINTS, axis_label, axis_of
+from inference.outputs.estimate.figures.choice import HISTOGRAM_FROM, Pictures
+from inference.outputs.estimate.figures.counts import axis_of
+from inference.outputs.estimate.figures.fit import Fit
+from inference.outputs.estimate.figures.points import MOST_POINTS
+from inference.outputs.estimate.figures.rows import Rows
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
+
+MOST_LINES = 6
+GUIDES = Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)
 
 
 def pull_figures(model: Model, pulls: Mapping[str, Floats]) -> list[Figure]:
     caption = "Each row's pull: its place in its fitted distribution, in sigmas. They should be about 0 ± 1."
-    panels = [residual_panel(model, name, pulls[name]) for name in list(pulls)[:MOST_LINES]]
+    lines = Pictures(Fit.of_data(model)).lines
+    shown = [
+        rows
+        for picture in lines
+        if picture != "constraint"
+        for rows in lines[picture]
+        if rows.line.name in pulls
+    ]
+    singles = [rows for rows in shown if np.size(pulls[rows.line.name]) == 1]
+    panels = [
+        residual_panel(rows, pulls[rows.line.name]) for rows in shown if np.size(pulls[rows.line.name]) > 1
+    ][:MOST_LINES]
+    if singles:
+        values = np.hstack([pulls[rows.line.name] for rows in singles])
+        layers = [Layer("points", np.arange(len(values)), values, colour=0), GUIDES]
+        panels.append(Panel(layers, "", "pull", x_names=[rows.fit.label(rows.line.name) for rows in singles]))
     return in_grid("pulls", caption, panels)
 
 
-def residual_panel(model: Model, name: str, pulls: Floats) -> Panel:
-    line = next(line for line in model.evaluated(model.example) if line.name == name)
-    pulls, label = np.ravel(pulls), f"pull of {axis_label(model, name)}"
+def residual_panel(rows: Rows, pulls: Floats) -> Panel:
+    line, pulls, label = rows.line, np.ravel(pulls), f"pull of {rows.fit.data.spelling(rows.line.name)}"
     if pulls.size > MOST_POINTS or (not line.distribution.shape and pulls.size >= HISTOGRAM_FROM):
         heights, edges = np.histogram(np.clip(pulls, -5, 5), np.linspace(-5, 5, 41), density=True)
         density = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
         normal = Layer("dashed", edges, density, label="unit normal", colour=NEUTRAL)
         return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
-    axis, x = axis_of(model, line)
-    layers = [Layer("points", x, pulls, colour=0), Layer("hline", y=[-2, 0, 2], colour=NEUTRAL)]
-    return Panel(layers, "row" if axis is None else axis_label(model, axis), label)
+    across, x = (
+        axis_of(rows) if pulls.size == rows.size else ("observation number", np.arange(pulls.size) + 1.0)
+    )
+    return Panel([Layer("points", x, pulls, colour=0), GUIDES], across, label)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inference.outputs.estimate.figures.forests import SIGMAS, forest
 from inference.records import NEUTRAL, Figure, Layer, Panel, Table, in_grid
 
 RANKED, PULLS_IN_A_PANEL, MOST_PULLS = 20, 30, 240
@@ -37,12 +38,5 @@ def impact_figures(table: Table, label: str) -> list[Figure]:
 
 
 def pull_panel(columns: dict[str, np.ndarray]) -> Panel:
-    names, pulls = columns["parameter"], columns["pull"]
-    bars = pulls[:, None] + columns["constraint"][:, None] * np.array([-1, 1, np.nan])
-    layers = [
-        Layer("span", [-2.0, 2.0], colour=4),
-        Layer("span", [-1.0, 1.0], colour=2),
-        Layer("line", bars.ravel(), np.repeat(names, 3), colour=NEUTRAL),
-        Layer("points", pulls, names, colour=NEUTRAL),
-    ]
-    return Panel(layers, "pull")
+    names, pulls = columns["parameter"][::-1].tolist(), columns["pull"][::-1]
+    return forest(names, pulls, columns["constraint"][::-1], "pull", SIGMAS)

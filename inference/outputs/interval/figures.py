@@ -62,8 +62,8 @@ def p_panel(scan: ScanCurves, alpha: Layer) -> Panel:
 def cls_panel(scan: ScanCurves, x: Floats, curves: Mapping[int | None, Floats], alpha: Layer) -> Panel:
     x = scan.mapping(x)
     layers = [
-        Layer("band", x, low=curves[-2], high=curves[2], label="expected, 2 sigma", colour=1),
-        Layer("band", x, low=curves[-1], high=curves[1], label="expected, 1 sigma", colour=2),
+        Layer("band", x, low=curves[-2], high=curves[2], label="expected ± 2 sd", colour=4),
+        Layer("band", x, low=curves[-1], high=curves[1], label="expected ± 1 sd", colour=2),
         Layer("dashed", x, curves[0], label="expected", colour=2),
         Layer("line", x, curves[None], label="observed", colour=0),
     ]

@@ -1,6 +1,7 @@
 """Pictures of a posterior: beside its prior and likelihood, in pairs, and the chains that found it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import NEUTRAL, Figure, Layer, Panel
 
-MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
+MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 5
 # Traces are of consecutive draws, since thinning would hide slow mixing.
 TRACED = 500
+CONTOURS = (0.68, 0.95)
 
 
 def plotted(posterior: PosteriorSample) -> list[int]:
@@ -60,12 +62,31 @@ def heights(values: Floats, weights: Floats | None, edges: Floats) -> Floats:
     return np.asarray(masses[1:-1] / masses.sum() / np.diff(edges))
 
 
+def smoother(bins: int, width: float) -> Floats:
+    """The matrix of a Gaussian kernel that many bins wide. Reflection at the ends keeps the mass."""
+    at = np.arange(bins) + 0.5
+    images = (np.subtract.outer(at, image) for image in (at, -at, 2 * bins - at))
+    kernel = np.sum([np.exp(-0.5 * (gaps / width) ** 2) for gaps in images], axis=0)
+    return np.asarray(kernel / kernel.sum(axis=0))
+
+
+def bandwidth(posterior: PosteriorSample, index: int, marginal: MarginalDistribution, edges: Floats) -> float:
+    """In bins, by Silverman's rule. The narrowest quarter bounds the spread, so that peaks stay apart."""
+    quantiles = marginal.quantile(np.linspace(0.025, 0.975, 20))
+    # A normal's narrowest quarter is 0.64 of its sigma, and its middle half 1.35.
+    spread = min(3 * np.min(quantiles[5:] - quantiles[:-5]) / 0.64, (quantiles[14] - quantiles[4]) / 1.35)
+    draws = np.fmax(posterior.effective(index), 100) if posterior.batches else np.inf
+    return float(np.clip(spread * draws**-0.2 / (edges[1] - edges[0]), 0.7, len(edges) / 20))
+
+
 def density_layer(posterior: PosteriorSample, index: int, marginal: MarginalDistribution) -> Layer:
-    smooth = not posterior.batches and not marginal.is_discrete
-    edges = edges_of(marginal, 200 if smooth else 40)
+    edges = edges_of(marginal, 40 if marginal.is_discrete else 200)
     density = heights(posterior.values[index], posterior.weights, edges)
-    x = (edges[1:] + edges[:-1]) / 2 if smooth else edges
-    return Layer("line" if smooth else "steps", x, density, label="posterior", colour=0)
+    if marginal.is_discrete:
+        return Layer("steps", edges, density, label="posterior", colour=0)
+    if posterior.batches:
+        density = smoother(len(density), bandwidth(posterior, index, marginal, edges)) @ density
+    return Layer("line", (edges[1:] + edges[:-1]) / 2, density, label="posterior", colour=0)
 
 
 def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], drawn: Floats | None) -> Figure:
@@ -117,41 +138,55 @@ def factor_layers(
         if (prior.improper | prior.unnormalised)[element]:
             shape = np.exp(logs - logs[density.argmax()]) * density.max() / 4
     elif drawn is not None and len(x) > 1:
-        coarse = np.linspace(x[0] - (x[1] - x[0]) / 2, x[-1] + (x[1] - x[0]) / 2, min(len(x), 20) + 1)
-        counts = heights(drawn[np.isfinite(drawn)], None, coarse)
-        if counts.sum() * np.diff(coarse)[0] * len(drawn) < 1000:
+        edges = np.linspace(x[0] - (x[1] - x[0]) / 2, x[-1] + (x[1] - x[0]) / 2, len(x) + 1)
+        counts = heights(drawn[np.isfinite(drawn)], None, edges)
+        if counts.sum() * np.diff(edges)[0] * len(drawn) < 1000:
             return
-        shape = np.interp(x, (coarse[1:] + coarse[:-1]) / 2, counts)
+        shape = smoother(len(x), len(x) / 25) @ counts
         shape[(x < np.nanmin(drawn)) | (x > np.nanmax(drawn))] = np.nan
     else:
         return
     is_known = (shape > 0) & ((density > 0.02 * density.max()) | (not posterior.batches))
     likelihood = np.where(is_known, density / shape, np.nan)
-    if posterior.batches and not marginal.is_discrete:
-        # A ratio of two histograms is noisy, so its logarithm is smoothed.
-        known = likelihood > 0
-        weights = np.exp(-0.5 * (np.subtract.outer(np.arange(len(x)), np.flatnonzero(known)) / 1.2) ** 2)
-        smoothed = np.exp(weights @ np.log(likelihood[known]) / weights.sum(axis=1))
-        likelihood = np.where(known, smoothed, np.nan)
     yield Layer("dashed", x, np.where(shape < 2 * density.max(), shape, np.nan), label="prior", colour=1)
     scaled = likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max()
     yield Layer("dashed", x, scaled, label="likelihood", colour=NEUTRAL)
 
 
 def corner(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
-    edges = {i: edges_of(posterior.marginal(i), 24 if posterior.batches else 48) for i in shown}
+    marginals = {i: posterior.marginal(i) for i in shown}
+    edges = {i: edges_of(marginals[i], 24 if marginals[i].is_discrete else 64) for i in shown}
     panels: list[Panel | None] = []
-    for row in shown[1:]:
-        for column in shown[:-1]:
-            if shown.index(column) >= shown.index(row):
-                panels.append(None)
-                continue
-            pair = posterior.values[row], posterior.values[column]
-            masses = np.histogram2d(*pair, [edges[row], edges[column]], weights=posterior.weights)[0]
-            x, y = ((edges[i][1:] + edges[i][:-1]) / 2 for i in (column, row))
-            image = Layer("image", x, y, z=masses / masses.max())
-            panels.append(Panel([image], label(posterior, column), label(posterior, row)))
-    return Figure("corner", "The joint posterior of each pair, relative to its peak.", panels, len(shown) - 1)
+    for place, row in enumerate(shown):
+        for column in shown[:place]:
+            layer = joint_layer(posterior, {i: (marginals[i], edges[i]) for i in (row, column)})
+            ends = {"x_range": edges[column][[0, -1]].tolist(), "y_range": edges[row][[0, -1]].tolist()}
+            panels.append(Panel([layer], label(posterior, column), label(posterior, row), **ends))
+        own = replace(density_layer(posterior, row, marginals[row]), label="")
+        ends = {"x_range": edges[row][[0, -1]].tolist(), "y_range": [0, 1.05 * np.max(own.y)]}
+        panels += [Panel([own], label(posterior, row), **ends), *[None] * (len(shown) - place - 1)]
+    caption = (
+        "The joint posterior of each pair, and on the diagonal that of each quantity. The contours hold 68% "
+        "and 95% of the probability, where its density is highest."
+    )
+    return Figure("corner", caption, panels, len(shown), shares_axes=True)
+
+
+def joint_layer(posterior: PosteriorSample, axes: dict[int, tuple[MarginalDistribution, Floats]]) -> Layer:
+    """Of y and x. Each cell has the probability of all the cells that are denser than it."""
+    edges = [edges for _, edges in axes.values()]
+    weights = posterior.weights / posterior.weights.sum()
+    masses = np.histogramdd([posterior.values[i] for i in axes], edges, weights=weights)[0]
+    for index, (marginal, own) in axes.items():
+        width = 0.1 if marginal.is_discrete else 1.4 * bandwidth(posterior, index, marginal, own)
+        masses = (smoother(len(own) - 1, width) @ masses).T
+    order = np.argsort(-masses, axis=None)
+    enclosed = np.empty(masses.size)
+    enclosed[order] = np.cumsum(masses.ravel()[order]) - masses.ravel()[order] / 2
+    # Mass beyond the axes is in no cell, and the outer cells reach the axes' ends.
+    z = np.pad(np.where(masses > 0, enclosed.reshape(masses.shape), 1), 1, "edge")
+    y, x = (np.r_[own[0], (own[1:] + own[:-1]) / 2, own[-1]] for own in edges)
+    return Layer("contour", x, y, z=z, colour=0, levels=CONTOURS)
 
 
 def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
@@ -174,7 +209,9 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
         whole = np.hstack([before, series[:4, :TRACED]])
         steps = np.arange(whole.shape[1]) - before.shape[1]
         traces = [Layer("line", steps, trace, colour=c) for c, trace in enumerate(whole)]
-        panels.append(Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", name))
+        panels.append(
+            Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", "value", name)
+        )
         ranks = (
             np.searchsorted(marginal.values, series) + np.searchsorted(marginal.values, series, "right")
         ) / 2
@@ -184,10 +221,10 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
             Layer("line", tenths[1:] - 0.05, heights(group.ravel(), None, tenths) - 1, colour=c)
             for c, group in enumerate(groups)
         ]
-        panels.append(Panel([*layers, Layer("hline", y=[0.0])], "rank", "excess over uniform", name))
+        panels.append(Panel([*layers, Layer("hline", y=[0.0])], "rank", "excess over uniform"))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
         curve = Layer("line", np.arange(len(correlation)), correlation, colour=0)
-        panels.append(Panel([curve], "lag", "autocorrelation", name))
+        panels.append(Panel([curve], "lag", "autocorrelation"))
         halves = zip(("first half", "second half"), np.array_split(series, 2, axis=1), strict=True)
         layers = [
             Layer("steps", edges, heights(h.ravel(), None, edges), label=n, colour=4 + c)
@@ -195,8 +232,8 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
         ]
         panels.append(Panel(layers, name, "density"))
     caption = (
-        "The slowest quantities. From the left: the start of four chains, the warm-up shaded; ranks in "
+        "The slowest quantities. From the top: the start of four chains, the warm-up shaded; ranks in "
         "four groups of chains, which should be flat; the autocorrelation; and the first half of the draws "
         "against the second."
     )
-    return Figure("chains", caption, panels, 4)
+    return Figure("chains", caption, [panel for row in range(4) for panel in panels[row::4]], len(shown))

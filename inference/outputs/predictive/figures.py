@@ -4,7 +4,9 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.model.model import Model
-from inference.outputs.estimate.figures import axis_label, axis_of
+from inference.outputs.estimate.figures.choice import Pictures
+from inference.outputs.estimate.figures.counts import axis_of
+from inference.outputs.estimate.figures.fit import Fit
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 
@@ -22,11 +24,11 @@ def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
 
 
 def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
-    panels, lines = [], {line.name: line for line in model.evaluated(model.example)}
-    for name in [name for name in model.lines if name in model.data][:6]:
+    panels, lines = [], Pictures(Fit.of_data(model)).lines
+    for rows in [rows for picture in lines if picture != "constraint" for rows in lines[picture]][:6]:
+        name = rows.line.name
         observed, replicated = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
-        axis, x = axis_of(model, lines[name])
-        words = axis_label(model, axis) if axis else "row"
+        words, x = axis_of(rows)
         if replicated.shape[1] != len(observed) or len(observed) > 200 or name in model.compiler.ragged:
             x, words = np.linspace(0.01, 0.99, 50), "quantile"
             # A data set with no events has no quantiles.
@@ -43,7 +45,11 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         else:
             band = Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
         panels.append(
-            Panel([band, Layer("points", x, observed, label="observed", colour=NEUTRAL)], words, name)
+            Panel(
+                [band, Layer("points", x, observed, label="observed", colour=NEUTRAL)],
+                words,
+                rows.fit.label(name),
+            )
         )
     caption = "The observed data, and the range of the replicated ones."
     return in_grid("replicates", caption, panels, 3)

@@ -1,9 +1,9 @@
 """What a table of yields lists: each channel's samples, its total, and its observed counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from inference.formula.tree import Call, Name, Node, unparse
+from inference.formula.tree import Call, Name, Node, summands, unparse
 from inference.model.constraints import constraints_of
 from inference.model.model import Model
 
@@ -34,17 +34,7 @@ def channels_of(model: Model, of: Sequence[str] | None) -> list[Channel]:
     }
     constraints = set(constraints_of(model).lines)
     for name in [name for name in means if name not in constraints] or means:
-        parts = list(terms(means[name], model))
+        parts = list(summands(means[name], model.compiler.definitions))
         samples = {f"{name}.{unparse(part)}": part for part in parts if 1 < len(parts) == len(set(parts))}
         found.setdefault(name, Channel(name, {**samples, f"{name}.total": means[name]}, name))
     return list(found.values())
-
-
-def terms(node: Node, model: Model, is_whole: bool = True) -> Iterator[Node]:
-    """The terms of a sum. A term that has a name keeps it."""
-    if is_whole and isinstance(node, Name) and node.name in model.compiler.definitions:
-        yield from terms(model.compiler.definitions[node.name], model)
-    elif isinstance(node, Call) and node.function == "+":
-        yield from (term for part in node.arguments for term in terms(part, model, False))
-    else:
-        yield node

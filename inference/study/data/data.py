@@ -63,6 +63,10 @@ class Data:
         name = self.aliases.get(name, name)
         return self.places[name](row) if name in self.places else f"row {row + 1}"
 
+    def spelling(self, name: str) -> str:
+        """The shortest way to write a column."""
+        return min([name, *(alias for alias, column in self.aliases.items() if column == name)], key=len)
+
     def labels(self, name: str) -> NDArray[np.str_]:
         """The text of each row, with numbers as they were written."""
         name = self.aliases.get(name, name)

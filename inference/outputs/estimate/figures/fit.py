@@ -1,0 +1,128 @@
+"""A fit as its pictures see it, and the bands that follow from its covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, gammaincinv, logit, stdtrit
+
+from inference.arrays import Floats
+from inference.distributions.base import Distribution
+from inference.formula.tree import Name, unparse
+from inference.model.likelihood import Line
+from inference.model.model import Model
+from inference.records import label_slot
+from inference.study.data.data import Data
+from inference.study.plot import Plot
+
+LEVEL = 0.95
+BAND = "95% confidence band"
+# The step of the finite differences that give a band, in standard errors.
+STEP = 1e-3
+# The lower tail beyond one sigma.
+TAIL = 0.158655
+# The scale on which a mean is unbounded.
+Link = Literal["identity", "log", "logit"]
+LINKS: dict[Link, tuple[np.ufunc, np.ufunc]] = {
+    "identity": (np.positive, np.positive),
+    "log": (np.log, np.exp),
+    "logit": (logit, expit),
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    # With any latent values at their modes.
+    theta: Floats
+    # `factor @ factor.T` is the covariance of the other parameters. With no columns there are no bands.
+    factor: Floats
+    # The degrees of freedom of a fitted scale.
+    dof: float = np.inf
+    plot: Plot = field(default_factory=Plot)
+    # The study's data and the further columns that `plot` names, if it names any.
+    further: Data | None = None
+
+    @property
+    def data(self) -> Data:
+        return self.model.compiler.study.data
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """The observed ones."""
+        return [line for line in self.model.evaluated(self.theta) if line.name in self.model.data]
+
+    @cached_property
+    def thetas(self) -> list[Floats]:
+        """The best, and then a small step along each independent direction of the covariance."""
+        moves = np.pad(self.factor, ((0, len(self.theta) - len(self.factor)), (0, 0))).T
+        ahead = self.theta + STEP * moves
+        is_inside = np.all((ahead >= self.model.lower) & (ahead <= self.model.upper), axis=1, keepdims=True)
+        return [self.theta, *np.where(is_inside, ahead, self.theta - STEP * moves)]
+
+    def band(self, heights: Sequence[Floats] | Floats, link: Link = "identity") -> tuple[Floats, Floats]:
+        """The delta method's pointwise interval, on the link's scale, from the heights at `thetas`."""
+        forward, back = LINKS[link]
+        linked = forward(np.asarray(heights))
+        reach = stdtrit(self.dof, (1 + LEVEL) / 2) * np.nan_to_num(standard_errors(linked), posinf=0)
+        return back(linked[0] - reach), back(linked[0] + reach)
+
+    @classmethod
+    def of_data(cls, model: Model) -> "Fit":
+        """For the names and axes of the data alone."""
+        return cls(model, model.example, np.zeros((model.layout.ordinary, 0)))
+
+    def source(self, name: str) -> Data:
+        """The data that hold a column."""
+        is_own = self.data.aliases.get(name, name) in self.data.values
+        return self.data if is_own or self.further is None else self.further
+
+    def column(self, name: str | None) -> str | None:
+        """Its full name."""
+        return name and self.source(name).aliases.get(name, name)
+
+    def label(self, name: str) -> str:
+        """Of a column: its shortest spelling and its unit. Bin centres go by what was counted."""
+        data = self.source(name)
+        if name.endswith(".centres"):
+            counted = getattr(data.formulas.get(name.removesuffix(".centres")), "arguments", [None])[0]
+            if isinstance(counted, Name):
+                return self.label(counted.name)
+            return "observable" if counted is None else unparse(counted)
+        text = data.spelling(name)
+        unit = data is not self.data and data.units.get(name)
+        return f"{text} ({unit})" if unit else label_slot(text)
+
+
+def standard_errors(heights: Sequence[Floats] | Floats) -> Floats:
+    """Of `heights[0]`, from the heights at the other `thetas`."""
+    heights = np.asarray(heights)
+    return np.asarray(np.linalg.norm(heights[1:] - heights[0], axis=0) / STEP)
+
+
+def centre(distribution: Distribution) -> Floats:
+    mean = distribution.mean()
+    return np.asarray(distribution.typical()[0] if mean is None else mean)
+
+
+def poisson_bars(counts: Floats) -> tuple[Floats, Floats]:
+    """Garwood's central 68% interval, which an empty bin has too."""
+    return np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-9), TAIL), 0), gammaincinv(
+        counts + 1, 1 - TAIL
+    )
+
+
+def share_bars(share: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    """Wilson's 68% interval."""
+    middle, reach = share + 0.5 / trials, np.sqrt(share * (1 - share) / trials + 0.25 / trials**2)
+    return (middle - reach) / (1 + 1 / trials), (middle + reach) / (1 + 1 / trials)
+
+
+def spans_decades(values: Floats) -> bool:
+    """Whether a linear axis would crowd half of them into its first tenth."""
+    values = values[np.isfinite(values)]
+    if len(values) < 3 or values.min() <= 0:
+        return False
+    return bool(values.max() > 100 * values.min() and np.median(values) < 0.1 * values.max())

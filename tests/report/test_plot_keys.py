@@ -1,0 +1,138 @@
+"""`plot` through a whole run, styles, mathematics and long tables."""
+
+import csv
+import json
+import re
+
+import pytest
+import yaml
+from matplotlib.colors import to_hex
+
+import inference
+from inference.errors import InvalidStudy
+from inference.outputs.registry import wording_of
+from inference.records import Figure, Layer, Panel
+from inference.report import plots
+from inference.report.mathml import equation
+from inference.report.outputs import gather
+from inference.report.page import write_report
+from inference.report.sweeps import sweep_figures
+
+CSV = "x,y,z,w\n1,1.1,5,1\n2,1.9,3,\n3,3.2,4,2\n4,3.9,1,3\n"
+STUDY = {
+    "data": {"t": {"file": "t.csv", "missing": "drop"}},
+    "parameters": {"k": {}},
+    "model": {"y": "normal(k * x, 0.1)"},
+    "outputs": {"fit": {"kind": "estimate"}},
+}
+
+
+@pytest.fixture
+def study(tmp_path):
+    def write(plot=None, **top):
+        (tmp_path / "t.csv").write_text(CSV)
+        outputs = {"fit": {"kind": "estimate", **({"plot": plot} if plot else {})}}
+        (path := tmp_path / "s.yaml").write_text(yaml.safe_dump({**STUDY, "outputs": outputs, **top}))
+        return path
+
+    return write
+
+
+def test_a_changed_plot_is_redrawn_and_nothing_is_computed_again(study, command, tmp_path):
+    def x_label():
+        return next(csv.DictReader((results / "fit/fit.plot.csv").read_text().splitlines()))["x_label"]
+
+    results = tmp_path / "results/s"
+    command("run", study({"x": "z"}))
+    summary, tasks = (results / "summary.csv").read_bytes(), results / ".store/tasks"
+    stored = {path: path.stat().st_mtime_ns for path in tasks.iterdir()}
+    assert x_label() == "z"
+    path = study({"range": {"x": [0, 5]}})
+    path.write_text(path.read_text() + "plot: {width: 8.6cm, formats: [svg], style: ggplot}\n")
+    command("run", path)
+    assert x_label() == "x" and (results / "summary.csv").read_bytes() == summary
+    assert {path: path.stat().st_mtime_ns for path in tasks.iterdir()} == stored
+    assert {path.suffix for path in (results / "fit").glob("fit.*")} == {".svg", ".csv"}
+    width = re.search(r'width="([\d.]+)pt"', (results / "fit/fit.svg").read_text())[1]
+    assert float(width) == pytest.approx(8.6 / 2.54 * 72)
+
+
+def test_a_column_with_gaps_is_refused_and_drops_no_row(study):
+    with pytest.raises(InvalidStudy, match="no value in some of the rows"):
+        inference.load(study({"x": "w"}))
+
+
+def styled(study, tmp_path, text):
+    (tmp_path / "mine.mplstyle").write_text(text)
+    path = study({"range": {"x": [0, 5]}, "log": ["y"]})
+    path.write_text(path.read_text() + "plot: {style: mine.mplstyle}\n")
+    return inference.load(path)
+
+
+def test_a_style_file_sets_the_colours(study, tmp_path):
+    analysis = styled(study, tmp_path, "axes.prop_cycle: cycler('color', ['ff0000'])  # red\nfont.size: 7\n")
+    axes, strip = analysis.compute("fit").figures()["fit"].axes
+    assert to_hex(axes.lines[0].get_color()) == "#ff0000" and axes.yaxis.label.get_size() == 7
+    assert (axes.get_yscale(), axes.get_xlim(), strip.get_xlim()) == ("log", (0, 5), (0, 5))
+
+
+@pytest.mark.parametrize(
+    "text", ["text.usetex: True", "font.sise: 7", "font.size: big", "axes.prop_cycle: a.b"]
+)
+def test_a_faulty_style_file_is_refused_with_its_line(study, tmp_path, text):
+    with pytest.raises(InvalidStudy, match="line 2"):
+        styled(study, tmp_path, f"# mine\n{text}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_set"),
+    [
+        (r"$m_{\mu\mu}$ (GeV)", True),
+        (r"$\nosuch$", False),
+        ("$5 to $10", False),
+        ("$5-$10", False),
+        ("$a$ in $", False),
+    ],
+)
+def test_only_valid_mathematics_is_typeset(text, is_set):
+    drawing = plots.draw(Figure("f", "", [Panel([Layer("bars", [text], [1], label=text)], text)]))
+    drawing.canvas.draw()
+    texts = (drawing.axes[0].xaxis.label, *drawing.axes[0].get_xticklabels(), *drawing.legends[0].get_texts())
+    assert [each.get_parse_math() for each in texts] == [is_set] * 3
+
+
+def test_x_picks_the_swept_path_that_runs_along_the_axis(stored, rows):
+    grid = [{"data.a": a, "parameters.s.fixed": b} for a in range(9) for b in range(3)]
+    points = [("fit", "estimate", point, rows(of="b", estimate=point["data.a"])) for point in grid]
+    run = stored(*points, outputs={"fit": {"plot": {"x": "parameters.s.fixed", "by": "data.a"}}})
+    (panel,) = sweep_figures(gather(run, wording_of)[0])[0].panels
+    assert panel.x_label == "signal (counts)" and panel.layers[-1].label == "a = 8"
+
+
+def test_a_long_table_is_folded_on_the_page_and_whole_in_latex(stored, rows, tmp_path):
+    found = [row for i in range(300) for row in rows(of=f"g[{i}]", estimate=i, error=1)]
+    found += rows(of="s", estimate=0, status="boundary", note="`s` is at a limit.")
+    write_report(stored(("fit", "estimate", {}, found)), tmp_path, wording_of)
+    page = (tmp_path / "report.html").read_text()
+    shown, folded = page.partition('<section id="results">')[2].split("<details>")
+    assert "<td>s</td>" in shown and "g[100]" not in shown and "g[299]" in folded
+    assert "<code>s</code> is at" in page and "&lt;code" not in page
+    assert (tmp_path / "results.tex").read_text().count("g{[}") == 300
+
+
+def test_a_comparison_after_a_keyword_is_bracketed():
+    text = re.sub("<[^>]*>", "", equation("t", "~", "censored(d, above=status == 1)"))
+    assert "above=(status=1)" in text
+
+
+def test_excluded_ranges_are_written_without_a_report(command, tmp_path):
+    study = {
+        "data": {"n": 10, "s": 5},
+        "parameters": {"mu": {"min": 0}},
+        "model": {"n": "poisson(mu * s + 10)"},
+        "outputs": {"limit": {"kind": "interval", "method": "cls", "via": "asymptotic"}},
+        "sweep": {"data.s": [2, 20, 40]},
+    }
+    (tmp_path / "s.yaml").write_text(json.dumps(study))
+    command("run", "s.yaml", "--no-report")
+    assert "observed" in (tmp_path / "results/s/limit/excluded.csv").read_text()
