@@ -31,7 +31,7 @@ MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
 # The rows' own scores estimate the information well enough from this many rows a parameter.
 ROWS_FOR_SCORES = 20
 # In operations: some milliseconds.
-LARGE_MIXED = 3e6
+LARGE_MIXED = 1e6
 # A reverse pass costs about as much as this many forward ones.
 GRADIENT_PASSES = 3
 # The terms of a matrix product that take as long as one other operation.

@@ -181,7 +181,7 @@ class BatchedNLL:
         With `roughly`, latent parameters are integrated by a cheaper rule, which is enough to rank starts.
         """
         if mixed := self.likelihood.mixed:
-            return -np.asarray(mixed(thetas, self.batch, self.rows, None)[0])
+            return -np.asarray((mixed.rough() if roughly else mixed)(thetas, self.batch, self.rows, None)[0])
         marginal = self.likelihood.marginal
         marginal = marginal.rough() if roughly and marginal is not None else marginal
 

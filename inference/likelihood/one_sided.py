@@ -26,7 +26,9 @@ def steps_along(model: Model, thetas: Floats, directions: Floats, curvature: Flo
         reach = (limits[:, own != 0, None] - thetas[own != 0]) / own[own != 0, None]
         rooms.append([-reach.min(axis=0).max(axis=0), reach.max(axis=0).min(axis=0)])
     behind, ahead = np.reshape(rooms, (len(directions), 2, -1)).swapaxes(0, 1)
-    return np.where(ahead >= behind, share * np.minimum(widths, ahead), -share * np.minimum(widths, behind))
+    return np.asarray(
+        share * np.where(ahead >= behind, np.minimum(widths, ahead), -np.minimum(widths, behind))
+    )
 
 
 def stepped(

@@ -46,10 +46,8 @@ class Restriction:
             if np.linalg.matrix_rank(root.axes[root.singular > least][:, [*kept, i]], 1e-7) > len(kept):
                 kept.append(int(i))
         inverse = (root.singular[:, None] * root.axes / root.unit)[root.singular > least]
-        constant = (
-            np.linalg.slogdet(inverse[:, np.array(kept) if kept else linear[:size]])[1]
-            - white.shape[1] * LOG_ROOT_2PI
-        )
+        columns = np.array(kept) if kept else np.flatnonzero(linear)
+        constant = np.linalg.slogdet(inverse[:, columns])[1] - white.shape[1] * LOG_ROOT_2PI
         return cls(varies, np.pad(basis, ((0, 0), (0, size - basis.shape[1]))), white.shape[1], constant)
 
     def term(self, curvature: Floats) -> Floats:

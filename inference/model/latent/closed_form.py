@@ -56,7 +56,7 @@ class ByCrossProducts(Mixed):
     @property
     def numbers(self) -> int:
         design = self.predictor.design
-        return int(design.matrix.shape[1]) * (self.fixed.matrix.shape[1] + 1) + sum(design.sizes[1:]) // 4
+        return int(design.matrix.shape[1]) * (len(self.fixed.matrix.T) + 1) + sum(design.sizes[1:]) // 4
 
     @cached_property
     def products(self) -> CrossProducts:

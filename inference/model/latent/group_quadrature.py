@@ -16,7 +16,7 @@ from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.canonical import CanonicalRows
 from inference.model.latent.mixed import Derivatives, Members, Mixed, Mode
 from inference.model.latent.rows import Rows
-from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
+from inference.model.latent.rules import AGREEMENT, FAR_OUT, LARGEST_EXPONENT, MANY_GROUPS, Ladder
 from inference.model.latent.sparse_laplace import SparseLaplace
 from inference.model.simulate import Batch, size_of
 
@@ -54,6 +54,9 @@ class GroupQuadrature(SparseLaplace):
     def operations(self) -> float:
         return super().operations * (1 + float(self.ladder.sizes[1]) / 4)
 
+    def rough(self) -> Mixed:
+        return replace(self, ladder=self.ladder._replace(last=self.ladder.first))
+
     def nodes(self, position: int) -> tuple[Floats, Floats]:
         """(slots, nodes), and their log weights against a standard normal's constant."""
         own, slots = slice(*self.ladder.edges[position : position + 2]), self.ladder.nodes.shape[2]
@@ -90,6 +93,8 @@ class GroupQuadrature(SparseLaplace):
             return mode._replace(
                 value=value, parts=(natural, rows, [Rule(0, some, shares)] if len(some) else [])
             )
+        # Where the typical group's peak is far out in its latent line's tail, no fit will stay.
+        leeway = np.maximum(1, (z * z).mean(axis=(0, 1)) * (len(peaks) >= MANY_GROUPS) / FAR_OUT**2) ** 3
         coarser = np.full((len(peaks), len(some)), np.nan)
         for position in range(self.ladder.first, self.ladder.last + 1):
             if not len(some):
@@ -103,7 +108,7 @@ class GroupQuadrature(SparseLaplace):
             heights = np.exp(np.fmax(np.minimum(logs, LARGEST_EXPONENT), -np.inf))
             finer = np.log(totals := heights.sum(axis=1))
             changes = np.abs(finer - coarser)
-            agree = changes.mean(axis=0) < AGREEMENT[position]
+            agree = changes.mean(axis=0) < AGREEMENT[position] * leeway[some]
             if is_rough:
                 agree |= likely_errors(changes, finer).sum(axis=0) < TOY_ERROR
             if (settled := agree | (position == self.ladder.last)).any():

@@ -75,6 +75,10 @@ class Mixed(ABC):
     @abstractmethod
     def derivatives(self, members: Members, directions: Array, mode: Mode) -> Derivatives: ...
 
+    def rough(self) -> "Mixed":
+        """One whose values are only good enough to rank starts."""
+        return self
+
     def values(self, members: Members) -> Floats:
         return self.mode(members, np.eye(len(members.thetas)), False).value
 

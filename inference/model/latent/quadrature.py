@@ -16,7 +16,7 @@ from inference.distributions.logs import LOG_ROOT_2PI
 from inference.model.latent.curvature import Curvature
 from inference.model.latent.integrand import LatentIntegrand
 from inference.model.latent.peak import find_peak
-from inference.model.latent.rules import AGREEMENT, LARGEST_EXPONENT, Ladder
+from inference.model.latent.rules import AGREEMENT, FAR_OUT, LARGEST_EXPONENT, MANY_GROUPS, Ladder
 from inference.model.traced import jax, jnp
 from inference.numerics.device import on_gpu
 
@@ -24,8 +24,6 @@ from inference.numerics.device import on_gpu
 NEGLIGIBLE = -50.0
 # The relative rounding of a sum of log densities.
 ROUNDING = 1e-11
-# With this many groups, rules need agree less once the peaks' root mean square z passes FAR_OUT.
-FAR_OUT, MANY_GROUPS = 3.0, 10
 
 
 class Case(NamedTuple):

@@ -36,7 +36,8 @@ def found_for(model: Model) -> Mixed | None:
     design, is_heavy = predictor.design, has_heavy_tails(model)
     if design.tied > MOST_BY_QUADRATURE:
         return SparseLaplace(predictor, edges, has_one_peak=not is_heavy)
-    if is_heavy or design.shared:
+    # Compiled rows with nonlinear means need a search from wild starts, in which `Marginal` is the quicker.
+    if is_heavy or design.shared or not (predictor.family or predictor.is_linear):
         return None
     return GroupQuadrature(predictor, edges, ladder=ladder_for(design.factors[0].slots, model.rows, False))
 

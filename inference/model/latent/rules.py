@@ -22,6 +22,8 @@ LARGEST_GRID = 70_000
 # A fit stops refining at this many nodes or, beyond the smaller rules, at this many nodes times rows.
 MOST_NODES_IN_FIT, MOST_WORK_IN_FIT, ALWAYS_AFFORDABLE = 3_000, 4_000_000, 250
 NODES_AT_ONCE = 4
+# With this many groups, rules need agree less once the peaks' root mean square z passes FAR_OUT.
+FAR_OUT, MANY_GROUPS = 3.0, 10
 # Caps a node's log height above the peak, so that its square is finite.
 LARGEST_EXPONENT = 150.0
 
