@@ -43,7 +43,9 @@ class Restriction:
         # Of aliased coefficients, as many are left out as lme4 does: each that earlier ones account for.
         kept: list[int] = []
         for i in np.flatnonzero(linear) if white.shape[1] < linear.sum() else ():
-            if np.linalg.matrix_rank(root.axes[root.singular > least][:, [*kept, i]], 1e-7) > len(kept):
+            if np.linalg.matrix_rank(
+                root.axes[root.singular > least][:, np.r_[kept, i].astype(int)], 1e-7
+            ) > len(kept):
                 kept.append(int(i))
         inverse = (root.singular[:, None] * root.axes / root.unit)[root.singular > least]
         columns = np.array(kept) if kept else np.flatnonzero(linear)
