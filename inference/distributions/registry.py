@@ -95,7 +95,11 @@ DISTRIBUTIONS = {
     "discrete_uniform": Builtin(DiscreteUniform, "low high", traits=WINDOWED),
     "categorical": Builtin(constructors.categorical, "p", traits=LIGHT & ~Trait.ELEMENTWISE),
     "ordered_logistic": Builtin(
-        constructors.ordered_logistic, "eta cuts", same_lengths=False, traits=LIGHT & ~Trait.ELEMENTWISE
+        constructors.ordered_logistic,
+        "eta cuts",
+        same_lengths=False,
+        traits=LIGHT & ~Trait.ELEMENTWISE,
+        row_cost=3,
     ),
     "multinomial": Builtin(
         constructors.multinomial, "n p", same_lengths=False, traits=LIGHT & ~Trait.ELEMENTWISE

@@ -159,8 +159,9 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     table = {"quantity": names, **dict(zip(names, correlation, strict=True))}
     fitted = best.fitter.likelihood.model
     tables: dict[str, Table] = {"correlation": table} if len(names) > 1 else {}
-    is_usual = options.residuals is None and not context.point and model.rows <= MOST_RESIDUALS
-    if (options.residuals or is_usual) and (
+    # The table repeats the observed values, so only a regression has it unasked.
+    is_usual = bool(context.study.predictors) and not context.point and model.rows <= MOST_RESIDUALS
+    if (is_usual if options.residuals is None else options.residuals) and (
         residuals := residual_table(fitted, with_latent(fitted, best.theta))
     ):
         tables["residuals"] = residuals

@@ -21,7 +21,8 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
         None, description="For `sandwich`: a column whose rows may depend on each other."
     )
     residuals: StrictBool | None = Field(
-        None, description="Whether to write `residuals.csv`; by default outside sweeps, up to 100,000 rows."
+        None,
+        description="Writes `residuals.csv`: by default with `terms`, outside sweeps, to 100,000 rows.",
     )
 
     rule = "estimate"
