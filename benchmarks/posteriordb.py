@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 FOLDER = Path(__file__).parents[2] / "shared" / "reference" / "posteriordb"
 POSITIVE = {"min": 0}
 # Response, predictors, and the priors of the coefficients and of sigma.
@@ -110,11 +112,39 @@ OTHERS: dict[str, dict[str, Any]] = {
     },
 }
 NAMES = sorted([*REGRESSIONS, *OTHERS])
+# Beside the peers, the hare and the lynx are timed in `dynamics`, and a horseshoe takes their place.
+TIMED = [*(name for name in NAMES if "ode" not in OTHERS.get(name, {})), "horseshoe"]
+HORSESHOE = {
+    "parameters": {
+        "a": {},
+        "beta": {"size": 15},
+        "local": {"size": 15, **POSITIVE},
+        "tau": POSITIVE,
+        "sigma": POSITIVE,
+    },
+    "model": {"y": "normal(a + X @ beta, sigma)"},
+    "priors": {
+        "a": "flat",
+        "beta": "normal(0, sigma * tau * local)",
+        "local": "half_cauchy(1)",
+        "tau": "half_cauchy(1)",
+        "sigma": "log_uniform",
+    },
+}
+
+
+def crime() -> dict[str, Any]:
+    """The horseshoe's data: crime in 47 states, with 15 predictors."""
+    folder = FOLDER.parent / "regression"
+    x, y = (np.genfromtxt(folder / f"UScrime_{name}.csv", delimiter=",")[1:, 1:] for name in "Xy")
+    return {"X": x, "y": y[:, 0]}
 
 
 def study(name: str, **options: Any) -> dict[str, Any]:
     data = {"table": {"file": str(FOLDER / name / "data.csv")}}
     outputs = {"belief": {"kind": "posterior", **options}}
+    if name == "horseshoe":
+        return {"data": {k: v.tolist() for k, v in crime().items()}, **HORSESHOE, "outputs": outputs}
     if name in OTHERS:
         return {"data": data, **OTHERS[name], "outputs": outputs}
     response, predictors, beta, sigma = REGRESSIONS[name]

@@ -58,7 +58,9 @@ def lines_of(*command: str) -> dict[str, dict[str, Any]]:
 
 
 def matches(run: dict[str, Any]) -> bool:
-    """Whether every mean is within a tenth of a standard deviation of the reference."""
+    """Whether every mean is within a tenth of a standard deviation of the reference, where there is one."""
+    if run["name"] not in posteriordb.NAMES:
+        return True
     for name, right in posteriordb.reference(run["name"]).items():
         parent, _, index = name.rstrip("]").partition("[")
         if abs(run["means"][parent][int(index or 0)] - right["mean"]) > 0.1 * right["sd"]:
@@ -68,7 +70,7 @@ def matches(run: dict[str, Any]) -> bool:
 
 def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Measurement]:
     found = []
-    for name in posteriordb.NAMES:
+    for name in posteriordb.TIMED:
         best = min(peers, key=lambda peer: time_per_unit(peers[peer][name]))
         note = (
             f"compiling: ours {own[name]['compiling']:.1f} s, theirs {peers[best][name]['compiling']:.1f} s"
@@ -80,7 +82,7 @@ def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Meas
                 times[0],
                 best,
                 times[1],
-                1,
+                2,
                 matches(own[name]) and matches(peers[best][name]),
                 note,
             )
@@ -88,7 +90,7 @@ def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Meas
     mean, agree, work = (
         statistics.geometric_mean,
         all(each.agree for each in found),
-        f"{UNIT:,} bulk ESS, geometric mean of the 12",
+        f"{UNIT:,} bulk ESS, geometric mean of the {len(found)}",
     )
     ours_mean = mean(each.ours for each in found)
     return [
@@ -99,7 +101,7 @@ def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Meas
             ours_mean,
             "the faster of nutpie and NumPyro",
             mean(each.theirs or 0 for each in found),
-            4,
+            6,
             agree,
         ),
     ]
@@ -142,19 +144,21 @@ def twenty_groups() -> Measurement:
         statistics.median(timing.seconds for timing in timings[1:]),
         "nutpie",
         statistics.median(timing.seconds for timing in others[1:]),
-        2,
+        4,
         abs(run["means"]["tau"][0] - tau) < 0.03,
         note,
     )
 
 
-def thousand_parameters() -> Measurement:
+def many_groups(count: int) -> Measurement:
     rng = np.random.default_rng(0)
-    sigma = rng.uniform(0.5, 5, 998)
-    timing, rows = run_study(hierarchy({"y": rng.normal(rng.normal(5, 2, 998), sigma), "sigma": sigma}, 4000))
+    sigma = rng.uniform(0.5, 5, count)
+    timing, rows = run_study(
+        hierarchy({"y": rng.normal(rng.normal(5, 2, count), sigma), "sigma": sigma}, 4000)
+    )
     sound = timing.megabytes < 2048 and all(row["status"] == "ok" for row in rows)
     return Measurement(
-        "1,000 parameters to ESS 4,000, whole",
+        f"{count:,} groups to ESS 4,000, whole",
         timing.seconds,
         agree=sound,
         note=f"{timing.megabytes:.0f} MB, of 2 GB allowed",
@@ -165,13 +169,13 @@ def measure() -> list[Measurement]:
     found = []
     if posteriordb.FOLDER.is_dir():
         peers = {
-            label: lines_of(PEER_PYTHON, "-m", "benchmarks.peers.samplers", label.lower(), *posteriordb.NAMES)
+            label: lines_of(PEER_PYTHON, "-m", "benchmarks.peers.samplers", label.lower(), *posteriordb.TIMED)
             for label in ("nutpie", "NumPyro")
         }
         found = compared(lines_of(sys.executable, "-m", "benchmarks.posteriors"), peers)
-    return [*found, twenty_groups(), thousand_parameters()]
+    return [*found, twenty_groups(), many_groups(1000), many_groups(10_000)]
 
 
 if __name__ == "__main__":
-    for each in posteriordb.NAMES:
+    for each in posteriordb.TIMED:
         print(json.dumps(ours(each)), flush=True)

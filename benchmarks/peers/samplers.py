@@ -24,6 +24,8 @@ def groups():
 def table(name):
     if name == "groups":
         return groups()
+    if name == "horseshoe":
+        return posteriordb.crime()
     rows = np.genfromtxt(posteriordb.FOLDER / name / "data.csv", delimiter=",", names=True)
     return {column: rows[column] for column in rows.dtype.names}
 
@@ -56,6 +58,27 @@ def describe(name, m):
         mu, tau = m.draw("mu", "Normal", 0, 5), m.draw("tau", "HalfCauchy", 5)
         theta = m.keep("theta", mu + tau * m.draw("z", "Normal", 0, 1, size=len(data["y"])))
         m.observe("Normal", theta, data["sigma"], y=data["y"])
+    elif name == "horseshoe":
+        sigma, size = m.draw("sigma", "HalfFlat"), data["X"].shape[1]
+        scales = sigma * m.draw("tau", "HalfCauchy", 1) * m.draw("local", "HalfCauchy", 1, size=size)
+        beta = m.keep("beta", scales * m.draw("z", "Normal", 0, 1, size=size))
+        m.observe("Normal", m.draw("a", "Flat") + m.xp.dot(data["X"], beta), sigma, y=data["y"])
+        m.add(-m.xp.log(sigma), "log_uniform")
+    elif name.startswith("arma"):
+        mu, phi, theta = (
+            m.draw(*prior)
+            for prior in (("mu", "Normal", 0, 10), ("phi", "Normal", 0, 2), ("theta", "Normal", 0, 2))
+        )
+        y, is_first = data["y"], np.arange(len(data["y"])) == 0
+        errors = m.recurrence(y - mu - phi * (np.r_[0, y[:-1]] + is_first * mu), -theta)
+        sigma = m.draw("sigma", "HalfCauchy", 2.5)
+        m.add(-(errors**2).sum() / (2 * sigma**2) - len(y) * m.xp.log(sigma))
+    elif name.endswith("gp_pois_regr"):
+        rho, alpha = m.draw("rho", "Gamma", 25, 4), m.draw("alpha", "HalfNormal", 2)
+        kernel = alpha**2 * m.xp.exp(-(np.subtract.outer(data["x"], data["x"]) ** 2) / (2 * rho**2))
+        factor = m.cholesky(kernel + 1e-10 * np.eye(11))
+        f = m.keep("f", m.xp.dot(factor, m.draw("z", "Normal", 0, 1, size=11)))
+        m.add((data["k"] * f - m.xp.exp(f)).sum())
     elif name.startswith("gp"):
         rho, alpha = m.draw("rho", "Gamma", 25, 4), m.draw("alpha", "HalfNormal", 2)
         kernel = alpha**2 * m.xp.exp(-(np.subtract.outer(data["x"], data["x"]) ** 2) / (2 * rho**2))
@@ -103,8 +126,20 @@ class WithPyMC:
     def observe(self, family, *arguments, y):
         (self.pm.Normal if family == "Normal" else self.pm.MvNormal)("y", *arguments, observed=y)
 
-    def add(self, log_likelihood):
-        self.pm.Potential("y", log_likelihood)
+    def add(self, log_density, name="y"):
+        self.pm.Potential(name, log_density)
+
+    def cholesky(self, matrix):
+        from pytensor.tensor.linalg import cholesky
+
+        return cholesky(matrix, on_error="nan")
+
+    def recurrence(self, terms, factor):
+        """Each term, plus the factor times the result before it."""
+        import pytensor
+
+        start = pytensor.tensor.zeros((), "float64")
+        return pytensor.scan(lambda term, last, k: term + k * last, [terms], [start], [factor])[0]
 
 
 class WithNumPyro:
@@ -136,8 +171,16 @@ class WithNumPyro:
     def observe(self, family, *arguments, y):
         self.pyro.sample("y", getattr(self.families, family)(*arguments), obs=y)
 
-    def add(self, log_likelihood):
-        self.pyro.factor("y", log_likelihood)
+    def add(self, log_density, name="y"):
+        self.pyro.factor(name, log_density)
+
+    def cholesky(self, matrix):
+        return self.xp.linalg.cholesky(matrix)
+
+    def recurrence(self, terms, factor):
+        import jax
+
+        return jax.lax.scan(lambda last, term: (term + factor * last,) * 2, 0.0, terms)[1]
 
 
 def summary(draws):

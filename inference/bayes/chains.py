@@ -10,9 +10,9 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.centring import recentred
-from inference.bayes.convergence import FEWEST_DRAWS, MOST_DIVERGENT, R_HAT, convergence_verdict, describe
+from inference.bayes.convergence import FEWEST_DRAWS, MOST_DIVERGENT, convergence_verdict, describe
 from inference.bayes.long_runs import LONG, LongRuns
-from inference.bayes.multimodal import explore
+from inference.bayes.multimodal import can_explore, explore
 from inference.bayes.proposals import own_move
 from inference.bayes.sample import (
     Chains,
@@ -29,7 +29,7 @@ from inference.errors import OutputFailed
 from inference.numerics.sampling.diagnostics import Diagnostics, diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import metric_of
-from inference.numerics.sampling.mixture import fit_mixture
+from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
 from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace, thinned_to
 from inference.numerics.sampling.state import State
 from inference.toys.budget import work_limit
@@ -73,13 +73,18 @@ def chain_count(target: Target, request: PosteriorRequest) -> int:
     return request.chains or int(min(2 ** round(np.log2(many)), max(4 if is_dear else 8, target.widest)))
 
 
+def too_dear(method: str, budgets: float) -> OutputFailed:
+    """The failure of a method that needs that many times the present budget."""
+    enough = math.ceil(budgets * work_limit(1 / 60))
+    return OutputFailed(
+        f"{method} of this model are too dear for the budget: try `--budget {enough}m` or more."
+    )
+
+
 def require_calls(target: Target, request: PosteriorRequest) -> None:
     """Fails if the budget buys too few calls for chains to be of any use."""
     if not request.draws and FEWEST_CALLS * target.call_work > allowed_work(request):
-        minutes = 2 * WARM_UP_CALLS * target.call_work / allowed_work(request) * work_limit(1 / 60)
-        raise OutputFailed(
-            f"Chains of this model are too dear for the budget: try `--budget {math.ceil(minutes)}m` or more."
-        )
+        raise too_dear("Chains", 2 * WARM_UP_CALLS * target.call_work / allowed_work(request))
 
 
 @dataclass
@@ -153,12 +158,14 @@ class ChainRunner:
         target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
         hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
         can_temper = not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
-        self.tempered = hard and can_temper
+        self.tempered = hard and can_temper and (request.via == "smc" or can_explore(target, request.effort))
+        mixture: StudentMixture | None
         if self.tempered:
             x, mixture = explore(target.widened(), found, rng, request.effort)
             state = State.at(target.density, x[np.arange(chains) % len(x)])
         else:
-            mixture, state = None, overdispersed_starts(target, found, chains, rng)
+            state = overdispersed_starts(target, found, chains, rng)
+            mixture = found.mixture() if hard and can_temper else None
         metric = metric_of(peaks.x[0, : target.smooth], peaks.factor[0])
         tuning = Tuning(metric, step=0.7 / max(target.smooth, 1) ** 0.25)
         kernel = KERNELS.get(request.via, KERNELS["mcmc"])
@@ -296,7 +303,7 @@ def by_chains(
         assert posterior.chains
         least = max(posterior.chains.diagnostics.least_ess, 1.0)
         excess = float(np.fmax.reduce(posterior.chains.diagnostics.r_hat, initial=1.0)) - 1
-        need = max(request.ess / least, excess / (R_HAT - 1))
+        need = max(request.ess / least, excess / (request.r_hat - 1))
         if request.shortfall and need <= 1:
             need = max(need, request.shortfall(posterior))
         exhausted = least > MOST_BEYOND * request.ess

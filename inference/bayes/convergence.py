@@ -8,8 +8,7 @@ from inference.numerics.sampling.nuts import nuts
 from inference.numerics.sampling.sampler import Sampler
 from inference.verdicts import Verdict
 
-# The thresholds of Vehtari et al. (2021).
-R_HAT = 1.01
+# The threshold of Vehtari et al. (2021).
 LEAST_ESS = 100
 # Each half of a chain needs two pairs of lags for its autocorrelation to be summed.
 FEWEST_DRAWS = 8
@@ -29,7 +28,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
     elements = np.array([*reported, *others], int)
     sizes = np.nan_to_num(np.fmin(diagnostics.ess_bulk, diagnostics.ess_tail), nan=np.inf)
     worst_first = np.argsort(-np.nan_to_num(r_hat), kind="stable")
-    unmixed = worst_first[((r_hat > R_HAT) | (sizes < LEAST_ESS))[worst_first]]
+    unmixed = worst_first[((r_hat > request.r_hat) | (sizes < LEAST_ESS))[worst_first]]
     loose = [
         names[i] for i in unmixed[:MOST_NAMED] if elements[i] >= 0 and target.prior.improper[elements[i]]
     ]
@@ -58,7 +57,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
         return Verdict(
             "not_converged",
             f"The chains have not converged in {listed([names[i] for i in unmixed])}: R-hat is "
-            f"{r_hat[unmixed[0]]:.3f} (it should be under {R_HAT}), and the least effective sample size is "
+            f"{r_hat[unmixed[0]]:.3f} (it should be under {request.r_hat}), and the least effective sample size is "
             f"{least:.0f}. {remedy}",
         )
     if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.chains import MOST_TO_JUMP, by_chains
+from inference.bayes.chains import MOST_TO_JUMP, by_chains, too_dear
 from inference.bayes.infer import by_quadrature, numerically, quadrature_verdict, quadrature_words
 from inference.bayes.kernels import PosteriorTerms
 from inference.bayes.laplace import approximate
 from inference.bayes.locate import locate
-from inference.bayes.multimodal import MOST_DIMENSIONS, explore
+from inference.bayes.multimodal import MOST_DIMENSIONS, can_explore, explore
 from inference.bayes.quadrature import can_integrate
 from inference.bayes.sample import PosteriorRequest
 from inference.bayes.search import ModeSearch
@@ -36,11 +36,13 @@ LEAST_EFFICIENCY = 0.04
 HIGHEST_FINAL_K = 0.9
 # Draws to which a mixture is fitted.
 KEPT_POINTS = 20_000
+# Importance sampling draws at least seven blocks of this many points.
+SMALLEST_BLOCK = 512
 SMC = (
     "Evidence was found by tempered sequential Monte Carlo (Del Moral et al. 2006) or, for hierarchies and "
     "large models, Markov chains, followed by importance sampling from a mixture of t distributions fitted "
     "to their points, annealed where its weights were uneven (Neal 2001). The error is that of the "
-    "independent weights."
+    "independent weights. Where the budget does not pay for tempering, the mixture lies at the modes."
 )
 LAPLACE = (
     "Evidence was approximated by Laplace's method (Tierney and Kadane 1986), in coordinates that remove "
@@ -112,10 +114,14 @@ def integral_of(target: Target, via: str, precision: float, rng: np.random.Gener
         words = f"Evidence was {quadrature_words(target)}"
         verdict, points = quadrature_verdict(integral) + found.verdict, partial(integral.points, 0.1)
         return Evidence(integral.log_integral, None, "quadrature", words, verdict, target, points)
+    if (budgets := 7 * SMALLEST_BLOCK * target.cost / work_limit(NUMBERS_PER_SECOND)) > 1:
+        raise too_dear("Importance weights", 2 * budgets)
+    before = target.meter.spent
     target, mixture, verdict = proposal_for(target, found, rng)
     # Neither a prior's own constant nor an evidence that lacks some modes is worth the full work.
     effort = max(1.0, PRECISION / precision) if target.parts.lines and found.verdict.status == "ok" else 0.1
-    x, logs, steadiness = importance_weights(target, mixture, precision, effort, rng)
+    work = effort * max(work_limit(NUMBERS_PER_SECOND) - (target.meter.spent - before), 0.0)
+    x, logs, steadiness = importance_weights(target, mixture, precision, work, rng)
     value, verdict = float(log_sum(logs) - np.log(len(logs))), verdict + steadiness + found.verdict
     return Evidence(value, error_of(logs), "smc", SMC, verdict, target, lambda: (x, logs[: len(x)]))
 
@@ -145,7 +151,7 @@ def proposal_for(
 ) -> tuple[Target, StudentMixture, Verdict]:
     """A mixture to importance-sample from, the target in its coordinates, and any doubt about it."""
     if target.size <= MOST_TO_JUMP and not target.space.shifted:
-        return target, explore(target, found, rng)[1], Verdict()
+        return target, explore(target, found, rng)[1] if can_explore(target) else found.mixture(), Verdict()
     # Chains also find the coordinates in which a hierarchy is most nearly normal.
     posterior = by_chains(target, found, PosteriorRequest(via="mcmc", ess=max(4000, 40 * target.size)), rng)
     assert posterior.chains
@@ -156,7 +162,7 @@ def proposal_for(
 
 
 def importance_weights(
-    target: Target, mixture: StudentMixture, precision: float, effort: float, rng: np.random.Generator
+    target: Target, mixture: StudentMixture, precision: float, work: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Verdict]:
     """Importance sampling until the log evidence has that precision, annealed if the weights are uneven.
 
@@ -164,8 +170,8 @@ def importance_weights(
     proposal, so their mean is unbiased.
     """
     crowding = 4 * target.size * max(len(mixture.parts) - 32, 0)
-    allowed = work_limit(NUMBERS_PER_SECOND) * effort / (target.cost + target.size**2 / 4 + 100 + crowding)
-    block = int(np.clip(allowed / 40, 512, 4096))
+    allowed = work / (target.cost + target.size**2 / 4 + 100 + crowding)
+    block = int(np.clip(allowed / 40, SMALLEST_BLOCK, 4096))
     steps: list[float] = []
 
     def draw(count: int) -> tuple[Floats, Floats]:
@@ -192,7 +198,7 @@ def importance_weights(
     while (excess := error_of(logs) / precision) > 1 and len(logs) < most:
         more = min(len(logs) * min(1.2 * excess**2 - 1, 3), most - len(logs))
         logs = np.concatenate([logs, *(draw(block)[1] for _ in range(int(more // block) + 1))])
-    verdict = Verdict() if excess <= 1 else Verdict("imprecise", "The work limit came before the precision.")
+    verdict = Verdict() if excess <= 1 else Verdict("imprecise", "The budget ran out before the precision.")
     if not are_reliable(logs, 0.0, HIGHEST_FINAL_K):
         note = "A few weights dominate the evidence, so its error may be understated."
         verdict = Verdict("imprecise", note)

@@ -6,15 +6,17 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.search import ModeSearch
-from inference.bayes.target import Target
+from inference.bayes.target import NUMBERS_PER_SECOND, Target
 from inference.errors import OutputFailed
 from inference.numerics.integration.modes import polished, shared
 from inference.numerics.sampling.psis import are_reliable, relative_ess
 from inference.numerics.sampling.state import log_sum, normalised, squared
+from inference.toys.budget import affordable, work_limit
 from inference.verdicts import Verdict
 
 # In posterior standard deviations.
 TOLERATED_SHIFT = 0.1
+FEWEST_DRAWS, USUAL_DRAWS = 1000, 16_000
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,10 @@ class LaplaceApproximation:
 def approximate(
     target: Target, found: ModeSearch, rng: np.random.Generator, count: int
 ) -> LaplaceApproximation:
-    """The normal at the heaviest mode, with `count` antithetic draws from it."""
+    """The normal at the heaviest mode, with `count` antithetic draws from it, or as the budget allows."""
+    count = affordable(
+        work_limit(NUMBERS_PER_SECOND) * max(1, count / USUAL_DRAWS), target.cost, FEWEST_DRAWS, count
+    )
     peak = polished(shared(target.density), found.peaks.pick(np.arange(1)).dense(), 1e-12)
     if not (peak.resolved[0] and (peak.converged[0] or found.peaks.converged[0])):
         raise OutputFailed("The posterior has no smooth mode for Laplace's approximation. Use `via: auto`.")

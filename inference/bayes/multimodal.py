@@ -4,11 +4,12 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.search import ModeSearch, broad
-from inference.bayes.target import Target
+from inference.bayes.target import NUMBERS_PER_SECOND, Target
 from inference.numerics.sampling.metric import Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture, refitted
 from inference.numerics.sampling.state import normalised, resample
 from inference.numerics.sampling.tempering import annealed_importance_sampling, tempered_smc
+from inference.toys.budget import work_limit
 
 # Numbers handled in scoring the particles once.
 WORK = 4e6
@@ -16,11 +17,18 @@ WORK = 4e6
 HEAVY, MOST_DIMENSIONS, MOST_ROUNDS, MOST_ADDED = 12, 8, 6, 8
 # So many modes are the highest of a multitude, as over the frequency of a weak wave.
 CROWD = 32
+# How often each particle is scored in all, roughly.
+SCORINGS = 150
 
 
 def particle_count(target: Target, effort: float) -> int:
     least = 25 * target.size
     return int(np.clip(effort * WORK / target.cost, max(256, least), max(1024 * effort, least)))
+
+
+def can_explore(target: Target, effort: float = 1.0) -> bool:
+    """Whether the budget pays for tempering. If not, the modes that the search found must serve."""
+    return SCORINGS * particle_count(target, effort) * target.cost < work_limit(NUMBERS_PER_SECOND)
 
 
 def explore(

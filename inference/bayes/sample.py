@@ -29,6 +29,8 @@ class PosteriorRequest:
     quantities: Sequence[Quantity] = ()
     via: str = "auto"
     ess: int = 4000
+    # The threshold of Vehtari et al. (2021).
+    r_hat: float = 1.01
     chains: int | None = None
     draws: int | None = None
     warmup: int | None = None

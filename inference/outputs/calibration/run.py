@@ -31,9 +31,13 @@ BLOCK = 10
 # By default: the most toys for a quadrature and for chains, and the fewest while the budget allows.
 USUAL_TOYS, USUAL_WITH_CHAINS, ENOUGH_TOYS = 400, 200, 100
 # The share of the budget that toys beyond ENOUGH_TOYS may take.
-USUAL_SHARE = 0.25
+USUAL_SHARE = 0.3
+# What a toy takes beside scoring points, timed on a counting experiment.
+TOY_WORK = 0.01 * WORK_PER_SECOND
 # A rank needs few draws, but independent ones.
 ESS, RANKED_AMONG = 400, 99
+# What 32 chains give at that ESS, once converged: 1 + chains / ESS.
+R_HAT = 1.08
 # The share of the usual search and points that each toy gets.
 EFFORT = 0.25
 # With fewer, the smooth test's statistic is not yet a chi-square.
@@ -52,7 +56,7 @@ def run(options: Calibration, model: Model, context: Context) -> Result:
 
 
 def calibrate(options: Calibration, named: Posterior, model: Model, context: Context) -> Result:
-    request = replace(request_of(named, model), ess=min(named.ess, ESS), effort=EFFORT)
+    request = replace(request_of(named, model), ess=min(named.ess, ESS), effort=EFFORT, r_hat=R_HAT)
     request = replace(request, share=EFFORT if options.toys else 1 / FEWEST_TOYS)
     target, quantities = target_for(model, request), request.quantities
     via = ("quadrature" if can_integrate(target) else "mcmc") if request.via == "auto" else request.via
@@ -78,9 +82,9 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
 
     loop = ToyLoop(context, "ranks", block, Budget(1.0, toys, block_size=BLOCK), kept=("ranks",))
     if not options.toys:
-        cost = float(loop.run_to(BLOCK).mean("work")) * WORK_PER_SECOND / NUMBERS_PER_SECOND
+        cost = TOY_WORK + float(loop.run_to(BLOCK).mean("work")) * WORK_PER_SECOND / NUMBERS_PER_SECOND
         require(FEWEST_TOYS * cost)
-        affordable = work_limit() / max(cost, 1)
+        affordable = work_limit() / cost
         toys = min(int(max(USUAL_SHARE * affordable, min(affordable, ENOUGH_TOYS))) // BLOCK * BLOCK, toys)
     ranks = loop.run_to(toys)["ranks"]
     ranks = ranks[~np.isnan(ranks).any(axis=1)]

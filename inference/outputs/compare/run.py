@@ -19,6 +19,7 @@ from inference.outputs.compare.prior_widths import FACTORS, bayes_factor_curves
 from inference.outputs.compare.spec import Compare
 from inference.outputs.context import Context
 from inference.records import Figure, Layer, Panel, Result, Row
+from inference.toys.budget import work_limit, work_limited_to
 from inference.verdicts import Verdict
 
 # The least Bayes factor for each wording: Jeffreys (1961), appendix B.
@@ -32,9 +33,12 @@ def run(options: Compare, model: Model, context: Context) -> Result:
         return compare_by_loo(options, context)
     names, models = options.hypotheses, [context.model(name) for name in options.hypotheses]
     found, failures = {}, {}
+    # Two hypotheses have a budget each, and more of them share those two.
+    share = min(1, 2 / len(names))
     for name, model in zip(names, models, strict=True):
         try:
-            found[name] = evidence(model, options.via, options.precision or PRECISION, context.rng(name))
+            with work_limited_to(work_limit(1) * share, is_strict=True):
+                found[name] = evidence(model, options.via, options.precision or PRECISION, context.rng(name))
         except OutputFailed as error:
             failures[name] = Verdict("failed", f"Under `{name}`: {error}")
     proper = not build_prior(models[0]).improper.any()
