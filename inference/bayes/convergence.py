@@ -57,8 +57,8 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
         return Verdict(
             "not_converged",
             f"The chains have not converged in {listed([names[i] for i in unmixed])}: R-hat is "
-            f"{r_hat[unmixed[0]]:.3f} (it should be under {request.r_hat}), and the least effective sample size is "
-            f"{least:.0f}. {remedy}",
+            f"{r_hat[unmixed[0]]:.3f} (it should be under {request.r_hat}), and the least effective "
+            f"sample size is {least:.0f}. {remedy}",
         )
     if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
         return Verdict(

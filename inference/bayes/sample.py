@@ -29,8 +29,6 @@ class PosteriorRequest:
     quantities: Sequence[Quantity] = ()
     via: str = "auto"
     ess: int = 4000
-    # The threshold of Vehtari et al. (2021).
-    r_hat: float = 1.01
     chains: int | None = None
     draws: int | None = None
     warmup: int | None = None
@@ -39,6 +37,8 @@ class PosteriorRequest:
     shortfall: Callable[["PosteriorSample"], float] | None = None
     # The share of the usual search and of the usual points, for the many posteriors of a simulation study.
     effort: float = 1.0
+    # The threshold of Vehtari et al. (2021).
+    r_hat: float = 1.01
     # Its share of the budget.
     share: float = 1.0
     # Through which a long run is saved and shared. None within work that is itself a block.

@@ -30,7 +30,7 @@ def improper(target: Target, direction: Floats) -> OutputFailed:
     involved = np.abs(direction) > 0.3 * np.abs(direction).max()
     # Below an upper limit alone, the coordinate is the log of the distance from it.
     rises = (direction > 0) != (np.isfinite(space.high) & np.isinf(space.low))[target.columns]
-    moves = {}
+    moves: dict[str, str] = {}
     for column, is_rising in zip(target.columns[involved], rises[involved], strict=True):
         name = layout.names[column] if involved.sum() <= MOST_NAMED else layout.block_of(column).name
         way = "rises" if is_rising else "falls"
