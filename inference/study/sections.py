@@ -99,7 +99,7 @@ class Outline(Section):
     )
     python: Text | None = Field(None, description="A file of functions for formulas; needs `--trust`.")
     data: dict[str, Any] = Field(
-        {}, description="Numbers, OneOrList, lists, formulas, tables, histograms and planned data."
+        {}, description="Numbers, lists, formulas, tables, histograms and planned data."
     )
     parameters: dict[str, Any] = Field({}, description="The unknowns, with their limits.")
     define: dict[str, Formula] = Field({}, description="Named formulas, in any order.")

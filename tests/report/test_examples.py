@@ -4,8 +4,10 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pyhf
 import pytest
-from scipy import optimize, special, stats
+import yaml
+from scipy import integrate, optimize, special, stats
 
 import inference
 from inference.report import plots
@@ -207,3 +209,115 @@ def test_metropolis():
         chain.has("acceptance", "", 2 / math.pi * math.atan(2 * 0.5 / step), 0.005)
         ess[name] = chain.row("ess_bulk", "mu")["value"]
     assert ess["right"] > 5 * max(ess["too_small"], ess["too_large"])
+
+
+def resonance_in_pyhf(mass):
+    given = yaml.safe_load((CONFIG / "resonance.yaml").read_text())["data"]
+    signal = 40 * (600 / mass) ** 4 * np.diff(stats.norm.cdf(np.linspace(200, 1000, 9), mass, 0.1 * mass))
+
+    def sample(name, counts, **modifiers):
+        listed = [{"name": key, "type": kind, "data": data} for key, (kind, data) in modifiers.items()]
+        return {"name": name, "data": counts, "modifiers": listed}
+
+    def norm(share):
+        return "normsys", {"lo": 1 - share, "hi": 1 + share}
+
+    free, diboson = ("normfactor", None), {"luminosity": norm(0.02), "diboson_rate": norm(0.2)}
+    jes = "histosys", {"lo_data": given["top_jes_down"], "hi_data": given["top_jes_up"]}
+    samples = {
+        "CR": [sample("top", [900], k_top=free, extrapolation=norm(0.05)), sample("vv", [20], **diboson)],
+        "SR": [
+            sample("signal", signal.tolist(), mu=free, luminosity=norm(0.02)),
+            sample("top", given["top"], k_top=free, jes=jes, bins=("staterror", given["top_error"])),
+            sample("vv", given["diboson"], **diboson),
+        ],
+    }
+    model = pyhf.Model({"channels": [{"name": k, "samples": v} for k, v in samples.items()]}, poi_name="mu")
+    return model, [given["n_cr"], *given["n_sr"], *model.config.auxdata]
+
+
+@pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
+def test_resonance():
+    model, data = resonance_in_pyhf(600)
+    place = model.config.par_names.index
+    background = pyhf.infer.mle.fixed_poi_fit(0, data, model, tolerance=1e-10)
+    Output("resonance", "fit").has("estimate", "k_top", background[place("k_top")], 1e-3)
+    Output("resonance", "table").has(
+        "postfit", "SR.total", model.expected_actualdata(background)[1:].sum(), 0.1
+    )
+
+    ranking = Output("resonance", "ranking")
+    truth = pyhf.infer.mle.fixed_poi_fit(1, data, model, tolerance=1e-10)
+    start, held = truth.tolist(), [name == "jes" for name in model.config.par_names]
+    start[place("jes")] += 1
+    moved = pyhf.infer.mle.fit(model.expected_data(truth), model, start, fixed_params=held, tolerance=1e-10)
+    ranking.has("prefit_impact_up", "jes", moved[place("mu")] - 1, 1e-3)
+
+    limits = Output("resonance", "limit")
+    assert pyhf.infer.hypotest(limits.row("upper", data__mass=600)["value"], data, model) == pytest.approx(
+        0.05, abs=5e-4
+    )
+    assert limits.row("upper", data__mass=400)["value"] < 1 < limits.row("upper", data__mass=900)["value"]
+
+
+def test_planet():
+    time, velocity, error = np.loadtxt(CONFIG / "planet.csv", delimiter=",", skiprows=1).T
+    frequency = np.linspace(1 / 50, 1 / 2.5, 1500)
+    angle = 2 * np.pi * np.outer(frequency, time)
+    design = np.stack([np.ones_like(angle), np.sin(angle), np.cos(angle)], axis=-1) / error[:, None]
+    waves = np.linalg.qr(design).Q[..., 1:]
+
+    def periodogram(rows):
+        """The fall in chi-square, shaped (data sets, frequencies)."""
+        return (rows @ waves[..., 0].T) ** 2 + (rows @ waves[..., 1].T) ** 2
+
+    observed = periodogram(velocity / error)
+    Output("planet", "fit").has("estimate", "period", 1 / frequency[observed.argmax()], 0.01)
+    rng = np.random.default_rng(0)
+    highest = np.concatenate([periodogram(rng.normal(size=(2000, 40))).max(1) for _ in range(20)])
+    p = np.mean(highest >= observed.max())
+    search = Output("planet", "search").has("statistic", "", observed.max(), 0.02)
+    search.has("p", "", p, 2 * math.sqrt(p / highest.size))
+
+
+def test_growth():
+    # Every child has the same ages, so the contrast of slopes is a t test on the scatter within children.
+    rows = np.genfromtxt(CONFIG / "growth.csv", delimiter=",", dtype=str, skip_header=1).reshape(27, 4, 4)
+    is_girl, distance, age = rows[:, 0, 1] == "girl", rows[..., 3].astype(float), np.array([-3, -1, 1, 3])
+    girls, boys = (np.mean(distance[group] @ age) / 20 for group in (is_girl, ~is_girl))
+    lines = distance.mean(1, keepdims=True) + np.outer(np.where(is_girl, girls, boys), age)
+    squares = np.sum((distance - lines) ** 2)
+    error = math.sqrt(squares / 79 / 20 * (1 / 11 + 1 / 16))
+    slope = "b[sex=girl:age]"
+    Output("growth", "fit").has("estimate", slope, girls - boys, 1e-6).has("error", slope, error, 1e-5)
+    Output("growth", "slopes").has("p", "", 2 * stats.t.sf(abs(girls - boys) / error, 79))
+
+    def power(n):
+        dof, girls = 3 * n - 2, round(n * 11 / 27)
+        shift = 0.4 / math.sqrt(squares / 81 / 20 * (1 / girls + 1 / (n - girls)))
+        # The likelihood ratio is 3 n log(1 + t^2 / dof).
+        critical = math.sqrt(dof * math.expm1(stats.chi2.ppf(0.95, 1) / (3 * n)))
+        return stats.nct.sf(critical, dof, shift)
+
+    Output("growth", "children").has("required", "", next(n for n in range(12, 30) if power(n) >= 0.8))
+
+
+def test_influenza():
+    in_bed = yaml.safe_load((CONFIG / "influenza.yaml").read_text())["data"]["in_bed"]
+
+    def nll(logs):
+        ratio, gamma, shape = np.exp(logs)
+
+        def rates(state, _):
+            infections = ratio * gamma * state[0] * state[1] / 763
+            return -infections, infections - gamma * state[1]
+
+        ill = integrate.odeint(rates, [762, 1], np.arange(15), rtol=1e-10, atol=1e-10)[1:, 1]
+        return -stats.nbinom.logpmf(in_bed, shape, shape / (shape + ill)).sum()
+
+    best = optimize.minimize(nll, np.log([3, 0.5, 10]), method="Nelder-Mead")
+    fit = Output("influenza", "fit").has("estimate", "R0", math.exp(best.x[0]), 1e-3)
+    fit.has("log_likelihood", "", -best.fun, 1e-4)
+    upper = math.log(Output("influenza", "range").row("upper")["value"])
+    held = optimize.minimize(lambda others: nll([upper, *others]), best.x[1:], method="Nelder-Mead")
+    assert 2 * (held.fun - best.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.01)
