@@ -2,7 +2,7 @@
 title: Do boys grow faster? A mixed model, and a sample size from a pilot
 description: >
   A distance in the skull of 27 children, each measured at four ages. Taken as a pilot: how many children
-  would show, four times in five, that girls grow more slowly by 0.4 mm a year?
+  would show, nine times in ten, that girls grow more slowly by 0.4 mm a year?
   Data: Potthoff and Roy, Biometrika 51 (1964) 313.
 
 data:
@@ -24,4 +24,4 @@ outputs:
     test: quick  # with `slopes`, toys calibrate the test at each size too, which takes longer
     truth: {"b[sex=girl:age]": -0.4}
     others: fit  # the variances stay at the pilot's estimates
-    solve: {for: groups.child, power: 0.8, between: [12, 30]}
+    solve: {for: groups.child, power: 0.9, between: [20, 35]}

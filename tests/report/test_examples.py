@@ -299,7 +299,7 @@ def test_growth():
         critical = math.sqrt(dof * math.expm1(stats.chi2.ppf(0.95, 1) / (3 * n)))
         return stats.nct.sf(critical, dof, shift)
 
-    Output("growth", "children").has("required", "", next(n for n in range(12, 30) if power(n) >= 0.8))
+    Output("growth", "children").has("required", "", next(n for n in range(20, 35) if power(n) >= 0.9))
 
 
 def test_influenza():
