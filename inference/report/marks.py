@@ -81,13 +81,7 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
         case "points" | "hpoints":
             if len(low) and len(high):
                 ends = np.column_stack(np.broadcast_arrays(low, high, x * np.nan)).ravel()
-                width, alpha = (
-                    (0.5, 0.3)
-                    if crowded
-                    else (0.7, 0.5)
-                    if len(x) > 60 and layer.mark == "points"
-                    else (1, 1)
-                )
+                width, alpha = (0.5, 0.3) if crowded else (0.7, 0.5) if len(x) > 70 else (1, 1)
                 across, up = (np.repeat(x, 3), ends) if layer.mark == "points" else (ends, np.repeat(y, 3))
                 axes.plot(across, up, ls="-", color=colour, lw=width, alpha=alpha, rasterized=crowded)
             return axes.plot(

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from fontTools.subset import Options
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
@@ -42,7 +44,7 @@ def save(figure: Figure, results: Path, stem: str, plot: Mapping[str, Any] | Non
     figure = plots.bounded(figure)
     (results / stem).parent.mkdir(parents=True, exist_ok=True)
     write_csv(results / f"{stem}.plot.csv", HEADER, _numbers(figure))
-    with mpl.rc_context(style.settings(plot)), warnings.catch_warnings():
+    with mpl.rc_context(style.settings(plot)), warnings.catch_warnings(), _bare_fonts():
         # A label in a script that no installed font has is drawn as boxes.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         drawing = plots.draw(figure, plot)
@@ -57,6 +59,20 @@ def save(figure: Figure, results: Path, stem: str, plot: Mapping[str, Any] | Non
     if "png" in formats:
         (results / f"{stem}.png").write_bytes(png.getvalue())
     return Picture(figure.caption, stem, formats, base64.b64encode(png.getvalue()).decode(), *size)
+
+
+@contextmanager
+def _bare_fonts() -> Iterator[None]:
+    """Embeds fonts without their tables for shaping text, which a PDF has no use for.
+
+    Cutting those down to the glyphs in use takes a third of a report's time, and matplotlib has no setting.
+    """
+    dropped = getattr(Options, "_drop_tables_default", [])
+    Options._drop_tables_default = [*dropped, "GSUB", "GPOS", "GDEF", "MATH"]
+    try:
+        yield
+    finally:
+        Options._drop_tables_default = dropped
 
 
 def _numbers(figure: Figure) -> Iterator[tuple[Any, ...]]:

@@ -23,6 +23,8 @@ from inference.report.layout import CHARACTER, GAP, columns_of, fitted, labelled
 MOST_PANELS = 40
 MOST_POINTS = 20_000
 MOST_KEYS = 16
+# Inches, for a key's mark and the gaps around it.
+KEY_ROOM = 0.4
 
 
 def bounded(figure: Figure) -> Figure:
@@ -62,8 +64,7 @@ def _draw(figure: Figure) -> Drawing:
     columns, scale = columns_of(figure), style.text_scale()
     grid = lay_out(panels, columns, figure.shares_axes)
     labels = _key_labels([part for panel, _, _ in panels.values() for part in (panel, panel.below) if part])
-    key_width = scale * (0.55 + 0.85 * CHARACTER * max(map(len, labels), default=0))
-    key_columns = max(1, int((grid.width - 0.1) / key_width))
+    key_columns = _key_columns(labels, (grid.width - 0.1) / scale)
     height = grid.height + (math.ceil(len(labels) / key_columns) * 0.18 * scale + 0.05 if labels else 0)
     drawing = Drawing(figsize=(grid.width, height))
     FigureCanvasAgg(drawing)
@@ -111,6 +112,16 @@ def _draw(figure: Figure) -> Drawing:
         )
         _set_mathematics(legend.get_texts())
     return drawing
+
+
+def _key_columns(labels: Sequence[str], room: float) -> int:
+    """The most that fit. A legend is filled column by column."""
+
+    def width(columns: int) -> float:
+        parts = np.array_split(list(map(len, labels)), columns)
+        return float(sum(KEY_ROOM + 0.9 * CHARACTER * part.max() for part in parts))
+
+    return next((columns for columns in range(len(labels), 1, -1) if width(columns) <= room), 1)
 
 
 def _with_short_names(panel: Panel) -> Panel:

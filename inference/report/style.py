@@ -105,6 +105,9 @@ def _own() -> dict[Any, Any]:
         "ytick.labelsize": FONT_SIZE - 1,
         "legend.fontsize": FONT_SIZE - 1,
         "legend.frameon": False,
+        "legend.handlelength": 1.5,
+        "legend.handletextpad": 0.5,
+        "legend.columnspacing": 1.3,
         "lines.linewidth": 1.5,
         "agg.path.chunksize": 10_000,
         # Journals refuse the default, Type 3.

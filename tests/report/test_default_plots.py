@@ -77,6 +77,23 @@ def test_a_period_is_folded():
     assert curve.y == pytest.approx(best["a"] * np.sin(2 * np.pi * curve.x), abs=1e-9)
 
 
+def test_a_band_does_not_depend_on_where_time_starts():
+    t = np.sort(np.random.default_rng(2).uniform(0, 900, 70))
+    y = 30 * np.sin(2 * np.pi * t / 17.3) + np.random.default_rng(3).normal(0, 8, 70)
+    study = {
+        "parameters": {"a": {}, "b": {}, "p": {"min": 17, "max": 18}},
+        "model": {"y": "normal(a * sin(2 * pi * t / p) + b * cos(2 * pi * t / p), 8)"},
+    }
+    near, far = (
+        layer(
+            draw(study | {"data": {"t": (t + start).tolist(), "y": y.tolist()}})[0]["unfolded"].panels[0],
+            "band",
+        )
+        for start in (0, 2_450_000)
+    )
+    assert np.mean(far.high - far.low) == pytest.approx(np.mean(near.high - near.low), rel=0.1)
+
+
 def test_each_predictor_has_its_effect_with_partial_residuals():
     parameters = {"b": {"terms": "x + z"}, "s": {"min": 0}}
     figures, best = draw({"data": TABLE, "parameters": parameters, "model": {"y": "normal(linear(b), s)"}})

@@ -11,7 +11,7 @@ from inference.distributions.counts import Poisson
 from inference.distributions.multivariate import Multinomial
 from inference.formula.tree import Call, Name, Node, Number, names, summands, unparse
 from inference.model.constraints import Constraints
-from inference.outputs.estimate.figures.fit import Fit, centre, poisson_bars, spans_decades, standard_errors
+from inference.outputs.estimate.figures.fit import Fit, centre, poisson_bars, spans_decades
 from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
 from inference.records import Figure
@@ -176,7 +176,7 @@ def spectrum_of(counts: Counts, expected: Floats, parts: Mapping[str, Floats], k
         y,
         bars,
         summed(expected[0]),
-        standard_errors(summed(expected)),
+        rows.fit.errors(summed(expected)),
         {name: summed(heights) for name, heights in parts.items()},
         counts.axis[0] if counts.axis else "bin",
         "events per bin"

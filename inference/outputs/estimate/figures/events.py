@@ -17,7 +17,7 @@ from inference.formula.features import roles_of
 from inference.formula.observables import MIXTURES
 from inference.formula.tree import Call, Name, Node, map_children, unparse
 from inference.outputs.estimate.figures.counts import factors
-from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades, standard_errors
+from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades
 from inference.outputs.estimate.figures.points import thinned
 from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
@@ -158,7 +158,7 @@ class Events:
             counts,
             poisson_bars(counts),
             expected[0],
-            standard_errors(expected),
+            fit.errors(expected),
             dict(zip(self.names, heights, strict=False)),
             fit.label(self.rows.line.name),
             noun

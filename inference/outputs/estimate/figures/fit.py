@@ -19,8 +19,10 @@ from inference.study.plot import Plot
 
 LEVEL = 0.95
 BAND = "95% confidence band"
-# The step of the finite differences that give a band, in standard errors.
-STEP = 1e-3
+# Steps of the differences that give a band. With Julian dates, one error of a period is many turns of phase.
+STEP, SOLVED_STEP, ROUNDING = 1e-5, 1e-3, 1e-13
+# With more parameters the differences are one-sided, which halves the work.
+MOST_CENTRAL = 40
 # The lower tail beyond one sigma.
 TAIL = 0.158655
 # The scale on which a mean is unbounded.
@@ -55,18 +57,35 @@ class Fit:
         return [line for line in self.model.evaluated(self.theta) if line.name in self.model.data]
 
     @cached_property
+    def step(self) -> float:
+        """In standard errors. It must stand out from the rounding of theta, and from a solver's tolerance."""
+        errors = np.linalg.norm(self.factor, axis=1)
+        digits = np.abs(self.theta[: len(errors)])[errors > 0] / errors[errors > 0]
+        least = SOLVED_STEP if self.model.formulas.program.integrates else STEP
+        return float(np.clip(ROUNDING * digits.max(initial=0), least, 0.1))
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return (1, -1) if self.factor.shape[1] <= MOST_CENTRAL else (1,)
+
+    @cached_property
     def thetas(self) -> list[Floats]:
-        """The best, and then a small step along each independent direction of the covariance."""
-        moves = np.pad(self.factor, ((0, len(self.theta) - len(self.factor)), (0, 0))).T
-        ahead = self.theta + STEP * moves
-        is_inside = np.all((ahead >= self.model.lower) & (ahead <= self.model.upper), axis=1, keepdims=True)
-        return [self.theta, *np.where(is_inside, ahead, self.theta - STEP * moves)]
+        """The best, and then the steps along each independent direction of the covariance."""
+        moves = self.step * np.pad(self.factor, ((0, len(self.theta) - len(self.factor)), (0, 0))).T
+        nearby = (self.theta + side * move for move in moves for side in self.sides)
+        return [self.theta, *(np.clip(theta, self.model.lower, self.model.upper) for theta in nearby)]
+
+    def errors(self, heights: Sequence[Floats] | Floats) -> Floats:
+        """The standard errors of `heights[0]`, from the heights at all the `thetas`."""
+        heights = np.asarray(heights)
+        gaps = heights[1::2] - heights[2::2] if len(self.sides) == 2 else heights[1:] - heights[0]
+        return np.asarray(np.linalg.norm(gaps, axis=0) / (len(self.sides) * self.step))
 
     def band(self, heights: Sequence[Floats] | Floats, link: Link = "identity") -> tuple[Floats, Floats]:
         """The delta method's pointwise interval, on the link's scale, from the heights at `thetas`."""
         forward, back = LINKS[link]
         linked = forward(np.asarray(heights))
-        reach = stdtrit(self.dof, (1 + LEVEL) / 2) * np.nan_to_num(standard_errors(linked), posinf=0)
+        reach = stdtrit(self.dof, (1 + LEVEL) / 2) * np.nan_to_num(self.errors(linked), posinf=0)
         return back(linked[0] - reach), back(linked[0] + reach)
 
     @classmethod
@@ -94,12 +113,6 @@ class Fit:
         text = data.spelling(name)
         unit = data is not self.data and data.units.get(name)
         return f"{text} ({unit})" if unit else label_slot(text)
-
-
-def standard_errors(heights: Sequence[Floats] | Floats) -> Floats:
-    """Of `heights[0]`, from the heights at the other `thetas`."""
-    heights = np.asarray(heights)
-    return np.asarray(np.linalg.norm(heights[1:] - heights[0], axis=0) / STEP)
 
 
 def centre(distribution: Distribution) -> Floats:

@@ -45,7 +45,8 @@ def data_layers(
 ) -> tuple[list[Layer], Layer]:
     """The chosen rows at x, and their residuals. Given the `curve` there, they are its partial residuals."""
     y, fitted = outcome.y[chosen], rows.fitted(outcome)[chosen]
-    label = "" if colour != NEUTRAL else "data" if curve is None else "partial residuals"
+    is_raw = curve is None or np.allclose(curve, fitted, atol=1e-6 * np.ptp(fitted))
+    label = "" if colour != NEUTRAL else "data" if is_raw else "partial residuals"
     if outcome.trials is not None:
         trials, on = outcome.trials[chosen], fitted if curve is None else curve
         places = pools(x, trials, rows.fit.plot.bins)
