@@ -42,7 +42,8 @@ def stacked(spectra: Sequence[Spectrum], asked: Sequence[str] | None) -> list[st
     for spectrum in spectra:
         whole = np.maximum(sum(map(np.abs, spectrum.parts.values())), 1e-300)
         for name, heights in spectrum.parts.items():
-            totals[name] = totals.get(name, 0) + np.median(heights) * len(spectrum.counts)
+            usual = np.mean(heights) if spectrum.x is None else np.median(heights)
+            totals[name] = totals.get(name, 0) + usual * len(spectrum.counts)
             shares[name] = max(shares.get(name, 0), np.max(np.abs(heights) / whole))
     kept = sorted(totals, key=lambda name: -shares[name])[:MOST_COMPONENTS]
     return sorted(kept, key=lambda name: -totals[name]) if len(totals) > 1 else []
