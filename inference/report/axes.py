@@ -71,7 +71,7 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
             axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
             axis.set_major_formatter(formatter := Decimals())
             # Under a panel there is room for a Julian date.
-            formatter.set_powerlimits((-4, 7 if name == "x" and length > 2 else 5))
+            formatter.set_powerlimits((-4, 7 if name == "x" and length > 4 else 5))
 
 
 def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[float]) -> Floats:

@@ -11,7 +11,7 @@ from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
 from inference.records import NEUTRAL, Figure, Layer, Panel
 
-MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 5
+MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
 # Traces are of consecutive draws, since thinning would hide slow mixing.
 TRACED = 500
 CONTOURS = (0.68, 0.95)

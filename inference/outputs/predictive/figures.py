@@ -9,6 +9,9 @@ from inference.outputs.estimate.figures.counts import axis_of
 from inference.outputs.estimate.figures.fit import Fit
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
+# With fewer rows, a band would suggest that neighbours are alike.
+FEWEST_FOR_BAND = 20
+
 
 def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
     varies = np.ptp(observed) > 0
@@ -40,10 +43,10 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         order = np.argsort(x, kind="stable")
         x, observed, replicated = x[order], observed[order], replicated[:, order]
         low, middle, high = np.nanquantile(replicated, [0.05, 0.5, 0.95], axis=0)
-        if len(x) > 3:
+        if len(x) > FEWEST_FOR_BAND:
             band = Layer("band", x, low=low, high=high, label="replicated, 90%")
         else:
-            band = Layer("points", x + 0.1, middle, low, high, label="replicated, 90%")
+            band = Layer("points", x + 0.01 * np.ptp(x), middle, low, high, label="replicated, 90%")
         panels.append(
             Panel(
                 [band, Layer("points", x, observed, label="observed", colour=NEUTRAL)],

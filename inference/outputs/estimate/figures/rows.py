@@ -197,10 +197,11 @@ class Rows:
         """Label and values: of the one predictor, a column in order, a matrix's fit, or the rows' numbers."""
         found = [name for name in self.predictors if not self.is_factor(name)]
         if len(found) != 1:
-            nodes = (self.node, *map(self.fit.model.lines.__getitem__, self.latents))
-            numeric = [name for node in nodes for name in self.columns_of(node) if not self.is_factor(name)]
+            lines = self.fit.model.lines
+            behind = [name for latent in self.latents for name in self.columns_of(lines[latent])]
+            numeric = [name for name in (*self.columns_of(self.node), *behind) if not self.is_factor(name)]
             found = [name for name in numeric if self.size > 5 and np.all(np.diff(self.values(name)) > 0)]
-            found = found or (numeric if len(numeric) == 1 and self.latents else [])
+            found = found or [name for name in numeric if behind == [name]]
         if found:
             return self.fit.label(found[0]), self.values(found[0])
         shapes = (np.shape(self.fit.data.values.get(name, 0)) for name in self.fit.model.reads(self.location))
