@@ -81,6 +81,11 @@ class Series:
         own = {Name(f"{name}#innovation") for name in self.lines}
         return {repr(node): node for node in (*self.arguments, *shapes) if node not in own}
 
+    def driven(self, inputs: Mapping[str, Array], innovations: Array) -> Array:
+        """(rows): the one line's values, given those of its standard form."""
+        values = {**inputs, repr(Name(f"{self.lines[0]}#innovation")): innovations}
+        return self.recurrence(*(values[repr(node)] for node in self.arguments))[0]
+
     def draw(self, inputs: Mapping[str, Array], rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         """(lines, rows, toys). `shape` is (rows, toys), which each input has, or has without the rows."""
         values = dict(inputs)

@@ -97,6 +97,18 @@ def test_a_recursion_without_a_column_takes_the_rows_of_its_line():
     assert model_of(study, n=n).log_likelihood(np.array([2.0])) == pytest.approx(right, rel=1e-12)
 
 
+def test_a_latent_random_walk_is_integrated_out(analyse):
+    y = np.array([0.3, 1.1, 2.4, 1.9, 3.5, 5.2])
+    study = """
+    parameters: {tau: {fixed: 0.9}, mu: , u: {size: 6}}
+    model: {u: "normal(lag(u, 0), tau)", y: "normal(mu + u, 0.5)"}
+    """
+    inverse = np.linalg.inv(0.81 * (1 + np.minimum.outer(*[np.arange(6)] * 2)) + 0.25 * np.eye(6))
+    found = analyse(study, {"y": y}, kind="estimate")
+    assert found("estimate", "mu") == pytest.approx((inverse @ y).sum() / inverse.sum(), rel=1e-6)
+    assert found("error", "mu") == pytest.approx(inverse.sum() ** -0.5, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("line", "define", "says"),
     [

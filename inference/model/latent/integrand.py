@@ -1,14 +1,14 @@
 """The joint density of the data and the latent coordinates, group by group."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from inference.arrays import Array
 from inference.model.formulas import DataSet, Formulas
-from inference.model.latent.coordinates import integer_probability, latent_values, log_normal
+from inference.model.latent.coordinates import integer_probability, latent_values, log_normal, standard
 from inference.model.latent.plan import Latent, LatentPlan
 from inference.model.likelihood import lines_in
 from inference.model.traced import jax, jnp
@@ -47,8 +47,19 @@ class LatentIntegrand:
         latents = {latent.name: latent for latent in plan.latents}
         values, rows, factors = {}, {}, jnp.ones(len(plan.ranges) * plan.groups)
         for name in filter(latents.__contains__, roots):
-            latent, distribution = latents[name], scope.evaluate(roots[name])
-            if latent.lowest is None:
+            latent = latents[name]
+            before = scope.where({name: jnp.zeros(latent.shape)}) if latent.series else scope
+            distribution = before.evaluate(roots[name])
+            if latent.series:
+                unit, given = (
+                    replace(distribution, mu=0.0, scale=1.0),
+                    {**self.data, **self.arrays["fixed"], **values},
+                )
+                innovations, rows[name] = standard(unit, z[self.places(latent)])
+                value = latent.series.driven(
+                    self.arrays["series"][name].evaluate(jnp, theta, given), innovations
+                )
+            elif latent.lowest is None:
                 own = z[self.places(latent)].reshape(latent.shape)
                 value, rows[name] = latent_values(distribution, own, latent.ends)
             else:

@@ -27,6 +27,7 @@ from inference.model.latent.separation import Groups, separate
 from inference.model.layout import Block
 from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.model.series import Series
 
 # Continuous values in one group. With more, a product rule has too many nodes, and Laplace's method is used.
 MOST_BY_QUADRATURE = 4
@@ -55,6 +56,8 @@ class Latent:
     ends: SupportEnds
     # An integer's lowest value.
     lowest: float | None
+    # If it reads its own earlier rows, its coordinates are its innovations.
+    series: Series | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
     latent = [block for block in model.layout.blocks if block.latent]
     blocks = [block for block in latent if not block.fixed]
     for block in blocks:
-        check_supported(block, distributions[block.name])
+        check_supported(block, distributions[block.name], model.series.get(block.name))
     spans = {b.name: integer_span(model, b) for b in blocks if distributions[b.name].discrete}
     rows = model.rows + sum(block.size or 1 for block in blocks)
     groups, shared, by_laplace = grouping(model, blocks, lines, spans, rows)
@@ -127,6 +130,7 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
                 placement_of(places[block.name]),
                 SupportEnds(*(bool(np.all(np.isfinite(end))) for end in distributions[block.name].support())),
                 spans[block.name][0] if block.name in spans else None,
+                model.series.get(block.name),
             )
             for block in blocks
         ),
@@ -146,6 +150,9 @@ def plan_of(model: Model) -> tuple[LatentPlan, dict[str, Array]]:
             entry.name: places[entry.name] for entry in plan.latents if entry.placement.kind == "listed"
         },
         "groups": {name: of_rows[name] for name, placement in plan.lines if placement.kind == "listed"},
+        "series": {
+            b.name: model.compile(model.series[b.name].inputs) for b in blocks if b.name in model.series
+        },
         "fixed": {block.name: block.of(model.lower) for block in latent if block.fixed},
         "empty": empty[: slots * count].reshape(slots, count),
         "widths": widths.reshape(whole_slots, count),
@@ -212,8 +219,13 @@ def too_many_cases(integers: Mapping[str, object]) -> str:
     )
 
 
-def check_supported(block: Block, distribution: Distribution) -> None:
-    if block.ordered:
+def check_supported(block: Block, distribution: Distribution, series: Series | None) -> None:
+    if series is not None and len(series.lines) * bool(series.innovations) != 1:
+        cause = (
+            "reads itself through `lag`, and is not one `normal`, `student_t`, `laplace` or `cauchy` series. "
+            "Use a `posterior`"
+        )
+    elif block.ordered:
         cause = "is `ordered`. Drop that key"
     elif isinstance(distribution, Censored | Flagged | Extended | Multinomial):
         cause = "is `censored`, `extended` or `multinomial`. Give it a distribution of plain values"
