@@ -279,7 +279,8 @@ def build_transform(model: Model, prior: Prior, plain: bool = False) -> Transfor
             continue
         first, last = term.support()
         moves = any(np.any(a != b) for a, b in zip((first, last), there[block.name].support(), strict=True))
-        can_move = not (plain or block.integer or block.ordered)
+        # A series reads its own values, so its location is not known before them.
+        can_move = not (plain or block.integer or block.ordered or block.name in model.series)
         has_parents = bool(parents_of(model, block.name))
         is_shifted = isinstance(term, LocationScale | LogNormal | MultivariateNormal)
         if isinstance(term, LocationScale) and (block.size or 1) > 1 and can_move and not has_parents:

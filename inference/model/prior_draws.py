@@ -12,6 +12,7 @@ from inference.formula.tree import reachable
 from inference.model.layout import Block
 from inference.model.priors import Prior
 from inference.model.shapes import draw_shape
+from inference.model.simulate import compiled_roots
 
 ATTEMPTS = 2000
 
@@ -50,6 +51,11 @@ def draw_prior(
 
 def draw_block(prior: Prior, block: Block, rng: np.random.Generator, thetas: Floats) -> Floats:
     program, shape = prior.formulas.program, (len(thetas), block.size or 1)
+    if block.name in prior.series:
+        series, inputs = prior.series[block.name]
+        if len(series.lines) > 1:
+            raise OutputFailed(f"`{block.name}` cannot be drawn apart from the series that it feeds back on.")
+        return series.draw(compiled_roots()(inputs, thetas, {}, prior.data), rng, shape)[0]
     node, scope = program.roots[block.name], prior.formulas.scope(np, thetas[0], prior.data)
     term = scope.evaluate(node)
     if not isinstance(term, Distribution) or term.discrete != block.integer:

@@ -18,6 +18,7 @@ from inference.model.layout import Block
 from inference.model.likelihood import gaps
 from inference.model.model import Model
 from inference.model.prior_terms import JEFFREYS, can_vary, is_exchangeable, parents_of, term_of
+from inference.model.series import Series
 from inference.model.shapes import diverges
 
 
@@ -41,6 +42,8 @@ class Prior(NamedTuple):
     improper: Flags
     # Proper, but `log_density` lacks their constant.
     unnormalised: Flags
+    # The latent parameters that read their own earlier rows, and the formulas of what else they read.
+    series: Mapping[str, tuple[Series, Formulas]] = {}
 
     @property
     def blocks(self) -> list[Block]:
@@ -122,6 +125,7 @@ def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] 
     marked = model.layout.mask([name for name in roots if model.priors[name] == JEFFREYS]) & varies
     roots = {name: node for name in order if (node := roots.get(name) or model.lines.get(name))}
     formulas = model.compile(roots)
+    series = {name: (s, model.compile(s.inputs)) for name, s in model.series.items() if name in roots}
     prior = Prior(
         formulas=replace(formulas, constants={**formulas.constants, **limits}),
         data=model.data if marked.any() or reads_data(model, roots) else {},
@@ -134,6 +138,7 @@ def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] 
         missing=model.layout.mask([name for name in ordinary if name not in roots]),
         improper=model.layout.mask(improper) & varies,
         unnormalised=model.layout.mask(unnormalised) & varies,
+        series=series,
     )
     if marked.any() and jeffreys_diverges(model, prior):
         return prior._replace(improper=prior.improper | marked, unnormalised=prior.unnormalised & ~marked)

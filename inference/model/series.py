@@ -87,8 +87,8 @@ class Series:
         return self.recurrence(*(values[repr(node)] for node in self.arguments))[0]
 
     def draw(self, inputs: Mapping[str, Array], rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        """(lines, rows, toys). `shape` is (rows, toys), which each input has, or has without the rows."""
-        values = dict(inputs)
+        """(lines, toys, rows). `shape` is (toys, rows), which each input has, or has without the rows."""
+        values, shape = {name: np.asarray(value).T for name, value in inputs.items()}, shape[::-1]
         for name, standard in zip(self.lines, self.innovations, strict=False):
             named = Call(standard.function, tuple(Name(repr(part)) for part in standard.arguments))
             values[repr(Name(f"{name}#innovation"))] = sampled(Scope(np, values).evaluate(named), rng, shape)
@@ -102,7 +102,7 @@ class Series:
                 f"Toys of `{self.lines[0]}` cannot be drawn at these parameter values: the series overflows, "
                 "or leaves the range that its distribution allows."
             )
-        return np.asarray(found)
+        return np.ascontiguousarray(found.swapaxes(1, 2))
 
 
 def sampled(distribution: Distribution, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:

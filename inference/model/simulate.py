@@ -115,8 +115,7 @@ class Simulator:
         rest = {key: value for key, value in self.model.data.items() if key not in drawn}
         inputs = compiled_roots()(self.series_inputs[series.lines], thetas, drawn, rest)
         rows = np.size(self.lines[series.lines[0]].x)
-        found = series.draw({name: np.asarray(v).T for name, v in inputs.items()}, rng, (rows, count))
-        return dict(zip(series.lines, np.ascontiguousarray(found.swapaxes(1, 2)), strict=True))
+        return dict(zip(series.lines, series.draw(inputs, rng, (count, rows)), strict=True))
 
     def given(self, name: str, drawn: Batch, shape: tuple[int, ...]) -> Distribution:
         """A line's distribution in each toy, given that toy's values of other lines."""

@@ -13,10 +13,12 @@ import numpy as np
 
 from inference.arrays import Array, Indices
 from inference.model.formulas import Formulas
+from inference.model.series import Series
 
 __all__ = ["JitOfFormulas", "constant", "jax", "jnp", "on_device", "taken"]
 
 jax.tree_util.register_dataclass(Formulas, data_fields=["constants"], meta_fields=["program"])
+jax.tree_util.register_static(Series)
 
 Tree = TypeVar("Tree")
 # XLA reads an array in place if it starts on a multiple of this many bytes, and copies it otherwise.

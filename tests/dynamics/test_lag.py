@@ -7,6 +7,8 @@ from scipy import signal, stats
 
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
+from inference.model.prior_draws import draw_prior
+from inference.model.priors import build_prior
 from inference.model.simulate import Simulator
 from inference.outputs.load import load_study
 
@@ -107,6 +109,22 @@ def test_a_latent_random_walk_is_integrated_out(analyse):
     found = analyse(study, {"y": y}, kind="estimate")
     assert found("estimate", "mu") == pytest.approx((inverse @ y).sum() / inverse.sum(), rel=1e-6)
     assert found("error", "mu") == pytest.approx(inverse.sum() ** -0.5, rel=1e-5)
+
+
+def test_a_latent_random_walk_has_its_posterior_and_its_prior_draws(analyse):
+    y, steps = np.array([0.3, 1.1, 2.4, 1.9, 3.5, 5.2]), 1 + np.minimum.outer(*[np.arange(6)] * 2)
+    study = """
+    parameters: {tau: {min: 0}, u: {size: 6}}
+    model: {u: "normal(lag(u, 0), tau)", y: "normal(u, 0.5)"}
+    priors: {tau: half_normal(2)}
+    """
+    taus = np.linspace(0.01, 10, 500)
+    weights = [stats.multivariate_normal(cov=tau**2 * steps + 0.25 * np.eye(6)).pdf(y) for tau in taus]
+    right = np.average(taus, weights=weights * stats.norm(0, 2).pdf(taus))
+    assert analyse(study, {"y": y}, kind="posterior", of="tau").near(right, "mean")
+    model = model_of(study, y=y)
+    draws = draw_prior(build_prior(model), np.random.default_rng(0), 50_000, ["tau", "u"], model.example)
+    assert np.cov((draws[:, 1:] / draws[:, :1]).T) == pytest.approx(steps, rel=0.05)
 
 
 @pytest.mark.parametrize(
