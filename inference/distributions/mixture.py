@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Floats, detached
-from inference.distributions.base import Condition, Distribution, Shape
+from inference.distributions.base import Condition, Distribution, Modified, Shape
 from inference.distributions.counts import draw_poisson
 from inference.distributions.incomplete import Tails
 from inference.distributions.inversion import search_quantile
@@ -158,7 +158,7 @@ class GivenOthers(Mixture):
 
 @dataclass(frozen=True)
 class ZeroInflated(Mixture):
-    """A certain 0, and then another distribution (Lambert 1992). If that is continuous, it makes no zeros."""
+    """A certain 0, and then another distribution (Lambert 1992). A continuous one adds no density at 0."""
 
     @property
     def discrete(self) -> bool:
@@ -169,10 +169,21 @@ class ZeroInflated(Mixture):
 
     def log_parts(self, x: Array) -> list[Array]:
         zero, other = super().log_parts(x)
-        return [zero, other if self.discrete else self.xp.where(x == 0, -np.inf, other)]
+        if self.discrete:
+            return [zero, other]
+        # One that is censored at 0 has a probability there, as in the double hurdle (Cragg 1971).
+        return [zero, self.xp.where((x == 0) & (self.parts[1].before(x) == 0), -np.inf, other)]
 
     def before(self, x: Array) -> Array:
         return super().before(x) if self.discrete else self.xp.where(x == 0, -1e-300, self.parts[1].before(x))
+
+
+def has_spike(distribution: Distribution) -> bool:
+    """Whether it is continuous but for the probability of a 0 that `zero_inflated` gives it."""
+    if isinstance(distribution, ZeroInflated):
+        return not distribution.discrete
+    inner = (distribution.inner,) if isinstance(distribution, Modified) else ()
+    return any(map(has_spike, distribution.parts if isinstance(distribution, Mixture) else inner))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
 from inference.model.ode.lowering import with_states
+from inference.model.prior_terms import refuse_spike
 from inference.model.ragged import ragged_source
 from inference.model.series import Series, line_cycles, without_cycles
 from inference.study.options import Under
@@ -301,6 +302,7 @@ def within_limits(
     """A latent parameter's distribution, cut to the parameter's limits."""
     declared = compiler.study.parameters[name]
     distribution = distribution_of(name, node, compiler, theta, data)
+    refuse_spike(name, distribution)
     low, high = distribution.support()
     if np.all(low >= declared.min) and np.all(high <= declared.max):
         return node

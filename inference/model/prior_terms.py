@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Array, Floats
 from inference.distributions.base import Distribution
+from inference.distributions.mixture import has_spike
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
@@ -73,6 +74,14 @@ def distribution_of(model: Model, name: str) -> Distribution:
     return value
 
 
+def refuse_spike(name: str, distribution: Distribution) -> None:
+    if has_spike(distribution):
+        raise FormulaError(
+            f"`{name}` is a continuous parameter, so `zero_inflated` cannot give one value a probability.",
+            "Multiply it by a `bernoulli` integer, or `compare` with a hypothesis that fixes it at 0.",
+        )
+
+
 def cut_to_limits(model: Model, block: Block, low: Array, high: Array) -> tuple[Node, bool, bool]:
     name, node = block.name, model.priors[block.name]
     distribution, shape = distribution_of(model, name), np.shape(low)
@@ -87,6 +96,7 @@ def cut_to_limits(model: Model, block: Block, low: Array, high: Array) -> tuple[
         )
     if distribution.discrete and not block.integer:
         raise FormulaError(f"The prior of `{name}` is discrete.", f"Declare `{name}` with `integer: true`.")
+    refuse_spike(name, distribution)
     for condition in () if dependent else distribution.conditions():
         if not np.all(condition.holds):
             raise FormulaError(f"In the prior of `{name}`, {condition.requirement}.")

@@ -28,15 +28,23 @@ def written_values(source: Source) -> Iterator[tuple[KeyPath, Any]]:
             ("channels", name, "observed"): mapping(source.section("channels").get(name)).get("observed"),
         }
         for table, keys in data.items():
-            column = name.removeprefix(f"{table}.")
-            header = str(mapping(mapping(keys).get("columns")).get(column, column)).strip().casefold()
-            for written, cells in mapping(mapping(keys).get("table")).items():
-                if str(written).strip().casefold() == header and (name not in data or name == table):
-                    found["data", table, "table", written] = cells
+            if (columns := mapping(mapping(keys).get("table"))) and (name not in data or name == table):
+                column = name.removeprefix(f"{table}.")
+                for header in headers_meant(mapping(keys.get("columns")).get(column, column), list(columns)):
+                    found["data", table, "table", header] = columns[header]
         for path, value in found.items():
             is_formula = len(path) < 4 and any(map(names, trees(texts(value))))
             if value is not None and not isinstance(value, dict) and not is_formula:
                 yield path, value
+
+
+def headers_meant(name: Any, headers: list[Any]) -> list[Any]:
+    """As a table finds them: whatever their case, spacing or unit, or by position."""
+    from inference.tables.columns import tidy
+    from inference.tables.names import places_of, positional
+
+    places = places_of(tidy(str(name)), [tidy(str(header)) for header in headers])
+    return [h for i, h in enumerate(headers) if i in places or (not places and positional(i) == name)]
 
 
 def zeros_like(value: Any) -> Any:

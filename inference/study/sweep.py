@@ -170,7 +170,9 @@ class SweepReader:
         first = Product(tuple(others))[0]
         source = with_changes(self.source, first, dict.fromkeys(first, place))
         if column.startswith("workspace.") and source.raw.get("workspace") is not None:
-            return self.patches(column, source, place)
+            axis = self.patches(column, source, place)
+            check_path(axis.target, list(first))
+            return axis
         entries = (builder := read_data(source, self.kinds)).entries
         spelt = entries.column(column)
         if spelt not in entries.columns:
@@ -179,6 +181,8 @@ class SweepReader:
                 raise InvalidStudy(*entries.problems)
             remedy = "Make it one, as in `runs: {table: {…}}`." if entries.is_entry(column) else slip.remedy
             raise Slip(f"`{column}` is not a column of a table.", remedy)
+        if spelt in builder.hiding.sources:
+            raise Slip(f"The labels of `{column}` would show what `blind` hides.", "Sweep another column.")
         name, header = entries.columns[spelt]
         for swept in first:
             parts = split(swept)

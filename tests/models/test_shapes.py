@@ -50,6 +50,22 @@ def test_zeros_beside_a_continuous_distribution(analyse):
     assert_fits(found, {"p": np.mean(y == 0), "tau": y[y > 0].mean()})
 
 
+def test_the_zeros_of_a_double_hurdle_have_both_sources():
+    line = "zero_inflated(0.3, censored(normal(mu, 1), low=0))"
+    study = {"data": {"y": [0, 1.5]}, "parameters": {"mu": None}, "model": {"y": line}}
+    model = build_model(load_study({**study, "outputs": {"fit": {"kind": "estimate"}}}))
+    right = np.log((0.3 + 0.7 * stats.norm.cdf(-1)) * 0.7 * stats.norm.pdf(0.5))
+    assert model.log_likelihood(np.ones(1)) == pytest.approx(right)
+
+
+@pytest.mark.parametrize("section", ["priors", "model"])
+def test_a_continuous_parameter_takes_no_spike_at_zero(analyse, section):
+    study = {"parameters": {"t": None}, "model": {"y": "normal(t, 1.5)"}, "priors": {}}
+    study[section]["t"] = "truncated(zero_inflated(0.5, normal(0, 2)), -9, 9)"
+    with pytest.raises(InvalidStudy, match="cannot give one value a probability"):
+        analyse(study, {"y": 1}, kind="posterior")
+
+
 def test_reductions_along_an_axis_have_derivatives(analyse):
     rng = np.random.default_rng(2)
     x = rng.uniform(1, 2, 40)

@@ -9,13 +9,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from inference.arrays import Floats
+from inference.frequentist.intervals.design import background_of
 from inference.frequentist.intervals.ends import End, EndSearch, noisy_end, secant_end
 from inference.frequentist.intervals.neyman import VALUES, Construction
 from inference.frequentist.sampling.base import CLsDistribution, PValue
 from inference.frequentist.sampling.cls import FEWEST_IN_TAIL, AnalyticCLs
 from inference.frequentist.sampling.outcomes import can_enumerate
 from inference.frequentist.sampling.via import DEEPEST, Distributions, enumerated, simulated
+from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.frequentist.theory.laws import CLsLaw
+from inference.model.build import fixing
+from inference.model.model import Model, Quantity
 from inference.toys.budget import Budget
 from inference.verdicts import Verdict
 
@@ -27,6 +31,20 @@ FIRST_TOYS = 2000
 # The six ends of a smooth CLs may take this many times the limit on work, and any one value all of it.
 SMOOTH_BUDGETS = 2
 UNMEASURED = Verdict("imprecise", "Too few toys of the background reach this far to measure CLs: use more.")
+
+
+def search_verdict(model: Model, quantity: Quantity) -> Verdict:
+    """On asymptotic results, which assume that every parameter has an effect without the signal too."""
+    if quantity.element is not None:
+        background = fixing(model, np.array([quantity.element]), background_of(model, quantity))
+        if (searched := HypothesisPair(background, model, model).searched).any():
+            name = model.layout.names[int(searched.argmax())]
+            note = (
+                f"`{name}` has no effect without the signal, and the asymptotic formulas ignore the search "
+                "over it. Fix or sweep it, or use `via: toys`."
+            )
+            return Verdict("imprecise", note)
+    return Verdict()
 
 
 @dataclass

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from inference.arrays import Floats
 from inference.fit.global_fit import FitResult, best_fit
 from inference.fit.uncertainty import Uncertainty, uncertainty_of
-from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
+from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction, search_verdict
 from inference.frequentist.intervals.design import ENDS, IntervalDesign, background_of
 from inference.frequentist.intervals.ends import End, EndSearch
 from inference.frequentist.intervals.monotone import Monotone, monotone_in
@@ -222,6 +222,8 @@ class Inversion:
                 width = min(end.value - background, 4 * search.width) or search.width
                 search = replace(search, guess=end.value, width=width)
             ends.append(end if design.route.is_asymptotic else construction.end(alpha, search))
+        search_ignored = search_verdict(profile.poi.model, profile.quantity)
+        ends = [end.judged(search_ignored) if end.via == "asymptotic" else end for end in ends]
         if all(end.value is not None for end in ends[1:]):
             # With refitted nuisance parameters, a lower statistic can give a higher limit.
             ends[1:] = sorted(ends[1:], key=lambda end: end.value or 0.0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction
+from inference.frequentist.intervals.cls import EXPECTED, CLsConstruction, search_verdict
 from inference.frequentist.intervals.design import IntervalDesign, background_of
 from inference.frequentist.intervals.inversion import UNSETTLED, Inversion, scanned_profile
 from inference.frequentist.sampling.base import PValue
@@ -51,6 +51,7 @@ def cls_test(options: Test, context: Context) -> Result:
     rows += [*map(cls_row, EXPECTED, expected), decision(observed, options.alpha)]
     verdict = fit_verdict(context, profile.best)
     verdict += UNSETTLED if profile.unsettled else Verdict()
+    verdict += search_verdict(model, quantity) if observed.via == "asymptotic" else Verdict()
     how = {"asymptotic": "the asymptotic formulas", "exact": "exact distributions"}.get(
         observed.via, f"{construction.toys:,} simulated experiments"
     )

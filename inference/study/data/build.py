@@ -189,7 +189,7 @@ class DataBuilder(Evaluator):
             assert where is not None
             return self.evaluate(where, {spelt: columns[h] for spelt, h in headers.items() if h in columns})
 
-        may_be_empty = entries.formulas.has_events
+        may_be_empty = entries.may_be_empty
         choices = repr(
             (
                 where,
@@ -329,7 +329,7 @@ class DataBuilder(Evaluator):
             raise Slip(
                 f"`{unparse(node)[:120]}` has no value{place}.", "Check for 0 / 0, or a root or log below 0."
             )
-        if not (value.size or self.entries.formulas.has_events):
+        if not (value.size or self.entries.may_be_empty):
             raise Slip("It holds no values.", "Check the sizes in its formula.")
         self.derived_size += value.size
         if self.derived_size > MAX_DERIVED_VALUES:

@@ -101,12 +101,17 @@ class Entries:
         if key in ("file", "table"):
             form: FileTable | InlineTable = self.form(name, key)
             quoted = self.quoted() if form.similar_labels == "merge" else frozenset()
-            self.tables[name] = open_table(self.source, name, form, quoted, self.formulas.has_events)
+            self.tables[name] = open_table(self.source, name, form, quoted, self.may_be_empty)
         else:
             # Past the limit the study is refused, and the rest need not be opened.
             if key == "matrix" and sum(m.content.size for m in set(self.matrices.values())) <= MAX_CELLS:
                 self.matrices[name] = open_matrix_file(self.source, name, self.form(name, key))
             self.later[name] = key
+
+    @property
+    def may_be_empty(self) -> bool:
+        """A list of events may have none, and to refuse a blind one for that would give it away."""
+        return self.formulas.has_events or bool(self.source.section("blind"))
 
     def quoted(self) -> frozenset[str]:
         written = (mapping(value).get("where", value) for value in self.source.section("data").values())
@@ -121,7 +126,7 @@ class Entries:
             is_entry = other.partition(".")[0] in self.source.section("data")
             return other != name and (is_entry or other in CONSTANTS or self.column(other) != other)
 
-        if isinstance(value, list | np.ndarray) and not len(value) and self.formulas.has_events:
+        if isinstance(value, list | np.ndarray) and not len(value) and self.may_be_empty:
             self.arrays[name] = np.zeros(0, str if is_text else float)
             return
         inputs = (value, is_text, self.layout, *(table.opened for table in self.tables.values()))

@@ -110,29 +110,34 @@ class Packer:
     def factors(self) -> list[str]:
         """Layers of what multiplies the yields as it is, gathered from (1, parameters, formulas)."""
         parts, end = ["1", *filter(None, [self.vector])], 1 + self.size
-        starts: dict[tuple[str, str], int] = {}
+        starts: dict[tuple[str, tuple[str, ...]], int] = {}
         layers: list[Floats] = []
         for channel, sample, place in self.samples():
             bins, own = np.arange(channel.bins), []
             for kind, name, *_ in sample.modifiers:
                 if kind not in ("normsys", "histosys"):
                     own.append(1 + self.offsets[name] + self.elements(name, channel))
-            for origin, formula in sample.times.items():
-                if formula in self.scalars:
-                    own.append(1 + self.offsets[formula] + 0 * bins)
-                    continue
-                if (channel.name, formula) not in starts:
-                    name, ones = f"{channel.name}.{sample.name}.{origin[-1]}", f"{channel.name}.each_bin"
-                    self.lowered.add("define", name, formula, origin)
-                    self.lowered.add("data", ones, np.ones(channel.bins), origin)
-                    parts.append(f"{quoted(name)} * {quoted(ones)}")
-                    starts[channel.name, formula], end = end, end + channel.bins
-                own.append(starts[channel.name, formula] + bins)
+            formulas = tuple(sample.times.values())
+            if set(formulas) <= set(self.scalars):
+                own += [1 + self.offsets[formula] + 0 * bins for formula in formulas]
+            else:
+                if (channel.name, formulas) not in starts:
+                    parts.append(self.product(channel, sample))
+                    starts[channel.name, formulas], end = end, end + channel.bins
+                own.append(starts[channel.name, formulas] + bins)
             layers += [np.zeros(self.shape) for _ in own[len(layers) :]]
             for layer, positions in zip(layers, own, strict=False):
                 layer[place] = positions
         vector = self.define("factors", f"concatenate({', '.join(parts)})") if layers else ""
         return [f"{vector}[{self.data(f'factor_positions{i}', layer)}]" for i, layer in enumerate(layers)]
+
+    def product(self, channel: Channel, sample: Sample) -> str:
+        """One formula, so that a signal's shape is seen to drop out where its strength is 0."""
+        names = [f"{channel.name}.{sample.name}.{origin[-1]}" for origin in sample.times]
+        for name, (origin, formula) in zip(names, sample.times.items(), strict=True):
+            self.lowered.add("define", name, formula, origin)
+        self.lowered.add("data", ones := f"{channel.name}.each_bin", np.ones(channel.bins), origin)
+        return " * ".join(map(quoted, [*names, ones]))
 
     def elements(self, name: str, channel: Channel) -> Any:
         """Which element of a parameter acts on each bin."""
