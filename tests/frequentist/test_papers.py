@@ -161,3 +161,19 @@ def test_a_fitted_scatter_has_no_asimov_data(analyse):
     study = '{data: {y: [1, 2, 4]}, parameters: {mu: , s: {min: 0}}, model: {y: "normal(mu, s)"}}'
     with pytest.raises(InvalidStudy, match="No data set stands for"):
         analyse(study, kind="estimate", asimov={"mu": 1, "s": 1})
+
+
+BUMP = """
+data: {x: [0, 1, 2, 3, 4], n: [20, 25, 18, 22, 19]}
+parameters: {s: {min: 0}, m: {min: 1, max: 3}}
+channels: {SR: {observed: n, samples: {flat: {nominal: 20}, bump: {nominal: exp(-(x - m)^2), times: s}}}}
+"""
+
+
+def test_the_asymptotic_formulas_do_not_pass_for_a_signal_of_free_position(analyse):
+    limit = analyse(BUMP, kind="interval", of="s", method="cls", via="asymptotic")
+    point = analyse(BUMP, kind="test", h0={"s": 9}, method="cls", via="asymptotic")
+    for row in (limit.row("upper"), limit.row("expected"), point.row("cls"), point.row("expected")):
+        assert row.status == "imprecise" and "`m` has no effect" in row.note
+    with pytest.raises(InvalidStudy, match="no search"):
+        analyse(BUMP, kind="test", h0={"s": 0}, via="asymptotic")
