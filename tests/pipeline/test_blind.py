@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
+import uproot
 import yaml
 
 import inference
@@ -113,6 +115,52 @@ def test_the_truth_and_the_other_data_enter_the_keys():
     keys = [survey(yaml.safe_load(SMALL), change, False, "").tasks[0].key for change in changes]
     assert keys[0] == keys[1]
     assert len(set(keys)) == 3
+
+
+EVENTS = "t: {file: events.csv}, n: {histogram: t.m, bins: [1, 2, 3]}"
+
+
+def hiding(data, folder, secret):
+    """What a run would store of a study with those data, of which `n` is hidden."""
+    (folder / "events.csv").write_text("m,r\n" + "1.5,SR\n" * secret + "0.5,CR\n0.7,CR\n")
+    (folder / "bins.csv").write_text(f"n,b\n{secret},9\n3,7\n")
+    with uproot.recreate(folder / "h.root") as file:
+        for name, counts in (("data", [secret, 3.0, 1]), ("top", [9.0, 7])):
+            file[name] = np.array(counts), np.arange(len(counts) + 1.0)
+    (path := folder / "study.yaml").write_text(
+        f"data: {{{data.replace('SECRET', str(secret))}}}\nparameters: {{mu: }}\n"
+        "model: {n: 'poisson([3, 4] * mu + b)'}\nblind: {observed: n, truth: {mu: 1}}\n"
+        "outputs: {fit: {kind: estimate}}"
+    )
+    found = survey(path, {}, False, "")
+    return repr([found.source, found.description, found.files, found.digests, found.tasks])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "t: {table: {'N [events]': [SECRET, 3]}}, b: 9",
+        "t: {table: {'n obs': [SECRET, 3]}, columns: {n: n_obs}}, b: 9",
+        "t: {file: bins.csv}, again: {file: ./bins.csv}, n: t.n, b: again.b",
+        "h: {histogram: data, file: h.root}, n: 'h[0:2]', b: {histogram: top, file: ./h.root}",
+        """t: {file: events.csv, where: 'r == "SR"'}, n: {histogram: m, bins: [1, 2, 3]}, b: 9""",
+        f"{EVENTS}, b: sum(t.m < 1)",
+    ],
+)
+def test_what_is_stored_is_the_same_even_with_no_events(data, tmp_path):
+    assert hiding(data, tmp_path, 0) == hiding(data, tmp_path, 17)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (f"{EVENTS}, b: len(t.m)", "`b` depends on the events"),
+        ("t: {file: events.csv}, n: {histogram: m, bins: 2, range: [0, max(m)]}, b: 9", "bins follow from"),
+    ],
+)
+def test_other_uses_of_the_hidden_events_are_refused(data, message, tmp_path):
+    with pytest.raises(InvalidStudy, match=message):
+        hiding(data, tmp_path, 5)
 
 
 @pytest.mark.parametrize(

@@ -188,6 +188,8 @@ def test_faulty_files_and_keys(small, save, refusal):
     assert "no channel or parameter `CR`" in said(rename={"CR": "SR"})
     assert "`jez` is not used" in refusal({"workspace": file}, {"parameters.jez.fixed": 0})
     assert "does not name a patch set" in refusal({"workspace": file, "sweep": {"each": "workspace.patch"}})
+    sweep = {"each": "workspace.patch", "workspace.name": ["m3", "m5"]}
+    assert "already swept" in refusal({"workspace": {"file": file, "patch": patches}, "sweep": sweep})
     small["observations"][0]["data"] = [1, 2]
     assert "made for another workspace" in said(file=save(small, "other.json"), patch=patches, name="m5")
 

@@ -1,6 +1,6 @@
 """Whether the expected data that `asimov` and `blind` ask for can be found."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from inference.distributions.batch import leaves
 from inference.errors import Problem
 from inference.model.asimov import lines_without_expectation
 from inference.model.constraints import constraints_of
+from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.truths import undefined_lines
 from inference.outputs.expected_data import Expectation
@@ -32,10 +33,11 @@ def blind_problems(checker: Checker) -> Iterator[Problem]:
 def faults(expectation: Expectation, key: str) -> Iterator[tuple[str, str]]:
     model = expectation.model
     if lacking := lines_without_expectation(model, expectation.names):
-        cause = f"No data set stands for the expectation of `{lacking[0]}`."
+        cause, remedy = obstacle(model, lacking[0], expectation.names)
+        otherwise = "take `planned` data" if expectation.is_blind else "simulate with `power` or `recovery`"
         yield (
-            f"{cause} That takes counts, or normal errors of known size, and no latent parameters.",
-            "Count the events in a `histogram`, fix the sigma, or simulate with `power` or `recovery`.",
+            f"No data set stands for the expectation of `{lacking[0]}`: {cause}.",
+            f"{remedy}, or {otherwise}.",
         )
     elif missing := undetermined(expectation):
         names = ", ".join(f"`{name}`" for name in missing[:8])
@@ -45,6 +47,17 @@ def faults(expectation: Expectation, key: str) -> Iterator[tuple[str, str]]:
         )
     elif not expectation.held.free.any():
         yield from ((cause, "Choose other values.") for cause in undefined_lines(model, expectation.truth))
+
+
+def obstacle(model: Model, name: str, names: Collection[str]) -> tuple[str, str]:
+    """Why a line has no expected data, and what would give it some."""
+    if model.has_latent:
+        return "the model has latent parameters", "Give them constraints in place of lines"
+    if name in model.compiler.ragged:
+        return "it is a list of events", "Count them in a `histogram` with a `poisson` line"
+    if read := sorted(set(model.reads(model.lines[name])) & (set(names) - {name})):
+        return f"its line reads `{read[0]}`", "Write it without that"
+    return "that takes counts, or normal errors of known size", "Fix its spread, count it in a `histogram`"
 
 
 def undetermined(expectation: Expectation) -> list[str]:

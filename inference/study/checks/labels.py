@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from inference.errors import Problem
 from inference.formula.tree import Call, Name, Node, Text, walk
 from inference.study.data.build import DataBuilder
+from inference.study.data.hiding import owner
 from inference.study.formulas import ParsedFormulas
 
 
@@ -25,6 +26,8 @@ def check_labels(builder: DataBuilder, formulas: ParsedFormulas) -> tuple[list[P
     for path, node in written:
         for name, label in comparisons(node):
             column = data.aliases.get(name, name)
+            if owner(column) in map(owner, builder.hiding.sources):
+                continue  # That no blind event has the label is a secret.
             labels = data.values.get(column)
             if column in entries.columns and (labels is None or labels.dtype.kind == "U"):
                 # In all rows: one group of a sweep need not have every label.

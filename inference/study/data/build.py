@@ -363,7 +363,7 @@ class DataBuilder(Evaluator):
             self.derive(name, Call("histogram", (*arguments, weights)))
             squares = Call("histogram", (*arguments, Call("*", (weights, weights))))
             self.derive(f"{name}.errors", Call("sqrt", (squares,)))
-        if name in self.values:
+        if name in self.values and name not in self.hiding.asked:
             self.notes += self.source.reuse(
                 ("outside", name),
                 (self.values[name],),

@@ -103,7 +103,9 @@ class Hiding:
         keys = mapping(self.entries.source.section("data")[name])
         for node in map(self.entries.resolved, trees(texts([keys.get("bins"), keys.get("range")]))):
             if read := self.sources.intersection(reachable(node, self.built.formulas)):
-                raise Slip(f"Its bins follow from `{min(read)}`, which is blind.", "Give the edges as numbers.")
+                raise Slip(
+                    f"Its bins follow from `{min(read)}`, which is blind.", "Give the edges as numbers."
+                )
 
     def check_readers(self, tables: set[str], counted: Flags) -> None:
         """What the model reads must be the same without the events that a hidden histogram counts."""

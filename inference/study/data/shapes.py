@@ -52,7 +52,7 @@ def outside_note(name: str, form: Histogram, values: Floats, edges: Floats) -> l
         )
     below, above = int(np.sum(values < edges[0])), int(np.sum(values > edges[-1]))
     span = f"{edges[0]:g} to {edges[-1]:g}"
-    if below + above == values.size:
+    if below + above == values.size > 0:
         cause = f"No value of `{form.histogram}` lies in the bins, {span}."
         raise Slip(
             cause, f"Check the range and the unit: they run from {values.min():g} to {values.max():g}."
