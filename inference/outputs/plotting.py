@@ -17,17 +17,12 @@ from inference.outputs.registry import module_of
 from inference.records import Figure, Result
 from inference.study.fields import Slip
 from inference.study.options import Options, Under
-from inference.study.plot import STYLE_FILE, Plot
+from inference.study.plot import STYLE_FILE
 from inference.study.study import Study
 from inference.study.styles import style_text
 
 # They draw nothing, unless they are swept.
 WITHOUT_FIGURES = ("adjust", "simulate", "terms")
-
-
-def own_keys(plot: Plot, swept: Collection[str]) -> Plot:
-    """Less those that name swept paths, which are for the plot of the sweep."""
-    return plot.model_copy(update={key: None for key in ("x", "by") if getattr(plot, key) in swept})
 
 
 def hypotheses(options: Options) -> Sequence[Under]:
@@ -60,7 +55,7 @@ def plot_problems(options: Options, checker: Checker, swept: Collection[str]) ->
         if low <= 0 and axis in (options.plot.log or ()):
             cause = f"A logarithmic axis cannot start at {low:g}."
             yield checker.problem(("plot", "range", axis), cause, "Give ends above 0.")
-    if not (plot := own_keys(options.plot, swept)).content:
+    if not (plot := options.plot.less(swept)).content:
         return
     if (redraw := module_of(options.kind, "redraw")) is None:
         for key in plot.content:
@@ -78,7 +73,7 @@ def redrawn(result: Result, context: Context) -> list[Figure]:
     options, figures = context.study.outputs[context.output], list(result.figures())
     sources = {name: source for figure in figures for name, source in figure.sources.items()}
     redraw = module_of(options.kind, "redraw")
-    if not (options.plot and sources and redraw and (plot := own_keys(options.plot, context.point)).content):
+    if not (options.plot and sources and redraw and (plot := options.plot.less(context.point)).content):
         return figures
     models: dict[str, Model] = {name_of(u): context.model(u) for u in hypotheses(options)}
     with np.errstate(all="ignore"):

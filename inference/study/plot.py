@@ -1,6 +1,7 @@
 """The keys of `plot`, which change pictures and never a number."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -66,6 +67,10 @@ class Plot(Section):
     @property
     def content(self) -> dict[str, Any]:
         return {key: value for key in CONTENT_KEYS if (value := getattr(self, key)) is not None}
+
+    def less(self, swept: Collection[str]) -> "Plot":
+        """Without the keys that name swept paths, which are for the plot of the sweep."""
+        return self.model_copy(update={key: None for key in ("x", "by") if getattr(self, key) in swept})
 
 
 class PlotStyle(Section):

@@ -62,6 +62,13 @@ def test_a_column_with_gaps_is_refused_and_drops_no_row(study):
         inference.load(study({"x": "w"}))
 
 
+def test_a_long_sweep_refuses_keys_for_plots_that_it_does_not_draw(study):
+    path = study({"x": "z"})
+    path.write_text(path.read_text() + f"sweep: {{seed: {list(range(13))}}}\n")
+    with pytest.raises(InvalidStudy, match="no plots of their own"):
+        inference.run(path, dry_run=True)
+
+
 def styled(study, tmp_path, text):
     (tmp_path / "mine.mplstyle").write_text(text)
     path = study({"range": {"x": [0, 5]}, "log": ["y"]})

@@ -107,7 +107,7 @@ class Pictures:
             is_shared = not any(rows.columns_of(model.lines[name]) for name in rows.latents)
             return is_shared and not rows.is_solved and not model.series
         mean = model.compile({"": rows.location}).evaluate(np, self.fit.theta, model.data)[""]
-        return not getattr(mean, "shape", ())
+        return not (rows.line.distribution.shape and getattr(mean, "shape", ()))
 
     def figures(self, errors: Floats) -> list[Figure]:
         """`errors` are those of theta."""
