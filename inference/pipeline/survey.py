@@ -104,7 +104,7 @@ def visit(points: Points, keys: Keys, check: bool, first: PointOutputs, here: Po
         if len(points.of(output)) <= MOST_POINTS_WITH_FIGURES:
             task = replace(task, labels=labels_of(study))
         elif options.plot and (idle := list(options.plot.less(point).content)):
-            cause = f"Over {MOST_POINTS_WITH_FIGURES} points have no plots of their own for `{idle[0]}` to change."
+            cause = f"Over {MOST_POINTS_WITH_FIGURES} points have no plots of their own for `{idle[0]}`."
             return Visit([study.problem(("outputs", output, "plot", idle[0]), cause, "Remove it.")])
         found.tasks.append((task, estimate_cost(study, output), adjustment))
     return found
