@@ -2,7 +2,7 @@
 title: Do boys grow faster? A mixed model, and a sample size from a pilot
 description: >
   A distance in the skull of 27 children, each measured at four ages. Taken as a pilot: how many children
-  would show, nine times in ten, that girls grow more slowly by 0.4 mm a year?
+  would show, nine times in ten, that girls grow more slowly by 0.6 mm a year?
   Data: Potthoff and Roy, Biometrika 51 (1964) 313.
 
 data:
@@ -22,6 +22,6 @@ outputs:
   children:
     kind: power
     test: quick  # with `slopes`, toys calibrate the test at each size too, which takes longer
-    truth: {"b[sex=girl:age]": -0.4}
+    truth: {"b[sex=girl:age]": -0.6}
     others: fit  # the variances stay at the pilot's estimates
-    solve: {for: groups.child, power: 0.9, between: [20, 35]}
+    solve: {for: groups.child, power: 0.9, between: [8, 20]}

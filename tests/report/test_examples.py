@@ -294,12 +294,12 @@ def test_growth():
 
     def power(n):
         dof, girls = 3 * n - 2, round(n * 11 / 27)
-        shift = 0.4 / math.sqrt(squares / 81 / 20 * (1 / girls + 1 / (n - girls)))
+        shift = 0.6 / math.sqrt(squares / 81 / 20 * (1 / girls + 1 / (n - girls)))
         # The likelihood ratio is 3 n log(1 + t^2 / dof).
         critical = math.sqrt(dof * math.expm1(stats.chi2.ppf(0.95, 1) / (3 * n)))
         return stats.nct.sf(critical, dof, shift)
 
-    Output("growth", "children").has("required", "", next(n for n in range(20, 35) if power(n) >= 0.9))
+    Output("growth", "children").has("required", "", next(n for n in range(8, 20) if power(n) >= 0.9))
 
 
 def test_influenza():
