@@ -34,7 +34,7 @@ channels:
       diboson: {nominal: 20, norm: {lumi: [0.98, 1.02], diboson_rate: [0.8, 1.2]}}
 
 outputs:
-  fit: {kind: estimate, under: {mu: 0}}
+  fit: {kind: estimate, under: {mu: 0}, plot: {log: [y]}}
   table: {kind: yields, under: {mu: 0}}
   ranking: {kind: impacts, of: mu, asimov: {mu: 1}, groups: {simulation: ["staterror*"]}}
   limit:
@@ -43,3 +43,4 @@ outputs:
     method: cls
     via: asymptotic  # leave this out for toys
     sweep: {data.mass: {from: 400, to: 900, steps: 11}}
+    plot: {labels: {x: mass of the resonance (GeV)}}
