@@ -108,7 +108,9 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     search = Multistart(
         Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model, likelihood.prior)
     )
-    found = periodic_maxima(search, hints) or from_a_sample(search, hints) or search.explore(hints)
+    found = (
+        periodic_maxima(search, hints) or from_a_sample(search, hints) or search.by_gradients().explore(hints)
+    )
     if not np.isfinite((fits := found.fits).value).any():
         raise Impossible(
             "No parameter values were found at which the data are possible. "
@@ -134,6 +136,7 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
     check_range(model, fits.theta[:, 0], bool(fits.stuck[0] or not fits.converged[0]))
     fits, spike = without_runaways(settled, fits)
     doubt = found.doubt or (poor_fit(model, fits.theta[:, 0]) if found.are_many else "")
+    settled = settled.by_gradients(fits.theta[:, 0], "hessian")
     fitter = replace(settled.fitter, tolerance=max(TOY_TOLERANCE, settled.fitter.noise**2))
     caution, note = f"{spike} {doubt}".strip(), f"{found.note} {sign_note}".strip()
     return FitResult(fitter, search.batch, search.space, fits, caution, note, bool(found.doubt))
@@ -185,4 +188,4 @@ def fitter_at(model: Model, theta: Floats, toy: Batch, prior: Any = None) -> Fit
     if not is_faithful(working, toy, coordinates):
         working, coordinates = (likelihood := Likelihood(model, prior, may_fuse=False)).fitted_at(theta)
     search = Multistart(Fitter(working), toy, space_of(working.model, prior))
-    return replace(search.conditioned(coordinates).fitter, likelihood=likelihood)
+    return replace(search.conditioned(coordinates).by_gradients(coordinates).fitter, likelihood=likelihood)

@@ -225,7 +225,8 @@ class Maximiser:
         before = self.fitter.likelihood.steps_taken(batch)
         fits = self(batch, [start])
         steps = (self.fitter.likelihood.steps_taken(batch) - before) / size_of(batch)
-        fewest = 0 if self.fitter.shares_curvature else STEPS_PER_FIT * (3 if self.space.definitions else 1)
+        by_gradients = self.fitter.shares_curvature or self.fitter.typical is not None
+        fewest = 0 if by_gradients else STEPS_PER_FIT * (3 if self.space.definitions else 1)
         return replace(self, steps=max(steps, fewest)), fits
 
     def from_afar(self, batch: Batch, anchor: Floats, fits: Fits) -> Fits:

@@ -34,6 +34,10 @@ ROWS_FOR_SCORES = 20
 LARGE_MIXED = 1e6
 # A reverse pass costs about as much as this many forward ones.
 GRADIENT_PASSES = 3
+# The operations in a second, which is the least that a large model's Hessian takes to compile.
+COMPILING_WORK = 4e8
+# A curvature of this many passes costs more than a whole fit by gradients, which takes some twenty.
+DEAR_PASSES = 20 * GRADIENT_PASSES
 # The terms of a matrix product that take as long as one other operation.
 PRODUCTS = 40
 # The operations for one element picked by its index, as timed on workspaces.
@@ -207,6 +211,22 @@ class Likelihood:
         is_exact = self.size >= FEWEST_PARAMETERS and not self.model.formulas.program.integrates
         is_slow_to_compile = solver_of(self.model) is not None or (self.is_fused and self.is_brief)
         return (is_exact or is_slow_to_compile) and self.can_score
+
+    @property
+    def has_quick_gradient(self) -> bool:
+        """Whether one reverse pass gives the gradient, for far less than the usual curvature costs."""
+        is_plain = self.prior is None and not self.long_rows and solver_of(self.model) is None
+        return is_plain and self.may_difference and self.passes >= DEAR_PASSES
+
+    def repays_compiling(self, batch: Batch, evaluations: float) -> bool:
+        """Whether that many of the usual evaluations take longer than another program does to compile."""
+        return evaluations * self.cost(batch) >= COMPILING_WORK
+
+    def prefers_gradients(self, batch: Batch) -> bool:
+        """Whether values, Hessians and refits all come from the gradient's program, as with many bins that
+        each have a parameter.
+        """
+        return self.has_quick_gradient and self.repays_compiling(batch, 2 * self.size)
 
     @property
     def leanest(self) -> str:

@@ -41,10 +41,10 @@ TABLE_ROWS = 8
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
-# The operations in a second, which is the least that a large model's Hessian takes to compile.
-COMPILING_WORK = 4e8
 # Wider calls of the reverse kernel are no quicker for toys. One data set's fits, and the last toys, are few.
 REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 32, 4
+# One program of this width serves single refits and toys, for little more than either's own would cost.
+GRADIENTS_FOR_ALL = 16
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ class BatchedNLL:
         is_cheaper = likelihood.low_rank or size_of(self.batch) == 1 or solver_of(likelihood.model)
         if not likelihood.may_difference or self.held or not is_cheaper:
             return False
-        return 2 * likelihood.size * likelihood.cost(self.batch) < COMPILING_WORK and self.is_mild
+        is_dear = likelihood.repays_compiling(self.batch, 2 * likelihood.size)
+        return (likelihood.has_quick_gradient or not is_dear) and self.is_mild
 
     @cached_property
     def width(self) -> int:
@@ -123,6 +124,8 @@ class BatchedNLL:
         widest = self.likelihood.widest
         if self.is_reverse:
             widest = REVERSE_FOR_TOYS if size_of(self.batch) > 1 else REVERSE_FOR_FEW
+        elif self.passes == GRADIENT_PASSES and self.likelihood.prefers_gradients(self.batch):
+            widest = GRADIENTS_FOR_ALL
         return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
@@ -272,10 +275,12 @@ class BatchedNLL:
     def by_differences(self, thetas: Floats, members: Indices) -> Floats:
         """With the Hessian along the axes, from the program that scoring has compiled if that will do."""
         size, axes = self.likelihood.size, replace(self, basis=None)
-        gradients = axes.by_kernel("scoring", part=slice(1, 1 + size))
+        gradients, slopes = axes.by_kernel("scoring", part=slice(1, 1 + size)), axes.slopes()
+        is_reverse = self.likelihood.prefers_gradients(self.batch)
 
         def gradients_at(points: Floats) -> Floats:
-            return gradients(points.reshape(size, -1), np.tile(members, size)).reshape(points.shape)
+            columns = points.reshape(size, -1), np.tile(members, size)
+            return (slopes(*columns)[1] if is_reverse else gradients(*columns)).reshape(points.shape)
 
         value, gradient, information = unpacked(axes.by_kernel("scoring")(thetas, members), size)
         own = low_rank_diagonal(information) if self.low_rank("scoring") else diagonal(information)
@@ -284,7 +289,7 @@ class BatchedNLL:
         return np.vstack([value, gradient, found.reshape(size * size, -1)])
 
     def slopes(self) -> Slopes:
-        """Values and gradients, by one reverse pass. For batches of toys, with no basis and no prior."""
+        """Values and gradients, by one reverse pass. There must be no basis and no prior."""
         nll = replace(self, passes=GRADIENT_PASSES)
 
         def evaluate(thetas: Floats, members: Indices) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.numerics.linear import dot
+from inference.numerics.newton import NOISE
 
 # Values and gradients at x, for the given members.
 Slopes: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
@@ -21,31 +22,36 @@ Secant: TypeAlias = tuple[Floats, Floats, Floats]
 MEMORY, MOST_STEPS = 6, 30
 # The EDM is told less well than by a member's own curvature, so it must be this much smaller.
 MARGIN = 3.0
-# Each set of coordinates that some members hold on their limits needs an inverse of its own.
-MOST_INVERSES = 32
+# Each set of coordinates that a whole batch holds has an inverse of its own. So many are kept.
+MOST_INVERSES = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class Preconditioner:
     """Solves by one curvature (size, size), less the coordinates that each member holds."""
 
     curvature: Floats
     inverses: dict[bytes, Floats] = field(default_factory=dict)
 
-    def solve(self, vectors: Floats, held: Flags) -> Floats:
-        """NaN for the members that it cannot serve."""
-        solution, left = np.full_like(vectors, np.nan), np.ones(vectors.shape[1], bool)
-        varying = held[held.any(axis=1) & ~held.all(axis=1)]
-        if not len(varying):
-            return self.inverse(held[:, 0]) @ vectors
-        while left.any() and len(self.inverses) < MOST_INVERSES:
-            alike = (varying == varying[:, [first := left.argmax()]]).all(axis=0)
-            solution[:, alike] = self.inverse(held[:, first]) @ vectors[:, alike]
-            left &= ~alike
+    def solve(self, vectors: Floats, held: Flags, common: Flags) -> Floats:
+        """All members hold the `common` coordinates. Lagrange multipliers hold each one's others.
+
+        NaN if the curvature is not positive definite.
+        """
+        inverse, own = self.inverse(common), held & ~common[:, None]
+        solution = inverse @ vectors
+        counts = own.sum(axis=0) * np.isfinite(solution[0])
+        for count in np.unique(counts[counts > 0]):
+            some = np.flatnonzero(counts == count)
+            at = np.nonzero(own[:, some].T)[1].reshape(-1, count)
+            system, excess = inverse[at[..., None], at[:, None]], solution[at, some[:, None], None]
+            solution[:, some] -= np.vecmat(np.linalg.solve(system, excess)[..., 0], inverse[at]).T
         return solution
 
     def inverse(self, held: Flags) -> Floats:
         if (key := held.tobytes()) not in self.inverses:
+            if len(self.inverses) == MOST_INVERSES:
+                self.inverses.clear()
             found = self.inverses[key] = np.zeros_like(self.curvature)
             try:
                 root = np.linalg.inv(np.linalg.cholesky(self.curvature[np.ix_(~held, ~held)]))
@@ -56,14 +62,19 @@ class Preconditioner:
 
 
 def step_by(
-    secants: list[Secant], first_guess: Preconditioner, trust: Floats, gradient: Floats, held: Flags
+    secants: list[Secant],
+    first_guess: Preconditioner,
+    trust: Floats,
+    gradient: Floats,
+    held: Flags,
+    common: Flags,
 ) -> Floats:
     """The two-loop recursion. `trust` shortens the part of each step that no secant has informed."""
     step, shares = np.where(held, 0.0, -gradient), []
     for moved, change, weight in reversed(secants):
         shares.append(weight * dot(moved, step))
         step -= shares[-1] * change
-    step = trust * first_guess.solve(step, held)
+    step = trust * first_guess.solve(step, held, common)
     for (moved, change, weight), share in zip(secants, reversed(shares), strict=True):
         step += (share - weight * dot(change, step)) * moved
     return np.where(held, 0.0, step)
@@ -71,13 +82,13 @@ def step_by(
 
 @np.errstate(all="ignore")
 def minimise(
-    slopes: Slopes, start: Floats, lower: Floats, upper: Floats, typical: Floats, tolerance: float
+    slopes: Slopes, start: Floats, lower: Floats, upper: Floats, typical: Preconditioner, tolerance: float
 ) -> tuple[Floats, Floats, Flags]:
     """The lowest point (size, members) of each member, the value at its minimum, and whether it converged.
 
     A step that goes uphill is not taken, and the next is shorter.
     """
-    first_guess, x, places = Preconditioner(typical), start, np.arange(start.shape[1])
+    x, places, common = start, np.arange(start.shape[1]), np.ones(len(start), bool)
     value, gradient = slopes(x, places)
     lowest, values, converged = x.copy(), value.copy(), np.zeros(len(places), bool)
     secants: list[Secant] = []
@@ -85,10 +96,11 @@ def minimise(
     for taken in range(MOST_STEPS + 1):
         at_lower, at_upper = x <= lower, x >= upper
         held = (at_lower & (at_upper | (gradient > 0))) | (at_upper & (gradient < 0))
-        step = step_by(secants, first_guess, trust, gradient, held)
+        common &= held.all(axis=1)
+        step = step_by(secants, typical, trust, gradient, held, common)
         edm = -dot(np.where(held, 0.0, gradient), step) / (2 * trust)
         if (blocked := (at_lower & (step < 0)) | (at_upper & (step > 0))).any():
-            step = step_by(secants, first_guess, trust, gradient, held | blocked)
+            step = step_by(secants, typical, trust, gradient, held | blocked, common)
             step[(at_lower & (step < 0)) | (at_upper & (step > 0))] = 0.0
         is_close = np.isfinite(value) & (np.abs(edm) < tolerance / MARGIN)
         if (done := is_close | ~np.isfinite(edm + value) | (taken == MOST_STEPS)).any():
@@ -107,8 +119,13 @@ def minimise(
         moved, change = trial - x, slope - gradient
         product = dot(moved, change)
         secants = [*secants[1 - MEMORY :], (moved, change, np.where(product > 0, 1 / product, 0.0))]
-        trust = np.where(fell := there < value, trust, trust / 2)
-        x, value, gradient = np.where(fell, trial, x), np.fmin(there, value), np.where(fell, slope, gradient)
+        # The last digits of a minimum are told by the gradient alone.
+        is_rounding = np.abs(there - value) < NOISE + 1e-14 * np.abs(value)
+        fell = np.where(is_rounding, dot(moved, slope + gradient) < 0, there < value)
+        x, value, gradient = (
+            np.where(fell, *pair) for pair in ((trial, x), (there, value), (slope, gradient))
+        )
+        trust = np.where(fell, trust, trust / 2)
     return lowest, values, converged
 
 

@@ -5,9 +5,10 @@ import pytest
 from scipy import optimize
 
 from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
+from inference.likelihood.likelihood import Likelihood
 from inference.model.build import build_model
-from inference.model.simulate import Simulator
-from inference.numerics.quasi_newton import minimise
+from inference.model.simulate import Simulator, batch_of
+from inference.numerics.quasi_newton import Preconditioner, minimise
 from inference.outputs.load import load_study
 
 
@@ -22,7 +23,7 @@ def test_minima_within_limits_from_a_wrong_curvature(guess):
         misses = design @ x - targets[:, members]
         return (misses**2).sum(axis=0) / 2, design.T @ misses
 
-    typical = guess * np.diag((design**2).sum(axis=0))
+    typical = Preconditioner(guess * np.diag((design**2).sum(axis=0)))
     x, values, converged = minimise(slopes, np.full((8, 50), 0.05), lower, upper, typical, 1e-7)
     bounds = lower[:, 0], upper[:, 0] + 1e-14
     right = [optimize.lsq_linear(design, target, bounds, "bvls") for target in targets.T]
@@ -35,7 +36,11 @@ def test_a_member_without_a_likelihood_has_not_converged():
         return np.where(members == 1, np.nan, (x**2).sum(axis=0) / 2), x
 
     far = np.full((2, 3), np.inf)
-    assert minimise(slopes, np.ones((2, 3)), -far, far, np.eye(2), 1e-6)[2].tolist() == [True, False, True]
+    assert minimise(slopes, np.ones((2, 3)), -far, far, Preconditioner(np.eye(2)), 1e-6)[2].tolist() == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_toys_of_many_bins_and_parameters_share_a_curvature():
@@ -62,3 +67,41 @@ def test_toys_of_many_bins_and_parameters_share_a_curvature():
         data, bounds = (toys["n"][toy], toys["m"][toy]), [(0, None), *[(None, None)] * 14]
         right = optimize.minimize(nll, truth, data, "SLSQP", "3-point", bounds=bounds, tol=1e-12)
         assert nll(fits.theta[:, toy], *data) == pytest.approx(right.fun, abs=3e-5)
+
+
+def test_impacts_with_a_parameter_in_each_of_many_bins(analyse):
+    rng, bins = np.random.default_rng(4), 250
+    shapes, signal = rng.normal(0.02, 0.1, (bins, 3)), np.linspace(0, 2, bins) ** 2
+    n = rng.poisson(20 + signal)
+    study = {
+        "data": {"a": shapes.tolist(), "s": signal.tolist(), "n": n.tolist()},
+        "parameters": {"mu": {"min": 0}, "nu": {"size": 3}, "gamma": {"size": bins, "min": 0}},
+        "model": {
+            "n": "poisson(gamma * (mu * s + 20 * exp(a @ nu)))",
+            "m": "normal(nu, 1)",
+            "aux": "poisson(50 * gamma)",
+        },
+    }
+    study["data"] |= {"m": [0.0] * 3, "aux": [50] * bins}
+    model = build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+    assert Likelihood(model).prefers_gradients(batch_of(model.data))
+
+    def nll(x, last_gamma):
+        expected = x[0] * signal + 20 * np.exp(shapes @ x[1:])
+        # Each bin's own parameter has its maximum in closed form.
+        gamma = (n + 50) / (expected + 50)
+        gamma[-1] = last_gamma or gamma[-1]
+        terms = gamma * (expected + 50) - n * np.log(expected) - (n + 50) * np.log(gamma)
+        return np.sum(terms - 50 + n * np.log(20) - n) + x[1:] @ x[1:] / 2
+
+    def fit(last_gamma=None):
+        return optimize.minimize(nll, [1, 0, 0, 0], (last_gamma,), "BFGS", "3-point", tol=1e-8).x
+
+    best = fit()
+    gamma = (n[-1] + 50) / (best[0] * signal[-1] + 20 * np.exp(shapes[-1] @ best[1:]) + 50)
+    found = analyse(study, kind="impacts", of="mu")
+    assert {row.status for row in found.rows} == {"ok"}
+    assert found("estimate") == pytest.approx(best[0], abs=1e-6)
+    for side, name in ((1, "prefit_impact_up"), (-1, "prefit_impact_down")):
+        right = fit(gamma + side / np.sqrt(50))[0] - best[0]
+        assert found(name, f"gamma[{bins - 1}]") == pytest.approx(right, abs=1e-5)

@@ -8,12 +8,14 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.constraints import constrained
 from inference.fit.local.descent import SCORING_STEPS, Descent
+from inference.likelihood.curvature import curvature_at
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, Derivatives
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.numerics import quasi_newton
 from inference.numerics.newton import Manner, Members, Point
+from inference.numerics.quasi_newton import Preconditioner
 from inference.numerics.whitening import Root
 
 # In the log likelihood. With the expected fall added back, a toy's maximum is some ten times closer.
@@ -117,6 +119,15 @@ class Fitter:
     is_exact: bool = False
     # Whether the toys of a batch begin with steps by the curvature that is typical of them.
     shares_curvature: bool = False
+    # A curvature by which every fit begins, in the coordinates that fits work in.
+    typical: Preconditioner | None = None
+
+    def near(self, batch: Batch, theta: Floats, curvature: str) -> "Fitter":
+        """For fits near theta: they step by gradients and that curvature there, which is factored once."""
+        likelihood, coordinates = self.likelihood.fitted_at(theta)
+        if self.root is not None or not likelihood.has_quick_gradient:
+            return self
+        return replace(self, typical=Preconditioner(curvature_at(likelihood, batch, coordinates, curvature)))
 
     def fit(
         self,
@@ -140,8 +151,8 @@ class Fitter:
         if (integer := self.likelihood.integer).any():
             space = space.holding(integer, start[integer])
         is_whole = steps is None or steps >= SCORING_STEPS
-        if self.shares_curvature and is_whole and min(len(rows), size_of(batch)) >= FEWEST_SHARING:
-            return self.fit_sharing(batch, start, space, rows, steps, **manner)
+        if is_whole and not space.definitions and (typical := self.typical_of(batch, start, rows)):
+            return self.fit_sharing(typical, batch, start, space, rows, steps, **manner)
         descent, x = self.descent(BatchedNLL(self.likelihood, batch, rows), start, space)
         if space.definitions:
             found = constrained(descent, x, space.definitions, steps)
@@ -157,8 +168,16 @@ class Fitter:
             fits.last = Point(found.x, found.value, found.gradient, found.curvature)
         return fits
 
+    def typical_of(self, batch: Batch, start: Floats, rows: Indices) -> Preconditioner | None:
+        if not self.shares_curvature or min(len(rows), size_of(batch)) < FEWEST_SHARING:
+            return self.typical
+        some = np.arange(min(len(rows) // FEWEST_SHARING**2 + 1, FEWEST_SHARING))
+        objective = BatchedNLL(self.likelihood, batch, rows).objective(self.likelihood.usual)
+        return Preconditioner(objective(start[:, some], some)[2].mean(axis=-1))
+
     def fit_sharing(
         self,
+        typical: Preconditioner,
         batch: Batch,
         start: Floats,
         space: Space,
@@ -167,11 +186,10 @@ class Fitter:
         **manner: Unpack[Manner],
     ) -> Fits:
         """By gradients and one typical curvature. Members that this does not settle go on by their own."""
-        nll, own = BatchedNLL(self.likelihood, batch, rows), replace(self, shares_curvature=False)
-        if space.definitions:
-            return own.fit(batch, start, space, rows, steps, **manner)
-        some = np.arange(min(len(rows) // FEWEST_SHARING**2 + 1, FEWEST_SHARING))
-        typical = nll.objective(self.likelihood.usual)(start[:, some], some)[2].mean(axis=-1)
+        nll, own = (
+            BatchedNLL(self.likelihood, batch, rows),
+            replace(self, shares_curvature=False, typical=None),
+        )
         lower, upper = np.broadcast_to(space.lower, start.shape), np.broadcast_to(space.upper, start.shape)
         found = quasi_newton.minimise(nll.slopes(), start, lower, upper, typical, self.tolerance)
         fits = Fits(*found, np.zeros(len(rows), bool))

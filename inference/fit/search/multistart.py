@@ -84,9 +84,12 @@ class Multistart:
         dear = likelihood.cost(self.batch) > (1e6 if likelihood.low_rank else 1e5) and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
-        if likelihood.prior is None and (self.model.has_latent or dear):
+        if likelihood.prefers_gradients(self.batch):
+            values = nll.slopes()(thetas, np.arange(thetas.shape[1]))[0]
+        elif likelihood.prior is None and (self.model.has_latent or dear):
             return -nll.log_kernels(thetas, roughly)
-        values = nll.objective(likelihood.leanest)(thetas, np.arange(thetas.shape[1]))[0]
+        else:
+            values = nll.objective(likelihood.leanest)(thetas, np.arange(thetas.shape[1]))[0]
         return np.where(np.isnan(values), np.inf, values)
 
     def guesses(self, rng: np.random.Generator, count: int) -> Floats:
@@ -101,6 +104,13 @@ class Multistart:
             if root.ill_conditioned
             else self
         )
+
+    def by_gradients(self, theta: Floats | None = None, curvature: str = "scoring") -> "Multistart":
+        """With fits that step by one curvature, if each is dear: that at theta, or at the plainest guess."""
+        if not self.fitter.likelihood.prefers_gradients(self.batch):
+            return self
+        theta = self.guesses(np.random.default_rng(0), 1)[:, 0] if theta is None else theta
+        return replace(self, fitter=self.fitter.near(self.batch, theta, curvature))
 
     def with_noise_at(self, theta: Floats) -> "Multistart":
         """Measures the rounding of the likelihood, which is large where data lie very close to the model."""

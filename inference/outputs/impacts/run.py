@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.global_fit import FitResult
+from inference.fit.local.fitter import Fits
 from inference.fit.maximiser import Maximiser
 from inference.fit.uncertainty import Uncertainty, uncertainty_of, values_and_slopes
 from inference.likelihood.nll import same
@@ -23,6 +24,10 @@ from inference.verdicts import Verdict
 
 # In log likelihood. A refit is then within 1e-5 standard errors of its maximum.
 TOLERANCE = 1e-10
+# About the Newton steps that a refit takes to get there.
+STEPS = 6
+# Refits are made in batches whose curvatures would have this many entries in all: 160 MB.
+ROOM = 20_000_000
 # A refit this much above the best fit has found another maximum.
 HIGHER = 1e-3
 CUT_SHORT = Verdict("boundary", "The parameter was held at its limit, which is nearer than that shift.")
@@ -132,7 +137,13 @@ class Refits:
         slopes = np.nan_to_num(factor @ factor[held].T / np.sum(factor[held] ** 2, axis=1))
         starts = best.theta[:, None] + slopes * (values - best.theta[held])
         fitter = replace(best.fitter, tolerance=max(TOLERANCE, best.fitter.noise**2))
-        fits = Maximiser.plain(fitter, space)(best.batch, [starts], rows=same(len(held)))
+        if fitter.typical is None and fitter.likelihood.repays_compiling(best.batch, STEPS * len(held)):
+            fitter = fitter.near(best.batch, best.theta, "hessian")
+        parts = np.array_split(np.arange(len(held)), min(1 + starts.size * len(starts) // ROOM, len(held)))
+        maximiser = Maximiser.plain(fitter, best.space)
+        fits = Fits.joined(
+            [maximiser(best.batch, [starts[:, some]], space.among(some), same(len(some))) for some in parts]
+        )
         found = values_and_slopes(fitter.likelihood, best.batch, [self.quantity], fits.theta)[0][0]
         is_possible, element = np.isfinite(fits.value), self.quantity.element
         is_stopped = np.zeros(len(held), bool)
