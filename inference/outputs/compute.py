@@ -55,9 +55,9 @@ def computing(context: Context) -> Iterator[None]:
 
 def within_budget(options: Options, model: Model, context: Context) -> Result:
     """Where `via: auto` can afford no toys, it gives the asymptotic answer, which is then never `ok`."""
-    run = part(options.kind, "run", "run")
+    run: Callable[..., Result] = part(options.kind, "run", "run")
     try:
-        result: Result = run(options, model, context)
+        result = run(options, model, context)
     except OverBudget as error:
         if getattr(options, "via", None) != "auto":
             raise
