@@ -23,6 +23,8 @@ LONGEST_TICK = {"x": 26, "y": 48}
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62
 MARGIN = 0.04
+# A logarithmic axis follows a band to this factor past the points, which holds a limit's expected band.
+BAND_REACH = 4
 # The marks that stand on 0, and those that fill an axis from end to end.
 GROUNDED = ("bars", "steps", "fill")
 TIGHT = {"x": ("image", "contour", "fill"), "y": ("image", "contour")}
@@ -77,6 +79,7 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
 def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[float]) -> Floats:
     """The finite values that an axis must show. Those of y are the ones within any range of x."""
     parts, has_points = [np.empty(0)], any(layer.mark == "points" for layer in layers)
+    bands = [np.empty(0)]
     for layer in layers:
         centres = finite(layer.x if name == "x" else layer.y)
         if not len(centres) and name == "x":
@@ -88,6 +91,7 @@ def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[flo
         # On a logarithmic axis, the tails of components and of bands may run off the plot.
         is_minor = log and name == "y" and (layer.mark == "fill" or (layer.mark == "band" and has_points))
         parts += [] if is_minor else own
+        bands += own if is_minor and layer.mark == "band" else []
         if layer.mark == "image" and np.isfinite(centres).any():
             parts.append(edges(centres[np.isfinite(centres)], log))
         elif layer.mark == "bars" and name == "x" and not log:
@@ -95,7 +99,13 @@ def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[flo
         elif layer.mark in GROUNDED and name == "y" and not log:
             parts.append(np.zeros(1))
     values = np.concatenate(parts)
-    return values[np.isfinite(values)]
+    values, tails = values[np.isfinite(values)], np.concatenate(bands)
+    if not (log and name == "y" and values.size):
+        return values
+    tails = tails[(tails >= values.min() / BAND_REACH) & (tails <= values.max() * BAND_REACH)]
+    # Over less than a decade, the top of a stack would hide how large its lower parts are.
+    floor = [values.max() / 10] if any(layer.mark == "fill" for layer in layers) else []
+    return np.concatenate([values, tails, floor])
 
 
 def _limits(values: Floats, log: bool, tight: bool) -> tuple[float, float]:

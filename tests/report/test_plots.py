@@ -125,3 +125,14 @@ def test_swept_cls_limits_have_their_expected_bands(stored, rows):
     outer, inner, expected, observed = figure.panels[0].layers
     assert [outer.low[0], inner.low[0], expected.y[0], inner.high[0], outer.high[0]] == [1, 2, 3, 4, 5]
     assert list(observed.y) == [9, 9, 9]
+
+
+def test_a_logarithmic_axis_shows_a_near_band_whole_and_a_decade_of_a_stack():
+    def ends(*layers):
+        panel = Panel([*layers, Layer("points", [1, 2], [100, 110])], "x", "y", log_y=True)
+        return plots.draw(Figure("one", "", [panel])).axes[0].get_ylim()
+
+    low, high = ends(Layer("band", [1, 2], low=[1e-9, 50], high=[200, 300]))
+    assert 25 < low < 50 and high > 300
+    low, _ = ends(Layer("fill", [0.5, 1.5, 2.5], low=[0, 0, 0], high=[99, 109, 109]))
+    assert low < 11
