@@ -16,7 +16,7 @@ model:
   distance: normal(linear(b), sigma)
 
 outputs:
-  fit: {kind: estimate, method: reml}
+  fit: {kind: estimate, method: reml, plot: {x: age, by: sex}}
   slopes: {kind: test, h0: {drop: "sex:age"}}
   quick: {kind: test, h0: {drop: "sex:age"}, via: asymptotic}
   children:

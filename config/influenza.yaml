@@ -28,5 +28,5 @@ model:
   in_bed: negative_binomial(I, shape)
 
 outputs:
-  fit: {kind: estimate, of: [beta, gamma, shape, R0]}
+  fit: {kind: estimate, of: [beta, gamma, shape, R0], plot: {labels: {y: boys in bed}}}
   range: {kind: interval, of: R0, method: profile}
