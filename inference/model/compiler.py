@@ -25,6 +25,7 @@ from inference.formula.tree import (
     Slice,
     Text,
     map_children,
+    names,
     reachable,
     unparse,
     walk,
@@ -214,7 +215,7 @@ class Lifting:
             case Number() | Text() | NewAxis():
                 return node
             case Slice():
-                self.has_read_numbers = True
+                self.has_read_numbers |= bool(names(node))
                 return map_children(node, lambda end: Number(float(known.index(end))))
             case Call(function, arguments) if function in SHAPING:
                 for argument in () if function == "len" else arguments:

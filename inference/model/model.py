@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -164,10 +164,10 @@ class Model:
         if of is None:
             wanted = self.free & (latent | (np.arange(len(self.lower)) < self.layout.ordinary))
             return [quantity for quantity, chosen in zip(self.reported(), wanted, strict=True) if chosen]
-        found = []
+        found, elements_of = [], cache(self.elements)
         for name in dict.fromkeys(of):
             parent = name.partition("[")[0]
-            elements = self.elements(parent) if parent not in self.without_coefficients else []
+            elements = elements_of(parent) if parent not in self.without_coefficients else []
             chosen = [quantity for quantity in elements if name in (parent, quantity.name)]
             for derived in self.derived.values():
                 # `b.cor` is every correlation, but `b` is the coefficients alone.

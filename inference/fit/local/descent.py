@@ -74,7 +74,9 @@ class Descent:
 
     def surely(self, start: Floats | Point) -> Minimum:
         """`quickly`, and then `retry` for the members that have not converged."""
-        return self.retry(self.quickly(start), start.x if isinstance(start, Point) else start)
+        # At low rank, one step by the Hessian costs dozens of the usual ones.
+        steps = NEWTON_STEPS if self.is_compact else SCORING_STEPS
+        return self.retry(self.quickly(start, steps), start.x if isinstance(start, Point) else start)
 
     def is_collapsing(self, x: Floats, start: Floats) -> Flags:
         """Whether a member is closing in on a limit that it cannot reach, as a width does on zero."""

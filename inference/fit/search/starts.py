@@ -27,6 +27,7 @@ def drawn(values: Floats, rng: np.random.Generator, shape: int | tuple[int, ...]
     return values[rng.integers(len(values), size=shape)]
 
 
+@lru_cache(maxsize=4)
 def numbers_in(model: Model) -> tuple[list[Floats], Floats]:
     """Samples of each array, which a position may be like, and magnitudes that a scale may be like."""
     arrays = [*model.data.values(), *model.formulas.constants.values()][:MOST_ARRAYS]

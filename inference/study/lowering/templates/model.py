@@ -1,6 +1,6 @@
 """A template model in HistFactory's terms, whichever way it was written."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -38,6 +38,18 @@ class Sample:
         times = list(self.times.values())
         return {"name": self.name, "nominal": self.nominal.sum(), "times": times, "modifiers": modifiers}
 
+    @cached_property
+    def shapes(self) -> tuple[list[str], Floats]:
+        """The names of its `histosys`, and their shifts at -1 and +1: (2, names, bins). Patches share it."""
+        own = [modifier for modifier in self.modifiers if modifier.kind == "histosys"]
+        varied = np.reshape([modifier.data for modifier in own], (len(own), 2, len(self.nominal)))
+        return [modifier.name for modifier in own], varied.swapaxes(0, 1) - self.nominal
+
+
+def rows_of_shapes(samples: Iterable[Sample]) -> dict[str, int]:
+    """A row for each `histosys` of the samples, in the order of their names."""
+    return {name: row for row, name in enumerate(sorted({n for sample in samples for n in sample.shapes[0]}))}
+
 
 @dataclass(frozen=True, eq=False)
 class Channel:
@@ -67,13 +79,11 @@ class Channel:
 
     def can_turn_negative(self) -> bool:
         """Whether one `histosys`, at -1 or +1, takes a bin's total below 0."""
-        totals: dict[str, Floats] = {}
-        nominal = self.nominal
-        for sample in self.samples:
-            for kind, name, data, _ in sample.modifiers:
-                if kind == "histosys":
-                    totals[name] = totals.get(name, nominal) + data - sample.nominal
-        return bool(totals) and bool(np.min(list(totals.values())) < -1e-12 * nominal.max())
+        rows, nominal = rows_of_shapes(self.samples), self.nominal
+        totals = np.tile(nominal, (2, len(rows), 1))
+        for names, shifts in (sample.shapes for sample in self.samples):
+            totals[:, [rows[name] for name in names]] += shifts
+        return bool((totals < -1e-12 * nominal.max()).any())
 
     @property
     def total(self) -> str:

@@ -13,7 +13,7 @@ from inference.arrays import Floats
 from inference.formula.histfactory import norm_coefficients, shape_basis
 from inference.formula.tree import quoted
 from inference.study.lowering.lowered import Lowered
-from inference.study.lowering.templates.model import Channel, Sample
+from inference.study.lowering.templates.model import Channel, Sample, rows_of_shapes
 from inference.study.lowering.templates.parameters import Nuisance
 
 PREFIX = "templates"
@@ -78,14 +78,11 @@ class Packer:
 
     def shifted(self) -> str:
         """The nominal counts with every `histosys` applied."""
-        names = {m.name for _, s, _ in self.samples() for m in s.modifiers if m.kind == "histosys"}
-        rows = {name: row for row, name in enumerate(sorted(names))}
+        rows = rows_of_shapes(sample for _, sample, _ in self.samples())
         nominal, shifts = np.zeros(self.shape), np.zeros((2, len(rows), *self.shape))
         for _, sample, (row, span) in self.samples():
             nominal[row, span] = sample.nominal
-            if own := [modifier for modifier in sample.modifiers if modifier.kind == "histosys"]:
-                varied = np.array([modifier.data for modifier in own]).swapaxes(0, 1)
-                shifts[:, [rows[modifier.name] for modifier in own], row, span] = varied - sample.nominal
+            shifts[:, [rows[name] for name in sample.shapes[0]], row, span] = sample.shapes[1]
         name = self.data("nominal", nominal)
         if not rows:
             return name
