@@ -23,12 +23,15 @@ from inference.study.sections import Outline
 from inference.study.source import Place, Source, dotted, mapping, plain
 from inference.study.validation import Unavailable
 from inference.tables.options import ReadOptions
+from inference.tabular import COLUMNS
 
 if TYPE_CHECKING:
     from inference.tables.table import Table
 
 # The swept paths and their values. For `each`, the column's dotted name and a label.
 Point: TypeAlias = Mapping[str, Any]
+# The summary's own columns, and paths without a dot. A label of `each` must not take their place.
+TAKEN = {*COLUMNS, "seed", "budget"}
 
 
 @dataclass(frozen=True)
@@ -199,7 +202,7 @@ class SweepReader:
         if len(groups) > MAX_POINTS:
             raise too_many(len(groups))
         target = f"data.{name}.only.{spelt.partition('.')[2]}"
-        return Axis((column,), [(label,) for label in groups], place, target)
+        return Axis((spelt if column in TAKEN else column,), [(label,) for label in groups], place, target)
 
     def patches(self, key: str, source: Source, place: Place) -> Axis:
         files = {".".join(map(str, (*one.path, "patch"))): one for one in WorkspaceFiles.of(source)}
@@ -210,7 +213,8 @@ class SweepReader:
             raise Slip(f"`{key}` does not name a patch set.", remedy)
         steps = [tuple(map(tidy, values)) for values in patches.values.values()]
         names = dict(zip(steps, patches.values, strict=True))
-        return Axis(patches.labels, steps, place, f"{key.removesuffix('patch')}name", names)
+        labels = tuple(f"patch.{label}" if label in TAKEN else label for label in patches.labels)
+        return Axis(labels, steps, place, f"{key.removesuffix('patch')}name", names)
 
 
 def tidy(value: Any) -> Any:

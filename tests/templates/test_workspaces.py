@@ -63,6 +63,17 @@ def test_a_sweep_of_a_patch_set_reads_it_once_and_shares_one_program(small, save
     assert len(reads) == 2
 
 
+def test_a_label_does_not_replace_a_column_of_the_summary(small, save):
+    patches = patch_set(small)
+    patches["metadata"]["labels"] = ["value", "width"]
+    study = {"workspace": {"file": save(small), "patch": save(patches, "set.json")}, "outputs": FIT}
+    point, _, _ = next(iter(load_points({**study, "sweep": {"each": "workspace.patch"}})))
+    assert point == {"patch.value": 3, "width": 0.5}
+    study["data"] = {"runs": {"table": {"method": ["a", "b"], "y": [1, 2]}}}
+    study |= {"workspace": save(small), "model": {"y": "normal(mu, 1)"}, "sweep": {"each": "method"}}
+    assert [point for point, _, _ in load_points(study)] == [{"runs.method": "a"}, {"runs.method": "b"}]
+
+
 def test_a_patch_leaves_the_workspace_as_it_was(small):
     operations = [
         {"op": "copy", "from": SIGNAL, "path": "/channels/0/samples/-"},
