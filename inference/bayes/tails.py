@@ -20,6 +20,9 @@ MOST_RAYS = 200
 DEEPEST = 1e9
 # A ridge this many times longer than it is wide is level, as far as rounding can tell.
 LONGEST = 1e11
+# From this ratio, the length may be rounding. It is if the density keeps within LEVEL of the peak's for FAR
+# lengths, where a normal's log would fall by 5,000 and a Cauchy's by 9.
+SUSPECT, FAR, LEVEL = 1e7, 100, 3
 # A ridge this many times longer than it is wide is followed along its crest.
 THIN = 30
 
@@ -69,7 +72,12 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
         oblique[:, columns] = np.vstack([axes[:3] * widths[columns], part.x[:, : len(columns)]])
         if lengths[0] > THIN * lengths[-1] and not transformed[along := columns[np.abs(axes[0]).argmax()]]:
             ridges = [int(along)] if loose[along] else []
-        if lengths[0] > LONGEST * lengths[-1]:
+        factor = lengths[:, None] * axes * widths[columns]
+        is_suspect = lengths[0] > SUSPECT * lengths[-1]
+        if lengths[0] > LONGEST * lengths[-1] or (
+            is_suspect
+            and is_level(target, peak, part, columns, factor[0], factor[lengths < SUSPECT * lengths[-1]])
+        ):
             # Rounding along such a line also moves the scales a little.
             endless = oblique[0] / widths * (~transformed | (widths > THIN))
         rays.append(oblique * (loose & ~transformed))
@@ -99,6 +107,17 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
             check_ridge(target, peak, along)
 
 
+def is_level(
+    target: Target, peak: Peaks, part: Peaks, columns: Indices, along: Floats, across: Floats
+) -> bool:
+    """Whether the crest is still high FAR out along an axis, after Newton's steps along the axes `across`."""
+    x = np.repeat(peak.x, 2, axis=0)
+    x[:, columns] = part.x[:, : len(columns)] + FAR * np.array([along, -along])
+    for _ in range(5):
+        x[:, columns] += target.density(x)[1][:, columns] @ across.T @ across
+    return bool(target.density(x)[0].max() > part.log_density[0] - LEVEL)
+
+
 def check_tails_from_draws(target: Target, x: Floats, rng: np.random.Generator) -> None:
     """`check_tails` from the middle of (points, coordinates), for coordinates that the search did not see."""
     middle = np.median(x, axis=0, keepdims=True)
@@ -116,7 +135,8 @@ def peak_among(target: Target, peak: Peaks, columns: Indices) -> Peaks:
         value, gradient = target.density(x)
         return value, gradient[:, columns]
 
-    return polished(shared(density), guessed(peak.x[:, columns], peak.widths[:, columns]))
+    found = polished(shared(density), guessed(peak.x[:, columns], peak.widths[:, columns]))
+    return found if found.resolved[0] else polished(shared(density), found)
 
 
 def density_holding(target: Target, column: int) -> tuple[Density, Indices]:
@@ -164,5 +184,5 @@ def check_margin(target: Target, peak: Peaks, column: int) -> None:
         peaks = climb(shared(density), climb(shared(density), replace(peaks, x=x), steps=30), 1e-6, steps=10)
         masses.append(np.where(peaks.converged & peaks.resolved, peaks.log_mass + decade * is_whole, np.nan))
     rises = np.diff(masses[-3:], axis=0)
-    if np.any(is_level := np.all(rises > -0.05, axis=0)):
-        raise improper(target, (1.0 if is_level[0] else -1.0) * (np.arange(target.size) == column))
+    if np.any(stays := np.all(rises > -0.05, axis=0)):
+        raise improper(target, (1.0 if stays[0] else -1.0) * (np.arange(target.size) == column))
