@@ -91,6 +91,12 @@ CASES = [
         ],
         "factor of 95. The most probable hypothesis is “full”, with probability above 0.999999.",
     ),
+    (
+        "compare",
+        {"method": "loo"},
+        [dict(of="full/quiet", elpd_difference=7.43, elpd_difference_se=4.0)],
+        "“full” predicts left-out observations better than “quiet”",
+    ),
     ("predictive", {}, [dict(of="peak", p=0.995), dict(elpd_loo=-30.71)], "“peak” is unusual"),
     (
         "power",
