@@ -55,7 +55,7 @@ def draw_block(prior: Prior, block: Block, rng: np.random.Generator, thetas: Flo
         series, inputs = prior.series[block.name]
         if len(series.lines) > 1:
             raise OutputFailed(f"`{block.name}` cannot be drawn apart from the series that it feeds back on.")
-        return series.draw(compiled_roots()(inputs, thetas, {}, prior.data), rng, shape)[0]
+        return np.asarray(series.draw(compiled_roots()(inputs, thetas, {}, prior.data), rng, shape)[0])
     node, scope = program.roots[block.name], prior.formulas.scope(np, thetas[0], prior.data)
     term = scope.evaluate(node)
     if not isinstance(term, Distribution) or term.discrete != block.integer:

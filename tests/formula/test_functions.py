@@ -37,6 +37,7 @@ KNOWN = {
     "mean(stack(x, -x), axis=0) + max(stack(x, 7), axis=-2) + sd(stack(x, 1), axis=0)": [6, 5],
     "cumsum(stack(x, diag(x)), axis=0)[2] + median(stack(1, 2, 3, 4), axis=0)": [7, 5, 4, 6],
     "lag(x, 9) + lag(x, -x, by=band)": [6, 2, 4],
+    "concatenate(x, 7, one)": [3, 1, 2, 7, 5],
     "sd(x^2)": statistics.stdev([9, 1, 4]),
     "cumsum(x) + arange(3) + linspace(0, 1, 3)": [3, 5.5, 9],
     "arange(1, 7, 2) @ diag(x) @ x": 32,

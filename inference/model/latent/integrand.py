@@ -45,7 +45,8 @@ class LatentIntegrand:
         plan, roots = self.plan, self.formulas.program.roots
         scope = self.formulas.scope(jnp, theta, {**self.data, **self.arrays["fixed"]})
         latents = {latent.name: latent for latent in plan.latents}
-        values, rows, factors = {}, {}, jnp.ones(len(plan.ranges) * plan.groups)
+        values: dict[str, Array] = {}
+        rows, factors = {}, jnp.ones(len(plan.ranges) * plan.groups)
         for name in filter(latents.__contains__, roots):
             latent = latents[name]
             before = scope.where({name: jnp.zeros(latent.shape)}) if latent.series else scope
