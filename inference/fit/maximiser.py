@@ -15,6 +15,7 @@ from inference.fit.search.grids import Screen, grids_over, over_grid, over_integ
 from inference.fit.search.multistart import FORGOTTEN
 from inference.fit.search.polish import MOST_MODES
 from inference.fit.search.starts import candidates, constrained
+from inference.likelihood.likelihood import SHARING_PASSES
 from inference.model.simulate import Batch, rows_of, size_of
 
 # A plan has missed a maximum if it falls short by this much in log likelihood.
@@ -28,8 +29,6 @@ TRIAL_WORK = 3e8
 PEAKS = 3
 # In log likelihood: a fit cut short this near to a maximum is probably on its way there.
 NEARLY = 1.0
-# Steps by gradients alone are two or three times as many, which a curvature of this many passes repays.
-SHARING_PASSES = 11
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ LARGE_MIXED = 1e6
 GRADIENT_PASSES = 3
 # The operations in a second, which is the least that a large model's Hessian takes to compile.
 COMPILING_WORK = 4e8
+# Steps by gradients alone are two or three times as many, which a curvature of this many passes repays.
+SHARING_PASSES = 11
 # A curvature of this many passes costs more than a whole fit by gradients, which takes some twenty.
 DEAR_PASSES = 20 * GRADIENT_PASSES
 # The terms of a matrix product that take as long as one other operation.
@@ -216,7 +218,7 @@ class Likelihood:
     def has_quick_gradient(self) -> bool:
         """Whether one reverse pass gives the gradient, for far less than the usual curvature costs."""
         is_plain = self.prior is None and not self.long_rows and solver_of(self.model) is None
-        return is_plain and self.may_difference and self.passes >= DEAR_PASSES
+        return is_plain and self.may_difference and self.passes >= SHARING_PASSES
 
     def repays_compiling(self, batch: Batch, evaluations: float) -> bool:
         """Whether that many of the usual evaluations take longer than another program does to compile."""
@@ -226,7 +228,8 @@ class Likelihood:
         """Whether values, Hessians and refits all come from the gradient's program, as with many bins that
         each have a parameter.
         """
-        return self.has_quick_gradient and self.repays_compiling(batch, 2 * self.size)
+        is_dear = self.has_quick_gradient and self.passes >= DEAR_PASSES
+        return is_dear and self.repays_compiling(batch, 2 * self.size)
 
     @property
     def leanest(self) -> str:

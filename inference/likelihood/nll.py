@@ -112,7 +112,7 @@ class BatchedNLL:
         if not likelihood.may_difference or self.held or not is_cheaper:
             return False
         is_dear = likelihood.repays_compiling(self.batch, 2 * likelihood.size)
-        return (likelihood.has_quick_gradient or not is_dear) and self.is_mild
+        return (not is_dear or likelihood.prefers_gradients(self.batch)) and self.is_mild
 
     @cached_property
     def width(self) -> int:

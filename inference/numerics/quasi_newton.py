@@ -24,6 +24,8 @@ MEMORY, MOST_STEPS = 6, 30
 MARGIN = 3.0
 # Each set of coordinates that a whole batch holds has an inverse of its own. So many are kept.
 MOST_INVERSES = 4
+# Past this variance inflation factor, holding a coordinate would cancel most digits of the inverse.
+MOST_INFLATION = 1e10
 
 
 @dataclass(eq=False)
@@ -36,7 +38,7 @@ class Preconditioner:
     def solve(self, vectors: Floats, held: Flags, common: Flags) -> Floats:
         """All members hold the `common` coordinates. Lagrange multipliers hold each one's others.
 
-        NaN if the curvature is not positive definite.
+        NaN if the curvature is not safely positive definite.
         """
         inverse, own = self.inverse(common), held & ~common[:, None]
         solution = inverse @ vectors
@@ -57,6 +59,8 @@ class Preconditioner:
                 root = np.linalg.inv(np.linalg.cholesky(self.curvature[np.ix_(~held, ~held)]))
                 found[np.ix_(~held, ~held)] = root.T @ root
             except np.linalg.LinAlgError:
+                found[:] = np.nan
+            if (np.diag(found) * np.diag(self.curvature) > MOST_INFLATION).any():
                 found[:] = np.nan
         return self.inverses[key]
 

@@ -43,6 +43,17 @@ def test_a_member_without_a_likelihood_has_not_converged():
     ]
 
 
+def test_each_member_holds_its_own_coordinates():
+    rng = np.random.default_rng(5)
+    root, vectors, held = rng.normal(size=(9, 6)), rng.normal(size=(6, 40)), rng.random((6, 40)) < 0.3
+    held[0], curvature = True, root.T @ root
+    found = Preconditioner(curvature).solve(np.where(held, 0, vectors), held, np.arange(6) == 0)
+    for solution, vector, free in zip(found.T, vectors.T, ~held.T, strict=True):
+        assert solution[free] == pytest.approx(np.linalg.solve(curvature[np.ix_(free, free)], vector[free]))
+    nearly_singular = Preconditioner(np.ones((6, 6)) + 1e-14 * np.eye(6))
+    assert np.isnan(nearly_singular.solve(vectors, held, np.zeros(6, bool))).all()
+
+
 def test_toys_of_many_bins_and_parameters_share_a_curvature():
     rng = np.random.default_rng(3)
     shapes, signal = rng.normal(0, 0.1, (40, 14)), np.linspace(0, 3, 40) ** 2
