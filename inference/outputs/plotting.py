@@ -21,9 +21,6 @@ from inference.study.plot import STYLE_FILE
 from inference.study.study import Study
 from inference.study.styles import style_text
 
-# They draw nothing, unless they are swept.
-WITHOUT_FIGURES = ("adjust", "simulate", "terms")
-
 
 def hypotheses(options: Options) -> Sequence[Under]:
     return getattr(options, "under", ["full"])
@@ -48,8 +45,13 @@ def style_problems(study: Study) -> Iterator[Problem]:
 def plot_problems(options: Options, checker: Checker, swept: Collection[str]) -> Iterator[Problem]:
     if options.plot is None:
         return
-    if options.kind in WITHOUT_FIGURES and not (swept or options.reads_results):
-        yield checker.problem("plot", f"An output of kind `{options.kind}` has no plot.", "Remove `plot`.")
+    if not swept and (cause := options.why_no_plot()):
+        yield checker.problem("plot", cause, "Remove `plot`.")
+        return
+    if options.plot.x is not None and options.plot.x == options.plot.by:
+        yield checker.problem(
+            ("plot", "by"), f"`{options.plot.x}` already runs along the axis.", "Remove `by`."
+        )
         return
     for axis, (low, _) in options.plot.range.items():
         if low <= 0 and axis in (options.plot.log or ()):

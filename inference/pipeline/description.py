@@ -93,6 +93,7 @@ def labels_of(study: Study) -> Labels:
     # A column goes without its table, unless another has its name.
     counts = Counter(columns.values())
     labels |= {name: [own, units.get(name, "")] for name, own in columns.items() if counts[own] == 1}
+    labels |= {name: [title, ""] for name, title in study.data.titles.items()}
     return labels | {name: [p.label, p.unit] for name, p in study.parameters.items() if p.label or p.unit}
 
 

@@ -120,8 +120,13 @@ def _redraw(plan: Plan, run: Run) -> None:
     points = open_points(Source.from_json(plan.source, plan.trust), trust=plan.trust)
     with chdir(plan.record["python_directory"] or "."):
         for task, result in found:
-            context = Context(points.study(task.point), task.output, task.point)
-            packing.write(redrawn_path(run.folder, task.key), redrawn(result, context))
+            try:
+                figures = redrawn(result, Context(points.study(task.point), task.output, task.point))
+            except Exception as error:
+                # A fault here spares the report, which says what it shows in its place.
+                note = f" This is the default plot, since `plot` failed: {type(error).__name__}."
+                figures = [replace(each, caption=each.caption + note) for each in result.figures()]
+            packing.write(redrawn_path(run.folder, task.key), figures)
 
 
 def _commit(plan: Plan, work: Path, run: Run, staging: Path, report: str | None) -> None:

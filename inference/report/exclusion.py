@@ -6,23 +6,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.report import rounding
-from inference.report.outputs import Output, ResultLine, grouped, listed
+from inference.report.outputs import Output, ResultLine, grouped, listed, setting_name
 from inference.report.phrases import equalities, having
 from inference.report.quantities import EXPECTED, heading
 from inference.report.swept_axes import SweptAxis, by_place, swept_axes
 from inference.tabular import write_csv
 from inference.verdicts import GRAVITY
 
+if TYPE_CHECKING:
+    from matplotlib.tri import Triangulation
+
 CURVES = {"observed": "observed", **{name: heading(name) for name in EXPECTED}}
 # In sigmas, or in e-folds of a limit: a point any further from the threshold counts as this far.
 FURTHEST = 8.0
 MOST_SENTENCES = 4
+# A vertex on the side of a triangle may lie this far outside it, as a share of its height.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -108,19 +113,59 @@ class Exclusion:
         status = max((self.lines[i].rows[quantity].status for i in pair), key=GRAVITY.index)
         return crossing(values[pair]), math.hypot(*shifts), status
 
+    def statuses(self, curve: str) -> list[str]:
+        """Of each point. One with no value is never `ok`."""
+        quantity, is_missing = self.quantity(curve), np.isnan(self.values(curve))
+        return [
+            max(line.status, "boundary", key=GRAVITY.index) if missing else line.rows[quantity].status
+            for line, missing in zip(self.lines, is_missing, strict=True)
+        ]
+
+    @np.errstate(all="ignore")
+    def linear(self, points: Floats) -> Floats:
+        """(points, 2), on the scales of the axes."""
+        return np.where([axis.log for axis in self.axes], np.log(points), points)
+
+    def in_square(self, points: Floats) -> Floats:
+        """The same, with the sweep's points filling the unit square."""
+        places = self.linear(self.places.T)
+        return np.asarray((self.linear(points) - places.min(axis=0)) / np.ptp(places, axis=0))
+
+    def mesh(self) -> "Triangulation":
+        from matplotlib.tri import Triangulation
+
+        return Triangulation(*self.in_square(self.places.T).T)
+
+    def statuses_along(self, curve: str, piece: Floats) -> list[str]:
+        """For each vertex of a contour, the gravest status at a corner of the triangles that it touches."""
+        mesh, vertices = self.mesh(), np.vstack([self.in_square(piece).T, np.ones(len(piece))])
+        ranks = np.array(list(map(GRAVITY.index, self.statuses(curve))))[mesh.triangles].max(axis=1)
+        found = np.zeros(len(piece), int)
+        for corners, rank in zip(mesh.triangles[ranks > 0], ranks[ranks > 0], strict=True):
+            weights = np.linalg.pinv(np.array([mesh.x[corners], mesh.y[corners], np.ones(3)])) @ vertices
+            found = np.maximum(found, rank * (weights > -ROUNDING).all(axis=0))
+        return [GRAVITY[rank] for rank in found]
+
+    @cached_property
+    def contours(self) -> list[tuple[str, int, float, float, str]]:
+        """Each vertex: its curve, the number of its piece, its place and its status."""
+        return [
+            (curve, number, x, y, status)
+            for curve in CURVES
+            for number, piece in enumerate(self.outlines(curve), 1)
+            for (x, y), status in zip(piece.tolist(), self.statuses_along(curve, piece), strict=True)
+        ]
+
     def outlines(self, curve: str, is_filled: bool = False) -> list[Floats]:
         """Each (points, 2): the contour's pieces, or the closed outlines of what it excludes.
 
         Margins are linear over the Delaunay triangles of the points, less those with a corner unanswered.
         """
         from matplotlib.figure import Figure
-        from matplotlib.tri import Triangulation
 
-        logs = np.array([axis.log for axis in self.axes])
-        with np.errstate(all="ignore"):
-            places = np.where(logs, np.log(self.places.T), self.places.T)
+        logs, places = np.array([axis.log for axis in self.axes]), self.linear(self.places.T)
         low, size, margins = places.min(axis=0), np.ptp(places, axis=0), self.margins(self.values(curve))
-        mesh = Triangulation(*((places - low) / size).T)
+        mesh = self.mesh()
         mesh.set_mask(is_cut := np.isnan(margins)[mesh.triangles].any(axis=1))
         if is_cut.all():
             return []
@@ -208,15 +253,23 @@ def exclusion_sentences(output: Output) -> Iterator[str]:
         opening = f"{setting}{one.signal} is excluded at {rounding.level(one.level)} confidence"
         if len(one.axes) == 2:
             counts = [int(np.sum(one.values(curve) <= one.threshold)) for curve in ("observed", "expected")]
-            yield f"{opening} at {counts[0]:,} of {len(one.lines):,} points (expected: {counts[1]:,})."
+            found = f"{opening} at {counts[0]:,} of {len(one.lines):,} points (expected: {counts[1]:,})."
+            yield found + contour_warning([one])
             continue
         ranges = list(one.ranges())
         observed, expected = (
             listed([_spelt(each) for each in ranges if each.curve == curve])
             for curve in ("observed", "expected")
         )
-        where = f"for {one.axes[0].name} {observed}" if observed else "at no point of the sweep"
+        where = f"for {setting_name(one.axes[0].name)} {observed}" if observed else "at no point of the sweep"
         yield f"{opening} {where} (expected: {expected or 'nowhere'})."
+
+
+def contour_warning(found: Sequence[Exclusion]) -> str:
+    """A sentence to append, if any contour passes a point whose status is not `ok`."""
+    statuses = {status for one in found if len(one.axes) == 2 for *_, status in one.contours} - {"ok"}
+    named = listed([status.replace("_", " ") for status in sorted(statuses, key=GRAVITY.index)])
+    return named and f" Parts of the contours are unsure or missing, beside points with the status {named}."
 
 
 def _spelt(found: ExcludedRange) -> str:
@@ -236,12 +289,10 @@ def write_exclusions(output: Output, folder: Path) -> None:
             ]
             continue
         paths = [axis.name for axis in one.axes]
-        for curve in CURVES:
-            pieces = enumerate(one.outlines(curve), 1)
-            contours += [(one.name, curve, number, *at) for number, piece in pieces for at in piece.tolist()]
+        contours += [(one.name, *vertex) for vertex in one.contours]
     for name, header, rows in (
         ("excluded", ("setting", "path", "curve", "from", "to", "from_error", "to_error", "status"), ranges),
-        ("contours", ("setting", "curve", "piece", *paths), contours),
+        ("contours", ("setting", "curve", "piece", *paths, "status"), contours),
     ):
         if rows:
             folder.mkdir(parents=True, exist_ok=True)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.records import NEUTRAL, Figure, Layer, Panel
 from inference.report import rounding
-from inference.report.exclusion import Exclusion
+from inference.report.exclusion import CURVES, Exclusion, contour_warning
 from inference.report.outputs import listed
+from inference.verdicts import GRAVITY
 
 MOST_PANELS = 6
 # The customary yellow and green, with each band's lower and upper curve.
@@ -19,6 +21,8 @@ BANDS = {
 }
 # A CLs further under alpha than this factor runs off the plot.
 DEPTH = 1e-4
+# For points whose status is not `ok`: colours, and so markers, that nothing else in the plot has.
+FLAG_COLOURS = (0, 6, 3, 5)
 
 
 def exclusion_figures(found: Sequence[Exclusion], label_of: Callable[[str], str]) -> list[Figure]:
@@ -29,6 +33,7 @@ def exclusion_figures(found: Sequence[Exclusion], label_of: Callable[[str], str]
         f"Where the signal is excluded at {levels} confidence, and what the background alone would give."
     )
     caption += " Ends and contours are interpolated between the points of the sweep."
+    caption += contour_warning(found[:MOST_PANELS])
     caption += " The other settings are tabulated." * (len(found) > MOST_PANELS)
     panels = [band_panel(one) if len(one.axes) == 1 else contour_panel(one) for one in found[:MOST_PANELS]]
     panels = [replace(p, x_label=label_of(p.x_label), y_label=label_of(p.y_label)) for p in panels]
@@ -73,11 +78,13 @@ def contour_panel(one: Exclusion) -> Panel:
         x, y = joined(one.outlines(curve))
         layers.append(Layer(mark, x, y, label=curve, colour=colour))  # type: ignore[arg-type]
     values = one.values("observed")
-    for label, chosen, colour in (
-        ("excluded", values <= one.threshold, 1),
-        ("not excluded", values > one.threshold, NEUTRAL),
-    ):
-        x, y = one.places[:, chosen]
-        layers.append(Layer("points", x, y, label=label, colour=colour))
+    gravest = [max(own, key=GRAVITY.index) for own in zip(*map(one.statuses, CURVES), strict=True)]
+    kinds = np.where(
+        np.equal(gravest, "ok"), np.where(values <= one.threshold, "excluded", "not excluded"), gravest
+    )
+    flags = dict(zip(sorted(set(gravest) - {"ok"}, key=GRAVITY.index), cycle(FLAG_COLOURS)))
+    for kind, colour in {"excluded": 1, "not excluded": NEUTRAL, **flags}.items():
+        x, y = one.places[:, kinds == kind]
+        layers.append(Layer("points", x, y, label=kind.replace("_", " "), colour=colour))
     across, up = one.axes
     return Panel(layers, across.name, up.name, one.name, across.log, up.log)

@@ -191,8 +191,13 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def setting_name(path: str) -> str:
+    """Swept data go by their own names."""
+    return path.removeprefix("data.")
+
+
 def spelled(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {shown(value)}" for name, value in settings.items())
+    return ", ".join(f"{setting_name(name)} = {shown(value)}" for name, value in settings.items())
 
 
 def shorten(text: str, length: int) -> str:

@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from inference.records import Figure, Result, framed
 from inference.report import attention, exports, inputs, pictures, rounding
 from inference.report.channels import constraints
+from inference.report.inline_math import with_mathematics
 from inference.report.outputs import Output, WordingOf, gather, spelled
 from inference.report.sentences import answers
 from inference.report.sweeps import sweep_figures
@@ -40,6 +41,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
     )
     templates.filters["typeset"] = rounding.typeset
     templates.filters["with_code"] = _with_code
+    templates.filters["with_mathematics"] = with_mathematics
     templates.filters["leading_rows"] = _leading_rows
     page = templates.get_template("report.html").render(
         title=title,
@@ -90,20 +92,28 @@ def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
     procedure = result.procedure
     if procedure and output.swept:
         procedure += f" That describes {spelled(task.point)}; summary.csv gives each point's method."
-    folder, figures = file_name(output.name), _figures(run, output, result)
+    saved, concerns = [], attention.concerns(output)
+    for figure in _figures(run, output, result):
+        try:
+            stem = f"{file_name(output.name)}/{file_name(figure.name)}"
+            saved.append(pictures.save(figure, into, stem, run.study.get("plot")))
+        except (ValueError, ArithmeticError) as error:
+            # Matplotlib cannot draw every axis that `plot` may ask for.
+            if not output.option("plot"):
+                raise
+            concerns.append(f"`{figure.name}` could not be drawn as `plot` asks. {error}")
+    if output.option("plot") and not saved:
+        concerns.append("It has no figure, so `plot` has no effect.")
     return {
         "output": output,
         "answers": answers(output),
         "notices": attention.notices(output, MOST_NOTES),
         "misleading": attention.misleading(output),
-        "concerns": attention.concerns(output),
+        "concerns": concerns,
         "procedure": procedure,
         "tables": tabulate(output, MOST_ROWS),
         "failures": attention.failures(output),
-        "pictures": [
-            pictures.save(figure, into, f"{folder}/{file_name(figure.name)}", run.study.get("plot"))
-            for figure in figures
-        ],
+        "pictures": saved,
     }
 
 
@@ -113,10 +123,10 @@ def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:
             framed(result.figures(), output.option("plot")) if output.tasks[0].point else result.figures()
         )
         return
-    yield from framed(sweep_figures(output), output.option("plot"))
+    yield from (overall := framed(sweep_figures(output), output.option("plot")))
     panels = 0
     for number, task in enumerate(output.tasks[:SWEEP_PANELS], 1):
-        figures = run.result(task).figures()
+        figures = framed(run.result(task).figures(), None if overall else output.option("plot"))
         own = sum(bool(panel) for figure in figures for panel in figure.panels)
         if panels and panels + own > SWEEP_PANELS:
             return

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from inference.report import rounding
-from inference.report.outputs import Lines, Output, ResultLine, is_number, listed, shown
+from inference.report.outputs import Lines, Output, ResultLine, is_number, listed, setting_name, shown
 from inference.report.quantities import rounded
 from inference.report.rounding import percent, typeset
 
@@ -30,7 +30,7 @@ def unit_of(output: Output, line: ResultLine) -> str:
 def equalities(settings: Mapping[str, Any]) -> str:
     """Settings as "a = 1, b = 2", with the numbers typeset for a sentence."""
     texts = {k: typeset(shown(v)) if is_number(v) else shown(v) for k, v in settings.items()}
-    return ", ".join(f"{name} = {text}" for name, text in texts.items())
+    return ", ".join(f"{setting_name(name)} = {text}" for name, text in texts.items())
 
 
 def at_truth(line: ResultLine, among: Lines = ()) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from fontTools.subset import Options
+from fontTools import subset
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
@@ -66,13 +66,17 @@ def _bare_fonts() -> Iterator[None]:
     """Embeds fonts without their tables for shaping text, which a PDF has no use for.
 
     Cutting those down to the glyphs in use takes a third of a report's time, and matplotlib has no setting.
+    The list is private to fontTools, so a release that lacks it is only slower.
     """
-    dropped = getattr(Options, "_drop_tables_default", [])
-    Options._drop_tables_default = [*dropped, "GSUB", "GPOS", "GDEF", "MATH"]
+    dropped = getattr(subset.Options, "_drop_tables_default", None)
+    if not isinstance(dropped, list):
+        yield
+        return
+    subset.Options._drop_tables_default = [*dropped, "GSUB", "GPOS", "GDEF", "MATH"]
     try:
         yield
     finally:
-        Options._drop_tables_default = dropped
+        subset.Options._drop_tables_default = dropped
 
 
 def _numbers(figure: Figure) -> Iterator[tuple[Any, ...]]:

@@ -2,7 +2,7 @@
 
 from inference.report import rounding
 from inference.report.attention import failures
-from inference.report.outputs import Lines, Output, ResultLine, grouped, listed
+from inference.report.outputs import Lines, Output, ResultLine, grouped, listed, setting_name
 from inference.report.phrases import equalities, number
 from inference.report.quantities import ENDS, IN_UNITS, heading
 
@@ -49,7 +49,8 @@ def _no_answer(lines: Lines) -> str:
 
 
 def overview(output: Output) -> str:
-    sentences = [f"It was run at {len(output.tasks):,} settings of {listed(list(output.tasks[0].point))}."]
+    swept = listed(list(map(setting_name, output.tasks[0].point)))
+    sentences = [f"It was run at {len(output.tasks):,} settings of {swept}."]
     if failed := failures(output):
         sentences.append(f"{len(failed):,} of them gave no trustworthy answer.")
     if empty := {id(line.task) for line in output.lines if line.status == "empty"}:

@@ -1,6 +1,5 @@
 """Results against what is swept: curves, limit bands and heat maps."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -101,9 +100,7 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
         layers = [
             layer
             for colour, (name, group) in enumerate(groups.items())
-            for layer in _curve(
-                group, quantity, across, re.sub(r"(^|, )data\.", r"\1", name), colour, alone=len(groups) == 1
-            )
+            for layer in _curve(group, quantity, across, name, colour, alone=len(groups) == 1)
         ]
         yield Panel(layers, across.name, label, log_x=across.log, log_y=log_y)
         return

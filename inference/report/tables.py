@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.report import quantities, rounding
-from inference.report.outputs import Output, ResultLine, is_number, shown
+from inference.report.outputs import Output, ResultLine, is_number, setting_name, shown
 from inference.verdicts import GRAVITY
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
@@ -73,7 +73,9 @@ def _excluded_ranges(output: Output) -> list[ShownTable]:
         return []
     keys = [
         Column("setting", [one.name for one, _ in rows]),
-        Column(f"{rows[0][0].axes[0].name} excluded", [CURVES[found.curve] for _, found in rows]),
+        Column(
+            f"{setting_name(rows[0][0].axes[0].name)} excluded", [CURVES[found.curve] for _, found in rows]
+        ),
     ]
     values = [
         *(
@@ -115,7 +117,9 @@ def _keys(output: Output, lines: list[ResultLine], with_units: bool) -> list[Col
     columns = []
     for name in dict.fromkeys(name for each in settings for name in each):
         values = [each.get(name, "full" if name == "under" else "") for each in settings]
-        columns.append(Column(name, list(map(shown, values)), numeric=all(map(is_number, values))))
+        columns.append(
+            Column(setting_name(name), list(map(shown, values)), numeric=all(map(is_number, values)))
+        )
     columns.append(Column("of", [line.of for line in lines]))
     if with_units:
         columns.append(Column("unit", [output.unit(line.of) for line in lines]))

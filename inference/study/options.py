@@ -117,6 +117,10 @@ class Options(Section):
     def work(self) -> Work:
         return Work()
 
+    def why_no_plot(self) -> str:
+        """Why it draws nothing unless it is swept, if that is known before it is run."""
+        return ""
+
     def conflicts(self) -> Iterator[Conflict]:
         """The keys that cannot be honoured together with the others."""
         yield from ()

@@ -1,5 +1,6 @@
 """The histograms in a ROOT file."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,8 @@ class StoredHistogram(NamedTuple):
     edges: Floats
     underflow: float
     overflow: float
+    # Of its axis.
+    title: str
 
 
 @dataclass(eq=False)
@@ -45,6 +48,7 @@ class HistogramFile:
         with self.path.open("rb") as stream, import_extra("uproot", "root").open(stream) as file:
             stored = file[path]
             counts, errors, edges = stored.values(flow=True), stored.errors(), stored.axis().edges()
+            title = with_dollars(str(stored.axis().member("fTitle")))
         arrays = [np.array(values, float) for values in (counts[1:-1], errors, edges)]
         if not all(np.isfinite(values).all() for values in arrays):
             raise refusal(
@@ -52,7 +56,16 @@ class HistogramFile:
             )
         for values in arrays:
             values.flags.writeable = False
-        return StoredHistogram(arrays[0], arrays[1], arrays[2], float(counts[0]), float(counts[-1]))
+        return StoredHistogram(arrays[0], arrays[1], arrays[2], float(counts[0]), float(counts[-1]), title)
+
+
+def with_dollars(title: str) -> str:
+    """Each word of ROOT's mathematics, as in `m_{#mu#mu} [GeV]`, in the notation of labels."""
+
+    def typeset(word: re.Match[str]) -> str:
+        return "$" + word[0].replace("#", "\\") + "$" if re.search(r"#[A-Za-z]|[_^]\{", word[0]) else word[0]
+
+    return title if "$" in title else re.sub(r"(?:\{[^{}]*\}|\S)+", typeset, title.strip())
 
 
 def open_histograms(path: Path) -> HistogramFile:

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import uproot
 from scipy import stats
+from uproot.writing.identify import to_TAxis, to_TH1x
 
 import inference
 from inference.errors import InvalidStudy
@@ -52,6 +54,43 @@ def test_a_line_has_the_band_of_least_squares_and_its_residuals():
         fit.intercept + fit.slope * band.x + stats.t.ppf(0.975, 58) * error, abs=1e-4
     )
     assert layer(panel.below, "points").y == pytest.approx(residuals, abs=1e-5)
+
+
+def test_a_band_follows_the_errors_that_were_asked_for():
+    band = layer(draw(LINE, errors="sandwich")[0]["fit"].panels[0], "band")
+    design, new = np.vander(X, 2), np.vander(band.x, 2)
+    weights = new @ np.linalg.pinv(design)
+    residuals = Y - design @ np.linalg.lstsq(design, Y)[0]
+    error = np.linalg.norm(weights * residuals, axis=1)
+    assert band.high == pytest.approx(weights @ Y + stats.norm.ppf(0.975) * error, abs=1e-4)
+    figure = draw(LINE, errors="bootstrap", toys=100)[0]["fit"]
+    assert "band" not in [each.mark for each in figure.panels[0].layers] and "band" not in figure.caption
+
+
+def test_many_like_lines_each_get_their_own_band():
+    shapes = {f"{i:02}": [1.0 + i, 2.0, 3.0][: 2 + i % 2] for i in range(12)}
+    data = {f"n{i}": [2 * value for value in shape] for i, shape in shapes.items()}
+    data |= {f"s{i}": shape for i, shape in shapes.items()}
+    samples = {i: {"s": {"nominal": f"s{i}", "times": "mu"}} for i in shapes}
+    channels = {f"c{i}": {"observed": f"n{i}", "samples": own} for i, own in samples.items()}
+    panels = draw({"data": data, "parameters": {"mu": {"min": 0}}, "channels": channels})[0]["fit"].panels
+    share = sum(2 * sum(shape) for shape in shapes.values()) ** -0.5
+    for panel, shape in zip(panels, shapes.values(), strict=True):
+        assert layer(panel, "band").high[::2] == pytest.approx(2 * np.array(shape) * (1 + share), rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["estimate", "yields"])
+def test_a_stack_has_the_axis_of_its_root_histogram_and_no_empty_sample(tmp_path, kind):
+    counts, axis = np.array([0.0, 38, 30, 9, 1, 0]), to_TAxis("xaxis", "m_{#mu#mu} [GeV]", 4, 0, 80)
+    stored = to_TH1x("n", "", counts, 78, 78, 78, 0, 0, counts, axis)
+    with uproot.recreate(tmp_path / "h.root") as file:
+        file["n"] = stored
+    data = {"n": {"histogram": "n", "file": str(tmp_path / "h.root")}}
+    figures, _ = draw(CHANNEL | {"data": data, "parameters": {"mu": {"fixed": 0}}}, kind=kind)
+    (panel,) = next(iter(figures.values())).panels
+    assert panel.x_label == r"$m_{\mu\mu}$ [GeV]"
+    assert layer(panel, "points").x == pytest.approx([10, 30, 50, 70])
+    assert [each.label for each in panel.layers if each.mark == "fill"] == ["top"]
 
 
 def test_values_over_decades_get_logarithmic_axes_and_given_errors_get_pulls():
@@ -256,6 +295,8 @@ def test_hypotheses_are_overlaid_on_one_copy_of_the_data():
         (LINE, {"plot": {"log": "x", "range": {"x": [0, 1]}}}, "cannot start at 0"),
         (LINE, {"plot": {"colour": "red"}}, "`colour` is not a key"),
         (LINE, {"kind": "interval", "plot": {"by": "g"}}, "no effect on the plots of `interval`"),
+        (LINE, {"kind": "predict", "plot": {"log": "y"}}, "Without `at`"),
+        (LINE, {"plot": {"x": "z", "by": "z"}}, "already runs along"),
         (CHANNEL, {"plot": {"bins": 3}}, "cannot be joined"),
         (CHANNEL, {"plot": {"x": "pt"}}, "has a point for each row"),
         (LINE | {"plot": {"style": "https://example.invalid/a.mplstyle"}}, {}, "not fetched"),

@@ -12,6 +12,7 @@ from inference.report.exclusion import exclusions, write_exclusions
 from inference.report.outputs import gather
 from inference.report.page import write_report
 from inference.report.sentences import answers
+from inference.report.sweeps import sweep_figures
 
 SHIFTS = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 1, "expected_p2": 2}
 
@@ -29,7 +30,7 @@ def test_a_sweep_of_limits_gives_the_ranges_where_they_are_under_one(stored, row
     assert found["observed"].ends == pytest.approx((240, 560))
     assert found["expected_p1"].ends == pytest.approx((280, 520))
     assert answers(output)[0] == (
-        "mu = 1 is excluded at 95% confidence for data.m from 240 to 560 (expected: from 250 to 550)."
+        "mu = 1 is excluded at 95% confidence for m from 240 to 560 (expected: from 250 to 550)."
     )
     failed = rows(of="mu", method="cls", upper=None, status="failed")
     (output,) = gather(stored(*points[:5], ("out", "interval", {"data.m": 600}, failed)), wording_of)
@@ -67,3 +68,26 @@ def test_scattered_tests_give_contours(stored, rows, tmp_path):
         sigmas = SHIFTS.get(row["curve"], 0.5)
         assert float(row["x"]) + 2 * float(row["y"]) == pytest.approx(1500 - 100 * sigmas)
     assert (tmp_path / "out" / "exclusion.pdf").exists()
+
+
+def test_a_contour_has_the_status_of_the_points_beside_it(stored, rows, tmp_path):
+    def result(x, y):
+        if (x, y) == (5, 1):
+            return rows(of="mu", method="cls", upper=None, status="failed")
+        return limits(rows, (x + y - 6.3) / 3, status="imprecise" if (x, y) == (1, 5) else "ok")
+
+    points = [
+        ("out", "interval", {"data.x": x, "data.y": y}, result(x, y)) for x in range(7) for y in range(7)
+    ]
+    (output,) = gather(stored(*points), wording_of)
+    write_exclusions(output, tmp_path)
+    table = list(csv.DictReader((tmp_path / "contours.csv").read_text("utf-8-sig").splitlines()))
+    assert {row["status"] for row in table if row["curve"] == "observed"} == {"ok", "imprecise", "failed"}
+    for row in table:
+        for status, place in (("imprecise", (1, 5)), ("failed", (5, 1))):
+            gap = math.dist((float(row["data.x"]), float(row["data.y"])), place)
+            assert gap < 1.42 if row["status"] == status else gap > 0.7
+    figure = sweep_figures(output)[0]
+    assert "imprecise and failed" in figure.caption and "imprecise and failed" in answers(output)[0]
+    marked = {each.label: (*each.x, *each.y) for each in figure.panels[0].layers}
+    assert (marked["imprecise"], marked["failed"]) == ((1, 5), (5, 1))

@@ -152,8 +152,8 @@ def test_a_long_sweep_lists_its_failures_and_stays_small(stored, rows):
     ]
     page = page_of(stored(*points))
     assert len(page) < 200_000
-    assert "200 of them gave no trustworthy answer" in page and "data.n = 490: No maximum." in page
-    assert "runs from 1.0 counts (data.n = 1) to 1999.0 counts (data.n = 1999)" in page
+    assert "200 of them gave no trustworthy answer" in page and "n = 490: No maximum." in page
+    assert "runs from 1.0 counts (n = 1) to 1999.0 counts (n = 1999)" in page
 
 
 PROBE = """<!doctype html>

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,12 +12,15 @@ from matplotlib.colors import to_hex
 import inference
 from inference.errors import InvalidStudy
 from inference.outputs.registry import wording_of
-from inference.records import Figure, Layer, Panel
-from inference.report import plots
+from inference.pipeline.publish import _redraw
+from inference.records import Figure, Layer, Panel, Result
+from inference.report import pictures, plots
+from inference.report.inline_math import with_mathematics
 from inference.report.mathml import equation
 from inference.report.outputs import gather
 from inference.report.page import write_report
 from inference.report.sweeps import sweep_figures
+from inference.study.plot import Plot
 
 CSV = "x,y,z,w\n1,1.1,5,1\n2,1.9,3,\n3,3.2,4,2\n4,3.9,1,3\n"
 STUDY = {
@@ -106,6 +110,44 @@ def test_only_valid_mathematics_is_typeset(text, is_set):
     drawing.canvas.draw()
     texts = (drawing.axes[0].xaxis.label, *drawing.axes[0].get_xticklabels(), *drawing.legends[0].get_texts())
     assert [each.get_parse_math() for each in texts] == [is_set] * 3
+
+
+def test_a_sentence_has_its_mathematics_set_and_its_text_escaped():
+    page = with_mathematics(r"<b> $\mu_{a<b}$ costs $5 to $10, not $\nosuch$")
+    assert page.startswith("&lt;b&gt; <img") and page.count("<img") == 1 and "a<b" not in page
+    assert page.endswith(r"> costs $5 to $10, not $\nosuch$")
+
+
+def test_a_plot_is_saved_without_the_private_list_of_fonttools(every_mark, tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "subset", SimpleNamespace(Options=object))
+    pictures.save(Figure("f", "", every_mark.panels[:1]), tmp_path, "f")
+    assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_sweep_with_no_plot_of_its_own_frames_those_of_its_points(stored, rows, tmp_path):
+    figure = Figure("f", "", [Panel([Layer("line", [1, 2], [1, 2])], "x")])
+    points = [
+        ("a", "simulate", {"data.n": n}, Result(rows(rows=n), figures=lambda: [figure])) for n in (1, 2)
+    ]
+    plot = {"plot": {"log": None, "range": {}, "labels": {"x": "mine"}}}
+    write_report(
+        stored(*points, ("b", "test", {}, rows(p=0.5)), outputs={"a": plot, "b": plot}), tmp_path, wording_of
+    )
+    page = (tmp_path / "report.html").read_text()
+    assert "mine" in (tmp_path / "a/f-2.plot.csv").read_text() and page.count("has no figure") == 1
+    assert "data.n" not in page
+
+
+def test_a_fault_in_a_redraw_leaves_the_default_plot(stored, rows, monkeypatch):
+    figure = Figure("f", "A line.", [Panel([Layer("line", [1, 2], [1, 2])])])
+    result = Result(rows(of="s", estimate=1), figures=lambda: [figure])
+    run = stored(("fit", "estimate", {}, result), outputs={"fit": {"plot": Plot(x="z").model_dump()}})
+    monkeypatch.setattr("inference.study.source.Source.from_json", lambda *_: None)
+    monkeypatch.setattr(
+        "inference.outputs.load.open_points", lambda *_, trust: SimpleNamespace(study=lambda _: 1 / 0)
+    )
+    _redraw(SimpleNamespace(tasks=run.tasks, source=None, trust=False, record={"python_directory": ""}), run)
+    assert "`plot` failed: ZeroDivisionError" in run.result(run.tasks[0]).figures()[0].caption
 
 
 def test_x_picks_the_swept_path_that_runs_along_the_axis(stored, rows):

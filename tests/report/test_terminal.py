@@ -64,7 +64,7 @@ def test_a_long_sweep_is_cut_short_but_its_failures_are_told(stored, rows, capsy
     out = capsys.readouterr().out
     assert len(out.splitlines()) < 35
     assert "380 more rows" in out
-    assert "failed: For s at data.n = 300: No maximum 300." in out
+    assert "failed: For s at n = 300: No maximum 300." in out
     assert "97 more such notes" in out
 
 

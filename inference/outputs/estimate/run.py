@@ -112,7 +112,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     if options.method == "reml":
         uncertainty = at_fitted_variances(uncertainty, model, best.theta)
     values, slopes, scatter = estimates_of(best, uncertainty, quantities)
-    spread, mc_share, general = covariance_factor(
+    spread, root, mc_share, general = covariance_factor(
         options, errors, context, best, uncertainty, quantities, slopes
     )
     general += fit_verdict(context, best)
@@ -169,7 +169,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         rows,
         procedure,
         tables,
-        lambda: fit_figures(best, uncertainty, errors, names, values[sound, 0], spread[sound]),
+        lambda: fit_figures(best, uncertainty, errors, root, names, values[sound, 0], spread[sound]),
     )
 
 
@@ -190,8 +190,10 @@ def covariance_factor(
     uncertainty: Uncertainty,
     quantities: Sequence[Quantity],
     slopes: Floats,
-) -> tuple[Floats, Floats | None, Verdict]:
-    """A factor F of the quantities' covariance F @ F.T, and each error's relative Monte Carlo error."""
+) -> tuple[Floats, Floats | None, Floats | None, Verdict]:
+    """A factor F of the quantities' covariance F @ F.T; that of the parameters' covariance, if F was
+    propagated from one; and each error's relative Monte Carlo error.
+    """
     likelihood = best.fitter.likelihood
     if errors == "bootstrap":
         from inference.frequentist.procedures.bootstrap import bootstrap_spread
@@ -201,29 +203,30 @@ def covariance_factor(
         kept = [i for i, q in enumerate(quantities) if not spans_decades(best, uncertainty, q, errors)]
         spread, shares = slopes @ uncertainty.factor, np.zeros(len(quantities))
         if not kept:
-            return spread, None, Verdict()
+            return spread, None, None, Verdict()
         budget = budget_of(options, SIZE_PRECISION)
         refitted, shares[kept], verdict = bootstrap_spread(
             context, budget, best, [quantities[i] for i in kept]
         )
         spread = np.pad(spread, ((0, 0), (len(kept), 0)))
         spread[kept] = np.pad(refitted, ((0, 0), (0, uncertainty.factor.shape[1])))
-        return spread, shares, verdict
+        return spread, None, shares, verdict
     if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):
         from inference.outputs.fisher.run import forecast
 
         found = forecast(context, likelihood, best.theta, best.space.free & ~uncertainty.at_limit)
-        return slopes @ found.uncertainty.factor, found.relative_errors(slopes), Verdict()
+        root = found.uncertainty.factor
+        return slopes @ root, root, found.relative_errors(slopes), Verdict()
     if errors == "sandwich":
         clusters, factors = clusters_of(likelihood.model, options.cluster), uncertainty.factor[None]
         (root,) = sandwich_factors(likelihood.model, best.batch, best.theta[None], factors, clusters)
-        return slopes @ root, None, cluster_verdict(int(clusters.max()) + 1)
+        return slopes @ root, root, None, cluster_verdict(int(clusters.max()) + 1)
     if errors == "least_squares":
         factor = least_squares_factor(likelihood.model, uncertainty.factor.shape[1])
-        return slopes @ uncertainty.factor * factor, None, Verdict()
+        return slopes @ uncertainty.factor * factor, uncertainty.factor * factor, None, Verdict()
     note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
     is_substituted = uncertainty.substituted and uncertainty.factor.size
-    return slopes @ uncertainty.factor, None, Verdict(note=note if is_substituted else "")
+    return slopes @ uncertainty.factor, uncertainty.factor, None, Verdict(note=note if is_substituted else "")
 
 
 def value_and_error(

@@ -63,6 +63,9 @@ class Predict(WithUnder, WithToys):
     def work(self) -> Work:
         return Work(sampler_runs=int(self.is_bayesian()), seconds=5.0, fits_per_toy=2)
 
+    def why_no_plot(self) -> str:
+        return "" if self.at else "Without `at`, a prediction has no plot."
+
     def conflicts(self) -> Iterator[Conflict]:
         if self.is_bayesian():
             yield from self.ignored(TOY_KEYS, "with `from: posterior`", ", or set `ess`")

@@ -11,5 +11,8 @@ class Terms(WithUnder, WithToys):
     rule = "test"
     answers = ("statistic", "p")
 
+    def why_no_plot(self) -> str:
+        return "An output of kind `terms` has no plot."
+
     def work(self) -> Work:
         return Work(seconds=6.0, fits_per_toy=3)

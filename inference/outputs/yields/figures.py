@@ -1,20 +1,35 @@
 """The yields of each channel, stacked, before and after the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from inference.outputs.estimate.figures.fit import poisson_bars
+from inference.model.model import Model
+from inference.outputs.estimate.figures.counts import Counts
+from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades
+from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
+from inference.outputs.yields.channels import Channel
 from inference.records import Figure
 
 MOST_CHANNELS, MOST_NUMBERED = 12, 12
 WHEN = {"postfit": "after", "prefit": "before"}
 
 
-def yield_figures(table: Mapping[str, np.ndarray]) -> list[Figure]:
-    channels = list(dict.fromkeys(table["channel"].tolist()))
-    spectra = {fit: [spectrum(table, channel, fit) for channel in channels[:MOST_CHANNELS]] for fit in WHEN}
+def yield_figures(table: Mapping[str, np.ndarray], model: Model, channels: Sequence[Channel]) -> list[Figure]:
+    data = Fit.of_data(model)
+    lines = {line.name: Counts(Rows(data, line)) for line in data.lines if np.ndim(line.x) == 1}
+
+    def on_axis(channel: Channel, fit: str) -> Spectrum:
+        found, counts = spectrum(table, channel.name, fit), lines.get(channel.observed or "")
+        if counts is None or counts.axis is None:
+            return found
+        return replace(
+            found, edges=counts.edges, x_label=counts.axis[0], names=(), log_x=spans_decades(counts.edges)
+        )
+
+    spectra = {fit: [on_axis(channel, fit) for channel in channels[:MOST_CHANNELS]] for fit in WHEN}
     order = stacked([*spectra["postfit"], *spectra["prefit"]], None)
     rest = f" The first {MOST_CHANNELS} channels are shown." * (len(channels) > MOST_CHANNELS)
     return [

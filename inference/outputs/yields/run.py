@@ -102,4 +102,4 @@ def run(options: Yields, model: Model, context: Context) -> Result:
             )
     table = {key: np.concatenate([part[key] for part in tables]) for key in tables[0]}
     rows = list(map(fit_verdict(context, best).on, rows))
-    return Result(rows, PROCEDURE, {"bins": table}, lambda: yield_figures(table))
+    return Result(rows, PROCEDURE, {"bins": table}, lambda: yield_figures(table, model, channels))

@@ -55,6 +55,7 @@ class DataBuilder(Evaluator):
         self.files: dict[str, FileRecord] = {}
         self.notes: list[str] = []
         self.units: dict[str, str] = {}
+        self.titles: dict[str, str] = {}
         self.places: dict[str, Callable[[int], str]] = {}
         self.written: dict[str, Callable[[], NDArray[np.str_]]] = {}
         self.levels: dict[str, tuple[str, ...]] = {}
@@ -73,6 +74,7 @@ class DataBuilder(Evaluator):
         self.data = Data(
             *(self.values, self.formulas, aliases, self.planned, self.filters),
             *(files, tuple(self.notes), self.units, self.places, self.written),
+            titles=self.titles,
             levels=self.levels,
             categories=self.categories,
             hidden=frozenset(self.hiding.hidden),
@@ -383,6 +385,8 @@ class DataBuilder(Evaluator):
         self.values[name], self.values[f"{name}.errors"] = stored.counts, stored.errors
         self.values[f"{name}.edges"], self.values[f"{name}.centres"] = edges, centres
         self.files[name] = FileRecord(name, file, opened.sha256, f"the ROOT histogram `{form.histogram}`")
+        if stored.title:
+            self.titles[f"{name}.centres"] = stored.title
         if stored.underflow or stored.overflow:
             flows = f"underflow, {stored.underflow:.4g}, and its overflow, {stored.overflow:.4g}"
             self.notes.append(f"`{name}` leaves out its {flows}.")

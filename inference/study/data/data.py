@@ -53,6 +53,8 @@ class Data:
     # The observed names that `blind` hides, which count as planned; and those that hold expected values.
     hidden: frozenset[str] = frozenset()
     expected: frozenset[str] = frozenset()
+    # The title that a histogram's file gives its axis, under `n.centres`.
+    titles: Mapping[str, str] = field(default_factory=dict)
     # The order that `levels` gives the labels of a column.
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The labels of observed categories. Their values are positions among these.

@@ -11,7 +11,7 @@ from inference.distributions.counts import Poisson
 from inference.distributions.multivariate import Multinomial
 from inference.formula.tree import Call, Name, Node, Number, names, summands, unparse
 from inference.model.constraints import Constraints
-from inference.outputs.estimate.figures.fit import Fit, centre, poisson_bars, spans_decades
+from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades
 from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
 from inference.records import Figure
@@ -140,12 +140,11 @@ def spectra_of(fit: Fit, every: Sequence[Counts]) -> list[Spectrum]:
     model = fit.model
     roots = {f"{i} {name}": node for i, each in enumerate(every) for name, node in each.asked_parts().items()}
     values = model.compile(roots).evaluate(np, fit.theta, model.data)
-    lines = model.compile({each.rows.line.name: model.lines[each.rows.line.name] for each in every})
-    fitted = [lines.evaluate(np, theta, model.data) for theta in fit.thetas]
+    means = fit.means([each.rows.line.name for each in every])
     found = []
     for i, each in enumerate(every):
         rows, size = each.rows, each.rows.size
-        expected = np.array([np.broadcast_to(centre(one[rows.line.name]), size) for one in fitted])
+        expected = means[rows.line.name]
         parts = {name: np.broadcast_to(values[f"{i} {name}"], size) for name in each.asked_parts()}
         if not np.allclose(rest := expected[0] - sum(parts.values()), 0, atol=1e-9 * np.abs(expected).max()):
             parts[""] = rest

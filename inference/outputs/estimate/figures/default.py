@@ -8,7 +8,6 @@ import numpy as np
 from inference.arrays import Floats
 from inference.fit.global_fit import FitResult
 from inference.fit.uncertainty import Uncertainty
-from inference.frequentist.statistics.refits import least_squares_factor
 from inference.model.model import Quantity
 from inference.numerics.linear import lengths
 from inference.outputs.correlations import correlations
@@ -29,16 +28,23 @@ def fit_figures(
     best: FitResult,
     uncertainty: Uncertainty,
     errors: str,
+    root: Floats | None,
     names: Sequence[str],
     values: Floats,
     spread: Floats,
 ) -> list[Figure]:
-    """The last three are of the quantities with errors, whose covariance is `spread @ spread.T`."""
-    model, factor, dof = best.fitter.likelihood.model, uncertainty.factor, np.inf
+    """`root @ root.T` is the covariance of the parameters, by the method asked for. Without it there are no
+    bands. The last three are of the quantities with errors, whose covariance is `spread @ spread.T`.
+    """
+    model, dof = best.fitter.likelihood.model, np.inf
+    factor = uncertainty.factor[:, :0] if root is None else root
     count, theta = factor.shape[1], with_latent(model, best.theta)
     if errors == "least_squares" and model.rows >= count:
-        factor, dof = factor * least_squares_factor(model, count), model.rows - count + 1
+        dof = model.rows - count + 1
     widths = np.pad(lengths(factor), (0, len(theta) - len(factor)))
+    if root is None:
+        reported = dict(zip(names, lengths(spread), strict=True))
+        widths = np.array([reported.get(name, 0.0) for name in model.layout.names])
     factor = factor if count <= MOST_FOR_BAND and count * model.rows < BAND_WORK else factor[:, :0]
     pictures = Pictures(Fit(model, theta, factor, dof))
     first, *rest = pictures.figures(widths)
@@ -50,14 +56,14 @@ def fit_figures(
     return [
         replace(first, sources={model.name: source}),
         *rest,
-        *forests.group_effect_figures(group_effects(best, uncertainty)),
+        *forests.group_effect_figures(group_effects(best, uncertainty, root)),
         *forests.estimate_figures(names, values, lengths(spread), constrained),
         *forests.correlation_figures(names, correlations(spread)),
     ]
 
 
 def group_effects(
-    best: FitResult, uncertainty: Uncertainty
+    best: FitResult, uncertainty: Uncertainty, root: Floats | None
 ) -> dict[str, tuple[Sequence[str], Floats, Floats]]:
     """By the label of each latent vector that has an element for each group."""
     model, found = best.fitter.likelihood.model, dict[str, dict[str, Quantity]]()
@@ -76,7 +82,7 @@ def group_effects(
     values, slopes, scatter = estimates_of(
         best, uncertainty, [q for own in found.values() for q in own.values()]
     )
-    errors = np.hypot(lengths(slopes @ uncertainty.factor), scatter)
+    errors = np.hypot(lengths(slopes @ (uncertainty.factor if root is None else root)), scatter)
     cuts = np.cumsum(list(map(len, found.values())))[:-1]
     parts = zip(found.items(), np.split(values[:, 0], cuts), np.split(errors, cuts), strict=True)
     return {axis: (list(own), modes, widths) for (axis, own), modes, widths in parts}

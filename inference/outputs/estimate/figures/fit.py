@@ -1,7 +1,7 @@
 """A fit as its pictures see it, and the bands that follow from its covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +13,7 @@ from inference.distributions.base import Distribution
 from inference.formula.tree import Name, unparse
 from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.model.stacking.stack import stack_of
 from inference.records import label_slot
 from inference.study.data.data import Data
 from inference.study.plot import Plot
@@ -75,6 +76,23 @@ class Fit:
         nearby = (self.theta + side * move for move in moves for side in self.sides)
         return [self.theta, *(np.clip(theta, self.model.lower, self.model.upper) for theta in nearby)]
 
+    def means(self, names: Sequence[str]) -> dict[str, Floats]:
+        """(thetas, rows) for each of those lines. Like lines are evaluated as one, as in the likelihood."""
+        model, stack = self.model, stack_of(self.model)
+        formulas, data = (stack.formulas, stack.data(model.data)) if stack else (model.formulas, model.data)
+        every = {
+            root: stack.members.get(root, (root,)) if stack else (root,) for root in formulas.program.roots
+        }
+        members = {root: lines for root, lines in every.items() if set(lines) & set(names)}
+        roots = {root: formulas.program.roots[root] for root in members}
+        formulas = replace(formulas, program=replace(formulas.program, roots=roots))
+        fitted, found = [formulas.evaluate(np, theta, data) for theta in self.thetas], dict[str, Floats]()
+        for root, lines in members.items():
+            ends = np.cumsum([np.size(model.data[name]) for name in lines])
+            means = np.array([np.broadcast_to(centre(one[root]), ends[-1]) for one in fitted])
+            found.update(zip(lines, np.split(means, ends[:-1], axis=1), strict=True))
+        return found
+
     def errors(self, heights: Sequence[Floats] | Floats) -> Floats:
         """The standard errors of `heights[0]`, from the heights at all the `thetas`."""
         heights = np.asarray(heights)
@@ -105,6 +123,8 @@ class Fit:
     def label(self, name: str) -> str:
         """Of a column: its shortest spelling and its unit. Bin centres go by what was counted."""
         data = self.source(name)
+        if name in data.titles:
+            return label_slot(name)
         if name.endswith(".centres"):
             counted = getattr(data.formulas.get(name.removesuffix(".centres")), "arguments", [None])[0]
             if isinstance(counted, Name):

@@ -73,7 +73,7 @@ def stack_panel(spectrum: Spectrum, order: Sequence[str], is_asked: bool) -> Pan
     log_y = (
         len(filled) > 0 and filled.max() > LOG_FROM * max(np.quantile(filled, 0.2), 1) and total.min() >= 0
     )
-    shown = [name for name in order if name in parts]
+    shown = [name for name in order if name in parts and parts[name].any()]
     rest = total - sum(parts[name] for name in shown)
     pieces = [(label_slot(name, has_unit=False), order.index(name), parts[name]) for name in shown]
     if np.any(np.abs(rest) > 1e-9 * np.abs(total)):
