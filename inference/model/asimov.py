@@ -28,7 +28,8 @@ def lines_without_expectation(model: Model, names: Collection[str]) -> list[str]
 
     def is_linear(line: Line) -> bool:
         node = model.lines[line.name]
-        if line.name in model.compiler.ragged or set(model.reads(node)) & (set(names) - {line.name}):
+        reads_expected = line.name in model.series or set(model.reads(node)) & (set(names) - {line.name})
+        if line.name in model.compiler.ragged or reads_expected:
             return False
         if isinstance(node, Call) and node.function == "lognormal":
             node = Call("normal", node.arguments, node.keywords)

@@ -10,7 +10,8 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.errors import FormulaError, nearest
 from inference.formula.parser import parse
-from inference.formula.tree import Call, Index, Name, Node, Number, reachable, walk
+from inference.formula.recurrence import Recurrence
+from inference.formula.tree import Call, Index, Name, Node, Number, called, reachable, walk
 from inference.model import likelihood
 from inference.model.compiler import Compiler, canonical, known_of
 from inference.model.formulas import DataSet, Formulas
@@ -105,6 +106,14 @@ class Model:
         roots = self.formulas.program.roots
         others = (set(self.formulas.reads(node)) & (set(roots) - {name}) for name, node in roots.items())
         return bool(self.series) or any(others)
+
+    @property
+    def has_lag(self) -> bool:
+        """Whether the order of the rows matters."""
+        compiler = self.compiler
+        trees = (*self.lines.values(), *compiler.definitions.values(), *compiler.study.data.formulas.values())
+        is_recursive = any(isinstance(function, Recurrence) for function in compiler.generated.values())
+        return is_recursive or any("lag" in called(tree) for tree in trees)
 
     def log_likelihood(self, theta: Floats, data: DataSet | None = None) -> float:
         with np.errstate(all="ignore"):

@@ -31,6 +31,10 @@ from inference.study.predictors import Codes, coded_labels
 TARGET = "#predicted"
 REDUCTIONS = ("sum", "prod", "mean", "sd", "median", "len", "min", "max")
 OF_LABELS = ("categorical", "ordered_logistic")
+NO_ROW_BEFORE = (
+    "The prediction reads earlier rows through `lag`, and a new row has none.",
+    "Write the forecast under `define`, and ask `estimate` or `posterior` for it.",
+)
 Point = dict[str, float | str]
 
 
@@ -155,6 +159,10 @@ class Mover:
                 return self.moved_name(name, rows)
             case Lambda(variable, body):
                 return Lambda(variable, replace(self, bound=(*self.bound, variable)).moved(body, rows))
+            case Call("lag"):
+                raise FormulaError(*NO_ROW_BEFORE)
+            case Index(Name(name), (_,)) if name in self.model.compiler.generated:
+                raise FormulaError(*NO_ROW_BEFORE)
             case Index(target, (index,)) if not getattr(index, "function", "").startswith("#"):
                 return self.gathered(target, index, rows)
             case Call(function, (_,), ()) if function in REDUCTIONS:

@@ -1,6 +1,6 @@
 """Checks the solver of `ode` against a stricter solve at the best fit, and tightens it until they agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +22,10 @@ from inference.model.ode.system import System, limits
 from inference.model.simulate import batch_of
 from inference.model.work import solver_of, underestimate
 from inference.outputs.context import Context
+from inference.outputs.registry import specs
 from inference.outputs.soundness import observed_fit, with_latent
+from inference.study.formulas import texts
+from inference.study.study import Study
 
 MOST_EFFORT = 2
 # In log likelihood: the agreement that is sought, that which will do in the end, and how far down it counts.
@@ -42,7 +45,40 @@ class Peak(NamedTuple):
 
 def with_accurate_solver(context: Context) -> tuple[Context, str]:
     """The context in which to compute an output, and sentences on the solver for its methods."""
-    options, model = context.study.outputs[context.output], context.model()
+    sentences: list[str] = []
+    budget = least = context.study.budget
+    for under in ("full", *hypotheses_with_own_formulas(context.study, context.output)):
+        context, sentence = accurate_under(with_budget(context, budget), under)
+        sentences.append(sentence if under == "full" or not sentence else f"Under `{under}`: {sentence}")
+        least = context.study.budget if under == "full" else min(least, context.study.budget)
+    return with_budget(context, least), " ".join(filter(None, sentences))
+
+
+def hypotheses_with_own_formulas(study: Study, output: str) -> list[str]:
+    """Of those that an output names, or an output that it studies."""
+    options = study.outputs[output]
+
+    def named(keys: Iterable[str]) -> list[str]:
+        return list(texts([getattr(options, key, None) for key in keys]))
+
+    found = [
+        name
+        for name in named(specs().output_keys.hypotheses)
+        if name in study.hypotheses and (study.hypotheses[name].define or study.hypotheses[name].model)
+    ]
+    for other in named(options.references):
+        found += (
+            hypotheses_with_own_formulas(study, other) if other in study.outputs.keys() - {output} else []
+        )
+    return list(dict.fromkeys(found))
+
+
+def with_budget(context: Context, budget: float) -> Context:
+    return replace(context, study=replace(context.study, budget=budget))
+
+
+def accurate_under(context: Context, under: str) -> tuple[Context, str]:
+    options, model = context.study.outputs[context.output], context.model(under)
     if (solver := solver_of(model)) is None:
         return context, ""
     if solver.system.form != "general":
@@ -59,21 +95,21 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
     if effort < MOST_EFFORT and not np.isnan(model.start).all():
         start = model.example[None]
         start = Target.of(model).inwards(start) if is_bayesian else start[:, : model.layout.ordinary]
-        if not np.isfinite(height(model, start)[0]) and np.isfinite(height(stricter.model(), start)[0]):
-            return with_accurate_solver(stricter)
+        if not np.isfinite(height(model, start)[0]) and np.isfinite(height(stricter.model(under), start)[0]):
+            return accurate_under(stricter, under)
     peak = None
     # The output itself says why there is no peak, if it needs one.
     with suppress(OutputFailed):
-        peak = posterior_peak(model) if is_bayesian else likelihood_peak(context)
+        peak = posterior_peak(model) if is_bayesian else likelihood_peak(context, model)
     if peak is None:
         return context, method
     # Where the rows' times set the steps, the next effort may take just the same ones.
     strictest = at_effort(context, min(effort + 2, MOST_EFFORT + 1))
-    here, near, far = (height(each.model(), peak.probes)[0] for each in (context, stricter, strictest))
+    here, near, far = (height(each.model(under), peak.probes)[0] for each in (context, stricter, strictest))
     there = np.where(np.isfinite(far), far, near)
     gap = np.nan_to_num(np.abs(here - there), nan=np.inf)[np.fmin(here, there) < here[0] + RELEVANT].max()
     if gap > SOUGHT and effort < MOST_EFFORT:
-        return with_accurate_solver(stricter)
+        return accurate_under(stricter, under)
     if gap > NEEDED:
         raise OutputFailed(
             "The differential equations cannot be solved accurately near the best fit, as happens if they "
@@ -86,7 +122,7 @@ def with_accurate_solver(context: Context) -> tuple[Context, str]:
     checked = (
         f"About the best fit, a stricter solve moved the log likelihood by under {max(gap * 2, SOUGHT):.1g}."
     )
-    return replace(context, study=replace(context.study, budget=budget)), f"{method} {checked}{peak.tried}"
+    return with_budget(context, budget), f"{method} {checked}{peak.tried}"
 
 
 def at_effort(context: Context, effort: int) -> Context:
@@ -98,8 +134,8 @@ def around(centre: Floats, axes: Floats) -> Floats:
     return np.vstack([centre, centre + moves, centre - moves])
 
 
-def likelihood_peak(context: Context) -> Peak:
-    best = observed_fit(context, model := context.model())
+def likelihood_peak(context: Context, model: Model) -> Peak:
+    best = observed_fit(context, model)
     likelihood = (best.recentred or best).fitter.likelihood
     undefined, tried = likelihood.undefined.total(), likelihood.evaluations.total()
     sentence = (

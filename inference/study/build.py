@@ -22,6 +22,7 @@ from inference.study.lowering.lower import lower
 from inference.study.options import Kinds, Options
 from inference.study.python import NO_PYTHON, load_python
 from inference.study.sections import Hypothesis, Outline, Parameter
+from inference.study.series import gap_notes
 from inference.study.source import Source, mapping
 from inference.study.study import Study
 from inference.study.validation import Model, Validated, validate
@@ -104,6 +105,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         raise refusal(source, problems)
     notes += [
         *lowered.notes,
+        *gap_notes(source, formulas, data),
         *without_rows(sections.outputs, [n for n in data.planned if n not in data.hidden]),
     ]
     if notes or lowered.files:

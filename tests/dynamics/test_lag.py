@@ -142,3 +142,37 @@ def test_what_cannot_be_a_series_is_refused(analyse, line, define, says):
     study = {"parameters": {"a": None}, "define": define, "model": {"y": line}}
     with pytest.raises(InvalidStudy, match=says):
         analyse(study, {"y": [1, 2, 3, 4], "g": [1, 1, 2, 2]}, kind="estimate")
+
+
+@pytest.mark.parametrize(
+    ("more", "output", "says"),
+    [
+        ({}, {"kind": "estimate", "asimov": {"a": 0.5}}, "reads its own earlier rows"),
+        ({"blind": {"observed": "y", "truth": {"a": 0.5}}}, {"kind": "estimate"}, "its own earlier rows"),
+        ({}, {"kind": "predict", "of": "y"}, "a new row has none"),
+        (
+            {"define": {"m": "a * lag(m, 0) + x"}},
+            {"kind": "predict", "of": "m", "at": {"x": [1]}},
+            "has none",
+        ),
+        (
+            {"outputs": {"t": {"kind": "test", "h0": {"a": 0}}}},
+            {
+                "kind": "power",
+                "test": "t",
+                "truth": {"a": 0.5},
+                "solve": {"for": "rows.d", "between": [4, 99]},
+            },
+            "in their order",
+        ),
+    ],
+)
+def test_what_needs_independent_rows_is_refused(analyse, more, output, says):
+    study = {"parameters": {"a": None}, "model": {"y": "normal(a * lag(y, 0) + x, 1)"}, **more}
+    with pytest.raises(InvalidStudy, match=says):
+        analyse(study, {"d": {"table": {"y": [1, 3, 2, 4], "x": [0, 1, 0, 1]}}}, **output)
+
+
+def test_a_gap_in_a_series_is_noted():
+    table = {"table": {"y": [1, 3, None, 4, 2]}, "missing": "drop"}
+    assert "last row that was kept" in " ".join(model_of(AR, d=table).compiler.study.data.notes)

@@ -135,7 +135,9 @@ def columns_of(model: Model, line: Line) -> Iterator[tuple[str, Floats]]:
         elif values.ndim == 2 and len(values) == rows != values.shape[1] and name not in model.data:
             columns += [(name, column) for column in values.T]
     columns = [(name, values) for name, values in columns if np.ptp(values) > 0]
-    if len(columns) != 1 and not model.has_latent and not set(read) & set(model.data):
+    # Fitted values that follow the observations would differ between toys.
+    follows_data = line.name in model.series or set(read) & set(model.data)
+    if len(columns) != 1 and not model.has_latent and not follows_data:
         yield FITTED, np.broadcast_to(line.distribution.typical()[0], np.shape(line.x)).ravel()
     yield from columns
 

@@ -55,6 +55,8 @@ def obstacle(model: Model, name: str, names: Collection[str]) -> tuple[str, str]
         return "the model has latent parameters", "Give them constraints in place of lines"
     if name in model.compiler.ragged:
         return "it is a list of events", "Count them in a `histogram` with a `poisson` line"
+    if name in model.series:
+        return "it reads its own earlier rows", "Write it as one `mvnormal`"
     if read := sorted(set(model.reads(model.lines[name])) & (set(names) - {name})):
         return f"its line reads `{read[0]}`", "Write it without that"
     return "that takes counts, or normal errors of known size", "Fix its spread, count it in a `histogram`"
