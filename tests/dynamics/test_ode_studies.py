@@ -11,6 +11,8 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
 from inference.errors import InvalidStudy
+from inference.fit.global_fit import space_of
+from inference.fit.search.forcing import forcing_grids
 from inference.model.build import build_model
 from inference.model.new_rows import TARGET, new_rows
 from inference.outputs.compute import compute
@@ -199,3 +201,32 @@ def test_validation_loads_no_jax(tmp_path):
     (path := tmp_path / "study.yaml").write_text(f"{EPIDEMIC}outputs: {{fit: {{kind: estimate}}}}")
     code = "import sys, inference; inference.load(sys.argv[1]); sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 0
+
+
+def test_a_forcing_frequency_has_a_grid_up_to_half_a_cycle_a_row():
+    study = """
+    data: {t: 0.5 * arange(81), y: 0 * t}
+    parameters: {period: {min: 0}, a: }
+    ode: {time: t, states: {x: {initial: 0, rate: -sin(a * x) + a * sin(2 * pi * t / period)}}}
+    model: {y: "normal(x, 1)"}
+    outputs: {fit: {kind: estimate}}
+    """
+    model = build_model(load_study(yaml.safe_load(study)))
+    ((element, periods),) = forcing_grids(model, space_of(model), model.example)
+    cycles = np.sort(40 / periods)
+    assert model.layout.names[element] == "period"
+    assert cycles[0] < 0.25 and 40 < cycles[-1] < 41 and np.diff(cycles).max() < 0.25
+
+
+def test_the_solver_is_checked_under_a_hypothesis_with_its_own_rate(analyse):
+    study = """
+    data: {t: 1 + arange(6), y: 1 / (1 + 0.5 * t)}
+    parameters: {k: {min: 0.1, max: 2}}
+    define: {loss: k * x}
+    ode: {time: t, states: {x: {initial: 1, rate: -loss}}}
+    model: {y: "normal(x, 0.01)"}
+    hypotheses: {pairs: {define: {loss: k * x^2}}}
+    """
+    found = analyse(study, kind="estimate", under="pairs")
+    assert found("estimate", "k") == pytest.approx(0.5, rel=1e-5)
+    assert "a stricter solve" in found.result.procedure.partition("Under `pairs`")[2]

@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
+from inference.fit.search.forcing import forcing_grids, forcing_waves
 from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
 from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
 from inference.fit.search.logarithms import PLAIN_STEPS, descended, logarithmic, over_decades
@@ -70,6 +71,12 @@ class Multistart:
     @property
     def constrained(self) -> Flags:
         return constrained(self.model)
+
+    @property
+    def forcing(self) -> list[int]:
+        """The frequencies in the rates of `ode`. Grids cover them, since a wild guess is slow to solve."""
+        theta = self.model.example[: self.fitter.likelihood.size]
+        return [wave.element for wave in forcing_waves(self.model, self.space, theta)]
 
     def fit(self, starts: Floats, steps: int | None = None, quorum: float = 1.0, wary: bool = True) -> Fits:
         rows = same(starts.shape[1])
@@ -242,6 +249,8 @@ class Multistart:
         likelihood, found, skipped = self.fitter.likelihood, [], False
         room = SCANNING_WORK / likelihood.cost(self.batch)
         for scan in rugged_elements(likelihood, self.batch, self.space, fits):
+            if scan.element in self.forcing:
+                continue
             if scan.points > room:
                 skipped = True
                 continue
@@ -332,6 +341,7 @@ class Multistart:
         leaders = np.unique(np.round(fits.value, 2), return_index=True)[1][:3]
         guesses = self.guesses(rng, count)
         changed = rng.random(guesses.shape) < rng.uniform(1, 3.5, count) / self.space.free.sum()
+        changed[self.forcing] = False
         thetas = np.where(changed, guesses, fits.theta[:, rng.choice(leaders, count)])
         values = np.where(
             (changed & self.space.free[:, None]).any(axis=0), self.values(thetas, roughly=True), np.inf
@@ -350,6 +360,10 @@ class Multistart:
             grid = next((g for g in reversed(grids) if g.shape[1] <= points), grids[min(2, len(grids) - 1)])
             found.append(self.from_grid(theta, positions, grid[..., 0], most))
         if solver_of(model) is not None:
+            for element, values in forcing_grids(model, self.space, theta[:, 0]):
+                # At a wrong frequency, the other parameters may have run off.
+                for start in (theta, self.guesses(np.random.default_rng(0), 1)):
+                    found.append(self.from_grid(start, np.array([element]), values[None], 40 * MOST))
             # Landmarks are found by NumPy, whose solver is slow.
             return found
         free = free & ~self.fitter.likelihood.integer
