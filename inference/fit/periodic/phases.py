@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.periodic.grid import angles_at
+from inference.fit.search.frequencies import angles_at
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch

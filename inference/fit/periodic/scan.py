@@ -10,8 +10,8 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.periodic.grid import FrequencyGrid, grid_of, is_solved
 from inference.fit.periodic.phases import fit_across_turns, turn_of
+from inference.fit.search.frequencies import FrequencyGrid, grid_of, is_solved
 from inference.fit.search.grids import MEMBERS_AT_ONCE
 from inference.likelihood.nll import same
 from inference.model.formulas import DataSet

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.fit.local.fitter import Space
-from inference.fit.periodic.grid import grid_of
+from inference.fit.search.frequencies import grid_of
 from inference.formula.lines import ONE
 from inference.formula.tree import Call, Node, children
 from inference.model.formulas import SOLUTION
