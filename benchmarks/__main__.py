@@ -35,10 +35,10 @@ def record(part: str) -> bool:
     if not (measurements := list(module.measure())):
         print(f"{part}: not measured on this machine, so its table is kept.")
         return True
-    text = table(measurements)
+    print(table(measurements), flush=True)
+    text = table(measurements, with_targets=False)
     if part == "breadth":
         text = f"{module.grid(list(module.FAMILIES))}\n\n{text}"
-    print(text, flush=True)
     marked = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text(), count=1))
     return all(measurement.agree for measurement in measurements)

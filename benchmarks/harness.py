@@ -79,13 +79,13 @@ def number(rows: list[dict[str, str]], column: str = "value", **wanted: str) -> 
     return float(row[column] or "nan")
 
 
-def table(measurements: Iterable[Measurement]) -> str:
-    lines = ["| work | ours | peer | theirs | ratio | target | met | notes |", "|---" * 8 + "|"]
+def table(measurements: Iterable[Measurement], with_targets: bool = True) -> str:
+    """The manual's tables leave out our own targets."""
+    rows = [["work", "ours", "peer", "theirs", "ratio", "target", "met", "notes"], ["---"] * 8]
     for m in measurements:
         theirs, ratio = ("", "") if m.ratio is None else (f"{m.theirs:.3g} s", f"{m.ratio:.1f}")
         target = "" if m.target is None else f"{m.target:g}{' s' if m.ratio is None else ''}"
-        met = "answers differ" if not m.agree else "" if m.target is None else "yes" if m.met else "no"
-        lines.append(
-            f"| {m.work} | {m.ours:.3g} s | {m.peer} | {theirs} | {ratio} | {target} | {met} | {m.note} |"
-        )
-    return "\n".join(lines)
+        met = "" if m.target is None else "yes" if m.met else "no"
+        note = m.note if m.agree else f"**Answers differ.** {m.note}"
+        rows.append([m.work, f"{m.ours:.3g} s", m.peer, theirs, ratio, target, met, note])
+    return "\n".join(f"| {' | '.join(row if with_targets else row[:5] + row[7:])} |" for row in rows)

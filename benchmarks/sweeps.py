@@ -150,7 +150,7 @@ def without_toys(points: int = 1000) -> Iterator[Measurement]:
         )
         two, many = median_run(study % 2)[0], run_study(study % points)[0]
         yield Measurement(
-            f"{points:,} {work}, against 3 times two",
+            f"{points:,} {work}",
             many.seconds,
             target=round(3 * two.seconds, 1),
             note=f"two take {two.seconds:.2f} s",
@@ -167,7 +167,7 @@ def unequal_groups(groups: int = 40) -> Measurement:
 
     equal = seconds(np.full(groups, 110))
     return Measurement(
-        f"`each` over {groups} groups of 20 to 200 rows, against 1.5 times equal ones",
+        f"`each` over {groups} groups of 20 to 200 rows",
         seconds(np.linspace(20, 200, groups).round().astype(int)),
         target=round(1.5 * equal, 1),
         note=f"groups of 110 rows take {equal:.2f} s",
