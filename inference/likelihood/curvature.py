@@ -46,4 +46,6 @@ def restriction_of(model: Model, theta: Floats) -> Restriction:
     likelihood, linear = Likelihood(model, may_recentre=False), mean_coefficients(model)
     theta, batch = theta[: likelihood.size], batch_of(model.data)
     curvature = partial(curvature_at, likelihood, batch, theta, likelihood.exact_in_means)
-    return Restriction.of(model, linear, root_of(curvature, linear[: likelihood.size]), ALIASED)
+    found = Restriction.of(model, linear, root_of(curvature, linear[: likelihood.size]), ALIASED)
+    inside = (model.lower[: len(theta)] < theta) & (theta < model.upper[: len(theta)])
+    return found.along_valley(curvature(), inside)

@@ -6,7 +6,7 @@ so a fit treats it as a prior on the other parameters.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from inference.numerics.whitening import Root
 STEP = 1e-3
 # In the same unit: a slope on a limit that is no more than that error, as at a standard deviation of zero.
 LEVEL = 1e-6
+# Differences are wrong by `STEP`, which would spoil a scaled curvature's eigenvalues in this range.
+NARROW = 1e-12, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Restriction:
     # The free parameters that are not coefficients.
     varies: Flags
     # Its first columns span the coefficients that the data determine, and are nearly uncorrelated, so that
-    # the determinant keeps its digits. The axes of the other parameters follow.
+    # the determinant keeps its digits. The axes of the differences in the other parameters follow.
     basis: Floats
     rank: int
     constant: float
@@ -51,6 +53,22 @@ class Restriction:
         columns = np.array(kept) if kept else np.flatnonzero(linear)
         constant = np.linalg.slogdet(inverse[:, columns])[1] - white.shape[1] * LOG_ROOT_2PI
         return cls(varies, np.pad(basis, ((0, 0), (0, size - basis.shape[1]))), white.shape[1], constant)
+
+    def along_valley(self, curvature: Floats, inside: Flags) -> "Restriction":
+        """With principal axes for the parameters `inside` their limits, if that curvature ties them closely.
+
+        Such are the scatters of an intercept and a slope whose covariate is far from zero.
+        """
+        chosen = np.flatnonzero(self.varies[: len(inside)] & inside & (np.diag(curvature) > 0))
+        unit = np.diag(curvature)[chosen] ** -0.5
+        values, vectors = np.linalg.eigh(
+            np.nan_to_num(curvature[np.ix_(chosen, chosen)] * np.outer(unit, unit))
+        )
+        if not NARROW[0] < values.min(initial=1.0) < NARROW[1]:
+            return self
+        basis, columns = self.basis.copy(), self.rank + np.cumsum(self.varies)[chosen] - 1
+        basis[np.ix_(chosen, columns)] = unit[:, None] * vectors
+        return replace(self, basis=basis)
 
     def term(self, curvature: Floats) -> Floats:
         own = np.moveaxis(curvature[: self.rank, : self.rank], -1, 0)
@@ -78,7 +96,7 @@ class Restriction:
         def term_at(points: Floats, members: Indices) -> Floats:
             return self.term(curvature_at(points, members))[None]
 
-        axes, own = np.eye(size)[others], slice(self.rank, self.rank + len(others))
+        axes = self.basis.T[own := slice(self.rank, self.rank + len(others))]
         (once,), steps = stepped(
             term_at, thetas, axes, steps_along(model, thetas, axes, curvature[own, own], STEP)
         )
@@ -92,5 +110,8 @@ class Restriction:
         is_limited = (thetas[others] == model.lower[others, None]) | (
             thetas[others] == model.upper[others, None]
         )
-        gradient[others] = np.where(is_limited & (np.abs(slopes * steps) < LEVEL * STEP), 0.0, slopes)
+        slopes = np.where(is_limited & (np.abs(slopes * steps) < LEVEL * STEP), 0.0, slopes)
+        back, block = np.linalg.inv(axes[:, others]), np.ix_(others, others)
+        gradient[others] = back @ slopes
+        hessian[block] = np.einsum("ia,abm,jb->ijm", back, hessian[block], back, optimize=True)
         return value, gradient, hessian

@@ -144,6 +144,8 @@ def test_drop_holds_a_terms_elements_at_zero(drop, held, regression, model_of):
         ("f", {"keys": {"repeat": "w"}}, "whole number of rows"),
         ("k", {"keys": {"table": {"k": ["a", "A.", "b"], "y": [1, 2, 3]}}}, "similar_labels"),
         ("k", {"keys": {"table": {"k": ["a", None, "b"], "y": [1, 2, 3]}}}, "missing: drop"),
+        ("k", {"keys": {"table": {"k": ["a", "NA", "b"], "y": [1, 2, 3]}}}, 'where: k != "NA"'),
+        ("(I(x + 1e5) | g)", {}, "Centre it"),
         ("x", {"model": {"f": "ordered_logistic(linear(b), [0, sigma])"}}, "`levels`"),
     ],
 )

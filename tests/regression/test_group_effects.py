@@ -31,3 +31,26 @@ def test_with_six_groups_only_the_default_test_holds_its_size(via, analyse):
     found = analyse(study, kind="power", test="effect", truth={"b": 0, "b.sd": 3, "sigma": 1}, toys=4000)
     inflated = stats.f(1, 4).sf(4 * np.expm1(stats.chi2(1).isf(0.05) / 6))
     assert found.near(0.05 if via == "auto" else inflated, "size", most_error=0.007)
+
+
+@pytest.mark.parametrize("method", ["mle", "reml"])
+def test_the_origin_of_a_covariate_changes_no_slope(method, analyse):
+    rng = np.random.default_rng(4)
+    g = np.arange(12).repeat([1, 1, 2, 9, 14, 5, 7, 12, 3, 10, 8, 6])
+    x = rng.integers(-4, 5, len(g))
+    y = 2 * rng.normal(size=12)[g] + x * rng.normal(1, 0.5, 12)[g] + rng.normal(size=len(g))
+    study = "parameters: {b: {terms: x + (x | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
+    near, far = (
+        analyse(
+            study,
+            {"g": g.tolist(), "x": (x + year).tolist(), "y": y.tolist()},
+            kind="estimate",
+            method=method,
+        )
+        for year in (0, 2015)
+    )
+    assert {row.status for row in far.rows} == {"ok"}
+    assert far("log_likelihood") == pytest.approx(near("log_likelihood"), abs=1e-6)
+    for name in ("b[x]", "b.sd[x|g]", "s"):
+        assert far("estimate", name) == pytest.approx(near("estimate", name), rel=1e-4)
+        assert far("error", name) == pytest.approx(near("error", name), rel=2e-3)

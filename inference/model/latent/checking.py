@@ -11,7 +11,7 @@ from inference.model.latent.edges import off_edges
 from inference.model.latent.group_quadrature import GroupQuadrature
 from inference.model.latent.marginal import Marginal, marginal_of, survey
 from inference.model.latent.peak import Peak
-from inference.model.latent.routes import accurate_mixed
+from inference.model.latent.routes import accurate_mixed, is_resolved
 from inference.model.latent.rules import Ladder
 from inference.model.latent.sparse_laplace import SparseLaplace
 from inference.model.model import Model
@@ -27,6 +27,12 @@ WORK = 30_000_000
 DRAWS_AT_ONCE = 32
 # With this many rows, the groups are so many that the noise of few draws averages out.
 MANY_ROWS = 50_000
+# As `MOST_PRECISION`, for any route: rounding changes a curvature by about 1e-16 times this.
+MOST_RESOLVED = 1e12
+ROUNDED = (
+    "The latent values vary about a million times more than the data leave them uncertain, so rounding "
+    "affects the errors. Make them ordinary parameters, such as the coefficients of a factor."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ def accuracy(model: Model, theta: Floats, rng: np.random.Generator) -> Accuracy:
         errors = sampled_sparsely(model, mixed, theta, rng)
     elif mixed is not None:
         return Accuracy("closed form", 0.0, "Latent values were integrated out in closed form.")
+    elif len(theta) and not is_resolved(model, theta, MOST_RESOLVED):
+        return Accuracy("laplace", np.inf, ROUNDED)
     elif not (check := Check(model, on_device(marginal_of(model)))).marginal.plan.size:
         return Accuracy("sum", 0.0, "The latent integers were summed over exactly.")
     elif (ladder := check.marginal.ladder) is None:

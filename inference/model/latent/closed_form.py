@@ -91,7 +91,8 @@ class ByCrossProducts(Mixed):
         gap = known.coefficients - coefficients
         crossed, squares = (known.crossed + self.crossed @ gap)[:, None], known.squares + dot(gap, gap)
         effects = elimination.solve(crossed)
-        penalised = squares * (1 + ROUNDING) - dot(crossed, effects)[0]
+        penalised = squares + ROUNDING * (squares + elimination.terms(crossed)) - dot(crossed, effects)[0]
+        penalised[penalised < 0] = np.nan
         value = (
             len(self.fixed.scale) * np.log(unit) + (elimination.log_determinant + penalised / variance) / 2
         )

@@ -10,7 +10,7 @@ Effects are ordered by factor, column, group within the cluster, and cluster.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from inference.model.latent.separation import components
 MOST_SLOTS, MOST_COLUMNS, MOST_FACTORS = 8, 12, 16
 # The entries of Z^T Z that are held for one fit, and the products that add up to them.
 MOST_ENTRIES = 40_000_000
+# Columns with this squared cosine or more would cost their cross-products over two digits.
+PARALLEL = 0.99
 
 
 class Entries(NamedTuple):
@@ -205,4 +207,10 @@ def columns_of(
         columns[place : place + 1] = [column]
         loadings[place, key // monomials, key % monomials] = 1.0
     columns = columns or [sparse.csr_array(shape)]
+    for i, j in combinations(range(len(columns)), 2):
+        # Centres a covariate that is far from zero, and leaves Z L as it is.
+        a, b = columns[i], columns[j]
+        if (overlap := (a * b).sum()) ** 2 > PARALLEL * (length := (a * a).sum()) * (b * b).sum():
+            columns[j] = b - overlap / length * a
+            loadings[i] += overlap / length * loadings[j]
     return columns, loadings[: len(columns)].reshape(-1, monomials)

@@ -136,6 +136,12 @@ class Elimination:
         shared = by_cluster(design, shared) - border.mT @ by_cluster(design, found)
         return self.completed(found, self.shared_root.mT @ (self.shared_root @ shared))
 
+    def terms(self, vector: Floats) -> Floats:
+        """The size of the local terms of v^T C v, which cancel where a group's columns are nearly alike."""
+        each = vector[: self.design.local * self.design.clusters].reshape(self.local.shape[1:])
+        found: Floats = np.einsum("aagm,agm->m", self.local, each**2)
+        return found
+
     def completed(self, local: Floats, shared: Floats) -> Floats:
         """Whole vectors, from shared effects by cluster, and the local ones that would go with zeros."""
         drift = blockwise(self.local, by_effect(self.products.border @ shared))

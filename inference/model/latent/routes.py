@@ -44,8 +44,13 @@ def found_for(model: Model) -> Mixed | None:
 
 def accurate_mixed(model: Model, theta: Floats) -> Mixed | None:
     """The same, unless the data measure the effects so closely that its differences lose their digits."""
-    if not len(theta) or (mixed := mixed_of(model)) is None:
-        return None
+    return mixed_of(model) if len(theta) and is_resolved(model, theta, MOST_PRECISION) else None
+
+
+def is_resolved(model: Model, theta: Floats, most: float) -> bool:
+    """False for a mixed model whose effects have over `most` times the variance with which they are known."""
+    if (mixed := mixed_of(model)) is None:
+        return True
     mode = mixed.at(theta, batch_of(model.data))
     explained = np.sum(mode.effects * mode.elimination.products.times(mode.effects))
-    return mixed if explained <= MOST_PRECISION * abs(np.sum(mode.effects * mode.scores)) else None
+    return bool(explained <= most * abs(np.sum(mode.effects * mode.scores)))

@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.formula.functions import check_call
 from inference.formula.scope import CONSTANTS, Scope
-from inference.formula.terms import Term, Variable, parts, term_label
+from inference.formula.terms import GroupTerm, Term, Variable, parts, term_label
 from inference.formula.tree import PRECEDENCE, Call, Name, Node, names, quoted, reachable, unparse, walk
 from inference.study.data.build import DataBuilder
 from inference.study.data.entries import substituted
@@ -24,6 +24,11 @@ MAX_COLUMNS = 3000
 LARGEST_SEARCHED = 10_000_000
 # A column is aliased if those before it leave this share of its length. Rounding leaves about 1e-15.
 ALIASED = 1e-11
+# As R and spreadsheets write a missing label.
+MISSING_LABELS = frozenset({"NA", "N/A", "#N/A"})
+# The most standard deviations that a correlated slope's covariate may lie from zero. The correlation is then
+# within 1e-6 of 1, and the predictor's smoothing of that limit adds a hundredth of the slopes' variance.
+FARTHEST = 1000
 
 
 class Column(NamedTuple):
@@ -86,6 +91,17 @@ class Design:
             raise Slip(f"`{variable.label}` is not finite at {place}.", "Leave such rows out with `where`.")
         return values
 
+    def check_origins(self, group: GroupTerm) -> None:
+        """Whether the correlations of its slopes can be told from 1."""
+        terms = group.effects.fixed if group.is_correlated and len(group.effects.fixed) > 1 else ()
+        for variable in (variable for term in terms for variable in term):
+            read = {self.spelt(name) for name in names(variable.node) if name not in CONSTANTS}
+            if self.is_factor(variable) or not read <= self.builder.data.values.keys():
+                continue
+            if 0 < FARTHEST * (values := self.values(variable)).std() < abs(values.mean()):
+                cause = f"`{variable.label}` is so far from 0 that the effects of `{group.label}` are alike."
+                raise Slip(cause, f"Centre it, as in `I({unparse(variable.node)} - {values.mean():.10g})`.")
+
     def is_factor(self, variable: Variable) -> bool:
         data = self.builder.data
         name = self.spelt(variable.node.name) if isinstance(variable.node, Name) else ""
@@ -102,6 +118,14 @@ class Design:
             name = f"{self.name}.codes{len(self.codes) + 1}"
             levels, self.arrays[name] = level_codes(self.builder.data, columns)
             self.codes[name] = Codes(columns, levels)
+            for variable, column, labels in zip(term, columns, zip(*levels, strict=True), strict=False):
+                if column not in self.builder.data.levels and (found := MISSING_LABELS.intersection(labels)):
+                    written, label = names(variable.node)[0], min(found)
+                    raise Slip(
+                        f"`{label}` in `{written}` may be a label or a missing value.",
+                        f'Leave such rows out with `where: {quoted(written)} != "{label}"`, or list the '
+                        "labels in the table's `levels`.",
+                    )
         return name, [":".join(level) for level in self.codes[name].levels]
 
     def indicators(self, variable: Variable) -> list[tuple[str, str]]:

@@ -191,6 +191,7 @@ class PredictorMaker:
         if len(columns) > (most := MOST_CORRELATED if group.is_correlated else MOST_EFFECTS):
             cause = f"`{group.label}` has {len(columns):,} effects for each group, and the limit is {most}."
             raise Slip(cause, "Write a factor's effects as `(1 | g/factor)`.")
+        self.design.check_origins(group)
         first, summands = len(predictor.derived), []
         factor = cholesky_factor(len(columns), self.partial_correlations(group, columns), SMOOTH_COMPLEMENT)
         latents = [f"{name}.z{first + k + 1}" for k in range(len(columns))]
