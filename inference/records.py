@@ -196,6 +196,12 @@ def framed(figures: Sequence[Figure], plot: Mapping[str, Any] | None) -> list[Fi
                 changes[f"{axis}_label"] = plot["labels"][axis]
         return replace(panel, **changes)
 
-    return [
-        replace(figure, panels=[panel and changed(panel) for panel in figure.panels]) for figure in figures
-    ]
+    found = [replace(each, panels=[panel and changed(panel) for panel in each.panels]) for each in figures]
+    if any(_has_labels(panel, axis) for panel in first for axis in plot["log"] or ()):
+        found[0] = replace(found[0], caption=f"{found[0].caption} An axis of labels cannot be logarithmic.")
+    return found
+
+
+def _has_labels(panel: Panel, axis: str) -> bool:
+    firsts = (next(iter(getattr(layer, axis)), None) for layer in panel.layers)
+    return bool(getattr(panel, f"{axis}_names")) or any(isinstance(value, str) for value in firsts)

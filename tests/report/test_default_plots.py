@@ -281,6 +281,11 @@ def test_x_and_by_may_name_columns_that_the_model_does_not_read():
     ]
 
 
+def test_the_caption_says_that_an_axis_of_labels_stays_linear():
+    assert "cannot be logarithmic" in draw(LINE, plot={"x": "g", "log": "x"})[0]["fit"].caption
+    assert "cannot be logarithmic" not in draw(LINE, plot={"x": "g", "log": "y"})[0]["fit"].caption
+
+
 def test_hypotheses_are_overlaid_on_one_copy_of_the_data():
     (panel,) = draw(LINE, under=["full", {"b": 0}], plot={"x": "x"})[0]["fit"].panels
     assert [each.label for each in panel.layers if each.label] == ["data", "full", "b=0"]

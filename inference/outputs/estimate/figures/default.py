@@ -44,7 +44,7 @@ def fit_figures(
     widths = np.pad(lengths(factor), (0, len(theta) - len(factor)))
     if root is None:
         reported = dict(zip(names, lengths(spread), strict=True))
-        widths = np.array([reported.get(name, 0.0) for name in model.layout.names])
+        widths = np.array([reported.get(name, np.nan) for name in model.layout.names])
     factor = factor if count <= MOST_FOR_BAND and count * model.rows < BAND_WORK else factor[:, :0]
     pictures = Pictures(Fit(model, theta, factor, dof))
     first, *rest = pictures.figures(widths)

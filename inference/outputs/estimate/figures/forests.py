@@ -71,7 +71,7 @@ def pull_figure(fit: Fit, constraints: Constraints, errors: Floats) -> Figure:
     chosen = np.flatnonzero(constraints.is_constrained & fit.model.free)
     pulls = ((fit.theta - constraints.measured) / constraints.width)[chosen]
     widths = errors[chosen] / constraints.width[chosen]
-    kept = np.sort(np.argsort(-np.abs(pulls) - np.abs(1 - widths), kind="stable")[:MOST_NAMED])
+    kept = np.sort(np.argsort(-np.abs(pulls) - np.nan_to_num(np.abs(1 - widths)), kind="stable")[:MOST_NAMED])
     names = [label_slot(fit.model.layout.names[i]) for i in chosen[kept]]
     caption = (
         "Each constrained parameter less its measured value, with its error, in widths of its constraint."
