@@ -230,3 +230,16 @@ def test_the_solver_is_checked_under_a_hypothesis_with_its_own_rate(analyse):
     found = analyse(study, kind="estimate", under="pairs")
     assert found("estimate", "k") == pytest.approx(0.5, rel=1e-5)
     assert "a stricter solve" in found.result.procedure.partition("Under `pairs`")[2]
+
+
+def test_absorption_and_elimination_may_always_trade_places(analyse):
+    study = """
+    parameters:
+      {ka: {min: 0, start: 1}, ke: {min: 0, start: 0.1}, V: {min: 0, start: 0.5}, s: {min: 0, start: 1}}
+    ode: {time: t, states: {g: {initial: 4, rate: -ka * g}, c: {initial: 0, rate: ka * g - ke * c}}}
+    model: {y: "normal(c / V, s)"}
+    """
+    t, rng = np.array([0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24]), np.random.default_rng(0)
+    for ka in np.linspace(2, 6, 8):
+        y = 8 * ka / (ka - 0.08) * (np.exp(-0.08 * t) - np.exp(-ka * t)) + rng.normal(0, 0.4, 10)
+        assert analyse(study, {"t": t, "y": y}, kind="estimate").row("estimate", "ka").status == "multimodal"

@@ -1,6 +1,7 @@
 """Local maxima of one data set's likelihood, from many dispersed starts at once."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from inference.fit.search.landmarks import along_data, at_events, beside_poles, 
 from inference.fit.search.logarithms import PLAIN_STEPS, descended, logarithmic, over_decades
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
 from inference.fit.search.starts import candidates, constrained
-from inference.formula.tree import Node
+from inference.formula.tree import Name, Node
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.nll import BatchedNLL, same
+from inference.model.formulas import SOLUTION
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame, saturates
@@ -33,6 +35,8 @@ FIRST_LOOK, RACING = 192, 16
 # In log likelihood: maxima this close are the same, and those this far below the best are forgotten.
 AGREEMENT, FORGOTTEN = 1e-3, 15.0
 FURTHER_ROUNDS = 10
+# The pairs of so many rates fill one call of the solver.
+MOST_EXCHANGED = 8
 # With maxima of this many heights, the best must be reached twice, in this many more rounds of fresh starts.
 MANY, CONFIRMING_ROUNDS = 8, 3
 COUPLED_EDGES = (
@@ -211,6 +215,7 @@ class Multistart:
         if escaped := self.off_plateau(fits, 40 * count):
             on_grids += escaped
             fits = self.with_hops(rng, Fits.joined([fits, *escaped]), count)
+        fits = Fits.joined([fits, *self.with_rates_exchanged(fits)])
         if edges := [] if self.model.has_latent else inner_edges(self.model):
             return self.along_edges(edges, fits, 2 * count)
         if len(heights_of(fits)) < MANY:
@@ -228,6 +233,24 @@ class Multistart:
                 independent.append(dispersed(2 * count))
                 fits = Fits.joined([fits, independent[-1]])
         return Maxima(fits, are_many=True, doubt=REACHED_ONCE)
+
+    def with_rates_exchanged(self, fits: Fits) -> list[Fits]:
+        """Two rates of `ode` may trade places, as absorption and elimination do, if the rest follow."""
+        if solver_of(self.model) is None:
+            return []
+        best, free = fits.best, self.space.free & ~self.fitter.likelihood.integer
+        rates = np.flatnonzero(free & self.model.elements_read(Name(SOLUTION))[: len(free)])
+        if not 2 <= len(rates) <= MOST_EXCHANGED:
+            return []
+        pairs = np.array(list(combinations(rates, 2))).T
+        members = np.arange(pairs.shape[1])
+        thetas, is_held = best.theta.repeat(len(members), axis=1), np.zeros((len(free), len(members)), bool)
+        thetas[pairs, members], is_held[pairs, members] = thetas[pairs[::-1], members], True
+        thetas = np.clip(thetas, self.space.lower, self.space.upper)
+        lower, upper = (np.where(is_held, thetas, end) for end in (self.space.lower, self.space.upper))
+        held = replace(self, space=replace(self.space, lower=lower, upper=upper)).fit(thetas, steps=15)
+        near = held.value < best.value[0] + FORGOTTEN
+        return [self.fit(held.theta[:, near], steps=30)] if near.any() else []
 
     def along_edges(self, edges: list[Node], fits: Fits, points: int) -> Maxima:
         """Each edge in turn is held beside the events, while the other parameters are fitted."""
