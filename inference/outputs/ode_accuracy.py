@@ -13,6 +13,7 @@ from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.local.fitter import FLAT
 from inference.formula.functions import shown
+from inference.formula.tree import names
 from inference.likelihood.curvature import root_at
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.nll import BatchedNLL, same
@@ -88,6 +89,8 @@ def accurate_under(context: Context, under: str) -> tuple[Context, str]:
         "The differential equations were solved by DOP853 or, where they were stiff, by Rodas5P (Steinebach "
         f"2023), to a relative tolerance of {limits(effort, 0)[0]:.0e}."
     )
+    if model.planned and options.kind != "simulate":
+        check_planned_steps(solver.system)
     if model.planned or not (is_bayesian or options.fits_model()):
         return context, method
     stricter = at_effort(context, effort + 1)
@@ -172,6 +175,16 @@ def posterior_peak(model: Model) -> Peak:
 def posterior_height(model: Model, x: Floats) -> tuple[Floats, Floats]:
     values, gradients = Target.of(model).density(x)
     return -values, -gradients
+
+
+def check_planned_steps(system: System) -> None:
+    """With no data to fit, nothing tells a jump that a state sets off from a harmless kink."""
+    for step in Breaks(system.time, system.states).other_steps(system.rates):
+        if not set(names(step)).isdisjoint(system.states):
+            raise OutputFailed(
+                f"A rate may jump at {shown(step)}, at a time that moves with the parameters, so the errors "
+                "would be wrong. Smooth a jump with `logistic`, and write a kink with `max` or `min`."
+            )
 
 
 def check_slopes(system: System, model: Model, height: Height, probes: Floats) -> None:

@@ -243,3 +243,14 @@ def test_absorption_and_elimination_may_always_trade_places(analyse):
     for ka in np.linspace(2, 6, 8):
         y = 8 * ka / (ka - 0.08) * (np.exp(-0.08 * t) - np.exp(-ka * t)) + rng.normal(0, 0.4, 10)
         assert analyse(study, {"t": t, "y": y}, kind="estimate").row("estimate", "ka").status == "multimodal"
+
+
+def test_planned_data_give_no_forecast_through_a_jump_that_a_state_sets_off(analyse):
+    study = """
+    data: {t: 1 + arange(6), y: {planned: 6}}
+    parameters: {k: {min: 0}}
+    ode: {time: t, states: {x: {initial: 1, rate: "-where(x > 0.5, k, 0.1) * x"}}}
+    model: {y: "normal(x, 0.01)"}
+    """
+    (row,) = analyse(study, kind="fisher", truth={"k": 0.5}).rows
+    assert row.status == "failed" and "Smooth a jump" in row.note
