@@ -78,8 +78,8 @@ def term_label(term: Term) -> str:
 
 
 def parts(term: Term) -> frozenset[Node]:
-    """What identifies a term: `a:b` is `b:a`."""
-    return frozenset(variable.node for variable in term)
+    """What identifies a term: `a:b` is `b:a`, but `factor(a)` is not `a`."""
+    return frozenset(Call("factor", (each.node,)) if each.is_factor else each.node for each in term)
 
 
 def distinct(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 from inference.errors import FormulaError, nearest
 from inference.formula.terms import GroupTerm, Term, Terms, parse_terms, parts, term_label
@@ -58,7 +59,12 @@ class Predictor:
         return {*self.labels, *(derived.parent for derived in self.derived)}
 
     def held(self, term: Term, by: Term = ()) -> list[str]:
-        return self.elements.get((parts(term), parts(by)), [])
+        """`a` stands for `factor(a)` too, and the reverse, unless the terms have both."""
+        if found := self.elements.get(key_of(term, by)):
+            return found
+        every = chain(self.terms.fixed, *(group.effects.fixed for group in self.terms.groups))
+        alike = (each for each in every if {v.node for v in each} == {v.node for v in term})
+        return next(filter(None, (self.elements.get(key_of(each, by)) for each in alike)), [])
 
     def outermost(self, free: Container[str] | None = None) -> dict[str, list[str]]:
         """Of the terms with `free` elements, those that no other contains. A group term loses one effect."""
@@ -71,6 +77,11 @@ class Predictor:
             for term, by in every
             if held[term, by] and not any(by == among and parts(term) < other for other, among in present)
         }
+
+
+def key_of(term: Term, by: Term) -> tuple[frozenset[object], frozenset[object]]:
+    """What groups the rows is a factor, however it is written."""
+    return parts(term), frozenset(variable.node for variable in by)
 
 
 def label_of(term: Term, by: Term) -> str:

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+import yaml
 from scipy import stats
 
 from inference.errors import InvalidStudy
+from inference.model.build import build_model
+from inference.model.latent import accuracy
+from inference.outputs.load import load_study
 
 GROUPS, EACH = 7, 4
 GROUP = np.arange(GROUPS).repeat(EACH)
@@ -84,3 +88,11 @@ def test_random_slopes_are_those_of_lme4(analyse, reference):
 def test_what_has_no_meaning_is_refused(analyse, line, options, message):
     with pytest.raises(InvalidStudy, match=message):
         analyse(ONE_WAY.replace("normal(u[g], sigma)", line), DATA, kind="estimate", **options)
+
+
+@pytest.mark.parametrize(("size", "error"), [(1e3, 0.0), (1e7, np.inf)])
+def test_errors_that_rounding_affects_are_not_trusted(size, error):
+    data = {**DATA, "y": (Y + size * (GROUP - 3)).tolist()}
+    study = load_study({**yaml.safe_load(ONE_WAY), "data": data, "outputs": {"fit": {"kind": "estimate"}}})
+    theta = np.array([5, 2 * size, 1])
+    assert accuracy(build_model(study, "full"), theta, np.random.default_rng(0)).error == error

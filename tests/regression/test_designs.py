@@ -231,3 +231,16 @@ def test_lkj_gives_every_correlation_the_same_known_marginal(regression, model_o
     values = model.values_of(model.quantities(["b.cor"]))
     for correlations in np.transpose([values.vector(np, theta, model.data) for theta in thetas]):
         assert stats.kstest(correlations, stats.beta(3, 3, -1, 2).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("terms", "drop", "held"),
+    [
+        ("n + factor(n)", "factor(n)", "b[n=10]"),
+        ("n + factor(n)", "n", "b[n]"),
+        ("factor(n)", "n", "b[n=10]"),
+    ],
+)
+def test_a_column_and_its_factor_are_different_terms(terms, drop, held, regression, model_of):
+    model = model_of(regression(terms, hypotheses={"less": {"drop": drop}}), "less")
+    assert [name for name, free in zip(model.layout.names, model.free, strict=True) if not free] == [held]

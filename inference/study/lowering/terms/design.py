@@ -163,7 +163,7 @@ class Design:
                 if variable not in factors:
                     choices.append([(variable.label, formula_of(variable.node))])
                     continue
-                rest = parts(term) - {variable.node}
+                rest = parts(term) - parts((variable,))
                 is_contrast = spans_constant and any(rest <= other for other in earlier)
                 choices.append(self.indicators(variable)[is_contrast:])
                 spans_constant, whole = True, whole + (not is_contrast)

@@ -14,7 +14,7 @@ from itertools import combinations
 from typing import Any
 
 from inference.errors import FormulaError, InvalidStudy
-from inference.formula.terms import GroupTerm, Term, parse_terms, parts, term_label
+from inference.formula.terms import GroupTerm, Term, parse_terms, term_label
 from inference.formula.tree import Call, Name, unparse
 from inference.study.data.build import DataBuilder
 from inference.study.extends import REMOVE
@@ -22,7 +22,7 @@ from inference.study.fields import Slip, text, tree
 from inference.study.formulas import texts, written_terms
 from inference.study.lowering.lowered import Lowered, Lowering
 from inference.study.lowering.terms.design import Column, Design
-from inference.study.predictors import Derived, Predictor
+from inference.study.predictors import Derived, Predictor, key_of
 from inference.study.source import Source, mapping
 from inference.study.validation import Unavailable
 
@@ -139,7 +139,7 @@ class PredictorMaker:
         self.lowered.add(section, name, value, ("parameters", self.name, "terms"))
 
     def held_without(self, term: Term, by: Term, element: str) -> None:
-        self.predictor.elements.setdefault((parts(term), parts(by)), []).append(element)
+        self.predictor.elements.setdefault(key_of(term, by), []).append(element)
 
     def coefficients(self, keys: dict[str, Any]) -> list[str]:
         """Declares `b`, and returns the summands of its part of the predictor."""
