@@ -1,5 +1,6 @@
 """Outputs whose budget buys too few toys."""
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -29,3 +30,18 @@ def test_toys_that_are_asked_for_by_name_fail_unless_their_number_is_given(analy
     assert row.status == "failed"
     assert "--budget" in row.note
     assert analyse(STUDY, kind="test", h0={"mu": 1}, toys=500).row("p").via == "toys"
+
+
+def test_dear_toys_give_students_interval_within_their_errors(analyse):
+    x = np.array(STUDY["data"]["x"])
+    study, misses = STUDY | {"model": {"x": "normal(mu, s)"}, "budget": "1s"}, []
+    ends = stats.t.interval(0.95, len(x) - 1, x.mean(), stats.sem(x))
+    for seed in range(25):
+        found = analyse(study | {"seed": seed}, kind="interval", of="mu", via="toys")
+        rows = found.row("lower"), found.row("upper")
+        misses += [
+            (row.value - end) / row.mc_error * side
+            for row, end, side in zip(rows, ends, (-1, 1), strict=True)
+        ]
+    assert abs(np.mean(misses)) < 3.5 / np.sqrt(len(misses))
+    assert 0.5 < np.std(misses) < 1.4

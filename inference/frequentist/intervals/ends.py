@@ -182,7 +182,7 @@ def secant_end(
     via: str,
     tried: Collection[float],
 ) -> End | None:
-    """As `noisy_end`, for an upper end whose gap is smooth and nearly straight. None if it proves not to be.
+    """As `noisy_end`, for an end whose gap is smooth and nearly straight. None if it proves not to be.
 
     Two values either side of the root give the slope, and may be among those already `tried`. If more toys
     are needed, all go to one value at the root, which Newton's rule then corrects.
@@ -202,13 +202,14 @@ def secant_end(
     if not 2 * noise < fall < math.inf:
         return None
     slope, root = fall / (inside - outside), crossing.root(inside, outside)
+    low, high = sorted((search.inmost, search.outmost))
     doubt = max(SLOPE_ERROR, noise / fall)
     error = math.hypot(noise / slope, doubt * min(abs(root - inside), abs(root - outside)))
     at = root
     for _ in range(MOST_CORRECTIONS if error > wanted or budget.is_fixed else 0):
         miss, noise = gap(toys, at)
         root, scatter = at - miss / slope, abs(noise / slope)
-        if not (abs(root - at) < 2 * span and search.inmost < root < search.outmost):
+        if not (abs(root - at) < 2 * span and low < root < high):
             return None
         error = math.hypot(scatter, doubt * (root - at))
         if error <= wanted:

@@ -14,6 +14,7 @@ from inference.frequentist.intervals.ends import (
     End,
     EndSearch,
     noisy_end,
+    secant_end,
     smooth_end,
     stepped_end,
 )
@@ -28,6 +29,8 @@ from inference.verdicts import Verdict
 
 # Roughly the values at which toys are drawn for one interval. Sums are taken at three times as many.
 VALUES = 16
+# With fewer toys than this for each, the default precision is at risk. Secants need many at fewer values.
+PLENTY, SECANT_VALUES = 30_000, 5
 # Outcomes times values in one batch of exact sums.
 SUMS_AT_ONCE = 20_000
 # An end is found by sums to this share of the width, about as closely as their depth allows.
@@ -142,7 +145,15 @@ class Construction:
     @cached_property
     def budget(self) -> Budget:
         """The budget of each value. All have one size of block, so that they share their random numbers."""
-        return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost).resolving(self.least_alpha)
+        each = self.route.budget.shared(VALUES * self.shares).at_cost(self.cost).resolving(self.least_alpha)
+        return each.shared(SECANT_VALUES / VALUES) if self.is_thrifty else each
+
+    @cached_property
+    def is_thrifty(self) -> bool:
+        """Whether toys are so dear, and p so smooth, that each end had better spend them at one value."""
+        poi, each = self.test.poi, self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
+        is_smooth = not (poi.is_integer or can_enumerate(poi.model) or self.test.formula)
+        return is_smooth and not (each.toys or each.max_toys) and each.most < PLENTY
 
     def toy_p(self, value: float, toys: int, alpha: float) -> PValue:
         values = np.array([value])
@@ -168,8 +179,11 @@ class Construction:
         if not is_weighted and alpha * (self.budget.most + 1) < 3:
             return End(None, "toys", verdict=UNRESOLVED)
         first = 2000 if is_weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
-        end = noisy_end(gap, search, self.budget, first, "importance" if is_weighted else "toys")
-        return self.toy_end(end, search)
+        budget, via, end = self.budget, "importance" if is_weighted else "toys", None
+        if self.is_thrifty:
+            budget = budget.shared(VALUES / SECANT_VALUES)
+            end = secant_end(gap, search, self.budget, budget.first(first), via, ())
+        return self.toy_end(end or noisy_end(gap, search, budget, first, via), search)
 
     def toy_end(self, end: End, search: EndSearch) -> End:
         """Adds the nearest toys' verdict on failures and on their proposal. The end's error covers noise."""
