@@ -30,6 +30,8 @@ from inference.model.traced import jnp
 
 # Of a difference of sums of squares, relative to them. It is added, so that no wild theta gains by it.
 ROUNDING = 1e-15
+# Terms up to this many times those sums are usual, and within that allowance.
+CANCELLING = 10
 
 
 class Statistics(NamedTuple):
@@ -91,7 +93,8 @@ class ByCrossProducts(Mixed):
         gap = known.coefficients - coefficients
         crossed, squares = (known.crossed + self.crossed @ gap)[:, None], known.squares + dot(gap, gap)
         effects = elimination.solve(crossed)
-        penalised = squares + ROUNDING * (squares + elimination.terms(crossed)) - dot(crossed, effects)[0]
+        cancelling = np.maximum(elimination.terms(crossed) - CANCELLING * squares, 0.0)
+        penalised = squares * (1 + ROUNDING) + ROUNDING * cancelling - dot(crossed, effects)[0]
         penalised[penalised < 0] = np.nan
         value = (
             len(self.fixed.scale) * np.log(unit) + (elimination.log_determinant + penalised / variance) / 2
