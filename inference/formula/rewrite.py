@@ -47,7 +47,7 @@ class Rewriter:
                 )
             case Call("lag", _, keywords) if "by" in dict(keywords):
                 named = dict(keywords)
-                named["rows"] = call("rows before", named.pop("by"))
+                named["#rows"] = call("rows before", named.pop("by"))
                 node = replace(node, keywords=tuple(named.items()))
             case Call("poisson", (mean,), ()) if (log := self.argument_of("exp", mean)) is not None:
                 node = call("poisson of log", log)
