@@ -38,8 +38,8 @@ def rows_before(xp: Namespace, by: Array) -> Floats:
 
 
 def lag(xp: Namespace, x: Array, first: Array, by: Array = None, **known: Array) -> Array:
-    """A model works out `rows_before` once, and gives it as `#rows`, which no user can write, in place of `by`."""
-    rows = known.get("#rows") if by is None else rows_before(xp, by)
+    """A model works out `rows_before` once, and gives it as `#rows` in place of `by`."""
+    rows: Array = known.get("#rows") if by is None else rows_before(xp, by)
     if not (shape := np.broadcast_shapes(np.shape(x), np.shape(first), np.shape(rows))):
         raise FormulaError("needs a value for each row.", "Give it a column, or a formula of one.")
     x, first = xp.broadcast_to(x, shape), xp.broadcast_to(first, shape)
