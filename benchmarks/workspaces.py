@@ -18,6 +18,7 @@ SBOTTOM = {"file": f"{FOLDER}/sbottom_A.json", "patch": f"{FOLDER}/sbottom_A_130
 PATCH_SET = SBOTTOM | {"patch": f"{FOLDER}/sbottom_A.patchset.json.gz"}
 FIT = {"kind": "estimate"}
 LIMIT = {"kind": "interval", "method": "cls", "via": "asymptotic"}
+ANALYSIS = {"fit": FIT, "limit": LIMIT, "ranking": {"kind": "impacts"}}
 
 
 def beside_pyhf(ours, answer, within, work, workspace, count=0, backends=("numpy", "jax")):
@@ -60,13 +61,13 @@ def toy_limit():
     return Measurement(work, timing.seconds, target=60, agree=row["status"] == "ok", note=note)
 
 
-def analysis(workspace=SBOTTOM, name="its", ranked=4):
-    timing, rows = run(workspace, fit=FIT, limit=LIMIT, ranking={"kind": "impacts"})
+def analysis(ranked=4):
+    timing, rows = run(SBOTTOM, **ANALYSIS)
     note = f"peer's impacts timed on {ranked} parameters; limit"
-    work = f"{name} fit, asymptotic limit and impacts"
+    work = "its fit, asymptotic limit and impacts"
     ours = Measurement(work, timing.seconds, "pyhf + cabinetry", target=2, note=note)
     limit = number(rows, output="limit", quantity="upper")
-    return beside_pyhf(ours, limit, 0.02 * limit, "analysis", workspace, ranked)
+    return beside_pyhf(ours, limit, 0.02 * limit, "analysis", SBOTTOM, ranked)
 
 
 def patch_set(timed_patches=4):
@@ -126,9 +127,12 @@ def generated(seed=2027, channels=5, bins=12, backgrounds=4, variations=25):
 
 
 def untuned():
+    """It has no peer, since on NumPy pyhf was still at work on it after 100 s."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "workspace.json")).write_text(json.dumps(generated()))
-        return analysis({"file": str(file)}, "a generated workspace of 60 bins and 86 parameters: its")
+        timing = run({"file": str(file)}, **ANALYSIS)[0]
+    work = "a generated workspace of 60 bins and 86 parameters: its fit, asymptotic limit and impacts"
+    return Measurement(work, timing.seconds)
 
 
 PUBLISHED = (toys, toy_limit, analysis, patch_set, three_leptons)

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 BROUGHT_ALONG = {
     "markupsafe",
     "PIL",
+    "fontTools",
     "awkward",
     "snakemake_interface_executor_plugins",
     "snakemake_executor_plugin_slurm",
