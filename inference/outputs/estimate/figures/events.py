@@ -9,7 +9,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
-from inference.distributions.batch import of_rows
+from inference.distributions.batch import map_leaves, of_rows
 from inference.distributions.bins import bin_shares
 from inference.distributions.mixture import Mixture, ZeroInflated
 from inference.distributions.truncated import Truncated
@@ -79,9 +79,11 @@ class Events:
 
     @cached_property
     def distributions(self) -> list[Distribution]:
+        """With each `density` as its table, since an integral for every edge can take minutes."""
         fit = self.rows.fit
         formulas = fit.model.compile({"": projected(self.rows.node)})
-        return [formulas.evaluate(np, theta, fit.model.data)[""] for theta in fit.thetas]
+        found = (formulas.evaluate(np, theta, fit.model.data)[""] for theta in fit.thetas)
+        return [map_leaves(each, lambda leaf, axes: leaf) for each in found]
 
     @cached_property
     def edges(self) -> Floats:
