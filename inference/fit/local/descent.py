@@ -98,6 +98,10 @@ class Descent:
             Descent.by_leaps,
             Descent.by_simplex,
         ]
+        if self.nll.likelihood.model.has_latent:
+            # A latent spread can be zero, so one that is next to it is put there, and is no collapse.
+            is_near = ~found.converged & (found.x - self.lower < COLLAPSE * (start - self.lower))
+            found.x[:] = np.where(is_near, self.lower, found.x)
         for mean in means:
             unsettled = (
                 wanted & ~found.converged & np.isfinite(found.value) & ~self.is_collapsing(found.x, start)
