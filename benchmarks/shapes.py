@@ -128,7 +128,8 @@ WORKS = {
         {"x": {"planned": 40}, "e": np.linspace(0, 10, 41).tolist()},
         {"m": 4, "w": 2.5, "n": 2000},
         "poisson(n * binned(truncated(normal(m, w), 0, 10), e))",
-        "poisson(n * binned(normal(m, w), e))",
+        # The window holds 0.937 of the normal, so both lines expect the same counts.
+        "poisson(n / 0.937 * binned(normal(m, w), e))",
         toys=300_000,
     ),
     "ball": ball,
