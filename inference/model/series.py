@@ -10,11 +10,12 @@ from inference.distributions.base import Distribution
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.errors import OutputFailed
+from inference.formula.features import roles_of
 from inference.formula.functions import has
 from inference.formula.lines import ONE, ZERO, call
 from inference.formula.recurrence import Recurrence, compiled, cycles, unrolled
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Index, Name, Node, Number, map_children, reachable
+from inference.formula.tree import Call, Index, Name, Node, Number, map_children, names, reachable
 
 
 def without_cycles(
@@ -54,7 +55,7 @@ class Series:
     lines: tuple[str, ...]
     recurrence: Recurrence
     arguments: tuple[Node, ...]
-    # If every line has a location and a scale: its standard form, whose draws are the last arguments.
+    # If every line has a location and a scale: its standard form, whose draws are among the arguments.
     # The loop then draws nothing, and so can be compiled.
     innovations: tuple[Call, ...] = ()
 
@@ -113,9 +114,8 @@ def standard_form(line: Node, members: Mapping[str, Node]) -> tuple[Call, Node, 
     """The distribution at location 0 and scale 1, with its own location and scale."""
     if not (isinstance(line, Call) and has(line, Trait.LOCATION_SCALE)):
         return None
-    roles = DISTRIBUTIONS[line.function].positional.split()
-    given = dict(zip(roles, line.arguments, strict=False)) | dict(line.keywords)
-    *shapes, location, scale = (given[role] for role in roles)
-    if any(name in members for part in shapes for name in reachable(part, {})):
+    given = roles_of(line)
+    *shapes, location, scale = (given[role] for role in DISTRIBUTIONS[line.function].positional.split())
+    if any(name in members for part in shapes for name in names(part)):
         return None
     return Call(line.function, (*shapes, ZERO, ONE)), location, scale

@@ -143,15 +143,19 @@ class Construction:
         return end.judged(self.summed.get(nearest(self.summed, end, search), Verdict()))
 
     @cached_property
+    def even_share(self) -> Budget:
+        return self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
+
+    @cached_property
     def budget(self) -> Budget:
         """The budget of each value. All have one size of block, so that they share their random numbers."""
-        each = self.route.budget.shared(VALUES * self.shares).at_cost(self.cost).resolving(self.least_alpha)
+        each = self.even_share.resolving(self.least_alpha)
         return each.shared(SECANT_VALUES / VALUES) if self.is_thrifty else each
 
     @cached_property
     def is_thrifty(self) -> bool:
         """Whether toys are so dear, and p so smooth, that each end had better spend them at one value."""
-        poi, each = self.test.poi, self.route.budget.shared(VALUES * self.shares).at_cost(self.cost)
+        poi, each = self.test.poi, self.even_share
         is_smooth = not (poi.is_integer or can_enumerate(poi.model) or self.test.formula)
         return is_smooth and not (each.toys or each.max_toys) and each.most < PLENTY
 
@@ -179,9 +183,8 @@ class Construction:
         if not is_weighted and alpha * (self.budget.most + 1) < 3:
             return End(None, "toys", verdict=UNRESOLVED)
         first = 2000 if is_weighted else max(2000, int(100 / min(alpha, 1 - alpha)))
-        budget, via, end = self.budget, "importance" if is_weighted else "toys", None
+        budget, via, end = self.even_share, "importance" if is_weighted else "toys", None
         if self.is_thrifty:
-            budget = budget.shared(VALUES / SECANT_VALUES)
             end = secant_end(gap, search, self.budget, budget.first(first), via, ())
         return self.toy_end(end or noisy_end(gap, search, budget, first, via), search)
 
