@@ -59,8 +59,7 @@ class Guarded:
         nlls = -found if is_value else found[0]
         place = np.unravel_index(np.argmin(np.nan_to_num(nlls, nan=np.inf)), nlls.shape)
         theta, data = thetas[place[0]], {name: np.asarray(rows[place[-1]]) for name, rows in batch.items()}
-        constants = {name: np.asarray(value) for name, value in self.formulas.constants.items()}
-        reference = Reference(replace(self.formulas, constants=constants), data)
+        reference = Reference.of(self.formulas, data)
         wanted = reference.nll(theta)
         if not np.isfinite(wanted) and not np.isfinite(nlls[place]):
             return None
@@ -99,6 +98,15 @@ class Reference:
 
     formulas: Formulas
     data: DataSet
+
+    @classmethod
+    def of(cls, formulas: Formulas, data: DataSet) -> "Reference":
+        constants = {name: np.asarray(value) for name, value in formulas.constants.items()}
+        return cls(replace(formulas, constants=constants), data)
+
+    def confirms(self, nlls: Floats, theta: Floats) -> bool:
+        """Whether all those values are right at theta, or NumPy has none there."""
+        return not np.isfinite(wanted := self.nll(theta)) or is_near(nlls, wanted, FOR_VALUES)
 
     def nll(self, theta: Floats) -> float:
         if any((gap < 0).any() for gap in likelihood.gaps(np, self.formulas, theta)):

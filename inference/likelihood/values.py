@@ -5,16 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Array, Floats, Indices
-from inference.likelihood import fused, kernels
+from inference.likelihood import kernels
+from inference.likelihood.evaluators import Fused
+from inference.likelihood.guard import Reference
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import TABLE_ROWS, BatchedNLL, same
 from inference.model.formulas import Formulas
-from inference.model.likelihood import log_kernel
 from inference.model.simulate import Batch, rows_of, size_of
-from inference.model.traced import constant
-
-# How closely a fused kernel must agree with NumPy, in proportion.
-FAITHFUL = 1e-8
 
 
 def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Floats:
@@ -63,22 +60,13 @@ def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
     For a mixed model: whether its likelihood keeps its digits there.
     """
 
-    def is_close(found: Floats, formulas: Formulas, data: Batch) -> bool:
-        plain = replace(formulas, constants={n: np.asarray(v) for n, v in formulas.constants.items()})
-        wanted = -log_kernel(np, plain, theta, rows_of(data, 0))
-        return bool((np.abs(found - wanted) <= FAITHFUL * (1 + abs(wanted))).all() or not np.isfinite(wanted))
-
     def agrees(formulas: Formulas, thetas: Floats, data: Batch) -> Array:
-        cap = constant(kernels.CAPPED_WEIGHT)
-        program = likelihood.fused_program(likelihood.usual)
-        found = np.asarray(
-            fused.derivatives(formulas, thetas, data, cap, likelihood.usual, constant(0), program)
-        )[0]
-        return np.full(len(found), is_close(found, formulas, data))
+        found = np.asarray(fused.kernel(formulas, thetas, data, *kernels.kind_and_cap(likelihood.usual)))[0]
+        return np.full(len(found), Reference.of(formulas, rows_of(data, 0)).confirms(found, theta))
 
     if share := likelihood.share(batch):
         found = share.evaluate(same(1), likelihood.usual, theta[:, None])[0]
-        return is_close(found, likelihood.model.formulas, batch)
+        return Reference.of(likelihood.model.formulas, rows_of(batch, 0)).confirms(found, theta)
     if likelihood.mixed:
         from inference.model.latent import accurate_mixed
 
@@ -86,4 +74,5 @@ def is_faithful(likelihood: Likelihood, batch: Batch, theta: Floats) -> bool:
     if not likelihood.is_fused:
         return True
     sample = replace(likelihood, sampled=1) if likelihood.pieces_of(batch) else likelihood
-    return bool(BatchedNLL(sample, batch, same(1)).over_rows(agrees, theta[:, None], same(1)).all())
+    fused = Fused(BatchedNLL(sample, batch, same(1)), likelihood.usual)
+    return bool(fused.calls.over_rows(agrees, theta[:, None], same(1)).all())

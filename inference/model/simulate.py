@@ -1,6 +1,6 @@
 """Simulating: data sets drawn from the model, each line after those that it reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeAlias
@@ -143,7 +143,7 @@ def distribution_in_each(
     line: Formulas, first: Distribution, thetas: Floats, drawn: Batch, rest: DataSet, shape: tuple[int, ...]
 ) -> Distribution:
     """The distribution of a line's one root at each theta, given that toy's data. `first` is one like it."""
-    varying = compiled_leaves()(line, thetas, drawn, rest)
+    (varying,) = compiled_roots()(line, thetas, drawn, rest).values()
     if any(leaf is None for leaf in varying):
         varying = [
             own[None] if leaf is None else leaf for leaf, own in zip(varying, leaves(first), strict=True)
@@ -165,25 +165,17 @@ def simulate_each(model: Model, thetas: Floats, rng: np.random.Generator) -> Bat
 
 
 @cache
-def compiled_leaves() -> Any:
-    from inference.model.traced import jax, jnp
-
-    def arguments(line: Formulas, theta: Array, drawn: Mapping[str, Array], rest: DataSet) -> list[Array]:
-        (distribution,) = line.evaluate(jnp, theta, {**rest, **drawn}).values()
-        # A constant matrix is not copied for every toy.
-        shared = [value for value in line.constants.values() if value.ndim > 1]
-        return [None if any(leaf is value for value in shared) else leaf for leaf in leaves(distribution)]
-
-    return jax.jit(jax.vmap(arguments, (None, 0, 0, None)))
-
-
-@cache
 def compiled_roots() -> Any:
+    """Each root in each toy. A distribution is given as its leaves, with None for a constant matrix."""
     from inference.model.traced import jax, jnp
 
-    def roots(
-        formulas: Formulas, theta: Array, drawn: Mapping[str, Array], rest: DataSet
-    ) -> dict[str, Array]:
-        return formulas.evaluate(jnp, theta, {**rest, **drawn})
+    def roots(formulas: Formulas, theta: Array, drawn: DataSet, rest: DataSet) -> dict[str, Any]:
+        shared = {id(value) for value in formulas.constants.values() if value.ndim > 1}
+        return {
+            name: [None if id(leaf) in shared else leaf for leaf in leaves(value)]
+            if isinstance(value, Distribution)
+            else value
+            for name, value in formulas.evaluate(jnp, theta, {**rest, **drawn}).items()
+        }
 
     return jax.jit(jax.vmap(roots, (None, 0, 0, None)))

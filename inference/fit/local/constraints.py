@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.descent import Descent
-from inference.likelihood.nll import Derivatives
+from inference.likelihood.evaluators import Derivatives
 from inference.model.formulas import Formulas
 from inference.numerics.linear import diagonal, dot, solve_definite
 from inference.numerics.newton import Minimum, Objective, Point

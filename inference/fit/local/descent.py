@@ -7,7 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.likelihood.nll import BatchedNLL, Derivatives
+from inference.likelihood.evaluators import Derivatives
+from inference.likelihood.nll import BatchedNLL
 from inference.numerics import simplex
 from inference.numerics.linear import diagonal
 from inference.numerics.newton import Manner, Minimum, Objective, Point, leap, minimise

@@ -9,8 +9,9 @@ from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.constraints import constrained
 from inference.fit.local.descent import SCORING_STEPS, Descent
 from inference.likelihood.curvature import curvature_at
+from inference.likelihood.evaluators import Derivatives
 from inference.likelihood.likelihood import Likelihood
-from inference.likelihood.nll import BatchedNLL, Derivatives
+from inference.likelihood.nll import BatchedNLL
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.numerics import quasi_newton

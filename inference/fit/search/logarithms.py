@@ -4,7 +4,8 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fitter, Space
-from inference.likelihood.nll import BatchedNLL, Derivatives, same
+from inference.likelihood.evaluators import Derivatives
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.model.work import solver_of

@@ -15,7 +15,8 @@ from inference.fit.maximiser import Maximiser
 from inference.fit.uncertainty import flatness, values_and_slopes
 from inference.frequentist.statistics.base import tuned_maximiser, tuning_toys
 from inference.likelihood.curvature import root_at
-from inference.likelihood.nll import BatchedNLL, turned
+from inference.likelihood.evaluators import turned
+from inference.likelihood.nll import BatchedNLL
 from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
