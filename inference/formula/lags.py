@@ -5,22 +5,11 @@ import numpy as np
 from inference.arrays import Array, Floats, Namespace
 from inference.distributions.signature import Builtin, Trait
 from inference.errors import FormulaError
-from inference.formula.tree import Call, Node, map_children
+from inference.formula.tree import Call, Node
 
 
 def is_lag(node: Node) -> bool:
     return isinstance(node, Call) and node.function == "lag"
-
-
-def lag_parts(node: Call) -> dict[str, Node]:
-    return dict(zip(("x", "first"), node.arguments, strict=False)) | dict(node.keywords)
-
-
-def in_same_row(node: Node) -> Node:
-    """The tree less what it reads from earlier rows."""
-    if isinstance(node, Call) and is_lag(node):
-        node = Call("lag", (), tuple(part for part in lag_parts(node).items() if part[0] != "x"))
-    return map_children(node, in_same_row)
 
 
 def label_order(xp: Namespace, by: Array) -> Floats:

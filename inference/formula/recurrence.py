@@ -11,8 +11,9 @@ from inference.arrays import Array, Namespace
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
+from inference.formula.features import roles_of
 from inference.formula.functions import PLAIN, has, shown
-from inference.formula.lags import is_lag, lag_parts
+from inference.formula.lags import is_lag
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Name, Node, Number, called, map_children, names, reachable, walk
@@ -20,6 +21,13 @@ from inference.formula.vectors import describe
 
 # NumPy takes some 50 microseconds for a step, so with more rows it pays to load JAX and compile the loop.
 MOST_ROWS_UNCOMPILED = 500
+
+
+def in_same_row(node: Node) -> Node:
+    """The tree less what it reads from earlier rows."""
+    if isinstance(node, Call) and is_lag(node):
+        node = Call("lag", (), tuple(part for part in roles_of(node).items() if part[0] != "x"))
+    return map_children(node, in_same_row)
 
 
 def cycles(trees: Mapping[str, Node]) -> list[list[str]]:
@@ -137,7 +145,7 @@ class Unrolling:
         if isinstance(node, Call) and is_lag(node):
             if node not in self.lags:
                 self.lags[node] = node
-                self.lags[node] = self.step(lag_parts(node)["x"])
+                self.lags[node] = self.step(roles_of(node)["x"])
             return Name(f"#state{list(self.lags).index(node)}")
         if not has(node, Trait.ELEMENTWISE):
             raise FormulaError(
@@ -153,7 +161,7 @@ def unrolled(
     """The recurrence, and its arguments: three that order the rows, the lags' first values, and inputs."""
     unrolling = Unrolling(members, late)
     steps = {name: unrolling.step(tree) for name, tree in members.items()}
-    lags = [lag_parts(lag) for lag in unrolling.lags]
+    lags = [roles_of(lag) for lag in unrolling.lags]
     if len(labels := {lag.get("by") for lag in lags}) > 1:
         raise FormulaError(
             f"The lags of `{outputs[0]}` differ in their `by=`.", "Give them all the same one."

@@ -11,9 +11,9 @@ import numpy as np
 from inference.arrays import Array, Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, InvalidStudy, nearest
-from inference.formula.lags import in_same_row
 from inference.formula.observables import lines_of, observables
 from inference.formula.parser import parse
+from inference.formula.recurrence import in_same_row
 from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
 from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
@@ -25,7 +25,7 @@ from inference.model.model import Model, example_theta
 from inference.model.ode.lowering import with_states
 from inference.model.prior_terms import refuse_spike
 from inference.model.ragged import ragged_source
-from inference.model.series import Series, line_cycles, without_cycles
+from inference.model.series import Series, line_cycles, with_lengths, without_cycles
 from inference.study.options import Under
 from inference.study.sections import Hypothesis
 from inference.study.study import Study
@@ -99,44 +99,31 @@ def build_model(study: Study, under: Under = "full") -> Model:
     compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
     if study.ode is not None:
         compiler = with_states(compiler, lines, theta, partial(located, study))
-        definitions, written = dict(compiler.definitions), {**compiler.definitions, **written}
-
-    # Each line is settled before those that read it, since planned data take their shape from it.
-    data: dict[str, Array] = {}
-    looped = [[name for name in cycle if name in lines] for cycle in line_cycles(written, lines, rows)]
-    lines = {name: lines[name] for name in in_order(study, under, lines, written, looped)}
+        written = {**compiler.definitions, **written}
 
     def at_line(name: str) -> AbstractContextManager[None]:
         return located(study, *place_of(study, under, "model", name))
 
+    cycles = line_cycles(written, lines, rows)
+    looped = [[name for name in cycle if name in lines] for cycle in cycles]
+    lines = {name: lines[name] for name in in_order(study, under, lines, written, looped)}
+    data: dict[str, Array] = {}
     for name in (name for cycle in looped for name in cycle if name not in study.parameters):
         with at_line(name):
             data[name] = series_values(study, name, rows)
-        compiler = replace(compiler, examples={**parameters, **data})
+    # Each line is settled before those that read it, since planned data take their shape from it.
+    compiler = replace(compiler, examples={**parameters, **data})
     for name in lines:
         with at_line(name):
-            if name in study.parameters:
-                lines[name] = allowing_no_spread(within_limits(name, lines[name], compiler, theta, data))
-                continue
-            if name not in data:
-                data[name] = observation(name, lines[name], compiler, theta, data)
-            if name in study.data.expected and isinstance(node := lines[name], Call):
-                # Expected counts are not whole.
-                lines[name] = (
-                    replace(node, function="continuous_poisson") if node.function == "poisson" else node
-                )
-            if name in study.data.values:
-                lines[name] = on_turn_of(name, data[name], lines[name], definitions)
-            lines[name] = with_flags_as_data(name, lines[name], compiler, data)
-            is_extended = isinstance(node := lines[name], Call) and node.function == "extended"
-            source = name if is_extended else ragged_source(lines[name], compiler.ragged, definitions)
-            ragged = {**compiler.ragged, name: source} if source else compiler.ragged
-            compiler = replace(compiler, examples={**parameters, **data}, ragged=ragged)
+            lines[name], compiler = settled(name, lines[name], compiler, theta, data)
 
     series: dict[str, Series] = {}
-    for cycle in line_cycles(written, lines, rows) if looped else ():
-        with at_line(next(name for name in cycle if name in lines)):
-            series |= dict.fromkeys((found := Series.of(cycle, lines)).lines, found)
+    for cycle, own in zip(cycles, looped, strict=True):
+        with at_line(own[0]):
+            members = {
+                name: with_lengths(tree, rows) for name, tree in (written | lines).items() if name in cycle
+            }
+            series |= dict.fromkeys(own, Series.of(members, lines))
     compiled = compiler.formulas(lines, at_line)
     scope = compiled.scope(np, theta, data)
     for name, root in compiled.program.roots.items():
@@ -161,6 +148,27 @@ def build_model(study: Study, under: Under = "full") -> Model:
         odds=hypothesis.odds,
         series=series,
     )
+
+
+def settled(
+    name: str, node: Node, compiler: Compiler, theta: Floats, data: dict[str, Array]
+) -> tuple[Node, Compiler]:
+    """A line in its final form, and the compiler that knows its observations, which join `data`."""
+    study = compiler.study
+    if name in study.parameters:
+        return allowing_no_spread(within_limits(name, node, compiler, theta, data)), compiler
+    if name not in data:
+        data[name] = observation(name, node, compiler, theta, data)
+    if name in study.data.expected and isinstance(node, Call) and node.function == "poisson":
+        # Expected counts are not whole.
+        node = replace(node, function="continuous_poisson")
+    if name in study.data.values:
+        node = on_turn_of(name, data[name], node, compiler.definitions)
+    node = with_flags_as_data(name, node, compiler, data)
+    is_extended = isinstance(node, Call) and node.function == "extended"
+    source = name if is_extended else ragged_source(node, compiler.ragged, compiler.definitions)
+    ragged = {**compiler.ragged, name: source} if source else compiler.ragged
+    return node, replace(compiler, examples={**compiler.examples, **data}, ragged=ragged)
 
 
 def limits(study: Study, under: Under, layout: Layout) -> tuple[Floats, Floats]:

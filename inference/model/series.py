@@ -15,7 +15,7 @@ from inference.formula.functions import has
 from inference.formula.lines import ONE, ZERO, call
 from inference.formula.recurrence import Recurrence, compiled, cycles, unrolled
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Index, Name, Node, Number, map_children, names, reachable
+from inference.formula.tree import Call, Index, Name, Node, Number, called, map_children, names, reachable
 
 
 def without_cycles(
@@ -32,20 +32,23 @@ def without_cycles(
     return found, functions
 
 
+def with_lengths(node: Node, rows: Mapping[str, int]) -> Node:
+    """Asking for a line's length does not read it."""
+    match node:
+        case Call("len", (Name(name),)) if name in rows:
+            return Number(float(rows[name]))
+    return map_children(node, lambda child: with_lengths(child, rows))
+
+
 def line_cycles(
     definitions: Mapping[str, Node], lines: Mapping[str, Node], rows: Mapping[str, int]
-) -> list[dict[str, Node]]:
-    """The trees of each cycle that holds a line. Asking for a line's length does not read it."""
-
-    def with_lengths(node: Node) -> Node:
-        match node:
-            case Call("len", (Name(name),)) if name in rows:
-                return Number(float(rows[name]))
-        return map_children(node, with_lengths)
-
+) -> list[list[str]]:
+    """The names in each cycle that holds a line."""
     trees = {**definitions, **lines}
-    trees = {name: with_lengths(tree) for name, tree in trees.items()} if cycles(trees) else {}
-    return [{n: trees[n] for n in cycle} for cycle in cycles(trees) if not lines.keys().isdisjoint(cycle)]
+    if not any("lag" in called(tree) for tree in trees.values()):
+        return []
+    found = cycles({name: with_lengths(tree, rows) for name, tree in trees.items()})
+    return [cycle for cycle in found if not lines.keys().isdisjoint(cycle)]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from inference.study.blind import blind_note, blind_problems
 from inference.study.checks.across import check_formulas
 from inference.study.checks.labels import check_labels
 from inference.study.checks.outputs import Outputs
+from inference.study.checks.series import check_gaps
 from inference.study.data.build import DataBuilder
 from inference.study.fields import Constants, shown
 from inference.study.formulas import LINE_ROLES, ParsedFormulas, find_formulas, written_terms
@@ -22,7 +23,6 @@ from inference.study.lowering.lower import lower
 from inference.study.options import Kinds, Options
 from inference.study.python import NO_PYTHON, load_python
 from inference.study.sections import Hypothesis, Outline, Parameter
-from inference.study.series import gap_notes
 from inference.study.source import Source, mapping
 from inference.study.study import Study
 from inference.study.validation import Model, Validated, validate
@@ -98,6 +98,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     )
     misspelt, notes = check_labels(builder, formulas)
     problems += misspelt
+    problems += () if problems else check_gaps(builder, formulas, values)
     if (blind := outline.value and outline.value.blind) and not problems:
         problems += blind_problems(blind, values, source.section("model"))
         notes.append(blind_note(blind, data))
@@ -105,7 +106,6 @@ def build_study(source: Source, kinds: Kinds) -> Study:
         raise refusal(source, problems)
     notes += [
         *lowered.notes,
-        *gap_notes(source, formulas, data),
         *without_rows(sections.outputs, [n for n in data.planned if n not in data.hidden]),
     ]
     if notes or lowered.files:

@@ -7,8 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from inference.errors import FormulaError, InvalidStudy, Problem
-from inference.formula.lags import in_same_row, is_lag
+from inference.formula.lags import is_lag
 from inference.formula.observables import lines_of, observables
+from inference.formula.recurrence import in_same_row
 from inference.formula.terms import Terms, parse_terms
 from inference.formula.tree import (
     Call,

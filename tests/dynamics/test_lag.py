@@ -173,6 +173,45 @@ def test_what_needs_independent_rows_is_refused(analyse, more, output, says):
         analyse(study, {"d": {"table": {"y": [1, 3, 2, 4], "x": [0, 1, 0, 1]}}}, **output)
 
 
-def test_a_gap_in_a_series_is_noted():
-    table = {"table": {"y": [1, 3, None, 4, 2]}, "missing": "drop"}
-    assert "last row that was kept" in " ".join(model_of(AR, d=table).compiler.study.data.notes)
+PANEL = {"y": [1, 5, 2, 6, 3, 4, 7], "g": list("ababaab"), "t": [1, 1, 2, 2, 3, 4, 3]}
+HOLED = {**PANEL, "y": [1, 5, None, 6, 3, 4, 7]}
+WALK = "parameters: {x: {size: 6}, s: {min: 0}}\nmodel: {x: 'normal(lag(x, 0), s)', y: 'normal(x, 1)'}"
+CHANGES = "parameters: {mu: }\nmodel: {change: 'normal(mu, 1)'}"
+
+
+@pytest.mark.parametrize(
+    ("study", "table", "more"),
+    [
+        (AR, {"table": HOLED, "missing": "drop"}, {}),
+        (AR, {"table": PANEL, "where": "y != 2"}, {}),
+        (GARCH, {"table": HOLED, "missing": "drop"}, {}),
+        (GARCH, {"table": {**PANEL, "g": ["a", "b", None, "b", "a", "a", "b"]}, "missing": "drop"}, {}),
+        (AR, {"table": HOLED, "missing": "drop", "only": {"g": "a"}}, {}),
+        (WALK, {"table": HOLED, "missing": "drop"}, {}),
+        (CHANGES, {"table": HOLED, "missing": "drop"}, {"change": "y - lag(y, 0)"}),
+    ],
+)
+def test_a_gap_in_a_series_is_refused_unless_it_may_be_spanned(study, table, more):
+    with pytest.raises(InvalidStudy, match=r"(?s)Row 3.*either side.*gaps: span"):
+        model_of(study, d=table, **more)
+    assert model_of(study, d={**table, "gaps": "span"}, **more).data
+
+
+@pytest.mark.parametrize(
+    ("study", "table", "more", "rows"),
+    [
+        (AR, {"table": {"y": [None, 1, 3, 2, None]}, "missing": "drop"}, {}, [1, 3, 2]),
+        (AR, {"table": PANEL, "where": 'g == "a" and t < 4'}, {}, [1, 2, 3]),
+        (AR, {"table": HOLED, "missing": "drop", "only": {"g": "b"}}, {}, [5, 6, 7]),
+        (GARCH, {"table": PANEL, "where": "t < 4"}, {}, [1, 5, 2, 6, 3, 7]),
+        (
+            GARCH,
+            {"table": {"y": [1, None, 3, 2], "t": [1, 2, 3, 4]}, "missing": "drop"},
+            {"g": "t - arange(3)"},
+            [1, 3, 2],
+        ),
+        (AR, {"table": {"z": [1, None, 2]}, "missing": "drop"}, {"y": [1, 3, 2], "w": "sum(z)"}, [1, 3, 2]),
+    ],
+)
+def test_rows_left_out_at_the_ends_or_from_other_series_make_no_gap(study, table, more, rows):
+    assert [values.tolist() for values in model_of(study, d=table, **more).data.values()] == [rows]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from inference.errors import Problem, nearest
-from inference.formula.lags import in_same_row
+from inference.formula.recurrence import in_same_row
 from inference.formula.tree import Call, Lambda, Name, Node, children
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries

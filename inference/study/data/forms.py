@@ -37,6 +37,9 @@ class Rows(Section):
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do with a row that lacks a value in a column in use."
     )
+    gaps: Literal["error", "span"] = Field(
+        "error", description="What to do where `lag` would read across rows that are left out."
+    )
 
 
 class FileTable(ReadOptions, Rows):
