@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from inference.errors import InvalidStudy, Problem
-from inference.pipeline import RunStopped, collect_garbage_seldom
+from inference.pipeline import THREAD_SETTINGS, RunStopped, collect_garbage_seldom
 from inference.version import __version__
 
 PATH = click.Path(path_type=Path)
@@ -55,8 +55,7 @@ def main() -> None:
 
     The exit status is 0 when done, 1 if an output failed or did not converge, and 2 if the study is invalid.
     """
-    # Planning does no linear algebra, and starting a pool of threads for it takes time.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.update(THREAD_SETTINGS)
     collect_garbage_seldom()
 
 
@@ -88,7 +87,7 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
     from inference.pipeline.running import Session, Settings
 
     settings, failed = Settings(report=not no_report, **options), False
-    with Session(studies, settings, dry_run) as session:
+    with Session(studies, settings, dry_run, is_command=True) as session:
         for planner in session.planners:
             if dry_run:
                 click.echo("\n  ".join([str(planner.request.study), *planner.explain()]))

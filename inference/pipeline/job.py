@@ -1,32 +1,35 @@
 """The command that every rule runs: `python -m inference.pipeline.job WORK TOKEN LATENCY JOB`.
 
 LATENCY is how many seconds another node's files may take to show. A job that computes runs the same command
-again as its worker, with a pipe's descriptor added, and `retry` after a crash. Imports are late, so that the
-first process is quick.
+again as its worker, with `first` or `retry` and a pipe's descriptor added. Under `inference run` a fork
+server stands in for the new process. Imports are late, so that the first process is quick.
 """
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from inference.pipeline import collect_garbage_seldom
+from inference.pipeline import THREAD_SETTINGS, collect_garbage_seldom
 
 if TYPE_CHECKING:
+    import subprocess
+
+    from inference.pipeline.forkserver import Fork
     from inference.pipeline.plan import Plan
 
-THREAD_SETTINGS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "PJRT_NPROC",
-)
 # Holds the user's XDG_CACHE_HOME while Snakemake is given another.
 USER_CACHE = "INFERENCE_USER_CACHE"
+# These hold the addresses of the fork servers, for workers and for the last job.
+WORKER_SERVER, REPORT_SERVER = "INFERENCE_WORKER_SERVER", "INFERENCE_REPORT_SERVER"
 
 
-def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = None, retry: str = "") -> int:
+def run_job(work: str, token: str, latency: str, name: str, attempt: str = "", pipe: str = "") -> int:
+    arguments = [work, token, latency, name]
+    # The study's own code may start another run, which must not find them.
+    workers, reports = (os.environ.pop(variable, "") for variable in (WORKER_SERVER, REPORT_SERVER))
+
     def load() -> "Plan":
         from inference.pipeline.plan import Plan
 
@@ -38,10 +41,11 @@ def run_job(work: str, token: str, latency: str, name: str, pipe: str | None = N
     if name not in ("adjust", "report"):
         from inference.pipeline import supervisor
 
-        if pipe is not None:
-            return supervisor.work(load(), name, int(pipe), Path(work), bool(retry))
-        command = [sys.executable, "-P", "-m", "inference.pipeline.job", work, token, latency, name]
-        return supervisor.supervise(command, load, name)
+        if attempt:
+            return supervisor.work(load(), name, int(pipe), Path(work), attempt == "retry")
+        return supervisor.supervise(lambda mode, end: _start(workers, [*arguments, mode], [end]), load, name)
+    if reports:
+        return _start(reports, arguments, []).wait()
     plan = load()
     if plan.remote:
         _wait_for_results(plan, float(latency))
@@ -72,15 +76,30 @@ def _wait_for_results(plan: "Plan", seconds: float) -> None:
         sys.exit(f"A result that a job has written cannot be seen here after {seconds:g} s (`latency-wait`).")
 
 
-if __name__ == "__main__":
-    collect_garbage_seldom()
-    # Before NumPy loads: threads change the last bits of sums, and a process a core is faster anyway.
-    os.environ.update(dict.fromkeys(THREAD_SETTINGS, "1"))
-    if USER_CACHE in os.environ:
-        os.environ["XDG_CACHE_HOME"] = os.environ.pop(USER_CACHE)
+def _start(server: str, arguments: list[str], passed: list[int]) -> "Fork | subprocess.Popen[bytes]":
+    """`main` in another process, with the `passed` descriptors as its last arguments."""
+    if server:
+        from inference.pipeline.forkserver import Fork
+
+        return Fork(server, arguments, passed)
+    import subprocess
+
+    command = [sys.executable, "-P", "-m", "inference.pipeline.job", *arguments, *map(str, passed)]
+    return subprocess.Popen(command, pass_fds=passed)
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
     try:
-        status = run_job(*sys.argv[1:])
+        status = run_job(*arguments)
     except OSError as error:
         sys.exit(str(error))
     # Taking the libraries apart would only keep the next job waiting.
     os._exit(1 if status else 0)
+
+
+if __name__ == "__main__":
+    collect_garbage_seldom()
+    os.environ.update(THREAD_SETTINGS)
+    if USER_CACHE in os.environ:
+        os.environ["XDG_CACHE_HOME"] = os.environ.pop(USER_CACHE)
+    main(sys.argv[1:])

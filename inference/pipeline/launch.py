@@ -1,10 +1,10 @@
 """Starts Snakemake on a frozen plan, and says why if it stops short."""
 
-import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,10 +66,10 @@ class Engine:
         self.ordered = True
         order = {"directory": str(directory / WORK), "log": str(log), **vars(invocation)}
         process.stdin.write(json.dumps(order).encode() + b"\n")
+        # `wait` with a timeout would notice the end up to 50 ms late.
         while tick and process.poll() is None:
             tick()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
+            time.sleep(0.005)
         if process.wait():
             raise RunStopped(f"The run stopped: {_cause(directory, log)}\n  The log is {log}\n  {CARRY_ON}")
 

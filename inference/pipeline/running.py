@@ -3,19 +3,21 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inference.errors import InvalidStudy, Problem
 from inference.pipeline import RunStopped, launch
 from inference.pipeline.folder import Folder
+from inference.pipeline.forks import may_fork
 from inference.pipeline.logs import redact_logs, remove_logs
 from inference.pipeline.profiles import Queue, SnakemakeProfile
 from inference.pipeline.software import default_device
 from inference.store import Run
 
 if TYPE_CHECKING:
+    from inference.pipeline.preloading import Servers
     from inference.pipeline.request import Planner
     from inference.report.terminal import Printer
 
@@ -41,13 +43,22 @@ class Settings:
 
 
 class Session:
-    """On entry, raises InvalidStudy unless all the studies can run."""
+    """On entry, raises InvalidStudy unless all the studies can run.
+
+    With `is_command` the process is ours alone, and jobs may be forked from it.
+    """
 
     def __init__(
-        self, studies: Sequence[Path], settings: Settings, dry_run: bool = False, source: Any = None
+        self,
+        studies: Sequence[Path],
+        settings: Settings,
+        dry_run: bool = False,
+        source: Any = None,
+        is_command: bool = False,
     ) -> None:
         self.studies, self.settings, self.dry_run, self.source = studies, settings, dry_run, source
-        self.engine = launch.Engine()
+        self.engine, self.is_command = launch.Engine(), is_command
+        self.servers: Servers | None = None
         self.planners: list[Planner] = []
 
     def __enter__(self) -> "Session":
@@ -57,12 +68,14 @@ class Session:
         try:
             self._validate()
         except BaseException:
-            self.engine.stop()
+            self.__exit__()
             raise
         return self
 
     def __exit__(self, *error: object) -> None:
         self.engine.stop()
+        if self.servers:
+            self.servers.stop()
 
     def _validate(self) -> None:
         from inference.pipeline.request import Planner, Request
@@ -81,6 +94,9 @@ class Session:
         device = settings.device or default_device(remote)
         queue = Queue(settings.account, settings.partition, settings.jobs)
         self.invocation = launch.Invocation.of(profile, queue, workers, device == "gpu")
+        # A profile of the user's may run jobs in an environment of its own.
+        if self.is_command and not self.dry_run and not settings.profile and device == "cpu" and may_fork():
+            self._start_servers()
 
         changes, problems = read_changes(settings.changes), []
         if settings.budget is not None:
@@ -111,6 +127,15 @@ class Session:
         if problems:
             raise InvalidStudy(*problems)
 
+    def _start_servers(self) -> None:
+        """Before any study is read, so that they hold nothing of one, nor of its Python code."""
+        from inference.pipeline.preloading import Servers
+
+        engine = self.engine.process
+        self.servers = Servers(unused=[engine.stdin] if engine and engine.stdin else [])
+        if engine:
+            self.servers.warm_up()
+
     def carry_out(self, planner: "Planner", prints_results: bool = False) -> Run:
         from inference.outputs.registry import wording_of
         from inference.report.terminal import Printer
@@ -133,11 +158,14 @@ class Session:
                 stack.callback(redact_logs, folder.store, planner.private_folders)
                 stack.callback(self.engine.stop)
                 plan, tick = planner.freeze(folder.store / launch.WORK), None
+                invocation = self.invocation
+                if self.servers:
+                    invocation = replace(invocation, environment=self.servers.ready_for(plan))
                 if not self.settings.quiet:
                     from inference.pipeline.progress import watching
 
                     tick = stack.enter_context(watching(plan, folder.store / launch.WORK, printer))
-                self.engine.run(folder.store, self.invocation, tick)
+                self.engine.run(folder.store, invocation, tick)
                 remove_logs(folder.store)
                 run = Run.open(folder.path)
                 for remark in () if self.settings.quiet else run.remarks:

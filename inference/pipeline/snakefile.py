@@ -18,8 +18,6 @@ from inference.pipeline.software import default_device, shipped
 from inference.store import Results, Run
 
 SETTINGS = ("study", "results", "set", "only", "report", "trust", "device")
-# Otherwise glibc hands each batch's arrays back to the system, and the next batch pays to get them again.
-KEEP_FREED_MEMORY = ("MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=134217728")
 # Open until Snakemake exits.
 _locks: dict[Path, IO[bytes]] = {}
 
@@ -104,7 +102,7 @@ class Workload:
         settings = self.workflow.execution_settings
         latency = settings.latency_wait if settings and self.plan.remote else 0
         job = [sys.executable, "-P", "-m", "inference.pipeline.job", str(self.work), self.plan.token]
-        return ["env", *KEEP_FREED_MEMORY, *job, str(latency)]
+        return [*job, str(latency)]
 
     @cached_property
     def results(self) -> Results:

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from inference.pipeline.plan import Plan
@@ -20,13 +19,16 @@ ATTEMPTS = 2
 ON_A_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 # Timing rival kernels takes long, and which of them wins would change the last bits from run to run.
 DETERMINISTIC = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0"
+# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. With its own, it hands each batch's arrays back to the
+# system, and the next batch pays to get them again.
+MALLOC_OPTIONS = {-1: 2**27, -3: 2**25}
 
 
-def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str) -> int:
-    """The job's exit status. `command` calls `work`, and is started again after a crash."""
+def supervise(start: Callable[[str, int], Any], load_plan: Callable[[], "Plan"], name: str) -> int:
+    """The job's exit status. `start` gives a process that calls `work`, and is used again after a crash."""
     deaths = Counter[str]()
     while True:
-        status, key = _run_worker(command, is_retry=bool(deaths))
+        status, key = _run_worker(start, "retry" if deaths else "first")
         if -status not in CRASHES | {signal.SIGKILL}:
             return status
         from inference.pipeline.worker import Worker
@@ -46,14 +48,14 @@ def supervise(command: Sequence[str], load_plan: Callable[[], "Plan"], name: str
             worker.store_crash(task, signal.Signals(-status).name)
 
 
-def _run_worker(command: Sequence[str], is_retry: bool) -> tuple[int, str]:
-    """The exit status, and the key of the last task begun. A fork with no exec could crash on macOS."""
+def _run_worker(start: Callable[[str, int], Any], attempt: str) -> tuple[int, str]:
+    """The exit status, and the key of the last task begun."""
     reading, writing = os.pipe()
-    command = [*command, str(writing), *["retry"] * is_retry]
-    with subprocess.Popen(command, pass_fds=[writing]) as child, os.fdopen(reading) as pipe:
-        os.close(writing)
+    child = start(attempt, writing)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
         keys = pipe.read().split()
-    return child.returncode, keys[-1] if keys else ""
+    return child.wait(), keys[-1] if keys else ""
 
 
 def work(plan: "Plan", name: str, pipe: int, folder: Path, is_retry: bool) -> int:
@@ -67,6 +69,7 @@ def work(plan: "Plan", name: str, pipe: int, folder: Path, is_retry: bool) -> in
         # Of two settings of one flag, XLA takes the later: the user's.
         flags = f"{DETERMINISTIC} {os.environ.get('XLA_FLAGS', '')}"
         os.environ.update(ON_A_GPU | os.environ | {"XLA_FLAGS": flags.strip()})
+    import ctypes
     import traceback
 
     from inference.errors import InvalidStudy
@@ -74,6 +77,9 @@ def work(plan: "Plan", name: str, pipe: int, folder: Path, is_retry: bool) -> in
     from inference.pipeline.activity import Activity
     from inference.pipeline.worker import Worker
 
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, value in MALLOC_OPTIONS.items():
+            mallopt(option, value)
     activity = Activity(folder / f"{name}.activity")
 
     def announce(task: "Task") -> None:

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+
+# In a process of its own, since the tests' has threads.
+PROGRAM = """
+import os, sys, time
+from inference.pipeline.forkserver import Fork, ForkServer
+
+def main(arguments):
+    order, *pipes = arguments
+    for pipe in pipes:
+        os.write(int(pipe), b"begun")
+    if order == "tell":
+        print(os.getcwd(), os.environ["LENT"], "colorsys" in sys.modules, flush=True)
+    if order == "wait":
+        time.sleep(600)
+    if order == "crash":
+        os.kill(os.getpid(), 9)
+    os._exit(3)
+
+server = ForkServer(main)
+server.load(["no_such_module", "colorsys"], delay=600)
+os.environ["LENT"] = "later"
+print(Fork(server.address, ["tell"]).wait(), Fork(server.address, ["crash"]).wait(), flush=True)
+for end in (lambda fork: fork.connection.close(), lambda fork: server.stop()):
+    reading, writing = os.pipe()
+    fork = Fork(server.address, ["wait"], [writing])
+    os.close(writing)
+    begun = os.read(reading, 5)
+    end(fork)
+    print(begun, os.read(reading, 5), flush=True)
+"""
+
+
+def test_a_fork_acts_as_its_askers_child_and_ends_with_asker_or_server(tmp_path):
+    run = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, timeout=120)
+    expected = [f"{os.path.realpath(tmp_path)} later True", "3 -9", "b'begun' b''", "b'begun' b''"]
+    assert run.stdout.decode().splitlines() == expected, run.stderr
