@@ -1,5 +1,6 @@
 """What an output hands to the pipeline and the report: rows, tables, figures and draws."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ Labels: TypeAlias = Mapping[str, Sequence[str]]
 
 # The `colour` of data and guides, which belong to no series.
 NEUTRAL = -1
+# The marks that guide the eye, and show no data.
+GUIDES = ("vline", "hline", "span")
 
 # In order of gravity.
 Status = Literal[
@@ -50,6 +53,7 @@ class Layer:
     against x. steps: a histogram with bin edges x and heights y. bars: heights y at the values or labels x.
     vline: a rule at each x. hline: a rule at each y. span: shading from x[0] to x[1].
     hbars: lengths x at the labels y. hpoints: points whose bars run along x. fill: a solid band, for stacks.
+    hatched: a band through which colours show. ticks: short upright marks at x, y.
     area: the inside of the outlines x, y, which NaNs separate. image: z[row, column] over the centres y
     and x; any `levels` are the ends of a scale about 0. contour: where that z is under each of the `levels`.
     Layers with one `colour` number share a colour.
@@ -60,6 +64,8 @@ class Layer:
         "dashed",
         "points",
         "band",
+        "hatched",
+        "ticks",
         "steps",
         "bars",
         "hbars",
@@ -192,16 +198,22 @@ def framed(figures: Sequence[Figure], plot: Mapping[str, Any] | None) -> list[Fi
                 changes[f"log_{axis}"] = axis in plot["log"]
             if axis in plot["range"]:
                 changes[f"{axis}_range"] = plot["range"][axis]
-            if axis in plot["labels"]:
+            # A panel of names has no quantity to call by the label.
+            if axis in plot["labels"] and (getattr(panel, f"{axis}_label") or not named):
                 changes[f"{axis}_label"] = plot["labels"][axis]
         return replace(panel, **changes)
 
     found = [replace(each, panels=[panel and changed(panel) for panel in each.panels]) for each in figures]
-    if any(_has_labels(panel, axis) for panel in first for axis in plot["log"] or ()):
-        found[0] = replace(found[0], caption=f"{found[0].caption} An axis of labels cannot be logarithmic.")
-    return found
+    notes = dict.fromkeys(_log_note(panel, axis) for panel in first for axis in plot["log"] or ())
+    return [replace(found[0], caption=found[0].caption + "".join(notes)), *found[1:]]
 
 
-def _has_labels(panel: Panel, axis: str) -> bool:
-    firsts = (next(iter(getattr(layer, axis)), None) for layer in panel.layers)
-    return bool(getattr(panel, f"{axis}_names")) or any(isinstance(value, str) for value in firsts)
+def _log_note(panel: Panel, axis: str) -> str:
+    """What a logarithmic axis cannot show."""
+    values = [value for layer in panel.layers if layer.mark not in GUIDES for value in getattr(layer, axis)]
+    if getattr(panel, f"{axis}_names") or any(isinstance(value, str) for value in values):
+        return " An axis of labels cannot be logarithmic."
+    signs = {(value > 0, value >= 0) for value in values if value is not None and not math.isnan(value)}
+    if (True, True) in signs and len(signs) > 1:
+        return " Values of 0 or less are off the logarithmic axis."
+    return " Values of 0 are off the logarithmic axis." * ((False, True) in signs)

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from inference.records import NEUTRAL, Figure, Panel
-
-GUIDES = ("hline", "vline")
+from inference.records import GUIDES, NEUTRAL, Figure, Panel
 
 
 def overlaid(figures: Mapping[str, Sequence[Figure]]) -> list[Figure]:

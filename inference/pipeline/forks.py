@@ -1,4 +1,4 @@
-"""A long `map` shared among copies of this process, for work that comes before Snakemake's.
+"""A long `map` shared among copies of this process, for validating a sweep and for drawing a report.
 
 The copies inherit the loaded study, which new processes would each have to read. Only Linux forks.
 """
@@ -26,8 +26,16 @@ def forked_map(
     # The first item loads what all of them need, so that the copies inherit it.
     yield from map(function, items[:1])
     rest = items[1:]
-    count = max(min(cores, len(rest) // ITEMS_PER_PROCESS, MOST_PROCESSES), 1) if may_fork() else 1
-    own, *others = (rest[i * len(rest) // count : (i + 1) * len(rest) // count] for i in range(count))
+    count = max(min(cores, len(rest) // ITEMS_PER_PROCESS, MOST_PROCESSES), 1)
+    shares = [rest[i * len(rest) // count : (i + 1) * len(rest) // count] for i in range(count)]
+    yield from map_shares(function, shares)
+
+
+def map_shares(
+    function: Callable[[Item], Made], shares: Sequence[Sequence[Item]]
+) -> Generator[Made, None, None]:
+    """In order, with a copy for each share after the first."""
+    own, *others = shares if shares and may_fork() else [[item for share in shares for item in share]]
     running: list[int] = []
     with ExitStack() as stack:
         stack.callback(stop, running)

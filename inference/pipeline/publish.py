@@ -10,6 +10,7 @@ from typing import Any
 from inference import packing
 from inference.outputs.registry import wording_of
 from inference.pipeline.folder import Folder
+from inference.pipeline.forks import MOST_PROCESSES, map_shares
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
@@ -33,7 +34,7 @@ def publish(plan: Plan, work: Path) -> None:
             if plan.report:
                 from inference.report.page import write_report
 
-                write_report(run, staging, wording_of)
+                write_report(run, staging, wording_of, map_shares, min(plan.record["cores"], MOST_PROCESSES))
                 report = plan.record["report_code"]
         except OSError:
             raise

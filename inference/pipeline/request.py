@@ -72,11 +72,13 @@ class Planner:
 
     def _survey(self, check: bool, python_reads: Sequence[str] = ()) -> Survey:
         request = self.request
-        source, cores = (
-            request.source or request.study,
-            min(request.workers or sys.maxsize, available_cores()),
-        )
-        return survey(source, request.changes, request.trust, self.software, check, cores, python_reads)
+        source = request.source or request.study
+        return survey(source, request.changes, request.trust, self.software, check, self.cores, python_reads)
+
+    @property
+    def cores(self) -> int:
+        """For the work that stays on this machine."""
+        return min(self.request.workers or sys.maxsize, available_cores())
 
     def identity(self, tasks: Sequence[Task]) -> str:
         """Of all that the published files depend on, the report's code apart."""
@@ -154,6 +156,7 @@ class Planner:
             "files": [file | {"path": portable(file["path"], folder)} for file in found.files.values()],
             "digests": found.digests,
             "started": self.started,
+            "cores": self.cores,
             "computed": len(self.pending),
             "inputs": sorted(self.inputs()),
             "python_reads": found.python_reads,

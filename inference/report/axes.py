@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -13,16 +13,23 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from inference.arrays import Floats
 from inference.records import Layer, Panel
 from inference.report import rounding
-from inference.report.marks import bar_axis, bar_width, edges, finite
+from inference.report.marks import BANDS, bar_axis, bar_width, edges, finite
 from inference.report.outputs import printable
-from inference.report.style import is_mathematics, text_scale
+from inference.report.style import FONT_SIZE, figure_width, is_mathematics, text_scale
 
 # Characters, under a panel and beside it.
 LONGEST_TICK = {"x": 26, "y": 48}
 # Inches.
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.62
+# Characters. Longer numbers get a common factor or offset.
+LONGEST_NUMBER = 8
+# Inches from one name to the next, and the share of their size to which crowded names may shrink.
+NAME_PITCH, SMALLEST_NAMES = 0.115, 0.8
 MARGIN = 0.04
+STEPS = (1, 2, 5, 10)
+# Characters by which a tick's label may pass the end of its axis, and the same where a neighbour is close.
+OVERHANG, CLOSE_OVERHANG = 2.0, 0.3
 # A logarithmic axis follows a band to this factor past the points, which holds a limit's expected band.
 BAND_REACH = 4
 # The marks that stand on 0, and those that fill an axis from end to end.
@@ -41,7 +48,28 @@ class Decimals(ScalarFormatter):
         return f"{scale} {rounding.typeset(shift)}".strip()
 
 
-def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]]) -> None:
+class Spaced(MaxNLocator):
+    """Round ticks along x, thinned until their labels have room."""
+
+    def __init__(self, most: int, whole: bool, length: float, overhang: float) -> None:
+        """The axis has that `length`, and a label may reach that far past its ends, both in characters."""
+        super().__init__(most, steps=STEPS, integer=whole, min_n_ticks=3)
+        self.length, self.overhang = length, overhang
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        step, places = ticks[1] - ticks[0], (ticks - vmin) / (vmax - vmin) * self.length
+        decimals = max(math.ceil(-math.log10(step) - 1e-6), 0)
+        size = min(max(len(f"{tick:.{decimals}f}") for tick in ticks[1:-1]), LONGEST_NUMBER)
+        ticks = ticks[np.minimum(places, self.length - places) >= max(size / 2 - self.overhang, -1e-6)]
+        stride = math.ceil((size + 0.8) / (places[1] - places[0]))
+        roundest = ticks[np.round(ticks / step) % stride == 0]
+        return roundest if len(roundest) > 1 else ticks[::stride]
+
+
+def frame(
+    axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, list[str]], is_close: bool
+) -> None:
     """Sets each axis's scale, limits and ticks. `labels` has the categories of an axis that shows text."""
     width, height = (pixels / axes.figure.dpi for pixels in axes.bbox.size)
     for name, axis, length, log, ends in (
@@ -50,7 +78,9 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
     ):
         log = log and not labels[name]
         values = _extent(layers, name, log, panel.x_range)
-        low, high = _limits(values, log, tight=any(layer.mark in TIGHT[name] for layer in layers))
+        is_mirrored = log and not len(ends) and bool(np.any(values < 0))
+        tight = any(layer.mark in TIGHT[name] for layer in layers)
+        low, high = _limits(-values if is_mirrored else values, log, tight)
         grounded = name == "y" and not log and any(layer.mark in GROUNDED for layer in layers)
         if grounded and values.size and values.min() == 0:
             low = 0.0
@@ -59,21 +89,30 @@ def frame(axes: Axes, panel: Panel, layers: Sequence[Layer], labels: dict[str, l
         if len(ends):
             low, high = ends[0] if ends[0] > 0 or not log else min(low, ends[1] / 10), ends[1]
         if log:
-            axes.set(**{f"{name}scale": "log"})
-        axes.set(**{f"{name}lim": (low, high)})
+            scale = {"value": "symlog", "linthresh": low} if is_mirrored else {"value": "log"}
+            getattr(axes, f"set_{name}scale")(**scale)
+        axes.set(**{f"{name}lim": (-high, -low) if is_mirrored else (low, high)})
         ticks = max(
             3, min(7, round(length / text_scale() / (TICK_SPACING if name == "x" else 0.7 * TICK_SPACING)))
         )
         if labels[name]:
             _label_ticks(axis, labels[name], length, slanted=name == "x" and is_slanted(labels[name], length))
         elif log:
-            _log_ticks(axis, low, high, ticks)
+            _log_ticks(axis, low, high, ticks, -1 if is_mirrored else 1)
         else:
             whole = bool(values.size and np.all(values == np.round(values)) and high - low > 2)
-            axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
+            characters, overhang = (
+                length / TICK_CHARACTER / text_scale(),
+                CLOSE_OVERHANG if is_close else OVERHANG,
+            )
+            axis.set_major_locator(
+                Spaced(ticks, whole, characters, overhang)
+                if name == "x"
+                else MaxNLocator(ticks, steps=STEPS, integer=whole, min_n_ticks=3)
+            )
             axis.set_major_formatter(formatter := Decimals())
             # Under a panel there is room for a Julian date.
-            formatter.set_powerlimits((-4, 7 if name == "x" and length > 4 else 5))
+            formatter.set_powerlimits((-4, 7 if name == "x" and length > 3 else 5))
 
 
 def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[float]) -> Floats:
@@ -89,9 +128,9 @@ def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[flo
             x = np.asarray(layer.x)
             own = [v[(x >= x_range[0]) & (x <= x_range[1])] if len(v) == len(x) else v for v in own]
         # On a logarithmic axis, the tails of components and of bands may run off the plot.
-        is_minor = log and name == "y" and (layer.mark == "fill" or (layer.mark == "band" and has_points))
+        is_minor = log and name == "y" and (layer.mark == "fill" or (layer.mark in BANDS and has_points))
         parts += [] if is_minor else own
-        bands += own if is_minor and layer.mark == "band" else []
+        bands += own if is_minor and layer.mark in BANDS else []
         if layer.mark == "image" and np.isfinite(centres).any():
             parts.append(edges(centres[np.isfinite(centres)], log))
         elif layer.mark == "bars" and name == "x" and not log:
@@ -119,7 +158,7 @@ def _limits(values: Floats, log: bool, tight: bool) -> tuple[float, float]:
     return (10 ** max(low, -307), 10 ** min(high, 307)) if log else (low, high)
 
 
-def _log_ticks(axis: Axis, low: float, high: float, count: int) -> None:
+def _log_ticks(axis: Axis, low: float, high: float, count: int, sign: int) -> None:
     """In plain text: matplotlib's own labels need its slow mathematics parser."""
     first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
     step = max(1, math.ceil((last - first) / (count + 1)))
@@ -128,15 +167,17 @@ def _log_ticks(axis: Axis, low: float, high: float, count: int) -> None:
         ticks = [tick for p in powers for m in multiples if low <= (tick := float(f"{m}e{p}")) <= high]
         if len(ticks) >= 3 or step > 1:
             break
-    axis.set_major_locator(FixedLocator(ticks) if len(ticks) > 1 else MaxNLocator(3))
+    axis.set_major_locator(
+        FixedLocator([sign * tick for tick in ticks]) if len(ticks) > 1 else MaxNLocator(3)
+    )
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _log_label(value, powers_only=last - first > 4)))
 
 
 def _log_label(value: float, powers_only: bool) -> str:
     mantissa, _, exponent = f"{value:.5e}".partition("e")
-    if float(mantissa) == 1 and (powers_only or not -3 <= int(exponent) <= 4):
-        return "10" + str(int(exponent)).translate(rounding.SUPERSCRIPTS)
+    if abs(float(mantissa)) == 1 and (powers_only or not -3 <= int(exponent) <= 4):
+        return rounding.MINUS * int(value < 0) + "10" + str(int(exponent)).translate(rounding.SUPERSCRIPTS)
     return rounding.typeset(rounding.brief(value))
 
 
@@ -146,16 +187,19 @@ def tick_length(labels: Sequence[str], axis: str = "x") -> float:
 
 
 def longest_tick(axis: str) -> int:
-    return min(
-        LONGEST_TICK[axis], int(0.53 * mpl.rcParams["figure.figsize"][0] / TICK_CHARACTER / text_scale())
-    )
+    return min(LONGEST_TICK[axis], int(0.53 * figure_width() / TICK_CHARACTER))
 
 
-def shortened(text: str, length: int) -> str:
-    """Cut in the middle, since names often differ only at their ends. Mathematics stays whole."""
-    text = printable(text)
-    is_whole = len(text) <= length or is_mathematics(text)
-    return text if is_whole else f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
+def shortened(texts: Sequence[str], length: int) -> list[str]:
+    """Cut as near the middle as keeps them apart. Mathematics stays whole."""
+    texts = list(map(printable, texts))
+    long = {text for text in texts if len(text) > length and not is_mathematics(text)}
+
+    def cut(text: str, head: int) -> str:
+        return f"{text[:head]}…{text[len(text) + 1 - length + head :]}"
+
+    head = max(range(length), key=lambda n: (len({cut(text, n) for text in long}), -abs(n - length // 2)))
+    return [cut(text, head) if text in long else text for text in texts]
 
 
 def is_slanted(labels: Sequence[str], width: float) -> bool:
@@ -169,11 +213,12 @@ def is_dense(labels: Sequence[str], width: float) -> bool:
 
 def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:
     is_level = axis is axis.axes.xaxis and not slanted
-    step = 1 if is_level else math.ceil(len(labels) * 0.115 * text_scale() / length)
-    texts = [
-        shortened(label, longest_tick("x" if axis is axis.axes.xaxis else "y")) for label in labels[::step]
-    ]
+    room = math.inf if is_level else length / (len(labels) * NAME_PITCH * text_scale())
+    step = 1 if room >= SMALLEST_NAMES else math.ceil(1 / room)
+    texts = shortened(labels[::step], longest_tick("x" if axis is axis.axes.xaxis else "y"))
     axis.set_ticks(range(0, len(labels), step), texts)
+    if SMALLEST_NAMES <= room < 1:
+        axis.set_tick_params(labelsize=room * (FONT_SIZE - 1) * text_scale())
     if slanted:
         for text in axis.get_ticklabels():
             text.set(

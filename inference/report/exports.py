@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from inference.report import attention
 from inference.report.outputs import Output, printable
 from inference.report.rounding import EXPONENT
+from inference.report.style import mathematics_in
 from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 
 # A float cannot break across pages, so a long table is several.
 ROWS_IN_A_FLOAT = 40
 MOST_NOTES = 5
+# Mathematics with one of these stays text, since a table or a page would act on it.
+ACTIVE = frozenset("%&#<>|`[]")
 TEX_SPECIALS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -89,8 +92,15 @@ def _notes(output: Output) -> Iterator[str]:
 def _cells(
     table: ShownTable, text: Callable[[str], str], number: Callable[[str], str]
 ) -> list[tuple[str, ...]]:
+    def label(cell: str) -> str:
+        parts = mathematics_in(printable(cell))
+        return "".join(
+            p if is_set and p.isascii() and ACTIVE.isdisjoint(p) else text(p) for p, is_set in parts
+        )
+
     def cells(column: Column) -> list[str]:
-        return [text(column.heading), *map(number if column.numeric else text, column.cells)]
+        write = number if column.numeric else label if column.labels else text
+        return [text(column.heading), *map(write, column.cells)]
 
     return list(zip(*map(cells, table.columns), strict=True))
 

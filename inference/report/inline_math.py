@@ -1,18 +1,20 @@
-"""Mathematics between dollar signs in the page's sentences, set by matplotlib as it is in the plots."""
+"""Mathematics between dollar signs in the page's text, set by matplotlib as it is in the plots."""
 
 import base64
 import io
 from functools import cache
 
 import matplotlib as mpl
+import numpy as np
 from markupsafe import Markup
 from matplotlib.font_manager import FontProperties
-from matplotlib.mathtext import MathTextParser, math_to_image
+from matplotlib.mathtext import MathTextParser
+from PIL import Image
 
 from inference.report import style
 
-# Points, and dots per inch: 54 pixels to the em stay sharp on a phone.
-SIZE, DPI = 18, 216
+# Pixels to the em, which stay sharp on a phone.
+EM = 54
 IMAGE = Markup(
     '<img class="math" alt="{}" style="height: {:.2f}em; vertical-align: {:.2f}em" '
     'src="data:image/png;base64,{}">'
@@ -21,20 +23,15 @@ IMAGE = Markup(
 
 def with_mathematics(text: str) -> Markup:
     """All that is not valid mathematics is escaped, and stays text."""
-    parts, end = list[str](), 0
-    for found in style.MATHEMATICS.finditer(text):
-        if style.is_mathematics(found[0]):
-            parts += [text[end : found.start()], _image(found[0])]
-            end = found.end()
-    return Markup().join([*parts, text[end:]])
+    return Markup().join(_image(part) if is_set else part for part, is_set in style.mathematics_in(text))
 
 
 @cache
 def _image(text: str) -> Markup:
-    with mpl.rc_context({**style.settings(), "text.parse_math": True, "savefig.transparent": True}):
-        font, png = FontProperties(size=SIZE), io.BytesIO()
-        width, height, depth, *_ = MathTextParser("path").parse(text, dpi=72, prop=font)
-        if min(width, height) < 1:
-            return Markup.escape(text)
-        math_to_image(text, png, prop=font, dpi=DPI, format="png")
-    return IMAGE.format(text, height / SIZE, -depth / SIZE, base64.b64encode(png.getvalue()).decode())
+    with mpl.rc_context(style.settings()):
+        drawn = MathTextParser("agg").parse(text, dpi=72, prop=FontProperties(size=EM))
+    if not (ink := np.asarray(drawn.image)).any():
+        return Markup.escape(text)
+    png = io.BytesIO()
+    Image.fromarray(np.dstack([np.zeros_like(ink), ink])).save(png, "png")
+    return IMAGE.format(text, len(ink) / EM, -drawn.depth / EM, base64.b64encode(png.getvalue()).decode())

@@ -17,6 +17,7 @@ from inference.report.tables import Column, ShownTable
 
 MOST_LINES, MOST_ROWS = 60, 1000
 MOST_VALUES = 8
+LABELS = ("meaning", "unit")
 # The sections that a hypothesis may change, each with its heading and the sign in its equations.
 SECTIONS = {"model": ("Model", "~"), "define": ("With", "="), "priors": ("Priors", "~")}
 Record = Mapping[str, Any]
@@ -166,5 +167,8 @@ def provenance(record: Record) -> ShownTable:
 
 
 def _table(headings: tuple[str, ...], rows: list[Any]) -> ShownTable:
-    columns = [Column(heading, [row[i] for row in rows[:MOST_ROWS]]) for i, heading in enumerate(headings)]
+    columns = [
+        Column(heading, [row[i] for row in rows[:MOST_ROWS]], labels=heading in LABELS)
+        for i, heading in enumerate(headings)
+    ]
     return ShownTable([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_ROWS, 0))

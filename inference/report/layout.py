@@ -10,18 +10,21 @@ from dataclasses import dataclass
 import matplotlib as mpl
 
 from inference.records import Figure, Layer, Panel
-from inference.report.axes import is_dense, is_slanted, tick_length
+from inference.report.axes import TICK_CHARACTER, is_dense, is_slanted, tick_length
 from inference.report.outputs import printable
-from inference.report.style import WIDTH, is_mathematics, text_scale
+from inference.report.style import NARROW, WIDTH, is_mathematics, text_scale
 
-NARROWEST_PANEL = 0.4
+NARROWEST_PANEL, COLOUR_BAR = 0.4, 0.8
+# Of panels that share their axes.
+MOST_NARROW_COLUMNS = 3
+MOST_NARROW_NAMES = 20
 CHARACTER = 0.072
 LINE = 0.16
 NAMED_ROW, MOST_NAMED_ROWS = 0.175, 70
 # Past this many names, the rows close up.
 TIGHT_FROM, TIGHT_ROW = 30, 0.13
 # A strip's height as a share of its panel's, and the gap between them.
-STRIP, GAP = 0.32, 0.09
+STRIP, GAP = 0.32, 0.12
 # Each panel by its place, with its layers and the labels on its axes.
 Panels = Mapping[int, tuple[Panel, list[Layer], dict[str, list[str]]]]
 
@@ -50,10 +53,27 @@ def fitted(text: str, side: float) -> str:
     return "\n".join(textwrap.wrap(printable(text), max(characters, 6), max_lines=2, placeholder="…"))
 
 
-def columns_of(figure: Figure) -> int:
-    """Fewer than it asks for in a narrow figure, unless its panels have places in a matrix."""
-    share = 1 if None in figure.panels else min(mpl.rcParams["figure.figsize"][0] / WIDTH / text_scale(), 1)
-    return max(1, min(round(figure.columns * share), len(figure.panels)))
+def natural_width(figure: Figure) -> float:
+    """Narrow, unless it has several columns or long names."""
+    panels = list(filter(None, figure.panels))
+    is_wide = min(figure.columns, len(figure.panels)) > (MOST_NARROW_COLUMNS if figure.shares_axes else 1)
+    is_named = any(
+        len(name) > room_for_names(len(panel.x_names), NARROW) for panel in panels for name in panel.y_names
+    )
+    is_crowded = any(len(panel.x_names) > MOST_NARROW_NAMES for panel in panels)
+    return WIDTH if is_wide or is_named or is_crowded else NARROW
+
+
+def room_for_names(columns: int, width: float) -> int:
+    """The characters that fit beside a list, or beside a map of so many columns and its colour bar."""
+    taken = COLOUR_BAR + TIGHT_ROW * columns if columns else 0.47 * width
+    return max(int((width - taken) / TICK_CHARACTER), 12)
+
+
+def repeats_label(panels: Panels, place: int, columns: int) -> bool:
+    """Whether the panel to the left has the same y label, which then serves for both."""
+    left = panels.get(place - 1) if place % columns else None
+    return left is not None and left[0].y_label == panels[place][0].y_label
 
 
 def labelled_axes(panels: Panels, place: int, columns: int, shares_axes: bool) -> tuple[bool, bool]:
@@ -68,6 +88,22 @@ def labelled_axes(panels: Panels, place: int, columns: int, shares_axes: bool) -
 
 
 def lay_out(panels: Panels, columns: int, shares_axes: bool) -> PanelGrid:
+    """First with room for two lines of each y label, which tells how many each needs."""
+    return _grid(panels, columns, shares_axes, _grid(panels, columns, shares_axes, None))
+
+
+def _label_lines(panel: Panel, tight: PanelGrid | None) -> int:
+    if tight is None:
+        return 2 * bool(panel.y_label)
+    sides = (
+        [(panel, tight.up - tight.strip - GAP), (panel.below, tight.strip)]
+        if panel.below
+        else [(panel, tight.up)]
+    )
+    return max(len(fitted(part.y_label, side).splitlines()) for part, side in sides)
+
+
+def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | None) -> PanelGrid:
     rows, width, scale = (
         max(panels, default=0) // columns + 1,
         mpl.rcParams["figure.figsize"][0],
@@ -79,21 +115,21 @@ def lay_out(panels: Panels, columns: int, shares_axes: bool) -> PanelGrid:
     shown = {place: labelled_axes(panels, place, columns, shares_axes) for place in panels}
     for place, (panel, layers, ticks) in panels.items():
         column, has_y = place % columns, shown[place][1]
-        lines = bool(panel.y_label) + (len(panel.y_label) > (10 if shares_axes else 18) or bool(panel.below))
-        names = tick_length(ticks["y"], "y") if ticks["y"] else 0.42 * scale
+        lines = 0 if repeats_label(panels, place, columns) else _label_lines(panel, tight)
+        names = tick_length(ticks["y"], "y") if ticks["y"] else 0.44 * scale
         left[column] = max(left[column], LINE * scale * lines + 0.15 + names if has_y else 0.03)
         left[column] = max(left[column], 0.7 * tick_length(ticks["x"]))
         if any(layer.mark == "image" and layer.label for layer in layers):
-            right[column] = 0.9 * scale
+            right[column] = COLOUR_BAR * scale
     across = max((width - sum(left) - sum(right)) / columns, NARROWEST_PANEL)
     up = min(0.9 * across, (2.9 if rows == 1 else 1.8 if rows < 4 else 1.3) * max(width / WIDTH, 1))
-    up = min(up, 0.75 * across) if rows * columns == 1 else up
+    up = min(up, 0.72 * across) if columns == 1 else up
     if names_up := [min(len(ticks["y"]), MOST_NAMED_ROWS) for _, _, ticks in panels.values() if ticks["y"]]:
         needed = scale * max(NAMED_ROW * min(max(names_up), TIGHT_FROM), TIGHT_ROW * max(names_up))
         is_map = any(layer.mark == "image" for _, layers, _ in panels.values() for layer in layers)
         is_list = len(names_up) == len(panels) and not is_map
         up = max(needed + 0.3, 0.8) if is_list else max(up, min(needed, 1.2 * across) if is_map else needed)
-    strip = max(STRIP * up, 0.6) if any(panel.below for panel, _, _ in panels.values()) else 0.0
+    strip = max(STRIP * up, 0.7 * scale) if any(panel.below for panel, _, _ in panels.values()) else 0.0
     up += strip and strip + GAP
     for place, (panel, _, ticks) in panels.items():
         row, lean = place // columns, 1 if is_dense(ticks["x"], across) else 0.7

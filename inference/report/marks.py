@@ -14,12 +14,14 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from inference.arrays import Floats
-from inference.records import Layer, Panel
-from inference.report import style
+from inference.records import GUIDES, Layer, Panel
+from inference.report import rounding, style
 
 # Past this, marks are small, and pixels in a PDF.
 CROWD = 500
-GUIDES = ("vline", "hline", "span")
+# Up to this many bars have their heights written over them.
+MOST_WRITTEN = 6
+BANDS = ("band", "hatched")
 RULE_STYLES = (":", "--", "-.")
 # Limits further out overflow in matplotlib's transforms.
 HUGE = 1e300
@@ -29,6 +31,7 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
     """The layers in floats, with labels replaced by their positions, and each axis's labels."""
     labels: dict[str, dict[str, int]] = {"x": {}, "y": {}}
     named = {"x": panel.x_names, "y": panel.y_names}
+    ends = {axis: scale_ends(panel, axis) for axis in "xy"}
 
     def floats(values: Any, axis: str) -> Floats:
         array = np.atleast_1d(np.asarray(values))
@@ -36,9 +39,7 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
             return np.array([labels[axis].setdefault(str(v), len(labels[axis])) for v in array], float)
         array = array.astype(float)
         # A value off the scale is as good as infinite.
-        log = (panel.log_x if axis == "x" else panel.log_y) and not named[axis]
-        below = array <= (0 if log else -HUGE)
-        return np.where(below, -np.inf, np.where(array >= HUGE, np.inf, array))
+        return np.where(array <= ends[axis][0], -np.inf, np.where(array >= ends[axis][1], np.inf, array))
 
     layers = [
         replace(
@@ -51,6 +52,20 @@ def numeric(panel: Panel) -> tuple[list[Layer], dict[str, list[str]]]:
         for layer in panel.layers
     ]
     return layers, {axis: list(named[axis] or found) for axis, found in labels.items()}
+
+
+def scale_ends(panel: Panel, axis: str) -> tuple[float, float]:
+    """A logarithmic axis shows the values above 0 or, if there are none, those below."""
+    if not getattr(panel, f"log_{axis}") or getattr(panel, f"{axis}_names"):
+        return -HUGE, HUGE
+    is_positive = len(getattr(panel, f"{axis}_range")) or np.any(_plotted(panel, axis) > 0)
+    return (0, HUGE) if is_positive else (-HUGE, 0)
+
+
+def _plotted(panel: Panel, axis: str) -> Floats:
+    layers = [layer for layer in panel.layers if layer.mark not in GUIDES]
+    arrays = [np.ravel(getattr(layer, axis) if len(getattr(layer, axis)) else layer.high) for layer in layers]
+    return np.concatenate([[], *(array.astype(float) for array in arrays if array.dtype.kind not in "UT")])
 
 
 def bar_axis(layer: Layer) -> str:
@@ -95,11 +110,15 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
                 rasterized=crowded,
                 zorder=3,
             )[0]
+        case "ticks":
+            return axes.plot(x, y, ls="", marker="|", ms=7, mew=1, color=colour)[0]
         case "band" | "fill":
-            alpha = 0.25 if layer.mark == "band" else 0.65
+            alpha = 0.25 if layer.mark == "band" else 0.55
             return axes.fill_between(
                 x, low, high, color=colour, alpha=alpha, lw=0, rasterized=len(x) > 5 * CROWD
             )
+        case "hatched":
+            return axes.fill_between(x, low, high, fc="none", ec=to_rgba(colour, 0.6), hatch="/////", lw=0)
         case "contour":
             z = np.reshape(np.asarray(layer.z, float), (len(y), len(x)))
             shades = [to_rgba(colour, 0.7 / (1 + 2 * k)) for k in range(len(layer.levels))]
@@ -159,6 +178,18 @@ def _bars(axes: Axes, x: Floats, y: Floats, colour: str) -> Artist:
         for at, height in zip(x, y, strict=True)
         if np.isfinite(at + height)
     ]
+    for at, height in zip(x, y, strict=True) if len(x) <= MOST_WRITTEN else ():
+        if np.isfinite(at + height):
+            text = rounding.typeset(rounding.brief(float(height), 3))
+            axes.annotate(
+                text,
+                (at, height),
+                (0, 1.5),
+                textcoords="offset points",
+                ha="center",
+                va="bottom",
+                size="small",
+            )
     return axes.add_collection(PolyCollection(shapes, facecolors=colour, alpha=0.7, lw=0), autolim=False)
 
 

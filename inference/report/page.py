@@ -1,16 +1,17 @@
 """The report of a run: one page, its plots as files, and its tables for LaTeX and Markdown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from inference.records import Figure, Result, framed
-from inference.report import attention, exports, inputs, pictures, rounding
+from inference.report import attention, exports, fonts, inputs, pictures, rounding
 from inference.report.channels import constraints
 from inference.report.inline_math import with_mathematics
 from inference.report.outputs import Output, WordingOf, gather, spelled
@@ -25,10 +26,21 @@ MOST_NOTES = 8
 MOST_FAILURES = 50
 # A sweep's points show their own plots while these hold no more panels than this.
 SWEEP_PANELS = 12
+# `map` over the items of several shares, in order. It may give each share a process.
+Mapper = Callable[[Callable[[int], Any], Sequence[Sequence[int]]], Iterable[Any]]
 
 
-def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
+def _in_turn(function: Callable[[int], Any], shares: Sequence[Sequence[int]]) -> Iterable[Any]:
+    return map(function, chain(*shares))
+
+
+def write_report(
+    run: Run, into: Path, wording_of: WordingOf, mapper: Mapper = _in_turn, processes: int = 1
+) -> None:
     outputs = gather(run, wording_of)
+    shown = [(output, *_described(run, output)) for output in outputs if output.lines]
+    figures = [(output, figure) for output, _, result in shown for figure in _figures(run, output, result)]
+    drawn = _draw_all(run, figures, into, mapper, processes)
     study = run.study
     title = study.get("title") or run.folder.name
     title += " (blind)" if study.get("blind") else ""
@@ -47,7 +59,7 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
         title=title,
         description=study.get("description", ""),
         blind=study.get("blind"),
-        sections=[_section(run, output, into) for output in outputs if output.lines],
+        sections=[_section(output, procedure, drawn.get(output.name, [])) for output, procedure, _ in shown],
         swept=any(task.point for task in run.tasks),
         model=inputs.equations(study.get("model", {}), "~"),
         definitions=inputs.equations(study.get("define", {}), "="),
@@ -73,7 +85,10 @@ def write_report(run: Run, into: Path, wording_of: WordingOf) -> None:
 
 def _with_code(text: str) -> Markup:
     """Notes put names between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    parts = enumerate(re.split("`([^`]+)`", text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if i % 2 else with_mathematics(part) for i, part in parts
+    )
 
 
 def _leading_rows(table: ShownTable) -> list[int]:
@@ -84,24 +99,49 @@ def _leading_rows(table: ShownTable) -> list[int]:
     return sorted(sorted(rows, key=(table.ranks or rows).__getitem__)[:SHOWN_ROWS])
 
 
-def _section(run: Run, output: Output, into: Path) -> dict[str, Any]:
-    """All that the page says of one output."""
-    # A task that failed may not say what was done.
+def _described(run: Run, output: Output) -> tuple[str, Result]:
+    """What was done, and the result that says so. A task that failed may not."""
     task = next((line.task for line in output.lines if line.status != "failed"), output.tasks[0])
     result = run.result(task)
     procedure = result.procedure
     if procedure and output.swept:
         procedure += f" That describes {spelled(task.point)}; summary.csv gives each point's method."
-    saved, concerns = [], attention.concerns(output)
-    for figure in _figures(run, output, result):
+    return procedure, result
+
+
+def _draw_all(
+    run: Run, figures: Sequence[tuple[Output, Figure]], into: Path, mapper: Mapper, processes: int
+) -> dict[str, list[pictures.Picture | str]]:
+    """By output: each figure's picture, or why it has none."""
+
+    def draw(number: int) -> pictures.Picture | str:
+        output, figure = figures[number]
         try:
             stem = f"{file_name(output.name)}/{file_name(figure.name)}"
-            saved.append(pictures.save(figure, into, stem, run.study.get("plot")))
+            return pictures.save(figure, into, stem, run.study.get("plot"))
         except (ValueError, ArithmeticError) as error:
             # Matplotlib cannot draw every axis that `plot` may ask for.
             if not output.option("plot"):
                 raise
-            concerns.append(f"`{figure.name}` could not be drawn as `plot` asks. {error}")
+            return f"`{figure.name}` could not be drawn as `plot` asks. {error}"
+
+    # The largest first, each to the process that has least to do. Writing files costs about two panels.
+    costs = [2 + sum(1 + bool(panel.below) for panel in figure.panels if panel) for _, figure in figures]
+    shares: list[list[int]] = [[] for _ in range(min(processes, len(figures)))]
+    for number in sorted(range(len(figures)), key=lambda number: -costs[number]):
+        min(shares, key=lambda share: sum(costs[each] for each in share)).append(number)
+    # Once, for all the processes.
+    fonts.cut_families()
+    found: dict[str, list[pictures.Picture | str]] = {}
+    for number, picture in sorted(zip(chain(*shares), mapper(draw, shares), strict=True)):
+        found.setdefault(figures[number][0].name, []).append(picture)
+    return found
+
+
+def _section(output: Output, procedure: str, drawn: Sequence[pictures.Picture | str]) -> dict[str, Any]:
+    """All that the page says of one output."""
+    saved = [each for each in drawn if not isinstance(each, str)]
+    concerns = [*attention.concerns(output), *(each for each in drawn if isinstance(each, str))]
     if output.option("plot") and not saved:
         concerns.append("It has no figure, so `plot` has no effect.")
     return {
@@ -124,13 +164,12 @@ def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:
         )
         return
     yield from (overall := framed(sweep_figures(output), output.option("plot")))
-    panels = 0
-    for number, task in enumerate(output.tasks[:SWEEP_PANELS], 1):
-        figures = framed(run.result(task).figures(), None if overall else output.option("plot"))
-        own = sum(bool(panel) for figure in figures for panel in figure.panels)
-        if panels and panels + own > SWEEP_PANELS:
-            return
-        panels += own
-        for figure in figures:
+    each = [run.result(task).figures() for task in output.tasks[:SWEEP_PANELS]]
+    counts = accumulate(sum(bool(panel) for figure in own for panel in figure.panels) for own in each)
+    fitting = sum(count <= SWEEP_PANELS for count in counts)
+    # Beside the plot of the whole sweep, one point is as good a sample as some.
+    shown = 1 if overall and fitting < len(output.tasks) else max(fitting, 1)
+    for number, (task, own) in enumerate(zip(output.tasks, each[:shown], strict=False), 1):
+        for figure in framed(own, None if overall else output.option("plot")):
             caption = f"At {spelled(task.point)} (point {number} of {len(output.tasks)}). {figure.caption}"
             yield replace(figure, name=f"{figure.name}-{number}", caption=caption)

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -12,18 +11,39 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from fontTools import subset
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure as Drawing
 from PIL import Image
 
 from inference.records import Figure, Layer
-from inference.report import plots, style
+from inference.report import fonts, plots, style
 from inference.tabular import write_csv
 
 DPI = 200
 # What each vector format calls the date, which is left out so that a figure's file is always the same.
 DATES = {"pdf": "CreationDate", "svg": "Date"}
 HEADER = ("panel", "title", "x_label", "y_label", "series", "mark", "x", "y", "low", "high", "z")
+
+
+@dataclass(frozen=True)
+class Png:
+    content: bytes
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, drawing: Drawing) -> "Png":
+        drawing.set_dpi(DPI)
+        pixels, size = FigureCanvasAgg(drawing).print_to_buffer()  # type: ignore[no-untyped-call]
+        file = io.BytesIO()
+        Image.frombuffer("RGBA", size, pixels).convert("RGB").save(
+            file, "png", dpi=(DPI, DPI), compress_level=3
+        )
+        return cls(file.getvalue(), *size)
+
+    @property
+    def url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)
@@ -34,49 +54,30 @@ class Picture:
     # The files' path within the results, less the ending.
     stem: str
     formats: Sequence[str]
-    png_base64: str
-    width: int
-    height: int
+    png: Png
+    # The same with fewer columns, if it is too wide for a phone.
+    narrow: Png | None
 
 
 def save(figure: Figure, results: Path, stem: str, plot: Mapping[str, Any] | None = None) -> Picture:
-    formats = (plot or {}).get("formats", ("pdf", "png"))
+    plot = plot or {}
+    formats, settings = plot.get("formats", ("pdf", "png")), style.settings(plot)
+    if not plot.get("text"):
+        settings["font.family"] = [*fonts.cut_families(), *settings["font.family"]]
     figure = plots.bounded(figure)
     (results / stem).parent.mkdir(parents=True, exist_ok=True)
     write_csv(results / f"{stem}.plot.csv", HEADER, _numbers(figure))
-    with mpl.rc_context(style.settings(plot)), warnings.catch_warnings(), _bare_fonts():
+    with mpl.rc_context(settings), warnings.catch_warnings():
         # A label in a script that no installed font has is drawn as boxes.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        drawing = plots.draw(figure, plot)
-        drawing.set_dpi(DPI)
-        canvas = FigureCanvasAgg(drawing)
-        pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
+        png = Png.of(drawing := plots.draw_at(figure, plot.get("width")))
         for ending in DATES.keys() & formats:
             drawing.savefig(results / f"{stem}.{ending}", dpi=DPI, metadata={DATES[ending]: None})
-    image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
-    png = io.BytesIO()
-    image.save(png, "png", dpi=(DPI, DPI), compress_level=3)
+        phone = style.NARROW * style.text_scale()
+        narrow = Png.of(plots.draw_at(figure, phone)) if drawing.get_figwidth() > 1.1 * phone else None
     if "png" in formats:
-        (results / f"{stem}.png").write_bytes(png.getvalue())
-    return Picture(figure.caption, stem, formats, base64.b64encode(png.getvalue()).decode(), *size)
-
-
-@contextmanager
-def _bare_fonts() -> Iterator[None]:
-    """Embeds fonts without their tables for shaping text, which a PDF has no use for.
-
-    Cutting those down to the glyphs in use takes a third of a report's time, and matplotlib has no setting.
-    The list is private to fontTools, so a release that lacks it is only slower.
-    """
-    dropped = getattr(subset.Options, "_drop_tables_default", None)
-    if not isinstance(dropped, list):
-        yield
-        return
-    subset.Options._drop_tables_default = [*dropped, "GSUB", "GPOS", "GDEF", "MATH"]
-    try:
-        yield
-    finally:
-        subset.Options._drop_tables_default = dropped
+        (results / f"{stem}.png").write_bytes(png.content)
+    return Picture(figure.caption, stem, formats, png, narrow)
 
 
 def _numbers(figure: Figure) -> Iterator[tuple[Any, ...]]:

@@ -15,10 +15,19 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from inference.records import Figure, Layer, Panel
+from inference.records import GUIDES, Figure, Layer, Panel
 from inference.report import axes as framing
 from inference.report import marks, style
-from inference.report.layout import CHARACTER, GAP, columns_of, fitted, labelled_axes, lay_out
+from inference.report.layout import (
+    CHARACTER,
+    GAP,
+    fitted,
+    labelled_axes,
+    lay_out,
+    natural_width,
+    repeats_label,
+    room_for_names,
+)
 
 MOST_PANELS = 40
 MOST_POINTS = 20_000
@@ -41,7 +50,7 @@ def bounded(figure: Figure) -> Figure:
 
 
 def _stride(layer: Layer) -> int:
-    can_thin = layer.mark in ("points", "line", "dashed", "band")
+    can_thin = layer.mark in ("points", "line", "dashed", *marks.BANDS)
     return math.ceil(np.size(layer.x) / MOST_POINTS) if can_thin else 1
 
 
@@ -55,13 +64,21 @@ def _thinned(layer: Layer) -> Layer:
 def draw(figure: Figure, plot: Mapping[str, Any] | None = None) -> Drawing:
     """`plot` is the study's top-level key, with the text of its style."""
     with mpl.rc_context(style.settings(plot)):
-        return _draw(bounded(figure))
+        return draw_at(bounded(figure), (plot or {}).get("width"))
 
 
-def _draw(figure: Figure) -> Drawing:
+def draw_at(figure: Figure, width: float | None) -> Drawing:
+    """In the current style. A figure that is narrower than it would be has fewer columns."""
+    width = width or min(natural_width(figure) * style.text_scale(), style.WIDTH)
+    share = 1 if None in figure.panels else min(width / natural_width(figure) / style.text_scale(), 1)
+    with mpl.rc_context({"figure.figsize": (width, width)}):
+        return _draw(figure, max(1, min(round(figure.columns * share), len(figure.panels))))
+
+
+def _draw(figure: Figure, columns: int) -> Drawing:
     given = {place: _with_short_names(panel) for place, panel in enumerate(figure.panels) if panel}
     panels = {place: (panel, *marks.numeric(panel)) for place, panel in given.items()}
-    columns, scale = columns_of(figure), style.text_scale()
+    scale = style.text_scale()
     grid = lay_out(panels, columns, figure.shares_axes)
     labels = _key_labels([part for panel, _, _ in panels.values() for part in (panel, panel.below) if part])
     key_columns = _key_columns(labels, (grid.width - 0.1) / scale)
@@ -75,7 +92,7 @@ def _draw(figure: Figure) -> Drawing:
 
     def add_panel(panel: Panel, left: float, bottom: float, up: float, has_x: bool, has_y: bool) -> Axes:
         axes, (layers, ticks) = add_axes(left, bottom, grid.across, up), marks.numeric(panel)
-        framing.frame(axes, panel, layers, ticks)
+        framing.frame(axes, panel, layers, ticks, is_close=figure.shares_axes)
         axes.tick_params(labelbottom=has_x, labelleft=has_y, left=has_y or bool(panel.y_label))
         for axis, label, side, has in (
             (axes.xaxis, panel.x_label, grid.across, has_x),
@@ -100,6 +117,8 @@ def _draw(figure: Figure) -> Drawing:
     for place, (panel, _, _) in panels.items():
         left, bottom = grid.corner(place)
         has_x, has_y = labelled_axes(panels, place, columns, figure.shares_axes)
+        if repeats_label(panels, place, columns) and has_y:
+            panel = replace(panel, y_label="", below=panel.below and replace(panel.below, y_label=""))
         under = grid.strip + GAP if panel.below else 0
         axes = add_panel(panel, left, bottom + under, grid.up - under, has_x and not under, has_y)
         if panel.below:
@@ -115,24 +134,29 @@ def _draw(figure: Figure) -> Drawing:
 
 
 def _key_columns(labels: Sequence[str], room: float) -> int:
-    """The most that fit. A legend is filled column by column."""
+    """As few as give the fewest rows that fit. A legend is filled column by column."""
 
     def width(columns: int) -> float:
         parts = np.array_split(list(map(len, labels)), columns)
         return float(sum(KEY_ROOM + 0.9 * CHARACTER * part.max() for part in parts))
 
-    return next((columns for columns in range(len(labels), 1, -1) if width(columns) <= room), 1)
+    counts = (math.ceil(len(labels) / rows) for rows in range(1, len(labels)))
+    return next((columns for columns in counts if width(columns) <= room), 1)
 
 
 def _with_short_names(panel: Panel) -> Panel:
     """A map needs its room, so its rows' names are no longer than its columns'."""
-    length = framing.longest_tick("x" if panel.x_names else "y")
-    return replace(panel, y_names=[framing.shortened(name, length) for name in panel.y_names])
+    if not (panel.x_names and panel.y_names):
+        return panel
+    length = min(framing.longest_tick("x"), room_for_names(len(panel.x_names), style.figure_width()))
+    x, y = (framing.shortened(names, length) for names in (panel.x_names, panel.y_names))
+    return replace(panel, x_names=x, y_names=y)
 
 
 def _set_mathematics(texts: Iterable[Text]) -> None:
     for text in texts:
-        text.set_parse_math(style.is_mathematics(text.get_text()))
+        if style.is_mathematics(text.get_text()):
+            text.set(parse_math=True, family=style.full_families())
 
 
 def _draw_layers(axes: Axes, layers: Sequence[Layer]) -> list[tuple[Layer, Artist]]:
@@ -140,7 +164,7 @@ def _draw_layers(axes: Axes, layers: Sequence[Layer]) -> list[tuple[Layer, Artis
     free = (number for number in range(2 * len(layers)) if number not in taken)
     drawn, rules = [], 0
     for layer in layers:
-        automatic = layer.colour is None and layer.mark not in (*marks.GUIDES, "image")
+        automatic = layer.colour is None and layer.mark not in (*GUIDES, "image")
         colour = next(free) if automatic else -1 if layer.colour is None else layer.colour
         if artist := marks.draw_layer(axes, layer, colour, rules):
             drawn.append((layer, artist))
@@ -149,7 +173,7 @@ def _draw_layers(axes: Axes, layers: Sequence[Layer]) -> list[tuple[Layer, Artis
 
 
 def _key_label(layer: Layer) -> str:
-    return framing.shortened(layer.label, int(11 * mpl.rcParams["figure.figsize"][0] / style.text_scale()))
+    return framing.shortened([layer.label], int(11 * style.figure_width()))[0]
 
 
 def _key_labels(panels: Sequence[Panel]) -> list[str]:

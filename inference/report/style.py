@@ -1,7 +1,7 @@
 """The look of every plot: our own, with the top-level `plot` over it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from matplotlib import font_manager
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
 
+from inference.report.fonts import CUT, FULL
 from inference.report.style_files import read_style
 
 # Okabe and Ito's palette, which the colour-blind can tell apart, and four of Tol's in place of its yellow.
@@ -31,8 +32,8 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ((0, (4, 1.6)), (0, (2.4, 1.4)), (0, (5, 1.3, 1, 1.3)))
 DIVERGING = "RdBu_r"
 FONT_SIZE = 9
-# Inches.
-WIDTH = 6.4
+# Inches: a page's text, and a column and a half, which a phone shows with legible labels.
+WIDTH, NARROW = 6.4, 4.5
 # As Pandoc finds it, so that "$5 to $10" is text.
 MATHEMATICS = re.compile(r"(?<!\\)\$(?=\S)[^$]*[^\s$]\$(?!\d)")
 LAYOUT_KEYS = (
@@ -48,10 +49,19 @@ FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "M
 
 def settings(plot: Mapping[str, Any] | None = None) -> dict[Any, Any]:
     plot = plot or {}
-    width = plot.get("width") or WIDTH
     # A style's own sizes and cropping would undo the layout.
     kept = {key: value for key, value in _own().items() if key.startswith(LAYOUT_KEYS)}
-    return {**_own(), **read_style(plot.get("text", "")), **kept, "figure.figsize": (width, width)}
+    return {**_own(), **read_style(plot.get("text", "")), **kept}
+
+
+def figure_width() -> float:
+    """Of the figure that is being drawn, in inches of text at the default size."""
+    return float(mpl.rcParams["figure.figsize"][0]) / text_scale()
+
+
+def full_families() -> list[str]:
+    """Mathematics is set in the first family alone, which must therefore have every character."""
+    return [family for family in mpl.rcParams["font.family"] if family != CUT]
 
 
 def colour(number: int) -> Any:
@@ -82,13 +92,23 @@ def is_mathematics(text: str) -> bool:
     return True
 
 
+def mathematics_in(text: str) -> Iterator[tuple[str, bool]]:
+    """The parts of a text, each with whether it is valid mathematics."""
+    end = 0
+    for found in MATHEMATICS.finditer(text):
+        if is_mathematics(found[0]):
+            yield from ((text[end : found.start()], False), (found[0], True))
+            end = found.end()
+    yield text[end:], False
+
+
 @cache
 def _own() -> dict[Any, Any]:
     """All of matplotlib's settings, so that a user's own change nothing."""
     installed = set(font_manager.get_font_names())
     return {
         **{key: value for key, value in dict.items(mpl.rcParamsDefault) if not key.startswith("backend")},
-        "font.family": ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)],
+        "font.family": [FULL, *(name for name in FALLBACK_FONTS if name in installed)],
         "font.size": FONT_SIZE,
         "text.parse_math": False,
         "axes.prop_cycle": cycler(color=COLOURS),
@@ -108,6 +128,7 @@ def _own() -> dict[Any, Any]:
         "legend.handlelength": 1.5,
         "legend.handletextpad": 0.5,
         "legend.columnspacing": 1.3,
+        "hatch.linewidth": 0.6,
         "lines.linewidth": 1.5,
         "agg.path.chunksize": 10_000,
         # Journals refuse the default, Type 3.

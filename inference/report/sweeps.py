@@ -65,6 +65,8 @@ def _figures(output: Output) -> list[Figure]:
         caption += f" Bars and bands show {bars or 'one Monte Carlo standard error'}."
     if has_maps:
         caption += " Cells with no finite value are blank."
+    elif any(0 < np.isnan(layer.y).mean() < 1 for layer in layers if layer.mark == "line"):
+        caption += " Points with no value are left out."
     if len(subjects) > MOST_PANELS or len(panels) > 2 * MOST_PANELS:
         caption += " The other results are in summary.csv."
     columns = 1 if len(panels) <= (3 if has_maps else 1) else 2
@@ -84,6 +86,8 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
         return
     if quantity in (*BARS, "upper"):
         label = output.axis_label(of)
+        ends = [end for end in ("lower", "upper") if any(end in line.rows for line in lines)]
+        label = f"{ends[0]} limit on {label}" if quantity == "upper" and len(ends) == 1 else label
     elif quantity in IN_UNITS:
         label = f"{heading(quantity)} of {output.axis_label(of)}"
     else:
@@ -107,11 +111,10 @@ def _panels(output: Output, quantity: str, lines: Sequence[ResultLine]) -> Itera
     maps = by_place(lines, others[1:])
     cells = len(maps) * len(across.places) * len(others[0].places)
     if len(maps) <= MOST_CURVES and len(lines) >= 0.5 * cells:
-        ends = ("upper", "lower") if quantity == "upper" else (quantity,)
         for name, group in maps.items():
-            for end in ends:
+            for end in ("upper", "lower") if quantity == "upper" else (quantity,):
                 if len({line.value(end) for line in group}) > 1 or end == quantity:
-                    text = f"{end} end of {label}" if quantity == "upper" else label
+                    text = f"{end} end of {output.axis_label(of)}" if quantity == "upper" else label
                     panel = _heat_map(group, end, across, others[0], text, log_y)
                     yield replace(panel, title=name, y_label=output.setting_label(panel.y_label))
         return

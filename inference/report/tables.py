@@ -19,6 +19,8 @@ class Column:
     cells: Sequence[str]
     # Whether the cells are our own rounded numbers, rather than anyone's text.
     numeric: bool = False
+    # Whether they are labels or units, which may hold mathematics.
+    labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def _keys(output: Output, lines: list[ResultLine], with_units: bool) -> list[Col
         )
     columns.append(Column("of", [line.of for line in lines]))
     if with_units:
-        columns.append(Column("unit", [output.unit(line.of) for line in lines]))
+        columns.append(Column("unit", [output.unit(line.of) for line in lines], labels=True))
     columns.append(Column("level", [rounding.level(line.level) if line.level else "" for line in lines]))
     if any((line.piece or 1) > 1 for line in lines):
         columns.append(Column("piece", [str(line.piece or "") for line in lines]))

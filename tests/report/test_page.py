@@ -74,7 +74,8 @@ def test_users_text_stays_text_everywhere(stored, rows):
         data={"arm": {"shape": [1], "values": [AWKWARD]}},
     )
     page = page_of(run)
-    assert "<b id" not in page and unescape(page).count(AWKWARD) > 12
+    typeset = re.sub(r'<img class="math" alt="([^"]*)"[^>]*>', r"\1", page)
+    assert "<b id" not in page and unescape(typeset).count(AWKWARD) > 12
     assert [path.name for path in run.folder.parent.iterdir()] == ["results"]
     tex = [line for line in (run.folder / "results.tex").read_text().splitlines() if not line.startswith("%")]
     assert r"\input" not in "".join(tex) and tex_text(AWKWARD) in "".join(tex)
@@ -184,4 +185,4 @@ def test_in_a_browser_the_page_alone_fits_a_phone_and_shows_its_plots(run, tmp_p
     command = [chromium, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     seen = json.loads(re.search("<pre>(.*)</pre>", dom)[1])
-    assert seen == {"overflow": 0, "images": [1280], "fractionStacked": True, "fetched": 0}
+    assert seen == {"overflow": 0, "images": [900], "fractionStacked": True, "fetched": 0}

@@ -5,6 +5,7 @@ import json
 import re
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
 from matplotlib.colors import to_hex
@@ -13,8 +14,8 @@ import inference
 from inference.errors import InvalidStudy
 from inference.outputs.registry import wording_of
 from inference.pipeline.publish import _redraw
-from inference.records import Figure, Layer, Panel, Result
-from inference.report import pictures, plots
+from inference.records import Figure, Layer, Panel, Result, framed
+from inference.report import plots
 from inference.report.inline_math import with_mathematics
 from inference.report.mathml import equation
 from inference.report.outputs import gather
@@ -118,10 +119,26 @@ def test_a_sentence_has_its_mathematics_set_and_its_text_escaped():
     assert page.endswith(r"> costs $5 to $10, not $\nosuch$")
 
 
-def test_a_plot_is_saved_without_the_private_list_of_fonttools(every_mark, tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "subset", SimpleNamespace(Options=object))
-    pictures.save(Figure("f", "", every_mark.panels[:1]), tmp_path, "f")
-    assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
+def test_labels_and_units_have_their_mathematics_set_in_tables(stored, rows, tmp_path):
+    found = rows(of="s", estimate=1, error=1, note=r"Under $\chi^2$, `$a$` stays.")
+    parameters = {"s": {"label": r"$\theta_1$", "unit": r"$\mu$g & $\%$"}}
+    write_report(stored(("fit", "estimate", {}, found), parameters=parameters), tmp_path, wording_of)
+    page = (tmp_path / "report.html").read_text()
+    assert "$" not in re.sub("<img[^>]*>|<code>.*?</code>", "", page) and "<code>$a$</code>" in page
+    assert r"$\mu$g \& \$\textbackslash{}\%\$" in (tmp_path / "results.tex").read_text()
+
+
+@pytest.mark.parametrize(("y", "note"), [([-1, -30, -1000], ""), ([-1, 30, 1000], "0 or less are off")])
+def test_a_logarithmic_axis_shows_values_that_are_all_negative(y, note):
+    figure = Figure("f", "", [Panel([Layer("points", [1, 2, 3], y)])])
+    (figure,) = framed([figure], {"log": ["y"], "range": {}, "labels": {}})
+    assert note in figure.caption and bool(note) == bool(figure.caption)
+    (axes,) = plots.draw(figure).axes
+    low, high = axes.get_ylim()
+    assert low < y[1] < high and low < y[2] < high
+    sign = np.sign(y[1])
+    first, second, third = axes.transData.transform([(1, sign * v) for v in (40, 200, 1000)])[:, 1]
+    assert second - first == pytest.approx(third - second)
 
 
 def test_a_sweep_with_no_plot_of_its_own_frames_those_of_its_points(stored, rows, tmp_path):

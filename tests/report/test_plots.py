@@ -1,5 +1,7 @@
 import csv
 import io
+import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image
 from inference.outputs.registry import wording_of
 from inference.records import Figure, Layer, Panel
 from inference.report import pictures, plots
+from inference.report.axes import shortened
 from inference.report.outputs import gather
 from inference.report.style import COLOURS
 from inference.report.sweeps import sweep_figures
@@ -43,6 +46,33 @@ def test_labels_stay_within_the_figure(every_mark):
     layers = [Layer("bars", [f"{i} {long}" for i in range(9)], -np.arange(9) * 1234.5, label=long)]
     assert not spilled(plots.draw(every_mark))
     assert not spilled(plots.draw(Figure("long", "", [Panel(layers, long, long, long)] * 2, columns=2)))
+
+
+def test_a_wide_figure_is_drawn_again_for_a_phone_with_fewer_columns(every_mark, tmp_path):
+    wide, single = (pictures.save(Figure("f", "", every_mark.panels[:n], 2), tmp_path, "f") for n in (2, 1))
+    assert (wide.png.width, wide.narrow.width, single.png.width, single.narrow) == (1280, 900, 900, None)
+    assert wide.narrow.height > 1.5 * wide.png.height
+
+
+def test_numbers_under_close_panels_do_not_touch():
+    ends = [(0.0149, 0.0351), (-0.031, 0.052), (24.9, 45.1), (1000, 125000)]
+    panels = [Panel([Layer("line", x, [0, 1])], "x", "y", x_range=x) for x in ends]
+    drawing = plots.draw(Figure("f", "", panels, 4, shares_axes=True))
+    drawing.canvas.draw()
+    assert all(len(axes.get_xticks()) > 1 for axes in drawing.axes)
+    boxes = [text.get_window_extent() for axes in drawing.axes for text in axes.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_shortened_names_stay_apart():
+    names = [f"shape_statistical_{name}_observed_after_cuts[0]" for name in ("top", "WZ0", "ZZ1")]
+    assert len(set(shortened(names, 24))) == 3 and {len(name) for name in shortened(names, 24)} == {24}
+
+
+def test_characters_beyond_the_cut_font_are_drawn_from_the_full_one(tmp_path):
+    pictures.save(Figure("f", "", [Panel([], "масса", r"$\mu$ сигнал")]), tmp_path, "f", {"formats": ["pdf"]})
+    fonts = set(re.findall(rb"/FontName /\w+\+([\w-]+)", (tmp_path / "f.pdf").read_bytes()))
+    assert {b"DejaVuSans", b"DejaVuSans-Cut"} <= fonts and not any(b"LastResort" in name for name in fonts)
 
 
 @pytest.mark.parametrize(
