@@ -118,6 +118,9 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
     """The value of a call, from the values of its arguments."""
     if xp is np and not named and is_routine(node.function, given):
         return ELEMENTWISE[node.function].build(np, *given)
+    if xp is np and not named and node.function == "concatenate" and given and all(map(is_numeric, given)):
+        # A template model joins hundreds of parameters so.
+        return BUILTINS[node.function].build(np, *given)
     check_call(node)
     name, builtin = node.function, BUILTINS[node.function]
     positional = builtin.positional.split()
@@ -155,14 +158,15 @@ def apply(xp: Namespace, node: Call, given: Sequence[Any], named: Mapping[str, A
         raise FormulaError(f"{shown(node)} {error.cause}", error.remedy) from None
 
 
+def is_numeric(value: Any) -> bool:
+    return isinstance(value, float) or (type(value) is np.ndarray and value.dtype == float)
+
+
 def is_routine(function: str, given: Sequence[Any]) -> bool:
     """Whether a call works row by row on numbers of one shape, which leaves nothing to check."""
     if ARITIES.get(function) != len(given):
         return False
-    arrays = [value for value in given if not isinstance(value, float)]
-    return all(type(a) is np.ndarray and a.dtype == float for a in arrays) and (
-        len({a.shape for a in arrays} - {()}) < 2
-    )
+    return all(map(is_numeric, given)) and len({getattr(value, "shape", ()) for value in given} - {()}) < 2
 
 
 def as_argument(xp: Namespace, value: Any) -> Any:

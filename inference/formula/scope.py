@@ -55,10 +55,10 @@ class Scope:
     def evaluate(self, node: Node) -> Any:
         """An array, or the Distribution that the formula names."""
         match node:
-            case Number(value) | Text(value):
-                return value
             case Name(name):
                 return self[name]
+            case Number(value) | Text(value):
+                return value
             case Lambda(variable, body):
                 return Function(self, variable, body)
             case Index(target, indices):

@@ -44,8 +44,8 @@ def vector(xp: Namespace, *items: Array) -> Array:
 
 
 def concatenate(xp: Namespace, *parts: Array) -> Array:
-    check_size(sum(map(np.size, parts)))
-    return xp.concatenate([xp.ravel(part) for part in parts])
+    check_size(sum(getattr(part, "size", 1) for part in parts))
+    return xp.concatenate(parts, axis=None)
 
 
 def product(xp: Namespace, a: Array, b: Array) -> Array:

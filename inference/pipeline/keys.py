@@ -77,6 +77,8 @@ class Keys:
         indices.update(filter(None, [ode.get("by")]))
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
         labels += map(repr, (labels_of(study.predictors), study.data.levels, study.data.categories))
+        if templates := study.lowered.get("templates"):
+            labels += [name for channel in templates.channels for name in channel.formulas]
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
         model = _section_meanings({"model": dict(study.model), "define": reach.definitions})
         budget = None if study.outputs[output].work().only_fits else study.budget

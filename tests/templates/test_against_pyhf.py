@@ -6,7 +6,6 @@ import numpy as np
 import pyhf
 import pytest
 
-from inference.formula.tree import Name
 from inference.model.build import build_model
 from inference.model.constraints import constraints_of
 from inference.model.stacking.stack import stack_of
@@ -85,7 +84,7 @@ def test_the_log_likelihood_and_the_yields_are_pyhfs(seed, save):
         assert ours.log_likelihood(theta) == pytest.approx(-np.inf if np.isnan(right) else right, rel=1e-11)
     by_sample = theirs.main_model.expected_data(theta[order], return_by_sample=True)
     for channel in channels:
-        names = {sample: Name(name) for sample, name in channel.yields.items()}
+        names = dict(zip(channel.yields, map(ours.parse, channel.formulas.values()), strict=True))
         for sample, values in ours.compile(names).evaluate(np, theta, ours.data).items():
             right = by_sample[theirs.config.samples.index(sample), theirs.config.channel_slices[channel.name]]
             assert values == pytest.approx(right, rel=1e-11)

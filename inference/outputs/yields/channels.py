@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, summands, unparse
 from inference.model.constraints import constraints_of
 from inference.model.model import Model
@@ -24,9 +25,8 @@ def channels_of(model: Model, of: Sequence[str] | None) -> list[Channel]:
     study, found = model.compiler.study, {}
     for channel in study.lowered["templates"].channels if "templates" in study.lowered else ():
         line = study.data.aliases.get(channel.observed, channel.observed)
-        found[line] = Channel(
-            channel.name, {n: Name(n) for n in (*channel.yields.values(), channel.total)}, line
-        )
+        samples = {name: parse(formula) for name, formula in channel.formulas.items()}
+        found[line] = Channel(channel.name, {**samples, channel.total: Name(channel.total)}, line)
     means = {
         name: (*node.arguments, *dict(node.keywords).values())[0]
         for name, node in model.lines.items()

@@ -9,6 +9,7 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.distributions.counts import Poisson
 from inference.distributions.multivariate import Multinomial
+from inference.formula.parser import parse
 from inference.formula.tree import Call, Name, Node, Number, names, summands, unparse
 from inference.model.constraints import Constraints
 from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades
@@ -67,7 +68,7 @@ class Counts:
     def parts(self) -> dict[str, Node]:
         """The samples, or the terms of the mean. Each goes by its name, or by its scaling parameter."""
         if self.channel:
-            return {sample: Name(name) for sample, name in self.channel.yields.items()}
+            return dict(zip(self.channel.yields, map(parse, self.channel.formulas.values()), strict=True))
         model, found = self.rows.fit.model, {}
         if isinstance(self.rows.distribution, Multinomial):
             return {}

@@ -10,6 +10,8 @@ import numpy as np
 from inference.arrays import Floats
 from inference.study.document import KeyPath
 
+# The names of generated data and definitions begin with this.
+PREFIX = "templates"
 Kind = Literal["normfactor", "lumi", "normsys", "histosys", "staterror", "shapesys", "shapefactor"]
 
 
@@ -62,10 +64,21 @@ class Channel:
     origin: KeyPath
     # Whether it is one number and not a vector.
     is_scalar: bool = False
+    # Where its bins begin among those of all the channels.
+    offset: int = 0
 
-    @property
+    @cached_property
     def bins(self) -> int:
         return len(self.samples[0].nominal)
+
+    @property
+    def span(self) -> slice:
+        return slice(self.offset, self.offset + self.bins)
+
+    @property
+    def index(self) -> str:
+        """`span`, as a formula writes it."""
+        return str(self.offset) if self.is_scalar else f"{self.span.start}:{self.span.stop}"
 
     @property
     def nominal(self) -> Floats:
@@ -94,6 +107,13 @@ class Channel:
     def yields(self) -> dict[str, str]:
         """The name of each sample's definition."""
         return {s.name: f"{self.name}.{'total_' if s.name == 'total' else s.name}" for s in self.samples}
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """Of each sample's yield, by the name of its definition."""
+        return {
+            name: f"{PREFIX}.yields[{row}, {self.index}]" for row, name in enumerate(self.yields.values())
+        }
 
 
 @dataclass(frozen=True)

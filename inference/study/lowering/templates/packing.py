@@ -3,7 +3,7 @@
 The yields are one matrix: a column for each bin of each channel, and a row for each of a channel's samples.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -13,10 +13,9 @@ from inference.arrays import Floats
 from inference.formula.histfactory import norm_coefficients, shape_basis
 from inference.formula.tree import quoted
 from inference.study.lowering.lowered import Lowered
-from inference.study.lowering.templates.model import Channel, Sample, rows_of_shapes
+from inference.study.lowering.templates.model import PREFIX, Channel, Sample, rows_of_shapes
 from inference.study.lowering.templates.parameters import Nuisance
 
-PREFIX = "templates"
 # The number of `normsys` parameters is rounded up to this, so that like signal models share a program.
 NORM_PADDING = 4
 # More names than this could pass the limit on a formula's length.
@@ -34,9 +33,7 @@ class Packer:
         sizes = dict.fromkeys(scalars, 1) | {name: len(one.start) for name, one in parameters.items()}
         self.size = sum(sizes.values())
         self.offsets = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-        edges = list(accumulate((channel.bins for channel in channels), initial=0))
-        self.spans = {channel.name: slice(*edges[i : i + 2]) for i, channel in enumerate(channels)}
-        self.shape = max(len(channel.samples) for channel in channels), edges[-1]
+        self.shape = max(len(channel.samples) for channel in channels), channels[-1].span.stop
         self.vector = self.joined("parameters", list(sizes)) if sizes else ""
 
     def data(self, name: str, values: Any) -> str:
@@ -61,17 +58,20 @@ class Packer:
         """Each with its place in the matrix of yields."""
         for channel in self.channels:
             for row, sample in enumerate(channel.samples):
-                yield channel, sample, (row, self.spans[channel.name])
+                yield channel, sample, (row, channel.span)
 
-    def add_channels(self) -> None:
+    def add_channels(self, mentions: Collection[str]) -> None:
+        """Samples get definitions only if a text in `mentions` may read one.
+
+        The patches of a set name their signals differently, and would otherwise share no checks or analyses.
+        """
         yields = self.define("yields", " * ".join([self.shifted(), *self.norms(), *self.factors()]))
         totals = self.define("totals", f"sum({yields}, axis=0)")
         for channel in self.channels:
-            span = self.spans[channel.name]
-            bins = str(span.start) if channel.is_scalar else f"{span.start}:{span.stop}"
-            for row, name in enumerate(channel.yields.values()):
-                self.lowered.add("define", name, f"{yields}[{row}, {bins}]", channel.origin)
-            self.lowered.add("define", channel.total, f"{totals}[{bins}]", channel.origin)
+            if any(f"{channel.name}." in text for text in mentions):
+                for name, formula in channel.formulas.items():
+                    self.lowered.add("define", name, formula, channel.origin)
+            self.lowered.add("define", channel.total, f"{totals}[{channel.index}]", channel.origin)
             is_whole = channel.counts is None or not np.any(channel.counts % 1)
             line = f"{'poisson' if is_whole else 'continuous_poisson'}({quoted(channel.total)})"
             self.lowered.add("model", channel.observed, line, channel.origin)

@@ -13,6 +13,8 @@ from inference.study.document import KeyPath
 from inference.study.fields import Slip
 from inference.study.lowering.templates.model import Channel, Kind
 
+# These two may share a parameter, which has a unit normal constraint.
+SHIFTS = ("normsys", "histosys")
 BY_BIN = ("staterror", "shapesys", "shapefactor")
 
 
@@ -70,11 +72,14 @@ def find_parameters(channels: Iterable[Channel]) -> dict[str, Nuisance]:
     shared: dict[str, dict[str, list[tuple[Floats, Floats]]]] = defaultdict(dict)
     for channel in channels:
         for sample in channel.samples:
+            place = f"{channel.name}.{sample.name}", channel.bins
             for kind, name, data, own in sample.modifiers:
+                if kind in SHIFTS and name in found and found[name].kind in SHIFTS:
+                    continue
                 origin = own or channel.origin
                 if kind == "staterror":
                     shared[name].setdefault(channel.name, []).append((sample.nominal, np.array(data)))
-                here = kind, f"{channel.name}.{sample.name}", channel.bins
+                here = kind, *place
                 if name not in found:
                     found[name], first[name] = parameter(kind, sample.nominal, data, origin), here
                 elif cause := conflict(name, first[name], here):
@@ -85,7 +90,7 @@ def find_parameters(channels: Iterable[Channel]) -> dict[str, Nuisance]:
 
 def conflict(name: str, first: tuple[Kind, str, int], second: tuple[Kind, str, int]) -> str:
     (kind, sample, bins), (other_kind, other, other_bins) = first, second
-    if kind != other_kind and {kind, other_kind} != {"normsys", "histosys"}:
+    if kind != other_kind:
         return f"`{name}` is a `{kind}` of `{sample}`, but a `{other_kind}` of `{other}`."
     if kind == "shapesys":
         return f"The `shapesys` `{name}` belongs to `{sample}`, so `{other}` cannot share it."
@@ -95,10 +100,12 @@ def conflict(name: str, first: tuple[Kind, str, int], second: tuple[Kind, str, i
 
 
 def parameter(kind: Kind, nominal: Floats, data: Any, origin: KeyPath) -> Nuisance:
+    if kind in SHIFTS:
+        return Nuisance(
+            kind, origin, np.zeros(1), np.zeros(1, bool), False, "normal", np.zeros(1), np.ones(1)
+        )
     ones = np.ones(len(nominal) if kind in BY_BIN else 1)
     free = Nuisance(kind, origin, ones, ones == 0)
-    if kind in ("normsys", "histosys"):
-        return Nuisance(kind, origin, 0 * ones, ones == 0, False, "normal", 0 * ones, ones)
     if kind == "shapesys":
         # A bin with no counts or no error has nothing to constrain.
         is_used = (nominal > 0) & (np.array(data) > 0)

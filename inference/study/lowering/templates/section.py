@@ -11,6 +11,7 @@ from inference.errors import InvalidStudy, Problem
 from inference.formula.tree import quoted
 from inference.study.data.build import DataBuilder
 from inference.study.data.hiding import hidden_names, withheld
+from inference.study.formulas import texts
 from inference.study.limits import MAX_TEMPLATE_VALUES
 from inference.study.lowering.lowered import Lowered, Lowering
 from inference.study.lowering.templates.channels import ChannelReader, names_read
@@ -25,7 +26,14 @@ def lower_templates(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     if source.raw.get("channels") is not None or source.section("data"):
         return lowered_anew(source, data)
     inputs = tuple(map(source.raw.get, ("workspace", "parameters", "priors", "model", "blind")))
-    return source.reuse("templates", inputs, partial(lowered_anew, source, data))
+    return source.reuse("templates", (*inputs, mentions(source)), partial(lowered_anew, source, data))
+
+
+def mentions(source: Source) -> frozenset[str]:
+    """The study's own texts that may name a sample's yield."""
+    sections = [keys for name, keys in source.raw.items() if name not in ("data", "workspace", "sweep")]
+    found = [*texts(sections), *map(str, source.section("define"))]
+    return frozenset(text.replace("``", "`") for text in found if "." in text)
 
 
 def read_channels(
@@ -53,13 +61,15 @@ def read_channels(
 
 def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     lowered, files = Lowered(), WorkspaceFiles.of(source)
-    channels = list(read_channels(source, files, data, lowered))
+    channels: list[Channel] = []
+    for channel in read_channels(source, files, data, lowered):
+        channels.append(replace(channel, offset=channels[-1].span.stop if channels else 0))
     if problems := list(channel_problems(source, channels)):
         raise InvalidStudy(*problems)
     parameters = configured_parameters(source, channels, files)
     declare(source, parameters, lowered)
     packer = Packer(channels, parameters, own_scalars(source, channels, parameters))
-    packer.add_channels()
+    packer.add_channels(mentions(source))
     packer.add_constraints()
     constraints = Counter[str](one.constraint or "none" for one in parameters.values() for _ in one.start)
     lowered.update(packer.lowered)
