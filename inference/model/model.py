@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -257,6 +258,19 @@ def by_form(analysis: Callable[Concatenate[Model, More], Fact]) -> Callable[Conc
             model.facts[key] = analysis(model, *more, **named)
         fact: Fact = model.facts[key]
         return fact
+
+    return remembered
+
+
+def once_per_model(analysis: Callable[[Model], Fact]) -> Callable[[Model], Fact]:
+    """Marks an analysis whose result is kept for as long as its model is."""
+    known: WeakKeyDictionary[Model, Fact] = WeakKeyDictionary()
+
+    @wraps(analysis)
+    def remembered(model: Model) -> Fact:
+        if model not in known:
+            known[model] = analysis(model)
+        return known[model]
 
     return remembered
 

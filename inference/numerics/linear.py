@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.numerics import low_rank
-from inference.numerics.low_rank import is_low_rank
+from inference.numerics.low_rank import is_low_rank, summed
 
 # Up to this size, a loop over entries that works on all members at once beats LAPACK's loop over members.
 SMALL, FEW = 12, 32
@@ -43,7 +43,7 @@ def scaled(matrices: Floats, unit: Floats | Flags) -> Floats:
 
 
 def dot(a: Floats, b: Floats) -> Floats:
-    product: Floats = reduce(np.add, a * b) if 0 < len(a) <= REPRODUCIBLE else np.einsum("ib,ib->b", a, b)
+    product: Floats = reduce(np.add, a * b) if 0 < len(a) <= REPRODUCIBLE else summed("ib,ib->b", a, b)
     return product
 
 

@@ -282,8 +282,8 @@ def missing_diagonal(walk: Walk, trial: Point) -> Floats:
     step, own = trial.x - walk.x, walk.curvature[0]
     explained = (times(walk.curvature, step) + times(trial.curvature, step)) / 2 + walk.missing * step
     # A coordinate that moved less than most says little about its own curvature.
-    squares = own * step**2
-    change = (trial.gradient - walk.gradient - explained) * step * own / (squares + squares.mean(axis=0))
+    squares = own * step**2 + dot(own, step**2) / len(own)
+    change = (trial.gradient - walk.gradient - explained) * step * own / squares
     missing = walk.missing + np.where(np.isfinite(change), change, 0.0)
     return np.clip(missing, LEAST_MISSING * own, MOST_MISSING * own)
 

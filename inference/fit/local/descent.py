@@ -10,6 +10,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.likelihood.evaluators import Derivatives
 from inference.likelihood.nll import BatchedNLL
 from inference.numerics import simplex
+from inference.numerics.joint_newton import minimise_jointly
 from inference.numerics.linear import diagonal
 from inference.numerics.newton import Manner, Minimum, Objective, Point, leap, minimise
 
@@ -161,7 +162,9 @@ class Descent:
             "noise": self.noise,
         }
         if self.extras or nll.basis is not None or not (share := nll.share(curvature)):
-            return minimise(self.objective(curvature, push), x, *limits, **options, **manner)
+            is_joint = curvature == "low rank" and nll.likelihood.model.is_pooled
+            loop = minimise_jointly if is_joint else minimise
+            return loop(self.objective(curvature, push), x, *limits, **options, **manner)
         start = x.x if isinstance(x, Point) else x
         found, evaluations = share.minimise(nll.rows, curvature, start, *limits, **options, **manner)
         nll.likelihood.evaluations[curvature] += evaluations

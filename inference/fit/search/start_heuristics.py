@@ -9,7 +9,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.formula.tree import Call, Index, Name, Node, children
-from inference.model.model import Model
+from inference.model.model import Model, once_per_model
 
 Part = Literal["position", "width", "rate", "yield", "shape", "tail index"]
 PARTS: dict[str, Part] = {
@@ -48,6 +48,7 @@ class Role:
         return np.exp(rng.uniform(np.log(low), np.log(high), shape))
 
 
+@once_per_model
 def roles_in(model: Model) -> dict[str, Role]:
     """By parameter name, from the distributions that it is an argument of and the data that it is compared
     with.

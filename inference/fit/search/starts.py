@@ -1,14 +1,12 @@
 """Starting points, guessed from the sizes of the numbers in the data and the model."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.fit.search.start_heuristics import roles_in
 from inference.formula.tree import Number, walk
 from inference.model.constraints import constraints_of
-from inference.model.model import Model
+from inference.model.model import Model, once_per_model
 
 MOST_ARRAYS = 40
 # Fewer constrained parameters are found well enough by the guesses that serve for any.
@@ -27,7 +25,7 @@ def drawn(values: Floats, rng: np.random.Generator, shape: int | tuple[int, ...]
     return values[rng.integers(len(values), size=shape)]
 
 
-@lru_cache(maxsize=4)
+@once_per_model
 def numbers_in(model: Model) -> tuple[list[Floats], Floats]:
     """Samples of each array, which a position may be like, and magnitudes that a scale may be like."""
     arrays = [*model.data.values(), *model.formulas.constants.values()][:MOST_ARRAYS]
@@ -70,7 +68,7 @@ def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> F
     return np.choose(KINDS_CDF.searchsorted(rng.random(shape), side="right"), kinds)
 
 
-@lru_cache(maxsize=4)
+@once_per_model
 def measurements(model: Model) -> tuple[Floats, Floats]:
     """The measured value and the width of each constrained element, in a model with many; NaN otherwise."""
     if model.layout.ordinary >= FEWEST_CONSTRAINED:
@@ -103,7 +101,9 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
 
     The likelihood need not exist at them.
     """
-    values = guesses(model, rng, (count, len(model.lower)))
+    measured, width = measurements(model)
+    values = np.ones((count, len(measured)))
+    values[:, np.isnan(measured)] = guesses(model, rng, (count, int(np.isnan(measured).sum())))
     roles = roles_in(model)
     played = np.zeros(values.shape, bool)
     # Most candidates follow every role at once, since one poor guess would hide the merit of the rest.
@@ -124,7 +124,6 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
     values = np.where(hinted, model.start * np.exp(rng.normal(0, 0.4, values.shape)), values)
     values[0] = model.example
-    measured, width = measurements(model)
     if np.isfinite(measured).any():
         near = measured + width * rng.normal(size=values.shape) * rng.uniform(0, MOST_SCATTER, (count, 1))
         near[0] = np.where(np.isnan(model.start), measured, model.start)
