@@ -10,9 +10,11 @@ from inference.errors import OutputFailed
 from inference.fit.diagnostics import check_range, out_of_range, poor_fit
 from inference.fit.local.fitter import TOY_TOLERANCE, Fits, Fitter, Space
 from inference.fit.periodic.maxima import periodic_maxima, with_phases_wrapped, with_usual_signs
+from inference.fit.search.flips import Flips
 from inference.fit.search.multistart import FORGOTTEN, Maxima, Multistart
 from inference.fit.search.polish import collapsed, distinct, finished, polished, without_runaways
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
+from inference.likelihood.nll import same
 from inference.likelihood.values import is_faithful, log_kernel_table
 from inference.model.formulas import DataSet
 from inference.model.model import Model
@@ -123,6 +125,9 @@ def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:
             search, fitter=replace(search.fitter, tolerance=max(ROUGH_TOLERANCE, search.fitter.noise**2))
         )
         fits = finished(search, fits, hinted)
+    if search.constrained.any():
+        Flips.of_all(model).improve(flipped := fits.best, search.fitter, search.batch, same(1), search.space)
+        fits = Fits.joined([fits, flipped]) if flipped.value[0] < fits.value.min() else fits
     fits, sign_note = with_usual_signs(search, with_phases_wrapped(search, fits))
     fits = distinct(search, fits, hinted)
     for _ in range(2):

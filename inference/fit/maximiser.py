@@ -10,7 +10,7 @@ from inference.arrays import Floats, Indices
 from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
-from inference.fit.search.flips import Flip
+from inference.fit.search.flips import Flips
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
 from inference.fit.search.multistart import FORGOTTEN
 from inference.fit.search.polish import MOST_MODES
@@ -20,6 +20,8 @@ from inference.model.simulate import Batch, rows_of, size_of
 
 # A plan has missed a maximum if it falls short by this much in log likelihood.
 MISSED = 0.02
+# A share of the trial's toys.
+RARE = 0.03
 MOST_STARTS = 6
 RESERVE = 16
 STEPS_PER_FIT = 4
@@ -44,8 +46,7 @@ class Maximiser:
     # The steps that a toy of the trial batch took, on average.
     steps: float | None = None
     frequencies: tuple[FrequencySearch, ...] = ()
-    # The one that gained most in the trial. A second costs half as much again, and hardly moves a ratio.
-    flip: Flip | None = None
+    flips: Flips | None = None
 
     @classmethod
     def plain(cls, fitter: Fitter, space: Space) -> "Maximiser":
@@ -75,9 +76,8 @@ class Maximiser:
             fits.improve(
                 self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost
             )
-        # Earlier fits are on their better side, and a flip that they lacked would bias the ratio to them.
-        if self.flip is not None and earlier is None:
-            self.flip.improve(fits, fitter, batch, rows, space)
+        if self.flips is not None:
+            self.flips.improve(fits, fitter, batch, rows, space)
         if self.grid is not None:
             fits.improve(
                 over_grid(fitter, batch, rows, starts[0], space, self.positions, self.grid, self.screen)
@@ -161,6 +161,8 @@ class Maximiser:
         if searches := frequency_searches(self.fitter, self.space, anchors[:, 0], rows_of(batch, 0)):
             return self.with_frequencies(searches, batch, start, outside_waves(positions, searches))
         plan = replace(self, starts=anchors[:, 1:])
+        if constrained(self.fitter.likelihood.model).any():
+            plan = replace(plan, flips=Flips.of_bent(self.fitter, batch, start[:, 0], self.space))
         fits = plan(batch, [start])
         lowest = plan.from_afar(batch, anchors[:, :1], fits)
         if len(positions) or (self.fitter.likelihood.integer & self.space.free).any():
@@ -171,12 +173,16 @@ class Maximiser:
         return plan.by_quickest_steps(batch, start)
 
     def reaching(self, batch: Batch, fits: Fits, lowest: Fits, toy: int) -> "Maximiser":
-        """This plan with a flip or a start that leads to one toy's lowest fit. A start improves `fits`."""
+        """This plan with a start that leads to one toy's lowest fit, which improves `fits`.
+
+        A rare rival that differs only in constrained parameters is its toy's own, and no start for others.
+        """
         model, own, extra = self.fitter.likelihood.model, np.array([toy]), lowest.theta[:, [toy]]
-        if (is_constrained := constrained(model)).any():
+        is_rare = (shortfall(fits, lowest) > MISSED).sum() <= max(RARE * len(fits.value), 1)
+        if is_rare and (is_constrained := constrained(model)).any():
             held = self.space.among(own).holding(is_constrained, extra[is_constrained])
             if self.fitter.fit(batch, fits.theta[:, own], held, own).value < lowest.value[own] + MISSED:
-                return replace(self, flip=self.flip or Flip.between(model, fits.theta[:, toy], extra[:, 0]))
+                return self
         fits.improve(self.from_starts(batch, [extra], self.space, np.arange(len(fits.value))))
         return replace(self, starts=np.hstack([self.starts, extra]))
 

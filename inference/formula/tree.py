@@ -142,7 +142,11 @@ def reachable(node: Node, definitions: Mapping[str, Node]) -> list[str]:
 
     The variable of an integral is bound in the definitions that its formula reads, too.
     """
-    found: dict[str, None] = {}
+    return list(dict.fromkeys(reached(node, definitions)))
+
+
+def reached(node: Node, definitions: Mapping[str, Node]) -> Iterator[str]:
+    """`reachable`, one by one and perhaps with repeats."""
     pending, seen = [(node, frozenset[str]())], set()
     while pending:
         tree, outer = pending.pop()
@@ -150,10 +154,9 @@ def reachable(node: Node, definitions: Mapping[str, Node]) -> list[str]:
             if name in (bound := outer | inner) or (name, bound) in seen:
                 continue
             seen.add((name, bound))
-            found[name] = None
+            yield name
             if name in definitions:
                 pending.append((definitions[name], bound))
-    return list(found)
 
 
 @lru_cache(maxsize=4096)

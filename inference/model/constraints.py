@@ -1,5 +1,6 @@
 """Constraints: the lines that measure one parameter directly, as `eff_measured: normal(eff, 0.05)` does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,9 @@ from inference.arrays import Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.distributions.batch import leaves
 from inference.formula.tree import children
+from inference.model.formulas import DataSet
 from inference.model.linear import Degree
-from inference.model.model import Model
+from inference.model.model import Model, once_per_model
 
 # Weights depend on the mean where lines of different families measure one parameter, so they are refound.
 REWEIGHTINGS = 2
@@ -23,9 +25,18 @@ class Constraints:
     measured: Floats
     width: Floats
     is_constrained: Flags
-    lines: tuple[str, ...]
+    # By line: the element that each row measures, and the row's weight in that element's measured value.
+    lines: Mapping[str, tuple[Indices, Floats]]
+
+    def measured_in(self, batch: DataSet) -> Floats:
+        """(elements, data sets): the measured values of other data sets, with the same weights."""
+        found = np.zeros((len(self.measured), len(next(iter(batch.values())))))
+        for name, (elements, weights) in self.lines.items():
+            np.add.at(found, elements, (batch[name].reshape(found.shape[1], -1) * weights).T)
+        return found
 
 
+@once_per_model
 def constraints_of(model: Model) -> Constraints:
     """A row constrains an element if its mean is that element, and its line reads no other parameter.
 
@@ -79,7 +90,10 @@ def constraints_of(model: Model) -> Constraints:
             information = total({name: weights[name] * rows[name][1] for name in rows})
             measured = total({name: weights[name] * x[name] for name in rows}) / information
         width = np.where(np.isnan(measured), np.nan, information**-0.5)
-    return Constraints(measured, width, total({n: rows[n][1] for n in rows}) != 0, tuple(rows))
+        lines = {
+            name: (own, np.nan_to_num(weights[name] / information[own])) for name, (own, _) in rows.items()
+        }
+    return Constraints(measured, width, total({n: rows[n][1] for n in rows}) != 0, lines)
 
 
 @np.errstate(all="ignore")

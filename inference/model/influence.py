@@ -9,7 +9,7 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
 from inference.formula.scope import CONSTANTS, Scope
-from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reachable
+from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reached
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Influence:
 
     def value(self, node: Node) -> np.ndarray | None:
         """The formula's value, if nothing in it can vary."""
-        if isinstance(node, Lambda) or not all(map(self.is_settled, reachable(node, self.definitions))):
+        if isinstance(node, Lambda) or not all(map(self.is_settled, reached(node, self.definitions))):
             return None
         try:
             value = np.asarray(self.scope.evaluate(node))

@@ -176,7 +176,7 @@ def test_toys_try_the_other_side_of_a_one_sided_systematic():
     truth, rng = np.r_[1.0, np.zeros(NUISANCES - 1)], np.random.default_rng(0)
     maximiser = tuned_maximiser(model, truth[:, None], tuning_toys(model, truth, rng))
     toys = Simulator(model, truth).draw(rng, 200)
-    assert maximiser.flip.elements.tolist() == [0] and not maximiser.starts.size
+    assert maximiser.flips.elements.tolist() == [0] and not maximiser.starts.size
     # The counts do not tell the sides apart, so the measurement does.
     sides = np.sign(maximiser(toys, [truth[:, None]]).theta[0])
     assert np.mean(sides == np.sign(toys["m"][:, 0])) > 0.98 > 0.9 > np.mean(sides > 0)

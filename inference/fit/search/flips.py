@@ -1,40 +1,123 @@
-"""Rival maxima that differ only in a few constrained parameters, as a one-sided systematic gives.
+"""Rival maxima that differ in one constrained parameter, as a one-sided systematic gives.
 
-A toy's rival lies beside its own fit, with those parameters on their other side. So the slopes there tell
-whether it is worth a fit.
+Its effect has the same sign on both sides of its nominal value, so data that pull it one way would pull it
+the other way too. The rival lies beside the fit, and the slopes there tell whether it is worth a fit.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.search.starts import measurements
+from inference.fit.search.starts import constrained, measurements
+from inference.likelihood.nll import BatchedNLL, same
+from inference.model.constraints import constraints_of
 from inference.model.model import Model
-from inference.model.simulate import Batch
+from inference.model.simulate import Batch, rows_of
+from inference.numerics.linear import times
 
-# Two maxima are told apart by the parameters that differ by this share of the most, in their widths.
-APART = 0.5
+# In widths of the constraint: a start nearer to the nominal value slides back.
+LEAST_ACROSS = 0.6
+# An effect is bent if its slopes on the two sides differ by this share of their sum.
+BENT = 0.2
+# In squared widths: data that say less than this about a direction do not pull along it measurably.
+RIDGE = 0.003
+# The rough gain may be short by this much log likelihood. On toys of a published workspace, more finds no more.
+MARGIN = 0.1
+# In log likelihood: maxima this close are one.
+SAME = 1e-3
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Flip:
+class Flips:
+    """Pulls are in widths of the constraints, from the measured values."""
+
+    # Those that are tried on their other side.
     elements: Indices
-    # (elements, 2): their values at the two maxima.
-    sides: Floats
+    # (2, elements, parameters): their pulls below and above the nominal value, as sums over a fit's pulls.
+    # Without it, the pull on the other side is taken to be the opposite one.
+    transfer: Floats | None = None
 
     @classmethod
-    def between(cls, model: Model, first: Floats, second: Floats) -> "Flip":
-        apart = np.nan_to_num(np.abs(first - second) / measurements(model)[1][: len(first)])
-        elements = np.flatnonzero(apart >= APART * apart.max())
-        return cls(elements, np.c_[first[elements], second[elements]])
+    def of_all(cls, model: Model) -> Self:
+        return cls(np.flatnonzero(constrained(model)))
+
+    @classmethod
+    def of_bent(cls, fitter: Fitter, batch: Batch, theta: Floats, space: Space) -> Self:
+        """For toys, which cannot try them all. The information is found one width to each side of each.
+
+        The pulls of the straight parameters tell the data's residuals, which in turn tell any other pull.
+        """
+        likelihood = fitter.likelihood
+        nominal, width = (values[: len(theta)] for values in measurements(likelihood.model))
+        has_room = (nominal - width > space.lower[:, 0]) & (nominal + width < space.upper[:, 0])
+        elements, steps = np.flatnonzero(has_room), np.diag(np.where(has_room, width, 0.0))[:, has_room]
+        objective = BatchedNLL(likelihood, batch, same(len(elements))).objective(likelihood.leanest)
+        if not len(elements):
+            return cls(elements)
+
+        def information(side: int) -> Floats:
+            """(elements, elements): the data's own, each row with its element on that side."""
+            points = np.where(has_room, nominal, theta)[:, None] + side * steps
+            return times(objective(points, np.arange(len(elements)))[2], steps).T @ steps - np.eye(
+                len(elements)
+            )
+
+        below, above = information(-1), information(1)
+        difference, total = (
+            np.linalg.norm(m - np.diag(np.diag(m)), axis=1) for m in (above - below, above + below)
+        )
+        is_bent = difference > BENT * total
+        straight = (above + below)[~is_bent][:, ~is_bent] / 2
+        values, vectors = np.linalg.eigh((straight + straight.T) / 2)
+        inverse = vectors * (values / (values**2 + RIDGE**2)) @ vectors.T
+        transfer = np.zeros((2, is_bent.sum(), len(theta)))
+        transfer[..., elements[~is_bent]] = np.array([below, above])[:, is_bent][..., ~is_bent] @ inverse
+        return cls(elements[is_bent], transfer)
+
+    def starts(self, model: Model, batch: Batch, thetas: Floats) -> tuple[Floats, Flags]:
+        """(elements, members) twice: a value on the other side, and whether a gain is likely there.
+
+        On each side the data's log likelihood is taken to be linear, with the pull there as its slope.
+        """
+        nominal, width = (values[: len(thetas), None] for values in measurements(model))
+        pulls = np.nan_to_num((thetas - constraints_of(model).measured_in(batch)[: len(thetas)]) / width)
+        nominal, width, pull = nominal[self.elements], width[self.elements], pulls[self.elements]
+        here = (thetas[self.elements] - nominal) / width
+        side, measured, other = np.where(here < 0, -1.0, 1.0), here - pull, -pull
+        if self.transfer is not None:
+            other = np.where(side > 0, *(self.transfer @ pulls))
+        across = np.maximum(-side * (measured + other), LEAST_ACROSS)
+        there = -side * across
+        gain = other * there - (there - measured) ** 2 / 2 - (pull * here - pull**2 / 2)
+        return nominal + there * width, gain > -MARGIN
 
     def improve(self, fits: Fits, fitter: Fitter, batch: Batch, rows: Indices, space: Space) -> None:
-        """Tries each member on the side that is further from its fit, if a gain is forecast."""
-        starts = fits.theta.copy()
-        distances = np.abs(starts[self.elements, None] - self.sides[..., None]).sum(axis=0)
-        starts[self.elements] = self.sides[:, distances.argmax(axis=0)]
-        forecasts = fitter.fit(batch, starts, space, rows, steps=0).value
-        if len(some := np.flatnonzero(forecasts < fits.value)):
-            fits.improve(fitter.fit(batch, starts[:, some], space.among(some), rows[some]), some)
+        """Takes each member's best flip, and then any that gains from there."""
+        places = np.flatnonzero(np.isfinite(fits.value))
+        for _ in range(ROUNDS if len(self.elements) else 0):
+            if not len(places):
+                return
+            values, may_gain = self.starts(
+                fitter.likelihood.model, rows_of(batch, rows[places]), fits.theta[:, places]
+            )
+            own = space.among(places)
+            elements, some = np.nonzero(
+                may_gain & (values > own.lower[self.elements]) & (values < own.upper[self.elements])
+            )
+            if not len(members := places[some]):
+                return
+            starts = fits.theta[:, members]
+            starts[self.elements[elements], np.arange(len(members))] = values[elements, some]
+            forecasts = fitter.fit(batch, starts, space.among(members), rows[members], steps=0).value
+            hopeful = forecasts < fits.value[members]
+            if not len(members := members[hopeful]):
+                return
+            rivals = fitter.fit(batch, starts[:, hopeful], space.among(members), rows[members], steps=25)
+            order = np.argsort(rivals.ranks(), kind="stable")
+            places, firsts = np.unique(members[order], return_index=True)
+            gains = rivals.ranks()[order[firsts]] < fits.ranks()[places] - SAME
+            fits.put(places := places[gains], rivals.pick(order[firsts][gains]))

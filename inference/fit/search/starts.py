@@ -68,7 +68,6 @@ def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> F
     return np.choose(KINDS_CDF.searchsorted(rng.random(shape), side="right"), kinds)
 
 
-@once_per_model
 def measurements(model: Model) -> tuple[Floats, Floats]:
     """The measured value and the width of each constrained element, in a model with many; NaN otherwise."""
     if model.layout.ordinary >= FEWEST_CONSTRAINED:

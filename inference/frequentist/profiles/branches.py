@@ -7,6 +7,7 @@ import numpy as np
 from inference.arrays import Floats
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
+from inference.fit.search.flips import Flips
 from inference.fit.search.starts import candidates, constrained
 from inference.likelihood.nll import same
 from inference.model.simulate import Batch
@@ -32,7 +33,7 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     """The maximiser, with a further start on each branch that it misses. Itself if there is none.
 
     `fits` are its fits of one data set at a few points, which `held` holds. Each is restarted with some
-    parameters guessed afresh or mirrored (basin hopping, Wales and Doye 1997).
+    parameters guessed afresh or mirrored (basin hopping, Wales and Doye 1997), and with each flip.
     """
     if not may_branch(maximiser, held):
         return maximiser
@@ -48,6 +49,9 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     changed = rng.random(own.shape) < min(max(2 / held.free.sum(), 3 / tries), 0.8)
     starts = np.where(changed, guesses, own)
     found = fitter.fit(batch, starts, held.among(owner), same(len(owner)), steps=25, quorum=0.8)
+    flipped = fits.pick(np.arange(points))
+    Flips.of_all(fitter.likelihood.model).improve(flipped, fitter, batch, same(points), held)
+    found, owner = Fits.joined([found, flipped]), np.r_[owner, :points]
     behind = np.where(found.converged & ~found.stuck, found.value - fits.value[owner], np.inf)
     reached, known = fits.value[None], maximiser.starts
 
