@@ -1,5 +1,8 @@
 """Models whose information is a diagonal plus a matrix of low rank."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -15,6 +18,7 @@ from inference.likelihood.sparsity import separable_lines
 from inference.model.build import build_model
 from inference.model.simulate import Simulator, batch_of
 from inference.numerics import linear, low_rank
+from inference.numerics.lockstep import in_lockstep
 from inference.outputs.load import load_study
 
 BINS, NUISANCES = 4, 24
@@ -180,3 +184,30 @@ def test_toys_try_the_other_side_of_a_one_sided_systematic():
     # The counts do not tell the sides apart, so the measurement does.
     sides = np.sign(maximiser(toys, [truth[:, None]]).theta[0])
     assert np.mean(sides == np.sign(toys["m"][:, 0])) > 0.98 > 0.9 > np.mean(sides > 0)
+
+
+def test_toys_find_a_steep_side_from_a_flat_one():
+    lines = {"n": "normal(slopes @ a + 3 * max(a[0], 0), 1)", "m": "normal(a, 1)"}
+    slopes = np.r_[0, np.full(NUISANCES - 1, 0.1)][None]
+    model = model_of({"a": {"size": NUISANCES}}, lines, n=[2.0], m=np.zeros(NUISANCES), slopes=slopes)
+    start, rng = np.r_[-0.5, np.zeros(NUISANCES - 1)], np.random.default_rng(0)
+    maximiser = tuned_maximiser(model, start[:, None], tuning_toys(model, start, rng))
+    toys = {"n": rng.normal(3, 1, (300, 1)), "m": start + rng.normal(0, 0.1, (300, NUISANCES))}
+    # With the others profiled out, each side is a least-squares problem in a[0] alone.
+    excess, m, variance = toys["n"][:, 0] - toys["m"] @ slopes[0], toys["m"][:, 0], 1 + np.sum(slopes**2)
+    steep = (excess - 3 * m) ** 2 / (variance + 9)
+    is_steep = (m * variance + 3 * excess > 0) & (steep < excess**2 / variance - 0.1)
+    found = replace(maximiser, starts=maximiser.starts[:, :0])(toys, [start[:, None]]).theta[0]
+    assert is_steep.sum() > 200 and np.mean(found[is_steep] > 0) > 0.98
+
+
+def test_a_sweep_point_has_the_same_bits_in_any_batch(model):
+    def fit(counts, found):
+        own = replace(model, data={**model.data, "n": counts}, is_pooled=True)
+        found[counts.tobytes()] = best_fit(own, for_toys=False).modes.theta.tobytes()
+
+    every, alone, jointly = np.random.default_rng(3).poisson(COUNTS, (5, BINS)) * 1.0, {}, {}
+    in_lockstep(partial(fit, counts, jointly) for counts in every)
+    for counts in every:
+        fit(counts, alone)
+    assert jointly == alone

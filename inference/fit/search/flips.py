@@ -24,7 +24,7 @@ LEAST_ACROSS = 0.6
 BENT = 0.2
 # In squared widths: data that say less than this about a direction do not pull along it measurably.
 RIDGE = 0.003
-# The rough gain may be short by this much log likelihood. On toys of a published workspace, more finds no more.
+# The rough gain may be short by this much log likelihood. On published workspaces, more finds no more.
 MARGIN = 0.1
 # In log likelihood: maxima this close are one.
 SAME = 1e-3
@@ -38,7 +38,7 @@ class Flips:
     # Those that are tried on their other side.
     elements: Indices
     # (2, elements, parameters): their pulls below and above the nominal value, as sums over a fit's pulls.
-    # Without it, the pull on the other side is taken to be the opposite one.
+    # Without it, the two are taken to be opposite.
     transfer: Floats | None = None
 
     @classmethod
@@ -70,13 +70,20 @@ class Flips:
         difference, total = (
             np.linalg.norm(m - np.diag(np.diag(m)), axis=1) for m in (above - below, above + below)
         )
-        is_bent = difference > BENT * total
+        # Rows that are next to empty cannot show that an effect is straight.
+        is_bent = (difference > BENT * total) | (total + RIDGE < BENT * np.diag(above + below))
         straight = (above + below)[~is_bent][:, ~is_bent] / 2
         values, vectors = np.linalg.eigh((straight + straight.T) / 2)
         inverse = vectors * (values / (values**2 + RIDGE**2)) @ vectors.T
-        transfer = np.zeros((2, is_bent.sum(), len(theta)))
-        transfer[..., elements[~is_bent]] = np.array([below, above])[:, is_bent][..., ~is_bent] @ inverse
-        return cls(elements[is_bent], transfer)
+        both, bent = np.array([below, above]), np.flatnonzero(is_bent)
+        rows, transfer = both[:, bent][..., ~is_bent], np.zeros((2, len(bent), len(theta)))
+        transfer[..., elements[~is_bent]] = weights = rows @ inverse
+        # The share of an effect that no straight parameter has is taken to pull the opposite way.
+        own = both[:, bent, bent]
+        transfer[:, range(len(bent)), elements[bent]] = -np.clip(
+            (own - np.vecdot(weights, rows)) / (own + RIDGE), 0, 1
+        )
+        return cls(elements[bent], transfer)
 
     def starts(self, model: Model, batch: Batch, thetas: Floats) -> tuple[Floats, Flags]:
         """(elements, members) twice: a value on the other side, and whether a gain is likely there.
