@@ -17,7 +17,7 @@ from inference.distributions.mixture import LARGEST_EXPONENT, Extended, GivenOth
 from inference.distributions.multivariate import Categorical, Multinomial, MultivariateNormal, cholesky
 from inference.distributions.ordinal import OrderedLogistic
 from inference.distributions.positive import Exponential
-from inference.distributions.truncated import Truncated, TruncatedExponential, TruncatedMixture
+from inference.distributions.truncated import Normalised, Truncated, TruncatedExponential, TruncatedMixture
 from inference.errors import FormulaError
 
 D = TypeVar("D", bound=Distribution)
@@ -45,7 +45,8 @@ def of_one_length(built: D, arguments: str) -> D:
     return built
 
 
-def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Distribution:
+def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array, **known: Array) -> Distribution:
+    """A prior gives the logarithm of its constant probability between the limits as `#share`."""
     check_nesting(inner)
     if isinstance(inner, DoubleCrystalBall):
         return replace(inner, low=xp.maximum(inner.low, low), high=xp.minimum(inner.high, high))
@@ -54,7 +55,7 @@ def truncated(xp: Namespace, inner: Distribution, low: Array, high: Array) -> Di
         return TruncatedExponential(xp, inner, low, high)
     if isinstance(inner, Mixture):
         return TruncatedMixture(xp, inner, low, high)
-    return Truncated(xp, inner, low, high)
+    return Normalised(xp, inner, low, high, known["#share"]) if known else Truncated(xp, inner, low, high)
 
 
 def censored(xp: Namespace, inner: Distribution, recorded: Array = None, **sides: Array) -> Distribution:

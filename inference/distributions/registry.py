@@ -114,6 +114,7 @@ DISTRIBUTIONS = {
     "truncated": Builtin(
         constructors.truncated,
         "dist low high",
+        internal="#share",
         defaults={"low": -math.inf, "high": math.inf},
         traits=WINDOWED | Trait.LONG,
         row_cost=2,

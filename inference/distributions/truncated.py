@@ -151,6 +151,16 @@ class Truncated(Modified, Tabled):
 
 
 @dataclass(frozen=True)
+class Normalised(Truncated):
+    """With the logarithm of the window's probability given, whose formula is slow to compile."""
+
+    share: Array
+
+    def window(self) -> Window:
+        return Window(self.share, -np.inf)
+
+
+@dataclass(frozen=True)
 class TruncatedMixture(Truncated):
     """Taken part by part: between two peaks, the tails of the whole differ by less than their rounding."""
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from inference.arrays import Array, Flags, Floats, Indices, Namespace
 from inference.distributions.base import Distribution
+from inference.distributions.truncated import Truncated
 from inference.errors import FormulaError
-from inference.formula.tree import Node
+from inference.formula.tree import Call, Name, Node
 from inference.model.formulas import DataSet, Formulas
 from inference.model.jeffreys import log_jeffreys
 from inference.model.layout import Block
@@ -127,7 +128,7 @@ def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] 
     formulas = model.compile(roots)
     series = {name: (s, model.compile(s.inputs)) for name, s in model.series.items() if name in roots}
     prior = Prior(
-        formulas=replace(formulas, constants={**formulas.constants, **limits}),
+        formulas=with_known_shares(replace(formulas, constants={**formulas.constants, **limits})),
         data=model.data if marked.any() or reads_data(model, roots) else {},
         lower=model.lower,
         upper=model.upper,
@@ -143,6 +144,20 @@ def build_prior(model: Model, also: Collection[str] = (), only: Collection[str] 
     if marked.any() and jeffreys_diverges(model, prior):
         return prior._replace(improper=prior.improper | marked, unnormalised=prior.unnormalised & ~marked)
     return prior
+
+
+def with_known_shares(formulas: Formulas) -> Formulas:
+    """Each truncated prior that reads only constants is normalised here, and not in every program."""
+    roots, constants = dict(formulas.program.roots), dict(formulas.constants)
+    scope = formulas.scope(np, np.empty(0), {})
+    for name, root in formulas.program.roots.items():
+        is_cut = isinstance(root, Call) and root.function == "truncated"
+        if is_cut and constants.keys() >= set(formulas.reads(root)):
+            prior = scope.evaluate(root)
+            if type(prior) is Truncated and np.all((window := prior.window()).is_resolved):
+                constants[f"{name}#share"] = np.asarray(window.log_share)
+                roots[name] = replace(root, keywords=(*root.keywords, ("#share", Name(f"{name}#share"))))
+    return Formulas(replace(formulas.program, roots=roots), constants)
 
 
 class PriorError(FormulaError):
