@@ -8,6 +8,7 @@ from inference.formula.tree import Call, Node, walk
 from inference.model.formulas import SOLUTION
 from inference.model.model import Model, by_form
 from inference.model.ode.solver import Solver
+from inference.model.ode.system import LANES
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500
@@ -72,7 +73,7 @@ def solver_work(model: Model) -> float:
 def fewest_members(model: Model) -> int:
     """In a compiled call, to fill the lanes of the solver of `ode`."""
     solver = None if model.has_latent else solver_of(model)
-    return 1 if solver is None else max(solver.system.lanes // solver.extent[1], 1)
+    return 1 if solver is None else max(LANES // solver.extent[1], 1)
 
 
 def underestimate(model: Model, theta: Floats) -> float:

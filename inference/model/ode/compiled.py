@@ -6,22 +6,25 @@ tangent is then a product with those, which reverse mode can transpose.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from inference.arrays import Array
-from inference.model.ode.system import System, limits
+from inference.model.ode.system import LANES, Schedule, System, limits
 from inference.model.traced import jax, jnp
 from inference.numerics.device import call_scale
-from inference.numerics.ode.adaptive import integrate
+from inference.numerics.ode.adaptive import integrate, reach
 from inference.numerics.ode.exponential import propagate
+from inference.numerics.ode.kernel import as_one_kernel
+from inference.numerics.ode.methods import Equations
 
 # For each derivative that was taken, the places of the operands that it is in.
 Orders: TypeAlias = tuple[tuple[int, ...], ...]
-
 # Its operands are the times, the effort and the inputs. Each has a last axis of lanes, or of 1 for all.
 # Its value is (1 + directions for each order, the latest first; times; states; lanes).
 solve_p: Any = Primitive("ode")
@@ -47,9 +50,12 @@ def sizes_of(operands: Sequence[Array], moved: Sequence[int]) -> list[int]:
     return [math.prod(operands[place].shape[:-1]) for place in moved]
 
 
+def directions_of(operands: Sequence[Array], orders: Orders) -> list[int]:
+    return [1 + sum(sizes_of(operands, moved)) for moved in reversed(orders)]
+
+
 def result_type(*operands: Array, system: System, names: tuple[str, ...], orders: Orders) -> Any:
-    directions = [1 + sum(sizes_of(operands, moved)) for moved in reversed(orders)]
-    shape = (*directions, operands[0].shape[0], len(system.states), lanes_of(operands))
+    shape = (*directions_of(operands, orders), operands[0].shape[0], len(system.states), lanes_of(operands))
     return jax.core.ShapedArray(shape, jnp.float64)
 
 
@@ -74,11 +80,11 @@ def batched(operands: Sequence[Array], axes: Sequence[int | None], **rest: Any) 
 
 
 def implementation(*operands: Array, system: System, names: tuple[str, ...], orders: Orders) -> Array:
-    solver: Callable[..., Array] = partial(solution, system, names)
-    for moved in orders:
-        solver = partial(with_sensitivities, solver, moved)
+    def solver(*chosen: Array) -> Array:
+        return Call(system, names, orders, chosen).solution()
+
     lanes = lanes_of(operands)
-    if (count := -(-lanes // (system.lanes * call_scale()))) == 1:
+    if (count := -(-lanes // (LANES * call_scale()))) == 1:
         return solver(*operands)
     width = -(-lanes // count)
 
@@ -90,40 +96,85 @@ def implementation(*operands: Array, system: System, names: tuple[str, ...], ord
     return found.reshape(*found.shape[:-2], -1)[..., :lanes]
 
 
-def with_sensitivities(solver: Callable[..., Array], moved: Sequence[int], *operands: Array) -> Array:
-    """The solution, then its derivative in each element of some operands, along a first axis."""
+def with_sensitivities(
+    function: Callable[..., Any], moved: Sequence[int], operands: Sequence[Array], *jets: Array
+) -> Any:
+    """The function's value, then its derivative in each element of some operands, along a first axis.
+
+    Its further arguments are given in the same form.
+    """
     sizes = sizes_of(operands, moved)
 
-    def shifted(change: Array) -> Array:
+    def shifted(change: Array, *values: Array) -> Any:
         parts = dict(zip(moved, jax.lax.split(change, sizes), strict=True))
-        return solver(
-            *(x + parts[i].reshape(*x.shape[:-1], 1) if i in parts else x for i, x in enumerate(operands))
+        return function(
+            [x + parts[i].reshape(*x.shape[:-1], 1) if i in parts else x for i, x in enumerate(operands)],
+            *values,
         )
 
-    along = partial(jax.jvp, shifted, (jnp.zeros(sum(sizes)),))
-    value, slopes = jax.vmap(along, out_axes=(None, 0))((jnp.eye(sum(sizes)),))
-    return jnp.concatenate([value[None], slopes])
+    along = partial(jax.jvp, shifted, (jnp.zeros(sum(sizes)), *(jet[0] for jet in jets)))
+    found = jax.vmap(along, out_axes=(None, 0))((np.eye(sum(sizes)), *(jet[1:] for jet in jets)))
+    return jax.tree.map(lambda value, slopes: jnp.concatenate([value[None], slopes]), *found)
 
 
-def solution(system: System, names: tuple[str, ...], times: Array, effort: Array, *inputs: Array) -> Array:
-    """(times, states, lanes)"""
-    lanes = lanes_of([times, effort, *inputs])
+@dataclass(frozen=True)
+class Call:
+    """The operands of one solve, and the derivatives that are wanted."""
 
-    def in_each_lane(function: Callable[..., Any], *more: Array) -> Any:
+    system: System
+    names: tuple[str, ...]
+    orders: Orders
+    operands: Sequence[Array]
+
+    def in_each_lane(self, function: Callable[..., Any], operands: Sequence[Array], *more: Array) -> Any:
+        """A method of the system, at the inputs among those operands."""
+
         def one(*values: Array) -> Any:
-            return function(jnp, dict(zip(names, values, strict=False)), *values[len(names) :])
+            return function(jnp, dict(zip(self.names, values, strict=False)), *values[len(self.names) :])
 
-        given = [x[..., 0] if x.shape[-1] == 1 else x for x in (*inputs, *more)]
-        axes = [None if x.shape[-1] == 1 else -1 for x in (*inputs, *more)]
-        return jax.vmap(one, axes, out_axes=-1, axis_size=lanes)(*given)
+        given = [x[..., 0] if x.shape[-1] == 1 else x for x in (*operands[2:], *more)]
+        axes = [None if x.shape[-1] == 1 else -1 for x in (*operands[2:], *more)]
+        return jax.vmap(one, axes, out_axes=-1, axis_size=lanes_of(operands))(*given)
 
-    initial, ends, jumps, places = in_each_lane(system.schedule, times)
-    rates = partial(in_each_lane, system.slopes)
-    if system.form == "general":
-        found = integrate(rates, initial, ends, jumps, *limits(effort, len(jumps)))
-    else:
-        found = propagate(rates, initial, ends, jumps, has_source=system.form == "affine")
-    return jnp.take_along_axis(found, places[:, None], axis=0) if system.jumps else found
+    def jets(self, function: Callable[..., Any], *jets: Array) -> Any:
+        """Those of `function(operands, *values)`."""
+        directions, depth = directions_of(self.operands, self.orders), len(self.orders)
+        for moved in self.orders:
+            function = partial(with_sensitivities, function, moved)
+        found = function(self.operands, *(jet.reshape(*directions, *jet.shape[1:]) for jet in jets))
+        return jax.tree.map(lambda x: x.reshape(math.prod(directions), *x.shape[depth:]), found)
+
+    @property
+    def equations(self) -> Equations:
+        rates = jax.jit(partial(self.in_each_lane, self.system.slopes))
+
+        def lift(function: Callable[..., Array], *jets: Array) -> Array:
+            return self.jets(lambda operands, *values: function(partial(rates, operands), *values), *jets)
+
+        return Equations(partial(rates, self.operands), lift)
+
+    def schedule(self, operands: Sequence[Array]) -> Schedule:
+        found: Schedule = self.in_each_lane(self.system.schedule, operands, operands[0])
+        return found
+
+    def integrated(self, initial: Array, ends: Array, jumps: Array) -> Array:
+        def solver(operands: Sequence[Array], *given: Array) -> Array:
+            equations = replace(self, operands=operands).equations
+            return integrate(equations, *given, *limits(operands[1], jumps.shape[1]))
+
+        given = initial, ends, jumps if self.system.jumps else None, reach(self.equations, initial, ends)
+        return (partial(as_one_kernel, solver) if self.system.is_plain else solver)(self.operands, *given)
+
+    def solution(self) -> Array:
+        """(directions of each order, times, states, lanes)"""
+        system, schedule = self.system, self.jets(lambda operands: self.schedule(operands)[:3])
+        if system.form == "general":
+            found = self.integrated(*schedule)
+        else:
+            found = self.equations.lift(partial(propagate, has_source=system.form == "affine"), *schedule)
+        if system.jumps:
+            found = jnp.take_along_axis(found, self.schedule(self.operands).places[None, :, None], axis=1)
+        return found.reshape(*directions_of(self.operands, self.orders), *found.shape[1:])
 
 
 solve_p.def_abstract_eval(result_type)

@@ -8,14 +8,24 @@ import numpy as np
 
 from inference.arrays import Array, Namespace
 from inference.errors import FormulaError
+from inference.formula.elementwise import ELEMENTWISE
 from inference.formula.scope import Scope
-from inference.formula.tree import Node
+from inference.formula.tree import Call, Node, walk
 
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10
-# Enough lanes to hide the overhead of a step, as timed. With more states, half as many are.
-LANES, FEW_STATES = 32, 4
+# The solves that the compiled solver takes together, and that a slow one holds up. Fewer are not vectorised.
+LANES = 16
+
+
+class Sharing(Scope):
+    """Evaluates equal parts once, such as a flow out of one state and into another."""
+
+    def evaluate(self, node: Node) -> Any:
+        if (key := repr(node)) not in self.cache:
+            self.cache[key] = super().evaluate(node)
+        return self.cache[key]
 
 
 class Jump(NamedTuple):
@@ -61,15 +71,17 @@ class System:
     functions: tuple[tuple[str, Callable[..., Any]], ...]
 
     @property
-    def lanes(self) -> int:
-        """How many solves the compiled solver takes together. A slow one holds up no more than those."""
-        return LANES if len(self.states) <= FEW_STATES else LANES // 2
+    def is_plain(self) -> bool:
+        """Whether it has no jumps to sort, and no sums or products for XLA to hand to a library."""
+        calls = (node for tree in self.rates for node in walk(tree) if isinstance(node, Call))
+        return all(node.function in (*ELEMENTWISE, "interp") for node in calls)
 
     def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:
         return Scope(xp, inputs, functions=dict(self.functions))
 
     def slopes(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Array:
-        scope = self.scope(xp, {**inputs, self.time: t, **dict(zip(self.states, y, strict=True))})
+        values = {**inputs, self.time: t, **dict(zip(self.states, y, strict=True))}
+        scope = Sharing(xp, values, functions=dict(self.functions))
         return xp.stack([xp.asarray(scope.evaluate(rate), float) for rate in self.rates])
 
     def schedule(self, xp: Namespace, inputs: Mapping[str, Array], times: Array) -> Schedule:

@@ -1,7 +1,7 @@
-"""One step of an explicit method, and of an implicit one. Their stages are a loop, which compiles quickly."""
+"""One step of an explicit or an implicit method. Both take one loop over stages, which compiles quickly."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import inference.numerics.jax_setup  # noqa: F401
 
@@ -14,25 +14,29 @@ from scipy.integrate import DOP853
 
 from inference.arrays import Array, Floats
 
-__all__ = ["Rates", "Step", "explicit_step", "implicit_step", "jax", "jnp", "lax", "weighted"]
+__all__ = ["IMPLICIT_SLACK", "Equations", "Rates", "jax", "jnp", "lax", "step", "weighted"]
 
 Rates: TypeAlias = Callable[[Array, Array], Array]
 
 
-class Step(NamedTuple):
-    y: Array
-    # Estimates of its error, (estimates, states, lanes), the best first.
-    errors: Array
-    # Between two points at one time: the change of the states, and that of their rates times the step.
-    apart: Array
-    bend: Array
+class Equations(NamedTuple):
+    rates: Rates
+    # `lift(function, *jets)` is the jet of `function(rates, *values)`, with the rates' own derivatives.
+    lift: Callable[..., Array]
 
 
 def triangle(*rows: list[float]) -> Floats:
     return np.array([[*row, *[0.0] * (len(rows) - len(row))] for row in ([], *rows)])
 
 
-# A last stage at the new point serves the test of stiffness.
+def either(explicit: Floats, implicit: Floats) -> Floats:
+    """The tables of both methods along a first axis, the smaller filled up with zeros."""
+    return np.stack(
+        [explicit, np.pad(implicit, [(0, n) for n in np.subtract(explicit.shape, implicit.shape)])]
+    )
+
+
+# Dormand and Prince's method of order 8. A last stage at the new point serves the test of stiffness.
 EXPLICIT_A = triangle(*(list(row[:i]) for i, row in enumerate(DOP853.A) if i), list(DOP853.B))
 EXPLICIT_TIMES = np.r_[DOP853.C, 1.0]
 
@@ -71,6 +75,15 @@ IMPLICIT_TIMES = np.array(
 IMPLICIT_D = np.array(
     [GAMMA, -2 * GAMMA, -0.3384627126235924, 1.8046452872882734, 2.325825639765069, 0, 0, 0]
 )
+# Its estimate of error is of a lower order than its step, and overstates the error about this much.
+IMPLICIT_SLACK = 50.0
+
+A, TIMES = either(EXPLICIT_A, IMPLICIT_A), either(EXPLICIT_TIMES, IMPLICIT_TIMES)
+# The weights in the four gauges of a step: those of the earlier stages, and then of the last. The explicit
+# method's last two stages are at one time (Hairer and Wanner 1996, IV.2).
+GAUGES = np.zeros((2, 13, 4))
+GAUGES[0, :, 0], GAUGES[0, :, 1], GAUGES[0, :-1, 2] = DOP853.E5, DOP853.E3, EXPLICIT_A[-1] - EXPLICIT_A[-2]
+GAUGES[0, -2:, 3], GAUGES[1, -1, 0] = (-1, 1), 1 / IMPLICIT_SLACK
 
 
 def weighted(weights: Array, stages: Array) -> Array:
@@ -78,66 +91,69 @@ def weighted(weights: Array, stages: Array) -> Array:
     return sum(weights[j] * stages[j] for j in range(1, len(weights))) + weights[0] * stages[0]
 
 
-def in_stages(
-    stage: Callable[..., tuple[Array, Array]], y: Array, *tables: Floats
-) -> tuple[Array, Array, Array]:
-    """The last stage's point, the stages before it, and itself.
+def row(table: Floats, place: Array) -> Array:
+    return lax.dynamic_index_in_dim(table, place, keepdims=False, allow_negative_indices=False)
 
-    `stage` takes the earlier stages and a row of each table, and gives its point and its value.
+
+def step(
+    equations: Equations, is_implicit: Array, time_at: Callable[[Array], Array], dt: Array, y: Array
+) -> tuple[Array, Array]:
+    """The states a time `dt` on, by DOP853 or Rodas5P. `time_at` gives the time at a share of the step.
+
+    With them come gauges, (4, states, lanes): an estimate of the error, and a cruder one; then, between two
+    points at one time, the change of the states and that of their rates times the step. Rodas5P has one.
     """
+    t, method = time_at(0.0), is_implicit.astype(int)
 
-    def advance(carry: tuple[Array, Array, Array], rows: Any) -> Any:
+    def linearised() -> tuple[Array, Array]:
+        # Matrices are (columns, rows, lanes).
+        unit = np.eye(y.shape[1])[..., None]
+        columns = jax.vmap(
+            lambda k: bend(equations.rates, t[0], dt[0], y[0], jnp.broadcast_to(k, y[0].shape))
+        )
+        return inverted(unit / GAMMA - columns(unit)), equations.lift(drift_of, t, dt, y)
+
+    shapes = (y.shape[1], *y.shape[1:]), y.shape
+    inverse, drift = lax.cond(is_implicit, linearised, lambda: tuple(map(jnp.zeros, shapes)))
+
+    def solved(rates: Rates, t: Array, dt: Array, y: Array, vector: Array) -> Array:
+        return lax.custom_linear_solve(
+            lambda k: k / GAMMA - bend(rates, t, dt, y, k), vector, lambda _, b: times(inverse, b)
+        )
+
+    def stage(i: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         # Stored a turn late, since XLA does not vectorise what it computes into a slice.
-        earlier = lax.dynamic_update_index_in_dim(
-            carry[1], carry[2], rows[0], 0, allow_negative_indices=False
-        )
-        point, value = stage(earlier, *rows[1:])
-        return (point, earlier, value), None
+        place = jnp.maximum(i - 1, 0)
+        earlier = lax.dynamic_update_index_in_dim(*carry[1:], place, 0, allow_negative_indices=False)
+        point = y + weighted(row(row(A, method), i), earlier)
+        slope = equations.lift(scaled_rates, time_at(row(row(TIMES, method), i)), dt, point)
 
-    places, zeros = (
-        np.maximum(np.arange(len(tables[0])) - 1, 0),
-        jnp.broadcast_to(0 * y, (len(tables[0]) - 1, *y.shape)),
+        def implicitly() -> Array:
+            vector = slope + weighted(row(IMPLICIT_C, i), earlier) + row(IMPLICIT_D, i) * drift
+            return equations.lift(solved, t, dt, y, vector)
+
+        return point, earlier, lax.cond(is_implicit, implicitly, lambda: slope)
+
+    count, zeros = (
+        jnp.where(is_implicit, len(IMPLICIT_A), len(EXPLICIT_A)),
+        jnp.zeros((A.shape[-1], *y.shape)),
     )
-    found: tuple[Array, Array, Array] = lax.scan(advance, (y, zeros, zeros[0]), (places, *tables))[0]
-    return found
+    point, earlier, last = lax.fori_loop(0, count, stage, (y, zeros, zeros[0]))
+    gauges = weighted(row(GAUGES, method)[..., None, None], [*earlier[:, 0], last[0]])
+    return point + jnp.where(is_implicit, last, 0.0), gauges
 
 
-def explicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
-    """Dormand and Prince's method of order 8, with its estimates of orders 5 and 3."""
-
-    def stage(earlier: Array, a: Array, time: Array) -> tuple[Array, Array]:
-        point = y + weighted(a, earlier)
-        return point, dt * rates(t + time * dt, point)
-
-    new, *stages = in_stages(stage, y, EXPLICIT_A, EXPLICIT_TIMES)
-    earlier, last = lax.stop_gradient(stages)
-    # The last two stages are at one time (Hairer and Wanner 1996, IV.2).
-    apart = weighted(EXPLICIT_A[-1] - EXPLICIT_A[-2], earlier)
-    errors = jnp.stack([weighted(weights[:-1], earlier) for weights in (DOP853.E5, DOP853.E3)])
-    return Step(new, errors, apart, last - earlier[-1])
+def scaled_rates(rates: Rates, t: Array, dt: Array, y: Array) -> Array:
+    return dt * rates(t, y)
 
 
-def implicit_step(rates: Rates, t: Array, y: Array, dt: Array) -> Step:
-    """A Rosenbrock method of order 5: L-stable, with one matrix to invert and no iteration."""
-    unit = np.eye(len(y) + 1)[..., None]
+def drift_of(rates: Rates, t: Array, dt: Array, y: Array) -> Array:
+    return dt * jax.jvp(lambda now: rates(now, y), (t,), (dt,))[1]
 
-    def along(direction: Array) -> Array:
-        direction = jnp.broadcast_to(direction, (len(y) + 1, len(t)))
-        return jax.jvp(rates, (t, y), (direction[-1], direction[:-1]))[1]
 
-    # Matrices are (columns, rows, lanes).
-    slopes = dt * jax.vmap(along)(unit)
-    matrix, drift = unit[:-1, :-1] / GAMMA - slopes[:-1], dt * slopes[-1]
-    inverse = inverted(lax.stop_gradient(matrix))
-
-    def stage(earlier: Array, a: Array, c: Array, d: Array, time: Array) -> tuple[Array, Array]:
-        point = y + weighted(a, earlier)
-        return point, solved(
-            matrix, inverse, dt * rates(t + time * dt, point) + weighted(c, earlier) + d * drift
-        )
-
-    point, _, last = in_stages(stage, y, IMPLICIT_A, IMPLICIT_C, IMPLICIT_D, IMPLICIT_TIMES)
-    return Step(point + last, lax.stop_gradient(last[None]), *jnp.zeros((2, *y.shape)))
+def bend(rates: Rates, t: Array, dt: Array, y: Array, change: Array) -> Array:
+    """The step's length times the Jacobian times a change of the states."""
+    return dt * jax.jvp(lambda point: rates(t, point), (y,), (change,))[1]
 
 
 def inverted(matrix: Array) -> Array:
@@ -153,18 +169,6 @@ def inverted(matrix: Array) -> Array:
     return lax.fori_loop(0, len(matrix), eliminate, matrix)
 
 
-@jax.custom_jvp
-def solved(matrix: Array, inverse: Array, vector: Array) -> Array:
-    """As a loop over the columns, lest XLA work out the vector anew for each row."""
-
-    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + pair[0] * pair[1], None
-
-    return lax.scan(add, vector[0] * inverse[0], (vector[1:], inverse[1:]))[0]
-
-
-@solved.defjvp
-def solved_slope(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    matrix, inverse, _ = primals
-    x = solved(*primals)
-    return x, solved(matrix, inverse, tangents[2] - weighted(x, tangents[0]))
+def times(matrix: Array, vector: Array) -> Array:
+    """The barrier keeps XLA from working out the vector anew for each row."""
+    return weighted(lax.optimization_barrier(vector), matrix)

@@ -1,0 +1,22 @@
+"""A function with loops as one piece of machine code."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from inference.arrays import Array
+from inference.numerics.ode.methods import jax, lax
+
+
+def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> Array:
+    """XLA otherwise calls each operation in a loop from its runtime, which doubles the time of a step.
+
+    The function must not close over traced values, sort, scatter, or hold sums large enough for a library.
+    """
+
+    def kernel(*given: Any) -> Any:
+        # The arguments are returned too, since jaxlib 0.10 aborts if it finds one unused.
+        return function(*given), lax.optimization_barrier(given)
+
+    return set_xla_metadata(jax.jit(kernel)(*arguments)[0], xla_cpu_small_call="true", inlineable="false")
