@@ -10,7 +10,8 @@ from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.search.starts import candidates
 from inference.model.prior_draws import draw_prior
-from inference.numerics.integration.modes import MOST_MODES, Peaks, find_modes, guessed
+from inference.model.work import rough
+from inference.numerics.integration.modes import MOST_MODES, Peaks, climb, find_modes, guessed, shared
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
 from inference.numerics.sampling.state import Density, State, log_sum, normalised
@@ -101,7 +102,7 @@ def first_scales(target: Target, x: Floats) -> Floats:
 @np.errstate(all="ignore")
 def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> ModeSearch:
     count = int(np.clip(effort * SCREENING_WORK / target.cost, 128, 1024 * effort))
-    screened = screen(target, rng, count)
+    screened = screen(quick := for_search(target), rng, count)
     if target.smooth > LARGEST_DENSE:
         return ModeSearch(without_newton(target, screened), screened)
     affordable = effort * CLIMBING_WORK / target.cost / (target.smooth + 1)
@@ -111,10 +112,19 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Mod
     others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
     x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
+    if quick is not target:
+        starts = climb(shared(quick.density), starts, quorum=0.6)
     density = blurred(target, rng)
     found = ModeSearch(find_modes(density, starts), screened)
     crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
     return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
+
+
+def for_search(target: Target) -> Target:
+    """With differential equations solved roughly."""
+    if not target.parts.lines or (model := rough(target.model)) is target.model:
+        return target
+    return replace(target, model=model, parts=target.parts._replace(lines=model.formulas))
 
 
 def widened(

@@ -24,7 +24,7 @@ from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
-from inference.model.work import fewest_members, solver_of, weight_of
+from inference.model.work import fewest_members, rough, solver_of, weight_of
 from inference.numerics.linear import REPRODUCIBLE
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
@@ -140,6 +140,12 @@ class Likelihood:
         if self.origins is None:
             return self, theta
         return self.recentred, self.origins.moved(theta.reshape(len(theta), -1), 1).reshape(theta.shape)
+
+    @cached_property
+    def for_search(self) -> "Likelihood":
+        """By the same programs, with differential equations solved roughly."""
+        model = rough(self.model)
+        return self if model is self.model else replace(self, model=model, cuts=[], last_passes={})
 
     @cached_property
     def as_declared(self) -> "Likelihood":

@@ -18,6 +18,8 @@ WIDE = 1e3
 LONGEST_STEP = 3.0
 # A plateau is neared at a constant pace in logarithms, so plain steps end each fit.
 TOLERANCE, PLAIN_STEPS = 1e-4, 8
+# The jumps of a rough solver's log likelihood.
+NOISE = 1e-3
 
 
 def logarithmic(model: Model, space: Space) -> Flags:
@@ -42,7 +44,7 @@ def descended(
     fitter: Fitter, batch: Batch, starts: Floats, space: Space, steps: int, quorum: float
 ) -> Floats:
     """Where trust-region steps in the logarithms lead from each start."""
-    likelihood = fitter.likelihood
+    likelihood = fitter.likelihood.for_search
     starts = np.clip(starts, space.lower, space.upper)
     space = space.holding(likelihood.integer, starts[likelihood.integer])
     is_log = logarithmic(likelihood.model, space)[:, None] & (starts > 0)
@@ -61,5 +63,5 @@ def descended(
         return value, gradient, curvature
 
     x, lower, upper = (np.where(is_log, np.log(each), each) for each in (starts, space.lower, space.upper))
-    found = minimise(objective, x, lower, upper, TOLERANCE, steps, quorum)
+    found = minimise(objective, x, lower, upper, TOLERANCE, steps, quorum, NOISE)
     return theta_at(found.x, np.arange(starts.shape[1]))

@@ -89,7 +89,7 @@ class Multistart:
         return self.fitter.fit(self.batch, starts, self.space, rows, steps, quorum=quorum, wary=wary)
 
     def values(self, thetas: Floats, roughly: bool = False) -> Floats:
-        likelihood = self.fitter.likelihood
+        likelihood = self.fitter.likelihood.for_search if roughly else self.fitter.likelihood
         nll = BatchedNLL(likelihood, self.batch, same(thetas.shape[1]))
         # A program without derivatives repays its compiling only where they are dear.
         dear = likelihood.cost(self.batch) > (1e6 if likelihood.low_rank else 1e5) and (

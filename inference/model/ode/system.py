@@ -15,6 +15,8 @@ from inference.formula.tree import Call, Node, walk
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10
+# A search takes this much off the effort. That loosens the tolerance, and so fewer steps go as far.
+ROUGH, LOOSER, FEWER_STEPS = 0.5, 1000.0, 0.4
 # The solves that the compiled solver takes together, and that a slow one holds up. Fewer are not vectorised.
 LANES = 16
 
@@ -114,4 +116,6 @@ def timed(xp: Namespace, at: Array, amount: Array) -> tuple[Array, Array]:
 
 def limits(effort: Array, intervals: int) -> tuple[Array, Array]:
     """The tolerance, and the most steps."""
-    return TOLERANCE / TIGHTER**effort, (MOST_STEPS + STEPS_PER_TIME * intervals) * MORE_STEPS**effort
+    is_rough = effort % 1 == ROUGH
+    level, steps = effort + ROUGH * is_rough, MOST_STEPS * FEWER_STEPS**is_rough + STEPS_PER_TIME * intervals
+    return TOLERANCE / TIGHTER**level * LOOSER**is_rough, steps * MORE_STEPS**level
