@@ -115,7 +115,7 @@ def over_slices(
     owners = np.repeat(owners, len(around))
     if found is not None:
         high = np.flatnonzero(found.screened.log_density > slices.log_density[0] - 15)[:300]
-        seeds = State(*map(np.concatenate, zip(seeds, found.screened.pick(high), strict=True)))
+        seeds = State.at(target.density, np.vstack([seeds.x, found.screened.x[high]]))
         owners = np.zeros(len(seeds.x), int)
     budget = int(np.clip(3 * effort * WORK / target.cost, 20_000, 800_000 * effort))
     cubature = Cubature(target.density, box_axes(slices), seeds, owners, budget, max(1.0, effort**-2))

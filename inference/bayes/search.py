@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from inference.arrays import Flags, Floats
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.search.starts import candidates
+from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
 from inference.model.work import rough
 from inference.numerics.integration.modes import MOST_MODES, Peaks, climb, find_modes, guessed, shared
@@ -33,7 +35,7 @@ TOO_MANY_MODES = Verdict(
 @dataclass(frozen=True)
 class ModeSearch:
     peaks: Peaks
-    # Every candidate at which the data are possible, the best first.
+    # Every candidate at which the data are possible, the best first. With `ode`, their densities are rough.
     screened: State
     verdict: Verdict = field(default_factory=Verdict)
 
@@ -45,6 +47,10 @@ class ModeSearch:
         weights = normalised(self.peaks.log_mass) + min(0.02, 0.2 / len(factors))
         parts = [Dense(*pair) for pair in zip(self.peaks.x, factors, strict=True)]
         return StudentMixture(np.ones(len(parts)) if equal else weights, parts, max(5.0, size))
+
+
+# What `search_ahead` found, and with what effort.
+AHEAD: WeakKeyDictionary[Model, tuple[float, ModeSearch]] = WeakKeyDictionary()
 
 
 def drawable(target: Target) -> Flags:
@@ -101,10 +107,13 @@ def first_scales(target: Target, x: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> ModeSearch:
+    done, earlier = AHEAD.pop(target.model, (0.0, None))
+    if earlier and done >= effort and is_of(target, earlier.peaks):
+        return earlier
     count = int(np.clip(effort * SCREENING_WORK / target.cost, 128, 1024 * effort))
     screened = screen(quick := for_search(target), rng, count)
     if target.smooth > LARGEST_DENSE:
-        return ModeSearch(without_newton(target, screened), screened)
+        return ModeSearch(without_newton(quick, screened), screened)
     affordable = effort * CLIMBING_WORK / target.cost / (target.smooth + 1)
     wanted = int(np.clip(affordable, 8 if target.size < 40 else 3, 24 * effort))
     best = min(wanted // 3 + 1, len(screened.x))
@@ -113,11 +122,25 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Mod
     x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
     starts = guessed(x, first_scales(target, x))
     if quick is not target:
-        starts = climb(shared(quick.density), starts, quorum=0.6)
+        starts = climb(shared(blurred(quick, rng)), starts, quorum=0.6)
     density = blurred(target, rng)
     found = ModeSearch(find_modes(density, starts), screened)
     crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
     return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
+
+
+def search_ahead(target: Target, effort: float) -> ModeSearch:
+    """A search for a check that comes before an output, and that the output need not repeat."""
+    found = search(target, np.random.default_rng(0), effort)
+    AHEAD[target.model] = effort, found
+    return found
+
+
+def is_of(target: Target, peaks: Peaks) -> bool:
+    """Whether they were found with the same density in the same coordinates."""
+    return peaks.x.shape[1] == target.size and np.allclose(
+        target.density(peaks.x)[0], peaks.log_density, 1e-12, 0
+    )
 
 
 def for_search(target: Target) -> Target:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.arrays import Floats
-from inference.bayes.search import search
+from inference.bayes.chains import chain_count
+from inference.bayes.quadrature import can_integrate
+from inference.bayes.sample import PosteriorRequest
+from inference.bayes.search import search_ahead
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.local.fitter import FLAT
@@ -165,15 +168,25 @@ def likelihood_height(for_toys: bool) -> Height:
     return height
 
 
-def posterior_peak(model: Model) -> Peak:
+def usual_target(model: Model) -> Target:
+    """With the width of a posterior's calls by default, so that one program serves both."""
     target = Target.of(model)
-    peaks = search(target, np.random.default_rng(0), effort=0.3).peaks.dense()
+    return (
+        target.widened()
+        if can_integrate(target)
+        else replace(target, width=chain_count(target, PosteriorRequest()))
+    )
+
+
+def posterior_peak(model: Model) -> Peak:
+    target = usual_target(model)
+    peaks = search_ahead(target, 4 if can_integrate(target) else 1).peaks.dense()
     axes = np.pad(peaks.factor[0], ((0, target.size - target.smooth), (0, 0)))
     return Peak(target.thetas(peaks.x[:1])[0], around(peaks.x[0], axes))
 
 
 def posterior_height(model: Model, x: Floats) -> tuple[Floats, Floats]:
-    values, gradients = Target.of(model).density(x)
+    values, gradients = usual_target(model).density(x)
     return -values, -gradients
 
 
