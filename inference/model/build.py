@@ -331,9 +331,12 @@ def fixing(model: Model, elements: Indices | Flags, values: Floats | float) -> M
     return limited(model, lower, upper)
 
 
+def influence_of(compiler: Compiler, lower: Floats, upper: Floats) -> Influence:
+    fixed = {block.name for block in compiler.layout.blocks if (lower == upper)[block.span].all()}
+    return Influence(compiler.known, set(compiler.examples) - fixed)
+
+
 def without_effect(lines: Mapping[str, Node], compiler: Compiler, lower: Floats, upper: Floats) -> Flags:
-    blocks = compiler.layout.blocks
-    fixed = {block.name for block in blocks if np.all(lower[block.span] == upper[block.span])}
-    influence = Influence(compiler.known, set(compiler.examples) - fixed)
-    read = set(lines).union(*map(influence.on, lines.values()))
-    return compiler.layout.mask([b.name for b in blocks if b.name not in read and b.name not in fixed])
+    influence, layout = influence_of(compiler, lower, upper), compiler.layout
+    idle = influence.varying.difference(lines, *map(influence.on, lines.values()))
+    return layout.mask([block.name for block in layout.blocks if block.name in idle])

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from inference.model.build import build_model
 from inference.model.model import Model
 from inference.model.padding import rows_may_vary
+from inference.model.renumbering import point_model
 from inference.outputs.expected_data import with_expected_data
 from inference.study.options import Options, Under, WithAsimov
 from inference.study.study import Study
@@ -43,7 +43,7 @@ class Context(Streams):
         def built() -> Model:
             toys = getattr(self.study.outputs.get(self.output), "toys", None) or 0
             is_padded = bool(self.point) and toys <= MOST_PADDED_TOYS and rows_may_vary(self.study)
-            return replace(build_model(self.analysed(), under), is_padded=is_padded, is_pooled=self.is_pooled)
+            return point_model(self.analysed(), under, is_padded=is_padded, is_pooled=self.is_pooled)
 
         return self.once(("model", repr(under)), built)
 

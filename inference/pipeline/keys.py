@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,11 @@ _SHORT = 8
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=plain).encode()).hexdigest()
+    return _text_digest(json.dumps(value, default=plain))
+
+
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def changed_parts(before: Task, now: Task) -> list[str]:
@@ -51,6 +55,14 @@ def with_code_inputs(task: Task, code_inputs: str) -> Task:
     return replace(task, key=digest([task.key, code_inputs])[:32], inputs=task.inputs + code_inputs[:_SHORT])
 
 
+class Recipe(NamedTuple):
+    """A task's key, but for the arrays that it reads."""
+
+    arrays: list[str]
+    # The digests of the `PARTS`.
+    digests: list[str]
+
+
 class Keys:
     """Makes the tasks of one study. An array that its points share is read once."""
 
@@ -59,6 +71,16 @@ class Keys:
         self.arrays: dict[str, tuple[Any, str]] = {}
 
     def task(self, study: Study, output: str, point: Mapping[str, Any]) -> Task:
+        # Points that differ only in numbers of the data share all else, but `solve` reads those as written.
+        source, solves = study.source, any(vars(one).get("solve") for one in study.outputs.values())
+        inputs = (self, study.model, study.outputs, study.data.formulas, solves and source)
+        recipe = source.reuse(("key", output), inputs, lambda: self._recipe(study, output))
+        values = [self._array(name, study.data.values[name]) for name in recipe.arrays]
+        digests = [_text_digest(" ".join([*values, recipe.digests[0]])), *recipe.digests[1:]]
+        key = _text_digest(repr([output, sorted((point := plain(point)).items()), "".join(digests)]))[:32]
+        return Task(output, study.outputs[output].kind, point, key, "".join(d[:_SHORT] for d in digests))
+
+    def _recipe(self, study: Study, output: str) -> Recipe:
         options = dict(_options_read(study, output))
         with_priors = any(study.outputs[name].reads_priors() for name in options)
         priors = dict(study.priors) if with_priors else {}
@@ -72,7 +94,6 @@ class Keys:
         solved = _as_written(study, options) if any(one.get("solve") for one in options.values()) else []
         ode = study.ode.model_dump() if study.ode else {}
         reach = _Reach(study, repr([options, priors, parameters, dict(study.model), hypotheses, solved, ode]))
-        values = {name: self._array(name, study.data.values[name]) for name in reach.values}
         indices = {one.index for one in study.parameters.values() if one.index} - study.data.planned.keys()
         indices.update(filter(None, [ode.get("by")]))
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
@@ -84,22 +105,22 @@ class Keys:
         budget = None if study.outputs[output].work().only_fits else study.budget
         blind = [study.blind.truth, sorted(study.data.hidden)] if study.blind else []
         parts = (
-            [values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels, *blind],
+            [reach.values, sorted(reach.formulas.items()), sorted(reach.planned.items()), labels, *blind],
             [parameters, model, variants, study.python_digest, _meaning(solved), _meaning(ode)],
             _section_meanings({"priors": priors}),
             [{name: _section_meanings(one) for name, one in options.items()}, budget],
             study.seed,
             self.software,
         )
-        digests = [digest(part) for part in parts]
-        key = digest([output, sorted(point.items()), digests])[:32]
-        inputs = "".join(one[:_SHORT] for one in digests)
-        return Task(output, study.outputs[output].kind, plain(point), key, inputs)
+        return Recipe(reach.values, [digest(part) for part in parts])
 
     def _array(self, name: str, array: Any) -> str:
         if name not in self.arrays or self.arrays[name][0] is not array:
             content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-            self.arrays[name] = (array, f"{array.dtype} {array.shape} {hashlib.sha256(content).hexdigest()}")
+            self.arrays[name] = (
+                array,
+                f"{array.dtype.str} {array.shape} {hashlib.sha256(content).hexdigest()}",
+            )
         return self.arrays[name][1]
 
 

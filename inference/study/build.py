@@ -110,6 +110,8 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     ]
     if notes or lowered.files:
         data = replace(data, notes=(*data.notes, *notes), files=(*data.files, *lowered.files))
+    if builder.footprint.read_values:
+        data = replace(data, sets_sizes=True)
     return Study(
         title=top.title,
         description=top.description,

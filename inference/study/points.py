@@ -13,6 +13,7 @@ from inference.study.data.hiding import hidden_names
 from inference.study.formulas import texts
 from inference.study.limits import MAX_POINTS, MAX_PROBLEMS
 from inference.study.options import Kinds
+from inference.study.renumbering import BuiltPoint
 from inference.study.source import Source, dotted, mapping
 from inference.study.study import Study
 from inference.study.sweep import Axis, Point, Product, SweepReader, overlap, too_many
@@ -28,6 +29,7 @@ MAX_INVALID_POINTS = 20
 class Points:
     def __init__(self, source: Source, kinds: Kinds) -> None:
         self.source, self.kinds = source, kinds
+        self.last: BuiltPoint | None = None
         written = {name: mapping(options) for name, options in source.section("outputs").items()}
         # Each output's kind.
         self.outputs: dict[str, str] = {name: str(options.get("kind")) for name, options in written.items()}
@@ -107,7 +109,13 @@ class Points:
         return with_changes(self.source, changes, self.places) if changes else self.source
 
     def study(self, point: Point) -> Study:
-        return build_study(self.source_at(point), self.kinds)
+        source = self.source_at(point)
+        if self.last and (study := self.last.renumbered(point, source)):
+            return study
+        study = build_study(source, self.kinds)
+        # The paths of `each` are columns, and not keys of the study.
+        self.last = None if any(axis.target for axis in self.axes) else BuiltPoint(point, study)
+        return study
 
     def with_outputs(self) -> list[PointOutputs]:
         self.check_sizes()

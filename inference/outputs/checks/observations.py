@@ -1,19 +1,20 @@
 """Each line of the model against its data: shapes, arguments that are never valid, impossible values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from inference.arrays import Flags, Floats
+from inference.arrays import Floats
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.fit.search.starts import candidates
 from inference.formula.tree import Call, Node, Number, children, map_children, reachable, unparse
-from inference.model.build import place_of
+from inference.model.build import build_model, place_of
 from inference.model.likelihood import Line
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.outputs.context import Context
 from inference.study.options import Under
 from inference.study.study import Study
@@ -41,12 +42,24 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
     if not observed:
         remedy = "Add one, as `y: normal(mu, 1)`."
         return [study.problem(("model",), "No line of `model` is for data.", remedy)]
-    lines = model.evaluated(model.example)
-    faults = [(line.name, *fault) for line in lines for fault in shape_faults(model, line)]
+    try:
+        lines = model.evaluated(model.example)
+    except FormulaError:
+        # The full build says where.
+        build_model(study, under)
+        raise
+    faults = all_shape_faults(model, tuple(study.data.formulas.items()))
     faults = faults or list(padding_faults(model, lines))
     if not faults and not passes_on_a_sample(model, lines):
         faults = list(value_faults(model, lines))
     return [study.problem(place_of(study, under, "model", name), *fault) for name, *fault in faults]
+
+
+@by_form
+def all_shape_faults(model: Model, derived: Hashable) -> list[tuple[str, ...]]:
+    """`derived` stands for the formulas of data, which are no part of a model's form."""
+    lines = model.evaluated(model.example)
+    return [(line.name, *fault) for line in lines for fault in shape_faults(model, line)]
 
 
 def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
@@ -152,11 +165,9 @@ def trial_thetas(model: Model) -> Iterator[Floats]:
 
 def value_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, str]]:
     """Rows that are undefined or impossible at every theta tried. Most models pass at the first."""
-    undefined: dict[str, Flags] = {line.name: np.array(True) for line in lines}
-    impossible: dict[str, Flags] = {
-        line.name: np.array(not model.planned and line.name in model.compiler.study.data.values)
-        for line in lines
-    }
+    given = {} if model.planned else model.compiler.study.data.values
+    undefined: dict[str, Any] = {line.name: np.True_ for line in lines}
+    impossible: dict[str, Any] = {line.name: np.bool_(line.name in given) for line in lines}
     for theta in trial_thetas(model):
         for line in model.evaluated(theta):
             undefined[line.name] = undefined[line.name] & ~line.distribution.allowed()

@@ -59,6 +59,8 @@ class Data:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The labels of observed categories. Their values are positions among these.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Whether the size of some formula depends on a value, as that of `arange(n)` does.
+    sets_sizes: bool = False
 
     def place(self, name: str, row: int) -> str:
         """Where the value at an index came from, for messages: "runs.csv, line 7", or "row 3" for index 2."""

@@ -1,6 +1,7 @@
 """Data written in the study itself: numbers, lists, labels and formulas."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ def inline(value: Any, is_text: bool, is_data: Callable[[str], bool]) -> NDArray
     if all(cell in ("inf", "-inf") for cell in cells if isinstance(cell, str)):
         return checked(floats(cells).reshape(shape))
     return vector(value)
+
+
+def numbers(value: Any) -> NDArray[np.float64] | None:
+    """What `inline` makes of a number or a list of nothing else; None for other values, and faulty ones."""
+    if set(map(type, value if isinstance(value, list) else [value])) <= NUMBER_TYPES:
+        with suppress(Slip):
+            return checked(floats(value))
+    return None
 
 
 def flattened(value: Any) -> tuple[list[Any], list[int]]:

@@ -1,0 +1,115 @@
+"""The model of a sweep point, from that of an earlier point which differs from it only in numbers."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inference.errors import FormulaError
+from inference.formula.tree import Node, called, children
+from inference.model.build import build_model, hypothesis_of, influence_of, limits, name_of, without_effect
+from inference.model.compiler import Compiler
+from inference.model.model import Model, example_theta
+from inference.study.options import Under
+from inference.study.study import Study
+
+
+def point_model(study: Study, under: Under, **flags: bool) -> Model:
+    """What `build_model` gives, with those flags. Its lines have not always been evaluated."""
+    if not study.source.changed:
+        return replace(build_model(study, under), **flags)  # type: ignore[arg-type]
+    memo, key = study.source.memo, ("model", under if isinstance(under, str) else tuple(under))
+    # The full build says where a formula is at fault.
+    with suppress(FormulaError):
+        if key in memo and (model := memo[key].renumbered(study, under, flags)):
+            return model  # type: ignore[no-any-return]
+    memo[key] = pattern = Pattern(replace(build_model(study, under), **flags), under)  # type: ignore[arg-type]
+    return pattern.model
+
+
+def form_of(study: Study, under: Under) -> list[Any]:
+    """All that `build_model` reads, apart from numbers, wherever a `Pattern` serves."""
+    data, hypothesis = study.data, hypothesis_of(study, under)
+    texts = (study.model, study.define, study.priors, hypothesis.model, hypothesis.define, hypothesis.priors)
+    return [
+        *(list(section.items()) for section in (*texts, data.formulas)),
+        [(name, values.shape, values.dtype) for name, values in data.values.items()],
+        [(name, p.size, p.index, p.integer, p.ordered, p.is_fixed) for name, p in study.parameters.items()],
+        *(data.aliases, data.planned, data.categories, data.expected, data.hidden),
+        *(study.functions, study.ode, len(study.predictors)),
+    ]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A model that was built in full."""
+
+    model: Model
+    under: Under
+
+    @cached_property
+    def calls(self) -> set[str]:
+        trees = (*self.model.lines.values(), *self.model.compiler.definitions.values())
+        return set[str]().union(*map(called, trees))
+
+    @cached_property
+    def form(self) -> list[Any] | None:
+        """None where the numbers shape the lines: for groups, latent values, angles, series and the like."""
+        model, study = self.model, self.model.compiler.study
+        is_plain = (
+            all(values is study.data.values.get(name) for name, values in model.data.items())
+            and not any(parameter.index for parameter in study.parameters.values())
+            and not (model.has_latent or model.series or model.compiler.functions or study.predictors)
+            and "von_mises" not in self.calls
+        )
+        return form_of(study, self.under) if is_plain else None
+
+    @cached_property
+    def zeros(self) -> dict[Node, bool]:
+        """Whether each largest part that cannot vary is zero. Only that and `where` drop parameters."""
+        model = self.model
+        influence = influence_of(model.compiler, model.lower, model.upper)
+
+        def settled(node: Node) -> Iterator[tuple[Node, bool]]:
+            if (value := influence.value(node)) is not None:
+                yield node, not value.any()
+            else:
+                yield from (found for part in children(node) for found in settled(part))
+
+        trees = (*model.lines.values(), *model.compiler.definitions.values())
+        return dict(found for tree in trees for found in settled(tree))
+
+    def drops_alike(self, compiler: Compiler) -> bool:
+        known, pairs = compiler.known, self.zeros.items()
+        is_alike = (bool(np.count_nonzero(known.evaluate(node))) != is_zero for node, is_zero in pairs)
+        return "where" not in self.calls and all(is_alike)
+
+    def renumbered(self, study: Study, under: Under, flags: dict[str, bool]) -> Model | None:
+        if self.form is None or self.form != form_of(study, under):
+            return None
+        old, earlier, layout = self.model, self.model.compiler.study, self.model.layout
+        data = {name: study.data.values[name] for name in old.data}
+        lower, upper, start, examples = old.lower, old.upper, old.start, {**old.compiler.examples, **data}
+        hypothesis = hypothesis_of(study, under)
+        has_same_limits = study.parameters is earlier.parameters and (
+            hypothesis is hypothesis_of(earlier, under) if isinstance(under, str) else under == self.under
+        )
+        if not has_same_limits:
+            (lower, upper), start = limits(study, under, layout), layout.spread(study, "start")
+            theta = example_theta(lower, upper, start, layout)
+            examples |= {block.name: block.of(theta) for block in layout.blocks}
+        compiler = Compiler(study, layout, old.compiler.definitions, examples, old.compiler.ragged)
+        vars(compiler)["form"] = old.compiler.form
+        formulas = compiler.formulas(old.lines)
+        is_alike = has_same_limits and self.drops_alike(compiler)
+        dropped = old.dropped if is_alike else without_effect(old.lines, compiler, lower, upper)
+        numbers = (formulas, data, old.planned, lower, upper, start, dropped, old.priors, hypothesis.odds)
+        model = Model(name_of(under), compiler, old.lines, *numbers, **flags)  # type: ignore[arg-type]
+        shapes = ([values.shape for values in each.constants.values()] for each in (formulas, old.formulas))
+        if is_alike and formulas.program is old.formulas.program and next(shapes) == next(shapes):
+            # These cached properties are the same, and would cost as much as all the above.
+            vars(model).update(facts=old.facts, rows=old.rows, _example=old.example)
+        return model
