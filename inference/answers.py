@@ -98,7 +98,7 @@ class Answers:
         """The draws as ArviZ's own object. It needs `pip install arviz`."""
         import arviz
 
-        from inference.pipeline.exports import write_draws
+        from inference.pipeline.netcdf import write_draws
 
         with tempfile.TemporaryDirectory() as scratch:
             write_draws(path := Path(scratch, "draws.nc"), self.draws(output, point, under))

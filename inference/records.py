@@ -25,7 +25,8 @@ Status = Literal[
 ]
 
 
-@dataclass(frozen=True)
+# Never modified, but not frozen: that would be a tenth of the time of a sweep of small fits.
+@dataclass
 class Row:
     """One number of summary.csv. The pipeline adds the output's name and kind, and the sweep point."""
 

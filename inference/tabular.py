@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,15 @@ COLUMNS = (
     *("output", "kind", "method", "via", "of", "quantity", "value", "mc_error", "status", "note"),
     *("level", "piece", "under"),
 )
-_FIELDS = attrgetter(*COLUMNS[2:])
+_BLANK = dict.fromkeys(COLUMNS[2:])
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)")
 
 
 def summary_record(output: str, kind: str, point: Mapping[str, Any], row: Row) -> dict[str, Any]:
     """One line of the summary. It has a key for a truth or a swept path only where that applies."""
-    record: dict[str, Any] = dict(zip(COLUMNS, (output, kind, *_FIELDS(row)), strict=True))
+    record: dict[str, Any] = {"output": output, "kind": kind, **_BLANK, **vars(row)}
+    del record["truth"], record["at"]
     for name in ("value", "mc_error", "level"):
         if record[name] is not None:
             record[name] = float(record[name])

@@ -14,11 +14,13 @@ from inference.likelihood import kernels
 from inference.likelihood.curvature import curvature_at, root_at
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
+from inference.likelihood.pooled import Pool, Share
 from inference.model.model import Quantity
 from inference.model.simulate import Batch
 from inference.model.structure import stepwise
 from inference.numerics.linear import lengths
-from inference.numerics.whitening import Root, root_of
+from inference.numerics.lockstep import together
+from inference.numerics.whitening import ILL_CONDITIONED, Root, root_of, spectra
 
 # A flat valley shows in the Hessian only as closely as the fit found its floor.
 FLAT_IN_HESSIAN = 3e-5
@@ -30,6 +32,8 @@ DISTANCES = (0.1, 0.01, 1.0, 0.001, 2.5)
 SLACK = 4.0
 # No conditional error is larger than the whole one, so a unit this many times larger is wrong.
 MISJUDGED = 100.0
+# An estimate whose error is this many times its size may be on its way to infinity.
+SUSPECT = 10.0
 PROBING_WORK, MOST_PROFILED = 2e6, 32
 
 
@@ -61,6 +65,8 @@ class Uncertainty:
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
+        if not self.flat.size and not self.runaway.any():
+            return np.zeros(len(slopes), bool)
         if self.jacobian is not None:
             slopes = slopes @ self.jacobian
             slopes = slopes / np.maximum(lengths(slopes), 1e-300)[:, None]
@@ -91,6 +97,10 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     if best.recentred is not None:
         return uncertainty_of(best.recentred, kind).as_declared(likelihood, best.recentred.theta)
     free = best.space.free & ~likelihood.integer
+    if (share := likelihood.share(best.batch)) and free.any() and not best.modes.stuck[0]:
+        key = (share.form, free.tobytes(), kind, likelihood.usual)
+        if found := together(regular_uncertainties, key, (best, share, kind)):
+            return found
     at_limit = free & on_limits(best)
     root = confirmed(best, root_at(likelihood, best.batch, best.theta, free & ~at_limit))
     factor, level = curvature_factor(best, root, kind)
@@ -119,6 +129,42 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     runaway = runaways(best, factor)
     doubtful = unconfirmed(best, factor, ~runaway & (np.linalg.norm(flat, axis=1) < 1e-4), at_limit)
     return Uncertainty(factor, flat, root.unit, at_limit, runaway, in_steps, substituted, doubtful)
+
+
+@np.errstate(all="ignore")
+def regular_uncertainties(requests: Sequence[tuple[FitResult, Share, str]]) -> list[Uncertainty | None]:
+    """For many sweep points at once. None for each that comes near any of the cases in `uncertainty_of`."""
+    fits, shares, (kind, *_) = zip(*requests, strict=True)
+    pool, likelihood = Pool(shares), fits[0].fitter.likelihood
+    free = fits[0].space.free & ~likelihood.integer
+    thetas = np.array([best.theta for best in fits]).T
+    lower, upper = (np.hstack([getattr(best.space, end) for best in fits]) for end in ("lower", "upper"))
+    units, usual, _ = spectra(pool.at(likelihood.usual, thetas)[2], free)
+    scales, values, vectors = spectra(pool.at(kind, thetas)[2], free)
+    # (points, parameters, free parameters)
+    factors = np.zeros((len(fits), len(free), free.sum()))
+    factors[:, free] = scales[:, free, None] * vectors / np.sqrt(values)[:, None]
+    errors = lengths(factors)
+    is_regular = (np.minimum(usual[:, 0], values[:, 0]) > ILL_CONDITIONED) & (
+        (units < MISJUDGED * errors) & (scales < MISJUDGED * units) & (errors < SUSPECT * np.abs(thetas.T))
+    )[:, free].all(axis=1)
+    # Along each parameter's profile, to either side: (points, parameters, probes).
+    moves = (factors[:, :, None] * (factors / errors[..., None])[:, None, free]).sum(axis=-1)
+    moves = np.where(is_regular[:, None, None], DISTANCES[0] * moves, 0.0)
+    probes = (thetas.T[..., None] + np.concatenate([moves, -moves], axis=-1)).swapaxes(0, 1)
+    inside = np.clip(probes, lower[..., None], upper[..., None])
+    found = pool.at(likelihood.usual, inside.reshape(len(free), -1))[0].reshape(len(fits), -1)
+    rises = found - np.array([[best.value] for best in fits])
+    is_regular &= (is_quadratic(rises, DISTANCES[0]) & (inside == probes).all(axis=0)).all(axis=1)
+    flat, never = np.zeros((len(free), 0)), np.zeros(len(free), bool)
+    each = zip(factors, units, is_regular, strict=True)
+    return [Uncertainty(factor, flat, unit, never, never) if ok else None for factor, unit, ok in each]
+
+
+def is_quadratic(rises: Floats, distance: float) -> Flags:
+    """Whether the NLL rises about as it should, that many standard errors from its minimum."""
+    ratio = rises / (distance**2 / 2)
+    return np.asarray((ratio > 1 / SLACK) & (ratio < SLACK))
 
 
 @np.errstate(invalid="ignore")
@@ -175,7 +221,7 @@ def runaways(best: FitResult, factor: Floats) -> Flags:
     """
     errors, theta = np.linalg.norm(factor, axis=1), best.theta
     found = np.zeros(len(theta), bool)
-    suspects = np.flatnonzero(errors > 10 * np.abs(theta))
+    suspects = np.flatnonzero(errors > SUSPECT * np.abs(theta))
     suspects = suspects[np.argsort(-np.abs(theta[suspects]))][:32]
     if len(suspects):
         moves = factor @ factor[suspects].T / errors[suspects]
@@ -199,10 +245,8 @@ def unconfirmed(best: FitResult, factor: Floats, wanted: Flags, at_limit: Flags)
 
     def falls(thetas: Floats, rises: Floats, distance: float) -> Flags:
         outside = ~space.contains(thetas).reshape(2, -1)
-        ratio = (rises / (distance**2 / 2)).reshape(2, -1)
-        return np.asarray(
-            (outside | ((ratio > 1 / SLACK) & (ratio < SLACK))).all(axis=0) & ~outside.all(axis=0)
-        )
+        agrees = is_quadratic(rises, distance).reshape(2, -1)
+        return np.asarray((outside | agrees).all(axis=0) & ~outside.all(axis=0))
 
     def by_probes(moves: Floats) -> Flags:
         seen = np.zeros(moves.shape[1], bool)

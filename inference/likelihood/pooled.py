@@ -85,26 +85,20 @@ def lightly_compiled(kernel: Any) -> Callable[..., Any]:
 
 
 class Pool:
-    """The members of some requests, end to end."""
+    """Some shares of one form, end to end. A member has an `owner` among them, and one of its data sets."""
 
-    def __init__(self, requests: Sequence[Request]) -> None:
-        shares, rows, (self.curvature, *_), numbers, _ = zip(*requests, strict=True)
-        self.form, self.numbers = shares[0].form, np.concatenate(numbers, axis=-1)
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self.form, self.pieces = shares[0].form, np.array([share.pieces for share in shares])
         self.arrays = {n: np.concatenate([share.arrays[n] for share in shares]) for n in shares[0].arrays}
-        counts, held = [len(some) for some in rows], np.array([size_of(share.arrays) for share in shares])
-        self.owners = np.repeat(np.arange(len(shares)), counts)
-        ends = np.cumsum(counts).tolist()
-        self.spans = list(map(slice, [0, *ends], ends))
-        # For each member: how many pieces it has, and where in the arrays they begin.
-        self.pieces = np.array([share.pieces for share in shares])[self.owners]
-        self.firsts = (np.cumsum(held) - held)[self.owners] + np.concatenate(rows) * self.pieces
+        held = np.array([size_of(share.arrays) for share in shares])
+        self.firsts = np.cumsum(held) - held
 
-    def packed(self, thetas: Floats, members: Indices) -> Floats:
+    def packed(self, curvature: str, thetas: Floats, owners: Indices, rows: Indices | int = 0) -> Floats:
         """The mean, over each member's pieces, of the kernel's value, gradient and curvature."""
-        form, pieces = self.form, self.pieces[members]
+        form, pieces = self.form, self.pieces[owners]
         starts, thetas = np.cumsum(pieces) - pieces, thetas.T.repeat(pieces, axis=0)
-        places = (self.firsts[members] - starts).repeat(pieces) + np.arange(len(thetas))
-        formulas, (kind, cap) = Formulas(form.program, {}), kernels.kind_and_cap(self.curvature)
+        places = (self.firsts[owners] + rows * pieces - starts).repeat(pieces) + np.arange(len(thetas))
+        formulas, (kind, cap) = Formulas(form.program, {}), kernels.kind_and_cap(curvature)
 
         def call(some: Indices | slice) -> Any:
             batch = {name: taken(values, places[some]) for name, values in self.arrays.items()}
@@ -117,24 +111,50 @@ class Pool:
         numbers = sum(values[0].size for values in self.arrays.values()) * max(form.size, 1)
         width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
         found = in_calls(call, len(thetas), width)
-        return found if len(thetas) == len(members) else np.add.reduceat(found, starts, axis=1) / pieces
+        return found if len(thetas) == len(owners) else np.add.reduceat(found, starts, axis=1) / pieces
+
+    def at(self, curvature: str, thetas: Floats) -> tuple[Floats, Floats, Floats]:
+        """The derivatives at thetas (parameters, shares x members), on each share's first data set."""
+        return unpacked(self.packed(curvature, thetas, self.owners_of(thetas)), len(thetas))
+
+    def owners_of(self, thetas: Floats) -> Indices:
+        return np.arange(len(self.pieces)).repeat(thetas.shape[1] // len(self.pieces))
+
+    def minimise(
+        self, curvature: str, start: Floats, lower: Floats, upper: Floats, **options: Any
+    ) -> Minimum:
+        """`newton.minimise` from starts as in `at`, within limits (parameters, shares)."""
+        owners = self.owners_of(start)
+
+        def objective(x: Floats, members: Indices) -> tuple[Floats, Floats, Floats]:
+            return unpacked(self.packed(curvature, x, owners[members]), len(x))
+
+        return minimise(objective, start, lower[:, owners], upper[:, owners], groups=owners, **options)
+
+
+def _joined(requests: Sequence[Request]) -> tuple[Pool, Floats, Indices, Indices, list[slice]]:
+    """The pool, and the numbers, owners and data sets of all members; and where each request's lie."""
+    shares, rows, _, numbers, _ = zip(*requests, strict=True)
+    ends = np.cumsum(counts := [len(some) for some in rows]).tolist()
+    owners, spans = np.repeat(np.arange(len(shares)), counts), list(map(slice, [0, *ends], ends))
+    return Pool(shares), np.concatenate(numbers, axis=-1), owners, np.concatenate(rows), spans
 
 
 @np.errstate(all="ignore")
 def _evaluated(requests: Sequence[Request]) -> list[Floats]:
-    pool = Pool(requests)
-    found = pool.packed(pool.numbers, np.arange(len(pool.owners)))
-    return [found[:, span].copy() for span in pool.spans]
+    pool, thetas, owners, rows, spans = _joined(requests)
+    found = pool.packed(requests[0].curvature, thetas, owners, rows)
+    return [found[:, span].copy() for span in spans]
 
 
 def _minimised(requests: Sequence[Request]) -> list[tuple[Minimum, int]]:
-    pool, evaluations = Pool(requests), np.zeros(len(requests), int)
+    pool, (start, lower, upper), owners, rows, spans = _joined(requests)
+    evaluations = np.zeros(len(requests), int)
 
     def objective(x: Floats, members: Indices) -> tuple[Floats, Floats, Floats]:
-        evaluations[:] += np.bincount(pool.owners[members], minlength=len(requests))
-        return unpacked(pool.packed(x, members), len(x))
+        evaluations[:] += np.bincount(owners[members], minlength=len(requests))
+        return unpacked(pool.packed(requests[0].curvature, x, owners[members], rows[members]), len(x))
 
-    start, lower, upper = pool.numbers
-    found = vars(minimise(objective, start, lower, upper, groups=pool.owners, **dict(requests[0].options)))
-    parts = (Minimum(*[values[..., span].copy() for values in found.values()]) for span in pool.spans)
+    found = vars(minimise(objective, start, lower, upper, groups=owners, **dict(requests[0].options)))
+    parts = (Minimum(*[values[..., span].copy() for values in found.values()]) for span in spans)
     return list(zip(parts, evaluations.tolist(), strict=True))

@@ -51,9 +51,7 @@ class Root:
 def root_of(curvature_along: Callable[[Floats | None], Floats], free: Flags) -> Root:
     """`curvature_along` gives the curvature along the columns of a basis, or along the axes."""
     curvature = finite(curvature_along(None))
-    size = np.sqrt(np.abs(np.diag(curvature)))
-    unit = 1 / np.where(size > 1e-150, size, 1.0)
-    live = np.flatnonzero(free)
+    unit, live = units_of(curvature), np.flatnonzero(free)
     among = np.ix_(live, live)
     values, vectors = np.linalg.eigh(finite(curvature * unit * unit[:, None])[among])
     root = np.sqrt(np.abs(values))[:, None] * vectors.T
@@ -68,6 +66,21 @@ def root_of(curvature_along: Callable[[Floats | None], Floats], free: Flags) -> 
     axes = np.zeros((len(live), len(free)))
     axes[:, live] = turned
     return Root(unit, singular, axes)
+
+
+def spectra(curvatures: Floats, free: Flags) -> tuple[Floats, Floats, Floats]:
+    """Of curvatures (size, size, members): the units (members, size); and the rising eigenvalues and the
+    eigenvectors of their free parts, measured in those.
+    """
+    curvatures = finite(np.moveaxis(curvatures + curvatures.swapaxes(0, 1), -1, 0) / 2)
+    units = units_of(curvatures)
+    scaled = finite(curvatures * units[:, None] * units[..., None])
+    return units, *np.linalg.eigh(scaled[:, free][..., free])
+
+
+def units_of(curvature: Floats) -> Floats:
+    size = np.sqrt(np.abs(curvature.diagonal(axis1=-2, axis2=-1)))
+    return 1 / np.where(size > 1e-150, size, 1.0)
 
 
 def finite(matrix: Floats) -> Floats:

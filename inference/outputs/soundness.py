@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.errors import OutputFailed
-from inference.formula.tree import Call, Name, Node, unparse, walk
+from inference.formula.tree import Call, Name, Node, called, unparse
 from inference.model.compiler import canonical
 from inference.model.model import Model
 from inference.outputs.context import Context
@@ -78,8 +78,7 @@ def check_integrals(context: Context, model: Model) -> None:
     reported: dict[str, Node] = {name: Name(name) for name in asked if name in definitions}
     roots = [*model.lines.values(), *reported.values()]
     trees = roots + [definitions[name] for root in roots for name in model.reads(root) if name in definitions]
-    calls = {node.function for tree in trees for node in walk(tree) if isinstance(node, Call)}
-    if calls & {"integral", "density"}:
+    if any(called(tree) & {"integral", "density"} for tree in trees):
         from inference.distributions.quadrature.integrate import checked_integrals
 
         theta = with_latent(model, observed_fit(context, model).theta)

@@ -97,7 +97,9 @@ def watching(plan: Plan, work: Path, printer: Printer | None) -> Iterator[Callab
 
     def tick() -> None:
         nonlocal due, line_due
-        if (now := time.monotonic()) < due:
+        # Once the last job has begun, the tables are printed beside it.
+        is_last = bool(watcher.waiting) and (work / plan.token / "report.log").exists()
+        if (now := time.monotonic()) < due and not is_last:
             return
         if finished := watcher.update():
             live.stop()

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Key = TypeVar("Key")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ResultLine:
     """The quantities that share a sweep point, a subject and every setting."""
 

@@ -18,7 +18,7 @@ from inference.numerics.sampling.sampler import Trace
 from inference.outputs.context import Context
 from inference.outputs.interval import credible as intervals
 from inference.outputs.load import load_study
-from inference.pipeline.exports import export
+from inference.pipeline.exports import Export
 from inference.store import Results, record_of, result_path
 from inference.verdicts import Verdict
 
@@ -43,7 +43,9 @@ def test_each_hypothesis_keeps_its_draws(compute, tmp_path):
             answers.draws(under=without)
     result_path(tmp_path, "key").parent.mkdir(parents=True)
     Results(tmp_path).write({"key": record_of(answers.result(), [], {})})
-    export([({}, Results(tmp_path).result("key"))], tmp_path / "out")
+    stored = Results(tmp_path).result("key")
+    others = {f"draws-{name}": draws for name, draws in stored.other_draws.items()}
+    Export(tmp_path / "out").add({}, {}, {"draws": stored.draws, **others})
     means = {}
     for path in (tmp_path / "out").iterdir():
         with h5netcdf.File(path) as file:
