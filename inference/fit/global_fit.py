@@ -1,5 +1,6 @@
 """The global maximum of the likelihood for one data set."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +12,11 @@ from inference.fit.diagnostics import check_range, out_of_range, poor_fit
 from inference.fit.local.fitter import TOY_TOLERANCE, Fits, Fitter, Space
 from inference.fit.periodic.maxima import periodic_maxima, with_phases_wrapped, with_usual_signs
 from inference.fit.search.flips import Flips
-from inference.fit.search.multistart import FORGOTTEN, Maxima, Multistart
+from inference.fit.search.multistart import Maxima, Multistart
 from inference.fit.search.polish import collapsed, distinct, finished, polished, without_runaways
+from inference.fit.search.race import FORGOTTEN
+from inference.fit.search.regular import regular_maximum
+from inference.likelihood.guard import FOR_VALUES
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.nll import same
 from inference.likelihood.values import is_faithful, log_kernel_table
@@ -93,11 +97,26 @@ def best_fit(
     """
     model = model if data is None else replace(model, data=data)
     likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
+    if hints is None and (best := regular_fit(likelihood)):
+        return best
     best = maximum_of(likelihood, hints)
     fitted = best.recentred or best
     if is_faithful(fitted.fitter.likelihood, best.batch, fitted.theta):
         return best
     return maximum_of(Likelihood(model, prior, likelihood.widest, may_fuse=False), hints)
+
+
+def regular_fit(likelihood: Likelihood) -> FitResult | None:
+    """For a sweep point: the maximum that is found with those of other points, if NumPy confirms it."""
+    if not likelihood.may_pool or likelihood.origins is not None:
+        return None
+    model = likelihood.model
+    search = Multistart(Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model))
+    if (fits := regular_maximum(search)) is None or collapsed(model, theta := fits.theta[:, 0]):
+        return None
+    nll = -sum(line.log_kernel() for line in model.evaluated(theta))
+    is_right = math.isclose(fits.value[0], nll, rel_tol=FOR_VALUES, abs_tol=FOR_VALUES)
+    return FitResult(Fitter(likelihood), search.batch, search.space, fits) if is_right else None
 
 
 def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:

@@ -11,6 +11,18 @@ from inference.fit.search.forcing import forcing_grids, forcing_waves
 from inference.fit.search.grids import MEMBERS_AT_ONCE, grids_over, most_promising, search_positions
 from inference.fit.search.landmarks import along_data, at_events, beside_poles, inner_edges
 from inference.fit.search.logarithms import PLAIN_STEPS, descended, logarithmic, over_decades
+from inference.fit.search.race import (
+    AGREEMENT,
+    FIRST_LOOK,
+    FORGOTTEN,
+    RACE_STEPS,
+    RACE_TOLERANCE,
+    RACING,
+    is_level,
+    race_manner,
+    starters,
+    winners,
+)
 from inference.fit.search.rugged import SCANNING_WORK, extremes, rugged_elements
 from inference.fit.search.starts import candidates, constrained
 from inference.formula.tree import Name, Node
@@ -19,9 +31,8 @@ from inference.likelihood.nll import BatchedNLL, same
 from inference.model.formulas import SOLUTION
 from inference.model.model import Model
 from inference.model.simulate import Batch
-from inference.model.structure import is_tame, saturates
+from inference.model.structure import is_tame
 from inference.model.work import solver_of
-from inference.numerics.newton import Manner
 
 # The operations for scoring the candidates, which set how many there are.
 SEARCH_WORK, SAMPLED_WORK, TAME_COST = 3e7, 2e6, 1e4
@@ -30,10 +41,6 @@ FEWEST, MOST = 24, 384
 FOR_CONSTRAINED = 120
 # While this share of the starts that converge agree, no other maximum is suspected.
 CONSENSUS = 0.7
-# A tame model needs no more than this many candidates and fits from the best of them, if those agree.
-FIRST_LOOK, RACING = 192, 16
-# In log likelihood: maxima this close are the same, and those this far below the best are forgotten.
-AGREEMENT, FORGOTTEN = 1e-3, 15.0
 FURTHER_ROUNDS = 10
 # The pairs of so many rates fill one call of the solver.
 MOST_EXCHANGED = 8
@@ -139,9 +146,9 @@ class Multistart:
         likelihood = self.fitter.likelihood
         if likelihood.has_one_maximum:
             start = np.clip(self.model.example[: likelihood.size, None], self.space.lower, self.space.upper)
-            fits = self.fit(start, steps=25, wary=False)
+            fits = self.fit(start, steps=RACE_STEPS, wary=False)
             found = fits if fits.converged[0] else None
-        elif likelihood.prior is None and likelihood.cost(self.batch) < TAME_COST and is_tame(self.model):
+        elif self.may_race:
             found = self.by_agreement()
         else:
             return None
@@ -163,23 +170,18 @@ class Multistart:
         )
         return self.fit(held.theta, steps=50, wary=False)
 
-    def by_agreement(self) -> Fits | None:
-        """A short multistart: the best of `FIRST_LOOK` random points are fitted together, for a few steps.
+    @property
+    def may_race(self) -> bool:
+        likelihood = self.fitter.likelihood
+        return likelihood.prior is None and likelihood.cost(self.batch) < TAME_COST and is_tame(self.model)
 
-        It gives the maximum if at least four converge to it and none to a rival. None calls for the full
-        search.
-        """
+    def by_agreement(self) -> Fits | None:
         thetas = self.guesses(np.random.default_rng(0), FIRST_LOOK)
-        starts = thetas[:, np.argsort(self.values(thetas), kind="stable")[:RACING]]
-        fitter = replace(self.fitter, tolerance=max(self.fitter.tolerance, AGREEMENT / 10))
-        # The race ends once the share `quorum` has converged: later, if a slow step-like fit could win.
-        manner = Manner(quorum=0.6) if saturates(self.model) else Manner(quorum=5 / RACING, hasty=True)
-        fits = fitter.fit(self.batch, starts, self.space, same(RACING), 25, **manner)
-        behind = fits.value - fits.value.min()
-        agreeing = np.flatnonzero(fits.converged & (behind < AGREEMENT))
-        # Past the six best starts, one that ends far behind has most likely stopped on a plateau.
-        counted = fits.converged & ((behind < FORGOTTEN) | (np.arange(RACING) < 6))
-        return fits.pick(agreeing[:1]) if len(agreeing) == counted.sum() >= 4 else None
+        starts = thetas[:, starters(self.values(thetas))]
+        fitter = replace(self.fitter, tolerance=max(self.fitter.tolerance, RACE_TOLERANCE))
+        fits = fitter.fit(self.batch, starts, self.space, same(RACING), RACE_STEPS, **race_manner(self.model))
+        first, is_agreed = winners(fits.value, fits.converged)
+        return fits.pick(np.array([first])) if is_agreed else None
 
     def explore(self, hints: Floats | None) -> Maxima:
         """Dispersed starts, grids where the model calls for them, and hops from the best maxima.
@@ -306,7 +308,7 @@ class Multistart:
         """The free elements that have no effect at theta, as a logistic's has none far from its data."""
         likelihood = self.fitter.likelihood
         curvature = np.diag(curvature_at(likelihood, self.batch, theta, likelihood.usual))
-        idle = np.flatnonzero(~(curvature * theta**2 > 1e-12) & self.space.free & (theta != 0))
+        idle = np.flatnonzero(is_level(curvature, theta) & self.space.free)
         return idle[~self.constrained[idle]] if len(idle) else idle
 
     def off_plateau(self, fits: Fits, most: int) -> list[Fits]:

@@ -14,6 +14,8 @@ from inference.model.model import Model
 
 MOST_MODES = 8
 TIE = 1e-6
+# The EDM that polishing aims at, and the one that it must reach.
+LAST_DIGITS, POLISHED, POLISHING_STEPS = 1e-17, 1e-8, 12
 SLOW_STEPS = 1500
 NOISY_STEPS = CLOSING_STEPS = 32
 # A ten-thousandth of a standard error.
@@ -113,8 +115,8 @@ def polished(search: Multistart, fits: Fits) -> Fits:
     if likelihood.low_rank:
         # Its Hessians cost hundreds of these steps, after which one is enough.
         x = replace(descent, tolerance=1e-19).quickly(x, CLOSING_STEPS).x
-    found = descent.newton(x, tolerance=1e-17, steps=12)
-    found.converged, found.stuck[:] = found.edm < 1e-8, False
+    found = descent.newton(x, tolerance=LAST_DIGITS, steps=POLISHING_STEPS)
+    found.converged, found.stuck[:] = found.edm < POLISHED, False
     found = descent.retry(found, x) if fits.converged.all() else found
     theta = np.clip(descent.nll.theta(found.x), space.lower, space.upper)
     better = np.flatnonzero(found.converged & (found.estimate < fits.value + TIE))
@@ -124,7 +126,7 @@ def polished(search: Multistart, fits: Fits) -> Fits:
 
 def averaged(search: Multistart, fits: Fits) -> Fits:
     """Where rounding moves the maximum about, the mean of many steps lies closer to it than any one."""
-    fitter, thetas = replace(search.fitter, tolerance=1e-17), [fits.theta]
+    fitter, thetas = replace(search.fitter, tolerance=LAST_DIGITS), [fits.theta]
     for _ in range(NOISY_STEPS):
         thetas.append(
             fitter.fit(search.batch, thetas[-1], search.space, same(len(fits.value)), steps=1).theta

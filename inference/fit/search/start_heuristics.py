@@ -34,18 +34,26 @@ class Role:
     among: Floats
 
     def guesses(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        sample = np.nan_to_num(self.among[:: max(1, len(self.among) // SAMPLE)])
-        spread = float(np.clip(np.nan_to_num(sample.std(), nan=1.0) or 1.0, 1e-290, 1e290))
+        """(models, *shape), where `among` has a row for each of some models."""
+        rows = self.among.shape[-1]
+        sample = np.nan_to_num(self.among[:, :: max(1, rows // SAMPLE)])
         if self.part == "position":
-            return rng.choice(sample, shape)
+            return drawn(sample, rng, shape)
+        spread = np.nan_to_num(sample.std(axis=1), nan=1.0)[:, None, None]
+        spread = np.clip(np.where(spread, spread, 1.0), 1e-290, 1e290)
         low, high = {
             "width": (spread / 50, 2 * spread),
             "rate": (0.1 / spread, 3 / spread),
-            "yield": (0.05 * len(self.among), len(self.among)),
+            "yield": (0.05 * rows, rows),
             "shape": (0.7, 6.0),
             "tail index": (0.01, 0.5),
         }[self.part]
-        return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+        return np.asarray(low * (high / low) ** rng.random(shape))
+
+
+def drawn(values: Floats, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
+    """`rng.choice` along the last axis, with the same picks from each row."""
+    return values.take(rng.integers(values.shape[-1], size=shape), axis=-1)
 
 
 @once_per_model

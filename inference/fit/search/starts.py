@@ -1,9 +1,11 @@
 """Starting points, guessed from the sizes of the numbers in the data and the model."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from inference.arrays import Flags, Floats
-from inference.fit.search.start_heuristics import roles_in
+from inference.fit.search.start_heuristics import Role, drawn, roles_in
 from inference.formula.tree import Number, walk
 from inference.model.constraints import constraints_of
 from inference.model.model import Model, once_per_model
@@ -20,41 +22,56 @@ SIGNS = np.array([1.0, 1.0, 1.0, -1.0])
 KINDS_CDF = np.cumsum([0.1, 0.2, 0.22, 0.24, 0.09, 0.11])
 
 
-def drawn(values: Floats, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
-    """`rng.choice`, without its overhead."""
-    return values[rng.integers(len(values), size=shape)]
+class UnlikeNumbers(Exception):
+    """Of models that are guessed for together, the `others` have zeros or gaps where the first has none."""
+
+    def __init__(self, others: Flags) -> None:
+        self.others = others
+
+
+def kept(values: Floats, wanted: Flags) -> Floats:
+    """The wanted columns of (models, values)."""
+    if (others := (wanted != wanted[0]).any(axis=1)).any():
+        raise UnlikeNumbers(others)
+    return np.ascontiguousarray(values.compress(wanted[0], axis=1))
+
+
+def numbers_in(models: Sequence[Model]) -> tuple[list[Floats], Floats]:
+    """Samples of each array, which a position may be like, and magnitudes that a scale may be like.
+
+    Each is (models, values).
+    """
+    first, ones = models[0], np.ones(len(models))
+    arrays = ([*model.data.values(), *model.formulas.constants.values()][:MOST_ARRAYS] for model in models)
+    samples, scales = [], [ones]
+    for alike in (alike for alike in zip(*arrays, strict=True) if alike[0].dtype.kind == "f"):
+        sample = np.array([array.ravel()[:: max(1, array.size // 200)] for array in alike])
+        if (sample := kept(sample, np.isfinite(sample))).size:
+            samples.append(sample)
+            mean = (sizes := np.abs(sample)).mean(axis=1)
+            spreads = [sample.std(axis=1), np.ptp(sample, axis=1) / 20] if sample.shape[1] > 1 else []
+            scales += [mean, *spreads, sizes.max(axis=1)]
+    for name in first.lines.keys() & first.data.keys():
+        if (size := first.data[name].size) > 1:
+            leading = np.abs([model.data[name].ravel()[:1000] for model in models])
+            scales += [size * ones, size * leading.mean(axis=1)]
+    program = first.formulas.program
+    trees = [*program.roots.values(), *program.definitions.values()]
+    written = [abs(node.value) for tree in trees for node in walk(tree) if isinstance(node, Number)]
+    sizes = np.sort(np.transpose([*scales, *np.outer(written[:10], ones)]), axis=1)
+    return samples or [ones[:, None]], kept(sizes, np.isfinite(sizes) & (sizes > 0))
 
 
 @once_per_model
-def numbers_in(model: Model) -> tuple[list[Floats], Floats]:
-    """Samples of each array, which a position may be like, and magnitudes that a scale may be like."""
-    arrays = [*model.data.values(), *model.formulas.constants.values()][:MOST_ARRAYS]
-    samples, scales = [], [1.0]
-    for array in map(np.ravel, arrays):
-        sample = array[:: max(1, array.size // 200)]
-        sample = sample[np.isfinite(sample)] if sample.dtype.kind == "f" else sample[:0]
-        if sample.size == 1:
-            samples.append(sample)
-            scales += [abs(sample[0])] * 2
-        elif sample.size:
-            samples.append(sample)
-            mean = np.abs(sample).mean()
-            scales += [mean, sample.std(), np.ptp(sample) / 20, np.abs(sample).max()]
-    for name in model.lines.keys() & model.data.keys():
-        values = model.data[name]
-        scales += [values.size, np.abs(values.ravel()[:1000]).mean() * values.size] if values.size > 1 else []
-    program = model.formulas.program
-    trees = [*program.roots.values(), *program.definitions.values()]
-    scales += [abs(node.value) for tree in trees for node in walk(tree) if isinstance(node, Number)][:10]
-    sizes = np.array(sorted(scales))
-    return samples or [np.ones(1)], sizes[np.isfinite(sizes) & (sizes > 0)]
+def numbers_of(model: Model) -> tuple[list[Floats], Floats]:
+    return numbers_in([model])
 
 
-def guesses(model: Model, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """(count, parameters): zeros, values of the data, and their scales, reciprocals and ratios, at random."""
-    samples, scales = numbers_in(model)
-    pool = np.concatenate([drawn(sample, rng, 64) for sample in samples])
-    sizes = drawn(scales, rng, (3, *shape))
+def guesses(models: Sequence[Model], rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    """(models, count, parameters): zeros, values of the data, and their scales, reciprocals and ratios."""
+    samples, scales = numbers_in(models) if models[1:] else numbers_of(models[0])
+    pool = np.concatenate([drawn(sample, rng, 64) for sample in samples], axis=1)
+    sizes = drawn(scales, rng, (3, *shape)).swapaxes(0, 1)
     factor = np.exp(rng.normal(0, 0.8, shape)) * drawn(SIGNS, rng, shape)
     kinds = [
         0.0 * factor,
@@ -84,52 +101,61 @@ def constrained(model: Model) -> Flags:
 
 def brought_inside(values: Floats, lower: Floats, upper: Floats, rng: np.random.Generator) -> Floats:
     """Guesses are read as distances from a single limit. Between two, many are just spread over the range."""
-    share = rng.random(values.shape)
-    width = upper - lower
-    geometric = np.where(lower > 0, lower * (upper / lower) ** share, lower + width * 1e-6**share)
-    spread = np.where(rng.random(values.shape) < 0.75, lower + width * share, geometric)
+    shape, width = values.shape[1:], upper - lower
+    share = rng.random(shape)
+    is_even, is_spread = rng.random(shape) < 0.75, rng.random(shape) < 0.6
     distance = np.where(values == 0, 1.0, np.abs(values))
     outside = (values <= lower) | (values >= upper)
     moved = np.where(outside, np.where(np.isfinite(lower), lower + distance, upper - distance), values)
-    return np.where(np.isfinite(width) & (outside | (rng.random(values.shape) < 0.6)), spread, moved)
+    if not np.isfinite(width).any():
+        return moved
+    geometric = np.where(lower > 0, lower * (upper / lower) ** share, lower + width * 1e-6**share)
+    spread = np.where(is_even, lower + width * share, geometric)
+    return np.where(np.isfinite(width) & (outside | is_spread), spread, moved)
 
 
-@np.errstate(all="ignore")
 def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     """(count, parameters): dispersed thetas within the limits, the first being the plainest guess.
 
     The likelihood need not exist at them.
     """
-    measured, width = measurements(model)
-    values = np.ones((count, len(measured)))
-    values[:, np.isnan(measured)] = guesses(model, rng, (count, int(np.isnan(measured).sum())))
-    roles = roles_in(model)
-    played = np.zeros(values.shape, bool)
+    found: Floats = candidates_of([model], rng, count)[0]
+    return found
+
+
+@np.errstate(all="ignore")
+def candidates_of(models: Sequence[Model], rng: np.random.Generator, count: int) -> Floats:
+    """The `candidates` that each would get from that generator, for models of one form and constraints."""
+    layout, (measured, width) = models[0].layout, measurements(models[0])
+    each = np.array([(model.lower, model.upper, model.start, model.example) for model in models])
+    lower, upper, start, example = each.swapaxes(0, 1)[:, :, None]
+    values, shape = np.ones((len(models), count, layout.size)), (count, layout.size)
+    values[..., np.isnan(measured)] = guesses(models, rng, (count, int(np.isnan(measured).sum())))
+    roles, played = roles_in(models[0]), np.zeros(shape, bool)
     # Most candidates follow every role at once, since one poor guess would hide the merit of the rest.
     in_role = rng.random(count) < 0.7
-    for block in model.layout.blocks:
+    for block in layout.blocks:
         if block.name in roles:
-            values[in_role, block.span] = roles[block.name].guesses(
-                rng, (int(in_role.sum()), block.size or 1)
-            )
+            role = Role(roles[block.name].part, np.array([roles_in(m)[block.name].among for m in models]))
+            values[:, in_role, block.span] = role.guesses(rng, (int(in_role.sum()), block.size or 1))
             played[in_role, block.span] = True
         if block.size and (block.size >= 6 or block.name not in roles):
             # The elements of a vector tend to be alike.
             alike = rng.random(count) < (0.4 if block.size < 6 else 0.9)
             jitter = 1 + 0.01 * rng.normal(size=(alike.sum(), block.size))
-            values[alike, block.span] = values[alike, block.offset, None] * jitter
-    played &= (values > model.lower) & (values < model.upper)
-    values = np.where(played, values, brought_inside(values, model.lower, model.upper, rng))
-    hinted = ~np.isnan(model.start) & (rng.random((count, 1)) < 0.3)
-    values = np.where(hinted, model.start * np.exp(rng.normal(0, 0.4, values.shape)), values)
-    values[0] = model.example
+            values[:, alike, block.span] = values[:, alike, block.offset, None] * jitter
+    played = played & (values > lower) & (values < upper)
+    values = np.where(played, values, brought_inside(values, lower, upper, rng))
+    hinted = ~np.isnan(start) & (rng.random((count, 1)) < 0.3)
+    values = np.where(hinted, start * np.exp(rng.normal(0, 0.4, shape)), values)
+    values[:, :1] = example
     if np.isfinite(measured).any():
-        near = measured + width * rng.normal(size=values.shape) * rng.uniform(0, MOST_SCATTER, (count, 1))
-        near[0] = np.where(np.isnan(model.start), measured, model.start)
-        inside = np.clip(near, model.lower + INSIDE * width, model.upper - INSIDE * width)
+        near = measured + width * rng.normal(size=shape) * rng.uniform(0, MOST_SCATTER, (count, 1))
+        near[0] = np.where(np.isnan(models[0].start), measured, models[0].start)
+        inside = np.clip(near, lower + INSIDE * width, upper - INSIDE * width)
         values = np.where(np.isnan(measured), values, inside)
-    values = np.where(model.layout.integer, np.round(values), values)
-    for block in model.layout.blocks:
+    values = np.where(layout.integer, np.round(values), values) if layout.integer.any() else values
+    for block in layout.blocks:
         if block.ordered:
-            values[:, block.span] = np.sort(values[:, block.span])
-    return np.clip(values, model.lower, model.upper)
+            values[..., block.span] = np.sort(values[..., block.span])
+    return np.clip(values, lower, upper)
