@@ -12,8 +12,8 @@ from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.fit.search.flips import Flips
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
-from inference.fit.search.multistart import FORGOTTEN
 from inference.fit.search.polish import MOST_MODES
+from inference.fit.search.race import FORGOTTEN
 from inference.fit.search.starts import candidates, constrained
 from inference.likelihood.likelihood import SHARING_PASSES
 from inference.model.simulate import Batch, rows_of, size_of

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from inference.errors import InvalidStudy
 from inference.model.build import build_model
 from inference.model.structure import is_tame
 from inference.numerics.lockstep import in_lockstep, together
@@ -13,6 +14,7 @@ from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import open_points
 from inference.pipeline import clean, worker
+from inference.pipeline.keys import Keys
 from inference.store import Results
 
 X = np.arange(12.0)
@@ -74,6 +76,108 @@ def test_hard_points_get_the_same_bits_in_any_company_and_the_same_verdicts_as_a
             assert pooled.value == (alone.value and pytest.approx(alone.value, rel=1e-5, abs=1e-7))
     if output == "fit":
         assert {"ok", "multimodal", "boundary"} <= {r.status for s in batch.values() for r in s}
+
+
+COUNTS = [47, 44, 31, 35, 22, 25, 17, 19, 12, 14, 13, 8]
+# Each has points that are regular, and some that are not.
+EASY = {
+    "decay": {
+        "data": {"x": X.tolist(), "n": COUNTS, "background": 3},
+        "parameters": {"height": {"min": 0}, "tau": {"min": 0}},
+        "model": {"n": "poisson(height * exp(-x / tau) + background)"},
+        "sweep": {"data.background": [0, 1, 2.5, 6, 90]},
+    },
+    "line": {
+        "data": {"x": X.tolist(), "y": np.log(COUNTS).tolist()},
+        "parameters": {"a": None, "b": {"max": -0.1}, "sigma": {"min": 0}},
+        "model": {"y": "normal(a + b * x, sigma)"},
+        "sweep": {"data.y[11]": [1, 2, 2.5, 3, 9]},
+    },
+    "doses": {
+        "data": {"dose": [0.5, 1, 2, 4, 8, 16], "died": [3, 4, 9, 17, 27, 35]},
+        "parameters": {"a": None, "b": None, "natural": {"fixed": 0}},
+        "model": {"died": "binomial(40, natural + (1 - natural) * logistic(a + b * log(dose)))"},
+        "sweep": {"parameters.natural.fixed": [0, 0.02, 0.05, 0.1, 0.95]},
+    },
+}
+
+
+@pytest.mark.parametrize("name", EASY)
+def test_regular_points_found_as_arrays_get_what_the_whole_search_gives(name, monkeypatch):
+    from inference.fit import global_fit
+
+    points = open_points({**EASY[name], "outputs": {"fit": {"kind": "estimate"}}}, {}, False)
+    searched, search = [], global_fit.maximum_of
+    monkeypatch.setattr(global_fit, "maximum_of", lambda *given: searched.append(1) or search(*given))
+    batch = rows_at(points, "fit", range(5))
+    assert len(searched) <= 2
+    assert rows_at(points, "fit", [3, 0]) | rows_at(points, "fit", [2]) == {n: batch[n] for n in (0, 2, 3)}
+    for number, rows in rows_at(points, "fit", range(5), is_pooled=False).items():
+        for alone, pooled in zip(rows, batch[number], strict=True):
+            assert (pooled.quantity, pooled.status, pooled.note) == (alone.quantity, alone.status, alone.note)
+            assert pooled.value == (alone.value and pytest.approx(alone.value, rel=1e-6, abs=1e-7))
+    assert {row.status for row in batch[4]} != {"ok"}
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        {"data.scale": [1, 2, 0, 3]},
+        {"data.cut": [1.5, -9, 9, 2.5], "data.y[0]": [1, 2]},
+        {"data.top": [3, 4], "data.scale": [1, 0]},
+        {"data.first": [1, 2, 3]},
+        {"data.x": [[1, 2, 3], [3, 1, 2], 2, "arange(3)"]},
+        {"data.scale": [1, 0], "parameters.f.fixed": [0.5, 1, 0]},
+    ],
+)
+@pytest.mark.parametrize("switch", ["c", "where(x > cut, c, 0)"])
+def test_a_point_derived_from_an_earlier_one_is_what_a_full_build_gives(sweep, switch):
+    study = {
+        "data": {
+            "x": [1, 2, 3],
+            "y": [1, 2, 4],
+            "scale": 1,
+            "cut": 2,
+            "top": 3,
+            "first": 1,
+            "half": "first / 2",
+        },
+        "parameters": {"a": {"max": "top"}, "b": None, "c": None, "f": {"fixed": 0.5}},
+        "model": {"y": f"normal(a + half + scale * b * x + (1 - f) * {switch} + 0 * cut, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+        "sweep": sweep,
+    }
+    points, keys = open_points(study, {}, False), Keys("")
+    for point in points.of("fit"):
+        derived, built = points.study(point), open_points(study, {}, False).study(point)
+        assert keys.task(derived, "fit", point) == Keys("").task(built, "fit", point)
+        quick, whole = Context(derived, "fit").model(), build_model(built)
+        for part in ("lower", "upper", "example", "dropped"):
+            assert np.array_equal(getattr(quick, part), getattr(whole, part))
+        assert quick.facts is whole.facts
+        assert quick.log_likelihood(whole.example) == whole.log_likelihood(whole.example)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "cause"),
+    [
+        ({"data.n[0]": [1, 2, -1]}, "is impossible under"),
+        ({"data.edges[1]": [1, 1.5, 7]}, "edges"),
+        ({"data.pick": [0, 1, 2]}, "is outside"),
+    ],
+)
+def test_a_faulty_point_is_refused_at_its_line_though_it_follows_from_a_sound_one(bench, sweep, cause):
+    bench.write(
+        data={"n": [3, 4], "edges": [0, 1, 2], "pick": 0},
+        parameters={"s": {"min": 0, "size": 2}, "mu": None},
+        model={"n": "poisson(s[pick] * binned(normal(mu, 1), edges))"},
+        sweep=sweep,
+    )
+    with pytest.raises(InvalidStudy) as refusal:
+        bench.planner()
+    (problem,) = refusal.value.problems
+    assert cause in problem.cause and problem.cause.startswith("At data.")
+    assert bench.path.read_text().splitlines()[problem.line - 1].startswith("  n: poisson")
 
 
 def test_a_point_whose_data_determine_nothing_is_told_from_its_neighbours():

@@ -11,7 +11,8 @@ from inference.fit.local.fitter import Fits
 from inference.fit.periodic.phases import fit_across_turns, turn_of, wrapped
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.fit.search.frequencies import Cycles
-from inference.fit.search.multistart import FEWEST, FORGOTTEN, Maxima, Multistart
+from inference.fit.search.multistart import FEWEST, Maxima, Multistart
+from inference.fit.search.race import FORGOTTEN
 from inference.likelihood.nll import same
 from inference.model.waves import Phase, waves_and_phases
 

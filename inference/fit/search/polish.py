@@ -8,7 +8,8 @@ from inference.arrays import Floats
 from inference.errors import OutputFailed
 from inference.fit.local.fitter import FINE_TOLERANCE, Fits
 from inference.fit.search.grids import over_integers
-from inference.fit.search.multistart import FORGOTTEN, Multistart
+from inference.fit.search.multistart import Multistart
+from inference.fit.search.race import FORGOTTEN
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 

@@ -17,6 +17,7 @@ from inference.fit.search.polish import LAST_DIGITS, POLISHED, POLISHING_STEPS, 
 from inference.fit.search.starts import UnlikeNumbers, candidates_of
 from inference.likelihood.pooled import Pool, Share
 from inference.model.model import Model
+from inference.model.structure import saturates
 from inference.numerics.linear import diagonal
 from inference.numerics.lockstep import together
 from inference.numerics.whitening import ILL_CONDITIONED, spectra
@@ -29,7 +30,8 @@ def regular_maximum(search: Multistart) -> Fits | None:
     is_concave = likelihood.has_one_maximum
     if search.constrained.any() or not (is_concave or (np.isnan(model.start).all() and search.may_race)):
         return None
-    return together(_maxima, (share.form, free.tobytes(), likelihood.usual, is_concave), (search, share))
+    kind = (share.form, free.tobytes(), likelihood.usual, is_concave, saturates(model))
+    return together(_maxima, kind, (search, share))
 
 
 @np.errstate(all="ignore")

@@ -241,9 +241,10 @@ def value_and_error(
     """The estimate, its error, and what to make of them. `values` has one entry for each mode, and `scatter`
     is as in `estimates_of`.
     """
-    likelihood, element = best.fitter.likelihood, quantity.element if np.isnan(scatter) else None
+    is_latent = not math.isnan(scatter)
+    likelihood, element = best.fitter.likelihood, None if is_latent else quantity.element
     layout = likelihood.model.layout
-    value, error = float(values[0]), math.hypot(lengths(spread), np.nan_to_num(scatter))
+    value, error = float(values[0]), math.hypot(lengths(spread), scatter if is_latent else 0.0)
     parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
     read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
@@ -258,11 +259,11 @@ def value_and_error(
             Verdict("unidentified", f"{note} {why_undetermined(likelihood.model, quantity)}".strip()),
         )
     verdict = multimodality(best, quantity, values, error)
-    is_whole = not np.isnan(scatter) and (layout.mask(parameters) & layout.integer).any()
+    is_whole = is_latent and (layout.mask(parameters) & layout.integer).any()
     if is_whole or (read & best.space.free & likelihood.integer).any():
         note = "An integer has no error of this kind: ask for an `interval`."
         return value, None, verdict + Verdict(note=note)
-    if not np.isnan(scatter) and error <= NO_SPREAD * max(abs(value), NO_SPREAD):
+    if is_latent and error <= NO_SPREAD * max(abs(value), NO_SPREAD):
         return (
             value,
             None,
@@ -287,6 +288,8 @@ def value_and_error(
 
 
 def multimodality(best: FitResult, quantity: Quantity, values: Floats, error: float) -> Verdict:
+    if len(values) == 1:
+        return Verdict()
     gaps = best.modes.value - best.value
     apart = np.abs(values - values[0]) > max(error, 1e-9 * abs(values[0]))
     if not len(close := np.flatnonzero((gaps < CLOSE) & apart)):
