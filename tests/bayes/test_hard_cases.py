@@ -44,7 +44,7 @@ def test_each_hypothesis_keeps_its_draws(compute, tmp_path):
     result_path(tmp_path, "key").parent.mkdir(parents=True)
     Results(tmp_path).write({"key": record_of(answers.result(), [], {})})
     stored = Results(tmp_path).result("key")
-    others = {f"draws-{name}": draws for name, draws in stored.other_draws.items()}
+    others = {f"draws-{name}": draws for name, draws in stored.other_draws.items() if draws}
     Export(tmp_path / "out").add({}, {}, {"draws": stored.draws, **others})
     means = {}
     for path in (tmp_path / "out").iterdir():
