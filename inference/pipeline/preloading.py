@@ -13,7 +13,12 @@ from inference.pipeline.plan import Plan
 
 # Planning needs these too, so they are imported before the servers fork.
 SHARED = ("inference.outputs.validation", "inference.pipeline.worker")
-FOR_WORKERS = ("inference.outputs.compute", "inference.pipeline.supervisor", "inference.pipeline.activity")
+FOR_WORKERS = (
+    "inference.outputs.compute",
+    "inference.fit.global_fit",
+    "inference.pipeline.supervisor",
+    "inference.pipeline.activity",
+)
 FOR_PUBLISHING = ("inference.pipeline.publish",)
 FOR_THE_REPORT = ("inference.report.page",)
 # Until then every core is busy starting the first jobs.

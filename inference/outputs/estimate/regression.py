@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtr, stdtr
 
 from inference.arrays import Floats
 from inference.frequentist.theory.pivots import linear_model
@@ -34,6 +33,8 @@ def wald_rows(model: Model, quantity: Quantity, ratio: float, dof: float | None)
     """For a coefficient of `terms`: its estimate over its error, and the p-value of that against 0."""
     if quantity.parent not in model.compiler.study.predictors:
         return
+    from scipy.special import ndtr, stdtr
+
     if dof is None:
         yield Row("z", ratio, quantity.name)
         yield WALD.on(Row("p_asymptotic", 2 * ndtr(-abs(ratio)), quantity.name))
