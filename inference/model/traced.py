@@ -26,9 +26,13 @@ ALIGNMENT = 64
 
 
 @cache
-def quick_to_compile() -> dict[str, bool]:
-    """Options for XLA's older code generator, where it still has that."""
-    options = {"xla_cpu_use_fusion_emitters": False}
+def quick_to_compile(lightly: bool = False) -> dict[str, int]:
+    """Options for XLA's older code generator, where it still has that. Short loops need only be optimised
+    `lightly`, which saves another third of the time.
+    """
+    options: dict[str, int] = {"xla_cpu_use_fusion_emitters": False}
+    if lightly:
+        options |= {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
     try:
         jax.jit(jnp.negative, compiler_options=options)(0.0)
     except jax.errors.JaxRuntimeError:
@@ -46,7 +50,7 @@ class JitOfFormulas:
     def __init__(self, function: Callable[..., Array], has_many_loops: bool = False, **more: Any) -> None:
         self.has_many_loops = has_many_loops
         self.usual = jax.jit(function, **more)
-        self.older = cache(lambda: jax.jit(function, compiler_options=quick_to_compile(), **more))
+        self.older = cache(lambda: jax.jit(function, compiler_options=quick_to_compile(has_many_loops), **more))
 
     def __call__(self, formulas: Formulas, *arguments: Any) -> Array:
         return (self.older() if self.has_many_loops or formulas.program.integrates else self.usual)(

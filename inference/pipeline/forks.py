@@ -9,14 +9,16 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
-# A copy is worth starting for this many items. A login node is not ours alone, so there are few.
-ITEMS_PER_PROCESS, MOST_PROCESSES = 150, 8
+# A copy is worth starting for this many items, or this much work. A login node is not ours alone, so there
+# are few.
+ITEMS_PER_PROCESS, SECONDS_PER_PROCESS, MOST_PROCESSES = 150, 0.15, 8
 
 
 def forked_map(
@@ -25,8 +27,10 @@ def forked_map(
     """In order. Close it, to stop the copies, if it is not used up."""
     # The first item loads what all of them need, so that the copies inherit it.
     yield from map(function, items[:1])
-    rest = items[1:]
-    count = max(min(cores, len(rest) // ITEMS_PER_PROCESS, MOST_PROCESSES), 1)
+    began = time.process_time()
+    yield from map(function, items[1:2])
+    rest, each = items[2:], max((time.process_time() - began) / SECONDS_PER_PROCESS, 1 / ITEMS_PER_PROCESS)
+    count = max(min(cores, int(len(rest) * each), len(rest), MOST_PROCESSES), 1)
     shares = [rest[i * len(rest) // count : (i + 1) * len(rest) // count] for i in range(count)]
     yield from map_shares(function, shares)
 

@@ -106,7 +106,9 @@ class Worker:
             if batch := self._unfinished(claimed):
                 self._compute(batch)
                 growth = min(BATCH_SECONDS / (time.process_time() - start), BATCH_GROWTH * size / len(batch))
-                worked, size = True, max(min(int(growth * len(batch)), self.most_in_a_batch), 1)
+                # Batches shrink towards the end, so that the jobs finish together.
+                most = min(self.most_in_a_batch, max(len(queue) // 4, BATCH_GROWTH))
+                worked, size = True, max(min(int(growth * len(batch)), most), 1)
             for task in claimed:
                 self.claims.release(task.key)
         return worked
