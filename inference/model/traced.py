@@ -50,7 +50,9 @@ class JitOfFormulas:
     def __init__(self, function: Callable[..., Array], has_many_loops: bool = False, **more: Any) -> None:
         self.has_many_loops = has_many_loops
         self.usual = jax.jit(function, **more)
-        self.older = cache(lambda: jax.jit(function, compiler_options=quick_to_compile(has_many_loops), **more))
+        self.older = cache(
+            lambda: jax.jit(function, compiler_options=quick_to_compile(has_many_loops), **more)
+        )
 
     def __call__(self, formulas: Formulas, *arguments: Any) -> Array:
         return (self.older() if self.has_many_loops or formulas.program.integrates else self.usual)(

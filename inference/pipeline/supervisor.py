@@ -89,7 +89,7 @@ def work(plan: "Plan", name: str, pipe: int, folder: Path, is_retry: bool) -> in
     try:
         worker = Worker(plan, name, announce)
         if is_retry:
-            worker.most_in_a_batch = 1
+            worker.most_in_a_batch, worker.spare = 1, []
         threading.Thread(target=worker.exit_when_all_are_finished, daemon=True).start()
         threading.Thread(target=activity.report, daemon=True).start()
         worker.run()

@@ -52,6 +52,12 @@ class Worker:
         self.tasks = [plan.tasks[position] for job in jobs for position in job.tasks]
         if self.shard is not None:
             self.tasks.reverse()
+        # On one machine, a job that ends early takes the last points of its rule's other jobs.
+        is_helpful = not plan.remote and self.shard is None
+        others = [job for n, job in plan.jobs.items() if n.startswith(f"{rule}-") and job.gpu == own.gpu]
+        self.spare = [plan.tasks[p] for job in others if is_helpful and job is not own for p in job.tasks][
+            ::-1
+        ]
         self.claims = Claims(self.folder.store / "claims")
         self.points_of = Counter(task.output for task in plan.tasks)
         self.simulating = set(plan.simulating)
@@ -70,6 +76,7 @@ class Worker:
                 return
             else:
                 time.sleep(POLL_SECONDS)
+        self._take_free_tasks(self._unfinished([*filter(self._is_pooled, self.spare)]))
 
     def is_finished(self, task: Task) -> bool:
         return not self.results.missing([task.key])
@@ -80,7 +87,7 @@ class Worker:
 
     def exit_when_all_are_finished(self) -> None:
         """A process that is still compiling must not hold up a run whose results are all there."""
-        for task in sorted(self.tasks, key=lambda task: task.key):
+        for task in sorted([*self.tasks, *self.spare], key=lambda task: task.key):
             while task.key not in self.results.parts and not self.is_finished(task):
                 time.sleep(POLL_SECONDS)
         os._exit(0)
@@ -105,10 +112,13 @@ class Worker:
             start = time.process_time()
             if batch := self._unfinished(claimed):
                 self._compute(batch)
-                growth = min(BATCH_SECONDS / (time.process_time() - start), BATCH_GROWTH * size / len(batch))
+                each = (time.process_time() - start) / len(batch)
                 # Batches shrink towards the end, so that the jobs finish together.
-                most = min(self.most_in_a_batch, max(len(queue) // 4, BATCH_GROWTH))
-                worked, size = True, max(min(int(growth * len(batch)), most), 1)
+                seconds = min(max(each * len(queue) / 2, BATCH_SECONDS / 5), BATCH_SECONDS)
+                worked, size = (
+                    True,
+                    max(min(int(seconds / each), BATCH_GROWTH * size, self.most_in_a_batch), 1),
+                )
             for task in claimed:
                 self.claims.release(task.key)
         return worked

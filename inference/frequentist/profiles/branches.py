@@ -20,6 +20,8 @@ SAME, BEHIND = 1e-3, 6.0
 MOST_BRANCHES = 6
 # Constrained parameters are guessed near their maxima, so each try may change many of them, and few will do.
 TRIES_IF_CONSTRAINED = 6
+# Free parameters that differ by less than this share have only followed the constrained ones.
+ALIKE = 0.5
 
 
 def may_branch(maximiser: Maximiser, held: Space) -> bool:
@@ -29,11 +31,14 @@ def may_branch(maximiser: Maximiser, held: Space) -> bool:
     return bool(held.definitions) or not (likelihood.has_one_maximum or is_tame(likelihood.model))
 
 
-def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -> Maximiser:
+def with_branches(
+    maximiser: Maximiser, batch: Batch, held: Space, fits: Fits, is_scan: bool = True
+) -> Maximiser:
     """The maximiser, with a further start on each branch that it misses. Itself if there is none.
 
     `fits` are its fits of one data set at a few points, which `held` holds. Each is restarted with some
     parameters guessed afresh or mirrored (basin hopping, Wales and Doye 1997), and with each flip.
+    Unless `is_scan`, they are the only points that matter.
     """
     if not may_branch(maximiser, held):
         return maximiser
@@ -53,6 +58,10 @@ def with_branches(maximiser: Maximiser, batch: Batch, held: Space, fits: Fits) -
     Flips.of_all(fitter.likelihood.model).improve(flipped, fitter, batch, same(points), held)
     found, owner = Fits.joined([found, flipped]), np.r_[owner, :points]
     behind = np.where(found.converged & ~found.stuck, found.value - fits.value[owner], np.inf)
+    if not is_scan and is_measured.any():
+        # A lower maximum in the constrained parameters changes nothing here, and toys find it by flips.
+        is_alike = np.isclose(found.theta, fits.theta[:, owner], rtol=ALIKE, atol=0)[~is_measured].all(axis=0)
+        behind[is_alike & (behind > 0)] = np.inf
     reached, known = fits.value[None], maximiser.starts
 
     def values_from(start: Floats) -> Floats:

@@ -154,17 +154,17 @@ class Profile:
         self.highest = math.inf
         for _ in range(MOST_RESCANS):
             self.fits(values)
-            if not self.found_branch():
+            if not self.found_branch(is_scan=False):
                 return
 
-    def found_branch(self) -> bool:
+    def found_branch(self, is_scan: bool = True) -> bool:
         """Looks for rival conditional maxima along the scan. If there are any, it must be done again."""
         xs, qs = self.points()
         near = xs[(qs < 4 * self.highest) & (xs != self.estimate)]
         if not len(near):
             return False
         near = np.unique(near[np.linspace(0, len(near) - 1, SEARCHED_POINTS).round().astype(int)])
-        wider = with_branches(self.maximiser, self.best.batch, self.poi.held(near), self.fits(near))
+        wider = with_branches(self.maximiser, self.best.batch, self.poi.held(near), self.fits(near), is_scan)
         if wider is self.maximiser:
             return False
         self.maximiser, self.known = wider, {x: self.known[x] for x in self.peaks}
