@@ -26,8 +26,6 @@ from inference.model.traced import jax, jnp
 VECTOR_CENTRED = 0.7
 # A smaller change in the data's share of the precision does not repay another warm-up.
 WORTHWHILE = 0.3
-# Draws to fit to, and the numbers in them, at most.
-MOST_POINTS, MOST_NUMBERS = 1200, 1_000_000
 
 
 @compiled
@@ -80,16 +78,15 @@ def width(values: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def recentred(target: Target, seen: Floats, x: Floats) -> tuple[Target, Floats] | None:
-    """The target in better coordinates, and some of `seen` and then x in them; None if these will do.
+def recentred(target: Target, points: Floats) -> tuple[Target, Floats] | None:
+    """The target in better coordinates, and the (points, coordinates) in them; None if these will do.
 
     A normal likelihood's slope in an effect is a straight line, so its precision is the ratio of the widths
-    of the slopes and of the effects. Both inputs are (points, coordinates).
+    of the slopes and of the effects.
     """
     space, old = target.space, target.space.centring
     if not space.shifted:
         return None
-    points = np.vstack([seen[-min(MOST_POINTS, MOST_NUMBERS // target.size + 50) :], x])
     pairs = np.zeros((len(points), 2, len(old.floor)))
     pairs[:, 0], pairs[:, 1, target.columns] = target.filled(points), target.density(points)[1]
 

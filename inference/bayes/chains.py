@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import numpy as np
 
@@ -14,24 +13,20 @@ from inference.bayes.convergence import FEWEST_DRAWS, MOST_DIVERGENT, convergenc
 from inference.bayes.long_runs import LONG, LongRuns
 from inference.bayes.multimodal import can_explore, explore
 from inference.bayes.proposals import own_move
-from inference.bayes.sample import (
-    Chains,
-    PosteriorRequest,
-    PosteriorSample,
-    faint_modes,
-    stretches,
-    values_at,
-)
+from inference.bayes.sample import AT_ONCE, PosteriorRequest, PosteriorSample, faint_modes
 from inference.bayes.search import ModeSearch
+from inference.bayes.store import DrawStore
 from inference.bayes.tails import check_tails, check_tails_from_draws
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
 from inference.errors import OutputFailed
-from inference.numerics.sampling.diagnostics import Diagnostics, diagnose
+from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import metric_of
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture
-from inference.numerics.sampling.sampler import KERNELS, Sampler, Trace, thinned_to
+from inference.numerics.sampling.sampler import KERNELS, Sampler, thinned_to
 from inference.numerics.sampling.state import State
+from inference.numerics.sampling.trace import Trace
+from inference.numerics.sampling.warp import Warp, better_warp
 from inference.toys.budget import work_limit
 
 # The calls of a usual warm-up, and the fewest that give any draws worth having.
@@ -44,10 +39,8 @@ SHARED_ESS = 250_000
 PROPOSAL_CALLS = 5
 # Under this cost, a call takes hardly longer for twice the chains.
 CHEAP = 200
-# Numbers kept before draws are thinned: 128 MB.
-MOST_STORED = 16_000_000
 # With more numbers than this, only the slowest coordinate is diagnosed between rounds.
-MANY_TO_DIAGNOSE = 1_000_000
+MANY_TO_DIAGNOSE = 500_000
 # In more dimensions, a fitted mixture is too poor a proposal for jumps to be accepted.
 MOST_TO_JUMP = 40
 # With a smaller ESS for each iteration, tuning again is quicker than running on.
@@ -55,6 +48,8 @@ POOR_MIXING = 0.06
 MOST_RETUNES = 4
 # Iterations that are enough to tell how a hierarchy should be centred.
 GLIMPSE = 20
+# Draws to which coordinates are fitted, and the numbers in them, at most.
+MOST_POINTS, MOST_NUMBERS = 1200, 1_000_000
 # How many times its `ess` a caller's own precision may call for.
 MOST_BEYOND = 40
 # A mode with fewer independent draws than this is not weighed by them.
@@ -97,8 +92,8 @@ class ChainRunner:
     tempered: bool = False
     # The target and the first chains' points, for each stretch of warm-up.
     discarded: list[tuple[Target, Floats]] = field(default_factory=list)
-    # The draws since the last warm-up, stretch by stretch, in those coordinates.
-    coordinates: list[Floats] = field(default_factory=list)
+    # From the sampler's coordinates to the target's.
+    warp: Warp = field(default_factory=Warp)
     # The work of one iteration, as last seen.
     pace: float = 0.0
 
@@ -110,13 +105,13 @@ class ChainRunner:
         self.long_runs = self.request.streams and LongRuns(self.request.streams)
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
-        return self.target.density(x)
+        return self.warp.pulled_back(self.target.density, x)
 
     def work_left(self, budgets: float = 1.0) -> float:
         return budgets * self.allowed - (self.target.meter.spent - self.began)
 
     def discard(self, x: Floats) -> None:
-        self.discarded.append((self.target, thinned_to(MANY_TO_DIAGNOSE, x[:, :4])))
+        self.discarded.append((self.target, thinned_to(MOST_NUMBERS, x[:, :4])))
 
     @contextmanager
     def paced(self, sampler: Sampler) -> Iterator[None]:
@@ -130,28 +125,30 @@ class ChainRunner:
                 seen = self.long_runs.warm_up(self.target, sampler, length, patience)
             else:
                 seen = sampler.warm_up(self.rng, length, patience)
+        seen = self.warp.outwards(seen)
         self.discard(seen[1:])
         return seen
 
-    def run(self, sampler: Sampler, count: int, thin: int) -> Trace:
-        """Draws, as thetas. In memory each element's lie together, so that a summary needs no copy."""
-        target, pace = self.target, thin * max(self.pace, self.target.call_work)
+    def run(self, sampler: Sampler, store: DrawStore, count: int) -> None:
+        """Adds that many draws of each chain to the store, a stretch at a time."""
+        pace, length = store.thin * max(self.pace, self.target.call_work), 1 + AT_ONCE // sampler.state.x.size
+        runs: Iterator[Trace] = (
+            sampler.run(min(length, left), self.rng, store.thin) for left in range(count, 0, -length)
+        )
+        if self.long_runs and count * pace > LONG:
+            runs = self.long_runs.run(self.target, self.warp, sampler, count, store.thin, pace)
         with self.paced(sampler):
-            if self.long_runs and count * pace > LONG:
-                run = self.long_runs.run(target, sampler, count, thin, pace)
-            else:
-                run = sampler.run(count, self.rng, thin)
-        room = MOST_STORED - sum(x.size for x in self.coordinates)
-        self.coordinates.append(run.x if run.x.size < room else thinned_to(MANY_TO_DIAGNOSE, run.x))
-        thetas = np.empty((*run.x.shape[:2], len(target.model.lower)), order="F")
-        for some in stretches(run.x):
-            thetas[some] = target.thetas(run.x[some].reshape(-1, target.size)).reshape(thetas[some].shape)
-        return run._replace(x=thetas)
+            for run in runs:
+                store.add(run._replace(x=self.warp.outwards(run.x)))
 
-    def first_run(self, sampler: Sampler, count: int, thin: int) -> Trace:
+    def first_run(self, sampler: Sampler, count: int) -> DrawStore:
         """The `draws` asked for; or else `count` of them, if the budget allows."""
+        request = self.request
+        thin = 1 + self.target.smooth if request.via == "metropolis" and not request.draws else 1
         affordable = self.work_left(MOST_BUDGETS) / thin / max(self.pace, self.target.call_work)
-        return self.run(sampler, self.request.draws or int(min(count, max(affordable, FEWEST_DRAWS))), thin)
+        store = DrawStore(self.target, request, thin)
+        self.run(sampler, store, request.draws or int(min(count, max(affordable, FEWEST_DRAWS))))
+        return store
 
     def start(self, found: ModeSearch, chains: int) -> Sampler:
         """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
@@ -178,7 +175,7 @@ class ChainRunner:
         return sampler
 
     def warm_up(self, sampler: Sampler, patience: float = 1.0, seen: Floats | None = None) -> None:
-        """A hierarchy is recentred, and the warm-up repeated, until its coordinates suit the data."""
+        """The coordinates are changed, and the warm-up repeated, until they suit the posterior."""
         length = self.request.warmup
         if self.target.space.shifted and seen is None:
             glimpse = GLIMPSE if length is None else length // 3
@@ -193,71 +190,60 @@ class ChainRunner:
             seen = self.tune(sampler, length, patience)
 
     def recentre(self, sampler: Sampler, seen: Floats) -> bool:
-        """Moves the sampler to a better centring, judged from (iterations, chains, coordinates), if any."""
-        recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])
-        keep = sampler.mixture or sampler.own
-        found = None if keep else recentred(self.target, recent, sampler.state.x)
-        if found is not None:
-            self.target, x = found
-            seen_again = State.at(self.target.density, x)
-            sampler.state = seen_again.pick(np.arange(len(x) - len(sampler.state.x), len(x)))
-            x, gradient = x[:, : sampler.smooth], seen_again.gradient[:, : sampler.smooth]
-            metric = metric_of(x.mean(axis=0), x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150)
-            sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
-        return found is not None
+        """Moves the sampler to a better centring or warp, judged from (iterations, chains, coordinates)."""
+        if sampler.mixture or sampler.own or not sampler.smooth:
+            return False
+        recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])[
+            -(MOST_NUMBERS // self.target.size + 50) :
+        ]
+        x = np.vstack([recent[-MOST_POINTS:], self.warp.outwards(sampler.state.x)])
+        target, x = recentred(self.target, x) or (self.target, x)
+        # Followers' coordinates have no limits, so recentring leaves those that are warped as they were.
+        limited = np.flatnonzero(np.isfinite(target.space.least[target.columns]))
+        warp = better_warp(target.density, x, limited, self.warp)
+        if target is self.target and warp is self.warp:
+            return False
+        self.target, self.warp = target, warp
+        again = warp.inwards(State.at(target.density, x))
+        sampler.state = again.pick(np.arange(len(x) - len(sampler.state.x), len(x)))
+        x, gradient = again.x[:, : sampler.smooth], again.gradient[:, : sampler.smooth]
+        metric = metric_of(x.mean(axis=0), x.std(axis=0) + 1e-15 * np.abs(x[0]) + 1e-150)
+        sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
+        return True
 
-    def retune(self, sampler: Sampler, run: Trace, attempt: int, found: ModeSearch) -> None:
+    def retune(self, sampler: Sampler, seen: Floats, diverges: bool, attempt: int) -> None:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
-        seen, self.coordinates = np.concatenate(self.coordinates), []
         self.discard(seen)
         target, rng = self.target, self.rng
-        if run.divergent.mean() > MOST_DIVERGENT / 2:
+        if diverges:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
         sampler.tries = 3 * (attempt + 1)
         self.warm_up(sampler, 2.0 ** (attempt + 1), seen)
         if attempt and target.size <= MOST_TO_JUMP and target is self.target and not self.request.proposal:
             x = seen.reshape(-1, target.size)
-            x = x[:: 1 + len(x) // 6000]
+            x = self.warp.inwards(State.at(target.density, x[:: 1 + len(x) // 6000])).x
             fitted = fit_mixture(x, np.zeros(len(x)), rng)
             # The wide copies reach into tails that are too heavy for trajectories.
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
 
-    def extended(self, sampler: Sampler, run: Trace, thin: int, element: int, room: int) -> Trace:
+    def extend(self, sampler: Sampler, store: DrawStore, element: int) -> None:
         """More draws until that element has its ESS, which spares diagnosing all of them each time."""
-        while self.work_left() > 0:
-            need = self.request.ess / diagnose(run.x[:, :, element].T[None]).least_ess
-            if not 1 < need < 2 or 1.02 * need * len(run.x) > room:
+        while self.work_left() > 0 and not store.running:
+            need = self.request.ess / diagnose(store.thetas.whole.x[:, :, element].T[None]).least_ess
+            if not 1 < need < 2:
                 break
-            run = Trace.joined([run, self.run(sampler, int(len(run.x) * (1.02 * need - 1)) + 1, thin)])
-        return run
+            self.run(sampler, store, int(store.drawn * (1.02 * need - 1)) + 1)
 
-    def posterior(self, run: Trace, thin: int) -> PosteriorSample:
-        """The draws so far, with the diagnostics of every quantity and parameter."""
-        target, quantities = self.target, self.request.quantities
-        (draws, chains, _), size = run.x.shape, target.size
-        by_element = np.ascontiguousarray(run.x.T)
-        thetas = by_element.reshape(len(by_element), -1).T
-        values = values_at(target, quantities, thetas)
-        others = np.setdiff1d(target.columns, [q.element for q in quantities if q.element is not None])
-        watched = chain(
-            [values.reshape(-1, chains, draws)] if len(values) else [],
-            (by_element[others[some]] for some in stretches(by_element[: len(others)])),
-        )
-        diagnostics = Diagnostics(*map(np.concatenate, zip(*map(diagnose, watched), strict=True)))
-        discarded = list(self.discarded)
-
-        def warmup() -> Floats:
-            parts = [
-                old.thetas(x.reshape(-1, size)).reshape(*x.shape[:2], -1) for old, x in discarded if len(x)
-            ]
-            return np.concatenate([np.empty((0, min(chains, 4), thetas.shape[1])), *parts])
-
-        record = Chains(run, self.coordinates, warmup, diagnostics, thin)
-        batches = chains * min(draws, max(2 if chains < 64 else 1, 32 // chains))
-        weights = np.full(len(thetas), 1 / len(thetas))
-        return PosteriorSample(
-            target, thetas, weights, values, quantities, "", "", batches=batches, chains=record
+    def warmup_thetas(self) -> Floats:
+        """(iterations, chains, elements), for the first few chains."""
+        parts = [
+            old.thetas(x.reshape(-1, old.size)).reshape(*x.shape[:2], -1)
+            for old, x in self.discarded
+            if len(x)
+        ]
+        return np.concatenate(
+            [np.empty((0, min(self.target.width, 4), len(self.target.model.lower))), *parts]
         )
 
 
@@ -294,45 +280,41 @@ def by_chains(
     require_calls(runner.target, request)
     sampler = runner.start(found, chains)
     runner.warm_up(sampler)
-    room = max(MOST_STORED // (chains * len(target.model.lower)), request.ess * 2 // chains, 100)
-    first = int(min(max(1.25 * request.ess / chains, 140 * request.effort, 40), room))
-    thin, retunes = (1 + target.smooth if request.via == "metropolis" and not request.draws else 1), 0
-    warmup, run = sampler.iterations, runner.first_run(sampler, first, thin)
+    first, retunes = int(max(1.25 * request.ess / chains, 140 * request.effort, 40)), 0
+    warmup, store = sampler.iterations, runner.first_run(sampler, first)
     while True:
-        posterior = runner.posterior(run, thin)
+        posterior = store.posterior(runner.warmup_thetas)
         assert posterior.chains
         least = max(posterior.chains.diagnostics.least_ess, 1.0)
         excess = float(np.fmax.reduce(posterior.chains.diagnostics.r_hat, initial=1.0)) - 1
         need = max(request.ess / least, excess / (request.r_hat - 1))
-        if request.shortfall and need <= 1:
+        if request.shortfall and need <= 1 and store.values.step == 1:
             need = max(need, request.shortfall(posterior))
         exhausted = least > MOST_BEYOND * request.ess
-        diverges = run.divergent.mean() / thin > MOST_DIVERGENT / 2
-        poor = diverges or least < POOR_MIXING * len(posterior.weights) / thin
+        diverges = store.divergences > MOST_DIVERGENT / 2 * posterior.chains.iterations
+        poor = diverges or least < POOR_MIXING * chains * store.drawn / store.thin
         if poor and not retunes and not target.space.shifted:
-            check_tails(target, found.peaks, rng, sampler.state.x)
+            check_tails(target, found.peaks, rng, runner.warp.outwards(sampler.state.x))
         elif poor and not retunes:
-            check_tails_from_draws(runner.target, sampler.state.x, rng)
-        affordable = runner.work_left() / (runner.pace * thin * len(run.x))
+            check_tails_from_draws(runner.target, runner.warp.outwards(sampler.state.x), rng)
+        affordable = runner.work_left() / (runner.pace * store.thin * store.drawn)
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
-            del posterior
-            runner.retune(sampler, run, retunes, found)
+            seen = store.coordinates.whole.x
+            del posterior, store
+            runner.retune(sampler, seen, diverges, retunes)
             retunes, warmup = retunes + 1, sampler.iterations
-            run = runner.first_run(sampler, min(int(first * 1.5**retunes), room), thin)
+            store = runner.first_run(sampler, int(first * 1.5**retunes))
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        element = slowest_element(posterior) if run.x.size * need > MANY_TO_DIAGNOSE and not poor else None
-        margin = 1.15 if element is None else 1.02
-        more = int(len(run.x) * min(margin * need - 1, 4 if poor else 20, affordable)) + 1
-        # Where draws are many and alike, every other one holds nearly all that they do.
-        redundant = element is not None and least < 0.4 * len(posterior.weights)
+        are_many = need * posterior.chains.run.x.size > MANY_TO_DIAGNOSE
+        element = slowest_element(posterior) if are_many and not (poor or store.running) else None
         del posterior
-        while len(run.x) + more > room or (redundant and thin == 1):
-            run, thin, more = run.thinned(), 2 * thin, (more + 1) // 2
-        run = Trace.joined([run, runner.run(sampler, more, thin)])
+        # `extend` tops up cheaply, so it is better to fall short than to overshoot.
+        growth = 1.15 * need - 1 if element is None else 0.8 * (need - 1) + 0.02
+        runner.run(sampler, store, int(store.drawn * min(growth, 4 if poor else 20, affordable)) + 1)
         if element is not None:
-            run = runner.extended(sampler, run, thin, element, room)
+            runner.extend(sampler, store, element)
     chosen = "smc" if runner.tempered and not len(target.spans) else "mcmc"
     return replace(
         posterior,

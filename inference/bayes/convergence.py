@@ -37,7 +37,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
         remedy = f"The proposal is accepted {rate:.0%} of the time; aim for 20% to 60%, or drop it."
     elif request.draws or request.warmup is not None:
         remedy = "Raise `draws` and `warmup`, or leave them out."
-    elif run.x[..., 0].size < request.ess:
+    elif posterior.chains.iterations < request.ess:
         remedy = "The budget ran out first: raise `budget`."
     elif loose:
         remedy = f"The posterior may be improper, as the prior is: give {listed(loose)} a proper prior."
@@ -60,7 +60,7 @@ def convergence_verdict(posterior: PosteriorSample, request: PosteriorRequest, n
             f"{r_hat[unmixed[0]]:.3f} (it should be under {request.r_hat}), and the least effective "
             f"sample size is {least:.0f}. {remedy}",
         )
-    if (diverged := run.divergent.mean() / posterior.chains.thin) > MOST_DIVERGENT:
+    if (diverged := posterior.chains.divergences / posterior.chains.iterations) > MOST_DIVERGENT:
         return Verdict(
             "not_converged",
             f"{diverged:.1%} of the trajectories diverged, mostly where {where_divergent(posterior)}, so the "
@@ -80,8 +80,8 @@ def listed(names: list[str]) -> str:
 def where_divergent(posterior: PosteriorSample) -> str:
     """The parameters whose ranks are furthest from even in the draws that diverged, and on which side."""
     assert posterior.chains
-    divergent, columns = posterior.chains.run.divergent.T.ravel(), posterior.target.columns
-    draws = (posterior.thetas[:, column] for column in columns)
+    run, columns = posterior.chains.run, posterior.target.columns
+    divergent, draws = run.divergent.ravel(), (run.x[..., column].ravel() for column in columns)
     lean = np.array([np.searchsorted(np.sort(x), x[divergent]).mean() / len(x) - 0.5 for x in draws])
     worst = np.argsort(-np.abs(lean), kind="stable")[:MOST_NAMED]
     names = posterior.target.model.layout.names
@@ -120,6 +120,8 @@ def describe(posterior: PosteriorSample, sampler: Sampler, tempered: bool, warmu
         "Hierarchies were rescaled by their conditional distributions (Kleppe 2019)."
         * bool(posterior.target.space.shifted),
         f"Each of {chains} chains gave {draws} draws{thinned} after {warmup} iterations of warm-up.",
+        "Summaries and diagnostics are from running sums over all the draws, kept or not."
+        * bool(posterior.chains.running),
         "Convergence was judged by rank-normalised R-hat and by bulk and tail effective sample sizes "
         "(Vehtari et al. 2021), and Monte Carlo errors are from batch means.",
     ]

@@ -155,7 +155,7 @@ def proposal_for(
     # Chains also find the coordinates in which a hierarchy is most nearly normal.
     posterior = by_chains(target, found, PosteriorRequest(via="mcmc", ess=max(4000, 40 * target.size)), rng)
     assert posterior.chains
-    x = np.concatenate(posterior.chains.coordinates).reshape(-1, target.size)
+    x = posterior.chains.coordinates.whole.x.reshape(-1, target.size)
     x = x[:: 1 + len(x) // max(KEPT_POINTS, 200 * target.size)]
     verdict = posterior.verdict if posterior.verdict.status == "not_converged" else Verdict()
     return posterior.target.widened(), fit_mixture(x, np.zeros(len(x)), rng, most=4), verdict

@@ -3,17 +3,21 @@
 How a stretch is cut up follows from its counted work alone, so the draws are the same on any number of cores.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from inference.arrays import Floats
+from inference.bayes.sample import AT_ONCE
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
 from inference.numerics.sampling.hamiltonian import Tuning
-from inference.numerics.sampling.sampler import Sampler, Trace
+from inference.numerics.sampling.sampler import Sampler
 from inference.numerics.sampling.state import State
+from inference.numerics.sampling.trace import Trace
+from inference.numerics.sampling.warp import Warp
 from inference.toys.streams import Streams, Tally
 
 # A shorter stretch does not repay compiling for narrower calls, or starting other processes.
@@ -63,7 +67,9 @@ class LongRuns:
         sampler.tuning = Tuning(type(sampler.tuning.metric)(*metric), *found["tuning"])
         return np.ascontiguousarray(found["seen"])
 
-    def run(self, target: Target, sampler: Sampler, count: int, thin: int, pace: float) -> Trace:
+    def run(
+        self, target: Target, warp: Warp, sampler: Sampler, count: int, thin: int, pace: float
+    ) -> Iterator[Trace]:
         """`Sampler.run` in rounds, with a block for each group of chains. `pace` is the work of one draw."""
         chains = len(sampler.state.x)
         width = chains if sampler.own else np.clip(2 * OVERHEAD // target.cost, 2, WIDEST_GROUP)
@@ -71,21 +77,18 @@ class LongRuns:
         if not self.narrowed or self.narrowed[0] is not target:
             self.narrowed = [target, replace(target, width=len(groups[0]))]
             self.narrowed[1].confirm(sampler.state.x[0])
-        rounds = int(np.clip(count * pace / len(groups) / BLOCK_WORK, 1, count))
-        trace = Trace.empty(count, *sampler.state.x.shape)
-        for draws in np.array_split(np.arange(count), rounds):
+        rounds = max(count * pace / len(groups) / BLOCK_WORK, count * sampler.state.x.size / AT_ONCE)
+        for draws in np.array_split(np.arange(count), int(np.clip(rounds, 1, count))):
 
             def work(number: int, rng: np.random.Generator, length: int = len(draws)) -> Tally:
-                own = replace(sampler, density=self.narrowed[1].density)
+                own = replace(sampler, density=partial(warp.pulled_back, self.narrowed[1].density))
                 own.state = sampler.state.pick(groups[number])
                 return {"trace": own.run(length, rng, thin), "state": own.state}
 
             found = self.blocks(target, len(groups), work)
             sampler.state = State(*map(np.concatenate, zip(*(each["state"] for each in found), strict=True)))
-            for whole, *parts in zip(trace, *(each["trace"] for each in found), strict=True):
-                whole[draws] = np.concatenate(parts, axis=1)
+            yield Trace.joined([Trace(*map(np.ascontiguousarray, each["trace"])) for each in found], axis=1)
         sampler.iterations += count * thin
-        return trace
 
 
 def values_of(record: Any) -> list[Any]:

@@ -25,11 +25,13 @@ NODES = np.linspace(-4, 4, 49)
 HALVES_AGREE = 0.1
 
 
-@compiled
-def pointwise(formulas: Formulas, data: DataSet, theta: Array) -> Array:
+def log_densities(formulas: Formulas, data: DataSet, theta: Array) -> Array:
     return jnp.concatenate(
         [conditional_log_densities(line) for line in lines(jnp, formulas, theta, data) if line.name in data]
     )
+
+
+pointwise = compiled(log_densities)
 
 
 def line_sizes(model: Model, theta: Floats) -> dict[str, int]:
@@ -83,7 +85,7 @@ def integrator(block: Block) -> Any:
         def term(node: Array) -> Array:
             value, log_jacobian = between(jnp, centre + width * jnp.sinh(node), *ends)
             weights = prior.log_density(value) + log_jacobian + jnp.log(width * jnp.cosh(node))
-            logs = pointwise(formulas, data, theta.at[block.span].set(value)[None])[0, rows]
+            logs = log_densities(formulas, data, theta.at[block.span].set(value))[rows]
             return jnp.nan_to_num(logs + weights[elements], nan=-np.inf, neginf=-np.inf)
 
         terms = jax.vmap(term)(NODES) + np.log(NODES[1] - NODES[0])

@@ -13,8 +13,9 @@ from inference.model.model import Quantity
 from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.integration.modes import Peaks
 from inference.numerics.sampling.diagnostics import Diagnostics
-from inference.numerics.sampling.sampler import Trace
+from inference.numerics.sampling.running import RunningSummary
 from inference.numerics.sampling.state import normalised, resample
+from inference.numerics.sampling.trace import ThinnedTrace, Trace
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
@@ -43,19 +44,27 @@ class PosteriorRequest:
     share: float = 1.0
     # Through which a long run is saved and shared. None within work that is itself a block.
     streams: Streams | None = None
+    # Whether only the quantities' values are read. A long run then keeps more of them, and no thetas.
+    values_only: bool = False
 
 
 @dataclass(frozen=True)
 class Chains:
     # Its points are thetas.
     run: Trace
-    # The same draws as (iterations, chains, coordinates), or some of them where they are very many.
-    coordinates: list[Floats]
+    # The draws in the target's coordinates.
+    coordinates: ThinnedTrace
     # The thetas of the first few chains during the warm-up, shaped (iterations, chains, elements).
     warmup: Callable[[], Floats]
     # Of the quantities wanted, then of the other parameters.
     diagnostics: Diagnostics
+    # Iterations from one draw of `run` to the next.
     thin: int
+    # Of all the chains together.
+    iterations: int
+    divergences: int
+    # Of every draw, where `run` holds only some. Its quantities are those of `diagnostics`.
+    running: RunningSummary | None
 
 
 class FaintModes(NamedTuple):

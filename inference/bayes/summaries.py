@@ -1,6 +1,7 @@
 """The numbers that sum up one quantity's posterior, each with its Monte Carlo error."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from inference.arrays import Floats, Indices
 from inference.bayes.sample import PosteriorSample
 from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.psis import pareto_k
+from inference.numerics.sampling.running import QUANTILES
 from inference.records import Row
 from inference.verdicts import Verdict
 
-QUANTILES = {"median": 0.5, "q05": 0.05, "q95": 0.95}
 # The threshold of Kallioinen et al. (2023).
 SENSITIVE = 0.05
+# Each is long enough for its own distribution function to be steady.
+SENSITIVITY_BATCHES = 8
 # A moment exists while the Pareto k is under 1 / order. These allow for the noise of its estimate.
 HIGHEST_K = {1: 0.85, 2: 0.55}
 # A whole number with fewer values than this has no heavy tail.
@@ -39,11 +42,11 @@ def undefined(posterior: PosteriorSample, index: int) -> Verdict | None:
     Points of no weight may lie where a definition overflows; they are given a harmless value, in place.
     """
     name, values = posterior.quantities[index].name, posterior.values[index]
-    if not (bad := ~np.isfinite(values)).any():
-        return None
-    if (share := posterior.weights @ bad) > 1e-6:
+    bad, running = ~np.isfinite(values), posterior.chains and posterior.chains.running
+    if (share := running.undefined[index] / running.size if running else posterior.weights @ bad) > 1e-6:
         return Verdict("failed", f"`{name}` is undefined or infinite over {share:.2g} of the posterior.")
-    values[bad] = values[np.argmax(posterior.weights * ~bad)]
+    if bad.any():
+        values[bad] = values[np.argmax(posterior.weights * ~bad)]
     return None
 
 
@@ -59,6 +62,15 @@ def quantile_with_error(
     reach = max(2 * error, 1e-12) if marginal.is_discrete else max(min(p, 1 - p) / 4, 2 * error)
     low, high = np.clip([p - reach, p + reach], 0, 1)
     return value, float(np.diff(marginal.quantile(np.array([low, high])))[0] * error / (high - low))
+
+
+def from_all_draws(row: Row, marginal: MarginalDistribution, value: float, error: float) -> Row:
+    """A row that was judged on thinned draws, with a running summary's numbers if it has them."""
+    if not np.isfinite(error):
+        return row
+    if marginal.is_discrete and row.quantity in QUANTILES:
+        value = marginal.values.take(np.searchsorted(marginal.values, value), mode="clip")
+    return replace(row, value=float(value), mc_error=float(error))
 
 
 def moment_rows(posterior: PosteriorSample, index: int, marginal: MarginalDistribution) -> Iterator[Row]:
@@ -109,18 +121,19 @@ def is_heavy(marginal: MarginalDistribution, distances: Floats, order: int) -> b
     return not (terms[remote].sum() < 0.02 * total and terms.max() < 0.02 * total)
 
 
-def power_scaling_sensitivity(marginal: MarginalDistribution, log_factor: Floats) -> float:
-    """How fast the marginal moves as a factor of the posterior is raised to a power (Kallioinen et al. 2023).
+def power_scaling_sensitivity(values: Floats, weights: Floats, logs: Floats) -> Floats:
+    """How fast a marginal moves as a factor of the posterior is raised to a power (Kallioinen et al. 2023).
 
-    It is their cumulative Jensen-Shannon distance over log2 of the power, as the power nears 1.
+    It is their cumulative Jensen-Shannon distance over log2 of the power, as the power nears 1. The values
+    increase along their last axis, with the factor's `logs` at each.
     """
-    logs, weights = log_factor[marginal.order], marginal.weights
-    drift = np.cumsum(weights * (logs - weights @ logs))[:-1]
-    below, widths = marginal.sums[:-1], np.diff(marginal.values)
-    widths = np.where((below > 1e-7) & (below < 1 - 1e-7), widths, 0.0)
-    squares = widths * drift**2
-    found = [(squares @ (1 / np.maximum(side, 1e-7))) / (widths @ side) for side in (below, 1 - below)]
-    return float(np.sqrt(np.log(2) / 8 * max(found))) if widths.any() else 0.0
+    below = np.cumsum(weights)[:-1]
+    inside = slice(np.searchsorted(below, 1e-7, "right"), np.searchsorted(below, 1 - 1e-7))
+    drift = np.cumsum(weights * (logs - (logs @ weights)[..., None]), axis=-1)[..., inside]
+    below, widths = below[inside], np.diff(values)[..., inside]
+    squares = widths * drift * drift
+    found = [squares @ (1 / side) / np.maximum(widths @ side, 1e-300) for side in (below, 1 - below)]
+    return np.asarray(np.sqrt(np.log(2) / 8 * np.maximum(*found)))
 
 
 def sensitivity_row(
@@ -130,21 +143,22 @@ def sensitivity_row(
     log_prior: Floats,
     some_likelihoods: Callable[[], tuple[Indices, Floats]],
 ) -> Row:
-    """Power-scaling sensitivity to the prior, with its error from eight batches."""
-    name, value = posterior.quantities[index].name, power_scaling_sensitivity(marginal, log_prior)
+    """Power-scaling sensitivity to the prior, with its error from a few batches."""
+    name, logs = posterior.quantities[index].name, log_prior[marginal.order]
+    value = float(power_scaling_sensitivity(marginal.values, marginal.weights, logs))
     error = 0.0 if posterior.batches else None
-    if posterior.batches and value > 1e-12:
-        groups, parts = (marginal.order * 8 // len(log_prior)).astype(np.uint8), []
-        for inside in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
-            weights = np.full(len(inside), 1 / len(inside))
-            batch = MarginalDistribution(marginal.values[inside], marginal.order[inside], weights, 0.0)
-            parts.append(power_scaling_sensitivity(batch, log_prior))
-        error = float(np.std(parts, ddof=1) / np.sqrt(8))
+    if posterior.batches and value > 1e-12 and (length := len(logs) // SENSITIVITY_BATCHES):
+        batches = np.argsort((marginal.order // length).astype(np.uint8), kind="stable")
+        batches = batches[: SENSITIVITY_BATCHES * length].reshape(-1, length)
+        parts = power_scaling_sensitivity(
+            marginal.values[batches], np.full(length, 1 / length), logs[batches]
+        )
+        error = float(np.std(parts, ddof=1) / np.sqrt(SENSITIVITY_BATCHES))
     if not value > SENSITIVE:
         return Row("prior_sensitivity", value, name, error)
     chosen, log_likelihood = some_likelihoods()
     sampled = MarginalDistribution.of(posterior.values[index, chosen], np.ones(len(chosen)), 0.0)
     note = "Both the prior and the data shape this posterior, so another prior would change it."
-    if power_scaling_sensitivity(sampled, log_likelihood) < SENSITIVE:
+    if power_scaling_sensitivity(sampled.values, sampled.weights, log_likelihood[sampled.order]) < SENSITIVE:
         note = "The prior dominates this posterior: the data say little about it."
     return Row("prior_sensitivity", value, name, error, note=note)

@@ -15,7 +15,6 @@ from inference.bayes.kernels import (
     log_prior_each,
     scored,
     scored_by_rows,
-    scored_with_loops,
     theta_each,
 )
 from inference.bayes.linear import reduced_regressions
@@ -38,6 +37,8 @@ NUMBERS_PER_SECOND = 8e9 / 30
 OVERHEAD = 50_000
 # Numbers in flight in one compiled call, at most.
 CALL_SIZE = 400_000
+# Copying constants to the device once takes as long as passing them to some dozens of calls.
+FEW_CALLS = 16
 # Numbers handled in integrating one prior's formula.
 NORMALISING = 45_000
 # A step from a peak, where the slope is no longer 0, in proportion.
@@ -228,15 +229,16 @@ class Target:
         plain = np.asarray(scored(*self.padded, self.filled(points)))[:, 1 + self.columns] @ direction
         return np.allclose(found, plain, rtol=1e-4, atol=1e-8)
 
+    @cached_property
+    def kernel(self) -> Callable[[Floats], Array]:
+        if self.is_fused:
+            return partial(scored_by_rows, *self.padded, constant(0))
+        return partial(scored, *self.padded)
+
     def density(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, less `log_constant`, and its gradient, at (points, coordinates)."""
-        if self.is_fused:
-            kernel = partial(scored_by_rows, *self.padded, constant(0))
-        else:
-            plain = scored_with_loops() if self.model.formulas.program.integrates else scored
-            kernel = partial(plain, *self.padded)
         self.meter.spent += -(-len(x) // self.width) * self.call_work
-        both = by_rows(kernel, self.filled(x), self.width)
+        both = by_rows(self.kernel, self.filled(x), self.width)
         return both[:, 0], both[:, 1:] if self.rest is None else both[:, 1 + self.columns]
 
     @cached_property
@@ -265,7 +267,8 @@ class Target:
     ) -> Floats:
         """A `compiled` function of each theta. Unless told otherwise, it is taken to read all the data."""
         width, data = width_for(cost or self.full_cost), self.placed[1] if data is None else data
-        return by_rows(partial(function, on_device(constants), data), thetas, width)
+        constants = on_device(constants) if len(thetas) > FEW_CALLS * width else constants
+        return by_rows(partial(function, constants, data), thetas, width)
 
     def log_priors(self, prior: Prior, thetas: Floats) -> Floats:
         prior = stacked_prior(prior, self.model)

@@ -14,7 +14,7 @@ from inference.bayes.target import Target
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
 from inference.model.priors import build_prior
-from inference.numerics.sampling.sampler import Trace
+from inference.numerics.sampling.trace import Trace
 from inference.outputs.context import Context
 from inference.outputs.interval import credible as intervals
 from inference.outputs.load import load_study

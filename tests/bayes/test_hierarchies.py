@@ -73,7 +73,7 @@ def test_a_hierarchy_written_non_centred_is_recognised(mean, scaled):
 def test_a_long_run_resumes_to_the_same_draws(schools, monkeypatch, tmp_path):
     monkeypatch.setattr("inference.bayes.chains.LONG", 0)
     monkeypatch.setattr(long_runs, "WIDEST_GROUP", 32)
-    monkeypatch.setattr(long_runs, "BLOCK_WORK", long_runs.BLOCK_WORK / 100)
+    monkeypatch.setattr(long_runs, "BLOCK_WORK", long_runs.BLOCK_WORK / 400)
     study = load_study({**schools, "outputs": {"belief": {"kind": "posterior"}}})
     whole = compute_in(Context(study, "belief"))
     tau = next(row for row in whole.rows if (row.quantity, row.of) == ("mean", "tau"))

@@ -9,6 +9,8 @@ from inference.arrays import Floats, special
 
 # Numbers handled at once, which keeps the work in the processor's cache.
 CHUNK = 60_000
+# Good chains have lost their correlation within this many lags, which are quicker to sum than to transform.
+FEW_LAGS = 16
 
 
 class Diagnostics(NamedTuple):
@@ -64,20 +66,33 @@ def normal_scores(draws: Floats) -> tuple[Floats, Floats]:
 
 
 def r_hat(series: Floats) -> Floats:
-    length = series.shape[-1]
-    within, between = series.var(axis=-1, ddof=1).mean(axis=-1), series.mean(axis=-1).var(axis=-1, ddof=1)
+    """For normal scores, whose squares can be summed without centring them."""
+    length, means = series.shape[-1], series.mean(axis=-1)
+    within = np.maximum(np.vecdot(series, series) - length * means**2, 0).mean(axis=-1) / (length - 1)
+    between = means.var(axis=-1, ddof=1)
     ratio = np.sqrt((length - 1) / length + between / within)
-    return np.where(within + between > 1e-20, ratio, np.nan)
+    return np.where(within + between > 1e-12, ratio, np.nan)
 
 
-def autocorrelation(series: Floats) -> Floats:
+def autocovariance(centred: Floats, lags: int) -> Floats:
+    """(quantities, lags), averaged over the chains."""
+    count, chains, length = centred.shape
+    if lags <= FEW_LAGS:
+        # End to end, with zeros between the chains.
+        flat = np.concatenate([centred, np.zeros((count, chains, lags))], axis=-1).reshape(count, -1)
+        windows = np.lib.stride_tricks.sliding_window_view(flat, flat.shape[1] - lags + 1, axis=1)
+        return np.asarray(np.vecdot(windows[:, :1], windows) / (chains * length))
+    # Padded to twice the length or more, up to a size that the FFT is quick at.
+    size = min(base * 2 ** int(np.ceil(np.log2(2 * length / base))) for base in (2, 3, 5))
+    spectrum = np.fft.rfft(centred, size)
+    return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2), size)[:, :lags] / length
+
+
+def autocorrelation(series: Floats, lags: int | None = None) -> Floats:
     """(quantities, lags), with differences between the chains counting as correlation."""
     chains, length = series.shape[-2:]
     means = series.mean(axis=-1, keepdims=True)
-    # Padded to twice the length or more, up to a size that the FFT is quick at.
-    size = min(base * 2 ** int(np.ceil(np.log2(max(2 * length, 16) / base))) for base in (2, 3, 5))
-    spectrum = np.fft.rfft(series - means, size)
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2), size)[:, :length] / length
+    covariance = autocovariance(series - means, min(lags or length, length))
     total = covariance[:, :1] + (means.var(axis=-2, ddof=1) if chains > 1 else 0)
     within = covariance[:, :1] * length / (length - 1)
     correlation = 1 - (within - covariance) / np.where(total > 1e-20, total, np.nan)
@@ -85,10 +100,12 @@ def autocorrelation(series: Floats) -> Floats:
     return np.asarray(correlation)
 
 
-def effective_size(series: Floats) -> Floats:
+def effective_size(series: Floats, lags: int | None = FEW_LAGS) -> Floats:
     """The ESS of each of (quantities, chains, draws), by Geyer's (1992) initial monotone sequence."""
-    total, correlation = series[0].size, autocorrelation(series)
+    total, correlation = series[0].size, autocorrelation(series, lags)
     even = correlation.shape[1] // 2 * 2
-    pairs = correlation[:, 0:even:2] + correlation[:, 1:even:2]
-    time = 2 * np.maximum(np.minimum.accumulate(pairs, axis=1), 0).sum(axis=1) - 1
-    return np.asarray(total / np.maximum(time, 1 / np.log10(total)))
+    pairs = np.minimum.accumulate(correlation[:, 0:even:2] + correlation[:, 1:even:2], axis=1)
+    sizes: Floats = total / np.maximum(2 * np.maximum(pairs, 0).sum(axis=1) - 1, 1 / np.log10(total))
+    if lags and lags < series.shape[-1] and (goes_on := pairs[:, -1] > 0).any():
+        sizes[goes_on] = effective_size(series[goes_on], None)
+    return sizes

@@ -1,5 +1,6 @@
 """Hamiltonian Monte Carlo (Duane et al. 1987; Neal 2011), every chain taking as many steps as the rest."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from inference.numerics.sampling.state import Density, State, Step, metropolis, 
 MOST_STEPS = 256
 # The error in energy that counts as a divergence, as in Stan.
 DIVERGENCE = 1000.0
+# Only a trajectory with a smaller chance of acceptance than this can have diverged.
+NEVER = 1e-300
 # A trajectory's duration, as a share of the turning time. On a normal, half gives independent draws, and a
 # little more gives antithetic ones; other shapes need a wide range.
 SPLIT_DURATIONS, DURATIONS = (0.58, 0.7), (0.35, 1.15)
@@ -57,51 +60,56 @@ class PhasePoint(NamedTuple):
         return ~(fall + (squared(self.momentum) - squared(start.momentum)) / 2 < DIVERGENCE)
 
 
-def leapfrog(density: Density, phase: PhasePoint, tuning: Tuning, step: Floats, count: int = 1) -> PhasePoint:
-    """`count` steps of the leapfrog integrator, or of the split one. `step` is (chains, 1)."""
-    state, z, momentum, force = phase
-    half = step / 2
-    cosine, sine = (np.cos(step), np.sin(step)) if tuning.split else (half, half)
-    for _ in range(count):
-        momentum = momentum + half * force
+def leapfrog(
+    density: Density, phase: PhasePoint, tuning: Tuning, step: Floats | float, count: int = 1
+) -> PhasePoint:
+    """`count` steps of the leapfrog integrator, or of the split one. `step` is one number, or (chains, 1)."""
+    (x, value, gradient), z, momentum, force = phase
+    cosine, sine = (np.cos(step), np.sin(step)) if tuning.split else (step, step)
+    momentum = momentum + step / 2 * force
+    for left in reversed(range(count)):
         if tuning.split:
             shift, momentum = z * (cosine - 1) + momentum * sine, momentum * cosine - z * sine
         else:
             shift = step * momentum
-        z = z + shift
-        state = State.at(density, state.x + tuning.metric.colour(shift))
-        force = tuning.metric.pull(state.gradient)
+        z, x = z + shift, x + tuning.metric.colour(shift)
+        value, gradient = density(x)
+        force = tuning.metric.pull(gradient)
         if tuning.split:
             force += z
-        momentum += half * force
-    return PhasePoint(state, z, momentum, force)
+        momentum += (step if left else step / 2) * force
+    return PhasePoint(State(x, value, gradient), z, momentum, force)
 
 
 def hmc(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> Step:
     """One transition of each chain. Lengths and steps are jittered, so that no orbit repeats."""
-    length, cautious = rng.random(2)
-    duration = tuning.turning_time * np.interp(length, (0, 1), SPLIT_DURATIONS if tuning.split else DURATIONS)
+    length, cautious, jitter = rng.random(3).tolist()
+    shortest, longest = SPLIT_DURATIONS if tuning.split else DURATIONS
+    duration = tuning.turning_time * (shortest + length * (longest - shortest))
     largest = tuning.step / 3 if cautious < CAUTIOUS_SHARE else tuning.step
-    count = int(min(np.ceil(duration / largest), tuning.most_steps))
-    step = min(duration / count, largest) * rng.uniform(0.8, 1.1, (len(state.x), 1))
+    count = min(math.ceil(duration / largest), tuning.most_steps)
     start = PhasePoint.launched(state, tuning, rng)
-    end = leapfrog(density, start, tuning, step, count)
-    taken = metropolis(state, end.state, (squared(start.momentum) - squared(end.momentum)) / 2, rng)
-    divergent = end.diverged_from(start)
-    return Step(taken.state, taken.acceptance, divergent, taken.blocked & ~divergent, start.energy)
+    end = leapfrog(density, start, tuning, min(duration / count, largest) * (0.8 + 0.3 * jitter), count)
+    kinetic = squared(start.momentum) / 2
+    moved, acceptance, divergent, blocked, _ = metropolis(
+        state, end.state, kinetic - squared(end.momentum) / 2, rng
+    )
+    if acceptance.min() < NEVER:
+        divergent = end.diverged_from(start)
+        blocked &= ~divergent
+    return Step(moved, acceptance, divergent, blocked, kinetic - state.log_density)
 
 
 def turning_time(density: Density, state: State, tuning: Tuning, rng: np.random.Generator) -> float:
     """The mean time before a trajectory starts back, or leaves the support (Wu, Stoehr and Robert 2018)."""
     size = min(tuning.step, 0.6)
     start = phase = PhasePoint.launched(state, tuning, rng)
-    step, going = np.full((len(state.x), 1), size), np.ones(len(state.x), bool)
-    steps = 0.5
+    going, steps = np.ones(len(state.x), bool), 0.5
     for _ in range(MOST_STEPS):
-        phase = leapfrog(density, phase, tuning, step)
-        going &= np.einsum("ci,ci->c", phase.z - start.z, phase.momentum) > 0
+        phase = leapfrog(density, phase, tuning, size)
+        going &= np.vecdot(phase.z - start.z, phase.momentum) > 0
         going &= phase.state.log_density > -np.inf
-        steps += going.mean()
-        if going.mean() < 0.1:
+        steps += (share := np.count_nonzero(going) / len(going))
+        if share < 0.1:
             break
     return float(steps * size)

@@ -1,9 +1,10 @@
 """A sampler and its warm-up: step, trajectory length and metric are tuned on all chains together."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from inference.numerics.sampling.moves import (
 )
 from inference.numerics.sampling.nuts import nuts
 from inference.numerics.sampling.state import Density, Move, State, Step, squared
+from inference.numerics.sampling.trace import Trace
 
 Kernel: TypeAlias = Callable[[Density, State, Tuning, np.random.Generator], Step]
 KERNELS: dict[str, Kernel] = {"mcmc": hmc, "nuts": nuts, "metropolis": random_walk_metropolis}
@@ -33,32 +35,6 @@ SETTLED = 2
 WALLED = 0.03
 # The split integrator pays while the mean square of the force that a normal leaves is under a + b * size.
 NEARLY_NORMAL = (0.3, 0.05)
-
-
-class Trace(NamedTuple):
-    """Arrays shaped (draws, chains, …)."""
-
-    x: Floats
-    log_density: Floats
-    acceptance: Floats
-    energy: Floats
-    divergent: Flags
-
-    @classmethod
-    def empty(cls, draws: int, chains: int, size: int) -> "Trace":
-        shape = (draws, chains)
-        return cls(
-            np.empty((*shape, size)), np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(shape, bool)
-        )
-
-    @classmethod
-    def joined(cls, runs: Sequence["Trace"]) -> "Trace":
-        return cls(*map(np.concatenate, zip(*runs, strict=True))) if len(runs) > 1 else runs[0]
-
-    def thinned(self) -> "Trace":
-        """Every other draw. One is divergent if any trajectory that it stands for was."""
-        divergent = np.logical_or.reduceat(self.divergent, np.arange(0, len(self.x), 2))
-        return Trace(self.x[::2], self.log_density[::2], self.acceptance[::2], self.energy[::2], divergent)
 
 
 @dataclass
@@ -150,10 +126,10 @@ class Sampler:
             blocked += 1 - free / len(step.blocked)
             rate = (step.acceptance @ ~step.blocked) / free if free else 0.0
             # Robbins and Monro (1951), on a scale that makes each wanted rate as quick to reach.
-            miss = np.clip((rate - wanted) / (1 - wanted), -4, 1)
-            gain = 0.4 * min(1.0, free / 16 + 0.3) / np.sqrt(1 + i / 4)
-            log_steps.append(min(np.log(self.tuning.step) + gain * miss, np.log(largest)))
-            self.tuning = replace(self.tuning, step=float(np.exp(max(log_steps[-1], -50))))
+            miss = min(max((rate - wanted) / (1 - wanted), -4), 1)
+            gain = 0.4 * min(1.0, free / 16 + 0.3) / math.sqrt(1 + i / 4)
+            log_steps.append(min(math.log(self.tuning.step) + gain * miss, math.log(largest)))
+            self.tuning = replace(self.tuning, step=math.exp(max(log_steps[-1], -50)))
             if i >= WINDOWS[0] and self.is_out_of_work():
                 count = i + 1
                 break

@@ -55,7 +55,7 @@ def metropolis(state: State, proposal: State, log_hastings: Floats | float, rng:
 
 
 def squared(rows: Floats) -> Floats:
-    lengths: Floats = np.einsum("...i,...i->...", rows, rows)
+    lengths: Floats = np.vecdot(rows, rows)
     return lengths
 
 

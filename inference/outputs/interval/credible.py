@@ -107,7 +107,7 @@ def credible_intervals(options: Interval, model: Model, context: Context) -> Res
         return max(needs, default=0.0)
 
     request = PosteriorRequest(
-        wanted(model, options.of, options.via), options.via, options.ess, streams=context
+        wanted(model, options.of, options.via), options.via, options.ess, streams=context, values_only=True
     )
     if "ess" not in options.model_fields_set:
         request = replace(request, shortfall=shortfall)

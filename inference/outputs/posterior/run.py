@@ -12,7 +12,7 @@ from inference.bayes.infer import infer, target_for
 from inference.bayes.kernels import log_likelihoods
 from inference.bayes.sample import PosteriorRequest, PosteriorSample, values_at
 from inference.bayes.summaries import (
-    QUANTILES,
+    from_all_draws,
     moment_rows,
     quantile_with_error,
     sensitivity_row,
@@ -22,6 +22,7 @@ from inference.bayes.wanted import wanted
 from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
+from inference.numerics.sampling.running import QUANTILES
 from inference.outputs.context import Context
 from inference.outputs.posterior.draws import draws_of
 from inference.outputs.posterior.figures import MOST_MARGINALS, has_own_prior, plotted, posterior_figures
@@ -76,6 +77,7 @@ def rows_of(posterior: PosteriorSample, logs: Floats, rng: np.random.Generator) 
         parts, data = target.padded
         return chosen, target.over(log_likelihoods, parts, posterior.thetas[chosen], target.cost, data)
 
+    running = posterior.chains and posterior.chains.running and posterior.chains.running.estimates()
     for index, quantity in enumerate(posterior.quantities):
         if verdict := undefined(posterior, index):
             yield from (verdict.on(Row(name, None, quantity.name)) for name in ("mean", "sd", *QUANTILES))
@@ -85,6 +87,8 @@ def rows_of(posterior: PosteriorSample, logs: Floats, rng: np.random.Generator) 
         for name, p in QUANTILES.items():
             value, error = quantile_with_error(posterior, index, marginal, p)
             rows.append(Row(name, value, quantity.name, error))
+        if running:
+            rows = [from_all_draws(r, marginal, *(part[index] for part in running[r.quantity])) for r in rows]
         yield from map(posterior.shape_verdict(marginal).on, rows)
         for name in ("ess_bulk", "ess_tail", "r_hat") if posterior.chains else ():
             assert posterior.chains
@@ -95,7 +99,7 @@ def rows_of(posterior: PosteriorSample, logs: Floats, rng: np.random.Generator) 
     if posterior.chains:
         acceptance = posterior.chains.run.acceptance.T.ravel()
         yield Row("acceptance", acceptance.mean(), mc_error=posterior.error_of_mean(acceptance))
-        yield Row("divergences", posterior.chains.run.divergent.sum())
+        yield Row("divergences", posterior.chains.divergences)
 
 
 def prior_draws(posterior: PosteriorSample, shown: Sequence[int], rng: np.random.Generator) -> Floats | None:

@@ -26,7 +26,9 @@ PROCEDURE = (
 
 def credible_region(options: Region, model: Model, context: Context) -> Result:
     ess = options.ess * (1 if "ess" in options.model_fields_set else MORE_DRAWS)
-    request = PosteriorRequest(wanted(model, options.of, options.via, 2), options.via, ess, streams=context)
+    request = PosteriorRequest(
+        wanted(model, options.of, options.via, 2), options.via, ess, streams=context, values_only=True
+    )
     posterior = infer(target_for(model, request), request, context.rng("posterior"))
     a, b = (quantity.name for quantity in posterior.quantities)
     for index, name in enumerate((a, b)):
