@@ -6,13 +6,13 @@ description: >
 
 data:
   n: 1
-  b: 0  # swept below
+  background: 0  # swept below
 
 parameters:
   s: {min: 0, label: signal, unit: events}
 
 model:
-  n: poisson(s + b)
+  n: poisson(s + background)
 
 priors:
   s: flat
@@ -24,4 +24,4 @@ outputs:
   bayesian: {kind: interval, method: credible, side: upper, level: 90%}
 
 sweep:
-  data.b: {from: 0, to: 6, steps: 13}
+  data.background: {from: 0, to: 6, steps: 13}

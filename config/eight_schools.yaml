@@ -6,17 +6,20 @@ description: >
   Data: Rubin, J. Educ. Statist. 6 (1981) 377, rounded as in Gelman et al., Bayesian Data Analysis.
 
 data:
-  y: [28, 8, -3, 7, -1, 1, 18, 12]
-  sigma: [15, 10, 16, 11, 9, 11, 10, 18]
+  trials:
+    table:
+      school: [A, B, C, D, E, F, G, H]
+      gain (points): [28, 8, -3, 7, -1, 1, 18, 12]
+      sigma (points): [15, 10, 16, 11, 9, 11, 10, 18]
 
 parameters:
   mu: {label: mean effect, unit: points}
   tau: {min: 0, label: spread between schools, unit: points}
-  theta: {size: 8, label: effect, unit: points}
+  theta: {index: school, label: effect, unit: points}
 
 model:
   theta: normal(mu, tau)  # a parameter with a line here is latent
-  y: normal(theta, sigma)
+  gain: normal(theta[school], sigma)
 
 priors:
   mu: normal(0, 5)
@@ -24,4 +27,4 @@ priors:
 
 outputs:
   belief: {kind: posterior, of: [mu, tau, theta]}
-  check: {kind: predictive, statistics: {best_school: max(y), spread: sd(y)}}
+  check: {kind: predictive, statistics: {best_school: max(gain), spread: sd(gain)}}

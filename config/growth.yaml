@@ -25,3 +25,4 @@ outputs:
     truth: {"b[sex=girl:age]": -0.6}
     others: fit  # the variances stay at the pilot's estimates
     solve: {for: groups.child, power: 0.9, between: [8, 20]}
+    plot: {labels: {x: children}}

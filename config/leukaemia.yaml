@@ -19,6 +19,6 @@ model:
   weeks: censored(exponential(rate=rate), above=still_well)  # a flagged time is only a lower bound
 
 outputs:
-  fit: {kind: estimate}
+  fit: {kind: estimate, plot: {labels: {x: time (weeks), y: share in remission}}}
   no_effect: {kind: test, h0: {ratio: 1}}
   range: {kind: interval, of: ratio}

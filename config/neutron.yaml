@@ -20,6 +20,6 @@ hypotheses:
 
 outputs:
   mean: {kind: estimate, of: tau, under: as_published, plot: {by: experiment}}
-  agreement: {kind: goodness_of_fit, under: as_published}  # the chi-square test
+  agreement: {kind: goodness_of_fit, under: as_published, plot: {x: experiment}}  # the chi-square test
   scaled_mean: {kind: estimate, plot: {by: experiment}}
   range: {kind: interval, of: tau}  # Student's t, since the scale is fitted

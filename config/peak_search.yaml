@@ -15,9 +15,10 @@ parameters:
 
 define:
   peak: 2 * pdf(normal(m, 2), mass)
+  continuum: b * exp(-(mass - 100) / slope)
 
 model:
-  count: poisson(s * peak + b * exp(-(mass - 100) / slope))
+  count: poisson(s * peak + continuum)
 
 priors:
   s: uniform(0, 200)

@@ -34,8 +34,8 @@ channels:
       diboson: {nominal: 20, norm: {lumi: [0.98, 1.02], diboson_rate: [0.8, 1.2]}}
 
 outputs:
-  fit: {kind: estimate, under: {mu: 0}, plot: {log: [y]}}
-  table: {kind: yields, under: {mu: 0}}
+  fit: {kind: estimate, under: {mu: 0}, plot: {log: [y], labels: {x: mass (GeV)}}}
+  table: {kind: yields, under: {mu: 0}, plot: {labels: {x: mass (GeV)}}}
   ranking: {kind: impacts, of: mu, asimov: {mu: 1}, groups: {simulation: ["staterror*"]}}
   limit:
     kind: interval

@@ -19,5 +19,5 @@ model:
   intervals: multinomial(2608, binned(poisson(mu), edges))
 
 outputs:
-  fit: {kind: estimate, of: [mu, per_second]}
-  poisson: {kind: goodness_of_fit, statistic: pearson}
+  fit: {kind: estimate, of: [mu, per_second], plot: {labels: {x: decays in 7.5 s, y: intervals}}}
+  poisson: {kind: goodness_of_fit, statistic: pearson, plot: {labels: {x: decays in 7.5 s}}}

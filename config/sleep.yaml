@@ -24,7 +24,7 @@ hypotheses:
   no_gain: {fix: {mu: 0}}
 
 outputs:
-  fit: {kind: estimate}
+  fit: {kind: estimate, plot: {labels: {x: gain in sleep (h)}}}
   t_test: {kind: test, h0: no_gain}  # the model is linear and normal, so this is exact
   range: {kind: interval, of: mu}
   odds: {kind: compare, hypotheses: [no_gain, full]}

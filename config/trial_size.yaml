@@ -25,5 +25,6 @@ outputs:
     test: t_test
     truth: {mu: 0, delta: 0.5, sigma: 1}
     solve: {for: data.n, power: 0.8, between: [10, 200]}
+    plot: {labels: {x: patients in each arm}}
   reach: {kind: power, test: t_test, truth: {mu: 0, delta: {from: 0, to: 1, steps: 11}, sigma: 1}}
   precision: {kind: fisher, of: delta, truth: {mu: 0, delta: 0.5, sigma: 1}}

@@ -54,9 +54,9 @@ class Layer:
     against x. steps: a histogram with bin edges x and heights y. bars: heights y at the values or labels x.
     vline: a rule at each x. hline: a rule at each y. span: shading from x[0] to x[1].
     hbars: lengths x at the labels y. hpoints: points whose bars run along x. fill: a solid band, for stacks.
-    hatched: a band through which colours show. ticks: short upright marks at x, y.
+    hatched: a band through which colours show. ticks, dashes: short marks at x, y, upright or level.
     area: the inside of the outlines x, y, which NaNs separate. image: z[row, column] over the centres y
-    and x; any `levels` are the ends of a scale about 0. contour: where that z is under each of the `levels`.
+    and x; any `levels` are the ends of its scale. contour: where that z is under each of the `levels`.
     Layers with one `colour` number share a colour.
     """
 
@@ -67,6 +67,7 @@ class Layer:
         "band",
         "hatched",
         "ticks",
+        "dashes",
         "steps",
         "bars",
         "hbars",
@@ -161,19 +162,30 @@ def label_slot(name: str, has_unit: bool = True) -> str:
     return f"\ue000{name}\ue001" if has_unit else f"\ue000{name}\ue002"
 
 
+def unit_slot(label: str, bracketed: bool = False) -> str:
+    """Stands for the unit of a `label_slot` after a space, if it has one."""
+    end = "\ue004" if bracketed else "\ue003"
+    return label[:-1] + end if re.fullmatch("\ue000[^\ue000]*\ue001", label) else ""
+
+
 def as_shown(result: Result, labels: Labels, plot: Mapping[str, Any] | None) -> Result:
     """The result with the slots in its figures filled, and with the frames that `plot` asks for."""
 
     def label(slot: re.Match[str]) -> str:
         name, bracket, element = slot[1].partition("[")
         text, unit = labels.get(name, ("", ""))
-        return f"{text or name}{bracket}{element}" + (f" ({unit})" if unit and slot[2] == "\ue001" else "")
+        text = f"{text or name}{bracket}{element}" if slot[2] in "\ue001\ue002" else ""
+        return text + (
+            "" if not unit or slot[2] == "\ue002" else f" {unit}" if slot[2] == "\ue003" else f" ({unit})"
+        )
 
     def filled(value: Any) -> Any:
         if isinstance(value, str):
-            return re.sub("\ue000([^\ue001\ue002]*)([\ue001\ue002])", label, value)
+            return re.sub("\ue000([^\ue001-\ue004]*)([\ue001-\ue004])", label, value)
         if isinstance(value, Figure | Panel | Layer):
             return replace(value, **{key: filled(inner) for key, inner in vars(value).items()})
+        if getattr(getattr(value, "dtype", None), "kind", "") == "U":
+            value = value.tolist()
         is_nested = isinstance(value, list | tuple) and not isinstance(next(iter(value), 0), int | float)
         return list(map(filled, value)) if is_nested else value
 

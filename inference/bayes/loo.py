@@ -76,11 +76,14 @@ class LeaveOneOut:
 
     def figure(self) -> Figure:
         known = np.flatnonzero(np.isfinite(self.pareto_k))
-        layers = [Layer("points", known, self.pareto_k[known]), Layer("hline", y=[HIGHEST_K])]
+        layers = [
+            Layer("points", known + 1, self.pareto_k[known]),
+            Layer("hline", y=[HIGHEST_K], label=f"k = {HIGHEST_K}"),
+        ]
         caption = (
             "How far each observation sways the posterior. Above the line, it cannot be left out reliably."
         )
-        return Figure("pareto", caption, [Panel(layers, "observation", "Pareto k")])
+        return Figure("pareto", caption, [Panel(layers, "observation number", "Pareto k")])
 
 
 def standard_error(terms: Floats) -> float:

@@ -13,6 +13,7 @@ from inference.records import NEUTRAL, Layer, Panel, Row
 MOST_CURVES = 6
 # A curve of more points than this has no markers.
 MOST_MARKED = 30
+AXIS_NAMES = {"median_z": "median significance (sd)"}
 
 
 def varied(rows: Sequence[Row]) -> list[str]:
@@ -46,7 +47,7 @@ def truth_panel(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer)
     rows = [row for row in rows if row.quantity == quantity]
     if not rows or np.isnan(numbers(rows)[0]).all():
         return None
-    axes, label = varied(rows), quantity.replace("_", " ")
+    axes, label = varied(rows), AXIS_NAMES.get(quantity) or quantity.replace("_", " ")
     if not axes:
         names = [series_name(row) or label for row in rows]
         return Panel([Layer("bars", names, *numbers(rows), colour=0), *rules], "", label)
@@ -56,7 +57,7 @@ def truth_panel(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer)
         x, y = (sorted({row.truth[name] for row in rows}) for name in axes)
         cells = {(row.truth[axes[0]], row.truth[axes[1]]): row.value for row in rows}
         image = Layer("image", x, y, z=np.array([[cells[a, b] for a in x] for b in y], float), label=label)
-        return Panel([image], model.label(axes[0]), model.label(axes[1]), label)
+        return Panel([image], f"true {model.label(axes[0])}", f"true {model.label(axes[1])}", label)
     layers = []
     for colour, (name, group) in enumerate(list(series.items())[: 2 * MOST_CURVES]):
         x, (values, low, high) = [row.truth[axes[0]] for row in group], numbers(group)
@@ -67,7 +68,9 @@ def truth_panel(rows: Sequence[Row], quantity: str, model: Model, *rules: Layer)
             layers.append(Layer("points", x, values, low, high, colour=colour))
         else:
             layers.append(Layer("band", x, low=low, high=high, colour=colour))
-    return Panel([*layers, *rules], model.label(axes[0]), label, log_x=is_geometric(np.array(x, float)))
+    return Panel(
+        [*layers, *rules], f"true {model.label(axes[0])}", label, log_x=is_geometric(np.array(x, float))
+    )
 
 
 def is_geometric(x: Floats) -> bool:

@@ -110,8 +110,10 @@ def draw_layer(axes: Axes, layer: Layer, colour_number: int, rules: int) -> Arti
                 rasterized=crowded,
                 zorder=3,
             )[0]
-        case "ticks":
-            return axes.plot(x, y, ls="", marker="|", ms=7, mew=1, color=colour)[0]
+        case "ticks" | "dashes":
+            return axes.plot(
+                x, y, ls="", marker="|" if layer.mark == "ticks" else "_", ms=7, mew=1, color=colour
+            )[0]
         case "band" | "fill":
             alpha = 0.25 if layer.mark == "band" else 0.55
             return axes.fill_between(
@@ -166,7 +168,8 @@ def _image(axes: Axes, x: Floats, y: Floats, z: Floats, ends: Sequence[float]) -
         return None
     across, up = edges(x[columns], axes.get_xscale() == "log"), edges(y[rows], axes.get_yscale() == "log")
     heights = np.ma.masked_array(z, ~(np.abs(z) < HUGE))[np.ix_(rows, columns)]
-    scale: dict[str, Any] = {"cmap": style.DIVERGING, "vmin": ends[0], "vmax": ends[1]} if ends else {}
+    scale: dict[str, Any] = {"vmin": ends[0], "vmax": ends[1]} if ends else {}
+    scale |= {"cmap": style.DIVERGING} if ends and ends[0] == -ends[1] else {}
     return axes.pcolormesh(across, up, heights, rasterized=True, **scale)
 
 

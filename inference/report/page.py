@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from inference.records import Figure, Result, framed
+from inference.records import Figure, Panel, Result, framed
 from inference.report import attention, exports, fonts, inputs, pictures, rounding
 from inference.report.channels import constraints
 from inference.report.inline_math import with_mathematics
@@ -26,6 +26,7 @@ MOST_NOTES = 8
 MOST_FAILURES = 50
 # A sweep's points show their own plots while these hold no more panels than this.
 SWEEP_PANELS = 12
+BLIND_LABELS = {"data": "data (blind)", "observed": "observed (blind)"}
 # `map` over the items of several shares, in order. It may give each share a process.
 Mapper = Callable[[Callable[[int], Any], Sequence[Sequence[int]]], Iterable[Any]]
 
@@ -40,6 +41,7 @@ def write_report(
     outputs = gather(run, wording_of)
     shown = [(output, *_described(run, output)) for output in outputs if output.lines]
     figures = [(output, figure) for output, _, result in shown for figure in _figures(run, output, result)]
+    figures = [(output, _owning_up(figure, output)) for output, figure in figures]
     drawn = _draw_all(run, figures, into, mapper, processes)
     study = run.study
     title = study.get("title") or run.folder.name
@@ -155,6 +157,23 @@ def _section(output: Output, procedure: str, drawn: Sequence[pictures.Picture | 
         "failures": attention.failures(output),
         "pictures": saved,
     }
+
+
+def _owning_up(figure: Figure, output: Output) -> Figure:
+    """A figure goes into a paper without its page, so it says if expected values stand in for data."""
+    if not (output.is_asimov or output.study.get("blind")):
+        return figure
+    names = {"data": "Asimov data", "observed": "Asimov data"} if output.is_asimov else BLIND_LABELS
+
+    def renamed(panel: Panel) -> Panel:
+        return replace(
+            panel, layers=[replace(each, label=names.get(each.label, each.label)) for each in panel.layers]
+        )
+
+    note = f" {'The' if output.is_asimov else 'Blind'} data are replaced by their expected values."
+    return replace(
+        figure, caption=figure.caption + note, panels=[panel and renamed(panel) for panel in figure.panels]
+    )
 
 
 def _figures(run: Run, output: Output, result: Result) -> Iterator[Figure]:

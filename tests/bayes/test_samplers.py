@@ -191,7 +191,7 @@ def test_draws_open_in_arviz_and_figures_are_drawn(compute, schools):
         posterior["theta"].values - posterior["mu"].values[..., None], posterior["shift"].values
     )
     figures = {figure.name: figure for figure in answers.result().figures()}
-    assert set(figures) == {"posterior", "corner", "chains"}
+    assert set(figures) == {"posterior", "corner", "chains", "autocorrelation"}
     assert [layer.label for layer in figures["posterior"].panels[0].layers] == [
         "posterior",
         "prior",

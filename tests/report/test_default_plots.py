@@ -63,8 +63,18 @@ def test_a_band_follows_the_errors_that_were_asked_for():
     residuals = Y - design @ np.linalg.lstsq(design, Y)[0]
     error = np.linalg.norm(weights * residuals, axis=1)
     assert band.high == pytest.approx(weights @ Y + stats.norm.ppf(0.975) * error, abs=1e-4)
-    figure = draw(LINE, errors="bootstrap", toys=100)[0]["fit"]
-    assert "band" not in [each.mark for each in figure.panels[0].layers] and "band" not in figure.caption
+
+
+@pytest.mark.parametrize("of", [["a", "b"], ["b"]])
+def test_a_bootstrap_has_the_band_of_its_refits(of):
+    output = {"kind": "estimate", "errors": "bootstrap", "toys": 100, "of": of}
+    result = inference.load({**LINE, "outputs": {"it": output}}).compute("it").result()
+    (error,) = (row.value for row in result.rows if (row.quantity, row.of) == ("error", "b"))
+    band = layer(result.figures()[0].panels[0], "band")
+    # The variance of a + b x is a parabola whose leading term is that of b.
+    variances = ((band.high - band.low) / 2 / stats.norm.ppf(0.975)) ** 2
+    assert np.polyfit(band.x, variances, 2)[0] == pytest.approx(error**2, rel=1e-4)
+    assert variances.min() == pytest.approx(np.var(Y - np.polyval(np.polyfit(X, Y, 1), X)) / 60, rel=0.4)
 
 
 def test_many_like_lines_each_get_their_own_band():
@@ -76,7 +86,7 @@ def test_many_like_lines_each_get_their_own_band():
     panels = draw({"data": data, "parameters": {"mu": {"min": 0}}, "channels": channels})[0]["fit"].panels
     share = sum(2 * sum(shape) for shape in shapes.values()) ** -0.5
     for panel, shape in zip(panels, shapes.values(), strict=True):
-        assert layer(panel, "band").high[::2] == pytest.approx(2 * np.array(shape) * (1 + share), rel=1e-4)
+        assert layer(panel, "hatched").high[::2] == pytest.approx(2 * np.array(shape) * (1 + share), rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["estimate", "yields"])
@@ -111,7 +121,10 @@ def test_a_period_is_folded():
     )
     (panel,) = figures["fit"].panels
     points, curve = layer(panel, "points"), layer(panel, "line")
-    assert panel.x_label.startswith("phase of t") and figures["unfolded"].panels[0].x_label == "t"
+    assert (
+        panel.x_label.startswith("phase, for a period of 7.0")
+        and figures["unfolded"].panels[0].x_label == "t"
+    )
     assert points.x == pytest.approx(t / best["period"] % 1) and points.y == pytest.approx(data["y"])
     assert curve.y == pytest.approx(best["a"] * np.sin(2 * np.pi * curve.x), abs=1e-9)
 
@@ -243,6 +256,78 @@ def test_each_observable_of_the_events_has_its_projection():
         best["s"] * np.diff(stats.expon.cdf([0, 1, 3, 10]))
     )
     assert list(layer(time, "points").y) == list(np.histogram(t, [0, 1, 3, 10])[0])
+
+
+def test_impacts_are_ranked_by_name_beside_their_pulls():
+    study = {
+        "data": {"y": 3, "u": 0, "v": 0},
+        "parameters": {"mu": {"label": "rate"}, "a": {"label": "scale"}, "c": {}},
+        "model": {"y": "normal(mu + 2 * a + c / 2, 1)", "u": "normal(a, 1)", "v": "normal(c, 1)"},
+    }
+    shifts, pulls = draw(study, kind="impacts", of="mu")[0]["ranking"].panels
+    bars = layer(shifts, "hbars", "post-fit +1 sd")
+    assert shifts.x_label == "shift of rate" and list(bars.y) == list(pulls.y_names) == ["c", "scale"]
+    assert bars.x == pytest.approx([-0.5, -2], abs=1e-4)
+
+
+def test_a_search_for_a_period_draws_the_periodogram():
+    t = np.sort(np.random.default_rng(1).uniform(0, 100, 40))
+    y = np.sin(2 * np.pi * t / 7 + 1) + np.random.default_rng(2).normal(size=40)
+    study = {
+        "data": {"t": t.tolist(), "y": y.tolist()},
+        "parameters": {"a": {"min": 0}, "period": {"min": 3, "max": 40, "unit": "days"}, "phase": {}},
+        "model": {"y": "normal(a * sin(2 * pi * t / period + phase), 1)"},
+    }
+    figures, _ = draw(study, kind="test", h0={"a": 0}, toys=100)
+    (panel,) = figures["search"].panels
+    curve = layer(panel, "line")
+    waves = (np.c_[np.sin(2 * np.pi * t / period), np.cos(2 * np.pi * t / period)] for period in curve.x)
+    assert curve.y == pytest.approx([np.sqrt(y @ y - np.linalg.lstsq(w, y)[1][0]) for w in waves], abs=1e-2)
+    assert (panel.x_label, panel.log_x) == ("period (days)", True)
+    assert "likelihood ratio" in figures["distribution"].panels[0].x_label
+
+
+def test_data_with_two_axes_are_drawn_against_the_columns_along_them():
+    u, v = np.array([[1.0], [2.0], [4.0]]), np.array([10.0, 20, 30, 50])
+    y = u * v + np.arange(12).reshape(3, 4) % 2
+    study = {"data": {"u": u.tolist(), "v": v.tolist(), "y": y.tolist()}, "parameters": {"k": {}}}
+    figures, best = draw(study | {"model": {"y": "normal(k * u * v, 2)"}})
+    data, _, pulls = figures["fit"].panels
+    assert (data.x_label, data.y_label) == ("v", "u") and layer(data, "image").z == pytest.approx(y)
+    assert layer(pulls, "image").z == pytest.approx((y - best["k"] * u * v) / 2)
+    figures, best = draw(study | {"model": {"y": "normal(k * v, 2)"}})
+    (panel,) = figures["fit"].panels
+    assert panel.x_label == "v" and layer(panel, "line").y == pytest.approx(best["k"] * v)
+    assert {*zip(*(getattr(layer(panel, "points"), axis) for axis in "xy"), strict=True)} == {
+        *zip(np.tile(v, 3), y.ravel(), strict=True)
+    }
+
+
+def test_a_predictor_that_only_steps_is_drawn_as_labels():
+    table = {"x": X.tolist(), "visits": [0, 1, 2] * 20, "y": Y.tolist()}
+    study = {**LINE, "data": {"t": {"table": table}}, "model": {"y": "normal(a * x + b * (visits > 0), s)"}}
+    assert [list(panel.x_names) for panel in draw(study)[0]["fit"].panels] == [[], ["0", "1", "2"]]
+
+
+def test_the_pulls_of_a_goodness_of_fit_run_along_any_column():
+    options = {"kind": "goodness_of_fit", "via": "asymptotic", "statistic": "pearson"}
+    study = {**LINE, "parameters": {"a": {}, "b": {}}, "model": {"y": "normal(a + b * x, 4)"}}
+    (panel,) = draw(study, **options, plot={"x": "g"})[0]["pulls"].panels
+    assert (panel.x_label, list(panel.x_names)) == ("g", list("abcdef"))
+    assert layer(panel, "points").y == pytest.approx((Y - np.polyval(np.polyfit(X, Y, 1), X)) / 4, abs=1e-4)
+
+
+def test_predictions_are_drawn_among_the_data():
+    (panel,) = draw(LINE, kind="predict", of="y", at={"x": [2, 12]})[0]["prediction"].panels
+    assert layer(panel, "points", "data").x == pytest.approx(X)
+    assert list(layer(panel, "points", "prediction").x) == [2, 12]
+
+
+def test_a_channel_has_the_axis_on_which_its_samples_were_binned():
+    data = {"cuts": [0, 1, 3, 6], "n": [5, 4, 3], "flat": "12 * binned(uniform(0, 6), cuts)"}
+    channels = {"SR": {"observed": "n", "samples": {"flat": {"nominal": "flat", "times": "mu"}}}}
+    (panel,) = draw(CHANNEL | {"data": data, "channels": channels})[0]["fit"].panels
+    assert list(layer(panel, "points").x) == [0.5, 2, 4.5]
 
 
 def test_many_estimates_get_a_forest_and_a_map_of_their_correlations():

@@ -116,7 +116,7 @@ def test_hubble():
 
 def test_eight_schools():
     belief = Output("eight_schools", "belief").has("mean", "mu", 4.397, 1e-3).has("mean", "tau", 3.598, 1e-3)
-    belief.has("mean", "theta[0]", 6.212, 1e-3)
+    belief.has("mean", "theta[A]", 6.212, 1e-3)
     assert 0.05 < Output("eight_schools", "check").row("p", "best_school")["value"] < 0.95
 
 
@@ -164,7 +164,9 @@ def test_cards():
 
 def test_counting_limits():
     def limits(name):
-        return Output("counting_limits", name, ["boundary", "empty"], **{"sweep": {"data.b": [0, 3, 5]}})
+        return Output(
+            "counting_limits", name, ["boundary", "empty"], **{"sweep": {"data.background": [0, 3, 5]}}
+        )
 
     classical = limits("classical").has("upper", "s", stats.gamma.ppf(0.9, 2) - 3, 1e-3, data__b=3)
     assert classical.row("upper", data__b=5)["status"] == "empty"

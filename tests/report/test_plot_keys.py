@@ -141,6 +141,17 @@ def test_a_logarithmic_axis_shows_values_that_are_all_negative(y, note):
     assert second - first == pytest.approx(third - second)
 
 
+@pytest.mark.parametrize(
+    ("changes", "label"),
+    [({"blind": "It is blind."}, "data (blind)"), ({"outputs": {"fit": {"asimov": {}}}}, "Asimov data")],
+)
+def test_a_figure_says_when_its_data_are_not_real(stored, rows, tmp_path, changes, label):
+    figure = Figure("f", "", [Panel([Layer("points", [1], [1], label="data")])])
+    result = Result(rows(of="s", estimate=1), figures=lambda: [figure])
+    write_report(stored(("fit", "estimate", {}, result), **changes), tmp_path, wording_of)
+    assert label in (tmp_path / "fit/f.plot.csv").read_text()
+
+
 def test_a_sweep_with_no_plot_of_its_own_frames_those_of_its_points(stored, rows, tmp_path):
     figure = Figure("f", "", [Panel([Layer("line", [1, 2], [1, 2])], "x")])
     points = [

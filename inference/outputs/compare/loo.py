@@ -71,7 +71,9 @@ def in_order(loo: LeaveOneOut) -> np.ndarray:
 
 
 def difference_figures(differences: Mapping[str, np.ndarray]) -> list[Figure]:
-    layers = [Layer("points", np.arange(len(terms)), terms, label=of) for of, terms in differences.items()]
-    panel = Panel([*layers, Layer("hline", y=[0.0])], "observation", "difference in elpd")
+    layers = [
+        Layer("points", np.arange(len(terms)) + 1, terms, label=of) for of, terms in differences.items()
+    ]
+    panel = Panel([*layers, Layer("hline", y=[0.0])], "observation number", "difference in elpd")
     caption = "How much better each observation is predicted from the others than under the first hypothesis."
     return [Figure("differences", caption, [panel])] if layers else []

@@ -26,7 +26,10 @@ def bayes_factor_curves(
         sides = (1, model, models[0], own), (-1, models[0], model, found[0])
         for sign, stretched, other, evidence in sides:
             for name, change in log_evidence_changes(stretched, other, evidence, rng):
-                yield f"{model.name}/{models[0].name}: {name} in {stretched.name}", log_factor + sign * change
+                yield (
+                    f"{model.name} over {models[0].name}: prior of {name} in {stretched.name}",
+                    log_factor + sign * change,
+                )
 
 
 def log_evidence_changes(

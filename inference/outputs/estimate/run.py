@@ -1,7 +1,7 @@
 """Maximum likelihood and MAP estimates, with errors, correlations and propagation to definitions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -190,9 +190,9 @@ def covariance_factor(
     uncertainty: Uncertainty,
     quantities: Sequence[Quantity],
     slopes: Floats,
-) -> tuple[Floats, Floats | None, Floats | None, Verdict]:
-    """A factor F of the quantities' covariance F @ F.T; that of the parameters' covariance, if F was
-    propagated from one; and each error's relative Monte Carlo error.
+) -> tuple[Floats, Floats, Floats | None, Verdict]:
+    """A factor F of the quantities' covariance F @ F.T; that of the parameters' covariance; and
+    each error's relative Monte Carlo error.
     """
     likelihood = best.fitter.likelihood
     if errors == "bootstrap":
@@ -203,14 +203,16 @@ def covariance_factor(
         kept = [i for i, q in enumerate(quantities) if not spans_decades(best, uncertainty, q, errors)]
         spread, shares = slopes @ uncertainty.factor, np.zeros(len(quantities))
         if not kept:
-            return spread, None, None, Verdict()
+            return spread, uncertainty.factor, None, Verdict()
         budget = budget_of(options, SIZE_PRECISION)
         refitted, shares[kept], verdict = bootstrap_spread(
             context, budget, best, [quantities[i] for i in kept]
         )
         spread = np.pad(spread, ((0, 0), (len(kept), 0)))
         spread[kept] = np.pad(refitted, ((0, 0), (0, uncertainty.factor.shape[1])))
-        return spread, None, shares, verdict
+        elements = [(q.element, i) for i, q in enumerate(quantities) if i in kept and q.element is not None]
+        refits = {element: spread[i] for element, i in elements if element < likelihood.size}
+        return spread, with_refits(uncertainty.factor, refits), shares, verdict
     if errors == "fisher" and (not likelihood.has_information or likelihood.model.reads_observed):
         from inference.outputs.fisher.run import forecast
 
@@ -227,6 +229,19 @@ def covariance_factor(
     note = "The likelihood has no Hessian at its maximum, so errors are from the expected information."
     is_substituted = uncertainty.substituted and uncertainty.factor.size
     return slopes @ uncertainty.factor, uncertainty.factor, None, Verdict(note=note if is_substituted else "")
+
+
+def with_refits(factor: Floats, refits: Mapping[int, Floats]) -> Floats:
+    """A factor of the covariance in which those elements have these rows, and the others depend on them as
+    `factor` says.
+    """
+    if not (refits and np.isfinite(rows := np.array(list(refits.values()))).all()):
+        return factor
+    own = factor[list(refits)]
+    scales = np.where(own.any(axis=1), lengths(own), 1.0)[:, None]
+    regression = factor @ np.linalg.pinv(own / scales)
+    whole = np.hstack([regression @ (rows / scales), factor - regression @ (own / scales)])
+    return np.asarray(np.linalg.qr(whole.T, "r").T)
 
 
 def value_and_error(

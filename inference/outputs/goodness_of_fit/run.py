@@ -13,6 +13,7 @@ from inference.frequentist.statistics.distance import Distance
 from inference.model.model import Model
 from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
+from inference.outputs.estimate.figures.fit import Fit
 from inference.outputs.goodness_of_fit.figures import pull_figures
 from inference.outputs.goodness_of_fit.spec import GoodnessOfFit
 from inference.outputs.soundness import fit_verdict, observed_fit
@@ -26,6 +27,13 @@ NAMES = {
     "ks": "the Kolmogorov-Smirnov (Kolmogorov 1933) distance of the rows' cdf values from uniform",
     "anderson_darling": "the Anderson-Darling (1954) distance of the rows' cdf values from uniform",
     "trend": "the trend of the residuals along the predictors (Fan and Huang 2001)",
+}
+AXIS_NAMES = {
+    "deviance": "deviance",
+    "pearson": "Pearson's χ²",
+    "ks": "Kolmogorov-Smirnov distance",
+    "anderson_darling": "Anderson-Darling distance",
+    "trend": "trend statistic",
 }
 SATURATED = Verdict(
     "unidentified", "The model has as many parameters as the data have rows, so its fit cannot be judged."
@@ -51,8 +59,10 @@ def run(options: GoodnessOfFit, model: Model, context: Context) -> Result:
         [verdict.on(replace(row, method=name, via=p.via)) for row in rows],
         procedure,
         figures=lambda: [
-            *pull_figures(test.distance.model, pulls(test.distance, best)),
-            distribution_figure(found.combined, p, test.law, test.pivot),
+            *pull_figures(Fit.of_data(test.distance.model), pulls(test.distance, best)),
+            distribution_figure(
+                AXIS_NAMES[name] + " or trend" * bool(also), found.combined, p, test.law, test.pivot
+            ),
         ],
     )
 

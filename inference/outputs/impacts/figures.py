@@ -2,30 +2,31 @@
 
 import numpy as np
 
-from inference.outputs.estimate.figures.forests import SIGMAS, forest
-from inference.records import NEUTRAL, Figure, Layer, Panel, Table, in_grid
+from inference.outputs.estimate.figures.forests import PULLS, SIGMAS, forest
+from inference.records import NEUTRAL, Figure, Layer, Panel, Table, in_grid, label_slot
 
 RANKED, PULLS_IN_A_PANEL, MOST_PULLS = 20, 30, 240
+STEPS = {"up": "+1 sd", "down": "\N{MINUS SIGN}1 sd"}
 RANKING = (
     "The parameters with the largest impacts. Bars: the shift when one is held an error above or below its "
-    "estimate. Markers: the same for its constraint's width. Beside them, its pull and its error."
+    "estimate. Markers: the same for its constraint's width. With them, its pull and error in such widths."
 )
-PULLS = "Each estimate less its measured value, with its error, in widths of its constraint."
 
 
 def impact_figures(table: Table, label: str) -> list[Figure]:
     """The table's rows are in order of impact."""
     columns = {name: np.asarray(column) for name, column in table.items()}
+    columns["parameter"] = np.array([label_slot(name) for name in table["parameter"]])
     top = {name: column[:RANKED][::-1] for name, column in columns.items()}
     layers = [Layer("vline", [0.0], colour=NEUTRAL)]
-    for colour, side in enumerate(("up", "down")):
+    for colour, (side, step) in enumerate(STEPS.items()):
         layers += [
-            Layer("hbars", top[f"impact_{side}"], top["parameter"], label=f"one error {side}", colour=colour),
+            Layer("hbars", top[f"impact_{side}"], top["parameter"], label=f"post-fit {step}", colour=colour),
             Layer(
                 "points",
                 top[f"prefit_impact_{side}"],
                 top["parameter"],
-                label=f"one width {side}",
+                label=f"pre-fit {step}",
                 colour=colour,
             ),
         ]

@@ -1,14 +1,14 @@
 """The likelihood profile, and the p-value or CLs against the quantity."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from inference.arrays import Floats
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
-PROFILE = "Twice the fall in log likelihood, with any other parameters refitted. The interval is shaded."
+PROFILE = "Twice the fall in log likelihood, with any other parameters refitted."
 P_VALUE = "The p-value of each value. An end of the interval lies where it crosses the line."
 CLS = "CLs, with the bands expected from the background alone. The limit lies where it crosses the line."
 Series = tuple[Floats, Floats]
@@ -22,6 +22,8 @@ class ScanCurves:
     view: tuple[float, float]
     profile: Series
     pieces: Sequence[tuple[float, float]]
+    # What those are, with their level.
+    piece_label: str
     # Each with its `via`, the asymptotic one first.
     p_values: Sequence[tuple[str, Series]] = ()
     # The observed CLs is under None, and the expected ones under their number of sigmas.
@@ -31,7 +33,7 @@ class ScanCurves:
 
 
 def interval_figures(scans: Sequence[ScanCurves], alphas: Sequence[float]) -> list[Figure]:
-    alpha = Layer("hline", y=alphas, label=f"alpha = {alphas[0]:.3g}" * (len(alphas) == 1), colour=NEUTRAL)
+    alpha = Layer("hline", y=alphas, label=f"alpha = {', '.join(f'{a:.3g}' for a in alphas)}", colour=NEUTRAL)
     return [
         *in_grid("profile", PROFILE, list(map(profile_panel, scans))),
         *in_grid("p-value", P_VALUE, [p_panel(scan, alpha) for scan in scans if scan.p_values]),
@@ -42,7 +44,10 @@ def interval_figures(scans: Sequence[ScanCurves], alphas: Sequence[float]) -> li
 def profile_panel(scan: ScanCurves) -> Panel:
     x, q = scan.profile
     shown = (x >= scan.view[0]) & (x <= scan.view[1]) & (q < 40)
-    layers = [Layer("span", np.sort(scan.mapping(np.clip(p, *scan.view))), colour=0) for p in scan.pieces]
+    layers = [
+        Layer("span", np.sort(scan.mapping(np.clip(p, *scan.view))), label=scan.piece_label, colour=0)
+        for p in scan.pieces
+    ]
     layers.append(Layer("line", scan.mapping(x[shown]), q[shown], colour=0))
     return Panel(layers, scan.label, "\N{MINUS SIGN}2 ln(likelihood ratio)")
 
@@ -64,7 +69,7 @@ def cls_panel(scan: ScanCurves, x: Floats, curves: Mapping[int | None, Floats], 
     layers = [
         Layer("band", x, low=curves[-2], high=curves[2], label="expected ± 2 sd", colour=4),
         Layer("band", x, low=curves[-1], high=curves[1], label="expected ± 1 sd", colour=2),
-        Layer("dashed", x, curves[0], label="expected", colour=2),
-        Layer("line", x, curves[None], label="observed", colour=0),
+        Layer("dashed", x, curves[0], label="expected", colour=NEUTRAL),
+        Layer("line", x, curves[None], label="observed", colour=NEUTRAL),
     ]
-    return Panel([*layers, alpha], scan.label, "CLs")
+    return Panel([*layers, replace(alpha, colour=1)], scan.label, "CLs")

@@ -16,11 +16,14 @@ from inference.frequentist.intervals.cls import CLsConstruction
 from inference.frequentist.intervals.inversion import Inversion
 from inference.frequentist.intervals.neyman import SUMS_AT_ONCE, Construction
 from inference.frequentist.profiles.profile import Profile
+from inference.likelihood.nll import same
 from inference.model.model import Quantity
 from inference.outputs.interval.figures import ScanCurves, Series
 from inference.records import Row
 
 MOST_PANELS = 6
+# In margins of the view.
+NEAR_LIMIT = 20
 # The profile gets this many points, or as many as this much work pays for.
 PROFILE_POINTS, PROFILE_WORK = 61, 3e7
 
@@ -48,9 +51,21 @@ def profile_scan(profile: Profile, rows: Sequence[Row], inversion: Inversion | N
         profile.fits(grid)
     lowers, uppers = (ends_of(rows, name, [end]) for end in ("lower", "upper"))
     pieces = list(zip(lowers or [view[0]], uppers or [view[1]], strict=False)) if lowers or uppers else []
-    scan = ScanCurves(profile.poi.model.label(name), view, profile.points(), pieces)
+    kind = "interval" if lowers and uppers else "lower limit" if lowers else "upper limit"
+    label = f"{100 * max(row.level or 0 for row in rows):.6g}% {kind}"
+    scan = ScanCurves(profile.poi.model.label(name), view, without_spikes(profile), pieces, label)
     mapping = inversion and inversion.mapping
     return replace(scan, label=mapping.definition.name, mapping=mapping) if mapping else scan
+
+
+def without_spikes(profile: Profile) -> Series:
+    """A point above both its neighbours may be on a lower branch, so it is refitted from each of theirs."""
+    x, q = profile.points()
+    if len(peaks := np.flatnonzero((q[1:-1] > q[:-2]) & (q[1:-1] > q[2:])) + 1):
+        starts = [profile.fits(x[peaks + side]).theta for side in (-1, 1)]
+        fits = profile.maximiser(profile.best.batch, starts, profile.poi.held(x[peaks]), same(len(peaks)))
+        q[peaks] = np.fmin(q[peaks], np.maximum(2 * (fits.value - profile.best.value), 0))
+    return x, q
 
 
 def ends_of(rows: Sequence[Row], name: str, quantities: Sequence[str] = ("lower", "upper")) -> list[float]:
@@ -68,6 +83,10 @@ def view_of(profile: Profile, rows: Sequence[Row], inversion: Inversion | None) 
         marks.append(profile.estimate)
     margin = 0.25 * float(np.ptp(marks)) or min(3 * profile.error, 3 * abs(marks[0]) or math.inf)
     low, high = profile.edges.get(-1, profile.poi.limits[0]), profile.edges.get(1, profile.poi.limits[1])
+    if len(ends) == 1:
+        # A limit holds all the values up to the parameter's own limit, which is shown if it is near.
+        own = low if ends_of(rows, profile.quantity.name, ["upper"]) else high
+        marks += [own] * bool(abs(own - ends[0]) < NEAR_LIMIT * margin)
     x, q = profile.points()
     if profile.quantity.element is None and len(reached := x[np.isfinite(q)]) > 1:
         # A definition may end where no fit has yet gone.

@@ -9,12 +9,14 @@ from inference.arrays import Floats
 from inference.bayes.sample import PosteriorSample, values_at
 from inference.numerics.integration.marginal import MarginalDistribution
 from inference.numerics.sampling.diagnostics import autocorrelation
-from inference.records import NEUTRAL, Figure, Layer, Panel
+from inference.records import NEUTRAL, Figure, Layer, Panel, label_slot
 
-MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 9, 3, 4
+MOST_MARGINALS, MOST_TRACES, MOST_PAIRED = 12, 3, 4
 # Traces are of consecutive draws, since thinning would hide slow mixing.
 TRACED = 500
 CONTOURS = (0.68, 0.95)
+# Where the density is under this share of its peak, draws are too few for a smooth likelihood.
+THINNEST = 0.08
 
 
 def plotted(posterior: PosteriorSample) -> list[int]:
@@ -25,12 +27,12 @@ def plotted(posterior: PosteriorSample) -> list[int]:
 
 def posterior_figures(posterior: PosteriorSample, shown: Sequence[int], prior: Floats | None) -> list[Figure]:
     """`prior` holds draws of the quantities shown, where their priors have no formula of their own."""
-    figures = [marginals_figure(posterior, shown[:MOST_MARGINALS], prior)]
+    figures = [marginals_figure(posterior, shown, prior)]
     if len(shown) > 1:
         figures.append(corner(posterior, shown[:MOST_PAIRED]))
     if posterior.chains:
         slowest = sorted(shown, key=lambda i: posterior.effective(i))[:MOST_TRACES]
-        figures.append(chains_figure(posterior, sorted(slowest)))
+        figures += chain_figures(posterior, sorted(slowest))
     return figures
 
 
@@ -91,16 +93,17 @@ def density_layer(posterior: PosteriorSample, index: int, marginal: MarginalDist
 
 def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], drawn: Floats | None) -> Figure:
     panels = []
-    for place, index in enumerate(shown):
+    for place, index in enumerate(shown[:MOST_MARGINALS]):
         marginal = posterior.marginal(index)
         layer = density_layer(posterior, index, marginal)
         factors = factor_layers(posterior, index, marginal, layer, None if drawn is None else drawn[place])
         panels.append(Panel([layer, *factors], label(posterior, index), "density"))
     caption = (
-        "The posterior of each quantity, with its prior and the likelihood (posterior over prior, the "
-        "other parameters averaged out). The likelihood and any improper prior are scaled to fit."
+        "The posterior of each quantity (solid), with its prior (dashed) and the likelihood: the posterior "
+        "over the prior. The likelihood and any improper prior are scaled to fit."
     )
-    return Figure("posterior", caption, panels, min(len(panels), 3))
+    caption += f" These are the first {MOST_MARGINALS} of {len(shown):,}." * (len(shown) > MOST_MARGINALS)
+    return Figure("posterior", caption, panels, 2 if len(panels) == 4 else min(len(panels), 3))
 
 
 def has_own_prior(posterior: PosteriorSample, index: int) -> bool:
@@ -146,7 +149,7 @@ def factor_layers(
         shape[(x < np.nanmin(drawn)) | (x > np.nanmax(drawn))] = np.nan
     else:
         return
-    is_known = (shape > 0) & ((density > 0.02 * density.max()) | (not posterior.batches))
+    is_known = (shape > 0) & ((density > THINNEST * density.max()) | (not posterior.batches))
     likelihood = np.where(is_known, density / shape, np.nan)
     yield Layer("dashed", x, np.where(shape < 2 * density.max(), shape, np.nan), label="prior", colour=1)
     scaled = likelihood / np.fmax.reduce(likelihood) * 0.9 * density.max()
@@ -189,7 +192,7 @@ def joint_layer(posterior: PosteriorSample, axes: dict[int, tuple[MarginalDistri
     return Layer("contour", x, y, z=z, colour=0, levels=CONTOURS)
 
 
-def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
+def chain_figures(posterior: PosteriorSample, shown: Sequence[int]) -> list[Figure]:
     assert posterior.chains
     draws, chains = posterior.chains.run.acceptance.shape
     warmup = posterior.chains.warmup()
@@ -197,7 +200,7 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
     if len(warmup):
         quantities = [posterior.quantities[i] for i in shown]
         early = values_at(posterior.target, quantities, warmup.reshape(-1, warmup.shape[-1]))
-    panels: list[Panel | None] = []
+    panels, correlations = [], []
     for place, index in enumerate(shown):
         name, series = label(posterior, index), posterior.values[index].reshape(chains, draws)
         marginal = posterior.marginal(index)
@@ -209,31 +212,29 @@ def chains_figure(posterior: PosteriorSample, shown: Sequence[int]) -> Figure:
         whole = np.hstack([before, series[:4, :TRACED]])
         steps = np.arange(whole.shape[1]) - before.shape[1]
         traces = [Layer("line", steps, trace, colour=c) for c, trace in enumerate(whole)]
-        panels.append(
-            Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", "value", name)
-        )
+        panels.append(Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", name))
         ranks = (
             np.searchsorted(marginal.values, series) + np.searchsorted(marginal.values, series, "right")
         ) / 2
         tenths = np.linspace(0, 1, 11)
         groups = np.array_split(ranks / (series.size + 1), min(chains, 4))
+        shares = np.array([heights(group.ravel(), None, tenths) for group in groups])
         layers = [
-            Layer("line", tenths[1:] - 0.05, heights(group.ravel(), None, tenths) - 1, colour=c)
-            for c, group in enumerate(groups)
+            Layer("line", tenths.repeat(2)[1:-1], own.repeat(2), colour=c) for c, own in enumerate(shares)
         ]
-        panels.append(Panel([*layers, Layer("hline", y=[0.0])], "rank", "excess over uniform"))
+        short = label_slot(posterior.quantities[index].name, has_unit=False)
+        ends = (0, max(2, 1.05 * shares.max()))
+        panels.append(Panel([*layers, Layer("hline", y=[1.0])], f"rank of {short}", "density", y_range=ends))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
-        curve = Layer("line", np.arange(len(correlation)), correlation, colour=0)
-        panels.append(Panel([curve], "lag", "autocorrelation"))
-        halves = zip(("first half", "second half"), np.array_split(series, 2, axis=1), strict=True)
-        layers = [
-            Layer("steps", edges, heights(h.ravel(), None, edges), label=n, colour=4 + c)
-            for c, (n, h) in enumerate(halves)
-        ]
-        panels.append(Panel(layers, name, "density"))
+        correlations.append(
+            Layer("dashed" if place else "line", np.arange(len(correlation)), correlation, label=short)
+        )
     caption = (
-        "The slowest quantities. From the top: the start of four chains, the warm-up shaded; ranks in "
-        "four groups of chains, which should be flat; the autocorrelation; and the first half of the draws "
-        "against the second."
+        "For the slowest quantities: the start of four chains, and the ranks of the draws in four groups of "
+        "chains, which should be flat."
     )
-    return Figure("chains", caption, [panel for row in range(4) for panel in panels[row::4]], len(shown))
+    lags = Panel([*correlations, Layer("hline", y=[0.0])], "lag (draws)", "autocorrelation")
+    return [
+        Figure("chains", caption, panels, 2),
+        Figure("autocorrelation", "The autocorrelation of the slowest quantities.", [lags], overlays=False),
+    ]

@@ -27,7 +27,7 @@ class Solve(Section):
     @property
     def subject(self) -> str:
         section, _, name = self.path.partition(".")
-        return f"number of {section} of {name}" if section in DESIGNS else name
+        return f"number of {section} ({name})" if section in DESIGNS else name
 
     def problems(self, values: Values, truth: Truth, path: KeyPath) -> Iterator[Problem]:
         source, data, place = values.source, values.data.values, (*path, "for")

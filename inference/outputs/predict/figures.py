@@ -5,11 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.model.model import Model
-from inference.records import Figure, Layer, Panel, Row
+from inference.outputs.estimate.figures.fit import Fit
+from inference.outputs.estimate.figures.points import thinned
+from inference.outputs.estimate.figures.rows import Rows
+from inference.records import NEUTRAL, Figure, Layer, Panel, Row
 
 MOST_SERIES = 8
 # With fewer values, a curve would suggest more than was computed.
 FEWEST_FOR_CURVE = 5
+
+
+def data_along(model: Model, name: str, axis: str) -> list[Layer]:
+    """The observed rows, if their mean depends on that column of numbers alone."""
+    fit = Fit.of_data(model)
+    for rows in (Rows(fit, line) for line in fit.lines if line.name == fit.column(name)):
+        x, is_plain = rows.asked(axis), rows.outcomes[0].trials is None and not np.any(rows.limits)
+        if x and rows.predictors == [x] and is_plain and not rows.is_factor(x):
+            chosen = thinned(np.arange(rows.size))
+            return [
+                Layer(
+                    "points", rows.values(x)[chosen], rows.outcomes[0].y[chosen], label="data", colour=NEUTRAL
+                )
+            ]
+    return []
 
 
 def prediction_figures(
@@ -32,21 +50,28 @@ def prediction_figures(
         )
         series.setdefault(label, {}).setdefault(row.quantity, []).append(row.value)
     layers, x = [], sorted(grids[axis]) if is_curve else grids[axis]
+    observed = data_along(model, name, axis) if len(grids) == 1 else []
     for colour, (label, found) in enumerate(list(series.items())[:MOST_SERIES]):
         mean, low, high, *outer = (np.array(values, float) for values in found.values())
         if is_curve:
             layers += [
                 Layer("band", x, low=low, high=high, colour=colour),
-                Layer("line", x, mean, label=label, colour=colour),
+                Layer("line", x, mean, label=label or "prediction", colour=colour),
             ]
             layers += [Layer("dashed", x, end, colour=colour) for end in outer]
         else:
             places = np.arange(len(x)) + 0.5 * ((colour + 0.5) / min(len(series), MOST_SERIES) - 0.5)
-            layers.append(Layer("points", places, mean, low, high, label=label, colour=colour))
+            places = np.array(x, float) if observed else places
+            layers.append(
+                Layer("points", places, mean, low, high, label=label or "prediction", colour=colour)
+            )
+            layers += [Layer("dashes", places, end, colour=colour) for end in outer]
     caption = f"The predicted mean, with its {100 * (rows[0].level or 0):.6g}% interval."
-    caption += " Dashes are the limits for a new observation." if is_curve and outer else ""
-    names = [] if is_curve else [value if isinstance(value, str) else f"{value:.7g}" for value in x]
+    caption += " Dashes are the limits for a new observation." if outer else ""
+    names = (
+        [] if is_curve or observed else [value if isinstance(value, str) else f"{value:.7g}" for value in x]
+    )
     label = model.label(model.compiler.study.data.spelling(name))
     source = {"name": name, "level": rows[0].level, "rows": [(r.quantity, r.value, r.at) for r in rows]}
-    panel = Panel(layers, model.label(axis), label, x_names=names)
+    panel = Panel([*layers, *observed], model.label(axis), label, x_names=names)
     return [Figure("prediction", caption, [panel], overlays=len(series) == 1, sources={model.name: source})]

@@ -23,7 +23,7 @@ def statistic_panel(name: str, replicated: Floats, observed: Floats) -> Panel:
         Layer("steps", edges, counts / max(len(values), 1), label="replicated"),
         Layer("vline", [0.0 if varies else observed[0]], label="observed"),
     ]
-    return Panel(layers, f"{name}, replicated less observed" if varies else name, "share")
+    return Panel(layers, f"{name}, replicated less observed" if varies else name, "share of replicates")
 
 
 def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
@@ -31,9 +31,9 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
     for rows in [rows for picture in lines if picture != "constraint" for rows in lines[picture]][:6]:
         name = rows.line.name
         observed, replicated = model.data[name].ravel(), replicates[name].reshape(len(replicates[name]), -1)
-        words, x = axis_of(rows)
+        words, x, names = axis_of(rows)
         if replicated.shape[1] != len(observed) or len(observed) > 200 or name in model.compiler.ragged:
-            x, words = np.linspace(0.01, 0.99, 50), "quantile"
+            x, words, names = np.linspace(0.01, 0.99, 50), "quantile", ()
             # A data set with no events has no quantiles.
             observed = observed[~np.isnan(observed)]
             replicated = replicated[~np.isnan(replicated).all(axis=1)][:200]
@@ -43,15 +43,16 @@ def data_figures(model: Model, replicates: dict[str, Floats]) -> list[Figure]:
         order = np.argsort(x, kind="stable")
         x, observed, replicated = x[order], observed[order], replicated[:, order]
         low, middle, high = np.nanquantile(replicated, [0.05, 0.5, 0.95], axis=0)
-        if len(x) > FEWEST_FOR_BAND:
+        if len(x) > FEWEST_FOR_BAND and not names:
             band = Layer("band", x, low=low, high=high, label="replicated, 90%")
         else:
-            band = Layer("points", x + 0.01 * np.ptp(x), middle, low, high, label="replicated, 90%")
+            band = Layer("points", x + 0.02 * np.ptp(x), middle, low, high, label="replicated, 90%")
         panels.append(
             Panel(
                 [band, Layer("points", x, observed, label="observed", colour=NEUTRAL)],
                 words,
                 rows.fit.label(name),
+                x_names=names,
             )
         )
     caption = "The observed data, and the range of the replicated ones."

@@ -20,6 +20,6 @@ def roc_figures(curves: Sequence[Curve]) -> list[Figure]:
             layers.append(Layer("line", sizes, powers, label=curve.auc.of, colour=colour))
         chance = np.geomspace(min(layer.x[-1] for layer in layers), 1, 40)
         layers.append(Layer("dashed", chance, chance, label="chance", colour=NEUTRAL))
-        panels.append(Panel(layers, "false-alarm rate", "power", title, log_x=True))
+        panels.append(Panel(layers, "false-alarm rate", "power", title and f"at {title}", log_x=True))
     caption = "The power of each test against its false-alarm rate. Higher is better."
     return [Figure("roc", caption, panels[:MOST_CURVES], min(len(panels), 2))]

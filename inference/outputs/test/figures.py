@@ -10,13 +10,15 @@ from inference.frequentist.theory.laws import Law
 from inference.records import NEUTRAL, Figure, Layer, Panel, in_grid
 
 
-def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, pivot: Law | None) -> Figure:
+def distribution_figure(
+    name: str, observed: float, tail: PValue, asymptotic: Law | None, pivot: Law | None
+) -> Figure:
     x = np.linspace(0, 1.15 * max(observed if np.isfinite(observed) else 0, 8), 81)[1:]
     layers = []
     if tail.curve is not None:
         x, above = tail.curve()
         label = {"exact": "exact sum", "importance": "weighted toys"}.get(tail.via, "toys")
-        layers.append(Layer("line", x[above > 0], above[above > 0], label=label, colour=0))
+        layers.append(Layer("line", x[above > 0], np.minimum(above[above > 0], 1), label=label, colour=0))
     elif pivot is not None and tail.via == "exact":
         layers.append(Layer("line", x, np.exp(pivot.log_tail(x)), label="exact", colour=0))
         asymptotic = None if asymptotic == pivot else asymptotic
@@ -26,12 +28,20 @@ def distribution_figure(observed: float, tail: PValue, asymptotic: Law | None, p
     caption = (
         "How often the null hypothesis gives a statistic at least this large. At the observed one, that is p."
     )
-    panel = Panel(layers, "statistic", "probability of reaching it", log_y=True)
+    panel = Panel(layers, name, "tail probability under the null", log_y=True)
     return Figure("distribution", caption, [panel])
 
 
 def search_figures(curves: Iterable[tuple[str, Floats, Floats]]) -> list[Figure]:
-    panels = [Panel([Layer("line", x, z, colour=0)], label, "local significance") for label, x, z in curves]
+    panels = [
+        Panel(
+            [Layer("line", x, z, colour=0)],
+            label,
+            "local significance (sd)",
+            log_x=bool(0 < 10 * x[0] < x[-1] and np.median(x) < x[-1] / 4),
+        )
+        for label, x, z in curves
+    ]
     caption = "The root of the likelihood-ratio statistic, had each position been the only one looked at."
     return in_grid("search", caption, panels)
 
@@ -44,6 +54,4 @@ def cls_figure(observed: float, expected: Sequence[float], alpha: float) -> Figu
         Layer("hline", y=[observed], label="observed", colour=NEUTRAL),
     ]
     caption = "The observed CLs, beside those expected from the background alone."
-    return Figure(
-        "cls", caption, [Panel(layers, "fluctuation of the background (sigmas)", "CLs", log_y=True)]
-    )
+    return Figure("cls", caption, [Panel(layers, "fluctuation of the background (sd)", "CLs", log_y=True)])

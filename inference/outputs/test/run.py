@@ -2,22 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from inference.arrays import Floats
-from inference.fit.global_fit import FitResult
 from inference.frequentist.procedures.observed import ObservedTest, observed_test
 from inference.frequentist.procedures.test import TestDesign
 from inference.frequentist.sampling.base import PValue
 from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.power import CLsPowerStudy, PowerStudy
 from inference.frequentist.theory.hypotheses import HypothesisPair
-from inference.likelihood.nll import same
 from inference.model.build import fixing
 from inference.model.model import Model
 from inference.model.simulate import Batch
@@ -27,9 +23,11 @@ from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.outputs.test.checks import pair_of
 from inference.outputs.test.cls import cls_design, cls_test
 from inference.outputs.test.figures import distribution_figure, search_figures
+from inference.outputs.test.significances import local_significances
 from inference.outputs.test.spec import Test
 from inference.records import Figure, Result, Row
 
+AXIS_NAMES = {"likelihood_ratio": "\N{MINUS SIGN}2 ln(likelihood ratio)", "bayes_factor": "ln Bayes factor"}
 NAMES = {
     "likelihood_ratio": "twice the logarithm of the ratio of the maximum likelihoods "
     "(Neyman and Pearson 1928)",
@@ -57,8 +55,9 @@ def run(options: Test, model: Model, context: Context) -> Result:
     def figures() -> list[Figure]:
         if found.null is None:
             return []
+        name = AXIS_NAMES.get(options.statistic, options.statistic)
         curves = list(local_significances(found.null, found.alternative, pair)) if searched else []
-        return [distribution_figure(found.statistic, found.p, law, pair.pivot), *search_figures(curves)]
+        return [distribution_figure(name, found.statistic, found.p, law, pair.pivot), *search_figures(curves)]
 
     return Result(rows, procedure(options, pair, found), figures=figures)
 
@@ -156,24 +155,3 @@ def procedure(options: Test, pair: HypothesisPair, found: ObservedTest) -> str:
         names = ", ".join(np.array(pair.h1.layout.names)[np.flatnonzero(pair.searched)][:6])
         text += f" It is global: each experiment repeats the search over {names} (Gross and Vitells 2010)."
     return text
-
-
-def local_significances(
-    null: FitResult, alternative: FitResult, pair: HypothesisPair
-) -> Iterator[tuple[str, Floats, Floats]]:
-    """For each searched parameter, its label, a grid and the local z there, the others held at their best."""
-    searched = np.flatnonzero(pair.searched)
-    for element in searched[:4]:
-        low, high = pair.h1.lower[element], pair.h1.upper[element]
-        best = alternative.theta[element]
-        # Only an integer can have an open range.
-        low, high = (end if np.isfinite(end) else best + 120 * np.sign(end) for end in (low, high))
-        x = np.union1d(np.linspace(low, high, 240), best)
-        x = np.unique(np.round(x)) if pair.h1.layout.integer[element] else x
-        held = alternative.theta[searched, None].repeat(len(x), axis=1)
-        held[searched == element] = x
-        fits = alternative.fitter.fit(
-            alternative.batch, null.theta[:, None], alternative.space.holding(searched, held), same(len(x))
-        )
-        z = np.sqrt(np.maximum(2 * (null.value - fits.value), 0))
-        yield pair.h1.label(pair.h1.layout.names[element]), x, z

@@ -13,7 +13,7 @@ from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.data.data import FileRecord
 from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
-from inference.study.data.inline import label_array
+from inference.study.data.inline import label_array, with_formulas_evaluated
 from inference.study.data.levels import codes_of, level_of, levels_in
 from inference.study.data.spellings import LabelUse, difference, folded, merged, similar_sets
 from inference.study.fields import Slip
@@ -247,10 +247,12 @@ def open_table(
         )
     else:
         columns = source.raw["data"][name]["table"]
+        if any(isinstance(column, str) for column in columns.values()):
+            columns = with_formulas_evaluated(columns, source.section("data"), bool(source.raw.get("blind")))
         lengths = {len(c) if isinstance(c, list | np.ndarray) else None for c in columns.values()}
         if len(lengths) != 1 or None in lengths or (0 in lengths and not may_be_empty):
             raise Slip(
-                "The columns of `table` must be lists of one length.",
+                "The columns of `table` must be lists, or formulas, of one length.",
                 "Write `table: {x: [1, 2], y: [3, 4]}`.",
             )
         opened = source.reuse(

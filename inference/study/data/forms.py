@@ -52,8 +52,9 @@ class InlineTable(Rows):
     """A table written in the study, or given as a DataFrame."""
 
     table: Annotated[
-        dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": {"type": "array"}})
-    ] = Field(description="The values of each column.")
+        dict[str, Any],
+        WithJsonSchema({"type": "object", "additionalProperties": {"type": ["array", "string"]}}),
+    ] = Field(description="The values of each column, or a formula for them.")
 
 
 class Matrix(ReadOptions, Section):

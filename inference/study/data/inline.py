@@ -1,15 +1,17 @@
 """Data written in the study itself: numbers, lists, labels and formulas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inference.formula.scope import CONSTANTS, Scope
+from inference.formula.sizes import Sizes
 from inference.formula.tree import Call, Node, Number, names
 from inference.study.fields import Slip, shown, text, tree
-from inference.tables.refusals import MAX_LABEL_CHARACTERS
+from inference.tables.refusals import MAX_CELLS, MAX_LABEL_CHARACTERS
 
 NUMBER_TYPES = {int, float, bool}
 MISSING_WORDS = {"nan", "na", "n/a", "none", "null", "-", ""}
@@ -48,6 +50,38 @@ def numbers(value: Any) -> NDArray[np.float64] | None:
         with suppress(Slip):
             return checked(floats(value))
     return None
+
+
+def with_formulas_evaluated(
+    columns: Mapping[str, Any], data: Mapping[str, Any], is_blind: bool
+) -> dict[str, Any]:
+    """A table's columns. A formula may read those before it, and the single numbers in `data`."""
+    singles = {name: value for name, value in data.items() if type(value) in NUMBER_TYPES}
+    found: dict[str, Any] = {}
+    for header, column in columns.items():
+        if isinstance(column, str):
+            node, known, values = tree(column), singles | found, {}
+            for name in (name for name in names(node) if name not in CONSTANTS):
+                if name not in known or is_blind:
+                    why = (
+                        "but the study is blind" if name in known else "which is no number or earlier column"
+                    )
+                    remedy = "Put labels in a list, and a formula of other data in an entry of its own."
+                    raise Slip(f"Column `{header}` reads `{name}`, {why}.", remedy)
+                if not isinstance(cells := inline(known[name], False, lambda _: False), np.ndarray):
+                    raise Slip(
+                        f"Column `{header}` reads `{name}`, which is not all numbers or all labels.",
+                        "Correct it.",
+                    )
+                values[name] = cells
+            if Sizes(values).of(node).peak > MAX_CELLS:
+                raise Slip(f"Column `{header}` would hold too many values.", "Use smaller arrays.")
+            column = np.asarray(Scope(np, values).evaluate(node))
+            if column.ndim != 1 or column.dtype.kind not in "biufU":
+                raise Slip(f"Column `{header}` is not a list of values.", "Give it one for each row.")
+            column = column if column.dtype.kind == "U" else column.astype(float)
+        found[header] = column
+    return found
 
 
 def flattened(value: Any) -> tuple[list[Any], list[int]]:

@@ -20,6 +20,7 @@ from inference.outputs.estimate.figures.curves import MOST_COLOURS, curve_figure
 from inference.outputs.estimate.figures.effects import effect_figures, residual_figure
 from inference.outputs.estimate.figures.events import Events, event_figures, projected
 from inference.outputs.estimate.figures.fit import Fit
+from inference.outputs.estimate.figures.matrices import matrix_figure
 from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.survival import survival_figure
 from inference.records import Figure
@@ -136,18 +137,14 @@ def single_figures(fit: Fit, lines: Sequence[Rows]) -> list[Figure]:
     return list(map(forests.single_figure, lines))
 
 
-def asked_columns(rows: Rows) -> list[str | None]:
-    """The `x` and `by` of `plot`, where they are columns of these rows."""
-    columns = map(rows.fit.column, (rows.fit.plot.x, rows.fit.plot.by))
-    return [name if name and name != rows.line.name and rows.is_column(name) else None for name in columns]
-
-
 def line_figures(rows: Rows, picture: Picture) -> list[Figure]:
-    x, by = asked_columns(rows)
+    x, by = map(rows.asked, (rows.fit.plot.x, rows.fit.plot.by))
     if picture == "measurements":
         return [forests.measurement_figure(rows.fit, [rows])]
     if picture == "survival":
         return [survival_figure(rows, by)]
+    if np.ndim(rows.line.x) == 2 and not x:
+        return [matrix_figure(rows), residual_figure(rows)]
     x, by = axes_of(rows, x, by)
     found = (
         curve_figures(rows, x, by) if x in rows.predictors and x else [] if x else effect_figures(rows, by)

@@ -10,12 +10,13 @@ from inference.arrays import Floats, Indices
 from inference.distributions.counts import Poisson
 from inference.distributions.multivariate import Multinomial
 from inference.formula.parser import parse
-from inference.formula.tree import Call, Name, Node, Number, names, summands, unparse
+from inference.formula.tree import Call, Name, Node, Number, names, reachable, summands, unparse
 from inference.model.constraints import Constraints
 from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_decades
-from inference.outputs.estimate.figures.rows import Rows
+from inference.outputs.estimate.figures.rows import Axis, Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
 from inference.records import Figure
+from inference.study.formulas import texts, trees
 from inference.study.lowering.templates.model import Channel
 
 MOST_PANELS, MOST_BINS = 12, 2000
@@ -42,18 +43,24 @@ class Counts:
     def axis(self) -> tuple[str, Floats] | None:
         """The label and the edges of its bins, where the study has them."""
         rows, data = self.rows, self.rows.fit.data
-        read = [rows.line.name, *(() if self.channel else rows.fit.model.reads(rows.node))]
+        read = [rows.line.name, *(self.data_read() if self.channel else rows.fit.model.reads(rows.node))]
         for name in read:
             stem = name.removesuffix(".centres").removesuffix(".edges").removesuffix(".errors")
             if np.shape(edges := data.values.get(f"{stem}.edges", 0)) == (rows.size + 1,):
                 return rows.fit.label(f"{stem}.centres"), np.asarray(edges)
-        if self.channel or not isinstance(rows.distribution, Poisson | Multinomial):
+        if not isinstance(rows.distribution, Poisson | Multinomial):
             return None
         for name in read:
             edges = data.values.get(name, np.empty(0))
             if edges.shape == (rows.size + 1,) and edges.dtype.kind == "f" and np.all(np.diff(edges) > 0):
                 return "value", edges
-        return self.even_axis() if len(self.parts) > 1 else None
+        return self.even_axis() if not self.channel and len(self.parts) > 1 else None
+
+    def data_read(self) -> list[str]:
+        """By the channel as it was written, since lowering leaves only their numbers."""
+        source, formulas = self.rows.fit.model.compiler.study.source, self.rows.fit.data.formulas
+        written = (source.written or source).section("channels").get(self.channel and self.channel.name)
+        return [name for node in trees(texts(written)) for name in reachable(node, formulas)]
 
     def even_axis(self) -> tuple[str, Floats] | None:
         rows = self.rows
@@ -121,11 +128,11 @@ class Counts:
         return {name: node for name in stack if (node := (defined | own).get(name))}
 
 
-def axis_of(rows: Rows) -> tuple[str, Floats]:
-    """The label and values of what a line's rows are best shown against."""
+def axis_of(rows: Rows) -> Axis:
+    """What a line's rows are best shown against."""
     counts = Counts(rows)
     if np.ndim(rows.line.x) == 1 and (counts.axis or counts.is_binned):
-        return counts.axis[0] if counts.axis else "bin", (counts.edges[1:] + counts.edges[:-1]) / 2
+        return Axis(counts.axis[0] if counts.axis else "bin", (counts.edges[1:] + counts.edges[:-1]) / 2)
     return rows.axis()
 
 

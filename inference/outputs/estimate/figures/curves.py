@@ -8,12 +8,21 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.outputs.estimate.figures.fit import BAND, spans_decades
 from inference.outputs.estimate.figures.periods import Cycle, cycles_of
-from inference.outputs.estimate.figures.points import MOST_POINTS, data_layers, residual_strip, thinned
+from inference.outputs.estimate.figures.points import (
+    MOST_POINTS,
+    bar_caption,
+    data_layers,
+    residual_strip,
+    strip_caption,
+    thinned,
+)
 from inference.outputs.estimate.figures.rows import Outcome, Rows
-from inference.records import NEUTRAL, Figure, Layer, Panel
+from inference.records import NEUTRAL, Figure, Layer, Panel, unit_slot
 
 MOST_COLOURS, MOST_PANELS = 4, 24
 GRID, POINTS_IN_A_CYCLE, LONGEST_GRID = 200, 16, 4000
+# With this many rows to each x, series are set apart by this share of the axis.
+STACKED, DODGE = 3, 0.02
 # Rows that are pooled into bins may be this many.
 MOST_POOLED = 50_000
 HELD = (
@@ -118,6 +127,14 @@ def meets_rows(rows: Rows, series: Series) -> bool:
     return bool(np.allclose(on_curve, fitted, atol=1e-5 * np.abs(fitted).max()))
 
 
+def dodge(found: Sequence[Series]) -> float:
+    """The gap between the points of series that would hide each other, having many rows at the same few x."""
+    x = np.unique(np.concatenate([each.x for each in found]))
+    is_stacked = len(found) > 1 and len(x) > 1 and all(len(each.x) >= STACKED * len(x) for each in found)
+    is_even = found[0].outcome.trials is None and not spans_decades(x)
+    return float(min(DODGE * np.ptp(x), np.diff(x).min() / 2 / len(found))) if is_stacked and is_even else 0.0
+
+
 def panel_of(rows: Rows, x: str, found: Sequence[Series], by: str | None, has_strip: bool) -> Panel:
     """With a colour for each series, if there are several."""
     fits, points, residuals, is_factor = [], [], [], rows.is_factor(x)
@@ -137,6 +154,8 @@ def panel_of(rows: Rows, x: str, found: Sequence[Series], by: str | None, has_st
             at = np.add.outer(each.grid + shift, width * np.array([-0.45, 0.45, np.nan])).ravel()
             mean, low, high = (np.repeat(values, 3) for values in (each.heights[0], low, high))
         else:
+            aside = dodge(found) * (number - (len(found) - 1) / 2)
+            *layers, left = (replace(layer, x=np.asarray(layer.x) + aside) for layer in (*layers, left))
             points, at, mean = [*points, *layers], each.grid, each.heights[0]
         if np.any(high > low):
             fits.append(Layer("band", at, low=low, high=high, label="" if label else BAND, colour=number))
@@ -153,8 +172,7 @@ def panel_of(rows: Rows, x: str, found: Sequence[Series], by: str | None, has_st
 def caption_of(rows: Rows, found: Sequence[Series]) -> str:
     text = "The data and the fitted mean"
     text += ", with its pointwise 95% confidence band." if len(found[0].heights) > 1 else "."
-    if found[0].outcome.trials is not None:
-        text += " Rows are pooled into bins, whose bars are 68% Wilson intervals."
+    text += bar_caption(rows)
     if (count := sum(len(each.chosen) for each in found) // len(rows.outcomes)) < rows.size:
         text += f" {count:,} of the {rows.size:,} rows are shown."
     return text
@@ -168,13 +186,14 @@ def curve_figures(rows: Rows, x: str, by: str | None) -> list[Figure]:
     if (found := series_of(rows, x, dict(list(groups.items())[:MOST_PANELS]), by)) is None:
         return []
     panel = panel_of(rows, x, found, by, has_strip=True)
-    strip = f" Below: each {panel.below.y_label}." if panel.below else ""
+    strip = strip_caption(rows) if panel.below else ""
     caption = caption_of(rows, found) + (HELD if found[0].curve is not None else "") + strip
+    caption += " The groups' points are set slightly apart." * bool(panel.below and dodge(found))
     whole = Figure("fit", caption, [panel], overlays=len(found) == 1 and found[0].curve is None)
     cycle = Cycle.to_fold(rows, x)
     if cycle is None or (folded := series_of(rows, x, groups, by, cycle)) is None:
         return [whole]
-    label = f"phase of {rows.fit.label(x)}, period {cycle.period:.6g}"
+    label = f"phase, for a period of {cycle.period:.6g}{unit_slot(rows.fit.label(x))}"
     panel = replace(panel_of(rows, x, folded, by, has_strip=True), x_label=label, log_x=False)
     text = " They are folded on the fitted period, and each row keeps its residual."
     return [
@@ -222,11 +241,7 @@ def on_common_axes(panels: Sequence[Panel], axes: str) -> list[Panel]:
 
 def rowwise_figure(rows: Rows, x: str | None, by: str | None) -> Figure:
     """Each row's own fitted mean, against a column that need not settle it."""
-    label, values = (rows.fit.label(x), rows.values(x)) if x else rows.axis()
-    names = rows.levels(x) if x and values.dtype.kind != "f" else {}
-    values = np.array(values, float) if not names else np.empty(rows.size)
-    for place, level in enumerate(names.values()):
-        values[level] = place
+    label, values, names = rows.along(x) if x else rows.axis()
     groups, layers, residuals = list(rows.levels(by).items())[:MOST_PANELS], [], list[Layer]()
     every = [(name, group, outcome) for name, group in groups for outcome in rows.outcomes]
     for number, (name, group, outcome) in enumerate(every):
@@ -242,7 +257,7 @@ def rowwise_figure(rows: Rows, x: str | None, by: str | None) -> Figure:
         layers, residuals = [*layers, *points], [*residuals, left]
     strip = residual_strip(rows, residuals)
     log_x, log_y = spans_decades(values), spans_decades(rows.outcomes[0].y)
-    panel = Panel(layers, label, rows.label, log_x=log_x, log_y=log_y, x_names=list(names), below=strip)
-    caption = f"The data, and the fitted mean of each. Below: each {strip.y_label}."
+    panel = Panel(layers, label, rows.label, log_x=log_x, log_y=log_y, x_names=names, below=strip)
+    caption = f"The data, and the fitted mean of each.{bar_caption(rows)}{strip_caption(rows)}"
     caption += f" Up to {MOST_POINTS:,} rows of a series are shown." * (rows.size > MOST_POINTS)
     return Figure("fit", caption, [panel], overlays=len(every) == 1)

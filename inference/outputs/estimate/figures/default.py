@@ -28,24 +28,20 @@ def fit_figures(
     best: FitResult,
     uncertainty: Uncertainty,
     errors: str,
-    root: Floats | None,
+    root: Floats,
     names: Sequence[str],
     values: Floats,
     spread: Floats,
 ) -> list[Figure]:
-    """`root @ root.T` is the covariance of the parameters, by the method asked for. Without it there are no
-    bands. The last three are of the quantities with errors, whose covariance is `spread @ spread.T`.
+    """`root @ root.T` is the covariance of the parameters, by the method asked for. The last
+    three are of the quantities with errors, whose covariance is `spread @ spread.T`.
     """
     model, dof = best.fitter.likelihood.model, np.inf
-    factor = uncertainty.factor[:, :0] if root is None else root
-    count, theta = factor.shape[1], with_latent(model, best.theta)
+    count, theta = root.shape[1], with_latent(model, best.theta)
     if errors == "least_squares" and model.rows >= count:
         dof = model.rows - count + 1
-    widths = np.pad(lengths(factor), (0, len(theta) - len(factor)))
-    if root is None:
-        reported = dict(zip(names, lengths(spread), strict=True))
-        widths = np.array([reported.get(name, np.nan) for name in model.layout.names])
-    factor = factor if count <= MOST_FOR_BAND and count * model.rows < BAND_WORK else factor[:, :0]
+    widths = np.pad(lengths(root), (0, len(theta) - len(root)))
+    factor = root if count <= MOST_FOR_BAND and count * model.rows < BAND_WORK else root[:, :0]
     pictures = Pictures(Fit(model, theta, factor, dof))
     first, *rest = pictures.figures(widths)
     source = {"theta": theta, "factor": factor, "dof": dof, "errors": widths}
@@ -63,10 +59,10 @@ def fit_figures(
 
 
 def group_effects(
-    best: FitResult, uncertainty: Uncertainty, root: Floats | None
-) -> dict[str, tuple[Sequence[str], Floats, Floats]]:
-    """By the label of each latent vector that has an element for each group."""
-    model, found = best.fitter.likelihood.model, dict[str, dict[str, Quantity]]()
+    best: FitResult, uncertainty: Uncertainty, root: Floats
+) -> dict[tuple[str, str], tuple[Sequence[str], Floats, Floats]]:
+    """By the label and the grouping of each latent vector that has an element for each group."""
+    model, found = best.fitter.likelihood.model, dict[tuple[str, str], dict[str, Quantity]]()
     parameters, lowered = model.compiler.study.parameters, {each.parameter for each in model.derived.values()}
     for block in model.layout.blocks:
         if block.latent and (block.size or 1) > 1 and (parameters[block.name].index or block.name in lowered):
@@ -74,7 +70,9 @@ def group_effects(
                 label = quantity.name.partition("[")[2][:-1]
                 effect, _, rest = label.partition("|")
                 group, _, level = rest.partition("=")
-                axis = f"{effect} for each {group}" if block.name in lowered else label_slot(block.name)
+                axis = ("random intercept" if effect == "Intercept" else f"random effect of {effect}", group)
+                if block.name not in lowered:
+                    axis = (label_slot(block.name), label_slot(str(parameters[block.name].index)))
                 found.setdefault(axis, {})[level if block.name in lowered else label] = quantity
     found = {axis: own for axis, own in found.items() if len(own) <= MOST_EFFECTS}
     if not found:
@@ -82,7 +80,7 @@ def group_effects(
     values, slopes, scatter = estimates_of(
         best, uncertainty, [q for own in found.values() for q in own.values()]
     )
-    errors = np.hypot(lengths(slopes @ (uncertainty.factor if root is None else root)), scatter)
+    errors = np.hypot(lengths(slopes @ root), scatter)
     cuts = np.cumsum(list(map(len, found.values())))[:-1]
     parts = zip(found.items(), np.split(values[:, 0], cuts), np.split(errors, cuts), strict=True)
     return {axis: (list(own), modes, widths) for (axis, own), modes, widths in parts}

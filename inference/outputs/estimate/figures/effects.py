@@ -13,11 +13,11 @@ from inference.outputs.estimate.figures.curves import (
     panel_of,
     series_of,
 )
-from inference.outputs.estimate.figures.points import MOST_POINTS, ZERO, data_layers, has_pulls, thinned
+from inference.outputs.estimate.figures.points import MOST_POINTS, ZERO, data_layers, residual_label, thinned
 from inference.outputs.estimate.figures.rows import Rows
 from inference.records import NEUTRAL, Figure, Layer, Panel
 
-MOST_EFFECTS = 12
+MOST_EFFECTS, MOST_STEPS = 12, 8
 
 
 def effect_figures(rows: Rows, by: str | None) -> list[Figure]:
@@ -28,12 +28,21 @@ def effect_figures(rows: Rows, by: str | None) -> list[Figure]:
     for name in every[:MOST_EFFECTS]:
         if (found := series_of(rows, name, groups, by, band=not rows.is_random(name))) is None:
             return []
-        panels.append(panel_of(rows, name, found, by, has_strip=False))
+        shown = rows
+        if len(np.unique(found[0].heights[0])) <= len(np.unique(rows.values(name))) <= MOST_STEPS:
+            # The mean only steps between a few values, so a curve through them would mislead.
+            found = (
+                series_of(
+                    shown := replace(rows, stepped=(name,)), name, groups, by, band=not rows.is_random(name)
+                )
+                or found
+            )
+        panels.append(panel_of(shown, name, found, by, has_strip=False))
     if not panels:
         return []
     caption = f"The effect of each predictor. {caption_of(rows, found or [])}{HELD}"
     caption += f" These are the first {MOST_EFFECTS} of {len(every):,}." * (len(every) > MOST_EFFECTS)
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    columns = min(len(panels), 2 if len(panels) == 4 or len(found or []) > 1 else 3)
     return [Figure("fit", caption, on_common_axes(panels, "y"), columns, overlays=False)]
 
 
@@ -48,8 +57,12 @@ def residual_figure(rows: Rows) -> Figure:
         layers.append(replace(left, label=outcome.category))
     if is_share:
         layers.insert(0, Layer("hline", y=[-2.0, 2.0], colour=0))
-    panels = [Panel(layers, f"fitted {rows.label}", "pull" if has_pulls(rows) else "residual")]
-    caption = "The residuals against the fit" + (", pooled into bins." if is_share else ".")
+    panels = [Panel(layers, f"fitted {rows.label}", residual_label(rows))]
+    caption = "The residuals against the fit" + (
+        ", pooled into bins, in standard deviations. 95% should lie within the outer lines."
+        if is_share
+        else "."
+    )
     is_binary = outcomes[0].trials is not None and outcomes[0].trials.max() == 1
     if not (is_binary or rows.line.distribution.event_ndim):
         panels.append(quantile_panel(rows))

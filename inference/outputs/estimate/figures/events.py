@@ -21,7 +21,7 @@ from inference.outputs.estimate.figures.fit import Fit, poisson_bars, spans_deca
 from inference.outputs.estimate.figures.points import thinned
 from inference.outputs.estimate.figures.rows import Rows
 from inference.outputs.estimate.figures.stacks import Spectrum, stack_figure, stacked
-from inference.records import Figure
+from inference.records import Figure, unit_slot
 
 # The points of a curve, and the events over which one that differs between them is averaged.
 FINE, MOST_AVERAGED = 400, 100
@@ -165,7 +165,8 @@ class Events:
             fit.label(self.rows.line.name),
             noun
             if best.discrete and widths[0] == 1
-            else f"{noun} per bin" + f" of {widths[0]:.3g}" * (pieces > 1),
+            else f"{noun} per bin"
+            + f" of {widths[0]:.3g}{unit_slot(fit.label(self.rows.line.name))}" * (pieces > 1),
             x,
             names=categories if edges[0] == -0.5 and len(counts) == len(categories) else (),
             log_x=spans_decades(edges),

@@ -10,11 +10,14 @@ from scipy.special import expit, gammaincinv, logit, stdtrit
 
 from inference.arrays import Floats
 from inference.distributions.base import Distribution
+from inference.errors import nearest
 from inference.formula.tree import Name, unparse
 from inference.model.likelihood import Line
 from inference.model.model import Model
 from inference.model.stacking.stack import stack_of
+from inference.outputs.registry import specs
 from inference.records import label_slot
+from inference.study.build import read_data
 from inference.study.data.data import Data
 from inference.study.plot import Plot
 
@@ -110,6 +113,23 @@ class Fit:
     def of_data(cls, model: Model) -> "Fit":
         """For the names and axes of the data alone."""
         return cls(model, model.example, np.zeros((model.layout.ordinary, 0)))
+
+    def asked(self, plot: Plot) -> "Fit":
+        """Columns that only `plot` names are read apart, so that their gaps can cost the fit no rows."""
+        study, named = self.model.compiler.study, frozenset(filter(None, (plot.x, plot.by)))
+        is_known = all(self.data.aliases.get(name, name) in self.data.values for name in named)
+        further = None if is_known or study.blind else read_data(study.source, specs(), named).data
+        return replace(self, plot=plot, further=further)
+
+    def column_fault(self, name: str) -> tuple[str, str] | None:
+        """Why a column that `plot` names cannot be shown, and the remedy."""
+        data, own = self.source(name), self.data
+        if self.column(name) not in data.values:
+            remedy = nearest(name, [*own.aliases, *own.values]) or "Name a column of the model's table."
+            return f"There is no column `{name}` that can be shown, with a value in every row.", remedy
+        if [file.kept for file in data.files] != [file.kept for file in own.files][: len(data.files)]:
+            return f"`{name}` has no value in some of the rows that are fitted.", "Fill them in."
+        return None
 
     def source(self, name: str) -> Data:
         """The data that hold a column."""

@@ -11,11 +11,15 @@ from inference.outputs.estimate.figures.fit import Fit, centre
 from inference.outputs.estimate.figures.rows import Rows
 from inference.records import NEUTRAL, Figure, Layer, Panel, label_slot
 
-MOST_NAMED, MOST_MAPPED, MOST_PANELS = 70, 30, 6
+MOST_NAMED, MOST_MAPPED, MOST_PANELS = 70, 20, 6
 # From this many estimates on, a picture says more than their table.
 MANY = 8
 ZERO = Layer("vline", [0.0], colour=NEUTRAL)
 SIGMAS = [Layer("span", [-2.0, 2.0], colour=4), Layer("span", [-1.0, 1.0], colour=2)]
+PULLS = (
+    "Each constrained parameter less its measured value, with its error, in widths of its constraint. "
+    "The bands mark one and two widths."
+)
 
 
 def forest(
@@ -73,10 +77,9 @@ def pull_figure(fit: Fit, constraints: Constraints, errors: Floats) -> Figure:
     widths = errors[chosen] / constraints.width[chosen]
     kept = np.sort(np.argsort(-np.abs(pulls) - np.nan_to_num(np.abs(1 - widths)), kind="stable")[:MOST_NAMED])
     names = [label_slot(fit.model.layout.names[i]) for i in chosen[kept]]
-    caption = (
-        "Each constrained parameter less its measured value, with its error, in widths of its constraint."
+    caption = PULLS + f" Of {len(chosen):,}, these are the most pulled or narrowed." * (
+        len(kept) < len(chosen)
     )
-    caption += f" Of {len(chosen):,}, these are the most pulled or narrowed." * (len(kept) < len(chosen))
     return Figure(
         "pulls", caption, [forest(names, pulls[kept], widths[kept], "pull", SIGMAS)], overlays=False
     )
@@ -88,7 +91,10 @@ def line_pull_figure(fit: Fit, every: Sequence[Rows]) -> Figure:
     pulls = (np.concatenate([np.ravel(each.line.x) for each in every]) - means) / spreads
     panel = forest([fit.label(each.line.name) for each in every], pulls, np.ones(len(every)), "pull", SIGMAS)
     return Figure(
-        "fit", "Each observation less its fitted mean, in standard deviations.", [panel], overlays=False
+        "fit",
+        "Each observation less its fitted mean, in standard deviations. The bands mark one and two.",
+        [panel],
+        overlays=False,
     )
 
 
@@ -125,7 +131,15 @@ def estimate_figures(
         shown = [names[i].partition("[")[2][:-1] if parent else label_slot(names[i]) for i in own]
         guides = [ZERO] * bool(np.min((values - errors)[own]) < 0 < np.max((values + errors)[own]))
         if len(own) > 2:
-            panels.append(forest(shown, values[own], errors[own], label_slot(parent or "estimate"), guides))
+            panels.append(
+                forest(
+                    shown,
+                    values[own],
+                    errors[own],
+                    f"estimate of {label_slot(parent)}" if parent else "estimate",
+                    guides,
+                )
+            )
     caption = "The estimates, each with one standard error."
     return [Figure("estimates", caption, panels, min(len(panels), 2), overlays=False)] if panels else []
 
@@ -146,13 +160,16 @@ def correlation_figures(names: Sequence[str], correlation: Floats) -> list[Figur
     ]
 
 
-def group_effect_figures(effects: Mapping[str, tuple[Sequence[str], Floats, Floats]]) -> list[Figure]:
-    """Each effect's labels, conditional modes and errors. Effects of the same groups share an order."""
+def group_effect_figures(
+    effects: Mapping[tuple[str, str], tuple[Sequence[str], Floats, Floats]],
+) -> list[Figure]:
+    """By effect and grouping: labels, conditional modes and errors. The same groups share an order."""
     panels, orders = [], dict[tuple[str, ...], Indices]()
-    for label, (names, values, errors) in list(effects.items())[:MOST_PANELS]:
+    for (label, grouping), (names, values, errors) in list(effects.items())[:MOST_PANELS]:
         order = orders.setdefault(tuple(names), np.argsort(-values))
         guides = [ZERO] * bool(values.min() < 0 < values.max())
-        panels.append(forest([names[i] for i in order], values[order], errors[order], label, guides))
+        panel = forest([names[i] for i in order], values[order], errors[order], label, guides)
+        panels.append(replace(panel, y_label=grouping if panel.y_names else f"rank of {grouping}"))
     caption = "The effect of each group: its conditional mode, with one standard error of prediction."
     figure = Figure("group-effects", caption, panels, overlays=False)
     return [replace(figure, columns=min(len(panels), 2))] if panels else []

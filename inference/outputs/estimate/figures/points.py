@@ -6,7 +6,7 @@ from inference.arrays import Floats, Indices
 from inference.distributions.counts import Poisson
 from inference.outputs.estimate.figures.fit import LINKS, poisson_bars, share_bars
 from inference.outputs.estimate.figures.rows import Outcome, Rows
-from inference.records import NEUTRAL, Layer, Panel
+from inference.records import NEUTRAL, Layer, Panel, unit_slot
 
 MOST_POINTS, MOST_BARS = 2000, 500
 # Rows of fewer trials are pooled, since one of them shows next to nothing.
@@ -86,4 +86,22 @@ def residual_strip(rows: Rows, residuals: list[Layer]) -> Panel:
     reach = np.nanmax(np.abs(np.concatenate([[0.0], *(layer.y for layer in residuals)])))
     reach = 1.15 * max(reach, 2.5 * is_pull)
     ends = (-reach, reach) if 0 < reach < np.inf else ()
-    return Panel([ZERO, *residuals], y_label="pull" if is_pull else "residual", y_range=ends)
+    return Panel([ZERO, *residuals], y_label=residual_label(rows), y_range=ends)
+
+
+def residual_label(rows: Rows) -> str:
+    return "pull" if has_pulls(rows) else f"residual{unit_slot(rows.label, bracketed=True)}"
+
+
+def strip_caption(rows: Rows) -> str:
+    return " Below: the data less the fit" + (", in standard deviations." if has_pulls(rows) else ".")
+
+
+def bar_caption(rows: Rows) -> str:
+    if rows.outcomes[0].trials is not None:
+        return " Rows are pooled into bins, whose bars are 68% Wilson intervals."
+    if rows.size > MOST_BARS:
+        return ""
+    if isinstance(rows.distribution, Poisson):
+        return " Bars are 68% Poisson intervals."
+    return " Bars are one standard deviation." * rows.has_errors

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,13 @@ def true_values(distribution: Distribution) -> Distribution:
     return distribution.inner if isinstance(distribution, Censored | Flagged) else distribution
 
 
+class Axis(NamedTuple):
+    label: str
+    # Of each row. With `names`, they are positions among those.
+    values: Floats
+    names: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What is plotted of a line: its values, its share of successes, or whether it is one category."""
@@ -50,6 +58,8 @@ class Outcome:
 class Rows:
     fit: Fit
     line: Line
+    # Columns of numbers that are to be shown as labels.
+    stepped: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -109,6 +119,11 @@ class Rows:
     def is_column(self, name: str) -> bool:
         return np.shape(self.fit.source(name).values.get(name, 0)) == (self.size,)
 
+    def asked(self, name: str | None) -> str | None:
+        """The full name of an `x` or `by` of `plot`, if it is a column of these rows."""
+        name = self.fit.column(name)
+        return name if name and name != self.line.name and self.is_column(name) else None
+
     def values(self, name: str) -> Array:
         return self.fit.source(name).values[name]
 
@@ -163,7 +178,7 @@ class Rows:
     def is_factor(self, name: str) -> bool:
         values = self.values(name)
         is_text = values.dtype.kind != "f" or name in self.fit.data.categories
-        return is_text or name in self.indices or bool(np.isin(values, (0, 1)).all())
+        return is_text or name in (*self.indices, *self.stepped) or bool(np.isin(values, (0, 1)).all())
 
     def is_random(self, name: str) -> bool:
         return self.indices.get(name, False) and not self.is_solved
@@ -193,8 +208,18 @@ class Rows:
             return int(max(self.levels(name).values(), key=len)[0])
         return int(np.argpartition(self.values(name), (self.size - 1) // 2)[(self.size - 1) // 2])
 
-    def axis(self) -> tuple[str, Floats]:
-        """Label and values: of the one predictor, a column in order, a matrix's fit, or the rows' numbers."""
+    def along(self, name: str) -> Axis:
+        if self.values(name).dtype.kind == "f" and name not in self.fit.data.categories:
+            return Axis(self.fit.label(name), self.values(name))
+        places, levels = np.empty(self.size), self.levels(name)
+        for place, level in enumerate(levels.values()):
+            places[level] = place
+        return Axis(self.fit.label(name), places, list(levels))
+
+    def axis(self) -> Axis:
+        """The one predictor, a column in order, a matrix's fit, or the rows' numbers."""
+        if len(self.predictors) == 1:
+            return self.along(self.predictors[0])
         found = [name for name in self.predictors if not self.is_factor(name)]
         if len(found) != 1:
             lines = self.fit.model.lines
@@ -203,11 +228,11 @@ class Rows:
             found = [name for name in numeric if self.size > 5 and np.all(np.diff(self.values(name)) > 0)]
             found = found or [name for name in numeric if behind == [name]]
         if found:
-            return self.fit.label(found[0]), self.values(found[0])
+            return self.along(found[0])
         shapes = (np.shape(self.fit.data.values.get(name, 0)) for name in self.fit.model.reads(self.location))
         if any(len(shape) == 2 and shape[0] == self.size for shape in shapes):
-            return f"fitted {self.label}", self.fitted(self.outcomes[0])
-        return "observation number", np.arange(1.0, self.size + 1)
+            return Axis(f"fitted {self.label}", self.fitted(self.outcomes[0]))
+        return Axis("observation number", np.arange(1.0, self.size + 1))
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -224,14 +249,15 @@ class Rows:
         def chance(k: int) -> Callable[[Distribution], Floats]:
             return lambda distribution: np.exp(distribution.log_density(np.float64(k)))
 
-        for k, label in enumerate(self.fit.data.categories.get(self.line.name) or map(str, range(count))):
+        for k, level in enumerate(self.fit.data.categories.get(self.line.name) or map(str, range(count))):
+            label = f"{self.fit.data.spelling(self.line.name)} = {level}"
             yield Outcome(1.0 * (np.ravel(self.line.x) == k), chance(k), "logit", np.ones(self.size), label)
 
     @property
     def label(self) -> str:
         name, outcome = self.fit.label(self.line.name), self.outcomes[0]
-        if outcome.trials is None:
-            return name
+        if outcome.trials is None or outcome.category:
+            return "probability" if outcome.category else name
         return f"probability of {name}" if outcome.trials.max() == 1 else f"{name}, share of trials"
 
     def fitted(self, outcome: Outcome) -> Floats:
@@ -252,7 +278,9 @@ class Rows:
         if scale is None or self.spread is None or getattr(inner, "function", "") == "lognormal":
             return False
         is_fitted = (self.fit.model.elements_read(scale) & self.fit.model.free).any()
-        return not is_fitted or bool(set(self.columns_of(scale)) - set(self.predictors))
+        # A column that only picks between two fitted scales holds no errors.
+        has_column = set(self.columns_of(scale)) - set(self.predictors) and len(np.unique(self.spread)) > 2
+        return not is_fitted or bool(has_column)
 
     def at(
         self, copied: Mapping[str, Indices], x: str | None, places: Array, thetas: Sequence[Floats]

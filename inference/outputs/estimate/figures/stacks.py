@@ -10,8 +10,9 @@ from inference.records import NEUTRAL, Figure, Layer, Panel, label_slot
 
 MOST_COMPONENTS = 9
 OTHER = "other"
-# The ratio of the fullest bin to the emptiest past which the axis is logarithmic.
-LOG_FROM = 200
+# The ratio of the fullest bin to the emptiest past which the axis is logarithmic; and that for regions
+# side by side, whose make-up matters more than any shape.
+LOG_FROM, REGIONS_LOG_FROM = 200, 12
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,10 @@ def stack_figure(
     name: str, caption: str, spectra: Sequence[Spectrum], order: Sequence[str], is_asked: bool
 ) -> Figure:
     panels = [stack_panel(spectrum, order, is_asked) for spectrum in spectra]
-    caption += " The band is one standard error of the total." * any(
+    caption += " Hatching shows one standard error of the total." * any(
         spectrum.error.any() for spectrum in spectra
     )
-    caption += " Bars on counts are 68% Poisson intervals. Below: the data over the model."
+    caption += " Bars are 68% intervals, and Poisson's for counts. Below: the data over the model."
     return Figure(name, caption, panels, min(len(panels), 3 if len(panels) > 4 else 2), overlays=False)
 
 
@@ -70,8 +71,11 @@ def stack_panel(spectrum: Spectrum, order: Sequence[str], is_asked: bool) -> Pan
     else:
         spread = np.interp(x, centres, relative)
     total, filled = np.sum(list(parts.values()), axis=0), expected[expected > 0]
+    ratio_for_log = LOG_FROM if spectrum.x_label else REGIONS_LOG_FROM
     log_y = (
-        len(filled) > 0 and filled.max() > LOG_FROM * max(np.quantile(filled, 0.2), 1) and total.min() >= 0
+        len(filled) > 0
+        and filled.max() > ratio_for_log * max(np.quantile(filled, 0.2, method="lower"), 1)
+        and total.min() >= 0
     )
     shown = [name for name in order if name in parts and parts[name].any()]
     rest = total - sum(parts[name] for name in shown)
@@ -85,8 +89,8 @@ def stack_panel(spectrum: Spectrum, order: Sequence[str], is_asked: bool) -> Pan
     strip = [Layer("hline", y=[1.0], colour=NEUTRAL)]
     if error.any():
         low, high = np.maximum(total * (1 - spread), np.minimum(total, 0)), total * (1 + spread)
-        layers.append(Layer("band", x, low=low, high=high, label="uncertainty", colour=NEUTRAL))
-        strip.append(Layer("band", steps, low=1 - share, high=1 + share, colour=NEUTRAL))
+        layers.append(Layer("hatched", x, low=low, high=high, label="uncertainty", colour=NEUTRAL))
+        strip.append(Layer("hatched", steps, low=1 - share, high=1 + share, colour=NEUTRAL))
     layers.append(Layer("line", x, total, label="model", colour=NEUTRAL))
     layers.append(Layer("points", centres, spectrum.counts, *spectrum.bars, label="data", colour=NEUTRAL))
     ratio, low, high = (

@@ -11,6 +11,7 @@ from inference.outputs.estimate.figures.rows import Rows
 from inference.records import NEUTRAL, Figure, Layer, Panel
 
 GRID, MOST_AVERAGED, MOST_STEPS, MOST_MARKS = 80, 500, 1000, 200
+NOWHERE = (np.nan, np.nan)
 CAPTION = (
     "Kaplan-Meier curves (steps), with a mark at each censored time, and the model's survival averaged over "
     "the same rows (dashed)."
@@ -47,7 +48,10 @@ def survival_figure(rows: Rows, by: str | None) -> Figure:
         shade, kept = colour if label else NEUTRAL, thinned(np.arange(len(at)), MOST_STEPS)
         steps = np.r_[0, np.repeat(at[kept], 2)], np.r_[1, 1, np.repeat(share[kept], 2)[:-1]]
         layers.append(Layer("line", *steps, label=label or "Kaplan-Meier", colour=shade))
-        layers.append(Layer("points", marks, share[np.searchsorted(at, marks)], colour=shade))
-    panel = Panel(layers, fit.label(rows.line.name), "share surviving", y_range=(0, 1.03))
+        layers.append(Layer("ticks", marks, share[np.searchsorted(at, marks)], colour=shade))
+    # Only their keys are drawn.
+    layers += [Layer("dashed", NOWHERE, NOWHERE, label="fit", colour=NEUTRAL)] * (by is not None)
+    layers += [Layer("ticks", NOWHERE, NOWHERE, label="censored", colour=NEUTRAL)] * bool(is_censored.any())
+    panel = Panel(layers, fit.label(rows.line.name), "survival probability", y_range=(0, 1.03))
     caption = CAPTION + " Its band is a pointwise 95% confidence interval." * (len(fitted) > 1)
     return Figure("fit", caption, [panel], overlays=by is None)
