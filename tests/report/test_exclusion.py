@@ -32,6 +32,12 @@ def test_a_sweep_of_limits_gives_the_ranges_where_they_are_under_one(stored, row
     assert answers(output)[0] == (
         "mu = 1 is excluded at 95% confidence for m from 240 to 560 (expected: from 250 to 550)."
     )
+    (panel,) = sweep_figures(output)[0].panels
+    drawn = {(each.mark, each.label): each for each in panel.layers}
+    assert (panel.x_label, panel.y_label) == ("m", "95% upper limit on mu")
+    assert list(drawn["line", "observed"].x) == masses and drawn["hline", "mu = 1"].y == [1]
+    assert drawn["span", "excluded"].x == pytest.approx((240, 560))
+    assert drawn["band", "expected ± 2 sd"].high[3] == pytest.approx(math.exp(-1.5 + 0.6))
     failed = rows(of="mu", method="cls", upper=None, status="failed")
     (output,) = gather(stored(*points[:5], ("out", "interval", {"data.m": 600}, failed)), wording_of)
     observed = next(exclusions(output)[0].ranges())
@@ -67,7 +73,10 @@ def test_scattered_tests_give_contours(stored, rows, tmp_path):
     for row in table:
         sigmas = SHIFTS.get(row["curve"], 0.5)
         assert float(row["x"]) + 2 * float(row["y"]) == pytest.approx(1500 - 100 * sigmas)
-    assert (tmp_path / "out" / "exclusion.pdf").exists()
+    with (tmp_path / "out" / "exclusion.plot.csv").open(encoding="utf-8-sig") as file:
+        drawn = [row for row in csv.DictReader(file) if row["series"] == "observed" and row["x"]]
+    assert {(row["x_label"], row["y_label"]) for row in drawn} == {("x", "y")}
+    assert [float(row["x"]) + 2 * float(row["y"]) for row in drawn] == pytest.approx([1450] * len(drawn))
 
 
 def test_a_contour_has_the_status_of_the_points_beside_it(stored, rows, tmp_path):

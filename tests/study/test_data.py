@@ -91,6 +91,19 @@ def test_a_column_of_two_tables_must_be_named_in_full(runs, refusal):
     assert values(runs(data=other, model={"more.y": "normal(mu, 1)"}))["more.y"] == [1, 2]
 
 
+def test_a_column_of_an_inline_table_may_be_a_formula(base, refusal):
+    def study(y, **more):
+        table = {"x": "linspace(0, 1, n)", "site": ["a", "b", "a"], "y": y}
+        return {**base, "data": {"n": 3, "sigma": 1, "t": {"table": table, "where": "x > 0"}}, **more}
+
+    assert values(study('4 * x^2 + (site == "a")'))["t.y"] == [1, 5]
+    assert "`z`, which is no number or earlier column" in str(refusal(study("2 * z")))
+    assert "of one length" in str(refusal(study("arange(4)")))
+    assert "not a list of values" in str(refusal(study("n")))
+    assert "limit" in str(refusal(study("arange(1e12)")))
+    assert "blind" in str(refusal(study([1, 2, 3], blind={"observed": ["y"], "truth": {"mu": 1}})))
+
+
 def test_a_misspelt_column_and_a_table_used_as_a_value(runs, refusal):
     assert "`Site`" in str(refusal(runs(model={"y": 'normal(mu * (stie == "Oslo"), 1)'})))
     assert "is a table" in str(refusal(runs(model={"runs": "normal(mu, 1)"})))
