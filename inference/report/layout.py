@@ -19,7 +19,7 @@ NARROWEST_PANEL, COLOUR_BAR = 0.4, 0.8
 MOST_NARROW_COLUMNS = 3
 MOST_NARROW_NAMES = 20
 CHARACTER = 0.072
-LINE = 0.16
+LINE, MOST_LINES = 0.16, 3
 NAMED_ROW, MOST_NAMED_ROWS = 0.175, 70
 # Past this many names, the rows close up.
 TIGHT_FROM, TIGHT_ROW = 30, 0.13
@@ -45,12 +45,14 @@ class PanelGrid:
         return self.lefts[column], self.bottoms[row]
 
 
-def fitted(text: str, side: float) -> str:
-    """A label for a panel's side, on at most two lines."""
-    characters = int((side + 0.3) / CHARACTER / text_scale())
+def fitted(text: str, side: float, is_close: bool = False) -> str:
+    """A label for a panel's side, on a few lines. It may pass the side's ends, unless a neighbour is close."""
+    characters = int((side + (0.05 if is_close else 0.3)) / CHARACTER / text_scale())
     if is_mathematics(printable(text)):
         return printable(text)
-    return "\n".join(textwrap.wrap(printable(text), max(characters, 6), max_lines=2, placeholder="…"))
+    return "\n".join(
+        textwrap.wrap(printable(text), max(characters, 6), max_lines=MOST_LINES, placeholder="…")
+    )
 
 
 def natural_width(figure: Figure) -> float:
@@ -88,19 +90,19 @@ def labelled_axes(panels: Panels, place: int, columns: int, shares_axes: bool) -
 
 
 def lay_out(panels: Panels, columns: int, shares_axes: bool) -> PanelGrid:
-    """First with room for two lines of each y label, which tells how many each needs."""
+    """First with room for the most lines of a y label, which tells how many each needs."""
     return _grid(panels, columns, shares_axes, _grid(panels, columns, shares_axes, None))
 
 
-def _label_lines(panel: Panel, tight: PanelGrid | None) -> int:
+def _label_lines(panel: Panel, tight: PanelGrid | None, is_close: bool) -> int:
     if tight is None:
-        return 2 * bool(panel.y_label)
+        return MOST_LINES * bool(panel.y_label)
     sides = (
         [(panel, tight.up - tight.strip - GAP), (panel.below, tight.strip)]
         if panel.below
         else [(panel, tight.up)]
     )
-    return max(len(fitted(part.y_label, side).splitlines()) for part, side in sides)
+    return max(len(fitted(part.y_label, side, is_close).splitlines()) for part, side in sides)
 
 
 def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | None) -> PanelGrid:
@@ -115,7 +117,7 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
     shown = {place: labelled_axes(panels, place, columns, shares_axes) for place in panels}
     for place, (panel, layers, ticks) in panels.items():
         column, has_y = place % columns, shown[place][1]
-        lines = 0 if repeats_label(panels, place, columns) else _label_lines(panel, tight)
+        lines = 0 if repeats_label(panels, place, columns) else _label_lines(panel, tight, shares_axes)
         names = tick_length(ticks["y"], "y") if ticks["y"] else 0.44 * scale
         left[column] = max(left[column], LINE * scale * lines + 0.15 + names if has_y else 0.03)
         left[column] = max(left[column], 0.7 * tick_length(ticks["x"]))
@@ -134,7 +136,9 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
     for place, (panel, _, ticks) in panels.items():
         row, lean = place // columns, 1 if is_dense(ticks["x"], across) else 0.7
         slant = lean * tick_length(ticks["x"]) * is_slanted(ticks["x"], across)
-        label, title = (len(fitted(text, across).splitlines()) for text in (panel.x_label, panel.title))
+        label, title = (
+            len(fitted(text, across, shares_axes).splitlines()) for text in (panel.x_label, panel.title)
+        )
         # A gap in the last row leaves room for the labels of the panel above it.
         is_outer = shown[place][0] and (not shares_axes or row == rows - 1)
         below[row] = max(below[row], scale * (0.36 + LINE * label) + slant if is_outer else 0.06)

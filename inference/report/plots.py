@@ -98,9 +98,9 @@ def _draw(figure: Figure, columns: int) -> Drawing:
             (axes.xaxis, panel.x_label, grid.across, has_x),
             (axes.yaxis, panel.y_label, up, has_y),
         ):
-            axis.set_label_text(fitted(label, side) * has)
+            axis.set_label_text(fitted(label, side, figure.shares_axes) * has)
             axis.get_offset_text().set_visible(has)
-        axes.set_title(fitted(panel.title, grid.across))
+        axes.set_title(fitted(panel.title, grid.across, figure.shares_axes))
         texts = [axes.xaxis.label, axes.yaxis.label, axes.title]
         texts += [text for axis in "xy" if ticks[axis] for text in getattr(axes, f"get_{axis}ticklabels")()]
         for layer, artist in _draw_layers(axes, layers):

@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from inference.report import quantities, rounding
 from inference.report.outputs import Output, ResultLine, is_number, setting_name, shown
 from inference.verdicts import GRAVITY
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
+# What a line of a table holds on a screen of 390 pixels, and what is too long for a quarter of it.
+PHONE_CHARACTERS, LONG_CELL = 46, 16
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
 DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "prior_sensitivity"}
 
@@ -21,6 +24,15 @@ class Column:
     numeric: bool = False
     # Whether they are labels or units, which may hold mathematics.
     labels: bool = False
+
+    @cached_property
+    def least_width(self) -> int:
+        """In characters, with its lines broken at every space."""
+        return max((len(word) for text in (self.heading, *self.cells) for word in text.split()), default=0)
+
+    @cached_property
+    def is_long(self) -> bool:
+        return max(map(len, self.cells), default=0) > LONG_CELL
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,11 @@ class ShownTable:
     @property
     def columns(self) -> list[Column]:
         return [*self.keys, *self.values]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its columns cannot stand side by side on a phone."""
+        return sum(column.least_width + 1 for column in self.columns) > PHONE_CHARACTERS
 
     @property
     def has_mc_errors(self) -> bool:

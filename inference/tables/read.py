@@ -82,7 +82,7 @@ def table_from_frame(frame: Any, may_be_empty: bool = False) -> Table:
     """The table for a data frame, a record array or a mapping of names to arrays."""
     with reading(""):
         return _with_rows(
-            table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given in Python"), may_be_empty
+            table_of_arrays(arrays_of_frame(frame), ReadOptions(), "given with the study"), may_be_empty
         )
 
 

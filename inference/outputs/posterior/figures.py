@@ -223,7 +223,7 @@ def chain_figures(posterior: PosteriorSample, shown: Sequence[int]) -> list[Figu
             Layer("line", tenths.repeat(2)[1:-1], own.repeat(2), colour=c) for c, own in enumerate(shares)
         ]
         short = label_slot(posterior.quantities[index].name, has_unit=False)
-        ends = (0, max(2, 1.05 * shares.max()))
+        ends = (min(0.5, shares.min()), max(1.5, 1.05 * shares.max()))
         panels.append(Panel([*layers, Layer("hline", y=[1.0])], f"rank of {short}", "density", y_range=ends))
         correlation = autocorrelation(series[None] / np.ptp(series))[0, : max(min(draws // 2, 50), 2)]
         correlations.append(
