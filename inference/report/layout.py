@@ -46,7 +46,7 @@ class PanelGrid:
 
 
 def fitted(text: str, side: float, is_close: bool = False) -> str:
-    """A label for a panel's side, on a few lines. It may pass the side's ends, unless a neighbour is close."""
+    """A label for a panel's side, on a few lines. It may pass the ends unless a neighbour is close."""
     characters = int((side + (0.05 if is_close else 0.3)) / CHARACTER / text_scale())
     if is_mathematics(printable(text)):
         return printable(text)
