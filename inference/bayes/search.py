@@ -10,9 +10,9 @@ from inference.arrays import Flags, Floats
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.search.starts import candidates
+from inference.model.effort import rough
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
-from inference.model.work import rough
 from inference.numerics.integration.modes import MOST_MODES, Peaks, climb, find_modes, guessed, shared
 from inference.numerics.sampling.metric import LARGEST_DENSE, Dense
 from inference.numerics.sampling.mixture import StudentMixture, fit_mixture

@@ -12,6 +12,7 @@ from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.fit.search.flips import Flips
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
+from inference.fit.search.logarithms import PLAIN_STEPS
 from inference.fit.search.polish import MOST_MODES
 from inference.fit.search.race import FORGOTTEN
 from inference.fit.search.starts import candidates, constrained
@@ -244,10 +245,13 @@ class Maximiser:
         changed[:, :count] = False
         owner = np.tile(np.arange(count), 5)
         starts = np.where(changed, guesses, anchor)
-        found = self.fitter.fit(batch, starts, self.space.among(owner), owner, steps=20, quorum=0.7)
+        quick = replace(self.fitter, likelihood=self.fitter.likelihood.for_search)
+        found = quick.fit(batch, starts, self.space.among(owner), owner, steps=20, quorum=0.7).lowest_of(5)
+        if quick.likelihood is not self.fitter.likelihood:
+            found = self.fitter.fit(batch, found.theta, self.space, steps=PLAIN_STEPS)
         found.value[~found.converged] = np.inf
         lowest = fits.pick(np.arange(count))
-        lowest.improve(found.lowest_of(5))
+        lowest.improve(found)
         return lowest
 
     def with_search(

@@ -16,6 +16,7 @@ from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
 from inference.likelihood.one_sided import hessian_by_differences
 from inference.likelihood.pooled import Share
 from inference.likelihood.restricted import Restriction
+from inference.model.effort import with_more_effort
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import constant
@@ -199,7 +200,12 @@ class Differenced(Packed):
         value, gradient, information = unpacked(scoring.packed(thetas, members), size)
         own = (low_rank.diagonal if isinstance(scoring, Reverse) else linear.diagonal)(information)
         if (found := hessians(gradients_at, thetas, gradient, own)) is None:
-            return compiled_for(axes, "hessian").packed(thetas, members)
+            # Where the steps of `ode` change, the gradient jumps by as much as the tolerance allows.
+            stricter = self.likelihood.of(with_more_effort(self.likelihood.model, 2))
+            if stricter is self.likelihood:
+                return compiled_for(axes, "hessian").packed(thetas, members)
+            again = replace(self, calls=replace(axes, likelihood=stricter))
+            found = again.packed(thetas, members)[1 + size :]
         return np.vstack([value, gradient, found.reshape(size * size, -1)])
 
 

@@ -14,6 +14,7 @@ from inference.likelihood import fused
 from inference.likelihood.pooled import Share
 from inference.likelihood.restricted import Restriction
 from inference.likelihood.sparsity import FEWEST_PARAMETERS, LowRank, low_rank_of
+from inference.model.effort import rough
 from inference.model.formulas import Formulas
 from inference.model.model import Model, by_form
 from inference.model.origins import Origins, origins_of
@@ -24,7 +25,7 @@ from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
-from inference.model.work import fewest_members, rough, solver_of, weight_of
+from inference.model.work import fewest_members, solver_of, weight_of
 from inference.numerics.linear import REPRODUCIBLE
 
 MOST_PER_CALL, MOST_WITHOUT_TOYS = 512, 32
@@ -143,8 +144,11 @@ class Likelihood:
 
     @cached_property
     def for_search(self) -> "Likelihood":
-        """By the same programs, with differential equations solved roughly."""
-        model = rough(self.model)
+        """With differential equations solved roughly."""
+        return self.of(rough(self.model))
+
+    def of(self, model: Model) -> "Likelihood":
+        """The same for a model that differs in its constants."""
         return self if model is self.model else replace(self, model=model, cuts=[], last_passes={})
 
     @cached_property

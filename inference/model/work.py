@@ -1,16 +1,14 @@
 """Roughly how much arithmetic a model's likelihood takes, which sizes batches and limits on work."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from inference.arrays import Floats
 from inference.formula.functions import BUILTINS
-from inference.formula.tree import Call, Node, children, names, walk
+from inference.formula.tree import Call, Node, walk
 from inference.model.formulas import SOLUTION
 from inference.model.model import Model, by_form
 from inference.model.ode.solver import Solver
-from inference.model.ode.system import LANES, ROUGH
+from inference.model.ode.system import LANES
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500
@@ -61,16 +59,6 @@ def solver_of(model: Model) -> Solver | None:
     program = model.formulas.program
     solver = program.functions[SOLUTION] if SOLUTION in program.definitions else None
     return solver if isinstance(solver, Solver) else None
-
-
-def rough(model: Model) -> Model:
-    """With a looser solver of `ode`, for a search. Latent values need a smooth likelihood, so keep theirs."""
-    if solver_of(model) is None or model.has_latent:
-        return model
-    formulas = model.formulas
-    (effort,) = names(children(formulas.program.definitions[SOLUTION])[1])
-    constants = {**formulas.constants, effort: np.asarray(formulas.constants[effort] - ROUGH)}
-    return replace(model, formulas=replace(formulas, constants=constants))
 
 
 def solver_work(model: Model) -> float:

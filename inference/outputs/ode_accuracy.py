@@ -22,7 +22,7 @@ from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Li
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.model import Model
 from inference.model.ode.breaks import Breaks
-from inference.model.ode.system import System, limits
+from inference.model.ode.system import MOST_EFFORT, System, limits
 from inference.model.simulate import batch_of
 from inference.model.work import solver_of, underestimate
 from inference.outputs.context import Context
@@ -31,7 +31,6 @@ from inference.outputs.soundness import observed_fit, with_latent
 from inference.study.formulas import texts
 from inference.study.study import Study
 
-MOST_EFFORT = 2
 # In log likelihood: the agreement that is sought, that which will do in the end, and how far down it counts.
 SOUGHT, NEEDED, RELEVANT = 1e-4, 1e-2, 20.0
 # In standard errors: how far the probes lie, and the step of a difference.
@@ -98,7 +97,7 @@ def accurate_under(context: Context, under: str) -> tuple[Context, str]:
         return context, method
     stricter = at_effort(context, effort + 1)
     height = posterior_height if is_bayesian else likelihood_height(options.refits)
-    if effort < MOST_EFFORT and not np.isnan(model.start).all():
+    if effort + 1 < MOST_EFFORT and not np.isnan(model.start).all():
         start = model.example[None]
         start = Target.of(model).inwards(start) if is_bayesian else start[:, : model.layout.ordinary]
         if not np.isfinite(height(model, start)[0]) and np.isfinite(height(stricter.model(under), start)[0]):
@@ -110,11 +109,11 @@ def accurate_under(context: Context, under: str) -> tuple[Context, str]:
     if peak is None:
         return context, method
     # Where the rows' times set the steps, the next effort may take just the same ones.
-    strictest = at_effort(context, min(effort + 2, MOST_EFFORT + 1))
+    strictest = at_effort(context, min(effort + 2, MOST_EFFORT))
     here, near, far = (height(each.model(under), peak.probes)[0] for each in (context, stricter, strictest))
     there = np.where(np.isfinite(far), far, near)
     gap = np.nan_to_num(np.abs(here - there), nan=np.inf)[np.fmin(here, there) < here[0] + RELEVANT].max()
-    if gap > SOUGHT and effort < MOST_EFFORT:
+    if gap > SOUGHT and effort + 1 < MOST_EFFORT:
         return accurate_under(stricter, under)
     if gap > NEEDED:
         raise OutputFailed(

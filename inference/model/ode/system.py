@@ -15,8 +15,10 @@ from inference.formula.tree import Call, Node, walk
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10
+# Its tolerance is near the rounding, and serves only to check the others.
+MOST_EFFORT = 3
 # A search takes this much off the effort. That loosens the tolerance, and so fewer steps go as far.
-ROUGH, LOOSER, FEWER_STEPS = 0.5, 1000.0, 0.4
+ROUGH, LOOSER, FEWER_STEPS = 0.5, 1000.0, 0.5
 # The solves that the compiled solver takes together, and that a slow one holds up. Fewer are not vectorised.
 LANES = 16
 
