@@ -53,11 +53,17 @@ class Spaced(MaxNLocator):
 
     def __init__(self, most: int, whole: bool, length: float, overhang: float) -> None:
         """The axis has that `length`, and a label may reach that far past its ends, both in characters."""
-        super().__init__(most, steps=STEPS, integer=whole, min_n_ticks=3)
-        self.length, self.overhang = length, overhang
+        super().__init__(most, steps=STEPS, integer=whole, min_n_ticks=3 - whole)
+        self.most, self.length, self.overhang = most, length, overhang
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
-        ticks = np.asarray(super().tick_values(vmin, vmax))
+        for count in (self.most, 2 * self.most):
+            self.set_params(nbins=count)
+            if len(ticks := self.thinned(np.asarray(super().tick_values(vmin, vmax)), vmin, vmax)) > 1:
+                break
+        return ticks
+
+    def thinned(self, ticks: Floats, vmin: float, vmax: float) -> Floats:
         step, places = ticks[1] - ticks[0], (ticks - vmin) / (vmax - vmin) * self.length
         decimals = max(math.ceil(-math.log10(step) - 1e-6), 0)
         size = min(max(len(f"{tick:.{decimals}f}") for tick in ticks[1:-1]), LONGEST_NUMBER)
@@ -100,7 +106,11 @@ def frame(
         elif log:
             _log_ticks(axis, low, high, ticks, -1 if is_mirrored else 1)
         else:
-            whole = bool(values.size and np.all(values == np.round(values)) and high - low > 2)
+            centres = np.concatenate(
+                [[], *(getattr(layer, name) for layer in layers if layer.mark == "image")]
+            )
+            shown = centres if centres.size else values
+            whole = bool(shown.size and np.all(shown == np.round(shown)) and (high - low > 2 or centres.size))
             characters, overhang = (
                 length / TICK_CHARACTER / text_scale(),
                 CLOSE_OVERHANG if is_close else OVERHANG,
@@ -108,7 +118,7 @@ def frame(
             axis.set_major_locator(
                 Spaced(ticks, whole, characters, overhang)
                 if name == "x"
-                else MaxNLocator(ticks, steps=STEPS, integer=whole, min_n_ticks=3)
+                else MaxNLocator(ticks, steps=STEPS, integer=whole, min_n_ticks=3 - whole)
             )
             axis.set_major_formatter(formatter := Decimals())
             # Under a panel there is room for a Julian date.

@@ -77,15 +77,15 @@ def channels(study: Record) -> ShownTable:
     rows = [
         (
             channel["name"],
-            f"{channel['bins']:,}",
             sample["name"],
+            f"{channel['bins']:,}",
             f"{sample['nominal']:.4g}",
             modifiers(sample),
         )
         for channel in (study.get("templates") or {}).get("channels", ())
         for sample in channel["samples"]
     ]
-    return _table(("channel", "bins", "sample", "nominal total", "modifiers"), rows)
+    return _table(("channel", "sample", "bins", "nominal total", "modifiers"), rows, keys=2)
 
 
 def parameters(study: Record) -> ShownTable:
@@ -163,12 +163,16 @@ def provenance(record: Record) -> ShownTable:
         ("SHA-256 of summary.csv", record.get("summary_sha256")),
         *((f"SHA-256 of {_file(file)}", file["sha256"]) for file in record.get("data", ()) if file["sha256"]),
     ]
-    return _table(("item", "value"), [(item, str(value)) for item, value in rows if value not in (None, "")])
+    return _table(
+        ("item", "value"),
+        [(item, str(value)) for item, value in dict.fromkeys(rows) if value not in (None, "")],
+    )
 
 
-def _table(headings: tuple[str, ...], rows: list[Any]) -> ShownTable:
+def _table(headings: tuple[str, ...], rows: list[Any], keys: int = 1) -> ShownTable:
     columns = [
         Column(heading, [row[i] for row in rows[:MOST_ROWS]], labels=heading in LABELS)
         for i, heading in enumerate(headings)
     ]
-    return ShownTable([], [column for column in columns if any(column.cells)], max(len(rows) - MOST_ROWS, 0))
+    columns = [column for column in columns if any(column.cells)]
+    return ShownTable(columns[:keys], columns[keys:], max(len(rows) - MOST_ROWS, 0))

@@ -3,6 +3,7 @@
 Margins are reckoned from the labels' lengths: matplotlib's layout engines would draw everything twice more.
 """
 
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from inference.report.axes import TICK_CHARACTER, is_dense, is_slanted, tick_len
 from inference.report.outputs import printable
 from inference.report.style import NARROW, WIDTH, is_mathematics, text_scale
 
-NARROWEST_PANEL, COLOUR_BAR = 0.4, 0.8
+NARROWEST_PANEL, NARROWEST_MAP, COLOUR_BAR = 0.4, 2.2, 0.8
 # Of panels that share their axes.
 MOST_NARROW_COLUMNS = 3
 MOST_NARROW_NAMES = 20
@@ -50,9 +51,11 @@ def fitted(text: str, side: float, is_close: bool = False) -> str:
     characters = int((side + (0.05 if is_close else 0.3)) / CHARACTER / text_scale())
     if is_mathematics(printable(text)):
         return printable(text)
-    return "\n".join(
-        textwrap.wrap(printable(text), max(characters, 6), max_lines=MOST_LINES, placeholder="…")
+    # A short unit in brackets stays on one line.
+    whole = re.sub(
+        r"\([^()]{,10}\)$", lambda unit: unit[0].replace(" ", "\N{NO-BREAK SPACE}"), printable(text)
     )
+    return "\n".join(textwrap.wrap(whole, max(characters, 6), max_lines=MOST_LINES, placeholder="…"))
 
 
 def natural_width(figure: Figure) -> float:
@@ -68,7 +71,7 @@ def natural_width(figure: Figure) -> float:
 
 def room_for_names(columns: int, width: float) -> int:
     """The characters that fit beside a list, or beside a map of so many columns and its colour bar."""
-    taken = COLOUR_BAR + TIGHT_ROW * columns if columns else 0.47 * width
+    taken = COLOUR_BAR + max(TIGHT_ROW * columns, NARROWEST_MAP) if columns else 0.47 * width
     return max(int((width - taken) / TICK_CHARACTER), 12)
 
 
@@ -111,7 +114,7 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
         mpl.rcParams["figure.figsize"][0],
         text_scale(),
     )
-    left, right, below, above = [0.0] * columns, [0.15] * columns, [0.0] * rows, [0.2] * rows
+    left, right, below, above = [0.0] * columns, [0.2] * columns, [0.0] * rows, [0.2] * rows
     if shares_axes:
         right, above = [*[0.08] * (columns - 1), 0.15], [0.15, *[0.04] * (rows - 1)]
     shown = {place: labelled_axes(panels, place, columns, shares_axes) for place in panels}
@@ -124,7 +127,10 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
         if any(layer.mark == "image" and layer.label for layer in layers):
             right[column] = COLOUR_BAR * scale
     across = max((width - sum(left) - sum(right)) / columns, NARROWEST_PANEL)
-    up = min(0.9 * across, (2.9 if rows == 1 else 1.8 if rows < 4 else 1.3) * max(width / WIDTH, 1))
+    up = min(
+        (1 if shares_axes else 0.9) * across,
+        (2.9 if rows == 1 else 1.8 if rows < 4 else 1.3) * max(width / WIDTH, 1),
+    )
     up = min(up, 0.72 * across) if columns == 1 else up
     if names_up := [min(len(ticks["y"]), MOST_NAMED_ROWS) for _, _, ticks in panels.values() if ticks["y"]]:
         needed = scale * max(NAMED_ROW * min(max(names_up), TIGHT_FROM), TIGHT_ROW * max(names_up))

@@ -42,23 +42,39 @@ def equation(name: str, relation: str, formula: str) -> Markup:
         tree = parse(formula)
         pieces = _pieces(tree) if len(name + formula) > ONE_LINE else [_math(tree)]
     sign = _tag("mo", "\N{TILDE OPERATOR}" if relation == "~" else relation)
-    pieces[0] = _row(_name(name), sign, pieces[0])
+    pieces = _after(_row(_name(name), sign), len(name), pieces)
     return Markup().join(Markup('<math displaystyle="true">{}</math>').format(piece) for piece in pieces)
 
 
-def _pieces(node: Node) -> list[Markup]:
+def _pieces(node: Node, outer: int = 0) -> list[Markup]:
     """The node in parts between which a line may break, as browsers break none within one."""
+    if outer and len(unparse(node)) <= ONE_LINE:
+        return [_math(node, outer)]
     match node:
-        case Call("+" | "-" as operator, (left, right)):
-            sign = Markup('<mo form="infix">{}</mo>').format(SIGNS.get(operator, operator))
-            return [*_pieces(left), _row(sign, _math(right, PRECEDENCE["+"] + 1))]
+        case Call("+" | "-" | "*" as operator, (left, right)):
+            sign, rank = (
+                Markup('<mo form="infix">{}</mo>').format(SIGNS.get(operator, operator)),
+                PRECEDENCE[operator],
+            )
+            first, *rest = _pieces(right, rank + 1)
+            pieces = [*_pieces(left, rank * (operator == "*")), _row(sign, first), *rest]
+            return _enclosed("(", pieces) if rank < outer else pieces
         case Call(function, (_, *_) as arguments, ()) if function not in (*PRECEDENCE, *OWN_NOTATION):
             groups = list(map(_pieces, arguments))
-            for group in groups:
-                group[-1] = _row(group[-1], _tag("mtext", ")") if group is groups[-1] else _tag("mo", ","))
-            groups[0][0] = _row(_tag("mtext", f"{function}("), groups[0][0])
-            return [piece for group in groups for piece in group]
-    return [_math(node)]
+            for group in groups[:-1]:
+                group[-1] = _row(group[-1], _tag("mo", ","))
+            return _enclosed(f"{function}(", [piece for group in groups for piece in group])
+    return [_math(node, outer)]
+
+
+def _enclosed(opening: str, pieces: list[Markup]) -> list[Markup]:
+    pieces[-1] = _row(pieces[-1], _tag("mtext", ")"))
+    return _after(_tag("mtext", opening), len(opening), pieces)
+
+
+def _after(start: Markup, length: int, pieces: list[Markup]) -> list[Markup]:
+    """A long start may have a line to itself."""
+    return [start, *pieces] if length > ONE_LINE / 3 else [_row(start, pieces[0]), *pieces[1:]]
 
 
 def _tag(tag: str, *parts: str) -> Markup:

@@ -10,8 +10,8 @@ from inference.report.outputs import Output, ResultLine, is_number, setting_name
 from inference.verdicts import GRAVITY
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
-# What a line of a table holds on a screen of 390 pixels, and what is too long for a quarter of it.
-PHONE_CHARACTERS, LONG_CELL = 46, 16
+# What a line of a table holds on a screen of 390 pixels, and the longest word that it keeps whole.
+PHONE_CHARACTERS, LONG_WORD = 50, 16
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
 DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "prior_sensitivity"}
 
@@ -26,13 +26,13 @@ class Column:
     labels: bool = False
 
     @cached_property
-    def least_width(self) -> int:
-        """In characters, with its lines broken at every space."""
+    def longest_word(self) -> int:
         return max((len(word) for text in (self.heading, *self.cells) for word in text.split()), default=0)
 
-    @cached_property
+    @property
     def is_long(self) -> bool:
-        return max(map(len, self.cells), default=0) > LONG_CELL
+        """Whether a phone may break its words."""
+        return not self.numeric and self.longest_word > LONG_WORD
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,17 @@ class ShownTable:
     def columns(self) -> list[Column]:
         return [*self.keys, *self.values]
 
-    @property
-    def is_wide(self) -> bool:
-        """Whether its columns cannot stand side by side on a phone."""
-        return sum(column.least_width + 1 for column in self.columns) > PHONE_CHARACTERS
+    def narrow_parts(self) -> list[list[Column]]:
+        """Its columns in groups that fit a phone. Each group has those that tell the rows apart."""
+        first = list(self.keys)
+        repeated = [column for column in first if len(set(column.cells)) > 1]
+        parts = [first]
+        for column in self.values:
+            width = sum(min(each.longest_word, LONG_WORD) + 1.5 for each in (*parts[-1], column))
+            if width > PHONE_CHARACTERS and parts[-1] != repeated:
+                parts.append(list(repeated))
+            parts[-1].append(column)
+        return parts
 
     @property
     def has_mc_errors(self) -> bool:

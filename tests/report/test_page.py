@@ -14,7 +14,9 @@ from inference.outputs.registry import wording_of
 from inference.records import Result
 from inference.report.exports import tex_text
 from inference.report.mathml import equation
+from inference.report.outputs import gather
 from inference.report.page import write_report
+from inference.report.tables import tabulate
 
 AWKWARD = "<b id=x>R&D</b> {{ 7*7 }} 5% $a_b$ | \\input{x} #1"
 
@@ -80,6 +82,19 @@ def test_users_text_stays_text_everywhere(stored, rows):
     tex = [line for line in (run.folder / "results.tex").read_text().splitlines() if not line.startswith("%")]
     assert r"\input" not in "".join(tex) and tex_text(AWKWARD) in "".join(tex)
     assert not re.search(r"(?<!\\)[<$]", (run.folder / "results.md").read_text())
+
+
+def test_a_wide_table_is_cut_into_parts_for_a_phone(stored, rows):
+    ends = dict.fromkeys(
+        ("upper", "expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2"), 1234.5
+    )
+    run = stored(
+        *(("limit", "interval", {"data.m": m}, rows(of="s", level=0.95, upper=1, **ends)) for m in (1, 2))
+    )
+    (table,) = tabulate(gather(run, wording_of)[0])
+    first, *others = table.narrow_parts()
+    assert others and all(part[0].heading == "m" for part in others)
+    assert [*first, *(column for part in others for column in part[1:])] == table.columns
 
 
 def test_the_latex_compiles(stored, rows):

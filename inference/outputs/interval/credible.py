@@ -131,7 +131,8 @@ def figures(posterior: PosteriorSample, rows: list[Row]) -> list[Figure]:
                 ends = [row.value for row in own if row.level == level]
                 layers.append(Layer("vline", ends, label=f"{100 * level:.6g}%", colour=colour))
             panels.append(Panel(layers, label(posterior, index), "density"))
-    return in_grid("interval", "The marginal posterior and the ends of the interval.", panels, 3)
+    levels = " and ".join(dict.fromkeys(f"{100 * (row.level or 0):.6g}%" for row in rows))
+    return in_grid("interval", f"The marginal posterior, and the ends of the {levels} interval.", panels, 3)
 
 
 def prepare_pieces(options: Interval, context: Context) -> Callable[[Batch], Floats]:

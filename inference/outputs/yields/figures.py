@@ -51,8 +51,9 @@ def spectrum(table: Mapping[str, np.ndarray], channel: str, fit: str) -> Spectru
         expected,
         np.nan_to_num(table[f"{fit}_error"][total]),
         {name: np.nan_to_num(table[fit][rows]) for name, rows in samples.items()} or {"": expected},
-        "bin",
+        "bin" * (len(counts) > 1),
         "yield",
         title=channel,
-        names=[str(number + 1) for number in range(len(counts))] * (len(counts) <= MOST_NUMBERED),
+        names=[str(number + 1) * (len(counts) > 1) for number in range(len(counts))]
+        * (len(counts) <= MOST_NUMBERED),
     )

@@ -66,9 +66,7 @@ def residual_figure(rows: Rows) -> Figure:
     is_binary = outcomes[0].trials is not None and outcomes[0].trials.max() == 1
     if not (is_binary or rows.line.distribution.event_ndim):
         panels.append(quantile_panel(rows))
-        caption += (
-            " Beside them, their normal quantile plot (Dunn and Smyth 1996), with a pointwise 95% band."
-        )
+        caption += " With them, their normal quantile plot (Dunn and Smyth 1996), with a pointwise 95% band."
     return Figure("residuals", caption, panels, len(panels), overlays=False)
 
 

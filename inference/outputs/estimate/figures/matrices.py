@@ -85,7 +85,7 @@ def map_figure(rows: Rows, along: list[tuple[str, Floats] | None]) -> Figure:
             "pull",
         )
     ends = float(np.nanmin([outcome.y, fitted])), float(np.nanmax([outcome.y, fitted]))
-    reach = float(np.abs(residuals[np.isfinite(residuals)]).max(initial=0)) or 1.0
+    reach = float(np.abs(residuals[np.isfinite(residuals)]).max(initial=3 * has_pulls(rows))) or 1.0
     panels = [
         panel("data", outcome.y, rows.label, ends),
         panel("fit", fitted, rows.label, ends),

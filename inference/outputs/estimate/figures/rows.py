@@ -230,7 +230,7 @@ class Rows:
         if found:
             return self.along(found[0])
         shapes = (np.shape(self.fit.data.values.get(name, 0)) for name in self.fit.model.reads(self.location))
-        if any(len(shape) == 2 and shape[0] == self.size for shape in shapes):
+        if np.ndim(self.line.x) > 2 or any(len(shape) == 2 and shape[0] == self.size for shape in shapes):
             return Axis(f"fitted {self.label}", self.fitted(self.outcomes[0]))
         return Axis("observation number", np.arange(1.0, self.size + 1))
 

@@ -71,20 +71,16 @@ def stack_panel(spectrum: Spectrum, order: Sequence[str], is_asked: bool) -> Pan
     else:
         spread = np.interp(x, centres, relative)
     total, filled = np.sum(list(parts.values()), axis=0), expected[expected > 0]
-    ratio_for_log = LOG_FROM if spectrum.x_label else REGIONS_LOG_FROM
-    log_y = (
-        len(filled) > 0
-        and filled.max() > ratio_for_log * max(np.quantile(filled, 0.2, method="lower"), 1)
-        and total.min() >= 0
-    )
+    span = filled.max() / max(np.quantile(filled, 0.2, method="lower"), 1) if len(filled) else 0
+    log_y = span > (LOG_FROM if spectrum.x_label else REGIONS_LOG_FROM) and total.min() >= 0
     shown = [name for name in order if name in parts and parts[name].any()]
     rest = total - sum(parts[name] for name in shown)
     pieces = [(label_slot(name, has_unit=False), order.index(name), parts[name]) for name in shown]
     if np.any(np.abs(rest) > 1e-9 * np.abs(total)):
         pieces.append((OTHER if order else "", len(order), rest))
     layers, base = [], np.zeros(len(x))
-    # On a logarithmic axis, only what lies at the bottom shows its shape.
-    for label, colour, heights in pieces[::-1] if log_y and not is_asked else pieces:
+    # Over decades, only what lies at the bottom shows its shape.
+    for label, colour, heights in pieces[::-1] if log_y and span > LOG_FROM and not is_asked else pieces:
         layers.append(Layer("fill", x, low=base, high=(base := base + heights), label=label, colour=colour))
     strip = [Layer("hline", y=[1.0], colour=NEUTRAL)]
     if error.any():
