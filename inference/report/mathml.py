@@ -57,7 +57,11 @@ def _pieces(node: Node, outer: int = 0) -> list[Markup]:
                 PRECEDENCE[operator],
             )
             first, *rest = _pieces(right, rank + 1)
-            pieces = [*_pieces(left, rank * (operator == "*")), _row(sign, first), *rest]
+            pieces = [
+                *_pieces(left, rank * (operator == "*" and not _is_signed(left))),
+                _row(sign, first),
+                *rest,
+            ]
             return _enclosed("(", pieces) if rank < outer else pieces
         case Call(function, (_, *_) as arguments, ()) if function not in (*PRECEDENCE, *OWN_NOTATION):
             groups = list(map(_pieces, arguments))
@@ -65,6 +69,11 @@ def _pieces(node: Node, outer: int = 0) -> list[Markup]:
                 group[-1] = _row(group[-1], _tag("mo", ","))
             return _enclosed(f"{function}(", [piece for group in groups for piece in group])
     return [_math(node, outer)]
+
+
+def _is_signed(left: Node) -> bool:
+    """A leading minus needs no brackets."""
+    return (isinstance(left, Call) and left.function == "negative") or isinstance(left, Number)
 
 
 def _enclosed(opening: str, pieces: list[Markup]) -> list[Markup]:
@@ -156,6 +165,7 @@ def _operation(operator: str, operands: tuple[Node, ...]) -> Markup:
         return _tag("mfrac", _math(left), _math(right))
     if operator == "^":
         return _tag("msup", _math(left, ATOM), _math(right))
-    # Comparisons do not associate, and a leading minus needs no brackets.
-    leading = (isinstance(left, Call) and left.function == "negative") or isinstance(left, Number)
-    return _row(_math(left, 0 if leading else rank + (rank == PRECEDENCE["<"])), sign, _math(right, rank + 1))
+    # Comparisons do not associate.
+    return _row(
+        _math(left, 0 if _is_signed(left) else rank + (rank == PRECEDENCE["<"])), sign, _math(right, rank + 1)
+    )
