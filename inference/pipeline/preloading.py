@@ -20,7 +20,7 @@ FOR_WORKERS = (
     "inference.pipeline.activity",
 )
 FOR_PUBLISHING = ("inference.pipeline.publish",)
-FOR_THE_REPORT = ("inference.report.page",)
+FOR_THE_REPORT = ("inference.report.warm_up",)
 # Until then every core is busy starting the first jobs.
 REPORT_DELAY_SECONDS = 0.5
 
@@ -43,7 +43,9 @@ class Servers:
         """Gives what the jobs' environment must hold."""
         kinds = {plan.tasks[number].kind for each in plan.jobs.values() for number in each.tasks}
         self.workers.load([f"inference.outputs.{kind}.run" for kind in sorted(kinds)])
-        self.reports.load(FOR_PUBLISHING + FOR_THE_REPORT * plan.report, REPORT_DELAY_SECONDS)
+        self.reports.load(
+            FOR_PUBLISHING + FOR_THE_REPORT * plan.report, REPORT_DELAY_SECONDS * bool(plan.jobs)
+        )
         return {job.WORKER_SERVER: self.workers.address, job.REPORT_SERVER: self.reports.address}
 
     def stop(self) -> None:
