@@ -11,7 +11,7 @@ from inference.formula.observables import observables
 from inference.formula.tree import names
 from inference.study.changes import replaced
 from inference.study.data.data import Data
-from inference.study.data.hiding import hidden_names, spellings
+from inference.study.data.hiding import hidden_events, hidden_names, spellings
 from inference.study.document import KeyPath
 from inference.study.formulas import texts, trees
 from inference.study.sections import Blind
@@ -20,8 +20,8 @@ from inference.study.values import Values
 
 
 def written_values(source: Source) -> Iterator[tuple[KeyPath, Any]]:
-    """The keys of the study that hold hidden values, with those values."""
-    data = source.section("data")
+    """The keys of the study that hold hidden values, with what takes their place: zeros, or no events."""
+    data, events = source.section("data"), hidden_events(source)
     for name in hidden_names(source):
         found: dict[KeyPath, Any] = {
             ("data", name): data.get(name),
@@ -30,12 +30,13 @@ def written_values(source: Source) -> Iterator[tuple[KeyPath, Any]]:
         for table, keys in data.items():
             if (columns := mapping(mapping(keys).get("table"))) and (name not in data or name == table):
                 column = name.removeprefix(f"{table}.")
-                for header in headers_meant(mapping(keys.get("columns")).get(column, column), list(columns)):
+                meant = headers_meant(mapping(keys.get("columns")).get(column, column), list(columns))
+                for header in columns if meant and name in events else meant:
                     found["data", table, "table", header] = columns[header]
         for path, value in found.items():
             is_formula = len(path) < 4 and any(map(names, trees(texts(value))))
             if value is not None and not isinstance(value, dict) and not is_formula:
-                yield path, value
+                yield path, [] if name in events else zeros_like(value)
 
 
 def headers_meant(name: Any, headers: list[Any]) -> list[Any]:
@@ -54,10 +55,10 @@ def zeros_like(value: Any) -> Any:
 
 
 def without_hidden_values(source: Source) -> Source:
-    """With zeros in their place, so that no stored copy, digest or message can hold them."""
+    """So that no stored copy, digest or message can hold them."""
     raw = source.raw
     for path, value in written_values(source):
-        raw = replaced(raw, path, zeros_like(value), delete=False)
+        raw = replaced(raw, path, value, delete=False)
     return source if raw is source.raw else replace(source, raw=raw)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inference.errors import InvalidStudy, Problem, nearest
-from inference.formula.tree import names
+from inference.formula.tree import Name, names
 from inference.study import fields
 from inference.study.build import read_data
 from inference.study.changes import parse_value, split, with_changes
@@ -184,7 +184,9 @@ class SweepReader:
                 raise InvalidStudy(*entries.problems)
             remedy = "Make it one, as in `runs: {table: {…}}`." if entries.is_entry(column) else slip.remedy
             raise Slip(f"`{column}` is not a column of a table.", remedy)
-        if spelt in builder.hiding.sources:
+        if spelt in builder.hiding.sources | builder.hiding.hidden or builder.hiding.tells_of_events(
+            Name(spelt)
+        ):
             raise Slip(f"The labels of `{column}` would show what `blind` hides.", "Sweep another column.")
         name, header = entries.columns[spelt]
         for swept in first:

@@ -117,6 +117,7 @@ def test_the_truth_and_the_other_data_enter_the_keys():
     assert len(set(keys)) == 3
 
 
+REGIONS = "sr: {file: events.csv, only: {r: SR}}, cr: {file: events.csv, only: {r: CR}}"
 EVENTS = "t: {file: events.csv}, n: {histogram: t.m, bins: [1, 2, 3]}"
 
 
@@ -145,6 +146,13 @@ def hiding(data, folder, secret):
         "h: {histogram: data, file: h.root}, n: 'h[0:2]', b: {histogram: top, file: ./h.root}",
         """t: {file: events.csv, where: 'r == "SR"'}, n: {histogram: m, bins: [1, 2, 3]}, b: 9""",
         f"{EVENTS}, b: sum(t.m < 1)",
+        "t: {file: events.csv, only: {r: SR}}, n: {histogram: t.m, bins: [1, 2, 3]}, b: 9",
+        "t: {file: events.csv}, n: '[1, 1] * sum(t.m > 1)', b: sum(t.m <= 1)",
+        f"{REGIONS}, n: '[1, 1] * len(sr.m)', b: len(cr.m)",
+        f"{EVENTS}, all: {{file: events.csv}}, b: {{histogram: all.m, bins: [0, 0.6, 0.9]}}",
+        "t: {file: bins.csv}, n: t.n / t.b, b: 2 * t.b",
+        "t: {file: bins.csv}, n: '[1, 1] * t.n[0]', b: 't.n[1]'",
+        "h: {histogram: data, file: h.root}, n: 'h[0:2]', b: 'h[2]'",
     ],
 )
 def test_what_is_stored_is_the_same_even_with_no_events(data, tmp_path):
@@ -155,12 +163,34 @@ def test_what_is_stored_is_the_same_even_with_no_events(data, tmp_path):
     ("data", "message"),
     [
         (f"{EVENTS}, b: len(t.m)", "`b` depends on the events"),
+        (f"{EVENTS}, b: min(t.m)", "`b` depends on"),
+        (f"{EVENTS}, again: {{file: ./events.csv, where: m > 1.2}}, b: len(again.m)", "`b` depends on"),
+        ("t: {file: events.csv}, n: '[1, 1] * sum(m > 1)', b: len(m)", "`b` depends on"),
+        ("t: {file: events.csv}, hit: m > 1, n: '[1, 1] * sum(hit)', b: sum(m > 1.4)", "`b` depends on"),
+        (f"{REGIONS}, all: {{file: events.csv}}, n: '[1, 1] * len(sr.m)', b: len(all.m)", "`b` depends on"),
+        ("t: {file: bins.csv}, n: t.n + 1, b: sqrt(t.n)", "`b` depends on"),
+        (
+            "t: {file: bins.csv, columns: {k: b}}, again: {file: bins.csv}, n: t.n, b: again.n",
+            "`b` depends on",
+        ),
+        (
+            "t: {file: bins.csv}, n: {histogram: t.b, weights: t.n, bins: [0, 8, 10]}, b: sum(t.n)",
+            "`b` depends",
+        ),
+        ("h: {histogram: data, file: h.root}, n: 'h[0:2]', b: sum(h)", "`b` depends on"),
+        ("h: {histogram: data, file: h.root}, n: 'h[0:2]', b: 'h.errors[0]'", "`b` depends on"),
+        (
+            "h: {histogram: data, file: h.root}, n: {histogram: data, file: ./h.root}, b: sum(h)",
+            "`b` depends",
+        ),
+        (f"{EVENTS}, u: {{file: bins.csv, where: u.b > len(t.m)}}, b: sum(u.b)", "rows follow from"),
         ("t: {file: events.csv}, n: {histogram: m, bins: 2, range: [0, max(m)]}, b: 9", "bins follow from"),
     ],
 )
-def test_other_uses_of_the_hidden_events_are_refused(data, message, tmp_path):
-    with pytest.raises(InvalidStudy, match=message):
-        hiding(data, tmp_path, 5)
+def test_other_uses_of_the_hidden_values_are_refused_whatever_they_are(data, message, tmp_path):
+    for secret in (0, 5):
+        with pytest.raises(InvalidStudy, match=message):
+            hiding(data, tmp_path, secret)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def check_labels(builder: DataBuilder, formulas: ParsedFormulas) -> tuple[list[P
     for path, node in written:
         for name, label in comparisons(node):
             column = data.aliases.get(name, name)
-            if owner(column) in map(owner, builder.hiding.sources):
+            if owner(column) in {*map(owner, builder.hiding.sources), *builder.hiding.event_tables}:
                 continue  # That no blind event has the label is a secret.
             labels = data.values.get(column)
             if column in entries.columns and (labels is None or labels.dtype.kind == "U"):

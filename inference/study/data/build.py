@@ -63,7 +63,7 @@ class DataBuilder(Evaluator):
         self.derived_size = 0
         self.is_too_large = False
         reads = self.dependencies()
-        self.hiding = Hiding(self)
+        self.hiding = Hiding(self, self.filters)
         if self.check_sizes() and not sizes_only:
             self.build(reads)
             self.code_categories()
@@ -174,8 +174,8 @@ class DataBuilder(Evaluator):
         read = names(where) if where else []
         in_where = {headers[n]: entries.mode(n, how_read([where])) for n in read if n in headers and where}
         in_use: dict[str, Mode] = {}
-        # A hidden column is never read.
-        hidden = [spelt for spelt in headers if spelt in self.hiding.asked]
+        # A hidden column is never read, unless it holds events, which `where` may cut.
+        hidden = [spelt for spelt in headers if spelt in self.hiding.asked - self.hiding.events]
         chosen_by = {*in_where, *map(table.required, filter(None, (*table.form.only, table.form.repeat)))}
         for spelt in (spelt for spelt in hidden if headers.pop(spelt) in chosen_by):
             raise Slip(f"Its rows are chosen by `{spelt}`, which is blind.", "Choose them by other columns.")
@@ -212,7 +212,7 @@ class DataBuilder(Evaluator):
         selection = self.source.reuse(
             ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds, may_be_empty)
         )
-        every, selection = selection, table.narrowed(selection)
+        every, selection = selection, table.narrowed(selection, table.name in self.hiding.event_tables)
         for spelt in sorted(self.in_use & headers.keys()):
             if self.is_indexed(spelt) or selection.values[headers[spelt]].dtype.kind == "U":
                 table.check_similar(headers[spelt], selection.kept, partial(self.label_use, spelt))
@@ -229,6 +229,7 @@ class DataBuilder(Evaluator):
                 self.written[spelt] = partial(table.labels_at, selection, header)
                 if unit := table.table.unit(header):
                     self.units[spelt] = unit
+                self.hiding.hide(spelt)
 
     def read_levels(self, table: DataTable, selection: Selection, headers: Mapping[str, str]) -> None:
         """From the rows before `only`, so that the groups of a sweep number their categories alike."""
@@ -365,7 +366,7 @@ class DataBuilder(Evaluator):
             self.derive(name, Call("histogram", (*arguments, weights)))
             squares = Call("histogram", (*arguments, Call("*", (weights, weights))))
             self.derive(f"{name}.errors", Call("sqrt", (squares,)))
-        if name in self.values and name not in self.hiding.asked:
+        if name in self.values and name not in self.hiding.asked and not self.hiding.tells_of_events(counted):
             self.notes += self.source.reuse(
                 ("outside", name),
                 (self.values[name],),

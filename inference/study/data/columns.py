@@ -173,17 +173,18 @@ class DataTable:
             selection.groups[header] = dict(pairs)
         return selection.groups[header]
 
-    def narrowed(self, selection: Selection) -> Selection:
+    def narrowed(self, selection: Selection, is_secret: bool) -> Selection:
+        """To the rows that `only` names. If `is_secret`, a refusal would show which labels there are."""
         for name, label in self.form.only.items():
             groups = self.groups(selection, header := self.required(name))
             self.check_similar(header, selection.kept, partial(LabelUse, sought={label}))
             if self.form.similar_labels == "merge" and label not in groups:
                 label = next((other for other in groups if folded(other) == folded(label)), label)
-            if label not in groups:
+            if label not in groups and not is_secret:
                 raise Slip(
                     f"No row that is kept has `{label}` in `{name}`.", nearest(label, list(groups)[:1000])
                 )
-            selection = selection.at(groups[label], f"`{name}` is not `{label}`")
+            selection = selection.at(groups.get(label, np.zeros(0, int)), f"`{name}` is not `{label}`")
         return selection
 
     def labels_at(self, selection: Selection, header: str) -> NDArray[np.str_]:

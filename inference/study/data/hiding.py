@@ -1,22 +1,27 @@
 """Data that `blind` hides. They keep only their shape and count as planned, as does all that reads them."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Flags
-from inference.formula.tree import Call, Name, names, reachable
+from inference.errors import FormulaError
+from inference.formula.observables import observables
+from inference.formula.tree import Call, Name, Node, Number, Text, called, names, reachable, walk
+from inference.study.data.columns import DataTable
 from inference.study.data.data import FileRecord
 from inference.study.data.evaluator import Evaluator
 from inference.study.data.files import full_path
+from inference.study.data.leaks import Column, Columns, Probe, is_flag, weight_of
 from inference.study.fields import Slip
 from inference.study.formulas import texts, trees
 from inference.study.source import Source, mapping
 
 BIN_PARTS = (".edges", ".centres")
+PARTS_OF_FILES = ("sheet", "hdu", "group", "tree")
 
 
 def owner(name: str) -> str:
@@ -37,6 +42,33 @@ def hidden_names(source: Source) -> list[str]:
     ]
 
 
+def hidden_events(source: Source) -> set[str]:
+    """The hidden names that have a value for each event of a hidden `extended` line."""
+    if not (hidden := hidden_names(source)):
+        return set()
+    definitions = {
+        name: node for name, text in source.section("define").items() for node in trees([str(text)])
+    }
+    lines = [
+        (observables(key), node)
+        for key, text in source.section("model").items()
+        for node in trees([str(text)])
+    ]
+
+    def plain(names: Iterable[str]) -> set[str]:
+        return {name.rpartition(".")[2] for name in names}
+
+    found: set[str] = set()
+    for own, node in lines * 2:
+        read = reachable(node, definitions)
+        is_extended = any(
+            "extended" in called(tree) for tree in (node, *filter(None, map(definitions.get, read)))
+        )
+        if (is_extended and plain(own[:1]) & plain(hidden)) or plain(read) & found:
+            found |= plain(own)
+    return {name for name in hidden if plain([name]) & found}
+
+
 def withheld(record: FileRecord) -> FileRecord:
     """A file's digest, and even its number of rows, may tell of the hidden values in it."""
     return FileRecord(record.name, record.path, "", "blind, so nothing about it is recorded")
@@ -45,20 +77,65 @@ def withheld(record: FileRecord) -> FileRecord:
 @dataclass
 class Hiding:
     built: Evaluator
+    # The `where` of each table that has one.
+    filters: Mapping[str, Node]
 
     def __post_init__(self) -> None:
-        self.entries = self.built.entries
-        self.asked = {self.entries.spellings.get(name, name) for name in hidden_names(self.entries.source)}
+        entries = self.entries = self.built.entries
+        self.asked = {entries.spellings.get(name, name) for name in hidden_names(entries.source)}
+        self.events = {entries.spellings.get(name, name) for name in hidden_events(entries.source)}
         self.hidden: set[str] = set()
         # The data from files that hidden ones are computed from, such as the events of a histogram.
         self.sources: set[str] = set()
-        # For each hidden histogram of events: their tables, and which of them it counts.
-        self.counted: dict[str, tuple[set[str], Flags]] = {}
 
     @cached_property
     def public(self) -> set[str]:
         """What the model itself reads."""
         return {self.entries.spellings.get(name, name) for name in self.entries.formulas.wanted}
+
+    @cached_property
+    def definitions(self) -> dict[str, Node]:
+        """Of derived data and histograms, before any is built."""
+        entries, found = self.entries, dict(self.entries.derived)
+        for name in (name for name, key in entries.later.items() if key == "histogram"):
+            keys = mapping(entries.source.section("data")[name])
+            nodes = trees(str(keys[key]) for key in ("histogram", "weights") if keys.get(key) is not None)
+            if nodes and "file" not in keys:
+                values, *weights = map(entries.resolved, nodes)
+                found[name] = Call("histogram", (values, Name(f"{name}.edges"), *weights))
+        return found
+
+    @cached_property
+    def event_tables(self) -> set[str]:
+        """The tables of each file whose rows are hidden events, so that even their number is a secret."""
+        if not self.asked:
+            return set()
+        definitions, tables = self.definitions, self.entries.tables
+        read = {name for hidden in self.asked for name in reachable(Name(hidden), definitions)}
+        counts = [*map(Name, self.events)] + [
+            node
+            for name in read & definitions.keys()
+            for node in walk(definitions[name])
+            if (weight := weight_of(node)) is not None and is_flag(weight, definitions)
+        ]
+        own = {owner(name) for node in counts for name in reachable(node, definitions)} & tables.keys()
+        return {name for name in tables if self.file_of(name) in map(self.file_of, own)}
+
+    def file_of(self, table: str) -> str:
+        """The first of the tables that read the same rows of the same file."""
+
+        def is_same(other: DataTable) -> bool:
+            parts = ((getattr(one.form, key, None) for one in (own, other)) for key in PARTS_OF_FILES)
+            is_alike = bool(own.opened.sha256) and own.opened.sha256 == other.opened.sha256
+            return other is own or (is_alike and all(len(set(pair) - {None}) < 2 for pair in parts))
+
+        own = self.entries.tables[table]
+        return next(name for name, other in self.entries.tables.items() if is_same(other))
+
+    def tells_of_events(self, node: Node) -> bool:
+        return bool(self.event_tables) and not self.event_tables.isdisjoint(
+            map(owner, reachable(node, self.definitions))
+        )
 
     def hide_column(self, name: str, rows: int) -> None:
         self.built.planned[name] = rows
@@ -70,7 +147,7 @@ class Hiding:
         if name not in self.asked or name not in built.values:
             return
         value, formula = built.values.pop(name), built.formulas.pop(name, None)
-        built.planned[name] = len(value) if value.ndim else None
+        built.planned[name] = len(value) if value.ndim and name not in self.events else None
         self.hidden.add(name)
         for made in (built.values, built.formulas):
             made.pop(f"{name}.errors", None)
@@ -84,12 +161,6 @@ class Hiding:
                 f"Keep the real values in a file, or give them as `{name}` itself.",
             )
         self.sources |= given | {n for n in read if n in built.formulas and self.reads(n, given)}
-        if isinstance(formula, Call) and formula.function == "histogram":
-            values, edges, *weights = map(built.evaluate, formula.arguments)
-            # With other weights the rows may be bins, whose further columns are no secret.
-            if np.isin(weight := weights[0] if weights else 1, (0, 1)).all():
-                counted = (values >= edges[0]) & (values <= edges[-1]) & (weight != 0)
-                self.counted[name] = set(map(owner, given)), counted
 
     def is_in_file(self, name: str) -> bool:
         keys = mapping(self.entries.source.section("data").get(owner(name)))
@@ -99,41 +170,67 @@ class Hiding:
         formulas = self.built.formulas
         return name in formulas and not others.isdisjoint(reachable(formulas[name], formulas))
 
-    def check_bins(self, name: str) -> None:
+    def check_settings(self, name: str) -> None:
+        """Bins, numbers of rows and cuts show in the results, whatever data they shape."""
         keys = mapping(self.entries.source.section("data")[name])
-        for node in map(self.entries.resolved, trees(texts([keys.get("bins"), keys.get("range")]))):
-            if read := self.sources.intersection(reachable(node, self.built.formulas)):
-                raise Slip(
-                    f"Its bins follow from `{min(read)}`, which is blind.", "Give the edges as numbers."
-                )
+        nodes = map(
+            self.entries.resolved, trees(texts([keys.get(key) for key in ("bins", "range", "planned")]))
+        )
+        for node in [self.filters[name]] if name in self.filters else nodes:
+            for read in sorted(set(reachable(node, self.built.formulas))):
+                if owner(read) != name and (read in self.sources or owner(read) in self.event_tables):
+                    what = "bins" if "histogram" in keys else "rows"
+                    raise Slip(f"Its {what} follow from `{read}`, which is blind.", "Use plain numbers.")
 
-    def check_readers(self, tables: set[str], counted: Flags) -> None:
-        """What the model reads must be the same without the events that a hidden histogram counts."""
+    def probes(self, files: Mapping[str, FileRecord]) -> Iterator[tuple[Probe, Columns]]:
+        """With made-up rows; then, in case none of those passes the cuts, with each table's real ones."""
+        built, tables = self.built, self.entries.tables
+        leaves = {n: (t, Column(self.file_of(t), header)) for n, (t, header) in self.entries.columns.items()}
+        shapes: dict[str, tuple[int, ...]] = {}
+        for name in (name for name in files if name not in tables):
+            file = repr((files[name].sha256, files[name].how))
+            shapes[file] = np.shape(built.values[name]) if name in built.values else shapes.get(file, (1,))
+            leaves |= dict.fromkeys((name, f"{name}.errors"), (name, Column(file, "")))
+        cuts = {name: [self.filters[name]] if name in self.filters else [] for name in tables}
+        for name, table in tables.items():
+            for key, label in table.form.only.items():
+                leaves[f"{name}#{key}"] = name, Column(self.file_of(name), table.required(key))
+                sought = Number(float(label)) if label.isdecimal() else Text(label)
+                cuts[name].append(Call("==", (Name(f"{name}#{key}"), sought)))
+        definitions = {**self.definitions, **built.formulas}
+        constants = {n: v for n, v in built.values.items() if n not in definitions and n not in leaves}
+        probe = Probe(leaves, cuts, definitions, constants, built.functions)
+        yield probe, probe.made_up(shapes)
+        real = {n: (t, Column(t, column.header)) for n, (t, column) in leaves.items() if n in built.values}
+        yield replace(probe, leaves=real, cuts={}), {real[name][1]: built.values[name] for name in real}
+
+    def check_open_data(self, name: str, probes: Sequence[tuple[Probe, Columns]]) -> None:
         built = self.built
-        rest = {
-            name: values[~counted]
-            for name, values in built.values.items()
-            if owner(name) in tables and values.shape == counted.shape
-        }
-        for name, formula in built.formulas.items():
-            if name in built.values and not rest.keys().isdisjoint(names(formula)):
-                rest[name] = built.evaluate(formula, rest)
-        for name in sorted(self.public & rest.keys()):
-            if not np.array_equal(rest[name], built.values[name]):
-                cause = f"It is blind, but `{name}` depends on the events that it counts."
-                raise Slip(cause, f"Take `{name}` from the other events alone.")
+        awaited = {n: formula for n, formula in built.formulas.items() if n not in built.values}
+        opens = {n for public in self.public for n in reachable(Name(public), awaited)} & built.values.keys()
+        hidden = Call("len", (Name(name),)) if name in self.events else Name(name)
+        for probe, columns in probes:
+            with suppress(FormulaError):
+                suspects = sorted(n for n in opens if probe.read_by(Name(n)))
+                if not suspects or (telling := probe.telling(hidden, suspects, columns)) == []:
+                    return
+                if telling:
+                    cause = f"It is blind, but `{telling[0]}` depends on the events or values behind it."
+                    raise Slip(cause, f"Take `{telling[0]}` from the others alone, or hide it too.")
 
     def finish(
         self, files: Mapping[str, FileRecord], notes: list[str]
     ) -> tuple[dict[str, FileRecord], list[str]]:
         """Drops the sources. Returns the records of the files and the notes, less what tells of them."""
         built, entries = self.built, self.entries
-        for name in (name for name, key in entries.later.items() if key == "histogram"):
+        for name in (*entries.later, *self.filters):
             with entries.reporting(name):
-                self.check_bins(name)
-        for name, (tables, counted) in self.counted.items():
-            with entries.reporting(name):
-                self.check_readers(tables, counted)
+                self.check_settings(name)
+        probes = [] if entries.problems else list(self.probes(files))
+        for name in sorted(self.hidden):
+            with entries.reporting(owner(name)):
+                self.check_open_data(name, probes)
+        self.sources |= {name for name in built.values if owner(name) in self.event_tables} - self.public
         # The rest of a table or a ROOT histogram goes too, unless the model reads some of it.
         parts = [name for name in built.values if not name.endswith(BIN_PARTS)]
         closed = set(map(owner, self.sources)) - {owner(name) for name in parts if name in self.public}
@@ -149,7 +246,7 @@ class Hiding:
         def path(record: FileRecord) -> str:
             return record.path and os.path.realpath(full_path(entries.source, record.path))
 
-        secret = self.hidden | sources
+        secret = self.hidden | sources | self.event_tables
         paths = {path(files[owner(name)]) for name in secret if owner(name) in files} - {""}
         files = {name: withheld(one) if path(one) in paths else one for name, one in files.items()}
         return files, [note for note in notes if not any(f"`{name}`" in note for name in secret | readers)]
