@@ -245,12 +245,61 @@ def test_absorption_and_elimination_may_always_trade_places(analyse):
         assert analyse(study, {"t": t, "y": y}, kind="estimate").row("estimate", "ka").status == "multimodal"
 
 
-def test_planned_data_give_no_forecast_through_a_jump_that_a_state_sets_off(analyse):
+SWITCH = """
+data: {t: 1 + arange(6), y: {planned: 6}}
+parameters: {k: {min: 0}}
+ode: {time: t, states: {x: {initial: 1, rate: "-where(x > 0.5, k * x, %s)"}}}
+model: {y: "normal(x, 0.01)"}
+"""
+
+
+def test_planned_data_give_a_forecast_through_a_kink_but_not_through_a_jump(analyse):
+    (row,) = analyse(SWITCH % "0.1 * x", kind="fisher", truth={"k": 0.5}).rows
+    assert row.status == "failed" and "Smooth the jump" in row.note
+    t, k = np.arange(1.0, 7), 0.5
+    slopes = np.where(t < np.log(2) / k, -t * np.exp(-k * t), -t / 2)
+    found = analyse(SWITCH % "k / 2", kind="fisher", truth={"k": k})
+    assert found("error", "k") == pytest.approx(0.01 / np.linalg.norm(slopes), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"kind": "fisher", "truth": {"beta": 1.7, "gamma": [0.4, 0.5]}},
+        {"kind": "simulate", "truth": {"beta": 1.7, "gamma": 0.4}},
+        {"kind": "recovery", "estimate": "fixed", "truth": {"beta": 1.7}},
+        {
+            "kind": "power",
+            "test": "same",
+            "truth": {"gamma": 0.4},
+            "solve": {"for": "truth.beta", "between": [1, 2]},
+        },
+    ],
+)
+def test_the_solver_is_tightened_at_the_truth_of_planned_data(output):
+    others = {
+        "fixed": {"kind": "estimate", "under": {"gamma": 0.4}},
+        "same": {"kind": "test", "h0": {"beta": 1}},
+    }
+    study = load_study(
+        changed(EPIDEMIC, data__n="planned", data__schools=1e4, outputs={**others, "it": output})
+    )
+    context, words = with_accurate_solver(Context(replace(study, ode_effort=-3), "it"))
+    assert context.study.ode_effort > -3 and "About the truth" in words
+
+
+def test_chaotic_equations_are_not_simulated_past_their_accuracy(analyse):
     study = """
-    data: {t: 1 + arange(6), y: {planned: 6}}
-    parameters: {k: {min: 0}}
-    ode: {time: t, states: {x: {initial: 1, rate: "-where(x > 0.5, k, 0.1) * x"}}}
-    model: {y: "normal(x, 0.01)"}
+    data: {t: [%s], u: {planned: 1}}
+    parameters: {r: }
+    ode:
+      time: t
+      states:
+        x: {initial: 1, rate: 10 * (y - x)}
+        y: {initial: 1, rate: x * (r - z) - y}
+        z: {initial: 20, rate: x * y - 8 * z / 3}
+    model: {u: "normal(x, 0.1)"}
     """
-    (row,) = analyse(study, kind="fisher", truth={"k": 0.5}).rows
-    assert row.status == "failed" and "Smooth a jump" in row.note
+    assert {row.status for row in analyse(study % 2, kind="simulate", truth={"r": 28}).rows} <= {"ok"}
+    (row,) = analyse(study % 45, kind="simulate", truth={"r": 28}).rows
+    assert row.status == "failed" and "near the truth" in row.note
