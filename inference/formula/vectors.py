@@ -10,6 +10,8 @@ from inference.errors import FormulaError
 
 MAX_ELEMENTS = 50_000_000
 AXES = "In a matrix, `axis=0` works down each column and `axis=1` along each row."
+# A keyword of `interp` by which a model says that the table needs no sorting.
+IN_ORDER = "#in_order"
 
 
 def describe(shape: tuple[int, ...]) -> str:
@@ -132,12 +134,12 @@ def outer(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.outer(a, b)
 
 
-def interp(xp: Namespace, x: Array, xs: Array, ys: Array) -> Array:
+def interp(xp: Namespace, x: Array, xs: Array, ys: Array, **known: Array) -> Array:
     """Straight lines between the points, in whatever order they come, and level beyond them."""
     need_vector(1, xs=xs, ys=ys)
     if len(xs) != len(ys):
         raise FormulaError(f"has {len(xs):,} values in `xs` and {len(ys):,} in `ys`.")
-    order = xp.argsort(xs, stable=True)
+    order = slice(None) if IN_ORDER in known else xp.argsort(xs, stable=True)
     return xp.interp(x, xp.asarray(xs)[order], xp.asarray(ys)[order])
 
 
@@ -178,7 +180,7 @@ VECTORS = {
     "linspace": Builtin(linspace, "start stop number"),
     "diag": Builtin(diag, "x", traits=Trait.KEEPS_ZERO | Trait.FUSES),
     "outer": Builtin(outer, "a b", same_lengths=False, traits=Trait.FUSES),
-    "interp": Builtin(interp, "x xs ys", same_lengths=False, traits=Trait.FUSES),
+    "interp": Builtin(interp, "x xs ys", internal=IN_ORDER, same_lengths=False, traits=Trait.FUSES),
     "histogram": Builtin(
         histogram, "values edges weights", defaults={"weights": 1.0}, same_lengths=False, traits=Trait.FUSES
     ),

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 import yaml
+from scipy import stats
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
+from inference.formula.functions import ARITIES, FUNCTIONS
 from inference.formula.tree import Name
 from inference.model.build import build_model
+from inference.model.ode.system import FEW_STATES
 from inference.model.traced import JitOfFormulas, jax, jnp
 from inference.model.work import solver_of
 from inference.outputs.load import load_study
@@ -26,7 +29,8 @@ class Solved:
             "outputs": {"it": {"kind": "simulate", "truth": dict.fromkeys(letters.split(), 1)}},
         }
         model = build_model(load_study(study))
-        self.form, self.formulas = solver_of(model).system.form, model.compile({state: Name(state)})
+        self.system, self.formulas = solver_of(model).system, model.compile({state: Name(state)})
+        self.form = self.system.form
 
     def __call__(self, *theta):
         with np.errstate(all="ignore"):
@@ -209,3 +213,29 @@ def test_many_labels_are_solved_as_each_would_be_alone():
         "k", "{by: who, states: {x: {initial: x0, rate: -k * x^2}}}", t=t, who=who, x0=1 + who
     )
     agree(second_order(0.3), 1 / (1 / (1 + who) + 0.3 * t))
+
+
+@pytest.mark.parametrize("count", [FEW_STATES, 2 * FEW_STATES])
+def test_a_long_chain_on_either_side_of_the_size_of_one_kernel(count):
+    t = np.array([30.0, 70])
+    rates = {"x0": "k * (1 - x0^1)", **{f"x{i}": f"k * (x{i - 1} - x{i})" for i in range(1, count)}}
+    states = {name: {"initial": 0, "rate": rate} for name, rate in rates.items()}
+    chain = Solved("k", yaml.safe_dump({"states": states}), f"x{count - 1}", t=t)
+    agree(chain.compiled([[1.2]])[0], stats.gamma.cdf(1.2 * t, count), 1e-5)
+
+
+def test_one_kernel_takes_every_elementwise_function_and_a_table_that_is_in_order():
+    calls = [f"{name}(x)" for name, arity in ARITIES.items() if arity == 1 and name in FUNCTIONS]
+    calls += ["arctan2(x, k)", "where(x < k, x, k)", "max(x, 0.25)", "x^k", "interp(x, knots, k * values)"]
+    ode = {"states": {"x": {"initial": 0.2, "rate": f"k * ({' + '.join(calls)}) / 100"}}}
+    every = Solved("k", yaml.safe_dump(ode), t=[1.0], knots=[0, 0.22, 1], values=[9, 3, 0])
+    assert every.system.is_plain
+    agree(every.compiled([[0.7]], 1)[0], slopes(every, np.array([0.7]), 1e-3), 1e-4)
+    total = Solved(
+        "k",
+        "states: {x: {initial: 0, rate: 'interp(t, knots, k * values)'}}",
+        t=[3],
+        knots=[3, 0, 1],
+        values=[0, 2, 4],
+    )
+    agree(total.compiled([[2]])[0], [14])

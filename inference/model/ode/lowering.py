@@ -17,7 +17,7 @@ from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
 from inference.formula.features import roles_of
 from inference.formula.functions import shown
-from inference.formula.lines import ZERO, call
+from inference.formula.lines import ONE, ZERO, call
 from inference.formula.scope import Scope
 from inference.formula.tree import (
     PRECEDENCE,
@@ -35,7 +35,7 @@ from inference.formula.tree import (
     reachable,
     unparse,
 )
-from inference.formula.vectors import describe
+from inference.formula.vectors import IN_ORDER, describe
 from inference.model.compiler import Compiler, apart
 from inference.model.formulas import SOLUTION
 from inference.model.influence import Influence
@@ -182,10 +182,7 @@ class Lowering:
                     self.split(target, moving, "table"), tuple(self.split(i, moving, key) for i in indices)
                 )
             case Call("interp"):
-                x, *table = (roles_of(node)[role] for role in ("x", "xs", "ys"))
-                return call(
-                    "interp", self.split(x, moving, key), *(self.split(t, moving, "table") for t in table)
-                )
+                return self.interpolation(node, moving, key)
             case Call(function) if function == "lag" or function in self.rows.compiler.generated:
                 raise FormulaError(
                     "`lag` steps through rows, which a rate does not have.",
@@ -193,9 +190,20 @@ class Lowering:
                 )
         return map_children(node, lambda child: self.split(child, moving, key))
 
-    def input(self, node: Node, key: str) -> Name:
+    def interpolation(self, node: Call, moving: frozenset[str], key: str) -> Call:
+        """A table whose `xs` are known to be in order is not sorted at every step."""
+        x, xs, ys = (roles_of(node)[role] for role in ("x", "xs", "ys"))
+        is_known = moving.isdisjoint(names(xs)) and not self.varies(xs)
+        is_sorted = is_known and bool((np.diff(self.example(xs).ravel()) >= 0).all())
+        parts = self.split(x, moving, key), self.split(xs, moving, "table"), self.split(ys, moving, "table")
+        return Call("interp", parts, ((IN_ORDER, ONE),) * is_sorted)
+
+    def example(self, node: Node) -> Array:
         formulas = self.rows.compiler.formulas({"": node})
-        example = np.asarray(formulas.evaluate(np, self.theta, {})[""], float)
+        return np.asarray(formulas.evaluate(np, self.theta, {})[""], float)
+
+    def input(self, node: Node, key: str) -> Name:
+        example = self.example(node)
         by_label = key != "table" and example.ndim == 1 and example.shape == self.rows.times.shape
         if by_label and not (same := np.isclose(example, example[self.rows.leaders], 1e-12, 0, True)).all():
             if key not in JUMP_KEYS or self.rows.ode.by:

@@ -9,8 +9,10 @@ import numpy as np
 from inference.arrays import Array, Namespace
 from inference.errors import FormulaError
 from inference.formula.elementwise import ELEMENTWISE
+from inference.formula.rewrite import is_pairwise
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Node, walk
+from inference.formula.vectors import IN_ORDER
 
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
@@ -21,6 +23,8 @@ MOST_EFFORT = 3
 ROUGH, LOOSER, FEWER_STEPS = 0.5, 1000.0, 0.5
 # The solves that the compiled solver takes together, and that a slow one holds up. Fewer are not vectorised.
 LANES = 16
+# With twice as many, the largest error of a step is a reduction that XLA hands to a library.
+FEW_STATES = 32
 
 
 class Sharing(Scope):
@@ -76,9 +80,12 @@ class System:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has no jumps to sort, and no sums or products for XLA to hand to a library."""
+        """Whether a step has no sums or products that are large enough for XLA to hand to a library."""
         calls = (node for tree in self.rates for node in walk(tree) if isinstance(node, Call))
-        return all(node.function in (*ELEMENTWISE, "interp") for node in calls)
+        return len(self.states) <= FEW_STATES and all(
+            node.function in ELEMENTWISE or is_pairwise(node) or IN_ORDER in dict(node.keywords)
+            for node in calls
+        )
 
     def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:
         return Scope(xp, inputs, functions=dict(self.functions))

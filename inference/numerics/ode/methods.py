@@ -78,6 +78,9 @@ IMPLICIT_D = np.array(
 # Its estimate of error is of a lower order than its step, and overstates the error about this much.
 IMPLICIT_SLACK = 50.0
 
+# So many columns of a product in one turn of its loop save a fifth of an implicit step, as timed.
+UNROLLED = 8
+
 A, TIMES = either(EXPLICIT_A, IMPLICIT_A), either(EXPLICIT_TIMES, IMPLICIT_TIMES)
 # The weights in the four gauges of a step: those of the earlier stages, and then of the last. The explicit
 # method's last two stages are at one time (Hairer and Wanner 1996, IV.2).
@@ -170,5 +173,9 @@ def inverted(matrix: Array) -> Array:
 
 
 def times(matrix: Array, vector: Array) -> Array:
-    """The barrier keeps XLA from working out the vector anew for each row."""
-    return weighted(lax.optimization_barrier(vector), matrix)
+    """As a loop over the columns, since XLA would compile a long sum anew for each row."""
+
+    def add(k: Array, total: Array) -> Array:
+        return total + row(vector, k) * row(matrix, k)
+
+    return lax.fori_loop(0, len(matrix), add, jnp.zeros_like(vector), unroll=UNROLLED)
