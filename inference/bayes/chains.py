@@ -14,7 +14,7 @@ from inference.bayes.long_runs import LONG, LongRuns
 from inference.bayes.multimodal import can_explore, explore
 from inference.bayes.proposals import own_move
 from inference.bayes.sample import AT_ONCE, PosteriorRequest, PosteriorSample, faint_modes
-from inference.bayes.search import ModeSearch
+from inference.bayes.search import ModeSearch, search
 from inference.bayes.store import DrawStore
 from inference.bayes.tails import check_tails, check_tails_from_draws
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
@@ -193,10 +193,7 @@ class ChainRunner:
         """Moves the sampler to a better centring or warp, judged from (iterations, chains, coordinates)."""
         if sampler.mixture or sampler.own or not sampler.smooth:
             return False
-        recent = seen[len(seen) // 2 :].reshape(-1, seen.shape[-1])[
-            -(MOST_NUMBERS // self.target.size + 50) :
-        ]
-        x = np.vstack([recent[-MOST_POINTS:], self.warp.outwards(sampler.state.x)])
+        x = np.vstack([recent(seen), self.warp.outwards(sampler.state.x)])
         target, x = recentred(self.target, x) or (self.target, x)
         # Followers' coordinates have no limits, so recentring leaves those that are warped as they were.
         limited = np.flatnonzero(np.isfinite(target.space.least[target.columns]))
@@ -211,10 +208,16 @@ class ChainRunner:
         sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return True
 
-    def retune(self, sampler: Sampler, seen: Floats, diverges: bool, attempt: int) -> None:
+    def retune(self, sampler: Sampler, seen: Floats, diverges: bool, attempt: int) -> Sampler:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
         self.discard(seen)
         target, rng = self.target, self.rng
+        if sampler.mixture and not attempt and (better := recentred(target, recent(seen))):
+            # The jumps are tied to their coordinates, so the modes are sought again in the new ones.
+            self.target = better[0]
+            sampler = self.start(search(self.target, rng, self.request.effort), len(sampler.state.x))
+            self.warm_up(sampler)
+            return sampler
         if diverges:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
         sampler.tries = 3 * (attempt + 1)
@@ -226,6 +229,7 @@ class ChainRunner:
             # The wide copies reach into tails that are too heavy for trajectories.
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
+        return sampler
 
     def extend(self, sampler: Sampler, store: DrawStore, element: int) -> None:
         """More draws until that element has its ESS, which spares diagnosing all of them each time."""
@@ -245,6 +249,12 @@ class ChainRunner:
         return np.concatenate(
             [np.empty((0, min(self.target.width, 4), len(self.target.model.lower))), *parts]
         )
+
+
+def recent(seen: Floats) -> Floats:
+    """The (points, coordinates) to judge by, from the later half of (iterations, chains, coordinates)."""
+    size = seen.shape[-1]
+    return seen[len(seen) // 2 :].reshape(-1, size)[-min(MOST_POINTS, MOST_NUMBERS // size + 50) :]
 
 
 def slowest_element(posterior: PosteriorSample) -> int | None:
@@ -301,7 +311,7 @@ def by_chains(
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             seen = store.coordinates.whole.x
             del posterior, store
-            runner.retune(sampler, seen, diverges, retunes)
+            sampler = runner.retune(sampler, seen, diverges, retunes)
             retunes, warmup = retunes + 1, sampler.iterations
             store = runner.first_run(sampler, int(first * 1.5**retunes))
             continue

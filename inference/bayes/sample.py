@@ -21,6 +21,8 @@ from inference.verdicts import Verdict
 
 # Numbers worked on at once: 32 MB.
 AT_ONCE = 4_000_000
+# A shrunk effect has a spike at its prior's centre, so a hierarchy's separate modes need a dip to half.
+SHRINKAGE_DIP = np.log(2)
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,8 @@ class PosteriorSample:
 
     def shape_verdict(self, marginal: MarginalDistribution) -> Verdict:
         """`multimodal` if the search found separate modes and this marginal shows them."""
-        if not self.separated or marginal.is_discrete or not (valleys := marginal.valleys()):
+        least = SHRINKAGE_DIP if self.target.space.shifted else 0.0
+        if not self.separated or marginal.is_discrete or not (valleys := marginal.valleys(least)):
             return Verdict()
         shares = ", ".join(f"{share:.1%}" for share in np.diff([0, *valleys, 1])[:8])
         return Verdict("multimodal", f"The posterior has separate modes, which hold {shares} of it.")

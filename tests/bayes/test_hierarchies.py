@@ -49,6 +49,20 @@ def test_heavy_tailed_means_converge(compute, spelling):
         found.agrees(right, "mean", f"beta[{k}]")
 
 
+def test_a_horseshoe_with_rival_predictors_converges(compute):
+    """Either of two like predictors explains the data, so the search finds two modes."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 10))
+    x[:, 1] = x[:, 0] + 0.05 * x[:, 1]
+    # Swapping the two halves of the rows swaps the rivals, so their posteriors are the same.
+    x = np.vstack([x, x[:, [1, 0, *range(2, 10)]]])
+    y = np.tile(x[:40, :2].sum(axis=1) + rng.normal(0, 0.5, 40), 2)
+    study = {"data": {"X": x.tolist(), "y": y.tolist()}, "model": {"y": "normal(X @ beta, 0.5)"}}
+    found = compute({**study, **SPELLINGS["centred"], "define": {"gap": "beta[0] - beta[1]"}}, of="gap")
+    assert found.row("mean")["via"] == "smc"
+    found.agrees(0, "mean")
+
+
 @pytest.mark.parametrize(
     ("mean", "scaled"),
     [

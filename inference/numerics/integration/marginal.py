@@ -113,8 +113,8 @@ class MarginalDistribution:
         noise = 1.3 * np.sqrt(np.maximum(np.diff(shares) / self.effective, squares)) / np.diff(shares)
         return QuantileBins(shares, edges, log_density, noise)
 
-    def valleys(self) -> list[float]:
-        """The cumulative probability at each dip between modes that is deeper than noise would make it."""
+    def valleys(self, least: float = 0.0) -> list[float]:
+        """The cumulative probability at each dip of the log density that is `least` deeper than noise."""
         bins = self.histogram()
 
         def within(start: int, stop: int) -> list[float]:
@@ -124,7 +124,7 @@ class MarginalDistribution:
             lower, upper = logs - margin, logs + margin
             # How far each bin lies under the lower of the highest peaks to its left and right.
             depth = np.minimum(np.maximum.accumulate(lower), np.maximum.accumulate(lower[::-1])[::-1]) - upper
-            if not depth[k := int(depth.argmax())] > 0:
+            if not depth[k := int(depth.argmax())] > least:
                 return []
             # The sparsest place in the bin, which may span a wide gap.
             shares = np.linspace(bins.shares[start + k], bins.shares[start + k + 1], 33)
