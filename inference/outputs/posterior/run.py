@@ -1,6 +1,7 @@
 """`posterior`: summaries, diagnostics and draws."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -10,6 +11,7 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.bayes.infer import infer, target_for
 from inference.bayes.kernels import log_likelihoods
+from inference.bayes.pointwise import pointwise_in_parts
 from inference.bayes.sample import PosteriorRequest, PosteriorSample, values_at
 from inference.bayes.summaries import (
     from_all_draws,
@@ -32,7 +34,12 @@ from inference.records import Figure, Result, Row
 
 def run(options: Posterior, model: Model, context: Context) -> Result:
     request = replace(request_of(options, model), streams=context)
-    posterior = infer(target_for(model, request), request, context.rng("posterior"))
+    target = target_for(model, request)
+    with ThreadPoolExecutor(1) as helper:
+        # With a solver or an integral, the program for `draws.nc` is slow, so it compiles meanwhile.
+        if model.formulas.program.integrates and not context.point:
+            helper.submit(list, pointwise_in_parts(target, model.example[None]))
+        posterior = infer(target, request, context.rng("posterior"))
     log_prior = posterior.target.log_priors(posterior.target.prior, posterior.thetas)
     rows = [
         posterior.verdict.on(replace(row, via=posterior.via))
