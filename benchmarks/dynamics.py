@@ -1,4 +1,4 @@
-"""Differential equations, by whole cold commands: `python -m benchmarks.dynamics`."""
+"""Differential equations and series, by whole cold commands: `python -m benchmarks.dynamics`."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import signal
 
 from benchmarks import posteriordb
 from benchmarks.harness import CORES, Measurement, number, run_study, table, timed
@@ -15,7 +16,10 @@ from benchmarks.peers.ode import CASES, PELTS
 
 ROOT = Path(__file__).parents[1]
 PEER_PYTHON = os.environ.get("INFERENCE_PEERS", sys.executable)
-ESS, REFITS, PEER_REFITS, SEEDS = 4000, 10_000, 40, 2
+ESS, REFITS, PEER_REFITS, SEEDS = 4000, 10_000, 40, 10
+POINTS = 1_000_000
+# An ESS is itself only known to some 5%.
+ENOUGH = 0.95
 HARES = """
 data: {pelts: {file: data.csv}}
 parameters: {%s}
@@ -74,25 +78,45 @@ outputs: {fit: {kind: estimate}}
 """
 STAT5_PARAMETERS = "degradation k_phos in_hetero in_homo out_hetero out_homo sd_pA sd_pB sd_rA"
 
+ARMA = """
+data: {series: {file: data.csv}}
+parameters: {mu: , phi: {min: -1, max: 1}, theta: {min: -1, max: 1}, sigma: {min: 0}}
+define: {expected: "mu + phi * (lag(y, mu) - mu) + theta * lag(y - expected, 0)"}
+model: {y: "normal(expected, sigma)"}
+outputs: {fit: {kind: estimate}}
+"""
+
 
 def peer(*arguments: object) -> tuple[float, dict[str, Any]]:
     timing = timed([PEER_PYTHON, "-m", "benchmarks.peers.ode", *map(str, arguments)], ROOT)
     return timing.seconds, json.loads(next(line for line in timing.output.splitlines() if line[:1] == "{"))
 
 
-def hares() -> Measurement:
+def hares() -> Iterator[Measurement]:
+    """Against NumPyro run to the ESS that is asked for, and then to the one that we reach."""
     parameters = ", ".join(f"{name}: {{min: 0}}" for name in PRIORS)
     study = HARES % (parameters, ", ".join(f"{name}: '{prior}'" for name, prior in PRIORS.items()))
     timing, rows = run_study(study, {"data.csv": PELTS.read_bytes()})
-    runs = {solver: peer("hares", solver, ESS // CORES) for solver in ("odeint", "diffrax")}
+    ours = min(float(row["value"]) for row in rows if row["quantity"] == "ess_bulk")
+    draws = ESS // CORES
+    runs = {solver: peer("hares", solver, draws) for solver in ("odeint", "diffrax")}
     solver = min(runs, key=lambda name: runs[name][0])
     seconds, found = runs[solver]
-    ess = min(float(row["value"]) for row in rows if row["quantity"] == "ess_bulk")
-    agree = abs(number(rows, of="alpha", quantity="mean") - found["alpha"]) < 0.01 and ess >= ESS
-    note = f"smallest ESS: ours {ess:,.0f}, theirs {found['ess']:,.0f}"
-    return Measurement(
-        "the hare and lynx posterior", timing.seconds, f"NumPyro, {solver}", seconds, 3, agree, note
-    )
+    for work, wanted in ((f"to ESS {ESS:,}", ESS), ("at equal ESS", ours)):
+        while found["ess"] < ENOUGH * wanted:
+            draws = int(draws * wanted / found["ess"])
+            seconds, found = peer("hares", solver, draws)
+        agree = abs(number(rows, of="alpha", quantity="mean") - found["alpha"]) < 0.01 and ours >= ESS
+        note = f"smallest ESS: ours {ours:,.0f}, theirs {found['ess']:,.0f}"
+        yield Measurement(
+            f"the hare and lynx posterior, {work}",
+            timing.seconds,
+            f"NumPyro, {solver}",
+            seconds,
+            3,
+            agree,
+            note,
+        )
 
 
 def bootstrap() -> Measurement:
@@ -117,10 +141,22 @@ def stat5(seeds: int = SEEDS) -> Measurement:
     )
 
 
+def series() -> Measurement:
+    y = 3 + signal.lfilter([1, 0.4], [1, -0.7], np.random.default_rng(0).normal(size=POINTS))
+    timing, rows = run_study(ARMA, {"data.csv": "\n".join(["y", *(f"{v:.5f}" for v in y)]).encode()})
+    pulls = [
+        (number(rows, of=name, quantity="estimate") - true) / number(rows, of=name, quantity="error")
+        for name, true in {"mu": 3, "phi": 0.7, "theta": 0.4, "sigma": 1}.items()
+    ]
+    work = f"an ARMA(1, 1) fit of {POINTS:,} points"
+    return Measurement(work, timing.seconds, target=10, agree=bool(np.abs(pulls).max() < 4))
+
+
 def measure() -> Iterator[Measurement]:
+    yield series()
     yield bootstrap()
     if PELTS.exists():
-        yield hares()
+        yield from hares()
         yield stat5()
 
 

@@ -1,6 +1,7 @@
 """What the command's two fork servers load, and when."""
 
 import os
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import IO
@@ -42,7 +43,9 @@ class Servers:
     def ready_for(self, plan: Plan) -> dict[str, str]:
         """Gives what the jobs' environment must hold."""
         kinds = {plan.tasks[number].kind for each in plan.jobs.values() for number in each.tasks}
-        self.workers.load([f"inference.outputs.{kind}.run" for kind in sorted(kinds)])
+        # What the model needed in validation, such as the solver of `ode`, it needs in the workers too.
+        for_model = [name for name in list(sys.modules) if name.startswith("inference.model.")]
+        self.workers.load([*for_model, *(f"inference.outputs.{kind}.run" for kind in sorted(kinds))])
         self.reports.load(
             FOR_PUBLISHING + FOR_THE_REPORT * plan.report, REPORT_DELAY_SECONDS * bool(plan.jobs)
         )
