@@ -63,12 +63,17 @@ def _pieces(node: Node, outer: int = 0) -> list[Markup]:
                 *rest,
             ]
             return _enclosed("(", pieces) if rank < outer else pieces
-        case Call(function, (_, *_) as arguments, ()) if function not in (*PRECEDENCE, *OWN_NOTATION):
-            groups = list(map(_pieces, arguments))
+        case Call(function, (_, *_) as arguments, keywords) if function not in (*PRECEDENCE, *OWN_NOTATION):
+            groups = [*map(_pieces, arguments), *([_keyword(*each)] for each in keywords)]
             for group in groups[:-1]:
                 group[-1] = _row(group[-1], _tag("mo", ","))
             return _enclosed(f"{function}(", [piece for group in groups for piece in group])
     return [_math(node, outer)]
+
+
+def _keyword(name: str, value: Node) -> Markup:
+    """A comparison is bracketed, to keep its sign apart from the keyword's."""
+    return _row(_tag("mtext", name), _tag("mo", "="), _math(value, PRECEDENCE["+"]))
 
 
 def _is_signed(left: Node) -> bool:
@@ -148,8 +153,7 @@ def _math(node: Node, outer: int = 0) -> Markup:
             whole = _row(sign, _math(body, PRECEDENCE["*"]), step, _name(variable))
             return _fenced(whole) if outer >= ATOM else whole
         case Call(function, arguments, keywords):
-            # A comparison is bracketed, to keep its sign apart from the keyword's.
-            named = (_row(_tag("mtext", k), _tag("mo", "="), _math(v, PRECEDENCE["+"])) for k, v in keywords)
+            named = (_keyword(*each) for each in keywords)
             return _row(_tag("mtext", function), _fenced(_commas([*map(_math, arguments), *named])))
     return _tag("mtext", unparse(node))
 

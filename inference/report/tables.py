@@ -26,8 +26,10 @@ class Column:
     labels: bool = False
 
     @cached_property
-    def longest_word(self) -> int:
-        return max((len(word) for text in (self.heading, *self.cells) for word in text.split()), default=0)
+    def longest_word(self) -> float:
+        """In characters. Those of the heading are bold, and so wider."""
+        words = [len(word) for text in self.cells for word in text.split()]
+        return max([0.0, *words, *(1.15 * len(word) for word in self.heading.split())])
 
     @property
     def is_long(self) -> bool:
