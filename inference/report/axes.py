@@ -21,7 +21,7 @@ from inference.report.style import FONT_SIZE, figure_width, is_mathematics, text
 LONGEST_TICK = {"x": 26, "y": 48}
 # Inches.
 TICK_CHARACTER = 0.07
-TICK_SPACING = 0.62
+TICK_SPACING = 0.5
 # Characters. Longer numbers get a common factor or offset.
 LONGEST_NUMBER = 8
 # Inches from one name to the next, and the share of their size to which crowded names may shrink.
@@ -49,12 +49,12 @@ class Decimals(ScalarFormatter):
 
 
 class Spaced(MaxNLocator):
-    """Round ticks along x, thinned until their labels have room."""
+    """Round ticks, thinned until their labels have room."""
 
-    def __init__(self, most: int, whole: bool, length: float, overhang: float) -> None:
+    def __init__(self, most: int, whole: bool, length: float, overhang: float, name: str) -> None:
         """The axis has that `length`, and a label may reach that far past its ends, both in characters."""
         super().__init__(most, steps=STEPS, integer=whole, min_n_ticks=3 - whole)
-        self.most, self.length, self.overhang = most, length, overhang
+        self.most, self.length, self.overhang, self.is_level = most, length, overhang, name == "x"
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         for count in (self.most, 2 * self.most):
@@ -66,7 +66,8 @@ class Spaced(MaxNLocator):
     def thinned(self, ticks: Floats, vmin: float, vmax: float) -> Floats:
         step, places = ticks[1] - ticks[0], (ticks - vmin) / (vmax - vmin) * self.length
         decimals = max(math.ceil(-math.log10(step) - 1e-6), 0)
-        size = min(max(len(f"{tick:.{decimals}f}") for tick in ticks[1:-1]), LONGEST_NUMBER)
+        longest = max((len(f"{tick:.{decimals}f}") for tick in ticks if vmin <= tick <= vmax), default=1)
+        size = min(longest, LONGEST_NUMBER) if self.is_level else 1
         ticks = ticks[np.minimum(places, self.length - places) >= max(size / 2 - self.overhang, -1e-6)]
         stride = math.ceil((size + 0.8) / (places[1] - places[0]))
         roundest = ticks[np.round(ticks / step) % stride == 0]
@@ -106,19 +107,12 @@ def frame(
         elif log:
             _log_ticks(axis, low, high, ticks, -1 if is_mirrored else 1)
         else:
-            centres = np.concatenate(
-                [[], *(getattr(layer, name) for layer in layers if layer.mark == "image")]
-            )
-            shown = centres if centres.size else values
-            whole = bool(shown.size and np.all(shown == np.round(shown)) and (high - low > 2 or centres.size))
-            characters, overhang = (
-                length / TICK_CHARACTER / text_scale(),
-                CLOSE_OVERHANG if is_close else OVERHANG,
-            )
+            cells = [getattr(layer, name) for layer in layers if layer.mark == "image"]
+            shown = np.concatenate(cells) if cells else values
+            whole = bool(shown.size and np.all(shown == np.round(shown)) and (high - low > 2 or cells))
+            overhang = CLOSE_OVERHANG if is_close and name == "x" else OVERHANG
             axis.set_major_locator(
-                Spaced(ticks, whole, characters, overhang)
-                if name == "x"
-                else MaxNLocator(ticks, steps=STEPS, integer=whole, min_n_ticks=3 - whole)
+                Spaced(ticks, whole, length / TICK_CHARACTER / text_scale(), overhang, name)
             )
             axis.set_major_formatter(formatter := Decimals())
             # Under a panel there is room for a Julian date.
@@ -218,7 +212,7 @@ def is_slanted(labels: Sequence[str], width: float) -> bool:
 
 def is_dense(labels: Sequence[str], width: float) -> bool:
     """Whether even slanted labels would touch."""
-    return len(labels) * 0.17 * text_scale() > width
+    return len(labels) * 0.19 * text_scale() > width
 
 
 def _label_ticks(axis: Axis, labels: Sequence[str], length: float, slanted: bool) -> None:

@@ -108,7 +108,7 @@ def _values_allowed(keys: Record, latent: bool) -> str:
         span if keys.get("fixed") is None else f"fixed at {shown(keys['fixed'])}",
         keys.get("terms") and f"the terms {keys['terms']}",
         keys.get("integer") and "whole numbers",
-        (keys.get("size") or 0) > 1 and f"{keys['size']:,} elements",
+        f"{keys['size']:,} elements" if (keys.get("size") or 0) > 1 else "",
         keys.get("index") and f"one for each {keys['index']}",
         keys.get("ordered") and "increasing",
         "latent" if latent else "",

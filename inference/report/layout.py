@@ -121,7 +121,7 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
     for place, (panel, layers, ticks) in panels.items():
         column, has_y = place % columns, shown[place][1]
         lines = 0 if repeats_label(panels, place, columns) else _label_lines(panel, tight, shares_axes)
-        names = tick_length(ticks["y"], "y") if ticks["y"] else 0.44 * scale
+        names = tick_length(ticks["y"], "y") + 0.06 * scale if ticks["y"] else 0.44 * scale
         left[column] = max(left[column], LINE * scale * lines + 0.15 + names if has_y else 0.03)
         left[column] = max(left[column], 0.7 * tick_length(ticks["x"]))
         if any(layer.mark == "image" and layer.label for layer in layers):

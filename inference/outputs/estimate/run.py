@@ -241,7 +241,7 @@ def with_refits(factor: Floats, refits: Mapping[int, Floats]) -> Floats:
     scales = np.where(own.any(axis=1), lengths(own), 1.0)[:, None]
     regression = factor @ np.linalg.pinv(own / scales)
     whole = np.hstack([regression @ (rows / scales), factor - regression @ (own / scales)])
-    return np.asarray(np.linalg.qr(whole.T, "r").T)
+    return np.asarray(np.linalg.qr(whole.T, "r")).T
 
 
 def value_and_error(

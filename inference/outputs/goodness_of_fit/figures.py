@@ -49,7 +49,7 @@ def residual_panel(rows: Rows, pulls: Floats) -> Panel:
         density = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
         normal = Layer("dashed", edges, density, label="unit normal", colour=NEUTRAL)
         return Panel([Layer("steps", edges, heights, colour=0), normal], label, "density")
-    axis = Axis("observation number", np.arange(pulls.size) + 1.0)
+    axis = Axis("observation number", np.arange(1, pulls.size + 1, dtype=float))
     axis = rows.along(asked) if asked else axis_of(rows) if pulls.size == rows.size else axis
     return Panel(
         [Layer("points", axis.values, pulls, colour=0), GUIDES], axis.label, label, x_names=axis.names

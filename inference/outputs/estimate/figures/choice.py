@@ -42,7 +42,11 @@ class Pictures:
             return None
         model, found = self.fit.model, constraints_of(self.fit.model)
         sizes = {name: np.size(model.data[name]) for name in found.lines}
-        lines = tuple(name for name in sizes if sizes[name] <= model.elements_read(model.lines[name]).sum())
+        lines = {
+            name: found.lines[name]
+            for name in sizes
+            if sizes[name] <= model.elements_read(model.lines[name]).sum()
+        }
         controls = [line.name for line in self.fit.lines if self.is_control(line)]
         if set(lines) <= set(controls) or len(lines) == len(self.fit.lines):
             return None

@@ -43,7 +43,10 @@ class Counts:
     def axis(self) -> tuple[str, Floats] | None:
         """The label and the edges of its bins, where the study has them."""
         rows, data = self.rows, self.rows.fit.data
-        read = [rows.line.name, *(self.data_read() if self.channel else rows.fit.model.reads(rows.node))]
+        read = [
+            rows.line.name,
+            *(self.data_read(self.channel) if self.channel else rows.fit.model.reads(rows.node)),
+        ]
         for name in read:
             stem = name.removesuffix(".centres").removesuffix(".edges").removesuffix(".errors")
             if np.shape(edges := data.values.get(f"{stem}.edges", 0)) == (rows.size + 1,):
@@ -56,10 +59,10 @@ class Counts:
                 return "value", edges
         return self.even_axis() if not self.channel and len(self.parts) > 1 else None
 
-    def data_read(self) -> list[str]:
+    def data_read(self, channel: Channel) -> list[str]:
         """By the channel as it was written, since lowering leaves only their numbers."""
         source, formulas = self.rows.fit.model.compiler.study.source, self.rows.fit.data.formulas
-        written = (source.written or source).section("channels").get(self.channel and self.channel.name)
+        written = (source.written or source).section("channels").get(channel.name)
         return [name for node in trees(texts(written)) for name in reachable(node, formulas)]
 
     def even_axis(self) -> tuple[str, Floats] | None:
@@ -219,6 +222,8 @@ def count_figures(fit: Fit, every: Sequence[Counts], constraints: Constraints | 
 
     vectors = [each for each in every if each.rows.size > 1]
     rest = f" These are the first {MOST_PANELS} of {len(vectors):,}." * (len(vectors) > MOST_PANELS)
+    is_open = any(each.axis and np.isinf(each.axis[1]).any() for each in every)
+    rest += " An outer bin is open-ended, and is drawn as wide as its neighbour." * is_open
     figures = {"fit": ("The data, and the model at its best fit.", spectra(fit))}
     has_channels = any(each.channel for each in every)
     if constraints is not None and not fit.model.has_latent:

@@ -195,7 +195,7 @@ def curve_figures(rows: Rows, x: str, by: str | None) -> list[Figure]:
         return [whole]
     label = f"phase, for a period of {cycle.period:.6g}{unit_slot(rows.fit.label(x))}"
     panel = replace(panel_of(rows, x, folded, by, has_strip=True), x_label=label, log_x=False)
-    text = " They are folded on the fitted period, and each row keeps its residual."
+    text = " The data are folded on the fitted period, and each row keeps its residual."
     return [
         Figure("fit", caption_of(rows, folded) + text + strip, [panel], overlays=False),
         replace(whole, name="unfolded"),
