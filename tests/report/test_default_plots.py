@@ -8,6 +8,8 @@ from uproot.writing.identify import to_TAxis, to_TH1x
 
 import inference
 from inference.errors import InvalidStudy
+from inference.outputs.impacts.figures import impact_figures
+from inference.records import label_slot
 
 RNG = np.random.default_rng(5)
 X, Z = RNG.uniform(0, 10, (2, 60))
@@ -268,6 +270,15 @@ def test_impacts_are_ranked_by_name_beside_their_pulls():
     bars = layer(shifts, "hbars", "post-fit +1 sd")
     assert shifts.x_label == "shift of rate" and list(bars.y) == list(pulls.y_names) == ["c", "scale"]
     assert bars.x == pytest.approx([-0.5, -2], abs=1e-4)
+
+
+def test_many_pulls_are_in_order_of_name_on_figures_that_fit_a_page():
+    names = [f"a{i}" for i in range(70)]
+    table = dict.fromkeys(("pull", "constraint"), np.ones(70)) | {"parameter": names[::-1]}
+    table |= {f"{when}impact_{side}": np.ones(70) for when in ("", "prefit_") for side in ("up", "down")}
+    _, *pages = impact_figures(table, "mu")
+    shown = [name for page in pages for name in page.panels[0].y_names[::-1]]
+    assert len(pages) == 2 and shown == list(map(label_slot, names))
 
 
 def test_a_search_for_a_period_draws_the_periodogram():

@@ -168,16 +168,16 @@ def test_counting_limits():
             "counting_limits", name, ["boundary", "empty"], **{"sweep": {"data.background": [0, 3, 5]}}
         )
 
-    classical = limits("classical").has("upper", "s", stats.gamma.ppf(0.9, 2) - 3, 1e-3, data__b=3)
-    assert classical.row("upper", data__b=5)["status"] == "empty"
+    classical = limits("classical").has("upper", "s", stats.gamma.ppf(0.9, 2) - 3, 1e-3, data__background=3)
+    assert classical.row("upper", data__background=5)["status"] == "empty"
     # Feldman and Cousins, table IV.
-    limits("feldman_cousins").has("lower", "s", 0.11, 0.01, data__b=0).has(
-        "upper", "s", 4.36, 0.01, data__b=0
+    limits("feldman_cousins").has("lower", "s", 0.11, 0.01, data__background=0).has(
+        "upper", "s", 4.36, 0.01, data__background=0
     )
     # For one count, CLs and a flat prior give the same limit.
     limit = optimize.brentq(lambda s: stats.poisson.cdf(1, s + 3) / stats.poisson.cdf(1, 3) - 0.1, 0, 20)
     for name in ("cls", "bayesian"):
-        limits(name).has("upper", "s", limit, 1e-3, data__b=3)
+        limits(name).has("upper", "s", limit, 1e-3, data__background=3)
 
 
 def test_peak_search():

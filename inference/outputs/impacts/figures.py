@@ -1,11 +1,13 @@
 """The ranking of the impacts beside the pulls, and the pulls of all parameters by name."""
 
+import re
+
 import numpy as np
 
 from inference.outputs.estimate.figures.forests import PULLS, SIGMAS, forest
-from inference.records import NEUTRAL, Figure, Layer, Panel, Table, in_grid, label_slot
+from inference.records import NEUTRAL, Figure, Layer, Panel, Table, label_slot
 
-RANKED, PULLS_IN_A_PANEL, MOST_PULLS = 20, 30, 240
+RANKED, PULLS_IN_A_FIGURE, MOST_PULLS = 20, 60, 240
 STEPS = {"up": "+1 sd", "down": "\N{MINUS SIGN}1 sd"}
 RANKING = (
     "The parameters with the largest impacts. Bars: the shift when one is held an error above or below its "
@@ -31,11 +33,14 @@ def impact_figures(table: Table, label: str) -> list[Figure]:
             ),
         ]
     ranking = Figure("ranking", RANKING, [Panel(layers, f"shift of {label}"), pull_panel(top)], 2)
-    by_name = np.argsort(columns["parameter"][:MOST_PULLS])
-    pages = np.array_split(by_name, -(-len(by_name) // PULLS_IN_A_PANEL))
-    panels = [pull_panel({name: column[page[::-1]] for name, column in columns.items()}) for page in pages]
+    names = [str(name) for name in table["parameter"][:MOST_PULLS]]
+    by_name = sorted(range(len(names)), key=lambda i: re.sub(r"\d+", lambda n: n[0].zfill(12), names[i]))
     rest = f" The {MOST_PULLS} with the largest impacts are shown." * (len(columns["pull"]) > MOST_PULLS)
-    return [ranking, *in_grid("pulls", PULLS + rest, panels if len(by_name) > RANKED else [], columns=1)]
+    figures = [ranking]
+    for page in np.array_split(by_name, -(-len(names) // PULLS_IN_A_FIGURE)) if len(names) > RANKED else ():
+        panel = pull_panel({name: column[page[::-1]] for name, column in columns.items()})
+        figures.append(Figure(f"pulls-{len(figures)}", PULLS + rest, [panel]))
+    return figures
 
 
 def pull_panel(columns: dict[str, np.ndarray]) -> Panel:
