@@ -14,6 +14,7 @@ from inference.distributions.quadrature.control import at
 from inference.distributions.quadrature.hints import Hints, hints_of
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import integrate, pieces
+from inference.distributions.quadrature.interpolant import Interpolant
 from inference.distributions.quadrature.panels import DENSE, Integral, Panels, Span
 from inference.distributions.quadrature.rescaled import rescaled_integral
 from inference.distributions.tabulated import Tabulated, tabulate
@@ -43,6 +44,9 @@ class Density(Interpolated):
 
     def probes(self) -> tuple[Array, Array]:
         """Points across the range, and the formula there, without derivatives."""
+        if isinstance(self.formula, Interpolant):
+            x, _, heights = (detached(self.xp, each.ravel()) for each in self.formula.samples)
+            return x, self.xp.where(self.xp.isfinite(heights), heights, 0.0)
         xp, axes = self.xp, (-1,) + (1,) * len(self.shape)
         span = Span(xp, self.formula, *(xp.broadcast_to(end, self.shape) for end in self.support()))
         with np.errstate(all="ignore"):
@@ -98,7 +102,7 @@ class Density(Interpolated):
         before, after = x <= self.low, x >= self.high
         inner = xp.where(before | after, self.interior(), x)
         low, high, inner, _ = xp.broadcast_arrays(self.low, self.high, inner, self.area.value)
-        parts = integrate(self.formula, xp.stack([low, inner]), xp.stack([inner, high]), self.hints)
+        parts = integrate(self.formula.exact, xp.stack([low, inner]), xp.stack([inner, high]), self.hints)
         with np.errstate(all="ignore"):
             lower, upper = log_or_minus_inf(xp, parts.value / xp.sum(parts.value, axis=0))
         return tails_within(xp, (lower, upper), before, after)

@@ -8,6 +8,7 @@ search (`quadrature/search.py`).
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 from inference.distributions.registry import DISTRIBUTIONS
@@ -15,7 +16,19 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import BUILTINS, has
 from inference.formula.lines import ONE, ZERO, Affine, call, combined, lines_of
 from inference.formula.scaled import is_mild_power
-from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, Slice, children, reachable, walk
+from inference.formula.tree import (
+    Call,
+    Index,
+    Lambda,
+    Name,
+    Node,
+    Number,
+    Slice,
+    children,
+    names,
+    reachable,
+    walk,
+)
 
 # The peaks to look for in a curve whose text does not give them, and in one of untold periods.
 USUAL_PEAKS, MOST_PEAKS = 2, 8
@@ -246,7 +259,30 @@ class Features:
             return [], True
         found = list(self.points(inner.body))
         still = [points for points in found if inner.variable not in reachable(points.node, self.definitions)]
-        return still, len(still) == len(found) and self.is_smooth(inner.body)
+        if len(still) == len(found) or (meetings := self.meetings(node, inner)) is None:
+            return still, len(still) == len(found) and self.is_smooth(inner.body)
+        return still + meetings, self.is_smooth(inner.body)
+
+    def meetings(self, node: Call, inner: Lambda) -> list[Breakpoints] | None:
+        """Where a convolution has its features: wherever two cuts or limits of its own range meet.
+
+        None unless they all follow straight lines in this variable.
+        """
+        given = roles_of(node)
+        if not self.is_density or not {"low", "high"} <= given.keys():
+            return None
+        own = replace(self, variable=inner.variable, low=given["low"], high=given["high"], is_density=False)
+        cuts = [end for end in (own.low, own.high) if "inf" not in names(end)]
+        for points in own.points(inner.body):
+            match points:
+                case Breakpoints(Call("line meets", (slope, intercept, Number(0))), _, False):
+                    cuts.append(combined("/", combined("-", ZERO, intercept), slope))
+                case _:
+                    return None
+        if not own.is_smooth(inner.body) or not all(map(self.lines, cuts)):
+            return None
+        found = [p for a, b in combinations(dict.fromkeys(cuts), 2) for p in self.zeros(call("-", a, b))]
+        return found if len(found) <= MOST_PEAKS else None
 
     def is_steep(self, node: Node) -> bool:
         """Whether it may fall by many powers of ten between two nodes."""

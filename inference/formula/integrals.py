@@ -36,8 +36,9 @@ def with_hints(node: Call, definitions: Mapping[str, Node], moves: Callable[[Nod
         raise FormulaError(cause, f"Give finite limits. {NESTING_REMEDY}")
     features, body = features_of(node, definitions, moves)
     is_smooth, is_steep = features.is_smooth(body), depth == 1 and features.may_peak(body)
-    # A convolution is as smooth as its kernel, though the text does not tell where it bends.
-    is_steady = is_smooth if depth == 1 else depth == 2 and features.is_density and not is_open(features)
+    # Even where the text does not tell where a convolution bends, it is as smooth as its kernel.
+    is_convolution = depth == 2 and features.is_density and (is_smooth or not is_open(features))
+    is_steady = is_smooth if depth == 1 else is_convolution
     flags = {
         "located": True,
         "smooth": is_smooth,

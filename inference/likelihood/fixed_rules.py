@@ -27,12 +27,28 @@ def has_fixed_rule(call: Call, model: Model) -> bool:
     formula, values = call.arguments[0], {**model.formulas.constants, **model.data}
     assert isinstance(formula, Lambda)
 
+    # Within a convolution, the density's own variable is one number at a time.
+    bound = {formula.variable, *variables_around(call, model)}
+
     def has_rows(node: Node) -> bool:
-        return any(
-            np.ndim(values.get(name, 0)) for name in {*model.formulas.reads(node)} - {formula.variable}
-        )
+        return any(np.ndim(values.get(name, 0)) for name in {*model.formulas.reads(uncut(node))} - bound)
 
     return not has_rows(call) or ("steep" in hints and has_rows(formula))
+
+
+def uncut(node: Node) -> Node:
+    """Without the points at which integrals are cut, which may be a vector but are no rows."""
+    if isinstance(node, Call):
+        node = replace(node, keywords=tuple(pair for pair in node.keywords if pair[0] != "breaks"))
+    return map_children(node, uncut)
+
+
+def variables_around(call: Call, model: Model) -> list[str]:
+    """Those of the densities whose formulas hold the call."""
+    program = model.formulas.program
+    nodes = (node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree))
+    formulas = (node.arguments[0] for node in nodes if isinstance(node, Call) and node.function == "density")
+    return [each.variable for each in formulas if isinstance(each, Lambda) and call in walk(each.body)]
 
 
 def takes_tails_of_density(call: Call, model: Model) -> bool:

@@ -18,7 +18,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, Literal
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from inference.arrays import Array
 from inference.numerics.vectorised import arctan, fenced, log, log1p, sums
@@ -29,7 +30,7 @@ Terms: TypeAlias = Iterable[tuple[Key, Array]]
 
 LINEAR = {"broadcast_in_dim", "concatenate", "convert_element_type", "neg", "reshape", "slice", "squeeze"}
 LINEAR |= {"stack", "transpose"}
-SMOOTH = {"exp", "log", "integer_pow", "square", "sqrt", "log1p", "expm1", "sin", "cos", "tanh", "atan"}
+SMOOTH = {"integer_pow", "square", "sqrt", "log1p", "expm1", "sin", "cos", "tanh", "atan"}
 SMOOTH |= {"erf", "erfc", "logistic", "lgamma", "abs", "pow", "max", "min"}
 # A logarithm of fewer numbers than this is left to the C library, which compiles sooner.
 FEWEST_LOGS = 2000
@@ -70,6 +71,7 @@ class Jet:
 def jets_of(function: Callable[[list[Array]], Any], points: list[Array], order: int, zero: Array) -> Any:
     """The function's outputs as Jets. A point holds a number for each member; `zero` is for `fenced`."""
     traced, outputs = jax.make_jaxpr(function, return_shape=True)(points)
+    traced = ClosedJaxpr(dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals), True)[0], traced.consts)
     seeds = [Jet(point, {(i,): lax.full_like(point, 1)}) for i, point in enumerate(points)]
     return jax.tree.unflatten(jax.tree.structure(outputs), Carrier(order, zero).through(traced, seeds))
 
@@ -141,6 +143,8 @@ class Carrier:
             return [Jet(jets[0].value)]
         if name in ("add", "sub", "mul") and (found_zero := self.with_zero(name, *jets)):
             return [found_zero]
+        if name == "pow" and math.prod(step.outvars[0].aval.shape) >= FEWEST_LOGS and keys_of(jets):
+            return self.through(jax.make_jaxpr(power)(*(jet.value for jet in jets)), jets)
         is_real = any(jnp.issubdtype(out.aval.dtype, jnp.floating) for out in step.outvars)
         keys = keys_of(jets) if is_real else []
         if keys and name == "reduce_sum":
@@ -159,8 +163,15 @@ class Carrier:
                 found = collected(a.times(b.value), b.times(a.value), self.crossed(a, b))
             case "div":
                 found = self.quotient(values[0], *jets)
+            case "exp":
+                found = self.chained(jets[0], values[0], lambda: values[0])
+            case "log":
+                slope = lax.div(1.0, jets[0].value)
+                found = self.chained(jets[0], slope, lambda: lax.neg(lax.mul(slope, slope)))
             case "select_n":
                 found = {key: apply(jets[0].value, *(jet.full(key) for jet in jets[1:]))[0] for key in keys}
+            case "gather" | "dot_general" if not all(jet.derivatives for jet in jets):
+                found = {k: apply(*(j.full(k) if j.derivatives else j.value for j in jets))[0] for k in keys}
             case _ if name in LINEAR:
                 found = {key: apply(*(jet.full(key) for jet in jets))[0] for key in keys}
             case _ if name in SMOOTH and sum(bool(jet.derivatives) for jet in jets) == 1:
@@ -216,10 +227,13 @@ class Carrier:
         def slope_at(x: Array) -> Array:
             return jax.jvp(lambda x: apply(*(x if j is inner else j.value for j in jets))[0], (x,), ones)[1]
 
-        if self.order == 1:
-            return dict(inner.times(slope_at(inner.value)))
-        slope, bend = jax.jvp(slope_at, (inner.value,), ones)
-        return collected(inner.times(slope), outer(inner, bend).derivatives.items())
+        return self.chained(inner, slope_at(inner.value), lambda: jax.jvp(slope_at, (inner.value,), ones)[1])
+
+    def chained(self, inner: Jet, slope: Array, bend: Callable[[], Array]) -> dict[Key, Array]:
+        """The derivatives of a function of `inner`, from its own first and second."""
+        return collected(
+            inner.times(slope), outer(inner, bend()).derivatives.items() if self.order > 1 else ()
+        )
 
     def by_jax(self, apply: Callable[..., list[Array]], jets: list[Jet], values: list[Array]) -> list[Jet]:
         """Any other operation: loops, products of matrices, and functions with derivatives of their own."""
@@ -251,6 +265,13 @@ class Carrier:
             keys, rows = [*keys, *pairs], [[*row, *part] for row, part in zip(rows, bends, strict=True)]
         found = {k: dict(zip(keys, row, strict=True)) for k, row in zip(real, rows, strict=True)}
         return [Jet(value, found.get(k, {})) for k, value in enumerate(values)]
+
+
+def power(base: Array, exponent: Array) -> Array:
+    """By exp and log, which are vectorised. Formulas keep a base of 0 away from here."""
+    k = lax.stop_gradient(exponent) * 1.0
+    sign = jnp.where(base < 0, jnp.where(k == jnp.floor(k), 1 - 2 * (k % 2), np.nan), 1.0)
+    return sign * jnp.exp(exponent * jnp.log(jnp.where(base < 0, -base, base)))
 
 
 def identity_of(item: Any) -> Hashable:

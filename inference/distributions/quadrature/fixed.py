@@ -4,40 +4,64 @@ It is the trapezoidal rule in the variable s of `Span`, whose error falls expone
 (Trefethen and Weideman 2014). Far out the steps grow, as in the rules of Takahasi and Mori 1974.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from inference.arrays import detached
-from inference.distributions.quadrature.panels import Composite, Integral, Span
+from inference.arrays import Array, Floats, detached
+from inference.distributions.quadrature.control import in_chunks
+from inference.distributions.quadrature.panels import Integral, Span
 
 # A normal peak at an end is good to exp(-pi^2 / (2 STEP)), or 1e-10, while it is wider than about e^-EVEN of
-# the piece. The outermost nodes are at s = 36.
+# the piece.
 STEP, EVEN = 0.21, 10.2
-GRID = STEP * (np.arange(128) - 63.5)
-NODES = GRID + 2 * np.exp(-EVEN) * np.sinh(GRID)
-WEIGHTS = STEP * (1 + 2 * np.exp(-EVEN) * np.cosh(GRID))
 # From here a formula may overflow, or x round to a singular end, without harm.
 FAR = 20.0
-# For a normal edge anywhere, good to 1e-9 down to a width of 0.3% of the range.
-PANELS = Composite(16, np.linspace(0, 1, 49))
+
+
+def rule(step: float, count: int) -> Floats:
+    """(3, points): the nodes, their weights, and signs that compare the rule with that of twice the step."""
+    grid, stretch = step * (np.arange(count) - (count - 1) / 2), 2 * np.exp(-EVEN)
+    weights = step * (1 + stretch * np.cosh(grid))
+    return np.array([grid + stretch * np.sinh(grid), weights, (-1.0) ** np.arange(count)])
+
+
+# Their outermost nodes are at s = 36 and, past the last of an adaptive scan, at 316.
+USUAL, HALVED = rule(STEP, 128), rule(STEP / 2, 304)
+# The nodes that NumPy takes at once.
+CHUNK = 16
+
+
+def sums(span: Span, nodes: Array, weights: Array, signs: Array, axis: int) -> list[Array]:
+    """Of the terms, of their sizes, of the terms with those signs, and of the outermost ones' sizes."""
+    xp, (x, slope) = span.xp, span.position(nodes)
+    heights, is_far = span.integrand(x), np.abs(nodes) > FAR
+    is_lost = (is_far & (heights == 0)) | ((is_far | (span.low == span.high)) & ~xp.isfinite(heights))
+    terms = xp.where(is_lost, 0.0, heights) * (slope * weights)
+    still = detached(xp, terms)
+    outermost = xp.where(np.abs(nodes) >= USUAL[0, -1], xp.abs(still), 0.0)
+    return [xp.sum(each, axis=axis) for each in (terms, xp.abs(still), still * signs, outermost)]
 
 
 def by_fixed_rule(span: Span) -> Integral:
     """The error is from the outermost nodes, and the rule of twice the step, which has half the digits."""
-    xp, axes = span.xp, (-1,) + (1,) * span.low.ndim
-    nodes, weights = NODES.reshape(axes), WEIGHTS.reshape(axes)
-    x, slope = span.position(nodes)
-    heights = span.integrand(x)
-    is_far = np.abs(nodes) > FAR
-    is_lost = (is_far & (heights == 0)) | ((is_far | (span.low == span.high)) & ~xp.isfinite(heights))
-    terms = xp.where(is_lost, 0.0, heights) * (slope * weights)
-    still, signs = detached(xp, terms), (-1.0) ** np.arange(len(NODES)).reshape(axes)
-    mass, gap = xp.sum(xp.abs(still), axis=0), xp.sum(still * signs, axis=0)
-    error = 10 * gap * (gap / xp.maximum(mass, 1e-300)) + xp.abs(still[0]) + xp.abs(still[-1])
-    return Integral(xp.sum(terms, axis=0), mass, error)
+    if span.integrand.shape:
+        value, mass, gap, ends = sums(span, *USUAL.reshape(3, -1, *[1] * span.low.ndim), axis=0)
+    else:
+        # A sum along the last axis is vectorised.
+        value, mass, gap, ends = sums(
+            replace(span, low=span.low[..., None], high=span.high[..., None]), *USUAL, -1
+        )
+    return Integral(value, mass, 10 * gap * (gap / span.xp.maximum(mass, 1e-300)) + ends)
 
 
-def by_even_panels(span: Span) -> Integral:
-    """For a finite span whose features may lie anywhere."""
-    xp, samples = span.xp, span.samples(PANELS)
-    _, mass, error = PANELS.measure(xp, detached(xp, samples))
-    return Integral(xp.sum(PANELS.weights.reshape(-1, *[1] * span.low.ndim) * samples, axis=0), mass, error)
+def by_halved_rule(span: Span) -> Integral:
+    """For NumPy: at half the step, with the whole difference from the usual step as its error."""
+
+    def of_chunk(*parts: Floats) -> Floats:
+        return np.stack(sums(span, *parts, axis=1), axis=1)
+
+    value, mass, gap, ends = in_chunks(np, of_chunk, *HALVED.reshape(3, -1, CHUNK, *[1] * span.low.ndim)).sum(
+        0
+    )
+    return Integral(value, mass, np.abs(gap) + ends)

@@ -45,16 +45,27 @@ class Integrand:
             )
         self.shape: tuple[int, ...] = np.shape(value)
 
+    @property
+    def exact(self) -> "Integrand":
+        """Itself, unless it is an approximation."""
+        return self
+
     def __call__(self, x: Array) -> Array:
         """The values at points whose last axes are the rows."""
         xp, shape = self.xp, np.broadcast_shapes(np.shape(x), self.shape)
         rows = shape[len(shape) - len(self.shape) :]
         if 0 in shape:
             return xp.zeros(shape)
-        points = xp.broadcast_to(x, shape).reshape(-1, *rows)
         if xp is np:
-            return self.at_once(points).reshape(shape)
-        return map_rows(xp, lambda point: xp.broadcast_to(self.formula(point), rows), points).reshape(shape)
+            return self.at_once(np.broadcast_to(x, shape).reshape(-1, *rows)).reshape(shape)
+
+        def mapped(points: Array) -> Array:
+            # Axis by axis, since XLA does not vectorise a loop over joined axes.
+            if np.ndim(points) > len(rows):
+                return map_rows(xp, mapped, points)
+            return xp.broadcast_to(self.formula(points), rows)
+
+        return mapped(xp.broadcast_to(x, shape))
 
     def log(self, x: Array) -> Array:
         """-inf where the formula is not positive."""

@@ -10,7 +10,7 @@ import numpy as np
 from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS, accuracy_warnings_to
 from inference.distributions.quadrature.control import branch
-from inference.distributions.quadrature.fixed import by_even_panels, by_fixed_rule
+from inference.distributions.quadrature.fixed import by_fixed_rule, by_halved_rule
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Integrand
 from inference.distributions.quadrature.panels import (
@@ -64,8 +64,13 @@ def integrate(integrand: Integrand, low: Array, high: Array, hints: Hints) -> In
                 for warning in check(span, Integral(value, mass, error), hints)
                 if warning not in accuracy_warnings
             )
-        usable = (error <= USELESS * mass) & (mass < np.inf) & ~xp.isnan(low) & ~xp.isnan(high)
-        return Integral(xp.where(usable, xp.where(forward, value, -value), np.nan), mass, error)
+        value = xp.where(forward, value, xp.where(low > high, -value, np.nan))
+        return where_usable(xp, Integral(value, mass, error))
+
+
+def where_usable(xp: Namespace, found: Integral) -> Integral:
+    is_usable = (found.error <= USELESS * found.mass) & (found.mass < np.inf)
+    return found._replace(value=xp.where(is_usable, found.value, np.nan))
 
 
 def pieces(integrand: Integrand, low: Array, high: Array, breaks: Array) -> Span:
@@ -108,7 +113,7 @@ def over_span(span: Span, hints: Hints) -> Integral:
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
     if hints.fixed:
-        return by_fixed_rule(span) if smooth else by_even_panels(span)
+        return by_fixed_rule(span)
     if not (smooth or shared):
         return adaptive(span, DENSE)
     if smooth and hints.wraps_last and xp is not np:
@@ -122,9 +127,18 @@ def over_span(span: Span, hints: Hints) -> Integral:
     return branch(
         xp,
         ~enough if smooth else ~enough | ~featureless(span),
-        lambda: adaptive(span, SPARSE if smooth else DENSE),
+        lambda: refined(span) if smooth else adaptive(span, DENSE),
         lambda: Integral(quick.total(xp, span.samples(quick)), mass, error),
     )
+
+
+def refined(span: Span) -> Integral:
+    """For a smooth formula. NumPy first tries one rule that suits most, in a fifth of the time."""
+    if span.xp is np and span.low.size <= MAX_ROWS:
+        found = by_halved_rule(span)
+        if np.all(found.error <= TOLERANCE * (mass := found.mass.sum(axis=0))) and np.isfinite(mass).all():
+            return found
+    return adaptive(span, SPARSE)
 
 
 def featureless(span: Span) -> Array:
@@ -156,7 +170,7 @@ def check(span: Span, found: Integral, hints: Hints) -> list[str]:
     is_costly = span.integrand.is_slow or hints.nests
     finer = int(np.clip(CHECK_ROWS // low.size, 1, 2 if is_costly else CHECK_FINER))
     scan = SPARSE if is_costly and (hints.smooth or len(low) > 2) else DENSE
-    again = adaptive(Span(np, span.integrand, low, high), scan, finer)
+    again = adaptive(Span(np, span.integrand.exact, low, high), scan, finer)
     error, mass = np.array(found.error), np.array(found.mass)
     error.flat[rows] += np.abs(again.value.sum(axis=0).ravel() - np.ravel(found.value)[rows])
     mass.flat[rows] = np.maximum(mass.flat[rows], again.mass.sum(axis=0).ravel())

@@ -114,6 +114,15 @@ class Span:
             xp.where(no_low | no_high, up + down, (high - low) * below * above),
         )
 
+    def variable(self, x: Array, nearest: float) -> Array:
+        """The s of each x, kept the share `nearest` of the span from its ends by moving x."""
+        xp, least = self.xp, nearest * self.xp.where(self.finite, self.high - self.low, 1.0)
+        above, below = (
+            xp.where(xp.isinf(end), 1.0, gap + detached(xp, xp.maximum(least - gap, 0.0)))
+            for end, gap in ((self.low, x - self.low), (self.high, self.high - x))
+        )
+        return xp.where(xp.isinf(self.low) & xp.isinf(self.high), xp.arcsinh(x / 2), xp.log(above / below))
+
     def samples(self, rule: Rule) -> Array:
         """What one rule across the whole of a finite span adds up."""
         width, values = self.high - self.low, self.integrand(rule.points(self.low, self.high))
@@ -162,10 +171,12 @@ class Panels:
             start, stop = panel[..., 0], panel[..., 1]
             centre = (start + stop) / 2
             halves = span.measure(xp.stack([start, centre]), xp.stack([centre, stop]))
+            table = np.concatenate([table, halves[1:]]) if xp is np else table
             return put(xp, table, xp.concatenate([worst, 0 * worst + len(scan) + number]), halves)
 
-        spare = xp.zeros((SPLITS * finer, *scan.shape[1:]))
-        table = repeat(xp, len(spare), unfinished, split, xp.concatenate([scan, spare]))
+        # NumPy's table grows as it needs to.
+        spare = xp.zeros((0 if xp is np else SPLITS * finer, *scan.shape[1:]))
+        table = repeat(xp, SPLITS * finer, unfinished, split, xp.concatenate([scan, spare]))
         start, stop, integrals, masses, errors = xp.moveaxis(table, -1, 0)
         self.estimate, self.mass = xp.sum(integrals, axis=0), xp.sum(masses, axis=0)
         self.error = xp.sum(errors, axis=0) + lost

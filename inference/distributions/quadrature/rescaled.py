@@ -10,6 +10,7 @@ from inference.distributions.quadrature.control import at, branch
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import MANY_ROWS, integrate, pieces
+from inference.distributions.quadrature.interpolant import with_area
 from inference.distributions.quadrature.panels import Integral
 
 # Where each piece is searched for its largest value, in the variable of `Span`. Peaks are at its ends.
@@ -45,7 +46,7 @@ def rescaled_integral(
     """The formula times a constant for each row, and its integral."""
     xp, example = plain.xp, formula.scaled(plain.xp.ones(()))
     if example.exponent is None:
-        return plain, integrate(plain, low, high, hints)
+        return with_area(plain, low, high, hints)
 
     def part(which: int) -> Integrand:
         zero = xp.zeros(plain.shape)
@@ -68,7 +69,7 @@ def rescaled_integral(
             shift += xp.where(xp.isfinite(bulk), bulk - detached(xp, bulk), 0.0)
     own = Rescaled(factor, exponent, shift, plain.shape)
     if plain.shape or np.size(shift) <= MANY_ROWS:
-        return own, integrate(own, low, high, hints)
+        return with_area(own, low, high, hints)
 
     def shared() -> Integral:
         found = integrate(Rescaled(factor, exponent, xp.max(shift), ()), low, high, hints)

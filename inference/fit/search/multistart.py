@@ -102,6 +102,7 @@ class Multistart:
         dear = likelihood.cost(self.batch) > (1e6 if likelihood.low_rank else 1e5) and (
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
+        dear &= not likelihood.is_brief or likelihood.repays_compiling(self.batch, FEWEST)
         if likelihood.prefers_gradients(self.batch):
             values = nll.slopes()(thetas, np.arange(thetas.shape[1]))[0]
         elif likelihood.prior is None and (self.model.has_latent or dear):
