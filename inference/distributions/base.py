@@ -137,7 +137,7 @@ class Distribution(ABC):
         return self.xp.exp(lower), self.xp.exp(upper)
 
     def tails_over(self, x: Array, log_unit: Array) -> tuple[Array, Array]:
-        """The same in units of e^log_unit, which may underflow. One that would overflow is merely huge."""
+        """The same in units of e^log_unit, a constant that may underflow. An overflow is merely huge."""
         lower, upper = (self.xp.exp(self.xp.minimum(tail - log_unit, HUGE)) for tail in self.log_tails(x))
         return lower, upper
 

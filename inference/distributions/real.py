@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from inference.arrays import Array, Floats, special
+from inference.arrays import Array, Floats, detached, special
 from inference.distributions.base import HUGE, Condition, Information, Shape, cross_term, finite, positive
 from inference.distributions.incomplete import FAR, Tails, beta_tails, normal_tails, scaled_tail
 from inference.distributions.logs import (
@@ -83,19 +83,31 @@ class Normal(LocationScale):
         return special(np).ndtri(p)
 
     def tail_shares(self, x: Array) -> Tails:
-        xp, far = self.xp, self.xp.isinf(x)
-        z = xp.where(far, x, (xp.where(far, 0.0, x) - self.mu) / self.scale)
-        tail = special(xp).erfc(xp.minimum(xp.where(z < 0, -z, z), 50.0) / math.sqrt(2)) / 2
-        return xp.where(z < 0, tail, 1 - tail), xp.where(z < 0, 1 - tail, tail)
+        xp, (z, rise) = self.xp, self.expanded(x, 0.0)
+        tail = special(xp).erfc(xp.abs(z) / math.sqrt(2)) / 2
+        return xp.where(z < 0, tail, 1 - tail) + rise, xp.where(z < 0, 1 - tail, tail) - rise
 
     def tails_over(self, x: Array, log_unit: Array) -> Tails:
-        xp, endless = self.xp, self.xp.isinf(x)
-        z = (xp.where(endless, 0.0, x) - self.mu) * (1 / self.scale)
-        is_lower, size = xp.where(endless, x < 0, z < 0), xp.where(z < 0, -z, z)
-        exponent = xp.where(size > FAR, -size * size / 2 - LOG_ROOT_2PI, 0.0) - log_unit
-        tail = xp.where(endless, 0.0, scaled_tail(xp, size) * xp.exp(xp.minimum(exponent, HUGE)))
+        xp, (z, rise) = self.xp, self.expanded(x, log_unit)
+        exponent = xp.where(xp.abs(z) > FAR, -z * z / 2 - LOG_ROOT_2PI, 0.0) - log_unit
+        tail = scaled_tail(xp, xp.abs(z)) * xp.exp(xp.minimum(exponent, HUGE))
         rest = xp.exp(xp.minimum(-log_unit, HUGE)) - xp.where(log_unit < -HUGE / 2, 0.0, tail)
-        return xp.where(is_lower, tail, rest), xp.where(is_lower, rest, tail)
+        return xp.where(z < 0, tail, rest) + rise, xp.where(z < 0, rest, tail) - rise
+
+    def expanded(self, x: Array, log_unit: Array) -> tuple[Array, Array]:
+        """The standard score without derivatives; and 0 with the first four of the cdf over e^log_unit.
+
+        They are Hermite polynomials times the density, which compile far sooner than those of erfc.
+        """
+        xp, endless = self.xp, self.xp.isinf(x)
+        moving = (xp.where(endless, 0.0, x) - self.mu) / self.scale
+        z = xp.where(endless, x, still := detached(xp, moving))
+        if xp is np:
+            return z, 0.0
+        height, step = xp.exp(xp.minimum(-z * z / 2 - LOG_ROOT_2PI - log_unit, HUGE)), moving - still
+        w = xp.where(height > 0, z, 0.0)
+        series = 1 + step * (-w / 2 + step * ((w * w - 1) / 6 + step * (w * (3 - w * w) / 24)))
+        return z, height * step * series
 
     def tail_quantile(self, log_tail: Array, upper: Array) -> Floats:
         z = special(np).ndtri_exp(log_tail)

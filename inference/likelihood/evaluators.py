@@ -147,7 +147,7 @@ class Fused(Compiled):
     """One loop over the rows, for a few parameters."""
 
     def kernel(self, formulas: Formulas, thetas: Floats, batch: Batch, kind: str, cap: Array) -> Array:
-        program = self.likelihood.fused_program(kind)
+        program = self.likelihood.fused_program
         return fused.derivatives(formulas, thetas, batch, cap, kind, constant(0), program)
 
 

@@ -65,9 +65,18 @@ class Separate:
 
 @partial(compiled, static_argnames="curvature")
 def carried_derivatives(
-    formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
+    formulas: Formulas,
+    thetas: Array,
+    batch: DataSet,
+    cap: Array,
+    curvature: str,
+    zero: Array,
+    is_exact: Array = False,
 ) -> Array:
-    """As `kernels.derivatives`, along the parameters' own axes."""
+    """As `kernels.derivatives`, along the parameters' own axes.
+
+    The curvature "either" is the Hessian if `is_exact`, and otherwise that of scoring.
+    """
     formulas = with_fixed_rules(formulas)
 
     def carried(function: Callable[[Separate, DataSet], Any], order: int) -> Any:
@@ -75,22 +84,34 @@ def carried_derivatives(
         return jets_of(lambda elements: each(elements, batch), list(thetas.T), order, zero)
 
     if curvature == "hessian":
-        total = carried(partial(kernels.nll, formulas, None), 2)
-    else:
-        total, lines = carried(partial(kernels.scored, formulas, cap=cap), 1)
-        for rows, pairs in lines:
-            bends = [outer(argument, weight.value) for argument, weight in pairs]
-            alike = [bend for bend in bends if bend.shape == rows.shape]
-            for term in (sum(alike, rows), *(bend for bend in bends if bend.shape != rows.shape)):
-                total += summed(term, range(1, len(term.shape)))
+        return packed(carried(partial(kernels.nll, formulas, None), 2), thetas.shape[1])
+    total, lines = carried(partial(kernels.scored, formulas, cap=cap), 2 if curvature == "either" else 1)
+    total = total.bent_only(is_exact)
+    for rows, pairs in lines:
+        bends = [outer(argument, weight.value) for argument, weight in pairs]
+        if curvature == "either":
+            rows, bends = rows.bent_only(is_exact), [bend.bent_only(~is_exact) for bend in bends]
+        alike = [bend for bend in bends if bend.shape == rows.shape]
+        for term in (sum(alike, rows), *(bend for bend in bends if bend.shape != rows.shape)):
+            total += summed(term, range(1, len(term.shape)))
     return packed(total, thetas.shape[1])
 
 
 @cache
 def compiled_sooner() -> Callable[..., Array]:
-    """`carried_derivatives` by XLA's older generator, which takes half the time and runs a sixth slower."""
-    function, options = carried_derivatives.__wrapped__, OPTIONS | quick_to_compile()  # type: ignore[attr-defined]
-    return jax.jit(function, static_argnames="curvature", compiler_options=options)
+    """`carried_derivatives` by XLA's older generator, which takes half the time and runs a little slower.
+
+    The newer one has also made a long program's Hessian thirty times slower.
+    """
+    options = OPTIONS | quick_to_compile() | {"xla_llvm_disable_expensive_passes": True}
+    return jax.jit(carried_derivatives.__wrapped__, static_argnames="curvature", compiler_options=options)  # type: ignore[attr-defined]
+
+
+def either(
+    formulas: Formulas, thetas: Array, batch: DataSet, cap: Array, curvature: str, zero: Array
+) -> Array:
+    """`compiled_sooner`, with one program for both curvatures. Scoring then costs as much as the Hessian."""
+    return compiled_sooner()(formulas, thetas, batch, cap, "either", zero, constant(curvature == "hessian"))
 
 
 def packed(jet: Jet, size: int) -> Array:

@@ -255,10 +255,13 @@ class Likelihood:
         is_little = self.widest <= MOST_WITHOUT_TOYS and not self.long_rows
         return is_little and self.can_score and fused.is_long(self.model)
 
-    def fused_program(self, curvature: str) -> Any:
-        """XLA's newer generator has made a long program's Hessian thirty times slower than its older one."""
-        is_older = self.is_brief or (curvature == "hessian" and fused.is_long(self.model))
-        return fused.compiled_sooner() if is_older else None
+    @cached_property
+    def fused_program(self) -> Any:
+        """For a long model, one that compiles sooner. Toys without a closed information take Hessians."""
+        if not fused.is_long(self.model):
+            return None
+        is_shared = self.can_score and not (self.has_information or self.is_brief or self.long_rows)
+        return fused.either if is_shared else fused.compiled_sooner()
 
     @property
     def usual(self) -> str:

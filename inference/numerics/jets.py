@@ -63,6 +63,11 @@ class Jet:
     def times(self, factor: Array) -> Terms:
         return ((key, lax.mul(factor, part)) for key, part in self.derivatives.items())
 
+    def bent_only(self, where: Array) -> "Jet":
+        """With second derivatives of 0 unless `where`."""
+        bends = {key: jnp.where(where, part, 0.0) for key, part in self.derivatives.items() if len(key) == 2}
+        return Jet(self.value, self.derivatives | bends)
+
     @property
     def slopes(self) -> list[tuple[int, Array]]:
         return sorted((key[0], part) for key, part in self.derivatives.items() if len(key) == 1)
@@ -82,9 +87,21 @@ def rewritten(function: Callable[[], Array], zero: Array) -> Array:
 
 
 def summed(jet: Jet, axes: Iterable[int]) -> Jet:
-    keys = keys_of([jet])
-    total, *parts = sums([jet.value, *map(jet.full, keys)], tuple(axes))
-    return Jet(total, dict(zip(keys, parts, strict=True)))
+    return all_summed([jet], axes)[0]
+
+
+def all_summed(jets: Sequence[Jet], axes: Iterable[int]) -> list[Jet]:
+    """The sums of jets of one shape, from one loop."""
+    terms = [term for jet in jets for term in (jet.value, *map(jet.full, keys_of([jet])))]
+    found = iter(sums(terms, tuple(axes)))
+    return [Jet(next(found), {key: next(found) for key in keys_of([jet])}) for jet in jets]
+
+
+def is_like(step: Any, other: Any) -> bool:
+    """Whether two sums are of arrays of floats, of one shape and along the same axes."""
+    (a,), (b,) = step.invars, other.invars
+    is_real = not isinstance(a, Literal) and a.aval.dtype == b.aval.dtype == np.float64
+    return is_real and a.aval.shape == b.aval.shape and step.params["axes"] == other.params["axes"]
 
 
 def outer(jet: Jet, weight: Array) -> Jet:
@@ -126,7 +143,17 @@ class Carrier:
         def read(atom: Any) -> Jet:
             return Jet(atom.val) if isinstance(atom, Literal) else known[atom]
 
+        totals = [step for step in program.eqns if step.primitive.name == "reduce_sum"]
         for step in program.eqns:
+            if step.outvars and step.outvars[0] in known:
+                continue
+            if step.primitive.name == "reduce_sum":
+                # Like sums whose terms are at hand share one loop.
+                alike = [other for other in totals if is_like(other, step) and other.invars[0] in known]
+                if len(alike := [other for other in alike if other.outvars[0] not in known]) > 1:
+                    found = all_summed([known[each.invars[0]] for each in alike], step.params["axes"])
+                    known.update(zip((each.outvars[0] for each in alike), found, strict=True))
+                    continue
             # A distribution's normalisation is asked for several times, and is worked out once.
             jets = [*map(read, step.invars)]
             key = (step.primitive, *map(identity_of, (*step.params.values(), *jets)))

@@ -73,6 +73,18 @@ def at(xp: Namespace, values: Array, index: Array) -> Array:
     return xp.take_along_axis(values, index[None], axis=0)[0]
 
 
+def first_largest(xp: Namespace, values: Array) -> Array:
+    """`argmax` along the first axis, of at most 256 values that are not NaN.
+
+    XLA vectorises only a maximum of whole numbers, so each value's last 8 bits make way for its position.
+    """
+    if xp is np:
+        return np.argmax(values, axis=0)
+    bits, places = values.view(np.int64), np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    ranks = xp.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+    return ~xp.max((ranks | 255) - places, axis=0) & 255
+
+
 def put(xp: Namespace, array: Array, index: Array, values: Array) -> Array:
     """The array with each row's entry along the first axis replaced. NumPy's is changed in place."""
     if xp is np:

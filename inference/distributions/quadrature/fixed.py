@@ -32,6 +32,14 @@ USUAL, HALVED = rule(STEP, 128), rule(STEP / 2, 304)
 CHUNK = 16
 
 
+def laid_out(span: Span) -> tuple[Span, Floats, int]:
+    """The span and the usual rule, shaped to broadcast, and the axis of the nodes."""
+    if span.integrand.shape:
+        return span, USUAL.reshape(3, -1, *[1] * span.low.ndim), 0
+    # A sum along the last axis is vectorised.
+    return replace(span, low=span.low[..., None], high=span.high[..., None]), USUAL, -1
+
+
 def sums(span: Span, nodes: Array, weights: Array, signs: Array, axis: int) -> list[Array]:
     """Of the terms, of their sizes, of the terms with those signs, and of the outermost ones' sizes."""
     xp, (x, slope) = span.xp, span.position(nodes)
@@ -45,13 +53,8 @@ def sums(span: Span, nodes: Array, weights: Array, signs: Array, axis: int) -> l
 
 def by_fixed_rule(span: Span) -> Integral:
     """The error is from the outermost nodes, and the rule of twice the step, which has half the digits."""
-    if span.integrand.shape:
-        value, mass, gap, ends = sums(span, *USUAL.reshape(3, -1, *[1] * span.low.ndim), axis=0)
-    else:
-        # A sum along the last axis is vectorised.
-        value, mass, gap, ends = sums(
-            replace(span, low=span.low[..., None], high=span.high[..., None]), *USUAL, -1
-        )
+    span, (nodes, weights, signs), axis = laid_out(span)
+    value, mass, gap, ends = sums(span, nodes, weights, signs, axis)
     return Integral(value, mass, 10 * gap * (gap / span.xp.maximum(mass, 1e-300)) + ends)
 
 

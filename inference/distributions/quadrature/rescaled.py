@@ -7,11 +7,12 @@ import numpy as np
 from inference.arrays import Array, detached
 from inference.distributions.logs import log_or_minus_inf
 from inference.distributions.quadrature.control import at, branch
+from inference.distributions.quadrature.fixed import laid_out
 from inference.distributions.quadrature.hints import Hints
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.integrate import MANY_ROWS, integrate, pieces
 from inference.distributions.quadrature.interpolant import with_area
-from inference.distributions.quadrature.panels import Integral
+from inference.distributions.quadrature.panels import Integral, Span
 
 # Where each piece is searched for its largest value, in the variable of `Span`. Peaks are at its ends.
 PROBES = np.array([-230.0, -80, -34, -28, -18, -10, -5, -2, 0, 2, 5, 10, 18, 28, 34, 80, 230])
@@ -40,6 +41,29 @@ class Rescaled(Integrand):
         return log_or_minus_inf(self.xp, self.factor(x)) + (self.exponent(x) - self.shift)
 
 
+def largest_logarithm(span: Span, factor: Callable[[Array], Array], exponent: Integrand) -> Array:
+    xp = span.xp
+    probes = detached(xp, span.position(PROBES.reshape(-1, *[1] * span.low.ndim)))
+    x, slope = (values.reshape(-1, *span.low.shape[1:]) for values in probes)
+    logs = detached(xp, xp.log(xp.abs(factor(x))) + exponent(x))
+    logs = xp.where(xp.isfinite(logs), logs, -np.inf)
+    shift = xp.where(xp.isfinite(top := xp.max(logs, axis=0)), top, 0.0)
+    if xp is np:
+        return shift
+    # The shift moves as the exponent does where the mass is, so that large derivatives cancel early.
+    bulk = exponent(at(xp, x, xp.argmax(logs + xp.log(slope), axis=0)))
+    return shift + xp.where(xp.isfinite(bulk), bulk - detached(xp, bulk), 0.0)
+
+
+def largest_exponent(span: Span, factor: Callable[[Array], Array], exponent: Integrand) -> Array:
+    """At the nodes of the fixed rule, where the kernel takes the formula anyway."""
+    xp, (span, (nodes, _, _), axis) = span.xp, laid_out(span)
+    x = span.position(nodes)[0]
+    exponents = detached(xp, xp.where(factor(x) != 0, exponent(x), -np.inf))
+    top = xp.max(xp.where(xp.isfinite(exponents), exponents, -np.inf), axis=(0, axis or 1))
+    return xp.where(xp.isfinite(top), top, 0.0)
+
+
 def rescaled_integral(
     plain: Integrand, formula: Formula, low: Array, high: Array, hints: Hints
 ) -> tuple[Integrand, Integral]:
@@ -58,15 +82,9 @@ def rescaled_integral(
     exponent = part(1)
     with np.errstate(all="ignore"):
         span = pieces(plain, xp.minimum(low, high), xp.maximum(low, high), hints.breaks)
-        probes = detached(xp, span.position(PROBES.reshape(-1, *[1] * span.low.ndim)))
-        x, slope = (values.reshape(-1, *span.low.shape[1:]) for values in probes)
-        logs = detached(xp, xp.log(xp.abs(factor(x))) + exponent(x))
-        logs = xp.where(xp.isfinite(logs), logs, -np.inf)
-        shift = xp.where(xp.isfinite(top := xp.max(logs, axis=0)), top, 0.0)
-        if xp is not np and not hints.fixed:
-            # The shift moves as the exponent does where the mass is, so that large derivatives cancel early.
-            bulk = exponent(at(xp, x, xp.argmax(logs + xp.log(slope), axis=0)))
-            shift += xp.where(xp.isfinite(bulk), bulk - detached(xp, bulk), 0.0)
+        shift = (largest_exponent if hints.fixed and not hints.nests else largest_logarithm)(
+            span, factor, exponent
+        )
     own = Rescaled(factor, exponent, shift, plain.shape)
     if plain.shape or np.size(shift) <= MANY_ROWS:
         return with_area(own, low, high, hints)

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS
-from inference.distributions.quadrature.control import at, repeat
+from inference.distributions.quadrature.control import at, first_largest, repeat
 from inference.distributions.quadrature.integrand import Formula, Integrand
 from inference.distributions.quadrature.panels import DENSE, Span
 
@@ -51,13 +51,14 @@ def peaks(xp: Namespace, formula: Formula, low: Array, high: Array, most: float)
     before, after, later = rises[:-2], rises[1:-1], rises[2:]
     is_peak = (before > noise) & (after <= noise) & ((after < -noise) | (later < -noise))
     ranks = xp.where(is_peak, -values[1:-2], np.inf)
-    order = xp.argmin(ranks, axis=0)[None] if most == 1 else xp.argsort(ranks, axis=0)[: int(most)]
+    order = first_largest(xp, -ranks)[None] if most == 1 else xp.argsort(ranks, axis=0)[: int(most)]
     found, start, stop = (xp.take_along_axis(part, order, axis=0) for part in (is_peak, x, x[2:]))
 
     def narrowed(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         points = sections(xp, *state[:2])
         values = heights(points)
-        best, top = xp.clip(xp.argmax(values, axis=0), 1, PARTS - 1), xp.max(values, axis=0)
+        top = at(xp, values, best := first_largest(xp, values))
+        best = xp.clip(best, 1, PARTS - 1)
         # A top near 0 is resolved further, since a search for zeros must know its sign.
         drop = top - xp.minimum(at(xp, values, best - 1), at(xp, values, best + 1))
         unfinished = found & (drop > FLAT * xp.minimum(1, xp.abs(top)))
