@@ -21,7 +21,8 @@ FAR = 20.0
 
 def rule(step: float, count: int) -> Floats:
     """(3, points): the nodes, their weights, and signs that compare the rule with that of twice the step."""
-    grid, stretch = step * (np.arange(count) - (count - 1) / 2), 2 * np.exp(-EVEN)
+    # Off centre, since the signs would cancel for any symmetric formula.
+    grid, stretch = step * (np.arange(count) - count / 2 + 0.25), 2 * np.exp(-EVEN)
     weights = step * (1 + stretch * np.cosh(grid))
     return np.array([grid + stretch * np.sinh(grid), weights, (-1.0) ** np.arange(count)])
 
