@@ -1,6 +1,7 @@
 """The global maximum of the likelihood for one data set."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from inference.fit.search.polish import collapsed, distinct, finished, polished,
 from inference.fit.search.race import FORGOTTEN
 from inference.fit.search.regular import regular_maximum
 from inference.likelihood.guard import FOR_VALUES
+from inference.likelihood.fixed_rules import convolutions
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.nll import same
 from inference.likelihood.values import is_faithful, log_kernel_table
@@ -99,10 +101,12 @@ def best_fit(
     likelihood = Likelihood(model, prior, MOST_PER_CALL if for_toys else MOST_WITHOUT_TOYS)
     if hints is None and (best := regular_fit(likelihood)):
         return best
-    best = maximum_of(likelihood, hints)
-    fitted = best.recentred or best
-    if is_faithful(fitted.fitter.likelihood, best.batch, fitted.theta):
-        return best
+    # Where no fixed rule resolves a convolution, its kernel finds the data impossible.
+    with suppress(*[Impossible] if likelihood.is_fused and convolutions(model.formulas) else []):
+        best = maximum_of(likelihood, hints)
+        fitted = best.recentred or best
+        if is_faithful(fitted.fitter.likelihood, best.batch, fitted.theta):
+            return best
     return maximum_of(Likelihood(model, prior, likelihood.widest, may_fuse=False), hints)
 
 

@@ -37,6 +37,7 @@ EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
 LOGICAL = ("where", "and", "or", "not", "==", "!=")
 # The argument that says where a distribution peaks, if it has one.
 LOCATIONS = ("mu", "mean")
+JOINTS = {"alpha": "-", "alpha_low": "-", "alpha_high": "+"}
 
 
 class Breakpoints(NamedTuple):
@@ -245,6 +246,10 @@ class Features:
             peaks = self.points_of(given["dist"], x)
         elif centre is not None:
             peaks = self.zeros(call("-", x, call("exp", centre) if name == "lognormal" else centre))
+            # Where a crystal ball's tails join its core.
+            for role, side in JOINTS.items():
+                if role in given and "crystal_ball" in name:
+                    edges.append(call(side, centre, call("*", given[role], given["sigma"])))
         elif self.varies(distribution):
             peaks, edges = [] if edges else [self.peaks(call("pdf", distribution, x), 1)], edges or [ZERO]
         else:
@@ -266,23 +271,28 @@ class Features:
     def meetings(self, node: Call, inner: Lambda) -> list[Breakpoints] | None:
         """Where a convolution has its features: wherever two cuts or limits of its own range meet.
 
-        None unless they all follow straight lines in this variable.
+        None unless those that this variable moves follow straight lines.
         """
         given = roles_of(node)
         if not self.is_density or not {"low", "high"} <= given.keys():
             return None
         own = replace(self, variable=inner.variable, low=given["low"], high=given["high"], is_density=False)
         cuts = [end for end in (own.low, own.high) if "inf" not in names(end)]
-        for points in own.points(inner.body):
+        searched = []
+        for points in dict.fromkeys(own.points(inner.body)):
             match points:
                 case Breakpoints(Call("line meets", (slope, intercept, Number(0))), _, False):
                     cuts.append(combined("/", combined("-", ZERO, intercept), slope))
+                case Breakpoints(Call("peaks of" | "zeros of") as found, _, False) if not self.varies(found):
+                    searched.append(points)
                 case _:
                     return None
         if not own.is_smooth(inner.body) or not all(map(self.lines, cuts)):
             return None
-        found = [p for a, b in combinations(dict.fromkeys(cuts), 2) for p in self.zeros(call("-", a, b))]
-        return found if len(found) <= MOST_PEAKS else None
+        met = [p for a, b in combinations(dict.fromkeys(cuts), 2) for p in self.zeros(call("-", a, b))]
+        moving = [line for cut in dict.fromkeys(cuts) for line in self.lines(cut) if line.slope != ZERO]
+        met += [p._replace(node=call("line meets", *line, p.node)) for line in moving for p in searched]
+        return met if sum(points.size for points in met) <= MOST_PEAKS else None
 
     def is_steep(self, node: Node) -> bool:
         """Whether it may fall by many powers of ten between two nodes."""

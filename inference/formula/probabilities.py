@@ -56,8 +56,8 @@ def integral(xp: Namespace, formula: Formula, low: Array, high: Array, **keyword
 
 def line_meets(xp: Namespace, slope: Array, intercept: Array, levels: Array) -> Array:
     """Where the line meets each level, on a last axis; -inf where it does not."""
-    meets = ((slope != 0) & xp.isfinite(slope) & xp.isfinite(intercept))[..., None]
-    rise = xp.ravel(levels) - xp.where(meets, intercept[..., None], 0.0)
+    meets = ((slope != 0) & xp.isfinite(slope) & xp.isfinite(intercept))[..., None] & xp.isfinite(levels)
+    rise = xp.where(meets, levels - intercept[..., None], 0.0)
     return xp.where(meets, rise / xp.where(meets, slope[..., None], 1.0), -np.inf)
 
 

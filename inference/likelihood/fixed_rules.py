@@ -28,7 +28,7 @@ def has_fixed_rule(call: Call, model: Model) -> bool:
     assert isinstance(formula, Lambda)
 
     # Within a convolution, the density's own variable is one number at a time.
-    bound = {formula.variable, *variables_around(call, model)}
+    bound = {each.variable for each in (formula, *convolutions(model.formulas))}
 
     def has_rows(node: Node) -> bool:
         return any(np.ndim(values.get(name, 0)) for name in {*model.formulas.reads(uncut(node))} - bound)
@@ -43,12 +43,15 @@ def uncut(node: Node) -> Node:
     return map_children(node, uncut)
 
 
-def variables_around(call: Call, model: Model) -> list[str]:
-    """Those of the densities whose formulas hold the call."""
-    program = model.formulas.program
-    nodes = (node for tree in (*program.roots.values(), *program.definitions.values()) for node in walk(tree))
-    formulas = (node.arguments[0] for node in nodes if isinstance(node, Call) and node.function == "density")
-    return [each.variable for each in formulas if isinstance(each, Lambda) and call in walk(each.body)]
+def calls_in(formulas: Formulas) -> list[Call]:
+    trees = (*formulas.program.roots.values(), *formulas.program.definitions.values())
+    return [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
+
+
+def convolutions(formulas: Formulas) -> list[Lambda]:
+    """The formulas of the densities that hold integrals."""
+    nested = (c for c in calls_in(formulas) if c.function == "density" and "nests" in dict(c.keywords))
+    return [formula for call in nested if isinstance(formula := call.arguments[0], Lambda)]
 
 
 def takes_tails_of_density(call: Call, model: Model) -> bool:

@@ -11,9 +11,13 @@ import numpy as np
 from inference.arrays import Array
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
-from inference.formula.tree import Call, walk
 from inference.likelihood import kernels
-from inference.likelihood.fixed_rules import has_fixed_rule, takes_tails_of_density, with_fixed_rules
+from inference.likelihood.fixed_rules import (
+    calls_in,
+    has_fixed_rule,
+    takes_tails_of_density,
+    with_fixed_rules,
+)
 from inference.likelihood.guard import Guarded
 from inference.model.formulas import DataSet, Formulas
 from inference.model.model import Model, by_form
@@ -33,20 +37,14 @@ def suits(model: Model) -> bool:
     return all(
         (has(call, Trait.FUSES) or has_fixed_rule(call, model))
         and not (program.integrates and takes_tails_of_density(call, model))
-        for call in calls_in(model)
+        for call in calls_in(model.formulas)
     )
 
 
 @by_form
 def is_long(model: Model) -> bool:
     """Whether its kernels take seconds to compile."""
-    return any(has(call, Trait.LONG) for call in calls_in(model))
-
-
-def calls_in(model: Model) -> list[Call]:
-    program = model.formulas.program
-    trees = (*program.roots.values(), *program.definitions.values())
-    return [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
+    return any(has(call, Trait.LONG) for call in calls_in(model.formulas))
 
 
 @dataclass(frozen=True)

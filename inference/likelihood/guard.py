@@ -12,6 +12,7 @@ import numpy as np
 
 from inference.arrays import Array, Floats
 from inference.likelihood import kernels
+from inference.likelihood.fixed_rules import convolutions, with_fixed_rules
 from inference.model import likelihood
 from inference.model.formulas import DataSet, Formulas
 
@@ -59,7 +60,9 @@ class Guarded:
         nlls = -found if is_value else found[0]
         place = np.unravel_index(np.argmin(np.nan_to_num(nlls, nan=np.inf)), nlls.shape)
         theta, data = thetas[place[0]], {name: np.asarray(rows[place[-1]]) for name, rows in batch.items()}
-        reference = Reference.of(self.formulas, data)
+        # Far from the data a convolution's fixed rule may well be rough, so it is judged at the best fit.
+        formulas = with_fixed_rules(self.formulas) if convolutions(self.formulas) else self.formulas
+        reference = Reference.of(formulas, data)
         wanted = reference.nll(theta)
         if not np.isfinite(wanted) and not np.isfinite(nlls[place]):
             return None

@@ -283,7 +283,7 @@ class Likelihood:
     def weight(self) -> float:
         if self.mixed:
             return float(self.mixed.operations / self.model.rows / self.size)
-        return weight_of(self.model) * (1 if self.marginal is None else self.marginal.cost)
+        return weight_of(self.model, self.is_fused) * (1 if self.marginal is None else self.marginal.cost)
 
     @cached_property
     def narrowest(self) -> int:

@@ -12,6 +12,8 @@ from inference.model.ode.system import LANES
 
 # Beside a row with a closed form, which counts one.
 PER_ROW_OF_A_CONVOLUTION = 1500
+# A fused kernel interpolates a density's convolution between some hundreds of points. As timed, a pass.
+PER_INTERPOLANT = 1.5e5
 # A covariance that the parameters move is built and factored in every evaluation. Timed on 10 to 200 rows.
 PER_ENTRY_OF_A_COVARIANCE = 14
 # For each state of differential equations, as timed: an interval of a system that is not stiff, of which the
@@ -20,7 +22,7 @@ PER_INTERVAL, FEWEST_INTERVALS, PER_CALL, PER_ENTRY = 60, 20, 2.5, 8
 
 
 @by_form
-def weight_of(model: Model) -> float:
+def weight_of(model: Model, is_fused: bool = False) -> float:
     """The work of one evaluation, over the number of rows."""
     program, total = model.formulas.program, 0.0
     for name, root in program.roots.items():
@@ -35,6 +37,9 @@ def weight_of(model: Model) -> float:
             for node in walk(tree)
             if isinstance(node, Call) and node.function in BUILTINS
         ]
+        if is_fused and (nested := [call for call in calls if "nests" in dict(call.keywords)]):
+            total += PER_INTERPOLANT * len(nested)
+            calls = [call for call in calls if call.function != "integral"]
         total += rows * max(1, sum(per_row(model, call, rows) for call in calls))
         total += sum(BUILTINS[call.function].call_cost for call in calls)
     return (total + solver_work(model)) / max(model.rows, 1)

@@ -180,8 +180,7 @@ def test_toys_of_angles_lie_on_the_turn_of_the_data(low):
 )
 def test_a_density_joins_the_fused_kernel(line, peer):
     x = np.random.default_rng(8).gamma(2.5, 3, 50)
-    study = {"data": {"x": x}, "parameters": dict.fromkeys("ab"), "model": {"x": line}}
-    model = build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+    model = model_of(line, x)
     assert fused.suits(model)
     thetas = np.array([[2.5, 3], [0.7, 0.01], [400, 500]])
     found = fused.compiled_sooner()(
@@ -201,3 +200,88 @@ def test_a_density_in_tiny_units_gives_way_to_the_adaptive_rule(analyse):
     x = np.random.default_rng(9).exponential(1e-12, 60)
     study = {"parameters": {"tau": {"min": 0}}, "model": {"x": "density(exp(-x / tau), 0, inf)"}}
     assert_fits(analyse(study, {"x": x.tolist()}, kind="estimate"), {"tau": x.mean()}, 1e-16)
+
+
+SMEARED = "integral(exp(-u / a) * pdf(normal(u, b), x), u, 0, inf)"
+
+
+def exp_normal(a, b):
+    return stats.exponnorm(a / b, 0, b)
+
+
+def window(peer, x, low, high):
+    return peer.logpdf(x) - np.log(peer.cdf(high) - peer.cdf(low))
+
+
+def box_and_normal(x, a, b):
+    return np.log((special.ndtr(x / b) - special.ndtr((x - a) / b)) / a)
+
+
+def model_of(line, x):
+    study = {"data": {"x": x}, "parameters": dict.fromkeys("ab"), "model": {"x": line}}
+    return build_model(load_study(study | {"outputs": {"it": {"kind": "estimate"}}}))
+
+
+@pytest.mark.parametrize("theta", [(2, 0.5), (0.3, 1.5), (4, 0.1)])
+@pytest.mark.parametrize(
+    ("line", "peer"),
+    [
+        (f"density({SMEARED}, -3, 25)", lambda x, a, b: window(exp_normal(a, b), x, -3, 25)),
+        (f"density({SMEARED}, -inf, inf)", lambda x, a, b: exp_normal(a, b).logpdf(x)),
+        (
+            "density(integral(pdf(cauchy(a, 1), u) * pdf(normal(u, b), x), u, -inf, inf), -inf, inf)",
+            lambda x, a, b: np.log(special.voigt_profile(x - a, b, 1)),
+        ),
+        # The text does not tell where this one bends.
+        (
+            "density(integral(exp(-u^2 / a) * u * pdf(normal(u^2, b), x), u, 0, 20), -3, 25)",
+            lambda x, a, b: window(exp_normal(a, b), x, -3, 25),
+        ),
+    ],
+)
+def test_an_interpolated_convolution_keeps_its_digits_in_the_tails(line, peer, theta):
+    x = np.r_[0, np.linspace(-2.9, 24.9, 40)]
+    found = model_of(line, x).evaluated(np.array(theta, float))[0].log_densities()
+    assert found == pytest.approx(peer(x, *theta), abs=1e-7)
+
+
+def test_a_fused_convolution_has_the_right_slopes_where_its_edge_moves():
+    x = np.r_[np.random.default_rng(10).uniform(-1, 7, 50), 6]
+    model = model_of("density(integral(pdf(normal(u, b), x), u, 0, a), -12, 20)", x)
+    assert fused.suits(model)
+    # The first has its edge on an event.
+    thetas = np.array([[6, 0.5], [7.3, 1.1]])
+    found = fused.compiled_sooner()(
+        model.formulas, thetas, {"x": np.tile(x, (2, 1))}, 1.0, "scoring", np.int64(0)
+    )
+
+    def nll(theta):
+        return -box_and_normal(x, *theta).sum()
+
+    for theta, column in zip(thetas, np.transpose(found), strict=True):
+        slopes = [(nll(theta + h) - nll(theta - h)) / (2 * h.sum()) for h in np.diag(1e-5 * theta)]
+        assert column[0] == pytest.approx(nll(theta), rel=1e-8)
+        assert column[1:3] == pytest.approx(slopes, rel=1e-5, abs=1e-5)
+
+
+def test_the_fit_of_a_convolution_over_a_background(analyse):
+    rng = np.random.default_rng(11)
+    x = np.r_[exp_normal(2, 0.5).rvs(400, rng), rng.uniform(-3, 25, 100)]
+
+    def nll(theta):
+        return -np.log(0.8 * np.exp(window(exp_normal(*theta), x, -3, 25)) + 0.2 / 28).sum()
+
+    line = f"mixture(0.8, density({SMEARED}, -3, 25), 0.2, uniform(-3, 25))"
+    study = {"parameters": {name: {"min": 0} for name in "ab"}, "model": {"x": line}}
+    right = dict(zip("ab", best(nll, [2, 0.5]), strict=True))
+    assert_fits(analyse(study, {"x": x.tolist()}, kind="estimate"), right, 1e-5)
+
+
+def test_one_program_gives_either_curvature():
+    x, theta = np.random.default_rng(12).gamma(2.5, 3, 50), np.array([2.2, 3.5])
+    model, (a, b) = model_of("density(x^(a - 1) * exp(-x / b), 0, inf)", x), theta
+    scores = np.array([np.log(x / b) - special.digamma(a), x / b**2 - a / b])
+    hessian = len(x) * np.array([[special.polygamma(1, a), 1 / b], [1 / b, 2 * x.mean() / b**3 - a / b**2]])
+    for curvature, right in (("scoring", scores @ scores.T), ("hessian", hessian)):
+        found = fused.either(model.formulas, theta[None], {"x": x[None]}, 1.0, curvature, np.int64(0))
+        assert np.ravel(found)[1:] == pytest.approx([*-scores.sum(axis=1), *right.ravel()], rel=1e-7)

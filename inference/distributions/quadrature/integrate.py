@@ -17,6 +17,7 @@ from inference.distributions.quadrature.panels import (
     DENSE,
     SPARSE,
     TOLERANCE,
+    UNDERFLOW,
     Composite,
     Integral,
     Panels,
@@ -29,6 +30,8 @@ from inference.errors import FormulaError
 
 # Errors, as shares of the integral of |f|, past which a result is doubted, and past which it is NaN.
 DOUBTFUL, USELESS = 1e-6, 1e-3
+# Halving the step of the trapezoidal rule doubles its digits, so a change this small leaves next to none.
+SETTLED = 3e-8
 MOST_EXCHANGED = 4
 MANY_ROWS, MAX_ROWS = 128, 200_000
 # A check scans up to this many times as finely, as long as that makes no more rows than these.
@@ -136,7 +139,8 @@ def refined(span: Span) -> Integral:
     """For a smooth formula. NumPy first tries one rule that suits most, in a fifth of the time."""
     if span.xp is np and span.low.size <= MAX_ROWS:
         found = by_halved_rule(span)
-        if np.all(found.error <= TOLERANCE * (mass := found.mass.sum(axis=0))) and np.isfinite(mass).all():
+        mass = found.mass.sum(axis=0)
+        if np.all((found.error <= SETTLED * mass + UNDERFLOW) & (mass < np.inf)):
             return found
     return adaptive(span, SPARSE)
 

@@ -30,16 +30,17 @@ NEAREST = math.exp(-17)
 
 
 class Interpolant(Integrand):
-    """NumPy takes the formula itself where a series falls short. A fused kernel is checked against NumPy."""
+    """Its panels are `fixed`, as in a fused kernel. Or NumPy refines them, and takes the formula itself where
+    a series still falls short.
+    """
 
-    def __init__(self, span: Span, is_smooth: bool) -> None:
-        xp = self.xp = span.xp
-        self.span, self.shape, self.is_slow = span, (), span.integrand.is_slow
-        self.edges = edges_for(span, is_smooth)
+    def __init__(self, span: Span, hints: Hints) -> None:
+        self.xp, self.span, self.shape, self.is_slow = span.xp, span, (), span.integrand.is_slow
+        self.is_fixed, self.edges = hints.fixed, edges_for(hints)
         # (3, nodes, panels, pieces): x, dx/ds times the panel's width, and the formula.
         self.samples = self.sampled(self.edges[:-1], self.edges[1:])
         self.fit_series()
-        for _ in range(HALVINGS if xp is np else 0):
+        for _ in range(0 if hints.fixed else HALVINGS):
             if not (is_rough := (~self.is_resolved & ~self.is_slight & self.is_positive).any(axis=1)).any():
                 break
             self.halve(is_rough)
@@ -50,7 +51,7 @@ class Interpolant(Integrand):
 
     def sampled(self, start: Floats, stop: Floats) -> list[Array]:
         x, slope = self.span.position(LOBATTO.points(start, stop)[..., None])
-        return [x, slope * (stop - start)[:, None], self.exact(x)]
+        return [x, slope * (stop - start)[:, None], self.exact(x.ravel()).reshape(x.shape)]
 
     def halve(self, chosen: Array) -> None:
         starts, middles = self.edges[:-1], (self.edges[:-1] + self.edges[1:])[chosen] / 2
@@ -71,7 +72,7 @@ class Interpolant(Integrand):
         # The mass is in doubt beside points where the formula is undefined, and in the outermost panels.
         error = xp.where(is_defined.all(axis=0), error, mass).sum() + mass[0].sum() + mass[-1].sum()
         self.area = Integral(value.sum(), *detached(xp, (mass.sum(), error)))
-        if xp is np:
+        if not self.is_fixed:
             self.is_slight = mass < SLIGHT * mass.sum()
             self.is_resolved = self.is_positive & (np.abs(self.series[-2:]).sum(axis=0) < TOLERANCE)
 
@@ -80,7 +81,7 @@ class Interpolant(Integrand):
         xp, span, edges = self.xp, self.span, self.edges
         within = (x[..., None] >= span.low) & (x[..., None] <= span.high) & (span.low < span.high)
         piece = (within * np.arange(len(span.low))).max(axis=-1)
-        s = Span(xp, self, span.low[piece], span.high[piece]).variable(x, 0.0 if xp is np else NEAREST)
+        s = Span(xp, self, span.low[piece], span.high[piece]).variable(x, NEAREST * self.is_fixed)
         s = xp.where(s < edges[0], edges[0], xp.where(s > edges[-1], edges[-1], s))
         panel = np.searchsorted(edges[1:-1], s) if xp is np else (s[..., None] > edges[1:-1]).sum(axis=-1)
         t = (s - xp.asarray(edges[:-1])[panel]) * xp.asarray(2 / np.diff(edges))[panel] - 1
@@ -94,14 +95,14 @@ class Interpolant(Integrand):
     @np.errstate(all="ignore")
     def log(self, x: Array) -> Array:
         logs, place, is_within = self.interpolated(x := self.xp.asarray(x))
-        if self.xp is np and (is_left := ~(is_within & self.is_resolved[place])).any():
+        if not self.is_fixed and (is_left := ~(is_within & self.is_resolved[place])).any():
             logs[is_left] = log_or_minus_inf(np, self.exact(x[is_left]))
         return logs
 
     @np.errstate(all="ignore")
     def __call__(self, x: Array) -> Array:
         logs, place, is_within = self.interpolated(x := self.xp.asarray(x))
-        if self.xp is not np:
+        if self.is_fixed:
             return self.xp.exp(logs)
         heights = np.where(self.is_resolved[place], np.exp(logs), 0.0)
         if (is_left := ~(is_within & (self.is_resolved | self.is_slight)[place])).any():
@@ -109,10 +110,10 @@ class Interpolant(Integrand):
         return heights
 
 
-def edges_for(span: Span, is_smooth: bool) -> Floats:
-    ends, count = (np.r_[ENDS, LAST], DENSE.middle) if span.xp is np else (ENDS, EVEN)
+def edges_for(hints: Hints) -> Floats:
+    ends, count = (ENDS, EVEN) if hints.fixed else (np.r_[ENDS, LAST], DENSE.middle)
     middle = GRADED
-    if not is_smooth:
+    if not hints.smooth:
         even = np.log(np.arange(1, count) / np.arange(count - 1, 0, -1))
         middle = np.union1d(even, GRADED[np.abs(GRADED) > even[-1]])
     return np.r_[-ends[::-1], middle, ends]
@@ -123,7 +124,7 @@ def with_area(integrand: Integrand, low: Array, high: Array, hints: Hints) -> tu
     """A density's formula, or its interpolant if that is quicker, and its integral."""
     xp, has_rows = integrand.xp, integrand.shape or np.ndim(low) or np.ndim(high)
     if hints.nests and not has_rows and (hints.fixed or xp is np):
-        integrand = found = Interpolant(pieces(integrand, low, high, hints.breaks), hints.smooth)
+        integrand = found = Interpolant(pieces(integrand, low, high, hints.breaks), hints)
         if hints.fixed:
             return found, where_usable(xp, found.area)
     return integrand, integrate(integrand, low, high, hints)

@@ -17,6 +17,8 @@ from inference.distributions.quadrature.integrand import Integrand
 # The error that refining aims for, and the share below which a panel is left out, of the integral of |f|.
 TOLERANCE = 1e-9
 NEGLIGIBLE = 1e-17
+# An error this small may come from underflow, which no refining mends.
+UNDERFLOW = 1e-304
 SPLITS = 144
 # Past this s, a panel lies within 4e-14 of a finite piece from its end. Holding under this share of the
 # mass, it counts in the integral but not in its derivatives, which spares a third of their work.
@@ -163,7 +165,7 @@ class Panels:
         scan, lost = without_undefined(xp, in_chunks(xp, span.measure, edges[:-1], edges[1:]))
 
         def unfinished(table: Array) -> Array:
-            return xp.sum(table[..., 4], axis=0) > TOLERANCE * xp.sum(table[..., 3], axis=0)
+            return xp.sum(table[..., 4], axis=0) > TOLERANCE * xp.sum(table[..., 3], axis=0) + UNDERFLOW
 
         def split(number: Array, table: Array) -> Array:
             worst = xp.argmax(table[..., 4], axis=0)[None, ..., None]
