@@ -17,8 +17,8 @@ from inference.fit.search.multistart import Maxima, Multistart
 from inference.fit.search.polish import collapsed, distinct, finished, polished, without_runaways
 from inference.fit.search.race import FORGOTTEN
 from inference.fit.search.regular import regular_maximum
-from inference.likelihood.guard import FOR_VALUES
 from inference.likelihood.fixed_rules import convolutions
+from inference.likelihood.guard import FOR_VALUES
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.nll import same
 from inference.likelihood.values import is_faithful, log_kernel_table

@@ -273,7 +273,8 @@ def test_the_fit_of_a_convolution_over_a_background(analyse):
 
     line = f"mixture(0.8, density({SMEARED}, -3, 25), 0.2, uniform(-3, 25))"
     study = {"parameters": {name: {"min": 0} for name in "ab"}, "model": {"x": line}}
-    right = dict(zip("ab", best(nll, [2, 0.5]), strict=True))
+    peer = optimize.minimize(nll, [2, 0.5], method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-10})
+    right = dict(zip("ab", peer.x, strict=True))
     assert_fits(analyse(study, {"x": x.tolist()}, kind="estimate"), right, 1e-5)
 
 
