@@ -19,6 +19,7 @@ from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
 from inference.model.element_priors import with_elements_joined
+from inference.model.formulas import ROW_WEIGHTS
 from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
 from inference.model.model import Model, example_theta
@@ -159,6 +160,8 @@ def settled(
         return allowing_no_spread(within_limits(name, node, compiler, theta, data)), compiler
     if name not in data:
         data[name] = observation(name, node, compiler, theta, data)
+    if (weights := name + ROW_WEIGHTS) in study.data.values:
+        data[weights] = study.data.values[weights]
     if name in study.data.expected and isinstance(node, Call) and node.function == "poisson":
         # Expected counts are not whole.
         node = replace(node, function="continuous_poisson")

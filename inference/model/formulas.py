@@ -14,7 +14,7 @@ from inference.model.layout import Block
 DataSet: TypeAlias = Mapping[str, Array]
 
 
-# After the name of a line whose data are cut into pieces or padded: how many rows each row stands for.
+# After the name of a line whose data are in pieces, padded or expected: how many rows each row stands for.
 ROW_WEIGHTS = "#weights"
 # All of theta, from which a stacked program gathers parameters; and the same without derivatives.
 THETA, HELD_THETA = "#theta", "#held"
@@ -23,7 +23,7 @@ SOLUTION = "#ode"
 
 
 def presence(name: str) -> str:
-    """The name of the flags that tell a random number of events from their padding."""
+    """The name of what each of a random number of events counts for, which is 0 in their padding."""
     return f"{name}#present"
 
 
@@ -97,7 +97,7 @@ class Formulas:
         for name in self.program.ragged:
             if name in data:
                 present = ~xp.isnan(data[name])
-                values[presence(name)] = present.astype(float)
+                values[presence(name)] = present * data.get(name + ROW_WEIGHTS, 1.0)
                 # Formulas see a real value in place of padding, so that no NaN enters a derivative.
                 values[name] = xp.where(present, data[name], xp.nan_to_num(data[name][0], nan=1.0))
         return Scope(xp, values, self.program.definitions, self.program.functions)

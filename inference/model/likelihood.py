@@ -59,9 +59,9 @@ def lines_in(formulas: Formulas, scope: Scope, data: DataSet) -> list[Line]:
         distribution = scope.evaluate(node)
         is_extended = isinstance(node, Call) and node.function == "extended"
         x, weights = (data[name], None) if is_extended else (scope[name], scope.values.get(presence(name)))
-        if (given := data.get(name + ROW_WEIGHTS)) is not None:
-            weights = given if weights is None else weights * given
-        found.append(Line(name, distribution, x, weights))
+        found.append(
+            Line(name, distribution, x, data.get(name + ROW_WEIGHTS) if weights is None else weights)
+        )
     return found
 
 

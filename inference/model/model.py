@@ -1,7 +1,7 @@
 """A study under one hypothesis: something that can score data and simulate them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
@@ -15,7 +15,7 @@ from inference.formula.recurrence import Recurrence
 from inference.formula.tree import Call, Index, Name, Node, Number, called, reachable, walk
 from inference.model import likelihood
 from inference.model.compiler import Compiler, canonical, known_of
-from inference.model.formulas import DataSet, Formulas
+from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
 from inference.model.layout import Layout
 from inference.model.series import Series
 from inference.records import label_slot
@@ -115,6 +115,16 @@ class Model:
         trees = (*self.lines.values(), *compiler.definitions.values(), *compiler.study.data.formulas.values())
         is_recursive = any(isinstance(function, Recurrence) for function in compiler.generated.values())
         return is_recursive or any("lag" in called(tree) for tree in trees)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether its events are a grid with weights, as Asimov data are. Its toys have none."""
+        return any(name + ROW_WEIGHTS in self.data for name in self.compiler.ragged)
+
+    def distribution_of(self, name: str, theta: Floats, data: DataSet) -> Any:
+        return replace(self.formulas, program=self.formulas.program.only(name)).evaluate(np, theta, data)[
+            name
+        ]
 
     def log_likelihood(self, theta: Floats, data: DataSet | None = None) -> float:
         with np.errstate(all="ignore"):

@@ -42,7 +42,7 @@ class Padding:
     @classmethod
     def of(cls, model: Model) -> "Padding | None":
         """None unless the model asks for it, and each row's term depends on that row alone."""
-        return padding_of(model) if model.is_padded and not model.has_latent else None
+        return padding_of(model) if model.is_padded and not (model.has_latent or model.is_weighted) else None
 
     def in_pieces(self) -> "Padding":
         """With rooms of one size, so that all numbers of rows share one program."""

@@ -26,7 +26,7 @@ def long_rows(model: Model) -> int:
 
 def has_separate_rows(model: Model) -> bool:
     program = model.formulas.program
-    if model.has_latent or any(np.ndim(values) > 1 for values in model.data.values()):
+    if model.has_latent or model.is_weighted or any(np.ndim(values) > 1 for values in model.data.values()):
         return False
     parameters = {Name(block.name) for block in program.blocks}
     for node in (

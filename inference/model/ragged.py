@@ -7,16 +7,16 @@ from inference.formula.parser import parse
 from inference.formula.tree import Call, Lambda, Name, Node, Number, children, map_children, unparse
 from inference.model.formulas import presence
 
-MEAN = "sum(where(present, x, 0)) / sum(where(present, 1, 0))"
+MEAN = "sum(where(present, present * x, 0)) / sum(present)"
 MASKED = {
-    "len": "sum(where(present, 1, 0))",
-    "sum": "sum(where(present, x, 0))",
+    "len": "sum(present)",
+    "sum": "sum(where(present, present * x, 0))",
     "prod": "prod(where(present, x, 1))",
     "mean": MEAN,
-    "sd": f"sqrt(sum(where(present, (x - {MEAN})^2, 0)) / (sum(where(present, 1, 0)) - 1))",
+    "sd": f"sqrt(sum(where(present, present * (x - {MEAN})^2, 0)) / (sum(present) - 1))",
     "min": "min(where(present, x, inf))",
     "max": "max(where(present, x, -inf))",
-    "histogram": "histogram(where(present, x, inf - inf), edges, weights)",
+    "histogram": "histogram(where(present, x, inf - inf), edges, present * weights)",
 }
 
 

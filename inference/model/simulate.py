@@ -13,7 +13,7 @@ from inference.distributions.batch import leaves, with_leaves
 from inference.distributions.censored import Flagged
 from inference.distributions.mixture import Extended
 from inference.errors import OutputFailed
-from inference.model.formulas import DataSet, Formulas
+from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
 from inference.model.model import Model
 from inference.model.series import Series
 from inference.model.stacking.anonymous import anonymous
@@ -112,7 +112,7 @@ class Simulator:
         if series.lines not in self.series_inputs:
             self.series_inputs[series.lines] = self.model.compile(series.inputs)
         thetas = np.broadcast_to(self.theta, (count, self.theta.shape[-1]))
-        rest = {key: value for key, value in self.model.data.items() if key not in drawn}
+        rest = self.undrawn(drawn)
         inputs = compiled_roots()(self.series_inputs[series.lines], thetas, drawn, rest)
         rows = np.size(self.lines[series.lines[0]].x)
         return dict(zip(series.lines, series.draw(inputs, rng, (count, rows)), strict=True))
@@ -120,7 +120,7 @@ class Simulator:
     def given(self, name: str, drawn: Batch, shape: tuple[int, ...]) -> Distribution:
         """A line's distribution in each toy, given that toy's values of other lines."""
         thetas = np.broadcast_to(self.theta, (shape[0], self.theta.shape[-1]))
-        rest = {key: value for key, value in self.model.data.items() if key not in drawn}
+        rest = self.undrawn(drawn)
         line = replace(self.model.formulas, program=self.model.formulas.program.only(name))
         first = self.lines[name].distribution
         if self.model.compiler.ragged:
@@ -131,6 +131,9 @@ class Simulator:
             drawn = {**drawn, **{block.name: block.of(thetas.T).T for block in blocks}}
             drawn, rest = ({new: d[old] for old, new in aliases.items() if old in d} for d in (drawn, rest))
         return distribution_in_each(line, first, thetas, drawn, rest, shape)
+
+    def undrawn(self, drawn: Batch) -> DataSet:
+        return {n: v for n, v in self.model.data.items() if n not in drawn and not n.endswith(ROW_WEIGHTS)}
 
     def undefined(self, name: str, distribution: Distribution) -> str:
         broken = next(c.requirement for c in distribution.conditions() if not np.all(c.holds))

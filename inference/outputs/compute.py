@@ -21,12 +21,22 @@ from inference.study.options import Options, WithUnder
 from inference.toys.budget import OverBudget, work_limited_to
 from inference.verdicts import Verdict
 
+NO_EVENTS = "This needs single events, and a weighted grid stands in for those that are blind or expected."
+
 
 def compute(context: Context) -> Result:
     options, data = context.study.outputs[context.output], context.study.data
     try:
         if options.needs_observations and data.planned.keys() - data.hidden and context.model().planned:
             return Result([])
+        if (
+            options.weighs_each_event
+            and (data.hidden or context.asimov is not None)
+            and context.model().is_weighted
+        ):
+            return Result(
+                [replace(row, status="unidentified") for row in failed_rows(options, context, NO_EVENTS)]
+            )
         solver = ""
         if context.study.ode is not None:
             from inference.outputs.ode_accuracy import with_accurate_solver
@@ -39,7 +49,9 @@ def compute(context: Context) -> Result:
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
     if context.asimov is not None:
-        result = replace(result, procedure=f"{asimov_sentence(context.asimov)} {result.procedure}")
+        result = replace(
+            result, procedure=f"{asimov_sentence(context.model(), context.asimov)} {result.procedure}"
+        )
     rows = list(map(plain, result.rows))
     result = replace(result, procedure=f"{result.procedure} {solver}") if solver else result
     return replace(result, rows=rows, figures=computing(context)(result.figures))

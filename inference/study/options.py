@@ -114,6 +114,11 @@ class Options(Section):
         """If not, a changed prior does not rerun it."""
         return self.is_bayesian() or "prior" in getattr(self, "truth", {}).values()
 
+    @property
+    def weighs_each_event(self) -> bool:
+        """Whether it sets single observations against the model, and not just their log likelihood."""
+        return False
+
     def work(self) -> Work:
         return Work()
 

@@ -157,12 +157,6 @@ def test_what_cannot_be_done_is_refused(analyse, data, output, message):
         analyse(SEARCH, data, **output)
 
 
-def test_a_fitted_scatter_has_no_asimov_data(analyse):
-    study = '{data: {y: [1, 2, 4]}, parameters: {mu: , s: {min: 0}}, model: {y: "normal(mu, s)"}}'
-    with pytest.raises(InvalidStudy, match="No data set stands for"):
-        analyse(study, kind="estimate", asimov={"mu": 1, "s": 1})
-
-
 BUMP = """
 data: {x: [0, 1, 2, 3, 4], n: [20, 25, 18, 22, 19]}
 parameters: {s: {min: 0}, m: {min: 1, max: 3}}

@@ -28,7 +28,7 @@ def typical_statistic(
     `values` are the only ones that will be asked for, if they are known.
     """
     poi = observed.poi
-    if (data := asimov_data(poi.model, theta)) is not None:
+    if (data := asimov_data(poi.model, theta, with_events=True)) is not None:
         # No value fits expected data better than their truth, so there is nothing to search for.
         batch = batch_of(data)
         fit = poi.fitter.fit(

@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.formula.lines import ONE, call
 from inference.formula.tree import Call, Index, Lambda, Name, Node, map_children, names, reachable, walk
-from inference.model.formulas import HELD_THETA, THETA, DataSet, Formulas
+from inference.model.formulas import HELD_THETA, ROW_WEIGHTS, THETA, DataSet, Formulas
 from inference.model.model import Model
 from inference.model.priors import Prior
 from inference.model.stacking.kinds import FEWEST_LINES, FEWEST_TERMS, OBSERVED, Kinds
@@ -289,7 +289,9 @@ class Stacker:
             named=tuple(name for name in kinds.blocks if name in read) if is_gathered else None,
         )
         constants = {name: value for name, value in kinds.constants.items() if name in read}
-        kept = tuple(name for name in self.data if name in read or name in program.ragged)
+        kept = tuple(
+            name for name in self.data if name in read or name.removesuffix(ROW_WEIGHTS) in program.ragged
+        )
         shapes = {name: None if name in program.ragged else np.shape(v) for name, v in self.data.items()}
         return Stack(Formulas(program, constants), self.members, joins, kept, shapes)
 

@@ -1,15 +1,13 @@
 """Whether the expected data that `asimov` and `blind` ask for can be found."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from inference.arrays import Floats
-from inference.distributions.batch import leaves
 from inference.errors import Problem
-from inference.model.asimov import lines_without_expectation
 from inference.model.constraints import constraints_of
-from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.truths import undefined_lines
 from inference.outputs.expected_data import Expectation
@@ -32,11 +30,11 @@ def blind_problems(checker: Checker) -> Iterator[Problem]:
 
 def faults(expectation: Expectation, key: str) -> Iterator[tuple[str, str]]:
     model = expectation.model
-    if lacking := lines_without_expectation(model, expectation.names):
-        cause, remedy = obstacle(model, lacking[0], expectation.names)
+    if obstacle := next(expectation.replaced.obstacles(), None):
+        name, cause, remedy = obstacle
         otherwise = "take `planned` data" if expectation.is_blind else "simulate with `power` or `recovery`"
         yield (
-            f"No data set stands for the expectation of `{lacking[0]}`: {cause}.",
+            f"No data set stands for the expectation of `{name}`: {cause}.",
             f"{remedy}, or {otherwise}.",
         )
     elif missing := undetermined(expectation):
@@ -47,19 +45,6 @@ def faults(expectation: Expectation, key: str) -> Iterator[tuple[str, str]]:
         )
     elif not expectation.held.free.any():
         yield from ((cause, "Choose other values.") for cause in undefined_lines(model, expectation.truth))
-
-
-def obstacle(model: Model, name: str, names: Collection[str]) -> tuple[str, str]:
-    """Why a line has no expected data, and what would give it some."""
-    if model.has_latent:
-        return "the model has latent parameters", "Give them constraints in place of lines"
-    if name in model.compiler.ragged:
-        return "it is a list of events", "Count them in a `histogram` with a `poisson` line"
-    if name in model.series:
-        return "it reads its own earlier rows", "Write it as one `mvnormal`"
-    if read := sorted(set(model.reads(model.lines[name])) & (set(names) - {name})):
-        return f"its line reads `{read[0]}`", "Write it without that"
-    return "that takes counts, or normal errors of known size", "Fix its spread, count it in a `histogram`"
 
 
 def undetermined(expectation: Expectation) -> list[str]:
@@ -76,13 +61,15 @@ def undetermined(expectation: Expectation) -> list[str]:
         return np.asarray(theta + rng.uniform(0.01, 0.02, len(theta)) * np.clip(room, -1, 1))
 
     def arguments(theta: Floats) -> list[Floats]:
-        return [leaf for line in remaining.evaluated(theta) for leaf in leaves(line.distribution)]
+        return [
+            expectation.arguments(theta, names) for names in (expectation.replaced.names, expectation.fitted)
+        ]
 
     theta, found = nearby(held.example), []
-    expected, fitted = expectation.vector(theta), arguments(theta)
-    for element in np.flatnonzero(open_)[:MOST_TRIED]:
+    before = arguments(theta)
+    for element in np.flatnonzero(open_[: held.layout.ordinary])[:MOST_TRIED]:
         moved = np.where(np.arange(len(theta)) == element, nearby(theta), theta)
-        matters = not np.array_equal(expectation.vector(moved), expected, equal_nan=True)
-        if matters and all(map(np.array_equal, arguments(moved), fitted)):
+        is_idle, is_unseen = map(partial(np.array_equal, equal_nan=True), arguments(moved), before)
+        if is_unseen and not is_idle:
             found.append(held.layout.names[element])
     return found

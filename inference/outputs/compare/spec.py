@@ -27,6 +27,10 @@ class Compare(Options):
     def answers(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("elpd_loo",) if self.method == "loo" else ("log_evidence",)
 
+    @property
+    def weighs_each_event(self) -> bool:
+        return self.method == "loo"
+
     def work(self) -> Work:
         return Work(sampler_runs=len(self.hypotheses), will_simulate=False)
 

@@ -36,6 +36,10 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     def reads_priors(self) -> bool:
         return self.method == "map"
 
+    @property
+    def weighs_each_event(self) -> bool:
+        return self.errors == "sandwich"
+
     def work(self) -> Work:
         return Work(only_fits=0 if self.errors == "bootstrap" else 1)
 

@@ -16,5 +16,9 @@ class GoodnessOfFit(WithUnder, WithToys):
     rule = "test"
     answers = ("statistic", "p")
 
+    @property
+    def weighs_each_event(self) -> bool:
+        return True
+
     def work(self) -> Work:
         return Work(seconds=2.0, fits_per_toy=1)

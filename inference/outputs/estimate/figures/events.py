@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Floats, Indices
 from inference.distributions.base import Distribution
 from inference.distributions.batch import map_leaves, of_rows
 from inference.distributions.bins import bin_shares
@@ -44,6 +44,20 @@ class Events:
     def values(self) -> Floats:
         values = np.ravel(self.rows.line.x)
         return np.asarray(values[~np.isnan(values)])
+
+    @cached_property
+    def weights(self) -> Floats:
+        """What each of the values counts for, which is 1 but in expected data."""
+        line = self.rows.line
+        return np.broadcast_to(line.masked(np.ones(np.shape(line.x))), np.shape(line.x))[~np.isnan(line.x)]
+
+    @cached_property
+    def typical(self) -> Indices:
+        """The places of a sample of the values, in which each counts the same."""
+        if not self.rows.fit.model.is_weighted or not len(self.values):
+            return np.arange(len(self.values))
+        total = (sums := np.cumsum(self.weights))[-1]
+        return sums.searchsorted((np.arange(count := min(math.ceil(total), len(sums))) + 0.5) * total / count)
 
     @property
     def is_extended(self) -> bool:
@@ -87,7 +101,11 @@ class Events:
 
     @cached_property
     def edges(self) -> Floats:
-        values, distribution, asked = self.values, self.distributions[0], self.rows.fit.plot.bins
+        values, distribution, asked = (
+            self.values[self.typical],
+            self.distributions[0],
+            self.rows.fit.plot.bins,
+        )
         if isinstance(asked, list):
             return np.array(asked)
         first, last = np.min(distribution.support()[0]), np.max(distribution.support()[1])
@@ -122,9 +140,7 @@ class Events:
     def expected(self, distribution: Distribution, edges: Floats) -> Floats:
         """(components, bins)"""
         if distribution.shape:
-            distribution = of_rows(
-                distribution, thinned(np.arange(len(self.values)), MOST_AVERAGED), self.rows.size
-            )
+            distribution = of_rows(distribution, thinned(self.typical, MOST_AVERAGED), self.rows.size)
 
         def shares(part: Distribution, weight: Floats, edges: Floats) -> Floats:
             if not part.shape:
@@ -133,9 +149,9 @@ class Events:
 
         whole = distribution.inner if isinstance(distribution, Truncated) else distribution
         if not isinstance(whole, Mixture) or isinstance(whole, ZeroInflated) or len(self.names) == 1:
-            return len(self.values) * shares(distribution, np.ones(()), edges)[None]
+            return self.weights.sum() * shares(distribution, np.ones(()), edges)[None]
         weighted = list(zip(whole.parts, whole.shares(), strict=True))
-        total = np.asarray(np.mean(whole.total()) if self.is_extended else len(self.values))
+        total = np.asarray(np.mean(whole.total()) if self.is_extended else self.weights.sum())
         if whole is not distribution:
             ends = np.array([np.min(distribution.support()[0]), np.max(distribution.support()[1])])
             total, edges = total / sum(shares(*each, ends) for each in weighted), np.clip(edges, *ends)
@@ -143,7 +159,7 @@ class Events:
 
     def spectrum(self) -> Spectrum:
         edges, best, fit = self.edges, self.distributions[0], self.rows.fit
-        counts, widths = np.histogram(self.values, edges)[0].astype(float), np.diff(edges)
+        counts, widths = np.histogram(self.values, edges, weights=self.weights)[0], np.diff(edges)
         pieces = 1 if best.discrete or np.ptp(widths) > 1e-6 * widths[0] else math.ceil(FINE / len(counts))
         fine = np.linspace(edges[0], edges[-1], pieces * len(counts) + 1) if pieces > 1 else edges
         x, heights = None, pieces * self.expected(best, fine)
@@ -176,7 +192,9 @@ class Events:
 def event_figures(fit: Fit, every: Sequence[Events]) -> list[Figure]:
     spectra = [each.spectrum() for each in every]
     caption = "A histogram of the data, and the model at its best fit."
-    outside = sum(len(each.values) - int(one.counts.sum()) for each, one in zip(every, spectra, strict=True))
+    outside = sum(
+        round(each.weights.sum() - one.counts.sum()) for each, one in zip(every, spectra, strict=True)
+    )
     caption += f" Values beyond the axis: {outside:,}." * bool(outside)
     order = stacked(spectra, fit.plot.stack)
     return [stack_figure("fit", caption, spectra, order, bool(fit.plot.stack))]
