@@ -14,13 +14,15 @@ from inference.model.formulas import ROW_WEIGHTS, DataSet
 from inference.model.model import Model
 
 # By the number of observables: the edges of panels at each component's quantiles, and those at even steps,
-# which resolve a peak wherever a fit moves it. With two components there are 2,000 to 200,000 events.
-EDGES = {1: (101, 500), 2: (21, 30), 3: (9, 2)}
+# which resolve a peak wherever a fit moves it. With two components there are 2,000 to 100,000 events.
+EDGES = {1: (101, 500), 2: (17, 16), 3: (9, 2)}
 NODES = 3
 # In sigmas: the tails that are left out, and those that the even steps span.
 OUTERMOST, SPANNED = 6.0, 3.0
 # A rule that misses this much of the probability has met a jump or a pole.
 MOST_MISSED = 0.01
+# An event with a smaller share of the weight is left out.
+NEGLIGIBLE = 1e-11
 MOST_COUNTS = 3000
 
 
@@ -48,6 +50,7 @@ def rule_for(distribution: Distribution, observables: int) -> tuple[Floats, Floa
     width = max(part.shape[1] for part in parts)
     edges = np.sort(np.vstack([np.broadcast_to(part, (len(part), width)) for part in parts]), axis=0)
     if distribution.discrete:
+        steps: Floats
         x, steps = (
             np.arange(edges.min(), min(edges.max(), edges.min() + MOST_COUNTS) + 1)[:, None],
             np.ones(1),
@@ -75,7 +78,7 @@ def weighted_events(model: Model, theta: Floats, names: Sequence[str], data: Dat
         if not np.abs(shares.sum(axis=0) - 1).mean() < MOST_MISSED:
             raise OutputFailed(f"No grid of events follows `{name}` at the truth. Count it in a `histogram`.")
         weights = weights * shares / shares.sum(axis=0)
-        is_kept = weights > 0
+        is_kept = weights > NEGLIGIBLE * weights.sum()
         events = {key: np.broadcast_to(v, weights.shape)[is_kept] for key, v in {**events, name: x}.items()}
         weights = weights[is_kept]
     return events | {name + ROW_WEIGHTS: weights for name in names}

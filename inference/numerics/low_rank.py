@@ -103,8 +103,8 @@ def alike(matrices: Floats) -> Iterator[tuple[Indices, Floats, Floats, Indices]]
 
 def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
     solution, along = np.empty(vectors.shape), np.empty(vectors.shape[1])
-    for some, *parts in alike(matrices):
-        found = Woodbury(*parts).solve(given := np.ascontiguousarray(vectors.T[some]))
+    for some, own, rows, weak in alike(matrices):
+        found = Woodbury(own, rows, weak).solve(given := np.ascontiguousarray(vectors.T[some]))
         solution[:, some], along[some] = found.T, np.vecdot(found, given)
     # Only rounding can make such a matrix indefinite.
     definite = np.isfinite(along) & (along >= 0)

@@ -74,6 +74,10 @@ def blind_problems(blind: Blind, values: Values, model: Mapping[str, Any]) -> It
         elif not meant & data.hidden:
             cause = f"`{name}` has no values to hide."
             yield values.problem(("blind", "observed"), cause, "For planned data, give an output `asimov`.")
+    for first, *others in ([data.aliases.get(name, name) for name in observables(key)] for key in model):
+        if first in data.hidden and data.planned[first] is None and (shown := set(others) - data.hidden):
+            cause = f"`{min(shown)}` would show how many events `{first}` has."
+            yield values.problem(("blind", "observed"), cause, "List it here too.")
     yield from values.fixes(blind.truth, ("blind", "truth"))
 
 

@@ -217,3 +217,27 @@ def test_a_truth_along_a_flat_direction_fails(analyse):
     row = analyse(study, kind="estimate").rows[0]
     assert row.status == "failed"
     assert "do not determine" in row.note
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "{m: [EVENTS]}",
+        "{t: {table: {m: [EVENTS], other: [EVENTS]}}}",
+        "{t: {file: events.csv, only: {r: SR}, where: m > 1}}",
+    ],
+)
+def test_not_even_the_number_of_hidden_events_is_stored(data, tmp_path):
+    def stored(count):
+        (tmp_path / "events.csv").write_text("m,r\n" + "1.5,SR\n" * count + "0.5,CR\n")
+        (path := tmp_path / "study.yaml").write_text(
+            f"data: {data.replace('EVENTS', ', '.join(['1.5'] * count))}\nparameters: {{s: {{min: 0}}}}\n"
+            "model: {m: 'extended(s, uniform(1, 2))'}\nblind: {observed: m, truth: {s: 4.5}}\n"
+            "outputs: {fit: {kind: estimate}}"
+        )
+        found = survey(path, {}, False, "")
+        return repr([found.source, found.description, found.files, found.digests, found.tasks])
+
+    assert stored(0) == stored(7)
+    rows = inference.load(tmp_path / "study.yaml").compute("fit").rows
+    assert [row["value"] for row in rows if row["of"] == "s"] == pytest.approx([4.5, 4.5**0.5], rel=1e-5)

@@ -62,9 +62,9 @@ class Flips:
         def information(side: int) -> Floats:
             """(elements, elements): the data's own, each row with its element on that side."""
             points = np.where(has_room, nominal, theta)[:, None] + side * steps
-            return times(objective(points, np.arange(len(elements)))[2], steps).T @ steps - np.eye(
-                len(elements)
-            )
+            whole = times(objective(points, np.arange(len(elements)))[2], steps).T @ steps
+            # Where the likelihood is 0 on one side, the other has no rival.
+            return np.asarray(np.nan_to_num(whole - np.eye(len(elements)), posinf=0, neginf=0))
 
         below, above = information(-1), information(1)
         difference, total = (
@@ -80,9 +80,8 @@ class Flips:
         transfer[..., elements[~is_bent]] = weights = rows @ inverse
         # The share of an effect that no straight parameter has is taken to pull the opposite way.
         own = both[:, bent, bent]
-        transfer[:, range(len(bent)), elements[bent]] = -np.clip(
-            (own - np.vecdot(weights, rows)) / (own + RIDGE), 0, 1
-        )
+        unshared = (own - np.vecdot(weights, rows)) / (own + RIDGE)
+        transfer[:, range(len(bent)), elements[bent]] = -np.clip(unshared, 0, 1)
         return cls(elements[bent], transfer)
 
     def starts(self, model: Model, batch: Batch, thetas: Floats) -> tuple[Floats, Flags]:
@@ -96,7 +95,8 @@ class Flips:
         here = (thetas[self.elements] - nominal) / width
         side, measured, other = np.where(here < 0, -1.0, 1.0), here - pull, -pull
         if self.transfer is not None:
-            other = np.where(side > 0, *(self.transfer @ pulls))
+            below, above = self.transfer @ pulls
+            other = np.where(side > 0, below, above)
         across = np.maximum(-side * (measured + other), LEAST_ACROSS)
         there = -side * across
         gain = other * there - (there - measured) ** 2 / 2 - (pull * here - pull**2 / 2)
@@ -104,17 +104,14 @@ class Flips:
 
     def improve(self, fits: Fits, fitter: Fitter, batch: Batch, rows: Indices, space: Space) -> None:
         """Takes each member's best flip, and then any that gains from there."""
-        places = np.flatnonzero(np.isfinite(fits.value))
+        model, places = fitter.likelihood.model, np.flatnonzero(np.isfinite(fits.value))
         for _ in range(ROUNDS if len(self.elements) else 0):
             if not len(places):
                 return
-            values, may_gain = self.starts(
-                fitter.likelihood.model, rows_of(batch, rows[places]), fits.theta[:, places]
-            )
+            values, may_gain = self.starts(model, rows_of(batch, rows[places]), fits.theta[:, places])
             own = space.among(places)
-            elements, some = np.nonzero(
-                may_gain & (values > own.lower[self.elements]) & (values < own.upper[self.elements])
-            )
+            is_inside = (values > own.lower[self.elements]) & (values < own.upper[self.elements])
+            elements, some = np.nonzero(may_gain & is_inside)
             if not len(members := places[some]):
                 return
             starts = fits.theta[:, members]

@@ -67,8 +67,8 @@ def distinct(search: Multistart, fits: Fits, preferred: list[int], scale: float 
     while order and len(kept) < MOST_MODES:
         kept.append(leader := order.pop(0))
         here = fits.theta[:, [leader]]
-        is_same = np.isclose(fits.theta, here, rtol=1e-9, atol=0).all(axis=0)
-        order = [i for i in order if not is_same[i]]
+        is_close = np.isclose(fits.theta, here, rtol=1e-9, atol=0)
+        order = [i for i in order if not is_close[:, i].all()]
         if order:
             between = [(1 - share) * here + share * fits.theta[:, order] for share in (0.5, 0.15)]
             ridges = search.values(np.hstack(between)).reshape(2, -1).max(axis=0)

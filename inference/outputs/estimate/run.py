@@ -12,6 +12,7 @@ from inference.fit.uncertainty import Uncertainty, uncertainty_of
 from inference.frequentist.statistics.refits import least_squares_factor
 from inference.likelihood.curvature import restriction_of
 from inference.likelihood.scores import clusters_of, sandwich_factors
+from inference.model.formulas import ROW_WEIGHTS
 from inference.model.linear import fitted_scale
 from inference.model.model import Model, Quantity
 from inference.numerics.linear import lengths
@@ -316,7 +317,8 @@ def multimodality(best: FitResult, quantity: Quantity, values: Floats, error: fl
 
 
 def summary_rows(best: FitResult, uncertainty: Uncertainty) -> list[Row]:
-    log_likelihood, rows = best.log_likelihood, best.fitter.likelihood.model.rows
+    log_likelihood, model = best.log_likelihood, best.fitter.likelihood.model
+    rows = model.rows + sum((v - 1).sum() for name, v in model.data.items() if name.endswith(ROW_WEIGHTS))
     fitted = int(best.space.free.sum()) - uncertainty.flat.shape[1]
     return [
         Row("log_likelihood", log_likelihood),

@@ -168,7 +168,7 @@ class DataTable:
         """The positions of each label's rows, in order of first appearance."""
         if header not in selection.groups:
             labels, inverse = np.unique(self.labels(header)[selection.rows], return_inverse=True)
-            parts = np.split(np.argsort(inverse, kind="stable"), np.cumsum(np.bincount(inverse))[:-1])
+            parts = np.split(np.argsort(inverse, kind="stable"), np.cumsum(np.bincount(inverse)))[:-1]
             pairs = sorted(zip(labels.tolist(), parts, strict=True), key=lambda pair: pair[1][0])
             selection.groups[header] = dict(pairs)
         return selection.groups[header]

@@ -79,6 +79,9 @@ class Probe:
         marks = np.hstack([0, *numbers, *(v.ravel()[:ROWS] for v in read if v.dtype.kind == "f")])
         marks = np.unique(marks[np.isfinite(marks)])
         marks = np.r_[marks, (marks[1:] + marks[:-1]) / 2, 2 * marks + 1, -marks - 1]
+        # A histogram includes its last edge, but is no less beside the next for that.
+        edges = np.hstack([[], *(v for name, v in self.constants.items() if name.endswith(".edges"))])
+        marks = marks[~np.isin(marks, edges) | np.isin(marks, numbers)]
         labels = np.array(["", *(node.value for node in nodes if isinstance(node, Text))])
         texts = {self.leaves[name][1] for name in how_read(trees).as_text if name in self.leaves}
         rng = np.random.default_rng(0)
@@ -158,7 +161,7 @@ class Probe:
 
 
 def other_numbers(values: Floats) -> Floats:
-    return values + (1 + np.abs(values)) * np.random.default_rng(0).normal(size=values.shape)
+    return np.random.default_rng(0).normal(values, 1 + np.abs(values))
 
 
 def is_same(first: Any, second: Any) -> bool:

@@ -49,7 +49,7 @@ class Events:
     def weights(self) -> Floats:
         """What each of the values counts for, which is 1 but in expected data."""
         line = self.rows.line
-        return np.broadcast_to(line.masked(np.ones(np.shape(line.x))), np.shape(line.x))[~np.isnan(line.x)]
+        return np.asarray(line.masked(np.ones(np.shape(line.x)))[~np.isnan(line.x)])
 
     @cached_property
     def typical(self) -> Indices:
@@ -57,7 +57,8 @@ class Events:
         if not self.rows.fit.model.is_weighted or not len(self.values):
             return np.arange(len(self.values))
         total = (sums := np.cumsum(self.weights))[-1]
-        return sums.searchsorted((np.arange(count := min(math.ceil(total), len(sums))) + 0.5) * total / count)
+        count = min(math.ceil(total), len(sums))
+        return np.asarray(sums.searchsorted((np.arange(count) + 0.5) * total / count))
 
     @property
     def is_extended(self) -> bool:
@@ -149,7 +150,7 @@ class Events:
 
         whole = distribution.inner if isinstance(distribution, Truncated) else distribution
         if not isinstance(whole, Mixture) or isinstance(whole, ZeroInflated) or len(self.names) == 1:
-            return self.weights.sum() * shares(distribution, np.ones(()), edges)[None]
+            return float(self.weights.sum()) * shares(distribution, np.ones(()), edges)[None]
         weighted = list(zip(whole.parts, whole.shares(), strict=True))
         total = np.asarray(np.mean(whole.total()) if self.is_extended else self.weights.sum())
         if whole is not distribution:
@@ -157,9 +158,17 @@ class Events:
             total, edges = total / sum(shares(*each, ends) for each in weighted), np.clip(edges, *ends)
         return np.asarray(total * np.array([shares(*each, edges) for each in weighted]))
 
+    def counts(self, edges: Floats) -> Floats:
+        """A node of a grid of events is spread as far as its neighbours, lest the bins show the grid."""
+        if (self.weights == 1).all() or self.distributions[0].discrete:
+            return np.histogram(self.values, edges, weights=self.weights)[0]
+        nodes, places = np.unique(self.values, return_inverse=True)
+        sums = np.cumsum(weights := np.bincount(places, self.weights))
+        return np.asarray(np.diff(np.interp(edges, nodes, sums - weights / 2, 0, sums[-1])))
+
     def spectrum(self) -> Spectrum:
         edges, best, fit = self.edges, self.distributions[0], self.rows.fit
-        counts, widths = np.histogram(self.values, edges, weights=self.weights)[0], np.diff(edges)
+        counts, widths = self.counts(edges), np.diff(edges)
         pieces = 1 if best.discrete or np.ptp(widths) > 1e-6 * widths[0] else math.ceil(FINE / len(counts))
         fine = np.linspace(edges[0], edges[-1], pieces * len(counts) + 1) if pieces > 1 else edges
         x, heights = None, pieces * self.expected(best, fine)
