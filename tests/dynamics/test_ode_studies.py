@@ -10,11 +10,16 @@ import yaml
 from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
+from inference.bayes import search
 from inference.errors import InvalidStudy
 from inference.fit.global_fit import space_of
 from inference.fit.search.forcing import forcing_grids
+from inference.likelihood.likelihood import Likelihood
+from inference.likelihood.nll import BatchedNLL, same
 from inference.model.build import build_model
+from inference.model.effort import rough, with_more_effort
 from inference.model.new_rows import TARGET, new_rows
+from inference.model.simulate import batch_of
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import load_study
@@ -86,9 +91,9 @@ def test_a_solver_that_is_too_rough_is_tightened(best):
         )
     )
     # At a tolerance of 3e-4. The program is that of any other effort.
-    rough = Context(replace(study, ode_effort=-3), "fit")
-    assert with_accurate_solver(rough)[0].study.ode_effort > -3
-    estimates = [row.value for row in compute(rough).rows if row.quantity == "estimate"]
+    loose = Context(replace(study, ode_effort=-3), "fit")
+    assert with_accurate_solver(loose)[0].study.ode_effort > -3
+    estimates = [row.value for row in compute(loose).rows if row.quantity == "estimate"]
     assert estimates == pytest.approx(best, rel=1e-5)
 
 
@@ -303,3 +308,34 @@ def test_chaotic_equations_are_not_simulated_past_their_accuracy(analyse):
     assert {row.status for row in analyse(study % 2, kind="simulate", truth={"r": 28}).rows} <= {"ok"}
     (row,) = analyse(study % 45, kind="simulate", truth={"r": 28}).rows
     assert row.status == "failed" and "near the truth" in row.note
+
+
+def test_a_posterior_is_searched_once_and_agrees_with_a_grid(analyse, monkeypatch):
+    study = """
+    data: {t: 1 + arange(5), y: [0.66, 0.52, 0.37, 0.35, 0.27]}
+    parameters: {k: {min: 0}}
+    ode: {time: t, states: {x: {initial: 1, rate: -k * x^2}}}
+    model: {y: "normal(x, 0.05)"}
+    priors: {k: "normal(0.2, 0.3)"}
+    """
+    screens, screen = [], search.screen
+    monkeypatch.setattr(search, "screen", lambda *given: screens.append(given) or screen(*given))
+    found, k = analyse(study, kind="posterior"), np.linspace(0, 2, 4001)
+    misses = 1 / (1 + k[:, None] * np.arange(1, 6)) - yaml.safe_load(study)["data"]["y"]
+    weights = np.exp(-0.5 * ((misses**2).sum(axis=1) / 0.05**2 + ((k - 0.2) / 0.3) ** 2))
+    assert found("mean", "k") == pytest.approx(np.average(k, weights=weights), rel=1e-5)
+    assert len(screens) == 1
+
+
+def test_a_change_of_effort_moves_the_compiled_likelihood_by_its_tolerance(best):
+    model = build_model(load_study(changed(EPIDEMIC, outputs__fit__kind="estimate")))
+    mean = infected(*best)
+    exact = np.sum(mean - IN_BED * np.log(mean))
+
+    def miss(each):
+        nll = BatchedNLL(Likelihood(each), batch_of(each.data), same(1)).objective("scoring")
+        return abs(nll(best[:, None], same(1))[0][0] - nll(np.zeros((2, 1)), same(1))[0][0] - exact + at_rest)
+
+    at_rest, strictest = len(IN_BED), with_more_effort(model, 5)
+    assert miss(strictest) < 1e-7 and miss(model) < 1e-6 and miss(model) < miss(rough(model)) < 1e-2
+    assert with_more_effort(strictest, 1) is strictest

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -30,10 +31,14 @@ FEW_STATES = 32
 class Sharing(Scope):
     """Evaluates equal parts once, such as a flow out of one state and into another."""
 
+    @cached_property
+    def parts(self) -> dict[Node, Any]:
+        return {}
+
     def evaluate(self, node: Node) -> Any:
-        if (key := repr(node)) not in self.cache:
-            self.cache[key] = super().evaluate(node)
-        return self.cache[key]
+        if node not in self.parts:
+            self.parts[node] = super().evaluate(node)
+        return self.parts[node]
 
 
 class Jump(NamedTuple):
@@ -80,7 +85,7 @@ class System:
 
     @property
     def is_plain(self) -> bool:
-        """Whether a step has no sums or products that are large enough for XLA to hand to a library."""
+        """Whether it can be solved `as_one_kernel`: a step has nothing that XLA would hand to a library."""
         calls = (node for tree in self.rates for node in walk(tree) if isinstance(node, Call))
         return len(self.states) <= FEW_STATES and all(
             node.function in ELEMENTWISE or is_pairwise(node) or IN_ORDER in dict(node.keywords)

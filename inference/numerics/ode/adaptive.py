@@ -48,7 +48,10 @@ def integrate(
     tolerance: Array,
     most_steps: Array,
 ) -> Array:
-    """Step lengths are shares of an interval and carry no derivatives, so the result's are exact."""
+    """Takes and gives jets, but for `size`, which is from `reach`, and the limits.
+
+    Step lengths are shares of an interval and carry no derivatives, so the result's are exact.
+    """
     first, last = times[0, 0], times[0, -1]
 
     def interval(lanes: Lanes, given: tuple[Array, Array, Array]) -> tuple[Lanes, Array]:
@@ -59,9 +62,8 @@ def integrate(
         # A state that has died away may end just under zero, where a rate or a logarithm is undefined.
         is_rounding = (lanes.y < 0) & (lanes.y > -IMPLICIT_SLACK * tolerance * stepper.floor(lanes.peaks))
         found = jnp.where(is_rounding & is_value(lanes.y), -lanes.y, lanes.y)
-        return lanes._replace(y=lanes.y if jump is None else lanes.y + jump), jnp.where(
-            lanes.done == 1, found, np.nan
-        )
+        after = lanes if jump is None else lanes._replace(y=lanes.y + jump)
+        return after, jnp.where(lanes.done == 1, found, np.nan)
 
     zero = jnp.zeros_like(first)
     start = Lanes(initial, zero, zero + np.inf, jnp.zeros_like(initial[0]), zero, zero)
@@ -92,34 +94,38 @@ class Stepper(NamedTuple):
     def at_work(self, lanes: Lanes) -> Array:
         return (lanes.done < 1) & (lanes.steps < self.most_steps)
 
+    def time_at(self, share: Array) -> Array:
+        """Kept just inside the interval, at whose ends the rates may step."""
+        margin = 8 * np.finfo(float).eps * jnp.maximum(jnp.abs(self.begin[0]), jnp.abs(self.end[0]))
+        t = self.begin + share * (self.end - self.begin)
+        return jnp.where(is_value(t), jnp.clip(t, self.begin + margin, self.end - margin), t)
+
+    def judged(self, gauges: Array, size: Array, peaks: Array) -> tuple[Array, Array]:
+        """A step's error over that allowed, infinite if it overflowed; and whether stability limits it."""
+        scale = jnp.where((np.arange(4) < 2)[:, None, None], size, peaks) + self.floor(peaks)
+        gauges = jnp.where(scale < np.inf, jnp.abs(gauges) / scale, np.inf)
+        fine, crude, apart, bend = gauges.max(axis=1) / self.tolerance
+        # Hairer, Norsett and Wanner 1993, equation II.10.17.
+        error = fine**2 / jnp.sqrt(fine**2 + crude**2 / 100 + 1e-200)
+        return jnp.where(jnp.isfinite(error), error, np.inf), bend > STIFF * apart
+
     def advance(self, lanes: Lanes) -> Lanes:
         """Tries one step. The rest of the interval is cut into steps of equal length."""
         at_work, is_stiff = self.at_work(lanes), lanes.stiff_steps >= STIFF_STEPS
         # The stiff lanes wait for the others.
         is_implicit = (is_stiff | ~at_work).all()
         working, order = at_work & (is_stiff == is_implicit), jnp.where(is_implicit, 5, 8)
-        length = self.end - self.begin
-        span = length[0]
+        span = (length := self.end - self.begin)[0]
         count = jnp.maximum(jnp.ceil((1 - lanes.done) * span / lanes.dt), 1.0)
         share = (1 - lanes.done) / count
-        margin = 8 * np.finfo(float).eps * jnp.maximum(jnp.abs(self.begin[0]), jnp.abs(self.end[0]))
 
         def time_at(part: Array) -> Array:
-            """Kept just inside the interval, at whose ends the rates may step."""
-            t = self.begin + (lanes.done + part * share) * length
-            return jnp.where(
-                is_value(t), jnp.minimum(jnp.maximum(t, self.begin + margin), self.end - margin), t
-            )
+            return self.time_at(lanes.done + part * share)
 
         y, gauges = step(self.equations, is_implicit, time_at, share * length, lanes.y)
         size = jnp.maximum(jnp.abs(lanes.y[0]), jnp.abs(y[0]))
         peaks = jnp.maximum(lanes.peaks, size)
-        scale = jnp.where((np.arange(4) < 2)[:, None, None], size, peaks) + self.floor(peaks)
-        gauges = jnp.where(scale < np.inf, jnp.abs(gauges) / scale, np.inf)
-        fine, crude, apart, bend = gauges.max(axis=1) / self.tolerance
-        # Over the error that is allowed (Hairer, Norsett and Wanner 1993, equation II.10.17).
-        error = fine**2 / jnp.sqrt(fine**2 + crude**2 / 100 + 1e-200)
-        error = jnp.where(jnp.isfinite(error), error, np.inf)
+        error, is_unstable = self.judged(gauges, size, peaks)
         kept = working & ((error <= 1) | ((share < SHORTEST) & (error < np.inf)))
         is_last = kept & (count == 1)
         dt = share * span * jnp.clip(0.85 * jnp.exp(-jnp.log(error) / order), 0.1, 6.0)
@@ -133,7 +139,7 @@ class Stepper(NamedTuple):
         is_behind = kept & is_tried & (jnp.minimum(present, mean) > FAR_BEHIND * self.most_steps)
         is_stuck = (lanes.done + share == lanes.done) | (~kept & ((share < SHORTEST) | (span == 0)))
         is_lost = working & (is_stuck | (is_behind & is_implicit))
-        seems_stiff = kept & (bend > STIFF * apart) & (present > WORTH_CHANGING)
+        seems_stiff = kept & is_unstable & (present > WORTH_CHANGING)
         return Lanes(
             jnp.where(kept, y, lanes.y),
             jnp.where(is_last, 1.0, jnp.where(kept, lanes.done + share, lanes.done)),

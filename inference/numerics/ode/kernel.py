@@ -6,6 +6,7 @@ from typing import Any
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from inference.arrays import Array
+from inference.numerics.device import on_gpu
 from inference.numerics.ode.methods import jax, lax
 
 
@@ -14,6 +15,8 @@ def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> Array:
 
     The function must not close over traced values, sort, scatter, or hold sums large enough for a library.
     """
+    if on_gpu():
+        return function(*arguments)
 
     def kernel(*given: Any) -> Any:
         # The arguments are returned too, since jaxlib 0.10 aborts if it finds one unused.

@@ -1,6 +1,7 @@
 """One step of an explicit or an implicit method. Both take one loop over stages, which compiles quickly."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import inference.numerics.jax_setup  # noqa: F401
@@ -94,29 +95,28 @@ def weighted(weights: Array, stages: Array) -> Array:
     return sum(weights[j] * stages[j] for j in range(1, len(weights))) + weights[0] * stages[0]
 
 
-def row(table: Floats, place: Array) -> Array:
+def row(table: Array, place: Array) -> Array:
     return lax.dynamic_index_in_dim(table, place, keepdims=False, allow_negative_indices=False)
 
 
 def step(
     equations: Equations, is_implicit: Array, time_at: Callable[[Array], Array], dt: Array, y: Array
 ) -> tuple[Array, Array]:
-    """The states a time `dt` on, by DOP853 or Rodas5P. `time_at` gives the time at a share of the step.
+    """The jet of the states a time `dt` on, by DOP853 or Rodas5P. `time_at` takes a share of the step.
 
     With them come gauges, (4, states, lanes): an estimate of the error, and a cruder one; then, between two
     points at one time, the change of the states and that of their rates times the step. Rodas5P has one.
     """
     t, method = time_at(0.0), is_implicit.astype(int)
+    shapes = (y.shape[1], *y.shape[1:]), y.shape
 
     def linearised() -> tuple[Array, Array]:
         # Matrices are (columns, rows, lanes).
         unit = np.eye(y.shape[1])[..., None]
-        columns = jax.vmap(
-            lambda k: bend(equations.rates, t[0], dt[0], y[0], jnp.broadcast_to(k, y[0].shape))
-        )
-        return inverted(unit / GAMMA - columns(unit)), equations.lift(drift_of, t, dt, y)
+        changes = jnp.broadcast_to(unit, shapes[0])
+        jacobian = jax.vmap(partial(bend, equations.rates, t[0], dt[0], y[0]))(changes)
+        return inverted(unit / GAMMA - jacobian), equations.lift(drift_of, t, dt, y)
 
-    shapes = (y.shape[1], *y.shape[1:]), y.shape
     inverse, drift = lax.cond(is_implicit, linearised, lambda: tuple(map(jnp.zeros, shapes)))
 
     def solved(rates: Rates, t: Array, dt: Array, y: Array, vector: Array) -> Array:
@@ -137,10 +137,8 @@ def step(
 
         return point, earlier, lax.cond(is_implicit, implicitly, lambda: slope)
 
-    count, zeros = (
-        jnp.where(is_implicit, len(IMPLICIT_A), len(EXPLICIT_A)),
-        jnp.zeros((A.shape[-1], *y.shape)),
-    )
+    count = jnp.where(is_implicit, len(IMPLICIT_A), len(EXPLICIT_A))
+    zeros = jnp.zeros((A.shape[-1], *y.shape))
     point, earlier, last = lax.fori_loop(0, count, stage, (y, zeros, zeros[0]))
     gauges = weighted(row(GAUGES, method)[..., None, None], [*earlier[:, 0], last[0]])
     return point + jnp.where(is_implicit, last, 0.0), gauges
@@ -165,9 +163,9 @@ def inverted(matrix: Array) -> Array:
 
     def eliminate(k: Array, found: Array) -> Array:
         here = unit[k]
-        row = jnp.where(here == 1, 1.0, found[k]) / found[k, k]
-        others = jnp.where(here == 1, 0.0, found) - found[:, k, None] * row
-        return jnp.where(here[:, None] == 1, row, others)
+        pivotal = jnp.where(here == 1, 1.0, found[k]) / found[k, k]
+        others = jnp.where(here == 1, 0.0, found) - found[:, k, None] * pivotal
+        return jnp.where(here[:, None] == 1, pivotal, others)
 
     return lax.fori_loop(0, len(matrix), eliminate, matrix)
 
