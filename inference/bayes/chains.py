@@ -289,7 +289,7 @@ def by_chains(
     runner = ChainRunner(replace(target, width=chains), request, rng)
     require_calls(runner.target, request)
     sampler = runner.start(found, chains)
-    runner.warm_up(sampler)
+    runner.warm_up(sampler, min(request.effort, 1) ** 0.5)
     first, retunes = int(max(1.25 * request.ess / chains, 140 * request.effort, 40)), 0
     warmup, store = sampler.iterations, runner.first_run(sampler, first)
     while True:

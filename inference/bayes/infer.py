@@ -10,7 +10,7 @@ from inference.arrays import Floats
 from inference.bayes.chains import by_chains, chain_count
 from inference.bayes.laplace import approximate
 from inference.bayes.locate import locate
-from inference.bayes.quadrature import SOUND_ERROR, PosteriorIntegral, can_integrate, integrate
+from inference.bayes.quadrature import PosteriorIntegral, can_integrate, integrate
 from inference.bayes.sample import PosteriorRequest, PosteriorSample, faint_modes, values_at
 from inference.bayes.search import ModeSearch
 from inference.bayes.target import Target
@@ -41,12 +41,12 @@ def by_quadrature(
     integral = integrate(target, found, effort)
     if integral is None and via == "quadrature":
         raise OutputFailed("The whole-number parameters spread over too many values to sum. Use `via: mcmc`.")
-    return integral if integral and (integral.error < SOUND_ERROR or via == "quadrature") else None
+    return integral if integral and (integral.is_sound or via == "quadrature") else None
 
 
 def quadrature_verdict(integral: PosteriorIntegral) -> Verdict:
     note = f"The quadrature may be off by {integral.error:.1g} of the posterior's mass. Try `via: smc`."
-    return Verdict() if integral.error < SOUND_ERROR else Verdict("imprecise", note)
+    return Verdict() if integral.is_sound else Verdict("imprecise", note)
 
 
 @contextmanager

@@ -32,6 +32,12 @@ class PosteriorIntegral:
     error: float
     # Points and log weights, given the share of the usual number of them.
     points: Callable[[float], tuple[Floats, Floats]]
+    # The share of the usual effort that it was given.
+    effort: float = 1.0
+
+    @property
+    def is_sound(self) -> bool:
+        return self.error * min(self.effort, 1.0) < SOUND_ERROR
 
 
 def integer_combinations(target: Target) -> float:
@@ -118,8 +124,8 @@ def over_slices(
         seeds = State.at(target.density, np.vstack([seeds.x, found.screened.x[high]]))
         owners = np.zeros(len(seeds.x), int)
     budget = int(np.clip(3 * effort * WORK / target.cost, 20_000, 800_000 * effort))
-    cubature = Cubature(target.density, box_axes(slices), seeds, owners, budget, max(1.0, effort**-2))
-    return PosteriorIntegral(cubature.log_integral, cubature.error, cubature.fine)
+    cubature = Cubature(target.density, box_axes(slices), seeds, owners, budget, max(1.0, effort**-4))
+    return PosteriorIntegral(cubature.log_integral, cubature.error, cubature.fine, effort)
 
 
 def box_axes(peaks: Peaks) -> Peaks:

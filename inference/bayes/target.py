@@ -39,6 +39,8 @@ OVERHEAD = 50_000
 CALL_SIZE = 400_000
 # Copying constants to the device once takes as long as passing them to some dozens of calls.
 FEW_CALLS = 16
+# The entries of a matrix that a product gets through for the work of one number.
+MATRIX_ENTRIES = 10
 # Numbers handled in integrating one prior's formula.
 NORMALISING = 45_000
 # A step from a peak, where the slope is no longer 0, in proportion.
@@ -126,7 +128,8 @@ class Target:
         model = self.model
         if not self.parts.lines:
             return 4 * self.size + 20
-        largest = max(map(np.size, (self.stack or model).formulas.constants.values()), default=0)
+        constants = (self.stack or model).formulas.constants.values()
+        largest = max((np.size(c) / (MATRIX_ENTRIES if np.ndim(c) > 1 else 1) for c in constants), default=0)
         # A latent vector's covariance is factored at every point.
         lines = {block: model.lines.get(block.name) for block in model.layout.blocks}
         factors = sum(

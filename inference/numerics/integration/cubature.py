@@ -5,6 +5,7 @@ A box is halved while its polynomial has not converged, or while there are signs
 """
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import product
 
 import numpy as np
@@ -19,6 +20,8 @@ NODES = np.concatenate([[-1], legendre.Legendre.basis(ORDER - 1).deriv().roots()
 TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(NODES, ORDER - 1))
 # The first boxes reach 1e15 widths from the peak.
 EDGES = np.array([-35, -12, -5, -2.2, 0, 2.2, 5, 12, 35])
+# Where the tolerance is this many times wider, fewer first boxes leave less to be done in all.
+ROUGH, ROUGH_EDGES = 10, np.array([-35, -6, -2.2, 2.2, 6, 35])
 # A ridge between nodes is bisected this often, out to t = 11, which is 30,000 widths from the peak.
 BISECTIONS, FARTHEST_RIDGE = 16, 11.0
 # By dimension: the relative error of the integral, and the points that summaries are made from.
@@ -51,9 +54,10 @@ def fibonacci_lattice(rank: int) -> Floats:
     return np.asarray((np.arange(count)[:, None] * [1, FIBONACCI[rank - 1]] % count + 0.5) / count)
 
 
-def tensor(matrix: Floats, size: int) -> Floats:
-    """A matrix for one axis's nodes, extended to a box's."""
-    return matrix if size == 1 else np.asarray(np.kron(matrix, matrix))
+@cache
+def to_coefficients(size: int) -> Floats:
+    """From the values at a box's nodes to their Legendre series."""
+    return TO_COEFFICIENTS if size == 1 else np.asarray(np.kron(TO_COEFFICIENTS, TO_COEFFICIENTS))
 
 
 def by_rows(axes: list[Floats]) -> Floats:
@@ -61,9 +65,18 @@ def by_rows(axes: list[Floats]) -> Floats:
     return axes[0] if len(axes) == 1 else (axes[0][:, :, None] * axes[1][:, None]).reshape(len(axes[0]), -1)
 
 
+@lru_cache(maxsize=24)
+def interpolation(rank: int, size: int) -> tuple[Floats, Floats, Floats]:
+    """A Fibonacci lattice in a box, and its (points, nodes) weights by polynomials and by straight lines."""
+    lattice = 2 * fibonacci_lattice(rank)[:, :size] - 1
+    curved = by_rows([legendre.legvander(t, ORDER - 1) @ TO_COEFFICIENTS for t in lattice.T])
+    straight = by_rows([np.stack([np.interp(t, NODES, hat) for hat in np.eye(ORDER)], 1) for t in lattice.T])
+    return lattice, curved, straight
+
+
 def roughness(values: Floats, size: int) -> Floats:
     """(boxes, axes): the size of the two highest Legendre coefficients along each axis."""
-    terms = np.abs(values @ tensor(TO_COEFFICIENTS, size).T).reshape(-1, *[ORDER] * size)
+    terms = np.abs(values @ to_coefficients(size).T).reshape(-1, *[ORDER] * size)
     return np.stack(
         [np.moveaxis(terms, 1 + a, 1)[:, -2:].reshape(len(terms), -1).max(axis=1) for a in range(size)], 1
     )
@@ -91,9 +104,10 @@ class Cubature:
         self.top = slices.log_density.max()
         shift = (seeds.x - slices.x[owners])[:, None, : self.size]
         self.seeds = owners, np.arcsinh(shift @ np.linalg.inv(slices.factor)[owners])[:, 0], seeds.log_density
-        cells = np.array(list(product(range(len(EDGES) - 1), repeat=self.size)))
+        edges = EDGES if leeway < ROUGH else ROUGH_EDGES
+        cells = np.array(list(product(range(len(edges) - 1), repeat=self.size)))
         middle, half = (
-            np.tile(a[cells] / 2, (len(slices.x), 1)) for a in (EDGES[1:] + EDGES[:-1], np.diff(EDGES))
+            np.tile(a[cells] / 2, (len(slices.x), 1)) for a in (edges[1:] + edges[:-1], np.diff(edges))
         )
         boxes = self.measured(np.repeat(np.arange(len(slices.x)), len(cells)), middle, half)
         spent, tolerance = 0, leeway * TOLERANCE[self.size]
@@ -133,7 +147,7 @@ class Cubature:
         values = logs + log_stretch
         top = np.where(np.isfinite(values.max(axis=1)), values.max(axis=1), 0.0)
         heights, log_size = np.exp(values - top[:, None]), np.log(2 * half).sum(axis=1)
-        log_mass = np.log(heights @ tensor(TO_COEFFICIENTS, self.size)[0]) + top + log_size
+        log_mass = np.log(heights @ to_coefficients(self.size)[0]) + top + log_size
         log_error = np.log(roughness(heights, self.size)) + (top + log_size)[:, None]
         slopes = gradient.reshape(x.shape)[..., : self.size] @ self.slices.factor[owner].mT
         unseen = np.maximum(self.ridges(owner, t, logs, slopes), self.missed_seeds(owner, middle, half, logs))
@@ -195,11 +209,7 @@ class Cubature:
 
     def filled(self, boxes: Boxes, rank: int) -> tuple[Floats, Floats]:
         """A Fibonacci lattice in each box, with log weights interpolated from its nodes."""
-        lattice = 2 * fibonacci_lattice(rank)[:, : self.size] - 1
-        curved = by_rows([legendre.legvander(t, ORDER - 1) @ TO_COEFFICIENTS for t in lattice.T])
-        straight = by_rows(
-            [np.stack([np.interp(t, NODES, hat) for hat in np.eye(ORDER)], 1) for t in lattice.T]
-        )
+        lattice, curved, straight = interpolation(int(rank), self.size)
         top = boxes.values.max(axis=1, keepdims=True)
         logs = np.maximum(boxes.values - top, -1e100)
         # A tail is close to a polynomial only in its logarithm.

@@ -44,7 +44,8 @@ class Dense:
     def fitted(self, x: Floats, gradient: Floats | None) -> "Dense":
         """Works in the present coordinates, so that repeated fits resolve any correlation."""
         pulled = None if gradient is None else self.pull(gradient)
-        return Dense(x.mean(axis=0), root_of_spread(self.whiten(x), pulled) @ self.factor)
+        lengths, axes = axes_of_spread(self.whiten(x), pulled)
+        return Dense(x.mean(axis=0), (axes * lengths) @ axes.T @ self.factor)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class LowRank:
             return LowRank(centre, scale, self.directions[:0], self.stretch[:0])
         z, pulled = (x - centre) / scale, (gradient - gradient.mean(axis=0)) * scale
         basis = np.linalg.qr(np.vstack([widest(z), widest(pulled)]).T)[0]
-        stretch, turn = np.linalg.eigh(root_of_spread(z @ basis, pulled @ basis))
+        stretch, turn = axes_of_spread(z @ basis, pulled @ basis)
         kept = np.abs(np.log(stretch)) > 0.35
         return LowRank(centre, scale, (basis @ turn[:, kept]).T, stretch[kept])
 
@@ -105,13 +106,14 @@ def widest(rows: Floats) -> Floats:
     return directions.T
 
 
-def power(matrix: Floats, exponent: float) -> Floats:
+def root_of(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of its square root, and their vectors as columns."""
     values, vectors = np.linalg.eigh(matrix)
-    return np.asarray((vectors * np.maximum(values, 1e-15 * values[-1] + 1e-300) ** exponent) @ vectors.T)
+    return np.sqrt(np.maximum(values, 1e-15 * values[-1] + 1e-300)), vectors
 
 
-def root_of_spread(z: Floats, gradient: Floats | None) -> Floats:
-    """The symmetric root of the geometric mean of cov(z) and the inverse of cov(gradient).
+def axes_of_spread(z: Floats, gradient: Floats | None) -> tuple[Floats, Floats]:
+    """`root_of` the geometric mean of cov(z) and the inverse of cov(gradient).
 
     Both are (draws, size). Without gradients, it is the root of a shrunk cov(z).
     """
@@ -121,8 +123,9 @@ def root_of_spread(z: Floats, gradient: Floats | None) -> Floats:
         return np.asarray(centred.T @ centred / len(rows) + pull * np.eye(rows.shape[1]))
 
     if gradient is None:
-        return power(covariance(z, z.shape[1] / len(z) * float(z.var(axis=0).min()) + 1e-6), 0.5)
+        return root_of(covariance(z, z.shape[1] / len(z) * float(z.var(axis=0).min()) + 1e-6))
     # The ridge leaves alone the directions that too few draws have not seen.
-    spread, precision = covariance(z, 1e-5), covariance(gradient, 1e-5)
-    root, inverse_root = power(precision, 0.5), power(precision, -0.5)
-    return power(inverse_root @ power(root @ spread @ root, 0.5) @ inverse_root, 0.5)
+    spread, (lengths, axes) = covariance(z, 1e-5), root_of(covariance(gradient, 1e-5))
+    between, turn = root_of((axes * lengths).T @ spread @ (axes * lengths))
+    factor = (axes / lengths) @ turn
+    return root_of((factor * between) @ factor.T)

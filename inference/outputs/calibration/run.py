@@ -14,7 +14,7 @@ from inference.bayes.target import NUMBERS_PER_SECOND
 from inference.errors import OutputFailed
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
-from inference.model.simulate import rows_of, simulate_each
+from inference.model.simulate import Batch, joined, rows_of, simulate_each
 from inference.outputs.calibration.spec import Calibration
 from inference.outputs.compute import under_each
 from inference.outputs.context import Context
@@ -64,9 +64,17 @@ def calibrate(options: Calibration, named: Posterior, model: Model, context: Con
     if via not in ("quadrature", "laplace"):
         require_calls(replace(target, width=chain_count(target, request)), request)
 
-    def block(rng: np.random.Generator, count: int) -> Tally:
+    def experiments(rng: np.random.Generator, count: int) -> tuple[Floats, Batch]:
         truths = draw_prior(target.prior, rng, count, target.prior.names(target.prior.varies), model.example)
-        batch = simulate_each(model, truths, rng)
+        return truths, simulate_each(model, truths, rng)
+
+    # Events are padded to the longest of many toys, since each further length would be compiled.
+    pilots = range(ENOUGH_TOYS // BLOCK if model.compiler.ragged else 0)
+    longest = [rows_of(experiments(context.rng("room", k), BLOCK)[1], [0]) for k in pilots]
+
+    def block(rng: np.random.Generator, count: int) -> Tally:
+        truths, batch = experiments(rng, count)
+        batch = joined([batch, *longest])
         ranks, doubtful = np.full((count, len(quantities)), np.nan), 0
         before = target.meter.spent
         for toy, truth in enumerate(truths):

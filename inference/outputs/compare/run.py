@@ -93,7 +93,8 @@ def log_max_likelihood(model: Model, found: Evidence) -> tuple[float, Verdict]:
     )
     thetas, weights = found.posterior()
     hints = thetas[np.searchsorted(np.cumsum(weights), np.linspace(0.05, 0.95, 8)), :size]
-    best = best_fit(within, hints=np.where(model.dropped[:size], model.example[:size], hints).T)
+    hints = np.where(model.dropped[:size], model.example[:size], hints).T
+    best = best_fit(within, hints=hints, for_toys=False)
     return best.log_likelihood, Verdict("multimodal", best.caution) if best.caution else Verdict()
 
 
