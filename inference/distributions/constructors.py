@@ -123,7 +123,7 @@ def extended(xp: Namespace, *arguments: Any) -> Extended:
 
 
 def mvnormal(
-    xp: Namespace, mean: Array, cov: Array, factor: Array = None, inverse: Array = None
+    xp: Namespace, mean: Array, cov: Array, factor: Array = None, inverse: Array = None, times: Array = None
 ) -> MultivariateNormal:
     factor = cholesky(xp, cov) if factor is None else factor
     if mean.ndim and mean.shape[-1] != len(factor):
@@ -131,7 +131,7 @@ def mvnormal(
             f"has a mean of {mean.shape[-1]:,} values and a covariance of {len(factor):,} rows.",
             "If the table drops rows, give the matrix `rows:` with the table's name.",
         )
-    return MultivariateNormal(xp, mean, factor, inverse)
+    return MultivariateNormal(xp, mean, factor, inverse, 1.0 if times is None else xp.sqrt(times))
 
 
 def bernstein(xp: Namespace, weights: Array, low: Array, high: Array) -> Bernstein:

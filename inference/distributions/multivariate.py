@@ -1,6 +1,6 @@
 """Distributions whose arguments are whole vectors and matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -84,26 +84,31 @@ class Multivariate(Distribution):
 @dataclass(frozen=True)
 class MultivariateNormal(Multivariate):
     mu: Array
-    # The covariance's Cholesky factor, and its inverse where that is constant and so worth keeping.
-    factor: Array
+    # The covariance's Cholesky factor is `scale` times `root`. A constant root's inverse is worth keeping.
+    root: Array
     inverse: Array = None
+    scale: Array = 1.0
+
+    @property
+    def factor(self) -> Array:
+        return self.scale * self.root
 
     @property
     def own_axes(self) -> dict[str, int]:
-        return {"factor": 1, "inverse": 1}
+        return {"root": 1, "inverse": 1}
 
     @property
     def shape(self) -> Shape:
-        return np.broadcast_shapes(np.shape(self.mu), self.factor.shape[:-1])
+        return np.broadcast_shapes(np.shape(self.mu), self.root.shape[:-1])
 
     def marginal(self) -> Normal:
-        return Normal(self.xp, self.mu, self.xp.linalg.norm(self.factor, axis=-1))
+        return Normal(self.xp, self.mu, self.scale * self.xp.linalg.norm(self.root, axis=-1))
 
     def support(self) -> tuple[Array, Array]:
         return -np.inf, np.inf
 
     def diagonal(self) -> Array:
-        return self.xp.diagonal(self.factor, axis1=-2, axis2=-1)
+        return self.scale * self.xp.diagonal(self.root, axis1=-2, axis2=-1)
 
     def conditions(self) -> list[Condition]:
         definite = Condition(self.diagonal(), "the covariance must be symmetric and positive definite")
@@ -111,11 +116,13 @@ class MultivariateNormal(Multivariate):
 
     def whiten(self, residuals: Array) -> Array:
         """Residuals as independent standard normals."""
-        size = len(self.factor)
-        residuals = self.xp.broadcast_to(residuals, np.broadcast_shapes(np.shape(residuals), (size,)))
+        size = len(self.root)
+        residuals = (
+            self.xp.broadcast_to(residuals, np.broadcast_shapes(np.shape(residuals), (size,))) / self.scale
+        )
         if self.inverse is not None:
             return self.xp.einsum("ij,...j->...i", self.inverse, residuals, optimize=True)
-        return solve_lower(self.xp, self.factor, residuals.reshape(-1, size).T).T.reshape(residuals.shape)
+        return solve_lower(self.xp, self.root, residuals.reshape(-1, size).T).T.reshape(residuals.shape)
 
     def log_kernel(self, x: Array) -> Array:
         xp, known = self.xp, self.xp.isfinite(x)
@@ -125,21 +132,26 @@ class MultivariateNormal(Multivariate):
         return xp.where(xp.all(xp.atleast_1d(known), axis=-1) & ~xp.isnan(value), value, -np.inf)
 
     def log_base(self, x: Array) -> Array:
-        return -len(self.factor) * LOG_ROOT_2PI
+        return -len(self.root) * LOG_ROOT_2PI
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Floats:
         z = rng.standard_normal(shape)
-        residuals = z @ self.factor.T if self.factor.ndim == 2 else (self.factor @ z[..., None])[..., 0]
-        return np.asarray(self.mu + residuals)
+        residuals = z @ self.root.T if self.root.ndim == 2 else (self.root @ z[..., None])[..., 0]
+        return np.asarray(self.mu + self.scale * residuals)
 
     def information(self) -> Information | None:
         if self.inverse is not None:
-            return [(self.whiten(self.mu), 1.0)]
-        if len(self.factor) > LARGEST_INFORMATIVE:
+            mean = (replace(self, scale=1.0).whiten(self.mu), self.scale**-2)
+            return (
+                [mean]
+                if isinstance(self.scale, float) and self.scale == 1
+                else [mean, (self.scale, 2 * len(self.root) / self.scale**2)]
+            )
+        if len(self.root) > LARGEST_INFORMATIVE:
             return None
-        inverse = detached(self.xp, inverse_factor(self.xp, self.factor))
-        relative = inverse @ self.factor
-        mean = MultivariateNormal(self.xp, self.mu, self.factor, inverse).whiten(self.mu)
+        inverse = detached(self.xp, inverse_factor(self.xp, self.root))
+        relative = inverse @ self.root
+        mean = MultivariateNormal(self.xp, self.mu, self.root, inverse).whiten(self.mu)
         return [(mean, 1.0), *((row, 0.5) for row in relative @ relative.T)]
 
 

@@ -107,7 +107,7 @@ DISTRIBUTIONS = {
     "mvnormal": Builtin(
         constructors.mvnormal,
         "mean cov",
-        internal="factor inverse",
+        internal="factor inverse times",
         same_lengths=False,
         traits=Trait.LIGHT_TAILS | Trait.FIXED_SUPPORT,
     ),

@@ -15,9 +15,14 @@ from inference.formula.tree import Call, Lambda, Name, Node, Number, map_childre
 MAX_NODES, MAX_DEPTH = 400, 60
 
 
-def simplify(node: Node, definitions: Mapping[str, Node], parameters: Collection[str]) -> Node:
+def simplify(
+    node: Node,
+    definitions: Mapping[str, Node],
+    parameters: Collection[str],
+    is_number: Callable[[Node], bool] = lambda node: False,
+) -> Node:
     """`parameters` are all that the study declares. Definitions are simplified by calls of their own."""
-    return Rewriter(definitions, frozenset(parameters)).rewrite(node)
+    return Rewriter(definitions, frozenset(parameters), is_number).rewrite(node)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Rewriter:
     definitions: Mapping[str, Node]
     # The names that derivatives flow to.
     variables: frozenset[str]
+    # Whether a tree's value is known to be a single number.
+    is_number: Callable[[Node], bool] = lambda node: False
 
     def varies(self, node: Node) -> bool:
         return not self.variables.isdisjoint(reachable(node, self.definitions))
@@ -40,10 +47,11 @@ class Rewriter:
                 )
             case Call(_, (Lambda(variable), *_)) if needs_hints(node):
                 node = with_hints(node, self.definitions, lambda part: self.varies(Lambda(variable, part)))
-            case Call("mvnormal", (_, cov), ()) if not self.varies(cov):
-                factor = call("cholesky", cov)
-                node = replace(
-                    node, keywords=(("factor", factor), ("inverse", call("inverse factor", factor)))
+            case Call("mvnormal", (mean, cov), ()) if parts := self.scaled_constant(cov):
+                (times, constant), factor = parts, call("cholesky", parts[1])
+                known = ("factor", factor), ("inverse", call("inverse factor", factor))
+                node = Call(
+                    "mvnormal", (mean, constant), known if times == ONE else (*known, ("times", times))
                 )
             case Call("lag", _, keywords) if "by" in dict(keywords):
                 named = dict(keywords)
@@ -60,6 +68,20 @@ class Rewriter:
     def inside(self, variable: str) -> "Rewriter":
         definitions = {name: tree for name, tree in self.definitions.items() if name != variable}
         return Rewriter(definitions, self.variables | {variable})
+
+    def scaled_constant(self, node: Node) -> tuple[Node, Node] | None:
+        """A number and a constant whose product it is, if it has that form."""
+        if not self.varies(node):
+            return ONE, node
+        match node:
+            case Name(name) if name in self.definitions:
+                return self.scaled_constant(self.definitions[name])
+            case Call("*", (a, b)) if self.is_number(a) and not self.is_number(b):
+                return self.scaled_constant(call("*", b, a))
+            case Call("*" | "/" as operator, (a, b)) if self.is_number(b) and not self.is_number(a):
+                parts = self.scaled_constant(a)
+                return parts and (call(operator, parts[0], b), parts[1])
+        return None
 
     def binomial(self, n: Node, p: Node) -> Node:
         logit = self.argument_of("logistic", p)

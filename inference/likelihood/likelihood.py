@@ -24,6 +24,7 @@ from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
 from inference.model.structure import has_one_maximum
+from inference.model.tallies import Tallies, tallies_of
 from inference.model.traced import on_device
 from inference.model.work import fewest_members, solver_of, weight_of
 from inference.numerics.linear import REPRODUCIBLE
@@ -98,6 +99,10 @@ class Likelihood:
             stack if stack is None or stack.members or not (long_rows(self.model) or self.padding) else None
         )
 
+    @cached_property
+    def tallies(self) -> Tallies | None:
+        return None if self.stack or getattr(self.prior, "data", None) else tallies_of(self.model)
+
     @property
     def restriction(self) -> Restriction | None:
         return self.prior if isinstance(self.prior, Restriction) else None
@@ -116,8 +121,11 @@ class Likelihood:
         return {}
 
     def stacked(self, batch: Batch, held: tuple[str, ...]) -> tuple[Formulas, Batch] | None:
-        """The stacked formulas and the batch as they read it, if there are such."""
+        """The stacked or tallied formulas and the batch as they read it, if there are such."""
         if (last := self._stacked.get(held)) is None or last[0] is not batch:
+            if self.tallies and (counted := self.tallies.counted(batch)):
+                self._stacked[held] = last = batch, self.tallies.formulas.holding(held), counted
+                return last[1:]
             stack = stack_of(self.model, held) if self.stack else None
             if stack is None or not stack.suits(batch):
                 return None
@@ -291,7 +299,7 @@ class Likelihood:
 
     @cached_property
     def long_rows(self) -> int:
-        return 0 if self.stack else long_rows(self.model)
+        return 0 if self.stack or self.tallies else long_rows(self.model)
 
     @cached_property
     def padding(self) -> Padding | None:
@@ -345,6 +353,7 @@ class Likelihood:
     def work(self, batch: Batch, passes: int | None = None) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
         rooms = self.padding.rooms if self.padding else {}
+        batch = counted[1] if self.tallies and (counted := self.stacked(batch, ())) else batch
         rows = ROWS_PER_PIECE * self.pieces_of(batch) or sum(
             rooms.get(v[0].size, v[0].size) for n, v in batch.items() if "#" not in n
         )

@@ -13,10 +13,14 @@ from inference.model.traced import jax, jnp
 
 
 def clusters_of(model: Model, column: str | None) -> Indices:
-    """Each row's cluster, counted from 0. With no column, each row is its own."""
-    if column is None:
-        return np.arange(len(next(values for name, values in model.data.items() if name in model.lines)))
-    return np.unique(model.compiler.study.data.labels(column), return_inverse=True)[1]
+    """Each row's cluster, counted from 0. With no column, each row is its own, or each outermost group."""
+    given = np.unique(model.compiler.study.data.labels(column), return_inverse=True)[1] if column else None
+    if model.has_latent:
+        from inference.model.latent.clusters import independent_rows
+
+        return independent_rows(model, given)
+    rows = len(next(values for name, values in model.data.items() if name in model.lines))
+    return np.arange(rows) if given is None else given
 
 
 @partial(jax.jit, static_argnames="count")
@@ -45,5 +49,10 @@ def sandwich_factors(
     """
     if not factors.size:
         return factors
-    scores = cluster_scores(model.formulas, thetas, batch, factors, clusters, int(clusters.max()) + 1)
+    if model.has_latent:
+        from inference.model.latent.clusters import cluster_slopes
+
+        scores = cluster_slopes(model, batch, thetas, factors, clusters)
+    else:
+        scores = cluster_scores(model.formulas, thetas, batch, factors, clusters, int(clusters.max()) + 1)
     return np.asarray(factors @ np.swapaxes(np.linalg.qr(np.swapaxes(scores, 1, 2), mode="r"), 1, 2))

@@ -28,6 +28,13 @@ def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Fl
     return log_kernels_each(likelihood, batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
 
 
+def table_cost(likelihood: Likelihood, batch: Batch) -> float:
+    """The operations for one entry of that table. A mixed model's own takes about one for each effect."""
+    if likelihood.mixed and likelihood.mixed.has_table:
+        return float(likelihood.mixed.predictor.design.matrix.shape[1]) + 40
+    return likelihood.work(batch) / max(likelihood.size, 1) + 20
+
+
 def log_kernels_each(
     likelihood: Likelihood, batch: Batch, thetas: Floats, rows: Indices | None = None
 ) -> Floats:

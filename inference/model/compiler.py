@@ -196,7 +196,14 @@ class Lifting:
     def prepare(self, node: Node) -> Node:
         compiler = self.compiler
         node = mask_reductions(node, compiler.ragged, compiler.definitions)
-        return self.lift(simplify(node, compiler.masked_definitions, compiler.study.parameters))
+        return self.lift(
+            simplify(node, compiler.masked_definitions, compiler.study.parameters, self.is_number)
+        )
+
+    def is_number(self, node: Node) -> bool:
+        with suppress(FormulaError), np.errstate(all="ignore"):
+            return not np.ndim(self.compiler.known.evaluate(node))
+        return False
 
     def is_constant(self, node: Node) -> bool:
         read = reachable(node, self.compiler.definitions)

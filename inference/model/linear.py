@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
-from inference.formula.tree import Call, Index, Name, Node, children
+from inference.formula.tree import Call, Index, Name, Node, Number, children
 from inference.model.model import Model
 
 CURVED = 2
@@ -69,23 +69,43 @@ def normal_arguments(node: Node, definitions: Mapping[str, Node]) -> tuple[str, 
 def common_scale(model: Model) -> int | None:
     """The free parameter to which every line's sigma is proportional, and which no mean reads."""
     parts = [normal_parts(node, model) for node in model.lines.values()]
-    lines = [part for part in parts if part is not None and part[0] == "normal"]
+    lines = [part for part in parts if part is not None]
     scales = {name for _, _, sigma in lines for name in model.reads(sigma)} & free_names(model)
     if model.has_latent or len(lines) < len(parts) or len(scales) != 1:
         return None
     (name,), degree = scales, Degree(scales, model.compiler.definitions)
     element = model.layout.positions[name]
-    if len(element) > 1 or any(degree.of(mean) or degree.of(sigma) != 1 for _, mean, sigma in lines):
+    if len(element) > 1 or any(degree.of(mean) for _, mean, _ in lines):
         return None
+    for kind, _, spread in lines:
+        if power_of(spread, degree) != (1 if kind == "normal" else 2):
+            return None
     theta = model.example
     theta[element] = 0.0
     sigmas = model.compile({str(i): sigma for i, (_, _, sigma) in enumerate(lines)})
     return None if sigmas.vector(np, theta, model.data).any() else int(element[0])
 
 
+def power_of(node: Node, degree: Degree) -> float:
+    """The sum of the degrees of a product's linear factors. NaN if it has others."""
+    match node:
+        case _ if (own := degree.of(node)) < CURVED:
+            return own
+        case Name(name):
+            return power_of(degree.definitions[name], degree)
+        case Call("*", (a, b)):
+            return power_of(a, degree) + power_of(b, degree)
+        case Call("/", (a, b)) if not degree.of(b):
+            return power_of(a, degree)
+        case Call("^", (a, Number(2))):
+            return 2 * power_of(a, degree)
+    return np.nan
+
+
 def fitted_scale(model: Model) -> int | None:
-    """As `common_scale`, for a model of one line: the setting of least squares."""
-    return common_scale(model) if len(model.lines) == 1 else None
+    """As `common_scale`, for a model of one `normal` line: the setting of least squares."""
+    parts = [normal_parts(node, model) for node in model.lines.values()]
+    return common_scale(model) if len(parts) == 1 and parts[0] and parts[0][0] == "normal" else None
 
 
 def mean_coefficients(model: Model) -> Flags:

@@ -21,6 +21,7 @@ from inference.formula.lines import ONE, call
 from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, reachable
 from inference.model.compiler import canonical
 from inference.model.formulas import SOLUTION, Formulas
+from inference.model.linear import normal_parts
 from inference.model.model import Model
 from inference.model.ode.rows import ARRANGING
 from inference.model.ode.solver import Solver
@@ -45,7 +46,7 @@ class NewRows:
     formulas: Formulas
     # The settings of each new row.
     points: list[Point]
-    # False for a definition or the probability of a label, which only have a mean.
+    # False for a definition, the probability of a label or a row of `mvnormal`, which only have a mean.
     is_observation: bool
 
     @property
@@ -77,6 +78,10 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     if name in compiler.ragged or len(shape) > 1:
         raise FormulaError(f"`{of}` is not a column of single values.", "Predict a definition instead.")
     labels: Sequence[float | str] = ()
+    has_scatter = name in model.lines
+    if name in model.data and (parts := normal_parts(node, model)) and parts[0] == "mvnormal":
+        # The covariance says nothing of a new row, which has only a mean.
+        node, has_scatter = parts[1], False
     if isinstance(node, Call) and node.function in OF_LABELS:
         line = next(line for line in model.evaluated(model.example) if line.name == name)
         grids[of] = labels = data.categories.get(name) or range(
@@ -90,9 +95,9 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
         node = call(
             "bernoulli", call("pdf", node, mover.constant([labels.index(point[of]) for point in points]))
         )
-    elif name not in model.lines:
+    elif not has_scatter:
         node = call("normal", node, ONE)
-    found = NewRows(model, mover.formulas(node, len(points)), points, name in model.lines and not labels)
+    found = NewRows(model, mover.formulas(node, len(points)), points, has_scatter and not labels)
     if any(
         each.event_ndim or each.shape not in ((), (len(points),))
         for each in found.evaluated(model.example).values()

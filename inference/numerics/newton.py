@@ -246,6 +246,8 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         first = np.maximum(np.sqrt(dot(model.gradient[:, some], model.gradient[:, some])), 1.0)
         radius[some] = np.where(np.isfinite(radius[some]), radius[some], first)
         step[:, some] = within_radius(model.curvature[..., some], model.gradient[:, some], radius[some])
+        # Rounding must not lift a coordinate off the limit that holds it.
+        step[limited & (np.abs(step) < 1e-12 * radius) & (model.gradient == 0)] = 0.0
     length = np.sqrt(dot(step, step))
     x = stay_inside(walk, model, step)
     on_limit = ((x == walk.lower) | (x == walk.upper)) & (x != walk.x)

@@ -83,6 +83,36 @@ def test_what_an_aliased_design_does_not_determine_is_flagged(analyse, regressio
     assert [row.status for row in found.all("p")] == ["unidentified", "ok", "unidentified"]
 
 
+def test_an_aliased_design_keeps_its_exact_laws(analyse, regression, table):
+    """One cell of a by f is empty, so the interaction has one degree of freedom, and one column is 0."""
+    a = np.where(table["f"] == "M", "p", table["a"])
+    study = regression("x + a * f", data={"d": {"table": table | {"a": a}}})
+    kept, cell = [*dummies(table), a == "q"], (a == "q") & (table["f"] == "L")
+    less, (estimates, inverse, more, _) = least_squares(table, *kept)[2], least_squares(table, *kept, cell)
+    f = (less @ less - more @ more) / (more @ more / 54)
+    found = analyse(study, kind="terms")
+    assert [found(q, "a:f") for q in ("dof", "f", "p")] == pytest.approx([1, f, stats.f(1, 54).sf(f)])
+    found = analyse(study, kind="interval", of="b[x]")
+    right = stats.t(54, estimates[1], np.sqrt(more @ more / 54 * inverse[1, 1])).interval(0.95)
+    assert [found("lower"), found("upper")] == pytest.approx(right, abs=1e-5)
+    assert found.row("lower").via == "exact"
+
+
+def test_repeated_rows_are_scored_as_a_table(analyse):
+    """The ratio of a two by three table is its G statistic, whose tail is here near chi-square's."""
+    counts = np.array([[210, 150, 140], [140, 170, 220]])
+    rows = {"a": np.repeat([0, 1], 3), "f": np.tile(list("LMN"), 2), "n": counts.ravel()}
+    study = {
+        "data": {"d": {"table": rows, "repeat": "n"}},
+        "parameters": {"b": {"terms": "f"}},
+        "model": {"a": "bernoulli(logistic(linear(b)))"},
+    }
+    right = stats.chi2_contingency(counts, lambda_="log-likelihood")
+    found = analyse(study, kind="test", h0={"drop": "f"})
+    assert found("statistic") == pytest.approx(right.statistic)
+    assert found.near(right.pvalue, "p")
+
+
 def test_offsets_written_by_hand_get_a_hint(analyse, regression):
     parameters = {"mu": None, "offset": {"index": "f"}}
     study = regression("", parameters=parameters, model={"y": "normal(mu + offset[f], 1)"})
@@ -95,7 +125,6 @@ def test_offsets_written_by_hand_get_a_hint(analyse, regression):
         ("1", {"kind": "terms"}, "no term to drop"),
         ("x", {"kind": "estimate", "cluster": "g"}, "without `errors: sandwich`"),
         ("x", {"kind": "estimate", "errors": "sandwich", "cluster": "gg"}, "no column `gg`"),
-        ("x + (1 | g)", {"kind": "estimate", "errors": "sandwich"}, "no latent"),
     ],
 )
 def test_refusals(terms, output, message, analyse, regression):

@@ -54,3 +54,81 @@ def test_the_origin_of_a_covariate_changes_no_slope(method, analyse):
     for name in ("b[x]", "b.sd[x|g]", "s"):
         assert far("estimate", name) == pytest.approx(near("estimate", name), rel=1e-4)
         assert far("error", name) == pytest.approx(near("error", name), rel=2e-3)
+
+
+@pytest.mark.parametrize(("groups", "scatter"), [(4, 3.0), (15, 1.0)])
+def test_the_far_tail_of_a_variance_is_that_of_f(groups, scatter, analyse):
+    """With equal groups, the likelihood ratio rises with the F of the analysis of variance."""
+    rng = np.random.default_rng(groups)
+    y = 100 + scatter * rng.normal(size=(groups, 1)) + rng.normal(size=(groups, 12))
+    study = "parameters: {b: {terms: (1 | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
+    data, right = {"g": np.arange(groups).repeat(12), "y": y.ravel()}, stats.f_oneway(*y).pvalue
+    assert right < 1e-12 and analyse(study, data, kind="test", h0={"drop": "(1 | g)"}).near(right, "p")
+
+
+def test_the_far_tail_of_an_effect_between_groups_is_that_of_t(analyse):
+    """The groups differ so much that their variance is never fitted as 0."""
+    rng, arm = np.random.default_rng(1), np.arange(10) % 2
+    y = 20 * rng.normal(8 * arm)[:, None] + rng.normal(size=(10, 4))
+    study = "parameters: {b: {terms: arm + (1 | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
+    data = {"g": np.arange(10).repeat(4), "arm": arm.repeat(4), "y": y.ravel()}
+    right = stats.ttest_ind(y[::2].mean(axis=1), y[1::2].mean(axis=1)).pvalue
+    assert right < 1e-5 and analyse(study, data, kind="test", h0={"drop": "arm"}).near(right, "p")
+
+
+def sandwich(log_likelihoods, theta):
+    """The errors, from each cluster's log likelihood by central differences."""
+
+    def slopes(function, point):
+        return np.array([function(point + h) - function(point - h) for h in 1e-4 * np.eye(len(theta))]) / 2e-4
+
+    hessian = slopes(lambda point: slopes(log_likelihoods, point).sum(axis=1), theta)
+    return np.linalg.norm(np.linalg.solve(hessian, slopes(log_likelihoods, theta)), axis=1)
+
+
+def clustered(seed):
+    """Eight schools of three classes, with more scatter where x is large."""
+    rng, school = np.random.default_rng(seed), np.arange(8).repeat(12)
+    room, x = np.arange(24).repeat(4), rng.normal(size=96)
+    y = rng.normal(x + rng.normal(size=8)[school] + rng.normal(size=24)[room], 0.3 + abs(x))
+    return {
+        "school": school,
+        "room": room,
+        "x": x,
+        "y": y,
+        "k": rng.poisson(np.exp(y / 2)),
+        "w": 1 + room % 2,
+    }
+
+
+def test_sandwich_errors_of_nested_groups(analyse):
+    d, names = clustered(2), ["b[Intercept]", "b[x]", "b.sd[Intercept|school]", "b.sd[Intercept|room]", "s"]
+    study = "parameters: {b: {terms: x + (1 | school) + (1 | room)}, s: {min: 0}}\n"
+    study += "model: {y: 'normal(linear(b), s * w)'}"
+    found = analyse(study, d, kind="estimate", errors="sandwich")
+
+    def log_likelihoods(theta):
+        residuals = (d["y"] - theta[0] - theta[1] * d["x"]).reshape(8, 12)
+        shared = theta[2] ** 2 + theta[3] ** 2 * np.kron(np.eye(3), np.ones((4, 4)))
+        covariances = (shared + np.diag(theta[4] * w) ** 2 for w in d["w"].reshape(8, 12))
+        return np.array([*map(stats.multivariate_normal.logpdf, residuals, [None] * 8, covariances)])
+
+    right = sandwich(log_likelihoods, np.array([found("estimate", name) for name in names]))
+    assert [found("error", name) for name in names] == pytest.approx(right, rel=2e-3)
+    split = analyse(study, d, kind="estimate", errors="sandwich", cluster="room").rows[0]
+    assert split.status == "failed" and "must be in one `cluster`" in split.note
+
+
+def test_sandwich_errors_of_counts_in_clusters_of_groups(analyse):
+    d, names = clustered(2), ["b[Intercept]", "b[x]", "b.sd[Intercept|room]"]
+    study = "parameters: {b: {terms: x + (1 | room)}}\nmodel: {k: 'poisson(exp(linear(b)))'}"
+    found = analyse(study, d, kind="estimate", errors="sandwich", cluster="school")
+    z = np.linspace(-8, 8, 801)[:, None]
+
+    def log_likelihoods(theta):
+        rows = stats.poisson.pmf(d["k"], np.exp(theta[0] + theta[1] * d["x"] + theta[2] * z))
+        rooms = (rows.reshape(-1, 24, 4).prod(axis=2) * stats.norm.pdf(z)).sum(axis=0)
+        return np.log(rooms).reshape(8, 3).sum(axis=1)
+
+    right = sandwich(log_likelihoods, np.array([found("estimate", name) for name in names]))
+    assert [found("error", name) for name in names] == pytest.approx(right, rel=2e-3)

@@ -31,6 +31,31 @@ def test_a_linear_model_has_exact_limits(analyse, regression, table):
     assert {(row.via, row.status) for row in found.rows} == {("exact", "ok")}
 
 
+def test_correlated_rows_of_unknown_scale_have_students_limits_for_the_mean(analyse, table):
+    cov = 0.6 ** np.abs(np.arange(60) - np.arange(60)[:, None])
+    study = {
+        "data": {"x": table["x"], "y": table["y"], "cov": cov},
+        "parameters": {"b": {"terms": "x"}, "sigma": {"min": 0}},
+        "model": {"y": "mvnormal(linear(b), sigma^2 * cov)"},
+    }
+    whiten = np.linalg.inv(np.linalg.cholesky(cov))
+    right = students_limits(whiten @ line(table), whiten @ table["y"], np.array([1, 2]))
+    found = analyse(study, kind="predict", at={"x": 2})
+    assert [row.value for row in found.rows] == pytest.approx(right[:3], abs=1e-6)
+    assert {(row.via, row.status) for row in found.rows} == {("exact", "ok")}
+    found = analyse(study, kind="predict", at={"x": 2}, toys=5000)
+    assert found.near(right[2], "upper", most_error=0.03 * (right[2] - right[1]))
+
+
+def test_a_known_group_that_is_well_measured_has_the_limits_of_its_own_mean(analyse):
+    rng = np.random.default_rng(3)
+    y = 30 * rng.normal(size=(8, 1)) + rng.normal(size=(8, 3))
+    study = "parameters: {b: {terms: (1 | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
+    found = analyse(study, {"g": np.arange(8).repeat(3), "y": y.ravel()}, kind="predict", at={"g": 2})
+    right = students_limits(np.eye(8).repeat(3, axis=0), y.ravel(), np.eye(8)[2])
+    assert all(found.near(value, end, most_error=0.06) for end, value in zip(ENDS, right[1:], strict=True))
+
+
 def test_calibration_finds_the_exact_limits_of_a_lognormal(analyse, table):
     """With 7 rows they are far wider than those of the fitted distribution."""
     x, y = table["x"][:7], table["y"][:7]

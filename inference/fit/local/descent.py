@@ -91,10 +91,11 @@ class Descent:
 
         One that none of them settles stays `converged = False`. That is how the fit of a toy fails.
         """
-        if found.converged.all():
+        if found.converged.all() and not self.nll.likelihood.model.has_latent:
             return found
         means: list[Callable[[Descent, Minimum, Floats], Minimum]] = [
             Descent.by_newton,
+            Descent.without_idle,
             Descent.without_fixed,
             Descent.by_barrier,
             Descent.by_leaps,
@@ -123,12 +124,25 @@ class Descent:
         return self.past_idle(found) if self.nll.likelihood.model.has_latent else found
 
     @np.errstate(all="ignore")
+    def is_idle(self, found: Minimum) -> Flags:
+        widths = self.upper - self.lower
+        return np.asarray((widths > 0) & (np.abs(diagonal(found.curvature)) * widths**2 < IDLE))
+
+    def without_idle(self, last: Minimum, start: Floats) -> Minimum:
+        """Fallback: in a latent model, holds what has no effect, since its curvature is only noise."""
+        if not self.nll.likelihood.model.has_latent or not (idle := self.is_idle(last)).any():
+            return last
+        lower, upper = (np.where(idle, last.x, limit) for limit in (self.lower, self.upper))
+        found = replace(self, lower=lower, upper=upper).newton(last.x)
+        found.converged &= (self.is_idle(found) >= idle).all(axis=0)
+        return found
+
+    @np.errstate(all="ignore")
     def past_idle(self, found: Minimum) -> Minimum:
         """Tries both limits of each parameter that has no effect, as a correlation has none while one of its
         standard deviations is zero. Only at another correlation may that standard deviation want to grow.
         """
-        bends, widths = np.abs(diagonal(found.curvature)), self.upper - self.lower
-        idle = (widths > 0) & (bends * widths**2 < IDLE) & found.converged
+        idle = self.is_idle(found) & found.converged
         for i in np.flatnonzero(idle.any(axis=1)):
             members = np.flatnonzero(idle[i])
             for limit in (self.lower, self.upper):

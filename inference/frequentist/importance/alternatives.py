@@ -7,7 +7,7 @@ Beside the null, the mixture's parts lie on each ray into the tail, and at the f
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from inference.arrays import Floats, Indices
 from inference.fit.local.fitter import Fitter, Space
@@ -15,17 +15,21 @@ from inference.frequentist.importance.cross_entropy import cross_entropy_proposa
 from inference.frequentist.importance.mixture import NULL_SHARE, ProposalMixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic, less_ties
+from inference.likelihood.values import table_cost
 from inference.model.simulate import rows_of
 from inference.toys.budget import affordable
 
-# The share of the toys that the parts at fits get, and the fits that each round adds.
-FITTED_SHARE, FITS_PER_ROUND = 0.55, 24
+# The toys' share of the parts at fits. The fits that a round adds, and at most if weights are cheap.
+FITTED_SHARE, FITS_PER_ROUND, MOST_FITS = 0.55, 24, 96
 # The toys in a round: as many as this work pays for, within these limits.
 ROUND_WORK, FEWEST_TOYS, MOST_TOYS = 1e8, 128, 1024
 # The rounds of adaptation: at least, at least with nuisance parameters, and at most.
 FEWEST_ROUNDS, NUISANCE_ROUNDS, ROUNDS = 2, 5, 8
 # Toys in the tail should be worth this share of all those drawn: wanted, and at worst.
 EFFICIENT, HOPELESS = 0.04, 0.015
+# A likelihood ratio's weights fall by e over 2, so few count where it scatters widely, as a variance's does.
+# In adapting, they are made to fall over this share of its interquartile range, if that is more.
+WINDOW = 0.15
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Alternatives:
         if (parts := search.parts()) is None:
             return None
         shares = np.r_[NULL_SHARE, np.full(parts.shape[1], (1 - NULL_SHARE) / parts.shape[1])]
-        mixture = ProposalMixture(self.fitter.likelihood, np.hstack([theta[:, None], parts]), shares)
+        mixture = search.mixture(np.hstack([theta[:, None], parts]), shares)
         found = adapted(mixture, search) if search.is_small else mixture
         if found is None or not (found.has_gaps or is_thin(found.thetas[:, -FITS_PER_ROUND:], search)):
             return found
@@ -56,26 +60,34 @@ class Alternatives:
 
 def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
-    mixture, rng, found = first, search.rng, []
+    mixture, rng, found, shares = first, search.rng, [], []
+    each = table_cost(first.likelihood, search.null_toy)
+    fits = affordable(search.cost / NUISANCE_ROUNDS, each, FITS_PER_ROUND, MOST_FITS)
     count = affordable(ROUND_WORK, search.cost, FEWEST_TOYS, MOST_TOYS)
     fewest = NUISANCE_ROUNDS if search.null.free.any() else FEWEST_ROUNDS
     for taken in range(ROUNDS):
         batch, log_weights = mixture.draw(rng, count)
-        hits = np.flatnonzero(search.statistic(batch).values >= less_ties(search.level, search.statistic))
+        values = search.statistic(batch).values
+        hits = np.flatnonzero(values >= less_ties(search.level, search.statistic))
         if not len(hits):
             return mixture if search.is_nested_ratio else None
         weights = log_weights[0, hits]
+        if search.is_nested_ratio:
+            spread = np.ptp(np.quantile(np.nan_to_num(values), [0.25, 0.75]))
+            weights = weights + (values[hits] - search.level) * (1 / 2 - 1 / max(WINDOW * spread, 2))
         effective = np.exp(2 * logsumexp(weights) - logsumexp(2 * weights))
         # Early weights can look even just because no toy has yet been where the parts are lacking.
         if taken >= fewest and effective > EFFICIENT * count:
             break
-        picked = hits[np.argsort(-weights - rng.gumbel(size=len(hits)))[:FITS_PER_ROUND]]
+        order = np.argsort(-weights - rng.gumbel(size=len(hits)))[:fits]
+        picked, masses = hits[order], softmax(weights[order]) + 1 / len(order)
         nearest = mixture.thetas[:, log_weights[:, picked].argmax(axis=0)]
         thetas = search.fitted(rows_of(batch, picked), nearest)
         # The heaviest toys lie at the edge of what is covered, so parts placed past them reach further.
-        past = search.damped(2 * thetas - nearest, thetas, nearest)[:, : FITS_PER_ROUND // 4]
+        past = search.damped(2 * thetas - nearest, thetas, nearest)[:, : fits // 4]
         found.append(search.allowed(np.hstack([thetas, past])))
-        mixture = first.widened(np.hstack(found), FITTED_SHARE)
+        shares.append(np.r_[masses, masses[: fits // 4]])
+        mixture = first.widened(np.hstack(found), FITTED_SHARE * np.hstack(shares) / np.hstack(shares).sum())
     if effective > HOPELESS * count:
         return mixture
     # A formula's tail may be made of data unlike those of any alternative, such as one wild row.

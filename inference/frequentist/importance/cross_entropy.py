@@ -14,7 +14,6 @@ from inference.arrays import Floats
 from inference.frequentist.importance.mixture import NULL_SHARE, ProposalMixture
 from inference.frequentist.importance.search import TailProposalSearch
 from inference.frequentist.statistics.base import less_ties
-from inference.likelihood.values import log_kernel_table
 from inference.model.simulate import Batch, rows_of
 from inference.toys.budget import affordable, work_limit
 
@@ -41,14 +40,17 @@ def is_thin(parts: Floats, search: TailProposalSearch) -> bool:
     count, start = affordable(JUDGING_WORK, search.cost, FEWEST_TOYS, MOST_TOYS), search.theta[:, None]
     thetas = np.hstack([start, parts[:, np.linspace(1, parts.shape[1] - 1, JUDGED_PARTS).astype(int)]])
     fits = search.fitter.fit(search.drawn(thetas, count), start, search.null).theta[free]
-    widths = np.ptp(np.quantile(fits.reshape(len(fits), -1, count), [0.1, 0.9], axis=2), axis=0)
+    low, high = np.quantile(fits.reshape(len(fits), -1, count), [0.1, 0.9], axis=2)
+    # Fits that pile up on a limit, as those of a small variance do, spread less for that reason alone.
+    is_inside = (low[:, 0] > search.null.lower[free, 0]) & (high[:, 0] < search.null.upper[free, 0])
+    widths = (high - low)[is_inside]
     return bool((np.median(widths[:, 1:], axis=1) < THIN * widths[:, 0]).any())
 
 
 def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None:
     """None if no affordable number of parts leaves the tail without gaps."""
     null, target = search.theta[:, None], float(less_ties(search.level, search.statistic))
-    mixture, size, spent = ProposalMixture(search.fitter.likelihood, null, np.ones(1)), FEWEST_PARTS, 0.0
+    mixture, size, spent = search.mixture(null, np.ones(1)), FEWEST_PARTS, 0.0
     for _ in range(MOST_LEVELS):
         spent += TOYS_PER_PART * size * (search.cost + mixture.cost(search.null_toy))
         if size > MOST_PARTS or spent > WORK_SHARE * work_limit():
@@ -61,15 +63,14 @@ def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None
         toys, masses = rows_of(batch, hits), log_weights[0, hits]
         thetas = np.hstack([null, search.allowed(search.fitted(toys, nearest))])
         shares = np.exp(masses - logsumexp(masses))
-        found = ProposalMixture(
-            mixture.likelihood, thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2]
-        )
+        found = search.mixture(thetas, np.r_[NULL_SHARE, (1 - NULL_SHARE) * (shares + 1 / size) / 2])
         log_tail = logsumexp(masses) + np.log(np.mean(values >= level) / size)
         if shares @ in_gaps(found, toys, log_tail) > NEGLIGIBLE:
             size *= 2
         elif level == target:
             # The parts of the level before are wider, and reach further.
-            return replace(found.widened(mixture.thetas, EARLIER_SHARE), unseen=UNSEEN)
+            earlier = np.full(len(mixture.shares), EARLIER_SHARE / len(mixture.shares))
+            return replace(found.widened(mixture.thetas, earlier), unseen=UNSEEN)
         else:
             mixture = found
     return None
@@ -77,6 +78,6 @@ def cross_entropy_proposal(search: TailProposalSearch) -> ProposalMixture | None
 
 def in_gaps(mixture: ProposalMixture, toys: Batch, log_tail: float) -> Floats:
     """For the toy behind each part: whether the other parts miss it, as in the estimate of Good (1953)."""
-    kernels = log_kernel_table(mixture.likelihood, toys, mixture.thetas)
+    kernels = mixture.log_kernels(toys)
     np.fill_diagonal(kernels[1:], -np.inf)
     return np.asarray(mixture.log_weights(kernels)[0] > log_tail + np.log(GAP), float)

@@ -1,14 +1,14 @@
 """Toys from a mixture of parameter values, with the weights that turn them into toys of any one part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from inference.arrays import Floats
+from inference.frequentist.importance.invariance import Invariance
 from inference.likelihood.likelihood import Likelihood
-from inference.likelihood.values import log_kernel_table
+from inference.likelihood.values import log_kernel_table, table_cost
 from inference.model.simulate import Batch, Simulator, joined
 from inference.verdicts import Verdict
 
@@ -29,6 +29,7 @@ class ProposalMixture:
     # One column for each part.
     thetas: Floats
     shares: Floats
+    invariance: Invariance | None = None
     # Whether some of the tail may lie between the parts, where no toy will show it.
     has_gaps: bool = False
     # Where no gaps were found, the share of the tail that they may still hold.
@@ -50,18 +51,25 @@ class ProposalMixture:
             batch = joined([simulator.draw(own, n) for simulator, own, n in parts if n])
         else:
             batch = Simulator(self.likelihood.model, self.thetas.T.repeat(counts, axis=0)).draw(rng, count)
-        return batch, self.log_weights(log_kernel_table(self.likelihood, batch, self.thetas))
+        batch = self.invariance.moved(batch, rng) if self.invariance else batch
+        return batch, self.log_weights(self.log_kernels(batch))
+
+    def log_kernels(self, batch: Batch) -> Floats:
+        """(parts, toys)"""
+        if self.invariance:
+            return self.invariance.log_kernels(batch, self.thetas)
+        return log_kernel_table(self.likelihood, batch, self.thetas)
 
     def log_weights(self, kernels: Floats) -> Floats:
-        return np.asarray(kernels - logsumexp(kernels + np.log(self.shares)[:, None], axis=0))
+        relative = kernels - kernels.max(axis=0)
+        return np.asarray(relative - np.log(self.shares @ np.exp(relative)))
 
     def cost(self, batch: Batch) -> float:
         """The operations to weight one toy: a likelihood without derivatives for each part."""
-        return len(self.shares) * (self.likelihood.work(batch) / max(self.likelihood.size, 1) + 20)
+        return len(self.shares) * table_cost(self.likelihood, batch)
 
-    def widened(self, thetas: Floats, share: float) -> "ProposalMixture":
-        """With further parts, which divide that share among them. The first part keeps its own."""
+    def widened(self, thetas: Floats, added: Floats) -> "ProposalMixture":
+        """With further parts, of those shares. The first part keeps its own."""
         first, rest = self.shares[0], self.shares[1:]
-        rest = rest * (1 - first - share) / rest.sum()
-        added = np.full(thetas.shape[1], share / thetas.shape[1])
-        return ProposalMixture(self.likelihood, np.hstack([self.thetas, thetas]), np.r_[first, rest, added])
+        rest = rest * (1 - first - added.sum()) / rest.sum()
+        return replace(self, thetas=np.hstack([self.thetas, thetas]), shares=np.r_[first, rest, added])

@@ -9,8 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.fit.local.descent import IDLE
 from inference.fit.local.fitter import Fitter, Space
 from inference.fit.search.grids import product
+from inference.frequentist.importance.invariance import Invariance, invariance_of
+from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.likelihood.values import log_kernel_table, log_kernels_each
 from inference.model.simulate import Batch, Simulator
@@ -78,6 +81,13 @@ class TailProposalSearch:
         return None
 
     @cached_property
+    def invariance(self) -> Invariance | None:
+        return invariance_of(self.fitter.likelihood, self.statistic, self.theta, self.null, self.rng)
+
+    def mixture(self, thetas: Floats, shares: Floats) -> ProposalMixture:
+        return ProposalMixture(self.fitter.likelihood, thetas, shares, self.invariance)
+
+    @cached_property
     def null_toy(self) -> Batch:
         return self.drawn(self.theta[:, None], 1)
 
@@ -98,6 +108,25 @@ class TailProposalSearch:
         """The statistic's median under the null."""
         return float(np.nanmedian(self.statistic(self.drawn(self.theta[:, None], SAMPLE)).values))
 
+    @cached_property
+    def idle(self) -> Indices:
+        """The bounded parameters that the null fixes to no effect, as a correlation where a variance is 0."""
+        lower, upper = self.wider.lower[:, 0], self.wider.upper[:, 0]
+        is_freed = self.wider.free & ~self.null.free & ~self.fitter.likelihood.integer
+        freed: Indices = np.setdiff1d(np.flatnonzero(is_freed & np.isfinite(upper - lower)), self.positions)
+        if not len(freed) or is_freed.sum() < 2:
+            return freed[:0]
+        thetas = self.theta[:, None].repeat(1 + len(freed), axis=1)
+        # No null lies this share of the way along a range by design.
+        thetas[freed, 1 + np.arange(len(freed))] = (lower + (upper - lower) / np.e)[freed]
+        first, *moved = log_kernel_table(self.fitter.likelihood, self.null_toy, thetas)[:, 0]
+        return freed[np.abs(moved - first) < IDLE]
+
+    @property
+    def held(self) -> Indices:
+        """What stays as it is along a ray."""
+        return np.r_[self.positions, self.idle]
+
     def height(self, values: Floats | float) -> Floats:
         """A statistic on a scale that grows in step with the distance from the null."""
         if self.is_nested_ratio:
@@ -111,7 +140,8 @@ class TailProposalSearch:
 
     def drawn(self, thetas: Floats, each: int) -> Batch:
         at = thetas[:, 0] if thetas.shape[1] == 1 else thetas.T.repeat(each, axis=0)
-        return Simulator(self.fitter.likelihood.model, at).draw(self.rng, thetas.shape[1] * each)
+        toys = Simulator(self.fitter.likelihood.model, at).draw(self.rng, thetas.shape[1] * each)
+        return self.invariance.moved(toys, self.rng) if self.invariance else toys
 
     def axes(self, size: int) -> list[Floats]:
         """For each searched position: its values in a grid of about that many points."""
@@ -127,12 +157,12 @@ class TailProposalSearch:
                 axes.append(np.unique(np.round(np.linspace(low, high, count))))
         return axes
 
-    def gains(self, toys: Batch, starts: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each toy's ratio with the positions held, its free fit less its null fit, and its null NLL."""
+    def gains(self, toys: Batch, starts: Floats, held: Indices) -> tuple[Floats, Floats, Floats]:
+        """Each toy's ratio with those elements held, its free fit less its null fit, and its null NLL."""
         null = self.fitter.fit(toys, self.theta[:, None], self.null)
-        wider = self.fitter.fit(toys, starts, self.wider.holding(self.positions, starts[self.positions]))
+        wider = self.fitter.fit(toys, starts, self.wider.holding(held, starts[held]))
         moves = np.nan_to_num(wider.theta - null.theta)
-        moves[self.positions] = 0.0
+        moves[held] = 0.0
         return np.nan_to_num(2 * (null.value - wider.value), posinf=0.0, neginf=0.0), moves, null.value
 
     def directions(self, grid: Floats) -> tuple[Floats, Floats]:
@@ -145,7 +175,9 @@ class TailProposalSearch:
         tries = max(SAMPLE // points, 2 * wanted)
         origins = self.theta[:, None].repeat(points * tries, axis=1)
         origins[self.positions] = grid.repeat(tries, axis=1)
-        gains, moves, _ = self.gains(self.drawn(self.theta[:, None], points * tries), origins)
+        gains, moves, _ = self.gains(self.drawn(self.theta[:, None], points * tries), origins, self.positions)
+        origins[self.idle] += moves[self.idle]
+        moves[self.idle] = 0.0
         # Each row has one position's toys, the greatest gain first.
         ranked = np.argsort(-gains.reshape(points, tries), kind="stable") + tries * np.arange(points)[:, None]
         chosen = ranked[:, :wanted].ravel() if freed > 1 else self.both_sides(ranked, moves)
@@ -162,7 +194,7 @@ class TailProposalSearch:
 
     def fanned(self, origins: Floats, directions: Floats) -> tuple[Floats, Floats]:
         """Adds copies of each ray that start at null toys' fits, as the tail is as wide as these scatter."""
-        if not (self.is_small and self.null.free.any() and 0 < origins.shape[1] <= 2):
+        if self.invariance or not (self.is_small and self.null.free.any() and 0 < origins.shape[1] <= 2):
             return origins, directions
         start = self.theta[:, None]
         fits = self.fitter.fit(self.drawn(start, origins.shape[1] * (COPIES - 2)), start, self.null)
@@ -209,7 +241,7 @@ class TailProposalSearch:
             room, new, first = (inward * (thetas - limit) for thetas in (last, wanted, origins))
             new = np.clip(new, room / 4, np.where((room > 0) & (room < first / 10), 2.5 * room, np.inf))
             wanted = np.where(np.isfinite(limit), limit + inward * new, wanted)
-        wanted[self.positions] = last[self.positions]
+        wanted[self.held] = last[self.held]
         return wanted
 
     def probe(self, thetas: Floats, origins: Floats, each: int) -> tuple[Floats, Floats, Floats]:
@@ -219,7 +251,7 @@ class TailProposalSearch:
         step from a toy's null fit to its free one; and (rays,): how far those null fits are from the origin.
         """
         toys, drift = self.drawn(thetas, each), np.zeros(thetas.shape[1])
-        values, moves, null = self.gains(toys, thetas.repeat(each, axis=1))
+        values, moves, null = self.gains(toys, thetas.repeat(each, axis=1), self.held)
         # So far out, a search finds the position at which the toy was drawn.
         if not (self.is_nested_ratio and len(self.positions)):
             values = self.statistic(toys).values
@@ -246,7 +278,7 @@ class TailProposalSearch:
         likelihood = self.fitter.likelihood
         thetas = np.clip(thetas, self.wider.lower, self.wider.upper)
         home = self.theta[:, None].repeat(thetas.shape[1], axis=1)
-        home[self.positions] = thetas[self.positions]
+        home[self.held] = thetas[self.held]
         for attempt in range(1, RETREATS + 1):
             whole = np.where(likelihood.integer[:, None], np.round(thetas), thetas)
             if not (outside := np.isinf(log_kernel_table(likelihood, self.null_toy, whole)[:, 0])).any():

@@ -6,7 +6,7 @@ Student's (Beran 1990; Hall and Maiti 2006). A value with limits is first taken 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from inference.fit.uncertainty import Uncertainty, rise
 from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
 from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
-from inference.model.simulate import Batch, Simulator, rows_of
+from inference.model.simulate import Batch, Simulator, size_of
 from inference.toys.budget import Budget
 from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import Totals, ToyLoop
@@ -29,8 +29,8 @@ from inference.verdicts import Verdict
 STEP = 1e-3
 # For a mean with no closed form.
 POINTS = 4096
-# The operations for one value of a predictive distribution, and for one toy's latent values.
-VALUE_COST, MODES_COST = 40, 1e6
+# The operations for one value of a predictive distribution, and for a call that serves a single toy.
+VALUE_COST, CALL_COST = 40, 1e5
 # A probability of 0 or 1 has no logit.
 NEAREST_END = 1e-15
 # The rises in a scale that are tried, in its errors or, where it has none, in its own units.
@@ -40,10 +40,10 @@ SCALES = np.geomspace(1e-9, 1e9, 256)
 def exact_prediction(
     new: Predictive, linear: LinearModel, best: FitResult, levels: Sequence[float]
 ) -> Prediction:
-    theta, moves = best.theta.copy(), np.zeros((len(linear.elements), len(best.theta)))
+    theta, moves = best.theta.copy(), np.zeros((linear.rank, len(best.theta)))
     moves[:, linear.elements] = linear.factor.T
     if linear.scale is not None:
-        theta[linear.scale] *= least_squares_factor(linear.model, len(linear.elements) + 1)
+        theta[linear.scale] *= least_squares_factor(linear.model, linear.rank + 1)
         moves *= theta[linear.scale]
     (mean, *moved), (variance, *_) = new.moments(np.vstack([theta, theta + moves]))
     squared = np.sum((np.reshape(moved, (-1, len(mean))) - mean) ** 2, axis=0)
@@ -142,9 +142,9 @@ class CalibratedPrediction:
         moved = (thetas[:, None] + step * moves).reshape(-1, size)
         return np.asarray(np.clip(moved, self.model.lower[:size], self.model.upper[:size]))
 
-    def predicted(self, thetas: Floats, factors: Floats, points: int | None = None) -> Floats:
+    def predicted(self, batch: Batch, thetas: Floats, factors: Floats, points: int | None = None) -> Floats:
         """(2, 2, count, rows): of the mean and of an observation, a centre and a width on its link."""
-        moments = self.new.moments(self.nearby(thetas, factors, STEP), points)
+        moments = self.new.moments(self.with_modes(batch, self.nearby(thetas, factors, STEP)), points)
         mean, variance = moments.reshape(2, len(thetas), -1, len(self.new.rows.points))
         centre, squared = self.link.moments(mean, variance)
 
@@ -158,11 +158,13 @@ class CalibratedPrediction:
         return np.array([with_width(self.mean_link(mean), own), with_width(centre, squared[:, 0])])
 
     def with_modes(self, batch: Batch, thetas: Floats) -> Floats:
-        from inference.model.latent import modes
+        """Each data set has an equal run of the thetas, which gain its latent values if the rows read any."""
+        if not self.reads_latent:
+            return thetas
+        from inference.model.latent import Members, modes_of_each
 
-        return np.array(
-            [modes(replace(self.model, data=rows_of(batch, i)), theta) for i, theta in enumerate(thetas)]
-        )
+        rows = np.arange(size_of(batch)).repeat(len(thetas) // size_of(batch))
+        return modes_of_each(self.model, self.best.fitter.likelihood.mixed, Members(thetas.T, batch, rows))
 
     def block(self, rng: np.random.Generator, count: int) -> Tally:
         batch, latent = self.simulator.draw_with_latent(rng, count)
@@ -170,10 +172,10 @@ class CalibratedPrediction:
             self.refits.fit(batch),
             np.tile(np.r_[self.truth, self.theta[len(self.truth) :]], (count, 1)),
         )
-        thetas = self.with_modes(batch, fits.theta.T) if self.reads_latent else fits.theta.T
         for name, values in latent.items() if self.reads_latent else ():
             truths[:, self.model.layout.positions[name]] = values.reshape(count, -1)
-        centres, widths = self.predicted(thetas, self.refits.factors(batch, fits, self.errors)).swapaxes(0, 1)
+        factors = self.refits.factors(batch, fits, self.errors)
+        centres, widths = self.predicted(batch, fits.theta.T, factors).swapaxes(0, 1)
         true = self.mean_link(self.new.moments(truths)[0]), self.link(self.new.draws(truths, rng))
         pivots = np.where(true == centres, 0.0, (true - centres) / widths).swapaxes(0, 1)
         failed = ~fits.converged | np.isnan(pivots).any(axis=(1, 2))
@@ -208,7 +210,7 @@ class CalibratedPrediction:
         return found
 
     def run(self, levels: Sequence[float], budget: Budget) -> Prediction:
-        shares, at = tail_shares(levels), (self.theta[None], self.factor[None])
+        shares, at = tail_shares(levels), (self.best.batch, self.best.theta[None], self.factor[None])
         fitted = np.array([self.predicted(*at, POINTS)[0, :, 0], self.predicted(*at)[1, :, 0]])
         # Whole numbers cannot be made more precise than their steps.
         wanted = 1 + (self.new.rows.is_observation and not self.new.is_discrete)
@@ -219,7 +221,11 @@ class CalibratedPrediction:
             return float(np.nan_to_num(ratios, nan=0.0, posinf=np.inf).max()) / budget.precision
 
         values = (self.factor.shape[1] + 3) * len(self.new.rule(None)[1]) * len(self.new.rows.points)
-        cost = WITH_ERRORS * self.refits.cost + VALUE_COST * values + MODES_COST * self.reads_latent
+        cost = WITH_ERRORS * self.refits.cost + VALUE_COST * values
+        if self.reads_latent:
+            likelihood = self.best.fitter.likelihood
+            one = likelihood.cost(self.best.batch) + (0 if likelihood.mixed else CALL_COST)
+            cost += (self.factor.shape[1] + 1) * one
         loop = ToyLoop(self.streams, "prediction", self.block, budget.at_cost(cost), kept=("pivots",))
         verdict = loop.until(excess, max(1000, 20 / shares.min()))
         verdict += failure_verdict(loop, float(np.sqrt(shares.min() / loop.toys)))

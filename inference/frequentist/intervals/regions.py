@@ -46,7 +46,9 @@ def outlines_of(
 ) -> tuple[Plane, list[RegionOutline]]:
     def pivot() -> NormalLaw | None:
         linear = linear_model(best.fitter.likelihood.model)
-        is_exact = linear and linear.unlimited() and all(map(linear.is_linear, quantities))
+        is_exact = (
+            linear and linear.unlimited() and not linear.flat.size and all(map(linear.is_linear, quantities))
+        )
         return NormalLaw(2, rows=linear.rows, residual=linear.residual) if linear and is_exact else None
 
     law = route.closed_form(lambda exact: pivot() if exact else CHI_SQUARE)

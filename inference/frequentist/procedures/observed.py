@@ -66,8 +66,10 @@ def observed_test(streams: Streams, design: TestDesign, fit: Callable[[Model], F
 def redundant_restrictions(design: TestDesign, null: FitResult, alternative: FitResult) -> int:
     """The null's restrictions that change nothing, as when both a mean and every group's offset are free."""
     law = design.law(exact=False)
-    if not isinstance(law, NormalLaw) or law.dof == 1 or design.pair.pivot:
+    if not isinstance(law, NormalLaw) or law.dof == 1:
         return 0
+    if pivot := design.pair.pivot:
+        return law.dof - pivot.dof if isinstance(pivot, NormalLaw) else 0
     return max(uncertainty_of(alternative).flat.shape[1] - uncertainty_of(null).flat.shape[1], 0)
 
 

@@ -12,8 +12,8 @@ from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.sampling.base import CriticalValue, PValue, SamplingDistribution, TailTable
 from inference.frequentist.sampling.nulls import Null
 from inference.frequentist.statistics.base import LikelihoodRatio, less_ties
-from inference.model.simulate import Batch
-from inference.toys.budget import Budget
+from inference.model.simulate import Batch, rows_of
+from inference.toys.budget import Budget, affordable
 from inference.toys.failures import at_worst, failure_tally, failure_verdict
 from inference.toys.loop import Totals, ToyLoop, plot_edges, share_error, sums_above
 from inference.toys.streams import Tally
@@ -28,6 +28,9 @@ DECISIVE_HITS = 150
 USEFUL_HITS = 10
 # A likelihood ratio's tail falls by a factor e over this much: 2 for a chi-square, less with one degree.
 RATIO_DECAY = 1.85
+# Over a weight in the tail: a toy this light adds little to p. One this heavy is all but never in the tail,
+# by Markov's inequality, so this share of them is enough for a plot. That weight is found with this work.
+LIGHT, HEAVY, HEAVY_SHARE, UNIT_WORK = 0.01, 1e6, 0.1, 4e7
 UNEVEN = Verdict(
     "imprecise", "The weights behind the critical values are too uneven to be trusted.", "uneven"
 )
@@ -163,6 +166,8 @@ class Weighted(Simulated):
     """Importance sampling: p is the mean weight of the toys in the tail."""
 
     mixture: ProposalMixture = field(kw_only=True)
+    # The largest of a first few toys that reached the observed statistic, if any did.
+    log_tail_weight: float = field(default=-math.inf, kw_only=True)
     via = "importance"
 
     @classmethod
@@ -170,24 +175,30 @@ class Weighted(Simulated):
         """None if no proposal is found whose statistics lie around that level."""
         if (mixture := null.mixture(level)) is None:
             return None
-        cost = budget.cost + mixture.cost(null.simulator.draw(np.random.default_rng(0), 1))
-        return cls(null, budget.at_cost(cost), observed, observed is not None, mixture=mixture)
+        weighing = mixture.cost(null.simulator.draw(np.random.default_rng(0), 1))
+        if observed is None:
+            return cls(null, budget.at_cost(budget.cost + weighing), mixture=mixture)
+        count = affordable(UNIT_WORK, budget.cost + weighing, 64, 256)
+        batch, (log_weights, *_) = mixture.draw(null.streams.rng(f"{null.label}/unit"), count)
+        found = null.statistic(batch)
+        reached: Flags = found.failed | (found.values >= less_ties(observed, null.statistic))
+        unit = float(log_weights[reached].max(initial=-np.inf))
+        cost = weighing + budget.cost * float(np.mean(chances_of_a_fit(log_weights - unit)))
+        return cls(null, budget.at_cost(cost), observed, True, mixture=mixture, log_tail_weight=unit)
 
-    @cached_property
+    @property
     def log_unit(self) -> float:
         """Weights are held in a unit near those of the tail, which may be far under the smallest float."""
-        if self.observed is None:
-            return 0.0
-        batch, log_weights = self.mixture.draw(self.null.streams.rng(f"{self.null.label}/unit"), 64)
-        found = self.null.statistic(batch)
-        reached: Flags = found.failed | (found.values >= less_ties(self.observed, self.null.statistic))
-        return float(np.nan_to_num(log_weights[0, reached].max(initial=-np.inf), neginf=0.0))
+        return self.log_tail_weight if math.isfinite(self.log_tail_weight) else 0.0
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
         """The terms are the weight in its unit, that squared and to the eighth, and the plain weight."""
-        batch, log_weights = self.mixture.draw(rng, count)
-        weights = np.exp(np.minimum(log_weights[0] - self.log_unit, 80))
-        return batch, np.array([weights, weights**2, weights**8, np.exp(log_weights[0])])
+        batch, (log_weights, *_) = self.mixture.draw(rng, count)
+        chances = np.r_[1.0, chances_of_a_fit(log_weights[1:] - self.log_tail_weight)]
+        kept = rng.random(count) < chances
+        log_weights = log_weights[kept] - np.log(chances[kept])
+        weights = np.exp(np.minimum(log_weights - self.log_unit, 80))
+        return rows_of(batch, kept), np.array([weights, weights**2, weights**8, np.exp(log_weights)])
 
     def tails_of(self, sums: Floats) -> tuple[Floats, Floats]:
         tails, squares = sums[1:3] / self.toys
@@ -219,6 +230,12 @@ class Weighted(Simulated):
         if not mean:
             return math.inf
         return error / mean / wanted_error(math.log(mean) + self.log_unit, self.budget.precision, alpha)
+
+
+def chances_of_a_fit(log_weights: Floats) -> Floats:
+    """Russian roulette, by weights over the tail's: the toys that are kept stand for the others."""
+    chances = np.where(log_weights > math.log(HEAVY), HEAVY_SHARE, np.exp(np.minimum(log_weights, 0)) / LIGHT)
+    return np.where(np.isfinite(log_weights), np.minimum(chances, 1.0), 1.0)
 
 
 def wanted_error(log_p: float, precision: float, alpha: float | None) -> float:

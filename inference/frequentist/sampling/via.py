@@ -253,7 +253,8 @@ def weighted_p(toys: Weighted | None, alpha: float | None) -> PValue | None:
         # More toys would only lend a wrong number a small error.
         found = toys.p_value(observed)
     else:
-        toys.loop.until(lambda _: max(toys.excess(alpha), unevenness(toys.sums_at(observed))), 2000)
+        # The error of a few uneven weights is too rough to grow the toys by more than some ten times.
+        toys.loop.until(lambda _: min(max(toys.excess(alpha), unevenness(toys.sums_at(observed))), 3.0), 2000)
         found = judged(toys)
     return found if found.log_p > -math.inf else None
 

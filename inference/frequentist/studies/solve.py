@@ -63,6 +63,8 @@ class Solver:
     precision: float
     # The operations that may be spent, before further powers are only found coarsely.
     work: float
+    # Whether the user has set the toys of a power, which then gets no further rounds once they run out.
+    is_capped: bool = False
     rates: dict[float, Rate] = field(default_factory=dict)
     toys: int = 0
 
@@ -88,6 +90,12 @@ class Solver:
         rate = self.rates[x]
         return not rate.error or abs((rate.value or 0) - self.target) >= DECIDED * rate.error
 
+    @property
+    def is_precise(self) -> bool:
+        """Whether a power that cannot be told from the target is known to the wanted precision."""
+        errors = (rate.error or 0.0 for x, rate in self.rates.items() if not self.is_decided(x))
+        return min(errors, default=math.inf) <= SPENT * self.precision
+
     def gap(self, x: float) -> float:
         """The power less the target, in probits, which are nearly linear in x. Toys settle its sign."""
         finest = FINEST if self.is_integer else self.precision
@@ -104,11 +112,8 @@ class Solver:
             # The error that would just decide it, unless the work that is left cannot reach it.
             error, wanted = rate.error or 0.0, abs((rate.value or 0) - self.target) / (DECIDED + 0.5)
             is_hopeless = error < SPENT**2 * self.precision and rate.work * error**2 > self.work * wanted**2
-            is_spent = (
-                (found.error or 0.0) > SPENT * precision
-                or self.work <= 0
-                or (is_hopeless and self.is_integer)
-            )
+            is_short = (found.error or 0.0) > SPENT * precision and (self.is_capped or self.is_precise)
+            is_spent = is_short or self.work <= 0 or (is_hopeless and self.is_integer)
             if self.is_decided(x) or is_spent or min(error, precision) <= finest:
                 return probit(rate.value or 0.0) - probit(self.target)
             # A round takes 2 to 16 times the toys of the last.
@@ -231,13 +236,12 @@ class Solver:
             return Answer(inside, 0.0, verdict)
         root, error = self.fitted_root(inside, outside)
         root = float(np.clip(root, self.low, self.high))
+        is_precise = self.is_precise or min(rate.error or 0.0 for rate in ends) <= SPENT * self.precision
         if self.is_integer:
             note = "The power here is too close to the target for the toys to settle the last unit."
-            value = inside if is_settled else math.ceil(root)
-            return Answer(value, max(error, 0.5), verdict + Verdict("imprecise", note))
-        if min(rate.error or 0.0 for rate in ends) > SPENT * self.precision:
-            verdict += sum((rate.verdict for rate in ends), Verdict())
-        return Answer(root, error, verdict)
+            verdict += Verdict("ok" if is_precise else "imprecise", note)
+            return Answer(inside if is_settled else math.ceil(root), max(error, 0.5), verdict)
+        return Answer(root, error, sum((rate.verdict for rate in ends if not is_precise), verdict))
 
 
 def pooled(earlier: Rate | None, rate: Rate) -> Rate:

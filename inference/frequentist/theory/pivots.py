@@ -20,6 +20,9 @@ from inference.model.linear import (
 )
 from inference.model.model import Model, Quantity
 
+# A design's singular value under the first is 0. A flat step moves an aliased element by over the second.
+FLAT, INVOLVED = 1e-13, 1e-7
+
 
 @dataclass(frozen=True)
 class LinearModel:
@@ -29,10 +32,25 @@ class LinearModel:
     factor: Floats
     rows: int
     scale: int | None
+    # The lengths of the design's columns; and in those units, orthonormal steps that change no mean.
+    norms: Floats
+    flat: Floats
+
+    @property
+    def rank(self) -> int:
+        return int(self.factor.shape[1])
 
     @property
     def residual(self) -> int:
-        return 0 if self.scale is None else self.rows - len(self.elements)
+        return 0 if self.scale is None else self.rows - self.rank
+
+    def contrasts(self, tested: Indices) -> Floats:
+        """Rows: the combinations of those elements that the data determine."""
+        own = np.isin(self.elements, tested)
+        if not self.flat.size:
+            return np.eye(len(tested))
+        axes, singular, _ = np.linalg.svd(self.flat[own])
+        return np.asarray(axes.T[np.count_nonzero(singular > INVOLVED) :] * self.norms[own])
 
     def unlimited(self, but: Indices | Sequence[int] = ()) -> bool:
         """Whether the means' parameters, but for those, have no limits."""
@@ -56,10 +74,10 @@ class LinearModel:
         if self.scale is not None and self.scale in tested:
             is_point = len(tested) == 1 and null.lower[self.scale] == null.upper[self.scale]
             return ScaleLaw(self.rows, self.residual) if is_point and self.unlimited(tested) else None
+        if not (dof := len(self.contrasts(tested))):
+            return None
         if len(tested) > 1:
-            return (
-                NormalLaw(len(tested), rows=self.rows, residual=self.residual) if self.unlimited() else None
-            )
+            return NormalLaw(dof, rows=self.rows, residual=self.residual) if self.unlimited() else None
         (j,), error = tested, self.error(tested[0])
         below = 0.0 if null.lower[j] < values[0] else (values[0] - self.model.lower[j]) / error
         above = 0.0 if null.upper[j] > values[0] else (self.model.upper[j] - values[0]) / error
@@ -79,8 +97,8 @@ class LinearModel:
         if self.scale is not None and self.scale in tested:
             return float(np.log(truth[self.scale] / values[0]))
         gap = (truth[tested] - values) / (1.0 if self.scale is None else truth[self.scale])
-        factor = self.factor[np.searchsorted(self.elements, tested)]
-        size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T).R.T, gap))
+        factor = (contrasts := self.contrasts(tested)) @ self.factor[np.searchsorted(self.elements, tested)]
+        size = np.linalg.norm(np.linalg.solve(np.linalg.qr(factor.T).R.T, contrasts @ gap))
         return float(size * np.sign(gap[0]) if len(tested) == 1 else size)
 
     def degree(self, node: Node) -> int:
@@ -110,7 +128,7 @@ class LinearModel:
             return None
         if self.unlimited():
             return NormalLaw(1, side=side, rows=self.rows, residual=self.residual)
-        if j is None or self.scale is not None or not self.unlimited([j]):
+        if j is None or self.scale is not None or not self.unlimited([j]) or self.flat.size:
             return None
         error = self.error(j)
         return NormalLaw(1, (values - model.lower[j]) / error, (model.upper[j] - values) / error, side)
@@ -133,12 +151,13 @@ def linear_model(model: Model) -> LinearModel | None:
         return None
     design = whitened_design(model, elements, scale)
     norms = np.linalg.norm(design, axis=0)
-    if not (np.isfinite(norms) & (norms > 0)).all():
+    if not np.isfinite(norms).all():
         return None
+    norms[norms == 0] = 1.0
     _, singular, axes = np.linalg.svd(design / norms, full_matrices=False)
-    if (singular < 1e-13).any():
-        return None
-    return LinearModel(model, elements, axes.T / singular / norms[:, None], model.rows, scale)
+    kept = singular >= FLAT
+    factor = axes[kept].T / singular[kept] / norms[:, None]
+    return LinearModel(model, elements, factor, model.rows, scale, norms, axes[~kept].T)
 
 
 def whitened_design(model: Model, elements: Indices, scale: int | None) -> Floats:

@@ -3,6 +3,7 @@
 The rows are normal, with the covariance V = D + Z P Z^T for a diagonal D.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -32,6 +33,8 @@ from inference.model.traced import jnp
 ROUNDING = 1e-15
 # Terms up to this many times those sums are usual, and within that allowance.
 CANCELLING = 10
+# In a table, so that its arrays for a block of toys fit the cache.
+THETAS_AT_ONCE = 64
 
 
 class Statistics(NamedTuple):
@@ -41,6 +44,18 @@ class Statistics(NamedTuple):
     coefficients: Floats
     squares: Floats
     crossed: Floats
+
+
+class Forms(NamedTuple):
+    """The NLL of many data sets at some thetas, `constant` + `squares` / 2. Thetas are the first axis."""
+
+    # The mean is X times these: (thetas, columns, 1).
+    coefficients: Floats
+    constant: Floats
+    # X^T V^-1 X; and for each data set's residuals e from that mean, X^T V^-1 e and e^T V^-1 e.
+    gram: Floats
+    pulls: Floats
+    squares: Floats
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,32 @@ class ByCrossProducts(Mixed):
         rows -= fixed.matrix @ coefficients
         return Statistics(coefficients, dot(rows, rows), self.predictor.design.transposed @ rows)
 
+    @property
+    def has_table(self) -> bool:
+        return True
+
+    def forms(self, thetas: Floats, batch: Batch) -> Iterator[Forms]:
+        """For the columns of thetas, a few at a time. One elimination serves all the data sets."""
+        design, known = self.predictor.design, self.of_batch(batch, self.statistics)
+        place, step = len(design.loadings), min(self.width, THETAS_AT_ONCE)
+        for first in range(0, thetas.shape[1], step):
+            some = self.off_edges(thetas[:, first : first + step])
+            natural = self.natural(Members(some, batch, np.zeros(some.shape[1], int)), np.eye(len(some)))[0]
+            variance, coefficients = natural[place, :, None], natural[place + 1 :].T[..., None]
+            elimination = Elimination(self.products, design.matrices(natural / np.sqrt(natural[place])))
+            solved = elimination.solve(self.crossed[..., None].repeat(len(variance), axis=2)).T.copy()
+            gram, across = np.eye(len(self.crossed.T)) - solved @ self.crossed, -solved @ known.crossed
+            gaps = known.coefficients - coefficients
+            pulls = gram @ gaps + across
+            squares = known.squares - elimination.squares(known.crossed) + (gaps * (pulls + across)).sum(1)
+            logs = len(self.fixed.scale) * np.log(variance) + elimination.log_determinant[:, None]
+            gram, pulls = gram / variance[..., None], pulls / variance[..., None]
+            yield Forms(coefficients, self.log_constant + logs / 2, gram, pulls, squares / variance)
+
+    @np.errstate(all="ignore")
+    def table(self, thetas: Floats, batch: Batch) -> Floats:
+        return np.vstack([some.constant + some.squares / 2 for some in self.forms(thetas, batch)])
+
     def mode(self, members: Members, directions: Array, precisely: bool) -> Mode:
         design, natural = self.predictor.design, self.natural(members, directions)
         known = Statistics(
@@ -95,7 +136,7 @@ class ByCrossProducts(Mixed):
         effects = elimination.solve(crossed)
         cancelling = np.maximum(elimination.terms(crossed) - CANCELLING * squares, 0.0)
         penalised = squares * (1 + ROUNDING) + ROUNDING * cancelling - dot(crossed, effects)[0]
-        penalised[penalised < 0] = np.nan
+        penalised = np.where(penalised < 0, np.nan, np.maximum(penalised, ROUNDING * squares))
         value = (
             len(self.fixed.scale) * np.log(unit) + (elimination.log_determinant + penalised / variance) / 2
         )

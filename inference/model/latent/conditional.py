@@ -11,10 +11,10 @@ from inference.model.latent.curvature import expand
 from inference.model.latent.edges import off_edges
 from inference.model.latent.elimination import blockwise
 from inference.model.latent.marginal import marginal_of, survey
-from inference.model.latent.mixed import Mode, with_latent_values
+from inference.model.latent.mixed import Members, Mixed, Mode, with_latent_values
 from inference.model.latent.routes import accurate_mixed
 from inference.model.model import Model
-from inference.model.simulate import batch_of
+from inference.model.simulate import Batch, batch_of, rows_of
 from inference.model.traced import jax, jnp
 
 # The slopes that are held at once.
@@ -28,10 +28,12 @@ def completed(xp: Namespace, model: Model, theta: Array, values: Mapping[str, Ar
 
 
 def standardised_modes(mode: Mode, size: int) -> Floats:
-    """The latent values z = L^T d of a mixed model, in the model's own order."""
-    design, found = mode.elimination.design, np.zeros(size + 1)
+    """(values, members): the latent values z = L^T d of a mixed model, in the model's own order."""
+    design, found = mode.elimination.design, np.zeros((size + 1, len(mode.value)))
     pairs = zip(mode.loadings, design.by_factor(mode.scores / mode.unit), strict=True)
-    found[design.latents] = np.concatenate([(own[..., 0].T @ d[..., 0, 0]).ravel() for own, d in pairs])
+    found[design.latents] = np.concatenate(
+        [np.concatenate(np.einsum("akm,agim->kgm", *pair)) for pair in pairs]
+    )
     return found[:size]
 
 
@@ -54,8 +56,34 @@ def modes(model: Model, theta: Floats) -> Floats:
         values = survey(marginal_of(model), model.formulas, theta, model.data)[1]
     else:
         z = standardised_modes(mixed.at(theta, batch_of(model.data)), len(model.lower) - len(theta))
-        values = with_latent_values(model.formulas, np, theta, model.data, z).values
+        values = with_latent_values(model.formulas, np, theta, model.data, z[:, 0]).values
     return np.asarray(completed(np, model, theta, values))
+
+
+@np.errstate(all="ignore")
+def modes_of_each(model: Model, mixed: Mixed | None, members: Members) -> Floats:
+    """(members, elements): the same for many data sets and thetas, by a mixed model's likelihood if given."""
+    thetas, batch, rows = members
+    if mixed is None:
+        marginal, pairs = marginal_of(model), zip(thetas.T, rows, strict=True)
+        each = ((theta, survey(marginal, model.formulas, theta, rows_of(batch, i))[1]) for theta, i in pairs)
+        return np.array([completed(np, model, *one) for one in each])
+    found = []
+    for first in range(0, len(rows), mixed.width):
+        own = slice(first, first + mixed.width)
+        some = Members(mixed.off_edges(thetas[:, own]), batch, rows[own])
+        z = standardised_modes(mixed.mode(some, np.eye(len(thetas)), True), len(model.lower) - len(thetas))
+        found.append(mixed.call(partial(latent_values, model.formulas), some, z))
+    return np.vstack([thetas, np.hstack(found)]).T
+
+
+@jax.jit
+def latent_values(formulas: Formulas, thetas: Array, batch: Batch, standardised: Array) -> Array:
+    def one(theta: Array, data: Batch, z: Array) -> Array:
+        values = with_latent_values(formulas, jnp, theta, data, z).values
+        return jnp.concatenate([jnp.ravel(values[b.name]) for b in formulas.program.blocks if b.latent])
+
+    return jax.vmap(one, out_axes=-1)(thetas, batch, standardised)
 
 
 def conditional_variances(model: Model, theta: Floats, formulas: Formulas) -> Floats:
@@ -79,7 +107,10 @@ def conditional_variances(model: Model, theta: Floats, formulas: Formulas) -> Fl
         variances = jax.jit(jax.vmap(lambda slope: slope @ curvature.solve(slope)))
     else:
         mode = mixed.at(theta, batch_of(model.data))
-        z, variances = standardised_modes(mode, len(model.lower) - len(theta)), partial(variances_given, mode)
+        z, variances = (
+            standardised_modes(mode, len(model.lower) - len(theta))[:, 0],
+            partial(variances_given, mode),
+        )
 
         def values(z: Array) -> Mapping[str, Array]:
             return with_latent_values(model.formulas, jnp, jnp.asarray(theta), model.data, z).values

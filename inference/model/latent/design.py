@@ -103,6 +103,12 @@ class Design:
         products = (matrix.data[first] * matrix.data[second])[kept]
         return sparse.csc_array((products, (entry[kept], row[kept])), (blocks + border + corner, len(counts)))
 
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """(rows, the groups of each factor in turn): whether the row has an effect of that group."""
+        effects = self.by_factor(np.arange(self.matrix.shape[1]))
+        return sparse.hstack([sum(abs(self.matrix[:, own]) for own in each) for each in effects], "csr") > 0
+
     def by_factor(self, effects: Floats) -> list[Floats]:
         """Views (columns, groups, ...) of an array whose first axis is the effects."""
         spans = pairwise(accumulate((f.columns * f.groups * self.clusters for f in self.factors), initial=0))

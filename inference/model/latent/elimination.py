@@ -100,7 +100,7 @@ class Elimination:
             whitened = self.on_border(self.root, products.border)
             self.reduced = products.corner - whitened.mT @ whitened
             corner = self.loaded(self.loaded(self.reduced, loadings).mT, loadings)
-            roots = inverse_factors(corner + np.eye(corner.shape[-1]))
+            self.shared_factors = roots = inverse_factors(corner + np.eye(corner.shape[-1]))
             self.log_determinant -= 2 * np.log(np.einsum("...ii->...i", roots)).sum(axis=(1, 2))
             # The shared effects' covariance is `shared` = shared_root^T shared_root.
             self.shared_root = self.loaded(roots, [matrix.swapaxes(0, 1) for matrix in loadings])
@@ -108,6 +108,16 @@ class Elimination:
     @cached_property
     def shared(self) -> Floats:
         return self.shared_root.mT @ self.shared_root
+
+    def log_determinants(self) -> Floats:
+        """(the groups of each factor in turn, members): their parts of `log_determinant`."""
+        design, logs = self.design, [np.log(np.einsum("ii...->i...", self.roots)).sum(axis=0)]
+        if design.shared:
+            diagonal, first = np.log(np.einsum("mcii->icm", self.shared_factors)), 0
+            for factor in design.factors[1:]:
+                own = diagonal[first : (first := first + factor.slots * factor.groups)]
+                logs.append(own.reshape(factor.slots, -1, own.shape[-1]).sum(axis=0))
+        return np.asarray(-2 * np.concatenate(logs))
 
     def on_border(self, blocks: Floats, border: Floats) -> Floats:
         """Local blocks (a, b, groups, members) times a matrix that is shaped like the border."""
@@ -135,6 +145,18 @@ class Elimination:
             return found
         shared = by_cluster(design, shared) - border.mT @ by_cluster(design, found)
         return self.completed(found, self.shared_root.mT @ (self.shared_root @ shared))
+
+    def squares(self, vectors: Floats) -> Floats:
+        """(members, vectors): v^T C v, for columns (effects, vectors) that all members share."""
+        design, count = self.design, self.local.shape[-1]
+        local, shared = np.split(vectors, [design.local * design.clusters])
+        each = local.reshape(*self.local.shape[1:3], -1)
+        found = self.local.reshape(-1, count).T @ (each[:, None] * each).reshape(-1, vectors.shape[1])
+        if design.shared:
+            local, shared = by_cluster(design, local[..., None]), by_cluster(design, shared[..., None])
+            rest = self.shared_root @ (shared - self.on_border(self.local, self.products.border).mT @ local)
+            found += np.einsum("mcsv,mcsv->mv", rest, rest)
+        return np.asarray(found)
 
     def terms(self, vector: Floats) -> Floats:
         """The size of the local terms of v^T C v, which cancel where a group's columns are nearly alike."""
@@ -201,7 +223,7 @@ class Elimination:
 def small_inverse_factors(blocks: Floats) -> Floats:
     """The inverse Cholesky factors of (size, size, ...) blocks: Gram-Schmidt, with each as inner product."""
     roots = np.zeros_like(blocks)
-    roots[0, 0] = 1 / np.sqrt(blocks[0, 0])
+    roots[:1, :1] = 1 / np.sqrt(blocks[:1, :1])
     for j in range(1, len(blocks)):
         overlaps = np.einsum("ia...,a...->i...", roots[:j, :j], blocks[j, :j])
         roots[j, j] = 1 / np.sqrt(blocks[j, j] - np.einsum("i...,i...->...", overlaps, overlaps))

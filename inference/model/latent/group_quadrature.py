@@ -36,6 +36,8 @@ class Rule(NamedTuple):
     position: int
     members: Indices
     shares: Floats
+    # (groups, members): ln of each integral over Laplace's.
+    corrections: Floats | float = 0.0
 
 
 def likely_errors(changes: Floats, corrections: Floats) -> Floats:
@@ -113,11 +115,23 @@ class GroupQuadrature(SparseLaplace):
                 agree |= likely_errors(changes, finer).sum(axis=0) < TOY_ERROR
             if (settled := agree | (position == self.ladder.last)).any():
                 value[some[settled]] = laplace[some[settled]] - finer[:, settled].sum(axis=0)
-                rules.append(Rule(position, some[settled], (heights / totals[:, None])[..., settled]))
+                shares = (heights / totals[:, None])[..., settled]
+                rules.append(Rule(position, some[settled], shares, finer[:, settled]))
             some, coarser = some[~settled], finer[:, ~settled]
         return mode._replace(value=value, parts=(natural, rows, rules))
 
     values = Mixed.values
+
+    def group_terms(self, mode: Mode) -> Floats:
+        terms = super().group_terms(mode)
+        for rule in mode.parts[2]:
+            terms[:, rule.members] -= rule.corrections
+        return terms
+
+    @property
+    def has_table(self) -> bool:
+        predictor = self.predictor
+        return bool(predictor.family) and len(predictor.design.loadings) == 1 and not predictor.reads_data
 
     @np.errstate(all="ignore")
     def table(self, thetas: Floats, batch: Batch) -> Floats:
@@ -125,7 +139,7 @@ class GroupQuadrature(SparseLaplace):
         grid for all data sets, the rows are evaluated once for each theta. It serves where the peak is wide.
         """
         design, found = self.predictor.design, super().table(thetas, batch)
-        if self.predictor.family is None or len(design.loadings) > 1 or self.predictor.reads_data:
+        if not self.has_table:
             return found
         counts, axes, count = self.observed(batch), np.eye(len(thetas)), size_of(batch)
         totals, grid = design.transposed @ counts, np.arange(-GRID_STEPS, GRID_STEPS + 1) * GRID_STEP
@@ -155,7 +169,7 @@ class GroupQuadrature(SparseLaplace):
         design, (natural, _, rules) = self.predictor.design, mode.parts
         columns, groups = design.factors[0].columns, design.factors[0].groups
         direct, in_p = np.zeros_like(members.thetas), np.zeros((columns, columns, len(mode.value)))
-        for position, some, shares in rules:
+        for position, some, shares, _ in rules:
             nodes = self.nodes(position)[0][:, : shares.shape[1]]
             centre = mode.effects[..., some].reshape(columns, groups, 1, len(some))
             for bunch, each, effects in self.at_nodes(mode, some, nodes):

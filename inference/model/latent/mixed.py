@@ -135,6 +135,10 @@ class Mixed(ABC):
         found[1][(found[1] == 0) & (diagonal(found[2]) > 0)] = LEAST_SLOPE
         return found
 
+    @property
+    def has_table(self) -> bool:
+        return False
+
     def table(self, thetas: Floats, batch: Batch) -> Floats:
         """(thetas, data sets): the NLL wherever a whole table is had more quickly, and elsewhere NaN."""
         return np.full((thetas.shape[1], size_of(batch)), np.nan)
@@ -145,6 +149,17 @@ class Mixed(ABC):
         members = Members(self.off_edges(theta[:, None]), batch, np.zeros(1, int))
         return self.mode(members, np.eye(len(theta)), True)
 
+    def latent_part(self, mode: Mode) -> Floats:
+        """(rows, members): of each row's predictor."""
+        fixed, part = self.predictor.fixed, self.predictor.design.matrix @ mode.effects[:, 0]
+        return np.asarray(part if fixed is None else part * fixed.scale[:, None])
+
+    def group_terms(self, mode: Mode) -> Floats:
+        """(the groups of each factor in turn, members): what the NLL has beside the rows' at the mode."""
+        squares = self.predictor.design.by_factor((mode.effects * mode.scores)[:, 0] / np.square(mode.unit))
+        by_group = np.concatenate([own.sum(axis=0) for own in squares])
+        return np.asarray(by_group + mode.elimination.log_determinants()) / 2
+
     def of_batch(self, batch: Batch, make: Callable[[Batch], Any]) -> Any:
         if (name := make.__name__) not in self.last or self.last[name][0] is not batch:
             self.last[name] = batch, make(batch)
@@ -154,6 +169,12 @@ class Mixed(ABC):
         """(rows, data sets)"""
         lines = (batch[name].reshape(len(batch[name]), -1).T for name, _ in self.predictor.lines)
         return np.ascontiguousarray(np.concatenate(list(lines)))
+
+    def as_batch(self, rows: Floats) -> Batch:
+        """The inverse of `observed`."""
+        names, shapes = zip(*self.predictor.lines, strict=True)
+        parts = np.split(rows, np.cumsum([*map(math.prod, shapes)])[:-1])
+        return {n: part.T.reshape(len(part.T), *s) for n, s, part in zip(names, shapes, parts, strict=True)}
 
     def call(
         self, kernel: Callable[..., Any], members: Members, *more: Floats, reads_data: bool = True

@@ -41,9 +41,9 @@ def sandwich_problems(cluster: str | None, model: Model, checker: Checker) -> It
     data = checker.study.data
     lines = [line for line in model.evaluated(model.example) if line.name in model.data]
     rows = {np.shape(line.x)[: np.ndim(line.x) - line.distribution.event_ndim][:1] for line in lines}
-    if model.has_latent or model.compiler.ragged or len(rows) > 1 or min(rows) < (2,):
-        cause = "`sandwich` errors need lines of the same, fixed rows, and no latent parameters."
-        yield checker.problem("errors", cause, "Use `bootstrap`, or put `cluster` in place of a group term.")
+    if model.compiler.ragged or len(rows) > 1 or min(rows) < (2,):
+        cause = "`sandwich` errors need lines of the same, fixed rows."
+        yield checker.problem("errors", cause, "Use `bootstrap`.")
     elif cluster is not None and data.aliases.get(cluster, cluster) not in data.values:
         remedy = nearest(cluster, [*data.aliases, *data.values]) or "Name a column of labels."
         yield checker.problem("cluster", f"There is no column `{cluster}`.", remedy)

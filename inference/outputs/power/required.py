@@ -118,6 +118,7 @@ class Search:
             sawtooth=self.model.is_discrete and not self.is_truth,
             precision=self.options.precision or RATE_PRECISION,
             work=(math.inf if self.options.max_toys else work_limit() / 2 / points),
+            is_capped=bool(self.options.toys or self.options.max_toys),
         )
 
     def power_at(self, point: Mapping[str, float | str], parts: int, x: float, precision: float) -> Rate:

@@ -45,9 +45,11 @@ def from_fit(
 ) -> tuple[Prediction, Flags, str, str]:
     model = new.rows.model
     best, linear = observed_fit(context, model), linear_model(model)
-    is_linear = linear is not None and (new.rows.is_observation or linear.degree(Name(name)) <= 1)
+    is_line = model.compiler.study.data.aliases.get(name, name) in model.lines
+    is_linear = linear is not None and (is_line or linear.degree(Name(name)) <= 1)
     if linear is not None and is_linear and linear.unlimited() and options.toys is None:
         found, lost = exact_prediction(new, linear, best, options.level), np.zeros(len(new.rows.points), bool)
+        lost = undetermined(new, best.theta, uncertainty_of(best)) if linear.flat.size else lost
         procedure = (
             "The limits are exact, from Student's t or, with known errors, from the normal distribution."
         )
