@@ -112,8 +112,7 @@ OTHERS: dict[str, dict[str, Any]] = {
     },
 }
 NAMES = sorted([*REGRESSIONS, *OTHERS])
-# Beside the peers, the hare and the lynx are timed in `dynamics`, and a horseshoe takes their place.
-TIMED = [*(name for name in NAMES if "ode" not in OTHERS.get(name, {})), "horseshoe"]
+TIMED = [*NAMES, "horseshoe"]
 HORSESHOE = {
     "parameters": {
         "a": {},

@@ -1,7 +1,9 @@
 """Sampling speed beside PyMC with nutpie and NumPyro, and the memory of a large model.
 
-Over the reference posteriors every sampler has one core, and is timed by the processor time it takes, warm-up
-included and compiling left out. Ours includes its search for modes, its diagnostics and its summaries.
+For a rate, every sampler has one core, and is timed by the processor time it takes, warm-up included and
+compiling left out. Ours includes building the model, its search for modes, its diagnostics and its summaries.
+For a whole time, ours is the cold command. A peer's is its imports, its compiling, and its sampling to the
+same ESS, credited with every core.
 INFERENCE_PEERS names a Python with the peers installed, if this one lacks them.
 """
 
@@ -11,29 +13,31 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import posteriordb
-from benchmarks.harness import INFERENCE, Measurement, number, run_study, timed
+from benchmarks.harness import CORES, INFERENCE, Measurement, number, run_study, timed
 from benchmarks.peers.samplers import groups
 
 ROOT = Path(__file__).parents[1]
 PEER_PYTHON = os.environ.get("INFERENCE_PEERS", sys.executable)
 ONE_CORE = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "PJRT_NPROC=1", "RAYON_NUM_THREADS=1"]
+PEERS = [PEER_PYTHON, "-m", "benchmarks.peers.samplers"]
 # Rates are shown as the time that this many effective draws take.
 UNIT = 10_000
 LARGE_ESS = 50_000
 
 
 def ours(name: str) -> dict[str, Any]:
-    """The median of five seeds."""
+    """The median of three seeds."""
     import inference
 
     analysis, runs = inference.load(posteriordb.study(name)), []
-    for seed in range(6):
+    for seed in range(4):
         began = time.process_time()
         rows = analysis.compute("belief", set={"seed": seed}).rows
         seconds = time.process_time() - began
@@ -42,8 +46,7 @@ def ours(name: str) -> dict[str, Any]:
         for row in (row for row in rows if row["quantity"] == "mean"):
             means.setdefault(row["of"].partition("[")[0], []).append(row["value"])
         runs.append({"name": name, "seconds": seconds, "ess": ess, "means": means})
-    median = sorted(runs[1:], key=time_per_unit)[2]
-    return {**median, "compiling": runs[0]["seconds"] - median["seconds"]}
+    return sorted(runs[1:], key=time_per_unit)[1]
 
 
 def time_per_unit(run: dict[str, Any]) -> float:
@@ -69,42 +72,27 @@ def matches(run: dict[str, Any]) -> bool:
 
 
 def compared(own: dict[str, Any], peers: dict[str, dict[str, Any]]) -> list[Measurement]:
-    found = []
+    found, wholes = [], []
     for name in posteriordb.TIMED:
-        best = min(peers, key=lambda peer: time_per_unit(peers[peer][name]))
-        note = (
-            f"compiling: ours {own[name]['compiling']:.1f} s, theirs {peers[best][name]['compiling']:.1f} s"
+        runs = {peer: each[name] for peer, each in peers.items() if name in each}
+        best = min(runs, key=lambda peer: time_per_unit(runs[peer]))
+        timing, rows = run_study(json.dumps(posteriordb.study(name)))
+        ess = min(float(row["value"]) for row in rows if row["quantity"] == "ess_bulk")
+        theirs = min(
+            run["importing"] + run["compiling"] + run["seconds"] * ess / run["ess"] / CORES
+            for run in runs.values()
         )
-        times = time_per_unit(own[name]), time_per_unit(peers[best][name])
-        found.append(
-            Measurement(
-                f"{UNIT:,} bulk ESS, {name}",
-                times[0],
-                best,
-                times[1],
-                2,
-                matches(own[name]) and matches(peers[best][name]),
-                note,
-            )
-        )
-    mean, agree, work = (
-        statistics.geometric_mean,
-        all(each.agree for each in found),
-        f"{UNIT:,} bulk ESS, geometric mean of the {len(found)}",
-    )
-    ours_mean = mean(each.ours for each in found)
-    return [
-        *found,
-        Measurement(work, ours_mean, "nutpie", mean(map(time_per_unit, peers["nutpie"].values())), 2, agree),
-        Measurement(
-            work,
-            ours_mean,
-            "the faster of nutpie and NumPyro",
-            mean(each.theirs or 0 for each in found),
-            6,
-            agree,
-        ),
-    ]
+        wholes.append((timing.seconds, theirs))
+        note = f"whole, to ESS {ess:,.0f}: ours {timing.seconds:.1f} s, theirs {theirs:.1f} s"
+        ours, agree = time_per_unit(own[name]), matches(own[name]) and matches(runs[best])
+        work = f"{UNIT:,} bulk ESS, {name}"
+        found.append(Measurement(work, ours, best, time_per_unit(runs[best]), 2, agree, note))
+    agree, rates = all(each.agree for each in found), [(each.ours, each.theirs or 0) for each in found]
+    for work, times, target in ((f"{UNIT:,} bulk ESS", rates, 6), ("whole, cold", wholes, None)):
+        ours, theirs = map(statistics.geometric_mean, zip(*times, strict=True))
+        work = f"{work}, geometric mean of the {len(times)}"
+        found.append(Measurement(work, ours, "the faster of nutpie and NumPyro", theirs, target, agree))
+    return found
 
 
 def hierarchy(data: dict[str, Any], ess: int) -> str:
@@ -133,9 +121,7 @@ def twenty_groups() -> Measurement:
     )
     draws, others = 10_000, []
     for _ in range(4):
-        others.append(
-            timed([PEER_PYTHON, "-m", "benchmarks.peers.samplers", "whole", "groups", str(draws)], ROOT)
-        )
+        others.append(timed([*PEERS, "whole", "groups", str(draws)], ROOT))
         run = json.loads(others[-1].output.splitlines()[-1])
         draws = int(draws * LARGE_ESS / run["ess"])
     note = f"medians of 3; nutpie reached {run['ess']:,.0f}"
@@ -150,15 +136,15 @@ def twenty_groups() -> Measurement:
     )
 
 
-def many_groups(count: int) -> Measurement:
+def many_groups(count: int, ess: int) -> Measurement:
     rng = np.random.default_rng(0)
     sigma = rng.uniform(0.5, 5, count)
     timing, rows = run_study(
-        hierarchy({"y": rng.normal(rng.normal(5, 2, count), sigma), "sigma": sigma}, 4000)
+        hierarchy({"y": rng.normal(rng.normal(5, 2, count), sigma), "sigma": sigma}, ess)
     )
     sound = timing.megabytes < 2048 and all(row["status"] == "ok" for row in rows)
     return Measurement(
-        f"{count:,} groups to ESS 4,000, whole",
+        f"{count:,} groups to ESS {ess:,}, whole",
         timing.seconds,
         agree=sound,
         note=f"{timing.megabytes:.0f} MB, of 2 GB allowed",
@@ -168,12 +154,14 @@ def many_groups(count: int) -> Measurement:
 def measure() -> list[Measurement]:
     found = []
     if posteriordb.FOLDER.is_dir():
-        peers = {
-            label: lines_of(PEER_PYTHON, "-m", "benchmarks.peers.samplers", label.lower(), *posteriordb.TIMED)
-            for label in ("nutpie", "NumPyro")
-        }
-        found = compared(lines_of(sys.executable, "-m", "benchmarks.posteriors"), peers)
-    return [*found, twenty_groups(), many_groups(1000), many_groups(10_000)]
+        with ThreadPoolExecutor(CORES) as pool:
+            peers = {
+                label: pool.submit(lines_of, *PEERS, label.lower(), *posteriordb.TIMED)
+                for label in ("nutpie", "NumPyro")
+            }
+            own = pool.submit(lines_of, sys.executable, "-m", "benchmarks.posteriors")
+        found = compared(own.result(), {label: lines.result() for label, lines in peers.items()})
+    return [*found, twenty_groups(), many_groups(10_000, 4000)]
 
 
 if __name__ == "__main__":

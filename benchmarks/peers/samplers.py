@@ -6,12 +6,16 @@ Each model is written once, against a small interface that PyMC and NumPyro both
 import json
 import sys
 import time
+from importlib import import_module
 
 import numpy as np
 
 from benchmarks import posteriordb
 
 CHAINS, DRAWS = 4, 2000
+# PyMC has no solver that nutpie can compile. NumPyro is given a start near the mode.
+HARES = "hudson_lynx_hare-lotka_volterra"
+NEAR_MODE = {"k": np.array([0.5, 0.03, 0.8, 0.03]), "initial": np.array([30.0, 4.0]), "sd": np.full(2, 0.3)}
 
 
 def groups():
@@ -88,6 +92,13 @@ def describe(name, m):
             kernel + m.draw("sigma", "HalfNormal", 1) * np.eye(11),
             y=data["y"],
         )
+    elif name == HARES:
+        k, initial = m.draw("k", "HalfFlat", size=4), m.draw("initial", "LogNormal", np.log(10), 1, size=2)
+        m.add(-(((k - np.array([1, 0.05] * 2)) / np.array([0.5, 0.05] * 2)) ** 2).sum() / 2, "prior")
+        sd, pelts = m.draw("sd", "LogNormal", -1, 1, size=2), np.column_stack([data["hares"], data["lynx"]])
+        m.observe("LogNormal", m.xp.log(m.predation(initial, data["t"], k)), sd, y=pelts)
+        for key, value in zip(posteriordb.OTHERS[name]["parameters"], [*k, *initial, *sd], strict=True):
+            m.keep(key, value)
     elif name.startswith("kilpis"):
         mean = (
             m.draw("alpha", "Normal", 9.31290322580645, 100) + m.draw("beta", "Normal", 0, 1 / 30) * data["x"]
@@ -182,6 +193,15 @@ class WithNumPyro:
 
         return jax.lax.scan(lambda last, term: (term + factor * last,) * 2, 0.0, terms)[1]
 
+    def predation(self, initial, times, k):
+        """At the tolerance of NumPyro's own example of this model."""
+        from jax.experimental.ode import odeint
+
+        def rates(y, t, k):
+            return self.xp.stack([(k[0] - k[1] * y[1]) * y[0], (k[3] * y[0] - k[2]) * y[1]])
+
+        return odeint(rates, initial, self.xp.asarray(times), k, rtol=1e-6, atol=1e-6, mxstep=1000)
+
 
 def summary(draws):
     import arviz
@@ -209,7 +229,9 @@ def with_nutpie(name):
     began = time.process_time()
     nutpie, compiled = compiled_for_nutpie(name)
     compiling, runs = time.process_time() - began, []
-    for low_rank in (False, False, True):
+    # A first, short run loads what the library leaves until then.
+    nutpie.sample(compiled, draws=10, tune=10, chains=1, progress_bar=False)
+    for low_rank in (False, True):
         began = time.process_time()
         trace = nutpie.sample(
             compiled,
@@ -230,12 +252,13 @@ def with_nutpie(name):
 
 def with_numpyro(name):
     import jax
-    from numpyro.infer import MCMC, NUTS
+    from numpyro.infer import MCMC, NUTS, init_to_value
 
     jax.config.update("jax_enable_x64", True)
 
     def chain(key):
-        kernel = NUTS(lambda: describe(name, WithNumPyro()), dense_mass=not name.startswith("eight"))
+        start = {"init_strategy": init_to_value(values=NEAR_MODE)} if name == HARES else {}
+        kernel = NUTS(lambda: describe(name, WithNumPyro()), dense_mass=not name.startswith("eight"), **start)
         mcmc = MCMC(kernel, num_warmup=500, num_samples=DRAWS, progress_bar=False)
         mcmc.run(key)
         return mcmc.get_samples()
@@ -265,8 +288,9 @@ if __name__ == "__main__":
     peer, *names = sys.argv[1:]
     if peer == "whole":
         print(json.dumps(whole_nutpie(*names)))
-    for name in names if peer != "whole" else ():
-        print(
-            json.dumps({"name": name, **{"nutpie": with_nutpie, "numpyro": with_numpyro}[peer](name)}),
-            flush=True,
-        )
+        sys.exit()
+    for library in {"nutpie": ("pymc", "nutpie"), "numpyro": ("numpyro",)}[peer]:
+        import_module(library)
+    importing, run = time.process_time(), {"nutpie": with_nutpie, "numpyro": with_numpyro}[peer]
+    for name in (name for name in names if (peer, name) != ("nutpie", HARES)):
+        print(json.dumps({"name": name, "importing": importing, **run(name)}), flush=True)
