@@ -83,7 +83,7 @@ def solve_definite(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:
         solution[k] /= reduced[k, k]
         solution[:k] -= reduced[:k, k] * solution[k]
     definite = np.asarray((diagonal(reduced) > 0).all(axis=0))
-    return np.where(definite, solution, 0.0), definite
+    return solution if definite.all() else np.where(definite, solution, 0.0), definite
 
 
 def solve_by_member(matrices: Floats, vectors: Floats) -> tuple[Floats, Flags]:

@@ -31,6 +31,8 @@ Objective: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats, Floats]
 
 # Keeps a direction that changes nothing from making the curvature singular.
 RIDGE = 1e-14
+# A coordinate whose scale is under this changes nothing.
+NO_EFFECT = 1e-150
 # Changes of value this small may be rounding.
 NOISE = 1e-7
 # Limits on the secant correction of a diagonal, in proportion. Toys take much the same steps with -0.5 and 3.
@@ -155,11 +157,12 @@ def minimise(
         x = np.clip(start, lower, upper)
         first = Point(x, *objective(x, np.arange(x.shape[1])))
     count, walk = len(first.value), Walk.at(first, lower, upper)
-    # Each member is written into this copy when it stops. One that cannot start stays as it is.
+    # The members that have stopped, and their places. One that cannot start stays as it is.
     never = np.zeros(count, bool)
-    found = walk.stopped(np.full(count, np.inf), never, never).pick(walk.place)
-    if not (finite := first.is_finite).all():
-        found.value[np.isnan(found.value)] = np.inf
+    lost = np.flatnonzero(~(finite := first.is_finite))
+    found, places = [walk.stopped(np.full(count, np.inf), never, never).pick(lost)], [lost]
+    if len(lost):
+        found[0].value[np.isnan(found[0].value)] = np.inf
         walk = walk.pick(np.flatnonzero(finite))
     groups = np.zeros(count, int) if groups is None else groups
     sizes = np.bincount(groups)
@@ -179,14 +182,17 @@ def minimise(
             last_step[ending] = np.minimum(last_step[ending], taken if hasty else taken + 2 + taken // 2)
             done |= last_step[group] == taken
         if taken == steps or done.all():
-            found.put(walk.place, reached)
+            found, places = [*found, reached], [*places, walk.place]
             break
-        if done.any():
-            found.put(walk.place[done], reached.pick(np.flatnonzero(done)))
+        if len(ended := np.flatnonzero(done)):
+            found, places = [*found, reached.pick(ended)], [*places, walk.place[ended]]
             going = np.flatnonzero(~done)
             walk, model = walk.pick(going), model.pick(going)
         walk = advance(objective, walk, model, max(noise, NOISE))
-    return found
+    # Gathering once takes a third of the time of scattering each part.
+    order = np.empty(count, int)
+    order[np.concatenate(places)] = np.arange(count)
+    return Minimum.joined(found).pick(order)
 
 
 @dataclass
@@ -206,20 +212,20 @@ class Quadratic(Members):
         bends = diagonal(walk.curvature)
         natural = np.sqrt(np.abs(bends))
         # A curvature that vanishes for a moment must not allow a step without limit.
-        now = np.where(natural > 0, natural, np.abs(walk.gradient))
+        now = natural if natural.all() else np.where(natural > 0, natural, np.abs(walk.gradient))
         walk.scale = np.minimum(np.maximum(walk.scale / 4, now), 1e3 * now)
-        room = np.where(walk.gradient > 0, walk.x - walk.lower, walk.upper - walk.x)
-        pressed = (room <= 0) & (walk.gradient != 0)
+        pressed = (walk.gradient > 0) & (walk.x <= walk.lower) | (walk.gradient < 0) & (walk.x >= walk.upper)
         if walk.shy.any():
+            room = np.where(walk.gradient > 0, walk.x - walk.lower, walk.upper - walk.x)
             slope = np.abs(walk.gradient)
             pressed |= walk.shy & (room * slope < 0.1 * tolerance) & (room * natural**2 < slope)
-        moves = ~pressed & (walk.lower < walk.upper) & (now > 1e-150)
-        unit = np.where(moves, 1 / walk.scale, 0.0)
+        moves = ~pressed & (walk.lower < walk.upper) & (now > NO_EFFECT)
+        unit = moves / np.maximum(walk.scale, NO_EFFECT)
         gradient, curvature = walk.gradient * unit, scaled(walk.curvature, unit)
         if (saddle := (gradient == 0) & (bends < 0) & moves).any():
             # As for a width that enters squared, at zero: the way down is away from the limit.
             gradient += saddle * np.where(walk.x >= walk.upper, 1e-4, -1e-4)
-        add_to_diagonal(curvature, np.where(moves, RIDGE, 1.0))
+        add_to_diagonal(curvature, np.maximum(~moves, RIDGE))
         if is_low_rank(curvature):
             curvature[0] += np.maximum(walk.missing, LEAST_MISSING * walk.curvature[0]) * unit**2
         newton, definite = solve_definite(curvature, -gradient)
@@ -249,10 +255,9 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
         # Rounding must not lift a coordinate off the limit that holds it.
         step[limited & (np.abs(step) < 1e-12 * radius) & (model.gradient == 0)] = 0.0
     length = np.sqrt(dot(step, step))
-    x = stay_inside(walk, model, step)
-    on_limit = ((x == walk.lower) | (x == walk.upper)) & (x != walk.x)
+    x = aimed = stay_inside(walk, model, step)
     if walk.shy.any():
-        x = np.where(on_limit & walk.shy, x + 0.01 * (walk.x - x), x)
+        x = np.where(lands_on_limit(walk, x) & walk.shy, x + 0.01 * (walk.x - x), x)
     taken = (x - walk.x) * walk.scale
     expected = -dot(taken, model.gradient + 0.5 * times(model.curvature, taken))
 
@@ -269,12 +274,17 @@ def advance(objective: Objective, walk: Walk, model: Quadratic, rounding: float)
     if is_low_rank(walk.curvature):
         walk.missing = missing_diagonal(walk, trial)
     if not accepted.all():
-        shy = shy | (~np.isfinite(trial.value) & on_limit.any(axis=0))
-        walled = walled | (~np.isfinite(trial.value) & (walk.shy | ~on_limit.any(axis=0)))
+        on_limit = lands_on_limit(walk, aimed).any(axis=0)
+        shy = shy | (~np.isfinite(trial.value) & on_limit)
+        walled = walled | (~np.isfinite(trial.value) & (walk.shy | ~on_limit))
         radius = np.where(shy & ~walk.shy, walk.radius, radius)
         back = np.flatnonzero(~accepted)
         trial.put(back, Point(walk.x, walk.value, walk.gradient, walk.curvature).pick(back))
     return Walk(**vars(walk) | vars(trial) | {"radius": np.fmax(radius, 0.0), "shy": shy, "walled": walled})
+
+
+def lands_on_limit(walk: Walk, x: Floats) -> Flags:
+    return np.asarray(((x == walk.lower) | (x == walk.upper)) & (x != walk.x))
 
 
 def missing_diagonal(walk: Walk, trial: Point) -> Floats:
@@ -292,7 +302,7 @@ def missing_diagonal(walk: Walk, trial: Point) -> Floats:
 
 def stay_inside(walk: Walk, model: Quadratic, step: Floats) -> Floats:
     """Where a step leaves the limits, it stops on them and the other coordinates make up for it."""
-    unit = np.where((walk.scale > 1e-150) & (np.abs(step) > 0), 1 / walk.scale, 0.0)
+    unit = ((walk.scale > NO_EFFECT) & (np.abs(step) > 0)) / np.maximum(walk.scale, NO_EFFECT)
     wanted = walk.x + step * unit
     x = np.minimum(np.maximum(wanted, walk.lower), walk.upper)
     some = np.flatnonzero(((x != wanted) & (walk.lower < walk.upper)).any(axis=0))

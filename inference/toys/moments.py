@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,7 +15,9 @@ WILD = Verdict("imprecise", "A few wild toys dominate, so the mean and the sprea
 
 def power_sums(values: Floats) -> Floats:
     """The sums of powers 0 to 4 over the last axis, passing over NaN."""
-    return np.array([np.where(np.isnan(values), 0.0, values**power).sum(axis=-1) for power in range(5)])
+    is_known = ~np.isnan(values)
+    powers = accumulate([np.where(is_known, values, 0.0)] * 4, np.multiply, initial=1.0 * is_known)
+    return np.array([power.sum(axis=-1) for power in powers])
 
 
 @dataclass(frozen=True)
