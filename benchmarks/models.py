@@ -9,6 +9,21 @@ POSITIONS = np.linspace(0.1, 0.9, 50)
 SIGNALS = np.linspace(1, 20, 20)
 # The peak's share, mean and width, and the background's rate.
 EVENT_TRUTH = (0.2, 3.0, 0.3, 0.4)
+# The same for a Cauchy line over a normal background, whose last number is its width.
+LINE_TRUTH = (0.3, 1.0, 0.2, 2.5)
+# A second spectrum: a Breit-Wigner resonance over a power law.
+MASSES = np.linspace(1.02, 2.98, 50)
+RESONANCE = 1 / (1 + ((MASSES - 1.9) / 0.08) ** 2)
+
+
+def resonance() -> np.ndarray:
+    return np.random.default_rng(4).poisson(12 * RESONANCE + 400 * MASSES**-2.5).astype(float)
+
+
+def line_events(count: int, rng: np.random.Generator) -> np.ndarray:
+    share, mean, width, spread = LINE_TRUTH
+    in_line = rng.binomial(count, share)
+    return np.r_[mean + width * rng.standard_cauchy(in_line), rng.normal(0, spread, count - in_line)]
 
 
 def spectrum(signal: float = 6.0) -> np.ndarray:

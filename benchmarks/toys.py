@@ -110,8 +110,16 @@ def binned() -> Measurement:
         "spectrum_toys",
         5_000_000,
         60_000,
-        20,
+        60,
     )
+
+
+def resonance() -> Measurement:
+    study = json.loads(spectrum_study({"toys": 5_000_000}))
+    study["data"] = {"x": models.MASSES.tolist(), "n": models.resonance().tolist()}
+    study["model"] = {"n": "poisson(s / (1 + ((x - 1.9) / 0.08)^2) + b * x^-k)"}
+    work = "5 million toys of a resonance over a power law, 50 bins"
+    return beside_iminuit(work, json.dumps(study), "resonance_toys", 5_000_000, 60_000, 60)
 
 
 def systematics() -> Measurement:
@@ -132,25 +140,28 @@ def search() -> Measurement:
 
 
 def unbinned() -> Measurement:
-    toys, timed_toys, truth = 200_000, 20_000, dict(zip("fmwr", models.EVENT_TRUTH, strict=True))
+    work = "200,000 unbinned toys, 1,000 events, 4 parameters"
+    return recovered(work, "event_toys", models.EVENT_TRUTH)
+
+
+def line() -> Measurement:
+    work = "200,000 unbinned toys of a Cauchy line over a normal background"
+    return recovered(work, "line_toys", models.LINE_TRUTH, x="mixture(f, cauchy(m, w), 1 - f, normal(0, r))")
+
+
+def recovered(work: str, name: str, values: tuple[float, ...], **lines: str) -> Measurement:
+    toys, timed_toys, truth = 200_000, 20_000, dict(zip("fmwr", values, strict=True))
     study = events_study(
         {"planned": 1000},
         {"kind": "estimate"},
         spread={"kind": "recovery", "estimate": "fit", "truth": truth, "toys": toys},
     )
+    study["model"] |= lines
     timing, rows = run_study(json.dumps(study))
-    theirs, spread = peer("minuit", "event_toys", timed_toys), number(rows, of="f", quantity="sd")
+    theirs, spread = peer("minuit", name, timed_toys), number(rows, of="f", quantity="sd")
     agree = abs(theirs["answer"] / spread - 1) < 4 / math.sqrt(2 * timed_toys)
     note = f"spread {spread:.4f} and {theirs['answer']:.4f}; peer timed on {timed_toys:,} toys"
-    return Measurement(
-        "200,000 unbinned toys, 1,000 events, 4 parameters",
-        timing.seconds,
-        PEER,
-        scaled(theirs, timed_toys, toys),
-        8,
-        agree,
-        note,
-    )
+    return Measurement(work, timing.seconds, PEER, scaled(theirs, timed_toys, toys), 15, agree, note)
 
 
 def power() -> Measurement:
@@ -211,7 +222,8 @@ def cls_limit() -> Measurement:
 
 
 WORKS = {
-    work.__name__: work for work in (binned, systematics, search, unbinned, power, five_sigma, cls_limit)
+    work.__name__: work
+    for work in (binned, resonance, systematics, search, unbinned, line, power, five_sigma, cls_limit)
 }
 
 

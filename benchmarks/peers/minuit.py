@@ -21,6 +21,7 @@ from benchmarks.harness import CORES  # noqa: E402
 
 jit = numba.njit(fastmath=True, error_model="numpy")
 X, PEAK, WIDTH = models.X, models.PEAK, models.WIDTH
+LOG_MASSES = np.log(models.MASSES)
 SHAPES, SIGNAL, BACKGROUND = models.systematics(200, 30)
 
 
@@ -29,6 +30,15 @@ def spectrum_cost(p, counts, peak):
     total = 0.0
     for i in range(len(counts)):
         mean = p[0] * peak[i] + p[1] * math.exp(-p[2] * X[i])
+        total += mean - counts[i] * math.log(mean)
+    return total
+
+
+@jit
+def resonance_cost(p, counts, peak):
+    total = 0.0
+    for i in range(len(counts)):
+        mean = p[0] * peak[i] + p[1] * math.exp(-p[2] * LOG_MASSES[i])
         total += mean - counts[i] * math.log(mean)
     return total
 
@@ -47,6 +57,16 @@ def events_cost(p, events):
     total = 0.0
     for x in events:
         total -= math.log(peak * math.exp(-0.5 * ((x - mean) / width) ** 2) + falling * math.exp(-rate * x))
+    return total
+
+
+@jit
+def line_cost(p, events):
+    share, mean, width, spread = p[0], p[1], p[2], p[3]
+    line, rest = share / (math.pi * width), (1 - share) / (spread * math.sqrt(2 * math.pi))
+    total = 0.0
+    for x in events:
+        total -= math.log(line / (1 + ((x - mean) / width) ** 2) + rest * math.exp(-0.5 * (x / spread) ** 2))
     return total
 
 
@@ -77,23 +97,34 @@ def ratio(fit, peaks=()):
     return 2 * (null - lowest)
 
 
-def spectrum_fit(counts):
-    fit = Fit(
-        spectrum_cost, [0, models.LEVEL, models.SLOPE], [5, 4, 0.1], [(0, None), None, None], counts, PEAK
-    )
+def null_fit(cost, start, errors, counts, peak):
+    fit = Fit(cost, start, errors, [(0, None), None, None], counts, peak)
     fit(fix_first=True)
     fit.start = list(fit.minuit.values)
     return fit
 
 
-def spectrum_toys(rng, count, peaks=(), counts=None):
-    fit = spectrum_fit(models.spectrum() if counts is None else counts)
-    observed, mean = ratio(fit, peaks), fit.start[1] * np.exp(-fit.start[2] * X)
-    hits = 0
-    for toy in rng.poisson(mean, (count, len(X))).astype(float):
-        fit.data = (toy, PEAK)
+def spectrum_fit(counts):
+    return null_fit(spectrum_cost, [0, models.LEVEL, models.SLOPE], [5, 4, 0.1], counts, PEAK)
+
+
+def p_value(fit, x, rng, count, peaks=()):
+    """From toys of the fitted background, which falls exponentially in x."""
+    peak, hits = fit.data[1], 0
+    observed, mean = ratio(fit, peaks), fit.start[1] * np.exp(-fit.start[2] * x)
+    for toy in rng.poisson(mean, (count, len(x))).astype(float):
+        fit.data = (toy, peak)
         hits += ratio(fit, peaks) >= observed
     return hits / max(count, 1)
+
+
+def spectrum_toys(rng, count, peaks=()):
+    return p_value(spectrum_fit(models.spectrum()), X, rng, count, peaks)
+
+
+def resonance_toys(rng, count):
+    fit = null_fit(resonance_cost, [0, 400, 2.5], [5, 10, 0.05], models.resonance(), models.RESONANCE)
+    return p_value(fit, LOG_MASSES, rng, count)
 
 
 def search_toys(rng, count):
@@ -122,24 +153,26 @@ def systematics_toys(rng, count):
     return hits / max(count, 1)
 
 
-def events_fit(events):
-    return Fit(
-        events_cost,
-        list(models.EVENT_TRUTH),
-        [0.02, 0.03, 0.03, 0.02],
-        [(0, 1), (0, 10), (0, None), (0, None)],
-        events,
-    )
+def events_fit(events, cost=events_cost, truth=models.EVENT_TRUTH, errors=(0.02, 0.03, 0.03, 0.02)):
+    return Fit(cost, list(truth), list(errors), [(0, 1), (0, 10), (0, None), (0, None)], events)
 
 
-def event_toys(rng, count):
-    """The spread of the fitted share."""
-    fit, shares = events_fit(models.events(1000, rng)), []
+def spread_of_share(fit, draw, rng, count):
+    shares = []
     for _ in range(count + 1):
-        fit.data = (models.events(1000, rng),)
+        fit.data = (draw(1000, rng),)
         fit()
         shares.append(fit.minuit.values[0])
     return float(np.std(shares))
+
+
+def event_toys(rng, count):
+    return spread_of_share(events_fit(models.events(1000, rng)), models.events, rng, count)
+
+
+def line_toys(rng, count):
+    fit = events_fit(models.line_events(1000, rng), line_cost, models.LINE_TRUTH, (0.02, 0.02, 0.03, 0.07))
+    return spread_of_share(fit, models.line_events, rng, count)
 
 
 def one_fit(events):
@@ -150,7 +183,16 @@ def one_fit(events):
 
 
 WORKS = {
-    work.__name__: work for work in (spectrum_toys, search_toys, power_toys, systematics_toys, event_toys)
+    work.__name__: work
+    for work in (
+        spectrum_toys,
+        resonance_toys,
+        search_toys,
+        power_toys,
+        systematics_toys,
+        event_toys,
+        line_toys,
+    )
 }
 
 

@@ -17,6 +17,8 @@ WORK_PER_SECOND = 4e8
 # A block takes about a tenth of a second, which hides the cost of its checkpoint.
 BLOCK_WORK = 4e7
 LARGEST_BLOCK, MANY_BLOCKS = 4096, 64
+# A long run's blocks may be this many times larger.
+LONG_RUN = 4
 # However many simulations share the work, each gets enough toys to see a tail of 0.05.
 FEWEST_TOYS = 40
 # With fewer toys past a critical value, it says less than the asymptotic one does.
@@ -95,8 +97,9 @@ class Budget:
             return self.block_size
         usual = (scale := block_scale()) * BLOCK_WORK / self.cost
         # Larger blocks have less overhead, and waste nothing where many of them are sure to be needed.
-        wanted = np.clip((self.toys or 0) / MANY_BLOCKS, usual, 4 * usual)
-        return int(np.clip(2 ** np.floor(np.log2(wanted)), 4, scale * LARGEST_BLOCK))
+        sure, largest = (self.toys or 0) / MANY_BLOCKS, scale * LARGEST_BLOCK
+        wanted = min(np.clip(sure, usual, LONG_RUN * usual), np.clip(sure, largest, LONG_RUN * largest))
+        return int(max(2 ** np.floor(np.log2(wanted)), 4))
 
     def resolving(self, alpha: float) -> "Budget":
         """Itself, if each of its parts can afford to find a critical value at that level or at 0.05."""
