@@ -46,6 +46,8 @@ MOST_TO_JUMP = 40
 # With a smaller ESS for each iteration, tuning again is quicker than running on.
 POOR_MIXING = 0.06
 MOST_RETUNES = 4
+# Draws of each chain before the first diagnosis. With fewer, R-hat is over 1.01 for most sound chains.
+FIRST_DRAWS = 140
 # Iterations that are enough to tell how a hierarchy should be centred.
 GLIMPSE = 20
 # Draws to which coordinates are fitted, and the numbers in them, at most.
@@ -234,7 +236,8 @@ class ChainRunner:
     def extend(self, sampler: Sampler, store: DrawStore, element: int) -> None:
         """More draws until that element has its ESS, which spares diagnosing all of them each time."""
         while self.work_left() > 0 and not store.running:
-            need = self.request.ess / diagnose(store.thetas.whole.x[:, :, element].T[None]).least_ess
+            draws = np.hstack([part.x[:, :, element].T for part in store.thetas.parts])
+            need = self.request.ess / diagnose(draws[None]).least_ess
             if not 1 < need < 2:
                 break
             self.run(sampler, store, int(store.drawn * (1.02 * need - 1)) + 1)
@@ -290,7 +293,7 @@ def by_chains(
     require_calls(runner.target, request)
     sampler = runner.start(found, chains)
     runner.warm_up(sampler, min(request.effort, 1) ** 0.5)
-    first, retunes = int(max(1.25 * request.ess / chains, 140 * request.effort, 40)), 0
+    first, retunes = int(max(1.25 * request.ess / chains, FIRST_DRAWS * request.effort, 40)), 0
     warmup, store = sampler.iterations, runner.first_run(sampler, first)
     while True:
         posterior = store.posterior(runner.warmup_thetas)

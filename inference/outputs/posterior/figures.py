@@ -213,9 +213,9 @@ def chain_figures(posterior: PosteriorSample, shown: Sequence[int]) -> list[Figu
         steps = np.arange(whole.shape[1]) - before.shape[1]
         traces = [Layer("line", steps, trace, colour=c) for c, trace in enumerate(whole)]
         panels.append(Panel([Layer("span", [steps[0], 0], label="warm-up"), *traces], "iteration", name))
-        ranks = (
-            np.searchsorted(marginal.values, series) + np.searchsorted(marginal.values, series, "right")
-        ) / 2
+        ranks = np.empty(series.shape)
+        sides = (np.searchsorted(marginal.values, marginal.values, side) for side in ("left", "right"))
+        ranks.flat[marginal.order] = sum(sides) / 2
         tenths = np.linspace(0, 1, 11)
         groups = np.array_split(ranks / (series.size + 1), min(chains, 4))
         shares = np.array([heights(group.ravel(), None, tenths) for group in groups])
