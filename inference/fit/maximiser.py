@@ -14,6 +14,7 @@ from inference.fit.search.flips import Flips
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
 from inference.fit.search.logarithms import PLAIN_STEPS
 from inference.fit.search.polish import MOST_MODES
+from inference.fit.search.predicted import FEWEST_TOYS, Predictor
 from inference.fit.search.race import FORGOTTEN
 from inference.fit.search.starts import candidates, constrained
 from inference.likelihood.likelihood import SHARING_PASSES
@@ -100,7 +101,7 @@ class Maximiser:
 
     def from_starts(self, batch: Batch, starts: Sequence[Floats], space: Space, rows: Indices) -> Fits:
         if len(starts) == 1:
-            return self.fitter.fit(batch, starts[0], space, rows)
+            return self.from_one_start(batch, starts[0], space, rows)
         every = np.hstack([np.broadcast_to(start, (len(start), len(rows))) for start in starts])
         owner = np.tile(np.arange(len(rows)), len(starts))
         tries = self.fitter.fit(batch, every, space.among(owner), rows[owner], steps=20, quorum=0.98)
@@ -110,6 +111,24 @@ class Maximiser:
             fits.put(left[~fits.converged[left]], again.pick(np.flatnonzero(~fits.converged[left])))
             fits.improve(again, left)
         return fits
+
+    def from_one_start(self, batch: Batch, start: Floats, space: Space, rows: Indices) -> Fits:
+        """Many toys that share a start begin where their own data predict."""
+        fitter, is_shared = self.fitter, start.shape[1] == space.lower.shape[1] == 1 and not space.definitions
+        if not (is_shared and len(rows) >= size_of(batch) >= FEWEST_TOYS and Predictor.suits(fitter, batch)):
+            return fitter.fit(batch, start, space, rows)
+        start = start.clip(space.lower, space.upper)
+        if (key := np.array([start, space.lower, space.upper]).tobytes()) not in self.predictors:
+            self.predictors[key] = Predictor.of(fitter, start, space)
+        predictor = self.predictors[key]
+        return (
+            predictor.fit(fitter, batch, space, rows) if predictor else fitter.fit(batch, start, space, rows)
+        )
+
+    @cached_property
+    def predictors(self) -> dict[bytes, Predictor | None]:
+        """By the start and the limits."""
+        return {}
 
     @cached_property
     def reserve(self) -> Floats:

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 from inference.bayes.linear import reduced_regressions
+from inference.fit.global_fit import space_of
+from inference.fit.local.fitter import Fitter
+from inference.fit.maximiser import Maximiser
 from inference.likelihood import guard
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL
@@ -234,3 +237,45 @@ def test_a_sum_over_outcomes_gives_the_p_value_that_toys_do(analyse, seed):
         },
     }
     agrees_with_toys(analyse, study, h0={"s": int(rng.choice([0, 2]))})
+
+
+def spectrum_maximiser():
+    x = np.linspace(0, 1, 12)
+    parameters = {"s": {"min": 0}, "b": None, "k": None}
+    line = "poisson(s * exp(-50 * (x - 0.5)^2) + b * exp(-k * x))"
+    model = build_model(study_of({"x": x, "n": "planned"}, parameters, {"n": line}))
+    return model, Maximiser.plain(Fitter(Likelihood(model)), space_of(model))
+
+
+@pytest.mark.parametrize(
+    ("start", "truth", "is_predicted"),
+    [
+        ([0, 300, 2], [0, 300, 2], True),
+        # Toys that are nothing like the pilot's.
+        ([0, 300, 2], [60, 330, 2], True),
+        ([0, 300, 2], [0, 3000, -1], True),
+        # Too few counts for any quadratic.
+        ([0, 1.5, 2], [0, 30, 2], False),
+    ],
+)
+def test_predicted_starts_reach_the_same_maxima(start, truth, is_predicted):
+    model, maximiser = spectrum_maximiser()
+    start, space = np.array(start, float)[:, None], maximiser.space.holding([0], np.zeros((1, 1)))
+    toys = Simulator(model, np.array(truth, float)).draw(np.random.default_rng(1), 4096)
+    fits = maximiser(toys, [start], space)
+    right = replace(maximiser.fitter, tolerance=1e-11).fit(toys, start, space)
+    assert [each is not None for each in maximiser.predictors.values()] == [is_predicted]
+    assert fits.converged.all() and fits.value == pytest.approx(right.value, abs=1e-5)
+    assert (np.abs(fits.theta - right.theta).max(axis=1) <= 0.01 * right.theta.std(axis=1)).all()
+
+
+def test_predicted_starts_take_one_evaluation_and_leave_no_bias():
+    model, maximiser = spectrum_maximiser()
+    start, space = np.array([[0], [300.0], [2]]), maximiser.space.holding([0], np.zeros((1, 1)))
+    toys = Simulator(model, start[:, 0]).draw(np.random.default_rng(2), 4096)
+    right = replace(maximiser.fitter, tolerance=1e-13).fit(toys, start, space)
+    maximiser(toys, [start], space)
+    (evaluations := maximiser.fitter.likelihood.evaluations).clear()
+    misses = (maximiser(toys, [start], space).theta - right.theta)[1:]
+    assert evaluations.total() < 1.2 * 4096
+    assert (np.abs(misses.mean(axis=1)) < 1e-5 * right.theta[1:].std(axis=1)).all()

@@ -146,6 +146,7 @@ class Fitter:
         """
         rows = np.arange(size_of(batch)) if rows is None else rows
         last, start = (start.last, start.theta) if isinstance(start, Fits) else (None, start)
+        start = start if last is None else last.x
         start = widened(start, (self.likelihood.size, len(rows))).clip(space.lower, space.upper)
         if self.likelihood.origins is not None:
             return self.fit_recentred(batch, start, space, rows, steps, **manner)
