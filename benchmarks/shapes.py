@@ -77,6 +77,22 @@ def convolution(is_binned: bool) -> Measurement:
     return one_fit("a convolution by `integral`, 100 bins", data, [*names, "n"], *lines)
 
 
+def resonance() -> Measurement:
+    rng = np.random.default_rng(4)
+    peak = 91 + 1.25 * rng.standard_cauchy(1600) + rng.normal(0, 1.8, 1600)
+    x = rng.permutation(np.r_[peak, 60 + rng.exponential(20, 600)])
+    shapes = (
+        "density(integral(pdf(cauchy(m, 1.25), u) * pdf(normal(u, sigma), x), u, -inf, inf), 60, 120)",
+        "truncated(voigt(m, sigma, 1.25), 60, 120)",
+    )
+    lines = (f"extended(s, {shape}, b, truncated(exponential(rate=r), 60, 120))" for shape in shapes)
+    data, work = (
+        {"x": x[(x > 60) & (x < 120)][:2000].tolist()},
+        "a convolution over a background, 2,000 events",
+    )
+    return one_fit(work, data, ["s", "b", "m", "sigma", "r"], *lines)
+
+
 def truncated_student() -> Measurement:
     x = stats.t.rvs(3, 10, 2, 1000, random_state=3)
     data, line = {"x": x[(x > 0) & (x < 25)].tolist()}, "truncated(student_t(nu, mu, sigma), 0, 25)"
@@ -122,6 +138,15 @@ WORKS = {
         "gamma(k, rate=r)",
         toys=50_000,
     ),
+    "beta": partial(
+        beside_built_in,
+        "a bounded `density`, 500 events",
+        {"x": {"planned": 500}},
+        {"a": 2.5, "b": 4},
+        "density(x^(a - 1) * (1 - x)^(b - 1), 0, 1)",
+        "beta(a, b)",
+        toys=50_000,
+    ),
     "bins": partial(
         beside_built_in,
         "`binned(truncated(normal))`, 40 bins",
@@ -135,6 +160,7 @@ WORKS = {
     "ball": ball,
     "binned_convolution": partial(convolution, True),
     "convolution": partial(convolution, False),
+    "resonance": resonance,
     "student": truncated_student,
 } | ({"voigt": voigt} if Z_PEAK.exists() else {})
 

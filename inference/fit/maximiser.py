@@ -115,15 +115,17 @@ class Maximiser:
     def from_one_start(self, batch: Batch, start: Floats, space: Space, rows: Indices) -> Fits:
         """Many toys that share a start begin where their own data predict."""
         fitter, is_shared = self.fitter, start.shape[1] == space.lower.shape[1] == 1 and not space.definitions
-        if not (is_shared and len(rows) >= size_of(batch) >= FEWEST_TOYS and Predictor.suits(fitter, batch)):
+        if not (
+            is_shared
+            and len(rows) >= size_of(batch) >= FEWEST_TOYS
+            and Predictor.suits(fitter.likelihood, batch)
+        ):
             return fitter.fit(batch, start, space, rows)
         start = start.clip(space.lower, space.upper)
         if (key := np.array([start, space.lower, space.upper]).tobytes()) not in self.predictors:
             self.predictors[key] = Predictor.of(fitter, start, space)
         predictor = self.predictors[key]
-        return (
-            predictor.fit(fitter, batch, space, rows) if predictor else fitter.fit(batch, start, space, rows)
-        )
+        return predictor.fit(batch, rows) if predictor else fitter.fit(batch, start, space, rows)
 
     @cached_property
     def predictors(self) -> dict[bytes, Predictor | None]:

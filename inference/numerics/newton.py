@@ -325,7 +325,12 @@ def leap(objective: Objective, x: Floats, lower: Floats, upper: Floats, steps: i
     """Half of each Newton step, uphill or not: along a narrow curved valley, careful steps only crawl."""
     for _ in range(steps):
         point = Point(x, *objective(x, np.arange(x.shape[1])))
-        walk = Walk.at(point, lower, upper)
-        model = Quadratic.at(walk, 0.0)
-        x = np.where(point.is_finite, (x + stay_inside(walk, model, model.newton)) / 2, x)
+        x = np.where(point.is_finite, (x + newton_target(point, lower, upper)) / 2, x)
     return x
+
+
+@np.errstate(all="ignore")
+def newton_target(point: Point, lower: Floats, upper: Floats) -> Floats:
+    """Where a whole Newton step would end, within the limits."""
+    model = Quadratic.at(walk := Walk.at(point, lower, upper), 0.0)
+    return stay_inside(walk, model, model.newton)

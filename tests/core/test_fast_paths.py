@@ -239,8 +239,8 @@ def test_a_sum_over_outcomes_gives_the_p_value_that_toys_do(analyse, seed):
     agrees_with_toys(analyse, study, h0={"s": int(rng.choice([0, 2]))})
 
 
-def spectrum_maximiser():
-    x = np.linspace(0, 1, 12)
+def spectrum_maximiser(first=0):
+    x = np.linspace(first, first + 1, 12)
     parameters = {"s": {"min": 0}, "b": None, "k": None}
     line = "poisson(s * exp(-50 * (x - 0.5)^2) + b * exp(-k * x))"
     model = build_model(study_of({"x": x, "n": "planned"}, parameters, {"n": line}))
@@ -269,13 +269,15 @@ def test_predicted_starts_reach_the_same_maxima(start, truth, is_predicted):
     assert (np.abs(fits.theta - right.theta).max(axis=1) <= 0.01 * right.theta.std(axis=1)).all()
 
 
-def test_predicted_starts_take_one_evaluation_and_leave_no_bias():
-    model, maximiser = spectrum_maximiser()
-    start, space = np.array([[0], [300.0], [2]]), maximiser.space.holding([0], np.zeros((1, 1)))
+@pytest.mark.parametrize("first", [0, 20])
+def test_predicted_starts_take_one_evaluation_and_leave_no_bias(first):
+    model, maximiser = spectrum_maximiser(first)
+    start = np.array([[0], [300 * np.exp(2 * first)], [2]])
+    space = maximiser.space.holding([0], np.zeros((1, 1)))
     toys = Simulator(model, start[:, 0]).draw(np.random.default_rng(2), 4096)
     right = replace(maximiser.fitter, tolerance=1e-13).fit(toys, start, space)
     maximiser(toys, [start], space)
     (evaluations := maximiser.fitter.likelihood.evaluations).clear()
     misses = (maximiser(toys, [start], space).theta - right.theta)[1:]
-    assert evaluations.total() < 1.2 * 4096
+    assert 4096 <= evaluations.total() < 1.2 * 4096
     assert (np.abs(misses.mean(axis=1)) < 1e-5 * right.theta[1:].std(axis=1)).all()

@@ -15,7 +15,7 @@ from inference.likelihood.nll import BatchedNLL
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.numerics import quasi_newton
-from inference.numerics.newton import Manner, Members, Point
+from inference.numerics.newton import Manner, Members, Point, newton_target
 from inference.numerics.quasi_newton import Preconditioner
 from inference.numerics.whitening import Root
 
@@ -122,6 +122,8 @@ class Fitter:
     shares_curvature: bool = False
     # A curvature by which every fit begins, in the coordinates that fits work in.
     typical: Preconditioner | None = None
+    # Whether a converged estimate takes its last Newton step, which costs no evaluation.
+    extrapolates: bool = False
 
     def near(self, batch: Batch, theta: Floats, curvature: str) -> "Fitter":
         """For fits near theta: they step by gradients and that curvature there, which is factored once."""
@@ -164,7 +166,10 @@ class Fitter:
         value = found.estimate
         if steps is not None and steps <= 2:
             value = found.value - np.where(np.isfinite(found.edm), found.edm, 0.0)
-        theta = descent.nll.theta(found.x)
+        x = found.x
+        if self.extrapolates:
+            x = np.where(found.converged, newton_target(found, descent.lower, descent.upper), x)
+        theta = descent.nll.theta(x)
         fits = Fits(np.clip(theta, space.lower, space.upper), value, found.converged, found.stuck)
         if self.root is None and not space.definitions and not found.stuck.any():
             fits.last = Point(found.x, found.value, found.gradient, found.curvature)
