@@ -30,14 +30,16 @@ def norm_coefficients(down: Floats, up: Floats) -> Floats:
     return np.concatenate([[low, high], np.tensordot(np.linalg.inv(at_ends), wanted, 1)])
 
 
-def norm_parts(xp: Namespace, alpha: Array, coefficients: Array) -> tuple[Array, Array]:
-    """(modifiers, samples) twice: each factor is the first times the exponential of the second."""
+def norm_and_rates(xp: Namespace, alpha: Array, coefficients: Array) -> tuple[Array, Array]:
+    """Each sample's factor (samples,), and the slopes of its logarithm (modifiers, samples)."""
     low, high, *powers = coefficients
-    is_inside = xp.abs(alpha := alpha[:, None]) < 1
-    inside, polynomial = xp.where(is_inside, alpha, 0.0), 0.0
-    for coefficient in reversed(powers):
-        polynomial = (polynomial + coefficient) * inside
-    return 1 + polynomial, xp.where(is_inside, 0.0, alpha) * xp.where(alpha > 0, high, -low)
+    is_inside = xp.abs(alpha) < 1
+    inside, polynomial, slope = xp.where(is_inside, alpha, 0.0)[:, None], 0.0, 0.0
+    for degree, coefficient in reversed([*enumerate(powers, 1)]):
+        polynomial, slope = (polynomial + coefficient) * inside, slope * inside + degree * coefficient
+    logs = xp.where(alpha >= 1, alpha, 0.0) @ high - xp.where(alpha <= -1, alpha, 0.0) @ low
+    rates = xp.where(is_inside[:, None], slope / (1 + polynomial), xp.where(alpha[:, None] > 0, high, -low))
+    return xp.prod(1 + polynomial, axis=0) * xp.exp(logs), rates
 
 
 def normsys(xp: Namespace, alpha: Array, coefficients: Array) -> Array:
@@ -47,20 +49,14 @@ def normsys(xp: Namespace, alpha: Array, coefficients: Array) -> Array:
     """
 
     def product(alpha: Array, coefficients: Array) -> Array:
-        factors, logs = norm_parts(xp, alpha, coefficients)
-        return xp.prod(factors, axis=0) * xp.exp(xp.sum(logs, axis=0))
+        return norm_and_rates(xp, alpha, coefficients)[0]
 
     if xp is np:
         return product(alpha, coefficients)
     import jax
 
     def change(step: Array, value: Array, alpha: Array, coefficients: Array) -> Array:
-        # Each factor reads one alpha, so one pass gives all their slopes, and a matrix product the rest.
-        ones = xp.ones_like(alpha)
-        (factors, _), (slopes, rates) = jax.jvp(
-            lambda at: norm_parts(xp, at, coefficients), (alpha,), (ones,)
-        )
-        return value * (step @ (slopes / factors + rates))
+        return value * (step @ norm_and_rates(xp, alpha, coefficients)[1])
 
     function = jax.custom_jvp(product)
     function.defjvps(change, None)

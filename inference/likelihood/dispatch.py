@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood.calls import in_calls
-from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
+from inference.likelihood.likelihood import GRADIENT_PASSES, MOST_WITHOUT_TOYS, Likelihood
 from inference.likelihood.pooled import Share
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
@@ -26,8 +26,8 @@ NUMBERS_PER_CALL = 140_000
 MILD = 1e3
 # A fused kernel keeps fewer arrays, so its calls take this many times more members.
 FUSED_WIDTH = 4
-# Wider calls of the reverse kernel are no quicker for toys. One data set's fits, and the last toys, are few.
-REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 32, 4
+# Wider calls of the reverse kernel are no quicker for toys. Where there are any, one program serves all fits.
+REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 16, 4
 # One program of this width serves single refits and toys, for little more than either's own would cost.
 GRADIENTS_FOR_ALL = 16
 
@@ -92,17 +92,17 @@ class Dispatcher:
         fitting = numbers / self.likelihood.work(self.batch, self.passes)
         widest = self.likelihood.widest
         if self.is_reverse:
-            widest = REVERSE_FOR_TOYS if size_of(self.batch) > 1 else REVERSE_FOR_FEW
+            widest = REVERSE_FOR_TOYS if widest > MOST_WITHOUT_TOYS else REVERSE_FOR_FEW
         elif self.passes == GRADIENT_PASSES and self.likelihood.prefers_gradients(self.batch):
             widest = GRADIENTS_FOR_ALL
+        elif self.passes == GRADIENT_PASSES and self.likelihood.low_rank:
+            widest = 2 * REVERSE_FOR_TOYS
         return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:
         """A kernel for those members, each at its column of thetas. They lie along the result's last axis."""
         rows, thetas = self.rows[members], thetas.T
-        is_few = self.is_reverse and len(members) <= 3 * REVERSE_FOR_FEW
-        width = min(self.width, REVERSE_FOR_FEW) if is_few else self.width
-        return in_calls(lambda some: kernel(thetas[some], self.data_of(rows[some])), len(members), width)
+        return in_calls(lambda some: kernel(thetas[some], self.data_of(rows[some])), len(members), self.width)
 
     def data_of(self, rows: Indices) -> Batch:
         if size_of(self.batch) > 1:

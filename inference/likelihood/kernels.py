@@ -237,6 +237,9 @@ def gradients(formulas: Formulas, thetas: Array, batch: DataSet) -> Array:
     return jnp.vstack([values, slopes.T])
 
 
+low_rank_gradients = JitOfFormulas(gradients.usual.__wrapped__, has_many_loops=True)  # type: ignore[attr-defined]
+
+
 @jax.jit
 def quantity_derivatives(formulas: Formulas, thetas: Array, batch: DataSet, directions: Array) -> Array:
     def one(theta: Array, data: DataSet) -> Array:

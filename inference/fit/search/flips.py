@@ -4,7 +4,7 @@ Its effect has the same sign on both sides of its nominal value, so data that pu
 the other way too. The rival lies beside the fit, and the slopes there tell whether it is worth a fit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -105,6 +105,8 @@ class Flips:
     def improve(self, fits: Fits, fitter: Fitter, batch: Batch, rows: Indices, space: Space) -> None:
         """Takes each member's best flip, and then any that gains from there."""
         model, places = fitter.likelihood.model, np.flatnonzero(np.isfinite(fits.value))
+        # Too few are tried to share a curvature.
+        fitter = replace(fitter, shares_curvature=False)
         for _ in range(ROUNDS if len(self.elements) else 0):
             if not len(places):
                 return
