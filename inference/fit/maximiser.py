@@ -216,7 +216,7 @@ class Maximiser:
             # The rows' own scores close in slowly, but are the surer guide at kinks and on weak signals.
             return replace(fitter, is_exact=True)
         is_plain = likelihood.can_score and likelihood.prior is None and fitter.root is None
-        is_dear = likelihood.passes >= SHARING_PASSES
+        is_dear = likelihood.passes >= SHARING_PASSES or likelihood.low_rank
         return replace(fitter, shares_curvature=True) if is_plain and is_dear else None
 
     def by_quickest_steps(self, batch: Batch, start: Floats) -> "Maximiser":

@@ -30,6 +30,8 @@ FUSED_WIDTH = 4
 REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 16, 4
 # One program of this width serves single refits and toys, for little more than either's own would cost.
 GRADIENTS_FOR_ALL = 16
+# Wider calls are no quicker for each toy, and are mostly padding once few toys are left.
+GRADIENTS_AT_LOW_RANK = 64
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Dispatcher:
         elif self.passes == GRADIENT_PASSES and self.likelihood.prefers_gradients(self.batch):
             widest = GRADIENTS_FOR_ALL
         elif self.passes == GRADIENT_PASSES and self.likelihood.low_rank:
-            widest = 2 * REVERSE_FOR_TOYS
+            widest = GRADIENTS_AT_LOW_RANK
         return int(min(2 ** math.floor(math.log2(max(fitting, self.likelihood.narrowest))), widest * scale))
 
     def apply(self, kernel: Kernel, thetas: Floats, members: Indices) -> Floats:

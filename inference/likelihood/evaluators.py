@@ -273,7 +273,9 @@ class Restricted(Evaluator):
 def slopes(calls: Dispatcher, thetas: Floats, members: Indices) -> tuple[Floats, Floats]:
     """Values and gradients, by one reverse pass. There must be no basis and no prior."""
     calls.likelihood.evaluations["gradient"] += len(members)
-    found = calls.over_rows(kernels.low_rank_gradients if calls.likelihood.low_rank else kernels.gradients, thetas, members)
+    found = calls.over_rows(
+        kernels.low_rank_gradients if calls.likelihood.low_rank else kernels.gradients, thetas, members
+    )
     return found[0], found[1:]
 
 
