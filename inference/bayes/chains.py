@@ -14,11 +14,12 @@ from inference.bayes.long_runs import LONG, LongRuns
 from inference.bayes.multimodal import can_explore, explore
 from inference.bayes.proposals import own_move
 from inference.bayes.sample import AT_ONCE, PosteriorRequest, PosteriorSample, faint_modes
-from inference.bayes.search import ModeSearch, search
+from inference.bayes.search import ModeSearch, blurred, first_scales
 from inference.bayes.store import DrawStore
 from inference.bayes.tails import check_tails, check_tails_from_draws
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
 from inference.errors import OutputFailed
+from inference.numerics.integration.modes import find_modes, guessed
 from inference.numerics.sampling.diagnostics import diagnose
 from inference.numerics.sampling.hamiltonian import Tuning
 from inference.numerics.sampling.metric import metric_of
@@ -210,16 +211,21 @@ class ChainRunner:
         sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return True
 
-    def retune(self, sampler: Sampler, seen: Floats, diverges: bool, attempt: int) -> Sampler:
+    def retune(
+        self, sampler: Sampler, found: ModeSearch, seen: Floats, diverges: bool, attempt: int
+    ) -> Sampler:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
         self.discard(seen)
         target, rng = self.target, self.rng
-        if sampler.mixture and not attempt and (better := recentred(target, recent(seen))):
-            # The jumps are tied to their coordinates, so the modes are sought again in the new ones.
-            self.target = better[0]
-            sampler = self.start(search(self.target, rng, self.request.effort), len(sampler.state.x))
-            self.warm_up(sampler)
-            return sampler
+        if sampler.mixture and not attempt and target.size <= MOST_TO_JUMP:
+            modes = found.peaks.x
+            if better := recentred(target, np.vstack([recent(seen), modes])):
+                # The jumps are tied to their coordinates, so all starts again from the modes in the new ones.
+                self.target, x = better[0], better[1][-len(modes) :]
+                peaks = find_modes(blurred(self.target, rng), guessed(x, first_scales(self.target, x)))
+                sampler = self.start(replace(found, peaks=peaks), len(sampler.state.x))
+                self.warm_up(sampler)
+                return sampler
         if diverges:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
         sampler.tries = 3 * (attempt + 1)
@@ -314,7 +320,7 @@ def by_chains(
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             seen = store.coordinates.whole.x
             del posterior, store
-            sampler = runner.retune(sampler, seen, diverges, retunes)
+            sampler = runner.retune(sampler, found, seen, diverges, retunes)
             retunes, warmup = retunes + 1, sampler.iterations
             store = runner.first_run(sampler, int(first * 1.5**retunes))
             continue

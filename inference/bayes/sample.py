@@ -21,8 +21,8 @@ from inference.verdicts import Verdict
 
 # Numbers worked on at once: 32 MB.
 AT_ONCE = 4_000_000
-# A shrunk effect has a spike at its prior's centre, so a hierarchy's separate modes need a dip to half.
-SHRINKAGE_DIP = np.log(2)
+# A shrunk effect has a spike beside its bump, so in a hierarchy only a dip to a tenth separates modes.
+SHRINKAGE_DIP = np.log(10)
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,15 @@ class DrawStore:
     # Iterations from one draw to the next.
     thin: int
     coordinates: ThinnedTrace = field(default_factory=lambda: ThinnedTrace(MOST_STORED // 4))
-    thetas: ThinnedTrace = field(default_factory=lambda: ThinnedTrace(MOST_STORED))
     # Both begin when the thetas are first thinned. The values of a few quantities have room for more draws.
     running: RunningSummary | None = None
     values: ThinnedTrace = field(default_factory=lambda: ThinnedTrace(MOST_STORED))
     divergences: int = 0
+
+    def __post_init__(self) -> None:
+        # The numbers in a draw, of which definitions may be most.
+        self.width = max(elements := len(self.target.model.lower), len(self.request.quantities))
+        self.thetas = ThinnedTrace(MOST_STORED * elements // self.width)
 
     @property
     def drawn(self) -> int:
@@ -44,13 +48,15 @@ class DrawStore:
         """Takes draws in the target's coordinates. Each element's thetas lie together in memory."""
         self.coordinates.add(more)
         self.divergences += int(more.divergent.sum())
-        thetas = self.target.thetas(more.x.reshape(-1, self.target.size))
-        more = more._replace(x=np.asfortranarray(thetas.reshape(*more.x.shape[:2], -1)))
-        if not self.running and self.drawn and not self.thetas.has_room(more):
-            self.running = RunningSummary.of(self.followed(self.thetas.whole))
-        if self.running:
-            self.running.add(self.followed(more))
-        self.thetas.add(more)
+        for some in stretches(np.broadcast_to(0.0, (*more.x.shape[:2], self.width))):
+            part = Trace(*(each[some] for each in more))
+            thetas = self.target.thetas(part.x.reshape(-1, self.target.size))
+            part = part._replace(x=np.asfortranarray(thetas.reshape(*part.x.shape[:2], -1)))
+            if not self.running and self.drawn and not self.thetas.has_room(part):
+                self.running = RunningSummary.of(self.followed(self.thetas.whole))
+            if self.running:
+                self.running.add(self.followed(part))
+            self.thetas.add(part)
 
     def watched(self, run: Trace) -> Iterator[Floats]:
         """(quantities, chains, draws): first of those wanted, then of the other parameters some at a time."""

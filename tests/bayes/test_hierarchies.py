@@ -143,3 +143,15 @@ def test_many_flat_effects_beside_an_intercept_are_improper(compute):
     }
     row = compute(study).rows[0]
     assert row["status"] == "failed" and "`a`" in row["note"] and "`b`" in row["note"]
+
+
+def test_a_hierarchy_with_mirrored_modes_says_so(compute, schools):
+    study = {**schools, "data": {**schools["data"], "square": 400}}
+    study["model"] = {**schools["model"], "square": "normal(root^2, 20)"}
+    study["parameters"] = {**schools["parameters"], "root": None}
+    found = compute({**study, "priors": {**schools["priors"], "root": "normal(5, 20)"}}, of="root")
+    assert found.row("mean")["status"] == "multimodal"
+    root = np.linspace(-30, 30, 6001)
+    found.agrees(
+        special.softmax(-(((root**2 - 400) / 20) ** 2) / 2 - ((root - 5) / 20) ** 2 / 2) @ root, "mean"
+    )

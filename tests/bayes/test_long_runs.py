@@ -69,7 +69,7 @@ def test_a_trace_is_thinned_evenly_within_its_room():
 @pytest.fixture
 def little_room(monkeypatch):
     monkeypatch.setattr(store, "MOST_STORED", 70_000)
-    monkeypatch.setattr("inference.bayes.chains.AT_ONCE", 20_000)
+    monkeypatch.setattr("inference.bayes.sample.AT_ONCE", 20_000)
 
 
 @pytest.mark.usefixtures("little_room")
@@ -93,6 +93,14 @@ def test_summaries_are_of_every_draw_though_few_are_kept(compute, schools, lengt
     found.agrees(mass[tau > 1].sum(), "mean", "large")
     assert (found("q05", "large"), found("median", "large")) == (0, 1)
     assert found.row("mean", "odd")["status"] == "failed"
+
+
+@pytest.mark.usefixtures("little_room")
+def test_a_long_definition_counts_against_the_room(compute, schools):
+    found = compute({**schools, "define": {"line": "mu + arange(50)"}}, of="line")
+    assert found.answers.result().draws.posterior["line"].size <= 100 * 64 * 50
+    assert found("mean", "line[49]") - found("mean", "line[0]") == pytest.approx(49)
+    assert "running sums" in found.answers.result().procedure
 
 
 @pytest.mark.usefixtures("little_room")
