@@ -23,7 +23,7 @@ def curvature_at(
     likelihood: Likelihood, batch: Batch, theta: Floats, kind: str, basis: Floats | None = None
 ) -> Floats:
     """Along the columns of the basis, if there is one; they should be about one standard error long."""
-    if kind == "hessian" and basis is not None and likelihood.can_score and likelihood.pieces_of(batch):
+    if kind == "hessian" and basis is not None and likelihood.can_score and likelihood.has_many_rows(batch):
         # Differences of the gradient cost less than compiling second derivatives.
         size = len(theta)
         here = BatchedNLL(likelihood, batch, same(1)).objective("scoring")(theta[:, None], same(1))[1]

@@ -19,7 +19,7 @@ from inference.model.formulas import Formulas
 from inference.model.model import Model, by_form
 from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
-from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
+from inference.model.pieces import FEWEST_ROWS, ROWS_PER_PIECE, cut, long_rows
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
@@ -335,9 +335,14 @@ class Likelihood:
         is_long = self.long_rows and any(values.shape == (1, self.long_rows) for values in batch.values())
         return self.sampled or -(-self.long_rows // ROWS_PER_PIECE) if is_long else 0
 
+    def has_many_rows(self, batch: Batch) -> bool:
+        """Whether it is one long data set: in pieces, or a series, which cannot be cut."""
+        is_long = size_of(batch) == 1 and self.model.rows >= FEWEST_ROWS
+        return bool(self.pieces_of(batch)) or (is_long and self.model.has_lag and self.has_information)
+
     def has_dear_hessian(self, batch: Batch) -> bool:
         """Whether the data are so many that the usual curvature is nearly exact, and much quicker."""
-        return bool(self.pieces_of(batch)) or self.is_large_mixed
+        return self.has_many_rows(batch) or self.is_large_mixed
 
     def in_pieces(self, batch: Batch) -> tuple[Formulas, Batch]:
         if not self.cuts or self.cuts[0][0] is not batch:

@@ -151,8 +151,8 @@ def with_known_shares(formulas: Formulas) -> Formulas:
     roots, constants = dict(formulas.program.roots), dict(formulas.constants)
     scope = formulas.scope(np, np.empty(0), {})
     for name, root in formulas.program.roots.items():
-        is_cut = isinstance(root, Call) and root.function == "truncated"
-        if is_cut and constants.keys() >= set(formulas.reads(root)):
+        is_constant = constants.keys() >= set(formulas.reads(root))
+        if is_constant and isinstance(root, Call) and root.function == "truncated":
             prior = scope.evaluate(root)
             if type(prior) is Truncated and np.all((window := prior.window()).is_resolved):
                 constants[f"{name}#share"] = np.asarray(window.log_share)

@@ -153,6 +153,7 @@ def needs_more_steps(options: Options, model: Model, stricter: Context, under: U
     """Whether only the next effort solves the equations at the parameters' `start`."""
     if np.isnan(model.start).all():
         return False
+    height: Height
     if options.is_bayesian():
         height, start = posterior_height, Target.of(model).inwards(model.example[None])
     else:

@@ -215,3 +215,11 @@ def test_a_gap_in_a_series_is_refused_unless_it_may_be_spanned(study, table, mor
 )
 def test_rows_left_out_at_the_ends_or_from_other_series_make_no_gap(study, table, more, rows):
     assert [values.tolist() for values in model_of(study, d=table, **more).data.values()] == [rows]
+
+
+def test_a_long_series_has_the_estimate_and_the_error_of_least_squares(analyse):
+    y = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=70_000))
+    study = {"parameters": {"phi": None}, "model": {"y": "normal(phi * lag(y, 0), 1)"}}
+    found, squares = analyse(study, {"y": y}, kind="estimate", errors="hessian"), y[:-1] @ y[:-1]
+    assert found("estimate", "phi") == pytest.approx(y[1:] @ y[:-1] / squares, abs=1e-6)
+    assert found("error", "phi") == pytest.approx(squares**-0.5, rel=1e-6)
