@@ -120,7 +120,7 @@ def accurate_under(context: Context, under: Under, nested: list[Under]) -> tuple
     )
     stricter, may_tighten = at_effort(context, effort + 1), effort + 1 < MOST_EFFORT
     is_fitted = not model.planned and (options.is_bayesian() or options.fits_model())
-    if is_fitted and may_tighten and needs_more_steps(options, model, stricter, under):
+    if is_fitted and may_tighten and needs_more_steps(context, stricter, under):
         return accurate_under(stricter, under, nested)
     sites = list(at_truths(context, [model, *map(context.model, nested)]))
     # The output itself says why there is no peak, if it needs one.
@@ -149,8 +149,9 @@ def accurate_under(context: Context, under: Under, nested: list[Under]) -> tuple
     return with_budget(context, budget), f"{method} {checked}{sites[-1].tried}"
 
 
-def needs_more_steps(options: Options, model: Model, stricter: Context, under: Under) -> bool:
+def needs_more_steps(context: Context, stricter: Context, under: Under) -> bool:
     """Whether only the next effort solves the equations at the parameters' `start`."""
+    options, model = context.study.outputs[context.output], context.model(under)
     if np.isnan(model.start).all():
         return False
     height: Height
@@ -158,9 +159,8 @@ def needs_more_steps(options: Options, model: Model, stricter: Context, under: U
         height, start = posterior_height, Target.of(model).inwards(model.example[None])
     else:
         height, start = likelihood_height(options), model.example[None, : model.layout.ordinary]
-    return not np.isfinite(height(model, start)[0][0]) and np.isfinite(
-        height(stricter.model(under), start)[0][0]
-    )
+    is_solved = (np.isfinite(height(each.model(under), start)[0]).all() for each in (context, stricter))
+    return not next(is_solved) and bool(next(is_solved))
 
 
 def around(centre: Floats, axes: Floats) -> Floats:

@@ -158,11 +158,11 @@ class Call:
         return found
 
     def integrated(self, initial: Array, ends: Array, jumps: Array) -> Array:
-        def solver(operands: Sequence[Array], *given: Array) -> Array:
+        def solver(operands: Sequence[Array], schedule: Sequence[Array], size: Array) -> Array:
             equations = replace(self, operands=operands).equations
-            return integrate(equations, *given, *limits(operands[1], jumps.shape[1]))
+            return integrate(equations, schedule, size, *limits(operands[1], jumps.shape[1]))
 
-        given = initial, ends, jumps if self.system.jumps else None, reach(self.equations, initial, ends)
+        given = (initial, ends, jumps if self.system.jumps else None), reach(self.equations, initial, ends)
         return (partial(as_one_kernel, solver) if self.system.is_plain else solver)(self.operands, *given)
 
     def solution(self) -> Array:

@@ -1,5 +1,6 @@
 """Steps of adapted length. A lane starts with the explicit method, and changes over if it proves stiff."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,18 +41,13 @@ def reach(equations: Equations, initial: Array, times: Array) -> Array:
 
 
 def integrate(
-    equations: Equations,
-    initial: Array,
-    times: Array,
-    jumps: Array | None,
-    size: Array,
-    tolerance: Array,
-    most_steps: Array,
+    equations: Equations, schedule: Sequence[Array], size: Array, tolerance: Array, most_steps: Array
 ) -> Array:
-    """Takes and gives jets, but for `size`, which is from `reach`, and the limits.
+    """`schedule` is the jets of the initial states, the times, and the jumps or None. `size` is from `reach`.
 
-    Step lengths are shares of an interval and carry no derivatives, so the result's are exact.
+    Step lengths are shares of an interval and carry no derivatives, so those in the result's jet are exact.
     """
+    initial, times, jumps = schedule
     first, last = times[0, 0], times[0, -1]
 
     def interval(lanes: Lanes, given: tuple[Array, Array, Array]) -> tuple[Lanes, Array]:

@@ -9,6 +9,9 @@ from inference.arrays import Array
 from inference.numerics.device import on_gpu
 from inference.numerics.ode.methods import jax, lax
 
+# As XLA marks the loops on a few numbers that it compiles so unasked.
+MARKS = {"xla_cpu_small_call": "true", "inlineable": "false"}
+
 
 def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> Array:
     """XLA otherwise calls each operation in a loop from its runtime, which doubles the time of a step.
@@ -20,6 +23,6 @@ def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> Array:
 
     def kernel(*given: Any) -> Any:
         # The arguments are returned too, since jaxlib 0.10 aborts if it finds one unused.
-        return function(*given), lax.optimization_barrier(given)
+        return function(*given), lax.optimization_barrier(given)  # type: ignore[no-untyped-call]
 
-    return set_xla_metadata(jax.jit(kernel)(*arguments)[0], xla_cpu_small_call="true", inlineable="false")
+    return set_xla_metadata(jax.jit(kernel)(*arguments)[0], **MARKS)  # type: ignore[no-untyped-call]

@@ -50,7 +50,7 @@ def labels_of_lags(
             assert isinstance(lag, Call)
             read = [data.aliases.get(name, name) for name in reachable(lag, defined)]
             lengths = {values.size(name) for name in read if name in values.parameters}
-            lengths |= {len(data.values[n]) for n in read if np.ndim(data.values.get(n)) and "." not in n}
+            lengths |= {len(data.values[n]) for n in read if np.ndim(data.values.get(n, 0)) and "." not in n}
             tables = {builder.entries.columns[name][0] for name in read if name in builder.entries.columns}
             # A recursion of single numbers takes the rows of its line.
             if table in tables or (not tables and (rows in lengths or lengths <= {None})):
