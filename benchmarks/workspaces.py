@@ -81,12 +81,12 @@ def run(workspace, sweep=None, **outputs):
     return run_study(json.dumps({"workspace": workspace, "outputs": outputs, "sweep": sweep}))
 
 
-def toys(workspace=SBOTTOM, name="`sbottom_A`", poi="mu_SIG", backends=BACKENDS, count=50_000, timed_toys=40):
+def toys(workspace=SBOTTOM, name="`sbottom_A`", poi="mu_SIG", count=50_000, timed_toys=40):
     timing, rows = run(workspace, test={"kind": "test", "h0": {poi: 1}, "via": "toys", "toys": count})
     note = f"peers timed on {timed_toys} toys; statistic"
     ours = Measurement(f"{count:,} toys of {name}", timing.seconds, "pyhf", target=50, note=note)
     statistic = number(rows, quantity="statistic")
-    ours = beside_pyhf(ours, statistic, 0.01, "toys", workspace | {"toys": count}, timed_toys, backends)
+    ours = beside_pyhf(ours, statistic, 0.01, "toys", workspace | {"toys": count}, timed_toys, ["jax"])
     return beside_roofit(ours, statistic, workspace, count, timed_toys)
 
 
@@ -98,13 +98,13 @@ def toy_limit():
     return Measurement(work, timing.seconds, target=60, agree=row["status"] == "ok", note=note)
 
 
-def analysis(workspace=SBOTTOM, name="", backends=BACKENDS, ranked=4):
+def analysis(workspace=SBOTTOM, name="", ranked=2):
     timing, rows = run(workspace, **ANALYSIS)
     note = f"peer's impacts timed on {ranked} parameters; limit"
     work = f"{name}its fit, asymptotic limit and impacts"
     ours = Measurement(work, timing.seconds, "pyhf + cabinetry", target=2, note=note)
     limit = number(rows, output="limit", quantity="upper")
-    return beside_pyhf(ours, limit, 0.02 * limit, "analysis", workspace, ranked, backends)
+    return beside_pyhf(ours, limit, 0.02 * limit, "analysis", workspace, ranked, ["jax"])
 
 
 def patch_set(workspace=PATCH_SET, name="its patch set", poi="mu_SIG", timed_patches=4):
@@ -200,14 +200,13 @@ def saved(**documents):
 
 
 def generated_analysis():
-    """On NumPy, pyhf was still at work on it after 100 s."""
     with saved(file=generated()) as files:
-        return analysis(files, "a generated workspace of 60 bins and 86 parameters: ", ["jax"], ranked=1)
+        return analysis(files, "a generated workspace of 60 bins and 86 parameters: ", ranked=1)
 
 
 def generated_toys():
     with saved(file=generated(**SMALLER)) as files:
-        return toys(files, "a generated workspace of 12 bins and 53 parameters", "mu", ["jax"])
+        return toys(files, "a generated workspace of 12 bins and 53 parameters", "mu")
 
 
 def generated_patch_set():

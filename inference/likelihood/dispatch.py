@@ -28,6 +28,8 @@ MILD = 1e3
 FUSED_WIDTH = 4
 # Wider calls of the reverse kernel are no quicker for toys. Where there are any, one program serves all fits.
 REVERSE_FOR_TOYS, REVERSE_FOR_FEW = 16, 4
+# With more passes, even a narrow call takes ten times its overhead.
+MOST_PASSES_IF_WIDE = 24
 # One program of this width serves single refits and toys, for little more than either's own would cost.
 GRADIENTS_FOR_ALL = 16
 # Wider calls are no quicker for each toy, and are mostly padding once few toys are left.
@@ -94,7 +96,8 @@ class Dispatcher:
         fitting = numbers / self.likelihood.work(self.batch, self.passes)
         widest = self.likelihood.widest
         if self.is_reverse:
-            widest = REVERSE_FOR_TOYS if widest > MOST_WITHOUT_TOYS else REVERSE_FOR_FEW
+            is_wide = widest > MOST_WITHOUT_TOYS and self.likelihood.passes <= MOST_PASSES_IF_WIDE
+            widest = REVERSE_FOR_TOYS if is_wide else REVERSE_FOR_FEW
         elif self.passes == GRADIENT_PASSES and self.likelihood.prefers_gradients(self.batch):
             widest = GRADIENTS_FOR_ALL
         elif self.passes == GRADIENT_PASSES and self.likelihood.low_rank:

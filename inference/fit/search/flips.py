@@ -26,8 +26,8 @@ BENT = 0.2
 RIDGE = 0.003
 # The rough gain may be short by this much log likelihood. On published workspaces, more finds no more.
 MARGIN = 0.1
-# In log likelihood: maxima this close are one.
-SAME = 1e-3
+# In log likelihood: a forecast shows as much where the fit would only return to its own maximum.
+LEAST_GAIN = 5e-3
 ROUNDS = 3
 
 
@@ -119,11 +119,11 @@ class Flips:
             starts = fits.theta[:, members]
             starts[self.elements[elements], np.arange(len(members))] = values[elements, some]
             forecasts = fitter.fit(batch, starts, space.among(members), rows[members], steps=0).value
-            hopeful = forecasts < fits.value[members]
+            hopeful = forecasts < fits.value[members] - LEAST_GAIN
             if not len(members := members[hopeful]):
                 return
             rivals = fitter.fit(batch, starts[:, hopeful], space.among(members), rows[members], steps=25)
             order = np.argsort(rivals.ranks(), kind="stable")
             places, firsts = np.unique(members[order], return_index=True)
-            gains = rivals.ranks()[order[firsts]] < fits.ranks()[places] - SAME
+            gains = rivals.ranks()[order[firsts]] < fits.ranks()[places] - LEAST_GAIN
             fits.put(places := places[gains], rivals.pick(order[firsts][gains]))
