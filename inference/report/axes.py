@@ -22,8 +22,10 @@ LONGEST_TICK = {"x": 26, "y": 48}
 # Inches.
 TICK_CHARACTER = 0.07
 TICK_SPACING = 0.5
-# Characters. Longer numbers get a common factor or offset.
-LONGEST_NUMBER = 8
+# Numbers outside these powers of ten get a common factor.
+PLAIN_POWERS = (-4, 5)
+# Matplotlib takes an offset from ticks that share four digits, which needs a span under this share of them.
+OFFSET_BELOW = 2e-3
 # Inches from one name to the next, and the share of their size to which crowded names may shrink.
 NAME_PITCH, SMALLEST_NAMES = 0.115, 0.8
 MARGIN = 0.04
@@ -51,10 +53,11 @@ class Decimals(ScalarFormatter):
 class Spaced(MaxNLocator):
     """Round ticks, thinned until their labels have room."""
 
-    def __init__(self, most: int, whole: bool, length: float, overhang: float, name: str) -> None:
+    def __init__(self, axis: Axis, most: int, whole: bool, length: float, overhang: float) -> None:
         """The axis has that `length`, and a label may reach that far past its ends, both in characters."""
         super().__init__(most, steps=STEPS, integer=whole, min_n_ticks=3 - whole)
-        self.most, self.length, self.overhang, self.is_level = most, length, overhang, name == "x"
+        self.most, self.length, self.overhang = most, length, overhang
+        self.formatter, self.is_level = axis.get_major_formatter(), axis is axis.axes.xaxis
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         for count in (self.most, 2 * self.most):
@@ -65,9 +68,8 @@ class Spaced(MaxNLocator):
 
     def thinned(self, ticks: Floats, vmin: float, vmax: float) -> Floats:
         step, places = ticks[1] - ticks[0], (ticks - vmin) / (vmax - vmin) * self.length
-        decimals = max(math.ceil(-math.log10(step) - 1e-6), 0)
-        longest = max((len(f"{tick:.{decimals}f}") for tick in ticks if vmin <= tick <= vmax), default=1)
-        size = min(longest, LONGEST_NUMBER) if self.is_level else 1
+        shown = [tick for tick in ticks if self.is_level and vmin <= tick <= vmax]
+        size = max(map(len, self.formatter.format_ticks(shown)), default=1)
         ticks = ticks[np.minimum(places, self.length - places) >= max(size / 2 - self.overhang, -1e-6)]
         stride = math.ceil((size + 0.8) / (places[1] - places[0]))
         roundest = ticks[np.round(ticks / step) % stride == 0]
@@ -111,12 +113,26 @@ def frame(
             shown = np.concatenate(cells) if cells else values
             whole = bool(shown.size and np.all(shown == np.round(shown)) and (high - low > 2 or cells))
             overhang = CLOSE_OVERHANG if is_close and name == "x" else OVERHANG
-            axis.set_major_locator(
-                Spaced(ticks, whole, length / TICK_CHARACTER / text_scale(), overhang, name)
-            )
             axis.set_major_formatter(formatter := Decimals())
             # Under a panel there is room for a Julian date.
-            formatter.set_powerlimits((-4, 7 if name == "x" and length > 3 else 5))
+            formatter.set_powerlimits((PLAIN_POWERS[0], 7) if name == "x" and length > 3 else PLAIN_POWERS)
+            axis.set_major_locator(
+                Spaced(axis, ticks, whole, length / TICK_CHARACTER / text_scale(), overhang)
+            )
+
+
+def may_have_factor(panel: Panel, layers: Sequence[Layer]) -> bool:
+    """Whether the ticks of x may share a factor or an offset, which takes a line under them."""
+    values = np.asarray(panel.x_range) if len(panel.x_range) else _extent(layers, "x", False, ())
+    if panel.log_x or not (size := np.abs(values).max(initial=0)):
+        return False
+    is_plain = PLAIN_POWERS[0] + 1 <= math.log10(size) < PLAIN_POWERS[1] - MARGIN
+    return bool(not is_plain or 0 < np.ptp(values) < OFFSET_BELOW * size)
+
+
+def has_factor(axis: Axis) -> bool:
+    (formatter := axis.get_major_formatter()).set_locs(axis.get_majorticklocs().tolist())
+    return bool(formatter.get_offset())
 
 
 def _extent(layers: Sequence[Layer], name: str, log: bool, x_range: Sequence[float]) -> Floats:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import matplotlib as mpl
 
 from inference.records import Figure, Layer, Panel
-from inference.report.axes import TICK_CHARACTER, is_dense, is_slanted, tick_length
+from inference.report.axes import TICK_CHARACTER, is_dense, is_slanted, may_have_factor, tick_length
 from inference.report.outputs import printable
 from inference.report.style import NARROW, WIDTH, is_mathematics, text_scale
 
@@ -139,12 +139,13 @@ def _grid(panels: Panels, columns: int, shares_axes: bool, tight: PanelGrid | No
         up = max(needed + 0.3, 0.8) if is_list else max(up, min(needed, 1.2 * across) if is_map else needed)
     strip = max(STRIP * up, 0.7 * scale) if any(panel.below for panel, _, _ in panels.values()) else 0.0
     up += strip and strip + GAP
-    for place, (panel, _, ticks) in panels.items():
+    for place, (panel, layers, ticks) in panels.items():
         row, lean = place // columns, 1 if is_dense(ticks["x"], across) else 0.7
         slant = lean * tick_length(ticks["x"]) * is_slanted(ticks["x"], across)
         label, title = (
             len(fitted(text, across, shares_axes).splitlines()) for text in (panel.x_label, panel.title)
         )
+        label += may_have_factor(panel, layers)
         # A gap in the last row leaves room for the labels of the panel above it.
         is_outer = shown[place][0] and (not shares_axes or row == rows - 1)
         below[row] = max(below[row], scale * (0.36 + LINE * label) + slant if is_outer else 0.06)

@@ -21,6 +21,7 @@ from inference.report import marks, style
 from inference.report.layout import (
     CHARACTER,
     GAP,
+    LINE,
     fitted,
     labelled_axes,
     lay_out,
@@ -34,6 +35,7 @@ MOST_POINTS = 20_000
 MOST_KEYS = 16
 # Inches, for a key's mark and the gaps around it.
 KEY_ROOM = 0.4
+POINTS_PER_INCH = 72
 
 
 def bounded(figure: Figure) -> Figure:
@@ -100,6 +102,8 @@ def _draw(figure: Figure, columns: int) -> Drawing:
         ):
             axis.set_label_text(fitted(label, side, figure.shares_axes) * has)
             axis.get_offset_text().set_visible(has)
+        if has_x and framing.has_factor(axes.xaxis):
+            axes.xaxis.labelpad += 0.8 * LINE * scale * POINTS_PER_INCH
         axes.set_title(fitted(panel.title, grid.across, figure.shares_axes))
         texts = [axes.xaxis.label, axes.yaxis.label, axes.title]
         texts += [text for axis in "xy" if ticks[axis] for text in getattr(axes, f"get_{axis}ticklabels")()]

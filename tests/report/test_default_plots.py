@@ -409,3 +409,22 @@ def test_hypotheses_are_overlaid_on_one_copy_of_the_data():
 def test_what_cannot_be_honoured_is_refused(study, output, message):
     with pytest.raises(InvalidStudy, match=message):
         draw(study, **output)
+
+
+def test_numbered_groups_are_in_natural_order():
+    labels = [f"plot {number}" for number in (1, 2, 9, 10, 11, 100)]
+    table = {"x": X.tolist(), "g": np.repeat(labels, 10).tolist(), "y": Y.tolist()}
+    figure = draw({**LINE, "data": {"t": {"table": table}}}, plot={"by": "g"})[0]["fit"]
+    assert [panel.title for panel in figure.panels] == labels
+
+
+def test_an_excluded_signal_is_on_top_of_the_stack_and_an_empty_bin_has_its_ratio():
+    samples = {
+        "signal": {"nominal": [30, 40, 30], "times": "mu"},
+        "top": {"nominal": [12.5, 4.2, 0.9], "norm": {"xsec": [0.9, 1.1]}},
+    }
+    study = {**CHANNEL, "data": {"n": [14, 4, 0]}, "channels": {"SR": {"observed": "n", "samples": samples}}}
+    figures = draw(study)[0]
+    fills = [each for each in figures["prefit"].panels[0].layers if each.mark == "fill"]
+    assert [each.high[0] for each in fills] == pytest.approx([12.5, 42.5])
+    assert figures["fit"].panels[0].below.y_range[0] == 0

@@ -166,3 +166,14 @@ def test_a_logarithmic_axis_shows_a_near_band_whole_and_a_decade_of_a_stack():
     assert 25 < low < 50 and high > 300
     low, _ = ends(Layer("fill", [0.5, 1.5, 2.5], low=[0, 0, 0], high=[99, 109, 109]))
     assert low < 11
+
+
+@pytest.mark.parametrize("ends", [(2.8e-11, 3.2e-11), (2e-4, 8e-4), (2e9, 9e9), (5.279301, 5.279309)])
+def test_a_common_factor_is_clear_of_the_label_and_costs_no_ticks(ends):
+    layers = [Layer("line", np.linspace(*ends, 9), np.arange(9.0))]
+    panel = Panel(layers, r"$\phi_0$ (cm$^{-2}$ s$^{-1}$ TeV$^{-1}$)", "density")
+    drawing = plots.draw(Figure("flux", "", [panel] * 3, columns=3))
+    assert not spilled(drawing)
+    for axis in (axes.xaxis for axes in drawing.axes):
+        assert axis.get_offset_text().get_text() and len(axis.get_majorticklocs()) > 1
+        assert not axis.get_offset_text().get_window_extent().overlaps(axis.label.get_window_extent())

@@ -235,7 +235,7 @@ def count_figures(fit: Fit, every: Sequence[Counts], constraints: Constraints | 
             fit, theta=np.clip(theta, model.lower, model.upper), factor=np.diag(widths)[:, widths > 0]
         )
         figures["prefit"] = (PREFIT, spectra(before))
-    order = stacked([one for _, found in figures.values() for one in found], fit.plot.stack)
+    order = stacked(figures["fit"][1], fit.plot.stack, figures["prefit"][1] if "prefit" in figures else ())
     return [
         stack_figure(name, caption + rest, found, order, bool(fit.plot.stack))
         for name, (caption, found) in figures.items()

@@ -1,5 +1,6 @@
 """A line with a value in each row: the columns that its mean reads, and its distribution in other rows."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -191,7 +192,11 @@ class Rows:
         distinct, codes = np.unique(data.labels(name), return_inverse=True)
         parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         rows = dict(zip(distinct.tolist(), parts, strict=True))
-        return {label: rows[label] for label in in_order(rows, data.levels.get(name, ()))}
+        order: Sequence[str] = in_order(rows, declared := data.levels.get(name, ()))
+        if not declared and any(label[:1].isalpha() for label in rows):
+            # Natural order, in which `plot 2` comes before `plot 10`.
+            order = sorted(order, key=lambda label: re.sub("[0-9]+", lambda n: n[0].zfill(20), label))
+        return {label: rows[label] for label in order}
 
     def level_label(self, name: str | None, level: str) -> str:
         """A bare number or letter needs its column's name."""

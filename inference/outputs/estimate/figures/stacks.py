@@ -34,17 +34,22 @@ class Spectrum:
     log_x: bool = False
 
 
-def stacked(spectra: Sequence[Spectrum], asked: Sequence[str] | None) -> list[str]:
-    """The components that get colours, which are those that stand out somewhere. Peaks come last."""
+def stacked(
+    spectra: Sequence[Spectrum], asked: Sequence[str] | None, prefit: Sequence[Spectrum] = ()
+) -> list[str]:
+    """The components that get colours, which are those that stand out somewhere.
+
+    The largest after the fit come first, so peaks and excluded signals come last.
+    """
     if asked:
         return list(asked)
     totals: dict[str, float] = {}
     shares: dict[str, float] = {}
-    for spectrum in spectra:
+    for place, spectrum in enumerate([*spectra, *prefit]):
         whole = np.maximum(sum(map(np.abs, spectrum.parts.values())), 1e-300)
         for name, heights in spectrum.parts.items():
             usual = np.mean(heights) if spectrum.x is None else np.median(heights)
-            totals[name] = totals.get(name, 0) + usual * len(spectrum.counts)
+            totals[name] = totals.get(name, 0) + usual * len(spectrum.counts) * (place < len(spectra))
             shares[name] = max(shares.get(name, 0), np.max(np.abs(heights) / whole))
     kept = sorted(totals, key=lambda name: -shares[name])[:MOST_COMPONENTS]
     return sorted(kept, key=lambda name: -totals[name]) if len(totals) > 1 else []
@@ -96,7 +101,8 @@ def stack_panel(spectrum: Spectrum, order: Sequence[str], is_asked: bool) -> Pan
     # Bins that expect next to nothing have ratios of any size.
     telling = np.nan_to_num(np.abs(np.r_[low, high] - 1))[np.tile(expected >= min(2, np.median(expected)), 2)]
     reach = 1.1 * max(telling.max(initial=0), np.median(relative)) or 1
-    below: Panel | None = Panel(strip, y_label="data / model", y_range=(max(1 - reach, 0), min(1 + reach, 5)))
+    lowest = max(np.fmin.reduce(ratio - 0.1 * reach, initial=1 - reach), 0)
+    below: Panel | None = Panel(strip, y_label="data / model", y_range=(lowest, min(1 + reach, 5)))
     below = None if np.isnan(spectrum.counts).all() else below
     top = np.nanmax(np.r_[spectrum.bars[1], total])
     ends = (0.3 * min(max(filled.min(), 1), np.quantile(filled, 0.9)), 2 * top) if log_y else ()
