@@ -57,6 +57,15 @@ def main() -> None:
     """
     os.environ.update(THREAD_SETTINGS)
     collect_garbage_seldom()
+    _replace_closed_streams()
+
+
+def _replace_closed_streams() -> None:
+    """With the null device. Otherwise the next files opened would get their descriptors."""
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:
+            setattr(sys, name, null := Path(os.devnull).open(mode, errors="replace"))  # noqa: SIM115
+            os.set_inheritable(null.fileno(), True)
 
 
 @main.command()

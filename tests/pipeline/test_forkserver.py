@@ -41,3 +41,8 @@ def test_a_fork_acts_as_its_askers_child_and_ends_with_asker_or_server(tmp_path)
     run = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, timeout=120)
     expected = [f"{os.path.realpath(tmp_path)} later True", "3 -9", "b'begun' b''", "b'begun' b''"]
     assert run.stdout.decode().splitlines() == expected, run.stderr
+
+
+def test_a_run_needs_no_standard_streams(bench, command):
+    command("run", bench.path, "--no-report", preexec_fn=lambda: os.closerange(0, 3))
+    assert ",mu,estimate," in (bench.results / "summary.csv").read_text()
