@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from inference.formula.features import roles_of
 from inference.formula.lines import ONE
 from inference.formula.tree import Call, Lambda, Node, map_children, walk
 from inference.model.formulas import Formulas
@@ -65,12 +66,18 @@ def takes_tails_of_density(call: Call, model: Model) -> bool:
 def with_fixed_rules(formulas: Formulas) -> Formulas:
     """Derivatives that are carried forward also need no guard on the unused branch of a `where`."""
 
-    def rewrite(node: Node) -> Node:
-        match node := map_children(node, rewrite):
+    def rewrite(node: Node, hints: tuple[tuple[str, Node], ...] = (("fixed", ONE),)) -> Node:
+        inner = hints
+        if isinstance(node, Call) and node.function == "density" and "nests" in (given := roles_of(node)):
+            # A convolution's integral runs over lengths like the density's range, in whatever unit.
+            inner = (("fixed", ONE), ("unit", Call("-", (given["high"], given["low"]))))
+        match node := map_children(node, lambda part: rewrite(part, inner)):
             case Call("only where", (_, value)):
                 return value
-            case Call("density" | "integral", _, keywords):
+            case Call("density", _, keywords):
                 return replace(node, keywords=(*keywords, ("fixed", ONE)))
+            case Call("integral", _, keywords):
+                return replace(node, keywords=(*keywords, *hints))
         return node
 
     program = formulas.program

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Namespace
+from inference.arrays import Array, Namespace, detached
 from inference.distributions.quadrature.accuracy_warnings import ACCURACY_WARNINGS
 from inference.distributions.quadrature.integrand import Integrand
 from inference.errors import FormulaError
 
-KEYWORDS = "located smooth nests wraps_last peaked steady steep fixed breaks summed"
+KEYWORDS = "located smooth nests wraps_last peaked steady steep fixed unit breaks summed"
 # Cutting at each term of a sum costs the square of their number, so longer sums are only scanned.
 MOST_SUMMED = 64
 # The scan is trusted if, this share of the range to either side of each term, the sum bends by under BENT.
@@ -29,6 +29,8 @@ class Hints(NamedTuple):
     peaked: bool = False
     # Whether one fixed rule is to serve, as in a fused kernel.
     fixed: bool = False
+    # The length about which that rule spaces its points in an endless piece.
+    unit: Array = 1.0
 
 
 def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, Array]) -> Hints:
@@ -36,6 +38,8 @@ def hints_of(integrand: Integrand, low: Array, high: Array, keywords: dict[str, 
     hints = Hints(
         "smooth" in keywords, breaks, *(key in keywords for key in ("nests", "wraps_last", "peaked", "fixed"))
     )
+    if "unit" in keywords:
+        hints = hints._replace(unit=detached(xp, xp.where(keywords["unit"] < np.inf, keywords["unit"], 1.0)))
     if summed is None:
         return hints
     if len(summed) <= MOST_SUMMED:

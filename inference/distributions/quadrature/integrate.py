@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -116,7 +117,7 @@ def over_span(span: Span, hints: Hints) -> Integral:
     if not span.low.size:
         return Integral(*[xp.zeros(span.low.shape)] * 3)
     if hints.fixed:
-        return by_fixed_rule(span)
+        return by_fixed_rule(replace(span, unit=hints.unit))
     if not (smooth or shared):
         return adaptive(span, DENSE)
     if smooth and hints.wraps_last and xp is not np:

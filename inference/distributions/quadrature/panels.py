@@ -96,6 +96,8 @@ class Span:
     integrand: Integrand
     low: Array
     high: Array
+    # In an endless span, how far s = 0 lies from the finite end.
+    unit: Array = 1.0
 
     @property
     def finite(self) -> Array:
@@ -110,7 +112,7 @@ class Span:
         falling = 1 / rising
         below, above = 1 / (1 + falling), 1 / (1 + rising)
         between = xp.where(s < 0, low + (high - low) * below, high - (high - low) * above)
-        up, down = xp.where(no_high, rising, 0.0), xp.where(no_low, falling, 0.0)
+        up, down = xp.where(no_high, self.unit * rising, 0.0), xp.where(no_low, self.unit * falling, 0.0)
         return (
             xp.where(no_low | no_high, low + high + up - down, between),
             xp.where(no_low | no_high, up + down, (high - low) * below * above),
