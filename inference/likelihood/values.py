@@ -29,9 +29,9 @@ def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Fl
 
 
 def table_cost(likelihood: Likelihood, batch: Batch) -> float:
-    """The operations for one entry of that table. A mixed model's own takes about one for each effect."""
-    if likelihood.mixed and likelihood.mixed.has_table:
-        return float(likelihood.mixed.predictor.design.matrix.shape[1]) + 40
+    """The operations for one entry of that table."""
+    if likelihood.mixed and likelihood.mixed.table_operations:
+        return float(likelihood.mixed.table_operations)
     return likelihood.work(batch) / max(likelihood.size, 1) + 20
 
 

@@ -244,3 +244,20 @@ def test_the_error_of_a_power_covers_the_variation_within_cells(analyse):
         "size": stats.t.sf(critical, 2),
     }.items():
         assert abs(found(name) - right) < 4 * found.row(name).mc_error < 0.04
+
+
+def test_dear_toys_are_calibrated_by_weighted_ones(analyse):
+    """With equal groups whose variance is never fitted as 0, the test is Student's on their means."""
+    study = {
+        "data": {"g": "floor(arange(60) / 3)", "arm": "g >= 10", "y": "planned"},
+        "parameters": {"b": {"terms": "arm + (1 | g)"}, "sigma": {"min": 0}},
+        "model": {"y": "normal(linear(b), sigma)"},
+        "outputs": {"effect": {"kind": "test", "h0": {"drop": "arm"}}},
+    }
+    truth = {"b[Intercept]": 0, "b[arm]": 3, "b.sd": 3, "sigma": 1}
+    found = analyse(study, kind="power", test="effect", truth=truth, precision=0.005)
+    critical, shift = stats.t(18).isf(0.025), 3 / np.sqrt((9 + 1 / 3) / 5)
+    assert "weighted by importance" in found.result.procedure
+    assert found.near(stats.ncf(1, 18, shift**2).sf(critical**2), "power") and found.near(
+        0.05, "size", most_error=0.007
+    )

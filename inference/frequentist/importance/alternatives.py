@@ -7,7 +7,7 @@ Beside the null, the mixture's parts lie on each ray into the tail, and at the f
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 
 from inference.arrays import Floats, Indices
 from inference.fit.local.fitter import Fitter, Space
@@ -30,6 +30,8 @@ EFFICIENT, HOPELESS = 0.04, 0.015
 # A likelihood ratio's weights fall by e over 2, so few count where it scatters widely, as a variance's does.
 # In adapting, they are made to fall over this share of its interquartile range, if that is more.
 WINDOW = 0.15
+# Where nothing is searched for, the null keeps this share, so a poor part costs at most four times the toys.
+PLAIN_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,32 @@ class Alternatives:
             return found
         return (search.is_small and cross_entropy_proposal(search)) or replace(found, has_gaps=True)
 
+    def plain_mixture(
+        self, statistic: Statistic, theta: Floats, alpha: float, rng: np.random.Generator
+    ) -> ProposalMixture | None:
+        """For a near tail of one freed parameter: a part on each side, with no search."""
+        search = TailProposalSearch(
+            self.fitter, self.null, self.wider, self.positions, statistic, theta, 0, rng
+        )
+        if (
+            not search.is_nested_ratio
+            or len(self.positions)
+            or (self.wider.free & ~self.null.free).sum() != 1
+        ):
+            return None
+        origins, directions = search.directions(np.empty((0, 1)))
+        if not (sides := directions.shape[1]):
+            return None
+        parts = search.allowed(search.damped(origins - ndtri(alpha / sides) * directions, origins, origins))
+        shares = np.r_[PLAIN_SHARE, np.full(sides, (1 - PLAIN_SHARE) / sides)]
+        return ProposalMixture(self.fitter.likelihood, np.c_[theta, parts], shares)
+
 
 def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
     mixture, rng, found, shares = first, search.rng, [], []
     each = table_cost(first.likelihood, search.null_toy)
-    fits = affordable(search.cost / NUISANCE_ROUNDS, each, FITS_PER_ROUND, MOST_FITS)
+    fits = affordable(search.cost / ROUNDS, each, FITS_PER_ROUND, MOST_FITS)
     count = affordable(ROUND_WORK, search.cost, FEWEST_TOYS, MOST_TOYS)
     fewest = NUISANCE_ROUNDS if search.null.free.any() else FEWEST_ROUNDS
     for taken in range(ROUNDS):

@@ -46,7 +46,8 @@ class ProposalMixture:
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Batch, Floats]:
         """Toys, and (parts, toys): ln of the weights that make them toys of each part alone."""
         counts = rng.multinomial(count, self.shares)
-        if len(counts) <= FEW_PARTS:
+        # A line that reads latent values is drawn by a compiled program, which wants one number of toys.
+        if len(counts) <= FEW_PARTS and not self.likelihood.model.has_latent:
             parts = zip(self.simulators, rng.spawn(len(counts)), counts, strict=True)
             batch = joined([simulator.draw(own, n) for simulator, own, n in parts if n])
         else:

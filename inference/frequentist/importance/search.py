@@ -45,8 +45,9 @@ STEERING_HEIGHT, LEAST_HEIGHT = 0.2, 0.5
 # A ray's length is multiplied by height^-power, within these limits. The power grows while steps fall short.
 LEAST_GROWTH, MOST_GROWTH = 0.25, 5.0
 FIRST_POWER, USUAL_POWER, POWER_GROWTH = 0.5, 0.6, 1.4
-# The rounds end once this share of the rays has reached the level.
-SETTLED_SHARE = 0.9
+# The rounds end once this share of the rays has reached the level: without drift, or with under the second
+# share still improving.
+SETTLED_SHARE, STALLED_SHARE = 0.9, 0.25
 # Stands for an infinite height or drift: any number that is far too large will do.
 FAR_OFF = 9.0
 # The signals that probe between the positions, and the quantile of their shortfalls that counts.
@@ -113,14 +114,14 @@ class TailProposalSearch:
         """The bounded parameters that the null fixes to no effect, as a correlation where a variance is 0."""
         lower, upper = self.wider.lower[:, 0], self.wider.upper[:, 0]
         is_freed = self.wider.free & ~self.null.free & ~self.fitter.likelihood.integer
-        freed: Indices = np.setdiff1d(np.flatnonzero(is_freed & np.isfinite(upper - lower)), self.positions)
+        freed = np.setdiff1d(np.flatnonzero(is_freed & np.isfinite(upper - lower)), self.positions)
         if not len(freed) or is_freed.sum() < 2:
-            return freed[:0]
+            return np.empty(0, int)
         thetas = self.theta[:, None].repeat(1 + len(freed), axis=1)
         # No null lies this share of the way along a range by design.
         thetas[freed, 1 + np.arange(len(freed))] = (lower + (upper - lower) / np.e)[freed]
         first, *moved = log_kernel_table(self.fitter.likelihood, self.null_toy, thetas)[:, 0]
-        return freed[np.abs(moved - first) < IDLE]
+        return np.asarray(freed[np.abs(moved - first) < IDLE])
 
     @property
     def held(self) -> Indices:
@@ -222,8 +223,10 @@ class TailProposalSearch:
             spread = np.clip(np.median(heights.std(axis=1)), 1e-3, 2 / sigmas)
             tolerance = (0.3 + 2.8 / np.sqrt(each)) * spread
             miss = np.where(reached > LEAST_HEIGHT, np.hypot((reached - 1) / tolerance, drift), np.inf)
+            # Toys that scatter more than the null's keep some drift, wherever their ray ends.
+            is_stalled = np.mean(miss < least) < STALLED_SHARE and taken >= ROUNDS // 4
             best, least = np.where(miss < least, thetas, best), np.minimum(miss, least)
-            if taken and np.mean(least < 1) > SETTLED_SHARE:
+            if taken and np.mean((least < 1) | (is_stalled & (abs(reached - 1) < tolerance))) > SETTLED_SHARE:
                 break
             # A statistic may grow as slowly as a logarithm, so steps lengthen while they fall short.
             power = np.where(reached < 1 - tolerance, POWER_GROWTH * power, USUAL_POWER)

@@ -11,7 +11,7 @@ from inference.frequentist.procedures.base import Draw, Procedure
 from inference.frequentist.procedures.batched import BatchedTest, FittedStatistics
 from inference.frequentist.procedures.cells import Cells
 from inference.frequentist.procedures.critical_values import CriticalValues, Decisions
-from inference.frequentist.sampling.simulated import LEAST_FOR_CRITICAL
+from inference.frequentist.sampling.simulated import LEAST_FOR_CRITICAL, Weighted
 from inference.frequentist.sampling.via import Route, enumerated, simulated
 from inference.frequentist.statistics.base import Statistic
 from inference.model.simulate import Batch
@@ -25,6 +25,8 @@ PILOT = 2048
 LEAST_P = 3e-4
 # The share of the wanted error that the critical values may bring.
 CRITICAL_SHARE = 0.65
+# From this many operations a toy, weights save more toys than it costs to compile and aim them.
+DEAR_TOY = 5000
 
 
 @dataclass
@@ -100,7 +102,10 @@ class Decider(Procedure[Decisions]):
         worst = test.test.least_favourable(nulls.thetas[:, len(cells) // 2])
         nulls = replace(nulls, thetas=np.where(test.nuisance[:, None], nulls.thetas, worst[:, None]))
         route = self.route.with_budget(budget.shared(len(cells)))
-        critical = CriticalValues(test, test.statistic, cells, simulated(nulls, route, test.alpha))
+        distributions = simulated(nulls, route, test.alpha)
+        if self.study.is_auto and self.cost > DEAR_TOY and not is_weighted:
+            distributions = [Weighted.sparing(each, test.alpha) for each in distributions]
+        critical = CriticalValues(test, test.statistic, cells, distributions)
         self.allocate(critical, least)
         return critical
 

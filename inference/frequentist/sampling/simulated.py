@@ -186,6 +186,17 @@ class Weighted(Simulated):
         cost = weighing + budget.cost * float(np.mean(chances_of_a_fit(log_weights - unit)))
         return cls(null, budget.at_cost(cost), observed, True, mixture=mixture, log_tail_weight=unit)
 
+    @classmethod
+    def sparing(cls, plain: Simulated, alpha: float) -> Simulated:
+        """In place of plain toys for a critical value, if that can be. At 0.05 a third as many then do."""
+        null, budget = plain.null, plain.budget
+        if type(plain) is not Simulated or null.alternatives is None:
+            return plain
+        rng = null.streams.rng(f"{null.label}/mixture")
+        if (mixture := null.alternatives.plain_mixture(null.statistic, null.theta, alpha, rng)) is None:
+            return plain
+        return cls(null, budget, mixture=mixture)
+
     @property
     def log_unit(self) -> float:
         """Weights are held in a unit near those of the tail, which may be far under the smallest float."""

@@ -96,8 +96,8 @@ class ByCrossProducts(Mixed):
         return Statistics(coefficients, dot(rows, rows), self.predictor.design.transposed @ rows)
 
     @property
-    def has_table(self) -> bool:
-        return True
+    def table_operations(self) -> int:
+        return int(self.predictor.design.matrix.shape[1]) + 40
 
     def forms(self, thetas: Floats, batch: Batch) -> Iterator[Forms]:
         """For the columns of thetas, a few at a time. One elimination serves all the data sets."""

@@ -28,6 +28,8 @@ NEGLIGIBLE = 1e-20
 OFF_CENTRE = 0.03
 # The trapezoid rule of a table, in z. Its error is at most about the cube of that with three times the step.
 GRID_STEPS, GRID_STEP, GRID_AGREEMENT, GRID_ENDS = 54, 0.15, 2e-2, 1e-7
+# Under e to this power, no factor of a table's term lifts one that has underflowed back into account.
+LARGEST_TILT = 350.0
 
 
 class Rule(NamedTuple):
@@ -129,9 +131,10 @@ class GroupQuadrature(SparseLaplace):
         return terms
 
     @property
-    def has_table(self) -> bool:
-        predictor = self.predictor
-        return bool(predictor.family) and len(predictor.design.loadings) == 1 and not predictor.reads_data
+    def table_operations(self) -> int | None:
+        predictor, design = self.predictor, self.predictor.design
+        has_table = predictor.family and len(design.loadings) == 1 and not predictor.reads_data
+        return 4 * int(design.matrix.shape[0]) + 150 if has_table else None
 
     @np.errstate(all="ignore")
     def table(self, thetas: Floats, batch: Batch) -> Floats:
@@ -139,17 +142,18 @@ class GroupQuadrature(SparseLaplace):
         grid for all data sets, the rows are evaluated once for each theta. It serves where the peak is wide.
         """
         design, found = self.predictor.design, super().table(thetas, batch)
-        if not self.has_table:
+        if not self.table_operations:
             return found
-        counts, axes, count = self.observed(batch), np.eye(len(thetas)), size_of(batch)
+        counts, axes = self.observed(batch), np.eye(len(thetas))
         totals, grid = design.transposed @ counts, np.arange(-GRID_STEPS, GRID_STEPS + 1) * GRID_STEP
         # The rule; the two phases of the error of one with three times its step; and its ends.
         turns = 2 * np.pi / 3 * np.arange(len(grid))
         rules = np.array([np.ones(len(grid)), np.cos(turns), np.sin(turns), np.abs(grid) == grid.max()])
         log_weights = np.log(GRID_STEP) - LOG_ROOT_2PI - grid**2 / 2
-        # Like groups of different data sets share their integral.
-        keys = np.arange(len(totals)).repeat(count) + 1j * totals.ravel()
-        distinct, places = np.unique(keys, return_inverse=True)
+        # The factor of a total's distance from its group's usual one is the same in all groups.
+        usual = np.median(totals, axis=1, keepdims=True).round()
+        distances, places = np.unique(totals - usual, return_inverse=True)
+        places = places.reshape(totals.shape) + len(distances) * np.arange(len(totals))[:, None]
         for first in range(0, thetas.shape[1], self.width):
             some = self.off_edges(thetas[:, first : first + self.width])
             members = Members(some, batch, np.zeros(some.shape[1], int))
@@ -158,10 +162,14 @@ class GroupQuadrature(SparseLaplace):
             for i, effects in enumerate(loadings[:, None] * grid):
                 own = replace(rows, counts=np.zeros(1), offsets=rows.offsets[:, [i]])
                 bare = self.groups @ own.values(design.matrix.sum(axis=1)[:, None] * effects)[1]
-                logs = distinct.imag[:, None] * effects + (log_weights - bare)[distinct.real.astype(int)]
-                fine, *coarse, ends = rules @ np.exp(logs - (top := logs.max(axis=1))[:, None]).T
-                is_sound = (np.hypot(*coarse) < GRID_AGREEMENT * fine) & (ends < GRID_ENDS * fine)
-                integrals = np.where(is_sound, top + np.log(fine), np.nan)[places].reshape(-1, count)
+                logs, tilts = usual * effects + log_weights - bare, np.outer(effects, distances)
+                heights = np.exp(logs - (top := logs.max(axis=1, keepdims=True)))
+                fine, cosine, sine, ends = (rules[:, None] * heights) @ np.exp(tilts)
+                is_sound = ((cosine / fine) ** 2 + (sine / fine) ** 2 < GRID_AGREEMENT**2) & (
+                    ends < GRID_ENDS * fine
+                )
+                is_sound &= np.abs(tilts[0]) < LARGEST_TILT
+                integrals = np.where(is_sound, top + np.log(fine), np.nan).take(places)
                 found[first + i] = -(integrals.sum(axis=0) + rows.offsets[:, i] @ counts + constants)
         return found
 

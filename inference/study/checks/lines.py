@@ -81,7 +81,7 @@ class Lines:
         priors, model = self.hypothesis.lines["priors"], self.hypothesis.lines["model"]
         for key, use in priors.items():
             if (name := key.partition("[")[0]) not in self.parameters:
-                remedy = nearest(name, self.parameters)
+                remedy = nearest(name, [other for other in self.parameters if other not in model])
                 yield self.source.problem(use.path, f"`{name}` has a prior, but is not a parameter.", remedy)
             elif name in model and len(model[name].path) <= len(use.path):
                 cause = f"`{name}` has a line in `model`, which already serves as its prior."
