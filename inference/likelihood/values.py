@@ -28,11 +28,14 @@ def log_kernel_table(likelihood: Likelihood, batch: Batch, thetas: Floats) -> Fl
     return log_kernels_each(likelihood, batch, thetas.repeat(count, axis=1), rows).reshape(-1, count)
 
 
-def table_cost(likelihood: Likelihood, batch: Batch) -> float:
-    """The operations for one entry of that table."""
-    if likelihood.mixed and likelihood.mixed.table_operations:
-        return float(likelihood.mixed.table_operations)
-    return likelihood.work(batch) / max(likelihood.size, 1) + 20
+def table_cost(likelihood: Likelihood, batch: Batch, thetas: Floats) -> float:
+    """The operations for one entry of such a table. A mixed model's own may leave some to the plain way."""
+    plain, mixed = likelihood.work(batch) / max(likelihood.size, 1) + 20, likelihood.mixed
+    if not mixed or not mixed.table_operations:
+        return plain
+    return float(
+        mixed.table_operations + plain * np.isnan(mixed.table(thetas[:, -TABLE_ROWS:], batch)).mean()
+    )
 
 
 def log_kernels_each(

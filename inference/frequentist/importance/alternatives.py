@@ -83,7 +83,7 @@ class Alternatives:
 def adapted(first: ProposalMixture, search: TailProposalSearch) -> ProposalMixture | None:
     """Adds the fits of toys in the tail, picked by weight, so that parts gather where they were lacking."""
     mixture, rng, found, shares = first, search.rng, [], []
-    each = table_cost(first.likelihood, search.null_toy)
+    each = table_cost(first.likelihood, search.null_toy, first.thetas)
     fits = affordable(search.cost / ROUNDS, each, FITS_PER_ROUND, MOST_FITS)
     count = affordable(ROUND_WORK, search.cost, FEWEST_TOYS, MOST_TOYS)
     fewest = NUISANCE_ROUNDS if search.null.free.any() else FEWEST_ROUNDS

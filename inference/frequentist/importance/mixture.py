@@ -67,7 +67,7 @@ class ProposalMixture:
 
     def cost(self, batch: Batch) -> float:
         """The operations to weight one toy: a likelihood without derivatives for each part."""
-        return len(self.shares) * table_cost(self.likelihood, batch)
+        return len(self.shares) * table_cost(self.likelihood, batch, self.thetas)
 
     def widened(self, thetas: Floats, added: Floats) -> "ProposalMixture":
         """With further parts, of those shares. The first part keeps its own."""

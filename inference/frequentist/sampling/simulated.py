@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,7 +30,9 @@ USEFUL_HITS = 10
 RATIO_DECAY = 1.85
 # Over a weight in the tail: a toy this light adds little to p. One this heavy is all but never in the tail,
 # by Markov's inequality, so this share of them is enough for a plot. That weight is found with this work.
-LIGHT, HEAVY, HEAVY_SHARE, UNIT_WORK = 0.01, 1e6, 0.1, 4e7
+LIGHT, HEAVY, HEAVY_SHARE, UNIT_WORK = 0.01, 1e5, 0.05, 4e7
+# A mixed model's weights take much the same work for any block up to this size.
+TABLE_BLOCK = 512
 UNEVEN = Verdict(
     "imprecise", "The weights behind the critical values are too uneven to be trusted.", "uneven"
 )
@@ -184,7 +186,10 @@ class Weighted(Simulated):
         reached: Flags = found.failed | (found.values >= less_ties(observed, null.statistic))
         unit = float(log_weights[reached].max(initial=-np.inf))
         cost = weighing + budget.cost * float(np.mean(chances_of_a_fit(log_weights - unit)))
-        return cls(null, budget.at_cost(cost), observed, True, mixture=mixture, log_tail_weight=unit)
+        budget, mixed = budget.at_cost(cost), null.likelihood.mixed
+        if mixed and mixed.table_operations and budget.block_size is None:
+            budget = replace(budget, block_size=max(budget.block, TABLE_BLOCK))
+        return cls(null, budget, observed, True, mixture=mixture, log_tail_weight=unit)
 
     @classmethod
     def sparing(cls, plain: Simulated, alpha: float) -> Simulated:

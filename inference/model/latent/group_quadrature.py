@@ -7,6 +7,7 @@ group's slope s and curvature S in its effects (Price 1958), which holds at a va
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,11 @@ NEGLIGIBLE = 1e-20
 OFF_CENTRE = 0.03
 # The trapezoid rule of a table, in z. Its error is at most about the cube of that with three times the step.
 GRID_STEPS, GRID_STEP, GRID_AGREEMENT, GRID_ENDS = 54, 0.15, 2e-2, 1e-7
-# Under e to this power, no factor of a table's term lifts one that has underflowed back into account.
-LARGEST_TILT = 350.0
+# Under e to this power, no factor of a table's term lifts one that has underflowed back into account. Totals
+# are rounded to multiples of the second number, so that it holds for scales up to 5.
+LARGEST_TILT, BAND = 350.0, 16
+# The step is divided, by at most the second number, until a peak's width has this many.
+PEAK_STEPS, FINEST_GRID = 1.5, 8
 
 
 class Rule(NamedTuple):
@@ -40,6 +44,17 @@ class Rule(NamedTuple):
     shares: Floats
     # (groups, members): ln of each integral over Laplace's.
     corrections: Floats | float = 0.0
+
+
+@cache
+def trapezoid_rules(fineness: int) -> tuple[Floats, Floats, Floats]:
+    """The nodes, their log weights, and four sums over them: the rule; the two phases of the error of one
+    with three times its step; and its ends.
+    """
+    steps = np.arange(-GRID_STEPS * fineness, GRID_STEPS * fineness + 1)
+    grid, turns = steps * GRID_STEP / fineness, 2 * np.pi / 3 * steps
+    rules = np.array([np.ones(len(grid)), np.cos(turns), np.sin(turns), np.abs(steps) == steps[-1]])
+    return grid, np.log(GRID_STEP / fineness) - LOG_ROOT_2PI - grid**2 / 2, rules
 
 
 def likely_errors(changes: Floats, corrections: Floats) -> Floats:
@@ -139,36 +154,35 @@ class GroupQuadrature(SparseLaplace):
     @np.errstate(all="ignore")
     def table(self, thetas: Floats, batch: Batch) -> Floats:
         """For canonical rows and one effect u, a group's data enter only through exp(u Z^T y). So on one
-        grid for all data sets, the rows are evaluated once for each theta. It serves where the peak is wide.
+        grid for all data sets, the rows are evaluated once for each theta.
         """
         design, found = self.predictor.design, super().table(thetas, batch)
         if not self.table_operations:
             return found
         counts, axes = self.observed(batch), np.eye(len(thetas))
-        totals, grid = design.transposed @ counts, np.arange(-GRID_STEPS, GRID_STEPS + 1) * GRID_STEP
-        # The rule; the two phases of the error of one with three times its step; and its ends.
-        turns = 2 * np.pi / 3 * np.arange(len(grid))
-        rules = np.array([np.ones(len(grid)), np.cos(turns), np.sin(turns), np.abs(grid) == grid.max()])
-        log_weights = np.log(GRID_STEP) - LOG_ROOT_2PI - grid**2 / 2
-        # The factor of a total's distance from its group's usual one is the same in all groups.
-        usual = np.median(totals, axis=1, keepdims=True).round()
-        distances, places = np.unique(totals - usual, return_inverse=True)
-        places = places.reshape(totals.shape) + len(distances) * np.arange(len(totals))[:, None]
+        totals, slopes = design.transposed @ counts, design.matrix.sum(axis=1)[:, None]
+        # No group's curvature at its peak is much over this.
+        sharpest = (design.pairs @ counts).max()
+        # The factor of a total's distance from a round number is the same in all groups.
+        rounded = BAND * np.round(totals / BAND)
+        bands, band = np.unique(np.arange(len(totals))[:, None] + 1j * rounded, return_inverse=True)
+        distances, distance = np.unique(totals - rounded, return_inverse=True)
+        places = (band * len(distances) + distance).reshape(totals.shape)
         for first in range(0, thetas.shape[1], self.width):
             some = self.off_edges(thetas[:, first : first + self.width])
             members = Members(some, batch, np.zeros(some.shape[1], int))
             rows, loadings = CanonicalRows.of(self, members, axes), self.natural(members, axes)[0][0]
             constants = replace(rows, counts=counts).constants()
-            for i, effects in enumerate(loadings[:, None] * grid):
-                own = replace(rows, counts=np.zeros(1), offsets=rows.offsets[:, [i]])
-                bare = self.groups @ own.values(design.matrix.sum(axis=1)[:, None] * effects)[1]
-                logs, tilts = usual * effects + log_weights - bare, np.outer(effects, distances)
+            for i, loading in enumerate(loadings):
+                fineness = np.ceil(PEAK_STEPS * GRID_STEP * np.sqrt(1 + loading**2 * sharpest))
+                grid, log_weights, rules = trapezoid_rules(int(np.fmin(fineness, FINEST_GRID)))
+                own, effects = replace(rows, counts=np.zeros(1), offsets=rows.offsets[:, [i]]), loading * grid
+                bare = self.groups @ own.values(slopes * effects)[1]
+                logs = bands.imag[:, None] * effects + (log_weights - bare)[bands.real.astype(int)]
                 heights = np.exp(logs - (top := logs.max(axis=1, keepdims=True)))
-                fine, cosine, sine, ends = (rules[:, None] * heights) @ np.exp(tilts)
-                is_sound = ((cosine / fine) ** 2 + (sine / fine) ** 2 < GRID_AGREEMENT**2) & (
-                    ends < GRID_ENDS * fine
-                )
-                is_sound &= np.abs(tilts[0]) < LARGEST_TILT
+                fine, cosine, sine, ends = (rules[:, None] * heights) @ np.exp(np.outer(effects, distances))
+                is_sound = (cosine / fine) ** 2 + (sine / fine) ** 2 < GRID_AGREEMENT**2
+                is_sound &= (ends < GRID_ENDS * fine) & (np.abs(effects[0] * distances) < LARGEST_TILT)
                 integrals = np.where(is_sound, top + np.log(fine), np.nan).take(places)
                 found[first + i] = -(integrals.sum(axis=0) + rows.offsets[:, i] @ counts + constants)
         return found
