@@ -100,11 +100,11 @@ def toy_limit():
 
 def analysis(workspace=SBOTTOM, name="", ranked=2):
     timing, rows = run(workspace, **ANALYSIS)
-    note = f"peer's impacts timed on {ranked} parameters; limit"
+    note = f"peer timed on the impacts of {ranked} parameters, and on one test for the limit; CLs there"
     work = f"{name}its fit, asymptotic limit and impacts"
     ours = Measurement(work, timing.seconds, "pyhf + cabinetry", target=2, note=note)
     limit = number(rows, output="limit", quantity="upper")
-    return beside_pyhf(ours, limit, 0.02 * limit, "analysis", workspace, ranked, ["jax"])
+    return beside_pyhf(ours, 0.05, 0.002, "analysis", workspace | {"limit": limit}, ranked, ["jax"])
 
 
 def patch_set(workspace=PATCH_SET, name="its patch set", poi="mu_SIG", timed_patches=4):
@@ -201,7 +201,7 @@ def saved(**documents):
 
 def generated_analysis():
     with saved(file=generated()) as files:
-        return analysis(files, "a generated workspace of 60 bins and 86 parameters: ", ranked=1)
+        return analysis(files, "a generated workspace of 60 bins and 86 parameters: ")
 
 
 def generated_toys():

@@ -53,11 +53,14 @@ def toys(files, count):
 
 
 def analysis(files, count):
-    """cabinetry's ranking makes four fits for each parameter. Only the two that we make are timed."""
+    """cabinetry's ranking makes four fits for each parameter. Only the two that we make are timed.
+
+    Of the dozens of tests in its search for the limits, only one is: the CLs at our limit.
+    """
     import cabinetry
 
     model, data = model_and_data(files)
-    best, limit = cabinetry.fit.fit(model, data), cabinetry.fit.limit(model, data)
+    best, cls = cabinetry.fit.fit(model, data), pyhf.infer.hypotest(files["limit"], data, model)
     others = [i for i in range(model.config.npars) if i != model.config.poi_index]
 
     def impacts(i):
@@ -66,7 +69,7 @@ def analysis(files, count):
             start[i], fixed[i] = start[i] + sign * best.uncertainty[i], True
             cabinetry.fit.fit(model, data, init_pars=start, fix_pars=fixed)
 
-    return limit.observed_limit, sampled(impacts, others[:: -(-len(others) // count)], len(others))[1]
+    return cls, sampled(impacts, others[:: -(-len(others) // count)], len(others))[1]
 
 
 def patch_set(files, count):
