@@ -10,10 +10,9 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood import fused, kernels
 from inference.likelihood.calls import unpacked
-from inference.likelihood.differences import hessians
+from inference.likelihood.differences import hessians, one_sided_hessians
 from inference.likelihood.dispatch import Dispatcher, identity
 from inference.likelihood.likelihood import GRADIENT_PASSES, Likelihood
-from inference.likelihood.one_sided import hessian_by_differences
 from inference.likelihood.pooled import Share
 from inference.likelihood.restricted import Restriction
 from inference.model.effort import with_more_effort
@@ -190,12 +189,10 @@ class Differenced(Packed):
         scoring, is_reverse = compiled_for(axes, "scoring"), self.likelihood.prefers_gradients(axes.batch)
         reverse = replace(axes, passes=GRADIENT_PASSES)
 
-        def gradients_at(points: Floats) -> Floats:
-            columns = points.reshape(size, -1), np.tile(members, size)
-            found = (
-                slopes(reverse, *columns)[1] if is_reverse else scoring.packed(*columns, slice(1, 1 + size))
-            )
-            return found.reshape(points.shape)
+        def gradients_at(points: Floats, some: Indices) -> Floats:
+            if is_reverse:
+                return slopes(reverse, points, members[some])[1]
+            return scoring.packed(points, members[some], slice(1, 1 + size))
 
         value, gradient, information = unpacked(scoring.packed(thetas, members), size)
         own = (low_rank.diagonal if isinstance(scoring, Reverse) else linear.diagonal)(information)
@@ -237,7 +234,7 @@ class Mixed(Evaluator):
             return likelihood.mixed(thetas, calls.batch, calls.rows[members[some]], directions, is_exact)  # type: ignore[no-any-return]
 
         if is_exact:
-            found = hessian_by_differences(likelihood.model, scoring, thetas, directions)
+            found = one_sided_hessians(likelihood.model, scoring, thetas, directions)
         else:
             found = scoring(thetas, np.arange(len(members)))
         if likelihood.stacked_prior is None:

@@ -79,7 +79,9 @@ def carried_derivatives(
 
     def carried(function: Callable[[Separate, DataSet], Any], order: int) -> Any:
         each: Callable[..., Any] = jax.vmap(lambda elements, data: function(Separate(elements), data))
-        return jets_of(lambda elements: each(elements, batch), list(thetas.T), order, zero)
+        return jets_of(
+            lambda elements: each(elements, batch), list(thetas.T), order, zero, formulas.program.integrates
+        )
 
     if curvature == "hessian":
         return packed(carried(partial(kernels.nll, formulas, None), 2), thetas.shape[1])

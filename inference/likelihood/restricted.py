@@ -12,7 +12,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.distributions.logs import LOG_ROOT_2PI
-from inference.likelihood.one_sided import stepped, steps_along
+from inference.likelihood.differences import stepped, steps_along
 from inference.model.model import Model
 from inference.numerics.linear import diagonal
 from inference.numerics.whitening import Root

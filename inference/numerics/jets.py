@@ -73,12 +73,20 @@ class Jet:
         return sorted((key[0], part) for key, part in self.derivatives.items() if len(key) == 1)
 
 
-def jets_of(function: Callable[[list[Array]], Any], points: list[Array], order: int, zero: Array) -> Any:
+def jets_of(
+    function: Callable[[list[Array]], Any],
+    points: list[Array],
+    order: int,
+    zero: Array,
+    fences_logs: bool = False,
+) -> Any:
     """The function's outputs as Jets. A point holds a number for each member; `zero` is for `fenced`."""
     traced, outputs = jax.make_jaxpr(function, return_shape=True)(points)
     traced = ClosedJaxpr(dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals), True)[0], traced.consts)
     seeds = [Jet(point, {(i,): lax.full_like(point, 1)}) for i, point in enumerate(points)]
-    return jax.tree.unflatten(jax.tree.structure(outputs), Carrier(order, zero).through(traced, seeds))
+    return jax.tree.unflatten(
+        jax.tree.structure(outputs), Carrier(order, zero, fences_logs).through(traced, seeds)
+    )
 
 
 def rewritten(function: Callable[[], Array], zero: Array) -> Array:
@@ -130,6 +138,7 @@ class Carrier:
 
     order: int
     zero: Array
+    fences_logs: bool = False
     # The results of each distinct operation so far, with the operands, which keeps their ids in use.
     done: dict[Hashable, tuple[list[Jet], list[Any]]] = field(default_factory=dict)
 
@@ -226,7 +235,11 @@ class Carrier:
     def values(self, step: Any, *given: Array) -> list[Array]:
         name, shape = step.primitive.name, step.outvars[0].aval.shape if step.outvars else ()
         if name in ("log", "log1p") and math.prod(shape) >= FEWEST_LOGS:
-            return [log(given[0]) if name == "log" else log1p(given[0], self.zero)]
+            return [
+                log(given[0], self.zero if self.fences_logs else None)
+                if name == "log"
+                else log1p(given[0], self.zero)
+            ]
         if name in ("atan", "atan2"):
             return [arctan(self.zero, *given)]
         found = evaluate(step, *given)

@@ -46,12 +46,17 @@ def sums(terms: Sequence[Array], axes: Sequence[int]) -> list[Array]:
     return list(lax.reduce(list(terms), [0.0] * len(terms), lambda a, b: [*map(lax.add, a, b)], axes))
 
 
-def log(x: Array) -> Array:
-    """ln x by the series of 2 artanh((m - 1) / (m + 1)), for x = m 2^e. XLA's own is not vectorised."""
+def log(x: Array, zero: Array = None) -> Array:
+    """ln x by the series of 2 artanh((m - 1) / (m + 1)), for x = m 2^e. XLA's own is not vectorised.
+
+    With a `zero` the quotient is fenced, and so not stored. XLA's newer generator is quicker if it is, but
+    the older one runs a loop that overwrites it without vectors.
+    """
     bits = lax.bitcast_convert_type(x, np.int64)
     exponent = lax.shift_right_arithmetic(lax.sub(bits, ROOT_HALF), FRACTION_BITS)
     m = lax.bitcast_convert_type(lax.sub(bits, lax.shift_left(exponent, FRACTION_BITS)), np.float64)
     s = lax.div(lax.sub(m, 1.0), lax.add(m, 1.0))
+    s = s if zero is None else fenced(s, zero)
     square, series = lax.mul(s, s), lax.full((), 2 / 19)
     for power in range(17, 0, -2):
         series = lax.add(lax.mul(series, square), 2 / power)

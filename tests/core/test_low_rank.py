@@ -147,7 +147,7 @@ def test_errors_from_differences_of_the_gradient(model):
 def test_differences_are_refused_at_a_kink():
     def hessians_at(x):
         thetas = np.full((2, 1), x)
-        return hessians(lambda at: at + np.sign(at), thetas, thetas + np.sign(thetas), np.ones((2, 1)))
+        return hessians(lambda at, _: at + np.sign(at), thetas, thetas + np.sign(thetas), np.ones((2, 1)))
 
     assert hessians_at(0.5)[..., 0] == pytest.approx(np.eye(2))
     assert hessians_at(1e-5) is None
