@@ -10,8 +10,8 @@ from inference.likelihood.restricted import Restriction
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 from inference.model.padding import Padding
-from inference.model.pieces import FEWEST_ROWS, ROWS_PER_PIECE, cut, long_rows
-from inference.model.simulate import Batch, rows_of, size_of
+from inference.model.pieces import ROWS_PER_PIECE, cut, long_rows
+from inference.model.simulate import Batch, rows_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
 from inference.model.stacking.terms import Terms
 from inference.model.tallies import Tallies, tallies_of
@@ -96,11 +96,6 @@ class Arrangement:
         """How many pieces the batch is evaluated in; 0 unless it is one long data set."""
         is_long = self.long_rows and any(values.shape == (1, self.long_rows) for values in batch.values())
         return self.sampled or -(-self.long_rows // ROWS_PER_PIECE) if is_long else 0
-
-    def has_many_rows(self, batch: Batch) -> bool:
-        """Whether it is one long data set: in pieces, or a series, which cannot be cut."""
-        is_long = size_of(batch) == 1 and self.model.rows >= FEWEST_ROWS
-        return bool(self.pieces_of(batch)) or (is_long and self.model.has_lag and self.has_information)
 
     def in_pieces(self, batch: Batch) -> tuple[Formulas, Batch]:
         if not self.cuts or self.cuts[0][0] is not batch:

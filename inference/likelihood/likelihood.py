@@ -18,7 +18,7 @@ from inference.model.effort import rough
 from inference.model.model import Model, by_form
 from inference.model.origins import Origins, origins_of
 from inference.model.padding import Padding
-from inference.model.pieces import ROWS_PER_PIECE
+from inference.model.pieces import FEWEST_ROWS, ROWS_PER_PIECE
 from inference.model.simulate import Batch, size_of
 from inference.model.structure import has_one_maximum
 from inference.model.traced import on_device
@@ -256,6 +256,11 @@ class Likelihood(Arrangement):
                 share = Share.of(formulas, data, padding, self.size, self.is_fused)
             self._shares[:] = [(batch, share)]
         return self._shares[0][1] if self._shares else None
+
+    def has_many_rows(self, batch: Batch) -> bool:
+        """Whether it is one long data set: in pieces, or a series, which cannot be cut."""
+        is_long = size_of(batch) == 1 and self.model.rows >= FEWEST_ROWS
+        return bool(self.pieces_of(batch)) or (is_long and self.model.has_lag and self.has_information)
 
     def has_dear_hessian(self, batch: Batch) -> bool:
         """Whether the data are so many that the usual curvature is nearly exact, and much quicker."""

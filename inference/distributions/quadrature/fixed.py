@@ -62,8 +62,8 @@ def by_fixed_rule(span: Span) -> Integral:
 def by_halved_rule(span: Span) -> Integral:
     """For NumPy: at half the step, with the whole difference from the usual step as its error."""
 
-    def of_chunk(*parts: Floats) -> Floats:
-        return np.stack(sums(span, *parts, axis=1), axis=1)
+    def of_chunk(nodes: Floats, weights: Floats, signs: Floats) -> Floats:
+        return np.stack(sums(span, nodes, weights, signs, 1), axis=1)
 
     value, mass, gap, ends = in_chunks(np, of_chunk, *HALVED.reshape(3, -1, CHUNK, *[1] * span.low.ndim)).sum(
         0

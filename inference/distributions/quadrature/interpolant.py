@@ -116,7 +116,7 @@ def edges_for(hints: Hints) -> Floats:
     if not hints.smooth:
         even = np.log(np.arange(1, count) / np.arange(count - 1, 0, -1))
         middle = np.union1d(even, GRADED[np.abs(GRADED) > even[-1]])
-    return np.r_[-ends[::-1], middle, ends]
+    return np.concatenate([-ends[::-1], middle, ends])
 
 
 @np.errstate(all="ignore")

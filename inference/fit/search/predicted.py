@@ -76,7 +76,7 @@ class Predictor:
         whitened = np.linalg.qr((scores - scores.mean(axis=1, keepdims=True)).T)[0] * PILOT**0.5
         slopes = np.linalg.lstsq((values - mean) / spread, whitened)[0].T / spread
         terms = quadratic_terms(slopes @ (values - mean).T)
-        weights = np.linalg.lstsq(terms.T, likelihood.fitted_at(fits.theta)[1].T)[0].T
+        weights: Floats = np.linalg.lstsq(terms.T, likelihood.fitted_at(fits.theta)[1].T)[0].T.astype(float)
         found = cls(fitter, start, space, slopes, slopes @ mean[:, None], weights)
         reached = objective(likelihood.fitted_at(found.starts(pilot))[1], members)[0]
         return found if (reached < fits.value + SHORTFALL).all() else None
