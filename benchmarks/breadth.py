@@ -6,7 +6,10 @@
 import json
 import sys
 import tempfile
+from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,69 +22,138 @@ THROUGH_PYTHON = (
 )
 
 
+@dataclass(frozen=True)
+class Family:
+    """A model with a signal `s` and a background `b`, both positive."""
+
+    data: dict[str, Any]
+    model: dict[str, str]
+    # The true value of `b`, and of any parameter but `s`.
+    truth: dict[str, float]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    priors: dict[str, str] = field(default_factory=dict)
+    sections: dict[str, Any] = field(default_factory=dict)
+
+
 def counting(rng, scale):
     data = {"on": round(9 * scale + 6 * scale**0.5), "off": 27 * scale, "size": scale}
-    model = {"on": "poisson(sqrt(size) * s + size * b)", "off": "poisson(3 * size * b)"}
-    return data, model, {}, 9
+    return Family(
+        data, {"on": "poisson(sqrt(size) * s + size * b)", "off": "poisson(3 * size * b)"}, {"b": 9}
+    )
 
 
 def binned(rng, scale):
     x = np.linspace(0, 1, 40 * scale)
     n = rng.poisson(6 / scale**0.5 * np.exp(-(((x - 0.4) / 0.06) ** 2)) + 30 * np.exp(-x))
-    return (
-        {"x": x, "n": n, "size": scale},
-        {"n": "poisson(s / sqrt(size) * exp(-((x - 0.4) / 0.06)^2) + b * exp(-x))"},
-        {},
-        30,
-    )
+    line = "poisson(s / sqrt(size) * exp(-((x - 0.4) / 0.06)^2) + b * exp(-x))"
+    return Family({"x": x, "n": n, "size": scale}, {"n": line}, {"b": 30})
 
 
 def unbinned(rng, scale):
     x = np.r_[rng.normal(2, 0.1, round(9 * scale**0.5)), rng.exponential(3, 200 * scale)]
     line = "extended(2 * sqrt(size) * s, normal(2, 0.1), 10 * size * b, exponential(scale=3))"
-    return {"x": x, "size": scale}, {"x": line}, {}, 20
+    return Family({"x": x, "size": scale}, {"x": line}, {"b": 20})
 
 
 def correlated(rng, scale):
     x = np.linspace(0, 1, 30 * scale)
     cov = 4 * scale * (np.eye(len(x)) + 0.1 * np.exp(-np.abs(x[:, None] - x) * len(x) / 3))
-    return (
-        {"x": x, "cov": cov, "y": rng.multivariate_normal(20 * np.exp(0.15 * x), cov)},
-        {"y": "mvnormal(b * exp(s * x / 30), cov)"},
-        {},
-        20,
-    )
+    data = {"x": x, "cov": cov, "y": rng.multivariate_normal(20 * np.exp(0.15 * x), cov)}
+    return Family(data, {"y": "mvnormal(b * exp(s * x / 30), cov)"}, {"b": 20})
 
 
 def latent(rng, scale):
     x = np.resize([0.0, 1.0], 12 * scale) / scale**0.5
     n = rng.poisson(np.exp(rng.normal(np.log(10 + 5 * x), 0.2)))
-    return (
-        {"x": x, "n": n},
-        {"u": "normal(0, 0.2)", "n": "poisson((b + s * x) * exp(u))"},
-        {"u": {"size": len(x)}},
-        10,
+    model = {"u": "normal(0, 0.2)", "n": "poisson((b + s * x) * exp(u))"}
+    return Family({"x": x, "n": n}, model, {"b": 10}, {"u": {"size": len(x)}})
+
+
+def workspace(rng, scale):
+    x = np.linspace(0, 1, 5 * scale)
+    signal, top, other = 2 * x**2 / scale**0.5, 3 * np.exp(-x), np.full(len(x), 8.0)
+    tilts = {f"tilt{k}": [(top * (1 + sign * 0.05 * x**k)).tolist() for sign in (-1, 1)] for k in (1, 2)}
+    samples = {
+        "signal": {"nominal": "signal", "times": "s", "norm": {"lumi": [0.97, 1.03]}},
+        "top": {"nominal": "top", "times": "b", "shape": tilts, "stat_error": "0.04 * top"},
+        "other": {"nominal": "other", "norm": {"lumi": [0.97, 1.03], "theory": [0.85, 1.2]}},
+    }
+    data = {"n": rng.poisson(5 * signal + 10 * top + other), "signal": signal, "top": top, "other": other}
+    return Family(data, {}, {"b": 10}, sections={"channels": {"SR": {"observed": "n", "samples": samples}}})
+
+
+def period(rng, scale):
+    t = np.sort(rng.uniform(0, 60, 30 * scale))
+    data = {
+        "t": t,
+        "y": rng.normal(20 + 5 * np.sin(2 * np.pi * 0.21 * t + 1), 4.5 * scale**0.5),
+        "size": scale,
+    }
+    return Family(
+        data,
+        {"y": "normal(b + s * sin(2 * pi * f * t + phase), 4.5 * sqrt(size))"},
+        {"b": 20, "f": 0.21, "phase": 1},
+        {"f": {"min": 0.05, "max": 0.5}, "phase": {"min": -np.pi, "max": np.pi}},
+        {"f": "uniform(0.05, 0.5)", "phase": "uniform(-pi, pi)"},
     )
 
 
-FAMILIES = {family.__name__: family for family in (counting, binned, unbinned, correlated, latent)}
+def mixed(rng, scale):
+    group, x = np.repeat(np.arange(8 * scale), 6), np.tile(np.linspace(0, 1, 6), 8 * scale) / scale**0.5
+    y = rng.normal(20 + 5 * x + rng.normal(0, 3, 8 * scale)[group], 4)
+    return Family(
+        {"group": group, "x": x, "y": y},
+        {"u": "normal(0, tau)", "y": "normal(b + s * x + u[group], sigma)"},
+        {"b": 20, "tau": 3, "sigma": 4},
+        {"u": {"index": "group"}, "tau": {"min": 0}, "sigma": {"min": 0}},
+        {"tau": "half_normal(5)", "sigma": "gamma(10, scale=0.4)"},
+    )
 
 
-def study_of(family: str, scale: int) -> dict:
-    data, model, more, background = FAMILIES[family](np.random.default_rng(scale), scale)
-    truth = {"truth": {"s": 5, "b": background}}
+def ode(rng, scale):
+    t = np.linspace(0.5, 12, 15 * scale)
+    y = rng.normal(18 / (1 + 17 * np.exp(-0.54 * t)), 1.5 * scale**0.5)
+    states = {
+        "N": {"initial": 1, "rate": "0.6 * N * (1 - N / b) - s * P * N / 80"},
+        "P": {"initial": 1, "rate": "0.1 * (N / b - P)"},
+    }
+    data, line = {"t": t, "y": y, "size": scale}, "normal(N, 1.5 * sqrt(size))"
+    return Family(data, {"y": line}, {"b": 20}, sections={"ode": {"time": "t", "states": states}})
+
+
+def series(rng, scale):
+    x, noise = np.cos(np.arange(48 * scale) / 3) / scale**0.5, rng.normal(0, 10, 48 * scale)
+    y = np.array([*accumulate(10 + 5 * x + noise, lambda last, new: new + 0.5 * last, initial=20)][1:])
+    line, prior = "normal(b + s * x + phi * lag(y, first=20), 10)", {"phi": "uniform(-1, 1)"}
+    return Family({"x": x, "y": y}, {"y": line}, {"b": 10, "phi": 0.5}, {"phi": {"min": -1, "max": 1}}, prior)
+
+
+FAMILIES = {
+    family.__name__: family
+    for family in (counting, binned, unbinned, correlated, latent, workspace, period, mixed, ode, series)
+}
+
+
+def study_of(name: str, scale: int) -> dict:
+    family = FAMILIES[name](np.random.default_rng(scale), scale)
+    truth = {"truth": {"s": 5, **family.truth}}
     return {
-        "data": {name: np.asarray(values).tolist() for name, values in data.items()},
-        "parameters": {"s": {"min": 0}, "b": {"min": 0}, **more},
-        "model": model,
-        "priors": {"s": "half_normal(10)", "b": f"gamma(20, scale={background / 20})"},
+        "data": {name: np.asarray(values).tolist() for name, values in family.data.items()},
+        "parameters": {"s": {"min": 0}, "b": {"min": 0}, **family.parameters},
+        "model": family.model,
+        **family.sections,
+        "priors": {
+            "s": "half_normal(10)",
+            "b": f"gamma(20, scale={family.truth['b'] / 20})",
+            **family.priors,
+        },
         "hypotheses": {"none": {"fix": {"s": 0}}},
         "outputs": {
             "estimate": {"kind": "estimate"},
             "fisher": {"kind": "fisher", **truth},
             "interval": {"kind": "interval", "of": "s"},
             "cls": {"kind": "interval", "of": "s", "method": "cls"},
-            "region": {"kind": "region"},
+            "region": {"kind": "region", "of": ["s", "b"]},
             "test": {"kind": "test", "h0": "none"},
             "adjust": {"kind": "adjust", "tests": ["test"]},
             "goodness_of_fit": {"kind": "goodness_of_fit"},
