@@ -141,13 +141,14 @@ class Maximiser:
 
     def cost(self, batch: Batch) -> float:
         """The operations for one toy."""
+        if self.steps is not None:
+            transforms = sum(search.transform_cost(self.space) for search in self.frequencies)
+            return self.steps * self.fitter.likelihood.cost(batch) + transforms
         if searches := self.frequencies:
             searching = min(len(searches), 2) * sum(
                 search.cost(batch, self.space, PEAKS) for search in searches
             )
             return searching + replace(self, frequencies=()).cost(batch)
-        if self.steps is not None:
-            return self.steps * self.fitter.likelihood.cost(batch)
         steps = STEPS_PER_FIT * (1 + self.starts.shape[1]) * (3 if self.space.definitions else 1)
         integer = self.fitter.likelihood.integer & self.space.free
         values = (
@@ -240,6 +241,7 @@ class Maximiser:
         rows = np.arange(int(np.clip(TRIAL_WORK / plan.cost(batch), 2, min(size_of(batch), 16))))
         start, space = np.broadcast_to(start, (len(start), size_of(batch)))[:, rows], self.space.among(rows)
         near = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
+        plan = replace(plan, steps=replace(plan, space=space).counted(rows_of(batch, rows), start)[0].steps)
         for search in searches if near.converged.all() else ():
             fits, owner = search.maxima(batch, rows, near.theta, space, ALL_PEAKS)
             behind = fits.value - near.value[owner]

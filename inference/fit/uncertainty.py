@@ -99,8 +99,8 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     free = best.space.free & ~likelihood.integer
     if (share := likelihood.share(best.batch)) and free.any() and not best.modes.stuck[0]:
         key = (share.form, free.tobytes(), kind, likelihood.usual)
-        if found := together(regular_uncertainties, key, (best, share, kind)):
-            return found
+        if regular := together(regular_uncertainties, key, (best, share, kind)):
+            return regular
     at_limit = free & on_limits(best)
     root = confirmed(best, root_at(likelihood, best.batch, best.theta, free & ~at_limit))
     factor, level = curvature_factor(best, root, kind)

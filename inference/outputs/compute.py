@@ -90,7 +90,7 @@ def plain(row: Row) -> Row:
         if row.status in ("ok", "boundary", "multimodal"):
             row = replace(row, status="failed", note="This number is undefined here.")
     known = value is not None and error is not None and not math.isnan(error)
-    return Row(**vars(row) | {"value": value, "mc_error": error if known else None})
+    return replace(row, value=value, mc_error=error if known else None)
 
 
 def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:

@@ -75,12 +75,14 @@ class ForkServer:
         # Ctrl-C is the command's to answer.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        for file in (self.orders, *unused):
+        self.orders.close()
+        for file in unused:
             file.close()
         # Some libraries read settings from the current folder, which may be a stranger's.
         os.chdir("/")
         forks: dict[socket.socket, Any] = {}
-        modules, delay = [], 0.0
+        modules: list[str] = []
+        delay = 0.0
         try:
             while True:
                 ends = [fork.sentinel for fork in forks.values()]

@@ -31,6 +31,8 @@ AGREEING, COMPARED = 0.99, 64
 MOST_NUISANCES = 50
 # A search for this many peaks wants the rivals too. One for fewer wants only the highest.
 ALL_PEAKS = 16
+# At a given amplitude, a lesser peak is fitted only with this share of the best one's overlap with the data.
+LIKE_OVERLAP = 0.8
 # The points of the periodograms that are held at once.
 POINTS_AT_ONCE = 500_000
 # In steps of the grid: the stencils on which a peak is closed in on, where Newton's steps crawl.
@@ -79,12 +81,15 @@ class FrequencySearch:
         return is_scored and not (self.grid.is_cut or self.wave.is_entangled) and self.wave.term.is_smooth
 
     def cost(self, batch: Batch, space: Space, kept: int) -> float:
-        points, step = len(self.grid.values), self.fitter.likelihood.cost(batch)
-        scored = min(points, self.affordable(space)) * self.phase_count(space)
-        fitting = kept * (2 * PHASES + 12) * step
-        if not is_solved(self.wave, space):
-            points, fitting = 4 * points, 8 * fitting
-        return (12 * points if self.is_fast(space) else scored * step) + fitting
+        """The operations for one member, before any have been counted."""
+        step = self.fitter.likelihood.cost(batch)
+        scored = min(len(self.grid.values), self.affordable(space)) * self.phase_count(space)
+        fitting = kept * (2 * PHASES + 12) * step * (1 if is_solved(self.wave, space) else 8)
+        return (self.transform_cost(space) if self.is_fast(space) else scored * step) + fitting
+
+    def transform_cost(self, space: Space) -> float:
+        """The operations for one member's periodogram, which takes no likelihood."""
+        return len(self.grid.values) * (12 if is_solved(self.wave, space) else 150)
 
     def applies(self, space: Space) -> bool:
         amplitudes = self.wave.amplitudes
@@ -165,7 +170,13 @@ class FrequencySearch:
         more = kept * (2 if is_solved(self.wave, space) else 5)
         if self.is_fast(space):
             least = np.clip(0, space.lower[self.wave.amplitudes[0]], space.upper[self.wave.amplitudes[0]])
-            found = [self.peaks(self.power(batch, rows, least), more)]
+            places, heights = self.peaks(self.power(batch, rows, least), more)
+            if kept < ALL_PEAKS:
+                # A gain is the wave's overlap with the data, less a cost that is much the same at every peak.
+                assert self.periodogram is not None
+                overlaps = heights + (self.height * least) ** 2 * self.periodogram.total / 4
+                heights[kept:][overlaps[kept:] < LIKE_OVERLAP * overlaps[0]] = -np.inf
+            found = [(places, heights)]
         else:
             scored = np.arange(min(len(self.grid.values), self.affordable(space)))
             found = [self.peaks(-self.scores(batch, rows, starts, space, scored), more)]
@@ -233,8 +244,12 @@ class FrequencySearch:
             [self.candidates(batch, rows[g], starts[:, g], space.among(g), kept) for g in groups]
         )
         places[0] = np.nan_to_num(places[0])
-        owner = np.nonzero(wanted := ~np.isnan(places))[1]
-        return self.fits_at(batch, rows[owner], starts[:, owner], space.among(owner), places[wanted]), owner
+        owner, places = np.nonzero(wanted := ~np.isnan(places))[1], places[wanted]
+        # Each is tried at many phases, so they are fitted in parts.
+        parts = np.array_split(np.arange(len(owner)), -(-len(owner) * PHASES // MEMBERS_AT_ONCE))
+        members = ((owner[part], places[part]) for part in parts)
+        fits = [self.fits_at(batch, rows[m], starts[:, m], space.among(m), at) for m, at in members]
+        return Fits.joined(fits), owner
 
     def __call__(self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int) -> Fits:
         """The highest maximum of each member."""

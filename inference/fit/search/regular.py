@@ -50,7 +50,9 @@ def _maxima(requests: Sequence[tuple[Multistart, Share]]) -> list[Fits | None]:
         starts = np.take_along_axis(thetas, race.starters(values)[None], axis=-1).reshape(len(free), -1)
         options = {"tolerance": race.RACE_TOLERANCE, "steps": race.RACE_STEPS, **race.race_manner(models[0])}
         rough = pool.minimise(usual, starts, *limits, **options)
-        first, is_regular = race.winners(*(v.reshape(points, -1) for v in (rough.estimate, rough.converged)))
+        first, is_regular = race.winners(
+            rough.estimate.reshape(points, -1), rough.converged.reshape(points, -1)
+        )
         rough = rough.pick(first + race.RACING * np.arange(points))
     # The others are held, so that they cost no steps.
     lower, upper = (np.where(is_regular, end, rough.x) for end in limits)

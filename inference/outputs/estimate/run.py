@@ -19,7 +19,6 @@ from inference.numerics.linear import lengths
 from inference.outputs.context import Context
 from inference.outputs.correlations import correlation_rows, correlations
 from inference.outputs.estimate.effects import estimates_of
-from inference.outputs.estimate.figures.default import fit_figures
 from inference.outputs.estimate.regression import (
     MOST_RESIDUALS,
     cluster_verdict,
@@ -30,7 +29,7 @@ from inference.outputs.estimate.regression import (
 )
 from inference.outputs.estimate.spec import Estimate
 from inference.outputs.soundness import fit_verdict, observed_fit, with_latent
-from inference.records import Result, Row, Table
+from inference.records import Figure, Result, Row, Table
 from inference.verdicts import Verdict
 
 # Another maximum this close, in log likelihood, makes the estimate `multimodal`.
@@ -166,12 +165,14 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         residuals := residual_table(fitted, with_latent(fitted, best.theta))
     ):
         tables["residuals"] = residuals
-    return Result(
-        rows,
-        procedure,
-        tables,
-        lambda: fit_figures(best, uncertainty, errors, root, names, values[sound, 0], spread[sound]),
-    )
+
+    def figures() -> Sequence[Figure]:
+        # They load SciPy, which a long sweep does without.
+        from inference.outputs.estimate.figures.default import fit_figures
+
+        return fit_figures(best, uncertainty, errors, root, names, values[sound, 0], spread[sound])
+
+    return Result(rows, procedure, tables, figures)
 
 
 def spans_decades(best: FitResult, uncertainty: Uncertainty, quantity: Quantity, errors: str) -> bool:
