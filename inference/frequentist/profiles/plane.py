@@ -18,9 +18,12 @@ from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Piece, Profile
 from inference.likelihood.nll import same
 from inference.model.model import Quantity
+from inference.toys.budget import work_limit
 
-# The most points along each side of the grid, those of a pass that finds the valley, and the work for a grid.
-POINTS, COARSE, WORK = 81, 13, 1.5e9
+# The points along each stretch of the grid, and those of a pass that finds the valley.
+FEWEST_POINTS, POINTS, COARSE = 25, 81, 13
+# Of the limit on work, for one grid.
+WORK_SHARE = 1 / 8
 # An open side is drawn out to this many errors.
 OPEN_ERRORS = 10
 # Rival branches are sought at this many points around a contour.
@@ -123,13 +126,6 @@ def ranges_under(profile: Profile, highest: float) -> list[tuple[float, float]]:
 def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) -> Plane:
     uncertainty = uncertainty_of(best)
     first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
-    points = int(np.clip(math.sqrt(WORK / first.maximiser.cost(best.batch)), 25, POINTS))
-    x = np.unique(np.concatenate([np.linspace(*stretch, points) for stretch in ranges_under(first, highest)]))
-    stretches = ranges_under(second, highest)
-    valley = first.fits(x).theta
-    floor = second.poi.estimates(best.batch, same(len(x)), valley)
-    low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
-    floor = np.clip(floor, low, high)
     estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
     limits = [(*profile.poi.limits, *profile.edges.values()) for profile in (first, second)]
     space, positions = second.poi.held(estimate[1], first.poi.held(estimate[0])), first.poi.positions
@@ -137,6 +133,15 @@ def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) ->
         np.unique(np.c_[first.maximiser.starts, second.maximiser.starts], axis=1),
         positions[space.free[positions]],
     )
+    spans, stretches = (ranges_under(profile, highest) for profile in (first, second))
+    cost = max(first.maximiser.cost(best.batch), maximiser.cost(best.batch))
+    side = math.sqrt(WORK_SHARE * work_limit() / cost / len(spans) / len(stretches))
+    points = int(np.clip(side, FEWEST_POINTS / min(len(spans), len(stretches), 2), POINTS))
+    x = np.unique(np.concatenate([np.linspace(*stretch, points) for stretch in spans]))
+    valley = first.fits(x).theta
+    floor = second.poi.estimates(best.batch, same(len(x)), valley)
+    low, high = np.full(len(x), stretches[0][0]), np.full(len(x), stretches[-1][1])
+    floor = np.clip(floor, low, high)
     pois = first.poi, second.poi
     plane = Plane(best, pois, estimate, limits, nothing, nothing, nothing, nothing, maximiser)
 
