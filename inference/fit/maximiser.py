@@ -11,6 +11,7 @@ from inference.fit.local.descent import SCORING_STEPS
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
 from inference.fit.search.flips import Flips
+from inference.fit.search.frequencies import is_solved
 from inference.fit.search.grids import Screen, grids_over, over_grid, over_integers
 from inference.fit.search.logarithms import PLAIN_STEPS
 from inference.fit.search.polish import MOST_MODES
@@ -31,6 +32,8 @@ SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
 TRIAL_WORK = 3e8
 # The peaks over a frequency that are fitted in each toy.
 PEAKS = 3
+# A plan for one given amplitude also serves fainter ones, which were timed at up to this many times the work.
+FAINTER = 2.5
 # In log likelihood: a fit cut short this near to a maximum is probably on its way there.
 NEARLY = 1.0
 
@@ -241,7 +244,9 @@ class Maximiser:
         rows = np.arange(int(np.clip(TRIAL_WORK / plan.cost(batch), 2, min(size_of(batch), 16))))
         start, space = np.broadcast_to(start, (len(start), size_of(batch)))[:, rows], self.space.among(rows)
         near = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
-        plan = replace(plan, steps=replace(plan, space=space).counted(rows_of(batch, rows), start)[0].steps)
+        steps = replace(plan, space=space).counted(rows_of(batch, rows), start)[0].steps or 0.0
+        is_held = not all(is_solved(search.wave, space) for search in searches)
+        plan = replace(plan, steps=steps * (FAINTER if is_held else 1))
         for search in searches if near.converged.all() else ():
             fits, owner = search.maxima(batch, rows, near.theta, space, ALL_PEAKS)
             behind = fits.value - near.value[owner]

@@ -7,7 +7,9 @@ from scipy import optimize, special, stats
 import inference
 from inference.fit.global_fit import best_fit
 from inference.fit.maximiser import Maximiser
+from inference.frequentist.statistics.base import tuned_maximiser
 from inference.model.build import build_model
+from inference.model.simulate import Simulator
 from inference.numerics.periodogram import FourierSums, Periodogram, lattice_steps
 from inference.outputs.load import load_study
 from tests.generated.families import FAMILIES
@@ -385,3 +387,25 @@ def test_the_p_of_an_edge_in_a_mixture(analyse):
     found = analyse(model, {"x": x[observed]}, kind="test", h0={"a": null}, toys=2000)
     assert found("statistic") == pytest.approx(2 * q[observed], abs=1e-3)
     assert found.row("p").status == "ok" and abs(found("p") - 0.15) < 4 * found.row("p").mc_error < 0.04
+
+
+@pytest.mark.parametrize("amplitude", [0.3, 1.0, 3.0])
+def test_toys_of_a_wave_of_given_amplitude_reach_the_maximum_of_a_fine_grid(amplitude):
+    rng = np.random.default_rng(7)
+    t = np.sort(rng.uniform(0, 30, 25))
+    study = {
+        "data": {"t": t.tolist(), "y": rng.normal(amplitude * np.sin(1.3 * t)).tolist()},
+        "parameters": {"a": {"fixed": amplitude}, "f": {"min": 0.5, "max": 3}, "phase": None},
+        "model": {"y": "normal(a * sin(f * t + phase), 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    model, theta = build_model(load_study(study)), np.array([amplitude, 1.3, 0.0])
+    toys = Simulator(model, theta).draw(rng, 60)
+    fits = tuned_maximiser(model, theta[:, None], toys)(toys, [theta[:, None]])
+    found = ((toys["y"] - amplitude * np.sin(np.outer(fits.theta[1], t) + fits.theta[2, :, None])) ** 2).sum(
+        1
+    )
+    angles = np.linspace(0.5, 3, 500)[:, None, None] * t + np.linspace(0, 2 * np.pi, 60)[:, None]
+    waves = amplitude * np.sin(angles).reshape(-1, len(t))
+    on_grid = ((toys["y"] ** 2).sum(1) + ((waves**2).sum(1)[:, None] - 2 * waves @ toys["y"].T)).min(axis=0)
+    assert (found < on_grid + 0.02).all()

@@ -45,3 +45,11 @@ def test_dear_toys_give_students_interval_within_their_errors(analyse):
         ]
     assert abs(np.mean(misses)) < 3.5 / np.sqrt(len(misses))
     assert 0.5 < np.std(misses) < 1.4
+
+
+def test_an_end_that_the_budget_no_longer_reaches_is_asymptotic_and_says_so(analyse, monkeypatch):
+    monkeypatch.setattr("inference.frequentist.intervals.neyman.OVERDRAFT", 1e-3)
+    end = analyse(STUDY | {"budget": "1s"}, kind="interval", of="mu").row("upper")
+    assert (end.via, end.status) == ("asymptotic", "imprecise") and "budget" in end.note
+    profile = analyse(STUDY, kind="interval", of="mu", method="profile")
+    assert end.value == pytest.approx(profile("upper"), rel=1e-4)

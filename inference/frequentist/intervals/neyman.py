@@ -31,6 +31,9 @@ from inference.verdicts import Verdict
 VALUES = 16
 # With fewer toys than this for each, the default precision is at risk. Secants need many at fewer values.
 PLENTY, SECANT_VALUES = 30_000, 5
+# No more toys are drawn once they have taken this many budgets.
+OVERDRAFT = 1.4
+UNCHECKED = Verdict("imprecise", "The budget was spent before toys could check this end: raise `budget`.")
 # Outcomes times values in one batch of exact sums.
 SUMS_AT_ONCE = 20_000
 # An end is found by sums to this share of the width, about as closely as their depth allows.
@@ -38,6 +41,10 @@ TOLERANCE, ROUGH_TOLERANCE = 1e-6, 3e-3
 
 
 class TooManyOutcomes(Exception):
+    pass
+
+
+class BudgetSpent(Exception):
     pass
 
 
@@ -58,8 +65,15 @@ class Construction:
         return self.route.choose(
             lambda exact: self.by_formula(alpha, search, exact),
             lambda: self.by_sums(alpha, search),
-            lambda: self.by_toys(alpha, search),
+            lambda: self.by_toys_within_budget(alpha, search),
         )
+
+    def by_toys_within_budget(self, alpha: float, search: EndSearch) -> End:
+        """An interval in several pieces has more ends than the budget was shared among."""
+        try:
+            return self.by_toys(alpha, search)
+        except BudgetSpent:
+            return (self.by_formula(alpha, search, False) or End(None, "toys")).judged(UNCHECKED)
 
     def observed(self, values: Floats) -> Floats:
         profile = self.test.profile()
@@ -159,10 +173,18 @@ class Construction:
         is_smooth = not (poi.is_integer or can_enumerate(poi.model) or self.test.formula)
         return is_smooth and not (each.toys or each.max_toys) and each.most < PLENTY
 
+    @property
+    def is_spent(self) -> bool:
+        sides = 1 if self.test.is_cls else 2
+        budget = self.route.budget.shared(self.shares * sides / OVERDRAFT).at_cost(self.cost)
+        return not (budget.toys or budget.max_toys) and self.toys > budget.most
+
     def toy_p(self, value: float, toys: int, alpha: float) -> PValue:
         values = np.array([value])
         if math.isinf(observed := float(self.observed(values)[0])):
             return PValue(-math.inf, "toys", 0.0)
+        if toys > (self.simulations[value].toys if value in self.simulations else 0) and self.is_spent:
+            raise BudgetSpent
         if value not in self.simulations:
             route = self.route.with_budget(self.budget)
             self.simulations[value] = simulated(self.nulls(values), route, alpha, observed)[0]

@@ -17,7 +17,7 @@ from inference.frequentist.sampling.via import Route
 from inference.frequentist.studies.truths import Truth
 from inference.model.simulate import Batch, rows_of, size_of
 from inference.records import Row
-from inference.toys.budget import OverBudget, affordable, require
+from inference.toys.budget import OverBudget, affordable, can_afford, require
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
@@ -89,7 +89,10 @@ class Widths:
             if math.isnan(shared_error):
                 return UNRESOLVED.on(Row("mean_width", None, via="toys"))
             # A count's critical value has steps, which interpolation misses.
-            is_coarse = can_enumerate(interval.model) or shared_error > 2 * standard_error(widths)
+            may_audit = can_afford(AUDITED * REAL_FITS * interval.refits.cost * budget.parts)
+            is_coarse = can_enumerate(interval.model) or (
+                may_audit and shared_error > 2 * standard_error(widths)
+            )
             if is_coarse and not interval.is_analytic:
                 shift, shared_error = self.correction(interval, batch, widths) or (0.0, shared_error)
                 widths = widths + shift
