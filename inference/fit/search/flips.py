@@ -20,8 +20,8 @@ from inference.numerics.linear import times
 
 # In widths of the constraint: a start nearer to the nominal value slides back.
 LEAST_ACROSS = 0.6
-# An effect is bent if its slopes on the two sides differ by this share of their sum.
-BENT = 0.2
+# An effect is bent if its slopes on the two sides differ by this share of their sum, as 1 and 3 do.
+BENT = 0.5
 # In squared widths: data that say less than this about a direction do not pull along it measurably.
 RIDGE = 0.003
 # The rough gain may be short by this much log likelihood. On published workspaces, more finds no more.
