@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from inference.pipeline import THREAD_SETTINGS, collect_garbage_seldom
+from inference.pipeline import THREAD_SETTINGS, collect_garbage_seldom, exit_now
 
 if TYPE_CHECKING:
     import subprocess
@@ -93,8 +93,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
         status = run_job(*arguments)
     except OSError as error:
         sys.exit(str(error))
-    # Taking the libraries apart would only keep the next job waiting.
-    os._exit(1 if status else 0)
+    exit_now(1 if status else 0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The work of one job: its own tasks, or for a shard whatever is left of any other job's."""
 
 import errno
-import os
 import shutil
 import sys
 import time
@@ -14,7 +13,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inference.pipeline import RunStopped
+from inference.pipeline import RunStopped, exit_now
 from inference.pipeline.folder import Folder
 from inference.pipeline.places import without_paths
 from inference.pipeline.plan import Plan
@@ -90,7 +89,7 @@ class Worker:
         for task in sorted([*self.tasks, *self.spare], key=lambda task: task.key):
             while task.key not in self.results.parts and not self.is_finished(task):
                 time.sleep(POLL_SECONDS)
-        os._exit(0)
+        exit_now(0)
 
     def _wait_for_long_work(self, seconds: float) -> None:
         """The first shard starts as soon as any task has begun on its blocks."""

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
@@ -46,3 +47,22 @@ def test_a_fork_acts_as_its_askers_child_and_ends_with_asker_or_server(tmp_path)
 def test_a_run_needs_no_standard_streams(bench, command):
     command("run", bench.path, "--no-report", preexec_fn=lambda: os.closerange(0, 3))
     assert ",mu,estimate," in (bench.results / "summary.csv").read_text()
+
+
+POOLED = """
+import multiprocessing, os
+from concurrent.futures import ProcessPoolExecutor
+pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+os.mkdir(os.path.join(os.environ["POOLS"], str(pool.submit(os.getpid).result())))
+def twice(x): return 2 * x
+"""
+
+
+def test_a_pool_that_a_study_leaves_open_ends_with_its_job(bench, command, tmp_path_factory):
+    (bench.folder / "own.py").write_text(POOLED)
+    bench.write(python="own.py", model={"x": "normal(twice(mu), sigma)"})
+    pools = tmp_path_factory.mktemp("pools")
+    command("run", bench.path, "--no-report", "--trust", env={**os.environ, "POOLS": str(pools)})
+    started = {int(path.name) for path in pools.iterdir()}
+    alive = [p for p in psutil.process_iter(["status"]) if p.pid in started and p.info["status"] != "zombie"]
+    assert len(started) > 1 and not alive

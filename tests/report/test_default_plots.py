@@ -189,9 +189,9 @@ def test_groups_written_by_hand_get_panels_and_their_effects():
 
 def test_measurements_of_one_quantity_are_a_forest():
     table = {"lab": ["A", "B", "C"], "y": [1.0, 2.0, 4.0], "error": [1.0, 1.0, 2.0]}
-    study = {"data": {"t": {"table": table}}, "parameters": {"m": {}}, "model": {"y": "normal(m, error)"}}
-    (panel,) = draw(study, plot={"by": "lab"})[0]["fit"].panels
-    assert (panel.x_label, list(panel.y_names)) == ("y", ["C", "B", "A"])
+    study = {"data": {"t": {"table": table}}, "model": {"y": "normal(m, error)"}}
+    (panel,) = draw({**study, "parameters": {"m": {"unit": "kg"}}}, plot={"by": "lab"})[0]["fit"].panels
+    assert (panel.x_label, list(panel.y_names)) == ("y (kg)", ["C", "B", "A"])
     assert list(layer(panel, "hpoints").high) == [2, 3, 6]
     assert layer(panel, "span").x == pytest.approx(stats.norm.interval(0.95, 4 / 2.25, 1 / 1.5), abs=1e-5)
 

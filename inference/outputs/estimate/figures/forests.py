@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Floats, Indices
+from inference.formula.tree import Name
 from inference.model.constraints import Constraints
 from inference.outputs.estimate.figures.fit import Fit, centre
 from inference.outputs.estimate.figures.rows import Rows
-from inference.records import NEUTRAL, Figure, Layer, Panel, label_slot
+from inference.records import NEUTRAL, Figure, Layer, Panel, label_slot, unit_slot
 
 MOST_NAMED, MOST_MAPPED, MOST_PANELS = 70, 20, 6
 # From this many estimates on, a picture says more than their table.
@@ -67,6 +68,9 @@ def measurement_figure(fit: Fit, every: Sequence[Rows]) -> Figure:
     label = fit.label(rows.line.name)
     if len(every) > 1:
         label = label_slot(getattr(rows.location, "name", "value"))
+    elif isinstance(rows.location, Name) and rows.line.name not in fit.data.units:
+        # Measurements are in the unit of what they measure.
+        label += unit_slot(label_slot(rows.location.name), bracketed=True)
     caption = "Each measurement, with one standard deviation under the model, and their fitted mean."
     return Figure("fit", caption, [forest(names, y, errors, label, guides, "data")])
 
