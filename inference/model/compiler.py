@@ -111,7 +111,9 @@ class Compiler:
     def form(self) -> Hashable:
         """All but the numbers. A function of the study's own may read any, so it makes the form unique."""
         groups = tuple(declared.index for declared in self.study.parameters.values())
-        names = tuple(self.study.data.values), tuple(self.examples), tuple(self.ragged.items())
+        # `simplify` tells single numbers from arrays.
+        ranks = tuple((name, values.ndim) for name, values in self.study.data.values.items())
+        names = ranks, tuple(self.examples), tuple(self.ragged.items())
         return (
             object()
             if self.functions

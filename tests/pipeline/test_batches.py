@@ -193,6 +193,35 @@ def test_a_point_whose_data_determine_nothing_is_told_from_its_neighbours():
     assert [found[n][0].value for n in (0, 2, 3)] == pytest.approx([3, 3e6, -3])
 
 
+@pytest.mark.parametrize("is_pooled", [True, False])
+@pytest.mark.parametrize("mean", ["poisson(exp(a + b * x + c * x))", "binomial(2, logistic(a + b * x + c))"])
+def test_aic_counts_the_rank_of_the_design_however_far_a_separated_fit_runs(mean, is_pooled):
+    study = {
+        "data": {"x": [0, 1, 2, 3, 4, 5], "n": [1, 0, 1, 2, 1, 2]},
+        "parameters": {"a": None, "b": None, "c": None},
+        "model": {"n": mean},
+        "outputs": {"fit": {"kind": "estimate"}},
+        "sweep": {"data.n": [[0, 0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 2], [0, 0, 1, 2, 2, 2], [0, 0, 0, 0, 1, 2]]},
+    }
+    for rows in rows_at(open_points(study, {}, False), "fit", range(4), is_pooled).values():
+        found = {row.quantity: row.value for row in rows}
+        assert found["aic"] == pytest.approx(2 * 2 - 2 * found["log_likelihood"])
+
+
+def test_a_point_whose_number_becomes_a_matrix_gets_a_program_of_its_own():
+    study = {
+        "data": {"y": [1, 2], "shared": [[2, 1], [1, 2]], "distance": 1},
+        "parameters": {"length": {"min": 0}},
+        "model": {"y": "mvnormal(0, shared * exp(-distance / length))"},
+        "outputs": {"fit": {"kind": "estimate"}},
+        "sweep": {"data.distance": [1, [[0, 1], [1, 0]]]},
+    }
+    for point, at_point, _ in open_points(study, {}, False):
+        covariance = np.array([[2, 1], [1, 2]]) * np.exp(-np.array(point["data.distance"]))
+        found = Context(at_point, "fit").model().log_likelihood(np.ones(1))
+        assert found == pytest.approx(stats.multivariate_normal([0, 0], covariance).logpdf([1, 2]))
+
+
 def test_groups_of_unequal_sizes_share_one_program_and_get_their_closed_forms(monkeypatch):
     from inference.likelihood import guard
 

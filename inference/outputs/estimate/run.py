@@ -8,9 +8,10 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.fit.global_fit import FitResult, best_fit
+from inference.fit.local.fitter import FLAT
 from inference.fit.uncertainty import Uncertainty, uncertainty_of
 from inference.frequentist.statistics.refits import least_squares_factor
-from inference.likelihood.curvature import restriction_of
+from inference.likelihood.curvature import restriction_of, root_at
 from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.formulas import ROW_WEIGHTS
 from inference.model.linear import fitted_scale
@@ -320,7 +321,12 @@ def multimodality(best: FitResult, quantity: Quantity, values: Floats, error: fl
 def summary_rows(best: FitResult, uncertainty: Uncertainty) -> list[Row]:
     log_likelihood, model = best.log_likelihood, best.fitter.likelihood.model
     rows = model.rows + sum((v - 1).sum() for name, v in model.data.items() if name.endswith(ROW_WEIGHTS))
-    fitted = int(best.space.free.sum()) - uncertainty.flat.shape[1]
+    likelihood, space, flat = best.fitter.likelihood, best.space, uncertainty.flat.shape[1]
+    if flat and likelihood.has_one_maximum and model.is_discrete:
+        # Separated data level the likelihood far out, but only a fault of the design does so at zero.
+        zero = np.clip(0.0, space.lower, space.upper)[:, 0]
+        flat = min(flat, root_at(likelihood, best.batch, zero, space.free).flat(FLAT).shape[1])
+    fitted = int(space.free.sum()) - flat
     return [
         Row("log_likelihood", log_likelihood),
         Row("aic", 2 * fitted - 2 * log_likelihood),
