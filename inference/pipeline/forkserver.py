@@ -127,6 +127,10 @@ class ForkServer:
     def _run(
         self, unused: list[socket.socket], files: list[int], arguments: list[str], folder: str, settings: Any
     ) -> None:
+        import multiprocessing
+
+        # As in a new process, a study's own code may choose how its pools start.
+        multiprocessing.set_start_method(None, force=True)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for each in unused:

@@ -101,4 +101,7 @@ if __name__ == "__main__":
     os.environ.update(THREAD_SETTINGS)
     if USER_CACHE in os.environ:
         os.environ["XDG_CACHE_HOME"] = os.environ.pop(USER_CACHE)
+        # Some libraries would take an empty one for the current folder.
+        if not os.environ["XDG_CACHE_HOME"]:
+            del os.environ["XDG_CACHE_HOME"]
     main(sys.argv[1:])

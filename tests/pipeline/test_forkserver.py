@@ -52,13 +52,18 @@ def test_a_run_needs_no_standard_streams(bench, command):
 POOLED = """
 import multiprocessing, os
 from concurrent.futures import ProcessPoolExecutor
-pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+assert "XDG_CACHE_HOME" not in os.environ
+multiprocessing.set_start_method("spawn")
+pool = ProcessPoolExecutor(1)
 os.mkdir(os.path.join(os.environ["POOLS"], str(pool.submit(os.getpid).result())))
 def twice(x): return 2 * x
 """
 
 
-def test_a_pool_that_a_study_leaves_open_ends_with_its_job(bench, command, tmp_path_factory):
+def test_a_study_starts_a_pool_as_it_would_in_a_new_process_and_it_ends_with_the_job(
+    bench, command, tmp_path_factory, monkeypatch
+):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     (bench.folder / "own.py").write_text(POOLED)
     bench.write(python="own.py", model={"x": "normal(twice(mu), sigma)"})
     pools = tmp_path_factory.mktemp("pools")
@@ -66,3 +71,23 @@ def test_a_pool_that_a_study_leaves_open_ends_with_its_job(bench, command, tmp_p
     started = {int(path.name) for path in pools.iterdir()}
     alive = [p for p in psutil.process_iter(["status"]) if p.pid in started and p.info["status"] != "zombie"]
     assert len(started) > 1 and not alive
+
+
+PRELOADING = """
+import importlib, pkgutil
+import inference.model
+from inference.pipeline.preloading import FOR_WORKERS, specs
+
+models = [module.name for module in pkgutil.walk_packages(inference.model.__path__, "inference.model.")]
+for name in (*FOR_WORKERS, *models, *(f"inference.outputs.{kind}.run" for kind in specs())):
+    importlib.import_module(name)
+import jax
+
+# JAX refuses this once it has begun to compute, and so has threads that a fork would lack.
+jax.config.update("jax_num_cpu_devices", 2)
+"""
+
+
+def test_nothing_that_the_server_loads_starts_jax():
+    run = subprocess.run([sys.executable, "-c", PRELOADING], capture_output=True, text=True, timeout=120)
+    assert not run.returncode, run.stderr
