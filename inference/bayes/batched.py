@@ -38,6 +38,9 @@ AGREEMENT = 0.03
 HEAVIEST = 0.01
 # The most nodes in a rule, as a multiple of the usual number.
 FINEST = 256
+# For a toy that takes adaptive quadrature: the effort of the search for its modes, as in `posterior`; and the
+# share of the usual points that it keeps.
+SEARCH_EFFORT, POINT_SHARE = 4, 0.1
 
 
 def value_at(parts: PosteriorTerms, data: DataSet, v: Array) -> Array:
@@ -187,13 +190,13 @@ class Integrator:
             yield from self.by_quadrature(batch, toy)
 
     def by_quadrature(self, batch: Batch, toy: int) -> Iterator[ToyPosteriors]:
-        """As a `posterior` would find it, if that is sound."""
+        """One toy's posterior by adaptive quadrature, or nothing if that is not sound."""
         own = self.target.given(rows_of(batch, toy)).widened()
         with suppress(OutputFailed, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            own, found = locate(own, np.random.default_rng(0), 4)
+            own, found = locate(own, np.random.default_rng(0), SEARCH_EFFORT)
             integral = integrate(own, found)
             if integral and integral.error < AGREEMENT and found.verdict.status == "ok":
-                x, log_weights = integral.points(0.1)
+                x, log_weights = integral.points(POINT_SHARE)
                 log_weights += integral.log_integral + own.log_constant - log_sum(log_weights)
                 yield ToyPosteriors(np.array([toy]), x[None], log_weights[None])
 

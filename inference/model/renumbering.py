@@ -26,12 +26,12 @@ def point_model(study: Study, under: Under, **flags: bool) -> Model:
     with suppress(FormulaError):
         if key in memo and (model := memo[key].renumbered(study, under, flags)):
             return model  # type: ignore[no-any-return]
-    memo[key] = pattern = Pattern(replace(build_model(study, under), **flags), under)  # type: ignore[arg-type]
-    return pattern.model
+    memo[key] = built = BuiltModel(replace(build_model(study, under), **flags), under)  # type: ignore[arg-type]
+    return built.model
 
 
 def form_of(study: Study, under: Under) -> list[Any]:
-    """All that `build_model` reads, apart from numbers, wherever a `Pattern` serves."""
+    """All that `build_model` reads, apart from numbers, wherever a `BuiltModel` serves."""
     data, hypothesis = study.data, hypothesis_of(study, under)
     texts = (study.model, study.define, study.priors, hypothesis.model, hypothesis.define, hypothesis.priors)
     return [
@@ -44,7 +44,7 @@ def form_of(study: Study, under: Under) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class BuiltModel:
     """A model that was built in full."""
 
     model: Model
@@ -88,6 +88,7 @@ class Pattern:
         return "where" not in self.calls and all(is_alike)
 
     def renumbered(self, study: Study, under: Under, flags: dict[str, bool]) -> Model | None:
+        """This model with the numbers of another study. None if more than its numbers differ."""
         if self.form is None or self.form != form_of(study, under):
             return None
         old, earlier, layout = self.model, self.model.compiler.study, self.model.layout

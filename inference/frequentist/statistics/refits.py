@@ -110,7 +110,7 @@ class Refits:
         return np.asarray(space.free[:, None] & ((fits.theta <= space.lower) | (fits.theta >= space.upper)))
 
     def errors(self, batch: Batch, fits: Fits, method: str) -> Floats:
-        """(quantities, toys); NaN where the estimate would give none."""
+        """(quantities, toys): standard errors by the delta method; NaN where `estimate` would give none."""
         slopes = values_and_slopes(self.maximiser.fitter.likelihood, batch, self.quantities, fits.theta)[1]
         errors = lengths(np.swapaxes(np.moveaxis(slopes, -1, 0) @ self.factors(batch, fits, method), 0, 1))
         return np.where(((slopes != 0) & self.at_limit(fits)).any(axis=1) | (errors == 0), np.nan, errors)

@@ -99,6 +99,7 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def run(self, count: int, rng: np.random.Generator, thin: int = 1) -> Trace:
+        """`count` draws of every chain, `thin` steps apart."""
         run = Trace.empty(count, *self.state.x.shape)
         for i in range(count):
             for _ in range(thin):

@@ -45,6 +45,7 @@ def scans_of(
 
 
 def profile_scan(profile: Profile, rows: Sequence[Row], inversion: Inversion | None = None) -> ScanCurves:
+    """The profile likelihood to draw around the interval in `rows`, with further fits if they are cheap."""
     view, name = view_of(profile, rows, inversion), profile.quantity.name
     affordable = PROFILE_WORK / profile.maximiser.cost(profile.best.batch)
     if len(grid := grid_over(profile, *view, min(affordable, PROFILE_POINTS))):

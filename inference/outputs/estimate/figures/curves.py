@@ -23,6 +23,9 @@ MOST_COLOURS, MOST_PANELS = 4, 24
 GRID, POINTS_IN_A_CYCLE, LONGEST_GRID = 200, 16, 4000
 # With this many rows to each x, series are set apart by this share of the axis.
 STACKED, DODGE = 3, 0.02
+# The series of one label share this much of the step between labels. Each has its mean drawn across most
+# of its own width, and its points scattered left of the centre.
+LABEL_WIDTH, HALF_BAR, SCATTER = 0.7, 0.45, (-0.35, 0.05)
 # Rows that are pooled into bins may be this many.
 MOST_POOLED = 50_000
 HELD = (
@@ -136,7 +139,7 @@ def dodge(found: Sequence[Series]) -> float:
 
 
 def panel_of(rows: Rows, x: str, found: Sequence[Series], by: str | None, has_strip: bool) -> Panel:
-    """With a colour for each series, if there are several."""
+    """The data, fitted mean and band of each series against x; `has_strip` adds residuals below."""
     fits, points, residuals, is_factor = [], [], [], rows.is_factor(x)
     for number, each in enumerate(found):
         names = [rows.level_label(by, each.label), each.outcome.category]
@@ -145,13 +148,13 @@ def panel_of(rows: Rows, x: str, found: Sequence[Series], by: str | None, has_st
         layers, left = data_layers(rows, each.outcome, each.chosen, each.x, each.curve, colour)
         low, high = rows.fit.band(each.heights, each.outcome.link)
         if is_factor:
-            width = 0.7 / len(found)
-            shift = width * (number + 0.5) - 0.35
-            jitter = np.random.default_rng(0).uniform(-0.35, 0.05, len(each.x)) * width
+            width = LABEL_WIDTH / len(found)
+            shift = width * (number + 0.5) - LABEL_WIDTH / 2
+            jitter = np.random.default_rng(0).uniform(*SCATTER, len(each.x)) * width
             for layer in layers:
                 aside = -0.2 * width if each.outcome.trials is not None else jitter[: len(layer.x)]
                 points.append(replace(layer, x=np.asarray(layer.x) + shift + aside))
-            at = np.add.outer(each.grid + shift, width * np.array([-0.45, 0.45, np.nan])).ravel()
+            at = np.add.outer(each.grid + shift, width * np.array([-HALF_BAR, HALF_BAR, np.nan])).ravel()
             mean, low, high = (np.repeat(values, 3) for values in (each.heights[0], low, high))
         else:
             aside = dodge(found) * (number - (len(found) - 1) / 2)

@@ -59,7 +59,7 @@ def patched(document: Any, patch: Json) -> Any:
     """A new document, which shares with the old one all that the patch leaves alone."""
     import jsonpatch
 
-    for operation in patch.items(0):
+    for operation in patch.items(fewest=0):
         name, path = operation.at("op").text(), operation.at("path").value
         try:
             # A move may shift the positions along its own path, so it works on a whole copy.
