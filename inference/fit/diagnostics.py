@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.errors import FormulaError, OutputFailed
-from inference.formula.tree import Call, unparse, walk
+from inference.formula.tree import calls_in, unparse
 from inference.model.model import Model
 from inference.model.simulate import Simulator, rows_of
 from inference.model.structure import trees_of
@@ -50,8 +50,7 @@ def check_range(model: Model, theta: Floats, is_stuck: bool) -> None:
         halved = np.where(np.arange(len(theta)) == element, theta / 2, theta)
         if not abs(model.log_likelihood(halved) - model.log_likelihood(theta)) < 1e-6:
             raise out_of_range(model.layout.names[element])
-    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    for call in dict.fromkeys(calls) if is_stuck else ():
+    for call in dict.fromkeys(calls_in(*trees_of(model))) if is_stuck else ():
         # A part of an integrand, or a distribution, has no value of its own.
         with suppress(FormulaError, TypeError):
             values = np.abs(model.compile({"part": call}).vector(np, theta, model.data))

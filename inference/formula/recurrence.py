@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Namespace
-from inference.distributions.registry import DISTRIBUTIONS
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.features import roles_of
 from inference.formula.functions import PLAIN, has, shown
 from inference.formula.lags import is_lag
+from inference.formula.observables import is_distribution
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
 from inference.formula.tree import Call, Name, Node, Number, called, map_children, names, reachable, walk
@@ -139,8 +139,7 @@ class Unrolling:
     def step(self, node: Node) -> Node:
         if isinstance(node, Number) or (isinstance(node, Name) and node.name in self.members):
             return node
-        is_distribution = isinstance(node, Call) and node.function in DISTRIBUTIONS
-        if isinstance(node, Name) or not (self.is_cyclic(node) or is_distribution):
+        if isinstance(node, Name) or not (self.is_cyclic(node) or is_distribution(node)):
             return self.inputs.setdefault(node, Name(f"#input{len(self.inputs)}"))
         if isinstance(node, Call) and is_lag(node):
             if node not in self.lags:

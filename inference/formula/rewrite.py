@@ -9,7 +9,19 @@ from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.functions import has
 from inference.formula.integrals import needs_hints, with_hints
 from inference.formula.lines import ONE, call
-from inference.formula.tree import Call, Lambda, Name, Node, Number, map_children, names, reachable, walk
+from inference.formula.tree import (
+    Call,
+    Lambda,
+    Name,
+    Node,
+    Number,
+    calls_in,
+    map_children,
+    names,
+    reachable,
+    resolved,
+    walk,
+)
 
 # Definitions can double a tree at each level, so larger ones are left as they are written.
 MAX_NODES, MAX_DEPTH = 400, 60
@@ -89,9 +101,7 @@ class Rewriter:
         return Call("binomial", (n, logit or p), tuple((flag, ONE) for flag, applies in flags if applies))
 
     def argument_of(self, function: str, node: Node) -> Node | None:
-        while isinstance(node, Name) and node.name in self.definitions:
-            node = self.definitions[node.name]
-        match node:
+        match resolved(node, self.definitions):
             case Call(called, (argument,), ()) if called == function:
                 return argument
             case Call("/", (Number(1), Call("+", (Number(1), Call("exp", (odds,)))))) if (
@@ -139,7 +149,7 @@ class Rewriter:
         return call("only where", taken, node)
 
     def is_harmless(self, node: Node) -> bool:
-        calls = (part for part in walk(node) if isinstance(part, Call))
+        calls = calls_in(node)
         return all(has(part, Trait.FINITE) for part in calls) and self.variables.issuperset(names(node))
 
 

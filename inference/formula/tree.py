@@ -110,10 +110,21 @@ def walk(node: Node) -> Iterator[Node]:
         pending.extend(reversed(children(current)))
 
 
+def calls_in(*trees: Node) -> Iterator[Call]:
+    return (node for tree in trees for node in walk(tree) if isinstance(node, Call))
+
+
 @lru_cache(maxsize=4096)
 def called(node: Node) -> frozenset[str]:
     """The functions and operators in a tree."""
-    return frozenset(part.function for part in walk(node) if isinstance(part, Call))
+    return frozenset(call.function for call in calls_in(node))
+
+
+def resolved(node: Node, definitions: Mapping[str, Node]) -> Node:
+    """The formula that a name stands for, through any number of definitions."""
+    while isinstance(node, Name) and node.name in definitions:
+        node = definitions[node.name]
+    return node
 
 
 def summands(node: Node, definitions: Mapping[str, Node]) -> Iterator[Node]:

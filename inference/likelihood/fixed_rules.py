@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.formula.features import roles_of
 from inference.formula.lines import ONE
-from inference.formula.tree import Call, Lambda, Node, map_children, walk
+from inference.formula.tree import Call, Lambda, Node, calls_in, map_children, walk
 from inference.model.formulas import Formulas
 from inference.model.model import Model
 
@@ -44,14 +44,13 @@ def uncut(node: Node) -> Node:
     return map_children(node, uncut)
 
 
-def calls_in(formulas: Formulas) -> list[Call]:
-    trees = (*formulas.program.roots.values(), *formulas.program.definitions.values())
-    return [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
+def calls_of(formulas: Formulas) -> list[Call]:
+    return list(calls_in(*formulas.program.roots.values(), *formulas.program.definitions.values()))
 
 
 def convolutions(formulas: Formulas) -> list[Lambda]:
     """The formulas of the densities that hold integrals."""
-    nested = (c for c in calls_in(formulas) if c.function == "density" and "nests" in dict(c.keywords))
+    nested = (c for c in calls_of(formulas) if c.function == "density" and "nests" in dict(c.keywords))
     return [formula for call in nested if isinstance(formula := call.arguments[0], Lambda)]
 
 

@@ -90,17 +90,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
     start = layout.spread(study, "start")
     theta = example_theta(lower, upper, start, layout)
 
-    formulas = {n: canonical(f, study) for n, f in study.data.formulas.items() if n not in lines}
-    follow_toys = {n: f for n, f in formulas.items() if set(reachable(f, formulas)) & set(lines)}
-    written = {**follow_toys, **section_of(study, under, "define")}
-    rows = row_counts(study, layout, lines, written)
-    with located(study, "define"):
-        definitions, recurrences = without_cycles(written, lines, rows)
-    parameters = {block.name: block.of(theta) for block in layout.blocks}
-    compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
-    if study.ode is not None:
-        compiler = with_states(compiler, lines, theta, partial(located, study))
-        written = {**compiler.definitions, **written}
+    compiler, written, rows = with_definitions(study, under, layout, lines, theta)
 
     def at_line(name: str) -> AbstractContextManager[None]:
         return located(study, *place_of(study, under, "model", name))
@@ -113,7 +103,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
         with at_line(name):
             data[name] = series_values(study, name, rows)
     # Each line is settled before those that read it, since planned data take their shape from it.
-    compiler = replace(compiler, examples={**parameters, **data})
+    compiler = replace(compiler, examples={**compiler.examples, **data})
     for name in lines:
         with at_line(name):
             lines[name], compiler = settled(name, lines[name], compiler, theta, data)
@@ -149,6 +139,26 @@ def build_model(study: Study, under: Under = "full") -> Model:
         odds=hypothesis.odds,
         series=series,
     )
+
+
+def with_definitions(
+    study: Study, under: Under, layout: Layout, lines: dict[str, Node], theta: Floats
+) -> tuple[Compiler, dict[str, Node], dict[str, int]]:
+    """A compiler that knows the parameters and definitions, but no observations yet; the definitions with
+    their cycles still in them; and the lines' `row_counts`.
+    """
+    formulas = {n: canonical(f, study) for n, f in study.data.formulas.items() if n not in lines}
+    follow_toys = {n: f for n, f in formulas.items() if set(reachable(f, formulas)) & set(lines)}
+    written = {**follow_toys, **section_of(study, under, "define")}
+    rows = row_counts(study, layout, lines, written)
+    with located(study, "define"):
+        definitions, recurrences = without_cycles(written, lines, rows)
+    parameters = {block.name: block.of(theta) for block in layout.blocks}
+    compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
+    if study.ode is not None:
+        compiler = with_states(compiler, lines, theta, partial(located, study))
+        written = {**compiler.definitions, **written}
+    return compiler, written, rows
 
 
 def settled(

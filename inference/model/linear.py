@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
-from inference.formula.tree import Call, Index, Name, Node, Number, children
+from inference.formula.tree import Call, Index, Name, Node, Number, children, resolved
 from inference.model.model import Model
 
 CURVED = 2
@@ -57,8 +57,7 @@ def normal_parts(node: Node, model: Model) -> tuple[str, Node, Node] | None:
 
 def normal_arguments(node: Node, definitions: Mapping[str, Node]) -> tuple[str, Node, Node] | None:
     """The family, mean and spread of a normal or multivariate normal line."""
-    while isinstance(node, Name) and node.name in definitions:
-        node = definitions[node.name]
+    node = resolved(node, definitions)
     if not isinstance(node, Call) or node.function not in ("normal", "mvnormal"):
         return None
     order = ("mu", "sigma") if node.function == "normal" else ("mean", "cov")

@@ -4,7 +4,7 @@ import numpy as np
 
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
-from inference.formula.tree import Call, Index, Name, Node, children, walk
+from inference.formula.tree import Call, Index, Name, Node, calls_in, children, resolved
 from inference.model.linear import Degree, common_scale, free_names, normal_parts
 from inference.model.model import Model, by_form
 
@@ -25,8 +25,7 @@ def has_concave_lines(model: Model, scaled: bool) -> bool:
     degree = Degree({block.name for block in model.layout.blocks if not block.fixed}, definitions)
 
     def is_linear(node: Node, link: str = "") -> bool:
-        while isinstance(node, Name) and node.name in definitions:
-            node = definitions[node.name]
+        node = resolved(node, definitions)
         return degree.of(node.arguments[0] if isinstance(node, Call) and node.function == link else node) <= 1
 
     def is_concave(node: Node) -> bool:
@@ -65,8 +64,7 @@ def is_tame(model: Model) -> bool:
 @by_form
 def has_tame_functions(model: Model) -> bool:
     degree = Degree(free_names(model), model.compiler.definitions)
-    trees = trees_of(model)
-    for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
+    for call in calls_in(*trees_of(model)):
         has_constant_base = call.function == "^" and not degree.of(call.arguments[0])
         if not has(call, Trait.MONOTONE) and not has_constant_base and degree.of(call):
             return False
@@ -82,8 +80,7 @@ def has_tame_functions(model: Model) -> bool:
 @by_form
 def saturates(model: Model) -> bool:
     """Whether a curve can sharpen into a step, which may fit best and is slow to reach."""
-    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    return any(has(call, Trait.SIGMOID) for call in calls)
+    return any(has(call, Trait.SIGMOID) for call in calls_in(*trees_of(model)))
 
 
 def pole_divisors(model: Model) -> list[Node]:
@@ -95,8 +92,7 @@ def pole_divisors(model: Model) -> list[Node]:
 def varying_divisors(model: Model) -> list[Node]:
     """Those that read a free parameter, and are not just one."""
     degree = Degree(free_names(model), model.compiler.definitions)
-    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    divisors = dict.fromkeys(call.arguments[1] for call in calls if call.function == "/")
+    divisors = dict.fromkeys(call.arguments[1] for call in calls_in(*trees_of(model)) if call.function == "/")
     return [
         d for d in divisors if degree.of(d) and not (isinstance(d, Name) and d.name in model.layout.positions)
     ]
@@ -123,6 +119,7 @@ def is_never_negative(divisor: Node, model: Model) -> bool:
 @by_form
 def stepwise(model: Model) -> list[str]:
     """The continuous parameters that enter a comparison or a rounding, as a threshold does."""
-    calls = (node for tree in trees_of(model) for node in walk(tree) if isinstance(node, Call))
-    read = {name for call in calls if has(call, Trait.STEP) for name in model.reads(call)}
+    read = {
+        name for call in calls_in(*trees_of(model)) if has(call, Trait.STEP) for name in model.reads(call)
+    }
     return [block.name for block in model.layout.blocks if block.name in read and not block.integer]

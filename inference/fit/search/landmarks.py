@@ -8,7 +8,7 @@ from inference.arrays import Flags, Floats
 from inference.distributions.registry import DISTRIBUTIONS
 from inference.errors import FormulaError
 from inference.fit.search.start_heuristics import roles_in
-from inference.formula.tree import Call, Name, Node, walk
+from inference.formula.tree import Call, Name, Node, calls_in
 from inference.model.model import Model
 from inference.model.structure import pole_divisors
 
@@ -57,7 +57,7 @@ def inner_edges(model: Model) -> list[Node]:
             model.lines[name],
             *filter(None, map(model.compiler.definitions.get, model.reads(model.lines[name]))),
         ]
-        calls = [node for tree in trees for node in walk(tree) if isinstance(node, Call)]
+        calls = list(calls_in(*trees))
         if not any(call.function in ("mixture", "extended") for call in calls):
             continue
         for call in (call for call in calls if call.function in DISTRIBUTIONS):

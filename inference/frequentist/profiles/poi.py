@@ -12,7 +12,7 @@ from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.maximiser import Maximiser, trial_batch
 from inference.fit.search.grids import search_positions
 from inference.fit.search.starts import candidates
-from inference.formula.tree import Call, Name, Node, Number
+from inference.formula.tree import Call, Name, Node, Number, resolved
 from inference.frequentist.statistics.base import LikelihoodRatio, tuning_toys
 from inference.likelihood import kernels
 from inference.likelihood.nll import BatchedNLL
@@ -53,9 +53,7 @@ class ParameterOfInterest:
     @cached_property
     def unwrapped(self) -> tuple[Formulas, Link]:
         """A definition that levels off is held through its argument, on which a fit keeps its grip."""
-        node = self.quantity.node
-        while isinstance(node, Name) and node.name in self.model.compiler.definitions:
-            node = self.model.compiler.definitions[node.name]
+        node = resolved(self.quantity.node, self.model.compiler.definitions)
         if isinstance(node, Call) and node.function in LINKS:
             return self.model.compile({"argument": node.arguments[0]}), LINKS[node.function]
         return self.formulas, Link(np.asarray, -np.inf, np.inf)

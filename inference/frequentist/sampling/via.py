@@ -1,4 +1,4 @@
-"""How a sampling distribution is found. Only this reads `via`, and `Route.choose` decides `via: auto`."""
+"""How a sampling distribution is found. `Route` interprets `via`, and its `choose` decides `via: auto`."""
 
 import math
 from collections.abc import Callable, Sequence

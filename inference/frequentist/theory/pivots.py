@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.distributions.multivariate import MultivariateNormal
-from inference.formula.tree import Call, Name, Node
+from inference.formula.tree import Call, Node, resolved
 from inference.frequentist.theory.laws import Law, NormalLaw, ScaleLaw
 from inference.model.linear import (
     CURVED,
@@ -114,9 +114,7 @@ class LinearModel:
 
     def is_ratio(self, quantity: Quantity) -> bool:
         """Holding a ratio of linear forms is a linear restriction too (Fieller 1954)."""
-        node, definitions = quantity.node, self.model.compiler.definitions
-        while isinstance(node, Name) and node.name in definitions:
-            node = definitions[node.name]
+        node = resolved(quantity.node, self.model.compiler.definitions)
         return isinstance(node, Call) and node.function == "/" and max(map(self.degree, node.arguments)) == 1
 
     def interval_law(self, quantity: Quantity, values: Floats | float, side: int) -> Law | None:

@@ -14,7 +14,7 @@ from inference.distributions.signature import Trait
 from inference.formula.elementwise import ELEMENTWISE
 from inference.formula.functions import has
 from inference.formula.lines import ARITHMETIC
-from inference.formula.tree import Call, Name, Node, Number, walk
+from inference.formula.tree import Call, Name, Node, Number, calls_in
 from inference.model.ode.system import Schedule, Solution, System, limits
 
 # Every label is reported at the times of all that are solved with it.
@@ -31,8 +31,9 @@ class Unsolved(Exception):
 
 
 def solve(system: System, times: Floats, effort: float, inputs: Mapping[str, Array]) -> Solution:
-    calls = (node for rate in system.rates for node in walk(rate) if isinstance(node, Call))
-    are_apart = all(has(node, Trait.ELEMENTWISE) or node.function == "interp" for node in calls)
+    are_apart = all(
+        has(node, Trait.ELEMENTWISE) or node.function == "interp" for node in calls_in(*system.rates)
+    )
     inputs = {name: np.asarray(value, float)[()] for name, value in inputs.items()}
     found, width = np.full((len(system.states), *times.shape), np.nan), MOST_TOGETHER if are_apart else 1
 

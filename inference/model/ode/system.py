@@ -12,7 +12,7 @@ from inference.errors import FormulaError
 from inference.formula.elementwise import ELEMENTWISE
 from inference.formula.rewrite import is_pairwise
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Node, walk
+from inference.formula.tree import Node, calls_in
 from inference.formula.vectors import IN_ORDER
 
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
@@ -86,10 +86,9 @@ class System:
     @property
     def is_plain(self) -> bool:
         """Whether it can be solved `as_one_kernel`: a step has nothing that XLA would hand to a library."""
-        calls = (node for tree in self.rates for node in walk(tree) if isinstance(node, Call))
         return len(self.states) <= FEW_STATES and all(
             node.function in ELEMENTWISE or is_pairwise(node) or IN_ORDER in dict(node.keywords)
-            for node in calls
+            for node in calls_in(*self.rates)
         )
 
     def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:

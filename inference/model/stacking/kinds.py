@@ -10,7 +10,7 @@ from inference.distributions.base import Shape
 from inference.distributions.signature import Trait
 from inference.formula.functions import PLAIN, has
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Index, Name, Node, Number, Slice, children
+from inference.formula.tree import Call, Index, Name, Node, Number, Slice, children, resolved
 from inference.model.formulas import HELD_THETA, THETA
 from inference.model.layout import Block
 
@@ -53,9 +53,7 @@ class Kinds:
         return Name(name)
 
     def resolved(self, node: Node) -> Node:
-        while isinstance(node, Name) and node.name in self.definitions:
-            node = self.definitions[node.name]
-        return node
+        return resolved(node, self.definitions)
 
     def constant(self, node: Node) -> Array | None:
         if isinstance(node, Name):

@@ -7,13 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.arrays import Array
-from inference.distributions.registry import DISTRIBUTIONS
+from inference.formula.observables import is_distribution
 from inference.formula.tree import Call, Index, Name, Node, Number, children
 from inference.model.stacking.kinds import Kinds
-
-
-def is_distribution(node: Node) -> bool:
-    return isinstance(node, Call) and node.function in DISTRIBUTIONS
 
 
 @dataclass

@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 from numpy.polynomial import legendre
 
-from inference.arrays import Flags, Floats, Indices
-from inference.numerics.integration.modes import Peaks
+from inference.arrays import Floats, Indices
+from inference.numerics.integration.modes import Columns, Peaks
 from inference.numerics.sampling.state import Density, State, log_sum
 
 ORDER = 9
@@ -31,7 +31,7 @@ FIBONACCI = np.array([21, 34, 55, 89, 144, 233, 377, 610, 987, 1597, 2584, 4181,
 
 
 @dataclass(frozen=True)
-class Boxes:
+class Boxes(Columns):
     owner: Indices
     middle: Floats
     half: Floats
@@ -40,12 +40,6 @@ class Boxes:
     log_mass: Floats
     # The log of the error that is put down to each axis.
     log_error: Floats
-
-    def pick(self, chosen: Indices | Flags) -> "Boxes":
-        return Boxes(*(array[chosen] for array in vars(self).values()))
-
-    def joined(self, other: "Boxes") -> "Boxes":
-        return Boxes(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 def fibonacci_lattice(rank: int) -> Floats:

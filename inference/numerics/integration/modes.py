@@ -5,7 +5,7 @@ Curvatures are differences of gradients, so that the sampler's one compiled prog
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -31,8 +31,18 @@ def shared(density: Density) -> Densities:
     return densities
 
 
+class Columns:
+    """For a dataclass of arrays that share their first axis."""
+
+    def pick(self, chosen: Indices | Flags) -> Self:
+        return type(self)(*(array[chosen] for array in vars(self).values()))
+
+    def joined(self, other: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
 @dataclass(frozen=True)
-class Peaks:
+class Peaks(Columns):
     """Modes, each with its Laplace approximation: points near it are x + z @ factor, for a standard normal z.
 
     `x` is (peaks, coordinates). `factor` is (peaks, moving, moving), as only the first coordinates move.
@@ -62,12 +72,6 @@ class Peaks:
 
     def dense(self) -> "Peaks":
         return replace(self, factor=guessed(self.x, self.factor).factor) if self.is_diagonal else self
-
-    def pick(self, chosen: Indices) -> "Peaks":
-        return Peaks(*(array[chosen] for array in vars(self).values()))
-
-    def joined(self, other: "Peaks") -> "Peaks":
-        return Peaks(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def offset(self, z: Floats) -> Floats:
         """The points at z, which is (points, moving coordinates) or has a first axis of peaks."""

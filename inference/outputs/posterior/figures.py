@@ -94,9 +94,8 @@ def density_layer(posterior: PosteriorSample, index: int, marginal: MarginalDist
 def marginals_figure(posterior: PosteriorSample, shown: Sequence[int], drawn: Floats | None) -> Figure:
     panels = []
     for place, index in enumerate(shown[:MOST_MARGINALS]):
-        marginal = posterior.marginal(index)
-        layer = density_layer(posterior, index, marginal)
-        factors = factor_layers(posterior, index, marginal, layer, None if drawn is None else drawn[place])
+        layer = density_layer(posterior, index, posterior.marginal(index))
+        factors = factor_layers(posterior, index, layer, None if drawn is None else drawn[place])
         panels.append(Panel([layer, *factors], label(posterior, index), "density"))
     caption = (
         "The posterior of each quantity (solid), with its prior (dashed) and the likelihood: the posterior "
@@ -117,7 +116,7 @@ def has_own_prior(posterior: PosteriorSample, index: int) -> bool:
 
 
 def factor_layers(
-    posterior: PosteriorSample, index: int, marginal: MarginalDistribution, layer: Layer, drawn: Floats | None
+    posterior: PosteriorSample, index: int, layer: Layer, drawn: Floats | None
 ) -> Iterator[Layer]:
     """The prior, from its formula or else from draws, and the likelihood as the posterior over it."""
     target, element, density = posterior.target, posterior.quantities[index].element, np.asarray(layer.y)
