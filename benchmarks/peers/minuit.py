@@ -201,6 +201,14 @@ def share(job):
     return WORKS[name](np.random.default_rng(seed), count)
 
 
+def on_all_cores(work, what, count):
+    """Times a share of the toys on each core. `work` must have been called once, to compile it."""
+    compiled = time.perf_counter()
+    with multiprocessing.get_context("fork").Pool(CORES) as pool:
+        answers = pool.map(work, [(what, seed + 1, count // CORES) for seed in range(CORES)])
+    return {"seconds": time.perf_counter() - compiled, "start": compiled - BEGAN, "answer": np.mean(answers)}
+
+
 def main(name, count):
     if name == "one_fit":
         events, imported = models.events(count, np.random.default_rng(1)), time.perf_counter()
@@ -209,10 +217,7 @@ def main(name, count):
         answer = one_fit(events)
         return {"seconds": time.perf_counter() - compiled, "start": compiled - imported, "answer": answer}
     share((name, 0, 0))
-    compiled = time.perf_counter()
-    with multiprocessing.get_context("fork").Pool(CORES) as pool:
-        answers = pool.map(share, [(name, seed + 1, count // CORES) for seed in range(CORES)])
-    return {"seconds": time.perf_counter() - compiled, "start": compiled - BEGAN, "answer": np.mean(answers)}
+    return on_all_cores(share, name, count)
 
 
 if __name__ == "__main__":

@@ -6,15 +6,12 @@
 import ctypes
 import json
 import math
-import multiprocessing
 import sys
-import time
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from benchmarks.harness import CORES
-from benchmarks.peers.minuit import BEGAN, Fit, jit
+from benchmarks.peers.minuit import Fit, jit, on_all_cores
 
 LOW, HIGH, GAMMA = 60.0, 120.0, 1.2476
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(48)
@@ -59,10 +56,7 @@ def spread(job):
 
 def main(truth, count):
     spread((truth, 0, 1))
-    compiled = time.perf_counter()
-    with multiprocessing.get_context("fork").Pool(CORES) as pool:
-        answers = pool.map(spread, [(truth, seed + 1, count // CORES) for seed in range(CORES)])
-    return {"seconds": time.perf_counter() - compiled, "start": compiled - BEGAN, "answer": np.mean(answers)}
+    return on_all_cores(spread, truth, count)
 
 
 if __name__ == "__main__":
