@@ -5,6 +5,8 @@ import pytest
 from pytest import approx
 from scipy import optimize, stats
 
+import inference
+
 LINE = """
 data: {x: [1, 2, 3, 4], y: [2.1, 3.9, 6.2, 7.8]}
 parameters: {a: , b: }
@@ -327,3 +329,13 @@ def test_a_level_valley_that_bends_gives_no_error(analyse):
     )
     assert [found.row("error", name).status for name in "akc"] == ["unidentified", "unidentified", "ok"]
     assert found("estimate", "c") == approx(np.mean(data["y"][1:]), rel=1e-5)
+
+
+def test_a_header_that_looks_generated_is_an_ordinary_column():
+    study = {
+        "data": {"runs": {"table": {"y": [1, 2, 6], "y#weights": [1, 1, 0]}}},
+        "parameters": {"mu": None},
+        "model": {"y": "normal(mu + 3 * `y#weights`, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    assert inference.load(study).compute("fit").rows[0]["value"] == pytest.approx(1)

@@ -79,7 +79,10 @@ class DataTable:
         """The one name of a column, however it is asked for."""
         renamed = next((name for name in self.form.columns if self.header(name) == header), None)
         is_plain = header.isidentifier() and header not in self.form.columns
-        return f"{self.name}.{renamed or (header if is_plain else asked)}"
+        name = renamed or (header if is_plain else asked)
+        # The model keeps names such as `y#weights` for what it generates from the column `y`.
+        is_taken = "#" in name and self.header(name.partition("#")[0]) is not None
+        return f"{self.name}.{name.replace('#', ' #') if is_taken else name}"
 
     def labels(self, header: str) -> NDArray[np.str_]:
         step = ("labels", self.name, header)
