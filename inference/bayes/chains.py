@@ -153,19 +153,22 @@ class ChainRunner:
         self.run(sampler, store, request.draws or int(min(count, max(affordable, FEWEST_DRAWS))))
         return store
 
-    def start(self, found: ModeSearch, chains: int) -> Sampler:
-        """Chains from tempered SMC where there are several modes or integers, and else about the mode."""
+    def will_jump(self, found: ModeSearch) -> bool:
+        target, request = self.target, self.request
+        is_hard = len(found.peaks.x) > 1 or len(target.spans) > 0
+        return not request.proposal and (request.via == "smc" or (is_hard and target.size <= MOST_TO_JUMP))
+
+    def start(self, found: ModeSearch, jumps: bool) -> Sampler:
+        """Chains about the modes. Those that are to jump start from tempered SMC, if the budget allows."""
         target, request, rng, peaks = self.target, self.request, self.rng, found.peaks
-        hard = len(peaks.x) > 1 or len(target.spans) > 0 or request.via == "smc"
-        can_temper = not request.proposal and (target.size <= MOST_TO_JUMP or request.via == "smc")
-        self.tempered = hard and can_temper and (request.via == "smc" or can_explore(target, request.effort))
+        self.tempered = jumps and (request.via == "smc" or can_explore(target, request.effort))
         mixture: StudentMixture | None
         if self.tempered:
             x, mixture = explore(target.widened(), found, rng, request.effort)
-            state = State.at(target.density, x[np.arange(chains) % len(x)])
+            state = State.at(target.density, x[np.arange(target.width) % len(x)])
         else:
-            state = overdispersed_starts(target, found, chains, rng)
-            mixture = found.mixture() if hard and can_temper else None
+            state = overdispersed_starts(target, found, target.width, rng)
+            mixture = found.mixture() if jumps else None
         metric = metric_of(peaks.x[0, : target.smooth], peaks.factor[0])
         tuning = Tuning(metric, step=0.7 / max(target.smooth, 1) ** 0.25)
         kernel = KERNELS.get(request.via, KERNELS["mcmc"])
@@ -211,21 +214,18 @@ class ChainRunner:
         sampler.tuning = Tuning(metric.fitted(x, gradient if gradient.std(axis=0).all() else None), 0.3)
         return True
 
-    def retune(
-        self, sampler: Sampler, found: ModeSearch, seen: Floats, diverges: bool, attempt: int
-    ) -> Sampler:
+    def recentre_modes(self, found: ModeSearch, seen: Floats) -> ModeSearch:
+        """The modes anew, if there is a better centring. Jumps are tied to their coordinates."""
+        modes = found.peaks.x
+        if not (better := recentred(self.target, np.vstack([recent(seen), modes]))):
+            return found
+        self.target, x = better[0], better[1][-len(modes) :]
+        peaks = find_modes(blurred(self.target, self.rng), guessed(x, first_scales(self.target, x)))
+        return replace(found, peaks=peaks)
+
+    def retune(self, sampler: Sampler, seen: Floats, diverges: bool, attempt: int) -> None:
         """Warms up again after a run that mixed badly: longer, with smaller steps, and then with jumps."""
-        self.discard(seen)
         target, rng = self.target, self.rng
-        if sampler.mixture and not attempt and target.size <= MOST_TO_JUMP:
-            modes = found.peaks.x
-            if better := recentred(target, np.vstack([recent(seen), modes])):
-                # The jumps are tied to their coordinates, so all starts again from the modes in the new ones.
-                self.target, x = better[0], better[1][-len(modes) :]
-                peaks = find_modes(blurred(self.target, rng), guessed(x, first_scales(self.target, x)))
-                sampler = self.start(replace(found, peaks=peaks), len(sampler.state.x))
-                self.warm_up(sampler)
-                return sampler
         if diverges:
             sampler.wanted_acceptance = 1 - (1 - sampler.wanted_acceptance) / 3
         sampler.tries = 3 * (attempt + 1)
@@ -237,7 +237,6 @@ class ChainRunner:
             # The wide copies reach into tails that are too heavy for trajectories.
             wide = fitted.widened(2).joined(fitted.widened(8), 0.3).joined(fitted.widened(50), 0.15)
             sampler.mixture = fitted.joined(sampler.mixture or wide, 0.5)
-        return sampler
 
     def extend(self, sampler: Sampler, store: DrawStore, element: int) -> None:
         """More draws until that element has its ESS, which spares diagnosing all of them each time."""
@@ -297,7 +296,9 @@ def by_chains(
     chains = chain_count(target, request)
     runner = ChainRunner(replace(target, width=chains), request, rng)
     require_calls(runner.target, request)
-    sampler = runner.start(found, chains)
+    if target.space.shifted and runner.will_jump(found):
+        found = runner.recentre_modes(found, runner.tune(runner.start(found, jumps=False), GLIMPSE))
+    target, sampler = runner.target, runner.start(found, runner.will_jump(found))
     runner.warm_up(sampler, min(request.effort, 1) ** 0.5)
     first, retunes = int(max(1.25 * request.ess / chains, FIRST_DRAWS * request.effort, 40)), 0
     warmup, store = sampler.iterations, runner.first_run(sampler, first)
@@ -320,13 +321,18 @@ def by_chains(
         if poor and request.warmup is None and retunes < MOST_RETUNES and affordable > 4 and sampler.kernel:
             seen = store.coordinates.whole.x
             del posterior, store
-            sampler = runner.retune(sampler, found, seen, diverges, retunes)
+            runner.discard(seen)
+            if sampler.mixture and not retunes and (again := runner.recentre_modes(found, seen)) is not found:
+                target, found, sampler = runner.target, again, runner.start(again, jumps=True)
+                runner.warm_up(sampler)
+            else:
+                runner.retune(sampler, seen, diverges, retunes)
             retunes, warmup = retunes + 1, sampler.iterations
             store = runner.first_run(sampler, int(first * 1.5**retunes))
             continue
         if request.draws or need <= 1 or affordable < 0.1 or exhausted:
             break
-        are_many = need * posterior.chains.run.x.size > MANY_TO_DIAGNOSE
+        are_many = need * store.thetas.whole.x.size > MANY_TO_DIAGNOSE
         element = slowest_element(posterior) if are_many and not (poor or store.running) else None
         del posterior
         # `extend` tops up cheaply, so it is better to fall short than to overshoot.

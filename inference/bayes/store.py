@@ -49,7 +49,7 @@ class DrawStore:
         self.coordinates.add(more)
         self.divergences += int(more.divergent.sum())
         for some in stretches(np.broadcast_to(0.0, (*more.x.shape[:2], self.width))):
-            part = Trace(*(each[some] for each in more))
+            part = Trace._make(each[some] for each in more)
             thetas = self.target.thetas(part.x.reshape(-1, self.target.size))
             part = part._replace(x=np.asfortranarray(thetas.reshape(*part.x.shape[:2], -1)))
             if not self.running and self.drawn and not self.thetas.has_room(part):

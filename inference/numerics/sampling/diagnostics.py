@@ -85,7 +85,8 @@ def autocovariance(centred: Floats, lags: int) -> Floats:
     # Padded to twice the length or more, up to a size that the FFT is quick at.
     size = min(base * 2 ** int(np.ceil(np.log2(2 * length / base))) for base in (2, 3, 5))
     spectrum = np.fft.rfft(centred, size)
-    return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=-2), size)[:, :lags] / length
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
+    return np.asarray(np.fft.irfft(power, size)[:, :lags] / length)
 
 
 def autocorrelation(series: Floats, lags: int | None = None) -> Floats:

@@ -38,7 +38,7 @@ class RunningSummary:
     # (quantities, 2): the totals of the value and its square.
     totals: Floats
     # (series, quantities, chains, batches), in single precision since they give only errors.
-    sums: Floats
+    sums: np.ndarray
     # How many draws were infinite or NaN.
     undefined: Floats
     # Draws of each chain: in a batch, and in all.
@@ -101,7 +101,8 @@ class RunningSummary:
         worth = np.full(len(means), float(means[0].size))
         if (is_slow := LEAST_WORTH * spread > self.variance(judged) + 1e-12).any():
             worth[is_slow] = np.fmin(effective_size(means[is_slow]), worth[is_slow])
-        return np.sqrt(means.var(axis=(1, 2), ddof=1) / worth * means[0].size * self.length / self.size)
+        share = means[0].size * self.length / self.size
+        return np.asarray(np.sqrt(means.var(axis=(1, 2), ddof=1) / worth * share))
 
     def r_hat(self, series: int) -> Floats:
         split = halves(self.batch_means(series))

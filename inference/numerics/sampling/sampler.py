@@ -123,9 +123,9 @@ class Sampler:
         for i in range(count):
             step = self.advance(rng)[0]
             states.append(self.state)
-            free = len(step.blocked) - np.count_nonzero(step.blocked)
+            free = len(step.blocked) - int(np.count_nonzero(step.blocked))
             blocked += 1 - free / len(step.blocked)
-            rate = (step.acceptance @ ~step.blocked) / free if free else 0.0
+            rate = float(step.acceptance @ ~step.blocked) / free if free else 0.0
             # Robbins and Monro (1951), on a scale that makes each wanted rate as quick to reach.
             miss = min(max((rate - wanted) / (1 - wanted), -4), 1)
             gain = 0.4 * min(1.0, free / 16 + 0.3) / math.sqrt(1 + i / 4)

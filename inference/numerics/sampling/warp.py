@@ -108,5 +108,5 @@ def better_warp(density: Density, x: Floats, columns: Indices, present: Warp) ->
     before, after = (misfit(warp.inwards(seen))[fitted.columns] for warp in (present, fitted))
     is_kept = after < np.minimum(MOST_MISFIT, misfit(seen)[fitted.columns])
     if is_kept.any() and after[is_kept].max() < WORTHWHILE * before[is_kept].max():
-        return Warp(*(part[is_kept] for part in fitted))
+        return Warp._make(part[is_kept] for part in fitted)
     return present
