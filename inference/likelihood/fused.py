@@ -13,7 +13,7 @@ from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.likelihood import kernels
 from inference.likelihood.fixed_rules import (
-    calls_in,
+    calls_of,
     has_fixed_rule,
     takes_tails_of_density,
     with_fixed_rules,
@@ -37,14 +37,14 @@ def suits(model: Model) -> bool:
     return all(
         (has(call, Trait.FUSES) or has_fixed_rule(call, model))
         and not (program.integrates and takes_tails_of_density(call, model))
-        for call in calls_in(model.formulas)
+        for call in calls_of(model.formulas)
     )
 
 
 @by_form
 def is_long(model: Model) -> bool:
     """Whether its kernels take seconds to compile."""
-    return any(has(call, Trait.LONG) for call in calls_in(model.formulas))
+    return any(has(call, Trait.LONG) for call in calls_of(model.formulas))
 
 
 @dataclass(frozen=True)
