@@ -1,6 +1,6 @@
 """Constraints: the lines that measure one parameter directly, as `eff_measured: normal(eff, 0.05)` does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.distributions.base import Distribution
 from inference.distributions.batch import leaves
-from inference.formula.tree import children
+from inference.formula.tree import Call, Node, children
 from inference.model.formulas import DataSet
 from inference.model.linear import Degree
 from inference.model.model import Model, once_per_model
@@ -40,15 +40,16 @@ class Constraints:
 def constraints_of(model: Model) -> Constraints:
     """A row constrains an element if its mean is that element, and its line reads no other parameter.
 
-    The mean of a count may be a known multiple of it, as in `aux: poisson(gamma * tau)`. Several rows that
-    measure one element are averaged, with their inverse variances as weights.
+    The mean of a count may be a known multiple of it, as in `aux: poisson(gamma * tau)`, and a lognormal's
+    median stands for its mean. Several rows that measure one element are averaged, with their inverse
+    variances as weights.
     """
     varying = {block.name for block in model.layout.blocks if not block.fixed}
     degree = Degree(varying, model.compiler.definitions)
     candidates = {
         name: node
         for name, node in model.lines.items()
-        if name in model.data and name not in model.compiler.ragged and 1 in map(degree.of, children(node))
+        if name in model.data and name not in model.compiler.ragged and 1 in map(degree.of, centres(node))
     }
     formulas, size = model.compile(candidates), model.layout.size
 
@@ -94,6 +95,12 @@ def constraints_of(model: Model) -> Constraints:
             name: (own, np.nan_to_num(weights[name] / information[own])) for name, (own, _) in rows.items()
         }
     return Constraints(measured, width, total({n: rows[n][1] for n in rows}) != 0, lines)
+
+
+def centres(line: Node) -> Iterator[Node]:
+    """What may be a line's mean or median: an argument, or what an argument is the logarithm of."""
+    for part in children(line):
+        yield part.arguments[0] if isinstance(part, Call) and part.function == "log" else part
 
 
 @np.errstate(all="ignore")

@@ -36,6 +36,19 @@ def test_events_have_the_expected_information_and_significance(analyse):
     assert "beyond" not in figure.caption
 
 
+def test_a_million_expected_events(analyse):
+    shapes = (SIGNAL, BACKGROUND)
+
+    def entry(f, g):
+        return integral(lambda m: f(m) * g(m) / (2e-3 * SIGNAL(m) + BACKGROUND(m))) / 1e6
+
+    covariance = np.linalg.inv([[entry(f, g) for f in shapes] for g in shapes])
+    fit = analyse(PEAK, kind="estimate", asimov={"s": 2000, "b": 1e6})
+    assert [fit("estimate", "s"), fit("error", "s")] == pytest.approx(
+        [2000, covariance[0, 0] ** 0.5], rel=1e-5
+    )
+
+
 def test_events_of_two_observables(analyse):
     study = yaml.safe_load(PEAK)
     study["data"]["t"], study["parameters"] = "planned", {"s": {"min": 0}, "tau": {"min": 0}}

@@ -63,6 +63,17 @@ def test_impacts_of_a_linear_model(analyse):
     assert analyse(LINEAR, kind="impacts", of="twice")("impact_down", "c") == pytest.approx(1)
 
 
+def test_a_lognormal_constraint_is_systematic(analyse):
+    study = """
+    data: {n: 22, measured: 10}
+    parameters: {s: , b: {min: 0}}
+    model: {n: poisson(s + b), measured: "lognormal(log(b), 0.2)"}
+    """
+    found = analyse(study, kind="impacts", of="s")
+    right = {("error_statistical", "s"): 22**0.5, ("error_systematic", "s"): 2, ("constraint", "b"): 1}
+    assert {key: found(*key) for key in right} == pytest.approx(right)
+
+
 def test_impacts_are_refits_and_say_when_a_limit_stops_them(analyse):
     found = analyse(SEARCH, kind="impacts")
     a, error = found("pull", "a"), found("constraint", "a")

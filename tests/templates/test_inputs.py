@@ -36,6 +36,16 @@ def test_root_histograms(tmp_path, refusal):
     assert "cannot be read" in refusal(study)
 
 
+def test_a_channels_histograms_have_the_same_edges(refusal):
+    data = {"x": [1, 2, 4], **{name: {"histogram": "x", "bins": [0, 3, 5]} for name in ("n", "b", "up")}}
+    sample = {"nominal": "b", "times": "k", "shape": {"a": ["b", "1.1 * up"]}}
+    channels = {"SR": {"observed": "n", "samples": {"top": sample}}}
+    study = MODEL | {"data": data, "model": None, "channels": channels}
+    assert load_study(study).data.values["n"].tolist() == [2, 1]
+    assert "`b` and `up` have different edges" in refusal(study, {"data.up.bins": [0, 1.5, 5]})
+    assert "`n` and `b` have different edges" in refusal(study, {"data.n.bins": [0, 3, 6]})
+
+
 def test_faulty_histograms(refusal):
     study = MODEL | {"data": {"x": [1, 2, 3], "h": {"histogram": "x", "bins": [0, 5]}}}
     assert "but weights for 2 values" in refusal(study, {"data.h.weights": [1, 2]})

@@ -165,7 +165,10 @@ def collapsed(model: Model, theta: Floats) -> bool:
         return False
     with np.errstate(all="ignore"):
         return any(
-            np.any(line.log_densities() + np.log(np.nanmax(np.abs(line.x), initial=0) * 2e-15 + 1e-140) > -1)
+            np.any(
+                line.distribution.log_density(line.x)
+                > -1 - np.log(np.nanmax(np.abs(line.x), initial=0) * 2e-15 + 1e-140)
+            )
             for line in model.evaluated(theta)
             if not line.distribution.discrete and not line.distribution.event_ndim
         )

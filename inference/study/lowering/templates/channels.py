@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,20 @@ class ChannelReader:
             self.sample(form, nominals[sample], shape, (*path, "samples", sample))
             for sample, form in forms.items()
         )
+        self.check_edges(keys, len(samples[0].nominal), path)
         return Channel(name, observed, None if counts is None else counts.ravel(), samples, path, not shape)
+
+    def check_edges(self, keys: Any, bins: int, path: KeyPath) -> None:
+        """Histograms with equally many bins would be added up even if those were different ones."""
+        values = self.data().values
+        read = (name.removesuffix(".errors") for node in trees(texts(keys)) for name in names(node))
+        edges = {n: values[f"{n}.edges"] for n in read if len(values.get(f"{n}.edges", ())) == bins + 1}
+        for first, second in pairwise(edges):
+            # ROOT may keep edges in single precision.
+            if not np.allclose(edges[first], edges[second], 1e-6, 1e-6 * np.diff(edges[first]).min()):
+                cause = f"The histograms `{first}` and `{second}` have different edges."
+                remedy = f"Give them the same bins, or else use a copy: `copy: 1 * {second}` under `data`."
+                raise self.refusal(path, cause, remedy)
 
     def numbers(self, value: Any, path: KeyPath) -> Floats:
         try:

@@ -90,7 +90,8 @@ class Workspace:
                 raise entry.at(key).fault(f"A `{parameter.kind}` has no `{key}`.", "Remove it.")
             changes[fields[key]] = values = np.array(entry.at(key).numbers(size, "element"), float)
             if key == scales and values.min() <= 0:
-                raise entry.at(key).fault(f"{values.min():g} is not above 0.", 'To hold it, use "fixed".')
+                remedy = 'Give any positive number and, to hold it, `"fixed": true`.'
+                raise entry.at(key).fault(f"{values.min():g} is not above 0.", remedy)
         if "fixed" in keys:
             if not isinstance(is_fixed := entry.at("fixed").value, bool):
                 raise entry.at("fixed").wrong("`true` or `false`")
