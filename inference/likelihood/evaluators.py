@@ -264,7 +264,11 @@ class Restricted(Evaluator):
 
         model, is_exact = self.likelihood.model, self.curvature == "hessian"
         more = self.restriction.derivatives(model, curvature_at, thetas, is_exact)
-        return added(plain(thetas, members), turned(more, self.calls.basis))
+        (value, gradient, bend), found = turned(more, self.calls.basis), plain(thetas, members)
+        # Differences would give a slope to what has no effect, as a correlation beside a variance of zero.
+        is_idle = (found[1] == 0) & (linear.diagonal(found[2]) == 0)
+        linear.diagonal(bend)[is_idle] = 0.0
+        return added(found, (value, gradient * ~is_idle, bend))
 
 
 def slopes(calls: Dispatcher, thetas: Floats, members: Indices) -> tuple[Floats, Floats]:

@@ -132,3 +132,14 @@ def test_sandwich_errors_of_counts_in_clusters_of_groups(analyse):
 
     right = sandwich(log_likelihoods, np.array([found("estimate", name) for name in names]))
     assert [found("error", name) for name in names] == pytest.approx(right, rel=2e-3)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_slope_without_scatter_is_no_rival_maximum_of_reml(seed, analyse):
+    """There the correlation has no effect, and with its other sign the scatter grows again."""
+    rng, g, x = np.random.default_rng(seed), np.arange(27).repeat(4), np.tile([8, 10, 12, 14], 27)
+    effects = rng.multivariate_normal([16, 0.7], [[7.8, -0.48], [-0.48, 0.05]], 27)[g]
+    data = {"g": g, "x": x, "y": rng.normal(effects[:, 0] + effects[:, 1] * x, 1.3)}
+    study = "parameters: {b: {terms: x + (x | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
+    found = analyse(study, data, kind="estimate", method="reml")
+    assert {row.status for row in found.rows} <= {"ok", "boundary"}

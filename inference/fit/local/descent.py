@@ -152,11 +152,13 @@ class Descent:
                 x += np.where(
                     at_zero & (at_zero.sum(axis=0) > 1), natural_widths(x, found.curvature[..., members]), 0
                 )
-                x[i] = limit[i, members]
+                # Not quite to the limit: in a corner, REML's differences have no room either way.
+                x[i] += 0.99 * (limit[i, members] - x[i])
                 again = own.quickly(x, NEWTON_STEPS)
-                lower = again.converged & (
-                    again.estimate < found.estimate[members] - max(self.tolerance, IDLE)
-                )
+                level = found.estimate[members] - max(self.tolerance, IDLE)
+                if len(slow := np.flatnonzero(~again.converged & (again.value < level))):
+                    again.put(slow, own.among(slow).newton(again.x[:, slow]))
+                lower = again.converged & (again.estimate < level)
                 found.put(members[lower], again.pick(np.flatnonzero(lower)))
         return found
 

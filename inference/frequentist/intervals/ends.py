@@ -195,10 +195,14 @@ def secant_end(
     inside, outside = crossing.bracket(start, span, search.inmost, search.outmost)
     if inside is None or outside is None:
         return None
-    while abs(outside - inside) > 2.5 * span:
+    while True:
+        fall, length = crossing.at(inside) - crossing.at(outside), abs(outside - inside)
+        # On the steep side of a lopsided interval the gap bends sooner, and the far value may have no hits.
+        if length < span / 3 or max(length, fall * search.width) <= 2.5 * span:
+            break
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if crossing.at(middle) >= 0 else (inside, middle)
-    fall, noise = crossing.at(inside) - crossing.at(outside), max(gap(toys, x)[1] for x in (inside, outside))
+    noise = max(gap(toys, x)[1] for x in (inside, outside))
     if not 2 * noise < fall < math.inf:
         return None
     slope, root = fall / (inside - outside), crossing.root(inside, outside)
@@ -211,12 +215,15 @@ def secant_end(
         root, scatter = at - miss / slope, abs(noise / slope)
         if not (abs(root - at) < 2 * span and low < root < high):
             return None
-        error = math.hypot(scatter, doubt * (root - at))
+        error = math.hypot(scatter, bias := doubt * (root - at))
         if error <= wanted:
             break
-        if error > 1.2 * scatter:
+        # More toys here must make up for the distance to the root, but at the root all are drawn anew.
+        excess = scatter / math.sqrt(max(wanted**2 - bias**2, 1e-4 * wanted**2))
+        more = budget.more(toys, min(excess, 2.0))
+        if error > 1.2 * scatter and not (toys < more < budget.most and excess**2 < 2):
             at = root
-        elif (more := budget.more(toys, min(error / wanted, 2.0))) > toys:
+        elif more > toys:
             toys = more
         else:
             break

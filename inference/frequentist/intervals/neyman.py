@@ -29,8 +29,9 @@ from inference.verdicts import Verdict
 
 # Roughly the values at which toys are drawn for one interval. Sums are taken at three times as many.
 VALUES = 16
-# With fewer toys than this for each, the default precision is at risk. Secants need many at fewer values.
-PLENTY, SECANT_VALUES = 30_000, 5
+# The default precision takes up to 40,000 toys at each. Unless the budget buys several times as many, secants
+# spend them at fewer values.
+PLENTY, SECANT_VALUES = 150_000, 5
 # No more toys are drawn once they have taken this many budgets.
 OVERDRAFT = 1.4
 UNCHECKED = Verdict("imprecise", "The budget was spent before toys could check this end: raise `budget`.")
