@@ -14,7 +14,7 @@ from inference.bayes.long_runs import LONG, LongRuns
 from inference.bayes.multimodal import can_explore, explore
 from inference.bayes.proposals import own_move
 from inference.bayes.sample import AT_ONCE, PosteriorRequest, PosteriorSample, faint_modes
-from inference.bayes.search import ModeSearch, blurred, first_scales
+from inference.bayes.search import RIVAL, ModeSearch, blurred, first_scales
 from inference.bayes.store import DrawStore
 from inference.bayes.tails import check_tails, check_tails_from_draws
 from inference.bayes.target import NUMBERS_PER_SECOND, OVERHEAD, Target
@@ -275,7 +275,7 @@ def slowest_element(posterior: PosteriorSample) -> int | None:
 
 def overdispersed_starts(target: Target, found: ModeSearch, chains: int, rng: np.random.Generator) -> State:
     """Starts about every mode that matters, spread more widely than the posterior is."""
-    modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 8)))
+    modes = max(1, int(np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - RIVAL)))
     peaks = found.peaks.pick(np.arange(chains if modes > 1 else 1) % modes)
     state = State.at(target.density, np.broadcast_to(peaks.x, (chains, target.size)).copy())
     z = rng.standard_normal((len(peaks.x), chains // len(peaks.x), target.smooth))
@@ -294,7 +294,7 @@ def by_chains(
 ) -> PosteriorSample:
     """Warms up, then samples until R-hat and ESS are reached or the work runs out."""
     chains = chain_count(target, request)
-    runner = ChainRunner(replace(target, width=chains), request, rng)
+    runner = ChainRunner(target if target.width == chains else replace(target, width=chains), request, rng)
     require_calls(runner.target, request)
     if target.space.shifted and runner.will_jump(found):
         found = runner.recentre_modes(found, runner.tune(runner.start(found, jumps=False), GLIMPSE))

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from inference.arrays import Flags, Floats
+from inference.arrays import Flags, Floats, Indices
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.fit.search.starts import candidates
@@ -24,6 +24,10 @@ SCREENING_WORK = 1_500_000
 CLIMBING_WORK = 300_000
 # In more dimensions, a square matrix of widths would take more memory than the draws do.
 LARGEST_SQUARE = 1000
+# In a large model: the most coordinates that are searched, and from how many starts.
+MOST_SEARCHED, RIVAL_STARTS = 20, 8
+# Chains start in each mode whose log mass is within this of the greatest.
+RIVAL = 8
 MOST_ROUNDS, NEXT_TO_NO_MASS = 5, 0.003
 TOO_MANY_MODES = Verdict(
     "imprecise",
@@ -113,13 +117,10 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Mod
     count = int(np.clip(effort * SCREENING_WORK / target.cost, 128, 1024 * effort))
     screened = screen(quick := for_search(target), rng, count)
     if target.smooth > LARGEST_DENSE:
-        return ModeSearch(without_newton(quick, screened), screened)
+        return ModeSearch(with_rivals(quick, without_newton(quick, screened), screened, rng), screened)
     affordable = effort * CLIMBING_WORK / target.cost / (target.smooth + 1)
     wanted = int(np.clip(affordable, 8 if target.size < 40 else 3, 24 * effort))
-    best = min(wanted // 3 + 1, len(screened.x))
-    # The rest are spread through the ranks, since a poor point may lie on another mode's slope.
-    others = np.linspace(best, 0.97 * len(screened.x), wanted - best).astype(int)
-    x = screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
+    x = through_the_ranks(screened, wanted)
     starts = guessed(x, first_scales(target, x))
     if quick is not target:
         starts = climb(shared(blurred(quick, rng)), starts, quorum=0.6)
@@ -127,6 +128,13 @@ def search(target: Target, rng: np.random.Generator, effort: float = 1.0) -> Mod
     found = ModeSearch(find_modes(density, starts), screened)
     crowded = np.sum(found.peaks.log_mass > found.peaks.log_mass[0] - 6) > 2
     return widened(target, density, found, 6 * wanted, rng) if crowded and target.smooth > 2 else found
+
+
+def through_the_ranks(screened: State, count: int) -> Floats:
+    """The best few points and a spread of the rest, since a poor point may lie on another mode's slope."""
+    best = min(count // 3 + 1, len(screened.x))
+    others = np.linspace(best, 0.97 * len(screened.x), count - best).astype(int)
+    return screened.x[np.union1d(np.arange(best), np.minimum(others, len(screened.x) - 1))]
 
 
 def search_ahead(target: Target, effort: float) -> ModeSearch:
@@ -197,6 +205,39 @@ def without_newton(target: Target, screened: State) -> Peaks:
     scales = np.minimum((np.abs(slopes - screened.gradient[0, :size]) / steps) ** -0.5, 1e6 * steps)
     peaks = Peaks(x, screened.log_density[:1], scales[None], np.zeros(1, bool), np.zeros(1, bool))
     return peaks if size > LARGEST_SQUARE else peaks.dense()
+
+
+def density_among(density: Density, x: Floats, columns: Indices) -> Density:
+    """As a function of those coordinates alone, with the others held at the point x."""
+
+    def restricted(moving: Floats) -> tuple[Floats, Floats]:
+        points = np.tile(x, (len(moving), 1))
+        points[:, columns] = moving
+        value, gradient = density(points)
+        return value, gradient[:, columns]
+
+    return restricted
+
+
+def with_rivals(target: Target, best: Peaks, screened: State, rng: np.random.Generator) -> Peaks:
+    """With many parameters: the modes of the few outside the long vectors, if there are several."""
+    lengths = [block.size or 1 for block in target.model.layout.blocks]
+    sizes = np.repeat(lengths, lengths)[target.columns[: target.smooth]]
+    # Those of a length are taken or left together.
+    columns = np.flatnonzero(np.searchsorted(np.sort(sizes), sizes, "right") <= MOST_SEARCHED)
+    if not len(columns):
+        return best
+    x = through_the_ranks(screened, RIVAL_STARTS)
+    starts = guessed(x[:, columns], first_scales(target, x)[:, columns])
+    found = find_modes(density_among(blurred(target, rng), best.x[0], columns), starts)
+    found = found.pick(np.flatnonzero(found.converged & (found.log_mass > found.log_mass[0] - RIVAL)))
+    if len(found.x) < 2:
+        return best
+    copies = best.pick(np.zeros(len(found.x), int))
+    x, widths = copies.x, copies.widths
+    x[:, columns], widths[:, columns] = found.x, found.widths
+    peaks = replace(copies, x=x, log_density=target.density(x)[0], factor=widths)
+    return peaks if best.is_diagonal else peaks.dense()
 
 
 def broad(target: Target, found: ModeSearch, rng: np.random.Generator) -> StudentMixture:

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.bayes.convergence import MOST_NAMED
-from inference.bayes.search import LARGEST_SQUARE
+from inference.bayes.search import LARGEST_SQUARE, density_among
 from inference.bayes.target import Target
 from inference.errors import OutputFailed
 from inference.numerics.integration.modes import Peaks, climb, guessed, polished, shared
@@ -128,13 +128,7 @@ def check_tails_from_draws(target: Target, x: Floats, rng: np.random.Generator) 
 
 def peak_among(target: Target, peak: Peaks, columns: Indices) -> Peaks:
     """The mode in those coordinates alone, with the others held."""
-
-    def density(moving: Floats) -> tuple[Floats, Floats]:
-        x = np.repeat(peak.x, len(moving), axis=0)
-        x[:, columns] = moving
-        value, gradient = target.density(x)
-        return value, gradient[:, columns]
-
+    density = density_among(target.density, peak.x[0], columns)
     found = polished(shared(density), guessed(peak.x[:, columns], peak.widths[:, columns]))
     return found if found.resolved[0] else polished(shared(density), found)
 

@@ -155,3 +155,16 @@ def test_a_hierarchy_with_mirrored_modes_says_so(compute, schools):
     found.agrees(
         special.softmax(-(((root**2 - 400) / 20) ** 2) / 2 - ((root - 5) / 20) ** 2 / 2) @ root, "mean"
     )
+
+
+def test_a_large_hierarchy_does_not_pass_one_mode_for_the_whole(compute, schools):
+    study = {
+        **schools,
+        "data": {"y": np.random.default_rng(0).normal(0, 3, 150).tolist(), "sigma": 1, "square": 400},
+        "parameters": {**schools["parameters"], "theta": {"size": 150}, "root": None},
+        "model": {**schools["model"], "square": "normal(root^2, 20)"},
+        "priors": {**schools["priors"], "root": "normal(8, 20)"},
+        "budget": "2s",
+    }
+    row = compute(study, of="root").row("mean")
+    assert row["status"] == "not_converged" and "`root`" in row["note"]
