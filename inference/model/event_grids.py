@@ -13,8 +13,8 @@ from inference.errors import OutputFailed
 from inference.model.formulas import ROW_WEIGHTS, DataSet
 from inference.model.model import Model
 
-# By the number of observables: the edges of panels at each component's quantiles, and those at even steps,
-# which resolve a peak wherever a fit moves it. With two components there are 2,000 to 100,000 events.
+# By the number of observables: the edges of panels at each component's quantiles, and those at even steps.
+# With two components there are 2,000 to 100,000 events.
 EDGES = {1: (101, 500), 2: (17, 16), 3: (9, 2)}
 NODES = 3
 # In sigmas: the tails that are left out, and those that the even steps span.
@@ -23,7 +23,9 @@ OUTERMOST, SPANNED = 6.0, 3.0
 MOST_MISSED = 0.01
 # An event with a smaller share of the weight is left out.
 NEGLIGIBLE = 1e-11
-MOST_COUNTS = 3000
+MOST_COUNTS, MOST_EVENTS = 3000, 2_000_000
+# In sigmas of a normal peak: panels this wide give its area to 3e-5, wherever it lies.
+RESOLVING = 1.25
 
 
 def components(distribution: Distribution) -> Iterator[Distribution]:
@@ -35,18 +37,41 @@ def components(distribution: Distribution) -> Iterator[Distribution]:
         yield distribution
 
 
-@np.errstate(all="ignore")
-def rule_for(distribution: Distribution, observables: int) -> tuple[Floats, Floats]:
-    """Values and their probabilities, each (nodes, rows of the distribution or 1)."""
+def quantiles(distribution: Distribution, *sigmas: float) -> list[Floats]:
+    """For each component, (sigmas, rows or 1)."""
     from scipy.special import ndtr
 
-    def quantiles(sigmas: Floats) -> list[Floats]:
-        return [part.quantile(ndtr(sigmas)[:, None]) for part in components(distribution)]
+    return [part.quantile(ndtr(sigmas)[:, None]) for part in components(distribution)]
 
+
+def even_edges(distribution: Distribution, nudged: Distribution, count: int, room: int) -> Floats:
+    """A fit or a hypothesis may move a peak to wherever the others have events, so it is resolved there too.
+
+    `nudged` is the distribution at slightly other parameters, which shows the peaks that can move.
+    """
+    marks = quantiles(distribution, -SPANNED, -1, 0, 1, SPANNED)
+    edges, step = np.linspace(np.hstack(marks).min(), np.hstack(marks).max(), count, retstep=True)
+    for i, (moved,) in enumerate(quantiles(nudged, 0) if marks[1:] and not distribution.discrete else ()):
+        width = RESOLVING * np.median(marks[i][3] - marks[i][1]) / 2
+        if width < step and not np.allclose(moved, marks[i][2], 0, 1e-9 * width):
+            others = np.hstack(marks[:i] + marks[i + 1 :])
+            if np.ptp(others) * NODES > room * width:
+                raise OutputFailed(
+                    "A peak that can move is too narrow for a grid of expected events. "
+                    "Fix its position, narrow the window, or count the events in a `histogram`."
+                )
+            edges = np.r_[edges, np.arange(others.min(), others.max(), width)]
+    return np.asarray(edges)[:, None]
+
+
+@np.errstate(all="ignore")
+def rule_for(
+    distribution: Distribution, nudged: Distribution, observables: int, room: int
+) -> tuple[Floats, Floats]:
+    """Values and their probabilities, each (nodes, rows of the distribution or 1)."""
     count, even = EDGES[observables]
-    spanned = np.hstack(quantiles(np.array([-SPANNED, SPANNED])))
-    parts = [*quantiles(np.linspace(-OUTERMOST, OUTERMOST, count))]
-    parts.append(np.linspace(spanned.min(), spanned.max(), even)[:, None])
+    parts = quantiles(distribution, *np.linspace(-OUTERMOST, OUTERMOST, count))
+    parts.append(even_edges(distribution, nudged, even, room))
     width = max(part.shape[1] for part in parts)
     edges = np.sort(np.vstack([np.broadcast_to(part, (len(part), width)) for part in parts]), axis=0)
     if distribution.discrete:
@@ -66,15 +91,20 @@ def rule_for(distribution: Distribution, observables: int) -> tuple[Floats, Floa
 def weighted_events(model: Model, theta: Floats, names: Sequence[str], data: DataSet) -> dict[str, Array]:
     """For the observables of one `extended` line, that line first: their values, and their weights."""
     events: dict[str, Floats] = {}
-    weights = np.ones(1)
+    weights, size = np.ones(1), np.where(theta == 0, 1.0, np.abs(theta))
+    room = np.where(model.upper - theta > theta - model.lower, model.upper, model.lower) - theta
+    thetas = theta, theta + 1e-3 * np.clip(room, -size, size) * ~model.layout.integer
     for name in names:
-        distribution = model.distribution_of(name, theta, {**data, **events})
-        if isinstance(distribution, Extended):
+        distribution, nudged = (model.distribution_of(name, at, {**data, **events}) for at in thetas)
+        if isinstance(distribution, Extended) and isinstance(nudged, Extended):
             if not (weights := np.ravel(distribution.mean_count())).any():
                 return {key: np.full(1, np.nan) for key in names}
-            distribution = distribution.one_event()
+            distribution, nudged = distribution.one_event(), nudged.one_event()
         # A `density` is read from its table, since an integral for each quantile would take minutes.
-        x, shares = rule_for(map_leaves(distribution, lambda leaf, axes: leaf), len(names))
+        distribution, nudged = (map_leaves(one, lambda leaf, axes: leaf) for one in (distribution, nudged))
+        # Each later observable has at least so many nodes.
+        later = (NODES * sum(EDGES[len(names)])) ** (len(names) - 1 - len(events))
+        x, shares = rule_for(distribution, nudged, len(names), MOST_EVENTS // (len(weights) * later))
         if not np.abs(shares.sum(axis=0) - 1).mean() < MOST_MISSED:
             raise OutputFailed(f"No grid of events follows `{name}` at the truth. Count it in a `histogram`.")
         weights = weights * shares / shares.sum(axis=0)

@@ -36,6 +36,22 @@ def test_events_have_the_expected_information_and_significance(analyse):
     assert "beyond" not in figure.caption
 
 
+@pytest.mark.parametrize("elsewhere", [2.0, 3.1234, 7.77])
+def test_a_narrow_peak_is_resolved_wherever_a_hypothesis_puts_it(analyse, elsewhere):
+    study = yaml.safe_load(PEAK.replace("normal(5, 0.1)", "normal(m0, 0.002)"))
+    study["parameters"]["m0"] = {"min": 1, "max": 9}
+
+    def term(m):
+        intensity = 20 * stats.norm.pdf(m, 5, 0.002) + 5000 * BACKGROUND(m)
+        return intensity * np.log(intensity / (5020 * BACKGROUND(m)))
+
+    # Elsewhere the events are background alone, so the best signal there is none.
+    q = 2 * integrate.quad(term, 0, 10, points=[4.98, 5, 5.02], limit=200)[0]
+    truth = {"s": 20, "b": 5000, "m0": 5}
+    test = analyse(study, kind="test", h0={"m0": elsewhere}, via="asymptotic", asimov=truth)
+    assert test("statistic") == pytest.approx(q, rel=1e-4)
+
+
 def test_a_million_expected_events(analyse):
     shapes = (SIGNAL, BACKGROUND)
 
