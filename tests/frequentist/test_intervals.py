@@ -6,6 +6,8 @@ from pytest import approx
 from scipy import optimize, stats
 
 from inference.errors import InvalidStudy
+from inference.frequentist.intervals.ends import End
+from inference.frequentist.intervals.inversion import NO_PIECE, merged
 from inference.toys.loop import ToyLoop
 
 COUNT = {"parameters": {"s": {"min": 0}}, "model": {"n": "poisson(s + b)"}}
@@ -120,6 +122,15 @@ def test_two_pieces(analyse, method):
     assert ends(found, piece=2) == approx(right, abs=0.006) and ends(found, piece=1) == approx(
         -right[::-1], abs=0.006
     )
+
+
+def test_a_piece_that_toys_join_to_a_rival_keeps_its_asymptotic_ends():
+    def piece(lower, upper):
+        return {-1: End(lower, "toys"), 1: End(upper, "toys")}
+
+    lacking = dict.fromkeys((-1, 1), NO_PIECE)
+    for first, second in ((lacking, piece(3, 6)), (piece(3, 6), lacking)):
+        assert merged([(piece(1, 4), first), (piece(2, 7), second)]) == [(piece(1, 7), piece(3, 6))]
 
 
 def test_an_integer(analyse):

@@ -136,7 +136,9 @@ class Inversion:
                 piece for piece in profile.pieces(profile.highest) if profile.q(piece.centre) > threshold
             ]
             pieces = sorted([*pieces, *rivals], key=lambda piece: piece.centre)
-        found = [self.ends_of(piece, level) for piece in pieces]
+        found: list[Ends] = []
+        for piece in pieces:
+            found.append(self.ends_of(piece, level, found[-1][0] if found else {}))
         found = merged(
             [ends for ends in found if all(end.value is not None for end in ends[0].values())] or found[:1]
         )
@@ -151,7 +153,8 @@ class Inversion:
             named += ends if len(found) == 1 else [replace(end, piece=number).judged(several) for end in ends]
         return named
 
-    def ends_of(self, piece: Piece, level: float) -> Ends:
+    def ends_of(self, piece: Piece, level: float, below: dict[int, End]) -> Ends:
+        """`below` are the calibrated ends of the piece before, which may have grown over this one."""
         searches = {side: self.search(piece, side) for side in self.design.sides}
         alpha = self.design.alpha(level)
         sigmas = -ndtri(self.design.tail(level))
@@ -163,6 +166,8 @@ class Inversion:
             return asymptotic, asymptotic
         if self.design.is_unified:
             asymptotic = {side: NO_PIECE if end.value is None else end for side, end in asymptotic.items()}
+        if below and (reach := below[1].value) is not None and reach >= piece.centre:
+            return below, asymptotic
         ends = {side: self.calibrated_end(alpha, searches[side], end) for side, end in asymptotic.items()}
         if empty := [end for end in ends.values() if end.verdict.status == "empty"]:
             ends = dict.fromkeys(ends, empty[0])
@@ -248,7 +253,8 @@ def merged(pieces: list[Ends]) -> list[Ends]:
     for piece in pieces[1:]:
         last, first = kept[-1][0][1].value, piece[0][-1].value
         if last is not None and first is not None and last >= first:
-            kept[-1] = ({-1: kept[-1][0][-1], 1: piece[0][1]}, {-1: kept[-1][1][-1], 1: piece[1][1]})
+            both = [ends for _, ends in (kept[-1], piece) if ends[-1] is not NO_PIECE] or [piece[1]]
+            kept[-1] = ({-1: kept[-1][0][-1], 1: piece[0][1]}, {-1: both[0][-1], 1: both[-1][1]})
         else:
             kept.append(piece)
     return kept
