@@ -79,7 +79,9 @@ def workspace(rng, scale):
         "other": {"nominal": "other", "norm": {"lumi": [0.97, 1.03], "theory": [0.85, 1.2]}},
     }
     data = {"n": rng.poisson(5 * signal + 10 * top + other), "signal": signal, "top": top, "other": other}
-    return Family(data, {}, {"b": 10}, sections={"channels": {"SR": {"observed": "n", "samples": samples}}})
+    priors = {**dict.fromkeys(("lumi", "theory", *tilts), "normal(0, 1.5)"), "staterror_SR": "normal(1, 0.1)"}
+    channels = {"SR": {"observed": "n", "samples": samples}}
+    return Family(data, {}, {"b": 10}, priors=priors, sections={"channels": channels})
 
 
 def period(rng, scale):

@@ -32,8 +32,6 @@ SCREENS = (Screen(0, 2), Screen(0, 4), Screen(2, 4), Screen(2, 12))
 TRIAL_WORK = 3e8
 # The peaks over a frequency that are fitted in each toy.
 PEAKS = 3
-# A plan for one given amplitude also serves fainter ones, which were timed at up to this many times the work.
-FAINTER = 2.5
 # In log likelihood: a fit cut short this near to a maximum is probably on its way there.
 NEARLY = 1.0
 
@@ -92,14 +90,18 @@ class Maximiser:
     def over_frequencies(
         self, searches: list[FrequencySearch], batch: Batch, start: Floats, space: Space, rows: Indices
     ) -> Fits:
-        fits = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
+        # Scoring suits a fitted amplitude, and unlike steps by the Hessian it does not leap a turn.
+        is_held = any(search.wave.term.is_smooth and not is_solved(search.wave, space) for search in searches)
+        fitter = replace(self.fitter, is_exact=True) if is_held else self.fitter
+        fits = fitter.fit(batch, start, space, rows, SCORING_STEPS)
         for search in searches * min(len(searches), 2):
             found = search(batch, rows, fits.theta if len(searches) > 1 else start, space, PEAKS)
             # An equal maximum is the same wave, perhaps a turn on, so the start's own is finished and kept.
             if len(close := np.flatnonzero(~fits.converged & (fits.value < found.value + NEARLY))):
-                fits.put(close, self.fitter.fit(batch, fits.theta[:, close], space.among(close), rows[close]))
-            better = np.flatnonzero(found.ranks() < fits.ranks() - 1e-3)
-            fits.put(better, found.pick(better))
+                fits.put(close, fitter.fit(batch, fits.theta[:, close], space.among(close), rows[close]))
+            if len(better := np.flatnonzero(found.ranks() < fits.ranks() - 1e-3)):
+                found, own = found.pick(better), fits.theta[:, better]
+                fits.put(better, search.near(batch, rows[better], own, found, space.among(better)))
         return fits
 
     def from_starts(self, batch: Batch, starts: Sequence[Floats], space: Space, rows: Indices) -> Fits:
@@ -244,9 +246,7 @@ class Maximiser:
         rows = np.arange(int(np.clip(TRIAL_WORK / plan.cost(batch), 2, min(size_of(batch), 16))))
         start, space = np.broadcast_to(start, (len(start), size_of(batch)))[:, rows], self.space.among(rows)
         near = self.fitter.fit(batch, start, space, rows, SCORING_STEPS)
-        steps = replace(plan, space=space).counted(rows_of(batch, rows), start)[0].steps or 0.0
-        is_held = not all(is_solved(search.wave, space) for search in searches)
-        plan = replace(plan, steps=steps * (FAINTER if is_held else 1))
+        plan = replace(plan, steps=replace(plan, space=space).counted(rows_of(batch, rows), start)[0].steps)
         for search in searches if near.converged.all() else ():
             fits, owner = search.maxima(batch, rows, near.theta, space, ALL_PEAKS)
             behind = fits.value - near.value[owner]

@@ -389,22 +389,29 @@ def test_the_p_of_an_edge_in_a_mixture(analyse):
     assert found.row("p").status == "ok" and abs(found("p") - 0.15) < 4 * found.row("p").mc_error < 0.04
 
 
-@pytest.mark.parametrize("amplitude", [0.3, 1.0, 3.0])
-def test_toys_of_a_wave_of_given_amplitude_reach_the_maximum_of_a_fine_grid(amplitude):
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("amplitude", [0.03, 0.3, 1.0, 3.0])
+def test_toys_of_a_wave_of_given_amplitude_reach_the_maximum_of_a_fine_grid(amplitude, is_held):
     rng = np.random.default_rng(7)
     t = np.sort(rng.uniform(0, 30, 25))
+    parameters = {"a": POSITIVE if is_held else {"fixed": amplitude}, "f": {"min": 0.5, "max": 3}}
     study = {
         "data": {"t": t.tolist(), "y": rng.normal(amplitude * np.sin(1.3 * t)).tolist()},
-        "parameters": {"a": {"fixed": amplitude}, "f": {"min": 0.5, "max": 3}, "phase": None},
+        "parameters": {**parameters, "phase": None},
         "model": {"y": "normal(a * sin(f * t + phase), 1)"},
         "outputs": {"fit": {"kind": "estimate"}},
     }
-    model, theta = build_model(load_study(study)), np.array([amplitude, 1.3, 0.0])
-    toys = Simulator(model, theta).draw(rng, 60)
-    fits = tuned_maximiser(model, theta[:, None], toys)(toys, [theta[:, None]])
-    found = ((toys["y"] - amplitude * np.sin(np.outer(fits.theta[1], t) + fits.theta[2, :, None])) ** 2).sum(
-        1
-    )
+    model, theta = build_model(load_study(study)), np.array([[amplitude], [1.3], [0.0]])
+    toys = Simulator(model, theta[:, 0]).draw(rng, 60)
+    plan = tuned_maximiser(model, theta, toys)
+    if is_held:
+        space = plan.space.holding(np.array([0]), theta[:1])
+        plan = Maximiser.plain(plan.fitter, space).tuned(toys, theta, theta, plan.positions)
+    plan, fits = plan.counted(toys, theta)
+    # A limit's plan is costed at one amplitude, and serves all the others.
+    assert plan.steps < 200 or not is_held
+    fitted = amplitude * np.sin(np.outer(fits.theta[1], t) + fits.theta[2, :, None])
+    found = ((toys["y"] - fitted) ** 2).sum(1)
     angles = np.linspace(0.5, 3, 500)[:, None, None] * t + np.linspace(0, 2 * np.pi, 60)[:, None]
     waves = amplitude * np.sin(angles).reshape(-1, len(t))
     on_grid = ((toys["y"] ** 2).sum(1) + ((waves**2).sum(1)[:, None] - 2 * waves @ toys["y"].T)).min(axis=0)

@@ -49,6 +49,21 @@ def wrapped(phases: Sequence[Phase], model: Model, thetas: Floats, data: DataSet
     return np.clip(thetas, space.lower, space.upper)
 
 
+@np.errstate(all="ignore")
+def turned_towards(
+    starts: Floats, phases: Sequence[Phase], model: Model, thetas: Floats, data: DataSet, space: Space
+) -> Floats:
+    """Each phase moved by whole turns to lie nearest its start, where its limits allow."""
+    thetas = thetas.copy()
+    for phase in phases:
+        here, length = thetas[element := phase.element], turn_of(phase, model, thetas, data, space)[1]
+        moved = here + length * np.round((starts[element] - here) / length)
+        thetas[element] = np.where(
+            (space.lower[element] <= moved) & (moved <= space.upper[element]), moved, here
+        )
+    return thetas
+
+
 def unwrapped(phases: Sequence[Phase], model: Model, thetas: Floats, data: DataSet, space: Space) -> Space:
     """The space in which a phase that may make a whole turn can make many, and so meets no limit."""
     lower, upper = (np.broadcast_to(end, thetas.shape).copy() for end in (space.lower, space.upper))

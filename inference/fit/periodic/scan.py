@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
-from inference.fit.periodic.phases import fit_across_turns, turn_of
+from inference.fit.periodic.phases import fit_across_turns, turn_of, turned_towards
 from inference.fit.search.frequencies import FrequencyGrid, grid_of, is_solved
 from inference.fit.search.grids import MEMBERS_AT_ONCE
 from inference.likelihood.nll import same
@@ -35,6 +35,8 @@ ALL_PEAKS = 16
 LIKE_OVERLAP = 0.8
 # The points of the periodograms that are held at once.
 POINTS_AT_ONCE = 500_000
+# The operations for each toy's share in a search's many small calls, in a block of the usual size.
+OVERHEAD = 30_000
 # In steps of the grid: the stencils on which a peak is closed in on, where Newton's steps crawl.
 STENCILS = (0.3, 0.03, 0.003)
 
@@ -67,6 +69,13 @@ class FrequencySearch:
         is_single = len(wave.amplitudes) == len(wave.phases) == 1
         return bool(self.is_exact and turning and (is_single or is_solved(self.wave, space)))
 
+    @property
+    def exact(self) -> Fitter:
+        """Steps by the Hessian, if the wave is smooth. The information in a phase goes as the amplitude
+        squared, and its curvature as the amplitude times the data's own. Where they differ, scoring crawls.
+        """
+        return replace(self.fitter, is_exact=self.wave.term.is_smooth)
+
     def phase_count(self, space: Space) -> int:
         """Scoring solves for an amplitude's phase as well, as that of a sine and a cosine."""
         by_scoring = is_solved(self.wave, space) and self.fitter.likelihood.can_score
@@ -88,8 +97,8 @@ class FrequencySearch:
         return (self.transform_cost(space) if self.is_fast(space) else scored * step) + fitting
 
     def transform_cost(self, space: Space) -> float:
-        """The operations for one member's periodogram, which takes no likelihood."""
-        return len(self.grid.values) * (12 if is_solved(self.wave, space) else 150)
+        """The operations for one member beside its likelihoods, most of them in its periodogram."""
+        return OVERHEAD + len(self.grid.values) * (12 if is_solved(self.wave, space) else 150)
 
     def applies(self, space: Space) -> bool:
         amplitudes = self.wave.amplitudes
@@ -190,18 +199,19 @@ class FrequencySearch:
         """The fits with the frequency held at those places."""
         thetas, held = self.held(starts, space, self.grid.at(places))
         # At a given amplitude, opposite phases nearly tie, and only their own maxima tell which is higher.
-        tries, steps = (
-            (PHASES, 1)
-            if is_solved(self.wave, space)
-            else (PHASES_ALONE, 1 if len(self.wave.amplitudes) > 1 else 2)
-        )
+        if is_solved(self.wave, space):
+            search, tries, steps = self, PHASES, 1
+        elif self.is_fast(space):
+            search, tries, steps = replace(self, fitter=self.exact), PHASES, 3
+        else:
+            search, tries, steps = self, PHASES_ALONE, 1 if len(self.wave.amplitudes) > 1 else 2
         # Beside a faint amplitude, a step in the wave's other parameters is endless, so they wait.
         waiting = self.wave.own & bool(len(self.wave.amplitudes))
         waiting[[*self.wave.amplitudes, *(phase.element for phase in self.wave.phases)]] = False
-        thetas = self.over_phases(
+        thetas = search.over_phases(
             batch, rows, thetas, held.holding(waiting, thetas[waiting]), tries, steps
         ).theta
-        return fit_across_turns(self.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
+        return fit_across_turns(search.fitter, self.wave.phases, self.data, batch, thetas, held, rows, 4)
 
     def floor(self, space: Space) -> float:
         """Minus the log likelihood of its own data at a typical frequency, where there is no wave to fit."""
@@ -215,7 +225,7 @@ class FrequencySearch:
             within = space.among(some)
             thetas = self.profile(batch, rows[some], starts[:, some], within, at).theta
             return fit_across_turns(
-                self.fitter, self.wave.phases, self.data, batch, thetas, within, rows[some], 10
+                self.exact, self.wave.phases, self.data, batch, thetas, within, rows[some], 10
             )
 
         fits = released(np.arange(len(rows)), places)
@@ -250,6 +260,16 @@ class FrequencySearch:
         members = ((owner[part], places[part]) for part in parts)
         fits = [self.fits_at(batch, rows[m], starts[:, m], space.among(m), at) for m, at in members]
         return Fits.joined(fits), owner
+
+    def near(self, batch: Batch, rows: Indices, starts: Floats, fits: Fits, space: Space) -> Fits:
+        """The same fits with their phases on the starts' turn, so that a sample of them is in one piece."""
+        thetas = turned_towards(starts, self.wave.phases, self.model, fits.theta, self.data, space)
+        if len(moved := np.flatnonzero((thetas != fits.theta).any(axis=0))):
+            at = thetas[:, moved]
+            values = self.fitter.fit(batch, at, Space(at, at), rows[moved], 0).value
+            repeats = moved[np.abs(values - fits.value[moved]) < 1e-5]
+            fits.theta[:, repeats] = thetas[:, repeats]
+        return fits
 
     def __call__(self, batch: Batch, rows: Indices, starts: Floats, space: Space, kept: int) -> Fits:
         """The highest maximum of each member."""
