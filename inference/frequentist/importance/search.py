@@ -126,7 +126,7 @@ class TailProposalSearch:
     @property
     def held(self) -> Indices:
         """What stays as it is along a ray."""
-        return np.r_[self.positions, self.idle]
+        return np.concatenate([self.positions, self.idle])
 
     def height(self, values: Floats | float) -> Floats:
         """A statistic on a scale that grows in step with the distance from the null."""

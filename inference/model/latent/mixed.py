@@ -159,7 +159,7 @@ class Mixed(ABC):
         """(the groups of each factor in turn, members): what the NLL has beside the rows' at the mode."""
         squares = self.predictor.design.by_factor((mode.effects * mode.scores)[:, 0] / np.square(mode.unit))
         by_group = np.concatenate([own.sum(axis=0) for own in squares])
-        return np.asarray(by_group + mode.elimination.log_determinants(), float) / 2
+        return np.asarray((by_group + mode.elimination.log_determinants()) / 2, float)
 
     def of_batch(self, batch: Batch, make: Callable[[Batch], Any]) -> Any:
         if (name := make.__name__) not in self.last or self.last[name][0] is not batch:

@@ -134,7 +134,7 @@ class Sampler:
             if i >= WINDOWS[0] and self.is_out_of_work():
                 count = i + 1
                 break
-        self.tuning = replace(self.tuning, step=float(np.exp(max(np.mean(log_steps[count // 2 :]), -50))))
+        self.tuning = replace(self.tuning, step=math.exp(max(float(np.mean(log_steps[count // 2 :])), -50)))
         return State(*map(np.array, zip(*states, strict=True))), blocked / count
 
     @np.errstate(all="ignore")
