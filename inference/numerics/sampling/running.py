@@ -85,7 +85,7 @@ class RunningSummary:
         return int(self.drawn * self.sums.shape[2])
 
     def batch_means(self, series: int) -> Floats:
-        return np.asarray(self.sums[series, ..., : self.drawn // self.length], float) / self.length
+        return np.asarray(self.sums[series, ..., : self.drawn // self.length] / self.length, float)
 
     def variance(self, series: int) -> Floats:
         if series == VALUE:
