@@ -40,11 +40,22 @@ def line_sizes(model: Model, theta: Floats) -> dict[str, int]:
     return {line.name: len(conditional_log_densities(line)) for line in observed}
 
 
+def as_compiled(target: Target, theta: Floats) -> tuple[Formulas, Indices]:
+    """The formulas with like lines stacked, and the place of each observation among their log densities."""
+    sizes, stack = line_sizes(target.model, theta), target.stack
+    if stack is None:
+        return target.model.formulas, np.arange(sum(sizes.values()))
+    names = (name for root in stack.formulas.program.roots for name in stack.members.get(root, (root,)))
+    ranks = {name: rank for rank, name in enumerate(names)}
+    ranked = np.repeat([ranks[name] for name in sizes], list(sizes.values()))
+    return stack.formulas, np.argsort(np.argsort(ranked, kind="stable"))
+
+
 def pointwise_in_parts(target: Target, thetas: Floats) -> Iterator[Floats]:
     """(draws, observations), for a few of the draws at a time."""
-    step = max(4, AT_ONCE // max(target.model.rows, 1))
+    step, (formulas, places) = max(4, AT_ONCE // max(target.model.rows, 1)), as_compiled(target, thetas[0])
     for first in range(0, len(thetas), step):
-        yield target.over(pointwise, target.model.formulas, thetas[first : first + step])
+        yield target.over(pointwise, formulas, thetas[first : first + step])[:, places]
 
 
 def private_elements(target: Target, thetas: Floats) -> Iterator[tuple[Block, Indices, Indices]]:
@@ -101,8 +112,8 @@ def integrated(target: Target, thetas: Floats, block: Block, rows: Indices, elem
     """
     low, high = (end[block.span] for end in target.space.limits)
     widths = np.std(unlimited(np, thetas[:, block.span], low, high), axis=0)
-    constants = target.model.formulas, target.prior.formulas, (low, high), widths, rows, elements
-    even, odd = target.over(integrator(block), constants, thetas, len(NODES) * target.full_cost).swapaxes(
-        0, 1
-    )
+    formulas, places = as_compiled(target, thetas[0])
+    constants = formulas, target.prior.formulas, (low, high), widths, places[rows], elements
+    halves = target.over(integrator(block), constants, thetas, len(NODES) * target.full_cost)
+    even, odd = halves.swapaxes(0, 1)
     return np.where(np.abs(even - odd).mean(axis=0) < HALVES_AGREE, np.logaddexp(even, odd), np.nan)

@@ -90,10 +90,21 @@ def dispersed(target: Target, rng: np.random.Generator, count: int) -> Floats:
     return x[np.isfinite(x).all(axis=1)]
 
 
+def drawn_towards(anchors: Floats, x: Floats, target: Target, rng: np.random.Generator) -> Floats:
+    """The anchors, and each point at between a thousandth and all of its distance from one of them."""
+    near, smooth = anchors[rng.integers(len(anchors), size=len(x))], slice(target.smooth)
+    near[:, smooth] += (x - near)[:, smooth] * 1e-3 ** rng.random((len(x), 1))
+    return np.vstack([anchors, near])
+
+
 def screen(target: Target, rng: np.random.Generator, count: int) -> State:
+    anchors = np.empty((0, target.size))
     for attempt in range(3):
-        state = State.at(target.density, dispersed(target, rng, count * 8**attempt))
-        possible = int(np.sum(state.log_density > -np.inf))
+        x = dispersed(target, rng, count * 8**attempt if not len(anchors) else count)
+        state = State.at(target.density, drawn_towards(anchors, x, target, rng) if len(anchors) else x)
+        possible = int(np.sum(is_possible := state.log_density > -np.inf))
+        # In many dimensions, more candidates would hardly find more of a small region.
+        anchors = state.x[is_possible] if target.smooth > MOST_SEARCHED else anchors
         if possible >= (4 if attempt < 2 else 1):
             return state.pick(np.argsort(-state.log_density, kind="stable")[:possible])
     raise OutputFailed(

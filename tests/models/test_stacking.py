@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from inference.bayes.pointwise import pointwise_in_parts
+from inference.bayes.target import Target
 from inference.likelihood import kernels
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL
@@ -51,7 +53,7 @@ def model_of(**sections):
     return build_model(load_study({**sections, "outputs": {"fit": {"kind": "estimate"}}}))
 
 
-def generated(seed):
+def generated(seed, with_priors=False):
     """Two kinds of line, with unequal lengths, and a line with a long sum or product."""
     rng = np.random.default_rng(seed)
     positive = {"min": 0}
@@ -80,7 +82,8 @@ def generated(seed):
     lines["all"], data["all"] = "normal(a + b + f + total + sum(m0) + sum(n0), s)", 1.0
     text = repr((lines, define))
     data = {name: values for name, values in data.items() if name in text}
-    model = model_of(parameters=parameters, data=data, define=define, model=lines)
+    priors = {name: "normal(0, 5)" for name in parameters if with_priors and name != "f"}
+    model = model_of(parameters=parameters, data=data, define=define, model=lines, priors=priors)
     return model, np.where(model.lower < model.upper, rng.uniform(0.6, 1.4, len(model.lower)), model.lower)
 
 
@@ -117,6 +120,16 @@ def test_compiled_derivatives_are_those_of_the_model_as_written(seed):
         )
         assert way @ gradient[:, toy] == pytest.approx(slope, rel=1e-6)
         assert way @ curvature[..., toy] @ way == pytest.approx(bend, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_posteriors_log_densities_keep_the_order_of_the_lines(seed):
+    model, theta = generated(seed, with_priors=True)
+    target = Target.of(model)
+    (found,) = pointwise_in_parts(target, theta[None])
+    assert target.stack
+    wanted = [np.ravel(line.log_densities()) for line in model.evaluated(theta)]
+    assert found[0] == pytest.approx(np.concatenate(wanted), rel=1e-9)
 
 
 def test_toys_at_many_thetas_are_drawn_as_without_shared_programs(monkeypatch):

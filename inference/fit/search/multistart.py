@@ -42,6 +42,8 @@ FOR_CONSTRAINED = 120
 # While this share of the starts that converge agree, no other maximum is suspected.
 CONSENSUS = 0.7
 FURTHER_ROUNDS = 10
+# A program without derivatives compiles this many times as quickly as a Hessian.
+QUICKER = 4
 # The pairs of so many rates fill one call of the solver.
 MOST_EXCHANGED = 8
 # With maxima of this many heights, the best must be reached twice, in this many more rounds of fresh starts.
@@ -95,7 +97,8 @@ class Multistart:
             starts, steps = descended(self.fitter, self.batch, starts, self.space, steps, quorum), PLAIN_STEPS
         return self.fitter.fit(self.batch, starts, self.space, rows, steps, quorum=quorum, wary=wary)
 
-    def values(self, thetas: Floats, roughly: bool = False) -> Floats:
+    def values(self, thetas: Floats, roughly: bool = False, calls: int = 1) -> Floats:
+        """The NLL at each column. `calls` is how many times so many columns will be asked for."""
         likelihood = self.fitter.likelihood.for_search if roughly else self.fitter.likelihood
         nll = BatchedNLL(likelihood, self.batch, same(thetas.shape[1]))
         # A program without derivatives repays its compiling only where they are dear.
@@ -103,6 +106,7 @@ class Multistart:
             likelihood.size > 8 or not likelihood.pieces_of(self.batch)
         )
         dear &= not likelihood.is_brief or likelihood.repays_compiling(self.batch, FEWEST)
+        dear |= calls > 1 and likelihood.repays_compiling(self.batch, QUICKER * calls * thetas.shape[1])
         if likelihood.prefers_gradients(self.batch):
             values = nll.slopes()(thetas, np.arange(thetas.shape[1]))[0]
         elif likelihood.prior is None and (self.model.has_latent or dear):
@@ -356,7 +360,7 @@ class Multistart:
             trials[block.span, : len(factors)] *= 1 if block.integer else factors[:, None]
             trials[block.span, len(factors) :] = guesses[block.span, :, None]
             trials = np.clip(trials.reshape(size, -1), self.space.lower, self.space.upper)
-            values = self.values(trials, roughly=True).reshape(-1, count)
+            values = self.values(trials, roughly=True, calls=len(blocks)).reshape(-1, count)
             # A gain too small to matter would only send a parameter to where it has no effect.
             values[0] -= 0.5
             thetas = trials[:, values.argmin(axis=0) * count + np.arange(count)]
