@@ -18,6 +18,8 @@ from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, 
 # Format 1 had no digests of its own files, and named the study's folder by its absolute path.
 FORMAT = 2
 STORE = ".store"
+# For more results than this, listing their folder is quicker than asking for each.
+MOST_LOOKED_UP = 1000
 _SEAL = b', "record_sha256": "%s"}\n'
 _DEFAULTS = {name: value for name, value in vars(Row("", None)).items() if name not in ("quantity", "value")}
 
@@ -111,7 +113,10 @@ class Results:
         """Those that have no result by now, lasting or not."""
         self._look_for_batches()
         stem = f"{result_path(self.folder, '')}/"
-        rest = (key for key in keys if key not in self.parts)
+        if len(rest := [key for key in keys if key not in self.parts]) > MOST_LOOKED_UP:
+            with suppress(FileNotFoundError):
+                stored = {name.removesuffix(".once") for name in os.listdir(stem)}  # noqa: PTH208
+                return [key for key in rest if key not in stored]
         return [
             key
             for key in rest

@@ -135,8 +135,12 @@ def at_row(node: Node, model: Model, row: int, rows: int) -> Node:
 
 
 @np.errstate(all="ignore")
-def far_exponent(exponent: Node, model: Model) -> Node | None:
-    """The exponent at its median row, if that is far from zero beside its spread over the rows."""
+@by_form
+def far_exponent(model: Model, exponent: Node, numbers: int) -> Node | None:
+    """The exponent at its median row, if that is far from zero beside its spread over the rows.
+
+    `numbers` is a hash of those that it reads, so that a sweep over others asks once.
+    """
     try:
         # At a plain value such as 0 or 1, an exponent may vanish.
         theta = np.where(model.free, model.example * 1.01 + 1e-3, model.example)
@@ -186,7 +190,13 @@ def origins_of(model: Model) -> Origins | None:
         if any(name in exponents for name, _ in names):
             continue
         for exponent, power in growing:
-            if (central := far_exponent(exponent, model)) is not None:
+            data = model.compiler.study.data.values
+            arrays = (
+                model.example,
+                *(model.data.get(n, data[n]) for n in model.reads(exponent) if n in data),
+            )
+            numbers = hash(tuple(array.tobytes() for array in arrays))
+            if (central := far_exponent(model, exponent, numbers)) is not None:
                 name, own = names[0]
                 term = Call("*", (Number(float(power * own)), central))
                 exponents[name] = Call("+", (exponents[name], term)) if name in exponents else term
