@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import breadth, models, toys
 from benchmarks.harness import CORES, Measurement, number, run_study, table
-from inference.pipeline.software import default_device
+from inference.pipeline.software import has_gpu
 
 
 def events() -> str:
@@ -77,7 +77,7 @@ def compared(name: str, cores: int) -> Measurement:
 
 
 def measure(names: Iterable[str] = WORKS) -> Iterator[Measurement]:
-    for name in names if default_device(on_cluster=False) == "gpu" else ():
+    for name in names if has_gpu(on_cluster=False) else ():
         # One posterior uses one core.
         yield from (compared(name, cores) for cores in ([1] if name == "regression" else sorted({1, CORES})))
 

@@ -83,9 +83,7 @@ def _replace_closed_streams() -> None:
 @click.option("--account", metavar="NAME", help="The SLURM account to charge.")
 @click.option("--partition", metavar="NAME", help="The SLURM partition to submit to.")
 @click.option("--jobs", type=int, metavar="N", help="The most jobs in a cluster's queue.  [default: 200]")
-@click.option(
-    "--device", type=click.Choice(["cpu", "gpu"]), help="[default: gpu with the `cuda` extra, else cpu]"
-)
+@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="[default: the quicker for each output]")
 @trust_option
 @click.option("--quiet", "-q", is_flag=True, help="Print only errors.")
 def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: Any) -> None:
@@ -122,8 +120,8 @@ def run(studies: tuple[Path, ...], no_report: bool, dry_run: bool, **options: An
 @trust_option
 def check(study: Path, changes: tuple[str, ...], trust: bool) -> None:
     """Validate a study and its data, and say what would run."""
-    from inference.pipeline.launch import available_cores
     from inference.pipeline.running import read_changes
+    from inference.pipeline.software import available_cores
     from inference.pipeline.survey import survey
     from inference.report.channels import outline
 

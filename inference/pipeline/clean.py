@@ -41,7 +41,7 @@ def unused(folder: Folder, trust: bool) -> Unused:
         remedy = "Run the study once from where it is now, or delete this folder."
         raise InvalidStudy(Problem(cause, remedy, str(folder.path)))
     keys = {task.key for task in folder.last_tasks()}
-    for device in ("cpu", "gpu"):
+    for device in ("cpu", "gpu", "both"):
         found = survey(study, {}, trust, f"{software.numbers_digest()} {device}", check=trust)
         keys.update(task.key for task in found.tasks)
     stored = (path for name in FOLDERS for path in folder.store.glob(f"{name}/*"))

@@ -1,4 +1,4 @@
-"""Rough costs of tasks. They decide packing and what is asked of a cluster, never a number."""
+"""Rough costs of tasks. They decide packing, the device and what is asked of a cluster."""
 
 import math
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ CHAINS, ESS, FEWEST_DRAWS, WARMUP = 32, 4000, 140, 150
 GRADIENT_SECONDS, ROW_SECONDS = 5e-5, 2e-9
 # A draw of a parameter is held as 8 bytes in about this many arrays, diagnostics included.
 COPIES_OF_DRAWS = 10
+# A shorter task does not win back the seconds of starting CUDA and compiling for it.
+GPU_SECONDS = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,7 @@ class Cost:
     sampler_seconds: float = 0.0
 
     def uses_gpu(self, device: str) -> bool:
-        return device == "gpu" and self.may_simulate
+        return self.may_simulate and (device == "gpu" or (device == "both" and self.seconds > GPU_SECONDS))
 
 
 def estimate_cost(study: "Study", output: str) -> Cost:

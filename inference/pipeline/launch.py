@@ -20,10 +20,6 @@ CARRY_ON = "Finished work is kept: the same command carries on from it."
 STOP_SECONDS = 30
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @dataclass(frozen=True)
 class Invocation:
     """Snakemake's command line, and what is added to its environment."""

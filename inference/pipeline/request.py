@@ -18,11 +18,11 @@ from inference.outputs.registry import specs
 from inference.pipeline import software
 from inference.pipeline.folder import Folder
 from inference.pipeline.keys import changed_parts, digest
-from inference.pipeline.launch import available_cores
 from inference.pipeline.logs import redact_logs, remove_logs
 from inference.pipeline.places import portable
 from inference.pipeline.plan import Plan, pack_jobs
 from inference.pipeline.published import Published, is_reserved
+from inference.pipeline.software import available_cores
 from inference.pipeline.survey import Survey, files_named, survey
 from inference.store import Results, Task
 from inference.study.data.files import full_path

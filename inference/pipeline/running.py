@@ -13,7 +13,7 @@ from inference.pipeline.folder import Folder
 from inference.pipeline.forks import may_fork
 from inference.pipeline.logs import redact_logs, remove_logs
 from inference.pipeline.profiles import Queue, SnakemakeProfile
-from inference.pipeline.software import default_device
+from inference.pipeline.software import available_cores, default_device
 from inference.store import Run
 
 if TYPE_CHECKING:
@@ -89,11 +89,11 @@ class Session:
             )
         profile = SnakemakeProfile.load(settings.profile)
         given, remote = profile.settings, profile.remote
-        local_cores = given["cores"] if isinstance(given.get("cores"), int) else launch.available_cores()
+        local_cores = given["cores"] if isinstance(given.get("cores"), int) else available_cores()
         workers = settings.cores or (None if remote else local_cores)
         device = settings.device or default_device(remote)
         queue = Queue(settings.account, settings.partition, settings.jobs)
-        self.invocation = launch.Invocation.of(profile, queue, workers, device == "gpu")
+        self.invocation = launch.Invocation.of(profile, queue, workers, device != "cpu")
         # A profile of the user's may run jobs in an environment of its own.
         if self.is_command and not self.dry_run and not settings.profile and device == "cpu" and may_fork():
             self._start_servers()

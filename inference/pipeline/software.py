@@ -1,6 +1,7 @@
 """The code and the libraries that results depend on."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
@@ -11,6 +12,8 @@ PACKAGE = Path(__file__).resolve().parent.parent
 NUMERICAL_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy")
 # These files belong to the report: they change no number.
 WORDING = "outputs/*/wording.py"
+# About where the gain of a card ends, between its times beside one core and beside 16 in `benchmarks.gpu`.
+CORES_LIKE_A_GPU = 8
 
 
 def shipped(name: str) -> Path:
@@ -43,7 +46,19 @@ def _digest(files: Iterable[Path], libraries: dict[str, str]) -> str:
     return digest.hexdigest()
 
 
-def default_device(on_cluster: bool) -> str:
-    """The GPU, if the `cuda` extra is installed and there is a card, or may be one on another node."""
+def has_gpu(on_cluster: bool) -> bool:
+    """Whether the `cuda` extra is installed and there is a card, or may be one on another node."""
     has_plugin = any(find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
-    return "gpu" if has_plugin and (on_cluster or Path("/dev/nvidiactl").exists()) else "cpu"
+    return has_plugin and (on_cluster or Path("/dev/nvidiactl").exists())
+
+
+def default_device(on_cluster: bool) -> str:
+    """`both`, which leaves the choice to each task's cost, unless the cores are quicker for all work.
+
+    It goes by the machine's cores and not by `--cores`, which must change no number.
+    """
+    return "both" if has_gpu(on_cluster) and (on_cluster or available_cores() < CORES_LIKE_A_GPU) else "cpu"
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

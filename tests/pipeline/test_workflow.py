@@ -6,6 +6,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import pytest
+
+from inference.pipeline import software
 from inference.pipeline.costs import Cost
 from inference.pipeline.plan import PROCESSES_ON_A_GPU, pack_jobs
 from inference.pipeline.worker import Worker
@@ -58,6 +61,26 @@ def test_gpu_jobs_ask_for_the_resource(bench, root):
     said = snakemake("-n", "--snakefile", root / "Snakefile", "--config", "study=study.yaml", "device=gpu")
     assert "gpu=1" in said
     assert "rule shard" in said
+
+
+@pytest.mark.parametrize(
+    ("has_card", "cores", "on_cluster", "on_the_card"),
+    [
+        (True, 2, False, {"long"}),
+        (True, 16, False, set()),
+        (True, 16, True, {"long"}),
+        (False, 2, False, set()),
+    ],
+)
+def test_by_default_a_gpu_gets_only_long_work_and_only_beside_few_cores(
+    bench, monkeypatch, has_card, cores, on_cluster, on_the_card
+):
+    monkeypatch.setattr(software, "has_gpu", lambda _: has_card)
+    monkeypatch.setattr(software, "available_cores", lambda: cores)
+    test = {"kind": "test", "h0": {"mu": 0}}
+    bench.write(outputs={"fit": {"kind": "estimate"}, "short": test, "long": test | {"toys": 10_000_000}})
+    plan = bench.planner(device=software.default_device(on_cluster), workers=2).plan()
+    assert {plan.tasks[k].output for job in plan.jobs.values() if job.gpu for k in job.tasks} == on_the_card
 
 
 def test_a_shard_keeps_to_the_tasks_of_its_own_device(bench):
