@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import table
+from benchmarks.harness import machine, table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 PARTS = (
@@ -40,7 +40,7 @@ def record(part: str) -> bool:
     if part == "breadth":
         text = f"{module.grid(list(module.FAMILIES))}\n\n{text}"
     marked = re.compile(rf"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text(), count=1))
+    PAGE.write_text(marked.sub(lambda _: f"{text}\n\n{machine()}\n", PAGE.read_text(), count=1))
     return all(measurement.agree for measurement in measurements)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -43,6 +44,15 @@ class Timing:
     # Of the largest process.
     megabytes: float
     output: str
+
+
+def machine() -> str:
+    """The line under a table, since processors differ by more than most changes do."""
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    name = next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )
+    return f"On {CORES} cores of: {name}."
 
 
 def timed(command: Sequence[str], folder: Path, cache: Path | None = None) -> Timing:

@@ -125,7 +125,7 @@ def resonance() -> Measurement:
 def systematics() -> Measurement:
     study = systematics_study(200, 30, {"kind": "test", "h0": {"mu": 0}, "toys": 200_000})
     found = beside_iminuit(
-        "200,000 toys, 200 bins, 30 nuisance parameters", study, "systematics_toys", 200_000, 2000, 10
+        "200,000 toys, 200 bins, 30 nuisance parameters", study, "systematics_toys", 200_000, 2000, 50
     )
     pyhf = scaled(peer("histfactory", "systematics_toys", 20), 20, 200_000)
     faster = replace(found, peer="pyhf", theirs=pyhf) if pyhf < found.theirs else found

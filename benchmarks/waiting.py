@@ -45,7 +45,7 @@ def measure() -> list[Measurement]:
             Measurement("`inference --help`", median("--help"), target=0.3),
             Measurement("`inference check` of the demo", median("check", "challenger.yaml"), target=1.5),
             Measurement("one small fit, cold, no report", fit, target=4),
-            Measurement("the demo, cold", demo, target=15),
+            Measurement("the demo, cold", demo, target=6),
             Measurement("the demo's report alone, whole", report, target=5),
             Measurement("the demo, unchanged", unchanged, target=1),
             large_report(folder),
