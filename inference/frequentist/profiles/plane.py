@@ -127,13 +127,14 @@ def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) ->
     uncertainty = uncertainty_of(best)
     first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
     estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
-    limits = [(*profile.poi.limits, *profile.edges.values()) for profile in (first, second)]
     space, positions = second.poi.held(estimate[1], first.poi.held(estimate[0])), first.poi.positions
     maximiser = Maximiser.plain(replace(best.fitter, tolerance=1e-7), space).thorough(
         np.unique(np.c_[first.maximiser.starts, second.maximiser.starts], axis=1),
         positions[space.free[positions]],
     )
     spans, stretches = (ranges_under(profile, highest) for profile in (first, second))
+    # The scans have found where a definition's values end.
+    limits = [(*profile.poi.limits, *profile.edges.values()) for profile in (first, second)]
     cost = max(first.maximiser.cost(best.batch), maximiser.cost(best.batch))
     side = math.sqrt(WORK_SHARE * work_limit() / cost / len(spans) / len(stretches))
     points = int(np.clip(side, FEWEST_POINTS / min(len(spans), len(stretches), 2), POINTS))
