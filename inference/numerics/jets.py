@@ -22,7 +22,7 @@ from jax.extend.core import ClosedJaxpr, Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from inference.arrays import Array
-from inference.numerics.vectorised import arctan, fenced, log, log1p, sums
+from inference.numerics.vectorised import arctan, fenced, log, log1p, sinusoid, sums
 
 # (i,) for a first derivative, and (i, j) with i <= j for a second.
 Key: TypeAlias = tuple[int, ...]
@@ -32,8 +32,8 @@ LINEAR = {"broadcast_in_dim", "concatenate", "convert_element_type", "neg", "res
 LINEAR |= {"stack", "transpose"}
 SMOOTH = {"integer_pow", "square", "sqrt", "log1p", "expm1", "sin", "cos", "tanh", "atan"}
 SMOOTH |= {"erf", "erfc", "logistic", "lgamma", "abs", "pow", "max", "min"}
-# A logarithm of fewer numbers than this is left to the C library, which compiles sooner.
-FEWEST_LOGS = 2000
+# A logarithm or a sine of fewer numbers than this is left to the C library, which compiles sooner.
+FEWEST_TO_VECTORISE = 2000
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,10 @@ def is_like(step: Any, other: Any) -> bool:
     return is_real and a.aval.shape == b.aval.shape and step.params["axes"] == other.params["axes"]
 
 
+def is_many(step: Any) -> bool:
+    return math.prod(step.outvars[0].aval.shape) >= FEWEST_TO_VECTORISE
+
+
 def outer(jet: Jet, weight: Array) -> Jet:
     """Zero, with the second derivatives `weight` times the products of the first ones."""
     weighted = {i: lax.mul(weight, part) for i, part in jet.slopes}
@@ -179,7 +183,7 @@ class Carrier:
             return [Jet(jets[0].value)]
         if name in ("add", "sub", "mul") and (found_zero := self.with_zero(name, *jets)):
             return [found_zero]
-        if name == "pow" and math.prod(step.outvars[0].aval.shape) >= FEWEST_LOGS and keys_of(jets):
+        if name == "pow" and is_many(step) and keys_of(jets):
             return self.through(jax.make_jaxpr(power)(*(jet.value for jet in jets)), jets)
         is_real = any(jnp.issubdtype(out.aval.dtype, jnp.floating) for out in step.outvars)
         keys = keys_of(jets) if is_real else []
@@ -204,6 +208,10 @@ class Carrier:
             case "log":
                 slope = lax.div(1.0, jets[0].value)
                 found = self.chained(jets[0], slope, lambda: lax.neg(lax.mul(slope, slope)))
+            case "sin" | "cos" if is_many(step):
+                other = sinusoid(jets[0].value, self.zero, is_sine=name == "cos")
+                slope = other if name == "sin" else lax.neg(other)
+                found = self.chained(jets[0], slope, lambda: lax.neg(values[0]))
             case "select_n":
                 found = {key: apply(jets[0].value, *(jet.full(key) for jet in jets[1:]))[0] for key in keys}
             case "gather" | "dot_general" if not all(jet.derivatives for jet in jets):
@@ -233,8 +241,10 @@ class Carrier:
         return Jet(a.value, collected(a.derivatives.items(), added), a.is_zero)
 
     def values(self, step: Any, *given: Array) -> list[Array]:
-        name, shape = step.primitive.name, step.outvars[0].aval.shape if step.outvars else ()
-        if name in ("log", "log1p") and math.prod(shape) >= FEWEST_LOGS:
+        name = step.primitive.name
+        if name in ("sin", "cos") and is_many(step):
+            return [sinusoid(given[0], self.zero, is_sine=name == "sin")]
+        if name in ("log", "log1p") and is_many(step):
             return [
                 log(given[0], self.zero if self.fences_logs else None)
                 if name == "log"

@@ -21,6 +21,8 @@ OPTIONS = {
 }
 ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
 FRACTION_BITS = np.int64(52)
+# They add up to pi. The first two have 21 bits, so their products with up to 2^32 half turns are exact.
+PI_PARTS = (3.141592025756836, 6.278328328335192e-07, 1.2446744343793227e-13)
 
 
 def compiled(function: Callable[..., Array], **more: Any) -> Callable[..., Array]:
@@ -74,3 +76,18 @@ def log1p(x: Array, zero: Array) -> Array:
     rounded = fenced(lax.sub(above, 1.0), zero)
     factor = lax.select(lax.eq(rounded, x), lax.full_like(x, 1), lax.div(x, rounded))
     return lax.select(lax.eq(above, 1.0), x, lax.mul(log(above), factor))
+
+
+def sinusoid(x: Array, zero: Array, is_sine: bool) -> Array:
+    """sin x or cos x by its Taylor series, after whole half turns are taken off (Cody and Waite 1980)."""
+    halves, rest = lax.floor(lax.add(lax.mul(x, 1 / math.pi), 0.5)), x
+    for part in PI_PARTS:
+        rest = fenced(lax.sub(rest, lax.mul(halves, part)), zero)
+    # Only an x too large to have a phase is left beyond this.
+    rest = lax.clamp(-2.0, rest, 2.0)
+    square, series = lax.mul(rest, rest), lax.full((), 0.0)
+    for k in range(10, -1, -1):
+        series = lax.add(lax.mul(series, square), (-1) ** k / math.factorial(2 * k + is_sine))
+    value = lax.mul(series, rest) if is_sine else series
+    turns = lax.mul(halves, 0.5)
+    return lax.select(lax.eq(lax.floor(turns), turns), value, lax.neg(value))

@@ -106,6 +106,19 @@ def test_the_logarithm_is_as_close_as_numpys():
         np.testing.assert_allclose(found, np.log1p(x), rtol=8e-16)
 
 
+@pytest.mark.parametrize(("is_sine", "right"), [(True, np.sin), (False, np.cos)])
+def test_sines_and_cosines_are_as_close_as_their_arguments_allow(is_sine, right):
+    rng, zero = np.random.default_rng(3), np.int64(0)
+    sinusoid = vectorised.compiled(vectorised.sinusoid, static_argnames="is_sine")
+    x = rng.choice([-1, 1], 9000) * 10 ** rng.uniform(-12, 10, 9000)
+    x = np.r_[x, np.pi / 2 * np.arange(-50, 50), np.inf, -np.inf, np.nan]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(sinusoid(x, zero, is_sine), right(x), rtol=0, atol=6e-16)
+    small, huge = 10 ** rng.uniform(-300, -1, 500), 10 ** rng.uniform(10, 300, 5000)
+    np.testing.assert_allclose(sinusoid(small, zero, is_sine), right(small), rtol=5e-16)
+    assert np.all(np.abs(sinusoid(huge, zero, is_sine) - right(huge)) <= np.minimum(np.spacing(huge), 2.001))
+
+
 def test_a_wrongly_compiled_kernel_is_set_aside(monkeypatch):
     y = np.random.default_rng(4).poisson(20, len(X))
     model = model_of("poisson(a)", y, parameters={"a": {"min": 0}})

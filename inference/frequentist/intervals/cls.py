@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from inference.arrays import Floats
 from inference.frequentist.intervals.design import background_of
 from inference.frequentist.intervals.ends import End, EndSearch, noisy_end, secant_end
-from inference.frequentist.intervals.neyman import VALUES, Construction
+from inference.frequentist.intervals.neyman import OVERDRAFT, VALUES, Construction
 from inference.frequentist.sampling.base import CLsDistribution, PValue
 from inference.frequentist.sampling.cls import FEWEST_IN_TAIL, AnalyticCLs
 from inference.frequentist.sampling.outcomes import can_enumerate
@@ -28,8 +28,6 @@ EXPECTED = {"expected_m2": -2, "expected_m1": -1, "expected": 0, "expected_p1": 
 # The band's ends are wanted this many times less precisely than the limit.
 BAND_LENIENCY = 3
 FIRST_TOYS = 2000
-# The six ends of a smooth CLs may take this many times the limit on work, and any one value all of it.
-SMOOTH_BUDGETS = 2
 UNMEASURED = Verdict("imprecise", "Too few toys of the background reach this far to measure CLs: use more.")
 
 
@@ -155,7 +153,7 @@ class CLsConstruction(Construction):
         first, unmeasured = budget.first(FIRST_TOYS), End(None, via, verdict=UNMEASURED)
         if self.is_smooth and not (budget.toys or budget.max_toys):
             first = min(first, max(budget.most // VALUES, FIRST_TOYS // 10))
-            left = SMOOTH_BUDGETS * budget.most - self.toys // 2
+            left = OVERDRAFT * budget.most - self.toys // 2
             budget = replace(budget, max_toys=int(np.clip(left, first, budget.most)))
         if self.sigmas is None:
             while math.isinf(error_at(search.guess, first)):
@@ -166,6 +164,10 @@ class CLsConstruction(Construction):
             return unmeasured
         else:
             budget = replace(budget, precision=BAND_LENIENCY * budget.precision)
+            if self.simulations and search_verdict(self.test.poi.model, self.test.poi.quantity) != Verdict():
+                # The formulas that gave the guess ignore a search, so the toys drawn so far know better.
+                guess = min(self.simulations, key=lambda value: abs(gap(0, value)[0]))
+                search = replace(search, guess=guess, width=max(guess - search.inmost, search.width))
         end = secant_end(gap, search, budget, first, via, self.simulations) if self.is_smooth else None
         end = self.toy_end(end or noisy_end(gap, search, budget, first, via), search)
         if end.error is None or end.value is None:

@@ -218,15 +218,18 @@ class Inversion:
         inmost = background + (0 if search.is_integer else NEAR_LIMIT * search.width)
         search = replace(search, guess=guess, inmost=inmost)
         fresh = CLsConstruction(self.test(1, guess), design.route, 1 - max(design.levels), self.shares)
-        construction, ends = self.constructions.setdefault(1, fresh), []
+        construction, found = self.constructions.setdefault(1, fresh), {}
         assert isinstance(construction, CLsConstruction)
-        for sigmas in (None, *EXPECTED.values()) if design.has_band else [None]:
+        curves = [None, *EXPECTED.values()] if design.has_band else [None]
+        # From the median outward, so that a budget that runs out costs the band's outer ends.
+        for sigmas in sorted(curves, key=lambda sigmas: abs(sigmas or 0)):
             construction.sigmas = sigmas
             end = CLsConstruction(construction.test, ASYMPTOTIC, alpha, sigmas=sigmas).end(alpha, search)
             if end.value is not None and math.isfinite(end.value):
                 width = min(end.value - background, 4 * search.width) or search.width
                 search = replace(search, guess=end.value, width=width)
-            ends.append(end if design.route.is_asymptotic else construction.end(alpha, search))
+            found[sigmas] = end if design.route.is_asymptotic else construction.end(alpha, search)
+        ends = [found[sigmas] for sigmas in curves]
         search_ignored = search_verdict(profile.poi.model, profile.quantity)
         ends = [end.judged(search_ignored) if end.via == "asymptotic" else end for end in ends]
         if all(end.value is not None for end in ends[1:]):
