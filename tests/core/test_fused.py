@@ -106,6 +106,15 @@ def test_the_logarithm_is_as_close_as_numpys():
         np.testing.assert_allclose(found, np.log1p(x), rtol=8e-16)
 
 
+def test_the_derivatives_of_many_sinusoids_are_those_of_jax(verdicts):
+    x, rng = np.linspace(0, 900, 2500), np.random.default_rng(1)
+    model = model_of("normal(a * sin(b * x + c) + cos(c * x), 1)", data={"x": x, "y": {"planned": len(x)}})
+    batch, thetas = Simulator(model, THETA).draw(rng, 3), THETA[:, None] * rng.uniform(0.95, 1.05, (3, 3))
+    for ours, theirs in zip(*both_ways(model, batch, thetas, "hessian"), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-9 * np.abs(theirs).max())
+    assert list(verdicts.values()) == [True]
+
+
 @pytest.mark.parametrize(("is_sine", "right"), [(True, np.sin), (False, np.cos)])
 def test_sines_and_cosines_are_as_close_as_their_arguments_allow(is_sine, right):
     rng, zero = np.random.default_rng(3), np.int64(0)
