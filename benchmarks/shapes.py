@@ -35,7 +35,7 @@ def beside_built_in(work: str, data: dict, truth: dict, line: str, built_in: str
     runs = [run_study(study(data, truth, each, recovery(truth, toys))) for each in (line, built_in)]
     ours, theirs = (number(rows, of=next(iter(truth)), quantity="sd") for _, rows in runs)
     seconds = [timing.seconds for timing, _ in runs]
-    agree, note = abs(ours / theirs - 1) < 4 / math.sqrt(toys), f"{seconds[0] / seconds[1]:.1f} times"
+    agree, note = abs(ours / theirs - 1) < 4 / math.sqrt(toys), f"{seconds[0] / seconds[1]:.1f} times as long"
     return Measurement(f"{toys:,} toys of {work}", seconds[0], f"`{built_in}`", seconds[1], 0.5, agree, note)
 
 

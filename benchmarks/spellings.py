@@ -87,7 +87,7 @@ def run(sections: Sections, with_more: bool = True) -> tuple[float, float, float
 
 def compared(work: str, peer: str, pair: tuple[Sections, Sections], within: float = 1e-5) -> Measurement:
     (ours, megabytes, found), (theirs, _, wanted) = map(run, pair)
-    note = f"{ours / theirs:.2g} times; {megabytes:.0f} MB"
+    note = f"{ours / theirs:.2g} times as long; {megabytes:.0f} MB"
     return Measurement(work, ours, peer, theirs, 1 / MOST_RATIO, abs(found - wanted) < within, note)
 
 

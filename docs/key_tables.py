@@ -43,7 +43,9 @@ def choices(annotation: Any) -> list[str]:
 
 
 def row(name: str, field: FieldInfo) -> str:
-    default = field.default[0] if isinstance(field.default, list) else field.default
+    default = field.default
+    if isinstance(default, list):
+        default = default[0] if len(default) == 1 else f"[{', '.join(map(str, default))}]"
     shown = "required" if field.is_required() else f"`{str(default).lower()}`" if is_shown(default) else ""
     values = ", ".join(f"`{choice}`" for choice in choices(field.annotation) if name != "truth")
     return f"| `{field.alias or name}` | {shown} | {f'{values}. ' if values else ''}{field.description} |"

@@ -10,7 +10,6 @@ import os
 import signal
 import socket
 import struct
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -74,7 +73,7 @@ class ForkServer:
 
         # Ctrl-C is the command's to answer.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        signal.signal(signal.SIGTERM, _exit_with_forks)
         self.orders.close()
         for file in unused:
             file.close()
@@ -140,6 +139,16 @@ class ForkServer:
         os.chdir(folder)
         os.environ.update(settings)
         self.main([*arguments, *map(str, files[len(STANDARD_FILES) :])])
+
+
+def _exit_with_forks(*_: object) -> NoReturn:
+    """Raises nothing, since a callback that the signal interrupts would print the exception and go on."""
+    import multiprocessing
+
+    for fork in multiprocessing.active_children():
+        fork.kill()
+        fork.join()
+    os._exit(0)
 
 
 def _end(fork: Any, asker: socket.socket, is_abandoned: bool) -> None:

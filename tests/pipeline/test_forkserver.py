@@ -44,6 +44,28 @@ def test_a_fork_acts_as_its_askers_child_and_ends_with_asker_or_server(tmp_path)
     assert run.stdout.decode().splitlines() == expected, run.stderr
 
 
+STOPPED_IN_A_CALLBACK = """
+import os, signal, time
+class Dying:
+    def __del__(self):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(1)
+Dying()
+"""
+
+
+def test_a_server_that_is_stopped_while_it_imports_ends_in_silence(tmp_path):
+    (tmp_path / "slow.py").write_text(STOPPED_IN_A_CALLBACK)
+    program = (
+        "from inference.pipeline.forkserver import ForkServer\n"
+        "server = ForkServer(print); server.load(['slow']); server.process.join(20)\n"
+        "print(server.process.exitcode); server.stop()"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=120)
+    assert (run.stdout, run.stderr) == (b"0\n", b"")
+
+
 def test_a_run_needs_no_standard_streams(bench, command):
     command("run", bench.path, "--no-report", preexec_fn=lambda: os.closerange(0, 3))
     assert ",mu,estimate," in (bench.results / "summary.csv").read_text()
