@@ -83,6 +83,11 @@ class Model:
         """The elements of theta that can vary and that matter, latent ones included."""
         return (self.lower < self.upper) & ~self.dropped
 
+    @property
+    def idle(self) -> Flags:
+        """Those that can vary but have no effect on the likelihood. The data leave them wholly open."""
+        return (self.lower < self.upper) & self.dropped
+
     def free_except(self, held: Indices) -> Flags:
         return self.free & ~np.isin(np.arange(len(self.lower)), held)
 
@@ -283,6 +288,16 @@ def once_per_model(analysis: Callable[[Model], Fact]) -> Callable[[Model], Fact]
         return known[model]
 
     return remembered
+
+
+def with_idle_moved(model: Model, theta: Floats) -> Floats:
+    """Theta with each idle element elsewhere, by unlike shares so that no two moves cancel."""
+    lower, upper, idle = (each[: len(theta)] for each in (model.lower, model.upper, model.idle))
+    above, below = upper - theta, theta - lower
+    room = np.minimum(np.maximum(above, below), 1 + np.abs(theta))
+    steps = np.where(above >= below, room, -room) / np.sqrt(2 + np.arange(len(theta)))
+    steps = np.where(model.layout.integer[: len(theta)], np.sign(steps), steps)
+    return np.where(idle, theta + steps, theta)
 
 
 def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:

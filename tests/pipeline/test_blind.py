@@ -241,3 +241,15 @@ def test_not_even_the_number_of_hidden_events_is_stored(data, tmp_path):
     assert stored(0) == stored(7)
     rows = inference.load(tmp_path / "study.yaml").compute("fit").rows
     assert [row["value"] for row in rows if row["of"] == "s"] == pytest.approx([4.5, 4.5**0.5], rel=1e-5)
+
+
+def test_a_hidden_column_may_be_a_term_of_another_line(analyse):
+    x, z = np.arange(6.0), [1.2, 0.3, 2, 4, 3, 5]
+    study = {
+        "data": {"d": {"table": {"x": x.tolist(), "y": [1, 2, 2, 4, 9, 6], "z": z}}},
+        "parameters": {"a": None, "b": {"terms": "y"}},
+        "model": {"y": "normal(a * x, 1)", "z": "normal(linear(b), 1)"},
+        "blind": {"observed": ["y"], "truth": {"a": 2}},
+    }
+    slope = analyse(study, kind="estimate")("estimate", "b[y]")
+    assert slope == pytest.approx(np.polyfit(2 * x, z, 1)[0], rel=1e-5)

@@ -157,3 +157,29 @@ def test_a_cell_with_no_rows_has_no_prediction(analyse, regression):
     study = regression("a * f", {"where": 'a == "p" or f != "M"'})
     found = analyse(study, kind="predict", at={"a": "q", "f": ["L", "M"]}, toys=100)
     assert [row.status for row in found.all("mean")] == ["ok", "unidentified"]
+
+
+HINGE = {
+    "data": {"x": list(range(10)), "y": [1.3, 2.8, 3.3, 2.7, 5.9, 6.4, 6.5, 8.6, 9.4, 10.3]},
+    "parameters": {"a": None, "b": None, "c": {"start": 100}, "s": {"min": 0}},
+    "define": {"beyond": "a + 20 * b + 8 * c", "within": "a + 5 * b + 0 * c"},
+    "model": {"y": "normal(a + b * x + c * max(x - 12, 0), s)"},
+}
+
+
+@pytest.mark.parametrize("keys", [{}, {"toys": 200}])
+def test_a_parameter_that_no_row_touches_leaves_open_the_predictions_that_it_does(analyse, keys):
+    found = analyse(HINGE, kind="predict", at={"x": [5, 20]}, **keys)
+    right = np.polyval(np.polyfit(*HINGE["data"].values(), 1), 5)
+    assert found("mean", at={"x": 5}) == pytest.approx(right)
+    assert {(row.value, row.status) for row in found.rows if row.at == {"x": 20}} == {(None, "unidentified")}
+
+
+def test_it_leaves_open_the_definitions_that_move_with_it(analyse):
+    truth = {"a": 1, "b": 1, "c": 1, "s": 1}
+    for quantity, keys in (("estimate", {"kind": "estimate"}), ("error", {"kind": "fisher", "truth": truth})):
+        found = analyse(HINGE, of=["within", "beyond"], **keys)
+        assert [row.status for row in found.all(quantity)] == ["ok", "unidentified"]
+    assert {row.status for row in analyse(HINGE, kind="interval", of="within").rows} == {"ok"}
+    with pytest.raises(InvalidStudy, match="`beyond` moves with `c`"):
+        analyse(HINGE, kind="interval", of="beyond")

@@ -17,6 +17,7 @@ from inference.fit.global_fit import FitResult
 from inference.fit.uncertainty import Uncertainty, rise
 from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
+from inference.model.model import with_idle_moved
 from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
 from inference.model.simulate import Batch, Simulator, size_of
 from inference.toys.budget import Budget
@@ -55,13 +56,17 @@ def exact_prediction(
 
 def undetermined(new: Predictive, theta: Floats, uncertainty: Uncertainty) -> Flags:
     """The rows whose prediction moves along a direction that the data leave open."""
-    if not uncertainty.flat.size and not uncertainty.runaway.any():
-        return np.zeros(len(new.rows.points), bool)
     model, size = new.rows.model, len(uncertainty.unit)
+    lost = np.zeros(len(new.rows.points), bool)
+    if model.idle.any():
+        for here, there in new.moments(np.vstack([theta, with_idle_moved(model, theta)])):
+            lost |= np.abs(there - here) > 1e-12 * np.abs(here)
+    if not uncertainty.flat.size and not uncertainty.runaway.any():
+        return lost
     steps = 1e-6 * np.maximum(np.abs(theta[:size]), uncertainty.unit) * model.free[:size]
     steps = np.where(theta[:size] + steps > model.upper[:size], -steps, steps)
     centre, *moved = new.moments(np.vstack([theta, theta + steps[:, None] * np.eye(size, len(theta))]))[0]
-    return uncertainty.undetermined((moved - centre).T / np.where(steps, steps, 1))
+    return lost | uncertainty.undetermined((moved - centre).T / np.where(steps, steps, 1))
 
 
 @dataclass(frozen=True)

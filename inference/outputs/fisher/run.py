@@ -108,7 +108,8 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
     )
     slopes = slopes[..., 0]
     spread, shares = slopes @ found.uncertainty.factor, found.relative_errors(slopes)
-    errors = np.where(found.uncertainty.undetermined(slopes), 0.0, lengths(spread))
+    is_idle = (np.abs(slopes[:, truth.model.idle[: len(free)] & ~free]) > 0).any(axis=1)
+    errors = np.where(is_idle | found.uncertainty.undetermined(slopes), 0.0, lengths(spread))
     rows = []
     for i, quantity in enumerate(quantities):
         row = Row("error", None, quantity.name, via="exact" if shares is None else "toys", truth=truth.shown)

@@ -9,7 +9,7 @@ from inference.model.constraints import constraints_of
 from inference.model.model import Model, Quantity
 from inference.outputs.checks.checker import Checker
 from inference.outputs.impacts.spec import Impacts
-from inference.outputs.interval.checks import can_vary
+from inference.outputs.interval.checks import can_vary, open_definition
 
 
 def measured_quantities(options: Impacts, model: Model, is_constrained: Flags) -> list[Quantity]:
@@ -38,6 +38,7 @@ def problems(options: Impacts, checker: Checker) -> Iterator[Problem]:
         elif not (is_constrained & others).any():
             remedy = "Give one a line of which it is the mean, as `eff_measured: normal(eff, 0.05)`."
             yield checker.problem("kind", "No free nuisance parameter has a constraint.", remedy)
+        yield from open_definition(checker, model, quantities[0])
         for group, patterns in options.groups.items():
             if group == quantities[0].name:
                 cause = f"`{group}` is both a group and the quantity that is measured."

@@ -49,7 +49,8 @@ def from_fit(
     is_linear = linear is not None and (is_line or linear.degree(Name(name)) <= 1)
     if linear is not None and is_linear and linear.unlimited() and options.toys is None:
         found, lost = exact_prediction(new, linear, best, options.level), np.zeros(len(new.rows.points), bool)
-        lost = undetermined(new, best.theta, uncertainty_of(best)) if linear.flat.size else lost
+        if linear.flat.size or model.idle.any():
+            lost = undetermined(new, best.theta, uncertainty_of(best))
         procedure = (
             "The limits are exact, from Student's t or, with known errors, from the normal distribution."
         )

@@ -68,7 +68,8 @@ class Design:
                 check_call(call, self.builder.functions)
             read = [self.spelt(name) for name in names(variable.node) if name not in CONSTANTS]
             for name in read:
-                if name in entries.failed or not (name in data.values or entries.is_taken(name)):
+                is_known = name in data.values or name in data.planned or entries.is_taken(name)
+                if name in entries.failed or not is_known:
                     raise entries.unknown(name)
             if isinstance(variable.node, Name) and read[:1] and read[0] in source.section("parameters"):
                 raise Slip(f"`{variable.label}` is a parameter.", "Each term gets its coefficient unasked.")
