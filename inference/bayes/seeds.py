@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.bayes.search import TOO_MANY_MODES, ModeSearch, first_scales, from_priors
-from inference.bayes.target import Target
+from inference.bayes.target import NUMBERS_PER_SECOND, Target
 from inference.errors import OutputFailed
 from inference.fit.global_fit import FitResult, best_fit, fitter_at
 from inference.fit.local.fitter import Space
@@ -30,6 +30,8 @@ STRETCH = 3.0
 SHALLOW = 7.0
 # And it may be this much below the highest, where a hundred like it hold under a hundredth of the mass.
 WEIGHTLESS = 9.5
+# What the fits' search costs a small model, which matters where each toy has one.
+SEARCH_WORK = 0.15 * NUMBERS_PER_SECOND
 
 
 def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -> ModeSearch:
@@ -40,6 +42,7 @@ def seeded_by_fit(target: Target, found: ModeSearch, rng: np.random.Generator) -
     if not target.parts.lines or not (waves or is_scattered(target, found.peaks)):
         return found
     lower, upper = support_of(target, theta)
+    target.meter.spent += SEARCH_WORK
     try:
         best = best_fit(replace(model, lower=lower, upper=upper), hints=theta[:size, None], for_toys=False)
     except OutputFailed:

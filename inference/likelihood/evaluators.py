@@ -186,8 +186,9 @@ class Differenced(Packed):
 
     def packed(self, thetas: Floats, members: Indices) -> Floats:
         size, axes = len(thetas), replace(self.calls, basis=None)
-        scoring, is_reverse = compiled_for(axes, "scoring"), self.likelihood.prefers_gradients(axes.batch)
-        reverse = replace(axes, passes=GRADIENT_PASSES)
+        scoring, reverse = compiled_for(axes, "scoring"), replace(axes, passes=GRADIENT_PASSES)
+        for_toys = self.likelihood.has_quick_gradient and size_of(axes.batch) > 1
+        is_reverse = for_toys or self.likelihood.prefers_gradients(axes.batch)
 
         def gradients_at(points: Floats, some: Indices) -> Floats:
             if is_reverse:

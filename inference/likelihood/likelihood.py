@@ -297,9 +297,11 @@ class Likelihood(Arrangement):
     def steps_taken(self, batch: Batch) -> float:
         """The evaluations so far, in units of the usual one."""
         dearer = 1.3 if self.is_fused else 2 * self.size if self.low_rank else 4
-        gradient = self.work(batch, GRADIENT_PASSES) + GRADIENT_PASSES * self.inner_work + 30 * self.size
-        costs = {self.usual: 1.0, "gradient": gradient / self.cost(batch)}
+        costs = {self.usual: 1.0, "gradient": self.gradient_cost(batch) / self.cost(batch)}
         return sum(count * costs.get(kind, dearer) for kind, count in self.evaluations.items())
+
+    def gradient_cost(self, batch: Batch) -> float:
+        return self.work(batch, GRADIENT_PASSES) + GRADIENT_PASSES * self.inner_work + 30 * self.size
 
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""

@@ -85,6 +85,20 @@ def test_coverage_averaged_over_the_prior(analyse, method):
     )
 
 
+def test_pulls_with_a_parameter_in_each_of_many_bins_are_standard(analyse):
+    nominal = np.linspace(400, 900, 24)
+    samples = {"all": {"nominal": nominal.tolist(), "times": "mu", "stat_error": (0.03 * nominal).tolist()}}
+    study = {
+        "data": {"n": nominal.round()},
+        "parameters": {"mu": {"min": 0}},
+        "channels": {"SR": {"observed": "n", "samples": samples}},
+        "outputs": {"fit": {"kind": "estimate", "of": "mu"}},
+    }
+    found = analyse(study, kind="recovery", estimate="fit", truth={"mu": 1}, toys=1500)
+    assert found.near(1, "pull_sd", "mu")
+    assert found.near(np.sum(1 / (1 / nominal + 0.03**2)) ** -0.5, "sd", "mu")
+
+
 def test_recovery_of_a_rate(analyse):
     study = {**DECAY, "outputs": {"fit": {"kind": "estimate"}}}
     found, estimate = (

@@ -16,7 +16,7 @@ from inference.frequentist.procedures.value_test import ValueTest
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Profile
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
-from inference.frequentist.statistics.refits import RESAMPLES, WITH_ERRORS, Refits
+from inference.frequentist.statistics.refits import RESAMPLES, Refits
 from inference.frequentist.theory.pivots import linear_model
 from inference.likelihood.nll import same
 from inference.model.asimov import asimov_data
@@ -69,8 +69,9 @@ class BatchedInterval(Procedure[Floats]):
     @property
     def cost(self) -> float:
         """The operations for one toy's ends."""
-        fits = {"wald": WITH_ERRORS, "bootstrap": RESAMPLES}.get(self.design.method, INVERSION_FITS)
-        return fits * self.refits.cost
+        if self.design.method == "wald":
+            return self.refits.cost_with_errors
+        return (RESAMPLES if self.design.method == "bootstrap" else INVERSION_FITS) * self.refits.cost
 
     def values_at(self, thetas: Floats) -> Floats:
         return self.poi.estimates(rows_of(self.refits.sample, slice(1)), same(thetas.shape[1]), thetas)

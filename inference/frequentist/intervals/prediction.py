@@ -15,7 +15,7 @@ from scipy.special import expit, logit, ndtri, stdtrit
 from inference.arrays import Flags, Floats
 from inference.fit.global_fit import FitResult
 from inference.fit.uncertainty import Uncertainty, rise
-from inference.frequentist.statistics.refits import WITH_ERRORS, Refits, least_squares_factor
+from inference.frequentist.statistics.refits import Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
 from inference.model.model import with_idle_moved
 from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
@@ -226,7 +226,7 @@ class CalibratedPrediction:
             return float(np.nan_to_num(ratios, nan=0.0, posinf=np.inf).max()) / budget.precision
 
         values = (self.factor.shape[1] + 3) * len(self.new.rule(None)[1]) * len(self.new.rows.points)
-        cost = WITH_ERRORS * self.refits.cost + VALUE_COST * values
+        cost = self.refits.cost_with_errors + VALUE_COST * values
         if self.reads_latent:
             likelihood = self.best.fitter.likelihood
             one = likelihood.cost(self.best.batch) + (0 if likelihood.mixed else CALL_COST)

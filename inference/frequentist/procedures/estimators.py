@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.arrays import Flags, Floats
 from inference.frequentist.procedures.base import Procedure
-from inference.frequentist.statistics.refits import RESAMPLES, WITH_ERRORS, Refits
+from inference.frequentist.statistics.refits import RESAMPLES, Refits
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.values import data_values
 from inference.model.formulas import Formulas
@@ -31,7 +31,9 @@ class MaximumLikelihood(Procedure[Estimates]):
 
     @property
     def cost(self) -> float:
-        return self.refits.cost * {None: 1, "bootstrap": RESAMPLES}.get(self.errors, WITH_ERRORS)
+        if self.errors == "bootstrap":
+            return RESAMPLES * self.refits.cost
+        return self.refits.cost_with_errors if self.errors else self.refits.cost
 
     def __call__(self, batch: Batch, truths: Floats | None = None) -> Estimates:
         refits, errors = self.refits, None

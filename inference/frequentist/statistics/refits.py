@@ -26,7 +26,7 @@ from inference.numerics.linear import lengths
 RESAMPLES = 199
 # The numbers that such bootstraps hold in memory at once, counting 50 for each fit beside its rows.
 MOST_RESAMPLED = 2e6
-# The work of a fit with its errors, over that of the fit alone.
+# With few parameters: the work of a fit with its errors, over that of the fit alone.
 WITH_ERRORS = 1.5
 
 
@@ -51,6 +51,14 @@ class Refits:
     @property
     def cost(self) -> float:
         return self.maximiser.cost(self.sample) + 4 * self.model.rows
+
+    @property
+    def cost_with_errors(self) -> float:
+        """With many parameters, the Hessian's differences and its eigenvalues outweigh the fit."""
+        likelihood = self.maximiser.fitter.likelihood
+        each = likelihood.gradient_cost if likelihood.has_quick_gradient else likelihood.cost
+        differences = 2 * likelihood.size * each(self.sample) if likelihood.low_rank else 0.0
+        return max(WITH_ERRORS * self.cost, self.cost + differences + 2 * likelihood.size**3)
 
     def fit(self, batch: Batch, start: Floats | None = None) -> Fits:
         return self.maximiser(batch, [self.thetas[:, :1] if start is None else start])
@@ -92,8 +100,8 @@ class Refits:
         curvature = np.nan_to_num(curvature)
         # A parameter on its limit is held there, as by a curvature without bound.
         rigid = self.basis / np.maximum(np.linalg.norm(self.basis, axis=1, keepdims=True), 1e-300)
-        curvature += 1e9 * np.einsum("pi,pj,pb->ijb", rigid, rigid, self.at_limit(fits))
-        values, vectors = np.linalg.eigh(np.moveaxis(curvature, -1, 0))
+        held = (rigid.T * self.at_limit(fits).T[:, None]) @ rigid
+        values, vectors = np.linalg.eigh(np.moveaxis(curvature, -1, 0) + 1e9 * held)
         factors = self.basis @ vectors / np.sqrt(np.where(values > 0, values, np.nan))[:, None]
         if likelihood.origins is not None:
             factors = np.moveaxis(likelihood.origins.jacobian(coordinates), -1, 0) @ factors
