@@ -90,4 +90,6 @@ def sinusoid(x: Array, zero: Array, is_sine: bool) -> Array:
         series = lax.add(lax.mul(series, square), (-1) ** k / math.factorial(2 * k + is_sine))
     value = lax.mul(series, rest) if is_sine else series
     turns = lax.mul(halves, 0.5)
-    return lax.select(lax.eq(lax.floor(turns), turns), value, lax.neg(value))
+    sign = lax.sub(1.0, lax.mul(lax.sub(turns, lax.floor(turns)), 4.0))
+    # XLA stores a quotient. It would work out a product anew for each toy that shares it.
+    return lax.div(value, sign)

@@ -28,6 +28,8 @@ WORK_SHARE = 1 / 8
 OPEN_ERRORS = 10
 # Rival branches are sought at this many points around a contour.
 SEARCHED_POINTS = 8
+# The entries of the curvatures of the points that are fitted together, which bound the memory.
+CURVATURES_AT_ONCE = 2e6
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,13 @@ class Plane:
             distances = self.squared_distances(points)
             distances[~np.isfinite(self.q.ravel())] = np.inf
             starts = self.thetas[:, distances.argmin(axis=0)]
-        return self.maximiser(self.best.batch, [starts], self.held(points), same(len(points)))
+        count = min(math.ceil(len(points) * len(starts) ** 2 / CURVATURES_AT_ONCE), len(points))
+        return Fits.joined(
+            [
+                self.maximiser(self.best.batch, [starts[:, some]], self.held(points[some]), same(len(some)))
+                for some in np.array_split(np.arange(len(points)), count)
+            ]
+        )
 
     def scaled(self, points: Floats) -> Floats:
         """Coordinates in which the region is roughly round."""
