@@ -9,6 +9,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 
+from inference.pipeline import collect_garbage_seldom
+
+collect_garbage_seldom()
 ROOT = Path(__file__).resolve().parent.parent
 # The largest `mc_error` that `near` accepts unless told another, so that a wide error cannot excuse a wrong
 # number: as a share of the value, or of a rate's distance from 0 or 1. Each is a little over what the

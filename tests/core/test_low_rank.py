@@ -186,6 +186,14 @@ def test_toys_try_the_other_side_of_a_one_sided_systematic():
     assert np.mean(sides == np.sign(toys["m"][:, 0])) > 0.98 > 0.9 > np.mean(sides > 0)
 
 
+def test_of_effects_on_bins_of_their_own_only_the_one_sided_is_tried_on_its_other_side():
+    lines = {"n": "poisson(100 * exp(0.1 * where(is_even, abs(a), a)))", "m": "normal(a, 1)"}
+    data = {"n": np.full(NUISANCES, 100), "m": np.zeros(NUISANCES), "is_even": np.eye(NUISANCES)[2]}
+    model, truth = model_of({"a": {"size": NUISANCES}}, lines, **data), np.full(NUISANCES, 0.1)
+    toys = tuning_toys(model, truth, np.random.default_rng(0))
+    assert tuned_maximiser(model, truth[:, None], toys).flips.elements.tolist() == [2]
+
+
 def test_toys_find_a_steep_side_from_a_flat_one():
     lines = {"n": "normal(slopes @ a + 3 * max(a[0], 0), 1)", "m": "normal(a, 1)"}
     slopes = np.r_[0, np.full(NUISANCES - 1, 0.1)][None]

@@ -14,6 +14,7 @@ from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.search.starts import constrained, measurements
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.constraints import constraints_of
+from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.simulate import Batch, rows_of
 from inference.numerics.linear import times
@@ -72,6 +73,12 @@ class Flips:
         )
         # Rows that are next to empty cannot show that an effect is straight.
         is_bent = (difference > BENT * total) | (total + RIDGE < BENT * np.diag(above + below))
+        centre, data = np.where(has_room, nominal, theta), rows_of(batch, 0)
+        for k in () if likelihood.model.has_latent else np.flatnonzero(is_bent):
+            information_in_it = (above[k, k] + below[k, k]) / 2
+            is_bent[k] = not moves_means_evenly(
+                likelihood.model, data, centre, steps[:, k], information_in_it
+            )
         straight = (above + below)[~is_bent][:, ~is_bent] / 2
         values, vectors = np.linalg.eigh((straight + straight.T) / 2)
         inverse = vectors * (values / (values**2 + RIDGE**2)) @ vectors.T
@@ -127,3 +134,21 @@ class Flips:
             places, firsts = np.unique(members[order], return_index=True)
             gains = rivals.ranks()[order[firsts]] < fits.ranks()[places] - LEAST_GAIN
             fits.put(places := places[gains], rivals.pick(order[firsts][gains]))
+
+
+@np.errstate(all="ignore")
+def moves_means_evenly(model: Model, data: DataSet, theta: Floats, step: Floats, information: float) -> bool:
+    """Whether a step of one width moves the rows' means much alike on both sides, and so has no rival.
+
+    The means must hold most of the `information`. The constraint's own line moves by one on each side.
+    """
+    shifts = []
+    for lines in zip(*(model.evaluated(theta + side * step, data) for side in (-1, 0, 1)), strict=True):
+        means, variance = [line.distribution.mean() for line in lines], lines[1].distribution.variance()
+        if variance is None or any(mean is None for mean in means):
+            return False
+        rows = np.broadcast_arrays(*(mean / np.sqrt(variance) for mean in means), lines[1].x)[:3]
+        shifts.append(np.diff(rows, axis=0).reshape(2, -1))
+    below, above = np.hstack(shifts)
+    total = np.sum((above + below) ** 2) - 4
+    return bool(total > 3 * information and np.sum((above - below) ** 2) < (BENT / 2) ** 2 * total)

@@ -31,6 +31,9 @@ from inference.outputs.posterior.figures import MOST_MARGINALS, has_own_prior, p
 from inference.outputs.posterior.spec import Posterior
 from inference.records import Figure, Result, Row
 
+# The numbers that are drawn at once, for the plot of a prior.
+PRIOR_NUMBERS = 2_000_000
+
 
 def run(options: Posterior, model: Model, context: Context) -> Result:
     request = replace(request_of(options, model), streams=context)
@@ -114,7 +117,9 @@ def prior_draws(posterior: PosteriorSample, shown: Sequence[int], rng: np.random
     if all(has_own_prior(posterior, index) for index in shown) or (prior.improper | prior.unnormalised).any():
         return None
     with suppress(OutputFailed):
-        count = int(np.clip(2_000_000 // (target.size + target.prior_cost), 2000, 40_000))
-        thetas = draw_prior(prior, rng, count, prior.names(prior.varies), posterior.thetas[0])
-        return values_at(target, [posterior.quantities[index] for index in shown], thetas)
+        count = int(np.clip(PRIOR_NUMBERS // (target.size + target.prior_cost), 2000, 40_000))
+        parts, quantities = -(-count * target.size // PRIOR_NUMBERS), [posterior.quantities[i] for i in shown]
+        names, theta = prior.names(prior.varies), posterior.thetas[0]
+        draws = (draw_prior(prior, rng, max(count // parts, 1), names, theta) for _ in range(parts))
+        return np.hstack([values_at(target, quantities, thetas) for thetas in draws])
     return None
