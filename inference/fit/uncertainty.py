@@ -47,6 +47,8 @@ class Uncertainty:
     at_limit: Flags
     # Parameters whose likelihood keeps rising, or stays level, towards infinity.
     runaway: Flags
+    # Parameters that were held because they have no effect on the likelihood.
+    idle: Flags
     # Parameters that change the likelihood only in steps, so that it is level around their estimates.
     in_steps: Flags | None = None
     # Whether the expected information stood in for a Hessian that does not exist.
@@ -65,14 +67,19 @@ class Uncertainty:
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
+        is_open = np.asarray((np.abs(slopes[:, self.idle]) > 0).any(axis=1))
         if not self.flat.size and not self.runaway.any():
-            return np.zeros(len(slopes), bool)
+            return is_open
         if self.jacobian is not None:
             slopes = slopes @ self.jacobian
             slopes = slopes / np.maximum(lengths(slopes), 1e-300)[:, None]
         scaled = slopes * self.unit
         along = np.linalg.norm(scaled @ self.flat, axis=1) > 1e-4 * np.linalg.norm(scaled, axis=1)
-        return np.asarray(along | (slopes[:, self.runaway] != 0).any(axis=1))
+        return np.asarray(is_open | along | (slopes[:, self.runaway] != 0).any(axis=1))
+
+
+def idle_in(likelihood: Likelihood, free: Flags) -> Flags:
+    return likelihood.model.idle[: len(free)] & ~free
 
 
 def flatness(likelihood: Likelihood) -> float:
@@ -128,7 +135,8 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     )
     runaway = runaways(best, factor)
     doubtful = unconfirmed(best, factor, ~runaway & (np.linalg.norm(flat, axis=1) < 1e-4), at_limit)
-    return Uncertainty(factor, flat, root.unit, at_limit, runaway, in_steps, substituted, doubtful)
+    idle = idle_in(likelihood, best.space.free)
+    return Uncertainty(factor, flat, root.unit, at_limit, runaway, idle, in_steps, substituted, doubtful)
 
 
 @np.errstate(all="ignore")
@@ -157,8 +165,8 @@ def regular_uncertainties(requests: Sequence[tuple[FitResult, Share, str]]) -> l
     rises = found - np.array([[best.value] for best in fits])
     is_regular &= (is_quadratic(rises, DISTANCES[0]) & (inside == probes).all(axis=0)).all(axis=1)
     flat, never = np.zeros((len(free), 0)), np.zeros(len(free), bool)
-    each = zip(factors, units, is_regular, strict=True)
-    return [Uncertainty(factor, flat, unit, never, never) if ok else None for factor, unit, ok in each]
+    each, idle = zip(factors, units, is_regular, strict=True), idle_in(likelihood, fits[0].space.free)
+    return [Uncertainty(factor, flat, unit, never, never, idle) if ok else None for factor, unit, ok in each]
 
 
 def is_quadratic(rises: Floats, distance: float) -> Flags:

@@ -300,6 +300,16 @@ def with_idle_moved(model: Model, theta: Floats) -> Floats:
     return np.where(idle, theta + steps, theta)
 
 
+@np.errstate(all="ignore")
+def idle_behind(model: Model, quantity: Quantity) -> str:
+    """The name of an idle element that the quantity moves with, if there is one."""
+    if not (idle := model.idle & model.elements_read(quantity.node)).any():
+        return ""
+    formulas, thetas = model.values_of([quantity]), (model.example, with_idle_moved(model, model.example))
+    (here,), (there,) = (formulas.vector(np, theta, model.data) for theta in thetas)
+    return model.layout.names[int(idle.argmax())] if abs(there - here) > 1e-12 * abs(here) else ""
+
+
 def example_theta(lower: Floats, upper: Floats, start: Floats, layout: Layout) -> Floats:
     with np.errstate(invalid="ignore"):
         both, only_lower, only_upper = np.isfinite(upper - lower), np.isfinite(lower), np.isfinite(upper)

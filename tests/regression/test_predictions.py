@@ -183,3 +183,12 @@ def test_it_leaves_open_the_definitions_that_move_with_it(analyse):
     assert {row.status for row in analyse(HINGE, kind="interval", of="within").rows} == {"ok"}
     with pytest.raises(InvalidStudy, match="`beyond` moves with `c`"):
         analyse(HINGE, kind="interval", of="beyond")
+
+
+def test_such_a_definition_has_no_bias_or_spread_to_recover(analyse):
+    study, truth = HINGE | {"outputs": {"fit": {"kind": "estimate"}}}, {"a": 1, "b": 1, "c": 1, "s": 1}
+    found = analyse(study, kind="recovery", estimate="fit", of=["within", "beyond", "c"], truth=truth)
+    assert {(row.value, row.status) for row in found.rows if row.of != "within"} == {(None, "unidentified")}
+    x = np.array(HINGE["data"]["x"])
+    right = np.sqrt(1 / len(x) + (5 - x.mean()) ** 2 / np.sum((x - x.mean()) ** 2))
+    assert found("sd", of="within") == pytest.approx(right, rel=0.05)

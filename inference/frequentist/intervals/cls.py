@@ -70,6 +70,10 @@ class CLsConstruction(Construction):
         return replace(end, error=(error or 0.0) * signal / math.sqrt(statistic(end.value)))
 
     @cached_property
+    def has_search(self) -> bool:
+        return search_verdict(self.test.poi.model, self.test.poi.quantity) != Verdict()
+
+    @cached_property
     def log_least(self) -> float:
         """After a deficit both tails are small, and the sums must reach down as far as the data are rare."""
         test, log_rarity = self.test, -2.0
@@ -164,7 +168,7 @@ class CLsConstruction(Construction):
             return unmeasured
         else:
             budget = replace(budget, precision=BAND_LENIENCY * budget.precision)
-            if self.simulations and search_verdict(self.test.poi.model, self.test.poi.quantity) != Verdict():
+            if self.simulations and self.has_search:
                 # The formulas that gave the guess ignore a search, so the toys drawn so far know better.
                 guess = min(self.simulations, key=lambda value: abs(gap(0, value)[0]))
                 search = replace(search, guess=guess, width=max(guess - search.inmost, search.width))

@@ -66,7 +66,7 @@ def undetermined(new: Predictive, theta: Floats, uncertainty: Uncertainty) -> Fl
     steps = 1e-6 * np.maximum(np.abs(theta[:size]), uncertainty.unit) * model.free[:size]
     steps = np.where(theta[:size] + steps > model.upper[:size], -steps, steps)
     centre, *moved = new.moments(np.vstack([theta, theta + steps[:, None] * np.eye(size, len(theta))]))[0]
-    return lost | uncertainty.undetermined((moved - centre).T / np.where(steps, steps, 1))
+    return lost | uncertainty.undetermined((moved - centre).T / np.where(steps, steps, np.inf))
 
 
 @dataclass(frozen=True)

@@ -268,8 +268,7 @@ def value_and_error(
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
         note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
         return value, None, Verdict("unidentified", note)
-    is_idle = (np.abs(slope[likelihood.model.idle[: len(slope)] & ~best.space.free]) > 0).any()
-    if is_idle or uncertainty.undetermined(slope[None])[0]:
+    if uncertainty.undetermined(slope[None])[0]:
         note = f"The data do not determine `{quantity.name}`: the likelihood is level or rising along it."
         return (
             None,

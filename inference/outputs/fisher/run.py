@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Flags, Floats
 from inference.fit.global_fit import space_of
 from inference.fit.local.fitter import FLAT
-from inference.fit.uncertainty import FLAT_IN_HESSIAN, Uncertainty, values_and_slopes
+from inference.fit.uncertainty import FLAT_IN_HESSIAN, Uncertainty, idle_in, values_and_slopes
 from inference.frequentist.studies.truths import Truth, truths_of
 from inference.likelihood.curvature import curvature_at
 from inference.likelihood.likelihood import Likelihood
@@ -62,11 +62,11 @@ def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flag
         found = forecast(context, recentred, coordinates, free)
         return replace(found, uncertainty=found.uncertainty.as_declared(likelihood, coordinates))
     model, free, size = likelihood.model, free & ~likelihood.integer, len(theta)
-    nothing = np.zeros(size, bool)
+    nothing, idle = np.zeros(size, bool), idle_in(likelihood, free)
     if likelihood.has_information and not model.reads_observed:
         data = batch_of(model.data)
         root = root_of(lambda basis: curvature_at(likelihood, data, theta, "information", basis), free)
-        return Forecast(Uncertainty(root.whitened(FLAT), root.flat(FLAT), root.unit, nothing, nothing))
+        return Forecast(Uncertainty(root.whitened(FLAT), root.flat(FLAT), root.unit, nothing, nothing, idle))
     simulator, rng = Simulator(model, theta), context.rng("information")
     affordable = ROWS * size / likelihood.work(simulator.draw(rng, 1)) / GROUPS
     each = int(np.clip(min(affordable, MOST_HELD / size**2), 4, 8000))
@@ -86,7 +86,7 @@ def forecast(context: Context, likelihood: Likelihood, theta: Floats, free: Flag
     rank = (factor := root.whitened(least)).shape[1]
     scores, groups = means_along(np.pad(factor, ((0, 0), (0, size - rank))))
     is_regular = not (np.abs(scores[:rank].mean(axis=1)) * np.sqrt(GROUPS * each) > IRREGULAR).any()
-    uncertainty = Uncertainty(factor, root.flat(least), root.unit, nothing, nothing)
+    uncertainty = Uncertainty(factor, root.flat(least), root.unit, nothing, nothing, idle)
     return Forecast(uncertainty, groups[:rank, :rank], is_regular)
 
 
@@ -108,8 +108,7 @@ def expected_errors(context: Context, truth: Truth, quantities: Sequence[Quantit
     )
     slopes = slopes[..., 0]
     spread, shares = slopes @ found.uncertainty.factor, found.relative_errors(slopes)
-    is_idle = (np.abs(slopes[:, truth.model.idle[: len(free)] & ~free]) > 0).any(axis=1)
-    errors = np.where(is_idle | found.uncertainty.undetermined(slopes), 0.0, lengths(spread))
+    errors = np.where(found.uncertainty.undetermined(slopes), 0.0, lengths(spread))
     rows = []
     for i, quantity in enumerate(quantities):
         row = Row("error", None, quantity.name, via="exact" if shares is None else "toys", truth=truth.shown)

@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
-import numpy as np
-
 from inference.errors import Problem
-from inference.model.model import Model, Quantity, with_idle_moved
+from inference.model.model import Model, Quantity, idle_behind
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.fits import USE_AUTO, formula_problems
 from inference.outputs.checks.priors import posterior_problems
@@ -41,18 +39,11 @@ def fixed_quantities(checker: Checker, model: Model, quantities: list[Quantity])
             yield from open_definition(checker, model, quantity)
 
 
-@np.errstate(all="ignore")
 def open_definition(checker: Checker, model: Model, quantity: Quantity) -> Iterator[Problem]:
     """One that moves with a parameter on which the data say nothing."""
-    if quantity.element is None and (idle := model.idle & model.elements_read(quantity.node)).any():
-        formulas, thetas = model.values_of([quantity]), (model.example, with_idle_moved(model, model.example))
-        (here,), (there,) = (formulas.vector(np, theta, model.data) for theta in thetas)
-        if abs(there - here) > 1e-12 * abs(here):
-            name = model.layout.names[int(idle.argmax())]
-            cause = f"`{quantity.name}` moves with `{name}`, which has no effect under `{model.name}`."
-            yield checker.problem(
-                "of", cause, f"The data cannot determine it: fix `{name}`, or leave it out."
-            )
+    if name := idle_behind(model, quantity):
+        cause = f"`{quantity.name}` moves with `{name}`, which has no effect under `{model.name}`."
+        yield checker.problem("of", cause, f"The data cannot determine it: fix `{name}`, or leave it out.")
 
 
 def can_vary(quantity: Quantity, model: Model) -> bool:

@@ -12,7 +12,7 @@ from inference.frequentist.procedures.estimators import Estimates, FormulaEstima
 from inference.frequentist.statistics.refits import Refits
 from inference.frequentist.studies.recovery import MOST_PLOTTED, PULL_EDGES, Recovered, recovery
 from inference.frequentist.studies.truths import truths_of
-from inference.model.model import Model
+from inference.model.model import Model, idle_behind
 from inference.outputs.budgets import SIZE_PRECISION, route_of
 from inference.outputs.context import Context
 from inference.outputs.estimate.run import error_method, prior_of
@@ -21,6 +21,7 @@ from inference.outputs.fisher.run import expected_errors
 from inference.outputs.recovery.spec import Recovery
 from inference.outputs.truth_panels import panels_of_each, rule, truth_panel, varied
 from inference.records import NEUTRAL, Figure, Layer, Panel, Result, Row, in_grid
+from inference.verdicts import Verdict
 
 
 def run(options: Recovery, model: Model, context: Context) -> Result:
@@ -46,6 +47,11 @@ def run(options: Recovery, model: Model, context: Context) -> Result:
         found = recovery(context, estimator, true, truth, route)
         bounds = [] if truth.from_prior else expected_errors(context, truth, true, free).rows
         for i, own in enumerate(found.rows):
+            if named and not named.reads_priors() and (idle := idle_behind(fitted, quantities[i])):
+                note = (
+                    f"The data do not determine `{quantities[i].name}`, since `{idle}` has no effect on them."
+                )
+                own = [Verdict("unidentified", note).on(replace(r, value=None, mc_error=None)) for r in own]
             rows += [*own, *(replace(bound, quantity="cramer_rao") for bound in bounds[i : i + 1])]
         toys += found.toys
 
