@@ -21,7 +21,7 @@ STORE = ".store"
 # For more results than this, listing their folder is quicker than asking for each.
 MOST_LOOKED_UP = 1000
 _SEAL = b', "record_sha256": "%s"}\n'
-_DEFAULTS = {name: value for name, value in vars(Row("", None)).items() if name not in ("quantity", "value")}
+_DEFAULTS = vars(Row("", None)) | {"quantity": ..., "value": ...}
 
 
 @dataclass(frozen=True)
@@ -185,9 +185,12 @@ class Results:
 
 def record_of(result: Result, figures: Sequence[Figure], about: Mapping[str, Any]) -> dict[str, Any]:
     """A row is stored without the fields that have their defaults."""
-    rows = [{k: v for k, v in vars(row).items() if v != _DEFAULTS.get(k, ...)} for row in result.rows]
+    rows = [
+        {name: packing.plain(value) for name, value in vars(row).items() if value != _DEFAULTS[name]}
+        for row in result.rows
+    ]
     return {
-        "rows": packing.plain(rows),
+        "rows": rows,
         "procedure": result.procedure,
         "tables": result.tables,
         "figures": figures,

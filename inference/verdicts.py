@@ -1,6 +1,6 @@
 """How far a number can be trusted: a status, a note for the reader, and a code for the program."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import get_args
 
 from inference.records import Row, Status
@@ -33,4 +33,4 @@ class Verdict:
         if self.status == "ok" and not self.note:
             return row
         both = Verdict(row.status, row.note) + self
-        return replace(row, status=both.status, note=both.note)
+        return row.but(status=both.status, note=both.note)

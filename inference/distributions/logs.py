@@ -76,7 +76,14 @@ def poisson_kernel_given(xp: Namespace, count: Array, mean: Array, excess: Array
 
 
 def poisson_peak(xp: Namespace, count: Array) -> Array:
-    """ln Poisson(count | count), by Stirling's series, where the direct form would cancel (Loader 2000).
+    """ln Poisson(count | count). NumPy looks up the usual counts."""
+    if xp is np and ((places := np.fmin(np.abs(count), len(PEAKS) - 1).astype(int)) == count).all():
+        return PEAKS[places]
+    return stirling_peak(xp, count)
+
+
+def stirling_peak(xp: Namespace, count: Array) -> Array:
+    """By Stirling's series, where the direct form would cancel (Loader 2000).
 
     A small count is first raised by 8. JAX's own `gammaln` takes far longer to compile with its derivatives.
     """
@@ -92,6 +99,9 @@ def poisson_peak(xp: Namespace, count: Array) -> Array:
     product = (u + 8) * (u + 14) * (u + 18) * (u + 20) * xp.where(small, (r * r) ** 2, 1.0)
     lowered = peak + (xp.log(product) + 8) + (x_log(xp, m, m) - m * log_n)
     return xp.where(small, lowered, peak)
+
+
+PEAKS = stirling_peak(np, np.arange(4096.0))
 
 
 def digamma_above_1(xp: Namespace, m: Array) -> Array:

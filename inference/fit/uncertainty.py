@@ -67,7 +67,7 @@ class Uncertainty:
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
-        is_open = np.asarray((np.abs(slopes[:, self.idle]) > 0).any(axis=1))
+        is_open: Flags = (np.abs(slopes) > 0) @ self.idle
         if not self.flat.size and not self.runaway.any():
             return is_open
         if self.jacobian is not None:

@@ -84,13 +84,14 @@ def within_budget(options: Options, model: Model, context: Context) -> Result:
 
 def plain(row: Row) -> Row:
     """Python's own numbers, and no NaN passed off as a result."""
-    value, error = (None if number is None else float(number) + 0.0 for number in (row.value, row.mc_error))
+    value = None if row.value is None else float(row.value) + 0.0
     if value is not None and math.isnan(value):
         value = None
         if row.status in ("ok", "boundary", "multimodal"):
-            row = replace(row, status="failed", note="This number is undefined here.")
-    known = value is not None and error is not None and not math.isnan(error)
-    return replace(row, value=value, mc_error=error if known else None)
+            row = row.but(status="failed", note="This number is undefined here.")
+    if value is None or row.mc_error is None or math.isnan(row.mc_error):
+        return row.but(value=value, mc_error=None)
+    return row.but(value=value, mc_error=float(row.mc_error) + 0.0)
 
 
 def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:
@@ -117,7 +118,7 @@ def under_each(options: Options, context: Context, run: Callable[[Model, Context
             results[name_of(under)] = run(context.model(under), context.within(name_of(under)))
         except OutputFailed as error:
             results[name_of(under)] = Result(failed_rows(options, context, str(error)))
-    rows = [replace(row, under=name) for name, result in results.items() for row in result.rows]
+    rows = [row.but(under=name) for name, result in results.items() for row in result.rows]
     (_, first), *others = results.items()
     if not others:
         return replace(first, rows=rows)

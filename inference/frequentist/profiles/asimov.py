@@ -11,13 +11,16 @@ from inference.fit.global_fit import FitResult
 from inference.frequentist.profiles.branches import may_branch
 from inference.frequentist.profiles.profile import Profile
 from inference.model.asimov import asimov_data
-from inference.model.simulate import Simulator, batch_of
+from inference.model.simulate import Simulator, batch_of, rows_of, size_of
+from inference.toys.budget import affordable, work_limit
 from inference.toys.streams import Streams
 
 # Medians are found at distances in this ratio, and interpolated where slopes differ by under this share.
 LADDER, STEADY = 1.4, 0.15
 # The expected statistic at the top of the band of a 95% limit is 3.7 squared.
 BAND_HEIGHT = 16.0
+# Of the budget, for one statistic of every toy. An interval takes about five times that.
+SHARE = 0.02
 
 
 def typical_statistic(
@@ -41,15 +44,22 @@ def typical_statistic(
         elif may_branch(profile.maximiser, poi.held(profile.estimate)):
             profile.scan(BAND_HEIGHT)
         return lambda value: float(profile.q(value)[0]), None
-    toys = int(np.clip(1e6 / poi.model.rows, 64, 2048))
-    batch = Simulator(poi.model, theta).draw(streams.rng("typical"), toys)
+    batch = Simulator(poi.model, theta).draw(
+        streams.rng("typical"), affordable(1e6, poi.model.rows, 64, 2048)
+    )
     truth = float(poi.estimates(batch, np.zeros(1, int), theta[:, None])[0])
     ratios = {side: poi.ratio(truth, theta, theta[:, None], side, streams.rng("tuning")) for side in (-1, 1)}
+    toys = affordable(SHARE * work_limit(), ratios[1].cost(batch), 64, size_of(batch))
+    batch = rows_of(batch, slice(toys))
+    free = ratios[1].alternative(batch, [theta[:, None]])
 
     @cache
     def median(value: float) -> float:
         ratio = ratios[1 if value > truth else -1].moved(poi.held(value), theta[:, None])
-        return max(float(np.nanmedian(ratio(batch).values)), 0.0)
+        found = ratio.compare(
+            batch, np.arange(toys), ratio.null(batch, [ratio.start]), free, ratio.null.space
+        )
+        return max(float(np.nanmedian(found.values)), 0.0)
 
     def interpolated(value: float) -> float:
         """The root of the median is nearly in proportion to the distance, so a few medians give the rest."""

@@ -143,7 +143,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     if errors == "least_squares":
         factor = least_squares_factor(model, uncertainty.factor.shape[1])
         rows.append(Row("residual_sd", float(best.theta[fitted_scale(model)]) * factor))
-    rows = [general.on(replace(row, method=options.method, via=errors)) for row in rows]
+    rows = [general.on(row.but(method=options.method, via=errors)) for row in rows]
     procedure = (
         f"The {MAXIMISED[options.method]} was maximised by Newton steps in a trust region "
         f"(More and Sorensen 1983). Errors are from {ERRORS[errors]}."
@@ -263,8 +263,7 @@ def value_and_error(
     likelihood, element = best.fitter.likelihood, None if is_latent else quantity.element
     layout = likelihood.model.layout
     value, error = float(values[0]), math.hypot(lengths(spread), scatter if is_latent else 0.0)
-    parameters = [name for name in likelihood.model.reads(quantity.node) if name in layout.positions]
-    read = layout.mask(parameters)[: likelihood.size] if element is None else slope != 0
+    read = likelihood.model.elements_read(quantity.node) if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
         note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
         return value, None, Verdict("unidentified", note)
@@ -276,7 +275,8 @@ def value_and_error(
             Verdict("unidentified", f"{note} {why_undetermined(likelihood.model, quantity)}".strip()),
         )
     verdict = multimodality(best, quantity, values, error)
-    is_whole = is_latent and (layout.mask(parameters) & layout.integer).any()
+    is_whole = is_latent and (read & layout.integer).any()
+    read = read[: likelihood.size]
     if is_whole or (read & best.space.free & likelihood.integer).any():
         note = "An integer has no error of this kind: ask for an `interval`."
         return value, None, verdict + Verdict(note=note)
