@@ -74,6 +74,12 @@ class Wave:
     own: Flags
     # Whether another parameter bends the same angle another way, as a chirp does.
     is_entangled: bool
+    # Whether a negative frequency gives the same waves as a positive one, at other phases or amplitudes.
+    is_reversible: bool
+    # Whether a line without the wave reads it, as a constraint does, and so tells its aliases apart.
+    is_constrained: bool
+    # How many times finer than a sinusoid's its search must be.
+    sharpness: float = 1.0
 
     @property
     def has_free_phase(self) -> bool:
@@ -168,6 +174,9 @@ def terms_of(model: Model) -> list[Term]:
             case Call("binned", (shape, *_)):
                 within = visit(shape, line, (), None, in_density)
                 yield from (term for term in within if getattr(term.call, "function", "") == "von_mises")
+            case Call(_, arguments) if has(node, Trait.STEP):
+                within = (term for part in arguments for term in visit(part, line, (), None, in_density))
+                yield from (replace(term, is_smooth=False) for term in within)
             case Call("binned"):
                 return
             case _:
@@ -278,6 +287,10 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
         # Data with a phase of their own have an origin of their own.
         every = np.concatenate([shift - shift.min() if len(its_phases) > 1 else shift for shift in shifts])
         every = (every - every.min()) / slowest.spread
+        turning = [phase.element for phase in its_phases] or amplitudes_of(own).tolist()
+        blocks = {model.layout.block_of(each).name for each in turning}
+        calls = {term.call for term in terms_of(model)}
+        lines = (line for line in model.lines.values() if without(calls, line, model) == line)
         return Wave(
             element,
             slowest.term,
@@ -290,6 +303,10 @@ def waves_and_phases(model: Model, theta: Floats, data: DataSet) -> tuple[list[W
             amplitudes_of(own),
             np.any([model.elements_read(f.term.product) for f in own], axis=0)[: model.layout.ordinary],
             any(not is_parallel(slowest.x, other.x) for other in others),
+            # A sine and a cosine that share a phase turn one way, as a circle does.
+            len(blocks) >= max(len(own), 1 if its_phases else 2)
+            and all(getattr(effect.term.call, "function", "") in ("sin", "cos") for effect in own),
+            any(model.elements_read(line)[element] for line in lines),
         )
 
     return [wave_of(element, own) for element, own in frequencies.items()], phases

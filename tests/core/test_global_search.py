@@ -112,6 +112,50 @@ def test_of_aliases_the_lowest_is_given_unless_a_start_picks_one(analyse, limits
     assert found("estimate", "a") > 0 and abs(found("estimate", "p")) < np.pi
 
 
+NIGHTS = np.arange(80.0)
+
+
+@pytest.mark.parametrize(
+    ("t", "f", "phase", "more"),
+    [
+        (NIGHTS + np.random.default_rng(2).uniform(-0.004, 0.004, 80), 7.3, None, {}),
+        (NIGHTS, 2.3, None, {"known": "normal(f, 0.05)"}),
+        (NIGHTS, 0.7, {"min": 0, "max": 1.2}, {}),
+    ],
+    ids=["jitter", "constraint", "limited phase"],
+)
+def test_an_alias_that_fits_better_is_found(analyse, t, f, phase, more):
+    data = {"t": t, "y": noisy(20 * np.sin(2 * np.pi * f * t + 1))} | dict.fromkeys(more, 2.25)
+    model = study(WAVE, {"f": {"min": 0, "max": 10}, "a": POSITIVE, "p": phase})
+    model["model"] |= more
+    assert analyse(model, data, kind="estimate")("estimate", "f") == pytest.approx(f, abs=1e-3)
+
+
+def test_a_prior_picks_an_alias(analyse):
+    priors = {"f": "normal(2.25, 0.1)", "a": "flat", "p": "flat"}
+    model = study(WAVE, {"f": {"min": 0, "max": 5}, "a": POSITIVE, "p": None}, priors=priors)
+    data = {"t": NIGHTS, "y": noisy(np.sin(2 * np.pi * 2.3 * NIGHTS + 1))}
+    assert analyse(model, data, kind="estimate", method="map")("estimate", "f") == pytest.approx(
+        2.3, abs=2e-3
+    )
+
+
+def test_a_circle_has_a_sense(analyse):
+    model = study("normal(a * sin(w * t + p), 0.3)", {"w": {"min": -2, "max": 2}, "a": POSITIVE, "p": None})
+    model["model"]["x"] = "normal(a * cos(w * t + p), 0.3)"
+    data = {"t": TIMES, "x": noisy(np.cos(1 - 0.55 * TIMES)), "y": noisy(np.sin(1 - 0.55 * TIMES))}
+    row = analyse(model, data, kind="estimate").row("estimate", "w")
+    assert row.status == "ok" and row.value == pytest.approx(-0.55, abs=2e-3)
+
+
+def test_narrow_transits_are_found(analyse):
+    t = np.sort(np.random.default_rng(3).uniform(0, 30, 500))
+    y = noisy(-5 * np.exp(-((np.sin(np.pi * (t - 1) / 3.37) / 0.03) ** 2)), 1.0)
+    line = "normal(-d * exp(-(sin(pi * (t - t0) / P) / 0.03)^2), 1)"
+    model = study(line, {"P": {"min": 3, "max": 4}, "t0": None, "d": POSITIVE})
+    assert analyse(model, {"t": t, "y": y}, kind="estimate")("estimate", "P") == pytest.approx(3.37, abs=0.01)
+
+
 def test_a_phase_a_turn_on_is_no_rival(analyse):
     data = {"t": TIMES, "y": noisy(np.sin(TIMES + 2)), "f": 1 / (2 * np.pi)}
     row = analyse(study(WAVE, {"a": POSITIVE, "p": None}), data, kind="estimate").row("estimate", "p")

@@ -10,7 +10,8 @@ from inference.arrays import Floats
 from inference.fit.local.fitter import Fits
 from inference.fit.periodic.phases import fit_across_turns, turn_of, wrapped
 from inference.fit.periodic.scan import ALL_PEAKS, FrequencySearch, frequency_searches
-from inference.fit.search.frequencies import Cycles
+from inference.fit.periodic.waveform import sharpness_of
+from inference.fit.search.frequencies import Cycles, alias_spacing, grid_of
 from inference.fit.search.multistart import FEWEST, Maxima, Multistart
 from inference.fit.search.race import FORGOTTEN
 from inference.likelihood.nll import same
@@ -23,6 +24,10 @@ SAME, GAIN = 1e-4, 1e-2
 ABOVE_NOISE = 10.0
 # Dispersed starts find the maximum among so few cycles.
 FEW_CYCLES = 10
+# The rounding of the rows alone may favour an alias, so one is taken only if it gains this much.
+CLEAR, MOST_IMAGES = 3.0, 256
+# A search still finds pulses that are this many times narrower than it was made for.
+SHARPER = 1.5
 
 
 def periodic_maxima(search: Multistart, hints: Floats | None) -> Maxima | None:
@@ -63,11 +68,43 @@ def periodic_maxima(search: Multistart, hints: Floats | None) -> Maxima | None:
         if len(scans) > 1:
             fits = Fits.joined([fits, released(exchanged(scans, fits.best.theta[:, 0]))])
         theta = fits.best.theta[:, 0]
-        if not fits.value.min() < (before if len(scans) > 1 else scanned) - GAIN:
+        if not fits.value.min() < (before if len(scans) > 1 else scanned) - GAIN and not is_sharper(
+            scans, theta
+        ):
             break
+    for scan in scans:
+        if (
+            images := at_images(scan, search, fits.best.theta)
+        ) and images.value.min() < fits.value.min() - CLEAR:
+            fits = Fits.joined([fits, images, released(afresh(images.best.theta[:, 0]).theta)])
     fits = without_aliases(fits, scans, 2 * is_hinted)
     doubts = " ".join(filter(None, (doubt_of(scan, search, fits.best) for scan in scans)))
     return Maxima(fits, are_many=True, doubt=doubts, note=" ".join(filter(None, map(note_of, scans))))
+
+
+def is_sharper(scans: list[FrequencySearch], theta: Floats) -> bool:
+    """Whether a fit has narrowed some pulses past what their search could see."""
+    return any(
+        sharpness_of(scan.wave, scan.model, theta, scan.data, scan.grid) > SHARPER * scan.wave.sharpness
+        for scan in scans
+        if not scan.is_exact
+    )
+
+
+def at_images(scan: FrequencySearch, search: Multistart, theta: Floats) -> Fits | None:
+    """The maxima at the aliases of theta's frequency, which precise data may tell apart after all."""
+    wave, space, spacing = scan.wave, search.space, alias_spacing(scan.wave)
+    if not spacing or not scan.grid.has_aliases:
+        return None
+    grid = (
+        grid_of(wave, scan.theta, scan.data, space, scan.model.start[wave.element], aliases=True) or scan.grid
+    )
+    own = Cycles(wave, scan.theta, scan.data)(theta[wave.element])
+    misses = (grid.bins * grid.step + np.array([own, -own]) + spacing / 2) % spacing - spacing / 2
+    places = np.flatnonzero(np.abs(misses).min(axis=0) <= grid.step / 2)[:MOST_IMAGES].astype(float)
+    rows = same(len(places))
+    whole = replace(scan, grid=grid)
+    return whole.fits_at(search.batch, rows, theta[:, rows], space.among(rows), places) if len(rows) else None
 
 
 def at_highest_power(scan: FrequencySearch, search: Multistart, theta: Floats) -> list[Floats]:

@@ -11,6 +11,7 @@ import numpy as np
 from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.fitter import Fits, Fitter, Space
 from inference.fit.periodic.phases import fit_across_turns, turn_of, turned_towards
+from inference.fit.periodic.waveform import is_reversible, sharpness_of
 from inference.fit.search.frequencies import FrequencyGrid, grid_of, is_solved
 from inference.fit.search.grids import MEMBERS_AT_ONCE
 from inference.likelihood.nll import same
@@ -79,7 +80,8 @@ class FrequencySearch:
     def phase_count(self, space: Space) -> int:
         """Scoring solves for an amplitude's phase as well, as that of a sine and a cosine."""
         by_scoring = is_solved(self.wave, space) and self.fitter.likelihood.can_score
-        return 1 if by_scoring or not self.wave.phases else PHASES_ALONE
+        is_one = not self.wave.phases or (by_scoring and self.wave.sharpness == 1)
+        return 1 if is_one else round(PHASES_ALONE * self.wave.sharpness)
 
     def affordable(self, space: Space) -> int:
         """How many of the grid's points can be scored one by one."""
@@ -137,8 +139,8 @@ class FrequencySearch:
     def scores(self, batch: Batch, rows: Indices, starts: Floats, space: Space, places: Indices) -> Floats:
         """(members, places): the forecast of minus the log likelihood, from one evaluation at each."""
         found = np.empty(len(rows) * len(places))
-        for first in range(0, len(found), MEMBERS_AT_ONCE):
-            owner, place = np.divmod(np.arange(first, min(first + MEMBERS_AT_ONCE, len(found))), len(places))
+        for first in range(0, len(found), width := int(MEMBERS_AT_ONCE / self.wave.sharpness) + 1):
+            owner, place = np.divmod(np.arange(first, min(first + width, len(found))), len(places))
             thetas, held = self.held(starts[:, owner], space.among(owner), self.grid.values[places[place]])
             fits = self.over_phases(batch, rows[owner], thetas, held, self.phase_count(space), 0)
             if self.phase_count(space) > 1 and not len(self.wave.amplitudes):
@@ -199,7 +201,9 @@ class FrequencySearch:
         """The fits with the frequency held at those places."""
         thetas, held = self.held(starts, space, self.grid.at(places))
         # At a given amplitude, opposite phases nearly tie, and only their own maxima tell which is higher.
-        if is_solved(self.wave, space):
+        if self.wave.sharpness > 1:
+            search, tries, steps = self, self.phase_count(space), 1
+        elif is_solved(self.wave, space):
             search, tries, steps = self, PHASES, 1
         elif self.is_fast(space):
             search, tries, steps = replace(self, fitter=self.exact), PHASES, 3
@@ -290,11 +294,23 @@ def frequency_searches(
     frequencies = np.array([wave.element for wave in waves], int)
     # A basis that suits one maximum is of no use at the others.
     fitter, searches = replace(fitter, root=None, centre=None, is_exact=False), []
+
+    def search_of(wave: Wave) -> FrequencySearch | None:
+        has_all = aliases or wave.is_constrained or fitter.likelihood.prior is not None
+        if (grid := grid_of(wave, theta, data, space, model.start[wave.element], has_all)) is None:
+            return None
+        return prepared(FrequencySearch(fitter, wave, grid, theta, data, frequencies), space.among(same(1)))
+
     for wave in waves:
-        if (grid := grid_of(wave, theta, data, space, model.start[wave.element], aliases)) is not None:
-            searches.append(
-                prepared(FrequencySearch(fitter, wave, grid, theta, data, frequencies), space.among(same(1)))
-            )
+        wave = replace(wave, is_reversible=is_reversible(wave, model, theta, data, space))
+        search = search_of(wave)
+        if (
+            search
+            and not search.is_exact
+            and (sharpness := sharpness_of(wave, model, theta, data, search.grid)) > 1
+        ):
+            search = search_of(replace(wave, sharpness=sharpness))
+        searches += [search] if search else []
     return searches
 
 

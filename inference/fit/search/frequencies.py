@@ -35,7 +35,7 @@ class FrequencyGrid:
     step: float
     # Points that an earlier point is an alias of.
     mirrored: Flags
-    # Whether the rows are evenly spaced, and the limits allow aliases that were left out.
+    # Whether the rows are evenly spaced, and the limits allow aliases.
     has_aliases: bool
     # Whether the limits allow higher frequencies that are no aliases, and were left out.
     is_open: bool
@@ -122,19 +122,20 @@ def grid_of(
     wave: Wave, theta: Floats, data: DataSet, space: Space, start: float, aliases: bool
 ) -> FrequencyGrid | None:
     """Even in frequency over the limits, with or without `aliases`. None if no angle there is finite."""
-    cycles_at, steps = Cycles(wave, theta, data), None if aliases else alias_spacing(wave)
+    cycles_at, spacing = Cycles(wave, theta, data), alias_spacing(wave)
+    steps = None if aliases else spacing
     lower, upper = space.lower[wave.element].min(), space.upper[wave.element].max()
     # With its phase or amplitude given, a wave's gain also ripples at twice the rate.
-    step = 1 / (OVERSAMPLING * wave.harmonics * (1 if wave.has_free_phase and is_solved(wave, space) else 2))
+    ripples = 1 if wave.has_free_phase and is_solved(wave, space) else 2
+    step = 1 / (OVERSAMPLING * wave.harmonics * wave.sharpness * ripples)
     hinted = 0.0 if math.isnan(start) else float(np.nan_to_num(cycles_at(np.array([start]))[0], posinf=0.0))
     parts: list[tuple[Floats, Indices, Flags]] = []
     covered: list[tuple[float, float]] = []
     has_aliases = is_open = is_cut = False
     for values, cycles in cycles_at.branches(lower, upper):
         low, high = cycles[0], cycles[-1]
-        # With a free phase, a negative frequency is the same wave as a positive one.
         if (
-            wave.has_free_phase
+            wave.is_reversible
             and not aliases
             and any(a <= low + step and min(high, 1e15) <= b for a, b in covered)
         ):
@@ -142,18 +143,18 @@ def grid_of(
         covered.append((low, high))
         is_limited = values[-1] in (lower, upper)
         top = high if is_limited else min(high, low + max(usual_cycles(wave), 2 * hinted))
-        if steps is not None and low + steps / (2 if wave.has_free_phase else 1) <= top:
+        if steps is not None and low + steps / (2 if wave.is_reversible else 1) <= top:
             top = min(high, low + steps)
         else:
             is_open |= top < high
-        has_aliases |= steps is not None and top > steps / 2 + 1
+        has_aliases |= spacing is not None and top > spacing / 2 + 1
         is_cut |= top > (most := low + MOST_POINTS * step)
         if low > 1e15:
             continue
         bins = np.arange(max(math.floor(low / step), 1), math.ceil(min(top, most) / step) + 1)
         wanted = np.clip(bins * step, low, high)
         mirrored = np.zeros(len(bins), bool)
-        if steps is not None and wave.has_free_phase:
+        if steps is not None and wave.is_reversible:
             image = low + (-wanted - low) % steps
             mirrored = image < wanted - 2 * step
             last = np.flatnonzero(~mirrored)[-1] + 1

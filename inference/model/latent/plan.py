@@ -169,6 +169,15 @@ def has_heavy_tails(model: Model) -> bool:
     )
 
 
+def kinked_lines(model: Model) -> list[str]:
+    """The observed `laplace` lines that read a latent value."""
+    lines = {name: node for name, node in model.lines.items() if getattr(node, "function", "") == "laplace"}
+    latent = slice(model.layout.ordinary, None)
+    return [
+        name for name, node in lines.items() if name in model.data and model.elements_read(node)[latent].any()
+    ]
+
+
 def assign_slots(elements: Mapping[str, Indices], count: int) -> tuple[int, dict[str, Indices]]:
     """The number of slots needed, and each element's place: the next free slot of its group."""
     used, places = np.zeros(count, int), {}
@@ -195,6 +204,11 @@ def grouping(
         return groups, (), False
     if integers:
         raise OutputFailed(too_many_cases(integers))
+    if kinked := kinked_lines(model):
+        raise OutputFailed(
+            f"These latent values need Laplace's method, and the `laplace` rows of `{kinked[0]}` have no "
+            "curvature for it. Use `student_t` rows, or a `posterior`."
+        )
     best: tuple[int, Groups, Sequence[Block]] = largest(groups), groups, ()
     by_size = sorted(blocks, key=lambda block: block.size or 1)
     for count in range(1, len(blocks)):

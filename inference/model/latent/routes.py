@@ -7,7 +7,7 @@ from inference.model.latent.closed_form import ByCrossProducts, ByRows
 from inference.model.latent.edges import root_limits
 from inference.model.latent.group_quadrature import GroupQuadrature
 from inference.model.latent.mixed import Mixed
-from inference.model.latent.plan import MOST_BY_QUADRATURE, has_heavy_tails
+from inference.model.latent.plan import MOST_BY_QUADRATURE, has_heavy_tails, kinked_lines
 from inference.model.latent.predictor import predictor_of
 from inference.model.latent.rules import ladder_for
 from inference.model.latent.sparse_laplace import SparseLaplace
@@ -35,7 +35,7 @@ def found_for(model: Model) -> Mixed | None:
         return (ByRows if predictor.fixed is None else ByCrossProducts)(predictor, edges)
     design, is_heavy = predictor.design, has_heavy_tails(model)
     if design.tied > MOST_BY_QUADRATURE:
-        return SparseLaplace(predictor, edges, has_one_peak=not is_heavy)
+        return None if kinked_lines(model) else SparseLaplace(predictor, edges, has_one_peak=not is_heavy)
     # Compiled rows with nonlinear means need a search from wild starts, in which `Marginal` is the quicker.
     if is_heavy or design.shared or not (predictor.family or predictor.is_linear):
         return None
