@@ -20,6 +20,7 @@ FORMAT = 2
 STORE = ".store"
 # For more results than this, listing their folder is quicker than asking for each.
 MOST_LOOKED_UP = 1000
+_GONE = "A result is no longer stored, as after `inference clean`. Run the study again"
 _SEAL = b', "record_sha256": "%s"}\n'
 _DEFAULTS = vars(Row("", None)) | {"quantity": ..., "value": ...}
 
@@ -140,6 +141,13 @@ class Results:
         return lost.union(key for key, place in places if not packing.is_whole(place))
 
     def record(self, key: str, arrays: bool = False) -> dict[str, Any]:
+        try:
+            return dict(packing.read(self._place(key), arrays))
+        except FileNotFoundError:
+            # `inference clean` may have moved it to another batch's file.
+            self.parts, self.seen = {}, set()
+        if self.missing([key]):
+            raise FileNotFoundError(errno.ENOENT, _GONE, str(self.folder))
         return dict(packing.read(self._place(key), arrays))
 
     def rows(self, key: str) -> list[Row]:

@@ -53,10 +53,13 @@ def is_one_vector(line: Line) -> bool:
 
 
 def conditional_log_densities(line: Line) -> Array:
-    """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021)."""
+    """Each observation's log density; for one correlated vector, given the others (Burkner et al. 2021).
+
+    An event of an `extended` line has its log intensity, without the term for the expected number.
+    """
     distribution, xp = line.distribution, line.distribution.xp
     if not is_one_vector(line):
-        return xp.ravel(line.log_densities()) + distribution.log_count_term() / max(line.x.size, 1)
+        return xp.ravel(line.log_densities())
     assert isinstance(distribution, MultivariateNormal)
     inverse = inverse_factor(xp, distribution.factor)
     precision, pull = xp.sum(inverse**2, axis=0), inverse.T @ (inverse @ (line.x - distribution.mu))
@@ -71,7 +74,7 @@ def log_likelihood_without(xp: Namespace, observed: list[Line], place: Array) ->
         if is_one_vector(line):
             total += line.log_density() - xp.sum(xp.where(is_out, logs, 0.0))
         else:
-            total += xp.sum(xp.where(is_out, 0.0, logs))
+            total += xp.sum(xp.where(is_out, 0.0, logs)) + line.distribution.log_count_term()
     return total
 
 

@@ -1,15 +1,22 @@
 """Leave-one-out prediction by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
+from inference.arrays import Flags, Floats, Indices
 from inference.bayes.chains import allowed_work
 from inference.bayes.infer import infer
-from inference.bayes.pointwise import NODES, integrated, line_sizes, pointwise_in_parts, private_elements
+from inference.bayes.pointwise import (
+    NODES,
+    expected_events,
+    integrated,
+    line_sizes,
+    pointwise_in_parts,
+    private_elements,
+)
 from inference.bayes.sample import PosteriorRequest, PosteriorSample
 from inference.bayes.target import NUMBERS_PER_SECOND, Target
 from inference.errors import OutputFailed
@@ -27,6 +34,9 @@ FEWEST_DRAWS, MOST_DRAWS = 1000, 16_000
 SCORING_WORK = 4e8
 # A refit serves one observation, so it needs fewer draws.
 REFIT_ESS = 1000
+# Where over this share of the rows have a high k, others have a lower one only because the draws missed their
+# tails. The second number then takes the place of HIGHEST_K.
+MANY_HEAVY, STRICTER_K = 0.1, 0.5
 PROCEDURE = (
     "Leave-one-out prediction used Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
 )
@@ -46,39 +56,59 @@ class LeaveOneOut:
     pareto_k: Floats
     # `psis`, `integrated` or `refit`.
     methods: np.ndarray
+    # The posterior mean of the events in each `extended` line. They have log intensities above.
+    expected: Mapping[str, float]
     variance: float = 0.0
 
     @property
+    def total(self) -> float:
+        return float(self.elpd.sum() - sum(self.expected.values()))
+
+    @property
+    def is_event(self) -> Flags:
+        return np.isin(self.lines, list(self.expected))
+
+    @property
+    def shares(self) -> Floats:
+        """Of the `total`."""
+        each = ((self.lines == name, count) for name, count in self.expected.items())
+        return np.asarray(self.elpd - sum(own * count / max(own.sum(), 1) for own, count in each))
+
+    @property
+    def highest_k(self) -> float:
+        return STRICTER_K if np.mean(self.pareto_k > HIGHEST_K) > MANY_HEAVY else HIGHEST_K
+
+    @property
     def unreliable(self) -> Indices:
-        is_heavy = (self.pareto_k > HIGHEST_K) & (self.methods != "refit")
+        is_heavy = (self.pareto_k > self.highest_k) & (self.methods != "refit")
         return np.flatnonzero(is_heavy | ~np.isfinite(self.elpd))
 
     @property
     def verdict(self) -> Verdict:
         note = (
             f"{len(self.unreliable)} of {len(self.elpd)} observations sway the posterior too much (Pareto k "
-            f"over {HIGHEST_K}) to be left out reliably."
+            f"over {self.highest_k}) to be left out reliably."
         )
         return Verdict("imprecise", note) if len(self.unreliable) else Verdict()
 
     def summary(self, of: str = "") -> list[Row]:
         error, shapes = np.sqrt(self.variance), self.pareto_k[np.isfinite(self.pareto_k)]
         return [
-            self.verdict.on(Row("elpd_loo", self.elpd.sum(), of, error)),
-            self.verdict.on(Row("elpd_loo_se", standard_error(self.elpd), of)),
+            self.verdict.on(Row("elpd_loo", self.total, of, error)),
+            self.verdict.on(Row("elpd_loo_se", standard_error(self.elpd, self.is_event), of)),
             self.verdict.on(Row("p_loo", np.sum(self.fitted - self.elpd), of, error)),
             Row("pareto_k_max", shapes.max() if len(shapes) else None, of),
         ]
 
     def table(self) -> Table:
         shapes = np.where(np.isfinite(self.pareto_k), self.pareto_k, np.nan)
-        return {"line": self.lines, "row": self.rows, "elpd_loo": self.elpd, "pareto_k": shapes}
+        return {"line": self.lines, "row": self.rows, "elpd_loo": self.shares, "pareto_k": shapes}
 
     def figure(self) -> Figure:
         known = np.flatnonzero(np.isfinite(self.pareto_k))
         layers = [
             Layer("points", known + 1, self.pareto_k[known]),
-            Layer("hline", y=[HIGHEST_K], label=f"k = {HIGHEST_K}"),
+            Layer("hline", y=[self.highest_k], label=f"k = {self.highest_k}"),
         ]
         caption = (
             "How far each observation sways the posterior. Above the line, it cannot be left out reliably."
@@ -86,9 +116,10 @@ class LeaveOneOut:
         return Figure("pareto", caption, [Panel(layers, "observation number", "Pareto k")])
 
 
-def standard_error(terms: Floats) -> float:
-    """Of their sum, over observations."""
-    return float(np.sqrt(len(terms)) * terms.std())
+def standard_error(terms: Floats, is_event: Flags) -> float:
+    """Of their sum, over observations. The number of events scatters too, as a Poisson count."""
+    rows = terms[~is_event]
+    return float(np.sqrt(np.sum(terms[is_event] ** 2) + (len(rows) and len(rows) * rows.var())))
 
 
 def draws_from(posterior: PosteriorSample, count: int, rng: np.random.Generator) -> Floats:
@@ -133,16 +164,18 @@ def leave_one_out(
     held, influence = map(np.concatenate, zip(*parts, strict=True))
     rows = np.concatenate([np.arange(size) for size in sizes.values()])
     shapes, methods = np.full(len(places), np.nan), np.full(len(places), "psis", object)
-    found = LeaveOneOut(lines[places], rows[places], places, fitted, elpd, shapes, methods)
+    counts = expected_events(target, thetas)
+    expected = {name: float(each.mean()) for name, each in counts.items()}
+    found = LeaveOneOut(lines[places], rows[places], places, fitted, elpd, shapes, methods, expected)
     elpd[swaying], shapes[swaying] = smoothed(held)
-    if (shapes[swaying] > HIGHEST_K).mean() > 0.1:
+    if (shapes[swaying] > HIGHEST_K).mean() > MANY_HEAVY:
         # Where many of those are unreliable, so may be the rest.
         shapes[calm] = np.inf
     integrate_latent_values(found, target, thetas)
     is_plain = methods[swaying] == "psis"
     influence *= (methods[calm] == "psis").any()
     influence += np.exp(elpd[swaying] - held)[:, is_plain & ~(shapes[swaying] > HIGHEST_K)].sum(axis=1)
-    found.variance += variance_of_mean(influence)
+    found.variance += variance_of_mean(influence + sum(counts.values()))
     return found
 
 

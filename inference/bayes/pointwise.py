@@ -17,6 +17,7 @@ from inference.model.layout import Block
 from inference.model.likelihood import lines
 from inference.model.model import Model
 from inference.model.prior_terms import parents_of
+from inference.model.ragged import extended_lines
 from inference.model.traced import jax, jnp
 
 # A trapezoid rule in the arcsinh of the distance from the value drawn, out to 27 of its widths.
@@ -32,6 +33,20 @@ def log_densities(formulas: Formulas, data: DataSet, theta: Array) -> Array:
 
 
 pointwise = compiled(log_densities)
+
+
+@compiled
+def count_terms(formulas: Formulas, data: DataSet, theta: Array) -> Array:
+    return jnp.array([line.distribution.log_count_term() for line in lines(jnp, formulas, theta, data)])
+
+
+def expected_events(target: Target, thetas: Floats) -> dict[str, Floats]:
+    """For each `extended` line, at each draw. Its log likelihood is its events' log intensities less this."""
+    formulas = target.model.formulas
+    if not (names := extended_lines(target.model.lines)):
+        return {}
+    found = dict(zip(formulas.program.roots, -target.over(count_terms, formulas, thetas).T, strict=True))
+    return {name: found[name] for name in sorted(names)}
 
 
 def line_sizes(model: Model, theta: Floats) -> dict[str, int]:
@@ -65,6 +80,8 @@ def private_elements(target: Target, thetas: Floats) -> Iterator[tuple[Block, In
     """
     model, prior = target.model, target.prior
     parents = {parent for block in prior.blocks for parent in parents_of(model, block.name)}
+    # An element of a series is read by the next.
+    parents |= model.series.keys()
     terms = prior.formulas.evaluate(np, thetas[0], model.data)
     for block in prior.blocks:
         term, size = terms[block.name], block.size or 1

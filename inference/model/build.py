@@ -14,11 +14,12 @@ from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.observables import lines_of, observables
 from inference.formula.parser import parse
 from inference.formula.recurrence import in_same_row
-from inference.formula.tree import Call, Name, Node, Number, reachable, unparse
+from inference.formula.tree import Call, Node, Number, reachable, unparse
 from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
 from inference.model.element_priors import with_elements_joined
+from inference.model.flags import flag_columns, with_flags_as_data
 from inference.model.formulas import ROW_WEIGHTS
 from inference.model.influence import Influence
 from inference.model.layout import Layout, make_layout
@@ -31,7 +32,6 @@ from inference.study.options import Under
 from inference.study.sections import Hypothesis
 from inference.study.study import Study
 
-FLAGS = ("above", "below")
 FULL = Hypothesis.model_construct()
 
 
@@ -104,6 +104,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
             data[name] = series_values(study, name, rows)
     # Each line is settled before those that read it, since planned data take their shape from it.
     compiler = replace(compiler, examples={**compiler.examples, **data})
+    as_written = dict(lines)
     for name in lines:
         with at_line(name):
             lines[name], compiler = settled(name, lines[name], compiler, theta, data)
@@ -138,6 +139,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
         priors=priors,
         odds=hypothesis.odds,
         series=series,
+        flag_columns=flag_columns(as_written, compiler),
     )
 
 
@@ -296,25 +298,6 @@ def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: 
     return np.ones(
         shape if rows is None or by_row else (rows, *shape[len(shape) - distribution.event_ndim :])
     )
-
-
-def with_flags_as_data(name: str, node: Node, compiler: Compiler, data: dict[str, Array]) -> Node:
-    """Toys draw the flags of censored data anew, so the flags join the data."""
-    if not (isinstance(node, Call) and node.function == "censored" and set(dict(node.keywords)) & set(FLAGS)):
-        return node
-    if name not in compiler.study.data.values:
-        raise FormulaError("Planned data have no censoring flags.", "Give the limits, as `low=` or `high=`.")
-    keywords = dict(node.keywords)
-    known = compiler.known.where(data)
-    for side in set(FLAGS) & set(keywords):
-        if set(reachable(keywords[side], compiler.definitions)) & set(compiler.study.parameters):
-            raise FormulaError(f"The flags `{side}=` depend on a parameter.", "Give a formula of the data.")
-        flags = np.asarray(known.evaluate(keywords[side]))
-        if flags.dtype.kind not in "fb" or flags.shape not in ((), data[name].shape):
-            raise FormulaError(f"`{side}=` needs one flag, 0 or 1, for each row of `{name}`.")
-        data[f"{name}#{side}"] = np.broadcast_to(flags, data[name].shape).astype(float)
-        keywords[side] = Name(f"{name}#{side}")
-    return replace(node, keywords=(*keywords.items(), ("recorded", Name(name))))
 
 
 def within_limits(

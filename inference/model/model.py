@@ -15,6 +15,7 @@ from inference.formula.recurrence import Recurrence
 from inference.formula.tree import Call, Index, Name, Node, Number, called, reachable, walk
 from inference.model import likelihood
 from inference.model.compiler import Compiler, canonical, known_of
+from inference.model.flags import formulas_in, spelt_out
 from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
 from inference.model.layout import Layout
 from inference.model.series import Series
@@ -66,6 +67,8 @@ class Model:
     series: Mapping[str, Series] = field(default_factory=dict)
     # Whether its fits may be members of one batch with those of other sweep points.
     is_pooled: bool = False
+    # The columns that say which rows are censored, as formulas of the flags that toys draw.
+    flag_columns: Mapping[str, Node | None] = field(default_factory=dict)
 
     @cached_property
     def facts(self) -> dict[Any, Any]:
@@ -151,7 +154,8 @@ class Model:
         return {}
 
     def parse(self, text: str, own_name: str = "") -> Node:
-        return canonical(parse(text), self.compiler.study, own_name)
+        node = canonical(parse(text), self.compiler.study, own_name)
+        return spelt_out(node, formulas_in(self.compiler, self.lines), self.flag_columns)
 
     def compile(self, roots: Mapping[str, Node]) -> Formulas:
         """Further formulas of this model's parameters and data: priors, statistics, proposals."""

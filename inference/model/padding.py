@@ -15,6 +15,7 @@ from inference.formula.tree import Call, Index, Name, Node, names, walk
 from inference.model.formulas import ROW_WEIGHTS, DataSet, Formulas
 from inference.model.likelihood import log_kernel
 from inference.model.model import Model, by_form
+from inference.model.simulate import batch_of, rows_of
 from inference.study.study import Study
 
 # Rooms double up to the second size. Past it the padding would cost more than compiling, so they are closer.
@@ -44,9 +45,9 @@ class Padding:
         """None unless the model asks for it, and each row's term depends on that row alone."""
         return padding_of(model) if model.is_padded and not (model.has_latent or model.is_weighted) else None
 
-    def in_pieces(self) -> "Padding":
+    def in_pieces(self, room: int = FEWEST_ROOM) -> "Padding":
         """With rooms of one size, so that all numbers of rows share one program."""
-        return Padding(dict.fromkeys(self.rooms, FEWEST_ROOM), self.lines, -(-max(self.rooms) // FEWEST_ROOM))
+        return Padding(dict.fromkeys(self.rooms, room), self.lines, -(-max(self.rooms) // room))
 
     def filled(self, values: Array) -> Array:
         """(data sets, rows, …) as (data sets x pieces, room, …). Other arrays are repeated for each piece."""
@@ -84,13 +85,12 @@ def padding_of(model: Model) -> Padding | None:
     ):
         return None
     padding = Padding({length: room_for(length) for length in rows}, tuple(model.lines))
-    # So may a formula such as [a, b, c], which then no longer fits the rows.
-    pieces = padding.in_pieces().batch({name: np.asarray(values)[None] for name, values in arrays.items()})
+    # So may a formula such as [a, b, c], which then fits the rows of at most one of two rooms.
+    batch, bare = batch_of(arrays), Formulas(model.formulas.program, {})
     try:
-        with np.errstate(all="ignore"):
-            log_kernel(
-                np, Formulas(model.formulas.program, {}), model.example, {n: v[0] for n, v in pieces.items()}
-            )
+        for room in (FEWEST_ROOM, FEWEST_ROOM + 1):
+            with np.errstate(all="ignore"):
+                log_kernel(np, bare, model.example, rows_of(padding.in_pieces(room).batch(batch), 0))
     except (FormulaError, ValueError):
         return None
     return padding

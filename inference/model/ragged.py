@@ -63,3 +63,7 @@ def mask_reductions(node: Node, ragged: Mapping[str, str], definitions: Mapping[
         )
     given = dict(zip(("x", "edges", "weights"), (*rewritten.arguments, Number(1.0)), strict=False))
     return substitute(parse(MASKED[node.function]), {**given, "present": Name(presence(source))})
+
+
+def extended_lines(lines: Mapping[str, Node]) -> set[str]:
+    return {name for name, node in lines.items() if isinstance(node, Call) and node.function == "extended"}

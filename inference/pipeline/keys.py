@@ -93,11 +93,15 @@ class Keys:
         parameters = {name: one.model_dump(exclude=_SHOWN_ONLY) for name, one in study.parameters.items()}
         solved = _as_written(study, options) if any(one.get("solve") for one in options.values()) else []
         ode = study.ode.model_dump() if study.ode else {}
-        reach = _Reach(study, repr([options, priors, parameters, dict(study.model), hypotheses, solved, ode]))
+        text = repr([options, priors, parameters, dict(study.model), hypotheses, solved, ode])
+        reach = _Reach(study, text)
         indices = {one.index for one in study.parameters.values() if one.index} - study.data.planned.keys()
-        indices.update(filter(None, [ode.get("by")]))
+        indices.update(filter(None, [ode.get("by"), *(one.get("cluster") for one in options.values())]))
+        indices |= _grouping_columns(study, f"{text} {reach.definitions}")
         labels = [self._array(f"labels of {name}", study.data.labels(name)) for name in sorted(indices)]
         labels += map(repr, (labels_of(study.predictors), study.data.levels, study.data.categories))
+        if study.outputs[output].places_rows(bool(study.predictors)):
+            labels += sorted(record.sha256 for record in study.data.files)
         if templates := study.lowered.get("templates"):
             labels += [name for channel in templates.channels for name in channel.formulas]
         variants = {name: _section_meanings(sections) for name, sections in hypotheses.items()}
@@ -122,6 +126,12 @@ class Keys:
                 f"{array.dtype.str} {array.shape} {hashlib.sha256(content).hexdigest()}",
             )
         return self.arrays[name][1]
+
+
+def _grouping_columns(study: Study, text: str) -> set[str]:
+    """Those in `a[column]` and `by=column`, whose labels count as they were written: 1.10 is not 1.1."""
+    found = (name.strip("`") for name in re.findall(r"(?:\[|\bby *=) *(`[^`]+`|[\w.]+)", text))
+    return {name for name in found if study.data.aliases.get(name, name) in study.data.written}
 
 
 def _as_written(study: Study, outputs: Iterable[str]) -> list[Any]:

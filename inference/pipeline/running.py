@@ -100,6 +100,8 @@ class Session:
 
         changes, problems = read_changes(settings.changes), []
         if settings.budget is not None:
+            if "budget" in changes:
+                raise InvalidStudy(Problem("`--set` gives a budget too.", "Keep one of them.", "--budget"))
             changes = {**changes, "budget": read_budget(settings.budget)}
         owners: dict[Path, Path] = {}
         for study in dict.fromkeys(self.studies):

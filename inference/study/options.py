@@ -110,6 +110,10 @@ class Options(Section):
     def fits_model(self) -> bool:
         return not (self.is_bayesian() or self.reads_results)
 
+    def places_rows(self, is_regression: bool) -> bool:
+        """Whether its result may say on which line of a file each row lies."""
+        return False
+
     def reads_priors(self) -> bool:
         """If not, a changed prior does not rerun it."""
         return self.is_bayesian() or "prior" in getattr(self, "truth", {}).values()

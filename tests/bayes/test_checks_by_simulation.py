@@ -94,3 +94,18 @@ def test_calibration_catches_a_wrong_sampler(monkeypatch, fault):
     row = calibrate(130, via="mcmc")
     assert row["value"] < 0.001
     assert "not uniform" in row["note"]
+
+
+@pytest.mark.parametrize(("flag", "codes"), [("1 - died", (0, 1)), ("alive", (0, 1)), ("died == 1", (1, 2))])
+def test_a_statistic_reads_the_censoring_of_each_replicate(compute, flag, codes):
+    """Every row is followed until time 1, so a replicate's deaths are binomial."""
+    t = np.minimum(np.random.default_rng(0).exponential(1, 20), 1)
+    study = {
+        "data": {"t": list(t), "died": [codes[int(each < 1)] for each in t], "alive": "1 - died"},
+        "parameters": {"tau": {"min": 0}},
+        "define": {"deaths": f"sum((died == {codes[1]}) * (t > 0))"},
+        "model": {"t": f"censored(exponential(scale=tau), above={flag})"},
+        "priors": {"tau": "uniform(0.999, 1.001)"},
+    }
+    found = compute(study, "predictive", statistics={"many": "deaths"}, **{"from": "prior"})
+    found.agrees(stats.binom.sf((t < 1).sum() - 1, 20, 1 - np.exp(-1)), "p")

@@ -86,6 +86,45 @@ def test_a_constraint_is_kept_in(compute):
     by_loo(compute, study).agrees(right.sum(), "elpd_loo", "full")
 
 
+def test_a_latent_series_is_refitted(compute):
+    y = np.cumsum(np.random.default_rng(6).normal(0, 0.5, 8))
+    study = {
+        "data": {"y": list(y)},
+        "parameters": {"h": {"size": 8}},
+        "model": {"h": "normal(lag(h, 0), 1)", "y": "normal(h, 0.3)"},
+    }
+    right = exact_loo(y, np.minimum.outer(np.arange(1, 9), np.arange(1, 9)) + 0.09 * np.eye(8))
+    by_loo(compute, study, ["full"]).agrees(right.sum(), "elpd_loo")
+    assert compute(study, "predictive").row("elpd_loo")["status"] == "imprecise"
+
+
+EVENTS = {
+    "data": {"m": list(np.linspace(0.02, 0.98, 25))},
+    "parameters": {"s": {"min": 0}},
+    "model": {"m": "extended(s, uniform(0, 1))"},
+    "priors": {"s": "gamma(1, scale=100)"},
+    "hypotheses": {"known": {"fix": {"s": 10}}},
+}
+
+
+def test_events_are_left_out_of_a_poisson_process(compute):
+    """Without one of the 25 events the yield is gamma(25, 1.01), and with them all gamma(26, 1.01)."""
+    found, gain = by_loo(compute, EVENTS, ["known", "full"]), np.log(25 / 1.01 / 10)
+    found.agrees(25 * gain - 26 / 1.01 + 10, "elpd_difference")
+    assert found("elpd_difference_se") == approx(5 * gain, rel=0.01)
+    assert found("p_loo", "full") == approx(25 * np.log(26 / 25), rel=0.05)
+
+
+def test_hypotheses_that_score_other_things_are_refused(compute):
+    study = EVENTS | {"hypotheses": {"shape": {"model": {"m": "uniform(0, 1)"}}}}
+    with pytest.raises(InvalidStudy, match="number of events"):
+        compute(study, "compare", hypotheses=["shape", "full"])
+    study = line([0, 1], [3, 7], "poisson(exp(a + b * x))")
+    study["hypotheses"] = {"shares": {"model": {"y": "multinomial(10, [1 - logistic(b), logistic(b)])"}}}
+    with pytest.raises(InvalidStudy, match="number 1 under one hypothesis and 2"):
+        by_loo(compute, study, ["shares", "full"])
+
+
 def test_what_cannot_be_left_out_is_refused(compute):
     with pytest.raises(InvalidStudy, match="earlier rows"):
         by_loo(compute, line([1, 2, 3], [1, 2, 4], "normal(a + b * lag(y, 0), 1)"))

@@ -118,6 +118,12 @@ def test_padding_adds_nothing(seed):
     assert log_kernel(np, padding.formulas(model.formulas), THETA, data) == pytest.approx(wanted, rel=1e-9)
 
 
+def test_bins_that_fill_a_room_by_chance_are_not_dealt_out():
+    data = {"n": [3] * 32, "edges": list(range(33)), "c": [0.5] * 50}
+    lines = {"n": "poisson((a * edges)[1:] - (a * edges)[:-1])", "c": "normal(a, 1)"}
+    assert Padding.of(replace(build_model(study_of(data, {"a": None}, lines)), is_padded=True)) is None
+
+
 @pytest.mark.parametrize(
     ("line", "is_padded"),
     [

@@ -63,3 +63,11 @@ def test_toys_of_a_process_with_no_spread_sit_at_its_mean(integrated):
     model = integrated({"y": [0, 1]}, {"mu": {}, "tau": POSITIVE, "f": {"size": 2}}, lines).model
     latent = Simulator(model, np.array([0.4, 0.0])).draw_with_latent(np.random.default_rng(0), 3)[1]
     assert latent["f"] == pytest.approx(np.full((3, 2), 0.4))
+
+
+def test_rows_with_a_kink_are_refused(analyse):
+    parameters = {"s": POSITIVE, "a": {"index": "person"}, "b": {"index": "item"}}
+    lines = {"a": "normal(0, s)", "b": "normal(0, s)", "y": "laplace(a[person] + b[item], 1)"}
+    data = {"person": np.arange(40) % 9, "item": np.arange(40) % 5, "y": np.sin(np.arange(40))}
+    (row, *_) = analyse({"parameters": parameters, "model": lines}, data, kind="estimate").rows
+    assert row.status == "failed" and "no curvature" in row.note

@@ -15,7 +15,7 @@ from inference.outputs.context import Context
 from inference.outputs.load import open_points
 from inference.pipeline import clean, worker
 from inference.pipeline.keys import Keys
-from inference.store import Results
+from inference.store import Results, Run
 
 X = np.arange(12.0)
 TWO_PEAKS = np.random.default_rng(1).poisson(
@@ -286,7 +286,10 @@ def test_clean_takes_unused_results_out_of_a_batch(swept):
     folder = swept.planner().folder
     unused = clean.unused(folder, trust=False)
     assert "results: 15;" in clean.describe(unused)
+    opened = Run.open(folder.path)
+    before = list(opened.rows())
     clean.remove(folder, unused)
+    assert list(opened.rows()) == before
     assert not clean.unused(folder, trust=False) and not swept.run_here()
     swept.write(sweep={"data.shift": list(range(30))})
     assert len(swept.run_here()) == 15

@@ -126,3 +126,20 @@ def test_an_edit_to_the_python_file_changes_the_key(bench):
         (bench.folder / "own.py").write_text(f"def shifted(x):\n    return x + {shift}\n")
         found.append(survey(bench.path, {}, True, "", check=False).tasks[0].key)
     assert found[0] != found[1]
+
+
+@pytest.mark.parametrize(
+    ("fit", "edit"),
+    [
+        ({"errors": "sandwich", "cluster": "site"}, ("1.10", "1.1")),
+        ({"residuals": True}, ("site\n", "site\n-1,2\n")),
+    ],
+)
+def test_labels_and_places_count_where_a_result_rests_on_them(bench, fit, edit):
+    data, outputs = {"runs": {"file": "runs.csv", "where": "x > 0"}}, {"fit": {"kind": "estimate", **fit}}
+    bench.write(data=data, model={"x": "normal(mu, 1)"}, outputs=outputs)
+    found, text = [], "x,site\n1,1.1\n2,1.10\n3,2\n"
+    for each in (text, text.replace(*edit)):
+        (bench.folder / "runs.csv").write_text(each)
+        found.append(keys(bench.path)["fit",])
+    assert found[0] != found[1]

@@ -1,10 +1,13 @@
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from inference.distributions.multivariate import MultivariateNormal
 from inference.errors import Problem
 from inference.model.constraints import constraints_of
 from inference.model.model import Model
+from inference.model.ragged import extended_lines
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import PROPER, usable_prior, via_problems
 from inference.outputs.compare.spec import Compare
@@ -13,7 +16,11 @@ from inference.outputs.compare.spec import Compare
 def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
     models = [checker.model(under) for under in options.hypotheses]
     priors = [usable_prior(checker, under) for under in options.hypotheses]
-    first = models[0]
+    first, counted = models[0], [extended_lines(model.lines) for model in models]
+    if unshared := sorted(set.union(*counted) - set.intersection(*counted)):
+        cause = f"Only some of the hypotheses predict the number of events in `{unshared[0]}`."
+        yield checker.problem("hypotheses", cause, "Make its line `extended` under all, or under none.")
+        return
     if options.method == "loo":
         yield from loo_problems(checker, models)
     alike = all(
@@ -33,11 +40,12 @@ def problems(options: Compare, checker: Checker) -> Iterator[Problem]:
                     "arbitrary constant. That cancels only if every hypothesis shares the parameter, "
                     "its prior and the model."
                 )
-                yield checker.line_problem(under, "priors", name, cause, f"Give `{name}` {PROPER}.")
+                whose = f"every element of `{name}`" if len(span) > 1 else f"`{name}`"
+                yield checker.line_problem(under, "priors", name, cause, f"Give {whose} {PROPER}.")
 
 
 def loo_problems(checker: Checker, models: Sequence[Model]) -> Iterator[Problem]:
-    if series := [name for model in models for name in model.series]:
+    if series := [name for model in models for name in model.series if name in model.data]:
         cause = f"`{series[0]}` reads its own earlier rows, so no row can be left out of it."
         remedy = "Use `method: evidence`; or, to predict each row from its past, make the lagged values data."
         yield checker.problem("method", cause, remedy)
@@ -46,6 +54,21 @@ def loo_problems(checker: Checker, models: Sequence[Model]) -> Iterator[Problem]
     if unshared := sorted(set.union(*predicted) - set.intersection(*predicted)):
         cause = f"Only some of the hypotheses predict `{unshared[0]}`, so their scores cannot be compared."
         yield checker.problem("hypotheses", cause, f"Give `{unshared[0]}` a line under each.")
+        return
+    for name in sorted(predicted[0] - extended_lines(models[0].lines)):
+        if len(counts := sorted({observations_in(model, name) for model in models})) > 1:
+            cause = (
+                f"The observations in `{name}` number {counts[0]:,} under one hypothesis and {counts[1]:,} "
+                "under another, so their scores cannot be compared."
+            )
+            yield checker.problem("method", cause, "Use `method: evidence`, or lines with the same rows.")
+
+
+def observations_in(model: Model, name: str) -> int:
+    """The rows of a multivariate line; but one `mvnormal` vector is predicted element by element."""
+    shape, distribution = np.shape(model.data[name]), model.distribution_of(name, model.example, model.data)
+    is_one_vector = isinstance(distribution, MultivariateNormal) and len(shape) == 1
+    return math.prod(shape if is_one_vector else shape[: len(shape) - distribution.event_ndim])
 
 
 def auxiliary_lines(models: Sequence[Model]) -> set[str]:

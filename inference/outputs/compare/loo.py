@@ -54,9 +54,11 @@ def compare_by_loo(options: Compare, context: Context) -> Result:
         pair = [Row("elpd_difference", None, of), Row("elpd_difference_se", None, of)]
         if name in found and names[0] in found:
             first, other = found[names[0]], found[name]
-            differences[of] = terms = in_order(other) - in_order(first)
-            pair[0] = replace(pair[0], value=terms.sum(), mc_error=np.sqrt(first.variance + other.variance))
-            pair[1] = replace(pair[1], value=standard_error(terms))
+            here, there = in_order(first), in_order(other)
+            differences[of] = other.shares[there] - first.shares[here]
+            error = standard_error(other.elpd[there] - first.elpd[here], first.is_event[here])
+            mc_error = np.sqrt(first.variance + other.variance)
+            pair = [pair[0].but(value=other.total - first.total, mc_error=mc_error), pair[1].but(value=error)]
         rows += map(verdict.on, pair)
     if kept_in:
         sentences.append(f"The constraints ({', '.join(sorted(kept_in))}) were kept in, and not predicted.")
@@ -66,8 +68,8 @@ def compare_by_loo(options: Compare, context: Context) -> Result:
 
 
 def in_order(loo: LeaveOneOut) -> np.ndarray:
-    """Each observation's elpd by the name of its line, since hypotheses may order their lines differently."""
-    return loo.elpd[np.argsort(loo.lines, kind="stable")]
+    """The observations by the names of their lines, since hypotheses may order their lines differently."""
+    return np.argsort(loo.lines, kind="stable")
 
 
 def difference_figures(differences: Mapping[str, np.ndarray]) -> list[Figure]:

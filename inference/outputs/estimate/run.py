@@ -162,7 +162,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
     tables: dict[str, Table] = {"correlation": table} if len(names) > 1 else {}
     # The table repeats the observed values, so only a regression has it unasked.
     is_usual = bool(context.study.predictors) and not context.point and model.rows <= MOST_RESIDUALS
-    if (is_usual if options.residuals is None else options.residuals) and (
+    if options.places_rows(is_usual) and (
         residuals := residual_table(fitted, with_latent(fitted, best.theta))
     ):
         tables["residuals"] = residuals

@@ -33,6 +33,9 @@ class Estimate(WithOf, WithUnder, WithAsimov, WithToys):
     answers = ("estimate", "error")
     answers_each_quantity = True
 
+    def places_rows(self, is_regression: bool) -> bool:
+        return is_regression if self.residuals is None else self.residuals
+
     def reads_priors(self) -> bool:
         return self.method == "map"
 

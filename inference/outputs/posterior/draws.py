@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Floats, Indices
-from inference.bayes.pointwise import line_sizes, pointwise_in_parts
+from inference.bayes.pointwise import expected_events, line_sizes, pointwise_in_parts
 from inference.bayes.sample import PosteriorSample
 from inference.bayes.target import Target
 from inference.records import Draws
@@ -31,7 +31,11 @@ class LogLikelihood(Mapping[str, np.ndarray]):
         sizes = line_sizes(self.target.model, thetas[0])
         logs = np.vstack([part.astype(np.float32) for part in pointwise_in_parts(self.target, thetas)])
         by_line = np.split(logs.reshape(*self.thetas.shape[:2], -1), np.cumsum(list(sizes.values())), axis=2)
-        return dict(zip(sizes, by_line, strict=False))
+        found = dict(zip(sizes, by_line, strict=False))
+        # The events share it, so that they sum to the log likelihood.
+        for name, expected in expected_events(self.target, thetas).items():
+            found[name] -= expected.reshape(*self.thetas.shape[:2], 1) / max(sizes[name], 1)
+        return found
 
     def __getitem__(self, line: str) -> np.ndarray:
         return self.lines[line]

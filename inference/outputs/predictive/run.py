@@ -14,6 +14,7 @@ from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
 from inference.model.simulate import simulate_each
 from inference.model.traced import jax, jnp
+from inference.outputs.compare.checks import auxiliary_lines
 from inference.outputs.context import Context
 from inference.outputs.predictive.figures import data_figures, statistic_panel
 from inference.outputs.predictive.spec import Predictive
@@ -56,13 +57,15 @@ def run(options: Predictive, model: Model, context: Context) -> Result:
         return posterior.thetas[chosen], chosen * posterior.batches // len(posterior.thetas)
 
     checks = replicate(options, context, target, from_posterior, max(posterior.batches, 1))
-    loo = leave_one_out(posterior, context.rng("loo"))
+    # A template's nuisance parameters have nothing but their constraints to hold them.
+    kept_in = auxiliary_lines([model]) if context.study.lowered.get("templates") else ()
+    loo = leave_one_out(posterior, context.rng("loo"), kept_in)
     rows = [
         posterior.verdict.on(replace(row, method="posterior", via=posterior.via))
         for row in (*checks.rows, *loo.summary())
     ]
     procedure = f"{posterior.procedure} {checks.procedure} {PROCEDURE}"
-    if model.series:
+    if model.series.keys() & model.data.keys():
         procedure += (
             " Each row of a series was predicted from those before it, with parameters from all the others."
         )
