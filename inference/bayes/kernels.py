@@ -15,7 +15,7 @@ from inference.likelihood.fused import Separate
 from inference.model.formulas import DataSet, Formulas
 from inference.model.likelihood import Line, lines, log_kernel
 from inference.model.priors import Prior
-from inference.model.traced import jax, jnp, quick_to_compile
+from inference.model.traced import Joined, jax, jnp, quick_to_compile
 from inference.numerics import vectorised
 from inference.numerics.jets import jets_of, rewritten
 
@@ -148,7 +148,14 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: jitted()(*arguments)
 
 
-scored, theta_each = compiled(with_gradient), compiled(theta_at)
+@compiled
+def scored(joined: Joined, _: None, v: Array) -> Array:
+    """`with_gradient`, from its terms and data as one."""
+    parts, data = joined.tree()
+    return with_gradient(parts, data, v)
+
+
+theta_each = compiled(theta_at)
 evaluated = compiled(lambda formulas, data, theta: formulas.vector(jnp, theta, data))
 log_prior_each = compiled(lambda prior, data, theta: prior.log_density(jnp, theta, data))
 

@@ -28,7 +28,7 @@ from inference.model.padding import Padding
 from inference.model.priors import Prior, build_prior
 from inference.model.simulate import batch_of, rows_of
 from inference.model.stacking.stack import Stack, stack_of, stacked_prior
-from inference.model.traced import constant, on_device
+from inference.model.traced import Joined, constant, on_device
 from inference.model.work import weight_of
 from inference.numerics.device import call_scale
 
@@ -229,14 +229,18 @@ class Target:
         before, after = (log_posterior(np, self.parts, self.model.data, v) for v in ends)
         if np.allclose(found, (after - before) / (2 * ASIDE), rtol=1e-4, atol=0):
             return True
-        plain = np.asarray(scored(*self.padded, self.filled(points)))[:, 1 + self.columns] @ direction
+        plain = np.asarray(self.plain_kernel(self.filled(points)))[:, 1 + self.columns] @ direction
         return np.allclose(found, plain, rtol=1e-4, atol=1e-8)
 
     @cached_property
     def kernel(self) -> Callable[[Floats], Array]:
         if self.is_fused:
             return partial(scored_by_rows, *self.padded, constant(0))
-        return partial(scored, *self.padded)
+        return self.plain_kernel
+
+    @cached_property
+    def plain_kernel(self) -> Callable[[Floats], Array]:
+        return partial(scored, Joined.of(self.padded), None)
 
     def density(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, less `log_constant`, and its gradient, at (points, coordinates)."""

@@ -1,6 +1,8 @@
 """JAX, set up, and able to take Formulas as the argument of a jitted function."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -15,7 +17,7 @@ from inference.arrays import Array, Indices
 from inference.model.formulas import Formulas
 from inference.model.series import Series
 
-__all__ = ["JitOfFormulas", "constant", "jax", "jnp", "on_device", "taken"]
+__all__ = ["JitOfFormulas", "Joined", "constant", "jax", "jnp", "on_device", "taken"]
 
 jax.tree_util.register_dataclass(Formulas, data_fields=["constants"], meta_fields=["program"])
 jax.tree_util.register_static(Series)
@@ -23,6 +25,7 @@ jax.tree_util.register_static(Series)
 Tree = TypeVar("Tree")
 # XLA reads an array in place if it starts on a multiple of this many bytes, and copies it otherwise.
 ALIGNMENT = 64
+MOST_JOINED = 256
 
 
 @cache
@@ -64,6 +67,33 @@ def on_device(arrays: Tree) -> Tree:
     """Copies constants once, rather than at every call."""
     placed: Tree = jax.device_put(arrays)
     return placed
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Joined:
+    """A tree of arrays with the small ones end to end, since each argument costs a call a microsecond."""
+
+    small: Array
+    others: list[Array]
+    # The tree's structure, and the shape of each leaf that is in `small`.
+    layout: tuple[Any, tuple[tuple[int, ...] | None, ...]] = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, tree: Any) -> "Joined":
+        leaves, structure = jax.tree.flatten(tree)
+        shapes = tuple(x.shape if x.dtype == float and x.size <= MOST_JOINED else None for x in leaves)
+        small = [
+            np.ravel(np.asarray(x)) for x, shape in zip(leaves, shapes, strict=True) if shape is not None
+        ]
+        others = [x for x, shape in zip(leaves, shapes, strict=True) if shape is None]
+        return cls(on_device(np.concatenate([np.empty(0), *small])), others, (structure, shapes))
+
+    def tree(self) -> Any:
+        structure, shapes = self.layout
+        sizes = [math.prod(shape) for shape in shapes if shape is not None]
+        small, others = iter(jnp.split(self.small, np.cumsum(sizes))), iter(self.others)
+        return structure.unflatten(next(others) if s is None else next(small).reshape(s) for s in shapes)
 
 
 def taken(values: Array, rows: Indices) -> Array:

@@ -9,6 +9,7 @@ from inference.bayes.linear import reduced_regressions
 from inference.fit.global_fit import space_of
 from inference.fit.local.fitter import Fitter
 from inference.fit.maximiser import Maximiser
+from inference.frequentist.importance.products import ProductTable
 from inference.likelihood import guard
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL
@@ -116,6 +117,28 @@ def test_padding_adds_nothing(seed):
     data = rows_of(padding.batch(batch_of(model.data)), 0)
     wanted = log_kernel(np, model.formulas, THETA, model.data)
     assert log_kernel(np, padding.formulas(model.formulas), THETA, data) == pytest.approx(wanted, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("line", "has_table"),
+    [
+        ("normal(1e6 + a * sin(b * x), 2)", True),
+        ("normal(a * x, b + x)", True),
+        ("poisson(50 + a * exp(-(x - b)^2))", True),
+        ("poisson(exp(a - b * x))", True),
+        ("poisson(max(a - b * x, 0))", False),
+        ("student_t(4, a * x, b)", False),
+    ],
+)
+def test_a_matrix_product_gives_the_table_of_log_likelihoods(line, has_table):
+    data, rng = {"x": [0, 1, 2, 3, 4], "y": [0] * 5, "z": 1}, np.random.default_rng(0)
+    model = build_model(study_of(data, {"a": None, "b": None}, {"y": line, "z": "normal(b, 1)"}))
+    table = ProductTable.of(model, thetas := rng.uniform(0.5, 2, (2, 40)))
+    assert (table is not None) == has_table
+    if table:
+        toys = Simulator(model, thetas[:, 3]).draw(rng, 4)
+        right = np.array([[model.log_likelihood(t, rows_of(toys, i)) for i in range(4)] for t in thetas.T])
+        assert table(toys) == pytest.approx(right - right[0], abs=1e-8)
 
 
 def test_bins_that_fill_a_room_by_chance_are_not_dealt_out():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from inference.bayes import target
-from inference.bayes.kernels import scored
 from inference.fit.global_fit import best_fit, fitter_at
 from inference.formula.elementwise import ELEMENTWISE
 from inference.likelihood import fused, guard, kernels
@@ -147,7 +146,7 @@ def test_a_posterior_has_the_density_and_gradient_that_jax_gives(line):
     x = rng.normal(0, 0.5, (posterior.width, 3))
     assert posterior.is_fused
     assert np.column_stack(posterior.density(x)) == pytest.approx(
-        np.asarray(scored(*posterior.placed, x)), rel=1e-10
+        np.asarray(posterior.plain_kernel(x)), rel=1e-10
     )
 
 

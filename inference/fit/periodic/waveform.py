@@ -41,12 +41,13 @@ def sharpness_of(wave: Wave, model: Model, theta: Floats, data: DataSet, grid: F
         return np.ravel(np.nan if mean is None else mean), wave.angle.vector(np, at, data)
 
     def harmonic(theta: Floats) -> float:
-        means, rises, turns = [], [], []
+        looks = []
         for place in (len(grid.values) - 1) * ((np.arange(LOOKS) + 0.5) / LOOKS) ** 0.9:
             mean, angle = seen(theta, place)
             nudge = 1e-3 * NUDGE / np.abs(seen(theta, place + 1e-3)[1] - angle).max()
             moved = seen(theta, place + nudge)
-            means, rises, turns = [*means, mean], [*rises, moved[0] - mean], [*turns, moved[1] - angle]
+            looks.append((mean, moved[0] - mean, moved[1] - angle))
+        means, rises, turns = zip(*looks, strict=True)
         if np.shape(means) != np.shape(turns):
             return 1.0
         spread = np.var(means, axis=0)

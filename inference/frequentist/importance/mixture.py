@@ -7,6 +7,7 @@ import numpy as np
 
 from inference.arrays import Floats
 from inference.frequentist.importance.invariance import Invariance
+from inference.frequentist.importance.products import ProductTable
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.values import log_kernel_table, table_cost
 from inference.model.simulate import Batch, Simulator, joined
@@ -55,8 +56,14 @@ class ProposalMixture:
         batch = self.invariance.moved(batch, rng) if self.invariance else batch
         return batch, self.log_weights(self.log_kernels(batch))
 
+    @cached_property
+    def products(self) -> ProductTable | None:
+        return None if self.invariance else ProductTable.of(self.likelihood.model, self.thetas)
+
     def log_kernels(self, batch: Batch) -> Floats:
-        """(parts, toys)"""
+        """(parts, toys), up to a term of the toy alone."""
+        if self.products:
+            return self.products(batch)
         if self.invariance:
             return self.invariance.log_kernels(batch, self.thetas)
         return log_kernel_table(self.likelihood, batch, self.thetas)
@@ -67,7 +74,8 @@ class ProposalMixture:
 
     def cost(self, batch: Batch) -> float:
         """The operations to weight one toy: a likelihood without derivatives for each part."""
-        return len(self.shares) * table_cost(self.likelihood, batch, self.thetas)
+        each = self.products.operations if self.products else table_cost(self.likelihood, batch, self.thetas)
+        return len(self.shares) * each
 
     def widened(self, thetas: Floats, added: Floats) -> "ProposalMixture":
         """With further parts, of those shares. The first part keeps its own."""

@@ -56,9 +56,12 @@ def compare_by_loo(options: Compare, context: Context) -> Result:
             first, other = found[names[0]], found[name]
             here, there = in_order(first), in_order(other)
             differences[of] = other.shares[there] - first.shares[here]
-            error = standard_error(other.elpd[there] - first.elpd[here], first.is_event[here])
+            spread = standard_error(other.elpd[there] - first.elpd[here], first.is_event[here])
             mc_error = np.sqrt(first.variance + other.variance)
-            pair = [pair[0].but(value=other.total - first.total, mc_error=mc_error), pair[1].but(value=error)]
+            pair = [
+                pair[0].but(value=other.total - first.total, mc_error=mc_error),
+                pair[1].but(value=spread),
+            ]
         rows += map(verdict.on, pair)
     if kept_in:
         sentences.append(f"The constraints ({', '.join(sorted(kept_in))}) were kept in, and not predicted.")
