@@ -46,10 +46,12 @@ def constraints_of(model: Model) -> Constraints:
     """
     varying = {block.name for block in model.layout.blocks if not block.fixed}
     degree = Degree(varying, model.compiler.definitions)
+    templates = model.compiler.study.lowered.get("templates")
+    counts = {*model.compiler.ragged, *(channel.observed for channel in getattr(templates, "channels", ()))}
     candidates = {
         name: node
         for name, node in model.lines.items()
-        if name in model.data and name not in model.compiler.ragged and 1 in map(degree.of, centres(node))
+        if name in model.data and name not in counts and 1 in map(degree.of, centres(node))
     }
     formulas, size = model.compile(candidates), model.layout.size
 
@@ -95,6 +97,17 @@ def constraints_of(model: Model) -> Constraints:
             name: (own, np.nan_to_num(weights[name] / information[own])) for name, (own, _) in rows.items()
         }
     return Constraints(measured, width, total({n: rows[n][1] for n in rows}) != 0, lines)
+
+
+@once_per_model
+def stand_in_rows(model: Model) -> dict[str, Flags]:
+    """By line, a template's constraints on what is fixed at its measured value. They measure nothing."""
+    names = [name for name in model.lines if name.startswith("auxiliary.")]
+    if not names or not model.compiler.study.lowered.get("templates"):
+        return {}
+    thetas = (model.example, np.where(model.lower < model.upper, 1.1 * model.example + 0.1, model.example))
+    means = ([model.distribution_of(name, theta, model.data).mean() for theta in thetas] for name in names)
+    return {n: (a == b) & np.isclose(a, model.data[n]) for n, (a, b) in zip(names, means, strict=True)}
 
 
 def centres(line: Node) -> Iterator[Node]:

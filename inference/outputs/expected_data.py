@@ -9,10 +9,9 @@ import numpy as np
 from inference.arrays import Floats
 from inference.distributions.batch import leaves
 from inference.errors import OutputFailed
-from inference.frequentist.studies.truths import given
+from inference.frequentist.studies.truths import as_measured
 from inference.model.asimov import Replaced
-from inference.model.build import build_model, fixing, limited, name_of
-from inference.model.constraints import constraints_of
+from inference.model.build import build_model, limited, name_of
 from inference.model.formulas import ROW_WEIGHTS, DataSet
 from inference.model.model import Model
 from inference.model.simulate import batch_of
@@ -36,12 +35,7 @@ class Expectation:
 
     @cached_property
     def held(self) -> Model:
-        """The model with the truth fixed and, if data are planned, the constrained parameters as measured."""
-        model = given(self.model, self.truth)
-        if not model.planned:
-            return model
-        measured = np.clip(constraints_of(self.model).measured, model.lower, model.upper)
-        return fixing(model, known := np.isfinite(measured), measured[known])
+        return as_measured(self.model, self.truth)
 
     @cached_property
     def remaining(self) -> Model:

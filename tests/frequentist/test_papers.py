@@ -1,5 +1,7 @@
 """Impacts, CLs at one value, Asimov data, yields and scans, against closed forms and SciPy."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -182,3 +184,43 @@ def test_the_asymptotic_formulas_do_not_pass_for_a_signal_of_free_position(analy
         assert row.status == "imprecise" and "`m` has no effect" in row.note
     with pytest.raises(InvalidStudy, match="no search"):
         analyse(BUMP, kind="test", h0={"s": 0}, via="asymptotic")
+
+
+@pytest.mark.parametrize(
+    ("mean", "limits", "says"),
+    [
+        ("5 * 10^x + 10", {"min": -3, "max": 3}, "far below"),
+        ("100 / x^4 + 10", {"min": 0.5}, "as it grows"),
+        ("50 * (1 - exp(-x))", {"min": 0}, None),
+        ("10 * exp(x)", {}, None),
+    ],
+)
+def test_cls_needs_a_signal_that_vanishes_at_zero(analyse, mean, limits, says):
+    study = {"data": {"n": 12}, "parameters": {"x": limits}, "model": {"n": f"poisson({mean})"}}
+    for keys in ({"kind": "interval", "of": "x"}, {"kind": "test", "h0": {"x": 1.5}}):
+        with pytest.raises(InvalidStudy, match=says) if says else nullcontext():
+            assert analyse(study, method="cls", via="asymptotic", **keys).rows
+
+
+def test_the_cls_limit_of_a_definition_after_a_deficit(analyse):
+    study = {"data": {"y": -2}, "parameters": {"a": None}, "model": {"y": "normal(twice, 1)"}}
+    found = analyse(
+        study | {"define": {"twice": "2 * a"}}, kind="interval", of="twice", method="cls", via="asymptotic"
+    )
+    assert found("upper") == pytest.approx(-2 - stats.norm.ppf(0.05 * stats.norm.cdf(-2)), rel=1e-4)
+
+
+def test_a_yield_before_the_fit_has_the_covariance_of_its_constraint(analyse):
+    covariance = [[25, 11, 4], [11, 6.25, 2], [4, 2, 1]]
+    study = {
+        "data": {"n": [58, 31, 12], "b0": [50, 25, 10], "s": [1, 2, 3], "C": covariance},
+        "parameters": {"mu": {"min": 0}, "b": {"size": 3}},
+        "model": {"n": "poisson(mu * s + b)", "b0": "mvnormal(b, C)"},
+    }
+    assert analyse(study, kind="yields")("prefit_error", "n.b") == pytest.approx(np.sum(covariance) ** 0.5)
+
+
+def test_a_yield_of_events_cannot_be_declared_negative(analyse):
+    lines = {"m": "extended(s, normal(0, 1), 9, normal(0, 3))"}
+    with pytest.raises(InvalidStudy, match="stop at 0"):
+        analyse({"data": {"m": [1, 2]}, "parameters": {"s": {"min": -5}}, "model": lines}, kind="estimate")

@@ -27,6 +27,19 @@ def test_rows_needed_with_the_scatter_of_a_pilot(others, analyse, regression, ta
     assert (found("required"), found.row("required").status) == (needed, "ok")
 
 
+def test_a_paired_pilot_has_the_power_of_a_paired_t_test(analyse):
+    y = np.random.default_rng(0).normal(size=(2, 20))
+    study = {
+        "data": {"y": y.ravel().tolist(), "t": [0] * 20 + [1] * 20, "id": [*range(20)] * 2},
+        "parameters": {"b": {"terms": "t + factor(id)"}, "sigma": {"min": 0}},
+        "model": {"y": "normal(linear(b), sigma)"},
+        "outputs": {"effect": {"kind": "test", "h0": {"drop": "t"}}},
+    }
+    found = analyse(study, kind="power", test="effect", truth={"b[t]": 0.7}, others="fit")
+    shift = 0.7 * 20**0.5 / np.std(y[1] - y[0], ddof=1)
+    assert found("power") == pytest.approx(stats.ncf(1, 19, shift**2).sf(stats.f(1, 19).isf(0.05)), rel=1e-4)
+
+
 @pytest.mark.parametrize("count", [4, 6, 14])
 def test_copied_groups_are_new_ones_and_the_arms_keep_their_shares(count, regression, table):
     rows = {

@@ -149,3 +149,28 @@ def test_a_constraint_acts_as_the_prior(analyse):
     density = stats.poisson.pmf(450, 10 * mu + 400 + 20 * a) * stats.norm.pdf(a)
     right = integrate.simpson(integrate.simpson(mu * density)) / integrate.simpson(integrate.simpson(density))
     assert analyse(study, kind="posterior")("mean", "mu") == pytest.approx(right, rel=1e-3)
+
+
+def one_channel(observed, parameters, **top):
+    samples = {"top": {"nominal": [50, 35, 30, 20], "times": "k", **top}}
+    channels = {"SR": {"observed": "n", "samples": samples}}
+    return {"data": {"n": observed}, "parameters": {"k": {"min": 0}, **parameters}, "channels": channels}
+
+
+def test_the_constraints_of_fixed_parameters_are_no_degrees_of_freedom(analyse):
+    counts, keys = [62, 22, 43, 12], {"kind": "goodness_of_fit", "statistic": "deviance", "toys": 4000}
+    study = one_channel(counts, {"a": {"fixed": 0}}, stat_error=[0] * 4, norm={"a": [0.9, 1.1]})
+    found = analyse(study, **keys)
+    assert found("dof") == 3
+    assert found("p") == pytest.approx(stats.chi2.sf(found("statistic"), 3), abs=0.003)
+
+
+def test_a_channel_is_no_constraint(analyse):
+    study = one_channel([100, 70, 60, 40], {})
+    assert analyse(study, kind="yields", prefit={"k": 1})("prefit", "SR.top") == 135
+
+
+def test_a_planned_truth_leaves_constrained_parameters_as_measured(analyse):
+    study = one_channel("planned", {}, norm={"a": [1 / 1.1, 1.1]})
+    found = analyse(study, kind="fisher", of="k", truth={"k": 1})
+    assert found("error") == pytest.approx(np.hypot(135**-0.5, np.log(1.1)), rel=1e-3)

@@ -101,7 +101,8 @@ class CLsConstruction(Construction):
             found = curves(self.test.analytic(values, exact))
             if not found or not (error := self.test.asimov[1]):
                 return found
-            moved = curves([AnalyticCLs(CLsLaw((math.sqrt(self.test.asimov[0](value)) + error) ** 2), exact)])
+            law = CLsLaw((math.sqrt(self.test.asimov[0](value)) + error) ** 2, self.test.stops_at_limit)
+            moved = curves([AnalyticCLs(law, exact)])
             return [
                 replace(p, relative_error=abs(other.log_p - p.log_p))
                 for p, other in zip(found, moved or (), strict=True)

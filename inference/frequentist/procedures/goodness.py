@@ -17,6 +17,7 @@ from inference.frequentist.theory import residuals
 from inference.frequentist.theory.laws import KolmogorovLaw, Law, NormalLaw
 from inference.frequentist.theory.pivots import linear_model
 from inference.likelihood.likelihood import Likelihood
+from inference.model.constraints import stand_in_rows
 from inference.toys.streams import Streams
 from inference.verdicts import Verdict
 
@@ -93,5 +94,7 @@ def judge_fit(streams: Streams, best: FitResult, name: str | None, route: Route)
 
 
 def degrees_of_freedom(best: FitResult) -> int:
-    rows = sum(map(residuals.free_rows, best.fitter.likelihood.model.evaluated(best.theta)))
+    model = best.fitter.likelihood.model
+    rows = sum(map(residuals.free_rows, model.evaluated(best.theta)))
+    rows -= sum(int(each.sum()) for each in stand_in_rows(model).values())
     return max(rows - int(best.space.free.sum()) + uncertainty_of(best).flat.shape[1], 0)

@@ -92,12 +92,21 @@ class ValueTest(HypothesisTest):
         """The typical statistic against each value when the limit is true, and the error of its root."""
         return typical_statistic(self.streams, self.profile(), self.at_limit, self.values)
 
+    @cached_property
+    def stops_at_limit(self) -> bool:
+        """Whether no estimate lies under the limit. A parameter is held to that, but a definition is not."""
+        assert self.limit is not None
+        profile = self.profile()
+        return self.poi.quantity.element is not None or math.isinf(profile.q(self.limit - profile.error)[0])
+
     def analytic(self, values: Floats | None, exact: bool) -> Sequence[SamplingDistribution] | None:
         assert values is not None
         if self.formula is not None or (exact and self.pivot(self.typical) is None):
             return None
         if self.is_cls:
-            return [AnalyticCLs(CLsLaw(self.asimov[0](value)), exact) for value in values.tolist()]
+            return [
+                AnalyticCLs(CLsLaw(self.asimov[0](x), self.stops_at_limit), exact) for x in values.tolist()
+            ]
         laws = map(self.pivot if exact else self.asymptotic, values.tolist())
         return [AnalyticNull(law, exact) for law in laws if law]
 

@@ -13,6 +13,7 @@ from inference.frequentist.statistics.base import StatisticValues, finer
 from inference.frequentist.statistics.trends import Predictor, Trend
 from inference.frequentist.theory import residuals
 from inference.likelihood.values import log_kernels_each
+from inference.model.constraints import stand_in_rows
 from inference.model.model import Model
 from inference.model.simulate import Batch, Simulator, size_of
 from inference.toys.budget import BLOCK_WORK, affordable
@@ -103,7 +104,8 @@ class Distance:
                     totals[name] = totals.get(name, 0.0) + term(distribution, batch[name]) / len(shares)
                 else:
                     known[name] = distribution.quantile(np.full(shape, share))
-        return totals
+        stand_ins = stand_in_rows(self.model)
+        return totals | {name: np.where(rows, np.nan, totals[name]) for name, rows in stand_ins.items()}
 
     def cost(self, batch: Batch) -> float:
         per_row = (

@@ -1,5 +1,6 @@
 """The parameter values at which a study simulates."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,9 @@ import numpy as np
 
 from inference.arrays import Floats, Indices
 from inference.errors import OutputFailed
-from inference.model.build import limited
+from inference.model.build import fixing, limited
+from inference.model.constraints import constraints_of
+from inference.model.linear import fitted_scale
 from inference.model.model import Model
 from inference.model.prior_draws import draw_prior
 from inference.model.simulate import Batch, Simulator
@@ -106,21 +109,46 @@ def given(model: Model, point: Mapping[str, float | str]) -> Model:
     return limited(model, lower, upper)
 
 
+def as_measured(model: Model, point: Mapping[str, float | str]) -> Model:
+    """As `given`. If data are planned, constrained parameters that it leaves out are fixed as measured."""
+    fixed = given(model, point)
+    if not model.planned:
+        return fixed
+    measured = np.clip(constraints_of(model).measured, fixed.lower, fixed.upper)
+    return fixing(fixed, known := np.isfinite(measured), measured[known])
+
+
 def left_out(model: Model, point: Mapping[str, float | str]) -> list[str]:
     """The elements that matter at this truth, but that it does not give."""
-    missing = (given(model, point).free & ~model.layout.mask(list(point)))[: model.layout.ordinary]
+    missing = (as_measured(model, point).free & ~model.layout.mask(list(point)))[: model.layout.ordinary]
     return [model.layout.names[i] for i in np.flatnonzero(missing)]
+
+
+def pilot_estimates(model: Model) -> Floats:
+    """The best fit. But a least-squares scatter is put on n - p degrees of freedom if the fit shrinks it by
+    over half its own error, as a coefficient for each pair does.
+    """
+    from inference.fit.global_fit import best_fit
+    from inference.fit.uncertainty import uncertainty_of
+    from inference.frequentist.statistics.refits import least_squares_factor
+
+    theta = (best := best_fit(model)).theta.copy()
+    if (scale := fitted_scale(model)) is not None:
+        factor = least_squares_factor(model, uncertainty_of(best).factor.shape[1])
+        if factor - 1 > factor / math.sqrt(8 * model.rows):
+            theta[scale] = min(theta[scale] * factor, model.upper[scale])
+    return theta
 
 
 def truth_at(point: Mapping[str, float | str], model: Model, streams: Streams, others: str) -> Truth:
     """What is left out takes its best fit to the observed data: given the rest, unless `others` is "fit"."""
-    fixed, size = given(model, point), model.layout.ordinary
+    fixed, size = as_measured(model, point), model.layout.ordinary
     theta = fixed.example[:size]
     if left_out(model, point):
         from inference.fit.global_fit import best_fit
 
         try:
-            theta = best_fit(model if others == "fit" else fixed).theta
+            theta = pilot_estimates(model) if others == "fit" else best_fit(fixed).theta
             theta = np.where(fixed.lower[:size] == fixed.upper[:size], fixed.lower[:size], theta)
         except OutputFailed as error:
             raise OutputFailed(

@@ -104,6 +104,8 @@ class CLsLaw:
     """
 
     asimov: float
+    # Whether estimates stop at no signal. Those of a definition may not, and the statistic is then plain q.
+    is_stopped: bool = True
     name = "the ratio of two chi-square tails"
 
     @property
@@ -112,7 +114,7 @@ class CLsLaw:
 
     @np.errstate(all="ignore")
     def log_tail(self, q: Floats | float, shift: float = 0.0) -> Floats:
-        law = NormalLaw(1, below=self.signal, side=-1)
+        law = NormalLaw(1, below=self.signal if self.is_stopped else np.inf, side=-1)
         return np.where(
             np.isfinite(q + self.signal), law.log_tail(q) - law.log_tail(q, -self.signal), -np.inf
         )

@@ -11,10 +11,11 @@ from inference.arrays import Floats
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.fit.search.starts import candidates
-from inference.formula.tree import Call, Node, Number, children, map_children, reachable, unparse
+from inference.formula.tree import Call, Name, Node, Number, children, map_children, reachable, unparse
 from inference.model.build import build_model, place_of
 from inference.model.likelihood import Line
 from inference.model.model import Model, by_form
+from inference.model.ragged import extended_lines
 from inference.outputs.context import Context
 from inference.study.options import Under
 from inference.study.study import Study
@@ -49,7 +50,7 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
         build_model(study, under)
         raise
     faults = all_shape_faults(model, tuple(study.data.formulas.items()))
-    faults = faults or list(padding_faults(model, lines))
+    faults = faults or [*padding_faults(model, lines), *negative_yields(model)]
     if not faults and not passes_on_a_sample(model, lines):
         faults = list(value_faults(model, lines))
     return [study.problem(place_of(study, under, "model", name), *fault) for name, *fault in faults]
@@ -121,6 +122,19 @@ def padding_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, 
                     f"The line of `{plain.name}` mixes events whose number is random, in a way that toys "
                     "cannot follow.",
                     "Combine the events with `sum`, `mean`, `sd`, `min`, `max` or `len` in the formula.",
+                )
+
+
+def negative_yields(model: Model) -> Iterator[tuple[str, str, str]]:
+    """(line, message, hint) for a yield whose `min` promises negative values, which it can never take."""
+    for name in extended_lines(model.lines):
+        for part in getattr(model.lines[name], "arguments", ())[::2]:
+            own = model.layout.positions.get(part.name, []) if isinstance(part, Name) else []
+            if len(own) and -math.inf < model.lower[own].min() < 0:
+                yield (
+                    name,
+                    f"`{unparse(part)}` has a negative `min`, but the yields of `extended` stop at 0.",
+                    "Write `min: 0`, or fit a histogram with `binned`, in which a signal may be negative.",
                 )
 
 

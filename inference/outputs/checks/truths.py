@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from inference.errors import Problem, nearest
-from inference.frequentist.studies.truths import given, left_out, points_of
+from inference.frequentist.studies.truths import as_measured, left_out, points_of
 from inference.model.model import Model
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.priors import improper_draws, usable_prior
@@ -56,7 +56,7 @@ def undefined_lines(model: Model, point: Mapping[str, float | str]) -> Iterator[
     if model.has_latent or model.reads_observed:
         return
     shown = ", ".join(f"{key} = {value:g}" for key, value in point.items())
-    for line in model.evaluated(given(model, point).example):
+    for line in model.evaluated(as_measured(model, point).example):
         for condition in line.distribution.conditions():
             if not np.all(condition.holds):
                 yield f"The model is undefined at {shown}: for `{line.name}`, {condition.requirement}."

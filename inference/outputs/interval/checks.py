@@ -5,6 +5,7 @@ from inference.model.model import Model, Quantity, idle_behind
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.fits import USE_AUTO, formula_problems
 from inference.outputs.checks.priors import posterior_problems
+from inference.outputs.checks.signals import signal_problems
 from inference.outputs.interval.spec import Interval
 
 
@@ -28,6 +29,8 @@ def confidence_problems(checker: Checker, options: Interval, model: Model) -> It
         if quantity.element is not None and model.upper[quantity.element] <= 0:
             cause = f"CLs limits a positive signal, and `{quantity.name}` cannot be one."
             yield checker.problem("of", cause, "Use `side: upper`.")
+        elif quantity.element is not None:
+            yield from signal_problems(checker, "of", model, quantity.element)
 
 
 def fixed_quantities(checker: Checker, model: Model, quantities: list[Quantity]) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ from inference.model.waves import waves_and_phases
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.fits import USE_AUTO, formula_problems
 from inference.outputs.checks.priors import usable_prior
+from inference.outputs.checks.signals import signal_problems
 from inference.outputs.context import Context
 from inference.outputs.test.spec import Test
 
@@ -25,6 +26,8 @@ def cls_problems(pair: HypothesisPair, checker: Checker) -> Iterator[Problem]:
     elif pair.h0.lower[tested[0]] <= max(pair.h1.lower[tested[0]], 0):
         cause = f"`{pair.h0.name}` is no positive signal, so CLs cannot exclude it."
         yield checker.problem("h0", cause, "Give the signal's strength. To test for none, remove `method`.")
+    else:
+        yield from signal_problems(checker, "h0", pair.h1, tested[0])
 
 
 def problems(options: Test, checker: Checker) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from inference.arrays import Flags, Floats
+from inference.distributions.multivariate import MultivariateNormal
 from inference.fit.uncertainty import Uncertainty, uncertainty_of
 from inference.likelihood import kernels
 from inference.likelihood.nll import BatchedNLL, same
@@ -22,8 +23,8 @@ from inference.verdicts import Verdict
 
 QUANTITIES = ("prefit", "prefit_error", "postfit", "postfit_error")
 PROCEDURE = (
-    "Before the fit, constrained parameters have their measured values, and independent errors of their "
-    "constraints' widths. After it, the covariance is from the observed information. Errors are propagated "
+    "Before the fit, constrained parameters have their measured values, and the errors of their "
+    "constraints. After it, the covariance is from the observed information. Errors are propagated "
     "through the gradients, and so include the correlations between bins and between samples."
 )
 UNDETERMINED = Verdict("unidentified", "The data do not determine this yield.")
@@ -34,13 +35,16 @@ UNCONFIRMED = Verdict("imprecise", "The likelihood does not fall as the curvatur
 class Propagation:
     names: list[str]
     widths: Floats
+    # Between the constraints' measurements, if any are correlated.
+    correlations: Floats | None
     uncertainty: Uncertainty
     # The parameters that were taken as 1 before the fit, for want of any other value.
     assumed: Flags
 
     def numbers(self, both: Floats) -> Floats:
         """(QUANTITIES, yields), from (yields, value and slopes, before and after)."""
-        before = np.linalg.norm(both[:, 1:, 0] * self.widths, axis=1)
+        moves = both[:, 1:, 0] * self.widths
+        before = np.sqrt(np.vecdot(moves, moves if self.correlations is None else moves @ self.correlations))
         after = np.linalg.norm(both[:, 1:, 1] @ self.uncertainty.factor, axis=1)
         is_open = self.uncertainty.undetermined(both[:, 1:, 1])
         return np.array([both[:, 0, 0], before, *np.where(is_open, np.nan, [both[:, 0, 1], after])])
@@ -61,6 +65,20 @@ class Propagation:
             yield verdict.on(Row(quantity, None if np.isnan(value) else value, name))
 
 
+def correlations_in(model: Model, theta: Floats) -> Floats | None:
+    """Of the measured values, from the `mvnormal` constraints. None if there are no such."""
+    constraints, found = constraints_of(model), None
+    for name, (elements, weights) in constraints.lines.items():
+        line = model.distribution_of(name, theta, model.data)
+        if isinstance(line, MultivariateNormal):
+            rows = np.kron(np.eye(len(elements) // len(line.factor)), line.factor)
+            factor = np.zeros((len(theta), len(elements)))
+            np.add.at(factor, elements, np.nan_to_num(weights / constraints.width[elements])[:, None] * rows)
+            found = factor @ factor.T + (0.0 if found is None else found)
+            np.fill_diagonal(found, 1.0)
+    return found
+
+
 def run(options: Yields, model: Model, context: Context) -> Result:
     best, constraints, channels = (
         observed_fit(context, model),
@@ -73,7 +91,11 @@ def run(options: Yields, model: Model, context: Context) -> Result:
     prefit = np.clip(np.nan_to_num(nominal, nan=1.0), model.lower, model.upper)
     widths = np.where(model.free, np.nan_to_num(constraints.width), 0.0)
     propagation = Propagation(
-        model.layout.names, widths, uncertainty_of(best), model.free & np.isnan(nominal)
+        model.layout.names,
+        widths,
+        correlations_in(model, prefit),
+        uncertainty_of(best),
+        model.free & np.isnan(nominal),
     )
 
     formulas = model.compile({name: node for channel in channels for name, node in channel.yields.items()})

@@ -158,7 +158,7 @@ class Hiding:
         if formula and names(formula) and (written or not given):
             raise Slip(
                 f"It is blind, but follows from `{(written or names(formula))[0]}`, which would be stored.",
-                f"Keep the real values in a file, or give them as `{name}` itself.",
+                f"Keep the real values in a file that only `data` reads, or give them as `{name}` itself.",
             )
         self.sources |= given | {n for n in read if n in built.formulas and self.reads(n, given)}
 
