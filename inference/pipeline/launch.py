@@ -87,7 +87,10 @@ def _cause(directory: Path, log: Path) -> str:
         return "the disk is full."
     for path in sorted((directory / WORK).glob("*/*.log"), key=_blame):
         if not path.with_suffix(".done").exists():
-            last_words = [f"{line}\n  See {path}" for line in _lines(path)[-1:]]
+            lines = _lines(path)
+            # A remedy is indented under its cause.
+            last = lines[-2:] if lines and lines[-1].startswith(" ") else lines[-1:]
+            last_words = [*map(str.strip, last), f"See {path}"] if last else []
             verdict = _lines(path.with_suffix(".error"))
             return f"job {path.stem} failed. " + ("\n  ".join([*verdict, *last_words]) or "It was killed.")
     return "Snakemake failed." + "".join(f"\n  {line}" for line in _lines(log)[-6:])

@@ -129,8 +129,8 @@ def negative_yields(model: Model) -> Iterator[tuple[str, str, str]]:
     """(line, message, hint) for a yield whose `min` promises negative values, which it can never take."""
     for name in extended_lines(model.lines):
         for part in getattr(model.lines[name], "arguments", ())[::2]:
-            own = model.layout.positions.get(part.name, []) if isinstance(part, Name) else []
-            if len(own) and -math.inf < model.lower[own].min() < 0:
+            own = model.layout.positions.get(part.name) if isinstance(part, Name) else None
+            if own is not None and -math.inf < model.lower[own].min() < 0:
                 yield (
                     name,
                     f"`{unparse(part)}` has a negative `min`, but the yields of `extended` stop at 0.",
