@@ -67,6 +67,8 @@ class Reading:
 
     as_numbers: frozenset[str] = frozenset()
     as_text: frozenset[str] = frozenset()
+    # As the `by=` of a lag.
+    as_labels: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -346,7 +348,7 @@ def cycle_message(cycle: list[str]) -> str:
 
 def how_read(nodes: Iterable[Node]) -> Reading:
     """Which names are used as numbers and which as text. Counts, indices and `a == b` settle neither."""
-    numbers, text = set(), set()
+    numbers, text, labels = set(), set(), set()
     pending = list(nodes)
     while pending:
         node = pending.pop()
@@ -360,9 +362,10 @@ def how_read(nodes: Iterable[Node]) -> Reading:
             case Index() | Call("len"):
                 pass
             case Call("lag", _, keywords):
+                labels |= {part.name for key, part in keywords if key == "by" and isinstance(part, Name)}
                 numbers |= {
                     part.name for part in parts if isinstance(part, Name) and ("by", part) not in keywords
                 }
             case _:
                 numbers |= read
-    return Reading(frozenset(numbers), frozenset(text))
+    return Reading(frozenset(numbers), frozenset(text), frozenset(labels))

@@ -73,8 +73,15 @@ def first_gap(builder: DataBuilder, table: DataTable, by: Node | None) -> int | 
         series, unlabelled = np.unique(series, return_inverse=True)[1], unlabelled | is_missing(column)
     places: Indices = np.argsort(np.argsort(series, kind="stable")) + np.cumsum(unlabelled)
     steps = places[second] - places[first]
-    # A `where` that keeps every so many rows leaves a regular series.
-    if not (steps > 1).any() or (table.form.where is not None and not np.ptp(steps)):
+    if not (steps > 1).any():
+        return None
+    # A `where` that keeps every so many rows leaves a regular series, unless missing values make it so.
+    is_lacking = np.zeros(len(series), bool)
+    for rows in builder.selections[table.name].incomplete:
+        is_lacking[rows] = True
+    order = np.argsort(series, kind="stable")
+    lacked = np.cumsum(is_lacking[order])[np.argsort(order)] + np.cumsum(is_lacking & unlabelled)
+    if not np.ptp(steps) and (lacked[first] == lacked[second]).all():
         return None
     low, high = first[steps.argmax()] + 1, second[steps.argmax()]
     return int(low + np.argmax((series[low:high] == series[high]) | unlabelled[low:high]))

@@ -1,7 +1,7 @@
 """The entries of `data` to values, each after those that it reads."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -168,6 +168,20 @@ class DataBuilder(Evaluator):
             "Its `where` depends on derived data too deeply, or in a cycle.", "Write it with the columns."
         )
 
+    @cached_property
+    def series_labels(self) -> set[str]:
+        """The columns that the `by=` of a lag names, directly or through other names for them."""
+        entries, found = self.entries, set()
+        for hypothesis in entries.formulas.hypotheses.values():
+            trees = {
+                **entries.derived,
+                **{name: use.node for name, use in hypothesis.lines["define"].items()},
+            }
+            others = {name: node for name, node in trees.items() if isinstance(node, Name)}
+            for name in entries.formulas.reading.as_labels | self.reading.as_labels:
+                found |= {entries.spellings.get(each, each) for each in reachable(Name(name), others)}
+        return found
+
     def table(self, table: DataTable) -> None:
         entries, where = self.entries, self.filters.get(table.name)
         headers = {spelt: header for spelt, (owner, header) in entries.columns.items() if owner == table.name}
@@ -181,6 +195,13 @@ class DataBuilder(Evaluator):
             raise Slip(f"Its rows are chosen by `{spelt}`, which is blind.", "Choose them by other columns.")
         for spelt in sorted(self.in_use & headers.keys()):
             in_use[headers[spelt]] = entries.mode(spelt, entries.formulas.reading, self.reading)
+            if spelt in self.series_labels and table.merges_labels(headers[spelt]):
+                if in_use[headers[spelt]] == "numbers":
+                    raise Slip(
+                        f"`{spelt}` is read as numbers, so `by=` would merge labels such as 1.1 and 1.10.",
+                        "Give the labels a column of their own, or spell equal ones alike.",
+                    )
+                in_use[headers[spelt]] = "text"
 
         for name in table.form.only:
             in_use.setdefault(table.required(name), "text")

@@ -1,7 +1,7 @@
 """A table in a study: which names mean its columns, and which of its rows are kept."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,6 +40,8 @@ class Selection:
     groups: dict[str, dict[str, Indices]] = field(default_factory=dict)
     # The labels of the columns whose groups have been copied.
     relabelled: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
+    # The rows of the table that `missing: drop` left out.
+    incomplete: tuple[Indices, ...] = ()
 
     @cached_property
     def rows(self) -> Indices:
@@ -48,7 +50,8 @@ class Selection:
     def at(self, positions: Indices, reason: str) -> "Selection":
         values = {header: column[positions] for header, column in self.values.items()}
         dropped = {**self.dropped, reason: len(self.kept) - len(positions)}
-        return Selection(positions if isinstance(self.kept, range) else self.kept[positions], values, dropped)
+        kept = positions if isinstance(self.kept, range) else self.kept[positions]
+        return Selection(kept, values, dropped, incomplete=self.incomplete)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,11 @@ class DataTable:
             row = max(int(np.argmax(labels == label)) for label in found[0][:2])
             raise InvalidStudy(self.table.problem(int(kept[row]), difference(header, found), remedy))
 
+    def merges_labels(self, header: str) -> bool:
+        """Whether some labels are alike as numbers, as 1.1 and 1.10 are."""
+        present = ~is_missing(values := self.column(header, "labels"))
+        return len(np.unique(values[present])) < len(np.unique(self.labels(header)[present]))
+
     def column(self, header: str, mode: Mode, rows: Indices | None = None) -> NDArray[Any]:
         if mode == "numbers" or (mode != "text" and self.table.is_numeric(header)):
             try:
@@ -150,11 +158,12 @@ class DataTable:
                 values[header] = self.column(header, mode, rows)
             except InvalidStudy as error:
                 problems += error.problems
-        selection = Selection(selection.kept, values, selection.dropped)
+        selection = Selection(selection.kept, values, selection.dropped, incomplete=selection.incomplete)
         for header in values:
             if not (absent := is_missing(selection.values[header])).any():
                 continue
             if self.form.missing == "drop":
+                selection = replace(selection, incomplete=(*selection.incomplete, selection.rows[absent]))
                 selection = selection.at(np.flatnonzero(~absent), f"`{header}` is missing")
                 continue
             others = f", and in {absent.sum() - 1:,} more rows" if absent.sum() > 1 else ""

@@ -16,7 +16,7 @@ def taken(selection: Selection, positions: Indices) -> Selection:
     if len(positions) * len(selection.values) > MAX_PLANNED_ROWS:
         raise too_many()
     values = {header: column[positions] for header, column in selection.values.items()}
-    return Selection(selection.rows[positions], values, selection.dropped)
+    return Selection(selection.rows[positions], values, selection.dropped, incomplete=selection.incomplete)
 
 
 def too_many() -> Slip:
