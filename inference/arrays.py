@@ -35,6 +35,16 @@ def detached(xp: Namespace, value: Array) -> Array:
     return jax.lax.stop_gradient(value)
 
 
+def while_loop(xp: Namespace, holds: Callable[[Any], Array], step: Callable[[Any], Any], carry: Any) -> Any:
+    if xp is not np:
+        import jax
+
+        return jax.lax.while_loop(holds, step, carry)
+    while holds(carry):
+        carry = step(carry)
+    return carry
+
+
 def map_rows(xp: Namespace, function: Callable[[Array], Array], rows: Array) -> Array:
     """The function of each entry along the first axis, stacked."""
     if xp is np:

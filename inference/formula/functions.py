@@ -16,7 +16,7 @@ from inference.formula.elementwise import COMPARISONS, ELEMENTWISE
 from inference.formula.histfactory import HISTFACTORY
 from inference.formula.lags import LAGS
 from inference.formula.probabilities import PROBABILITIES
-from inference.formula.tree import PRECEDENCE, Call, Node, Number, unparse
+from inference.formula.tree import PRECEDENCE, Call, Node, Number, map_children, unparse
 from inference.formula.vectors import AXES, VECTORS, check_size, describe
 
 BUILTINS = {**ELEMENTWISE, **VECTORS, **LAGS, **PROBABILITIES, **HISTFACTORY, **DISTRIBUTIONS}
@@ -63,8 +63,17 @@ def has(node: Node, trait: Trait) -> bool:
     return bool(traits & trait)
 
 
+def as_written(node: Node) -> Node:
+    """Without the keywords that a model adds."""
+    if isinstance(node, Call):
+        node = Call(
+            node.function, node.arguments, tuple(k for k in node.keywords if not k[0].startswith("#"))
+        )
+    return map_children(node, as_written)
+
+
 def shown(node: Node) -> str:
-    text = unparse(node)
+    text = unparse(as_written(node))
     return f"`{text if len(text) <= 100 else text[:97] + '...'}`"
 
 

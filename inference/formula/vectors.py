@@ -12,6 +12,7 @@ MAX_ELEMENTS = 50_000_000
 AXES = "In a matrix, `axis=0` works down each column and `axis=1` along each row."
 # A keyword of `interp` by which a model says that the table needs no sorting.
 IN_ORDER = "#in_order"
+REDUCTIONS = ("sum", "prod", "mean", "sd", "median", "len", "min", "max")
 
 
 def describe(shape: tuple[int, ...]) -> str:

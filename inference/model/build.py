@@ -90,7 +90,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
     start = layout.spread(study, "start")
     theta = example_theta(lower, upper, start, layout)
 
-    compiler, written, rows = with_definitions(study, under, layout, lines, theta)
+    compiler, written, rows = with_definitions(study, under, layout, lines, theta, (lower, upper))
 
     def at_line(name: str) -> AbstractContextManager[None]:
         return located(study, *place_of(study, under, "model", name))
@@ -144,7 +144,12 @@ def build_model(study: Study, under: Under = "full") -> Model:
 
 
 def with_definitions(
-    study: Study, under: Under, layout: Layout, lines: dict[str, Node], theta: Floats
+    study: Study,
+    under: Under,
+    layout: Layout,
+    lines: dict[str, Node],
+    theta: Floats,
+    ends: tuple[Floats, Floats],
 ) -> tuple[Compiler, dict[str, Node], dict[str, int]]:
     """A compiler that knows the parameters and definitions, but no observations yet; the definitions with
     their cycles still in them; and the lines' `row_counts`.
@@ -158,7 +163,7 @@ def with_definitions(
     parameters = {block.name: block.of(theta) for block in layout.blocks}
     compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
     if study.ode is not None:
-        compiler = with_states(compiler, lines, theta, partial(located, study))
+        compiler = with_states(compiler, lines, theta, ends, partial(located, study))
         written = {**compiler.definitions, **written}
     return compiler, written, rows
 

@@ -18,19 +18,21 @@ from inference.errors import FormulaError, nearest
 from inference.formula.features import roles_of
 from inference.formula.functions import has, shown
 from inference.formula.lines import ONE, call
-from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, reachable
+from inference.formula.parser import parse
+from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, names, reachable
+from inference.formula.vectors import REDUCTIONS
 from inference.model.compiler import canonical
 from inference.model.formulas import SOLUTION, Formulas
-from inference.model.linear import normal_parts
+from inference.model.linear import free_names, normal_parts
 from inference.model.model import Model
-from inference.model.ode.rows import ARRANGING
+from inference.model.ode.rows import ARRANGING, LABELS, PICKING
 from inference.model.ode.solver import Solver
+from inference.model.ode.system import is_before
 from inference.study.data.levels import level_of
 from inference.study.predictors import Codes, coded_labels
 
 # The root of the distribution that is predicted.
 TARGET = "#predicted"
-REDUCTIONS = ("sum", "prod", "mean", "sd", "median", "len", "min", "max")
 OF_LABELS = ("categorical", "ordered_logistic")
 NO_ROW_BEFORE = (
     "The prediction reads earlier rows through `lag`, and a new row has none.",
@@ -91,6 +93,7 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     mover = Mover(model, {data.aliases.get(key, key): [point[key] for point in points] for key in at})
     node = mover.moved(node, shape[0] if shape else -1)
     mover.check()
+    mover.check_start(shape[0] if shape else -1, len(points))
     if labels:
         node = call(
             "bernoulli", call("pdf", node, mover.constant([labels.index(point[of]) for point in points]))
@@ -157,6 +160,26 @@ class Mover:
             cause = f"The prediction needs values of {', '.join(f'`{name}`' for name in missing)}."
             raise FormulaError(cause, f"Give them under `at`, as in `at: {{{missing[0]}: […]}}`.")
 
+    def check_start(self, rows: int, count: int) -> None:
+        """That no new row comes before a `start` of `ode` that is known."""
+        model, study = self.model, self.model.compiler.study
+        if study.ode is None or f"new {SOLUTION}" not in self.definitions:
+            return
+        trees = [
+            self.moved(canonical(parse(text), study), rows) for text in (study.ode.time, study.ode.start)
+        ]
+        read = set(reachable(trees[1], {**model.compiler.definitions, **self.definitions}))
+        if read & {*self.inputs, *free_names(model)}:
+            return
+        data = {**model.data, **dict.fromkeys(self.inputs, np.ones(count))}
+        values = (self.formulas(tree, count).evaluate(np, model.example, data)[TARGET] for tree in trees)
+        times, starts = np.broadcast_arrays(*map(np.atleast_1d, values))
+        for row in np.flatnonzero(is_before(times, starts)):
+            raise FormulaError(
+                f"The time {times[row]:g} is before the `start` of `ode`, {starts[row]:g}.",
+                "Leave it out, or start earlier.",
+            )
+
     def moved(self, node: Node, rows: int) -> Node:
         """`rows` is the length of the vectors that have a value for each row."""
         match node:
@@ -168,6 +191,13 @@ class Mover:
                 raise FormulaError(*NO_ROW_BEFORE)
             case Index(Name(name), (_,)) if name in self.model.compiler.generated:
                 raise FormulaError(*NO_ROW_BEFORE)
+            case Index(target, (Call(function) as index,)) if function in PICKING:
+                return Index(target, (self.moved(index, rows),))
+            case Call(function, (*table, wanted)) if function in PICKING:
+                # It refuses a label that the rows do not have.
+                for name in self.at.keys() & set(names(children(wanted)[0])):
+                    self.labels(name)
+                return call(function, *table, self.moved(wanted, rows))
             case Index(target, (index,)) if not getattr(index, "function", "").startswith("#"):
                 return self.gathered(target, index, rows)
             case Call(function, (_,), ()) if function in REDUCTIONS:
@@ -218,6 +248,9 @@ class Mover:
         study, new = compiler.study, f"new {name}"
         if name in self.at:
             return self.constant(self.given(name))
+        if name == LABELS and study.ode and study.ode.by:
+            by = study.data.aliases.get(study.ode.by, study.ode.by)
+            return self.constant(self.labels(by)) if self.is_given(by) else self.moved_name(by, rows)
         if new in self.definitions or new in self.inputs:
             return Name(new)
         if codes := coded_labels(study.predictors).get(name):

@@ -13,6 +13,7 @@ from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.blind import blind_note, blind_problems
 from inference.study.checks.across import check_formulas
 from inference.study.checks.labels import check_labels
+from inference.study.checks.ode import check_labelled_tables
 from inference.study.checks.outputs import Outputs
 from inference.study.checks.series import check_gaps
 from inference.study.data.build import DataBuilder
@@ -99,6 +100,7 @@ def build_study(source: Source, kinds: Kinds) -> Study:
     misspelt, notes = check_labels(builder, formulas)
     problems += misspelt
     problems += () if problems else check_gaps(builder, formulas, values)
+    problems += () if problems else check_labelled_tables(builder, formulas)
     if (blind := outline.value and outline.value.blind) and not problems:
         problems += blind_problems(blind, values, source.section("model"))
         notes.append(blind_note(blind, data))

@@ -24,6 +24,10 @@ class State(Section):
     rate: Formula = Field(description="Its derivative in time, which may read the states and the time.")
     add: Addition | None = Field(None, description="Makes it jump. A row at that time sees it before.")
 
+    @property
+    def formulas(self) -> tuple[str, ...]:
+        return (self.initial, self.rate, *((self.add.at, self.add.amount) if self.add else ()))
+
 
 class Ode(Section):
     """A system of ordinary differential equations."""

@@ -9,7 +9,7 @@ from inference.arrays import Floats
 from inference.fit.local.fitter import Space
 from inference.fit.search.frequencies import grid_of
 from inference.formula.lines import ONE
-from inference.formula.tree import Call, Node, children
+from inference.formula.tree import Call, Index, Node, children
 from inference.model.formulas import SOLUTION
 from inference.model.model import Model
 from inference.model.ragged import substitute
@@ -28,7 +28,8 @@ def forcing_waves(model: Model, space: Space, theta: Floats) -> list[Wave]:
     assert isinstance(call, Call)
     inputs: dict[str, Node] = {**dict(call.keywords), **dict.fromkeys(system.states, ONE)}
     inputs |= {
-        name: children(node)[0] for name, node in zip(system.by_label, call.arguments[2:], strict=True)
+        name: children(node)[0] if isinstance(node, Index) else ONE
+        for name, node in zip(system.by_label, call.arguments[2:], strict=True)
     }
     rates = {name: substitute(rate, inputs) for name, rate in zip(system.states, system.rates, strict=True)}
     waves = waves_and_phases(replace(model, lines=rates), theta, model.data)[0]

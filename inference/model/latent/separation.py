@@ -128,7 +128,9 @@ class Tracer:
                 if len(indices) == 1 == np.ndim(self.scope.evaluate(target)):
                     return self.joined(self.merged(parts[0]), parts[1])
             case Call(function, by_label) if function == SOLUTION:
-                return reduce(self.joined, parts[: len(by_label)], self.merged(*parts[len(by_label) :]))
+                # A table has a row of marks for each of its entries.
+                own = (row for part in parts[: len(by_label)] for row in (part if part.ndim > 1 else [part]))
+                return reduce(self.joined, own, self.merged(*parts[len(by_label) :]))
             case Call(function) if function in self.scope.functions:
                 if self.keeps_rows_apart(node, parts):
                     return reduce(self.joined, parts)

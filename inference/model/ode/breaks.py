@@ -10,8 +10,24 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.features import Features
 from inference.formula.functions import has, shown
+from inference.formula.lines import call
 from inference.formula.scope import Scope
-from inference.formula.tree import Call, Lambda, Name, Node, children, names, walk
+from inference.formula.tree import (
+    Call,
+    Index,
+    Lambda,
+    Name,
+    NewAxis,
+    Node,
+    Number,
+    Slice,
+    calls_in,
+    children,
+    map_children,
+    names,
+    walk,
+)
+from inference.model.ragged import substitute
 
 SCAN_POINTS, BISECTIONS, MOST_STEPS = 16_385, 60, 5000
 
@@ -58,6 +74,38 @@ class Breaks:
         )
         return [node for node in moving if not self.is_located(node)]
 
+    def may_hide(self, rates: Sequence[Node], functions: Collection[str]) -> bool:
+        """Whether they may step or peak at times that the text does not give."""
+        searched = (
+            part.body
+            for rate in rates
+            for points in self.features.points(rate)
+            for part in walk(points.node)
+            if isinstance(part, Lambda)
+        )
+        opaque = (node for node in calls_in(*rates) if node.function in functions)
+        return any(self.time in names(node) for node in (*searched, *opaque))
+
+    def wave_marks(self, rates: Sequence[Node]) -> list[Node]:
+        """Roundings that step at each turn and zero of those waves that something sharpens into pulses."""
+        searches = (points.node for rate in rates for points in self.features.points(rate))
+        waves = {part for rate in rates for part in walk(rate) if has(part, Trait.PERIODIC)}
+        return [
+            call("floor", call("/", children(wave)[0], Number(np.pi / 2)))
+            for wave in dict.fromkeys(calls_in(*searches))
+            if wave in waves and self.time in names(wave)
+        ]
+
+    def between(self, node: Node, floors: Collection[Node], stops: Node) -> Node:
+        """With the value that each of those roundings has between any two stops, along a new first axis.
+
+        A formula of the hour of the day is then one of the time itself, whose text gives its features.
+        """
+        if node not in floors:
+            return map_children(node, lambda child: self.between(child, floors, stops))
+        ends = (Index(stops, (part, NewAxis())) for part in (Slice(stop=Number(-1.0)), Slice(Number(1.0))))
+        return substitute(node, {self.time: call("/", call("+", *ends), Number(2.0))})
+
     def is_level(self, node: Node) -> bool:
         """Whether it depends on the time through located steps alone."""
         if has(node, Trait.STEP) and self.is_located(node):
@@ -71,21 +119,25 @@ class StepFinder:
 
     time: str
     steps: tuple[Node, ...]
+    # These only guide the solver and the scan, and are left out where they are too many.
+    marks: tuple[Node, ...]
     functions: tuple[tuple[str, Callable[..., Array]], ...]
 
     def __call__(self, time: Floats, start: Array, /, **data: Array) -> Floats:
         low, high = float(np.min(start)), float(np.max(time))
         columns = np.broadcast_arrays(np.zeros(1), *(np.ravel(values) for values in data.values()))
-        found = np.array([low])
+        found = np.unique([low, high])
         for values in np.unique(np.stack(columns, axis=1), axis=0):
             scope = Scope(np, dict(zip(data, values[1:], strict=True)), functions=dict(self.functions))
             own = np.array([low])
-            for step in self.steps:
+            for step in (*self.marks, *self.steps):
                 # A short pulse begins where a formula inside it steps.
                 beside = np.add.outer(own, np.array([-1e-12, 1e-12]) * max(abs(low), abs(high)))
                 grid = np.union1d(np.linspace(low, high, SCAN_POINTS), beside.clip(low, high))
-                own = np.union1d(own, self.crossings(scope, step, grid))
-                if len(found := np.union1d(found, own)) > MOST_STEPS:
+                more = np.union1d(own, self.crossings(scope, step, grid))
+                if step in self.marks and len(np.union1d(found, more)) > MOST_STEPS / 2:
+                    continue
+                if len(found := np.union1d(found, own := more)) > MOST_STEPS:
                     raise FormulaError(
                         f"{shown(step)} steps over {MOST_STEPS:,} times.", "Write it as a smooth curve."
                     )

@@ -15,12 +15,12 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from inference.arrays import Array
-from inference.model.ode.system import LANES, Schedule, System, limits
+from inference.model.ode.system import LANES, Schedule, System, is_undefined, limits, longest_share
 from inference.model.traced import jax, jnp
 from inference.numerics.device import call_scale
-from inference.numerics.ode.adaptive import integrate, reach
-from inference.numerics.ode.exponential import propagate
+from inference.numerics.ode.adaptive import integrate, state_sizes
 from inference.numerics.ode.kernel import as_one_kernel
+from inference.numerics.ode.linear import propagate
 from inference.numerics.ode.methods import Equations
 
 # For each derivative that was taken, the places of the operands that it is in.
@@ -160,10 +160,19 @@ class Call:
     def integrated(self, initial: Array, ends: Array, jumps: Array) -> Array:
         def solver(operands: Sequence[Array], schedule: Sequence[Array], size: Array) -> Array:
             equations = replace(self, operands=operands).equations
-            return integrate(equations, schedule, size, *limits(operands[1], jumps.shape[1]))
+            longest = longest_share(self.system, operands[1]) if self.system.may_hide else None
+            return integrate(equations, schedule, size, *limits(operands[1], jumps.shape[1]), longest)
 
-        given = (initial, ends, jumps if self.system.jumps else None), reach(self.equations, initial, ends)
-        return (partial(as_one_kernel, solver) if self.system.is_plain else solver)(self.operands, *given)
+        size = state_sizes(self.equations, initial, ends, jumps)
+        given = (initial, ends, jumps if self.system.jumps else None), size
+        found = (partial(as_one_kernel, solver) if self.system.is_plain else solver)(self.operands, *given)
+        if not self.system.bases:
+            return found
+        values = jax.vmap(partial(self.in_each_lane, self.system.base_values, self.operands))(
+            jnp.concatenate([ends[0], ends[0, 1:]]),
+            jnp.concatenate([initial[:1], found[0], found[0] + jumps[0]]),
+        )
+        return jnp.where(is_undefined(jnp, values, limits(self.operands[1], 0)[0]), np.nan, found)
 
     def solution(self) -> Array:
         """(directions of each order, times, states, lanes)"""

@@ -9,10 +9,10 @@ import numpy as np
 
 from inference.arrays import Array, Floats, Indices
 from inference.errors import FormulaError
-from inference.formula.lines import ZERO
+from inference.formula.lines import ZERO, call
 from inference.formula.parser import parse
 from inference.formula.scope import Scope
-from inference.formula.tree import Lambda, Name, Node, reachable, walk
+from inference.formula.tree import Call, Index, Lambda, Name, Node, calls_in, reachable, walk
 from inference.formula.vectors import describe
 from inference.model.compiler import Compiler, canonical
 from inference.study.ode import Ode
@@ -45,6 +45,20 @@ def time_table(time: Floats, by: Array) -> Floats:
     return np.maximum.accumulate(table, axis=0)
 
 
+def matches(own: Array, wanted: Array) -> Floats:
+    """(rows, labels): 1 where a row of a table has the label."""
+    return np.asarray(own[:, None] == wanted, float)
+
+
+def label_rows(own: Array, order: Array, wanted: Array) -> Indices:
+    """(places, labels): each label's rows, by rising `order`, the last being repeated to fill its column."""
+    rows = np.lexsort((np.broadcast_to(order, own.shape), own))
+    first, end = (np.searchsorted(own[rows], wanted, side) for side in ("left", "right"))
+    return np.asarray(rows[np.minimum(first + np.arange((end - first).max())[:, None], end - 1)])
+
+
+# Their last argument is the labels that are solved for, and the others belong to a table.
+PICKING: dict[str, Callable[..., Array]] = {"#matches": matches, "#label_rows": label_rows}
 ARRANGING = {
     f"#{function.__name__}": function for function in (time_table, first_rows, time_ranks, label_codes)
 }
@@ -109,6 +123,39 @@ class Rows:
     def leaders(self) -> Indices:
         """For each row, the first row of its label."""
         return first_rows(self.times, self.labels)[label_codes(self.times, self.labels)]
+
+    @cached_property
+    def wanted(self) -> Node:
+        """The label of each solve."""
+        return Index(self.by, (call("#first_rows", Name(self.time), self.by),))
+
+    def sources(self, node: Node) -> set[str]:
+        """The names that a formula reads, through definitions and the formulas of data."""
+        study = self.compiler.study
+        derived = {name: canonical(tree, study) for name, tree in study.data.formulas.items()}
+        return set(reachable(node, {**derived, **self.compiler.definitions}))
+
+    def tables(self, node: Node) -> set[str]:
+        files = {file.name for file in self.compiler.study.data.files}
+        return files & {name.partition(".")[0] for name in self.sources(node) if "." in name}
+
+    def matched(self, node: Node) -> Node | None:
+        """In `doses.id == obs.id`, the other table's labels."""
+        if self.ode.by and isinstance(node, Call) and node.function == "==":
+            by = self.tree(self.ode.by)
+            for one, other in (node.arguments, node.arguments[::-1]):
+                if one == by and isinstance(other, Name) and self.tables(other) - self.tables(by):
+                    return other
+        return None
+
+    @cached_property
+    def lists(self) -> set[str]:
+        """The tables that are `matched`. Their columns are lists, even if they are as long as the rows."""
+        texts = (text for state in self.ode.states.values() for text in state.formulas)
+        trees = (*map(self.tree, texts), *self.compiler.definitions.values())
+        return {
+            table for node in calls_in(*trees) if (own := self.matched(node)) for table in self.tables(own)
+        }
 
     def check(self) -> None:
         own = (self.tree(text) for state in self.ode.states.values() for text in (state.initial, state.rate))

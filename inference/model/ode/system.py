@@ -7,25 +7,32 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from inference.arrays import Array, Namespace
+from inference.arrays import Array, Namespace, detached
+from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.elementwise import ELEMENTWISE
+from inference.formula.functions import has
 from inference.formula.rewrite import is_pairwise
 from inference.formula.scope import Scope
 from inference.formula.tree import Node, calls_in
 from inference.formula.vectors import IN_ORDER
+from inference.model.ode.roots import bases, continued
 
 # The relative tolerance of a step, and the most steps, at effort 0; and their factors for each further level.
 TOLERANCE, TIGHTER = 1e-8, 30.0
 MOST_STEPS, MORE_STEPS, STEPS_PER_TIME = 5000, 5.0, 10
 # Its tolerance is near the rounding, and serves only to check the others.
 MOST_EFFORT = 3
+# From this effort on, a system that `may_hide` pulses takes at least so many steps.
+CAPPED, FEWEST_STEPS = 2, 4000
 # A search takes this much off the effort. That loosens the tolerance, and so fewer steps go as far.
 ROUGH, LOOSER, FEWER_STEPS = 0.5, 1000.0, 0.5
 # The solves that the compiled solver takes together, and that a slow one holds up. Fewer are not vectorised.
 LANES = 16
 # With twice as many, the largest error of a step is a reduction that XLA hands to a library.
 FEW_STATES = 32
+# Times that differ by this share of their size are one time, written in two ways.
+SAME_TIME = 1e-14
 
 
 class Sharing(Scope):
@@ -82,6 +89,8 @@ class System:
     # The inputs with a value for each label. All labels share the others.
     by_label: tuple[str, ...]
     functions: tuple[tuple[str, Callable[..., Any]], ...]
+    # Whether a rate may have pulses in time that its text does not place.
+    may_hide: bool
 
     @property
     def is_plain(self) -> bool:
@@ -91,30 +100,75 @@ class System:
             for node in calls_in(*self.rates)
         )
 
+    @cached_property
+    def is_elementwise(self) -> bool:
+        """Whether NumPy can evaluate the rates of many labels at once."""
+        return all(
+            has(node, Trait.ELEMENTWISE) or node.function == "interp" for node in calls_in(*self.rates)
+        )
+
+    @cached_property
+    def solved_rates(self) -> tuple[Node, ...]:
+        return tuple(continued(rate, self.states) for rate in self.rates)
+
+    @cached_property
+    def bases(self) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys(base for rate in self.rates for base in bases(rate, self.states)))
+
     def scope(self, xp: Namespace, inputs: Mapping[str, Array]) -> Scope:
         return Scope(xp, inputs, functions=dict(self.functions))
 
-    def slopes(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Array:
+    def at(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Scope:
         values = {**inputs, self.time: t, **dict(zip(self.states, y, strict=True))}
-        scope = Sharing(xp, values, functions=dict(self.functions))
-        return xp.stack([xp.asarray(scope.evaluate(rate), float) for rate in self.rates])
+        return Sharing(xp, values, functions=dict(self.functions))
+
+    def slopes(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Array:
+        scope = self.at(xp, inputs, t, y)
+        return xp.stack([xp.asarray(scope.evaluate(rate), float) for rate in self.solved_rates])
+
+    def base_values(self, xp: Namespace, inputs: Mapping[str, Array], t: Array, y: Array) -> Array:
+        scope = self.at(xp, inputs, t, y)
+        return xp.concatenate([xp.ravel(scope.evaluate(base)) for base in self.bases])
 
     def schedule(self, xp: Namespace, inputs: Mapping[str, Array], times: Array) -> Schedule:
         """`times` are in order. A row at the time of a jump comes before it."""
         scope, unit = self.scope(xp, inputs), np.eye(len(self.states))
         initial = xp.stack([xp.asarray(scope.evaluate(node), float) for node in self.initial])
         start = xp.asarray(scope.evaluate(self.start), float)
-        ends, sizes, is_valid = [times], [xp.zeros((len(times), len(unit)))], times[0] >= start
+        is_valid = ~is_before(times[0], start) & xp.isfinite(start)
+        start = moved_to(xp, start, xp.minimum(start, times[0]))
+        ends, sizes = [times], [xp.zeros((len(times), len(unit)))]
         for jump in self.jumps:
             at, amount = timed(xp, scope.evaluate(jump.at), scope.evaluate(jump.amount))
+            if jump.state is not None:
+                is_valid &= (~is_before(at, start) | (amount == 0)).all() & ~xp.isnan(at).any()
+                # Rounding must not put a jump ahead of the row at its time.
+                passed = xp.searchsorted(
+                    times, at + SAME_TIME * xp.maximum(xp.abs(at), xp.abs(start)), side="right"
+                )
+                at = moved_to(xp, at, xp.maximum(at, xp.append(start, times)[passed]))
             ends.append(xp.where(at >= start, xp.where(at > times[-1], times[-1], at), start))
             sizes.append(amount[:, None] * (0 * unit[0] if jump.state is None else unit[jump.state]))
-            is_valid &= jump.state is None or (at >= start).all()
         every, jumps, places = xp.concatenate(ends), xp.concatenate(sizes), xp.arange(len(times))
         if self.jumps:
             order = xp.argsort(every, stable=True)
             every, jumps, places = every[order], jumps[order], xp.argsort(order)[: len(times)]
         return Schedule(xp.where(is_valid, initial, np.nan), xp.append(start, every), jumps, places)
+
+
+def is_before(time: Array, start: Array) -> Array:
+    return time < start - SAME_TIME * abs(start)
+
+
+def moved_to(xp: Namespace, time: Array, place: Array) -> Array:
+    """The place, with the derivatives of the time."""
+    return detached(xp, place) + xp.where(xp.isfinite(time), time - detached(xp, time), 0.0)
+
+
+def is_undefined(xp: Namespace, bases: Array, tolerance: Array) -> Array:
+    """Whether any `base_values`, (times, bases, …), lie further below 0 than a solver's error explains."""
+    sizes = xp.where(xp.isfinite(bases), xp.abs(bases), 0.0).max(axis=0)
+    return (bases < -xp.sqrt(tolerance) * sizes).any(axis=(0, 1))
 
 
 def timed(xp: Namespace, at: Array, amount: Array) -> tuple[Array, Array]:
@@ -125,6 +179,12 @@ def timed(xp: Namespace, at: Array, amount: Array) -> tuple[Array, Array]:
             "Give one amount, or one for each time.",
         )
     return at, xp.broadcast_to(amount, at.shape)
+
+
+def longest_share(system: System, effort: Array) -> Array:
+    """Of the whole solve, for one step. The efforts that check the others step over no hidden pulse."""
+    is_capped = system.may_hide * (effort > CAPPED - 1)
+    return 1 / (1 + is_capped * FEWEST_STEPS * MORE_STEPS ** (effort - CAPPED))
 
 
 def limits(effort: Array, intervals: int) -> tuple[Array, Array]:

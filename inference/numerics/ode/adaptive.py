@@ -7,9 +7,10 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.numerics.ode.methods import IMPLICIT_SLACK, Equations, jax, jnp, lax, step
+from inference.numerics.ode.sizes import reach
 
-# A state's error is measured against its size, plus these shares of its own peak and of the largest state's.
-OF_OWN_PEAK, OF_LARGEST_PEAK = 1e-5, 1e-8
+# A state's error is measured against its size, plus these shares of its peak and of the size it may reach.
+OF_PEAK, OF_REACH = 1e-5, 1e-8
 # A step's length times the fastest rate is about 0.5 where accuracy limits the explicit method, and 6.1 where
 # stability does. A lane changes over after so many steps past this one.
 STIFF, STIFF_STEPS = 1.5, 8
@@ -33,17 +34,27 @@ class Lanes(NamedTuple):
     stiff_steps: Array
 
 
-def reach(equations: Equations, initial: Array, times: Array) -> Array:
-    """(lanes): where all states start at zero, a size that they may reach."""
-    slopes = jax.vmap(equations.rates, (0, None))(times[0], initial[0])
-    steepest = jnp.nan_to_num(jnp.abs(slopes), posinf=0).max(axis=(0, 1))
-    return jnp.where((initial[0] == 0).all(axis=0), steepest * (times[0, -1] - times[0, 0]), 0.0)
+def state_sizes(equations: Equations, initial: Array, times: Array, jumps: Array) -> Array:
+    """(states, lanes): the `reach`, from the jets of a schedule."""
+    t = times[0]
+    probes = jnp.concatenate([t, (t[1:] + t[:-1]) / 2])
+
+    def changes(y: Array) -> Array:
+        return jax.vmap(equations.rates, (0, None))(probes, y) * (t[-1] - t[0])
+
+    return reach(jnp, changes, jnp.where(initial[0] == 0, jnp.abs(jumps[0]).max(axis=0), initial[0]))
 
 
 def integrate(
-    equations: Equations, schedule: Sequence[Array], size: Array, tolerance: Array, most_steps: Array
+    equations: Equations,
+    schedule: Sequence[Array],
+    size: Array,
+    tolerance: Array,
+    most_steps: Array,
+    longest: Array | None,
 ) -> Array:
-    """`schedule` is the jets of the initial states, the times, and the jumps or None. `size` is from `reach`.
+    """`schedule` is the jets of the initial states, the times, and the jumps or None. `size` is from
+    `state_sizes`, and `longest` is the share of the whole time that a step may take.
 
     Step lengths are shares of an interval and carry no derivatives, so those in the result's jet are exact.
     """
@@ -52,7 +63,7 @@ def integrate(
 
     def interval(lanes: Lanes, given: tuple[Array, Array, Array]) -> tuple[Lanes, Array]:
         begin, end, jump = given
-        stepper = Stepper(equations, begin, end, first, last, tolerance, most_steps, size)
+        stepper = Stepper(equations, begin, end, first, last, tolerance, most_steps, size, longest)
         lanes = lanes._replace(done=jnp.zeros_like(first))
         lanes = lax.while_loop(lambda now: stepper.at_work(now).any(), stepper.advance, lanes)
         # A state that has died away may end just under zero, where a rate or a logarithm is undefined.
@@ -81,11 +92,11 @@ class Stepper(NamedTuple):
     last: Array
     tolerance: Array
     most_steps: Array
-    # Where all states start at zero, a size that they may reach.
     size: Array
+    longest: Array | None
 
     def floor(self, peaks: Array) -> Array:
-        return OF_OWN_PEAK * peaks + OF_LARGEST_PEAK * jnp.maximum(peaks.max(axis=0), self.size) + 1e-290
+        return OF_PEAK * peaks + OF_REACH * self.size + 1e-290
 
     def at_work(self, lanes: Lanes) -> Array:
         return (lanes.done < 1) & (lanes.steps < self.most_steps)
@@ -112,7 +123,10 @@ class Stepper(NamedTuple):
         is_implicit = (is_stiff | ~at_work).all()
         working, order = at_work & (is_stiff == is_implicit), jnp.where(is_implicit, 5, 8)
         span = (length := self.end - self.begin)[0]
-        count = jnp.maximum(jnp.ceil((1 - lanes.done) * span / lanes.dt), 1.0)
+        dt = lanes.dt
+        if self.longest is not None:
+            dt = jnp.minimum(dt, self.longest * (self.last - self.first) + 1e-290)
+        count = jnp.maximum(jnp.ceil((1 - lanes.done) * span / dt), 1.0)
         share = (1 - lanes.done) / count
 
         def time_at(part: Array) -> Array:

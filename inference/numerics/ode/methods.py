@@ -14,8 +14,9 @@ from jax import lax
 from scipy.integrate import DOP853
 
 from inference.arrays import Array, Floats
+from inference.numerics.ode.exponential import weighted
 
-__all__ = ["IMPLICIT_SLACK", "Equations", "Rates", "jax", "jnp", "lax", "step", "weighted"]
+__all__ = ["IMPLICIT_SLACK", "Equations", "Rates", "jax", "jnp", "lax", "step"]
 
 Rates: TypeAlias = Callable[[Array, Array], Array]
 
@@ -88,11 +89,6 @@ A, TIMES = either(EXPLICIT_A, IMPLICIT_A), either(EXPLICIT_TIMES, IMPLICIT_TIMES
 GAUGES = np.zeros((2, 13, 4))
 GAUGES[0, :, 0], GAUGES[0, :, 1], GAUGES[0, :-1, 2] = DOP853.E5, DOP853.E3, EXPLICIT_A[-1] - EXPLICIT_A[-2]
 GAUGES[0, -2:, 3], GAUGES[1, -1, 0] = (-1, 1), 1 / IMPLICIT_SLACK
-
-
-def weighted(weights: Array, stages: Array) -> Array:
-    """Term by term, which XLA makes one vectorised loop."""
-    return sum(weights[j] * stages[j] for j in range(1, len(weights))) + weights[0] * stages[0]
 
 
 def row(table: Array, place: Array) -> Array:
