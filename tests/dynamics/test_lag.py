@@ -217,6 +217,28 @@ def test_rows_left_out_at_the_ends_or_from_other_series_make_no_gap(study, table
     assert [values.tolist() for values in model_of(study, d=table, **more).data.values()] == [rows]
 
 
+def test_a_where_does_not_excuse_the_gaps_of_missing_values():
+    table = {"t": list(range(8)), "y": [9, 1, None, 2, None, 3, None, 4]}
+    with pytest.raises(InvalidStudy, match=r"(?s)Row 3.*either side"):
+        model_of(AR, d={"table": table, "missing": "drop", "where": "t > 0"})
+    assert model_of(AR, d={"table": table, "missing": "drop", "where": "t / 2 > floor(t / 2)"}).data
+
+
+@pytest.mark.parametrize(
+    ("before", "more"),
+    [
+        ("lag(y, 0, by=plot)", {}),
+        ("lag(y, 0, by=g)", {"g": "plot"}),
+        ("before", {"before": "lag(y, 0, by=plot)"}),
+    ],
+)
+def test_labels_that_are_alike_as_numbers_have_their_own_series(before, more, tmp_path):
+    (path := tmp_path / "plots.csv").write_text("plot,y\n1.1,1\n1.1,2\n1.10,3\n1.10,4\n")
+    study = f"{{parameters: {{phi: }}, model: {{y: 'normal(phi * {before}, 1)'}}}}"
+    model = model_of(study, d={"file": str(path)}, **more)
+    assert model.log_likelihood(np.ones(1)) == pytest.approx(stats.norm.logpdf([1, 1, 3, 1]).sum())
+
+
 def test_a_long_series_has_the_estimate_and_the_error_of_least_squares(analyse):
     y = signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=70_000))
     study = {"parameters": {"phi": None}, "model": {"y": "normal(phi * lag(y, 0), 1)"}}

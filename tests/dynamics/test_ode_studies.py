@@ -11,15 +11,17 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
 from inference.bayes import search
-from inference.errors import InvalidStudy
+from inference.errors import FormulaError, InvalidStudy
 from inference.fit.global_fit import space_of
 from inference.fit.search.forcing import forcing_grids
+from inference.formula.tree import Name
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.build import build_model
 from inference.model.effort import rough, with_more_effort
 from inference.model.new_rows import TARGET, new_rows
 from inference.model.simulate import batch_of
+from inference.model.traced import JitOfFormulas, jnp
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import load_study
@@ -148,11 +150,11 @@ def test_a_hypothesis_may_replace_a_definition_that_a_rate_reads():
 
 
 def test_new_rows_may_differ_in_what_the_equations_read():
-    data = {"data__times": "t", "data__warmth": [1] * 6, "data__boost": 1}
+    data = {"data__times": "t", "data__warmth": [1, 1, 1, 3, 3, 3], "data__boost": 1}
     study = changed(ode__states__x__rate="-k * boost * interp(t, times, warmth) * x", **data)
-    at = {"t": [0.5, 7], "dose": [1, 10], "boost": [1, 2]}
+    at = {"t": [0.5, 7], "dose": [1, 10], "boost": [1, 2], "who": ["b", "a"]}
     new = new_rows(build_model(load_study(study)), "x", at)
-    wanted = [point["dose"] * np.exp(-point["boost"] * point["t"]) for point in new.points]
+    wanted = [p["dose"] * np.exp(-p["boost"] * {"a": 1, "b": 3}[p["who"]] * p["t"]) for p in new.points]
     assert new.evaluated(np.ones(1))[TARGET].mean() == pytest.approx(wanted, rel=1e-7)
 
 
@@ -160,6 +162,15 @@ MISTAKES = [
     ({"ode__states__x__rate": "-kk * x"}, "states.x.rate", "`kk`"),
     ({"ode__states__x__rate": "-k * x * w", "data__w": [1, 1, 1, 1, 2, 1]}, "states.x.rate",
      "`w`, which differs between the rows whose `who` is `b`"),
+    ({"ode__states__x__rate": "-min(w, k) * x", "data__w": [5, 6, 7, 5, 6, 7]}, "states.x.rate",
+     "`w`, which differs"),
+    ({"ode__states__x__rate": "-k * x * t / max(t)"}, "states.x.rate", "name it under `data`"),
+    ({"ode__states__x__rate": "-k * x / mean(x)"}, "states.x.rate", "its current value"),
+    ({"ode__states__x__rate": "-k * interp(t, [0, 1], [1, 2, 3])"}, "states.x.rate", "3 in `ys`"),
+    ({"ode__states__x__rate": "-k * interp(t, w, dose)", "data__w": [0, 1, 2, 3, 4, 5]}, "states.x.rate",
+     "one table or one for each label"),
+    ({"ode__states__x__rate": "-k * w", "data__times": "t", "define": {"w": "interp(t, times, dose)"},
+      "model__y": "normal(x * w, 1)"}, "states.x.rate", "read `dose` itself"),
     ({"ode__by": None}, "states.x.initial", "name its column as `by`"),
     ({"ode__states__x__initial": "2 * x"}, "states.x.initial", "only a `rate` may"),
     ({"ode__states__x__rate": "-k * x * [1, 2]"}, "states.x.rate", "gives 2 values"),
@@ -339,3 +350,62 @@ def test_a_change_of_effort_moves_the_compiled_likelihood_by_its_tolerance(best)
     at_rest, strictest = len(IN_BED), with_more_effort(model, 5)
     assert miss(strictest) < 1e-7 and miss(model) < 1e-6 and miss(model) < miss(rough(model)) < 1e-2
     assert with_more_effort(strictest, 1) is strictest
+
+
+def means(study, *theta, under="full"):
+    (line,) = build_model(load_study(study), under).evaluated(np.array(theta, float))
+    return line.distribution.mean()
+
+
+PULSES = """
+data: {t: [120, 144], y: [3.5, 4]}
+parameters: {a: {min: 0}, tau: {fixed: 24}, t0: {fixed: 0}}
+ode: {time: t, start: t0, states: {x: {initial: 1, rate: "a * (8 < t - tau * floor(t / tau) < 8.5)"}}}
+model: {y: "normal(x, 0.1)"}
+outputs: {fit: {kind: estimate}}
+"""
+
+
+def test_daily_steps_are_found_from_fixed_parameters_and_from_the_lowest_start():
+    assert means(changed(PULSES), 1, 24, 0) == pytest.approx([3.5, 4])
+    assert means(changed(PULSES), 1, 12, 0, under={"tau": 12}) == pytest.approx([6, 7])
+    assert means(changed(PULSES, parameters__t0={"min": -50, "max": 9}), 1, 24, -48) == pytest.approx(
+        [4.5, 5]
+    )
+    with pytest.raises(InvalidStudy, match="`start` has no lower limit"):
+        means(changed(PULSES, parameters__t0={"max": 9}), 1, 24, 0)
+
+
+def test_the_strictest_solves_step_over_no_pulse():
+    free = changed(PULSES, parameters__tau={"min": 20, "max": 30})
+    model = build_model(replace(load_study(free), ode_effort=2))
+    theta = np.array([1.0, 24, 0])
+    assert model.evaluated(theta)[0].distribution.mean() == pytest.approx([3.5, 4])
+    found = JitOfFormulas(lambda each, at: each.vector(jnp, at, {}))(model.compile({"x": Name("x")}), theta)
+    assert np.asarray(found) == pytest.approx([3.5, 4])
+
+
+def test_a_dosing_table_is_matched_to_the_labels_or_refused():
+    rows = {"id": ["a", "b", "c"], "t": [2, 4, 4], "y": [1, 1, 1]}
+    doses = {"id": ["b", "a", "b"], "when": [1, 1, 3], "amt": [50, 100, 7]}
+    study = changed(
+        data={"obs": {"table": rows}, "doses": {"table": doses}},
+        ode__by="obs.id",
+        ode__states__x={"initial": 0, "rate": "-k * x", "add": {"at": "when", "amount": "amt"}},
+    )
+    with pytest.raises(InvalidStudy, match=r"\(doses.id == obs.id\)"):
+        load_study(study)
+    study["ode"]["states"]["x"]["add"]["amount"] = "amt * (doses.id == obs.id)"
+    wanted = [100 * np.exp(-1), 50 * np.exp(-3) + 7 * np.exp(-1), 0]
+    assert means(study, 1) == pytest.approx(wanted)
+    new = new_rows(build_model(load_study(study)), "x", {"t": [4], "obs.id": ["b", "c", "a"]})
+    assert new.evaluated(np.ones(1))[TARGET].mean() == pytest.approx([wanted[1], 0, 100 * np.exp(-3)])
+
+
+def test_a_new_row_before_the_start_is_refused_or_spoils_no_other():
+    at = {"t": [-1, 1], "dose": [8]}
+    with pytest.raises(FormulaError, match="-1 is before the `start`"):
+        new_rows(build_model(load_study(changed())), "x", at)
+    free = changed(parameters__t0={"max": 0}, ode__start="t0", ode__states__x__rate="-k * x^2")
+    found = new_rows(build_model(load_study(free)), "x", at).evaluated(np.array([1.0, 0]))[TARGET].mean()
+    assert found == pytest.approx([np.nan, 8 / 9], nan_ok=True)

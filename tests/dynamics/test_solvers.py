@@ -6,6 +6,7 @@ import yaml
 from scipy import stats
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.special import i0e
 
 from inference.formula.functions import ARITIES, FUNCTIONS
 from inference.formula.tree import Name
@@ -239,3 +240,106 @@ def test_one_kernel_takes_every_elementwise_function_and_a_table_that_is_in_orde
         values=[0, 2, 4],
     )
     agree(total.compiled([[2]])[0], [14])
+
+
+def both(solved, *theta):
+    return solved(*theta), solved.compiled([theta])[0]
+
+
+def one_state(rate, initial=0, **more):
+    return yaml.safe_dump({"states": {"x": {"initial": initial, "rate": rate}}, **more})
+
+
+@pytest.mark.parametrize(
+    ("rate", "initial", "exact"),
+    [
+        ("-k * sqrt(x)", 4, lambda t: np.maximum(2 - t / 4, 0) ** 2),
+        ("(1 - x)^k", 0, lambda t: 1 - np.maximum(1 - t / 2, 0) ** 2),
+    ],
+)
+def test_a_root_of_a_state_comes_to_rest_at_zero(rate, initial, exact):
+    t = np.array([1.0, 6, 12])
+    for found in both(Solved("k", one_state(rate, initial), t=t), 0.5):
+        assert found == pytest.approx(exact(t), abs=1e-6)
+
+
+@pytest.mark.parametrize("effect", ["c^n / (1 + c^n)", "1 / (1 + (1 / c)^n)"])
+def test_a_hill_term_outlasts_its_state(effect):
+    ode = f"states: {{c: {{initial: 10, rate: -0.7 * c}}, x: {{initial: 0, rate: {effect}}}}}"
+    hill, t = Solved("n", ode, t=[4, 96, 200]), np.array([4, 96, 200])
+
+    def exact(n):
+        return (np.log1p(10**n) - np.log1p((10 * np.exp(-0.7 * t)) ** n)) / (0.7 * n)
+
+    agree(hill(1.5), exact(1.5))
+    if effect.startswith("c"):
+        agree(hill.compiled([[1.5], [1]], 1), [slopes(exact, np.array([n])) for n in (1.5, 1)], 1e-5)
+
+
+def test_only_a_whole_power_has_a_base_that_truly_falls_below_zero():
+    ode = "states: {c: {initial: 1, rate: -1}, x: {initial: 0, rate: c^n}}"
+    power = Solved("n", ode, t=[3])
+    found = power.compiled([[3], [1.5]])
+    agree([power(3), found[0]], [[-3.75]] * 2)
+    assert np.isnan([power(1.5), found[1]]).all()
+    agree(Solved("n", ode.replace("c^n", "'where(c > 0, c^n, 0)'"), t=[3])(1.5), [0.4])
+
+
+def test_rounding_puts_no_jump_before_its_row_and_no_row_before_the_start():
+    ode = "{start: 0.1 * 7, states: {x: {initial: 1, rate: -x, add: {at: 'gap * arange(1, 6)', amount: 1}}}}"
+    doses, t = Solved("gap", ode, t=[0.7, 1.4, 2.1, 2.8, 3.5]), 0.7 * np.arange(5)
+    for found in both(doses, 0.7):
+        agree(found, np.exp(-t) + np.cumsum(np.exp(-t)) - 1)
+    wanted = [sum(j * np.exp(-0.7 * (i - j)) for j in range(1, i)) for i in range(1, 6)]
+    agree(doses.compiled([[0.7]], 1)[0, :, 0], wanted)
+
+
+def test_each_label_has_its_own_table_of_a_column():
+    t, who = np.array([2.0, 0, 0, 4, 1, 3, 2]), list("babbaaa")
+    warm = np.where(np.array(who) == "a", 10 + t, 30 - t)
+    wanted = np.where(np.array(who) == "a", 10 * t + t**2 / 2, 30 * t - t**2 / 2)
+    table = Solved("k", one_state("interp(t, times, k * warm)", by="who"), t=t, who=who, times="t", warm=warm)
+    for found in both(table, 2):
+        agree(found, 2 * wanted)
+    ends = {"first": warm - t * np.sign(20 - warm), "last": warm + (4 - t) * np.sign(20 - warm)}
+    ramp = Solved("k", one_state("k * interp(t, [0, 4], [first, last])", by="who"), t=t, who=who, **ends)
+    agree(ramp(2), 2 * wanted)
+
+
+@pytest.mark.parametrize(
+    ("pulse", "area", "days"),
+    [
+        ("exp(-((hour - on) / 0.1)^2)", 0.1 * np.sqrt(np.pi), 6),
+        ("abs(hour - on) < 0.1", 0.2, 365),
+        ("exp(1e4 * (cos(2 * pi * (t - 8) / 24) - 1)) + 0 * on", 24 * i0e(1e4), 6),
+        ("(cos(2 * pi * (t - 8) / 24) > cos(pi / 120)) + 0 * on", 0.2, 365),
+    ],
+)
+def test_a_narrow_pulse_is_met_every_day(pulse, area, days):
+    hour = {"hour": "t - 24 * floor(t / 24)"}
+    agree(Solved("on", one_state(pulse, 1), define=hour, t=[24 * days])(8), [1 + days * area])
+
+
+def test_the_hour_of_a_daily_pulse_has_derivatives():
+    rate, days = "(on < t - 24 * floor(t / 24) < on + 0.5) - 0.02 * x", 24 * np.arange(6)
+
+    def exact(on):
+        return np.atleast_1d(np.expm1(0.01) / 0.02 * np.exp(-0.02 * (144 - days - on)).sum())
+
+    agree(Solved("on", one_state(rate), t=[144]).compiled([[8]], 1)[0], slopes(exact, np.array([8.0])), 1e-6)
+
+
+def test_a_small_state_is_as_accurate_beside_a_vast_one():
+    t = np.array([0.3, 1, 8])
+    ode = """states:
+        cells: {initial: 1e12, rate: 0.02 * cells}
+        a: {initial: 1e-12, rate: -k * a^2 / 1e-12}
+        x: {initial: 0, rate: 4e-12 - k * x^2 / 1e-12}"""
+    for found in both(Solved("k", ode, "small", {"small": "a + x"}, t=t), 4):
+        agree(found, 1e-12 * (1 / (1 + 4 * t) + np.tanh(4 * t)), 1e-6)
+
+
+def test_numpy_follows_a_linear_oscillator_for_thousands_of_cycles():
+    ode = "states: {x: {initial: 1, rate: 2 * pi * v - g * x}, v: {initial: 0, rate: -2 * pi * x - g * v}}"
+    t = np.array([0.13, 2000.13])
+    agree(Solved("g", ode, t=t)(0.001), np.exp(-0.001 * t) * np.cos(2 * np.pi * t), 1e-10)
