@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from inference.model.ragged import ragged_source
 from inference.model.series import Series, line_cycles, with_lengths, without_cycles
 from inference.study.options import Under
 from inference.study.sections import Hypothesis
+from inference.study.source import as_list
 from inference.study.study import Study
 
 FULL = Hypothesis.model_construct()
@@ -90,7 +92,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
     start = layout.spread(study, "start")
     theta = example_theta(lower, upper, start, layout)
 
-    compiler, written, rows = with_definitions(study, under, layout, lines, theta, (lower, upper))
+    compiler, written, rows = with_definitions(study, under, layout, lines, theta)
 
     def at_line(name: str) -> AbstractContextManager[None]:
         return located(study, *place_of(study, under, "model", name))
@@ -144,12 +146,7 @@ def build_model(study: Study, under: Under = "full") -> Model:
 
 
 def with_definitions(
-    study: Study,
-    under: Under,
-    layout: Layout,
-    lines: dict[str, Node],
-    theta: Floats,
-    ends: tuple[Floats, Floats],
+    study: Study, under: Under, layout: Layout, lines: dict[str, Node], theta: Floats
 ) -> tuple[Compiler, dict[str, Node], dict[str, int]]:
     """A compiler that knows the parameters and definitions, but no observations yet; the definitions with
     their cycles still in them; and the lines' `row_counts`.
@@ -163,7 +160,7 @@ def with_definitions(
     parameters = {block.name: block.of(theta) for block in layout.blocks}
     compiler = Compiler(study, layout, definitions, parameters, {}, recurrences)
     if study.ode is not None:
-        compiler = with_states(compiler, lines, theta, ends, partial(located, study))
+        compiler = with_states(compiler, lines, theta, widest_limits(study, layout), partial(located, study))
         written = {**compiler.definitions, **written}
     return compiler, written, rows
 
@@ -207,6 +204,24 @@ def limits(study: Study, under: Under, layout: Layout) -> tuple[Floats, Floats]:
         declared = study.parameters[layout.block_of(where[0]).name]
         lower[where], upper[where] = max(low, declared.min), min(high, declared.max)
     return np.where(layout.integer, np.ceil(lower), lower), np.where(layout.integer, np.floor(upper), upper)
+
+
+def widest_limits(study: Study, layout: Layout) -> tuple[Floats, Floats]:
+    """With the values that any hypothesis or truth gives a fixed parameter, since they may share a model."""
+    lower, upper = limits(study, "full", layout)
+    settings: list[Any] = [each for one in study.hypotheses.values() for each in (one.fix, one.range)]
+    for options in study.outputs.values():
+        for key in (*options.hypothesis_keys, "truth", "asimov"):
+            settings += as_list(getattr(options, key, None))
+        if solve := getattr(options, "solve", None):
+            settings.append({solve.path.removeprefix("truth."): solve.between})
+    for name, values in (item for each in settings if isinstance(each, Mapping) for item in each.items()):
+        if name in layout.positions and not isinstance(values, str):
+            where = layout.positions[name]
+            declared = study.parameters[layout.block_of(where[0]).name]
+            lower[where] = np.minimum(lower[where], max(np.min(values), declared.min))
+            upper[where] = np.maximum(upper[where], min(np.max(values), declared.max))
+    return lower, upper
 
 
 def row_counts(

@@ -27,7 +27,6 @@ from inference.likelihood.nll import BatchedNLL, same
 from inference.model.build import hypothesis_of
 from inference.model.formulas import DataSet
 from inference.model.model import Model
-from inference.model.ode.breaks import Breaks
 from inference.model.ode.system import MOST_EFFORT, System, limits
 from inference.model.simulate import batch_of, rows_of
 from inference.model.work import solver_of, underestimate
@@ -41,6 +40,8 @@ from inference.study.study import Study
 SOUGHT, NEEDED, RELEVANT = 1e-4, 1e-2, 20.0
 # In standard errors: how far the probes lie, and the step of a difference.
 PROBE, STEP, MOST_AXES = 2.0, 0.02, 7
+# In place of a standard error, as a share of the value.
+IDLE_MOVE = 1e-2
 # Of a grid of truths, so many are checked, at even steps from the first to the last.
 MOST_TRUTHS = 8
 # Minus the log density of a model at (points, coordinates), and its gradient.
@@ -263,9 +264,15 @@ def posterior_height(model: Model, x: Floats) -> tuple[Floats, Floats]:
 
 def check_slopes(system: System, model: Model, site: Site) -> None:
     """Where a rate jumps at a time that the solver does not know, the derivatives miss that time's share."""
-    if len(site.probes) == 1 or not (steps := Breaks(system.time, system.states).other_steps(system.rates)):
+    if site.height is simulated_height or not system.unplaced:
         return
     moves = (site.probes[1:] - site.probes[0]) / PROBE
+    if site.height is not posterior_height:
+        # A parameter that only moves a jump has no curvature, and so lies along no axis.
+        is_idle = (model.free & ~model.layout.integer)[: moves.shape[1]] & ~moves.any(axis=0)
+        moves = np.vstack([moves, np.diag(IDLE_MOVE * np.abs(site.probes[0]))[is_idle]])
+    if not len(moves):
+        return
     points = site.probes[0] + np.vstack([(1 + side * STEP) * moves for side in (-1, 0, 1)])
     values, gradients = site.heights(model, points)
     before, middle, after = np.split(values, 3)
@@ -273,6 +280,7 @@ def check_slopes(system: System, model: Model, site: Site) -> None:
     misses = np.abs((after - before) / (2 * STEP) - slopes) > 0.02 * np.maximum(np.abs(slopes), 1)
     if misses[np.isfinite(before + middle + after)].any():
         raise OutputFailed(
-            f"A rate jumps at {shown(steps[-1])}, at a time that moves with the parameters, so the errors "
-            "would be wrong. Smooth the jump with `logistic`, or compare the time itself with a parameter."
+            f"A rate jumps at {shown(system.unplaced[-1])}, at a time that moves with the parameters, so the "
+            "errors would be wrong. Smooth the jump with `logistic`, or compare the time itself with a "
+            "parameter."
         )

@@ -15,13 +15,14 @@ from inference.errors import FormulaError, InvalidStudy
 from inference.fit.global_fit import space_of
 from inference.fit.search.forcing import forcing_grids
 from inference.formula.tree import Name
+from inference.frequentist.theory.hypotheses import HypothesisPair
 from inference.likelihood.likelihood import Likelihood
 from inference.likelihood.nll import BatchedNLL, same
 from inference.model.build import build_model
 from inference.model.effort import rough, with_more_effort
 from inference.model.new_rows import TARGET, new_rows
 from inference.model.simulate import batch_of
-from inference.model.traced import JitOfFormulas, jnp
+from inference.model.traced import jnp
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import load_study
@@ -368,7 +369,8 @@ outputs: {fit: {kind: estimate}}
 
 def test_daily_steps_are_found_from_fixed_parameters_and_from_the_lowest_start():
     assert means(changed(PULSES), 1, 24, 0) == pytest.approx([3.5, 4])
-    assert means(changed(PULSES), 1, 12, 0, under={"tau": 12}) == pytest.approx([6, 7])
+    twice = changed(PULSES, outputs__toys={"kind": "simulate", "truth": {"a": 1, "tau": 12}})
+    assert means(twice, 1, 12, 0) == pytest.approx([6, 7])
     assert means(changed(PULSES, parameters__t0={"min": -50, "max": 9}), 1, 24, -48) == pytest.approx(
         [4.5, 5]
     )
@@ -376,13 +378,32 @@ def test_daily_steps_are_found_from_fixed_parameters_and_from_the_lowest_start()
         means(changed(PULSES, parameters__t0={"max": 9}), 1, 24, 0)
 
 
+def test_a_free_period_needs_limits_and_leaves_its_hypotheses_nested():
+    study = load_study(changed(PULSES, parameters__tau={"min": 20, "max": 30}))
+    full = build_model(study)
+    assert HypothesisPair(build_model(study, {"tau": 24}), full, full).nested
+    with pytest.raises(InvalidStudy, match="Give its period a `min`"):
+        means(changed(PULSES, parameters__tau={"min": 0}), 1, 24, 0)
+
+
 def test_the_strictest_solves_step_over_no_pulse():
-    free = changed(PULSES, parameters__tau={"min": 20, "max": 30})
-    model = build_model(replace(load_study(free), ode_effort=2))
-    theta = np.array([1.0, 24, 0])
+    rate = "a * (cos(2 * pi * (t - 8) / tau) > cos(pi / 48))"
+    free = changed(PULSES, parameters__tau={"min": 20, "max": 30}, ode__states__x__rate=rate)
+    model, theta = build_model(replace(load_study(free), ode_effort=2)), np.array([1.0, 24, 0])
     assert model.evaluated(theta)[0].distribution.mean() == pytest.approx([3.5, 4])
-    found = JitOfFormulas(lambda each, at: each.vector(jnp, at, {}))(model.compile({"x": Name("x")}), theta)
+    # Outside a program, the kernel has arguments that it does not read.
+    found = model.compile({"x": Name("x")}).vector(jnp, jnp.asarray(theta), {})
     assert np.asarray(found) == pytest.approx([3.5, 4])
+
+
+def test_a_parameter_that_only_moves_an_unplaced_step_fails_the_fit(analyse):
+    study = """
+    data: {t: [1, 3, 6, 9], y: [2, 6, 8, 8]}
+    parameters: {a: {min: 0, start: 2}, end: {min: 10, max: 30, start: 16}}
+    ode: {time: t, states: {x: {initial: 0, rate: "a * (t^2 < end)"}}}
+    model: {y: "normal(x, 0.1)"}
+    """
+    assert "A rate jumps at" in analyse(study, kind="estimate").row("error", "a").note
 
 
 def test_a_dosing_table_is_matched_to_the_labels_or_refused():

@@ -320,13 +320,16 @@ def test_a_narrow_pulse_is_met_every_day(pulse, area, days):
     agree(Solved("on", one_state(pulse, 1), define=hour, t=[24 * days])(8), [1 + days * area])
 
 
-def test_the_hour_of_a_daily_pulse_has_derivatives():
-    rate, days = "(on < t - 24 * floor(t / 24) < on + 0.5) - 0.02 * x", 24 * np.arange(6)
+def test_the_hour_and_the_period_of_a_daily_pulse_have_derivatives():
+    rate = "(on < t - (24 + tanh(d)) * floor(t / (24 + tanh(d))) < on + 0.5) - 0.02 * x"
 
-    def exact(on):
-        return np.atleast_1d(np.expm1(0.01) / 0.02 * np.exp(-0.02 * (144 - days - on)).sum())
+    def exact(on, d):
+        since = 140 - (24 + np.tanh(d)) * np.arange(6) - on
+        return np.atleast_1d(np.expm1(0.01) / 0.02 * np.exp(-0.02 * since).sum())
 
-    agree(Solved("on", one_state(rate), t=[144]).compiled([[8]], 1)[0], slopes(exact, np.array([8.0])), 1e-6)
+    theta, pulses = np.array([8, -0.3]), Solved("on d", one_state(rate), t=[140])
+    agree(pulses(*theta), exact(*theta))
+    agree(pulses.compiled([theta], 1)[0], slopes(exact, theta), 1e-6)
 
 
 def test_a_small_state_is_as_accurate_beside_a_vast_one():

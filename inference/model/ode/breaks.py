@@ -10,7 +10,7 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.features import Features
 from inference.formula.functions import has, shown
-from inference.formula.lines import call
+from inference.formula.lines import ONE, ZERO, Affine, call
 from inference.formula.scope import Scope
 from inference.formula.tree import (
     Call,
@@ -30,6 +30,8 @@ from inference.formula.tree import (
 from inference.model.ragged import substitute
 
 SCAN_POINTS, BISECTIONS, MOST_STEPS = 16_385, 60, 5000
+# This share of the times' size is past the rounding of a step.
+BESIDE = 1e-12
 
 
 def argument_of(step: Node) -> Node:
@@ -40,6 +42,31 @@ def argument_of(step: Node) -> Node:
 
 def is_floor(node: Node) -> bool:
     return isinstance(node, Call) and node.function == "floor"
+
+
+def cycle_ends(line: Affine, start: Node, counts: Node) -> Node:
+    """The times after `start` at which a line passes whole numbers. `counts` are 0, 1, 2…"""
+    first = call("floor", call("+", call("*", line.slope, start), line.intercept))
+    passed = call("where", call("<", line.slope, ZERO), call("negative", counts), call("+", counts, ONE))
+    return call("line meets", *line, call("+", first, passed))
+
+
+@dataclass(frozen=True)
+class CycleCounter:
+    """0, 1, 2… for as many cycles as the parameters' limits allow up to the last time."""
+
+    step: Node
+    # The most cycles in a unit of time, and the earliest start.
+    frequency: float
+    start: float
+
+    def __call__(self, time: Floats) -> Floats:
+        if not (count := self.frequency * (np.max(time) - self.start)) <= MOST_STEPS:
+            raise FormulaError(
+                f"Within the parameters' limits, {shown(self.step)} may step over {MOST_STEPS:,} times.",
+                "Give its period a `min`, or its frequency a `max`, near the value that you expect.",
+            )
+        return np.arange(max(count, 0) + 1)
 
 
 @dataclass(frozen=True)
@@ -96,15 +123,21 @@ class Breaks:
             if wave in waves and self.time in names(wave)
         ]
 
-    def between(self, node: Node, floors: Collection[Node], stops: Node) -> Node:
-        """With the value that each of those roundings has between any two stops, along a new first axis.
+    def cycle(self, step: Node) -> Affine | None:
+        """The line in time that a `floor` rounds."""
+        lines = self.features.lines(argument_of(step)) if is_floor(step) and self.is_of_time(step) else []
+        return lines[0] if len(lines) == 1 else None
+
+    def after(self, node: Node, floors: Collection[Node], stops: Sequence[Node]) -> Node:
+        """With the value that each of those roundings has after each stop, along a new first axis.
 
         A formula of the hour of the day is then one of the time itself, whose text gives its features.
         """
         if node not in floors:
-            return map_children(node, lambda child: self.between(child, floors, stops))
-        ends = (Index(stops, (part, NewAxis())) for part in (Slice(stop=Number(-1.0)), Slice(Number(1.0))))
-        return substitute(node, {self.time: call("/", call("+", *ends), Number(2.0))})
+            return map_children(node, lambda child: self.after(child, floors, stops))
+        every = call("concatenate", *stops)
+        later = call("+", every, call("*", Number(BESIDE), call("max", call("abs", every))))
+        return substitute(node, {self.time: Index(later, (Slice(), NewAxis()))})
 
     def is_level(self, node: Node) -> bool:
         """Whether it depends on the time through located steps alone."""
@@ -126,13 +159,13 @@ class StepFinder:
     def __call__(self, time: Floats, start: Array, /, **data: Array) -> Floats:
         low, high = float(np.min(start)), float(np.max(time))
         columns = np.broadcast_arrays(np.zeros(1), *(np.ravel(values) for values in data.values()))
-        found = np.unique([low, high])
+        found = np.array([low])
         for values in np.unique(np.stack(columns, axis=1), axis=0):
             scope = Scope(np, dict(zip(data, values[1:], strict=True)), functions=dict(self.functions))
             own = np.array([low])
             for step in (*self.marks, *self.steps):
                 # A short pulse begins where a formula inside it steps.
-                beside = np.add.outer(own, np.array([-1e-12, 1e-12]) * max(abs(low), abs(high)))
+                beside = np.add.outer(own, np.array([-BESIDE, BESIDE]) * max(abs(low), abs(high)))
                 grid = np.union1d(np.linspace(low, high, SCAN_POINTS), beside.clip(low, high))
                 more = np.union1d(own, self.crossings(scope, step, grid))
                 if step in self.marks and len(np.union1d(found, more)) > MOST_STEPS / 2:

@@ -44,14 +44,15 @@ from inference.model.compiler import Compiler, apart
 from inference.model.formulas import SOLUTION
 from inference.model.influence import Influence
 from inference.model.linear import Degree
-from inference.model.ode.breaks import Breaks, StepFinder, is_floor
+from inference.model.ode.breaks import Breaks, CycleCounter, StepFinder, cycle_ends, is_floor
 from inference.model.ode.rows import ARRANGING, PICKING, Rows, first_rows, label_codes, time_table
 from inference.model.ode.solver import Solver
 from inference.model.ode.system import Jump, System, is_before, timed
+from inference.model.ragged import substitute
 
 # The implicit method inverts a dense matrix of the states, and definitions can double a rate at each level.
 MOST_STATES, MOST_NODES = 100, 50_000
-STEP_FINDER = "#steps"
+STEP_FINDER, CYCLE_COUNTER = "#steps", "#cycles"
 JUMP_KEYS = ("at", "amount")
 ARITHMETIC = ("+", "-", "*", "/", "^", "negative")
 
@@ -63,7 +64,7 @@ def with_states(
     limits: tuple[Floats, Floats],
     located: Callable[..., AbstractContextManager[None]],
 ) -> Compiler:
-    """`limits` are those of theta under the hypothesis. `located` of a key's path places errors there."""
+    """`limits` hold for theta throughout the study. `located` of a key's path places errors there."""
     ode = compiler.study.ode
     assert ode is not None
     with located("ode", "states"):
@@ -219,6 +220,7 @@ class Lowering:
         """A table whose `xs` are known to be in order is not sorted at every step."""
         x, xs, ys = (roles_of(node)[role] for role in ("x", "xs", "ys"))
         is_known = moving.isdisjoint(names(xs)) and not self.varies(xs)
+        parts: list[Node]
         if moving.isdisjoint(names(xs)) and self.is_by_label(xs):
             if not moving.isdisjoint(names(ys)):
                 raise FormulaError(f"{shown(ys)} changes within the solve.", "Apply that outside `interp`.")
@@ -440,9 +442,7 @@ class Lowering:
         table, functions = time_table(rows.times, rows.labels), dict[str, Callable[..., Array]]()
         intervals = len(table) + sum(np.size(scope.evaluate(jump.at)) for jump in system.jumps)
         with rows.located("ode", "states"):
-            if scan := self.scan():
-                functions[STEP_FINDER], shared[STEP_FINDER], stops = scan
-                system = replace(system, jumps=(*system.jumps, *(Jump(None, at, ZERO) for at in stops)))
+            system = self.with_repeats(functions, shared)
         functions[SOLUTION] = Solver(system, (intervals, table.shape[1]), numbers)
         # As a sum it becomes a constant, so that more effort needs no new program.
         effort = call("+", Number(float(rows.study.ode_effort)), ZERO)
@@ -451,38 +451,63 @@ class Lowering:
             found[name] = Index(Name(SOLUTION), (Number(float(place)), *places))
         return found, functions
 
-    def scan(self) -> tuple[StepFinder, Call, list[Node]] | None:
-        """For what the text does not place: a finder, its call, and the times to stop at."""
-        system, time, found = self.system, Name(self.rows.time), Name(STEP_FINDER)
-        breaks = Breaks(system.time, system.states)
-        steps = list(filter(self.is_known, breaks.other_steps(system.rates)))
-        floors = list(filter(is_floor, steps))
-        rates = [breaks.between(rate, floors, found) for rate in system.rates]
-        steps = [s for s in steps if s in floors or not breaks.is_located(breaks.between(s, floors, found))]
-        marks = list(filter(self.is_known, breaks.wave_marks(system.rates)))
-        if not steps and not marks:
-            return None
-        start = self.settled(self.rows.tree(self.rows.ode.start))
-        if self.varies(start):
-            start = Number(lowest) if np.isfinite(lowest := self.lowest(start)) else call("min", time)
-            if steps and not np.isfinite(lowest):
-                raise FormulaError(
-                    f"The steps of {shown(steps[0])} cannot be counted, since `start` has no lower limit.",
-                    "Give the parameters in `start` a `min` and a `max`.",
+    def with_repeats(self, functions: dict[str, Callable[..., Array]], shared: dict[str, Node]) -> System:
+        """With stops at the steps and peaks that repeat. It adds the functions and inputs that they need."""
+        system, time = self.system, Name(self.rows.time)
+        breaks, stops = Breaks(system.time, system.states), list[Node]()
+        others = breaks.other_steps(system.rates)
+        floors = [step for step in others if is_floor(step) and self.is_known(step)]
+        for step in others:
+            if step not in floors and (line := breaks.cycle(step)) and self.is_number(step):
+                slope = substitute(line.slope, {name: given.node for name, given in self.inputs.items()})
+                frequency, name = (
+                    -self.lowest(call("negative", call("abs", slope))),
+                    f"{CYCLE_COUNTER}{len(stops)}",
                 )
-        read = (name for step in (*steps, *marks) for name in names(step) if name != time.name)
-        given = {name: self.settled(self.inputs[name].node) for name in read}
-        finder = StepFinder(system.time, tuple(steps), tuple(marks), system.functions)
-        stops = [node for node in breaks.located(rates) if STEP_FINDER in names(node)]
-        return finder, Call(STEP_FINDER, (time, start), tuple(given.items())), [found, *stops]
+                functions[name] = CycleCounter(step, frequency, self.earliest(step))
+                functions[name](self.rows.times)
+                shared[name] = call(name, time)
+                floors.append(step)
+                stops.append(cycle_ends(line, system.start, Name(name)))
+        others = [s for s in others if s in floors or not breaks.is_located(breaks.after(s, floors, [ZERO]))]
+        steps = list(filter(self.is_known, others))
+        marks = list(filter(self.is_known, breaks.wave_marks(system.rates)))
+        if steps or marks:
+            start = self.rows.tree(self.rows.ode.start)
+            if self.varies(start):
+                is_bounded = steps or np.isfinite(self.lowest(start))
+                start = Number(self.earliest([*steps, *marks][0])) if is_bounded else call("min", time)
+            read = (name for step in (*steps, *marks) for name in names(step) if name != time.name)
+            given = {name: self.settled(self.inputs[name].node) for name in read}
+            functions[STEP_FINDER] = StepFinder(system.time, tuple(steps), tuple(marks), system.functions)
+            shared[STEP_FINDER] = Call(STEP_FINDER, (time, start), tuple(given.items()))
+            stops.append(Name(STEP_FINDER))
+        within = breaks.located([breaks.after(rate, floors, [system.start, *stops]) for rate in system.rates])
+        located = {jump.at for jump in system.jumps}
+        jumps = (Jump(None, at, ZERO) for at in (*stops, *within) if at not in located)
+        unplaced = tuple(step for step in others if step not in (*floors, *steps))
+        return replace(system, jumps=(*system.jumps, *jumps), unplaced=unplaced)
+
+    def earliest(self, step: Node) -> float:
+        if not np.isfinite(start := self.lowest(self.rows.tree(self.rows.ode.start))):
+            raise FormulaError(
+                f"The steps of {shown(step)} cannot be counted, since `start` has no lower limit.",
+                "Give the parameters in `start` a `min` and a `max`.",
+            )
+        return start
+
+    def is_number(self, step: Node) -> bool:
+        """Whether it reads only the time and single numbers."""
+        read = (name for name in names(step) if name != self.rows.time)
+        return all(name in self.inputs and not np.ndim(self.inputs[name].of(0, 0)) for name in read)
 
     def is_known(self, step: Node) -> bool:
         """Whether it reads only the time and numbers that are data or fixed."""
-        given = [self.inputs.get(name) for name in names(step) if name != self.rows.time]
-        return all(v and not self.varies(self.settled(v.node)) and not np.ndim(v.of(0, 0)) for v in given)
+        read = (self.inputs[name].node for name in names(step) if name != self.rows.time)
+        return self.is_number(step) and not any(self.varies(self.settled(node)) for node in read)
 
     def settled(self, node: Node) -> Node:
-        """With the values of the single parameters that are fixed."""
+        """With the values of the single parameters that are always fixed."""
         compiler, (lower, upper) = self.rows.compiler, self.limits
         if not isinstance(node, Name) or not self.varies(node):
             return map_children(node, self.settled)
@@ -494,11 +519,11 @@ class Lowering:
         return node
 
     def lowest(self, node: Node) -> float:
-        """Of a formula that rises or falls with each parameter, within their limits."""
-        theta, read = self.theta, reachable(node, self.rows.compiler.definitions)
+        """Of a formula that rises or falls with each parameter on either side of 0, within their limits."""
+        theta, read = np.clip(self.theta, *self.limits), reachable(node, self.rows.compiler.definitions)
         for block in (block for block in self.rows.compiler.layout.blocks if block.name in read):
-            ends = [theta.copy(), theta.copy()]
-            for end, limit in zip(ends, self.limits, strict=True):
+            ends = [theta.copy() for _ in range(4)]
+            for end, limit in zip(ends, (*self.limits, np.clip(0, *self.limits)), strict=False):
                 end[block.span] = limit[block.span]
             theta = ends[np.argmin([self.example(node, end).min() for end in ends])]
         return float(self.example(node, theta).min())

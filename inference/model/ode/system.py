@@ -91,6 +91,8 @@ class System:
     functions: tuple[tuple[str, Callable[..., Any]], ...]
     # Whether a rate may have pulses in time that its text does not place.
     may_hide: bool
+    # The comparisons and roundings at which the solver does not stop.
+    unplaced: tuple[Node, ...] = ()
 
     @property
     def is_plain(self) -> bool:

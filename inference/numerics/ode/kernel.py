@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.flatten_util import ravel_pytree
 
 from inference.arrays import Array
 from inference.numerics.device import on_gpu
@@ -21,8 +22,11 @@ def as_one_kernel(function: Callable[..., Array], *arguments: Any) -> Array:
     if on_gpu():
         return function(*arguments)
 
-    def kernel(*given: Any) -> Any:
-        # The arguments are returned too, since jaxlib 0.10 aborts if it finds one unused.
-        return function(*given), lax.optimization_barrier(given)  # type: ignore[no-untyped-call]
+    # They go in as one array that is no constant, since jaxlib 0.10 aborts on some unused or repeated ones.
+    flat, unflattened = ravel_pytree(arguments)
 
-    return set_xla_metadata(jax.jit(kernel)(*arguments)[0], **MARKS)  # type: ignore[no-untyped-call]
+    def kernel(given: Array) -> Array:
+        return function(*unflattened(given))
+
+    found = jax.jit(kernel)(lax.optimization_barrier(flat))  # type: ignore[no-untyped-call]
+    return set_xla_metadata(found, **MARKS)  # type: ignore[no-untyped-call]
