@@ -345,4 +345,5 @@ def test_a_small_state_is_as_accurate_beside_a_vast_one():
 def test_numpy_follows_a_linear_oscillator_for_thousands_of_cycles():
     ode = "states: {x: {initial: 1, rate: 2 * pi * v - g * x}, v: {initial: 0, rate: -2 * pi * x - g * v}}"
     t = np.array([0.13, 2000.13])
-    agree(Solved("g", ode, t=t)(0.001), np.exp(-0.001 * t) * np.cos(2 * np.pi * t), 1e-10)
+    for each in (ode, ode.replace("2 * pi * v - g * x", "'sum([2 * pi * v, -g * x])'")):
+        agree(Solved("g", each, t=t)(0.001), np.exp(-0.001 * t) * np.cos(2 * np.pi * t), 1e-10)

@@ -384,8 +384,9 @@ class Lowering:
         # What parameters set is NaN, which comes before nothing.
         unknown = {name: np.nan if self.varies(given.node) else 1 for name, given in self.inputs.items()}
         for label, first in enumerate(first_rows(self.rows.times, self.rows.labels)):
-            known = {name: given.of(first, label) * unknown[name] for name, given in self.inputs.items()}
-            self.check_order(system.scope(np, known), np.flatnonzero(self.rows.leaders == first))
+            own = {name: given.of(first, label) for name, given in self.inputs.items()}
+            known = system.scope(np, {name: value * unknown[name] for name, value in own.items()})
+            self.check_order(known, system.scope(np, own), np.flatnonzero(self.rows.leaders == first))
 
     def check_reductions(self, now: Scope, node: Node) -> None:
         """Elsewhere `max(t)` runs over the rows, and in a rate it would be just `t`."""
@@ -403,7 +404,7 @@ class Lowering:
         for child in () if isinstance(node, Lambda) else children(node):
             self.check_reductions(now, child)
 
-    def check_order(self, scope: Scope, own_rows: Indices) -> None:
+    def check_order(self, scope: Scope, example: Scope, own_rows: Indices) -> None:
         rows, start = self.rows, self.number(scope, self.system.start, "start")
         earliest = own_rows[rows.times.ravel()[own_rows].argmin()]
         if is_before(time := rows.times.flat[earliest], start):
@@ -416,7 +417,7 @@ class Lowering:
         for state, at, amount in self.system.jumps:
             if state is not None:
                 with rows.located("ode", "states", self.system.states[state], "add"):
-                    times, amounts = timed(np, scope.evaluate(at), scope.evaluate(amount))
+                    times, amounts = timed(np, scope.evaluate(at), example.evaluate(amount))
                     if (is_before(times, start) & (amounts != 0)).any():
                         raise FormulaError(f"A time in `at` is before `start`, {start:g}.", "Start earlier.")
 
