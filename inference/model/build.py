@@ -15,7 +15,7 @@ from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.observables import lines_of, observables
 from inference.formula.parser import parse
 from inference.formula.recurrence import in_same_row
-from inference.formula.tree import Call, Node, Number, reachable, unparse
+from inference.formula.tree import Call, Node, Number, reachable, unparse, walk
 from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
@@ -349,10 +349,21 @@ def fixing(model: Model, elements: Indices | Flags, values: Floats | float) -> M
 
 def influence_of(compiler: Compiler, lower: Floats, upper: Floats) -> Influence:
     fixed = {block.name for block in compiler.layout.blocks if (lower == upper)[block.span].all()}
-    return Influence(compiler.known, set(compiler.examples) - fixed)
+    parameters, is_zero = compiler.study.parameters, (lower == 0) & (upper == 0)
+    plain = (b for b in compiler.layout.blocks if b.size and b.name not in fixed and not b.ordered)
+    vectors = {block.name: is_zero[block.span] for block in plain if parameters[block.name].index is None}
+    return Influence(compiler.known, set(compiler.examples) - fixed, vectors)
 
 
 def without_effect(lines: Mapping[str, Node], compiler: Compiler, lower: Floats, upper: Floats) -> Flags:
     influence, layout = influence_of(compiler, lower, upper), compiler.layout
-    idle = influence.varying.difference(lines, *map(influence.on, lines.values()))
-    return layout.mask([block.name for block in layout.blocks if block.name in idle])
+    live = set(lines).union(*map(influence.on, lines.values()))
+    idle = influence.varying - {name.partition("[")[0] for name in live}
+    dropped = layout.mask([block.name for block in layout.blocks if block.name in idle])
+    if influence.vectors.keys() - live - idle:
+        # Such a vector is read only element by element, and some of those may be in terms that vanish.
+        nodes = (node for tree in (*lines.values(), *compiler.definitions.values()) for node in walk(tree))
+        for name, place in filter(None, map(influence.element, nodes)):
+            own = layout.positions[name][place]
+            dropped[own] |= lower[own] < upper[own] and live.isdisjoint([name, f"{name}[{place}]"])
+    return dropped

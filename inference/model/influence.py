@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inference.arrays import Flags
 from inference.distributions.signature import Trait
 from inference.errors import FormulaError
+from inference.formula.features import roles_of
 from inference.formula.functions import has
 from inference.formula.scope import CONSTANTS, Scope
-from inference.formula.tree import Call, Index, Lambda, Name, Node, children, reached
+from inference.formula.tree import Call, Index, Lambda, Name, Node, Number, children, reached
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Influence:
 
     scope: Scope
     varying: set[str]
+    # For each varying vector that is indexed by position: which of its elements are fixed at zero.
+    vectors: Mapping[str, Flags] = field(default_factory=dict)
     cache: dict[str, set[str]] = field(default_factory=dict)
     zeros: dict[Node, bool] = field(default_factory=dict)
 
@@ -40,6 +44,13 @@ class Influence:
             return None
         return value if value.dtype.kind == "f" else None
 
+    def element(self, node: Node) -> tuple[str, int] | None:
+        """The vector and the position in `a[1]`."""
+        match node:
+            case Index(Name(name), (Number(place),)) if name in self.vectors:
+                return (name, int(place)) if place in range(len(self.vectors[name])) else None
+        return None
+
     def is_zero(self, node: Node) -> bool:
         if node not in self.zeros:
             self.zeros[node] = self.vanishes(node)
@@ -48,6 +59,8 @@ class Influence:
     def vanishes(self, node: Node) -> bool:
         if (value := self.value(node)) is not None:
             return not value.any()
+        if element := self.element(node):
+            return bool(self.vectors[element[0]][element[1]])
         match node:
             case Name(name) if name in self.definitions:
                 return self.is_zero(self.definitions[name])
@@ -62,7 +75,9 @@ class Influence:
         return False
 
     def on(self, node: Node) -> set[str]:
-        """The varying names that the formula's value depends on."""
+        """The varying names that the formula's value depends on, and the single elements, as "a[1]"."""
+        if element := self.element(node):
+            return {"{}[{}]".format(*element)}
         if isinstance(node, Name):
             if node.name in self.definitions and node.name not in self.cache:
                 self.cache[node.name] = self.on(self.definitions[node.name])
@@ -78,6 +93,8 @@ class Influence:
             case Call("mixture" | "extended", parts):
                 pairs = zip(parts[::2], parts[1::2], strict=False)
                 return tuple(part for pair in pairs if not self.is_zero(pair[0]) for part in pair)
+            case Call("von_mises") if self.is_zero(kappa := roles_of(node).get("kappa", node)):
+                return (kappa,)
             case Call("where", (condition, yes, no)):
                 if (value := self.value(condition)) is not None and (value.all() or not value.any()):
                     return (yes,) if value.all() else (no,)

@@ -161,6 +161,20 @@ class Model:
         """Further formulas of this model's parameters and data: priors, statistics, proposals."""
         return self.compiler.formulas(roots)
 
+    def compile_as_observed(self, roots: Mapping[str, Node]) -> Formulas:
+        """With the real data as constants, so that `s / n` is one function of theta in all toys."""
+        return self._observed.formulas(roots)
+
+    @cached_property
+    def _observed(self) -> Compiler:
+        compiler = self.compiler
+        real = self.data.keys() & compiler.study.data.values.keys()
+        examples, ragged = (
+            {name: value for name, value in each.items() if name not in real}
+            for each in (compiler.examples, compiler.ragged)
+        )
+        return replace(compiler, examples=examples, ragged=ragged)
+
     def values_of(self, quantities: Sequence[Quantity]) -> Formulas:
         """Formulas whose `vector` has one entry per quantity."""
         runs: list[list[Quantity]] = []
@@ -176,7 +190,7 @@ class Model:
                 roots[str(len(roots))] = Name(run[0].parent)
             else:
                 roots.update({str(len(roots) + i): quantity.node for i, quantity in enumerate(run)})
-        return self.compile(roots)
+        return self.compile_as_observed(roots)
 
     def reads(self, node: Node) -> list[str]:
         return reachable(node, self.compiler.definitions)

@@ -87,7 +87,7 @@ class Predictive:
     def in_chunks(self, function: Callable[[Floats], Floats], thetas: Floats, nodes: int) -> Floats:
         """`function` gives (results, count, rows). Chunks have few sizes, since each size is compiled."""
         most = max(CHUNK // (nodes * max(len(self.rows.points), thetas.shape[1])), 1)
-        size = min(most, 16 ** int(np.ceil(np.log2(len(thetas)) / 4)))
+        size = min(most, 16 ** int(max(np.log2(len(thetas)) // 4, len(thetas) > 1)))
         places = np.minimum(np.arange(len(thetas) + -len(thetas) % size), len(thetas) - 1)
         found = [function(thetas[chunk]) for chunk in places.reshape(-1, size)]
         return np.concatenate(found, axis=1)[:, : len(thetas)]

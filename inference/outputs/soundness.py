@@ -1,12 +1,18 @@
 """Faults of a model that show only at its best fit, and that would make every output wrong."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.arrays import Array
+from inference.distributions.signature import Trait
 from inference.errors import OutputFailed
-from inference.formula.tree import Call, Name, Node, called, unparse
+from inference.formula.functions import has
+from inference.formula.tree import Call, Name, Node, called, calls_in, names, reachable, unparse
 from inference.model.compiler import canonical
+from inference.model.flags import formulas_in, spelt_out
 from inference.model.model import Model
 from inference.outputs.context import Context
 from inference.verdicts import Verdict
@@ -18,6 +24,7 @@ MOST_CUT = 0.01
 # How far the integral over latent parameters may move an estimate, in its standard errors.
 MOST_SHIFT = 0.05
 ROWS_TO_DRAW = 200_000
+Sources = dict[str, tuple[str, Callable[..., Array]]]
 
 
 def observed_fit(context: Context, model: Model) -> "FitResult":
@@ -41,14 +48,17 @@ def check_cuts(context: Context, model: Model) -> None:
     for table, cut in data.filters.items():
         # A condition on other columns alone only chooses which rows there are.
         conditions = conditions_of(canonical(cut, context.study))
-        parts = [part for part in conditions if set(model.reads(part)) & set(model.lines)]
+        sources = sources_of_lines(model, {name for part in conditions for name in model.reads(part)})
+        parts = [part for part in conditions if set(model.reads(part)) & {*model.lines, *sources}]
         read = {name for part in parts for name in model.reads(part)}
-        if not (cut_lines := [name for name in model.lines if name in read]):
+        cut_lines = [name for name in model.lines if name in read] + [line for line, _ in sources.values()]
+        if not cut_lines:
             continue
         from inference.model.simulate import Simulator, rows_of
 
         toys = int(np.clip(ROWS_TO_DRAW // model.rows, 1, 300))
         batch = Simulator(model, observed_fit(context, model).theta).draw(np.random.default_rng(0), toys)
+        batch |= {column: inverse(batch[line]) for column, (line, inverse) in sources.items()}
         drawn = ~np.isnan(batch[cut_lines[0]])
         # Where the number of events is random, the table's other columns are recycled to match it.
         others = [n for n in read - set(batch) if n.startswith(f"{table}.") and np.ndim(data.values[n]) == 1]
@@ -61,6 +71,32 @@ def check_cuts(context: Context, model: Model) -> None:
                 f"gives, so estimates would be biased. Wrap the distribution of `{cut_lines[0]}` in "
                 "`truncated(…, low, high)`."
             )
+
+
+@np.errstate(all="ignore")
+def sources_of_lines(model: Model, columns: set[str]) -> Sources:
+    """Of those columns, each that a line's data are a monotone formula of: that line, and the inverse."""
+    values, formulas = model.compiler.study.data.values, formulas_in(model.compiler, ())
+    found: Sources = {}
+    for line in (name for name in model.lines if name in formulas and name in model.data):
+        read = [
+            n for n in reachable(formulas[line], formulas) if n not in formulas and np.ndim(values.get(n, 0))
+        ]
+        if len(read) != 1 or (column := read[0]) not in columns or values[column].dtype.kind != "f":
+            continue
+        seen, sizes = values[column], np.geomspace(1e-12, 1e12, 2001)
+        grid = np.unique(np.r_[seen.min() - sizes, seen.min() * sizes, seen, seen.max() + sizes])
+        formula = spelt_out(formulas[line], formulas, {column: Name(column)})
+        if not all(has(node, Trait.ELEMENTWISE) for node in calls_in(formula) if column in names(node)):
+            continue
+        images = model.compiler.known.where({column: grid}).evaluate(formula)
+        # A square or a reciprocal is monotone on the data's side of zero.
+        for kept in (np.isfinite(images), np.isfinite(images) & (grid * seen[0] > 0)):
+            if kept.any() and ((steps := np.diff(images[kept])) >= 0).all() != (steps <= 0).all():
+                way = slice(None, None, 1 if steps.max() > 0 else -1)
+                found[column] = line, partial(np.interp, xp=images[kept][way], fp=grid[kept][way])
+                break
+    return found
 
 
 def conditions_of(node: Node) -> list[Node]:

@@ -116,3 +116,17 @@ def test_a_region_is_closed_where_a_definition_ends(analyse, of):
     }
     found = analyse(study, {"x": [0, 1]}, kind="region", of=of, method="profile")
     assert found("area") == approx(math.pi * stats.chi2.ppf(0.95, 2), rel=0.01)
+
+
+def test_a_definition_keeps_the_real_data_in_its_toys(analyse):
+    lines, define = {"y": "normal(a + b * x, 1)"}, {"miss": "a + 3 * b - y[0]"}
+    study = {"parameters": {"a": None, "b": None}, "define": define, "model": lines}
+    found = analyse(study, {"x": [-1, 1], "y": [1, 2]}, kind="interval", of="miss", via="toys", toys=4000)
+    assert ends(found) == approx(2 + stats.norm.ppf([0.025, 0.975]) * 5**0.5, abs=0.3)
+
+
+def test_a_gap_between_ordered_values_ends_at_zero(analyse):
+    study = {"parameters": {"m": {"size": 2, "ordered": True}}, "define": {"d": "m[1] - m[0]"}}
+    study["model"] = {"y": "normal(m, 0.3)"}
+    found = analyse(study, {"y": [1.0, 1.3]}, kind="interval", of="d", method="profile")
+    assert ends(found) == approx([0, 0.3 + stats.norm.ppf(0.975) * 0.3 * 2**0.5], abs=1e-5)

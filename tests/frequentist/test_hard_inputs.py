@@ -7,6 +7,10 @@ import pytest
 from pytest import approx
 from scipy import optimize, special, stats
 
+from inference.errors import InvalidStudy
+from inference.model.build import build_model
+from inference.outputs.load import load_study
+
 SIGNAL = {"s": {"min": 0}}
 RAMP = np.arange(1, 21) / 210
 PEAK = np.diff(stats.norm.cdf(np.linspace(-5, 5, 31)))
@@ -183,3 +187,43 @@ def test_an_exact_chi_square_gives_way_only_to_a_trend(analyse):
     assert plain.via == "exact" and plain.value == judged(analyse, line, y, statistic="deviance").value
     assert judged(analyse, line, y + X**2 / 6, statistic="deviance").value > 0.01
     assert judged(analyse, line, y + X**2 / 6, max_toys=3000).value < 0.002
+
+
+@pytest.mark.parametrize("position", ["c[0]", "c[1]"])
+def test_fixing_one_element_at_zero_makes_a_search(analyse, position):
+    parameters = {"a": {"size": 2, "min": 0}, "c": {"size": 2, "min": 0, "max": 9}}
+    line = f"normal(a[0] * c[0] + a[1] * exp(-(x - {position})^2), 1)"
+    study = {"data": {"x": "arange(10)", "y": [1] * 10}, "parameters": parameters, "model": {"y": line}}
+    dropped = build_model(load_study(study | {"outputs": {"fit": {"kind": "estimate"}}}), {"a[1]": 0}).dropped
+    assert dropped.tolist() == [False, False, False, position == "c[1]"]
+
+
+def test_rayleighs_test_allows_for_the_direction(analyse):
+    angles = stats.vonmises.ppf((np.arange(100) + 0.5) / 100, 0.7)
+    study = {"parameters": {"mu": None, "kappa": {"min": 0}}, "model": {"a": "von_mises(mu, kappa)"}}
+    found = analyse(study, {"a": angles}, kind="test", h0={"kappa": 0})
+    length = np.abs(np.exp(1j * angles).sum())
+    # Zar's (1999) approximation.
+    right = np.exp(np.sqrt(401 + 4 * (100**2 - length**2)) - 201)
+    assert (found.row("p").status, found("p_asymptotic")) == ("ok", None)
+    assert right < 1e-3 and found("p") == approx(right, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("formula", "line", "status"),
+    [
+        ("log(flux)", "normal(mu, 1)", "failed"),
+        ("1 / flux", "normal(mu, 0.3)", "failed"),
+        ("log(flux)", "truncated(normal(mu, 1), 0)", "ok"),
+    ],
+)
+def test_a_cut_on_the_source_of_observed_data_is_seen(analyse, formula, line, status):
+    table = {"table": {"flux": np.random.default_rng(0).lognormal(0, 1, 60).tolist()}, "where": "flux > 1"}
+    study = {"data": {"t": table, "y": formula}, "parameters": {"mu": None}, "model": {"y": line}}
+    assert analyse(study, kind="estimate").row("estimate").status == status
+
+
+def test_a_column_of_a_table_cannot_be_a_formula_of_observed_data(analyse):
+    data = {"t": {"table": {"y": [1, 2], "twice": "2 * y"}}}
+    with pytest.raises(InvalidStudy, match="toys draw anew"):
+        analyse({"data": data, "parameters": {"mu": None}, "model": {"y": "normal(mu, 1)"}}, kind="estimate")

@@ -11,12 +11,15 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.fit.local.descent import IDLE
 from inference.fit.local.fitter import Fitter, Space
+from inference.fit.periodic.phases import turn_of
 from inference.fit.search.grids import product
 from inference.frequentist.importance.invariance import Invariance, invariance_of
 from inference.frequentist.importance.mixture import ProposalMixture
 from inference.frequentist.statistics.base import LikelihoodRatio, Statistic
 from inference.likelihood.values import log_kernel_table, log_kernels_each
+from inference.model.build import limited
 from inference.model.simulate import Batch, Simulator
+from inference.model.waves import waves_and_phases
 from inference.toys.budget import affordable
 
 # The numbers of searched positions to try, until neighbours overlap.
@@ -144,11 +147,24 @@ class TailProposalSearch:
         toys = Simulator(self.fitter.likelihood.model, at).draw(self.rng, thetas.shape[1] * each)
         return self.invariance.moved(toys, self.rng) if self.invariance else toys
 
+    @cached_property
+    def turns(self) -> dict[int, tuple[float, float]]:
+        """The ends of one turn of each phase, which is all of its range."""
+        null, size = self.fitter.likelihood.model, len(self.theta)
+        ends = zip((self.wider.lower, self.wider.upper), (null.lower, null.upper), strict=True)
+        model, found = limited(null, *(np.r_[wide[:, 0], own[size:]] for wide, own in ends)), {}
+        for phase in waves_and_phases(model, self.theta, model.data)[1]:
+            (first,), (length,) = turn_of(phase, model, self.theta[:, None], model.data, self.wider)
+            found[phase.element] = first, first + length
+        return found
+
     def axes(self, size: int) -> list[Floats]:
         """For each searched position: its values in a grid of about that many points."""
         axes = []
         for element in self.positions:
             low, high = self.wider.lower[element, 0], self.wider.upper[element, 0]
+            if np.isinf(high - low):
+                low, high = self.turns.get(element, (low, high))
             count = max(2, round(size ** (1 / len(self.positions))))
             if not self.fitter.likelihood.integer[element]:
                 axes.append(np.linspace(low, high, count))

@@ -72,7 +72,7 @@ def monotone_in(best: FitResult, definition: Quantity) -> Monotone | None:
         for quantity in model.elements(name)
         if model.free[quantity.element]
     ]
-    if definition.element is not None or len(varying) != 1 or set(read) & set(model.data):
+    if definition.element is not None or len(varying) != 1:
         return None
     mapping, element = Monotone(best, definition, varying[0]), varying[0].element
     low, estimate, high = model.lower[element], best.theta[element], model.upper[element]

@@ -20,6 +20,7 @@ from inference.frequentist.theory.pivots import LinearModel
 from inference.model.model import with_idle_moved
 from inference.model.predictive import Limits, Prediction, Predictive, tail_shares
 from inference.model.simulate import Batch, Simulator, size_of
+from inference.model.work import solver_work
 from inference.toys.budget import Budget
 from inference.toys.failures import failure_tally, failure_verdict
 from inference.toys.loop import Totals, ToyLoop
@@ -182,7 +183,9 @@ class CalibratedPrediction:
         factors = self.refits.factors(batch, fits, self.errors)
         centres, widths = self.predicted(batch, fits.theta.T, factors).swapaxes(0, 1)
         true = self.mean_link(self.new.moments(truths)[0]), self.link(self.new.draws(truths, rng))
-        pivots = np.where(true == centres, 0.0, (true - centres) / widths).swapaxes(0, 1)
+        # A prediction that no parameter moves has only its rounding to miss by.
+        is_hit = np.isclose(true, centres, rtol=1e-9 * (widths == 0), atol=0)
+        pivots = np.where(is_hit, 0.0, (true - centres) / widths).swapaxes(0, 1)
         failed = ~fits.converged | np.isnan(pivots).any(axis=(1, 2))
         return {"pivots": np.where(failed[:, None, None], np.nan, pivots), **failure_tally(failed)}
 
@@ -226,7 +229,8 @@ class CalibratedPrediction:
             return float(np.nan_to_num(ratios, nan=0.0, posinf=np.inf).max()) / budget.precision
 
         values = (self.factor.shape[1] + 3) * len(self.new.rule(None)[1]) * len(self.new.rows.points)
-        cost = self.refits.cost_with_errors + VALUE_COST * values
+        solves = (self.factor.shape[1] + 3) * solver_work(self.model)
+        cost = self.refits.cost_with_errors + VALUE_COST * values + solves
         if self.reads_latent:
             likelihood = self.best.fitter.likelihood
             one = likelihood.cost(self.best.batch) + (0 if likelihood.mixed else CALL_COST)

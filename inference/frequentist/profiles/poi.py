@@ -55,7 +55,7 @@ class ParameterOfInterest:
         """A definition that levels off is held through its argument, on which a fit keeps its grip."""
         node = resolved(self.quantity.node, self.model.compiler.definitions)
         if isinstance(node, Call) and node.function in LINKS:
-            return self.model.compile({"argument": node.arguments[0]}), LINKS[node.function]
+            return self.model.compile_as_observed({"argument": node.arguments[0]}), LINKS[node.function]
         return self.formulas, Link(np.asarray, -np.inf, np.inf)
 
     @cached_property
@@ -104,7 +104,9 @@ class ParameterOfInterest:
         # As a sum the value is a constant of the program, which is then compiled only once.
         constant = Call("+", (Number(float(value)), Number(0.0)))
         miss = Call("-", (numerator, Call("*", (constant, denominator))))
-        return replace(self.space, definitions=((self.model.compile({"miss": miss}), np.zeros(1)),))
+        return replace(
+            self.space, definitions=((self.model.compile_as_observed({"miss": miss}), np.zeros(1)),)
+        )
 
     def estimates(self, batch: Batch, rows: Indices, thetas: Floats) -> Floats:
         if self.quantity.element is not None:

@@ -61,6 +61,8 @@ class Profile:
     # How far up the scan went.
     highest: float = 0.0
     has_stalled: bool = False
+    # From each value that `ordered` rules out to where its fit stopped, with that fit. Such fits are slow.
+    walled_off: list[tuple[float, float, Fits]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         best = self.best
@@ -107,9 +109,15 @@ class Profile:
         return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
 
     def fits(self, values: Floats) -> Fits:
+        for low, high, fit in self.walled_off:
+            self.known |= {x: fit for x in map(float, values) if low < x < high and x not in self.known}
         if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
             fits = self.maximiser(self.best.batch, self.starts(new), self.poi.held(new), same(len(new)))
             self.known |= {float(x): fits.pick(np.array([i])) for i, x in enumerate(new)}
+            if self.quantity.element is None and any(block.ordered for block in self.poi.model.layout.blocks):
+                for x in new[np.isinf(fits.value)].tolist():
+                    low, high = sorted((x, self.attained(x)))
+                    self.walled_off.append((low, high, self.known[x]))
         return Fits.joined([self.known[x] for x in map(float, values)])
 
     def starts(self, values: Floats) -> list[Floats]:

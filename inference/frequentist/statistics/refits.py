@@ -20,6 +20,7 @@ from inference.likelihood.nll import BatchedNLL
 from inference.likelihood.scores import clusters_of, sandwich_factors
 from inference.model.model import Model, Quantity
 from inference.model.simulate import Batch, Simulator, rows_of
+from inference.model.work import solver_of
 from inference.numerics.linear import lengths
 
 # Of a bootstrap within each toy. With one more it is 200, so that the usual percentiles are order statistics.
@@ -57,7 +58,8 @@ class Refits:
         """With many parameters, the Hessian's differences and its eigenvalues outweigh the fit."""
         likelihood = self.maximiser.fitter.likelihood
         each = likelihood.gradient_cost if likelihood.has_quick_gradient else likelihood.cost
-        differences = 2 * likelihood.size * each(self.sample) if likelihood.low_rank else 0.0
+        is_differenced = likelihood.low_rank or solver_of(self.model)
+        differences = 2 * likelihood.size * each(self.sample) if is_differenced else 0.0
         return max(WITH_ERRORS * self.cost, self.cost + differences + 2 * likelihood.size**3)
 
     def fit(self, batch: Batch, start: Floats | None = None) -> Fits:

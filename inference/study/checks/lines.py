@@ -9,7 +9,14 @@ from inference.formula.recurrence import in_same_row
 from inference.formula.tree import Call, Lambda, Name, Node, children
 from inference.study.data.data import Data
 from inference.study.data.entries import Entries
-from inference.study.formulas import LINE_ROLES, ParsedHypothesis, Use, cycle_message, topological_order
+from inference.study.formulas import (
+    LINE_ROLES,
+    ParsedHypothesis,
+    Use,
+    cycle_message,
+    topological_order,
+    trees,
+)
 from inference.study.source import Source, dotted, mapping
 from inference.study.validation import Unavailable
 from inference.study.variants import Variants
@@ -50,6 +57,7 @@ class Lines:
         return found
 
     def model(self, known: Collection[str]) -> Iterator[Problem]:
+        yield from self.frozen_columns()
         seen: dict[tuple[str | int, ...], str] = {}
         for key, use in self.hypothesis.lines["model"].items():
             if key in self.hypothesis.lines["define"]:
@@ -71,6 +79,18 @@ class Lines:
                 )
                 cause = f"The distribution of `{key}` depends on `{key}` itself, so it cannot be simulated."
                 yield self.source.problem(use.path, cause, remedy)
+
+    def frozen_columns(self) -> Iterator[Problem]:
+        """A formula in a `table` is worked out once, so it cannot follow what toys draw."""
+        for table, entry in self.source.section("data").items():
+            for header, column in mapping(mapping(entry).get("table")).items():
+                read = map(value_names, trees([column] if isinstance(column, str) else []))
+                if drawn := [
+                    name for name in sorted(set[str]().union(*read)) if f"{table}.{name}" in self.observed
+                ]:
+                    cause = f"Column `{header}` reads `{drawn[0]}`, which toys draw anew."
+                    remedy = f"Give `{header}` an entry of its own under `data`, which then follows the toys."
+                    yield self.source.problem(("data", table, "table", header), cause, remedy)
 
     def is_bound(self, key: str) -> bool:
         """Whether a line reads its own name only as the variable of an integral."""
