@@ -35,6 +35,9 @@ MISJUDGED = 100.0
 # An estimate whose error is this many times its size may be on its way to infinity.
 SUSPECT = 10.0
 PROBING_WORK, MOST_PROFILED = 2e6, 32
+# A step that alone lowers the log likelihood by the first is on a ridge if a refit loses under the second.
+RIDGE_STEP, RIDGE_LEVEL = 0.05, 1e-5
+MOST_RIDGES = 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Uncertainty:
     unconfirmed: Flags | None = None
     # Of the parameters in the fit's coordinates, where those differ. `flat` and `unit` are in the latter.
     jacobian: Floats | None = None
+    # Columns: other fits on a level ridge through this one; and the parameters that move along such a ridge
+    # though no `flat` direction shows it.
+    ridge: Floats | None = None
+    on_ridge: Flags | None = None
 
     def as_declared(self, likelihood: Likelihood, coordinates: Floats) -> "Uncertainty":
         """This uncertainty of a recentred fit, for the parameters themselves."""
@@ -67,7 +74,8 @@ class Uncertainty:
 
     def undetermined(self, slopes: Floats) -> Flags:
         """For each row of slopes in the parameters."""
-        is_open: Flags = (np.abs(slopes) > 0) @ self.idle
+        left_open = self.idle if self.on_ridge is None else self.idle | self.on_ridge
+        is_open: Flags = (np.abs(slopes) > 0) @ left_open
         if not self.flat.size and not self.runaway.any():
             return is_open
         if self.jacobian is not None:
@@ -119,11 +127,8 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     if is_misjudged and kind == "hessian" and likelihood.can_score and not likelihood.has_information:
         # The rows' own scores miss a parameter that one row determines, since its score is then zero.
         exact = root_of(partial(curvature_at, likelihood, best.batch, best.theta, kind), free & ~at_limit)
-        if (
-            not exact.flat(FLAT_IN_HESSIAN).size
-            and not (found := curvature_factor(best, exact, kind))[1].size
-        ):
-            root, (factor, level) = exact, found
+        if not exact.flat(FLAT_IN_HESSIAN).size and not (own := curvature_factor(best, exact, kind))[1].size:
+            root, (factor, level) = exact, own
     at_kink = bool(level.size or (best.modes.stuck[0] and not at_limit.any()))
     if substituted := at_kink and kind == "hessian" and likelihood.can_score:
         factor, level = curvature_factor(best, root, "scoring")
@@ -136,7 +141,8 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
     runaway = runaways(best, factor)
     doubtful = unconfirmed(best, factor, ~runaway & (np.linalg.norm(flat, axis=1) < 1e-4), at_limit)
     idle = idle_in(likelihood, best.space.free)
-    return Uncertainty(factor, flat, root.unit, at_limit, runaway, idle, in_steps, substituted, doubtful)
+    found = Uncertainty(factor, flat, root.unit, at_limit, runaway, idle, in_steps, substituted, doubtful)
+    return with_ridges(best, found, doubtful) if likelihood.model.has_latent else found
 
 
 @np.errstate(all="ignore")
@@ -238,6 +244,60 @@ def runaways(best: FitResult, factor: Floats) -> Flags:
         far, near = np.where(inside, rise(best, probes), np.inf).reshape(2, 2, -1).min(axis=1)
         found[suspects] = (far < 1e-3) | (near > 0.1)
     return found
+
+
+def with_ridges(best: FitResult, found: Uncertainty, doubtful: Flags) -> Uncertainty:
+    """Variances that only count through their sum lie on a bent ridge, which ends on their limits.
+
+    The curvature misses it there, or a little off its crest. So each suspect is moved, and the rest refitted.
+    """
+    theta, space, errors = best.theta, best.space, lengths(found.factor)
+    room = np.minimum(theta - space.lower[:, 0], space.upper[:, 0] - theta)
+    is_flat = lengths(found.flat) > 1e-4
+    suspects = (found.at_limit | doubtful | (errors > room) | (is_flat & np.isfinite(room))) & ~found.runaway
+    points, moved = [], np.zeros(len(theta), bool)
+    for element in np.flatnonzero(suspects & ~best.fitter.likelihood.integer)[:MOST_RIDGES]:
+        if moved[element] or (point := along_ridge(best, element)) is None:
+            continue
+        # A parameter has moved if that matters, and is more than the fit's own tolerance.
+        direction = found.factor[element] / (errors[element] or 1.0)
+        given = lengths(found.factor - np.outer(found.factor @ direction, direction))
+        put_back = np.where(np.eye(len(theta), dtype=bool), theta[:, None], point[:, None])
+        moved |= (np.abs(point - theta) > 0.01 * given) & ~(rise(best, put_back) < 10 * RIDGE_LEVEL)
+        moved[element] = True
+        points.append(point)
+    return replace(found, ridge=np.transpose(points), on_ridge=moved & ~is_flat) if points else found
+
+
+def along_ridge(best: FitResult, element: int) -> Floats | None:
+    """A fit as good as the best, with another value of that element."""
+    theta, space, held = best.theta, best.space, np.arange(len(best.theta)) == element
+
+    def stepped(logs: Floats) -> Floats:
+        return theta[:, None] + np.outer(held, [1, -1] * np.exp(logs))
+
+    def first_level(starts: Floats) -> Floats | None:
+        fits = best.fitter.fit(best.batch, starts, space.holding(held, starts[held]), same(len(starts.T)), 40)
+        is_level = np.abs(rise(best, fits.theta)) < RIDGE_LEVEL
+        return fits.theta[:, is_level.argmax()] if is_level.any() else None
+
+    # On each side, the shortest step that matters. A tenth of the value tells a ridge from a narrow valley.
+    short = np.full(2, np.log(max(abs(theta[element]) / 10, 1e-12)))
+    long = short + 50
+    for _ in range(9):
+        thetas = stepped(middle := (short + long) / 2)
+        rises = rise(best, np.clip(thetas, space.lower, space.upper))
+        is_short = space.contains(thetas) & (rises < RIDGE_STEP)
+        short, long = np.where(is_short, middle, short), np.where(is_short, long, middle)
+    thetas = np.clip(stepped(long), space.lower, space.upper)
+    rises, is_far = rise(best, thetas), np.abs(thetas[element] - theta[element]) > abs(theta[element]) / 11
+    thetas = thetas[:, is_far & np.isfinite(rises) & (rises > RIDGE_STEP / 10)]
+    if not thetas.size or (near := first_level(thetas)) is None:
+        return None
+    # Some parameters start to move only further along.
+    further = near[:, None] + np.outer(held * (near - theta), [15, 7, 3, 1])
+    far = first_level(np.clip(further, space.lower, space.upper))
+    return near if far is None else far
 
 
 def unconfirmed(best: FitResult, factor: Floats, wanted: Flags, at_limit: Flags) -> Flags:

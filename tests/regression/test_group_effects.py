@@ -143,3 +143,21 @@ def test_a_slope_without_scatter_is_no_rival_maximum_of_reml(seed, analyse):
     study = "parameters: {b: {terms: x + (x | g)}, s: {min: 0}}\nmodel: {y: 'normal(linear(b), s)'}"
     found = analyse(study, data, kind="estimate", method="reml")
     assert {row.status for row in found.rows} <= {"ok", "boundary"}
+
+
+@pytest.mark.parametrize("method", ["mle", "reml"])
+@pytest.mark.parametrize(("terms", "size"), [("a + (1 | id)", 1), ("t + (t | id)", 2)])
+def test_variances_that_count_only_in_sums_are_unidentified(terms, size, method, analyse, regression, table):
+    ids = np.arange(60) // size
+    rows = {**table, "id": ids, "t": np.arange(60) % 2, "y": table["y"] + table["x"][ids]}
+    found = analyse(regression(terms, {"table": rows}), kind="estimate", method=method)
+    for row in (row for row in found.rows if row.quantity == "estimate"):
+        assert row.status == ("ok" if row.of.startswith("b[") else "unidentified"), row.of
+
+
+def test_one_row_in_each_group_predicts_only_new_groups(analyse, regression, table):
+    study = regression("1 + (1 | id)", {"table": {**table, "id": np.arange(60)}})
+    assert {row.status for row in analyse(study, kind="predict", at={"id": 3}, toys=100).rows} == {
+        "unidentified"
+    }
+    assert {row.status for row in analyse(study, kind="predict", toys=100).rows} == {"ok"}

@@ -6,7 +6,7 @@ Student's (Beran 1990; Hall and Maiti 2006). A value with limits is first taken 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ POINTS = 4096
 VALUE_COST, CALL_COST = 40, 1e5
 # A probability of 0 or 1 has no logit.
 NEAREST_END = 1e-15
+# Fits on one ridge give a prediction to this share of its scatter, if it is determined.
+ALIKE = 0.005
 # The rises in a scale that are tried, in its errors or, where it has none, in its own units.
 SCALES = np.geomspace(1e-9, 1e9, 256)
 
@@ -62,12 +64,27 @@ def undetermined(new: Predictive, theta: Floats, uncertainty: Uncertainty) -> Fl
     if model.idle.any():
         for here, there in new.moments(np.vstack([theta, with_idle_moved(model, theta)])):
             lost |= np.abs(there - here) > 1e-12 * np.abs(here)
+    if uncertainty.ridge is not None:
+        lost |= varies_along(new, np.vstack([theta[:size], uncertainty.ridge.T]))
+        uncertainty = replace(uncertainty, on_ridge=None)
     if not uncertainty.flat.size and not uncertainty.runaway.any():
         return lost
     steps = 1e-6 * np.maximum(np.abs(theta[:size]), uncertainty.unit) * model.free[:size]
     steps = np.where(theta[:size] + steps > model.upper[:size], -steps, steps)
     centre, *moved = new.moments(np.vstack([theta, theta + steps[:, None] * np.eye(size, len(theta))]))[0]
     return lost | uncertainty.undetermined((moved - centre).T / np.where(steps, steps, np.inf))
+
+
+def varies_along(new: Predictive, thetas: Floats) -> Flags:
+    """The rows whose mean or scatter differs between some fits that are as good as each other."""
+    if new.rows.reads_latent:
+        from inference.model.latent import modes
+
+        thetas = np.array([modes(new.rows.model, theta) for theta in thetas])
+    means, variances = new.moments(thetas, POINTS)
+    scatters = np.sqrt(variances)
+    scale = scatters.max(axis=0) if new.rows.is_observation else np.abs(means).max(axis=0)
+    return np.asarray(np.ptp([means, scatters], axis=1).max(axis=0) > ALIKE * scale)
 
 
 @dataclass(frozen=True)
@@ -130,6 +147,8 @@ class CalibratedPrediction:
     factor: Floats
     # How toys find theirs.
     errors: str
+    # The rows that the data do not determine, which must neither fail a toy nor ask for more.
+    lost: Flags
 
     def __post_init__(self) -> None:
         self.model = self.new.rows.model
@@ -185,7 +204,7 @@ class CalibratedPrediction:
         true = self.mean_link(self.new.moments(truths)[0]), self.link(self.new.draws(truths, rng))
         # A prediction that no parameter moves has only its rounding to miss by.
         is_hit = np.isclose(true, centres, rtol=1e-9 * (widths == 0), atol=0)
-        pivots = np.where(is_hit, 0.0, (true - centres) / widths).swapaxes(0, 1)
+        pivots = np.where(is_hit | self.lost, 0.0, (true - centres) / widths).swapaxes(0, 1)
         failed = ~fits.converged | np.isnan(pivots).any(axis=(1, 2))
         return {"pivots": np.where(failed[:, None, None], np.nan, pivots), **failure_tally(failed)}
 
@@ -226,7 +245,8 @@ class CalibratedPrediction:
         def excess(totals: Totals) -> float:
             each = self.limits(totals, shares, fitted)[:wanted]
             ratios = [errors / np.diff(values, axis=1) for values, errors in each if errors is not None]
-            return float(np.nan_to_num(ratios, nan=0.0, posinf=np.inf).max()) / budget.precision
+            worst = np.nan_to_num(ratios, nan=0.0, posinf=np.inf)[..., ~self.lost].max(initial=0.0)
+            return float(worst) / budget.precision
 
         values = (self.factor.shape[1] + 3) * len(self.new.rule(None)[1]) * len(self.new.rows.points)
         solves = (self.factor.shape[1] + 3) * solver_work(self.model)

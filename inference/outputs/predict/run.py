@@ -61,8 +61,9 @@ def from_fit(
         least_squares_factor(model, uncertainty.factor.shape[1]) if is_scaled else 1
     )
     theta = with_latent(model, best.theta) if new.rows.reads_latent else best.theta
+    lost = undetermined(new, theta, uncertainty)
     calibrated = CalibratedPrediction(
-        context, new, best, theta, factor, "least_squares" if is_scaled else "hessian"
+        context, new, best, theta, factor, "least_squares" if is_scaled else "hessian", lost
     )
     found = calibrated.run(options.level, budget_of(options, SIZE_PRECISION))
     procedure = (
@@ -70,7 +71,7 @@ def from_fit(
         "experiments, each refitted, by the quantiles of a prediction's miss over its error (Beran 1990)."
     )
     found = found._replace(verdict=found.verdict + fit_verdict(context, best))
-    return found, undetermined(new, theta, uncertainty), "toys", procedure
+    return found, lost, "toys", procedure
 
 
 def from_posterior(
