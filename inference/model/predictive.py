@@ -22,6 +22,8 @@ CHUNK = 2**18
 HERMITE_NODES = {0: 1, 1: 32, 2: 16, 3: 8}
 # The quantiles that stand for a distribution with no closed mean: in a pivot, and beside random inputs.
 ROUGH_QUANTILES, NESTED_QUANTILES = 8, 64
+# Counts are summed over up to this many values, leaving out this much of each tail.
+MOST_SUMMED, UNSUMMED = 128, 1e-10
 # From 256 quantiles to 4,096, a Cauchy's mean distance grows by 40%, and a lognormal's by under 1%.
 SETTLED = 1.05
 
@@ -153,12 +155,41 @@ def own_moments(
     if is_rough and isinstance(target, LocationScale):
         return target.mu, target.scale**2
     mean, variance = target.mean(), target.variance()
-    if mean is None or variance is None or (is_rough and not np.isfinite(variance).all()):
-        values = quantiles_of(target, shape, quantiles)
-        return values.mean(axis=0), values.var(axis=0)
+    if mean is None or variance is None:
+        return summed_moments(target, shape) or moments_of_quantiles(target, shape, quantiles)
+    # The variance of a count is infinite only where its rate overflows.
+    if is_rough and not target.discrete and not np.isfinite(variance).all():
+        return moments_of_quantiles(target, shape, quantiles)
     return mean, variance
 
 
+def summed_moments(target: Distribution, shape: tuple[int, ...]) -> tuple[Floats, Floats] | None:
+    """Exact, for counts that take few values. Quantiles would miss their rare ones."""
+    if not target.discrete:
+        return None
+    low, high = (target.quantile(np.full(shape, share)) for share in (UNSUMMED, 1 - UNSUMMED))
+    if (width := np.max(high - low, where=~np.isnan(high - low), initial=0)) > MOST_SUMMED:
+        return None
+    steps = np.arange(width + 1)[:, None, None]
+    shares = np.exp(target.log_density(low + steps))
+    mean = (shares * steps).sum(axis=0)
+    return low + mean, (shares * (steps - mean) ** 2).sum(axis=0)
+
+
+def moments_of_quantiles(target: Distribution, shape: tuple[int, ...], count: int) -> tuple[Floats, Floats]:
+    values = quantiles_of(target, shape, count)
+    if not target.discrete:
+        return values.mean(axis=0), values.var(axis=0)
+    # Whole quantiles have no slope. Each count is spread evenly over its unit, which keeps the mean.
+    below, upto = target.cdf(values - 1), target.cdf(values)
+    within = (shares_of(count) - below) / np.maximum(upto - below, 1e-300)
+    values = values + np.clip(within, 0, 1) - 0.5
+    return values.mean(axis=0), np.maximum(values.var(axis=0) - (1 - count**-2) / 12, 0.0)
+
+
+def shares_of(count: int) -> Floats:
+    return (np.arange(count)[:, None, None] + 0.5) / count
+
+
 def quantiles_of(target: Distribution, shape: tuple[int, ...], count: int) -> Floats:
-    shares = (np.arange(count) + 0.5) / count
-    return target.quantile(np.broadcast_to(shares[:, None, None], (count, *shape)))
+    return target.quantile(np.broadcast_to(shares_of(count), (count, *shape)))
