@@ -15,7 +15,7 @@ from inference.errors import FormulaError, InvalidStudy, nearest
 from inference.formula.observables import lines_of, observables
 from inference.formula.parser import parse
 from inference.formula.recurrence import in_same_row
-from inference.formula.tree import Call, Node, Number, reachable, unparse, walk
+from inference.formula.tree import Call, Node, Number, reachable, resolved, unparse, walk
 from inference.model.angles import on_turn_of
 from inference.model.compiler import Compiler, canonical
 from inference.model.degenerate import allowing_no_spread
@@ -29,6 +29,7 @@ from inference.model.ode.lowering import with_states
 from inference.model.prior_terms import refuse_spike
 from inference.model.ragged import ragged_source
 from inference.model.series import Series, line_cycles, with_lengths, without_cycles
+from inference.study.formulas import OF_CATEGORIES
 from inference.study.options import Under
 from inference.study.sections import Hypothesis
 from inference.study.source import as_list
@@ -294,6 +295,12 @@ def observation(name: str, node: Node, compiler: Compiler, theta: Floats, data: 
                 f"`{name}` is text, so it cannot have a distribution.",
                 f'Model a formula of it, such as `{name} == "yes"`, given a name under `data`. For '
                 "`bernoulli` or `ordered_logistic`, list its labels in order in its table's `levels`.",
+            )
+        line = resolved(node, compiler.definitions)
+        if name in given.numbers and not (isinstance(line, Call) and line.function in OF_CATEGORIES):
+            raise FormulaError(
+                f"`{name}` has `levels` and another line that counts them, but this one takes its numbers.",
+                "Give it the same kind of distribution under every hypothesis.",
             )
         is_extended = isinstance(node, Call) and node.function == "extended"
         if given.values[name].size:

@@ -1,9 +1,9 @@
 """From a study's formulas to Formulas: names resolved, and whatever is constant computed once."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from inference.arrays import Array
 from inference.distributions.base import Distribution
 from inference.errors import FormulaError, nearest
 from inference.formula.functions import BUILTINS
+from inference.formula.lines import call, combined
 from inference.formula.rewrite import simplify
 from inference.formula.scope import Scope
 from inference.formula.tree import (
@@ -31,14 +32,15 @@ from inference.formula.tree import (
     walk,
 )
 from inference.model.formulas import Formulas, Program
-from inference.model.layout import Layout
+from inference.model.layout import Layout, group_labels
 from inference.model.ragged import mask_reductions, ragged_source
-from inference.study.data.levels import codes_of
+from inference.study.data.levels import codes_of, level_of
 from inference.study.predictors import element_of
 from inference.study.study import Study
 
 # Their arguments set a shape, so they are evaluated before anything is traced.
 SHAPING = ("len", "arange", "linspace")
+UNUSED_LEVEL = "Take the label that no row has out of `levels`."
 
 
 def apart(function: str) -> str:
@@ -47,19 +49,31 @@ def apart(function: str) -> str:
 
 
 def canonical(node: Node, study: Study, own_name: str = "") -> Node:
-    """The tree with each alias spelt out, and each `density` made a function of the line's own name."""
-    aliases = study.data.aliases
-    if isinstance(node, Name):
-        return Name(aliases[node.name]) if node.name in aliases else node
+    """The tree with each alias spelt out, and each `density` made a function of the line's own name.
+
+    Observed categories are held as positions, so their labels and numbers are put in terms of those.
+    """
+    data, aliases = study.data, study.data.aliases
+    match node:
+        case Name(name):
+            name = aliases.get(name, name)
+            return by_position(name, data.numbers[name]) if name in data.numbers else Name(name)
+        case Call("==" | "!=" as sign, (Name(name), Text(label)) | (Text(label), Name(name))):
+            if (levels := data.categories.get(name := aliases.get(name, name))) is not None:
+                return Call(sign, (Name(name), Number(float(codes_of(np.array([label]), levels)[0]))))
+        case Index(Name(vector), (Name(name),)) if vector in study.parameters:
+            column = study.parameters[vector].index
+            if column and (levels := data.categories.get(name := aliases.get(name, name))):
+                labels = list(map(level_of, group_labels(study, column)))
+                if absent := [level for level in levels if level not in labels]:
+                    raise FormulaError(f"`{vector}` has no element for `{absent[0]}`.", UNUSED_LEVEL)
+                return Index(Name(vector), (by_position(name, list(map(labels.index, levels))),))
     node = map_children(node, lambda child: canonical(child, study, own_name))
     match node:
         case Call(function, arguments, keywords) if function in study.functions:
             return Call(apart(function), arguments, keywords)
         case Index(Name(name), (Text(label),)) if any(name in p.names for p in study.predictors.values()):
             return element_of(study.predictors, name, label)
-        case Call("==" | "!=" as sign, (Name(name), Text(label)) | (Text(label), Name(name))):
-            if (levels := study.data.categories.get(name)) is not None:
-                return Call(sign, (Name(name), Number(float(codes_of(np.array([label]), levels)[0]))))
         case Lambda(variable, body):
             return Lambda(aliases.get(variable, variable), body)
         case Call("density", (body, *limits), keywords) if not isinstance(body, Lambda):
@@ -67,6 +81,19 @@ def canonical(node: Node, study: Study, own_name: str = "") -> Node:
                 raise FormulaError("`density` is written in the name of a line of `model` or `priors`.")
             return Call("density", (Lambda(own_name, body), *limits), keywords)
     return node
+
+
+def by_position(name: str, numbers: Sequence[float]) -> Node:
+    """The one of some numbers that the value of a name points to, exactly."""
+    if np.isnan(numbers).any():
+        raise FormulaError(f"`{name}` is read as a number, but one of its `levels` is none.", UNUSED_LEVEL)
+    if all(number == int(numbers[0]) + k for k, number in enumerate(numbers)):
+        return combined("+", Name(name), Number(float(numbers[0])))
+    terms = (
+        call("*", Number(float(number)), call("==", Name(name), Number(float(k))))
+        for k, number in enumerate(numbers)
+    )
+    return reduce(partial(call, "+"), terms)
 
 
 @lru_cache(maxsize=128)
@@ -142,6 +169,11 @@ class Compiler:
         if not lifting.has_read_numbers and lifting.trees.keys() == lifting.constants.keys():
             known.update(program=program, trees=lifting.trees)
         return Formulas(program, lifting.constants)
+
+    def positions(self, target: Node, index: Node) -> Array:
+        """The element of `target[index]` that each row reads."""
+        codes = self.group_codes(target, index)
+        return np.asarray(self.known.evaluate(index) if codes is None else codes).astype(int)
 
     def group_codes(self, target: Node, index: Node) -> Array | None:
         """The positions meant by `a[county]` or `a["Aitkin"]`; None for an ordinary index."""

@@ -19,7 +19,18 @@ from inference.formula.features import roles_of
 from inference.formula.functions import has, shown
 from inference.formula.lines import ONE, call
 from inference.formula.parser import parse
-from inference.formula.tree import Call, Index, Lambda, Name, Node, children, map_children, names, reachable
+from inference.formula.tree import (
+    Call,
+    Index,
+    Lambda,
+    Name,
+    Node,
+    children,
+    map_children,
+    names,
+    reachable,
+    resolved,
+)
 from inference.formula.vectors import REDUCTIONS
 from inference.model.compiler import canonical
 from inference.model.formulas import SOLUTION, Formulas
@@ -75,7 +86,7 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     """For an observed, latent or defined name, on the product of some grids."""
     compiler, data = model.compiler, model.compiler.study.data
     name = data.aliases.get(of, of)
-    node, grids = uncensored(model.lines.get(name, Name(name))), dict(at)
+    node, grids = uncensored(model.lines[name], model) if name in model.lines else Name(name), dict(at)
     shape = np.shape(model.compile({name: Name(name)}).evaluate(np, model.example, model.data)[name])
     if name in compiler.ragged or len(shape) > 1:
         raise FormulaError(f"`{of}` is not a column of single values.", "Predict a definition instead.")
@@ -112,8 +123,11 @@ def new_rows(model: Model, of: str, at: Mapping[str, Sequence[float | str]]) -> 
     return found
 
 
-def uncensored(node: Node) -> Node:
-    return roles_of(node)["dist"] if isinstance(node, Call) and node.function == "censored" else node
+def uncensored(node: Node, model: Model) -> Node:
+    """A line's distribution before any censoring, however much of it is written under `define`."""
+    node = resolved(node, model.compiler.definitions)
+    is_censored = isinstance(node, Call) and node.function == "censored"
+    return uncensored(roles_of(node)["dist"], model) if isinstance(node, Call) and is_censored else node
 
 
 @dataclass
@@ -129,6 +143,10 @@ class Mover:
     used: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
     bound: tuple[str, ...] = ()
+    # Within `u[group]`, the element that each old row reads. Indices that agree in all the old rows mean one
+    # new group, and others, such as `home` and `away`, one each.
+    elements: Array | None = None
+    groups: dict[bytes, int] = field(default_factory=dict)
 
     def formulas(self, target: Node, rows: int) -> Formulas:
         """Of the random inputs and of a moved tree, for that many new rows."""
@@ -245,7 +263,9 @@ class Mover:
 
     def moved_name(self, name: str, rows: int) -> Node:
         model, compiler = self.model, self.model.compiler
-        study, new = compiler.study, f"new {name}"
+        elements = np.arange(rows) if self.elements is None else self.elements
+        study, group = compiler.study, self.groups.setdefault(elements.tobytes(), len(self.groups))
+        new = f"new {name} {group}"
         if name in self.at:
             return self.constant(self.given(name))
         if name == LABELS and study.ode and study.ode.by:
@@ -336,7 +356,10 @@ class Mover:
             return Index(target, (moved,))
         groups = len(model.compile({"": target}).evaluate(np, model.example, model.data)[""])
         absent, self.missing[before:] = self.missing[before:], []
-        new = self.moved(target, groups)
+        elements = model.compiler.positions(target, index)
+        if self.elements is not None and elements.shape == (rows,):
+            elements = elements[self.elements]
+        new = replace(self, elements=elements).moved(target, groups)
         definitions = {**model.compiler.definitions, **self.definitions}
         if self.inputs.keys().isdisjoint(reachable(new, definitions)):
             self.missing[before:] = absent

@@ -88,6 +88,13 @@ class ParsedHypothesis:
         found = set[str]().union(*map(self.free, children(node)))
         return found - {node.variable} if isinstance(node, Lambda) else found
 
+    def distribution(self, name: str) -> str:
+        """The outermost function of a line. Definitions may still form a cycle here."""
+        node, left = self.lines["model"][name].node, dict(self.lines["define"])
+        while isinstance(node, Name) and node.name in left:
+            node = left.pop(node.name).node
+        return node.function if isinstance(node, Call) else ""
+
 
 @dataclass(frozen=True)
 class ParsedFormulas:
@@ -177,12 +184,15 @@ def find_formulas(source: Source, variants: Variants, output_keys: OutputKeys) -
     grouping = indexed.union(*(names(variable.node) for variable in groups))
     indexed.update(*(names(variable.node) for variable in variables if variable.is_factor))
     indexed.update(texts([mapping(options).get("cluster") for options in variants.outputs.values()]))
-    modelled = [(name, use.node) for each in hypotheses.values() for name, use in each.lines["model"].items()]
+    modelled = [name for each in hypotheses.values() for name in each.lines["model"]]
     categorical = [
-        (n, v.function) for n, v in modelled if isinstance(v, Call) and v.function in OF_CATEGORIES
+        (name, line)
+        for each in hypotheses.values()
+        for name in each.lines["model"]
+        if (line := each.distribution(name)) in OF_CATEGORIES
     ]
     labelled = {name for name, line in categorical if line != "bernoulli"}
-    observed: list[Node] = [Call("+", (Name(name),)) for name, _ in modelled if name not in labelled]
+    observed: list[Node] = [Call("+", (Name(name),)) for name in modelled if name not in labelled]
     observed += [variable.node for variable in variables]
     reading = how_read([*(use.node for use in uses), *observed, *times])
     return ParsedFormulas(

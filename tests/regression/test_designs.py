@@ -144,7 +144,8 @@ def test_drop_holds_a_terms_elements_at_zero(drop, held, regression, model_of):
         ("f", {"keys": {"repeat": "w"}}, "whole number of rows"),
         ("k", {"keys": {"table": {"k": ["a", "A.", "b"], "y": [1, 2, 3]}}}, "similar_labels"),
         ("k", {"keys": {"table": {"k": ["a", None, "b"], "y": [1, 2, 3]}}}, "missing: drop"),
-        ("k", {"keys": {"table": {"k": ["a", "NA", "b"], "y": [1, 2, 3]}}}, 'where: k != "NA"'),
+        ("k", {"keys": {"table": {"k": ["a", "NA", "b"], "y": [1, 2, 3]}}}, "missing_labels: drop"),
+        ("x", {"model": {"h": "ordered_logistic(linear(b), [sigma])"}}, r"levels: \{h: \[1, 2\]\}"),
         ("(I(x + 1e5) | g)", {}, "Centre it"),
         ("x", {"model": {"f": "ordered_logistic(linear(b), [0, sigma])"}}, "`levels`"),
     ],
@@ -244,3 +245,24 @@ def test_lkj_gives_every_correlation_the_same_known_marginal(regression, model_o
 def test_a_column_and_its_factor_are_different_terms(terms, drop, held, regression, model_of):
     model = model_of(regression(terms, hypotheses={"less": {"drop": drop}}), "less")
     assert [name for name, free in zip(model.layout.names, model.free, strict=True) if not free] == [held]
+
+
+@pytest.mark.parametrize("levels", [[1, 2, 3], [3, 0.1, 20]])
+@pytest.mark.parametrize("mean", ["lik", "lik == 3", "top", "linear(b)", "v[lik]"])
+def test_other_formulas_read_the_numbers_of_an_outcome_with_levels(levels, mean, model_of):
+    lik = np.array(levels)[[2, 0, 1, 1]]
+    vector = {"linear(b)": {"b": {"terms": "0 + lik"}}, "v[lik]": {"v": {"index": "lik"}}}.get(mean, {})
+    study = {
+        "data": {
+            "d": {"table": {"lik": lik, "y": [1, 2, 3, 4]}, "levels": {"lik": levels}},
+            "top": "lik == 3",
+        },
+        "parameters": {**vector, "c": None},
+        "model": {"lik": "ordered_logistic(c, [0, 1])", "y": f"normal({mean}, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    model = model_of(study)
+    theta = np.array([*levels, 0.0] if vector else [0.0])
+    line = next(line for line in model.evaluated(theta) if line.name == "d.y")
+    assert line.distribution.mu.tolist() == (lik == 3 if mean in ("lik == 3", "top") else lik).tolist()
+    assert model.data["d.lik"].tolist() == [2, 0, 1, 1]

@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 from inference.errors import InvalidStudy
+from inference.formula.parser import parse
+from inference.formula.scope import Scope
 from inference.model.new_rows import TARGET, new_rows
+from inference.model.predictive import Predictive, own_moments
 
 ENDS = ("lower", "upper", "prediction_lower", "prediction_upper")
 
@@ -192,3 +195,73 @@ def test_such_a_definition_has_no_bias_or_spread_to_recover(analyse):
     x = np.array(HINGE["data"]["x"])
     right = np.sqrt(1 / len(x) + (5 - x.mean()) ** 2 / np.sum((x - x.mean()) ** 2))
     assert found("sd", of="within") == pytest.approx(right, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("other", "variance"), [("u[away]", 2 * 9 + 1), ("u[host]", 1), ("w[away]", 5 * 9 + 1)]
+)
+def test_each_index_has_its_own_new_group(other, variance, model_of):
+    games = {"home": list("ABC"), "away": list("BCA"), "y": [1, 2, 4]}
+    study = {
+        "data": {"d": {"table": games}, "host": "home"},
+        "parameters": {"mu": None, "u": {"index": "home"}},
+        "define": {"w": "2 * u"} if "w[" in other else {},
+        "model": {"u": "normal(0, 3)", "y": f"normal(mu + u[home] - {other}, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    model = model_of(study)
+    new = Predictive(new_rows(model, "y", {}))
+    assert new.moments(model.example[None], 256)[1].item() == pytest.approx(variance)
+    # A posterior's predictions are these draws.
+    draws = new.draws(np.tile(model.example, (4096, 1)), np.random.default_rng(0))
+    assert draws.var() == pytest.approx(variance, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("w", "censored(normal(linear(b), sigma), low=1)"), ("f", "ordered_logistic(linear(b), [0, sigma])")],
+)
+def test_a_line_under_define_predicts_the_same(name, line, regression, model_of):
+    keys, found = {"levels": {"f": ["L", "M", "H"]}}, []
+    for sections in ({"model": {name: line}}, {"model": {name: "own"}, "define": {"own": line}}):
+        model = model_of(regression("x", keys, **sections))
+        found.append(Predictive(new_rows(model, name, {"x": [0]})).moments(model.example[None], 64))
+    assert found[1] == pytest.approx(found[0])
+
+
+def test_wide_counts_without_a_closed_mean_have_a_slope():
+    rates = np.array([[1000, 1000.001]])
+    wide = Scope(np, {"rate": rates}).evaluate(parse("truncated(poisson(rate), low=1)"))
+    means = own_moments(wide, rates.shape, 8, is_rough=True)[0]
+    assert np.diff(means).item() == pytest.approx(0.001, rel=0.02)
+
+
+def test_the_mean_of_truncated_counts_has_an_interval(analyse):
+    counts = np.repeat([1, 2, 3, 4, 5], [30, 30, 20, 12, 8])
+    study = {
+        "data": {"k": counts},
+        "parameters": {"rate": {"min": 0}},
+        "model": {"k": "truncated(poisson(rate), low=1)"},
+    }
+    found, rate = (
+        analyse(study, kind="predict", toys=2000),
+        analyse(study, kind="estimate")("estimate", "rate"),
+    )
+    mean = counts.mean()
+    error = np.sqrt(mean * (1 + rate - mean) / len(counts))
+    assert found("mean") == pytest.approx(mean, abs=1e-3)
+    assert [found("lower"), found("upper")] == pytest.approx(
+        [mean - 1.96 * error, mean + 1.96 * error], abs=error / 2
+    )
+
+
+def test_an_arm_of_zeros_leaves_the_others_their_intervals(analyse):
+    study = {
+        "data": {"d": {"table": {"arm": list("ppppppqqq"), "k": [2, 6, 4, 1, 0, 3, 0, 0, 0]}}},
+        "parameters": {"b": {"terms": "arm"}},
+        "model": {"k": "poisson(exp(linear(b)))"},
+    }
+    found = analyse(study, kind="predict", at={"arm": ["p", "q"]})
+    limits = [found(end, "k", at={"arm": "p"}) for end in ENDS[:2]]
+    assert limits == pytest.approx(16 / 6 * np.exp([-1.96 / 4, 1.96 / 4]), rel=0.03)
+    assert found.row("upper", "k", at={"arm": "q"}).status == "unidentified"

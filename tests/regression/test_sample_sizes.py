@@ -66,11 +66,29 @@ def test_a_planned_design_and_a_whole_answer(analyse):
     assert found("required") == next(k for k in range(3, 60) if t_power(1, k, k) >= 0.8) == 17
 
 
-@pytest.mark.parametrize(
-    ("path", "message"), [("groups.G2", "no column of a table `G2`"), ("rows.e", "no table `e`")]
-)
+@pytest.mark.parametrize(("path", "message"), [("groups.G2", "no column `G2`"), ("rows.e", "no table `e`")])
 def test_what_cannot_be_counted_is_refused(path, message, analyse, regression):
     with pytest.raises(InvalidStudy, match=message):
         analyse(
             regression("a", outputs=TEST), kind="power", test="effect", solve={"for": path, "between": [4, 9]}
         )
+
+
+def test_a_group_under_another_name_is_copied(regression, table):
+    keys = {"table": table, "levels": {"g": list("FEDCBA")}}
+    study = load_study(regression("a + (1 | patient)", data={"d": keys, "patient": "g"}))
+    assert study.resized("d", "d.g", 14).parameters["b.z1"].size == 14
+
+
+@pytest.mark.parametrize(("keys", "index"), [({"size": 12}, "visit"), ({"index": "half"}, "half")])
+def test_copies_may_not_share_latent_values(keys, index, regression, table, model_of):
+    solve = {"for": "groups.g", "between": [4, 9]}
+    study = regression(
+        "a + (1 | g)",
+        data={"d": {"table": {**table, "visit": np.repeat(np.arange(12), 5)}}, "half": "visit + 0.5"},
+        model={"u": "normal(0, 1)", "y": f"normal(linear(b) + u[{index}], sigma)"},
+        outputs={**TEST, "n": {"kind": "power", "test": "effect", "solve": solve}},
+    )
+    study["parameters"]["u"] = keys
+    with pytest.raises(InvalidStudy, match="share the latent values of `u`"):
+        model_of(study)

@@ -11,12 +11,23 @@ from inference.arrays import Floats
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.fit.search.starts import candidates
-from inference.formula.tree import Call, Name, Node, Number, children, map_children, reachable, unparse
+from inference.formula.tree import (
+    Call,
+    Name,
+    Node,
+    Number,
+    children,
+    map_children,
+    reachable,
+    resolved,
+    unparse,
+)
 from inference.model.build import build_model, place_of
 from inference.model.likelihood import Line
 from inference.model.model import Model, by_form
 from inference.model.ragged import extended_lines
 from inference.outputs.context import Context
+from inference.study.formulas import OF_CATEGORIES
 from inference.study.options import Under
 from inference.study.study import Study
 
@@ -217,6 +228,16 @@ def why_impossible(model: Model, line: Line, row: int) -> tuple[str, str]:
     remedy = "Correct the value, or choose a distribution, or limits on the parameters, that allow it."
     if line.distribution.discrete and np.any(line.x % 1 if line.distribution.event_ndim else value % 1):
         remedy = "Counts must be whole. For weighted or effective counts, use `continuous_poisson`."
+    node, data = resolved(model.lines[line.name], model.compiler.definitions), model.compiler.study.data
+    if line.name in data.categories:
+        shown = f" = {data.categories[line.name][int(value)]}"
+        remedy = f"Give the distribution a category for each of its {len(data.categories[line.name])} labels."
+    elif isinstance(node, Call) and node.function in OF_CATEGORIES:
+        labels = ", ".join(f"{x:.15g}" for x in np.unique(line.x)[:12])
+        remedy = (
+            f"`{node.function}` counts from 0. Correct the value, or list the values in order in their "
+            f"table, as in `levels: {{{data.spelling(line.name)}: [{labels}]}}`."
+        )
     return (
         f"`{line.name}`{shown}{at_row(model, line, row)} is impossible under "
         f"`{unparse(model.lines[line.name])}`, whatever the parameters.",

@@ -150,8 +150,7 @@ class Search:
     def changed(self, x: float) -> Context:
         study, section = self.context.study, self.solve.path.partition(".")[0]
         if section in DESIGNS:
-            column = study.data.aliases.get(self.name, self.name) if section == "groups" else None
-            study = study.resized((column or self.name).partition(".")[0], column, int(x))
+            study = study.resized(*self.solve.design(study.data), int(x))
         else:
             study = study.with_changes({self.solve.path: int(x) if self.is_integer else x})
         return Resized(**vars(replace(self.context, study=study, memory={})))

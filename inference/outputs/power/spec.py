@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pydantic import Field, StrictBool
 
 from inference.errors import Problem, nearest
+from inference.study.data.data import Data
 from inference.study.document import KeyPath
 from inference.study.fields import Probability, Section, Span, Text
 from inference.study.options import VIA, FrequentistVia, Simulation, Truth
@@ -28,6 +29,12 @@ class Solve(Section):
     def subject(self) -> str:
         section, _, name = self.path.partition(".")
         return f"number of {section} ({name})" if section in DESIGNS else name
+
+    def design(self, data: Data) -> tuple[str, str | None]:
+        """The table that is repeated or cut, and the column whose groups are counted."""
+        section, _, name = self.path.partition(".")
+        column = data.aliases.get(name, name) if section == "groups" else None
+        return (column or name).partition(".")[0], column
 
     def problems(self, values: Values, truth: Truth, path: KeyPath) -> Iterator[Problem]:
         source, data, place = values.source, values.data.values, (*path, "for")
@@ -63,8 +70,12 @@ class Solve(Section):
             tables if section == "rows" else columns | {n for n, c in data.aliases.items() if c in columns}
         )
         if name not in known:
-            cause = f"The model reads no {'table' if section == 'rows' else 'column of a table'} `{name}`."
+            cause = f"The model reads no {'table' if section == 'rows' else 'column'} `{name}`."
             remedy = nearest(name, known) or "Put the design in a table, as in `d: {table: {x: [0, 1]}}`."
+            if section == "groups" and name in data.formulas:
+                cause = f"`{name}` is derived, and only the groups of a table's column can be copied."
+            elif section == "groups" and known:
+                remedy = f"Give it a group term, as in `(1 | {name})`, or count another. {remedy}"
             yield values.problem((*path, "for"), cause, remedy)
         elif self.between[0] < 2:
             yield values.problem((*path, "between"), f"A design needs two {section} or more.", "Raise it.")

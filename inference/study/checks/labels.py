@@ -28,7 +28,7 @@ def check_labels(builder: DataBuilder, formulas: ParsedFormulas) -> tuple[list[P
             column = data.aliases.get(name, name)
             if owner(column) in {*map(owner, builder.hiding.sources), *builder.hiding.event_tables}:
                 continue  # That no blind event has the label is a secret.
-            labels = data.values.get(column)
+            labels = builder.values.get(column)
             if column in entries.columns and (labels is None or labels.dtype.kind == "U"):
                 # In all rows: one group of a sweep need not have every label.
                 table, header = entries.columns[column]

@@ -1,6 +1,6 @@
 """The entries of `data` to values, each after those that it reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -20,7 +20,7 @@ from inference.study.data.files import open_histogram_file
 from inference.study.data.footprint import measure
 from inference.study.data.forms import Histogram, Matrix
 from inference.study.data.hiding import Hiding
-from inference.study.data.levels import codes_of, levels_in
+from inference.study.data.levels import codes_of, levels_in, numbers_of
 from inference.study.data.rows import repeated, resized
 from inference.study.data.shapes import bin_edges, kept_block, outside_note, with_centres
 from inference.study.data.spellings import LabelUse, difference, similar_sets
@@ -62,21 +62,24 @@ class DataBuilder(Evaluator):
         self.categories: dict[str, tuple[str, ...]] = {}
         self.derived_size = 0
         self.is_too_large = False
+        self.numbers: dict[str, tuple[float, ...]] = {}
+        codes: dict[str, NDArray[Any]] = {}
         reads = self.dependencies()
         self.hiding = Hiding(self, self.filters)
         if self.check_sizes() and not sizes_only:
             self.build(reads)
-            self.code_categories()
+            codes = self.code_categories()
         if self.hiding.hidden:
             self.files, self.notes = self.hiding.finish(self.files, self.notes)
         aliases = {name: target for name, target in entries.spellings.items() if name != target}
         files = tuple(self.files[name] for name in source.section("data") if name in self.files)
         self.data = Data(
-            *(self.values, self.formulas, aliases, self.planned, self.filters),
+            *(self.values | codes, self.formulas, aliases, self.planned, self.filters),
             *(files, tuple(self.notes), self.units, self.places, self.written),
             titles=self.titles,
             levels=self.levels,
             categories=self.categories,
+            numbers=self.numbers,
             hidden=frozenset(self.hiding.hidden),
         )
 
@@ -233,6 +236,10 @@ class DataBuilder(Evaluator):
         selection = self.source.reuse(
             ("rows", table.name), inputs, lambda: table.select(in_use, in_where, holds, may_be_empty)
         )
+        if marks := self.missing_marks(table, selection, headers):
+            given = (selection, repr((marks, table.form.missing_labels)))
+            labelled = partial(table.labelled, selection, marks)
+            selection = self.source.reuse(("labelled", table.name), given, labelled)
         every, selection = selection, table.narrowed(selection, table.name in self.hiding.event_tables)
         for spelt in sorted(self.in_use & headers.keys()):
             if self.is_indexed(spelt) or selection.values[headers[spelt]].dtype.kind == "U":
@@ -251,6 +258,21 @@ class DataBuilder(Evaluator):
                 if unit := table.table.unit(header):
                     self.units[spelt] = unit
                 self.hiding.hide(spelt)
+
+    def missing_marks(
+        self, table: DataTable, selection: Selection, headers: Mapping[str, str]
+    ) -> dict[str, list[str]]:
+        """For each text column, the labels such as `NA` that the study does not name as real ones."""
+        marks: dict[str, list[str]] = {}
+        chosen = set(map(table.required, table.form.only))
+        for spelt, header in headers.items() if table.form.missing_labels != "keep" else ():
+            is_text = header in selection.values and selection.values[header].dtype.kind == "U"
+            if is_text and header not in chosen and (doubtful := table.doubtful(header)):
+                formulas = [*self.formulas_outside_filters(), *self.filters.values()]
+                named = LabelUse.of(self.names_of(spelt), formulas).sought
+                named.update(*(own for n, own in table.form.levels.items() if table.header(n) == header))
+                marks[header] = [label for label in doubtful if label not in named]
+        return marks
 
     def read_levels(self, table: DataTable, selection: Selection, headers: Mapping[str, str]) -> None:
         """From the rows before `only`, so that the groups of a sweep number their categories alike."""
@@ -274,17 +296,18 @@ class DataBuilder(Evaluator):
             return selection
         _, unit, count = self.source.resize
         entries = self.entries
-        groups = {entries.spellings.get(name, name) for name in entries.formulas.grouping} & headers.keys()
-        lines = [
-            entries.spellings.get(name, name)
-            for key in self.source.section("model")
-            for name in observables(key)
-        ]
-        observed = {
-            name for line in lines for name in reachable(Name(line), entries.derived)
-        } & headers.keys()
-        chosen = ([headers[name] for name in each] for each in (groups, observed))
-        return resized(table, selection, count, unit and headers[unit], *chosen)
+
+        def behind(written: Iterable[str]) -> set[str]:
+            """The headers of the columns that those names are, or are derived from."""
+            nodes = (Name(entries.spellings.get(name, name)) for name in written)
+            return {headers[n] for node in nodes for n in reachable(node, entries.derived) if n in headers}
+
+        groups = behind(entries.formulas.grouping)
+        observed = behind(name for key in self.source.section("model") for name in observables(key))
+        selection = resized(table, selection, count, unit and headers[unit], groups, observed)
+        # The copies of groups are not among any `levels`.
+        self.levels = {n: own for n, own in self.levels.items() if headers.get(n) not in selection.relabelled}
+        return selection
 
     def lines_of(self, spelt: str) -> set[str]:
         """Those of its distributions that are of categories."""
@@ -293,9 +316,9 @@ class DataBuilder(Evaluator):
             line for name, line in self.entries.formulas.categorical if spellings.get(name, name) == spelt
         }
 
-    def code_categories(self) -> None:
-        """Observed labels become their positions, which are what their distributions count."""
-        spellings = self.entries.spellings
+    def code_categories(self) -> dict[str, NDArray[Any]]:
+        """The positions of observed labels, which are what their distributions count."""
+        spellings, codes = self.entries.spellings, {}
         for name, line in self.entries.formulas.categorical:
             if (values := self.values.get(spelt := spellings.get(name, name))) is None:
                 continue
@@ -305,8 +328,11 @@ class DataBuilder(Evaluator):
                 self.categories.setdefault(spelt, levels_in(values))
         for spelt, levels in self.categories.items():
             labels = self.written.setdefault(spelt, partial(np.asarray, self.values[spelt]))()
-            self.values[spelt] = codes_of(labels, levels).astype(float)
-            self.values[spelt].flags.writeable = False
+            codes[spelt] = codes_of(labels, levels).astype(float)
+            codes[spelt].flags.writeable = False
+            if self.values[spelt].dtype.kind == "f":
+                self.numbers[spelt] = numbers_of(levels, codes[spelt], self.values[spelt])
+        return codes
 
     def check_list(self, name: str, labels: NDArray[np.str_]) -> None:
         """Stops at labels in use that may be one label or several, as in a table."""
@@ -323,10 +349,14 @@ class DataBuilder(Evaluator):
     def is_indexed(self, spelt: str) -> bool:
         return any(self.entries.spellings.get(name, name) == spelt for name in self.entries.formulas.indexed)
 
+    def names_of(self, spelt: str) -> set[str]:
+        return {spelt, *(name for name, target in self.entries.spellings.items() if target == spelt)}
+
+    def formulas_outside_filters(self) -> list[Node]:
+        return [*(use.node for use in self.entries.formulas.uses), *self.entries.derived.values()]
+
     def label_use(self, spelt: str) -> LabelUse:
-        entries = self.entries
-        asked = {spelt, *(name for name, target in entries.spellings.items() if target == spelt)}
-        formulas = [*(use.node for use in entries.formulas.uses), *entries.derived.values()]
+        entries, asked, formulas = self.entries, self.names_of(spelt), self.formulas_outside_filters()
         formulas += self.filters.values() if spelt in entries.arrays else ()
         every = self.is_indexed(spelt) or asked & entries.formulas.in_terms or self.lines_of(spelt)
         return LabelUse(every=True) if every else LabelUse.of(asked, formulas)

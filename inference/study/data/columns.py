@@ -1,6 +1,6 @@
 """A table in a study: which names mean its columns, and which of its rows are kept."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,7 +15,7 @@ from inference.study.data.files import Opened, open_file
 from inference.study.data.forms import FileTable, InlineTable
 from inference.study.data.inline import label_array, with_formulas_evaluated
 from inference.study.data.levels import codes_of, level_of, levels_in
-from inference.study.data.spellings import LabelUse, difference, folded, merged, similar_sets
+from inference.study.data.spellings import LabelUse, difference, folded, like_missing, merged, similar_sets
 from inference.study.fields import Slip
 from inference.study.source import Source
 from inference.tables.refusals import excerpt
@@ -174,6 +174,29 @@ class DataTable:
             raise InvalidStudy(*problems)
         if given and not len(selection.kept):
             raise Slip("No row has a value in every column in use.", "Check the file and its empty cells.")
+        return selection
+
+    def doubtful(self, header: str) -> list[str]:
+        step = ("doubtful", self.name, header)
+        return self.source.reuse(step, (self.opened,), lambda: like_missing(self.table.spellings(header)))
+
+    def labelled(self, selection: Selection, marks: Mapping[str, Collection[str]]) -> Selection:
+        """The rows without the labels that may mark a missing value, once the study says that they do."""
+        for header, own in marks.items():
+            labels = selection.values[header]
+            if not (absent := np.isin(labels, list(own))).any():
+                continue
+            if self.form.missing_labels is None:
+                first = int(absent.argmax())
+                cause = f"`{labels[first]}` in `{header}` may be a label or a missing value."
+                remedy = (
+                    f"Add `missing_labels: drop` to `data.{self.name}` to leave out such rows, "
+                    "or `keep` if it is a label."
+                )
+                raise InvalidStudy(self.table.problem(int(selection.kept[first]), cause, remedy))
+            if absent.all():
+                raise Slip(f"`{header}` is missing in every row.", "Check `missing_labels`.")
+            selection = selection.at(np.flatnonzero(~absent), f"`{header}` is marked as missing")
         return selection
 
     def groups(self, selection: Selection, header: str) -> dict[str, Indices]:

@@ -59,6 +59,8 @@ class Data:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The labels of observed categories. Their values are positions among these.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Where those labels are numbers, the number of each, which is what formulas read.
+    numbers: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     # Whether the size of some formula depends on a value, as that of `arange(n)` does.
     sets_sizes: bool = False
 

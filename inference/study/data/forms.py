@@ -37,6 +37,9 @@ class Rows(Section):
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do with a row that lacks a value in a column in use."
     )
+    missing_labels: Literal["keep", "drop"] | None = Field(
+        None, description="Whether labels such as `NA`, `NaN` and `.` are real, or their rows are left out."
+    )
     gaps: Literal["error", "span"] = Field(
         "error", description="What to do where `lag` would read across rows that are left out."
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,16 @@ def codes_of(labels: NDArray[np.str_], levels: Sequence[str]) -> NDArray[np.intp
 
 def levels_in(labels: NDArray[np.str_], declared: Sequence[str] = ()) -> tuple[str, ...]:
     return in_order(map(level_of, set(labels.ravel().tolist())), declared)
+
+
+def numbers_of(levels: Sequence[str], codes: Floats, values: Floats) -> tuple[float, ...]:
+    """The number of each level: as its rows were read, or else as it is written. NaN if it has none."""
+    present, rows = np.unique(codes, return_index=True)
+    found = dict(zip(present.tolist(), values[rows].tolist(), strict=True))
+    for code, level in enumerate(levels):
+        with suppress(ValueError):
+            found.setdefault(code, float(level))
+    return tuple(found.get(code, np.nan) for code in range(len(levels)))
 
 
 def level_codes(data: Data, columns: Sequence[str]) -> tuple[tuple[tuple[str, ...], ...], Floats]:

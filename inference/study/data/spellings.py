@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inference.formula.tree import Call, Name, Node, Text, children
+from inference.tables.cells import is_missing
 from inference.tables.refusals import excerpt
 
 # Signs such as those of `A-`, `C#` and `5'` mean something.
@@ -26,6 +27,14 @@ def similar_sets(labels: Iterable[str]) -> list[list[str]]:
     for label in labels:
         sets[folded(label)].append(label)
     return [alike for alike in sets.values() if len(alike) > 1]
+
+
+def like_missing(labels: Collection[str]) -> list[str]:
+    """Of distinct labels, those that are also marks of a missing value."""
+    # These are words, names and sodium, which no program writes for a gap in text.
+    words = {"", "none", "None", "NONE", "Na", "Nan", "Nat"}
+    signs = {"-", "--", "---", "\N{MINUS SIGN}", "\N{EN DASH}"} if "+" in labels else set()
+    return [label for label in labels if is_missing(label) and label not in words and label not in signs]
 
 
 def difference(name: str, sets: list[list[str]]) -> str:

@@ -277,7 +277,7 @@ class Rows:
     @cached_property
     def has_errors(self) -> bool:
         """Whether the rows were given errors, and do not merely share a fitted scatter."""
-        inner = uncensored(self.node)
+        inner = uncensored(self.node, self.fit.model)
         roles = roles_of(inner) if isinstance(inner, Call) else {}
         scale = roles.get("sigma", roles.get("cov"))
         if scale is None or self.spread is None or getattr(inner, "function", "") == "lognormal":
@@ -310,7 +310,7 @@ class Rows:
         for name in given.keys() & data.categories.keys():
             given[name] = [level_of(data.categories[name][int(code)]) for code in given[name]]
         mover = Mover(model, {self.measured.get(name, name): new for name, new in given.items()})
-        node = mover.moved(uncensored(self.node), self.size)
+        node = mover.moved(uncensored(self.node, model), self.size)
         if mover.missing:
             return None
         formulas, found = mover.formulas(node, len(places)), []

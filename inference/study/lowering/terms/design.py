@@ -12,7 +12,7 @@ from inference.arrays import Floats
 from inference.formula.functions import check_call
 from inference.formula.scope import CONSTANTS, Scope
 from inference.formula.terms import GroupTerm, Term, Variable, parts, term_label
-from inference.formula.tree import PRECEDENCE, Call, Name, Node, names, quoted, reachable, unparse, walk
+from inference.formula.tree import PRECEDENCE, Call, Name, Node, Text, names, quoted, reachable, unparse, walk
 from inference.study.data.build import DataBuilder
 from inference.study.data.entries import substituted
 from inference.study.data.levels import level_codes
@@ -24,8 +24,6 @@ MAX_COLUMNS = 3000
 LARGEST_SEARCHED = 10_000_000
 # A column is aliased if those before it leave this share of its length. Rounding leaves about 1e-15.
 ALIASED = 1e-11
-# As R and spreadsheets write a missing label.
-MISSING_LABELS = frozenset({"NA", "N/A", "#N/A"})
 # The most standard deviations that a correlated slope's covariate may lie from zero. The correlation is then
 # within 1e-6 of 1, and the predictor's smoothing of that limit adds a hundredth of the slopes' variance.
 FARTHEST = 1000
@@ -119,14 +117,6 @@ class Design:
             name = f"{self.name}.codes{len(self.codes) + 1}"
             levels, self.arrays[name] = level_codes(self.builder.data, columns)
             self.codes[name] = Codes(columns, levels)
-            for variable, column, labels in zip(term, columns, zip(*levels, strict=True), strict=False):
-                if column not in self.builder.data.levels and (found := MISSING_LABELS.intersection(labels)):
-                    written, label = names(variable.node)[0], min(found)
-                    raise Slip(
-                        f"`{label}` in `{written}` may be a label or a missing value.",
-                        f'Leave such rows out with `where: {quoted(written)} != "{label}"`, or list the '
-                        "labels in the table's `levels`.",
-                    )
         return name, [":".join(level) for level in self.codes[name].levels]
 
     def indicators(self, variable: Variable) -> list[tuple[str, str]]:
@@ -135,9 +125,10 @@ class Design:
         name = self.spelt(written)
         if self.is_drawn(name) and data.values[name].dtype.kind == "f":
             levels, codes = level_codes(data, (name,))
-            numbers = data.values[name][np.unique(codes, return_index=True)[1]].tolist()
+            firsts = self.builder.values[name][np.unique(codes, return_index=True)[1]].tolist()
             tests = [
-                (label, f"{quoted(written)} == {x!r}") for (label,), x in zip(levels, numbers, strict=True)
+                (label, f"{quoted(written)} == {unparse(Text(x)) if isinstance(x, str) else repr(x)}")
+                for (label,), x in zip(levels, firsts, strict=True)
             ]
         else:
             coded, labels = self.coded((variable,))
@@ -185,7 +176,7 @@ class Design:
     def aliased(self, columns: Sequence[Column]) -> Iterator[tuple[Column, list[Column]]]:
         """Each column that is a combination of earlier ones, with those."""
         data = self.builder.data
-        values = {**data.values, **self.arrays}
+        values = {**self.builder.values, **self.arrays}
         values |= {name: values[column] for name, column in data.aliases.items() if column in values}
         trees = {column: tree(column.times()) for column in columns}
         known = [column for column in columns if values.keys() >= set(names(trees[column]))]

@@ -44,7 +44,7 @@ def lower_terms(source: Source, read_data: Callable[[], DataBuilder]) -> Lowered
         try:
             builder = read_data()
             inputs = (source.section("parameters")[name], *map(source.raw.get, ("model", "define")))
-            inputs += (repr(builder.data.levels), *builder.data.values.values())
+            inputs += (repr((builder.data.levels, builder.data.categories)), *builder.values.values())
             make = partial(lowered_predictor, name, written, builder)
             lowered.update(source.reuse(("terms", name), inputs, make))
         except Unavailable:
