@@ -14,7 +14,8 @@ from scipy.special import expit, logit, ndtri, stdtrit
 
 from inference.arrays import Flags, Floats
 from inference.fit.global_fit import FitResult
-from inference.fit.uncertainty import Uncertainty, rise
+from inference.fit.probes import rise
+from inference.fit.uncertainty import Uncertainty
 from inference.frequentist.statistics.refits import Refits, least_squares_factor
 from inference.frequentist.theory.pivots import LinearModel
 from inference.model.model import with_idle_moved

@@ -12,9 +12,10 @@ from inference.errors import OutputFailed
 from inference.fit.global_fit import FitResult
 from inference.fit.local.fitter import FINE_TOLERANCE, Fits, Fitter
 from inference.fit.maximiser import Maximiser
+from inference.fit.probes import on_limits
+from inference.fit.probes import rise as fall_at
 from inference.fit.search.grids import ALL_VALUES
-from inference.fit.uncertainty import Uncertainty, on_limits, values_and_slopes
-from inference.fit.uncertainty import rise as fall_at
+from inference.fit.uncertainty import Uncertainty, values_and_slopes
 from inference.frequentist.profiles.branches import with_branches
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.likelihood.nll import same
