@@ -19,8 +19,7 @@ RUNS = """
 @pytest.fixture
 def runs(base, write):
     def runs(keys=None, **changes):
-        table = {"file": str(write(RUNS, "runs.csv")), "missing": "drop", "missing_labels": "keep"}
-        table |= keys or {}
+        table = {"file": str(write(RUNS, "runs.csv")), "missing": "drop", **(keys or {})}
         return {**base, "data": {"runs": table, "sigma": 1, **changes.pop("data", {})}, **changes}
 
     return runs

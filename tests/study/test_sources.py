@@ -123,7 +123,7 @@ def test_the_frozen_form_of_a_data_frame_keeps_every_digit(base):
 
     y = [0.1 + 0.2, math.nan, math.inf, 1e-300, 1.234]
     frame = pd.DataFrame({"y": y, "site": ["007", "a", "b", None, "NA"]})
-    base["data"] = {"runs": {"table": frame, "missing": "drop"}, "sigma": "1 + (site == 'NA')"}
+    base["data"] = {"runs": {"table": frame, "missing": "drop"}, "sigma": "1 + (site == '007')"}
     frozen = json.dumps(load_study(base).source.to_json(), allow_nan=False)
     values = load_study(Source.from_json(json.loads(frozen))).data.values
     assert values["runs.y"].tolist() == [0.1 + 0.2, math.inf, 1.234]

@@ -26,10 +26,13 @@ def rows_kept(labels, sections, **keys):
 
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("mark", ["NA", ".", "NaN"])
-def test_a_mark_stops_the_study_until_it_says_what_it_is(use, mark):
+def test_a_mark_is_what_the_study_says_and_a_regression_must_say(use, mark):
     labels = ["c", mark, "t", "t"]
-    with pytest.raises(InvalidStudy, match="may be a label or a missing value"):
-        rows_kept(labels, USES[use])
+    if use in ("terms", "outcome"):
+        with pytest.raises(InvalidStudy, match="may be a label or a missing value"):
+            rows_kept(labels, USES[use])
+    else:
+        assert rows_kept(labels, USES[use]) == [0, 1, 2, 3]
     assert rows_kept(labels, USES[use], missing_labels="drop") == [0, 2, 3]
     assert rows_kept(labels, USES[use], missing_labels="keep") == [0, 1, 2, 3]
     assert rows_kept(labels, USES[use], where=f'k != "{mark}"') == [0, 2, 3]
@@ -44,4 +47,4 @@ def test_a_label_that_the_study_names_is_real():
 
 
 def test_words_and_signs_are_labels():
-    assert rows_kept(["none", "Na", "+", "-"], USES["index"]) == [0, 1, 2, 3]
+    assert rows_kept(["none", "Na", "+", "-"], USES["index"], missing_labels="drop") == [0, 1, 2, 3]

@@ -266,8 +266,12 @@ class DataBuilder(Evaluator):
         marks: dict[str, list[str]] = {}
         chosen = set(map(table.required, table.form.only))
         for spelt, header in headers.items() if table.form.missing_labels != "keep" else ():
+            # R would leave such rows out of a regression. Elsewhere labels stay as they are written.
+            is_modelled = self.names_of(spelt) & self.entries.formulas.in_terms or self.lines_of(spelt)
+            if not (is_modelled or table.form.missing_labels) or header in chosen:
+                continue
             is_text = header in selection.values and selection.values[header].dtype.kind == "U"
-            if is_text and header not in chosen and (doubtful := table.doubtful(header)):
+            if is_text and (doubtful := table.doubtful(header)):
                 formulas = [*self.formulas_outside_filters(), *self.filters.values()]
                 named = LabelUse.of(self.names_of(spelt), formulas).sought
                 named.update(*(own for n, own in table.form.levels.items() if table.header(n) == header))
