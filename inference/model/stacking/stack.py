@@ -11,8 +11,8 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.formula.lines import ONE, call
 from inference.formula.tree import Call, Index, Lambda, Name, Node, map_children, names, reachable, walk
-from inference.model.formulas import HELD_THETA, ROW_WEIGHTS, THETA, DataSet, Formulas
-from inference.model.model import Model
+from inference.model.formulas import HELD_THETA, ROW_WEIGHTS, THETA, DataSet, Formulas, Program
+from inference.model.model import Model, by_form
 from inference.model.priors import Prior
 from inference.model.stacking.kinds import FEWEST_LINES, FEWEST_TERMS, OBSERVED, Kinds
 from inference.model.stacking.merge import EndToEnd, SideBySide
@@ -59,6 +59,8 @@ class Stack:
 
 def stack_of(model: Model, held: tuple[str, ...] = (), apart: tuple[str, ...] = ()) -> Stack | None:
     """None if too little is alike. `held` parameters have no derivatives, and lines `apart` are left."""
+    if not may_stack(model):
+        return None
     stacks, key = model.formulas.stacks, (held, apart, *map(np.shape, model.data.values()))
     if key not in stacks:
         observed = model.data.keys() - set(model.formulas.program.ragged)
@@ -66,6 +68,16 @@ def stack_of(model: Model, held: tuple[str, ...] = (), apart: tuple[str, ...] = 
         stacks[key] = stacked(model.formulas.holding(held), model, lines, observed)
     found: Stack | None = stacks[key]
     return found
+
+
+@by_form
+def may_stack(model: Model) -> bool:
+    return has_enough(model.formulas.program, model.lines)
+
+
+def has_enough(program: Program, lines: Collection[str]) -> bool:
+    trees = (*program.roots.values(), *program.definitions.values())
+    return len(lines) >= FEWEST_LINES or any(map(has_long_chain, trees))
 
 
 def stacked_prior(prior: Prior, model: Model, apart: Collection[str] = ()) -> Prior:
@@ -81,9 +93,7 @@ def stacked(
     formulas: Formulas, model: Model, lines: Collection[str], observed: Collection[str]
 ) -> Stack | None:
     """`lines` are the roots that may be stacked, and `observed` the data that may be joined."""
-    program = formulas.program
-    trees = (*program.roots.values(), *program.definitions.values())
-    if len(lines) < FEWEST_LINES and not any(map(has_long_chain, trees)):
+    if not has_enough(formulas.program, lines):
         return None
     formulas = with_each_constant_once(formulas)
     with np.errstate(all="ignore"):
