@@ -12,7 +12,8 @@ from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
 
 # A float cannot break across pages, so a long table is several.
 ROWS_IN_A_FLOAT = 40
-MOST_NOTES = 5
+# No paper has a longer table, and rounding every row of a large sweep would take longer than its fits.
+MOST_ROWS, MOST_NOTES = 10_000, 5
 # Mathematics with one of these stays text, since a table or a page would act on it.
 ACTIVE = frozenset("%&#<>|`[]")
 TEX_SPECIALS = {
@@ -46,7 +47,7 @@ def latex(title: str, outputs: Sequence[Output]) -> str:
         r"% For \input, with \usepackage{booktabs}. Names in other scripts need LuaLaTeX.",
     ]
     for output in outputs:
-        for number, table in enumerate(tables := tabulate(output), 1):
+        for number, table in enumerate(tables := tabulate(output, MOST_ROWS), 1):
             remarks = [*_remarks(table), *(_notes(output) if number == len(tables) else ())]
             caption = " ".join([f"{output.name} ({output.how}).", *remarks])
             head, *body = (" & ".join(row) + r" \\" for row in _cells(table, tex_text, _tex_number))
@@ -70,7 +71,7 @@ def markdown(title: str, outputs: Sequence[Output]) -> str:
     blocks = [f"# {markdown_text(title)}"]
     for output in outputs:
         blocks.append(f"## {markdown_text(f'{output.name} ({output.how})')}")
-        for table in tabulate(output):
+        for table in tabulate(output, MOST_ROWS):
             head, *body = _cells(table, markdown_text, str)
             rule = ["--:" if column.numeric else ":--" for column in table.columns]
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body)))

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from inference.records import Row
@@ -90,7 +91,7 @@ class Output:
     def swept(self) -> bool:
         return len(self.tasks) > 1
 
-    @property
+    @cached_property
     def is_search(self) -> bool:
         """Whether it may exclude a signal along a sweep. Only then is NumPy needed to word it."""
         return self.swept and any(line.method == "cls" for line in self.lines)
@@ -102,7 +103,7 @@ class Output:
             return None
         return self.study.get("outputs", {}).get(name, {}).get(key)
 
-    @property
+    @cached_property
     def how(self) -> str:
         """The kind, and the methods and routes that were used."""
         rows = [row for line in self.lines for name, row in line.rows.items() if "asymptotic" not in name]

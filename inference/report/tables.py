@@ -1,6 +1,5 @@
 """An output's numbers as small tables of text, for the terminal, the page, LaTeX and Markdown."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,7 +70,7 @@ class ShownTable:
         return f"{self.left_out:,} more rows are in summary.csv." if self.left_out else ""
 
 
-def tabulate(output: Output, most_rows: int = sys.maxsize) -> list[ShownTable]:
+def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
     """A table for each set of quantities with the same key columns. Diagnostics and ratios have their own."""
     families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
     for line in output.lines:

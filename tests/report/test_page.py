@@ -89,7 +89,7 @@ def test_a_wide_table_is_cut_into_parts_for_a_phone(stored, rows):
         ("upper", "expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2"), 1234.5
     )
     run = stored(*(("limit", "interval", {"data.m": m}, rows(of="s", level=0.95, **ends)) for m in (1, 2)))
-    (table,) = tabulate(gather(run, wording_of)[0])
+    (table,) = tabulate(gather(run, wording_of)[0], 10)
     first, *others = table.narrow_parts()
     assert others and all(part[0].heading == "m" for part in others)
     assert [*first, *(column for part in others for column in part[1:])] == table.columns

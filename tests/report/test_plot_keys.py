@@ -16,6 +16,7 @@ from inference.outputs.registry import wording_of
 from inference.pipeline.publish import _redraw
 from inference.records import Figure, Layer, Panel, Result, framed
 from inference.report import plots
+from inference.report.exports import markdown
 from inference.report.inline_math import with_mathematics
 from inference.report.mathml import equation
 from inference.report.outputs import gather
@@ -195,6 +196,12 @@ def test_a_long_table_is_folded_on_the_page_and_whole_in_latex(stored, rows, tmp
     assert "<td>s</td>" in shown and "g[100]" not in shown and "g[299]" in folded
     assert "<code>s</code> is at" in page and "&lt;code" not in page
     assert (tmp_path / "results.tex").read_text().count("g{[}") == 300
+
+
+def test_an_export_says_how_many_rows_it_leaves_out(stored, rows):
+    found = [row for i in range(10_003) for row in rows(of=f"g[{i}]", estimate=i)]
+    text = markdown("", gather(stored(("fit", "estimate", {}, found)), wording_of))
+    assert text.count("| g") == 10_000 and "3 more rows are in summary.csv." in text
 
 
 def test_a_comparison_after_a_keyword_is_bracketed():
