@@ -8,12 +8,7 @@ from inference.arrays import Array, Floats, detached
 from inference.distributions.base import Condition, Shape, finite, positive
 from inference.distributions.incomplete import Tails, log_mills, normal_tails
 from inference.distributions.inversion import Searched
-from inference.distributions.logs import (
-    LOG_ROOT_2PI,
-    both_tails,
-    log_complement,
-    log_sum,
-)
+from inference.distributions.logs import LOG_ROOT_2PI, both_tails, log_complement, log_sum
 from inference.distributions.plain import Plain
 from inference.distributions.real import LocationScale
 

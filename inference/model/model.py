@@ -155,6 +155,8 @@ class Model:
 
     def parse(self, text: str, own_name: str = "") -> Node:
         node = canonical(parse(text), self.compiler.study, own_name)
+        if not self.flag_columns:
+            return node
         return spelt_out(node, formulas_in(self.compiler, self.lines), self.flag_columns)
 
     def compile(self, roots: Mapping[str, Node]) -> Formulas:

@@ -25,8 +25,7 @@ def _labels_kept_apart(name: str, data: Mapping[str, Any]) -> Any:
     is_labels = isinstance(entry, list) and all(isinstance(x, str) and x not in data for x in entry)
     if is_labels and similar_sets(set(entry)):
         entry = {"table": {name: entry}}
-    as_written = {"similar_labels": "keep", "missing_labels": "keep"}
-    return {**as_written, **entry} if mapping(entry).keys() & {"file", "table"} else entry
+    return {"similar_labels": "keep", **entry} if mapping(entry).keys() & {"file", "table"} else entry
 
 
 def _without_idle_keys(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,14 +16,7 @@ from inference.tables.cells import is_commented, is_number
 from inference.tables.grid import Grid, table_of_grid
 from inference.tables.layout import TextLayout, is_rule
 from inference.tables.options import ReadOptions
-from inference.tables.refusals import (
-    MAX_CELLS,
-    MAX_COLUMNS,
-    MAX_LINE_BYTES,
-    check_limit,
-    excerpt,
-    refusal,
-)
+from inference.tables.refusals import MAX_CELLS, MAX_COLUMNS, MAX_LINE_BYTES, check_limit, excerpt, refusal
 from inference.tables.regular import read_regular
 from inference.tables.separators import WHITESPACE, Separator, lines_of, settle
 from inference.tables.source import read_text

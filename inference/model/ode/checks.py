@@ -7,14 +7,7 @@ from inference.distributions.base import Distribution
 from inference.errors import FormulaError
 from inference.formula.functions import shown
 from inference.formula.scope import Scope
-from inference.formula.tree import (
-    Call,
-    Lambda,
-    Node,
-    children,
-    names,
-    unparse,
-)
+from inference.formula.tree import Call, Lambda, Node, children, names, unparse
 from inference.formula.vectors import REDUCTIONS, describe
 from inference.model.ode.rows import first_rows
 from inference.model.ode.split import Split

@@ -9,13 +9,7 @@ import numpy as np
 from inference.arrays import Array, Floats
 from inference.errors import FormulaError
 from inference.formula.lines import ZERO, call
-from inference.formula.tree import (
-    Call,
-    Index,
-    Name,
-    Node,
-    Number,
-)
+from inference.formula.tree import Call, Index, Name, Node, Number
 from inference.model.compiler import Compiler
 from inference.model.formulas import SOLUTION
 from inference.model.ode.checks import check_values

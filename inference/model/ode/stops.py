@@ -10,15 +10,7 @@ from inference.arrays import Array
 from inference.errors import FormulaError
 from inference.formula.functions import shown
 from inference.formula.lines import ZERO, call
-from inference.formula.tree import (
-    Call,
-    Name,
-    Node,
-    Number,
-    map_children,
-    names,
-    reachable,
-)
+from inference.formula.tree import Call, Name, Node, Number, map_children, names, reachable
 from inference.model.ode.breaks import Breaks, CycleCounter, StepFinder, cycle_ends, is_floor
 from inference.model.ode.split import Split
 from inference.model.ode.system import Jump, System
