@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inference.formula.tree import Name, calls_in
 from inference.study.data.spellings import similar_sets
+from inference.study.formulas import trees
 from inference.study.source import mapping
 
 # These had no effect on a `predictive` with no `statistics`.
@@ -15,6 +17,7 @@ def upgraded(study: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **study,
         **({"data": {name: _labels_kept_apart(name, data) for name in data}} if data else {}),
+        **({"parameters": _yields_from_zero(study)} if study.get("parameters") else {}),
         "outputs": {name: _without_idle_keys(mapping(options)) for name, options in outputs.items()},
     }
 
@@ -26,6 +29,22 @@ def _labels_kept_apart(name: str, data: Mapping[str, Any]) -> Any:
     if is_labels and similar_sets(set(entry)):
         entry = {"table": {name: entry}}
     return {"similar_labels": "keep", **entry} if mapping(entry).keys() & {"file", "table"} else entry
+
+
+def _yields_from_zero(study: Mapping[str, Any]) -> dict[str, Any]:
+    """The yields of `extended` stopped there, whatever their `min`."""
+    sections = [study, *map(mapping, mapping(study.get("hypotheses")).values())]
+    lines = trees([line for section in sections for line in mapping(section.get("model")).values()])
+    yields = [
+        part for node in calls_in(*lines) if node.function == "extended" for part in node.arguments[::2]
+    ]
+
+    def raised(name: str, keys: Any) -> Any:
+        least = mapping(keys).get("min")
+        is_negative = isinstance(least, int | float) and least < 0
+        return {**keys, "min": 0} if is_negative and Name(name) in yields else keys
+
+    return {name: raised(name, keys) for name, keys in study["parameters"].items()}
 
 
 def _without_idle_keys(options: Mapping[str, Any]) -> dict[str, Any]:

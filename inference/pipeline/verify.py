@@ -23,6 +23,9 @@ Record = Mapping[str, str]
 FALSE_ALARM = 1e-4
 ROUNDING = 1e-6
 MOST_SHOWN = 10
+NOW_REFUSED = (
+    "This version refuses the study, so it confirms none of its numbers. See Upgrading in the changelog."
+)
 # These describe one random run, and have no error of their own to be held to. `kind.` limits one to a kind.
 DIAGNOSTICS = {
     *("ess_bulk", "ess_tail", "r_hat", "acceptance", "divergences", "prior_sensitivity"),
@@ -65,8 +68,14 @@ def verify(results: Path, data: Path | None, cores: int | None, trust: bool) -> 
     source = Source.from_json({"folder": base, "file": record["study_file"], "study": study}, trust)
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(Path(scratch), cores, only=record["outputs"], report=False, trust=trust)
-        with Session([Path(scratch, "study.yaml")], settings, source=source) as session:
-            rerun = session.carry_out(session.planners[0])
+        try:
+            with Session([Path(scratch, "study.yaml")], settings, source=source) as session:
+                rerun = session.carry_out(session.planners[0])
+        except InvalidStudy as error:
+            if record["format"] == FORMAT or changed or (study.get("python") and not trust):
+                raise
+            refusals = [f"{problem.cause} {problem.remedy}".strip() for problem in error.problems]
+            return Verification("different", [*causes, NOW_REFUSED, *refusals])
         causes += _software_changes(record, rerun.provenance)
         if file_digest(rerun.folder / "summary.csv") == file_digest(folder / "summary.csv"):
             return Verification("identical", causes)

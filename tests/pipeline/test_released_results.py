@@ -115,10 +115,31 @@ def test_a_recorded_study_is_verified_under_the_rules_of_its_day(bench):
     bench.write(**upgraded(study))
     bench.run_here(only=["fit"])
     assert [float(row["value"]) for row in bench.rows(quantity="estimate")] == pytest.approx([2.5, 1])
+    assert verified_as_released(bench, study).finding != "different"
+
+
+def verified_as_released(bench, study):
     record = read_json(bench.results / "provenance.json")
-    del record["record_sha256"]
+    record.pop("record_sha256", None)
     write_json(bench.results / "provenance.json", record | {"format": 1, "study": study})
-    assert verify(bench.results, None, 1, trust=False).finding != "different"
+    return verify(bench.results, None, 1, trust=False)
+
+
+def test_a_recorded_study_that_is_now_refused_is_upgraded_or_else_different(bench):
+    study = {
+        "data": {"x": [0.2, 0.5, 0.9]},
+        "parameters": {"s": {"min": -5}},
+        "model": {"x": "extended(s, uniform(0, 1))"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    bench.write(**upgraded(study))
+    bench.run_here()
+    assert float(bench.rows(quantity="estimate")[0]["value"]) == pytest.approx(3)
+    assert verified_as_released(bench, study).finding == "identical"
+    study["outputs"]["fit"] = {"kind": "interval", "method": "cls", "of": "k"}
+    study |= {"parameters": {"k": None}, "model": {"x": "extended(3 + 10^k, uniform(0, 1))"}}
+    found = verified_as_released(bench, study)
+    assert found.finding == "different" and "CLs takes `k` = 0 for no signal" in found.details[-1]
 
 
 @pytest.mark.parametrize(
