@@ -66,6 +66,8 @@ class Influence:
                 return self.is_zero(self.definitions[name])
             case Call("*" | "@" | "outer", factors):
                 return any(map(self.is_zero, factors))
+            case Call("where", (condition, _, no)) if self.is_zero(condition):
+                return self.is_zero(no)
             case Call("+" | "-" | "vector", terms) | Call("where", (_, *terms)):
                 return all(map(self.is_zero, terms))
             case Call(_, (first, *_)) if has(node, Trait.KEEPS_ZERO):

@@ -23,6 +23,7 @@ from inference.model.effort import rough, with_more_effort
 from inference.model.new_rows import TARGET, new_rows
 from inference.model.simulate import batch_of
 from inference.model.traced import jnp
+from inference.model.work import solver_of
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import load_study
@@ -421,6 +422,26 @@ def test_a_dosing_table_is_matched_to_the_labels_or_refused():
     assert means(study, 1) == pytest.approx(wanted)
     new = new_rows(build_model(load_study(study)), "x", {"t": [4], "obs.id": ["b", "c", "a"]})
     assert new.evaluated(np.ones(1))[TARGET].mean() == pytest.approx([wanted[1], 0, 100 * np.exp(-3)])
+
+
+@pytest.mark.parametrize(
+    ("amount", "stops", "last"),
+    [
+        ("amt * (doses.id == obs.id) * k", 2, 0),
+        ("where(doses.id == obs.id, amt, 0)", 2, 0),
+        ("amt * (doses.id == obs.id) + 1", 4, 4),
+    ],
+)
+def test_a_label_stops_only_at_the_doses_that_reach_it(amount, stops, last):
+    rows = {"id": ["a", "b", "c"], "t": [5, 5, 5], "y": [1, 1, 1]}
+    doses = {"id": ["b", "a", "b", "a"], "when": [1, 2, 3, 4], "amt": [50, 100, 7, 1]}
+    study = changed(
+        data={"obs": {"table": rows}, "doses": {"table": doses}},
+        ode__by="obs.id",
+        ode__states__x={"initial": 0, "rate": "0 * k", "add": {"at": "when", "amount": amount}},
+    )
+    assert means(study, 1) == pytest.approx(np.array([101, 57, 0]) + last)
+    assert solver_of(build_model(load_study(study))).extent == (1 + stops, 3)
 
 
 def test_a_new_row_before_the_start_is_refused_or_spoils_no_other():

@@ -50,6 +50,12 @@ def matches(own: Array, wanted: Array) -> Floats:
     return np.asarray(own[:, None] == wanted, float)
 
 
+def matches_first(own: Array, wanted: Array) -> Indices:
+    """(places, labels): the rows of a table that have the label, and then others to fill its column."""
+    is_other = own[:, None] != wanted
+    return np.argsort(is_other, axis=0, kind="stable")[: (~is_other).sum(axis=0).max(initial=1)]
+
+
 def label_rows(own: Array, order: Array, wanted: Array) -> Indices:
     """(places, labels): each label's rows, by rising `order`, the last being repeated to fill its column."""
     rows = np.lexsort((np.broadcast_to(order, own.shape), own))
@@ -58,7 +64,7 @@ def label_rows(own: Array, order: Array, wanted: Array) -> Indices:
 
 
 # Their last argument is the labels that are solved for, and the others belong to a table.
-PICKING: dict[str, Callable[..., Array]] = {"#matches": matches, "#label_rows": label_rows}
+PICKING: dict[str, Callable[..., Array]] = {f"#{f.__name__}": f for f in (matches, matches_first, label_rows)}
 ARRANGING = {
     f"#{function.__name__}": function for function in (time_table, first_rows, time_ranks, label_codes)
 }

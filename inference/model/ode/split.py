@@ -3,7 +3,7 @@
 The parts that read neither stay in the model, which passes their values to the solver.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal, NamedTuple
@@ -88,7 +88,8 @@ class Split:
                     self.formula(getattr(state.add, key), "states", name, "add", key)
                     for key in ("at", "amount")
                 )
-                jumps.append(Jump(place, at, amount))
+                with self.rows.located("ode", "states", name, "add"):
+                    jumps.append(Jump(place, *self.own_doses(at, amount)))
         start, breaks = self.formula(self.rows.ode.start, "start"), Breaks(self.rows.time, states)
         jumps += [Jump(None, node, ZERO) for node in breaks.located(rates)]
         degree, at_zero = Degree(states, {}), Influence(Scope(np, dict.fromkeys(states, 0.0)), set())
@@ -96,8 +97,7 @@ class Split:
         if all(degree.of(rate) <= 1 and breaks.is_level(rate) for rate in rates):
             form = "linear" if all(map(at_zero.is_zero, rates)) else "affine"
         by_label = tuple(name for name, given in self.inputs.items() if given.by_label)
-        functions = tuple((apart(name), function) for name, function in self.rows.study.functions.items())
-        hides = breaks.may_hide(rates, dict(functions))
+        functions, hides = tuple(self.functions.items()), breaks.may_hide(rates, self.functions)
         return System(
             self.rows.time,
             tuple(states),
@@ -110,6 +110,27 @@ class Split:
             functions,
             hides,
         )
+
+    def own_doses(self, at: Node, amount: Node) -> tuple[Node, Node]:
+        """Without those of the other labels, whose amounts are zero but which would each stop the solver."""
+        for name in names(amount):
+            given = self.inputs.get(name)
+            if (
+                not given
+                or not given.table
+                or getattr(matches := given.table[0], "function", "") != "#matches"
+            ):
+                continue
+            scope = Scope(np, {n: each.of(0, 0) for n, each in self.inputs.items()}, None, self.functions)
+            are_lists = all(np.shape(scope.evaluate(node)) == scope[name].shape for node in (at, amount))
+            if are_lists and Influence(Scope(np, {name: 0.0}), set()).is_zero(amount):
+                rows = self.table(given.node, call("#matches_first", *children(matches)))
+                return Index(at, (rows,)), Index(amount, (rows,))
+        return at, amount
+
+    @property
+    def functions(self) -> dict[str, Callable[..., Array]]:
+        return {apart(name): function for name, function in self.rows.study.functions.items()}
 
     def directions(self) -> int:
         varying = (given for given in self.inputs.values() if self.varies(given.node))
