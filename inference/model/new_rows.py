@@ -181,7 +181,7 @@ class Mover:
     def check_start(self, rows: int, count: int) -> None:
         """That no new row comes before a `start` of `ode` that is known."""
         model, study = self.model, self.model.compiler.study
-        if study.ode is None or f"new {SOLUTION}" not in self.definitions:
+        if study.ode is None or not any(name.startswith(f"new {SOLUTION}") for name in self.definitions):
             return
         trees = [
             self.moved(canonical(parse(text), study), rows) for text in (study.ode.time, study.ode.start)

@@ -23,7 +23,7 @@ THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]*)?")
 def cut_formula(text: str) -> tuple[str, str] | None:
     if text.count("(") <= text.count(")"):
         return None
-    return f"YAML cut `{text}` at a comma, because it stands inside {{…}} or […].", QUOTE
+    return f"YAML cut `{text}` at a comma or bracket, because it stands inside {{…}} or […].", QUOTE
 
 
 def lone_key(key: str) -> tuple[str, str] | None:
