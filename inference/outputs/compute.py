@@ -11,6 +11,7 @@ import numpy as np
 from inference.errors import FormulaError, InvalidStudy, OutputFailed
 from inference.model.build import name_of
 from inference.model.model import Model
+from inference.numerics.compiling import drop_programs_if_many
 from inference.outputs.context import Context
 from inference.outputs.expected_data import asimov_sentence
 from inference.outputs.overlays import overlaid
@@ -25,6 +26,7 @@ NO_EVENTS = "This needs single events, and a weighted grid stands in for those t
 
 
 def compute(context: Context) -> Result:
+    drop_programs_if_many()
     options, data = context.study.outputs[context.output], context.study.data
     try:
         if options.needs_observations and data.planned.keys() - data.hidden and context.model().planned:
