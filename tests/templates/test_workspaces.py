@@ -128,6 +128,9 @@ def test_bounds_are_hints_and_the_study_has_the_last_word(small, save):
     assert mu({}) == (0, float("inf"), 1)
     assert mu({"workspace.measurement": "signed"}) == (-float("inf"), float("inf"), 2)
     assert mu({"parameters.mu.max": 0.5}) == (0, 0.5, None)
+    assert mu({"workspace.measurement": "signed", "parameters.mu.max": 20}) == (-float("inf"), 20, 2)
+    assert mu({"data.top": 3, "parameters.mu.max": "2 * top"}) == (0, 6, 1)
+    assert mu({"data.top": 3, "parameters.mu.min": "2 * top"}) == (6, float("inf"), None)
     assert load_study(study).with_changes({"parameters.jes.fixed": 1}).parameters["jes"].fixed == 1
     assert load_study(study, {"data.SR": "planned"}).data.planned == {"SR": None}
     assert load_study(study, {"data.SR": [1, 2]}).data.values["SR"].tolist() == [1, 2]

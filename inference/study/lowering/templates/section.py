@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from inference.arrays import Floats
 from inference.errors import InvalidStudy, Problem
 from inference.formula.tree import quoted
 from inference.study.data.build import DataBuilder
 from inference.study.data.hiding import hidden_names, withheld
+from inference.study.fields import NumberContext, Slip, number
 from inference.study.formulas import texts
 from inference.study.limits import MAX_TEMPLATE_VALUES
 from inference.study.lowering.lowered import Lowered, Lowering
@@ -20,6 +23,7 @@ from inference.study.lowering.templates.model import Channel, Templates
 from inference.study.lowering.templates.packing import Packer
 from inference.study.lowering.templates.parameters import Conflict, Nuisance, find_parameters
 from inference.study.source import Source, dotted, mapping
+from inference.study.validation import Unavailable
 
 
 def lower_templates(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
@@ -67,7 +71,7 @@ def lowered_anew(source: Source, data: Callable[[], DataBuilder]) -> Lowered:
     if problems := list(channel_problems(source, channels)):
         raise InvalidStudy(*problems)
     parameters = configured_parameters(source, channels, files)
-    declare(source, parameters, lowered)
+    declare(source, parameters, data, lowered)
     packer = Packer(channels, parameters, own_scalars(source, channels, parameters))
     packer.add_channels(mentions(source))
     packer.add_constraints()
@@ -104,7 +108,9 @@ def configured_parameters(
     return defaults | found
 
 
-def declare(source: Source, parameters: Mapping[str, Nuisance], lowered: Lowered) -> None:
+def declare(
+    source: Source, parameters: Mapping[str, Nuisance], data: Callable[[], DataBuilder], lowered: Lowered
+) -> None:
     """The keys that the study gives a parameter replace those that it has by default."""
     written, priors = source.section("parameters"), {**source.section("priors"), **source.section("model")}
     for name, parameter in parameters.items():
@@ -114,13 +120,23 @@ def declare(source: Source, parameters: Mapping[str, Nuisance], lowered: Lowered
             for key in sorted({"size", "index"} & mapping(own).keys()):
                 cause = f"`{name}` takes its size from its `{parameter.kind}`."
                 raise InvalidStudy(source.problem((*origin, key), cause, f"Remove `{key}`."))
-            if {"min", "max"} & mapping(own).keys():
+            if not lies_within(parameter.start, mapping(own), data):
                 del keys["start"]
             keys = {**keys, **(own or {})} if own is None or isinstance(own, dict) else own
         lowered.add("parameters", name, keys, origin)
         if parameter.constraint and name not in priors:
             # The constraint is in the likelihood, so a flat prior leaves it to act as the prior.
             lowered.add("priors", name, "flat", parameter.origin)
+
+
+def lies_within(start: Floats, keys: Mapping[str, Any], data: Callable[[], DataBuilder]) -> bool:
+    """Whether the study's own limits allow a start. Validation reports a limit that is no number."""
+    context: Any = NumberContext(lambda text: data().constant(text))
+    try:
+        low, high = number(keys.get("min", -np.inf), context), number(keys.get("max", np.inf), context)
+    except (Slip, Unavailable):
+        return False
+    return bool(low <= start.min() and start.max() <= high)
 
 
 def own_scalars(source: Source, channels: Sequence[Channel], parameters: Mapping[str, Nuisance]) -> list[str]:
