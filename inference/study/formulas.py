@@ -43,7 +43,7 @@ BARE_PRIORS = ("flat", "jeffreys", "log_uniform")
 class OutputKeys:
     """What the keys of outputs hold, over all kinds, for reading a study that is not yet validated."""
 
-    references: Mapping[str, str]
+    references: tuple[str, ...]
     hypotheses: tuple[str, ...]
     formulas: Mapping[str, Role]
     # Each kind's own formula keys, and the words that may stand in place of a formula.

@@ -82,8 +82,8 @@ class Options(Section):
     sweep: Sweep | None = Field(None, description="As the study's `sweep`, for this output alone.")
     plot: Plot | None = Field(None, description="Changes its pictures, and never a number.")
 
-    # The keys that name other outputs, with the kind that those must be.
-    references: ClassVar[Mapping[str, str]] = {}
+    # The keys that name other outputs, with the kinds that those may be.
+    references: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The keys that name hypotheses, or give one in place.
     hypothesis_keys: ClassVar[tuple[str, ...]] = ()
     # The keys that hold a formula or a mapping of formulas, and the words that may stand in place of one.
@@ -211,7 +211,7 @@ class Kinds(dict[str, type[Options]]):
             if is_text(field.annotation)
         ]
         return OutputKeys(
-            references={key: kind for spec in self.values() for key, kind in spec.references.items()},
+            references=tuple({key: None for spec in self.values() for key in spec.references}),
             hypotheses=tuple({key: None for spec in self.values() for key in spec.hypothesis_keys}),
             formulas={key: role for spec in self.values() for key, role in spec.formulas.items()},
             by_kind={kind: (spec.formulas, spec.keywords) for kind, spec in self.items()},

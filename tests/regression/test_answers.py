@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import inference
 from inference.errors import InvalidStudy
 
 
@@ -152,3 +153,17 @@ def test_a_label_with_one_row_is_determined_without_a_closed_information(analyse
     found = analyse(study, kind="estimate")
     assert found("estimate", "b[rare]") == pytest.approx(np.log(t[100] * 80 / t[:100].sum()), abs=1e-4)
     assert [row.value for row in found.all("error")] == pytest.approx(np.sqrt([1 / 80, 1 + 1 / 80]), rel=1e-4)
+
+
+def test_adjust_takes_each_term_as_a_test(regression, table):
+    outputs = {
+        "anova": {"kind": "terms"},
+        "slope": {"kind": "test", "h0": {"drop": "x"}},
+        "family": {"kind": "adjust", "tests": ["anova", "slope"], "method": "benjamini_hochberg"},
+    }
+    rows = inference.load(regression("x + w", outputs=outputs)).compute("family").summary
+    estimates, inverse, residuals, _ = least_squares(table, table["x"], table["w"])
+    p = 2 * stats.t(57).sf(abs(estimates) / np.sqrt(np.diag(inverse) * (residuals @ residuals) / 57))
+    rows = rows[rows.quantity == "p_adjusted"]
+    assert list(rows.of) == ["anova[x]", "anova[w]", "slope"]
+    assert list(rows.value) == pytest.approx(stats.false_discovery_control(p[[1, 2, 1]]))

@@ -40,7 +40,7 @@ def adjusted(p: Floats, method: str) -> tuple[Floats, Indices]:
 def run(options: Adjust, tests: Sequence[tuple[Mapping[str, Any], str, Sequence[Row]]]) -> list[Result]:
     """`tests` are (point, name, rows). Gives one Result for each point, in order of first appearance."""
     members = [
-        (repr(dict(point)), replace(row, of=name))
+        (repr(dict(point)), replace(row, of=f"{name}[{row.of}]" if row.of else name))
         for point, name, rows in tests
         for row in rows
         if row.quantity in ("p", "cls")

@@ -10,13 +10,13 @@ from inference.study.options import Conflict, Options, Work
 class Adjust(Options):
     """The p-values of several tests, over all sweep points, corrected for their number."""
 
-    tests: OneOrList[Text] = Field(description="The `test` outputs that form the family.")
+    tests: OneOrList[Text] = Field(description="The `test` and `terms` outputs that form the family.")
     method: Literal["holm", "bonferroni", "benjamini_hochberg"] = Field(
         "holm", description="The first two control the family-wise error, the last the false discovery rate."
     )
     alpha: Alpha = Field(0.05, description="Rejects when the adjusted p-value is at most this.")
 
-    references = {"tests": "test"}
+    references = {"tests": ("test", "terms")}
     reads_results = True
 
     def work(self) -> Work:

@@ -10,7 +10,7 @@ class Calibration(Options):
     posterior: Text = Field(description="The `posterior` output to study.")
     toys: Count | None = Field(None, description="The number of simulated experiments.")
 
-    references = {"posterior": "posterior"}
+    references = {"posterior": ("posterior",)}
     needs_observations = False
 
     def work(self) -> Work:

@@ -13,4 +13,4 @@ class Coverage(Simulation):
     via: Literal["auto", "exact", "toys"] = Field("auto", description=VIA)
 
     answers = ("coverage",)
-    references = {"interval": "interval"}
+    references = {"interval": ("interval",)}

@@ -92,7 +92,7 @@ class Power(Simulation):
 
     rule = "power"
     answers = ("power",)
-    references = {"test": "test"}
+    references = {"test": ("test",)}
 
     def problems(self, values: Values, path: KeyPath) -> Iterator[Problem]:
         if self.solve is not None:

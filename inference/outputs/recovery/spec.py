@@ -13,7 +13,7 @@ class Recovery(Simulation, WithOf):
     estimator: Formula | None = Field(None, description="Instead, a formula of the data that estimates `of`.")
 
     answers = ("bias",)
-    references = {"estimate": "estimate"}
+    references = {"estimate": ("estimate",)}
     formulas = {"estimator": "statistic"}
 
     def conflicts(self) -> Iterator[Conflict]:

@@ -14,7 +14,7 @@ class Roc(Simulation):
 
     rule = "power"
     answers = ("auc",)
-    references = {"test": "test"}
+    references = {"test": ("test",)}
 
     def simulated_under(self, outputs: Mapping[str, Options]) -> Under:
         """The hypothesis of the truth: the tests' alternative if they share one, else the full study."""

@@ -42,16 +42,16 @@ class Outputs:
                 yield from self.truth(value, path)
         yield from options.problems(self.values, ("outputs", name))
 
-    def reference(self, name: str, wanted: str, path: KeyPath) -> Iterator[Problem]:
+    def reference(self, name: str, wanted: tuple[str, ...], path: KeyPath) -> Iterator[Problem]:
         kinds = {other: str(mapping(options).get("kind")) for other, options in self.variants.outputs.items()}
-        if name in kinds and (kinds[name] == wanted or kinds[name] not in self.kinds):
+        if name in kinds and (kinds[name] in wanted or kinds[name] not in self.kinds):
             return
         cause = f"There is no output `{name}`."
         if name in kinds:
-            cause = f"`{name}` is of kind `{kinds[name]}`, not `{wanted}`."
-        remedy = nearest(name, [other for other, kind in kinds.items() if kind == wanted])
+            cause = f"`{name}` is of kind `{kinds[name]}`, not `{'` or `'.join(wanted)}`."
+        remedy = nearest(name, [other for other, kind in kinds.items() if kind in wanted])
         yield self.values.problem(
-            path, cause, remedy or f"Add an output with `kind: {wanted}`, and name it here."
+            path, cause, remedy or f"Add an output with `kind: {wanted[0]}`, and name it here."
         )
 
     def hypothesis(self, hypothesis: str | dict[str, float], path: KeyPath) -> Iterator[Problem]:
