@@ -121,3 +121,20 @@ def test_the_statistic_of_a_search(whole, statistic_of):
     ) - np.log(len(places))
     misses = statistic_of(study)({"y": toys}) - right
     assert np.sqrt(np.mean(misses**2)) < (1e-3 if whole else 0.05)
+
+
+@pytest.mark.parametrize(
+    ("line", "rival", "status"),
+    [
+        ("poisson(2)", "normal(2, 1)", "imprecise"),
+        ("zero_inflated(0.2, lognormal(0, 1))", "normal(2, 1)", "imprecise"),
+        ("censored(normal(1, 1), high=3)", "normal(2, 1)", "imprecise"),
+        ("censored(normal(1, 1), high=5)", "normal(2, 1)", "ok"),
+        ("zero_inflated(0.2, lognormal(0, 1))", "censored(normal(2, 1), low=0)", "ok"),
+    ],
+)
+def test_a_probability_against_a_density_is_flagged(analyse, line, rival, status):
+    study = {"model": {"y": line}, "hypotheses": {"rival": {"model": {"y": rival}}}}
+    found = analyse(study, {"y": [0, 1, 3]}, kind="compare", hypotheses=["full", "rival"])
+    assert {row.status for row in found.all("log_bayes_factor") + found.all("probability")} == {status}
+    assert {row.status for row in found.all("log_evidence")} == {"ok"}

@@ -18,6 +18,7 @@ from inference.outputs.compare.loo import compare_by_loo
 from inference.outputs.compare.prior_widths import FACTORS, bayes_factor_curves
 from inference.outputs.compare.spec import Compare
 from inference.outputs.context import Context
+from inference.outputs.measures import ratio_verdict
 from inference.records import Figure, Layer, Panel, Result, Row
 from inference.toys.budget import work_limit, work_limited_to
 from inference.verdicts import Verdict
@@ -25,12 +26,17 @@ from inference.verdicts import Verdict
 # The least Bayes factor for each wording: Jeffreys (1961), appendix B.
 SCALE = {100: "decisive", 30: "very strong", 10: "strong", 3: "substantial", 1: "barely worth mentioning"}
 MOST_CURVES = 6
+RATIOS = ("probability", "log_bayes_factor", "log_odds", "elpd_difference", "elpd_difference_se")
 SHARED = "A shared prior is improper, so only ratios of evidence have a meaning."
 
 
 def run(options: Compare, model: Model, context: Context) -> Result:
-    if options.method == "loo":
-        return compare_by_loo(options, context)
+    result = (compare_by_loo if options.method == "loo" else compare_by_evidence)(options, context)
+    doubt = ratio_verdict([context.model(name) for name in options.hypotheses])
+    return replace(result, rows=[doubt.on(row) if row.quantity in RATIOS else row for row in result.rows])
+
+
+def compare_by_evidence(options: Compare, context: Context) -> Result:
     names, models = options.hypotheses, [context.model(name) for name in options.hypotheses]
     found, failures = {}, {}
     # Two hypotheses have a budget each, and more of them share those two.

@@ -19,6 +19,7 @@ from inference.model.model import Model
 from inference.model.simulate import Batch
 from inference.outputs.budgets import P_PRECISION, route_of
 from inference.outputs.context import Context
+from inference.outputs.measures import ratio_verdict
 from inference.outputs.soundness import fit_verdict, observed_fit
 from inference.outputs.test.checks import pair_of
 from inference.outputs.test.cls import cls_design, cls_test
@@ -40,7 +41,10 @@ def run(options: Test, model: Model, context: Context) -> Result:
         return cls_test(options, context)
     design = test_design(options, context)
     pair, found = design.pair, observed_test(context, design, partial(observed_fit, context))
-    rows = [Row("statistic", found.statistic), *p_rows(found.p), decision(options, found)]
+    statistic = Row("statistic", found.statistic)
+    if options.statistic == "bayes_factor":
+        statistic = ratio_verdict([pair.h0, pair.h1]).on(statistic)
+    rows = [statistic, *p_rows(found.p), decision(options, found)]
     law = found.asymptotic
     rows.append(Row("p_asymptotic", math.exp(law.log_tail(found.statistic)) if law else None))
     if (root := signed_root(options, pair, found)) is not None:
