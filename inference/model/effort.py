@@ -21,7 +21,10 @@ def with_more_effort(model: Model, more: float) -> Model:
     if (solver := solver_of(model)) is None or solver.system.form != "general" or model.has_latent:
         return model
     formulas = model.formulas
-    (name,) = names(children(formulas.program.definitions[SOLUTION])[1])
+    # Equations that read no parameter are solved once, and their solution is a constant.
+    if not (arguments := children(formulas.program.definitions[SOLUTION])):
+        return model
+    (name,) = names(arguments[1])
     if (effort := min(formulas.constants[name] + more, MOST_EFFORT)) == formulas.constants[name]:
         return model
     constants = {**formulas.constants, name: np.asarray(effort, float)}

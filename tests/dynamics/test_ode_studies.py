@@ -451,3 +451,14 @@ def test_a_new_row_before_the_start_is_refused_or_spoils_no_other():
     free = changed(parameters__t0={"max": 0}, ode__start="t0", ode__states__x__rate="-k * x^2")
     found = new_rows(build_model(load_study(free)), "x", at).evaluated(np.array([1.0, 0]))[TARGET].mean()
     assert found == pytest.approx([np.nan, 8 / 9], nan_ok=True)
+
+
+def test_equations_that_read_no_parameter(analyse):
+    t, y = np.arange(1.0, 5), np.array([0.5, 0.35, 0.22, 0.2])
+    study = {
+        "parameters": {"a": None},
+        "ode": {"time": "t", "states": {"x": {"initial": 1, "rate": "-x^2"}}},
+        "model": {"y": "normal(a * x, 0.1)"},
+    }
+    x = 1 / (1 + t)
+    assert analyse(study, {"t": t, "y": y}, kind="estimate")("estimate") == pytest.approx(x @ y / (x @ x))

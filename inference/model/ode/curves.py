@@ -34,17 +34,24 @@ class AtTimes:
     def copied(self, values: Array) -> Array:
         return values[self.rows] if np.shape(values) == self.codes.shape else values
 
+    @cached_property
+    def solution(self) -> Formulas:
+        """At any `#times`. The model's own is a constant, if the equations read no parameter."""
+        call = self.model.compiler.definitions[SOLUTION]
+        assert isinstance(call, Call)
+        return self.model.compiler.formulas(
+            {"": replace(call, arguments=(Name("#times"), *call.arguments[1:]))}
+        )
+
     def states(self, theta: Floats) -> dict[str, Floats]:
         """The equations still read the study's own rows, so their tables and sums stay as they are."""
-        formulas, count = self.model.formulas, self.codes.max() + 1
+        count = self.codes.max() + 1
         # A label without new rows has the first time of its own.
         known = self.model.compiler.known[self.system.time]
         firsts = np.unique(self.codes, return_index=True)[1]
         times, codes = np.r_[self.times, known[firsts]], np.r_[self.codes[self.rows], np.arange(count)]
-        call = formulas.program.definitions[SOLUTION]
-        assert isinstance(call, Call)
-        scope = formulas.scope(np, theta, {**self.model.data, "#times": time_table(times, codes)})
-        solution = scope.evaluate(replace(call, arguments=(Name("#times"), *call.arguments[1:])))
+        data = {**self.model.data, "#times": time_table(times, codes)}
+        solution = self.solution.evaluate(np, theta, data)[""]
         return dict(
             zip(self.system.states, solution[:, time_ranks(times, codes), codes][:, :-count], strict=True)
         )
