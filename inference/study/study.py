@@ -52,10 +52,13 @@ class Study:
 
     def resized(self, table: str, groups: str | None, count: int) -> "Study":
         """The study with that many rows in a table, or that many groups of one of its columns."""
-        return self.build(replace(self.source.written or self.source, resize=(table, groups, count)))
+        return self.rebuilt(replace(self.source.written or self.source, resize=(table, groups, count)))
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Study":
         """The study with the values at some dotted paths replaced. Files are not read again."""
         places = dict.fromkeys(changes, (self.source.file, None))
-        changed = self.build(with_changes(self.source.written or self.source, changes, places))
-        return replace(changed, ode_effort=self.ode_effort)
+        return self.rebuilt(with_changes(self.source.written or self.source, changes, places))
+
+    def rebuilt(self, source: Source) -> "Study":
+        """It keeps the tolerance that the differential equations were found to need."""
+        return replace(self.build(source), ode_effort=self.ode_effort)

@@ -462,3 +462,14 @@ def test_equations_that_read_no_parameter(analyse):
     }
     x = 1 / (1 + t)
     assert analyse(study, {"t": t, "y": y}, kind="estimate")("estimate") == pytest.approx(x @ y / (x @ x))
+
+
+def test_a_resized_design_keeps_the_solvers_effort():
+    study = {
+        "data": {"d": {"table": {"t": [1, 2], "y": [0.5, 0.3]}}},
+        "parameters": {"k": {"min": 0}},
+        "ode": {"time": "t", "states": {"x": {"initial": 1, "rate": "-k * x^2"}}},
+        "model": {"y": "normal(x, 0.1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    assert replace(load_study(study), ode_effort=2).resized("d", None, 5).ode_effort == 2
