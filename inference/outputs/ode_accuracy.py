@@ -1,6 +1,7 @@
 """Checks the solver of `ode` against a stricter solve, and tightens it until they agree.
 
 The check is made about the best fit to the observed data, and on a toy about each truth of an output.
+A prediction is checked too, since it may reach past the data's times.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +21,7 @@ from inference.errors import OutputFailed
 from inference.fit.global_fit import space_of
 from inference.fit.local.fitter import FLAT
 from inference.formula.functions import shown
+from inference.formula.tree import quoted
 from inference.frequentist.studies.truths import Truth, left_out, points_of, truth_at
 from inference.likelihood.curvature import root_at
 from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Likelihood
@@ -28,9 +30,12 @@ from inference.model.build import hypothesis_of
 from inference.model.formulas import DataSet
 from inference.model.model import Model
 from inference.model.ode.system import MOST_EFFORT, System, limits
+from inference.model.predictive import Predictive
 from inference.model.simulate import batch_of, rows_of
 from inference.model.work import solver_of, underestimate
 from inference.outputs.context import Context
+from inference.outputs.predict import checks as predictions
+from inference.outputs.predict.spec import Predict
 from inference.outputs.soundness import observed_fit, with_latent
 from inference.study.options import Options, Under
 from inference.study.source import as_list
@@ -42,6 +47,8 @@ SOUGHT, NEEDED, RELEVANT = 1e-4, 1e-2, 20.0
 PROBE, STEP, MOST_AXES = 2.0, 0.02, 7
 # In place of a standard error, as a share of the value.
 IDLE_MOVE = 1e-2
+# A prediction nearer to 0 than this share of the data's rows is judged as if it were so large.
+NEAR_ZERO = 1e-3
 # Of a grid of truths, so many are checked, at even steps from the first to the last.
 MOST_TRUTHS = 8
 # Minus the log density of a model at (points, coordinates), and its gradient.
@@ -134,12 +141,20 @@ def accurate_under(context: Context, under: Under, nested: list[Under]) -> tuple
         each.model(under) for each in (context, stricter, at_effort(context, min(effort + 2, MOST_EFFORT)))
     ]
     gap, worst = max((site.gap(*models), site.name) for site in sites)
-    if gap > SOUGHT and may_tighten:
+    miss = 0.0
+    if isinstance(options, Predict) and (nested or under in options.under):
+        miss = prediction_gap(options, sites[-1].theta, models)
+    if max(gap, miss) > SOUGHT and may_tighten:
         return accurate_under(stricter, under, nested)
     if gap > NEEDED:
         raise OutputFailed(
             f"The differential equations cannot be solved accurately near {worst}, as happens if they "
             "are chaotic or very long. Take shorter stretches, each with its own `initial`, through `by`."
+        )
+    if miss > NEEDED:
+        raise OutputFailed(
+            "The differential equations cannot be solved accurately out to the times that are predicted, as "
+            "happens if they are chaotic. Give earlier times under `at`."
         )
     for site in sites if options.fits_model() else ():
         check_slopes(solver.system, model, site)
@@ -148,6 +163,17 @@ def accurate_under(context: Context, under: Under, nested: list[Under]) -> tuple
     where = " and ".join(dict.fromkeys(site.name for site in sites))
     checked = f"About {where}, a stricter solve moved the log likelihood by under {max(gap * 2, SOUGHT):.1g}."
     return with_budget(context, budget), f"{method} {checked}{sites[-1].tried}"
+
+
+def prediction_gap(options: Predict, theta: Floats, models: list[Model]) -> float:
+    """The largest relative change in a prediction under stricter solves. `models` are by rising effort."""
+    model, name = models[0], predictions.target_of(options, models[0])
+    here, near, far = (Predictive(predictions.rows_of(options, m)).moments(theta[None])[0] for m in models)
+    there = np.where(np.isfinite(far), far, near)
+    old = model.compile({name: model.parse(quoted(name))}).evaluate(np, theta, model.data)[name]
+    shares = np.abs(here - there) / np.fmax(np.abs(there), NEAR_ZERO * np.abs(old).max())
+    # The output itself marks a row that has no value at any effort.
+    return float(np.nan_to_num(shares, nan=np.inf)[np.isfinite(there) & (here != there)].max(initial=0))
 
 
 def needs_more_steps(context: Context, stricter: Context, under: Under) -> bool:

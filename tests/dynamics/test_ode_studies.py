@@ -453,6 +453,18 @@ def test_a_new_row_before_the_start_is_refused_or_spoils_no_other():
     assert found == pytest.approx([np.nan, 8 / 9], nan_ok=True)
 
 
+def test_a_pulse_past_the_data_reaches_the_prediction(analyse):
+    """Its width in time is 0.014, and the decay is too slow to matter."""
+    rate = "exp(-((sqrt(t + 1) - 7) / 0.001)^2) - 1e-12 * x^2"
+    study = {
+        "parameters": {"level": None},
+        "ode": {"time": "t", "states": {"x": {"initial": 1, "rate": rate}}},
+        "model": {"y": "normal(level + x, 0.1)"},
+    }
+    found = analyse(study, {"t": [1, 2], "y": [1, 1]}, kind="predict", at={"t": [52]})
+    assert found("mean") == pytest.approx(1 + 0.014 * np.sqrt(np.pi))
+
+
 def test_equations_that_read_no_parameter(analyse):
     t, y = np.arange(1.0, 5), np.array([0.5, 0.35, 0.22, 0.2])
     study = {
