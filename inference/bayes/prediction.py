@@ -43,7 +43,7 @@ def posterior_prediction(
     )
     thetas, owners = sampled(DRAWS, 1)
     return Prediction(
-        means.mean(axis=0),
+        np.where(new.has_mean(np.median(thetas, axis=0)), means.mean(axis=0), np.nan),
         of_mean,
         limits(new.draws(thetas, rng), owners),
         posterior.verdict,

@@ -64,6 +64,11 @@ class Distribution(ABC):
     is_searched: ClassVar[bool] = False
 
     @property
+    def may_lack_variance(self) -> bool:
+        """Whether `variance` is infinite at some arguments."""
+        return False
+
+    @property
     def discrete(self) -> bool:
         return False
 

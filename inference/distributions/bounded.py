@@ -65,6 +65,8 @@ class PowerLaw(Plain):
     low: Array
     high: Array
 
+    may_lack_variance = True
+
     def support(self) -> tuple[Array, Array]:
         return self.low, self.high
 

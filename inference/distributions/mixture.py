@@ -33,6 +33,10 @@ class Mixture(Distribution):
         return self.parts[0].discrete
 
     @property
+    def may_lack_variance(self) -> bool:
+        return any(part.may_lack_variance for part in self.parts)
+
+    @property
     def event_ndim(self) -> int:
         return self.parts[0].event_ndim
 

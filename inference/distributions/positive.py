@@ -209,6 +209,7 @@ class InverseGamma(Positive):
     scale: Array
 
     closed = False
+    may_lack_variance = True
     positives: ClassVar = {"k": "the shape", "scale": "scale"}
 
     def kernel(self, x: Array) -> Array:

@@ -130,6 +130,8 @@ class Normal(LocationScale):
 class StudentT(LocationScale):
     nu: Array
 
+    may_lack_variance = True
+
     def conditions(self) -> list[Condition]:
         return [*super().conditions(), *positive(nu=self.nu)]
 

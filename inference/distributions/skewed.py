@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.arrays import Array, Floats, detached
+from inference.arrays import Array, Floats, detached, special
 from inference.distributions.base import Condition, Shape, finite, positive
 from inference.distributions.incomplete import Tails, log_mills, normal_tails
 from inference.distributions.inversion import Searched
@@ -14,6 +14,8 @@ from inference.distributions.real import LocationScale
 
 # Under this ratio of sigma to the scale, two tails of the normal are too alike to subtract.
 SHARP = 1e-4
+# Under this shape, the moments of an extreme value are Gumbel's, as nearly as rounding lets them differ.
+GUMBEL = 1e-8
 # Under this, ln(1 + u) / u is taken from its series, whose first term left out is then 1e-17.
 SMALL = 0.01
 
@@ -75,6 +77,7 @@ class GeneralisedExtremeValue(LocationScale):
     xi: Array
 
     scale_name = "scale"
+    may_lack_variance = True
 
     def conditions(self) -> list[Condition]:
         return [*super().conditions(), finite("shape", self.xi)]
@@ -108,3 +111,30 @@ class GeneralisedExtremeValue(LocationScale):
     def standard_quantile(self, p: Array) -> Array:
         y = -np.log(-np.log(p))
         return np.where(self.xi == 0, y, np.expm1(self.xi * y) / np.where(self.xi == 0, 1.0, self.xi))
+
+    def log_gamma_slope(self, times: int) -> Array:
+        """ln Gamma(1 - u) / u at u = times * xi, wherever that moment exists."""
+        xp, u = self.xp, times * self.xi
+        small = xp.abs(u) < SMALL
+        near, far, series = xp.where(small, u, 0.0), xp.where(small | (u >= 1), 0.5, u), 0.0
+        for power in range(9, 1, -1):
+            series = near * (float(special(np).zeta(power)) / power + series)
+        return xp.where(small, np.euler_gamma + series, special(xp).gammaln(1 - far) / far)
+
+    def mean(self) -> Array:
+        """mu + scale (Gamma(1 - xi) - 1) / xi."""
+        slope = self.log_gamma_slope(1)
+        return self.xp.where(self.xi < 1, self.mu + self.scale * slope * self.growth(self.xi * slope), np.inf)
+
+    def variance(self) -> Array:
+        """scale^2 (Gamma(1 - 2 xi) - Gamma(1 - xi)^2) / xi^2."""
+        xp, slope, is_gumbel = self.xp, self.log_gamma_slope(1), self.xp.abs(self.xi) < GUMBEL
+        excess = 2 * (self.log_gamma_slope(2) - slope) / xp.where(is_gumbel, 1.0, self.xi)
+        excess = xp.where(is_gumbel, np.pi**2 / 6, excess)
+        standard = xp.exp(2 * self.xi * slope) * excess * self.growth(self.xi**2 * excess)
+        return xp.where(self.xi < 0.5, self.scale**2 * standard, np.inf)
+
+    def growth(self, u: Array) -> Array:
+        """(e^u - 1) / u."""
+        xp, is_tiny = self.xp, self.xp.abs(u) < GUMBEL
+        return xp.where(is_tiny, 1 + u / 2, xp.expm1(u) / xp.where(is_tiny, 1.0, u))

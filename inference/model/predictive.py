@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from inference.arrays import Floats
+from inference.arrays import Flags, Floats
 from inference.distributions.base import Distribution
 from inference.distributions.real import LocationScale, Normal
+from inference.distributions.skewed import GeneralisedExtremeValue
 from inference.model.new_rows import TARGET, NewRows
 from inference.model.simulate import distribution_in_each
 from inference.verdicts import Verdict
@@ -62,16 +63,17 @@ class Predictive:
     def is_discrete(self) -> bool:
         return bool(self.examples[TARGET].discrete)
 
-    def has_mean(self) -> bool:
+    def has_mean(self, theta: Floats) -> Flags:
         """Without a closed form, whether the mean distance from the centre settles as quantiles are added."""
-        target, shape = self.examples[TARGET], (1, len(self.rows.points))
-        if target.mean() is not None:
-            return True
+        shape = (1, len(self.rows.points))
+        if self.examples[TARGET].mean() is not None:
+            return np.ones(shape[1], bool)
+        target = self.target(theta[None], np.full((len(self.rows.inputs), 1, 1), 0.5))
         coarse, fine = (
             np.abs(quantiles_of(target, shape, count) - quantiles_of(target, shape, 1)).mean(axis=0)
             for count in (256, 4096)
         )
-        return not np.any(fine > SETTLED * coarse)
+        return np.asarray(~(fine > SETTLED * coarse)[0])
 
     def target(self, thetas: Floats, shares: Floats) -> Distribution:
         """Given the inputs at those shares of their distributions, which are (inputs, count, 1)."""
@@ -128,7 +130,8 @@ class Predictive:
             mean = weights @ means
             return np.array([mean, weights @ (variances + (means - mean[:, None]) ** 2)])
 
-        has_form = self.examples[TARGET].mean() is not None
+        example = self.examples[TARGET]
+        has_form = example.mean() is not None and not (points is None and example.may_lack_variance)
         return self.in_chunks(mixed, thetas, len(weights) * (1 if has_form else quantiles))
 
     def rule(self, points: int | None) -> tuple[Floats, Floats]:
@@ -152,14 +155,14 @@ class Predictive:
 def own_moments(
     target: Distribution, shape: tuple[int, ...], quantiles: int, is_rough: bool
 ) -> tuple[Floats, ...]:
-    if is_rough and isinstance(target, LocationScale):
+    if is_rough and isinstance(target, LocationScale) and not isinstance(target, GeneralisedExtremeValue):
         return target.mu, target.scale**2
+    # A pivot must be one function of theta for the data and all toys, so their values cannot choose it.
+    if is_rough and target.may_lack_variance:
+        return moments_of_quantiles(target, shape, quantiles)
     mean, variance = target.mean(), target.variance()
     if mean is None or variance is None:
         return summed_moments(target, shape) or moments_of_quantiles(target, shape, quantiles)
-    # The variance of a count is infinite only where its rate overflows.
-    if is_rough and not target.discrete and not np.isfinite(variance).all():
-        return moments_of_quantiles(target, shape, quantiles)
     return mean, variance
 
 

@@ -265,3 +265,21 @@ def test_an_arm_of_zeros_leaves_the_others_their_intervals(analyse):
     limits = [found(end, "k", at={"arm": "p"}) for end in ENDS[:2]]
     assert limits == pytest.approx(16 / 6 * np.exp([-1.96 / 4, 1.96 / 4]), rel=0.03)
     assert found.row("upper", "k", at={"arm": "q"}).status == "unidentified"
+
+
+def test_a_variance_that_some_toys_lack_does_not_widen_the_limits(analyse):
+    """The plug-in limits are 0.30 and 4.4, which 40 rows widen only a little."""
+    law, study = stats.invgamma(2.6, scale=2), {"parameters": {"k": {"min": 0}}}
+    study["model"] = {"y": "inverse_gamma(k, 2)"}
+    found = analyse(study, {"y": law.ppf((np.arange(40) + 0.5) / 40)}, kind="predict", toys=4000)
+    assert [found(end) for end in ENDS[2:]] == pytest.approx(law.ppf([0.025, 0.975]), rel=0.25)
+
+
+@pytest.mark.parametrize("line", ["gev(0, 1, a)", "truncated(gev(0, 1, a), low=-9)"])
+@np.errstate(all="ignore")
+def test_whether_there_is_a_mean_depends_on_the_fit(model_of, line):
+    study = {"data": {"y": [0, 1]}, "parameters": {"a": None}, "model": {"y": line}}
+    new = Predictive(new_rows(model_of({**study, "outputs": {"fit": {"kind": "estimate"}}}), "y", {}))
+    thetas = np.array([[-0.3], [1.2]])
+    means = np.where([new.has_mean(theta) for theta in thetas], new.moments(thetas, 4096)[0], np.inf)
+    assert means.ravel() == pytest.approx([stats.genextreme.mean(0.3), np.inf], rel=1e-4)

@@ -261,6 +261,8 @@ class CalibratedPrediction:
         verdict += failure_verdict(loop, float(np.sqrt(shares.min() / loop.toys)))
         if (loop.toys + 1) * shares.min() < 1:
             verdict += Verdict("imprecise", "There are too few toys for this level.")
-        mean = self.new.moments(self.theta[None], POINTS)[0, 0]
+        mean = np.where(
+            self.new.has_mean(self.theta), self.new.moments(self.theta[None], POINTS)[0, 0], np.nan
+        )
         of_mean, of_observation = self.limits(loop, shares, fitted)
         return Prediction(mean, of_mean, of_observation, verdict, loop.toys)

@@ -92,7 +92,9 @@ def from_posterior(
 
 
 def prediction_rows(options: Predict, new: Predictive, found: Prediction, lost: Flags) -> Iterator[Row]:
-    has_mean = new.has_mean() & np.isfinite(found.mean)
+    has_mean = np.isfinite(found.mean)
+    # A few draws with no mean leave a posterior none, but it still has quantiles.
+    has_limits = has_mean | (np.isinf(found.mean) & np.isfinite(found.of_mean.values).any(axis=(0, 1)))
     parts = {"": found.of_mean, **({"prediction_": found.of_observation} if new.rows.is_observation else {})}
     for k, level in enumerate(options.level):
         for i, point in enumerate(new.rows.points):
@@ -108,7 +110,7 @@ def prediction_rows(options: Predict, new: Predictive, found: Prediction, lost: 
                     rows.append(
                         (
                             UNBOUNDED.on(row) if np.isinf(values[k, side, i]) else row,
-                            bool(prefix) or has_mean[i],
+                            bool(prefix) or has_limits[i],
                         )
                     )
             for row, exists in rows:
