@@ -157,3 +157,21 @@ def test_toys_with_a_nuisance_parameter_get_student_intervals():
     lower, upper = intervals.prepare_pieces(context.study.outputs["out"], context)({"x": x})[:, 0, 0, 0].T
     law = stats.t(4, x.mean(axis=1), stats.sem(x, axis=1))
     assert np.mean(law.cdf(upper.ravel()) - law.cdf(lower.ravel())) == pytest.approx(0.9, abs=0.002)
+
+
+def test_a_thin_curved_region_is_right_or_flagged(analyse):
+    """A shear keeps areas, so it has that of an ellipse."""
+    study = {
+        "data": {"x": 0, "y": 0},
+        "parameters": {"a": None, "b": None},
+        "model": {"x": "normal(a, 1)", "y": "normal(b - a^2, 0.1)"},
+        "priors": {"a": "flat", "b": "flat"},
+    }
+    along, across = (
+        analyse(study, kind="region", method="hdi", of=list(of)).row("area") for of in ("ab", "ba")
+    )
+    assert (along.value, along.status) == (
+        pytest.approx(0.1 * np.pi * stats.chi2.ppf(0.95, 2), rel=2e-3),
+        "ok",
+    )
+    assert across.status == "imprecise"

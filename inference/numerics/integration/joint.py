@@ -1,5 +1,6 @@
 """The joint density of two quantities, from weighted points, on a grid of their own quantiles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,24 +14,25 @@ from inference.numerics.integration.marginal import MarginalDistribution
 
 # For points without noise: the normal score that the grid reaches, and its cells along each axis.
 QUADRATURE_GRID = 4.8, 120
+# A curved ridge is followed in so many steps, and taken out if under this share of the variance is left.
+STEPS, LEFT = 60, 0.2
 
 
 @dataclass(frozen=True)
 class JointDensity:
     """Weighted points, each in one of the `cells` of a grid with those `edges`.
 
-    The second coordinate is sheared by `slope`, which keeps areas and takes out a strong correlation.
+    The second coordinate is taken from the `ridge`, which keeps areas and takes out a strong dependence.
     """
 
     edges: tuple[Floats, Floats]
     cells: Indices
     weights: Floats
     effective: float
-    slope: float
-    origin: float
+    ridge: Callable[[Floats], Floats]
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, effective: float) -> "JointDensity":
+    def of(cls, values: Floats, weights: Floats, effective: float, fineness: float = 1.0) -> "JointDensity":
         x, y = values
         ends = np.array([0.001, 0.999])
         spans = [MarginalDistribution.of(v, weights, effective).quantile(ends) for v in values]
@@ -42,12 +44,17 @@ class JointDensity:
                 "One quantity determines the other, so the region has no area. Use an `interval`."
             )
         slope, origin = covariance[0, 1] / covariance[0, 0] * (squared > 0.6), spans[0].mean()
+        bend = bend_of(x[bulk], (y - slope * (x - origin))[bulk], weights[bulk])
+
+        def ridge(u: Floats) -> Floats:
+            return np.asarray(slope * (u - origin) + bend(u))
+
         reach, count = QUADRATURE_GRID
         if np.isfinite(effective):
             reach, count = -special(np).ndtri(min(1 / effective, 0.01)), int(9 * effective ** (1 / 6))
-        shares = special(np).ndtr(np.linspace(-reach, reach, count + 1))
+        shares = special(np).ndtr(np.linspace(-reach, reach, int(fineness * count) + 1))
         edges, places = [], []
-        for v in (x, y - slope * (x - origin)):
+        for v in (x, y - ridge(x)):
             marginal = MarginalDistribution.of(v, weights, effective)
             # Each mode gets its own quantiles, so that the flanks that face a gap are resolved too.
             valleys = [0.0, *marginal.valleys(), 1.0]
@@ -55,7 +62,7 @@ class JointDensity:
             edges.append(np.unique(marginal.quantile(own)))
             places.append(np.searchsorted(edges[-1], v))
         cells = np.ravel_multi_index(places, [len(e) + 1 for e in edges])
-        return cls((edges[0], edges[1]), cells, weights, effective, float(slope), float(origin))
+        return cls((edges[0], edges[1]), cells, weights, effective, ridge)
 
     def reweighted(self, factors: Floats) -> "JointDensity":
         return replace(self, weights=self.weights * factors)
@@ -105,9 +112,22 @@ class JointDensity:
             lines += np.split(points, cuts[1:-1])
         # Specks come from noise.
         lines = [line for line in lines if len(line) > min(12, max(map(len, lines)) - 1)]
-        return [
-            np.column_stack([u, v + self.slope * (u - self.origin)]) for u, v in (line.T for line in lines)
-        ]
+        return [np.column_stack([u, v + self.ridge(u)]) for u, v in (line.T for line in lines)]
+
+
+def bend_of(x: Floats, y: Floats, weights: Floats) -> Callable[[Floats], Floats]:
+    """The mean of y at each x, if y keeps close to that; and otherwise 0."""
+    shares = special(np).ndtr(np.linspace(-3, 3, STEPS))
+    steps = np.searchsorted(np.quantile(x, shares, weights=weights, method="inverted_cdf"), x)
+    masses, *sums = (np.bincount(steps, weights * v) for v in (1, x, y))
+    knots, means = (total[masses > 0] / masses[masses > 0] for total in sums)
+
+    def bend(u: Floats) -> Floats:
+        return np.asarray(np.interp(u, knots, means))
+
+    return (
+        bend if np.cov(y - bend(x), aweights=weights) < LEFT * np.cov(y, aweights=weights) else np.zeros_like
+    )
 
 
 def smoother(size: int, width: float) -> Floats:

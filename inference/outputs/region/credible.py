@@ -18,6 +18,11 @@ from inference.verdicts import Verdict
 
 # A density in two dimensions needs this many times the draws of a mean.
 MORE_DRAWS = 8
+# If cells twice as wide give this many times the area, it is itself some 3% too large, or more.
+BLURRED = 1.08
+TOO_THIN = Verdict(
+    "imprecise", "The grid is too coarse for this shape, and widens it. Try another order or pair in `of`."
+)
 PROCEDURE = (
     "The region is the smallest with the stated posterior probability (Hyndman 1996), from the density on "
     "a grid of quantiles."
@@ -40,6 +45,7 @@ def credible_region(options: Region, model: Model, context: Context) -> Result:
             )
     effective = min(posterior.effective(0), posterior.effective(1))
     plane = JointDensity.of(posterior.values, posterior.weights, effective)
+    coarse = JointDensity.of(posterior.values, posterior.weights, effective, 0.5)
     resamplings = posterior.bootstrap(context.rng("errors"), RESAMPLINGS) if posterior.batches else ()
     others = list(map(plane.reweighted, resamplings))
     general = sum((posterior.shape_verdict(posterior.marginal(i)) for i in (0, 1)), posterior.verdict)
@@ -50,6 +56,8 @@ def credible_region(options: Region, model: Model, context: Context) -> Result:
         verdict = general
         if (1 - level) * min(plane.effective, 1e6) < 100:
             verdict += Verdict("imprecise", "Too few points lie outside this region to place its edge.")
+        if coarse.area(level) > BLURRED * plane.area(level):
+            verdict += TOO_THIN
         rows.append(verdict.on(row))
     contours = [(level, plane.contours(level)) for level in options.level]
     figure = region_figure(contours, [model.label(a), model.label(b)], "The highest-density credible region.")
