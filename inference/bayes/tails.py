@@ -15,7 +15,7 @@ from inference.numerics.sampling.state import Density
 
 # In widths of the posterior, or in e-folds of a transformed parameter.
 DISTANCES = np.array([1e4, 1e6])
-MOST_RAYS = 200
+MOST_RAYS, CONES = 200, 16
 # Further below the peak than this, a slope is lost in rounding.
 DEEPEST = 1e9
 # A ridge this many times longer than it is wide is level, as far as rounding can tell.
@@ -84,15 +84,20 @@ def check_tails(target: Target, peaks: Peaks, rng: np.random.Generator, draws: F
     if draws is not None:
         offsets = draws[rng.integers(len(draws), size=16)] - np.median(draws, axis=0)
         rays.append(offsets * loose * ~transformed)
+    # A random ray stands for a cone, whose room grows as a power of the distance.
+    is_open = loose & ~transformed & (np.arange(target.size) < smooth)
+    cones = np.random.default_rng(0).standard_normal((CONES * (is_open.sum() > 1), target.size))
     directions = np.vstack([*rays, *(-ray for ray in rays)])
     directions = directions[directions.any(axis=1)]
+    powers = np.repeat([1, is_open.sum()], [len(directions), len(cones)])
+    directions = np.vstack([directions, cones * widths * is_open])
     directions /= np.abs(directions / np.where(transformed, 1.0, widths)).max(axis=1, keepdims=True)
     shifts = peak.offset(0.1 * rng.standard_normal((2, smooth)))[0] - peak.x
     # On a plateau the widths are huge, and such a step could cross to the far side of the peak.
     bases = peak.x + shifts / np.abs(shifts * transformed).max(axis=1, keepdims=True, initial=1.0)
     x = bases[:, None, None] + DISTANCES[:, None, None] * directions
     log_densities = target.density(x.reshape(-1, target.size))[0].reshape(x.shape[:-1])
-    near, far = (log_densities + np.log(DISTANCES)[:, None]).swapaxes(0, 1)
+    near, far = (log_densities + np.outer(np.log(DISTANCES), powers)).swapaxes(0, 1)
     if (level := ((far > peak.log_density - DEEPEST) & (far > near - 0.01)).all(axis=0)).any():
         raise improper(target, directions[level.argmax()] / widths)
     # Rays go first: on a plateau the widths are mostly rounding, and would blame the wrong parameters.

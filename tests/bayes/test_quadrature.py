@@ -174,3 +174,15 @@ def test_prior_sensitivity_is_the_power_scaling_distance(compute):
         "prior dominates" in compute(normal_mean(3.0, 30.0, "normal(0, 1)")).row("prior_sensitivity")["note"]
     )
     assert compute(normal_mean(3.0, 0.01, "normal(0, 1)")).row("prior_sensitivity")["note"] in ("", None)
+
+
+def test_a_mode_in_a_corner_of_the_support(analyse):
+    """With n rows that span 1, the upper end lies 1 / (n - 3) past them on average. Two rows are too few."""
+    study = {
+        "parameters": {"a": None, "b": None},
+        "model": {"x": "uniform(a, b)"},
+        "priors": {"a": "flat", "b": "flat"},
+    }
+    found = analyse(study, {"x": np.linspace(0, 1, 10)}, kind="posterior", of="b").row("mean")
+    assert (found.value, found.status) == (pytest.approx(1 + 1 / 7, rel=1e-4), "ok")
+    assert "improper" in analyse(study, {"x": [0, 1]}, kind="posterior", of="b").row("mean").note

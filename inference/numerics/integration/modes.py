@@ -19,6 +19,10 @@ Densities: TypeAlias = Callable[[Floats, Indices], tuple[Floats, Floats]]
 # A mode is dropped if it adds less than e^-this of the greatest one's mass, and of its variance.
 NEGLIGIBLE, NEGLIGIBLE_VARIANCE = 18.0, 12.0
 MOST_MODES = 128
+# The multiples of a width that are tried in its place. One that shrinks below CORNERED has met two walls.
+LADDER, CORNERED = 2.0 ** np.concatenate([np.arange(-100, -20, 4), np.arange(-20, 21)]), 2.0**-16
+# The directions in which a way out of a corner is sought, besides the axes.
+WAYS_OUT = 32
 
 
 def shared(density: Density) -> Densities:
@@ -148,23 +152,34 @@ def with_true_widths(densities: Densities, peaks: Peaks) -> Peaks:
     size = peaks.factor.shape[-1]
     if not size:
         return peaks
+    axes = np.stack([np.eye(size), -np.eye(size)])
 
-    def holds(members: Indices, distances: Floats) -> Flags:
-        """(members, distances, coordinates): whether the density is still high on either side."""
-        some = peaks.pick(members)
-        z = distances[:, None, None, None] * np.stack([np.eye(size), -np.eye(size)])
-        value = densities(some.offset(z.reshape(-1, size)), members)[0].reshape(len(members), -1, 2, size)
+    def holds(origins: Peaks, members: Indices, distances: Floats, ways: Floats = axes) -> Flags:
+        """(members, distances, ways): whether the density is still high on some side of each way."""
+        some, z = origins.pick(members), distances[:, None, None, None] * ways
+        value = densities(some.offset(z.reshape(-1, size)), members)[0].reshape(len(members), *z.shape[:-1])
         high: Flags = value.max(axis=2) > some.log_density[:, None, None] - 1
         return high
 
-    near, far = holds(np.arange(len(peaks.x)), np.array([0.35, 8.0])).transpose(1, 0, 2)
+    def reach_of(origins: Peaks, members: Indices, ways: Floats = axes) -> Floats:
+        rungs = np.cumprod(holds(origins, members, LADDER, ways), axis=1).sum(axis=1)
+        return np.asarray(LADDER[np.maximum(rungs - 1, 0)])
+
+    near, far = holds(peaks, np.arange(len(peaks.x)), np.array([0.35, 8.0])).transpose(1, 0, 2)
     if not len(members := np.flatnonzero((~near | far).any(axis=1))):
         return peaks
-    ladder = 2.0 ** np.concatenate([np.arange(-100, -20, 4), np.arange(-20, 21)])
-    reach = ladder[np.maximum(np.cumprod(holds(members, ladder), axis=1).sum(axis=1) - 1, 0)]
-    factor = peaks.factor.copy()
-    factor[members] *= np.where((~near | far)[members], reach, 1.0)[..., None]
-    return replace(peaks, factor=factor)
+    reach = np.ones(near.shape)
+    reach[members] = np.where((~near | far)[members], reach_of(peaks, members), 1.0)
+    # In a corner, as both ends of a `uniform` make, an axis may leave the support on both sides.
+    if size > 1 and len(
+        cornered := np.flatnonzero((reach < CORNERED).any(axis=1) & (peaks.log_density > -np.inf))
+    ):
+        ways = np.vstack([*axes, np.random.default_rng(0).standard_normal((WAYS_OUT, size))])
+        inwards = (reach_of(peaks, cornered, ways[None])[..., None] * ways).mean(axis=1, keepdims=True)
+        x = peaks.x.copy()
+        x[cornered] = peaks.pick(cornered).offset(inwards)[:, 0]
+        reach[cornered] = np.maximum(reach[cornered], reach_of(replace(peaks, x=x), cornered))
+    return replace(peaks, factor=peaks.factor * reach[..., None])
 
 
 def distinct(density: Density, peaks: Peaks) -> Peaks:
