@@ -130,3 +130,15 @@ def test_a_gap_between_ordered_values_ends_at_zero(analyse):
     study["model"] = {"y": "normal(m, 0.3)"}
     found = analyse(study, {"y": [1.0, 1.3]}, kind="interval", of="d", method="profile")
     assert ends(found) == approx([0, 0.3 + stats.norm.ppf(0.975) * 0.3 * 2**0.5], abs=1e-5)
+
+
+def test_an_angle_near_half_a_turn_comes_back_from_the_other_end(analyse):
+    study = {
+        "parameters": {"a": None, "b": None},
+        "define": {"phase": "arctan2(b, a)"},
+        "model": {"x": "normal([a, b], 1)"},
+    }
+    found = analyse(study, {"x": [-5, 0.5]}, kind="interval", of="phase", method="profile")
+    centre, half = math.atan2(0.5, -5), math.asin(stats.norm.ppf(0.975) / math.hypot(5, 0.5))
+    assert [row.value for row in found.all("lower")] == approx([-math.pi, centre - half], abs=1e-4)
+    assert [row.value for row in found.all("upper")] == approx([centre + half - math.tau, math.pi], abs=1e-4)

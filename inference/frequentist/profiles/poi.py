@@ -32,6 +32,8 @@ LINKS = {
     "exp": Link(lambda x: np.maximum(np.log(x), -700), 0.0, np.inf),
     "tanh": Link(lambda x: np.clip(np.arctanh(x), -20, 20), -1.0, 1.0),
 }
+# An angle is held just short of its ends, where it jumps by a turn.
+ANGLE = Link(lambda x: np.clip(x, 1e-5 - np.pi, np.pi - 1e-5), -np.pi, np.pi)
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,22 @@ class ParameterOfInterest:
     def formulas(self) -> Formulas:
         return self.model.values_of([self.quantity])
 
+    @property
+    def is_angle(self) -> bool:
+        """Whether its two limits are one direction."""
+        return (
+            getattr(resolved(self.quantity.node, self.model.compiler.definitions), "function", "")
+            == "arctan2"
+        )
+
     @cached_property
     def unwrapped(self) -> tuple[Formulas, Link]:
         """A definition that levels off is held through its argument, on which a fit keeps its grip."""
         node = resolved(self.quantity.node, self.model.compiler.definitions)
         if isinstance(node, Call) and node.function in LINKS:
             return self.model.compile_as_observed({"argument": node.arguments[0]}), LINKS[node.function]
+        if self.is_angle:
+            return self.formulas, ANGLE
         return self.formulas, Link(np.asarray, -np.inf, np.inf)
 
     @cached_property

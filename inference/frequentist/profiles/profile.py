@@ -200,6 +200,19 @@ class Profile:
             ((direction, edge),) = self.edges.items()
             if math.isinf(edge) and math.isinf(low):
                 self.wrap_round(direction, math.sqrt(highest))
+            elif self.poi.is_angle:
+                self.go_round(direction, math.sqrt(highest))
+
+    def go_round(self, direction: int, highest: float) -> None:
+        """An angle's profile that stays low up to one end comes back from the other."""
+        end = self.furthest(direction)
+        inner = self.fits(np.array([end - direction * 0.1 * min(self.error, 1)])).theta[:, 0]
+        x, beyond = -direction * math.pi, 2 * self.theta(end) - inner
+        fit = self.maximiser(self.best.batch, [beyond[:, None]], self.poi.held(x))
+        if fit.converged[0] and 2 * (fit.value[0] - self.best.value) < highest**2:
+            wall, self.known[x] = self.furthest(-direction), fit
+            self.walk(x, direction, wall, highest)
+            self.edges = {-1: -math.pi, 1: math.pi}
 
     def wrap_round(self, direction: int, highest: float) -> None:
         """A ratio's profile that stays low out to one infinity comes back from the other (Fieller 1954)."""
