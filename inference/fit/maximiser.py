@@ -76,9 +76,12 @@ class Maximiser:
         else:
             fits = self.from_starts(batch, [*starts, *self.starts.T[:, :, None]], space, rows)
         if len(lost := np.flatnonzero(~np.isfinite(fits.value) | ~fits.converged)):
-            fits.improve(
-                self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost]), lost
-            )
+            again = self.from_starts(batch, list(self.reserve.T[:, :, None]), space.among(lost), rows[lost])
+            if space.definitions:
+                # Where no fit reaches the values held, these come nearer than a start outside the model.
+                unreached = np.flatnonzero(np.isinf(fits.value[lost]))
+                fits.put(lost[unreached], again.pick(unreached))
+            fits.improve(again, lost)
         if self.flips is not None:
             self.flips.improve(fits, fitter, batch, rows, space)
         if self.grid is not None:

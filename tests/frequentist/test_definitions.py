@@ -142,3 +142,18 @@ def test_an_angle_near_half_a_turn_comes_back_from_the_other_end(analyse):
     centre, half = math.atan2(0.5, -5), math.asin(stats.norm.ppf(0.975) / math.hypot(5, 0.5))
     assert [row.value for row in found.all("lower")] == approx([-math.pi, centre - half], abs=1e-4)
     assert [row.value for row in found.all("upper")] == approx([centre + half - math.tau, math.pi], abs=1e-4)
+
+
+PAIR = {"parameters": {"a": None, "b": None}, "model": {"y": "normal([a, b], 1)"}}
+
+
+def test_an_amplitude_ends_at_zero(analyse):
+    study = PAIR | {"define": {"r": "sqrt(a^2 + b^2)"}}
+    found = analyse(study, {"y": [0.3, 0.4]}, kind="interval", of="r", method="profile")
+    assert ends(found) == approx([0, 0.5 + stats.norm.ppf(0.975)], rel=1e-5, abs=1e-12)
+
+
+def test_quantities_that_determine_each_other_have_no_region(analyse):
+    study = PAIR | {"define": {"u": "a + b", "v": "exp(a + b)"}}
+    row = analyse(study, {"y": [0.3, 0.4]}, kind="region", of=["u", "v"], method="profile").rows[0]
+    assert row.status == "failed" and "determines the other" in row.note

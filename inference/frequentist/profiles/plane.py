@@ -9,15 +9,17 @@ import numpy as np
 from contourpy import contour_generator
 
 from inference.arrays import Floats, Indices
+from inference.errors import OutputFailed
 from inference.fit.global_fit import FitResult
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
-from inference.fit.uncertainty import uncertainty_of
+from inference.fit.uncertainty import uncertainty_of, values_and_slopes
 from inference.frequentist.profiles.branches import may_branch, with_branches
 from inference.frequentist.profiles.poi import ParameterOfInterest
 from inference.frequentist.profiles.profile import Piece, Profile
 from inference.likelihood.nll import same
 from inference.model.model import Quantity
+from inference.numerics.integration.joint import DEPENDENT
 from inference.toys.budget import work_limit
 
 # The points along each stretch of the grid, and those of a pass that finds the valley.
@@ -30,6 +32,8 @@ OPEN_ERRORS = 10
 SEARCHED_POINTS = 8
 # The entries of the curvatures of the points that are fitted together, which bound the memory.
 CURVATURES_AT_ONCE = 2e6
+# The sine of the angle between two slopes that differ only by rounding.
+PARALLEL = 1e-13
 
 
 @dataclass(frozen=True)
@@ -131,8 +135,23 @@ def ranges_under(profile: Profile, highest: float) -> list[tuple[float, float]]:
     return [(end(piece, -1), end(piece, 1)) for piece in profile.pieces(highest)]
 
 
+@np.errstate(all="ignore")
+def are_dependent(best: FitResult, quantities: Sequence[Quantity], unit: Floats) -> bool:
+    """Whether their slopes are parallel all around the fit. `unit` is the parameters' errors."""
+    free = best.space.free & ~best.fitter.likelihood.integer
+    steps = np.where(free, np.where(unit > 0, unit, 1.0), 0.0)[:, None]
+    thetas = best.theta[:, None] + steps * np.random.default_rng(0).normal(size=(len(free), 8))
+    thetas = np.clip(thetas, best.space.lower, best.space.upper)
+    slopes = values_and_slopes(best.fitter.likelihood, best.batch, quantities, thetas)[1] * steps
+    a, b = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+    sines = np.linalg.norm(a - (a * b).sum(axis=0) * b, axis=0)
+    return bool((sines < PARALLEL).any() and not (sines >= PARALLEL).any())
+
+
 def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) -> Plane:
     uncertainty = uncertainty_of(best)
+    if any(q.element is None for q in quantities) and are_dependent(best, quantities, uncertainty.unit):
+        raise OutputFailed(DEPENDENT)
     first, second = (Profile(best, quantity, uncertainty) for quantity in quantities)
     estimate, nothing = np.array([first.estimate, second.estimate]), np.empty((0, 0))
     space, positions = second.poi.held(estimate[1], first.poi.held(estimate[0])), first.poi.positions

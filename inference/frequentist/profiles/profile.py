@@ -34,6 +34,8 @@ ENDLESS = 1e30
 LEVELLED, FLAT = 1e3, 1e7
 # A nuisance parameter this many times larger than its best fit and the value held has run off.
 RUN_OFF = 1e4
+# Two fits that stop within this share of the way from the peak have met the same edge.
+AT_WALL = 1e-8
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,6 @@ class Profile:
     # How far up the scan went.
     highest: float = 0.0
     has_stalled: bool = False
-    # From each value that `ordered` rules out to where its fit stopped, with that fit. Such fits are slow.
-    walled_off: list[tuple[float, float, Fits]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         best = self.best
@@ -110,15 +110,9 @@ class Profile:
         return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
 
     def fits(self, values: Floats) -> Fits:
-        for low, high, fit in self.walled_off:
-            self.known |= {x: fit for x in map(float, values) if low < x < high and x not in self.known}
         if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
             fits = self.maximiser(self.best.batch, self.starts(new), self.poi.held(new), same(len(new)))
             self.known |= {float(x): fits.pick(np.array([i])) for i, x in enumerate(new)}
-            if self.quantity.element is None and any(block.ordered for block in self.poi.model.layout.blocks):
-                for x in new[np.isinf(fits.value)].tolist():
-                    low, high = sorted((x, self.attained(x)))
-                    self.walled_off.append((low, high, self.known[x]))
         return Fits.joined([self.known[x] for x in map(float, values)])
 
     def starts(self, values: Floats) -> list[Floats]:
@@ -238,7 +232,7 @@ class Profile:
         step, growth, size = 0.9 * self.error, 3.0, abs(x) + self.error
         is_concave = self.quantity.element is not None and self.best.fitter.likelihood.has_one_maximum
         here, origin, is_integer = math.sqrt(self.q(x)[0]), x, self.poi.is_integer
-        rise = 0.0
+        rise, wall = 0.0, math.nan
         for _ in range(MOST_STEPS):
             if here > highest:
                 return
@@ -250,6 +244,15 @@ class Profile:
             there, step, gone = math.sqrt(self.q(ahead)[0]), abs(ahead - x), abs(x - origin)
             # No shorter step can be told from rounding.
             smallest = 1 if is_integer else 1e-9 * gone + 4e-16 * abs(x) + 1e-60 * size
+            if math.isinf(there) and self.quantity.element is None:
+                # A fit that cannot reach a value is slow, but it ends on the nearest that it can.
+                earlier, wall = wall, self.attained(ahead)
+                if abs(wall - x) + abs(earlier - x) <= AT_WALL * gone:
+                    self.edges[direction] = wall
+                    return
+                if smallest < (gap := direction * (wall - x)) < 0.9 * step:
+                    step = gap * (1 - AT_WALL / 10)
+                    continue
             if (is_steep := there - here > max(STEEP, 0.4 * highest)) and step > smallest:
                 if math.isfinite(there) and ahead not in self.peaks:
                     # A fit from so far away may have stalled, and would then mislead the starts of others.

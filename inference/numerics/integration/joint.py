@@ -16,6 +16,7 @@ from inference.numerics.integration.marginal import MarginalDistribution
 QUADRATURE_GRID = 4.8, 120
 # A curved ridge is followed in so many steps, and taken out if under this share of the variance is left.
 STEPS, LEFT = 60, 0.2
+DEPENDENT = "One quantity determines the other, so the region has no area. Use an `interval`."
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ class JointDensity:
         covariance = np.cov(values[:, bulk], aweights=weights[bulk], ddof=0)
         squared = covariance[0, 1] ** 2 / covariance[0, 0] / covariance[1, 1]
         if not squared < 1 - 1e-13:
-            raise OutputFailed(
-                "One quantity determines the other, so the region has no area. Use an `interval`."
-            )
+            raise OutputFailed(DEPENDENT)
         slope, origin = covariance[0, 1] / covariance[0, 0] * (squared > 0.6), spans[0].mean()
         bend = bend_of(x[bulk], (y - slope * (x - origin))[bulk], weights[bulk])
 
