@@ -16,7 +16,7 @@ from inference.outputs.context import Context
 from inference.outputs.expected_data import asimov_sentence
 from inference.outputs.overlays import overlaid
 from inference.outputs.registry import part
-from inference.outputs.soundness import check_soundness
+from inference.outputs.soundness import check_soundness, weights_verdict
 from inference.records import Result, Row
 from inference.study.options import Options, WithUnder
 from inference.toys.budget import OverBudget, work_limited_to
@@ -48,13 +48,14 @@ def compute(context: Context) -> Result:
         with computing(context):
             check_soundness(context)
             result = under_each(options, context, partial(within_budget, options))
+            doubt = weights_verdict(context.model()) if options.needs_observations else Verdict()
     except (OutputFailed, FormulaError) as error:
         return Result(failed_rows(options, context, str(error)))
     if context.asimov is not None:
         result = replace(
             result, procedure=f"{asimov_sentence(context.model(), context.asimov)} {result.procedure}"
         )
-    rows = list(map(plain, result.rows))
+    rows = [doubt.on(plain(row)) for row in result.rows]
     result = replace(result, procedure=f"{result.procedure} {solver}") if solver else result
     return replace(result, rows=rows, figures=computing(context)(result.figures))
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 MOST_CUT = 0.01
 # How far the integral over latent parameters may move an estimate, in its standard errors.
 MOST_SHIFT = 0.05
+# The variance of a weighted histogram over its total, at which errors are 5% too small.
+MOST_EXCESS = 1.1
 ROWS_TO_DRAW = 200_000
 Sources = dict[str, tuple[str, Callable[..., Array]]]
 
@@ -133,6 +135,26 @@ def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:
     from inference.model.latent import modes
 
     return np.asarray(modes(model, theta))
+
+
+def weights_verdict(model: Model) -> Verdict:
+    """A histogram of weights that is scored as counts, though it scatters more than they would."""
+    values = model.compiler.study.data.values
+    for name, line in model.lines.items():
+        errors = f"{name}.errors"
+        if (
+            errors not in values
+            or "poisson" not in getattr(line, "function", "")
+            or errors in model.reads(line)
+        ):
+            continue
+        if (excess := np.sum(values[errors] ** 2) / np.sum(model.data[name])) > MOST_EXCESS:
+            note = (
+                f"By its weights, `{name}` scatters {np.sqrt(excess):.2g} times as much as counts would, so "
+                f"errors and p-values are too small. Write `{name}: normal(mean, {errors})`."
+            )
+            return Verdict("imprecise", note)
+    return Verdict()
 
 
 def fit_verdict(context: Context, best: "FitResult") -> Verdict:

@@ -339,3 +339,12 @@ def test_a_header_that_looks_generated_is_an_ordinary_column():
         "outputs": {"fit": {"kind": "estimate"}},
     }
     assert inference.load(study).compute("fit").rows[0]["value"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("weight", "status"), [(1, "ok"), (3.5, "imprecise")])
+def test_sums_of_large_weights_are_no_counts(weight, status, analyse):
+    data = {"x": [0.1, 0.2, 0.7], "n": {"histogram": "x", "bins": [0, 0.5, 1], "weights": f"{weight}"}}
+    study = "parameters: {m: {min: 0}}\nmodel: {n: continuous_poisson(m)}"
+    assert analyse(study, data, kind="estimate").row("error", "m").status == status
+    found = analyse(study.replace("continuous_poisson(m)", "'normal(m, n.errors)'"), data, kind="estimate")
+    assert found("error", "m") == pytest.approx(weight * (2 / 3) ** 0.5) and found.rows[0].status == "ok"

@@ -227,7 +227,7 @@ def why_impossible(model: Model, line: Line, row: int) -> tuple[str, str]:
     shown = f" = {value:.15g}" if not line.distribution.event_ndim else ""
     remedy = "Correct the value, or choose a distribution, or limits on the parameters, that allow it."
     if line.distribution.discrete and np.any(line.x % 1 if line.distribution.event_ndim else value % 1):
-        remedy = "Counts must be whole. For weighted or effective counts, use `continuous_poisson`."
+        remedy = "Counts must be whole. Use `continuous_poisson`, or for sums of weights `normal`."
     node, data = resolved(model.lines[line.name], model.compiler.definitions), model.compiler.study.data
     if line.name in data.categories:
         shown = f" = {data.categories[line.name][int(value)]}"

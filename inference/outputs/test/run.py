@@ -41,10 +41,11 @@ def run(options: Test, model: Model, context: Context) -> Result:
         return cls_test(options, context)
     design = test_design(options, context)
     pair, found = design.pair, observed_test(context, design, partial(observed_fit, context))
-    statistic = Row("statistic", found.statistic)
+    statistic, reject = Row("statistic", found.statistic), decision(options, found)
     if options.statistic == "bayes_factor":
-        statistic = ratio_verdict([pair.h0, pair.h1]).on(statistic)
-    rows = [statistic, *p_rows(found.p), decision(options, found)]
+        doubt = ratio_verdict([pair.h0, pair.h1])
+        statistic, reject = doubt.on(statistic), reject if options.threshold is None else doubt.on(reject)
+    rows = [statistic, *p_rows(found.p), reject]
     law = found.asymptotic
     rows.append(Row("p_asymptotic", math.exp(law.log_tail(found.statistic)) if law else None))
     if (root := signed_root(options, pair, found)) is not None:
