@@ -157,3 +157,10 @@ def test_quantities_that_determine_each_other_have_no_region(analyse):
     study = PAIR | {"define": {"u": "a + b", "v": "exp(a + b)"}}
     row = analyse(study, {"y": [0.3, 0.4]}, kind="region", of=["u", "v"], method="profile").rows[0]
     assert row.status == "failed" and "determines the other" in row.note
+
+
+def test_a_region_follows_limits_that_are_slanted_in_its_plane(analyse):
+    """About a corner, it is a quarter of a disc, whose area the sum and the difference double."""
+    study = PAIR | {"parameters": {"a": {"min": 0}, "b": {"min": 0}}, "define": {"u": "a + b", "v": "a - b"}}
+    found = analyse(study, {"y": [0, 0]}, kind="region", of=["u", "v"], method="profile", level=0.9)
+    assert found("area") == approx(np.pi * stats.chi2.ppf(0.9, 2) / 2, rel=3e-3)

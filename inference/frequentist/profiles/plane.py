@@ -13,6 +13,7 @@ from inference.errors import OutputFailed
 from inference.fit.global_fit import FitResult
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
+from inference.fit.probes import rise
 from inference.fit.uncertainty import uncertainty_of, values_and_slopes
 from inference.frequentist.profiles.branches import may_branch, with_branches
 from inference.frequentist.profiles.poi import ParameterOfInterest
@@ -81,6 +82,26 @@ class Plane:
         """(grid, points)"""
         grid = self.scaled(np.stack([self.x.ravel(), self.y.ravel()], axis=1))
         return np.asarray(((grid[:, None] - self.scaled(points)) ** 2).sum(axis=2))
+
+    def up_to_edges(self) -> "Plane":
+        """With each point just past the values that definitions can take moved back to where its fit ended.
+
+        A contour then follows an edge that runs slantwise through the grid.
+        """
+        inside = np.isfinite(self.q)
+        is_beside = inside[:-2, 1:-1] | inside[2:, 1:-1] | inside[1:-1, :-2] | inside[1:-1, 2:]
+        # The grid's own border stays, since `is_open` reads it.
+        places = np.flatnonzero(np.pad(is_beside, 1) & ~inside)
+        if not len(places) or all(poi.quantity.element is not None for poi in self.pois):
+            return self
+        thetas, (x, y, q) = self.thetas[:, places], (each.copy() for each in (self.x, self.y, self.q))
+        reached = [poi.estimates(self.best.batch, same(len(places)), thetas) for poi in self.pois]
+        is_near = np.ones(len(places), bool)
+        for axis, (grid, new) in enumerate(zip((x, y), reached, strict=True)):
+            is_near &= np.abs(new - grid.flat[places]) < np.gradient(grid, axis=axis).flat[places]
+        for grid, new in zip((x, y, q), (*reached, np.maximum(2 * rise(self.best, thetas), 0)), strict=True):
+            grid.flat[places[is_near]] = new[is_near]
+        return replace(self, x=x, y=y, q=q)
 
     def contours(self, critical: Floats | float) -> list[Floats]:
         """Closed curves around where q is under `critical`: outlines anticlockwise, holes clockwise."""
@@ -197,11 +218,11 @@ def plane_of(best: FitResult, quantities: Sequence[Quantity], highest: float) ->
     widest = 1.001 * (floor - low).max(), 1.001 * (high - floor).max()
     low = np.maximum(floor - widest[0], stretches[0][0])
     high = np.minimum(floor + widest[1], stretches[-1][1])
-    found = over(points * len(stretches))
+    found = over(points * len(stretches)).up_to_edges()
     if not may_branch(maximiser, space) or not (contours := found.contours(highest / 2)):
         return found
     around = found.along(contours, SEARCHED_POINTS)
     plane = replace(
         plane, maximiser=with_branches(maximiser, best.batch, found.held(around), found.fits(around))
     )
-    return found if plane.maximiser is maximiser else over(points * len(stretches))
+    return found if plane.maximiser is maximiser else over(points * len(stretches)).up_to_edges()
