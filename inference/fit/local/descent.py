@@ -86,7 +86,9 @@ class Descent:
             shares = np.fmin((x - self.lower) / (start - self.lower), (self.upper - x) / (self.upper - start))
         return np.asarray(((shares > 0) & (shares < COLLAPSE)).any(axis=0))
 
-    def retry(self, found: Minimum, start: Floats, wanted: Flags | bool = True) -> Minimum:
+    def retry(
+        self, found: Minimum, start: Floats, wanted: Flags | bool = True, worth_simplex: Flags | bool = True
+    ) -> Minimum:
         """Takes each member that has not converged through the fallbacks in turn, keeping whatever is lowest.
 
         One that none of them settles stays `converged = False`. That is how the fit of a toy fails.
@@ -111,6 +113,7 @@ class Descent:
             )
             if not unsettled.any():
                 break
+            unsettled &= worth_simplex | (mean is not Descent.by_simplex)
             if not len(left := np.flatnonzero(unsettled & (found.walled | (mean is not Descent.by_barrier)))):
                 continue
             again = mean(self.among(left), found.pick(left), start[:, left])

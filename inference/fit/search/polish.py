@@ -15,6 +15,8 @@ from inference.model.model import Model
 
 MOST_MODES = 8
 TIE = 1e-6
+# In log likelihood: the last digits of a maximum so far behind are not worth the slowest means.
+FAR_BEHIND = 10.0
 # The EDM that polishing aims at, and the one that it must reach.
 LAST_DIGITS, POLISHED, POLISHING_STEPS = 1e-17, 1e-8, 12
 SLOW_STEPS = 1500
@@ -118,7 +120,8 @@ def polished(search: Multistart, fits: Fits) -> Fits:
         x = replace(descent, tolerance=1e-19).quickly(x, CLOSING_STEPS).x
     found = descent.newton(x, tolerance=LAST_DIGITS, steps=POLISHING_STEPS)
     found.converged, found.stuck[:] = found.edm < POLISHED, False
-    found = descent.retry(found, x) if fits.converged.all() else found
+    if fits.converged.all():
+        found = descent.retry(found, x, worth_simplex=fits.value < fits.value.min() + FAR_BEHIND)
     theta = np.clip(descent.nll.theta(found.x), space.lower, space.upper)
     better = np.flatnonzero(found.converged & (found.estimate < fits.value + TIE))
     fits.put(better, Fits(theta, found.estimate, found.converged, found.stuck | fits.stuck).pick(better))
