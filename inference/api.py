@@ -121,7 +121,7 @@ class Analysis:
 
 def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
     """The named output at each sweep point, computed in this process, with its labels filled in."""
-    from inference.numerics.lockstep import in_lockstep
+    from inference.numerics.lockstep import lockstep_map
     from inference.outputs.compute import compute
     from inference.outputs.plotting import redrawn
     from inference.packing import plain
@@ -129,17 +129,14 @@ def _compute(points: "Points", name: str) -> list[tuple[Task, Result]]:
     from inference.pipeline.worker import MOST_IN_A_BATCH
 
     tasks = [Task(name, points.outputs[name], point, str(n)) for n, point in enumerate(points.of(name))]
-    results = {}
 
-    def one(task: Task) -> None:
+    def one(task: Task) -> tuple[Task, Result]:
         context = _context(points, task)
         result, plot = compute(context), context.study.outputs[name].plot
         drawn = replace(result, figures=partial(redrawn, result, context)) if plot else result
-        results[task.key] = as_shown(drawn, labels_of(context.study), None if task.point else plain(plot))
+        return task, as_shown(drawn, labels_of(context.study), None if task.point else plain(plot))
 
-    for first in range(0, len(tasks), MOST_IN_A_BATCH):
-        in_lockstep(partial(one, task) for task in tasks[first : first + MOST_IN_A_BATCH])
-    return [(task, results[task.key]) for task in tasks]
+    return list(lockstep_map(one, tasks, MOST_IN_A_BATCH))
 
 
 def _context(points: "Points", task: Task) -> "Context":

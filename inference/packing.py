@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 _MAGIC = b"inference-2"
 # Format 1 had no checksums. It is read, but never reused.
@@ -108,9 +108,13 @@ def parts_of(path: Path) -> list[Part]:
     return []
 
 
-def _contents(place: Path | Part, arrays: bool, old_too: bool) -> tuple[bytes, bytes]:
+def path_of(place: Path | Part) -> Path:
+    return place.path if isinstance(place, Part) else place
+
+
+def _contents(file: IO[bytes], place: Path | Part, arrays: bool, old_too: bool) -> tuple[bytes, bytes]:
     path, name, start, size = place if isinstance(place, Part) else (place, place.name, 0, None)
-    with path.open("rb") as file, suppress(ValueError):
+    with suppress(ValueError):
         file.seek(start)
         header = file.readline(_LONGEST_HEADER)
         magic, text_size, array_size, *checksums = header.split()
@@ -128,7 +132,8 @@ def _contents(place: Path | Part, arrays: bool, old_too: bool) -> tuple[bytes, b
 def is_whole(place: Path | Part) -> bool:
     """False for a file that is absent, of another format, or damaged, as by a power cut or a copy."""
     try:
-        _contents(place, arrays=True, old_too=False)
+        with path_of(place).open("rb") as file:
+            _contents(file, place, arrays=True, old_too=False)
     except OSError:
         return False
     return True
@@ -136,7 +141,13 @@ def is_whole(place: Path | Part) -> bool:
 
 def read(place: Path | Part, arrays: bool = True) -> Any:
     """The record, with lists for its tuples. Without `arrays`, these are left unread."""
-    text, buffer = _contents(place, arrays, old_too=True)
+    with path_of(place).open("rb") as file:
+        return read_from(file, place, arrays)
+
+
+def read_from(file: IO[bytes], place: Path | Part, arrays: bool) -> Any:
+    """As `read`, where the file is open already."""
+    text, buffer = _contents(file, place, arrays, old_too=True)
     if not arrays:
         return json.loads(text)
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from inference.copies import altered
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -46,8 +48,7 @@ class Row:
     at: Mapping[str, float | str] = field(default_factory=dict)
 
     def but(self, **changes: Any) -> "Row":
-        """As `dataclasses.replace`, in a quarter of the time."""
-        return Row(*(vars(self) | changes).values())
+        return altered(self, **changes)
 
 
 @dataclass(frozen=True)

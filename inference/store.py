@@ -5,12 +5,12 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from inference import packing
 from inference.records import Draws, Figure, Labels, Layer, Panel, Result, Row, as_shown
@@ -140,15 +140,32 @@ class Results:
         )
         return lost.union(key for key, place in places if not packing.is_whole(place))
 
-    def record(self, key: str, arrays: bool = False) -> dict[str, Any]:
+    def _open(self, key: str) -> tuple[IO[bytes], Path | packing.Part]:
         try:
-            return dict(packing.read(self._place(key), arrays))
+            return packing.path_of(place := self._place(key)).open("rb"), place
         except FileNotFoundError:
             # `inference clean` may have moved it to another batch's file.
             self.parts, self.seen = {}, set()
         if self.missing([key]):
             raise FileNotFoundError(errno.ENOENT, _GONE, str(self.folder))
-        return dict(packing.read(self._place(key), arrays))
+        return packing.path_of(place := self._place(key)).open("rb"), place
+
+    def records(self, keys: Iterable[str], arrays: bool = False) -> Iterator[dict[str, Any]]:
+        """A batch's file stays open while the keys are its own."""
+        with ExitStack() as stack:
+            opened = None
+            for key in keys:
+                place: Path | packing.Part | None = self.parts.get(key)
+                if place is None or packing.path_of(place) is not opened:
+                    stack.close()
+                    file, place = self._open(key)
+                    opened = packing.path_of(place)
+                    stack.enter_context(file)
+                yield packing.read_from(file, place, arrays)
+
+    def record(self, key: str, arrays: bool = False) -> dict[str, Any]:
+        (record,) = self.records([key], arrays)
+        return record
 
     def rows(self, key: str) -> list[Row]:
         return [Row(**row) for row in self.record(key)["rows"]]
@@ -206,6 +223,12 @@ def record_of(result: Result, figures: Sequence[Figure], about: Mapping[str, Any
         "other_draws": result.other_draws,
         "about": about,
     }
+
+
+def form_of(row: Mapping[str, Any]) -> Hashable:
+    """All of a stored row but its value and that value's error. A sweep repeats a few forms many times."""
+    rest = {**row, "value": None, "mc_error": None}
+    return repr(rest) if "truth" in rest or "at" in rest else tuple(rest.items())
 
 
 def _figure(record: dict[str, Any]) -> Figure:

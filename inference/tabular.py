@@ -1,6 +1,7 @@
 """The records of the summary, and CSV files whose text no spreadsheet takes for a formula."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,6 +53,17 @@ def cell(value: Any) -> str:
 @lru_cache(maxsize=1024)
 def as_text(value: str) -> str:
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+def csv_field(value: Any) -> str:
+    """The `cell` as it stands in a line of CSV."""
+    return cell(value) if isinstance(value, int | float) else _quoted(cell(value))
+
+
+@lru_cache(maxsize=1024)
+def _quoted(text: str) -> str:
+    csv.writer(line := io.StringIO()).writerow([text, ""])
+    return line.getvalue().removesuffix(",\r\n")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]], append: bool = False) -> None:

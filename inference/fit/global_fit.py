@@ -1,13 +1,14 @@
 """The global maximum of the likelihood for one data set."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Array, Floats
 from inference.errors import OutputFailed
 from inference.fit.diagnostics import check_range, out_of_range, poor_fit
 from inference.fit.local.fitter import TOY_TOLERANCE, Fits, Fitter, Space
@@ -23,7 +24,9 @@ from inference.likelihood.likelihood import MOST_PER_CALL, MOST_WITHOUT_TOYS, Li
 from inference.likelihood.nll import same
 from inference.likelihood.values import is_faithful, log_kernel_table
 from inference.model.formulas import DataSet
+from inference.model.likelihood import Line
 from inference.model.model import Model
+from inference.model.side_by_side import measured
 from inference.model.simulate import Batch, batch_of
 
 ROUGH_TOLERANCE = 1e-7
@@ -52,6 +55,8 @@ class FitResult:
     is_doubtful: bool = False
     # The same maximum in the coordinates of the likelihood's `origins`, if it was found in those.
     recentred: "FitResult | None" = None
+    # The terms of the log likelihood that no parameter affects, if they are known already.
+    log_base: float | None = None
 
     @property
     def theta(self) -> Floats:
@@ -70,6 +75,8 @@ class FitResult:
             if likelihood.stacked_prior is None
             else log_kernel_table(likelihood, self.batch, self.theta[:, None])[0, 0]
         )
+        if self.log_base is not None:
+            return kernel + self.log_base
         with np.errstate(all="ignore"):
             lines = [] if likelihood.model.has_latent else likelihood.model.evaluated(self.theta)
             return float(kernel + sum(line.log_base() for line in lines))
@@ -116,11 +123,16 @@ def regular_fit(likelihood: Likelihood) -> FitResult | None:
         return None
     model = likelihood.model
     search = Multistart(Fitter(likelihood, ROUGH_TOLERANCE), batch_of(model.data), space_of(model))
-    if (fits := regular_maximum(search)) is None or collapsed(model, theta := fits.theta[:, 0]):
+    if (fits := regular_maximum(search)) is None:
         return None
-    nll = -sum(line.log_kernel() for line in model.evaluated(theta))
-    is_right = math.isclose(fits.value[0], nll, rel_tol=FOR_VALUES, abs_tol=FOR_VALUES)
-    return FitResult(Fitter(likelihood), search.batch, search.space, fits) if is_right else None
+    kernel, base, collapses = measured(totals, model, fits.theta[:, 0])
+    if collapses or not math.isclose(fits.value[0], -kernel, rel_tol=FOR_VALUES, abs_tol=FOR_VALUES):
+        return None
+    return FitResult(Fitter(likelihood), search.batch, search.space, fits, log_base=float(base))
+
+
+def totals(lines: Sequence[Line]) -> list[Array]:
+    return [sum(map(each, lines)) for each in (Line.log_kernel, Line.log_base, Line.has_collapsed)]
 
 
 def maximum_of(likelihood: Likelihood, hints: Floats | None) -> FitResult:

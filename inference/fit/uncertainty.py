@@ -63,6 +63,8 @@ class Uncertainty:
     # though no `flat` direction shows it.
     ridge: Floats | None = None
     on_ridge: Flags | None = None
+    # Whether it is known to come near none of the cases above.
+    is_regular: bool = False
 
     def as_declared(self, likelihood: Likelihood, coordinates: Floats) -> "Uncertainty":
         """This uncertainty of a recentred fit, for the parameters themselves."""
@@ -171,7 +173,8 @@ def regular_uncertainties(requests: Sequence[tuple[FitResult, Share, str]]) -> l
     is_regular &= (is_quadratic(rises, DISTANCES[0]) & (inside == probes).all(axis=0)).all(axis=1)
     flat, never = np.zeros((len(free), 0)), np.zeros(len(free), bool)
     each, idle = zip(factors, units, is_regular, strict=True), idle_in(likelihood, fits[0].space.free)
-    return [Uncertainty(factor, flat, unit, never, never, idle) if ok else None for factor, unit, ok in each]
+    regular = partial(Uncertainty, at_limit=never, runaway=never, idle=idle, is_regular=True)
+    return [regular(factor, flat, unit) if ok else None for factor, unit, ok in each]
 
 
 def confirmed(best: FitResult, root: Root) -> Root:

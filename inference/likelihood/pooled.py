@@ -17,8 +17,8 @@ from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
 from inference.model.formulas import Formulas, Program
 from inference.model.padding import Padding
-from inference.model.simulate import Batch, size_of
-from inference.model.traced import constant, jax, quick_to_compile, taken
+from inference.model.simulate import Batch, batch_of, size_of
+from inference.model.traced import aligned_buffer, constant, jax, quick_to_compile, taken
 from inference.numerics.lockstep import together
 from inference.numerics.newton import Minimum, minimise
 
@@ -49,8 +49,8 @@ class Share:
         cls, formulas: Formulas, batch: Batch, padding: Padding | None, size: int, is_fused: bool
     ) -> "Share":
         count = size_of(batch)
-        arrays = {name: np.asarray(v)[None].repeat(count, 0) for name, v in formulas.constants.items()}
-        arrays |= batch
+        arrays = batch_of(formulas.constants)
+        arrays = (arrays if count == 1 else {name: v.repeat(count, 0) for name, v in arrays.items()}) | batch
         if padding := padding and padding.in_pieces():
             arrays = padding.batch(arrays)
         shapes = tuple((name, values.shape[1:], values.dtype) for name, values in arrays.items())
@@ -92,6 +92,10 @@ class Pool:
         self.arrays = {n: np.concatenate([share.arrays[n] for share in shares]) for n in shares[0].arrays}
         held = np.array([size_of(share.arrays) for share in shares])
         self.firsts = np.cumsum(held) - held
+        numbers = sum(values[0].size for values in self.arrays.values()) * max(self.form.size, 1)
+        self.width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
+        # Each call has ended before the next one fills these again.
+        self.buffers = {name: aligned_buffer(values, self.width) for name, values in self.arrays.items()}
 
     def packed(self, curvature: str, thetas: Floats, owners: Indices, rows: Indices | int = 0) -> Floats:
         """The mean, over each member's pieces, of the kernel's value, gradient and curvature."""
@@ -101,16 +105,15 @@ class Pool:
         formulas, (kind, cap) = Formulas(form.program, {}), kernels.kind_and_cap(curvature)
 
         def call(some: Indices | slice) -> Any:
-            batch = {name: taken(values, places[some]) for name, values in self.arrays.items()}
+            rows = places[some]
+            batch = {name: taken(self.arrays[name], rows, buffer) for name, buffer in self.buffers.items()}
             if form.is_fused:
                 program = lightly_compiled(fused.carried_derivatives)
                 return fused.derivatives(formulas, thetas[some], batch, cap, kind, constant(0), program)
             program, axes = lightly_compiled(kernels.derivatives.usual), np.eye(form.size)
             return program(formulas, None, thetas[some], batch, axes, constant(0.0), cap, kind)
 
-        numbers = sum(values[0].size for values in self.arrays.values()) * max(form.size, 1)
-        width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
-        found = in_calls(call, len(thetas), width)
+        found = in_calls(call, len(thetas), self.width)
         return found if len(thetas) == len(owners) else np.add.reduceat(found, starts, axis=1) / pieces
 
     def at(self, curvature: str, thetas: Floats) -> tuple[Floats, Floats, Floats]:

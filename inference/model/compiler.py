@@ -151,14 +151,11 @@ class Compiler:
         self, roots: Mapping[str, Node], around: Callable[[str], AbstractContextManager[object]] = nullcontext
     ) -> Formulas:
         """Roots must have been through `canonical`. Each is compiled within `around` of its name."""
-        known = known_of((self.form, tuple(roots.items())))
+        known = self.known_of(roots)
         # Constants that are at fault are reported below, where their root is known.
         with suppress(FormulaError):
             if known:
-                constants = {
-                    name: as_number(tree, self.known.evaluate(tree)) for name, tree in known["trees"].items()
-                }
-                return Formulas(known["program"], constants)
+                return Formulas(known["program"], self.constants(known["trees"]))
         trees = [*roots.values(), *self.definitions.values()]
         bound = {part.variable for tree in trees for part in walk(tree) if isinstance(part, Lambda)}
         lifting, lifted = Lifting(self, bound), {}
@@ -169,6 +166,13 @@ class Compiler:
         if not lifting.has_read_numbers and lifting.trees.keys() == lifting.constants.keys():
             known.update(program=program, trees=lifting.trees)
         return Formulas(program, lifting.constants)
+
+    def known_of(self, roots: Mapping[str, Node]) -> dict[str, Any]:
+        """Their `program` and the `trees` of its constants, once they are found not to depend on numbers."""
+        return known_of((self.form, tuple(roots.items())))
+
+    def constants(self, trees: Mapping[str, Node]) -> dict[str, Array]:
+        return {name: as_number(tree, self.known.evaluate(tree)) for name, tree in trees.items()}
 
     def positions(self, target: Node, index: Node) -> Array:
         """The element of `target[index]` that each row reads."""

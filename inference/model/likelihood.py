@@ -20,6 +20,8 @@ class Line:
     x: Array
     # What each row counts for: nothing if it is padding, and more than one in a piece of longer data.
     weights: Array | None = None
+    # That of the rows, if there is also one of sweep points.
+    axis: int | None = None
 
     def masked(self, rows: Array) -> Array:
         return (
@@ -35,19 +37,23 @@ class Line:
         return self.masked(self.distribution.log_density(self.x))
 
     def total(self, rows: Array) -> Array:
-        return self.distribution.xp.sum(self.masked(rows)) + self.distribution.log_count_term()
+        return (
+            self.distribution.xp.sum(self.masked(rows), axis=self.axis) + self.distribution.log_count_term()
+        )
 
     def log_kernel(self) -> Array:
         return self.total(self.distribution.log_kernel(self.x))
 
     def log_base(self) -> Array:
-        xp = self.distribution.xp
-        return xp.sum(
-            self.masked(
-                self.distribution.log_base(self.x)
-                + xp.zeros(np.shape(self.x)[: np.ndim(self.x) - self.distribution.event_ndim])
-            )
-        )
+        xp, rows = self.distribution.xp, np.shape(self.x)[: np.ndim(self.x) - self.distribution.event_ndim]
+        return xp.sum(self.masked(self.distribution.log_base(self.x) + xp.zeros(rows)), axis=self.axis)
+
+    def has_collapsed(self) -> Array:
+        """Whether a continuous distribution has shrunk to the rounding of its data. For NumPy alone."""
+        if self.distribution.discrete or self.distribution.event_ndim:
+            return np.False_
+        rounding = np.nanmax(np.abs(self.x), axis=self.axis, initial=0, keepdims=True) * 2e-15 + 1e-140
+        return np.any(self.distribution.log_density(self.x) > -1 - np.log(rounding), axis=self.axis)
 
     def log_density(self) -> Array:
         return self.total(self.distribution.log_density(self.x))

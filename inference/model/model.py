@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, wraps
+from itertools import compress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -207,8 +208,8 @@ class Model:
     def quantities(self, of: Sequence[str] | None = None, latent: bool = False) -> list[Quantity]:
         """What `of` names, element by element; by default every free parameter."""
         if of is None:
-            wanted = self.free & (latent | (np.arange(len(self.lower)) < self.layout.ordinary))
-            return [quantity for quantity, chosen in zip(self.reported(), wanted, strict=True) if chosen]
+            reported = self.compiler.study.reuse("reported", self.reported, self.layout)
+            return list(compress(reported, self.free[: None if latent else self.layout.ordinary]))
         found, elements_of = [], cache(self.elements)
         for name in dict.fromkeys(of):
             parent = name.partition("[")[0]

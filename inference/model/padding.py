@@ -24,6 +24,8 @@ FEWEST_ROOM, MOST_DOUBLED = 32, 512
 
 def rows_may_vary(study: Study) -> bool:
     """Whether the changes that made this study touch a table, or what a table's `where` reads."""
+    if not study.data.files and not study.data.filters:
+        return False
     tables = {record.name for record in study.data.files}.union(*map(names, study.data.filters.values()))
     return any(keys[0] == "data" and not tables.isdisjoint(keys[1:2]) for keys in study.source.changed)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from inference.errors import FormulaError
 from inference.formula.tree import Node, called, children
 from inference.model.build import build_model, hypothesis_of, influence_of, limits, name_of, without_effect
 from inference.model.compiler import Compiler
+from inference.model.formulas import Formulas
 from inference.model.model import Model, example_theta
 from inference.study.options import Under
 from inference.study.study import Study
@@ -49,6 +50,7 @@ class BuiltModel:
 
     model: Model
     under: Under
+    readers: dict[frozenset[str], tuple[dict[str, Node], dict[Node, bool]]] = field(default_factory=dict)
 
     @cached_property
     def calls(self) -> set[str]:
@@ -82,16 +84,31 @@ class BuiltModel:
         trees = (*model.lines.values(), *model.compiler.definitions.values())
         return dict(found for tree in trees for found in settled(tree))
 
-    def drops_alike(self, compiler: Compiler) -> bool:
-        known, pairs = compiler.known, self.zeros.items()
-        is_alike = (bool(np.count_nonzero(known.evaluate(node))) != is_zero for node, is_zero in pairs)
-        return "where" not in self.calls and all(is_alike)
+    @cached_property
+    def trees(self) -> dict[str, Node] | None:
+        """Those of the constants, unless other numbers might give another program."""
+        known = self.model.compiler.known_of(self.model.lines)
+        return known["trees"] if known.get("program") == self.model.formulas.program else None
+
+    def reading(self, changed: frozenset[str]) -> tuple[dict[str, Node], dict[Node, bool]]:
+        """The `trees` and the `zeros` that read any of those data."""
+
+        def reads(node: Node) -> bool:
+            return not changed.isdisjoint(self.model.reads(node))
+
+        if changed not in self.readers:
+            trees = {name: tree for name, tree in (self.trees or {}).items() if reads(tree)}
+            self.readers[changed] = (
+                trees,
+                {node: is_zero for node, is_zero in self.zeros.items() if reads(node)},
+            )
+        return self.readers[changed]
 
     def renumbered(self, study: Study, under: Under, flags: dict[str, bool]) -> Model | None:
         """This model with the numbers of another study. None if more than its numbers differ."""
-        if self.form is None or self.form != form_of(study, under):
-            return None
         old, earlier, layout = self.model, self.model.compiler.study, self.model.layout
+        if self.form is None or (study.form is not earlier.form and self.form != form_of(study, under)):
+            return None
         data = {name: study.data.values[name] for name in old.data}
         lower, upper, start, examples = old.lower, old.upper, old.start, {**old.compiler.examples, **data}
         hypothesis = hypothesis_of(study, under)
@@ -104,8 +121,14 @@ class BuiltModel:
             examples |= {block.name: block.of(theta) for block in layout.blocks}
         compiler = Compiler(study, layout, old.compiler.definitions, examples, old.compiler.ragged)
         vars(compiler)["form"] = old.compiler.form
-        formulas = compiler.formulas(old.lines)
-        is_alike = has_same_limits and self.drops_alike(compiler)
+        before = earlier.data.values
+        trees, zeros = self.reading(frozenset(n for n, v in study.data.values.items() if v is not before[n]))
+        if self.trees is None:
+            formulas = compiler.formulas(old.lines)
+        else:
+            formulas = Formulas(old.formulas.program, {**old.formulas.constants, **compiler.constants(trees)})
+        stay = (bool(np.count_nonzero(compiler.known.evaluate(n))) != is_zero for n, is_zero in zeros.items())
+        is_alike = has_same_limits and "where" not in self.calls and all(stay)
         dropped = old.dropped if is_alike else without_effect(old.lines, compiler, lower, upper)
         numbers = (formulas, data, old.planned, lower, upper, start, dropped, old.priors, hypothesis.odds)
         model = Model(name_of(under), compiler, old.lines, *numbers, **flags)  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ from inference.arrays import Array, Indices
 from inference.model.formulas import Formulas
 from inference.model.series import Series
 
-__all__ = ["JitOfFormulas", "Joined", "constant", "jax", "jnp", "on_device", "taken"]
+__all__ = ["JitOfFormulas", "Joined", "aligned_buffer", "constant", "jax", "jnp", "on_device", "taken"]
 
 jax.tree_util.register_dataclass(Formulas, data_fields=["constants"], meta_fields=["program"])
 jax.tree_util.register_static(Series)
@@ -96,12 +96,17 @@ class Joined:
         return structure.unflatten(next(others) if s is None else next(small).reshape(s) for s in shapes)
 
 
-def taken(values: Array, rows: Indices) -> Array:
-    """Those rows, where a compiled call can read them."""
-    size = len(rows) * values[0].nbytes
+def aligned_buffer(values: Array, count: int) -> Array:
+    """For that many of the rows, where a compiled call can read them."""
+    size = count * values[0].nbytes
     room = np.empty(size + ALIGNMENT, np.uint8)
     first = -room.ctypes.data % ALIGNMENT
-    out = room[first : first + size].view(values.dtype).reshape(len(rows), *values.shape[1:])
+    return room[first : first + size].view(values.dtype).reshape(count, *values.shape[1:])
+
+
+def taken(values: Array, rows: Indices, buffer: Array = None) -> Array:
+    """Those rows, in a buffer of the caller's or a new one."""
+    out = aligned_buffer(values, len(rows)) if buffer is None else buffer[: len(rows)]
     return values.take(rows, axis=0, out=out, mode="clip")
 
 

@@ -4,8 +4,10 @@ A task is ordinary code. It is suspended inside `together`, until every other ta
 ended. An answer must not depend on which requests share its call.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
@@ -15,7 +17,29 @@ Answer = TypeVar("Answer")
 
 
 class Task(greenlet):  # type: ignore[misc]
-    """A greenlet of ours, and not one of some program that calls us."""
+    """A greenlet of ours, and not one of some program that calls us. It serves one task after another."""
+
+    def run(self) -> None:
+        while True:
+            self.parent.switch()()
+
+
+class Idle(threading.local):
+    """A new greenlet takes pages from the system, which is slow."""
+
+    def __init__(self) -> None:
+        self.tasks: list[Task] = []
+
+    def take(self) -> Task:
+        if not self.tasks:
+            (task := Task()).switch()
+            return task
+        task = self.tasks.pop()
+        task.parent = getcurrent()
+        return task
+
+
+_idle = Idle()
 
 
 def together(
@@ -34,18 +58,40 @@ def in_lockstep(tasks: Iterable[Callable[[], object]]) -> None:
     waiting: dict[Any, list[tuple[Task, Any]]] = {}
 
     def carry_on(task: Task, resume: Callable[[], Any]) -> None:
-        asked = resume()
-        if not task.dead:
+        if asked := resume():
             waiting.setdefault(asked[0], []).append((task, asked[1]))
+        else:
+            _idle.tasks.append(task)
 
-    for task in map(Task, tasks):
-        carry_on(task, task.switch)
+    for work in tasks:
+        carry_on(task := _idle.take(), partial(task.switch, work))
     while waiting:
         # Tasks that have gone another way wait for company.
         kind = max(waiting, key=lambda kind: len(waiting[kind]))
         askers, requests = zip(*waiting.pop(kind), strict=True)
         for task, resume in zip(askers, _answered(kind[0], askers, requests), strict=True):
             carry_on(task, resume)
+
+
+def lockstep_map(
+    function: Callable[[Request], Answer], items: Iterable[Request], most: int
+) -> Iterator[Answer]:
+    """As `map`, with up to `most` items in lockstep. One that asks for nothing waits for no other."""
+    rest = iter(items)
+    made: dict[int, Answer] = {}
+
+    def make(place: int, item: Request) -> None:
+        made[place] = function(item)
+
+    def tasks(first: Request) -> Iterator[Callable[[], None]]:
+        for place, item in enumerate(chain([first], islice(rest, most - 1))):
+            yield partial(make, place, item)
+            if 0 in made:
+                return
+
+    for first in rest:
+        in_lockstep(tasks(first))
+        yield from map(made.pop, range(len(made)))
 
 
 def _answered(function: Any, tasks: Sequence[Task], requests: Sequence[Any]) -> list[Callable[[], Any]]:

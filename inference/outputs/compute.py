@@ -1,13 +1,14 @@
 """One output, from its options to its rows: under each hypothesis asked for, and also when it fails."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from inference.copies import altered
 from inference.errors import FormulaError, InvalidStudy, OutputFailed
 from inference.model.build import name_of
 from inference.model.model import Model
@@ -17,7 +18,7 @@ from inference.outputs.expected_data import asimov_sentence
 from inference.outputs.overlays import overlaid
 from inference.outputs.registry import part
 from inference.outputs.soundness import check_soundness, weights_verdict
-from inference.records import Result, Row
+from inference.records import Figure, Result, Row
 from inference.study.options import Options, WithUnder
 from inference.toys.budget import OverBudget, work_limited_to
 from inference.verdicts import Verdict
@@ -57,7 +58,12 @@ def compute(context: Context) -> Result:
         )
     rows = [doubt.on(plain(row)) for row in result.rows]
     result = replace(result, procedure=f"{result.procedure} {solver}") if solver else result
-    return replace(result, rows=rows, figures=computing(context)(result.figures))
+    return altered(result, rows=rows, figures=partial(_drawn, context, result.figures))
+
+
+def _drawn(context: Context, figures: Callable[[], Sequence[Figure]]) -> Sequence[Figure]:
+    with computing(context):
+        return figures()
 
 
 @contextmanager
@@ -92,9 +98,8 @@ def plain(row: Row) -> Row:
         value = None
         if row.status in ("ok", "boundary", "multimodal"):
             row = row.but(status="failed", note="This number is undefined here.")
-    if value is None or row.mc_error is None or math.isnan(row.mc_error):
-        return row.but(value=value, mc_error=None)
-    return row.but(value=value, mc_error=float(row.mc_error) + 0.0)
+    has_error = value is not None and row.mc_error is not None and not math.isnan(row.mc_error)
+    return altered(row, value=value, mc_error=float(row.mc_error or 0) + 0.0 if has_error else None)
 
 
 def failed_rows(options: Options, context: Context, reason: str) -> list[Row]:

@@ -16,7 +16,7 @@ MOST_CORRELATED = 40
 
 def correlations(spread: Floats) -> Floats:
     unit = spread / lengths(spread)[:, None]
-    return np.asarray(np.clip(unit @ unit.T, -1, 1))
+    return np.asarray(np.maximum(np.minimum(unit @ unit.T, 1.0), -1.0))
 
 
 def correlation_rows(

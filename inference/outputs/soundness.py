@@ -13,7 +13,7 @@ from inference.formula.functions import has
 from inference.formula.tree import Call, Name, Node, called, calls_in, names, reachable, unparse
 from inference.model.compiler import canonical
 from inference.model.flags import formulas_in, spelt_out
-from inference.model.model import Model
+from inference.model.model import Model, by_form
 from inference.outputs.context import Context
 from inference.verdicts import Verdict
 
@@ -110,13 +110,10 @@ def conditions_of(node: Node) -> list[Node]:
 
 def check_integrals(context: Context, model: Model) -> None:
     """Fails if a numerical integral in the model, or in a reported definition, is inaccurate at the fit."""
-    definitions = model.compiler.definitions
     of = getattr(context.study.outputs[context.output], "of", None) or ()
     asked = [name.partition("[")[0] for name in of]
-    reported: dict[str, Node] = {name: Name(name) for name in asked if name in definitions}
-    roots = [*model.lines.values(), *reported.values()]
-    trees = roots + [definitions[name] for root in roots for name in model.reads(root) if name in definitions]
-    if any(called(tree) & {"integral", "density"} for tree in trees):
+    reported: dict[str, Node] = {name: Name(name) for name in asked if name in model.compiler.definitions}
+    if has_integrals(model, *reported.values()):
         from inference.distributions.quadrature.integrate import checked_integrals
 
         theta = with_latent(model, observed_fit(context, model).theta)
@@ -126,6 +123,14 @@ def check_integrals(context: Context, model: Model) -> None:
             model.compile(reported).evaluate(np, theta, model.data)
         if accuracy_warnings:
             raise OutputFailed(accuracy_warnings[0])
+
+
+@by_form
+def has_integrals(model: Model, *others: Node) -> bool:
+    """In the lines, or in those other formulas."""
+    definitions, roots = model.compiler.definitions, [*model.lines.values(), *others]
+    trees = roots + [definitions[name] for root in roots for name in model.reads(root) if name in definitions]
+    return any(called(tree) & {"integral", "density"} for tree in trees)
 
 
 def with_latent(model: Model, theta: np.ndarray) -> np.ndarray:

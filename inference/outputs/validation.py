@@ -1,10 +1,10 @@
 """What can be known to be wrong before anything runs. Nothing here loads JAX."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
+from inference.copies import altered
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.outputs.checks.checker import Checker
 from inference.outputs.checks.expected import asimov_problems, blind_problems
@@ -24,7 +24,7 @@ def check_study(
     problems = check_model(shared) or list(blind_problems(shared))
     problems += style_problems(study)
     for name in () if problems else study.outputs if outputs is None else outputs:
-        options, checker = study.outputs[name], replace(shared, output=name)
+        options, checker = study.outputs[name], altered(shared, output=name)
         try:
             if checker.asimov is not None:
                 problems += asimov_problems(checker, checker.asimov)

@@ -112,7 +112,7 @@ def watching(plan: Plan, work: Path, printer: Printer | None) -> Iterator[Callab
             watcher.say(in_words(watcher.bars()))
             line_due = now + min(max((now - watcher.start) / 2, FIRST_LINE_SECONDS), LONGEST_GAP_SECONDS)
         # Looking must cost the run little, however many tasks it has.
-        due = now + max(REFRESH_SECONDS, 0 if finished else 20 * (time.monotonic() - now))
+        due = now + max(REFRESH_SECONDS, 0 if finished else 50 * (time.monotonic() - now))
 
     try:
         yield tick

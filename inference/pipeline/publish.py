@@ -1,7 +1,6 @@
 """The last job of a run: stored results to the files that people read, which replace the old ones."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,14 @@ from typing import Any
 
 from inference import packing
 from inference.outputs.registry import wording_of
-from inference.pipeline.exports import Export
 from inference.pipeline.folder import Folder
 from inference.pipeline.forks import MOST_PROCESSES, map_shares
 from inference.pipeline.plan import Plan
 from inference.pipeline.provenance import provenance
 from inference.pipeline.published import Published
-from inference.records import Draws, Row
-from inference.store import Results, Run, Task, file_name, redrawn_path, result_path
+from inference.pipeline.summary import Summary
+from inference.store import Results, Run, file_name, redrawn_path, result_path
 from inference.study.plot import CONTENT_KEYS
-from inference.tabular import summary_columns, summary_record, write_csv
 
 
 def publish(plan: Plan, work: Path) -> None:
@@ -49,63 +46,13 @@ def publish(plan: Plan, work: Path) -> None:
     shutil.copyfile(folder.path / "summary.csv", work / "summary.csv")
 
 
-class _Reader:
-    """Reads each result once for the summary, exports its tables and draws `into` a folder if there is one,
-    and notes what else publishing needs of it.
-    """
-
-    def __init__(self, results: Results, tasks: Sequence[Task], into: Path | None) -> None:
-        self.results, self.tasks, self.into = results, tasks, into
-        self.seconds = dict.fromkeys((task.output for task in tasks), 0.0)
-        self.devices: set[str] = set()
-        self.statuses: set[str] = set()
-        # The summary's columns, as keys.
-        self.headings: dict[str, Any] = {}
-        self.exports: dict[str, Export] = {}
-        # The outputs that may exclude a signal along a sweep.
-        self.searches: set[str] = set()
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        for task in self.tasks:
-            stored = self.results.record(task.key, arrays=self.into is not None)
-            self.seconds[task.output] += stored["about"].get("seconds", 0)
-            self.devices.add(stored["about"].get("device", "cpu"))
-            if self.into and (stored["tables"] or stored["draws"] or stored["other_draws"]):
-                self._export(task, stored, self.into)
-            for row in stored["rows"]:
-                record = summary_record(task.output, task.kind, task.point, Row(**row))
-                self.statuses.add(record["status"])
-                if not self.headings.keys() >= record.keys():
-                    self.headings |= record
-                if task.point and record["method"] == "cls":
-                    self.searches.add(task.output)
-                yield record
-        for export in self.exports.values():
-            export.flush()
-
-    def _export(self, task: Task, stored: Mapping[str, Any], into: Path) -> None:
-        if task.output not in self.exports:
-            self.exports[task.output] = Export(into / file_name(task.output))
-        draws = {"draws": stored["draws"]} | {f"draws-{n}": each for n, each in stored["other_draws"].items()}
-        given = {name: Draws(**each) for name, each in draws.items() if each}
-        self.exports[task.output].add(task.point, stored["tables"], given)
-
-
 def _write_numbers(plan: Plan, staging: Path) -> Run:
-    results = Results(folder := Path(plan.folder))
-    columns = summary_columns(task.point for task in plan.tasks)
-    into: Path | None = staging
-    # Only the rows can tell if there are columns for truths, and the summary is then written again.
-    while True:
-        reader, into = _Reader(results, plan.tasks, into), None
-        write_csv(staging / "summary.csv", columns, (map(record.get, columns) for record in reader.records()))
-        if columns == (columns := summary_columns([reader.headings])):
-            break
-
-    record = provenance(plan, staging / "summary.csv", reader.seconds, reader.devices)
-    has_failed = not reader.statuses.isdisjoint(("failed", "not_converged"))
+    summary = Summary(Results(folder := Path(plan.folder)), plan.tasks)
+    summary.write(staging)
+    record = provenance(plan, staging / "summary.csv", summary.seconds, summary.devices)
+    has_failed = not summary.statuses.isdisjoint(("failed", "not_converged"))
     run = Run(folder, record, plan.tasks, plan.record["description"], has_failed=has_failed)
-    if searches := [task for task in plan.tasks if task.output in reader.searches]:
+    if searches := [task for task in plan.tasks if task.output in summary.searches]:
         from inference.report.exclusion import write_exclusions
         from inference.report.outputs import gather
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.errors import InvalidStudy, Problem, nearest
+from inference.numerics.lockstep import lockstep_map
 from inference.outputs.load import open_points
 from inference.outputs.registry import specs
 from inference.packing import plain
@@ -32,6 +33,8 @@ from inference.study.watch import content_digest
 
 # In a longer sweep, points have no figures of their own.
 MOST_POINTS_WITH_FIGURES = 12
+# More would gain little, and put off the refusal of an invalid sweep.
+MOST_CHECKED_TOGETHER = 64
 
 
 @dataclass
@@ -106,7 +109,8 @@ def visit(points: Points, keys: Keys, check: bool, first: PointOutputs, here: Po
         elif options.plot and (idle := list(options.plot.less(point).content)):
             cause = f"Over {MOST_POINTS_WITH_FIGURES} points have no plots of their own for `{idle[0]}`."
             return Visit([study.problem(("outputs", output, "plot", idle[0]), cause, "Remove it.")])
-        found.tasks.append((task, estimate_cost(study, output), adjustment))
+        cost = study.reuse(("cost", output), partial(estimate_cost, study, output))
+        found.tasks.append((task, cost, adjustment))
     return found
 
 
@@ -140,7 +144,8 @@ def survey(
                     adjust_options[task.key] = adjustment
             yield point, seen.problems
 
-    with closing(forked_map(partial(visit, points, Keys(software), check, todo[0]), todo, cores)) as visits:
+    one = partial(visit, points, Keys(software), check, todo[0])
+    with closing(forked_map(one, todo, cores, partial(lockstep_map, most=MOST_CHECKED_TOGETHER))) as visits:
         refuse_any(recorded(visits))
 
     _list_inputs(found, points, python_reads)

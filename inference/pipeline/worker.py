@@ -8,11 +8,11 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, nullcontext, suppress
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inference.copies import altered
 from inference.pipeline import RunStopped, exit_now
 from inference.pipeline.folder import Folder
 from inference.pipeline.places import without_paths
@@ -218,9 +218,9 @@ class Worker:
                 sys.exit(0)
             # A fault in drawing spares the numbers.
             result = result or Result(failed_rows(study.outputs[task.output], context, _note(error, lasting)))
-        rows = [replace(r, note=self._redacted(r.note)) if "/" in r.note else r for r in result.rows]
+        rows = [r.but(note=self._redacted(r.note)) if "/" in r.note else r for r in result.rows]
         # The figures' function would keep the whole fit in memory.
-        return replace(result, rows=rows, figures=tuple), figures, lasting
+        return altered(result, rows=rows, figures=tuple), figures, lasting
 
     def _unplanned_reads(self) -> str:
         """Empty if the keys cover all that the study's Python code has read. Otherwise no result can last."""

@@ -13,6 +13,7 @@ from inference.verdicts import GRAVITY
 P_RATIO = 1.5
 SHARE_OF_WIDTH = 0.1
 NOISE = 3
+COMPARISONS = {"p_asymptotic", "lower_asymptotic", "upper_asymptotic"}
 # Kallioinen et al. 2023.
 SENSITIVE = 0.05
 
@@ -78,7 +79,8 @@ def prior_matters(output: Output) -> str:
 def misleading(output: Output) -> str:
     """Where the asymptotic answer would have misled, or nothing."""
     alpha = output.option("alpha") if output.option("threshold") is None else None
-    found = [(line, text) for line in output.lines if (text := _wrong_p(line, alpha) or _wrong_ends(line))]
+    compared = (line for line in output.lines if not COMPARISONS.isdisjoint(line.rows))
+    found = [(line, text) for line in compared if (text := _wrong_p(line, alpha) or _wrong_ends(line))]
     if not found:
         return ""
     line, text = found[0]

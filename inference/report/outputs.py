@@ -149,13 +149,28 @@ class Output:
         return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}
 
 
+StoredRows = Sequence[Mapping[str, Any]]
+
+
+def lines_of(task: Task, stored: StoredRows) -> list[ResultLine]:
+    lines: dict[tuple[Any, ...], ResultLine] = {}
+    for row in (Row(**each) for each in stored):
+        key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece, *row.at.items())
+        if key not in lines:
+            lines[key] = ResultLine(task, row.under, row.truth, row.of, row.level, row.piece, row.at)
+        # The asymptotic answer is only a comparison: that it is empty says nothing of the interval.
+        beside = row.quantity.endswith("_asymptotic") and row.status == "empty"
+        lines[key].rows[row.quantity] = replace(row, status="ok", note="") if beside else row
+    return list(lines.values())
+
+
 def gather(
-    run: Run, wording_of: WordingOf, kept: Callable[[ResultLine], ResultLine] = lambda line: line
+    run: Run, wording_of: WordingOf, lined: Callable[[Task, StoredRows], list[ResultLine]] = lines_of
 ) -> list[Output]:
-    """`kept` says what to keep of each line."""
     outputs = []
     for name, tasks in grouped(run.tasks, lambda task: task.output).items():
-        lines = [kept(line) for task in tasks for line in _lines(task, run.task_rows(task))]
+        stored = zip(tasks, run.results.records(task.key for task in tasks), strict=True)
+        lines = [line for task, record in stored for line in lined(task, record["rows"])]
         outputs.append(Output(name, tasks[0].kind, tasks, lines, run.study, wording_of(tasks[0].kind)))
     return outputs
 
@@ -166,18 +181,6 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
-
-
-def _lines(task: Task, rows: Sequence[Row]) -> list[ResultLine]:
-    lines: dict[tuple[Any, ...], ResultLine] = {}
-    for row in rows:
-        key = (row.under, tuple(row.truth.items()), row.of, row.level, row.piece, *row.at.items())
-        if key not in lines:
-            lines[key] = ResultLine(task, row.under, row.truth, row.of, row.level, row.piece, row.at)
-        # The asymptotic answer is only a comparison: that it is empty says nothing of the interval.
-        beside = row.quantity.endswith("_asymptotic") and row.status == "empty"
-        lines[key].rows[row.quantity] = replace(row, status="ok", note="") if beside else row
-    return list(lines.values())
 
 
 def shown(value: Any) -> str:

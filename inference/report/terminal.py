@@ -1,6 +1,6 @@
 """The results as tables in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,11 +8,21 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from inference.copies import altered
 from inference.report import attention
-from inference.report.outputs import Output, ResultLine, WordingOf, gather, printable, shorten
+from inference.report.outputs import (
+    Output,
+    ResultLine,
+    StoredRows,
+    WordingOf,
+    gather,
+    lines_of,
+    printable,
+    shorten,
+)
 from inference.report.sentences import answers
 from inference.report.tables import MC_NOTE, Column, ShownTable, tabulate
-from inference.store import Run
+from inference.store import Run, Task, form_of
 
 MOST_ROWS = 20
 MOST_NOTES = 3
@@ -84,18 +94,18 @@ class Printer:
             console.print(Text(" " * indent + line.plain.rstrip(), style), soft_wrap=True)
 
 
-def _thinned(alike: dict[object, list[ResultLine]], line: ResultLine) -> ResultLine:
-    """A line too far down to be shown is only counted, so it borrows the rows of one that is worded alike.
+def _thinned(alike: dict[Hashable, list[list[ResultLine]]], task: Task, rows: StoredRows) -> list[ResultLine]:
+    """A point too far down to be shown is only counted, so it borrows the rows of one that is worded alike.
 
-    One with an asymptotic answer keeps its own, which `attention` compares with the other.
+    It keeps its own if their values are read: to judge an asymptotic answer, or to find what CLs excludes.
     """
-    wording = [(name, row.status, row.note, row.method, row.via) for name, row in line.rows.items()]
-    first = alike.setdefault((line.task.output, line.of, bool(line.truth), line.level, *wording), [])
-    if len(first) < MOST_ROWS:
-        first.append(line)
-    elif not any(name.endswith("_asymptotic") for name in line.rows):
-        return replace(line, rows=first[0].rows)
-    return line
+    first = alike.setdefault((task.output, *map(form_of, rows)), [])
+    if len(first) == MOST_ROWS:
+        return [altered(line, task=task) for line in first[0]]
+    lines = lines_of(task, rows)
+    if not any(row["quantity"].endswith("_asymptotic") or row.get("method") == "cls" for row in rows):
+        first.append(lines)
+    return lines
 
 
 def _heading(output: Output) -> str:

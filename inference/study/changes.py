@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from inference.copies import altered
 from inference.errors import InvalidStudy, Problem, nearest
 from inference.study.document import KeyPath, read_document, scalar
 from inference.study.extends import removes
@@ -64,7 +64,7 @@ def with_changes(source: Source, changes: Mapping[str, Any], places: Mapping[str
         added += [] if exists else [keys]
     if problems:
         raise InvalidStudy(*problems)
-    return replace(source, raw=raw, changed=changed, added=tuple(added))
+    return altered(source, raw=raw, changed=changed, added=tuple(added))
 
 
 @lru_cache(maxsize=1024)

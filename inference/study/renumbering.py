@@ -1,10 +1,11 @@
 """The study at a sweep point, from that at an earlier point which differs from it only in some data."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from inference.copies import altered
 from inference.study.changes import split
 from inference.study.data.inline import numbers
 from inference.study.source import Source, mapping
@@ -58,4 +59,4 @@ class BuiltPoint:
                 if array is None or array.shape != data.values[name].shape:
                     return None
                 values[name] = array
-        return replace(self.study, data=replace(data, values={**data.values, **values}), source=source)
+        return altered(self.study, data=altered(data, values={**data.values, **values}), source=source)

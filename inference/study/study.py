@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from inference.errors import Problem
 from inference.study.changes import with_changes
@@ -13,6 +13,8 @@ from inference.study.plot import PlotStyle
 from inference.study.predictors import Predictor
 from inference.study.sections import Blind, Hypothesis, Parameter
 from inference.study.source import Source
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ class Study:
     predictors: Mapping[str, Predictor] = field(default_factory=dict)
     blind: Blind | None = None
     plot: PlotStyle | None = None
+    # Shared by the renumbered studies of a sweep, which differ only in numbers that the model alone reads.
+    form: object = field(default_factory=object, init=False, repr=False, compare=False)
+
+    def reuse(self, step: Any, work: Callable[[], Made], *inputs: Any) -> Made:
+        """As `Source.reuse`, for work that reads none of those numbers."""
+        return self.source.reuse(step, (self.form, *inputs), work)
 
     def problem(self, path: tuple[str, ...], cause: str, remedy: str = "") -> Problem:
         """A problem placed at the file and line of a key, such as ("model", "y")."""

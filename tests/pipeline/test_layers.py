@@ -26,6 +26,7 @@ LAYERS = [
     "packing",
     "verdicts",
     "errors records arrays cache version",
+    "copies",
 ]
 RANK = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 # These stand aside from the chain: they know nothing of studies or models.

@@ -73,3 +73,14 @@ def test_it_loads_no_heavy_library():
         "import sys, inference.report.terminal; print({'numpy', 'matplotlib', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_long_sweep_of_limits_excludes_by_all_of_its_points(stored, rows, capsys):
+    """The limit is 30 / m, so it passes 1 at m = 30, far below the rows that are shown."""
+    points = [
+        ("out", "interval", {"data.m": m}, rows(of="mu", upper=30 / m, level=0.95, method="cls"))
+        for m in range(60, 0, -1)
+    ]
+    printed(stored(*points), wording_of)
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("  observed"))
+    assert line.split()[1:3] == ["30", "60"]

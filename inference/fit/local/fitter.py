@@ -1,6 +1,7 @@
 """Local fits of a batch, within limits and, if asked, with a definition held at a value."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Unpack
 
 import numpy as np
@@ -100,7 +101,7 @@ class Space:
     def contains(self, thetas: Floats) -> Flags:
         return np.asarray(((thetas >= self.lower) & (thetas <= self.upper)).all(axis=0))
 
-    @property
+    @cached_property
     def free(self) -> Flags:
         return np.asarray((self.lower < self.upper).any(axis=1))
 

@@ -167,11 +167,4 @@ def collapsed(model: Model, theta: Floats) -> bool:
     if model.has_latent or model.rows > 50_000 or not model.free.any():
         return False
     with np.errstate(all="ignore"):
-        return any(
-            np.any(
-                line.distribution.log_density(line.x)
-                > -1 - np.log(np.nanmax(np.abs(line.x), initial=0) * 2e-15 + 1e-140)
-            )
-            for line in model.evaluated(theta)
-            if not line.distribution.discrete and not line.distribution.event_ndim
-        )
+        return any(line.has_collapsed() for line in model.evaluated(theta))

@@ -1,13 +1,13 @@
 """Each line of the model against its data: shapes, arguments that are never valid, impossible values."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from inference.arrays import Floats
+from inference.arrays import Array, Floats
 from inference.distributions.mixture import Extended
 from inference.errors import FormulaError, InvalidStudy, Problem
 from inference.fit.search.starts import candidates
@@ -26,6 +26,7 @@ from inference.model.build import build_model, place_of
 from inference.model.likelihood import Line
 from inference.model.model import Model, by_form
 from inference.model.ragged import extended_lines
+from inference.model.side_by_side import broadcasts, measured
 from inference.outputs.context import Context
 from inference.study.formulas import OF_CATEGORIES
 from inference.study.options import Under
@@ -55,15 +56,15 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
         remedy = "Add one, as `y: normal(mu, 1)`."
         return [study.problem(("model",), "No line of `model` is for data.", remedy)]
     try:
-        lines = model.evaluated(model.example)
+        faults = all_shape_faults(model, tuple(study.data.formulas.items()))
+        is_possible = not faults and is_possible_at_example(model)
     except FormulaError:
         # The full build says where.
         build_model(study, under)
         raise
-    faults = all_shape_faults(model, tuple(study.data.formulas.items()))
-    faults = faults or [*padding_faults(model, lines), *negative_yields(model)]
-    if not faults and not passes_on_a_sample(model, lines):
-        faults = list(value_faults(model, lines))
+    faults = faults or [*padding_faults(model), *negative_yields(model)]
+    if not faults and not is_possible:
+        faults = list(value_faults(model))
     return [study.problem(place_of(study, under, "model", name), *fault) for name, *fault in faults]
 
 
@@ -108,7 +109,7 @@ def shape_faults(model: Model, line: Line) -> Iterator[tuple[str, str]]:
         )
 
 
-def padding_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, str]]:
+def padding_faults(model: Model) -> Iterator[tuple[str, str, str]]:
     """(line, message, hint) for each line whose likelihood changes when its events are padded with NaN.
 
     Toys pad their events to one length, which a formula that couples the events must not see.
@@ -119,7 +120,7 @@ def padding_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, 
     # A few distinct events of each kind.
     events = {
         line.name: line.distribution.parts[0].sample(np.random.default_rng(0), (5,))
-        for line in lines
+        for line in model.evaluated(model.example)
         if isinstance(line.distribution, Extended) and not line.distribution.event_ndim
     }
     few = {name: events.get(name, np.ones(5)) for name, source in ragged.items() if source in events}
@@ -169,6 +170,18 @@ def described(shape: tuple[int, ...]) -> str:
     return f"{' by '.join(map(str, shape))} value{'s' * (shape != (1,))}"
 
 
+def is_possible_at_example(model: Model) -> bool:
+    """A quick look, which most models pass."""
+    if broadcasts(model):
+        return bool(measured(all_possible, model, model.example)[0])
+    return passes_on_a_sample(model, model.evaluated(model.example))
+
+
+def all_possible(lines: Sequence[Line]) -> list[Array]:
+    rows = [(line.distribution.allowed() & (line.log_kernels() > -np.inf)).all(line.axis) for line in lines]
+    return [np.all(rows, axis=0)]
+
+
 def passes_on_a_sample(model: Model, lines: list[Line]) -> bool:
     """A shortcut for long lists of like, continuous events: only the extremes and a sample are tried."""
     long = [line for line in lines if np.size(line.x) > LONG]
@@ -188,8 +201,9 @@ def trial_thetas(model: Model) -> Iterator[Floats]:
         yield np.clip(extreme, model.lower, model.upper)
 
 
-def value_faults(model: Model, lines: list[Line]) -> Iterator[tuple[str, str, str]]:
+def value_faults(model: Model) -> Iterator[tuple[str, str, str]]:
     """Rows that are undefined or impossible at every theta tried. Most models pass at the first."""
+    lines = model.evaluated(model.example)
     given = {} if model.planned else model.compiler.study.data.values
     undefined: dict[str, Any] = {line.name: np.True_ for line in lines}
     impossible: dict[str, Any] = {line.name: np.bool_(line.name in given) for line in lines}

@@ -23,13 +23,14 @@ def estimates_of(
     """
     likelihood, thetas = best.fitter.likelihood, best.modes.theta
     model, count = likelihood.model, len(quantities)
+    is_latent, scatter = [model.is_latent(q) for q in quantities], np.full(count, np.nan)
+    plain = [quantity for quantity, is_so in zip(quantities, is_latent, strict=True) if not is_so]
+    found, every = values_and_slopes(likelihood, best.batch, plain, thetas)
+    if len(plain) == count:
+        return found, every[..., 0], scatter
     values, slopes = np.empty((count, thetas.shape[1])), np.zeros((count, len(thetas)))
-    latent, scatter = np.array([model.is_latent(q) for q in quantities], bool), np.full(count, np.nan)
-    plain = list(compress(quantities, ~latent))
-    values[~latent], every = values_and_slopes(likelihood, best.batch, plain, thetas)
-    slopes[~latent] = every[..., 0]
-    if not latent.any():
-        return values, slopes, scatter
+    latent = np.array(is_latent)
+    values[~latent], slopes[~latent] = found, every[..., 0]
     from inference.model.latent import conditional_variances, modes
 
     formulas = model.values_of(list(compress(quantities, latent)))

@@ -130,7 +130,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
                 f"Its logarithm has an error of {error / abs(values[i, 0]):.2g}, too much for an error bar."
             )
             error, verdict = None, verdict + Verdict(note=note)
-        sound += [i] if error and np.isnan(scatter[i]) else []
+        sound += [i] if error and math.isnan(scatter[i]) else []
         mc_error = error * mc_share[i] if error and mc_share is not None else None
         rows.append(verdict.on(Row("estimate", value, quantity.name)))
         rows.append(verdict.on(Row("error", error, quantity.name, mc_error)))
@@ -152,7 +152,7 @@ def run(options: Estimate, model: Model, context: Context) -> Result:
         procedure += " A definition's error is propagated through its gradient."
     if options.method == "reml":
         procedure += " Those of the means' parameters hold the variances at their estimates."
-    if not np.isnan(scatter).all():
+    if any(map(model.is_latent, quantities)):
         procedure += (
             " A latent value is estimated by its conditional mode. Its error is that of a prediction: its "
             "conditional spread, with the parameters' errors added (Kass and Steffey 1989)."
@@ -262,7 +262,9 @@ def value_and_error(
     is_latent = not math.isnan(scatter)
     likelihood, element = best.fitter.likelihood, None if is_latent else quantity.element
     layout = likelihood.model.layout
-    value, error = float(values[0]), math.hypot(lengths(spread), scatter if is_latent else 0.0)
+    value, error = float(values[0]), math.hypot(*spread.tolist(), scatter if is_latent else 0.0)
+    if uncertainty.is_regular and element is not None and error:
+        return value, error, multimodality(best, quantity, values, error)
     read = likelihood.model.elements_read(quantity.node) if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
         note = "The likelihood changes in steps, so nearby values fit just as well: ask for an `interval`."
@@ -325,7 +327,7 @@ def summary_rows(best: FitResult, uncertainty: Uncertainty) -> list[Row]:
         # Separated data level the likelihood far out, but only a fault of the design does so at zero.
         zero = np.clip(0.0, space.lower, space.upper)[:, 0]
         flat = min(flat, root_at(likelihood, best.batch, zero, space.free).flat(FLAT).shape[1])
-    fitted = int(space.free.sum()) - flat
+    fitted = np.count_nonzero(space.free) - flat
     return [
         Row("log_likelihood", log_likelihood),
         Row("aic", 2 * fitted - 2 * log_likelihood),
