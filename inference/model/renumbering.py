@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from inference.arrays import Flags, Floats
 from inference.errors import FormulaError
 from inference.formula.tree import Node, called, children
 from inference.model.build import build_model, hypothesis_of, influence_of, limits, name_of, without_effect
@@ -85,13 +87,20 @@ class BuiltModel:
         return dict(found for tree in trees for found in settled(tree))
 
     @cached_property
+    def held(self) -> Flags:
+        """The single parameters that are fixed."""
+        model, blocks = self.model, self.model.layout.blocks
+        singles = model.layout.mask([block.name for block in blocks if block.size is None])
+        return np.asarray(singles & (model.lower == model.upper))
+
+    @cached_property
     def trees(self) -> dict[str, Node] | None:
         """Those of the constants, unless other numbers might give another program."""
         known = self.model.compiler.known_of(self.model.lines)
         return known["trees"] if known.get("program") == self.model.formulas.program else None
 
     def reading(self, changed: frozenset[str]) -> tuple[dict[str, Node], dict[Node, bool]]:
-        """The `trees` and the `zeros` that read any of those data."""
+        """The `trees` and the `zeros` that read any of those names."""
 
         def reads(node: Node) -> bool:
             return not changed.isdisjoint(self.model.reads(node))
@@ -104,36 +113,52 @@ class BuiltModel:
             )
         return self.readers[changed]
 
+    def limits_in(self, study: Study, under: Under) -> tuple[Floats, Floats, Floats, Floats, bool]:
+        """The limits, start and example of theta, and whether they differ from ours only in fixed values."""
+        old, earlier, layout = self.model, self.model.compiler.study, self.model.layout
+        is_named = isinstance(under, str)
+        if study.parameters is earlier.parameters and (
+            hypothesis_of(study, under) is hypothesis_of(earlier, under) if is_named else under == self.under
+        ):
+            return old.lower, old.upper, old.start, old.example, True
+        (lower, upper), start = limits(study, under, layout), layout.spread(study, "start")
+        is_same = (lower == old.lower) & (upper == old.upper)
+        if (is_same | (self.held & (lower == upper))).all() and start.tobytes() == old.start.tobytes():
+            return lower, upper, start, np.where(is_same, old.example, lower), True
+        return lower, upper, start, example_theta(lower, upper, start, layout), False
+
     def renumbered(self, study: Study, under: Under, flags: dict[str, bool]) -> Model | None:
         """This model with the numbers of another study. None if more than its numbers differ."""
         old, earlier, layout = self.model, self.model.compiler.study, self.model.layout
         if self.form is None or (study.form is not earlier.form and self.form != form_of(study, under)):
             return None
-        data = {name: study.data.values[name] for name in old.data}
-        lower, upper, start, examples = old.lower, old.upper, old.start, {**old.compiler.examples, **data}
-        hypothesis = hypothesis_of(study, under)
-        has_same_limits = study.parameters is earlier.parameters and (
-            hypothesis is hypothesis_of(earlier, under) if isinstance(under, str) else under == self.under
-        )
-        if not has_same_limits:
-            (lower, upper), start = limits(study, under, layout), layout.spread(study, "start")
-            theta = example_theta(lower, upper, start, layout)
-            examples |= {block.name: block.of(theta) for block in layout.blocks}
+        data, before = {name: study.data.values[name] for name in old.data}, earlier.data.values
+        lower, upper, start, example, has_like_limits = self.limits_in(study, under)
+        changed = {name for name, values in study.data.values.items() if values is not before[name]}
+        examples = {**old.compiler.examples, **data}
+        if lower is not old.lower:
+            changed.update(compress(layout.names, lower != old.lower))
+            examples |= {block.name: block.of(example.copy()) for block in layout.blocks}
         compiler = Compiler(study, layout, old.compiler.definitions, examples, old.compiler.ragged)
         vars(compiler)["form"] = old.compiler.form
-        before = earlier.data.values
-        trees, zeros = self.reading(frozenset(n for n, v in study.data.values.items() if v is not before[n]))
+        trees, zeros = self.reading(frozenset(changed))
         if self.trees is None:
             formulas = compiler.formulas(old.lines)
         else:
             formulas = Formulas(old.formulas.program, {**old.formulas.constants, **compiler.constants(trees)})
-        stay = (bool(np.count_nonzero(compiler.known.evaluate(n))) != is_zero for n, is_zero in zeros.items())
-        is_alike = has_same_limits and "where" not in self.calls and all(stay)
+        others = {
+            node for node in zeros if zeros[node] == bool(np.count_nonzero(compiler.known.evaluate(node)))
+        }
+        # A sweep that starts from zero gets a more typical model to follow.
+        if any(map(zeros.get, others)):
+            return None
+        is_alike = has_like_limits and not others and "where" not in self.calls
         dropped = old.dropped if is_alike else without_effect(old.lines, compiler, lower, upper)
-        numbers = (formulas, data, old.planned, lower, upper, start, dropped, old.priors, hypothesis.odds)
-        model = Model(name_of(under), compiler, old.lines, *numbers, **flags)  # type: ignore[arg-type]
+        numbers = (formulas, data, old.planned, lower, upper, start, dropped, old.priors)
+        odds = hypothesis_of(study, under).odds
+        model = Model(name_of(under), compiler, old.lines, *numbers, odds, **flags)  # type: ignore[arg-type]
         shapes = ([values.shape for values in each.constants.values()] for each in (formulas, old.formulas))
         if is_alike and formulas.program is old.formulas.program and next(shapes) == next(shapes):
             # These cached properties are the same, and would cost as much as all the above.
-            vars(model).update(facts=old.facts, rows=old.rows, _example=old.example)
+            vars(model).update(facts=old.facts, rows=old.rows, _example=example)
         return model

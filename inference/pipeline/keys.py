@@ -56,7 +56,7 @@ def with_code_inputs(task: Task, code_inputs: str) -> Task:
 
 
 class Recipe(NamedTuple):
-    """A task's key, but for the arrays that it reads."""
+    """A task's key, but for the arrays that it reads and the fixed values."""
 
     arrays: list[str]
     # The digests of the `PARTS`.
@@ -71,12 +71,15 @@ class Keys:
         self.arrays: dict[str, tuple[Any, str]] = {}
 
     def task(self, study: Study, output: str, point: Mapping[str, Any]) -> Task:
-        # Points that differ only in numbers of the data share all else, but `solve` reads those as written.
-        source, solves = study.source, any(vars(one).get("solve") for one in study.outputs.values())
-        inputs = (self, study.model, study.outputs, study.data.formulas, solves and source)
-        recipe = source.reuse(("key", output), inputs, lambda: self._recipe(study, output))
+        # Renumbered points share all but their numbers, which `solve` also reads as they were written.
+        solves = any(vars(one).get("solve") for one in study.outputs.values())
+        recipe = study.reuse(
+            ("key", output), lambda: self._recipe(study, output), self, solves and study.source
+        )
         values = [self._array(name, study.data.values[name]) for name in recipe.arrays]
-        digests = [_text_digest(" ".join([*values, recipe.digests[0]])), *recipe.digests[1:]]
+        fixed = repr([parameter.fixed for parameter in study.parameters.values()])
+        data, model, *rest = recipe.digests
+        digests = [_text_digest(" ".join([*values, data])), _text_digest(fixed + model), *rest]
         key = _text_digest(repr([output, sorted((point := plain(point)).items()), "".join(digests)]))[:32]
         return Task(output, study.outputs[output].kind, point, key, "".join(d[:_SHORT] for d in digests))
 
@@ -90,7 +93,9 @@ class Keys:
             for name in hypotheses_named(one)
             if name in study.hypotheses
         }
-        parameters = {name: one.model_dump(exclude=_SHOWN_ONLY) for name, one in study.parameters.items()}
+        parameters = {
+            name: one.model_dump(exclude={*_SHOWN_ONLY, "fixed"}) for name, one in study.parameters.items()
+        }
         solved = _as_written(study, options) if any(one.get("solve") for one in options.values()) else []
         ode = study.ode.model_dump() if study.ode else {}
         text = repr([options, priors, parameters, dict(study.model), hypotheses, solved, ode])

@@ -128,6 +128,7 @@ def test_regular_points_found_as_arrays_get_what_the_whole_search_gives(name, mo
         {"data.first": [1, 2, 3]},
         {"data.x": [[1, 2, 3], [3, 1, 2], 2, "arange(3)"]},
         {"data.scale": [1, 0], "parameters.f.fixed": [0.5, 1, 0]},
+        {"parameters.f.fixed": [0.5, 0.25, 1, 0, "1 / 3", 2]},
     ],
 )
 @pytest.mark.parametrize("switch", ["c", "where(x > cut, c, 0)"])
