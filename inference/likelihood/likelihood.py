@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -44,6 +45,7 @@ PRODUCTS = 40
 GATHER = 1.5
 # Past this `work` for all its data sets, a point's calls take longer than Python does to make them.
 MOST_POOLED_WORK = 50_000
+Measure = TypeVar("Measure", bound=Callable[..., float])
 
 
 @by_form
@@ -52,6 +54,23 @@ def without_information(model: Model) -> list[int]:
     with np.errstate(all="ignore"):
         unknown = [line for line in model.evaluated(model.example) if line.distribution.information() is None]
     return [math.prod(np.shape(u.x)[: np.ndim(u.x) - u.distribution.event_ndim]) for u in unknown]
+
+
+def by_pooled_form(measure: Measure) -> Measure:
+    """Marks a measure of a batch's shapes, which pooled sweep points of one form then take once."""
+
+    @wraps(measure)
+    def remembered(likelihood: "Likelihood", batch: Batch, *more: Any) -> Any:
+        if not likelihood.may_pool:
+            return measure(likelihood, batch, *more)
+        model, shapes = likelihood.model, [(name, values.shape) for name, values in batch.items()]
+        if (
+            key := (measure, model.is_padded, model.planned, likelihood.sampled, more, *shapes)
+        ) not in model.facts:
+            model.facts[key] = measure(likelihood, batch, *more)
+        return model.facts[key]
+
+    return cast("Measure", remembered)
 
 
 @dataclass(frozen=True)
@@ -271,7 +290,8 @@ class Likelihood(Arrangement):
         """Through the formulas, for the usual curvature: in reverse or forward."""
         return self.low_rank.rank + 2 if self.low_rank else max(self.size, 1)
 
-    def work(self, batch: Batch, passes: int | None = None) -> int:
+    @by_pooled_form
+    def work(self, batch: Batch, passes: int | None = None, /) -> int:
         """Roughly the numbers that one evaluation of one member handles."""
         rooms = self.padding.rooms if self.padding else {}
         batch = counted[1] if self.tallies and (counted := self.stacked(batch, ())) else batch
@@ -303,6 +323,7 @@ class Likelihood(Arrangement):
     def gradient_cost(self, batch: Batch) -> float:
         return self.work(batch, GRADIENT_PASSES) + GRADIENT_PASSES * self.inner_work + 30 * self.size
 
+    @by_pooled_form
     def cost(self, batch: Batch) -> float:
         """The operations in one step of one member's fit, the optimiser's own included."""
         second_derivatives = 1 if self.usual == "scoring" else 3

@@ -183,6 +183,11 @@ def scaled_exponentials(model: Model) -> list[tuple[list[tuple[str, int]], list[
     return found
 
 
+@by_form
+def data_in(model: Model, exponent: Node) -> list[str]:
+    return [name for name in model.reads(exponent) if name in model.compiler.study.data.values]
+
+
 def origins_of(model: Model) -> Origins | None:
     """None unless a free parameter multiplies the exponential of a rate times x, far from zero."""
     exponents: dict[str, Node] = {}
@@ -191,15 +196,14 @@ def origins_of(model: Model) -> Origins | None:
             continue
         for exponent, power in growing:
             data = model.compiler.study.data.values
-            arrays = (
-                model.example,
-                *(model.data.get(n, data[n]) for n in model.reads(exponent) if n in data),
-            )
+            arrays = [model.example, *(model.data.get(n, data[n]) for n in data_in(model, exponent))]
             numbers = hash(tuple(array.tobytes() for array in arrays))
             if (central := far_exponent(model, exponent, numbers)) is not None:
                 name, own = names[0]
                 term = Call("*", (Number(float(power * own)), central))
                 exponents[name] = Call("+", (exponents[name], term)) if name in exponents else term
+    if not exponents:
+        return None
     read = {name for exponent in exponents.values() for name in model.reads(exponent)}
     exponents = {name: exponent for name, exponent in exponents.items() if name not in read}
     return Origins(model, exponents) if 0 < len(exponents) <= MOST_SHIFTS else None

@@ -8,7 +8,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, nullcontext, suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -184,17 +184,16 @@ class Worker:
             now = with_code_inputs(keys.task(study, task.output, task.point), self.plan.record["code_inputs"])
             if now.key != task.key:
                 raise RunStopped(CHANGED)
-        shared = cache(
-            lambda: SharedRunner(
-                self.folder.checkpoints(task.key), self.claims, lambda: self.is_finished(task)
-            )
-        )
+        shared: list[SharedRunner] = []
 
         def runner(label: str, numbers: range, block: Callable[[int], Tally]) -> Iterator[Tally]:
             self.unbatched.add(task.output)
             if not is_alone:
                 raise NeedsToys
-            return shared()(label + self._unplanned_reads(), numbers, block)
+            if not shared:
+                checkpoints = self.folder.checkpoints(task.key)
+                shared.append(SharedRunner(checkpoints, self.claims, partial(self.is_finished, task)))
+            return shared[0](label + self._unplanned_reads(), numbers, block)
 
         context = Context(study, task.output, task.point, runner=runner, is_pooled=self._is_pooled(task))
         lasting = True

@@ -105,18 +105,14 @@ def next_key(node: Mapping[str, Any], parts: list[str], keys: KeyPath, creates_p
         length = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in node), len(parts))
         parts[:length] = [".".join(parts[:length])]
     key = parts.pop(0)
-    element = key not in node and re.fullmatch(r"(.+?)\[([0-9]+)\](.*)", key)
+    if key in node:
+        return key
+    element = re.fullmatch(r"(.+?)\[([0-9]+)\](.*)", key)
     if element and isinstance(node.get(element[1]), list | np.ndarray):
         parts[:0] = [element[2], *re.findall(r"[^\[\]]+", element[3])]
         return element[1]
     creates = parts in ([], ["kind"], ["file"], ["matrix"], ["planned"], ["histogram"])
-    if (
-        key not in node
-        and len(keys) == 1
-        and not creates_parameter
-        and keys[0] in NAMED_SECTIONS
-        and not creates
-    ):
+    if len(keys) == 1 and not creates_parameter and keys[0] in NAMED_SECTIONS and not creates:
         raise LookupError(f"There is no `{key}` under `{keys[0]}`.", nearest(key, node))
     return key
 
