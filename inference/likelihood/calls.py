@@ -14,7 +14,9 @@ def in_calls(call: Callable[[Indices | slice], Array], count: int, width: int, a
     """
     if count in (0, width):
         return np.array(call(slice(None)))
-    groups = np.minimum(np.arange(count + -count % width), count - 1).reshape(-1, width)
+    whole = count - count % width
+    groups: list[Indices | slice] = [slice(first, first + width) for first in range(0, whole, width)]
+    groups += [np.minimum(np.arange(whole, whole + width), count - 1)] if whole < count else []
     joined: Floats = np.concatenate([np.asarray(call(group)) for group in groups], axis)
     return joined[:count] if axis == 0 else joined[..., :count]
 

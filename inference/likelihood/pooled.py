@@ -23,7 +23,7 @@ from inference.numerics.lockstep import together
 from inference.numerics.newton import Minimum, minimise
 
 # A call takes about as long as its own overhead with this many numbers, and holds at most so many members.
-NUMBERS_PER_CALL, WIDEST = 100_000, 256
+NUMBERS_PER_CALL, WIDEST = 100_000, 512
 
 
 class Form(NamedTuple):

@@ -93,6 +93,8 @@ def within_budget(options: Options, model: Model, context: Context) -> Result:
 
 def plain(row: Row) -> Row:
     """Python's own numbers, and no NaN passed off as a result."""
+    if type(row.value) is float and abs(row.value) > 0 and row.mc_error is None:
+        return row
     value = None if row.value is None else float(row.value) + 0.0
     if value is not None and math.isnan(value):
         value = None

@@ -1,6 +1,6 @@
 """An output's tables as CSV, and its draws."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ class Export:
     """One output at its points. Draws and simulated data get a folder a point; other tables are stacked."""
 
     def __init__(self, into: Path) -> None:
-        into.mkdir()
+        into.mkdir(exist_ok=True)
         self.into, self.count, self.held = into, 0, 0
         self.files: dict[tuple[str, ...], Path] = {}
+        self.begun: set[Path] = set()
         self.stacked: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
 
     def add(self, point: Mapping[str, Any], tables: Mapping[str, Table], draws: Mapping[str, Draws]) -> None:
@@ -37,9 +38,12 @@ class Export:
 
             write_draws(own / f"{file_name(name)}.nc", each)
         if point:
-            write_csv(
-                self.into / "points.csv", ["folder", *point], [[own.name, *point.values()]], append=True
-            )
+            self._append(self.into / "points.csv", ["folder", *point], [[own.name, *point.values()]])
+
+    def _append(self, path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+        """An attempt that was cut short may have left the file."""
+        write_csv(path, header, rows, append=path in self.begun)
+        self.begun.add(path)
 
     def _stack(self, name: str, point: Mapping[str, Any], table: Table) -> None:
         if (layout := (name, *point, *table)) not in self.files:
@@ -54,7 +58,7 @@ class Export:
 
     def flush(self) -> None:
         for layout, rows in self.stacked.items():
-            write_csv(self.files[layout], layout[1:], rows, append=True)
+            self._append(self.files[layout], layout[1:], rows)
         self.stacked, self.held = {}, 0
 
 

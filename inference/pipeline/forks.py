@@ -1,4 +1,4 @@
-"""A long `map` shared among copies of this process, for validating a sweep and for drawing a report.
+"""Work shared among copies of this process, for validating a sweep and for publishing.
 
 The copies inherit the loaded study, which new processes would each have to read. Only Linux forks.
 """
@@ -11,8 +11,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import TypeVar, cast
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -41,34 +42,45 @@ def map_shares(
 ) -> Generator[Made, None, None]:
     """In order, with a copy for each share after the first. `mapped` works through one share."""
     own, *others = shares if shares and may_fork() else [[item for share in shares for item in share]]
-    running: list[int] = []
+
+    def whole(share: Sequence[Item]) -> list[Made]:
+        return [*mapped(function, share)]
+
     with ExitStack() as stack:
-        stack.callback(stop, running)
-        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in others]
-        for share, file in zip(others, files, strict=True):
-            if not (child := os.fork()):
-                try:
-                    pickle.dump([*mapped(function, share)], file)
-                    file.flush()
-                    os._exit(0)
-                finally:
-                    os._exit(1)
-            running.append(child)
+        waits = [stack.enter_context(in_a_copy(partial(whole, share))) for share in others]
         yield from mapped(function, own)
-        for share, file in zip(others, files, strict=True):
-            has_failed = os.waitpid(running[0], 0)[1]
-            del running[0]
+        for wait in waits:
+            yield from wait()
+
+
+@contextmanager
+def in_a_copy(work: Callable[[], Made]) -> Iterator[Callable[[], Made]]:
+    """Begins the work in a copy of this process, and gives a function that waits for what it makes."""
+    with tempfile.TemporaryFile() as file:
+        if not (child := os.fork()):
+            try:
+                pickle.dump(work(), file)
+                file.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        statuses: list[int] = []
+
+        @cache
+        def wait() -> Made:
+            statuses[:] = statuses or [os.waitpid(child, 0)[1]]
             file.seek(0)
-            # Whatever stopped a copy happens again here, where it can be reported.
-            yield from mapped(function, share) if has_failed else pickle.load(file)
+            # Whatever stopped the copy happens again here, where it can be reported.
+            return work() if statuses[0] else cast("Made", pickle.load(file))
+
+        try:
+            yield wait
+        finally:
+            if not statuses:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
 
 
 def may_fork() -> bool:
     """A lock held by another thread would stay locked in the copy, and on macOS a copy may crash."""
     return sys.platform == "linux" and threading.active_count() == 1 and "jax" not in sys.modules
-
-
-def stop(children: Sequence[int]) -> None:
-    for child in children:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)

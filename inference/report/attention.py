@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.records import Status
-from inference.report.outputs import Output, ResultLine, listed, spelled
+from inference.report.outputs import Output, ResultLine, listed, once_per_output, spelled
 from inference.report.phrases import number
 from inference.verdicts import GRAVITY
 
@@ -13,7 +13,6 @@ from inference.verdicts import GRAVITY
 P_RATIO = 1.5
 SHARE_OF_WIDTH = 0.1
 NOISE = 3
-COMPARISONS = {"p_asymptotic", "lower_asymptotic", "upper_asymptotic"}
 # Kallioinen et al. 2023.
 SENSITIVE = 0.05
 
@@ -24,10 +23,11 @@ class Notice:
     text: str
 
 
+@once_per_output
 def notices(output: Output, most: int) -> list[Notice]:
     """Each distinct status and note, with where it applies: the gravest first, and `most` of each status."""
     found: dict[Status, dict[str, list[ResultLine]]] = {}
-    for line in output.lines:
+    for line in output.lines if any(form.note or form.status != "ok" for form in output.forms) else ():
         for status, note in dict.fromkeys((row.status, row.note) for row in line.rows.values()):
             if note or status != "ok":
                 found.setdefault(status, {}).setdefault(note, []).append(line)
@@ -57,6 +57,8 @@ def where(output: Output, lines: Sequence[ResultLine]) -> str:
 
 def failures(output: Output) -> list[tuple[str, str, str]]:
     """The point, status and note of each sweep point that has no answer."""
+    if not output.has_status("failed", "not_converged"):
+        return []
     by_task = {
         id(line.task): (spelled(line.task.point), row.status, row.note)
         for line in output.lines
@@ -72,6 +74,8 @@ def concerns(output: Output) -> list[str]:
 
 
 def prior_matters(output: Output) -> str:
+    if not output.has("prior_sensitivity"):
+        return ""
     lines = [line for line in output.lines if (line.value("prior_sensitivity") or 0) >= SENSITIVE]
     return f"{where(output, lines)}Another prior would change the posterior." if lines else ""
 
@@ -79,7 +83,7 @@ def prior_matters(output: Output) -> str:
 def misleading(output: Output) -> str:
     """Where the asymptotic answer would have misled, or nothing."""
     alpha = output.option("alpha") if output.option("threshold") is None else None
-    compared = (line for line in output.lines if not COMPARISONS.isdisjoint(line.rows))
+    compared = output.lines if output.has("p_asymptotic", "lower_asymptotic", "upper_asymptotic") else ()
     found = [(line, text) for line in compared if (text := _wrong_p(line, alpha) or _wrong_ends(line))]
     if not found:
         return ""

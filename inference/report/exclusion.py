@@ -181,7 +181,7 @@ class Exclusion:
 
 def exclusions(output: Output) -> list[Exclusion]:
     """A limit excludes where it is under 1, so it counts only if it has no unit and is under 1 somewhere."""
-    lines = [line for line in output.lines if line.method == "cls"] if output.swept else []
+    lines = [line for line in output.lines if line.method == "cls"] if output.is_search else []
     # A point that failed has no level, and leaves a gap at each.
     levels: set[float | None] = {line.level for line in lines if line.level} or {None}
     lines = [replace(line, level=each) for line in lines for each in ([line.level] if line.level else levels)]

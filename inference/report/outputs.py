@@ -4,8 +4,10 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, wraps
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from inference.records import Row
 from inference.report import rounding
@@ -17,6 +19,7 @@ NUMERIC_OPTIONS = ("h0", "h1", "alpha", "threshold", "solve")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key")
+More = ParamSpec("More")
 
 
 @dataclass
@@ -78,6 +81,14 @@ class Wording:
 WordingOf = Callable[[str], Wording]
 
 
+class RowForm(NamedTuple):
+    quantity: str
+    method: str
+    via: str
+    status: str
+    note: str
+
+
 @dataclass(frozen=True)
 class Output:
     name: str
@@ -86,6 +97,20 @@ class Output:
     lines: Sequence[ResultLine]
     study: Mapping[str, Any]
     wording: Wording
+    # For `once_per_output`.
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def forms(self) -> list[RowForm]:
+        """Those of its rows, in order of first appearance. A long sweep has far fewer of these than rows."""
+        rows = chain.from_iterable(line.rows.values() for line in self.lines)
+        return [RowForm(*form) for form in dict.fromkeys(map(attrgetter(*RowForm._fields), rows))]
+
+    def has(self, *quantities: str) -> bool:
+        return any(form.quantity in quantities for form in self.forms)
+
+    def has_status(self, *statuses: str) -> bool:
+        return any(form.status in statuses for form in self.forms)
 
     @property
     def swept(self) -> bool:
@@ -94,7 +119,7 @@ class Output:
     @cached_property
     def is_search(self) -> bool:
         """Whether it may exclude a signal along a sweep. Only then is NumPy needed to word it."""
-        return self.swept and any(line.method == "cls" for line in self.lines)
+        return self.swept and any(form.method == "cls" for form in self.forms)
 
     def option(self, key: str, of_output: str = "") -> Any:
         """An option of this output or of one that it names; None if it may differ between sweep points."""
@@ -106,7 +131,7 @@ class Output:
     @cached_property
     def how(self) -> str:
         """The kind, and the methods and routes that were used."""
-        rows = [row for line in self.lines for name, row in line.rows.items() if "asymptotic" not in name]
+        rows = [form for form in self.forms if "asymptotic" not in form.quantity]
         methods = " or ".join(dict.fromkeys(row.method for row in rows if row.method))
         routes = " or ".join(dict.fromkeys(row.via for row in rows if row.via))
         parts = (self.kind, methods, routes and f"via {routes}", "on Asimov data" * self.is_asimov)
@@ -147,6 +172,20 @@ class Output:
 
     def _parameter(self, of: str) -> Mapping[str, Any]:
         return self.study.get("parameters", {}).get(of.partition("[")[0]) or {}
+
+
+def once_per_output(
+    work: Callable[Concatenate[Output, More], Item],
+) -> Callable[Concatenate[Output, More], Item]:
+    """Marks work on all of an output's lines that the page, LaTeX and Markdown would each repeat."""
+
+    @wraps(work)
+    def remembered(output: Output, /, *more: More.args, **named: More.kwargs) -> Item:
+        if (key := (work, *more, *named.items())) not in output.memo:
+            output.memo[key] = work(output, *more, **named)
+        return cast("Item", output.memo[key])
+
+    return remembered
 
 
 StoredRows = Sequence[Mapping[str, Any]]

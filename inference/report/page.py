@@ -1,7 +1,7 @@
 """The report of a run: one page, its plots as files, and its tables for LaTeX and Markdown."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain
 from pathlib import Path
@@ -36,8 +36,14 @@ def _in_turn(function: Callable[[int], Any], shares: Sequence[Sequence[int]]) ->
 
 
 def write_report(
-    run: Run, into: Path, wording_of: WordingOf, mapper: Mapper = _in_turn, processes: int = 1
+    run: Run,
+    into: Path,
+    wording_of: WordingOf,
+    mapper: Mapper = _in_turn,
+    processes: int = 1,
+    provenance: Callable[[], Mapping[str, Any]] | None = None,
 ) -> None:
+    """`provenance` stands in for that of a run whose summary is still being written. It is asked for last."""
     outputs = gather(run, wording_of)
     shown = [(output, *_described(run, output)) for output in outputs if output.lines]
     figures = [(output, figure) for output, _, result in shown for figure in _figures(run, output, result)]
@@ -46,6 +52,8 @@ def write_report(
     study = run.study
     title = study.get("title") or run.folder.name
     title += " (blind)" if study.get("blind") else ""
+    (into / "results.tex").write_text(exports.latex(title, outputs), encoding="utf-8")
+    (into / "results.md").write_text(exports.markdown(title, outputs), encoding="utf-8")
     templates = Environment(
         loader=PackageLoader("inference.report"),
         autoescape=True,
@@ -76,13 +84,11 @@ def write_report(
         outside_files=study.get("outside_files", ()),
         data_notes=study.get("notes", ()),
         dropped=[record for record in study.get("tables", ()) if record["kept"] != record["rows"]],
-        provenance=inputs.provenance(run.provenance),
+        provenance=inputs.provenance(provenance() if provenance else run.provenance),
         mc_note=MC_NOTE,
         most_failures=MOST_FAILURES,
     )
     (into / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    (into / "results.tex").write_text(exports.latex(title, outputs), encoding="utf-8")
-    (into / "results.md").write_text(exports.markdown(title, outputs), encoding="utf-8")
 
 
 def _with_code(text: str) -> Markup:

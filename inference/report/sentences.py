@@ -53,7 +53,8 @@ def overview(output: Output) -> str:
     sentences = [f"It was run at {len(output.tasks):,} settings of {swept}."]
     if failed := failures(output):
         sentences.append(f"{len(failed):,} of them gave no trustworthy answer.")
-    if empty := {id(line.task) for line in output.lines if line.status == "empty"}:
+    suspects = output.lines if output.has_status("empty") else ()
+    if empty := {id(line.task) for line in suspects if line.status == "empty"}:
         sentences.append(f"The interval is empty at {len(empty):,} of them.")
     if verdicts := [value for line in output.lines if (value := line.value("reject")) is not None]:
         rejected = int(sum(verdicts))

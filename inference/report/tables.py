@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from inference.report import quantities, rounding
-from inference.report.outputs import Output, ResultLine, is_number, setting_name, shown
+from inference.report.outputs import Output, ResultLine, is_number, once_per_output, setting_name, shown
 from inference.verdicts import GRAVITY
 
 MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the digits shown."
@@ -13,6 +13,8 @@ MC_NOTE = "In brackets: the Monte Carlo standard error, where it reaches the dig
 PHONE_CHARACTERS, LONG_WORD = 50, 16
 RATIOS = {"log_bayes_factor", "log_prior_odds", "log_odds"}
 DIAGNOSTICS = {"ess_bulk", "ess_tail", "r_hat", "prior_sensitivity"}
+# The quantities of a table, as keys, and its lines.
+Family = tuple[dict[str, None], list[ResultLine]]
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,29 @@ class ShownTable:
         return f"{self.left_out:,} more rows are in summary.csv." if self.left_out else ""
 
 
+@once_per_output
 def tabulate(output: Output, most_rows: int) -> list[ShownTable]:
     """A table for each set of quantities with the same key columns. Diagnostics and ratios have their own."""
-    families: dict[tuple[object, ...], tuple[dict[str, None], list[ResultLine]]] = {}
-    for line in output.lines:
-        for quantity in line.rows:
-            apart = (
-                quantity in DIAGNOSTICS,
-                quantity == "correlation",
-                quantity in RATIOS,
-                "pull" in line.rows,
-            )
-            key = (bool(line.of), bool(line.truth), line.level is None, *apart)
-            names, lines = families.setdefault(key, ({}, []))
-            names[quantity] = None
-            if not lines or lines[-1] is not line:
-                lines.append(line)
-    tables = [_table(output, list(names), lines, most_rows) for names, lines in families.values()]
+    tables = [_table(output, list(names), lines, most_rows) for names, lines in _families(output)]
     return [*tables, *_excluded_ranges(output)]
+
+
+@once_per_output
+def _families(output: Output) -> list[Family]:
+    families: dict[tuple[object, ...], Family] = {}
+
+    @cache
+    def joined(columns: tuple[bool, ...], names: tuple[str, ...]) -> list[list[ResultLine]]:
+        """The lines of each family that a line with those quantities joins."""
+        keys = [(*columns, n in DIAGNOSTICS, n == "correlation", n in RATIOS, "pull" in names) for n in names]
+        for key, name in zip(keys, names, strict=True):
+            families.setdefault(key, ({}, []))[0][name] = None
+        return [families[key][1] for key in dict.fromkeys(keys)]
+
+    for line in output.lines:
+        for lines in joined((bool(line.of), bool(line.truth), line.level is None), tuple(line.rows)):
+            lines.append(line)
+    return list(families.values())
 
 
 def _excluded_ranges(output: Output) -> list[ShownTable]:
