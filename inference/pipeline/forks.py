@@ -54,11 +54,12 @@ def map_shares(
 
 
 @contextmanager
-def in_a_copy(work: Callable[[], Made]) -> Iterator[Callable[[], Made]]:
+def in_a_copy(work: Callable[[], Made], niceness: int = 0) -> Iterator[Callable[[], Made]]:
     """Begins the work in a copy of this process, and gives a function that waits for what it makes."""
     with tempfile.TemporaryFile() as file:
         if not (child := os.fork()):
             try:
+                os.nice(niceness)
                 pickle.dump(work(), file)
                 file.flush()
                 os._exit(0)

@@ -1,5 +1,6 @@
 """The last job of a run: stored results to the files that people read, which replace the old ones."""
 
+import gc
 import shutil
 from collections.abc import Mapping
 from contextlib import chdir, nullcontext
@@ -21,6 +22,8 @@ from inference.study.plot import CONTENT_KEYS
 
 # The numbers of so many tasks take long enough to be written by a process of their own.
 FEWEST_BESIDE_THE_REPORT = 1000
+# The report takes longer, so that process gives way to it.
+NICENESS = 10
 
 
 def publish(plan: Plan, work: Path) -> None:
@@ -32,8 +35,11 @@ def publish(plan: Plan, work: Path) -> None:
     run = Run(folder.path, {}, plan.tasks, plan.record["description"])
     cores, write = min(plan.record["cores"], MOST_PROCESSES), partial(_write_numbers, plan, run, staging)
     is_long = plan.report and cores > 1 and len(plan.tasks) >= FEWEST_BESIDE_THE_REPORT and may_fork()
+    if is_long:
+        # The report keeps all the lines that it reads, so the collector would go through them in vain.
+        gc.disable()
     try:
-        with in_a_copy(write) if is_long else nullcontext(cache(write)) as numbers:
+        with in_a_copy(write, NICENESS) if is_long else nullcontext(cache(write)) as numbers:
             report = None
             try:
                 _redraw(plan, run)

@@ -55,7 +55,7 @@ class ResultLine:
     def settings(self) -> dict[str, Any]:
         """Its sweep point, hypothesis, true values and new row, by the names under which they are shown."""
         under = {"under": self.under} if self.under not in ("", "full") else {}
-        truth = {f"true {name}": value for name, value in self.truth.items()}
+        truth = self.truth and {f"true {name}": value for name, value in self.truth.items()}
         return {**self.task.point, **under, **truth, **self.at}
 
 

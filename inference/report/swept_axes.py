@@ -31,9 +31,11 @@ class SweptAxis:
 
 def settings_of(line: ResultLine) -> dict[str, Any]:
     """All that a line can be plotted against."""
-    level = {"level": rounding.level(line.level)} if line.level else {}
-    swept_level = f"outputs.{line.task.output}.level" in line.task.point
-    return {**line.settings, **({} if swept_level else level), "piece": line.piece or 1}
+    settings = line.settings
+    if line.level and f"outputs.{line.task.output}.level" not in settings:
+        settings["level"] = rounding.level(line.level)
+    settings["piece"] = line.piece or 1
+    return settings
 
 
 def swept_axes(lines: Sequence[ResultLine]) -> list[SweptAxis]:

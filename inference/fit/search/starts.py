@@ -71,18 +71,16 @@ def guesses(models: Sequence[Model], rng: np.random.Generator, shape: tuple[int,
     """(models, count, parameters): zeros, values of the data, and their scales, reciprocals and ratios."""
     samples, scales = numbers_in(models) if models[1:] else numbers_of(models[0])
     pool = np.concatenate([drawn(sample, rng, 64) for sample in samples], axis=1)
-    sizes = drawn(scales, rng, (3, *shape)).swapaxes(0, 1)
+    first, second, third = rng.integers(scales.shape[1], size=(3, *shape))
     factor = np.exp(rng.normal(0, 0.8, shape)) * drawn(SIGNS, rng, shape)
-    kinds = [
-        0.0 * factor,
-        factor,
-        drawn(pool, rng, shape),
-        factor * sizes[0],
-        factor / sizes[0],
-        factor * sizes[1] / sizes[2],
-        factor * 10.0 ** rng.uniform(-8, 8, shape),
-    ]
-    return np.choose(KINDS_CDF.searchsorted(rng.random(shape), side="right"), kinds)
+    seen, power = rng.integers(pool.shape[1], size=shape), 10.0 ** rng.uniform(-8, 8, shape)
+    kind = KINDS_CDF.searchsorted(rng.random(shape), side="right")
+    # Each guess is a factor, times one of these numbers, over another.
+    numbers, one = np.hstack([scales, pool, np.ones((len(pool), 1))]), -1
+    times = np.choose(kind, [0.0 * factor, factor, 1.0, factor, factor, factor, factor * power])
+    above = np.choose(kind, [one, one, scales.shape[1] + seen, first, one, second, one])
+    below = np.choose(kind, [one, one, one, one, first, third, one])
+    return np.asarray(times * numbers.take(above, axis=1) / numbers.take(below, axis=1))
 
 
 def measurements(model: Model) -> tuple[Floats, Floats]:
@@ -128,7 +126,9 @@ def candidates_of(models: Sequence[Model], rng: np.random.Generator, count: int)
     """The `candidates` that each would get from that generator, for models of one form and constraints."""
     layout, (measured, width) = models[0].layout, measurements(models[0])
     each = np.array([(model.lower, model.upper, model.start, model.example) for model in models])
-    lower, upper, start, example = each.swapaxes(0, 1)[:, :, None]
+    # Limits that all share are given once, which spares NumPy loops as short as the parameters.
+    each = each[:1] if len(each) > 1 and each[1:].tobytes() == each[:-1].tobytes() else each
+    lower, upper, start, example = each.swapaxes(0, 1)[:, :, None].repeat(count, axis=2)
     values, shape = np.ones((len(models), count, layout.size)), (count, layout.size)
     values[..., np.isnan(measured)] = guesses(models, rng, (count, int(np.isnan(measured).sum())))
     roles, played = roles_in(models[0]), np.zeros(shape, bool)
@@ -148,7 +148,7 @@ def candidates_of(models: Sequence[Model], rng: np.random.Generator, count: int)
     values = np.where(played, values, brought_inside(values, lower, upper, rng))
     hinted = ~np.isnan(start) & (rng.random((count, 1)) < 0.3)
     values = np.where(hinted, start * np.exp(rng.normal(0, 0.4, shape)), values)
-    values[:, :1] = example
+    values[:, :1] = example[:, :1]
     if np.isfinite(measured).any():
         near = measured + width * rng.normal(size=shape) * rng.uniform(0, MOST_SCATTER, (count, 1))
         near[0] = np.where(np.isnan(models[0].start), measured, models[0].start)
