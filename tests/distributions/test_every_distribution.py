@@ -1,5 +1,6 @@
 """One set of checks that each distribution of single values must pass."""
 
+import re
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,11 @@ from scipy import integrate, stats
 from inference.distributions.base import Distribution
 from inference.distributions.batch import leaves, sample_each
 from inference.distributions.registry import DISTRIBUTIONS
+from inference.fit.global_fit import totals
+from inference.model.build import build_model
+from inference.model.side_by_side import broadcasts, measured
+from inference.numerics.lockstep import lockstep_map
+from inference.outputs.load import open_points
 
 
 class Case(NamedTuple):
@@ -216,3 +222,25 @@ def test_information_is_the_variance_of_the_score(at, theta):
     assert np.all(
         np.abs(products.mean(axis=0) - claimed) <= 4.5 * products.std(axis=0) / 200 + 1e-4 * np.abs(claimed)
     )
+
+
+@each_case
+def test_sweep_points_side_by_side_score_as_each_does_alone(case, at, theta):
+    """There are as many points as rows, so that a sum along the wrong axis would go unrefused."""
+    samples = at(theta).sample(np.random.default_rng(0), (3, 3))
+    names = sorted({*re.findall(r"\b[abc]\b", case.formula)})
+    study = {
+        "parameters": dict.fromkeys(names),
+        "model": {"x": case.formula, "z": "normal(unused, 1)"},
+        "outputs": {"fit": {"kind": "estimate"}},
+    }
+    study["parameters"]["unused"] = None
+    sources = (open_points({**study, "data": {"x": x.tolist(), "z": 1}}, {}, False) for x in samples)
+    models = [build_model(points.study({})) for points in sources]
+    pairs = [(m, np.r_[theta[: len(names)] * k, k]) for m, k in zip(models, (1, 1.01, -1), strict=True)]
+    assert broadcasts(models[0]) or re.search(r"\[|density", case.formula)
+    together = list(lockstep_map(lambda pair: measured(totals, *pair), pairs, 3))
+    assert together == [measured(totals, *pair) for pair in pairs]
+    with np.errstate(all="ignore"):
+        alone = [totals(model.evaluated(there)) for model, there in pairs]
+    assert np.array(together, float) == pytest.approx(np.array(alone, float), rel=1e-12)

@@ -9,7 +9,7 @@ from scipy import stats
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
 from inference.model.structure import is_tame
-from inference.numerics.lockstep import in_lockstep, together
+from inference.numerics.lockstep import in_lockstep, lockstep_map, together
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import open_points
@@ -63,6 +63,23 @@ def test_like_requests_share_a_call_and_an_error_goes_to_its_own_task():
     in_lockstep(partial(task, number) for number in (1, 2, 4))
     assert found == {1: 2, 2: None, 4: -4}
     assert calls == [3, 3, 1, 1, 1]
+
+
+def test_a_map_in_lockstep_keeps_its_order_and_begins_only_what_can_share_a_call():
+    calls, begun = [], []
+
+    def doubled(numbers):
+        calls.append(numbers)
+        return [2 * number for number in numbers]
+
+    def task(number):
+        begun.append(number)
+        return together(doubled, None, number) if number % 2 else number
+
+    found = lockstep_map(task, range(9), 4)
+    assert next(found) == 0 and begun == [0]
+    assert list(found) == [2, 2, 6, 4, 10, 6, 14, 8]
+    assert calls == [(1, 3), (5, 7)]
 
 
 @pytest.mark.parametrize("output", HARD["outputs"])
@@ -179,6 +196,31 @@ def test_a_faulty_point_is_refused_at_its_line_though_it_follows_from_a_sound_on
     (problem,) = refusal.value.problems
     assert cause in problem.cause and problem.cause.startswith("At data.")
     assert bench.path.read_text().splitlines()[problem.line - 1].startswith("  n: poisson")
+
+
+@pytest.mark.parametrize(("value", "cause"), [(3, "outside the limits"), (-1, "sigma must be positive")])
+def test_a_faulty_fixed_value_is_refused_after_sound_ones(bench, value, cause):
+    bench.write(
+        parameters={"mu": None, "scale": {"fixed": 1, "max": 2}},
+        model={"x": "normal(mu, scale * sigma)"},
+        sweep={"parameters.scale.fixed": [1, 1.5, 2, value]},
+    )
+    with pytest.raises(InvalidStudy, match=f"At parameters.scale.fixed = {value}: .*{cause}"):
+        bench.planner()
+
+
+def test_a_sweep_of_a_fixed_value_gives_the_closed_form_at_each_point(bench):
+    slopes = [0, 0.5, -2, 1]
+    bench.write(
+        parameters={"mu": None, "slope": {"fixed": 7}, "extra": None},
+        model={"x": "normal(mu + slope * sigma + (1 - slope) * extra * (sigma > 1), 1)"},
+        outputs={"fit": {"kind": "estimate", "of": ["mu"]}},
+        sweep={"parameters.slope.fixed": slopes},
+    )
+    bench.run_here()
+    # At a slope of 1, `extra` drops out and no longer takes up the last row.
+    wanted = [1.5 - 0.75 * slope for slope in slopes[:3]] + [(7 - 3.5) / 3]
+    assert [float(row["value"]) for row in bench.rows(quantity="estimate")] == pytest.approx(wanted)
 
 
 def test_a_point_whose_data_determine_nothing_is_told_from_its_neighbours():
