@@ -63,7 +63,7 @@ class Uncertainty:
     # though no `flat` direction shows it.
     ridge: Floats | None = None
     on_ridge: Flags | None = None
-    # Whether it is known to come near none of the cases above.
+    # Whether it is known to come near none of the cases above, and to hold no integer.
     is_regular: bool = False
 
     def as_declared(self, likelihood: Likelihood, coordinates: Floats) -> "Uncertainty":
@@ -114,7 +114,7 @@ def uncertainty_of(best: FitResult, kind: str = "hessian") -> Uncertainty:
         return uncertainty_of(best.recentred, kind).as_declared(likelihood, best.recentred.theta)
     free = best.space.free & ~likelihood.integer
     if (share := likelihood.share(best.batch)) and free.any() and not best.modes.stuck[0]:
-        key = (share.form, free.tobytes(), kind, likelihood.usual)
+        key = (share.form, free.tobytes(), likelihood.model.idle.tobytes(), kind, likelihood.usual)
         if regular := together(regular_uncertainties, key, (best, share, kind)):
             return regular
     at_limit = free & on_limits(best)
@@ -173,7 +173,8 @@ def regular_uncertainties(requests: Sequence[tuple[FitResult, Share, str]]) -> l
     is_regular &= (is_quadratic(rises, DISTANCES[0]) & (inside == probes).all(axis=0)).all(axis=1)
     flat, never = np.zeros((len(free), 0)), np.zeros(len(free), bool)
     each, idle = zip(factors, units, is_regular, strict=True), idle_in(likelihood, fits[0].space.free)
-    regular = partial(Uncertainty, at_limit=never, runaway=never, idle=idle, is_regular=True)
+    is_plain = not (idle | likelihood.integer).any()
+    regular = partial(Uncertainty, at_limit=never, runaway=never, idle=idle, is_regular=is_plain)
     return [regular(factor, flat, unit) if ok else None for factor, unit, ok in each]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood.calls import in_calls
 from inference.likelihood.likelihood import GRADIENT_PASSES, MOST_WITHOUT_TOYS, Likelihood
-from inference.likelihood.pooled import Share
+from inference.likelihood.pooled import Share, each_together, is_small
 from inference.model.formulas import Formulas
 from inference.model.simulate import Batch, size_of
 from inference.model.traced import on_device, taken
@@ -156,6 +156,8 @@ class Dispatcher:
         read = {name for root in formulas.program.roots.values() for name in formulas.reads(root)}
         if any(name.partition("#")[0] in self.batch for name in read):
             return self.apply(partial(kernel, formulas), thetas, members)
+        if self.likelihood.may_pool and is_small(formulas, len(members)):
+            return each_together(kernel, formulas, thetas)
         # Without the data, one program serves all their sizes.
         width = self.likelihood.widest if self.likelihood.padding else self.width
         return in_calls(lambda some: kernel(formulas, thetas.T[some], {}), len(members), width)

@@ -24,6 +24,8 @@ from inference.numerics.newton import Minimum, minimise
 
 # A call takes about as long as its own overhead with this many numbers, and holds at most so many members.
 NUMBERS_PER_CALL, WIDEST = 100_000, 512
+# The members of a call of other formulas, which each point asks for at a few thetas.
+FOR_FORMULAS = 32
 
 
 class Form(NamedTuple):
@@ -161,3 +163,26 @@ def _minimised(requests: Sequence[Request]) -> list[tuple[Minimum, int]]:
     found = vars(minimise(objective, start, lower, upper, groups=owners, **dict(requests[0].options)))
     parts = (Minimum(*[values[..., span].copy() for values in found.values()]) for span in spans)
     return list(zip(parts, evaluations.tolist(), strict=True))
+
+
+def is_small(formulas: Formulas, members: int) -> bool:
+    numbers = sum(values.size for values in formulas.constants.values())
+    return 0 < members <= FOR_FORMULAS and FOR_FORMULAS * numbers <= NUMBERS_PER_CALL
+
+
+def each_together(kernel: Callable[..., Any], formulas: Formulas, thetas: Floats) -> Floats:
+    """A kernel of formulas that read only parameters and constants, at each column of thetas."""
+    shapes = [(name, values.shape, values.dtype) for name, values in formulas.constants.items()]
+    return together(_each, (kernel, formulas.program, len(thetas), *shapes), (kernel, formulas, thetas))
+
+
+def _each(requests: Sequence[tuple[Callable[..., Any], Formulas, Floats]]) -> list[Floats]:
+    (kernel, *_), formulas, columns = zip(*requests, strict=True)
+    counts, thetas = [some.shape[1] for some in columns], np.hstack(columns).T
+    owners, bare = np.arange(len(counts)).repeat(counts), Formulas(formulas[0].program, {})
+    constants = {name: np.array([one.constants[name] for one in formulas]) for name in formulas[0].constants}
+
+    def call(some: Indices | slice) -> Any:
+        return kernel(bare, thetas[some], {name: values[owners[some]] for name, values in constants.items()})
+
+    return np.split(in_calls(call, len(thetas), FOR_FORMULAS), np.cumsum(counts[:-1], dtype=int), axis=-1)

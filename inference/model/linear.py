@@ -10,7 +10,7 @@ from inference.distributions.signature import Trait
 from inference.errors import FormulaError
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, Node, Number, children, resolved
-from inference.model.model import Model
+from inference.model.model import Model, by_form, once_per_model
 
 CURVED = 2
 # In a design matrix: 400 MB.
@@ -65,8 +65,19 @@ def normal_arguments(node: Node, definitions: Mapping[str, Node]) -> tuple[str, 
     return node.function, given[order[0]], given[order[1]]
 
 
+@once_per_model
 def common_scale(model: Model) -> int | None:
     """The free parameter to which every line's sigma is proportional, and which no mean reads."""
+    if (found := scale_and_spreads(model)) is None:
+        return None
+    (element, spreads), theta = found, model.example
+    theta[element] = 0.0
+    return None if model.compile(spreads).vector(np, theta, model.data).any() else element
+
+
+@by_form
+def scale_and_spreads(model: Model) -> tuple[int, dict[str, Node]] | None:
+    """As far as the formulas can tell: a spread may yet have an offset."""
     parts = [normal_parts(node, model) for node in model.lines.values()]
     lines = [part for part in parts if part is not None]
     scales = {name for _, _, sigma in lines for name in model.reads(sigma)} & free_names(model)
@@ -79,10 +90,7 @@ def common_scale(model: Model) -> int | None:
     for kind, _, spread in lines:
         if power_of(spread, degree) != (1 if kind == "normal" else 2):
             return None
-    theta = model.example
-    theta[element] = 0.0
-    sigmas = model.compile({str(i): sigma for i, (_, _, sigma) in enumerate(lines)})
-    return None if sigmas.vector(np, theta, model.data).any() else int(element[0])
+    return int(element[0]), {str(i): spread for i, (_, _, spread) in enumerate(lines)}
 
 
 def power_of(node: Node, degree: Degree) -> float:

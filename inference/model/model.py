@@ -1,8 +1,9 @@
 """A study under one hypothesis: something that can score data and simulate them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, wraps
+from functools import cache, cached_property, partial, wraps
 from itertools import compress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
@@ -247,11 +248,12 @@ class Model:
         elif (derived := self.derived.get(parent)) is not None:
             shown, labels, places = derived.parent, derived.labels, [None] * len(derived.labels)
         else:
-            value = self.compile({parent: Name(parent)}).evaluate(np, self.example, self.data)[parent]
-            if not isinstance(value, float | np.ndarray | np.generic) or np.ndim(value) > 1:
-                raise FormulaError(f"`{parent}` is not a number or a vector, so it cannot be reported.")
-            labels = self.labels_like(parent, len(value)) if np.ndim(value) else None  # type: ignore[arg-type]
-            places = [None] * int(np.size(value))
+            study = self.compiler.study
+            read = (study.data.values.get(name) for name in self.reads(Name(parent)))
+            inputs = (layout, self.compiler.definitions, *read)
+            shape = study.reuse(("shape", parent), partial(self.shape_of, parent), *inputs)
+            labels = self.labels_like(parent, shape[0]) if shape else None
+            places = [None] * math.prod(shape)
         if labels is None:
             return [Quantity(parent, parent, Name(parent), places[0])]
         # The sum keeps the position from being read as a group's label.
@@ -262,6 +264,12 @@ class Model:
             Quantity(f"{shown}[{label}]", parent, node, place)
             for label, node, place in zip(labels, nodes, places, strict=True)
         ]
+
+    def shape_of(self, definition: str) -> tuple[int, ...]:
+        value = self.compile({definition: Name(definition)}).evaluate(np, self.example, self.data)[definition]
+        if not isinstance(value, float | np.ndarray | np.generic) or np.ndim(value) > 1:
+            raise FormulaError(f"`{definition}` is not a number or a vector, so it cannot be reported.")
+        return np.shape(value)
 
     def labels_like(self, definition: str, size: int) -> Sequence[str]:
         """A definition made element by element from a parameter with one element per group has its labels."""

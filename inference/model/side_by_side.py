@@ -21,14 +21,19 @@ from inference.numerics.lockstep import together
 Measure = Callable[[Sequence[Line]], Sequence[Array]]
 # With more rows, the arithmetic takes longer than Python does to ask for it.
 MOST_ROWS = 1000
+# A point that waits keeps all its data in memory, such as the events behind a histogram.
+MOST_HELD = 100_000
 
 
 def measured(measure: Measure, model: Model, theta: Floats) -> Sequence[Any]:
     """The measure of the model's lines at theta, which other points in lockstep may share."""
     if broadcasts(model):
+        request, data = (measure, model, theta), model.compiler.study.data.values
         # A fault is worded for one point below.
         with suppress(FormulaError):
-            return together(_measured, (measure, id(model.facts)), (measure, model, theta))
+            if sum(values.size for values in data.values()) > MOST_HELD:
+                return _measured([request])[0]
+            return together(_measured, (measure, id(model.facts)), request)
     with np.errstate(all="ignore"):
         return measure(model.evaluated(theta))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inference.arrays import Array, Indices
 from inference.distributions.signature import Trait
 from inference.formula.functions import has
 from inference.formula.tree import Call, Index, Name, Node, calls_in, children, resolved
@@ -99,21 +100,33 @@ def varying_divisors(model: Model) -> list[Node]:
 
 
 def is_never_negative(divisor: Node, model: Model) -> bool:
-    degree = Degree(free_names(model), model.compiler.definitions)
+    def least(part: Node | Indices) -> Array:
+        return model.lower[part] if isinstance(part, np.ndarray) else model.compiler.known.evaluate(part)
 
-    def is_positive(node: Node) -> bool:
+    parts = signed_parts(model, divisor)
+    return parts is not None and all(np.greater_equal(least(part), 0).all() for part in parts)
+
+
+@by_form
+def signed_parts(model: Model, divisor: Node) -> list[Node | Indices] | None:
+    """The constants and elements of theta that keep it from being negative if none of them is."""
+    degree, parts = Degree(free_names(model), model.compiler.definitions), list[Node | Indices]()
+
+    def follows(node: Node) -> bool:
         match node:
             case _ if not degree.of(node):
-                return bool(np.all(model.compiler.known.evaluate(node) >= 0))
+                parts.append(node)
             case Name(name) if name in degree.definitions:
-                return is_positive(degree.definitions[name])
+                return follows(degree.definitions[name])
             case Name(name) | Index(Name(name)) if name in model.layout.positions:
-                return bool(np.all(model.lower[model.layout.positions[name]] >= 0))
+                parts.append(model.layout.positions[name])
             case Call("+" | "*" | "/" | "^" as operator, (first, second)):
-                return is_positive(first) and (operator == "^" or is_positive(second))
-        return isinstance(node, Call) and node.function in ("exp", "sqrt", "logistic")
+                return follows(first) and (operator == "^" or follows(second))
+            case _:
+                return isinstance(node, Call) and node.function in ("exp", "sqrt", "logistic")
+        return True
 
-    return is_positive(divisor)
+    return parts if follows(divisor) else None
 
 
 @by_form

@@ -38,6 +38,13 @@ class Idle(threading.local):
         task.parent = getcurrent()
         return task
 
+    def put(self, task: Task) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self.tasks.append(task)
+        else:
+            # It would outlive its thread.
+            task.throw()
+
 
 _idle = Idle()
 
@@ -61,7 +68,7 @@ def in_lockstep(tasks: Iterable[Callable[[], object]]) -> None:
         if asked := resume():
             waiting.setdefault(asked[0], []).append((task, asked[1]))
         else:
-            _idle.tasks.append(task)
+            _idle.put(task)
 
     for work in tasks:
         carry_on(task := _idle.take(), partial(task.switch, work))

@@ -20,7 +20,7 @@ from inference.study.limits import MAX_POINTS
 from inference.study.lowering.templates.files import WorkspaceFiles
 from inference.study.options import Kinds
 from inference.study.sections import Outline
-from inference.study.source import Place, Source, dotted, mapping, plain
+from inference.study.source import Place, Source, as_list, dotted, mapping, plain
 from inference.study.validation import Unavailable
 from inference.tables.options import ReadOptions
 from inference.tabular import COLUMNS
@@ -135,6 +135,8 @@ class SweepReader:
         elif not isinstance(value, list):
             cause = f"This is {fields.shown(value)}, where a grid should be."
             raise Slip(cause, "Write a list, or `{from, to, steps}`.")
+        if not key.startswith("data.") and any(step != step for item in value for step in as_list(item)):
+            raise Slip("One of these values is missing (NaN).", "Give a number, or `null` for none.")
         return Axis((key,), [(tidy(step),) for step in value], self.source.place(path))
 
     def table(self, name: Any, path: KeyPath) -> Axis:

@@ -1,18 +1,22 @@
 """Sweep points that are computed together get what each would get alone."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
+from greenlet import getcurrent
 from scipy import stats
 
 from inference.errors import InvalidStudy
 from inference.model.build import build_model
+from inference.model.side_by_side import MOST_HELD
 from inference.model.structure import is_tame
 from inference.numerics.lockstep import in_lockstep, lockstep_map, together
 from inference.outputs.compute import compute
 from inference.outputs.context import Context
 from inference.outputs.load import open_points
+from inference.outputs.validation import check_study
 from inference.pipeline import clean, worker
 from inference.pipeline.keys import Keys
 from inference.store import Results, Run
@@ -221,6 +225,75 @@ def test_a_sweep_of_a_fixed_value_gives_the_closed_form_at_each_point(bench):
     # At a slope of 1, `extra` drops out and no longer takes up the last row.
     wanted = [1.5 - 0.75 * slope for slope in slopes[:3]] + [(7 - 3.5) / 3]
     assert [float(row["value"]) for row in bench.rows(quantity="estimate")] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("order", [("held", "idle"), ("idle", "held")])
+def test_a_parameter_that_is_idle_in_one_output_of_a_batch_is_not_so_in_another(order):
+    study = {
+        "data": {"x": [0, 1, 2], "y": [1, 2, 6], "shift": 0},
+        "parameters": {"a": None, "s": None, "m": None},
+        "model": {"y": "normal(a + shift + s * (x - m)^2, 0.1)"},
+        "hypotheses": {"held": {"fix": {"s": 0, "m": 5}}, "idle": {"fix": {"s": 0}}},
+        "outputs": {name: {"kind": "estimate", "of": ["m"], "under": name} for name in order},
+        "sweep": {"data.shift": [0, 1]},
+    }
+    points, point = open_points(study, {}, False), {"data.shift": 1}
+    contexts = [Context(points.study(point), name, point, is_pooled=True) for name in order]
+    found = dict(zip(order, (result.rows[0] for result in lockstep_map(compute, contexts, 2)), strict=True))
+    assert (found["held"].value, found["held"].status) == (5, "ok")
+    assert (found["idle"].value, found["idle"].status) == (None, "unidentified")
+
+
+def test_definitions_of_pooled_points_have_their_own_constants_and_closed_forms():
+    study = {
+        "data": {"y": [1, 2, 6], "power": 1, "grid": [1, 2]},
+        "parameters": {"mu": None},
+        "define": {"bent": "grid * mu^power"},
+        "model": {"y": "normal(mu, 0.3)"},
+        "outputs": {"fit": {"kind": "estimate", "of": ["bent"]}},
+        "sweep": {"data.grid": [[1, 2], [4, 5, 6]], "data.power": [1, 2, -0.5]},
+    }
+    points = open_points(study, {}, False)
+    batch = rows_at(points, "fit", range(6))
+    assert rows_at(points, "fit", [4]) == {4: batch[4]}
+    for number, point in enumerate(points.of("fit")):
+        grid, power = np.array(point["data.grid"]), point["data.power"]
+        found = [[row.value for row in batch[number] if row.quantity == q] for q in ("estimate", "error")]
+        error = abs(power) * 3.0 ** (power - 1) * 0.3 / np.sqrt(3)
+        assert np.array(found) == pytest.approx(np.outer([3.0**power, error], grid))
+
+
+def test_a_thread_leaves_no_greenlet_behind():
+    def ask(number):
+        together(list, None, number)
+        return getcurrent()
+
+    with ThreadPoolExecutor(1) as pool:
+        used = pool.submit(lambda: list(lockstep_map(ask, range(3), 3))).result()
+        assert len(set(used)) == 3 and all(task.dead for task in used)
+
+
+def test_points_with_much_data_do_not_wait_for_each_other():
+    def counts(events):
+        study = {
+            "data": {"x": f"linspace(0, 1, {events})", "cut": 0, "n": "sum(x > cut)"},
+            "parameters": {"s": {"min": 0}},
+            "model": {"n": "poisson(s)"},
+            "outputs": {"fit": {"kind": "estimate"}},
+            "sweep": {"data.cut": [0.1, 0.2, 0.3]},
+        }
+        points, begun = open_points(study, {}, False), []
+        checked = lockstep_map(lambda p: begun.append(p) or check_study(points.study(p)), points.shared, 3)
+        assert next(checked) == []
+        return len(begun)
+
+    assert (counts(100), counts(MOST_HELD + 1)) == (3, 1)
+
+
+def test_a_swept_nan_does_not_free_a_fixed_parameter(bench):
+    bench.write(sweep={"parameters.mu.fixed": [1, float("nan")]})
+    with pytest.raises(InvalidStudy, match="missing"):
+        bench.planner()
 
 
 def test_a_point_whose_data_determine_nothing_is_told_from_its_neighbours():

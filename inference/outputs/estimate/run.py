@@ -263,7 +263,7 @@ def value_and_error(
     likelihood, element = best.fitter.likelihood, None if is_latent else quantity.element
     layout = likelihood.model.layout
     value, error = float(values[0]), math.hypot(*spread.tolist(), scatter if is_latent else 0.0)
-    if uncertainty.is_regular and element is not None and error:
+    if uncertainty.is_regular and error:
         return value, error, multimodality(best, quantity, values, error)
     read = likelihood.model.elements_read(quantity.node) if element is None else slope != 0
     if element is not None and uncertainty.in_steps is not None and uncertainty.in_steps[element]:
