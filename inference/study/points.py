@@ -1,5 +1,6 @@
 """The sweep points of each output, and the study at any one of them."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -24,12 +25,16 @@ Check: TypeAlias = Callable[[Point, Study, tuple[str, ...]], Iterable[Problem]]
 PointOutputs: TypeAlias = tuple[Point, tuple[str, ...]]
 # After this many invalid points, the rest are likely to be invalid alike.
 MAX_INVALID_POINTS = 20
+# In bytes of data.
+MOST_UNCOLLECTED = 100_000_000
 
 
 class Points:
     def __init__(self, source: Source, kinds: Kinds) -> None:
         self.source, self.kinds = source, kinds
         self.last: BuiltPoint | None = None
+        self.last_arrays: dict[int, int] = {}
+        self.uncollected = 0
         written = {name: mapping(options) for name, options in source.section("outputs").items()}
         # Each output's kind.
         self.outputs: dict[str, str] = {name: str(options.get("kind")) for name, options in written.items()}
@@ -113,9 +118,19 @@ class Points:
         if self.last and (study := self.last.renumbered(point, source)):
             return study
         study = build_study(source, self.kinds)
+        self._collect_garbage(study)
         # The paths of `each` are columns, and not keys of the study.
         self.last = None if any(axis.target for axis in self.axes) else BuiltPoint(point, study)
         return study
+
+    def _collect_garbage(self, study: Study) -> None:
+        """Earlier points' data lie in cycles, and Python's collector counts objects, not their bytes."""
+        arrays = {id(values): values.nbytes for values in study.data.values.values()}
+        self.uncollected += sum(size for key, size in arrays.items() if key not in self.last_arrays)
+        self.last_arrays = arrays
+        if self.uncollected > MOST_UNCOLLECTED:
+            gc.collect()
+            self.uncollected = 0
 
     def with_outputs(self) -> list[PointOutputs]:
         self.check_sizes()
