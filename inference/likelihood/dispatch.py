@@ -144,20 +144,20 @@ class Dispatcher:
         found = caller.apply(partial(kernel, formulas), thetas, members)
         return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
 
-    def each(
-        self,
-        kernel: OfFormulas,
-        formulas: Formulas,
-        thetas: Floats,
-        members: Indices | None = None,
-    ) -> Floats:
-        """A kernel of some formulas, for those members or all. `thetas` is (parameters, members)."""
-        members = np.arange(len(self.rows)) if members is None else members
+    def reads_data(self, formulas: Formulas) -> bool:
         read = {name for root in formulas.program.roots.values() for name in formulas.reads(root)}
-        if any(name.partition("#")[0] in self.batch for name in read):
-            return self.apply(partial(kernel, formulas), thetas, members)
-        if self.likelihood.may_pool and is_small(formulas, len(members)):
+        return any(name.partition("#")[0] in self.batch for name in read)
+
+    def each(self, kernel: OfFormulas, formulas: Formulas, thetas: Floats) -> Floats:
+        """A kernel of some formulas, for all members. `thetas` is (parameters, members)."""
+        if self.likelihood.may_pool and is_small(formulas, len(self.rows)) and not self.reads_data(formulas):
             return each_together(kernel, formulas, thetas)
+        return self.some(kernel, formulas, thetas, np.arange(len(self.rows)))
+
+    def some(self, kernel: OfFormulas, formulas: Formulas, thetas: Floats, members: Indices) -> Floats:
+        """As `each`, for those members and apart from any other sweep point."""
+        if self.reads_data(formulas):
+            return self.apply(partial(kernel, formulas), thetas, members)
         # Without the data, one program serves all their sizes.
         width = self.likelihood.widest if self.likelihood.padding else self.width
         return in_calls(lambda some: kernel(formulas, thetas.T[some], {}), len(members), width)

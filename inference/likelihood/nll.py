@@ -8,7 +8,7 @@ import numpy as np
 from inference.arrays import Array, Floats, Indices
 from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
-from inference.likelihood.dispatch import Dispatcher
+from inference.likelihood.dispatch import Dispatcher, OfFormulas
 from inference.likelihood.evaluators import evaluator_for, slopes
 from inference.likelihood.likelihood import GRADIENT_PASSES
 from inference.model.formulas import Formulas
@@ -62,11 +62,14 @@ class BatchedNLL(Dispatcher):
     def slopes(self) -> Slopes:
         return partial(slopes, replace(self, passes=GRADIENT_PASSES))
 
+    @property
+    def quantity_kernel(self) -> OfFormulas:
+        return partial(kernels.quantity_derivatives, directions=self.directions)
+
     def quantity(self, formulas: Formulas) -> Objective:
         """The value, gradient and Hessian of one definition, for a fit that holds it at a value."""
-
-        kernel = partial(kernels.quantity_derivatives, directions=self.directions)
-        return lambda x, members: unpacked(self.each(kernel, formulas, self.theta(x), members), len(x))
+        kernel = self.quantity_kernel
+        return lambda x, members: unpacked(self.some(kernel, formulas, self.theta(x), members), len(x))
 
 
 def same(count: int) -> Indices:

@@ -5,7 +5,7 @@ ordinary code in `lockstep`, and a point that is alone is a batch of one. Calls 
 fixed order, so no bit of a point's result depends on the others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ from inference.numerics.newton import Minimum, minimise
 # A call takes about as long as its own overhead with this many numbers, and holds at most so many members.
 NUMBERS_PER_CALL, WIDEST = 100_000, 512
 # The members of a call of other formulas, which each point asks for at a few thetas.
-FOR_FORMULAS = 32
+FOR_FORMULAS = 128
 
 
 class Form(NamedTuple):
@@ -170,19 +170,33 @@ def is_small(formulas: Formulas, members: int) -> bool:
     return 0 < members <= FOR_FORMULAS and FOR_FORMULAS * numbers <= NUMBERS_PER_CALL
 
 
+def form_of(formulas: Formulas) -> Hashable:
+    return formulas.program, *((name, v.shape, v.dtype) for name, v in formulas.constants.items())
+
+
+def stacked(formulas: Sequence[Formulas]) -> Formulas:
+    """Some of one form, with their constants along a first axis."""
+    constants = {name: np.array([one.constants[name] for one in formulas]) for name in formulas[0].constants}
+    return Formulas(formulas[0].program, constants)
+
+
+def for_owners(kernel: Callable[..., Any], formulas: Formulas, thetas: Floats, owners: Indices) -> Floats:
+    """A kernel of `stacked` formulas, at each column of thetas with the constants of its owner."""
+    bare = Formulas(formulas.program, {})
+
+    def call(some: Indices | slice) -> Any:
+        return kernel(bare, thetas.T[some], {name: v[owners[some]] for name, v in formulas.constants.items()})
+
+    return in_calls(call, len(owners), FOR_FORMULAS)
+
+
 def each_together(kernel: Callable[..., Any], formulas: Formulas, thetas: Floats) -> Floats:
     """A kernel of formulas that read only parameters and constants, at each column of thetas."""
-    shapes = [(name, values.shape, values.dtype) for name, values in formulas.constants.items()]
-    return together(_each, (kernel, formulas.program, len(thetas), *shapes), (kernel, formulas, thetas))
+    return together(_each, (kernel, len(thetas), form_of(formulas)), (kernel, formulas, thetas))
 
 
 def _each(requests: Sequence[tuple[Callable[..., Any], Formulas, Floats]]) -> list[Floats]:
     (kernel, *_), formulas, columns = zip(*requests, strict=True)
-    counts, thetas = [some.shape[1] for some in columns], np.hstack(columns).T
-    owners, bare = np.arange(len(counts)).repeat(counts), Formulas(formulas[0].program, {})
-    constants = {name: np.array([one.constants[name] for one in formulas]) for name in formulas[0].constants}
-
-    def call(some: Indices | slice) -> Any:
-        return kernel(bare, thetas[some], {name: values[owners[some]] for name, values in constants.items()})
-
-    return np.split(in_calls(call, len(thetas), FOR_FORMULAS), np.cumsum(counts[:-1], dtype=int), axis=-1)
+    counts = [some.shape[1] for some in columns]
+    found = for_owners(kernel, stacked(formulas), np.hstack(columns), np.arange(len(counts)).repeat(counts))
+    return np.split(found, np.cumsum(counts[:-1], dtype=int), axis=-1)

@@ -7,8 +7,8 @@ from typing import Unpack
 import numpy as np
 
 from inference.arrays import Flags, Floats, Indices
-from inference.fit.local.constraints import constrained
 from inference.fit.local.descent import SCORING_STEPS, Descent
+from inference.fit.local.joint_constraints import constrained_jointly
 from inference.likelihood.curvature import curvature_at
 from inference.likelihood.evaluators import Derivatives
 from inference.likelihood.likelihood import Likelihood
@@ -160,7 +160,7 @@ class Fitter:
             return self.fit_sharing(typical, batch, start, space, rows, steps, **manner)
         descent, x = self.descent(BatchedNLL(self.likelihood, batch, rows), start, space)
         if space.definitions:
-            found = constrained(descent, x, space.definitions, steps)
+            found = constrained_jointly(descent, x, space.definitions, steps)
         else:
             first = last if last is not None and self.root is None and np.array_equal(last.x, x) else x
             found = descent.surely(first) if steps is None else descent.quickly(first, steps, **manner)
