@@ -37,6 +37,27 @@ parameters: {intercept: null, slope: null, natural: {fixed: 0.02}}
 model:
   died: binomial(animals, natural + (1 - natural) * logistic(intercept + slope * log(dose)))
 """
+LIFETIMES = """
+data: {hours: [412, 608, 233, 951, 1207, 774, 530, 1422, 349, 866, 690, 1033], worn: 0}
+parameters: {shape: {min: 0}, scale: {min: 0}, speed: {fixed: 1}}
+model:
+  hours: weibull(shape, scale / speed - worn)
+outputs:
+  fit: {kind: estimate}
+sweep:
+  data.worn: {from: 0, to: 50, steps: 400}
+  parameters.speed.fixed: {from: 0.5, to: 2, steps: 250}
+"""
+GROWTH = """
+data: {age: [1, 2, 3, 4, 6, 8, 11, 15], length: [21, 35, 47, 54, 67, 73, 80, 82], hatched: 0}
+parameters: {longest: {min: 0}, rate: {min: 0}}
+model:
+  length: normal(longest * (1 - exp(-rate * (age - hatched))), 1.5)
+outputs:
+  fit: {kind: estimate}
+sweep:
+  data.hatched: {from: -0.5, to: 0.3, steps: 100000}
+"""
 # A model, its output, and the path that is swept with its range.
 WITHOUT_TOYS = {
     "profile intervals, over a datum": (
@@ -52,6 +73,13 @@ WITHOUT_TOYS = {
         "parameters.natural.fixed",
         0,
         0.06,
+    ),
+    "profile intervals of a definition, over a datum": (
+        DOSES + "define: {median_dose: exp(-intercept / slope)}\n",
+        "{kind: interval, method: profile, of: median_dose}",
+        "data.dose[0]",
+        0.1,
+        0.9,
     ),
     "asymptotic tests, over the value tested": (
         DOSES,

@@ -290,6 +290,17 @@ def test_points_with_much_data_do_not_wait_for_each_other():
     assert (counts(100), counts(MOST_HELD + 1)) == (3, 1)
 
 
+def test_a_theta_that_suited_earlier_points_excuses_no_impossible_one(bench):
+    bench.write(
+        data={"x": [10, 20, 40]},
+        parameters={"top": {"min": 0, "max": 60}},
+        model={"x": "uniform(0, top)"},
+        sweep={"data.x[2]": [*np.linspace(31, 59, 200).tolist(), 61]},
+    )
+    with pytest.raises(InvalidStudy, match=r"At data.x\[2\] = 61: .* is impossible"):
+        bench.planner()
+
+
 def test_a_swept_nan_does_not_free_a_fixed_parameter(bench):
     bench.write(sweep={"parameters.mu.fixed": [1, float("nan")]})
     with pytest.raises(InvalidStudy, match="missing"):

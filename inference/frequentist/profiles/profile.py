@@ -110,10 +110,15 @@ class Profile:
         return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
 
     def fits(self, values: Floats) -> Fits:
-        if len(new := np.array([x for x in dict.fromkeys(map(float, values)) if x not in self.known])):
-            fits = self.maximiser(self.best.batch, self.starts(new), self.poi.held(new), same(len(new)))
-            self.known |= {float(x): fits.pick(np.array([i])) for i, x in enumerate(new)}
-        return Fits.joined([self.known[x] for x in map(float, values)])
+        return Fits.joined(self.each_fit(values.tolist()))
+
+    def each_fit(self, values: list[float]) -> list[Fits]:
+        """Those that are not known yet are made as one batch."""
+        if new := [float(x) for x in dict.fromkeys(values) if x not in self.known]:
+            held = np.array(new)
+            fits = self.maximiser(self.best.batch, self.starts(held), self.poi.held(held), same(len(new)))
+            self.known |= {x: fits.pick(np.array([i])) if new[1:] else fits for i, x in enumerate(new)}
+        return [self.known[x] for x in values]
 
     def starts(self, values: Floats) -> list[Floats]:
         """The nearest fit so far, and the line through the nearest two."""
@@ -135,7 +140,8 @@ class Profile:
 
     def q(self, values: Floats | float) -> Floats:
         """Twice the fall in log likelihood."""
-        return np.maximum(2 * (self.fits(np.atleast_1d(values)).value - self.best.value), 0.0)
+        fits, lowest = self.each_fit(np.atleast_1d(values).tolist()), self.best.value
+        return np.maximum([2 * (float(fit.value[0]) - lowest) for fit in fits], 0.0)
 
     def signed(self, values: Floats | float, outward: int) -> Floats:
         """`q`, but negative on the side of the estimate opposite to `outward`, if that is not 0."""

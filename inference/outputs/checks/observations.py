@@ -34,6 +34,7 @@ from inference.study.study import Study
 
 NUMBERS_TO_TRY = 2_000_000
 LONG = 100_000
+POSSIBLE = "a theta at which the data were possible"
 
 
 @np.errstate(all="ignore")
@@ -57,7 +58,7 @@ def check_lines(study: Study, under: Under, model: Model, full: Model) -> list[P
         return [study.problem(("model",), "No line of `model` is for data.", remedy)]
     try:
         faults = all_shape_faults(model, tuple(study.data.formulas.items()))
-        is_possible = not faults and is_possible_at_example(model)
+        is_possible = not faults and is_possible_at_a_glance(model)
     except FormulaError:
         # The full build says where.
         build_model(study, under)
@@ -170,11 +171,13 @@ def described(shape: tuple[int, ...]) -> str:
     return f"{' by '.join(map(str, shape))} value{'s' * (shape != (1,))}"
 
 
-def is_possible_at_example(model: Model) -> bool:
-    """A quick look, which most models pass."""
-    if broadcasts(model):
-        return bool(measured(all_possible, model, model.example)[0])
-    return passes_on_a_sample(model, model.evaluated(model.example))
+def is_possible_at_a_glance(model: Model) -> bool:
+    """At the example, or where the data of an earlier sweep point were possible. Most models pass."""
+    if not broadcasts(model):
+        return passes_on_a_sample(model, model.evaluated(model.example))
+    earlier = model.facts.get(POSSIBLE)
+    theta = model.example if earlier is None else earlier.clip(model.lower, model.upper)
+    return bool(measured(all_possible, model, theta)[0])
 
 
 def all_possible(lines: Sequence[Line]) -> list[Array]:
@@ -213,6 +216,7 @@ def value_faults(model: Model) -> Iterator[tuple[str, str, str]]:
             if impossible[line.name].any():
                 impossible[line.name] = impossible[line.name] & ~(line.log_kernels() > -np.inf)
         if not any(rows.any() for rows in (*undefined.values(), *impossible.values())):
+            model.facts[POSSIBLE] = theta
             return
     for line in lines:
         if undefined[line.name].any():
