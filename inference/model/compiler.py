@@ -155,9 +155,10 @@ class Compiler:
         # Constants that are at fault are reported below, where their root is known.
         with suppress(FormulaError):
             if known:
-                return Formulas(known["program"], self.constants(known["trees"]))
-        trees = [*roots.values(), *self.definitions.values()]
-        bound = {part.variable for tree in trees for part in walk(tree) if isinstance(part, Lambda)}
+                trees = known["trees"].items()
+                return Formulas(known["program"], {n: as_number(t, self.known.evaluate(t)) for n, t in trees})
+        every = [*roots.values(), *self.definitions.values()]
+        bound = {part.variable for tree in every for part in walk(tree) if isinstance(part, Lambda)}
         lifting, lifted = Lifting(self, bound), {}
         for name, node in roots.items():
             with around(name):
@@ -170,9 +171,6 @@ class Compiler:
     def known_of(self, roots: Mapping[str, Node]) -> dict[str, Any]:
         """Their `program` and the `trees` of its constants, once they are found not to depend on numbers."""
         return known_of((self.form, tuple(roots.items())))
-
-    def constants(self, trees: Mapping[str, Node]) -> dict[str, Array]:
-        return {name: as_number(tree, self.known.evaluate(tree)) for name, tree in trees.items()}
 
     def positions(self, target: Node, index: Node) -> Array:
         """The element of `target[index]` that each row reads."""

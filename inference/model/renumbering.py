@@ -13,7 +13,7 @@ from inference.arrays import Flags, Floats
 from inference.errors import FormulaError
 from inference.formula.tree import Node, called, children
 from inference.model.build import build_model, hypothesis_of, influence_of, limits, name_of, without_effect
-from inference.model.compiler import Compiler
+from inference.model.compiler import Compiler, as_number
 from inference.model.formulas import Formulas
 from inference.model.model import Model, example_theta
 from inference.study.options import Under
@@ -142,13 +142,13 @@ class BuiltModel:
         compiler = Compiler(study, layout, old.compiler.definitions, examples, old.compiler.ragged)
         vars(compiler)["form"] = old.compiler.form
         trees, zeros = self.reading(frozenset(changed))
+        values = {node: compiler.known.evaluate(node) for node in {*trees.values(), *zeros}}
         if self.trees is None:
             formulas = compiler.formulas(old.lines)
         else:
-            formulas = Formulas(old.formulas.program, {**old.formulas.constants, **compiler.constants(trees)})
-        others = {
-            node for node in zeros if zeros[node] == bool(np.count_nonzero(compiler.known.evaluate(node)))
-        }
+            constants = {name: as_number(tree, values[tree]) for name, tree in trees.items()}
+            formulas = Formulas(old.formulas.program, {**old.formulas.constants, **constants})
+        others = [node for node, is_zero in zeros.items() if is_zero == bool(np.count_nonzero(values[node]))]
         # A sweep that starts from zero gets a more typical model to follow.
         if any(map(zeros.get, others)):
             return None

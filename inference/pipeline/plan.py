@@ -103,7 +103,10 @@ def _shards(costs: Sequence[Cost], workers: int | None, packs: int) -> list[Job]
     if workers is None:
         shared = sum(cost.seconds - cost.sampler_seconds for cost in costs)
         count = min(int(shared / CLUSTER_JOB_SECONDS), CLUSTER_WORKERS) - packs
+    elif any(cost.may_simulate for cost in costs):
+        count = workers - 1
     else:
-        count = workers - 1 if any(cost.may_simulate for cost in costs) else min(workers, len(costs)) - 1
+        # The jobs of one rule help each other.
+        count = min(workers, len(costs)) - (packs if len({cost.rule for cost in costs}) == 1 else 1)
     memory_mb = max((cost.memory_mb for cost in costs), default=0)
     return [Job((), 2 * seconds / (packs + count), memory_mb) for _ in range(count)]

@@ -57,7 +57,8 @@ class Summary:
                 for row in stored["rows"]:
                     if (line := lines.get(form := (where, form_of(row)))) is None:
                         line = lines[form] = self._line(task, Row(**row), columns)
-                    file.write(line.format(_number(row["value"]), _number(row.get("mc_error")), *point))
+                    error = _number(row["mc_error"]) if "mc_error" in row else ""
+                    file.write(line.format(_number(row["value"]), error, *point))
                 if len(lines) > MOST_FORMS:
                     lines.clear()
 

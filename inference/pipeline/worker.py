@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from inference.pipeline.keys import Keys
     from inference.study.points import Points
 
-POLL_SECONDS = 0.03
+POLL_SECONDS, TASKS_PER_POLL = 0.03, 2000
 # Shards wake one by one, so that a short run on many cores does not start a process on each.
 SHARD_DELAY_SECONDS = 3.0
 SHARD_STAGGER_SECONDS = 0.1
@@ -86,9 +86,11 @@ class Worker:
 
     def exit_when_all_are_finished(self) -> None:
         """A process that is still compiling must not hold up a run whose results are all there."""
-        for task in sorted([*self.tasks, *self.spare], key=lambda task: task.key):
+        tasks = [*self.tasks, *self.spare]
+        for task in tasks:
             while task.key not in self.results.parts and not self.is_finished(task):
-                time.sleep(POLL_SECONDS)
+                # A long sweep has many files to look through, and compiles little.
+                time.sleep(POLL_SECONDS * max(len(tasks) / TASKS_PER_POLL, 1))
         exit_now(0)
 
     def _wait_for_long_work(self, seconds: float) -> None:
