@@ -72,14 +72,14 @@ def timed(command: Sequence[str], folder: Path, cache: Path | None = None) -> Ti
 
 
 def run_study(
-    study: str, files: dict[str, bytes] | None = None, options: Sequence[str] = ()
+    study: str, files: dict[str, bytes] | None = None, options: Sequence[str] = (), report: bool = False
 ) -> tuple[Timing, list[dict[str, str]]]:
-    """The whole command, cold and without a report, and the rows of its summary."""
+    """The whole command, cold and by default without a report, and the rows of its summary."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file, content in {"study.yaml": study.encode(), **(files or {})}.items():
             (folder / file).write_bytes(content)
-        timing = timed([*INFERENCE, "run", "study.yaml", "--no-report", *options], folder)
+        timing = timed([*INFERENCE, "run", "study.yaml", *["--no-report"] * (not report), *options], folder)
         with (folder / "results" / "study" / "summary.csv").open(encoding="utf-8-sig", newline="") as summary:
             return timing, list(csv.DictReader(summary))
 

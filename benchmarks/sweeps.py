@@ -58,6 +58,21 @@ outputs:
 sweep:
   data.hatched: {from: -0.5, to: 0.3, steps: 100000}
 """
+ON_AND_OFF = """
+data: {n_on: 31, n_off: 52, exposure: 4}
+parameters: {signal: {min: 0}, background: {min: 0}}
+model: {n_on: poisson(signal + background), n_off: poisson(exposure * background)}
+outputs:
+  fit: {kind: estimate}
+sweep:
+  data.n_on: {from: 30, to: 129, steps: 100}
+  data.exposure: {from: 4, to: 10, steps: 1000}
+"""
+OTHER_FITS = {
+    "a growth curve": GROWTH,
+    "lifetimes, over a datum and a fixed parameter": LIFETIMES,
+    "an on and an off count, over two data": ON_AND_OFF,
+}
 # A model, its output, and the path that is swept with its range.
 WITHOUT_TOYS = {
     "profile intervals, over a datum": (
@@ -147,6 +162,7 @@ def median_run(study: str, files: dict[str, bytes] | None = None) -> tuple[Timin
 def small_fits(most: int = 100_000) -> list[Measurement]:
     thousand, rows = median_run(SWEEP % 1000)
     many, peaks = (run_study(study)[0] for study in (SWEEP % most, PEAK_SWEEP))
+    reported = run_study(SWEEP % most, report=True)[0]
     per_point = (many.seconds - thousand.seconds) / (most - 1000) * CORES
     memory = f"largest process {many.megabytes:.0f} MB, against {thousand.megabytes:.0f} MB at 1,000 points"
     seconds, theirs = one_job_per_point()
@@ -166,6 +182,16 @@ def small_fits(most: int = 100_000) -> list[Measurement]:
             many.seconds,
             target=60,
             note=f"{1000 * per_point:.1f} ms of one core a point; {memory}",
+        ),
+        Measurement(
+            f"those {most:,} with the report",
+            reported.seconds,
+            target=60,
+            note=f"{reported.megabytes:.0f} MB",
+        ),
+        *(
+            Measurement(f"100,000 fits of {name}", run_study(study)[0].seconds, target=60)
+            for name, study in OTHER_FITS.items()
         ),
         Measurement("1,000 fits that each search for a peak's position and width", peaks.seconds),
     ]

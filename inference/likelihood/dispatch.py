@@ -145,8 +145,7 @@ class Dispatcher:
         return found.reshape(*found.shape[:-1], -1, pieces).mean(axis=-1) if pieces else found
 
     def reads_data(self, formulas: Formulas) -> bool:
-        read = {name for root in formulas.program.roots.values() for name in formulas.reads(root)}
-        return any(name.partition("#")[0] in self.batch for name in read)
+        return not formulas.program.names.isdisjoint(self.batch)
 
     def each(self, kernel: OfFormulas, formulas: Formulas, thetas: Floats) -> Floats:
         """A kernel of some formulas, for all members. `thetas` is (parameters, members)."""

@@ -50,6 +50,12 @@ class Program:
         nodes = (node for tree in (*self.roots.values(), *self.definitions.values()) for node in walk(tree))
         return SOLUTION in self.definitions or any(isinstance(node, Lambda) for node in nodes)
 
+    @cached_property
+    def names(self) -> set[str]:
+        """Those that the roots read, without any suffix such as that of `presence`."""
+        read = (name for root in self.roots.values() for name in reachable(root, self.definitions))
+        return {name.partition("#")[0] for name in read}
+
     def only(self, root: str) -> "Program":
         return replace(self, roots={root: self.roots[root]})
 

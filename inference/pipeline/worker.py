@@ -114,8 +114,8 @@ class Worker:
             if batch := self._unfinished(claimed):
                 self._compute(batch)
                 each = (time.process_time() - start) / len(batch)
-                # Batches shrink towards the end, so that the jobs finish together.
-                seconds = min(max(each * len(queue) / 2, BATCH_SECONDS / 5), BATCH_SECONDS)
+                # Batches shrink towards the end, so that the jobs finish together, but each has its overhead.
+                seconds = min(max(each * len(queue) / 2, BATCH_SECONDS / 2), BATCH_SECONDS)
                 worked, size = (
                     True,
                     max(min(int(seconds / each), BATCH_GROWTH * size, self.most_in_a_batch), 1),

@@ -481,3 +481,29 @@ def test_padding_leaves_the_posterior_mode_of_each_group_as_it_is(centre):
     for number, rows in rows_at(open_points(study, {}, False), "fit", range(2)).items():
         own = y[group == number]
         assert rows[0].value == pytest.approx(own.sum() / (len(own) + (centre == "0")), rel=1e-9)
+
+
+@pytest.mark.parametrize("needs_fallback", [False, True])
+def test_profiles_of_a_ratio_are_fiellers_intervals_in_any_company(needs_fallback, monkeypatch):
+    from inference.fit.local import joint_constraints
+
+    if needs_fallback:
+        # With no steps, no joint fit converges, so each point has to make its own.
+        descent = joint_constraints.JointDescent
+        monkeypatch.setattr(descent, "quickly", lambda self, x, steps: self.newton(x, self.usual, steps=0))
+    study = {
+        "data": {"top": 3, "bottom": 10, "unit": 1},
+        "parameters": {"a": None, "b": None},
+        "define": {"ratio": "unit * a / b"},
+        "model": {"top": "normal(a, 1)", "bottom": "normal(b, 1)"},
+        "outputs": {"range": {"kind": "interval", "method": "profile", "of": "ratio", "level": "2 sigma"}},
+        "sweep": {"data.top": [3, -1, 8], "data.unit": [1, 5]},
+    }
+    points = open_points(study, {}, False)
+    batch = rows_at(points, "range", range(6))
+    assert rows_at(points, "range", [5, 2]) == {n: batch[n] for n in (2, 5)}
+    for number, point in enumerate(points.of("range")):
+        top, unit = point["data.top"], point["data.unit"]
+        ends = {row.quantity: row.value for row in batch[number]}
+        wanted = unit * np.sort(np.roots([10**2 - 4, -2 * top * 10, top**2 - 4]))
+        assert [ends["lower"], ends["upper"]] == pytest.approx(wanted, rel=1e-5)

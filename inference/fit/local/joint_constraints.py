@@ -32,8 +32,8 @@ class Request(NamedTuple):
 def constrained_jointly(descent: Descent, x: Floats, definitions: Definitions, steps: int | None) -> Minimum:
     """As `constrained`. A point that would need any fallback is fitted again by itself."""
     nll, formulas = descent.nll, [each for each, _ in definitions]
-    may_join = nll.basis is None and not descent.extras and not any(map(nll.reads_data, formulas))
-    if may_join and (share := nll.share(descent.usual)) and all(is_small(f, x.shape[1]) for f in formulas):
+    share = nll.share(descent.usual) if nll.basis is None and not descent.extras else None
+    if share and all(is_small(each, x.shape[1]) and not nll.reads_data(each) for each in formulas):
         kind = (share.form, descent.usual, descent.tolerance, descent.noise, steps, *map(form_of, formulas))
         found, evaluations = together(_constrained, kind, Request(descent, share, x, definitions, steps))
         nll.likelihood.evaluations[descent.usual] += evaluations
