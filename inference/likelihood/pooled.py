@@ -15,7 +15,7 @@ import numpy as np
 from inference.arrays import Floats, Indices
 from inference.likelihood import fused, kernels
 from inference.likelihood.calls import in_calls, unpacked
-from inference.model.formulas import Formulas, Program
+from inference.model.formulas import DataSet, Formulas, Program
 from inference.model.padding import Padding
 from inference.model.simulate import Batch, batch_of, size_of
 from inference.model.traced import aligned_buffer, constant, jax, quick_to_compile, taken
@@ -24,8 +24,8 @@ from inference.numerics.newton import Minimum, minimise
 
 # A call takes about as long as its own overhead with this many numbers, and holds at most so many members.
 NUMBERS_PER_CALL, WIDEST = 100_000, 512
-# The members of a call of other formulas, which each point asks for at a few thetas.
-FOR_FORMULAS = 128
+# Larger formulas gain nothing from a shared call.
+MOST_CONSTANTS = 1000
 
 
 class Form(NamedTuple):
@@ -86,6 +86,12 @@ def lightly_compiled(kernel: Any) -> Callable[..., Any]:
     return jax.jit(kernel.__wrapped__, static_argnames="curvature", compiler_options=options)
 
 
+def width_for(arrays: DataSet, parameters: int) -> int:
+    """The members of a call, each of which has one row of those arrays."""
+    numbers = max(sum(values[0].size for values in arrays.values()), 1) * max(parameters, 1)
+    return min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
+
+
 class Pool:
     """Some shares of one form, end to end. A member has an `owner` among them, and one of its data sets."""
 
@@ -94,8 +100,7 @@ class Pool:
         self.arrays = {n: np.concatenate([share.arrays[n] for share in shares]) for n in shares[0].arrays}
         held = np.array([size_of(share.arrays) for share in shares])
         self.firsts = np.cumsum(held) - held
-        numbers = sum(values[0].size for values in self.arrays.values()) * max(self.form.size, 1)
-        self.width = min(1 << max(NUMBERS_PER_CALL // numbers, 1).bit_length() - 1, WIDEST)
+        self.width = width_for(self.arrays, self.form.size)
         # Each call has ended before the next one fills these again.
         self.buffers = {name: aligned_buffer(values, self.width) for name, values in self.arrays.items()}
 
@@ -166,8 +171,7 @@ def _minimised(requests: Sequence[Request]) -> list[tuple[Minimum, int]]:
 
 
 def is_small(formulas: Formulas, members: int) -> bool:
-    numbers = sum(values.size for values in formulas.constants.values())
-    return 0 < members <= FOR_FORMULAS and FOR_FORMULAS * numbers <= NUMBERS_PER_CALL
+    return 0 < members <= WIDEST and sum(v.size for v in formulas.constants.values()) <= MOST_CONSTANTS
 
 
 def form_of(formulas: Formulas) -> Hashable:
@@ -187,7 +191,7 @@ def for_owners(kernel: Callable[..., Any], formulas: Formulas, thetas: Floats, o
     def call(some: Indices | slice) -> Any:
         return kernel(bare, thetas.T[some], {name: v[owners[some]] for name, v in formulas.constants.items()})
 
-    return in_calls(call, len(owners), FOR_FORMULAS)
+    return in_calls(call, len(owners), width_for(formulas.constants, len(thetas)))
 
 
 def each_together(kernel: Callable[..., Any], formulas: Formulas, thetas: Floats) -> Floats:

@@ -8,15 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.arrays import Floats, Indices
 from inference.fit.diagnostics import HUGE
 from inference.fit.local.fitter import Fits
 from inference.fit.search import race
 from inference.fit.search.multistart import Multistart
 from inference.fit.search.polish import LAST_DIGITS, POLISHED, POLISHING_STEPS, TIE
-from inference.fit.search.starts import UnlikeNumbers, candidates_of
+from inference.fit.search.starts import candidates_for_each
 from inference.likelihood.pooled import Pool, Share
-from inference.model.model import Model
 from inference.model.structure import saturates
 from inference.numerics.linear import diagonal
 from inference.numerics.lockstep import together
@@ -45,7 +43,8 @@ def _maxima(requests: Sequence[tuple[Multistart, Share]]) -> list[Fits | None]:
         rough = pool.minimise(usual, starts, *limits, tolerance=fitter.tolerance, steps=race.RACE_STEPS)
         is_regular = rough.converged
     else:
-        thetas = np.clip(first_looks(models), limits[0][..., None], limits[1][..., None])
+        looks = np.moveaxis(candidates_for_each(models, race.FIRST_LOOK)[0], -1, 0)
+        thetas = np.clip(looks, limits[0][..., None], limits[1][..., None])
         values = pool.at(usual, thetas.reshape(len(free), -1))[0].reshape(points, -1)
         starts = np.take_along_axis(thetas, race.starters(values)[None], axis=-1).reshape(len(free), -1)
         options = {"tolerance": race.RACE_TOLERANCE, "steps": race.RACE_STEPS, **race.race_manner(models[0])}
@@ -71,18 +70,3 @@ def _maxima(requests: Sequence[tuple[Multistart, Share]]) -> list[Fits | None]:
     )
     each = zip(found.x.T[..., None].copy(), value[:, None], is_regular, strict=True)
     return [Fits(x, nll, np.ones(1, bool), np.zeros(1, bool)) if ok else None for x, nll, ok in each]
-
-
-def first_looks(models: Sequence[Model]) -> Floats:
-    """(parameters, models, candidates): what each would get alone."""
-    found = np.empty((models[0].layout.size, len(models), race.FIRST_LOOK))
-    forms = np.array([id(model.facts) for model in models])
-    groups: list[Indices] = [np.flatnonzero(forms == form) for form in np.unique(forms)]
-    while groups:
-        alike = groups.pop()
-        try:
-            thetas = candidates_of([models[i] for i in alike], np.random.default_rng(0), race.FIRST_LOOK)
-            found[:, alike] = np.moveaxis(thetas, -1, 0)
-        except UnlikeNumbers as unlike:
-            groups += [alike[unlike.others], alike[~unlike.others]]
-    return found

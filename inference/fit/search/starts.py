@@ -1,6 +1,7 @@
 """Starting points, guessed from the sizes of the numbers in the data and the model."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from inference.fit.search.start_heuristics import Role, drawn, roles_in
 from inference.formula.tree import Number, walk
 from inference.model.constraints import constraints_of
 from inference.model.model import Model, once_per_model
+from inference.numerics.lockstep import together
 
 MOST_ARRAYS = 40
 # Fewer constrained parameters are found well enough by the guesses that serve for any.
@@ -119,6 +121,33 @@ def candidates(model: Model, rng: np.random.Generator, count: int) -> Floats:
     """
     found: Floats = candidates_of([model], rng, count)[0]
     return found
+
+
+def seeded_candidates(model: Model, count: int) -> tuple[Floats, np.random.Generator]:
+    """The `candidates` from a seed of 0, and the generator after them. Sweep points make theirs together."""
+    if not model.is_pooled or model.layout.size >= FEWEST_CONSTRAINED:
+        return candidates(model, rng := np.random.default_rng(0), count), rng
+    thetas, shared = together(_seeded, (count, model.layout.size), (model, count))
+    return thetas, deepcopy(shared)
+
+
+def _seeded(requests: Sequence[tuple[Model, int]]) -> list[tuple[Floats, np.random.Generator]]:
+    models, (count, *_) = zip(*requests, strict=True)
+    return list(zip(*candidates_for_each(models, count), strict=True))
+
+
+def candidates_for_each(models: Sequence[Model], count: int) -> tuple[Floats, list[np.random.Generator]]:
+    """(models, count, parameters): what each would get alone from a seed of 0; and its generator then."""
+    found, rngs = np.empty((len(models), count, models[0].layout.size)), np.empty(len(models), object)
+    forms = np.array([id(model.facts) for model in models])
+    groups = [np.flatnonzero(forms == form) for form in np.unique(forms)]
+    while groups:
+        rngs[alike := groups.pop()] = rng = np.random.default_rng(0)
+        try:
+            found[alike] = candidates_of([models[i] for i in alike.tolist()], rng, count)
+        except UnlikeNumbers as unlike:
+            groups += [alike[unlike.others], alike[~unlike.others]]
+    return found, list(rngs)
 
 
 @np.errstate(all="ignore")

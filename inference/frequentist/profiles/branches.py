@@ -8,7 +8,7 @@ from inference.arrays import Floats
 from inference.fit.local.fitter import Fits, Space
 from inference.fit.maximiser import Maximiser
 from inference.fit.search.flips import Flips
-from inference.fit.search.starts import candidates, constrained
+from inference.fit.search.starts import constrained, seeded_candidates
 from inference.likelihood.nll import same
 from inference.model.simulate import Batch
 from inference.model.structure import is_tame
@@ -47,10 +47,9 @@ def with_branches(
     tries = int(np.clip(SEARCH_WORK / fitter.likelihood.cost(batch) / points, FEWEST_TRIES, MOST_TRIES))
     if (is_measured := constrained(fitter.likelihood.model)).any():
         tries = min(tries, TRIES_IF_CONSTRAINED + 2 * int((held.free & ~is_measured).sum()))
-    rng, owner = np.random.default_rng(0), np.tile(np.arange(points), tries)
-    own = fits.theta[:, owner]
-    guesses = candidates(fitter.likelihood.model, rng, len(owner)).T[: len(own)]
-    guesses = np.where(rng.random(len(owner)) < 1 / 3, -own, guesses)
+    own = fits.theta[:, owner := np.tile(np.arange(points), tries)]
+    guesses, rng = seeded_candidates(fitter.likelihood.model, len(owner))
+    guesses = np.where(rng.random(len(owner)) < 1 / 3, -own, guesses.T[: len(own)])
     changed = rng.random(own.shape) < min(max(2 / held.free.sum(), 3 / tries), 0.8)
     starts = np.where(changed, guesses, own)
     found = fitter.fit(batch, starts, held.among(owner), same(len(owner)), steps=25, quorum=0.8)
