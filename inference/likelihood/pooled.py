@@ -171,7 +171,8 @@ def _minimised(requests: Sequence[Request]) -> list[tuple[Minimum, int]]:
 
 
 def is_small(formulas: Formulas, members: int) -> bool:
-    return 0 < members <= WIDEST and sum(v.size for v in formulas.constants.values()) <= MOST_CONSTANTS
+    numbers = sum(values.size for values in formulas.constants.values())
+    return 0 < members <= WIDEST and numbers <= MOST_CONSTANTS and not formulas.program.integrates
 
 
 def form_of(formulas: Formulas) -> Hashable:

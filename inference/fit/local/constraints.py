@@ -9,7 +9,7 @@ from inference.arrays import Flags, Floats, Indices
 from inference.fit.local.descent import Descent
 from inference.likelihood.evaluators import Derivatives
 from inference.model.formulas import Formulas
-from inference.numerics.linear import diagonal, dot, solve_definite
+from inference.numerics.linear import add_to_diagonal, diagonal, dot, solve_definite
 from inference.numerics.newton import Minimum, Objective, Point
 
 # The variance of the penalty on a definition's distance from its value, over that of the definition.
@@ -17,6 +17,8 @@ SLACK = 0.05**2
 ROUNDS = 30
 # A value that costs this much log likelihood to approach lies beyond what the parameters can reach.
 UNREACHABLE = 1e9
+# A ratio's error is taken to be at most this many times its size.
+WIDEST_RATIO = 10.0
 
 
 @dataclass
@@ -30,6 +32,26 @@ class Penalty:
     multiplier: Floats
     variance: Floats
     closest: Floats
+    # The most that the definition's own variance is taken to be.
+    widest: Floats
+
+    @classmethod
+    def at(cls, start: Point, quantity: Objective, target: Floats, descent: Descent) -> "Penalty":
+        """`start` has the derivatives of the NLL alone."""
+        count, x = len(start.value), start.x
+        value, slope, bend = quantity(x, np.arange(count))
+        # Off a limit that it presses on, the NLL rises by its slope, though it may have no curvature there.
+        pressed = np.where(start.gradient > 0, x <= descent.lower, x >= descent.upper)
+        add_to_diagonal(curvature := start.curvature.copy(), np.where(pressed, start.gradient**2, 0.0))
+        variance = variance_along(slope, replace(start, curvature=curvature), descent)
+        # Next to 0 / 0 a ratio's error has no bound, and any miss would pass for a small one.
+        size = dot(np.abs(slope), np.abs(x))
+        is_ratio = (np.abs(dot(slope, x)) < 1e-6 * size) & bend.any(axis=(0, 1))
+        widest = np.where(is_ratio, (WIDEST_RATIO * (np.abs(target) + np.abs(value) + size)) ** 2, np.inf)
+        first = SLACK * np.minimum(variance, widest)
+        return cls(
+            quantity, np.broadcast_to(target, count), np.zeros(count), first, np.full(count, np.inf), widest
+        )
 
     def __call__(self, x: Floats, members: Indices) -> Derivatives:
         value, slope, bend = self.quantity(x, members)
@@ -54,6 +76,7 @@ class Penalty:
         # The curvature includes the penalty's own, which is taken out again.
         both = variance_along(slope, reached, descent)
         natural = np.where(both < variance * (1 - 1e-9), 1 / (1 / both - 1 / variance), variance / SLACK)
+        natural = np.minimum(natural, self.widest[members])
         met = miss**2 <= descent.tolerance * np.minimum(natural, variance / SLACK)
         reached.value += np.where(met, miss**2 / (2 * variance), 0.0)
         self.multiplier[members] += miss / variance
@@ -72,15 +95,7 @@ def constrained(
     """
     count = x.shape[1]
     going, found = np.arange(count), descent.quickly(x, steps=0)
-    penalties = []
-    for formulas, target in definitions:
-        quantity = descent.nll.quantity(formulas)
-        variance = SLACK * variance_along(quantity(found.x, going)[1], found, descent)
-        penalties.append(
-            Penalty(
-                quantity, np.broadcast_to(target, count), np.zeros(count), variance, np.full(count, np.inf)
-            )
-        )
+    penalties = [Penalty.at(found, descent.nll.quantity(f), target, descent) for f, target in definitions]
     penalised = replace(descent, extras=(*descent.extras, *penalties))
     for _ in range(ROUNDS if steps is None else 3):
         part, x = penalised.among(going), found.x[:, going]

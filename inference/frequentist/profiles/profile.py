@@ -36,6 +36,7 @@ LEVELLED, FLAT = 1e3, 1e7
 RUN_OFF = 1e4
 # Two fits that stop within this share of the way from the peak have met the same edge.
 AT_WALL = 1e-8
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,9 @@ class Profile:
             error = float(np.linalg.norm(self.slope @ self.uncertainty.factor))
             if not error and self.quantity.element is not None:
                 error = float(self.uncertainty.unit[self.quantity.element])
+            # With a parameter on its limit, a definition may be left with only rounding for a slope.
+            if self.uncertainty.at_limit.any() and error < ROUNDING * abs(self.estimate):
+                error = 0.0
         return error if 0 < error < math.inf else 0.1 * abs(self.estimate) or 1.0
 
     def fits(self, values: Floats) -> Fits:
