@@ -106,7 +106,8 @@ def jobs(kind, count, cost, workers):
 def test_small_tasks_are_packed_and_long_ones_get_shards():
     fit, day = Cost("estimate", 0.004, 1500, False, False), Cost("test", 86400, 1500, True, True)
     assert jobs("estimate", 1, fit, workers=64) == ["estimate-0"]
-    assert jobs("estimate", 1000, fit, workers=2) == ["estimate-0", "estimate-1", "shard-0"]
+    assert jobs("estimate", 1000, fit, workers=2) == ["estimate-0", "estimate-1"]
+    assert jobs("estimate", 1000, fit, workers=3) == ["estimate-0", "estimate-1", "shard-0"]
     assert jobs("estimate", 1000, fit, workers=None) == ["estimate-0"]
     assert jobs("test", 1, day, workers=3) == ["test-0", "shard-0", "shard-1"]
     assert len(jobs("test", 1, day, workers=None)) == 720
